@@ -1,0 +1,16 @@
+/* Allocation that cannot fail. Every input is bounded, so running out means that the host has: we abort. */
+#ifndef KERNELGATE_MEMORY_H
+#define KERNELGATE_MEMORY_H
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* Zeroed. Release all of these with free(). */
+void *memory_new(size_t size) __attribute__((malloc, returns_nonnull));
+void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));
+/* A copy with a NUL after it. */
+char *memory_copy(const void *data, size_t size) __attribute__((malloc, returns_nonnull));
+
+#endif

@@ -1,0 +1,29 @@
+/* Strings and UTF-8. Returned strings are the caller's to free(). */
+#ifndef KERNELGATE_TEXT_H
+#define KERNELGATE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "kernelgate/buffer.h"
+
+/* NULL for NULL. */
+char *text_copy(const char *text);
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+/* NULL equals nothing, and starts with nothing. */
+bool text_equal(const char *left, const char *right);
+bool text_starts_with(const char *text, const char *prefix);
+
+bool utf8_is_valid(const char *data, size_t size);
+/* The length of `data` without a character that is cut short at its end. */
+size_t utf8_whole_length(const char *data, size_t size);
+/* Appends `data` with U+FFFD in place of what is not UTF-8. False if the buffer's cap was reached. */
+bool utf8_append_repaired(struct buffer *out, const char *data, size_t size);
+/* Appends `data` without its terminal escape sequences, such as colours. */
+bool text_append_plain(struct buffer *out, const char *data, size_t size);
+
+bool base64_append(struct buffer *out, const void *data, size_t size);
+/* False if `text` is not base64. Line breaks are ignored. */
+bool base64_append_decoded(struct buffer *out, const char *text, size_t size);
+
+#endif

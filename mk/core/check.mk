@@ -1,0 +1,54 @@
+# Tests, lint and formatting.
+PYTEST = KG_BINARY=$(abspath $(BUILD))/kernelgate $(TOOLS)/python -m pytest
+TRACKED = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+C_FILES = $(call TRACKED,'*.c' '*.h' '*.cpp')
+
+.PHONY: test test-full test-setup unit unit-sanitized run-unit e2e lint lint-c format
+
+test: test-setup
+	@$(MAKE) -j$(JOBS) unit
+	@$(MAKE) -j$(JOBS) unit-sanitized
+	@$(if $(TEST_STEPS),$(MAKE) $(TEST_STEPS))
+	$(PYTEST) -m 'not full' -n $(JOBS) --dist loadfile
+
+test-full: test-setup
+	@tools/install-packages test-full
+	@$(if $(TEST_FULL_STEPS),$(MAKE) $(TEST_FULL_STEPS))
+	$(PYTEST) -m full -n $(JOBS) --dist loadfile
+
+test-setup: all python-tools
+	@tools/install-packages test
+	@$(if $(TEST_NEEDS),$(MAKE) $(TEST_NEEDS))
+
+# Some of the end-to-end tests, as in: make e2e T='tests/e2e/cli -k doctor'
+e2e: all python-tools
+	$(PYTEST) $(T)
+
+unit: $(addsuffix .run,$(UNIT_TESTS))
+$(BUILD)/tests/unit/%.run: $(BUILD)/tests/unit/% FORCE
+	@$< >$<.log 2>&1 && echo "$*: $$(tail -n 1 $<.log)" || { cat $<.log; exit 1; }
+.PRECIOUS: $(BUILD)/tests/unit/%
+
+unit-sanitized:
+	@$(MAKE) BUILD=$(BUILD)/sanitized OPTIMIZE='-O0 -g' INSTRUMENT='$(SANITIZERS)' unit
+
+lint: python-tools
+	@tools/install-packages test lint
+	clang-format --dry-run --Werror $(C_FILES)
+	$(TOOLS)/ruff check .
+	$(TOOLS)/ruff format --check .
+	@$(MAKE) -j$(JOBS) lint-c $(LINT_STEPS)
+
+lint-c: $(addprefix $(BUILD)/tidy/,$(filter %.c,$(C_FILES)))
+$(BUILD)/tidy/%.c: %.c .clang-tidy | $(GENERATED)
+	@mkdir -p $(@D) && echo "clang-tidy $<"
+	@clang-tidy --quiet $< -- -std=c11 $(PREPROCESS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@$(CC) -MM -MP -MT $@ -MF $@.d $(PREPROCESS) $< && touch $@
+-include $(shell find $(BUILD)/tidy -name '*.d' 2>/dev/null)
+
+format: python-tools
+	@tools/install-packages lint
+	clang-format -i $(C_FILES)
+	$(TOOLS)/ruff check --fix-only .
+	$(TOOLS)/ruff format .
+	@$(if $(FORMAT_STEPS),$(MAKE) $(FORMAT_STEPS))

@@ -1,0 +1,12 @@
+# Python environments for tests and checks. They live outside the checkout because kernels never run as
+# root, and so cannot read an environment under root's home.
+DEV_HOME ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))/kernelgate-dev
+TOOLS := $(DEV_HOME)/tools/bin
+KERNEL_PYTHON := $(DEV_HOME)/kernel/bin/python
+export KG_DEV_HOME := $(DEV_HOME)
+
+.PHONY: python-tools
+python-tools:
+	@tools/install-packages build
+	@tools/python-env $(DEV_HOME)/tools $(wildcard tests/requirements/tools-*.txt)
+	@tools/python-env $(DEV_HOME)/kernel $(wildcard tests/requirements/kernel-*.txt)
