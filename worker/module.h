@@ -1,0 +1,81 @@
+/*
+ * How a part of the worker, such as files or commands, handles its own request types on a session. The
+ * dispatcher finds the session, wakes it and gets approval; the handler only does the work and replies.
+ */
+#ifndef KERNELGATE_WORKER_MODULE_H
+#define KERNELGATE_WORKER_MODULE_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <uv.h>
+
+#include "kernelgate/failure.h"
+#include "kernelgate/settings.h"
+
+struct sandbox;
+struct session;
+
+/* One request. It lasts, and keeps its session allocated, until one of the call_ replies below ends it. */
+struct call {
+    struct session *session;
+    json_t *request;     /* Checked against the request table, with `by` and `caller` added. */
+    const char *payload; /* The bytes that came with it, or NULL. */
+    size_t payload_size;
+};
+
+/* Each takes `fields`, the members of `ok`, which may be NULL. The payload is copied. */
+void call_reply(struct call *call, json_t *fields);
+void call_reply_payload(struct call *call, json_t *fields, const void *payload, size_t size);
+void call_refuse(struct call *call, const struct failure *failure);
+
+enum handler_needs {
+    NEEDS_FILES = 1 << 0,  /* The sandbox and its folder: a paused session is resumed first. */
+    NEEDS_KERNEL = 1 << 1, /* Those, and an interpreter that has not been lost. */
+    NEEDS_IDLE = 1 << 2,   /* It is `conflict` while a cell runs. */
+};
+
+struct request_handler {
+    const char *name;
+    unsigned needs;
+    /* Ends the call exactly once, now or later. The session does not pause while a call is open. */
+    void (*handle)(struct call *call);
+    /*
+     * Optional; used when the session or the token needs approval. Returns the question for the person, as a
+     * string to free(), or NULL if this request changes nothing. `handle` runs only after a yes.
+     */
+    char *(*approval_question)(const struct call *call);
+};
+
+/* Listed in worker/modules.c. Every member is optional. */
+struct worker_module {
+    const struct request_handler *handlers; /* Ends with a NULL name. */
+    int (*start)(uv_loop_t *loop, const struct settings *settings, struct failure *failure);
+    void (*stop)(void);
+    /*
+     * The session is about to lose its sandbox, because it closes, pauses or moves. End its open calls soon,
+     * and free what session_data holds: the sandbox is destroyed once the last call has ended.
+     */
+    void (*release)(struct session *session);
+};
+
+/* One pointer that a module may keep for each session; NULL at first, and again after `release`. */
+void **session_data(struct session *session, const struct worker_module *module);
+
+const char *session_user(const struct session *session);
+const char *session_name(const struct session *session);
+/* The options of `create`, with every member of `limits` filled in. Borrowed. */
+json_t *session_options(const struct session *session);
+/* Never NULL in a handler that needs files or the kernel. */
+struct sandbox *session_sandbox(const struct session *session);
+
+/* Appends an event to the session's log, adding `session`, `seq` and `time`. Takes `fields`. */
+void session_emit(struct session *session, const char *type, json_t *fields);
+/* Records in the audit what a call did, adding who, when and the session. Takes `fields`. */
+void call_audit(const struct call *call, const char *action, json_t *fields);
+/* Work that outlasts its call, such as a running command, keeps the session from counting as idle. */
+void session_hold(struct session *session);
+void session_unhold(struct session *session);
+
+#endif
