@@ -1,0 +1,39 @@
+/* Turns a token into a caller, makes and revokes tokens, and limits each user's request rate. */
+#ifndef GATEWAY_AUTH_AUTH_H
+#define GATEWAY_AUTH_AUTH_H
+
+#include "gateway/auth/caller.h"
+#include "gateway/gateway.h"
+
+/* Exactly one of the two is set; both are borrowed. */
+typedef void (*auth_callback)(void *arg, const struct caller *caller, const struct failure *failure);
+typedef void (*token_callback)(void *arg, json_t *reply, const struct failure *failure);
+
+/* NULL, with the reason, if the settings would leave the gateway open by mistake. */
+struct auth *auth_new(struct gateway *gateway, struct failure *failure);
+/* Only once the bus has closed, so that no look-up is under way. */
+void auth_free(struct auth *auth);
+void auth_stop(struct auth *auth);
+
+/* `token` may be NULL. Calls back once, and before returning if the token is known already. */
+void auth_identify(struct gateway *gateway, const char *token, auth_callback callback, void *arg);
+
+/* Counts one request against the user's rate. HTTP requests are counted already; a socket's messages are not.
+ */
+int auth_spend(struct gateway *gateway, const struct caller *caller, struct failure *failure);
+
+/* What token_create accepts: user?, scopes, session?, expires_in_s?, approval?, delegated?, label?. */
+extern const struct field token_fields[];
+
+/*
+ * Makes a token as POST /v1/tokens does, and audits it. Borrows `options`. The reply is {id, token, user,
+ * scopes,
+ * ...}. This and token_revoke call back once, and before returning if they refuse at once.
+ */
+void token_create(struct gateway *gateway, const struct caller *maker, json_t *options,
+                  token_callback callback, void *arg);
+/* Ends the token, those that inherit from it, and their sockets and streams on every gateway. */
+void token_revoke(struct gateway *gateway, const struct caller *caller, const char *token_id,
+                  token_callback callback, void *arg);
+
+#endif

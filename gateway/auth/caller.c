@@ -1,0 +1,116 @@
+#include "gateway/auth/caller.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "kernelgate/clock.h"
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+
+struct caller caller_make(const char *user, const char *token_id, unsigned scopes)
+{
+    struct caller caller = {.scopes = scopes, .lineage_count = 1};
+    snprintf(caller.user, sizeof caller.user, "%s", user);
+    snprintf(caller.token_id, sizeof caller.token_id, "%s", token_id);
+    snprintf(caller.lineage[0], sizeof caller.lineage[0], "%s", token_id);
+    return caller;
+}
+
+json_t *caller_by_json(const struct caller *caller)
+{
+    return json_pack("{ss ss}", "user", caller->user, "token_id", caller->token_id);
+}
+
+json_t *caller_to_json(const struct caller *caller)
+{
+    json_t *lineage = json_array();
+    for (int i = 0; i < caller->lineage_count; i++)
+        json_array_append_new(lineage, json_string(caller->lineage[i]));
+
+    json_t *object = caller_by_json(caller);
+    json_object_set_new(object, "scopes", scopes_to_json(caller->scopes));
+    json_object_set_new(object, "lineage", lineage);
+    json_object_set_new(object, "approval", json_boolean(caller->approval));
+    if (caller->delegated)
+        json_object_set_new(object, "delegated", json_true());
+    if (caller->session[0] != '\0')
+        json_object_set_new(object, "session", json_string(caller->session));
+    if (caller->expires_at_ms != 0)
+        json_object_set_new(object, "expires_at", json_integer(caller->expires_at_ms));
+    return object;
+}
+
+bool caller_from_json(struct caller *caller, const json_t *object)
+{
+    const char *user = json_get_text(object, "user");
+    const char *token_id = json_get_text(object, "token_id");
+    const char *session = json_get_text(object, "session");
+    if (user == NULL || token_id == NULL)
+        return false;
+
+    *caller = caller_make(user, token_id, 0);
+    snprintf(caller->session, sizeof caller->session, "%s", session != NULL ? session : "");
+    caller->approval = json_get_flag(object, "approval", false);
+    caller->delegated = json_get_flag(object, "delegated", false);
+    caller->expires_at_ms = json_get_integer(object, "expires_at", 0);
+
+    size_t i;
+    json_t *item;
+    json_array_foreach(json_object_get(object, "scopes"), i, item)
+    {
+        if (json_is_string(item))
+            caller->scopes |= scope_from_name(json_string_value(item));
+    }
+    json_array_foreach(json_object_get(object, "lineage"), i, item)
+    {
+        if (i == LINEAGE_MAX || !json_is_string(item))
+            return false;
+        snprintf(caller->lineage[i], sizeof caller->lineage[i], "%s", json_string_value(item));
+        caller->lineage_count = (int)i + 1;
+    }
+    return true;
+}
+
+bool caller_sees_session(const struct caller *caller, const char *session)
+{
+    return caller->session[0] == '\0' || text_equal(caller->session, session);
+}
+
+static int refuse_scopes(unsigned needed, struct failure *failure)
+{
+    struct buffer names = {0};
+    json_t *scopes = scopes_to_json(needed);
+    for (size_t i = 0; i < json_array_size(scopes); i++)
+        buffer_printf(&names, "%s`%s`", i > 0 ? " or " : "", json_string_value(json_array_get(scopes, i)));
+    failure_set(failure, FAILURE_FORBIDDEN, "This needs a token with the scope %s.", names.data);
+    json_decref(scopes);
+    buffer_free(&names);
+    return failure->code;
+}
+
+int access_require(const struct caller *caller, unsigned scopes, const char *session, struct failure *failure)
+{
+    if (caller->expires_at_ms != 0 && clock_unix_ms() >= caller->expires_at_ms)
+        return failure_set(failure, FAILURE_UNAUTHORIZED, "The token has expired.");
+    if (scopes != 0 && (caller->scopes & scopes) == 0)
+        return refuse_scopes(scopes, failure);
+    if (caller_sees_session(caller, session))
+        return 0;
+    /* Whether the user has such a session is none of a share link's business. */
+    if (session != NULL)
+        return failure_set(failure, FAILURE_NOT_FOUND, "There is no session `%s` for this token.", session);
+    return failure_set(failure, FAILURE_FORBIDDEN, "This token works only within the session `%s`.",
+                       caller->session);
+}
+
+int access_check(const struct caller *caller, const struct request_type *type, const json_t *request,
+                 struct failure *failure)
+{
+    if (access_require(caller, type->scopes, json_get_text(request, "session"), failure) != 0)
+        return failure->code;
+    if (caller->session[0] != '\0' && strcmp(type->name, "fork") == 0)
+        return failure_set(failure, FAILURE_FORBIDDEN, "A token tied to one session cannot make another.");
+    if (caller->delegated && strcmp(type->name, "ask_user") == 0)
+        return failure_set(failure, FAILURE_FORBIDDEN, "A delegated token cannot ask a person.");
+    return 0;
+}

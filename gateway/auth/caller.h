@@ -1,0 +1,53 @@
+/* Who is asking, and what they may do. A caller holds no pointer and no secret: copy it by value. */
+#ifndef GATEWAY_AUTH_CALLER_H
+#define GATEWAY_AUTH_CALLER_H
+
+#include <stdint.h>
+
+#include "kernelgate/requests.h"
+
+enum {
+    TOKEN_ID_SIZE = 17,
+    LINEAGE_MAX = 8
+};
+
+#define OPERATOR_USER "operator"
+
+struct caller {
+    char user[ID_SIZE]; /* [A-Za-z0-9_-]{1,64} */
+    char token_id[TOKEN_ID_SIZE];
+    unsigned scopes;       /* Of enum scope. `admin` does not imply the others. */
+    char session[ID_SIZE]; /* The one session that it may use, or "" for all of the user's. */
+    bool approval;         /* All that it runs, installs or writes waits for approval. */
+    bool delegated;        /* A sub-agent: it can neither ask a person nor make tokens. */
+    int64_t expires_at_ms; /* Unix time, or 0 for never. */
+    int lineage_count;
+    char lineage[LINEAGE_MAX][TOKEN_ID_SIZE]; /* This token's id, then its maker's, and so on upwards. */
+};
+
+/* A caller that no stored token stands behind, such as the operator. */
+struct caller caller_make(const char *user, const char *token_id, unsigned scopes);
+
+/* {user, token_id}, owned by the caller. */
+json_t *caller_by_json(const struct caller *caller);
+/* {user, token_id, scopes, lineage, approval, delegated?, session?, expires_at?}, owned by the caller. */
+json_t *caller_to_json(const struct caller *caller);
+/* The reverse. False if `object` is not one. */
+bool caller_from_json(struct caller *caller, const json_t *object);
+
+/* Whether listings should show `session`, one of the user's, to this caller. */
+bool caller_sees_session(const struct caller *caller, const char *session);
+
+/*
+ * Checks that the caller has not expired, holds one of `scopes` (0 asks for none) and may use `session`. NULL
+ * stands for something that is the user's but no one session's, such as a notebook, which a token tied to a
+ * session is refused.
+ */
+int access_require(const struct caller *caller, unsigned scopes, const char *session,
+                   struct failure *failure);
+
+/* The same for a request that has passed request_check. The worker checks what depends on a prompt's kind. */
+int access_check(const struct caller *caller, const struct request_type *type, const json_t *request,
+                 struct failure *failure);
+
+#endif

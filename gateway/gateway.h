@@ -1,0 +1,25 @@
+/* What one gateway's doors share. It outlives every request, socket and door. */
+#ifndef GATEWAY_GATEWAY_H
+#define GATEWAY_GATEWAY_H
+
+#include <stdbool.h>
+#include <uv.h>
+
+#include "kernelgate/settings.h"
+
+struct gateway {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    struct bus *bus; /* For records.h and journal.h. */
+    struct hub *hub;
+    bool loopback; /* It listens on a loopback address only. */
+    bool stopping;
+
+    /* Each of these is private to its module. */
+    struct auth *auth;
+    struct router *router;
+    struct http_server *http;
+    struct websocket_server *websockets;
+};
+
+#endif

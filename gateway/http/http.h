@@ -1,0 +1,113 @@
+/*
+ * One HTTP request and its reply, as a door sees them.
+ *
+ * A door must finish each request exactly once, now or later: by an http_reply*, http_fail, http_end,
+ * http_abort or websocket_accept. The request is valid until then, EVEN IF ITS CLIENT HAS GONE (what is
+ * written is dropped), and not afterwards. So a short wait needs no cancelling; a long one should use
+ * http_on_gone. No function here calls one of the door's callbacks before it returns, but for `refuse` in
+ * http_fail and the handler in http_admit.
+ */
+#ifndef GATEWAY_HTTP_HTTP_H
+#define GATEWAY_HTTP_HTTP_H
+
+#include "gateway/auth/caller.h"
+#include "gateway/gateway.h"
+#include "kernelgate/buffer.h"
+
+struct http_request {
+    struct gateway *gateway;
+    const struct route *route;
+    void *door_state;
+    const char *method;
+    const char *path;     /* As sent, less the query and the public URL's prefix. */
+    const char *query;    /* As sent, without the `?`; "" if there is none. */
+    struct caller caller; /* Set by http_admit. */
+    struct buffer body;   /* A door may take it, with buffer_take. */
+    json_t *json;         /* Borrowed; a door may change it or keep a reference. */
+    void *data;           /* The door's own. */
+};
+
+typedef void (*http_handler)(struct http_request *request);
+typedef void (*http_refuser)(struct http_request *request, const struct failure *failure);
+typedef void (*http_callback)(void *arg);
+
+/* Reading. Each string is borrowed from the request, and NULL if absent. */
+
+/* `name` in lower case. Repeated headers are joined. Not checked for UTF-8: see json_from_bytes. */
+const char *http_header(const struct http_request *request, const char *name);
+/* These two are percent-decoded, valid UTF-8 and free of NUL; any other request has been refused. */
+const char *http_param(const struct http_request *request, const char *name);
+const char *http_query(const struct http_request *request, const char *name);
+/* Leaves `*value` alone if the argument is absent. */
+int http_query_integer(const struct http_request *request, const char *name, int64_t min, int64_t max,
+                       int64_t *value, struct failure *failure);
+const char *http_cookie(const struct http_request *request, const char *name);
+/* Whether a comma-separated header, such as Accept, lists `item`; case and ;parameters are ignored. */
+bool http_header_lists(const struct http_request *request, const char *name, const char *item);
+/* -1 for a chunked body. */
+int64_t http_content_length(const struct http_request *request);
+bool http_peer_is_loopback(const struct http_request *request);
+/* Where this client reaches the gateway, with any prefix and no final slash, as in
+ * https://example.org/python. */
+const char *http_base_url(const struct http_request *request);
+
+/* Ends a route's `authenticate`: checks the user's rate and the route's scopes, reads the body, runs the
+ * handler. */
+void http_admit(struct http_request *request, const struct caller *caller);
+
+/*
+ * With BODY_STREAM. Pieces are at most 64 kB. `on_end` comes only for a body that arrived whole; one that is
+ * cut, broken, stalled or too large counts as the client going. A door may reply before the body has ended.
+ */
+void http_read_body(struct http_request *request, void (*on_data)(void *arg, const char *data, size_t size),
+                    http_callback on_end, void *arg);
+/* No piece, and no end, arrives while paused. */
+void http_pause_body(struct http_request *request);
+void http_resume_body(struct http_request *request);
+
+/*
+ * Called at most once, if the client leaves, its token ends or the gateway stops. The door must still finish
+ * the request, there or later. If the client has gone already, it is called soon.
+ */
+void http_on_gone(struct http_request *request, http_callback on_gone, void *arg);
+bool http_is_gone(const struct http_request *request);
+
+/* Replying. */
+
+/* Before the reply begins. Control characters in the value become spaces. */
+void http_set_header(struct http_request *request, const char *name, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Copies `data`. `content_type` is NULL for an empty reply. */
+void http_reply(struct http_request *request, int status, const char *content_type, const void *data,
+                size_t size);
+/* Takes `body`. */
+void http_reply_json(struct http_request *request, int status, json_t *body);
+/* Replies through the route's `refuse`; if the reply has begun, aborts it. */
+void http_fail(struct http_request *request, const struct failure *failure);
+/* http_fail with a failure made on the spot. */
+void http_refuse(struct http_request *request, enum failure_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* The default `refuse`. */
+void http_reply_failure(struct http_request *request, const struct failure *failure);
+
+/* Sends the headers now. `length` is -1 for a chunked reply, which proxies are told not to buffer. */
+void http_begin(struct http_request *request, int status, const char *content_type, int64_t length);
+bool http_has_begun(const struct http_request *request);
+/*
+ * Copies `data`. False means that the client is behind: stop producing until `on_drain`. A client that is
+ * hundreds of MB behind, or reads nothing for gateway.client_timeout_s, is dropped.
+ */
+bool http_write(struct http_request *request, const void *data, size_t size);
+/* One server-sent event. `id` and `name` may be NULL; `data` must be one line. */
+bool http_write_event(struct http_request *request, const char *id, const char *name, const char *data,
+                      size_t size);
+void http_on_drain(struct http_request *request, http_callback on_drain, void *arg);
+/* After http_begin: writes `filler`, which must outlive the request, whenever the reply was silent for so
+ * long. */
+void http_keep_alive(struct http_request *request, uint64_t interval_ms, const char *filler);
+void http_end(struct http_request *request);
+/* Closes the connection after what was written, with no last chunk, so that the client sees a broken reply.
+ */
+void http_abort(struct http_request *request);
+
+#endif
