@@ -1,0 +1,85 @@
+/*
+ * A session's files, for any door. Bytes cross the bus in acknowledged chunks, so a transfer holds a few of
+ * them at most, whatever the file's size.
+ *
+ * A path is relative to the working folder, or starts with /home/user or /tmp. An entry is
+ *   {name, path, type: file|folder|link|other, size, mode, modified_at, target?}
+ * where `path` is relative to the working folder, or starts with /tmp.
+ *
+ * Each call ends in exactly one `done`, never from within a call, unless it is cancelled first. The transfer
+ * is freed after `done`. A change that needs approval waits for it.
+ */
+#ifndef GATEWAY_TRANSFER_TRANSFER_H
+#define GATEWAY_TRANSFER_TRANSFER_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "kernelgate/failure.h"
+
+struct caller;
+struct hub;
+struct transfer;
+
+/* Copied by each call. */
+struct transfer_target {
+    struct hub *hub;
+    const struct caller *caller;
+    const char *session;
+    const char *path;
+};
+
+/* Exactly one of `ok` and `failure` is set; both are borrowed. */
+typedef void (*transfer_done)(void *context, json_t *ok, const struct failure *failure);
+
+/* ok: {entry} */
+struct transfer *transfer_stat(const struct transfer_target *target, transfer_done done, void *context);
+/* ok: {entry, entries, truncated}, sorted by path. A depth of 1 lists the folder alone. */
+struct transfer *transfer_list(const struct transfer_target *target, int depth, transfer_done done,
+                               void *context);
+/* A folder goes with all that it holds. ok: {} */
+struct transfer *transfer_delete(const struct transfer_target *target, transfer_done done, void *context);
+/* Makes missing parents and replaces a file at `to`. ok: {entry} */
+struct transfer *transfer_move(const struct transfer_target *target, const char *to, transfer_done done,
+                               void *context);
+/* Makes missing parents. ok: {entry, created} */
+struct transfer *transfer_make_folder(const struct transfer_target *target, transfer_done done,
+                                      void *context);
+
+/* A whole file in memory: `too_large` past `max_bytes`, `bad_request` for a folder. All is borrowed. */
+typedef void (*transfer_content)(void *context, json_t *entry, const char *data, size_t size,
+                                 const struct failure *failure);
+struct transfer *transfer_read(const struct transfer_target *target, size_t max_bytes, transfer_content done,
+                               void *context);
+/* Copies `data`, makes missing parents, and replaces the file in one step. ok: {entry} */
+struct transfer *transfer_write(const struct transfer_target *target, const char *data, size_t size,
+                                transfer_done done, void *context);
+
+struct download_callbacks {
+    /* Comes first. Exactly `entry.size` bytes follow for a file, and none for a folder. */
+    void (*opened)(void *context, json_t *entry);
+    /* Return false to get no more until transfer_resume. */
+    bool (*data)(void *context, const char *data, size_t size);
+    transfer_done done; /* ok: {entry} */
+};
+struct transfer *transfer_download(const struct transfer_target *target,
+                                   const struct download_callbacks *callbacks, void *context);
+void transfer_resume(struct transfer *download);
+
+struct upload_callbacks {
+    void (*drained)(void *context); /* There is room again, after transfer_send returned false. */
+    transfer_done done;             /* ok: {entry}. A failure may come before transfer_finish. */
+};
+/* `size` is -1 if unknown; knowing it lets a file that is too large be refused at once. */
+struct transfer *transfer_upload(const struct transfer_target *target, int64_t size,
+                                 const struct upload_callbacks *callbacks, void *context);
+/* Always takes the bytes. False asks the sender to wait for `drained`. */
+bool transfer_send(struct transfer *upload, const char *data, size_t size);
+/* Until this, any older file of that name is untouched. */
+void transfer_finish(struct transfer *upload);
+
+/* No callback follows. Accepts NULL, and may be called from any callback but `done`. */
+void transfer_cancel(struct transfer *transfer);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * Where checkpoints are kept: a folder, or an S3 bucket. It holds groups of named objects, each written and
+ * read from start to end. Every call blocks, and any thread may make one.
+ *
+ * A store that does not answer, or is full, is `unavailable`; a missing object is `not_found`.
+ */
+#ifndef WORKER_STORE_STORE_H
+#define WORKER_STORE_STORE_H
+
+#include <jansson.h>
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "kernelgate/failure.h"
+#include "kernelgate/settings.h"
+
+struct store;
+struct store_stream;
+
+/* Reads `store.*` and reaches nothing. NULL with `bad_request` if the settings make no sense. */
+struct store *store_new(const struct settings *settings, struct failure *failure);
+void store_free(struct store *store);
+
+/* Writes, reads back, lists and deletes a small object: all that a worker needs of `store.url`. */
+int store_check(const struct settings *settings, struct failure *failure);
+
+/* Groups and names are made of [a-z0-9-]. Setting `*stop` from another thread cuts a slow call short. */
+struct store_stream *store_create(struct store *store, const char *group, const char *name,
+                                  const atomic_bool *stop, struct failure *failure);
+int store_write(struct store_stream *stream, const void *data, size_t size, struct failure *failure);
+/* Returns once the object would survive a power cut. */
+int store_commit(struct store_stream *stream, struct failure *failure);
+
+struct store_stream *store_open(struct store *store, const char *group, const char *name,
+                                const atomic_bool *stop, struct failure *failure);
+/* Fewer than `size` bytes only at the end; -1 on failure. */
+ssize_t store_read(struct store_stream *stream, void *data, size_t size, struct failure *failure);
+
+/* Accepts NULL. */
+void store_close(struct store_stream *stream);
+
+/* Appends to `groups` the names of those that sort before `before`: at least some, if there are any. */
+int store_list(struct store *store, const char *before, json_t *groups, const atomic_bool *stop,
+               struct failure *failure);
+/* Deletes a whole group. A missing one is no failure. */
+int store_delete(struct store *store, const char *group, const atomic_bool *stop, struct failure *failure);
+
+#endif
