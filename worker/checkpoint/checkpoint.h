@@ -4,6 +4,7 @@
  * A checkpoint is known by its description, a small JSON object to keep in the session's record:
  *   {id, format, created_at, expires_at, bytes, python?, skipped: [{name, reason}], parts: [...]}
  * It exists only once every part is safely stored, so record it, and only then delete the one before it.
+ * Its keeper may add members of its own.
  * Restoring changes nothing in the store, and so a fork is one save and any number of restores.
  */
 #ifndef WORKER_CHECKPOINT_CHECKPOINT_H

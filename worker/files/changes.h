@@ -1,0 +1,26 @@
+/* Finds the files that a cell made or changed, for `done.files`. */
+#ifndef WORKER_FILES_CHANGES_H
+#define WORKER_FILES_CHANGES_H
+
+#include <jansson.h>
+#include <uv.h>
+
+struct changes;
+
+/* `home` is the working folder's path on the host. Touches no disk. */
+struct changes *changes_new(uv_loop_t *loop, const char *home);
+/* No callback follows. Accepts NULL. */
+void changes_free(struct changes *changes);
+
+/* Call as a cell starts. */
+void changes_begin(struct changes *changes);
+
+/* `paths` is a borrowed, sorted array of paths relative to the working folder. */
+typedef void (*changes_found)(void *context, json_t *paths);
+/*
+ * A small folder is read on the spot: the paths are returned, owned by the caller, and `found` is not called.
+ * Otherwise it returns NULL and calls `found` later; do not begin or collect again before that.
+ */
+json_t *changes_collect(struct changes *changes, changes_found found, void *context);
+
+#endif
