@@ -1,0 +1,136 @@
+/*
+ * Sandboxes and the processes in them. The launcher runs the warm template, keeps spares, and watches limits.
+ *
+ * A sandbox is a session's folders and walls; it outlives its kernels. Nothing here blocks the loop, and no
+ * callback is made from inside the call that asked for it. Any of these may be called from any callback.
+ */
+#ifndef KERNELGATE_LAUNCHER_H
+#define KERNELGATE_LAUNCHER_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <uv.h>
+
+#include "kernelgate/failure.h"
+#include "kernelgate/settings.h"
+
+struct launcher;
+struct sandbox;
+struct process;
+
+/* `ready` is called once, when the template is warm or with the reason why it cannot be. NULL on failure. */
+struct launcher *launcher_start(uv_loop_t *loop, const struct settings *settings,
+                                void (*ready)(void *context, const struct failure *failure), void *context,
+                                struct failure *failure);
+/* Call it after destroying every sandbox. The launcher frees itself; run the loop until it returns. */
+void launcher_stop(struct launcher *launcher);
+/* "bubblewrap", "landlock" or "none". */
+const char *launcher_tier(const struct launcher *launcher);
+/* The version of the kernels' Python, such as "3.11.2", once ready. */
+const char *launcher_python_version(const struct launcher *launcher);
+
+/*
+ * For `doctor`; it blocks. Gives the tier that a worker would use, or NULL if it would refuse to start. Unless
+ * the tier is "bubblewrap", `advice` says what stands in the way and how to mend it.
+ */
+const char *launcher_probe(const struct settings *settings, struct failure *advice);
+
+struct sandbox_options {
+    int64_t memory_mb, disk_mb, processes;
+    bool network;
+    json_t *env;            /* As in `create`, or NULL. Borrowed. */
+    json_t *mounts;         /* As in `create`, or NULL. Borrowed. */
+    struct sandbox *parent; /* Share its home folder and packages, or NULL. Either may be destroyed first. */
+};
+
+/*
+ * The folders exist on return, so a checkpoint can be unpacked and packages installed before a kernel starts.
+ * NULL if the options are not allowed; a later failure to build the walls shows as its processes' exit.
+ */
+struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_options *options,
+                               struct failure *failure);
+/* Kills all that runs in it and removes its folders. Its processes must still be closed; they report no more. */
+void sandbox_destroy(struct sandbox *sandbox);
+
+/* The working folder as the worker sees it, and as the session does. */
+const char *sandbox_home(const struct sandbox *sandbox);
+const char *sandbox_inner_home(const struct sandbox *sandbox);
+/* Installed packages, as the worker sees them. Files are hard links into a cache: never write to one in place. */
+const char *sandbox_packages(const struct sandbox *sandbox);
+/* What `disk_mb` still allowed at the last measurement, for refusing an upload. */
+int64_t sandbox_disk_room(const struct sandbox *sandbox);
+
+/*
+ * Measures now. A cell can hit the hard stop behind a limit (a failed fork or write) and raise before the watchdog
+ * has looked, so call this when a cell ends in an error. `passed` names the limit and how to raise it, or is NULL.
+ * One check at a time; destroying the sandbox cancels it without a call.
+ */
+void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const struct failure *passed),
+                   void *context);
+
+struct process_exit {
+    int code;   /* When `signal` is 0. */
+    int signal; /* What killed it, or 0. */
+    /* Not NULL if the watchdog killed it (`too_large`, naming the limit) or it never started (`unavailable`). */
+    const struct failure *failure;
+};
+
+/* The worker's ends, all non-blocking. They are the caller's to close, and usable at once. */
+struct process_pipes {
+    int control; /* A kernel's Unix stream socket; a command's standard input, or -1 without one. */
+    int output, errors;
+};
+
+/* Called when the process has died, and again for each standby that took its place. */
+typedef void process_exit_callback(void *context, const struct process_exit *exit);
+
+/* A sandbox has one kernel at a time. NULL only when the worker is out of descriptors. */
+struct process *sandbox_start_kernel(struct sandbox *sandbox, struct process_pipes *pipes,
+                                     process_exit_callback *exited, void *context, struct failure *failure);
+
+struct command_options {
+    json_t *argv;    /* Strings; the first is looked up in PATH. Borrowed, like the others. */
+    json_t *env;     /* Added to the session's, or NULL. */
+    const char *cwd; /* As the session sees it; NULL for its home. */
+    bool input;      /* Without it, standard input is /dev/null. */
+};
+
+/* Runs a program beside the kernel, under the same limits. One that cannot be run says why and exits with 127. */
+struct process *sandbox_start_command(struct sandbox *sandbox, const struct command_options *options,
+                                      struct process_pipes *pipes, process_exit_callback *exited, void *context,
+                                      struct failure *failure);
+
+/* Kills the process, its standby and all that they started, and frees it. There is no callback after this. */
+void process_close(struct process *process);
+/* Frees it like process_close, but what it started runs on until the sandbox is destroyed. */
+void process_release(struct process *process);
+
+/* Signals the process alone. A signal to one that is still starting is delivered once it has. */
+void process_signal(struct process *process, int signal);
+
+/* Bracket each cell. They are cheap, tell this cell's children from older ones, and pace the watchdog. */
+void process_begin_cell(struct process *kernel);
+void process_end_cell(struct process *kernel);
+/* Signals the kernel and the processes that the latest cell started; never the standby. */
+void process_signal_cell(struct process *kernel, int signal);
+
+/*
+ * Names the kernel's sleeping copy by the pid that the kernel knows it by; 0 for none. It costs nothing. The copy
+ * does not count towards limits, survives a kill for passing one, and is killed first when the host runs short.
+ */
+void process_set_standby(struct process *kernel, int pid);
+/* Whether the standby is still alive. It reads /proc, so ask only when about to rely on it. */
+bool process_has_standby(struct process *kernel);
+/* After an exit: from now on `kernel` stands for its standby. False if that is gone too. */
+bool process_promote_standby(struct process *kernel);
+
+struct process_usage {
+    int64_t cpu_ms;       /* So far, with the children that it waited for. A standby starts again from 0. */
+    int64_t memory_bytes; /* The whole sandbox's peak in this cell, as far as it was seen. */
+};
+
+/* One small read of /proc. After an exit, it gives the last values seen. */
+struct process_usage process_usage(struct process *process);
+
+#endif
