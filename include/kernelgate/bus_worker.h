@@ -1,0 +1,140 @@
+/*
+ * The worker's side of the bus: it registers, beats, takes the sessions and requests that gateways send, and
+ * stores its sessions' events. It rides out Redis's outages, restarts and failovers by itself. No handler or
+ * callback is ever called from inside one of these functions.
+ */
+#ifndef KERNELGATE_BUS_WORKER_H
+#define KERNELGATE_BUS_WORKER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernelgate/bus.h"
+
+struct bus_worker;
+
+/* A session that this worker owns. Only `data` is the worker's to change. */
+struct bus_session {
+    void *data;
+    const char *user;
+    const char *name;
+    const char *incarnation; /* Hex, and unique in the cluster: safe in a path. */
+    int64_t seq;             /* Of the last event appended. */
+    int64_t stored_seq;      /* Of the last event that Redis has. */
+};
+
+/* Where a session comes from. All of it is borrowed. */
+struct bus_assignment {
+    const char *from;   /* "new", "paused" or "lost". */
+    json_t *options;    /* The fields of the `create` that made it. */
+    json_t *details;    /* As last given to bus_session_describe, or NULL. */
+    json_t *checkpoint; /* As last given to bus_session_set_checkpoint, or NULL. */
+    /*
+     * The last 10,000 ids that took effect, oldest first, so that none takes effect again here:
+     * [{id, type: "queued" or "ask_user", seq, digest, end?: its whole `done` or `answered` event}].
+     */
+    json_t *remembered;
+};
+
+/* Lives until it is given to bus_reply, bus_reply_payload, bus_refuse or bus_request_forward. */
+struct bus_request {
+    const char *type;
+    /* The checked request, always with `id` and `session`, plus `by` {user, token_id} and
+     * `caller` {scopes (the bits of enum scope), lineage (an array of token ids), approval}. */
+    json_t *body;
+    const char *payload; /* NULL without one. */
+    size_t payload_size;
+};
+
+struct bus_worker_handlers {
+    /* Registered for the first time: gateways can now place sessions here. */
+    void (*on_ready)(void *context);
+    /*
+     * A session is now this worker's, in the state `starting`. Its first request follows at once: `create` if
+     * it is new; `resume` or `restart` if it was lost; if it was paused, those or whichever request needs its
+     * kernel. The hub itself answers create, close, pause, interrupt and answer for a paused or lost session.
+     */
+    void (*on_assigned)(void *context, struct bus_session *session, const struct bus_assignment *assignment);
+    void (*on_request)(void *context, struct bus_session *session, struct bus_request *request);
+    /* `stored_seq` rose. Start code only once its `queued` is stored; read on if no longer congested. */
+    void (*on_stored)(void *context, struct bus_session *session);
+    /* The session is another's now: kill its kernel and say nothing. It is freed when this returns; its open
+     * requests must still be refused. */
+    void (*on_fenced)(void *context, struct bus_session *session);
+    /* An operator asked this worker to drain. Nothing more is placed here. */
+    void (*on_drain)(void *context);
+    /* A paused or lost session was closed or has expired: delete this checkpoint of it. */
+    void (*on_discard)(void *context, const char *incarnation, json_t *checkpoint);
+};
+
+/* NULL if bus_open fails. `info` is borrowed and shown in the list of workers, such as {sandbox, python}. */
+struct bus_worker *bus_worker_open(uv_loop_t *loop, const struct settings *settings, json_t *info,
+                                   const struct bus_worker_handlers *handlers, void *context,
+                                   struct failure *failure);
+struct bus *bus_worker_bus(struct bus_worker *worker);
+/* `worker.name`, or the host's. */
+const char *bus_worker_name(const struct bus_worker *worker);
+/* Asks that nothing more be placed here. What is already on its way may still be assigned. */
+void bus_worker_drain(struct bus_worker *worker);
+/*
+ * Stores what is pending (waiting a few seconds at most), unregisters, closes the bus and calls `on_closed`,
+ * which may be NULL. Sessions not yet released become lost. No handler is called from here on.
+ */
+void bus_worker_close(struct bus_worker *worker, void (*on_closed)(void *context));
+
+/* A reply leaves once the events that its session has appended, up to the end of this loop turn, are stored.
+ * These take `fields`, what `ok` carries besides `type` and `id`; NULL is {}. A request may take any time. */
+void bus_reply(struct bus_request *request, json_t *fields);
+void bus_reply_payload(struct bus_request *request, json_t *fields, const void *payload, size_t size);
+void bus_refuse(struct bus_request *request, const struct failure *failure);
+/* For an untouched request that came while its session was being paused: call this just before
+ * bus_session_release, and it goes, in order, to whichever worker resumes the session. */
+void bus_request_forward(struct bus_request *request);
+
+struct bus_event {
+    const char *type;
+    const char *execution; /* Or NULL. */
+    const char *prompt;    /* For `ask_user` and `answered`. */
+    const char *state;     /* For `status`. */
+    const char
+        *digest; /* For `queued`, and an `ask_user` that a request made: a word to remember with its id. */
+    const char *json; /* The whole event as clients get it, whose `seq` is the session's `seq` + 1. */
+    size_t size;
+};
+
+/* Copies the event and raises `seq`. One loop turn's events go to Redis together. It never refuses. */
+void bus_session_append(struct bus_session *session, const struct bus_event *event);
+/* Too much waits to be stored: stop reading the kernel until this is false in on_stored. */
+bool bus_session_congested(const struct bus_session *session);
+/* Makes the log hold at least this much, such as the session's output limit. */
+void bus_session_keep_bytes(struct bus_session *session, size_t bytes);
+/* Takes an object, such as {limits, sandbox}, whose members listings show, as does `create` while it is
+ * paused. */
+void bus_session_describe(struct bus_session *session, json_t *details);
+/* Takes a small object that finds the session's last checkpoint, or NULL for none. A repeated `pause` is
+ * answered with its member `skipped`. */
+void bus_session_set_checkpoint(struct bus_session *session, json_t *checkpoint);
+
+enum bus_release {
+    BUS_RELEASE_CLOSED, /* It is gone, and its name is free. The worker deletes its checkpoint. */
+    BUS_RELEASE_PAUSED, /* It is placed again when a request needs it, or expires after `bus.paused_ttl_s`. */
+    BUS_RELEASE_MOVED,  /* Paused, and then resumed at once by another worker if one has room. */
+    BUS_RELEASE_LOST,   /* It waits for `restart` or `resume`. */
+};
+
+/* Gives the session up; append its last `status` first. Do not use `session` afterwards. Its open requests
+ * can still be replied to. */
+void bus_session_release(struct bus_session *session, enum bus_release how);
+
+/*
+ * For `fork`: makes the session `name` on this worker, with the user and options of `request`'s session,
+ * within that user's quota. `request` must still be open. The callback gets the session, in the state
+ * `starting` and with no on_assigned, or else a failure: `conflict` if the name is taken. To leave a full or
+ * draining worker, give the new session a checkpoint and release it as moved.
+ */
+void bus_session_claim(struct bus_request *request, const char *name,
+                       void (*on_claimed)(void *context, struct bus_session *session,
+                                          const struct failure *failure),
+                       void *context);
+
+#endif
