@@ -41,6 +41,7 @@ struct sandbox_options {
     bool network;
     json_t *env;            /* As in `create`, or NULL. Borrowed. */
     json_t *mounts;         /* As in `create`, or NULL. Borrowed. */
+    const char *cwd;        /* Where kernels start, as the session sees it; made if missing. NULL for home. */
     struct sandbox *parent; /* Share its home folder and packages, or NULL. Either may be destroyed first. */
 };
 
@@ -58,6 +59,8 @@ const char *sandbox_home(const struct sandbox *sandbox);
 const char *sandbox_inner_home(const struct sandbox *sandbox);
 /* Installed packages, as the worker sees them. Files are hard links into a cache: never write to one in place. */
 const char *sandbox_packages(const struct sandbox *sandbox);
+/* Its /tmp as the worker sees it, or NULL while the walls are being built. */
+const char *sandbox_tmp(const struct sandbox *sandbox);
 /* What `disk_mb` still allowed at the last measurement, for refusing an upload. */
 int64_t sandbox_disk_room(const struct sandbox *sandbox);
 
