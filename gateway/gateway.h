@@ -14,8 +14,10 @@ struct gateway {
     struct hub *hub;
     bool loopback; /* It listens on a loopback address only. */
     bool stopping;
+    size_t connections; /* HTTP and WebSocket together. */
 
     /* Each of these is private to its module. */
+    struct deferred_queue *deferred;
     struct auth *auth;
     struct router *router;
     struct http_server *http;

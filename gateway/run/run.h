@@ -73,6 +73,9 @@ struct run *run_peek(struct gateway *gateway, const struct caller *caller, const
 const char *run_session(const struct run *run);
 const char *run_execution(const struct run *run);
 
+/* The result as it stands, owned by the caller. */
+json_t *run_snapshot(const struct run *run);
+
 /* For a slow reader: the events wait in the session's log. */
 void run_pause(struct run *run);
 void run_resume(struct run *run);
