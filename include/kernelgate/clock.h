@@ -3,7 +3,9 @@
 
 #include <stdint.h>
 
-enum { CLOCK_ISO_SIZE = 40 };
+enum {
+    CLOCK_ISO_SIZE = 40
+};
 
 /* For telling people when. For measuring, use the loop's monotonic uv_now. */
 int64_t clock_unix_ms(void);

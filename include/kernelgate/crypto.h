@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { SHA256_HEX_SIZE = 65, UUID_SIZE = 37 };
+enum {
+    SHA256_HEX_SIZE = 65,
+    UUID_SIZE = 37
+};
 
 /* Fills `out` with `size - 1` random lower-case hex digits and a NUL. */
 void crypto_random_hex(char *out, size_t size);

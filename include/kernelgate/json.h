@@ -9,7 +9,9 @@
 #include "kernelgate/buffer.h"
 #include "kernelgate/failure.h"
 
-enum { JSON_MAX_DEPTH = 64 };
+enum {
+    JSON_MAX_DEPTH = 64
+};
 
 /* Parses a peer's text, allowing \u0000 in values. NULL with a `bad_request` that says where it broke. */
 json_t *json_parse(const char *text, size_t size, struct failure *failure);

@@ -7,10 +7,13 @@
 
 #include "kernelgate/buffer.h"
 
-enum { METRIC_MAX_SERIES = 24 };
+enum {
+    METRIC_MAX_SERIES = 24
+};
 
 struct metric {
-    const char *name; /* Starts with kernelgate_; a name that ends in _total is a counter, any other a gauge. */
+    const char
+        *name; /* Starts with kernelgate_; a name that ends in _total is a counter, any other a gauge. */
     const char *help;
     const char *label; /* The name of its one label, or NULL. */
 

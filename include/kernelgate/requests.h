@@ -4,7 +4,11 @@
 
 #include "kernelgate/schema.h"
 
-enum { REQUEST_MAX_BYTES = 16000000, CODE_MAX_BYTES = 1000000, ID_SIZE = 65 };
+enum {
+    REQUEST_MAX_BYTES = 16000000,
+    CODE_MAX_BYTES = 1000000,
+    ID_SIZE = 65
+};
 
 enum scope {
     SCOPE_EXECUTE = 1 << 0,
@@ -30,7 +34,10 @@ struct request_type {
     const struct field *reply;  /* What `ok` carries. */
 };
 
-#define SESSION_FIELD {"session", FIELD_ID, "The session's name.", .required = true}
+#define SESSION_FIELD                                                                                        \
+    {                                                                                                        \
+        "session", FIELD_ID, "The session's name.", .required = true                                         \
+    }
 
 /* Ends with a NULL name. */
 extern const struct request_type request_types[];
@@ -38,8 +45,8 @@ extern const struct request_type request_types[];
 const struct request_type *request_type_find(const char *name);
 
 /*
- * Checks a request's `type`, `id` and fields, and removes members that the table does not name, so that a client
- * cannot supply what only the gateway may add. NULL on failure.
+ * Checks a request's `type`, `id` and fields, and removes members that the table does not name, so that a
+ * client cannot supply what only the gateway may add. NULL on failure.
  */
 const struct request_type *request_check(json_t *request, struct failure *failure);
 

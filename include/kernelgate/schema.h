@@ -40,8 +40,8 @@ struct field {
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /*
- * Checks `object`; a failure names the field. It is `too_large` for a string or collection past its `max`, and
- * otherwise `bad_request`. Unknown members pass. Optional members that are null are removed, and a whole
+ * Checks `object`; a failure names the field. It is `too_large` for a string or collection past its `max`,
+ * and otherwise `bad_request`. Unknown members pass. Optional members that are null are removed, and a whole
  * number such as 3.0 in an integer field becomes an integer.
  */
 int schema_check(const struct field *fields, json_t *object, struct failure *failure);

@@ -7,7 +7,8 @@
  *   SECRET(name, description)                    CHOICE(name, default, "one two three", description)
  *   LIST(name, "[\"the default, as JSON\"]", description)
  *
- * Values are checked when they are loaded. Asking for a name or a type that the table lacks is a bug: it aborts.
+ * Values are checked when they are loaded. Asking for a name or a type that the table lacks is a bug: it
+ * aborts.
  */
 #ifndef KERNELGATE_SETTINGS_H
 #define KERNELGATE_SETTINGS_H

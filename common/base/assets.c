@@ -1,0 +1,12 @@
+#include "kernelgate/assets.h"
+
+#include "kernelgate/text.h"
+
+const struct asset *asset_find(const char *name)
+{
+    for (const struct asset *asset = assets; asset->name != NULL; asset++) {
+        if (text_equal(asset->name, name))
+            return asset;
+    }
+    return NULL;
+}

@@ -1,0 +1,60 @@
+#include "kernelgate/crypto.h"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char DIGITS[] = "0123456789abcdef";
+
+static void digest_to_hex(const unsigned char digest[SHA256_DIGEST_LENGTH], char out[SHA256_HEX_SIZE])
+{
+    for (size_t i = 0; i < SHA256_DIGEST_LENGTH; i++) {
+        out[2 * i] = DIGITS[digest[i] >> 4];
+        out[2 * i + 1] = DIGITS[digest[i] & 15];
+    }
+    out[SHA256_HEX_SIZE - 1] = '\0';
+}
+
+void crypto_random_hex(char *out, size_t size)
+{
+    if (RAND_bytes((unsigned char *)out, (int)size) != 1)
+        abort();
+    for (size_t i = 0; i + 1 < size; i++)
+        out[i] = DIGITS[out[i] & 15];
+    out[size - 1] = '\0';
+}
+
+void crypto_random_uuid(char out[UUID_SIZE])
+{
+    crypto_random_hex(out, UUID_SIZE);
+    out[19] = "89ab"[(strchr(DIGITS, out[19]) - DIGITS) & 3];
+    out[14] = '4';
+    out[8] = out[13] = out[18] = out[23] = '-';
+}
+
+void crypto_sha256_hex(const void *data, size_t size, char out[SHA256_HEX_SIZE])
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    if (SHA256(data, size, digest) == NULL)
+        abort();
+    digest_to_hex(digest, out);
+}
+
+void crypto_hmac_hex(const char *key, const void *data, size_t size, char out[SHA256_HEX_SIZE])
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    if (HMAC(EVP_sha256(), key, (int)strlen(key), data, size, digest, NULL) == NULL)
+        abort();
+    digest_to_hex(digest, out);
+}
+
+bool crypto_equal(const char *left, const char *right)
+{
+    if (left == NULL || right == NULL)
+        return false;
+    size_t size = strlen(left);
+    return size == strlen(right) && CRYPTO_memcmp(left, right, size) == 0;
+}

@@ -1,0 +1,175 @@
+#include "kernelgate/text.h"
+
+#include <limits.h>
+#include <openssl/evp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernelgate/memory.h"
+
+char *text_copy(const char *text)
+{
+    return text == NULL ? NULL : memory_copy(text, strlen(text));
+}
+
+char *text_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (size < 0)
+        abort();
+    return text;
+}
+
+bool text_equal(const char *left, const char *right)
+{
+    return left != NULL && right != NULL && strcmp(left, right) == 0;
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return text != NULL && strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* How many bytes at `at` are a well-formed start of a character, which needs `*needed` in all (0: never one).
+ */
+static size_t scan_character(const unsigned char *at, size_t size, size_t *needed)
+{
+    unsigned char lead = at[0];
+    *needed = lead < 0x80 ? 1 : lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
+    /* The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF. */
+    unsigned char low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    unsigned char high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    size_t taken = 1;
+    for (; taken < *needed && taken < size && at[taken] >= low && at[taken] <= high; taken++) {
+        low = 0x80;
+        high = 0xBF;
+    }
+    return taken;
+}
+
+static size_t valid_length(const char *data, size_t size)
+{
+    size_t at = 0;
+    while (at < size) {
+        uint64_t word;
+        if (size - at >= sizeof word) {
+            memcpy(&word, data + at, sizeof word);
+            if ((word & 0x8080808080808080U) == 0) {
+                at += sizeof word;
+                continue;
+            }
+        }
+        size_t needed;
+        if (scan_character((const unsigned char *)data + at, size - at, &needed) != needed)
+            break;
+        at += needed;
+    }
+    return at;
+}
+
+bool utf8_is_valid(const char *data, size_t size)
+{
+    return valid_length(data, size) == size;
+}
+
+size_t utf8_whole_length(const char *data, size_t size)
+{
+    for (size_t tail = 1; tail <= 3 && tail <= size; tail++) {
+        size_t needed;
+        if (scan_character((const unsigned char *)data + size - tail, tail, &needed) == tail && needed > tail)
+            return size - tail;
+    }
+    return size;
+}
+
+bool utf8_append_repaired(struct buffer *out, const char *data, size_t size)
+{
+    for (;;) {
+        size_t good = valid_length(data, size);
+        if (!buffer_append(out, data, good))
+            return false;
+        if (good == size)
+            return true;
+        if (!buffer_append_text(out, "\xEF\xBF\xBD"))
+            return false;
+        size_t needed;
+        size_t skipped = good + scan_character((const unsigned char *)data + good, size - good, &needed);
+        data += skipped;
+        size -= skipped;
+    }
+}
+
+/* The length of the ECMA-48 sequence that starts with the ESC at `at`. */
+static size_t escape_length(const char *at, size_t size)
+{
+    if (size < 2)
+        return size;
+    size_t end = 1;
+    if (at[1] == ']') {
+        while (++end < size && at[end] != '\n') {
+            if (at[end] == '\a')
+                return end + 1;
+            if (at[end] == '\x1b')
+                return end + 1 < size && at[end + 1] == '\\' ? end + 2 : end;
+        }
+        return end;
+    }
+    char last_inner = '/';
+    if (at[1] == '[') {
+        last_inner = '?';
+        end++;
+    }
+    while (end < size && at[end] >= ' ' && at[end] <= last_inner)
+        end++;
+    return end < size && at[end] > last_inner && at[end] <= '~' ? end + 1 : end;
+}
+
+bool text_append_plain(struct buffer *out, const char *data, size_t size)
+{
+    for (;;) {
+        const char *escape = size > 0 ? memchr(data, '\x1b', size) : NULL;
+        if (escape == NULL)
+            return buffer_append(out, data, size);
+        size_t plain = escape - data;
+        if (!buffer_append(out, data, plain))
+            return false;
+        size_t skipped = plain + escape_length(escape, size - plain);
+        data += skipped;
+        size -= skipped;
+    }
+}
+
+bool base64_append(struct buffer *out, const void *data, size_t size)
+{
+    char *room = size <= INT_MAX / 2 ? buffer_reserve(out, (size + 2) / 3 * 4) : NULL;
+    if (room == NULL)
+        return false;
+    buffer_commit(out, EVP_EncodeBlock((unsigned char *)room, data, (int)size));
+    return true;
+}
+
+bool base64_append_decoded(struct buffer *out, const char *text, size_t size)
+{
+    /* OpenSSL takes a hyphen for the start of a PEM footer, and would silently stop there. */
+    if (size > INT_MAX / 2 || (size > 0 && memchr(text, '-', size) != NULL))
+        return false;
+    unsigned char *room = (unsigned char *)buffer_reserve(out, (size + 3) / 4 * 3);
+    EVP_ENCODE_CTX *decoder = EVP_ENCODE_CTX_new();
+    int body = 0, tail = 0;
+    bool decoded = room != NULL && decoder != NULL;
+    if (decoded) {
+        EVP_DecodeInit(decoder);
+        decoded = EVP_DecodeUpdate(decoder, room, &body, (const unsigned char *)text, (int)size) >= 0 &&
+                  EVP_DecodeFinal(decoder, room + body, &tail) == 1;
+        buffer_commit(out, decoded ? (size_t)body + tail : 0);
+    }
+    EVP_ENCODE_CTX_free(decoder);
+    return decoded;
+}

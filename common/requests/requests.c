@@ -1,0 +1,65 @@
+#include "kernelgate/requests.h"
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+const struct request_type request_types[] = {
+#include "requests.def"
+    {0},
+};
+
+static const struct field *const ENVELOPE =
+    FIELDS({"type", FIELD_TEXT, .required = true, .max = 64}, {"id", FIELD_ID, .required = true});
+
+/* In the order of their bits. */
+static const char *const SCOPE_NAMES[] = {"execute", "watch", "answer", "approve", "admin"};
+
+unsigned scope_from_name(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(SCOPE_NAMES); i++) {
+        if (text_equal(SCOPE_NAMES[i], name))
+            return 1U << i;
+    }
+    return 0;
+}
+
+json_t *scopes_to_json(unsigned scopes)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < COUNT_OF(SCOPE_NAMES); i++) {
+        if (scopes & (1U << i))
+            json_array_append_new(names, json_string(SCOPE_NAMES[i]));
+    }
+    return names;
+}
+
+const struct request_type *request_type_find(const char *name)
+{
+    for (const struct request_type *type = request_types; type->name != NULL; type++) {
+        if (text_equal(type->name, name))
+            return type;
+    }
+    return NULL;
+}
+
+const struct request_type *request_check(json_t *request, struct failure *failure)
+{
+    if (schema_check(ENVELOPE, request, failure) != 0)
+        return NULL;
+    const struct request_type *type = request_type_find(json_get_text(request, "type"));
+    if (type == NULL) {
+        failure_set(failure, FAILURE_BAD_REQUEST, "There is no request of type `%s`.",
+                    json_get_text(request, "type"));
+        return NULL;
+    }
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(request, next, key, value)
+    {
+        if (schema_find(ENVELOPE, key) == NULL && schema_find(type->fields, key) == NULL)
+            json_object_del(request, key);
+    }
+    return schema_check(type->fields, request, failure) == 0 ? type : NULL;
+}

@@ -1,0 +1,72 @@
+/* The settings table written out for people. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/settings/table.h"
+
+enum {
+    COMMENT_WIDTH = 100
+};
+
+static int section_length(const struct setting *setting)
+{
+    return (int)strcspn(setting->name, ".");
+}
+
+static bool starts_section(const struct setting *setting)
+{
+    return setting == setting_table ||
+           strncmp(setting[-1].name, setting->name, section_length(setting) + 1) != 0;
+}
+
+static void append_default(struct buffer *out, const struct setting *setting)
+{
+    if (setting->type == SETTING_NUMBER) {
+        buffer_printf(out, "%.15g", setting->default_number);
+        return;
+    }
+    json_t *value = setting_default(setting);
+    char *text = json_dumps(value, JSON_ENCODE_ANY);
+    buffer_append_text(out, text);
+    free(text);
+    json_decref(value);
+}
+
+static char *explanation(const struct setting *setting)
+{
+    struct buffer text = {0};
+    buffer_append_text(&text, setting->description);
+    if (setting->choices != NULL)
+        buffer_printf(&text, " One of: %s.", setting->choices);
+    if (setting->type == SETTING_INTEGER || setting->type == SETTING_NUMBER)
+        buffer_printf(&text, " From %.15g to %.15g.", setting->min, setting->max);
+    return buffer_take(&text);
+}
+
+static void append_comment(struct buffer *out, const char *text)
+{
+    while (*text != '\0') {
+        size_t length = strlen(text);
+        const char *space = length > COMMENT_WIDTH ? memrchr(text, ' ', COMMENT_WIDTH) : NULL;
+        if (space != NULL)
+            length = space - text;
+        buffer_printf(out, "# %.*s\n", (int)length, text);
+        text += length + (space != NULL);
+    }
+}
+
+void settings_describe_toml(struct buffer *out)
+{
+    buffer_append_text(out, "# Every kernelgate setting, with its default. Use a copy with --config FILE.\n");
+    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+        buffer_append_text(out, "\n");
+        if (starts_section(setting))
+            buffer_printf(out, "[%.*s]\n", section_length(setting), setting->name);
+        char *text = explanation(setting);
+        append_comment(out, text);
+        free(text);
+        buffer_printf(out, "%s = ", setting->name + section_length(setting) + 1);
+        append_default(out, setting);
+        buffer_append_text(out, "\n");
+    }
+}
