@@ -1,0 +1,59 @@
+/* One request's disk work. Its function runs in the pool and touches nothing but the job. */
+#ifndef WORKER_FILES_JOB_H
+#define WORKER_FILES_JOB_H
+
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "kernelgate/buffer.h"
+#include "worker/files/path.h"
+
+enum { FILE_CHUNK_BYTES = 512 * 1024 };
+
+/* An upload or a download, from one chunk to the next. */
+struct open_file {
+    int fd; /* -1 before the first chunk. */
+    int64_t offset;
+    int64_t size;           /* Of a download. */
+    int64_t replaced_bytes; /* What an upload will free. */
+};
+
+struct disk_budget {
+    int64_t limit_bytes;
+    int64_t file_limit_bytes;
+    int64_t used_bytes;     /* By the working folder, as last measured; -1 if that is too long ago. */
+    int64_t reserved_bytes; /* By other uploads. */
+    bool measured;          /* This job has measured it again. */
+};
+
+struct file_job {
+    int root; /* The folder that `path` is beneath. */
+    struct path path, to;
+    int depth;
+    const char *chunk;
+    size_t chunk_size;
+    int64_t announced_bytes;
+    bool last; /* Given to a write, and found by a read. */
+    struct open_file *file;
+    struct disk_budget budget;
+
+    json_t *reply; /* An object to fill in. */
+    struct buffer payload;
+    struct failure failure;
+};
+
+/* Each returns 0 or a failure's code. */
+int job_stat(struct file_job *job);
+int job_list(struct file_job *job);
+int job_delete(struct file_job *job);
+int job_move(struct file_job *job);
+int job_make_folder(struct file_job *job);
+int job_read(struct file_job *job);
+int job_write(struct file_job *job);
+
+/* Puts a negated errno into words about `path`. */
+int job_fail(struct file_job *job, const struct path *path, int error);
+/* Sets the reply's `entry`. */
+void job_describe(struct file_job *job, const struct path *path, const struct stat *status);
+
+#endif
