@@ -2,6 +2,8 @@
 #ifndef GATEWAY_AUTH_AUTH_H
 #define GATEWAY_AUTH_AUTH_H
 
+#include <sys/queue.h>
+
 #include "gateway/auth/caller.h"
 #include "gateway/gateway.h"
 
@@ -17,6 +19,23 @@ void auth_stop(struct auth *auth);
 
 /* `token` may be NULL. Calls back once, and before returning if the token is known already. */
 void auth_identify(struct gateway *gateway, const char *token, auth_callback callback, void *arg);
+
+/*
+ * The same by a token's id, which is no secret: only for a door that has checked a credential of its own, made
+ * on behalf of that token.
+ */
+void auth_recall(struct gateway *gateway, const char *token_id, auth_callback callback, void *arg);
+
+/* Embed it, zeroed, in a connection that must end with its token. */
+struct auth_watch {
+    void (*on_end)(struct auth_watch *watch); /* NULL unless it is watching. */
+    LIST_ENTRY(auth_watch) link;
+};
+
+/* `on_end` is called at most once, when the token is revoked or expires. */
+void auth_watch(struct gateway *gateway, struct auth_watch *watch, const char *token_id,
+                void (*on_end)(struct auth_watch *watch));
+void auth_unwatch(struct auth_watch *watch);
 
 /* Counts one request against the user's rate. HTTP requests are counted already; a socket's messages are not.
  */
