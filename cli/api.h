@@ -1,0 +1,24 @@
+/* Blocking calls to a gateway's REST interface. */
+#ifndef CLI_API_H
+#define CLI_API_H
+
+#include <stdio.h>
+
+#include "cli/connect.h"
+
+/* Takes `body`, which may be NULL. Returns the reply (an empty object if it had no JSON), or NULL. */
+json_t *api_call(const struct connection *connection, const char *method, const char *path, json_t *body,
+                 struct failure *failure);
+
+/* Copy between a local file and `name` in a session's folder. */
+int api_upload(const struct connection *connection, const char *session, const char *name, FILE *source,
+               struct failure *failure);
+int api_download(const struct connection *connection, const char *session, const char *name, FILE *target,
+                 struct failure *failure);
+
+bool api_is_ready(const char *url, long timeout_ms);
+
+/* `text` as one segment of a URL, to free(). */
+char *api_escape(const char *text);
+
+#endif

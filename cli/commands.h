@@ -1,0 +1,23 @@
+/* The subcommands. Each returns the process's exit status. */
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+#include "cli/options.h"
+
+int command_up(struct options *options);
+int command_gateway(struct options *options);
+int command_worker(struct options *options);
+int command_run(struct options *options);
+int command_status(struct options *options);
+int command_pause(struct options *options);
+int command_resume(struct options *options);
+int command_fork(struct options *options);
+int command_close(struct options *options);
+int command_drain(struct options *options);
+int command_doctor(struct options *options);
+int command_mcp(struct settings *settings);
+
+/* Prints the failure and its hint as one line on standard error, and returns `status`. */
+int command_fail(const struct failure *failure, int status);
+
+#endif

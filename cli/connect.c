@@ -1,0 +1,151 @@
+#include "cli/connect.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/host/python.h"
+#include "cli/host/state.h"
+#include "cli/up/notice.h"
+#include "cli/up/part.h"
+#include "common/settings/table.h"
+#include "kernelgate/file.h"
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+
+enum {
+    POLL_MS = 10
+};
+
+static const char UP_LOG[] = "up.log";
+
+static int spawn_up(struct settings *settings, pid_t *pid, struct failure *failure)
+{
+    if (python_prepare(settings, failure) != 0)
+        return failure->code;
+    /* The usual port may belong to something else, and nobody needs to know ours. */
+    if (!settings_was_given(settings, "gateway.listen"))
+        settings_set(settings, "gateway.listen", "127.0.0.1:0", failure);
+
+    char *log = state_path(settings, UP_LOG), **environment = part_environment(settings, NULL);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND,
+                                     0600);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    char *const argv[] = {"kernelgate",      "up",    "--on-demand",       "--set",
+                          "log.format=text", "--set", "log.level=warning", NULL};
+    int cause = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    part_environment_free(environment);
+    free(log);
+    return cause == 0 ? 0
+                      : failure_set(failure, FAILURE_UNAVAILABLE, "Cannot start kernelgate up: %s.",
+                                    strerror(cause));
+}
+
+static void explain_failed_start(const struct settings *settings, struct failure *failure)
+{
+    char *path = state_path(settings, UP_LOG);
+    struct buffer log = {.max_size = 1000000};
+    file_read(path, &log);
+    const char *line = log.size > 0 ? log.data : "kernelgate up ended without a word.";
+    if (text_starts_with(line, "kernelgate: "))
+        line += strlen("kernelgate: ");
+    failure_set(failure, FAILURE_UNAVAILABLE, "%.*s", (int)strcspn(line, "\n"), line);
+    buffer_free(&log);
+    free(path);
+}
+
+static json_t *find_or_start_up(struct settings *settings, struct failure *failure)
+{
+    /* Of several clients that come at once, one starts it and the rest wait here. */
+    int starting = state_lock(settings, "start.lock", LOCK_EX);
+    json_t *notice;
+    for (pid_t pid = 0; (notice = notice_read(settings)) == NULL; poll(NULL, 0, POLL_MS)) {
+        if (pid == 0 && !notice_is_held(settings) && spawn_up(settings, &pid, failure) != 0)
+            break;
+        if (pid != 0 && waitpid(pid, NULL, WNOHANG) == pid) {
+            explain_failed_start(settings, failure);
+            break;
+        }
+    }
+    if (starting >= 0)
+        close(starting);
+    return notice;
+}
+
+static int use_named_gateway(struct connection *connection, const char *url, struct failure *failure)
+{
+    if (!text_starts_with(url, "http://") && !text_starts_with(url, "https://"))
+        return failure_set(failure, FAILURE_BAD_REQUEST, "--url must start with http:// or https://.");
+    size_t length = strcspn(url, "?#");
+    while (url[length - 1] == '/')
+        length--;
+    connection->url = text_format("%.*s", (int)length, url);
+    return 0;
+}
+
+int connection_open(struct connection *connection, struct settings *settings, struct failure *failure)
+{
+    const char *url = settings_text(settings, "client.url");
+    *connection = (struct connection){NULL, text_copy(settings_text(settings, "auth.token")), settings, -1};
+    if (connection->token[strcspn(connection->token, "\r\n")] != '\0')
+        return failure_set(failure, FAILURE_BAD_REQUEST, "The token must not hold a line break.");
+    if (url[0] != '\0')
+        return use_named_gateway(connection, url, failure);
+
+    if (state_open(settings, failure) != 0)
+        return failure->code;
+    connection->lease_fd = state_lock(settings, CLIENTS_LOCK, LOCK_SH);
+    json_t *notice = find_or_start_up(settings, failure);
+    if (notice == NULL)
+        return failure->code;
+    connection->url = text_copy(json_get_text(notice, "url"));
+    if (connection->token[0] == '\0') {
+        free(connection->token);
+        connection->token = text_copy(json_get_text(notice, "token"));
+    }
+    json_decref(notice);
+    return 0;
+}
+
+static void stop_if_on_demand(const struct settings *settings)
+{
+    json_t *notice = notice_read(settings);
+    pid_t pid = (pid_t)json_get_integer(notice, "pid", 0);
+    int pidfd = json_get_flag(notice, "on_demand", false) && pid > 0 ? pidfd_open(pid, 0) : -1;
+    json_decref(notice);
+    if (pidfd < 0)
+        return;
+    pidfd_send_signal(pidfd, SIGTERM, NULL, 0);
+    poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, -1);
+    close(pidfd);
+    waitpid(pid, NULL, WNOHANG);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->lease_fd >= 0) {
+        if (flock(connection->lease_fd, LOCK_EX | LOCK_NB) == 0)
+            stop_if_on_demand(connection->settings);
+        close(connection->lease_fd);
+    }
+    free(connection->url);
+    free(connection->token);
+    *connection = (struct connection){.lease_fd = -1};
+}

@@ -1,0 +1,60 @@
+#include "cli/host/program.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernelgate/file.h"
+#include "kernelgate/text.h"
+
+int program_run(const char *const *argv, struct buffer *output)
+{
+    int ends[2] = {-1, STDERR_FILENO};
+    if (output != NULL && pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    pid_t pid;
+    int cause = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (output != NULL) {
+        close(ends[1]);
+        file_read_descriptor(ends[0], output);
+        close(ends[0]);
+    }
+    int status;
+    if (cause != 0) {
+        errno = cause;
+        return -1;
+    }
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return -1;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+char *program_find(const char *name)
+{
+    if (name[0] == '/')
+        return text_copy(name);
+    if (strchr(name, '/') != NULL) {
+        char *here = getcwd(NULL, 0), *path = here != NULL ? text_format("%s/%s", here, name) : NULL;
+        free(here);
+        return path;
+    }
+    for (const char *at = getenv("PATH"); at != NULL && *at != '\0'; at += *at == ':') {
+        int length = (int)strcspn(at, ":");
+        char *path = text_format("%.*s/%s", length, at, name);
+        if (path[0] == '/' && access(path, X_OK) == 0)
+            return path;
+        free(path);
+        at += length;
+    }
+    return NULL;
+}

@@ -1,0 +1,88 @@
+#include "cli/host/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kernelgate/file.h"
+#include "kernelgate/text.h"
+
+static char *chosen_folder(const struct settings *settings)
+{
+    const char *given = settings_text(settings, "state.dir");
+    const char *home = getenv("HOME"), *state_home = getenv("XDG_STATE_HOME");
+    if (text_starts_with(given, "~/") && home != NULL)
+        return text_format("%s%s", home, given + 1);
+    if (given[0] != '\0')
+        return text_copy(given);
+    if (geteuid() == 0)
+        return text_copy("/var/lib/kernelgate");
+    if (text_starts_with(state_home, "/"))
+        return text_format("%s/kernelgate", state_home);
+    return text_format("%s/.local/state/kernelgate", home != NULL ? home : "");
+}
+
+int state_open(struct settings *settings, struct failure *failure)
+{
+    char *folder = chosen_folder(settings), *absolute = NULL;
+    struct stat found;
+    int rv;
+    if (folder_make(folder, 0700) != 0 || (absolute = realpath(folder, NULL)) == NULL ||
+        stat(absolute, &found) != 0 || access(absolute, W_OK | X_OK) != 0) {
+        rv = failure_set(failure, FAILURE_BAD_REQUEST,
+                         "Cannot use %s as the state folder (%s): choose another with --state-dir.", folder,
+                         strerror(errno));
+    } else {
+        /* The services must pass through it once they are no longer root. */
+        if (geteuid() == 0 && !(found.st_mode & S_IXOTH))
+            chmod(absolute, found.st_mode | S_IXGRP | S_IXOTH);
+        rv = settings_set(settings, "state.dir", absolute, failure);
+    }
+    free(absolute);
+    free(folder);
+    return rv;
+}
+
+char *state_path(const struct settings *settings, const char *name)
+{
+    return text_format("%s/%s", settings_text(settings, "state.dir"), name);
+}
+
+int state_lock(const struct settings *settings, const char *name, int operation)
+{
+    char *path = state_path(settings, name);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    free(path);
+    if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, operation)) != 0) {
+        int cause = errno;
+        close(fd);
+        errno = cause;
+        return -1;
+    }
+    return fd;
+}
+
+void state_default_store(struct settings *settings)
+{
+    if (settings_text(settings, "store.url")[0] != '\0')
+        return;
+    struct failure impossible;
+    char *url = text_format("file://%s/store", settings_text(settings, "state.dir"));
+    settings_set(settings, "store.url", url, &impossible);
+    free(url);
+}
+
+int state_check_reach(const struct settings *settings, struct failure *failure)
+{
+    const char *folder = settings_text(settings, "state.dir");
+    if (access(folder, X_OK) == 0)
+        return 0;
+    return failure_set(
+        failure, FAILURE_BAD_REQUEST,
+        "The services run as %s, who cannot reach %s: choose a --state-dir outside any private folder.",
+        settings_text(settings, "state.user"), folder);
+}

@@ -1,0 +1,23 @@
+/* The state folder. */
+#ifndef CLI_HOST_STATE_H
+#define CLI_HOST_STATE_H
+
+#include "kernelgate/settings.h"
+
+/* Makes the folder, and turns `state.dir` into its absolute path. */
+int state_open(struct settings *settings, struct failure *failure);
+
+/* Checks that the current user, who may no longer be the one that made it, can get to it. */
+int state_check_reach(const struct settings *settings, struct failure *failure);
+
+/* The path of an entry, to free(). */
+char *state_path(const struct settings *settings, const char *name);
+
+/* Applies flock(2)'s `operation` to a file there. Returns the descriptor that holds the lock, or -1 with
+ * errno. */
+int state_lock(const struct settings *settings, const char *name, int operation);
+
+/* Where `store.url` is unset, points it at a folder there. */
+void state_default_store(struct settings *settings);
+
+#endif

@@ -1,0 +1,103 @@
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sysexits.h>
+
+#include "cli/commands.h"
+#include "common/settings/table.h"
+#include "kernelgate/log.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+static int print_settings(struct options *options)
+{
+    struct buffer text = {0};
+    settings_describe_toml(&text);
+    fputs(text.data, stdout);
+    buffer_free(&text);
+    return 0;
+}
+
+static const struct command {
+    const char *name;
+    const char *operand; /* In brackets if it is optional. */
+    const char *summary;
+    const char *flags;
+    int (*run)(struct options *options);
+} COMMANDS[] = {
+    {"up", NULL, "Start Redis, a worker and a gateway, and print the link to open.",
+     "listen token state-dir python redis on-demand", command_up},
+    {"gateway", NULL, "Serve clients, on any host that reaches Redis.", "redis listen token",
+     command_gateway},
+    {"worker", NULL, "Hold sessions, on any host that reaches Redis.", "redis name state-dir python",
+     command_worker},
+    {"settings", NULL, "Print every setting with its default, as TOML.", "", print_settings},
+};
+
+static void describe_commands(FILE *out)
+{
+    fputs("kernelgate gives people and agents Python sessions that stay alive.\n\n"
+          "Usage: kernelgate COMMAND [FLAGS]\n\n",
+          out);
+    for (const struct command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++)
+        fprintf(out, "  %-10s%s\n", command->name, command->summary);
+    fputs("\n`kernelgate COMMAND --help` lists a command's flags, and `kernelgate --version` gives the "
+          "version.\n",
+          out);
+}
+
+static int check_operand(const struct command *command, const char *operand, struct failure *failure)
+{
+    if (operand != NULL && command->operand == NULL)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", command->name, operand);
+    if (operand == NULL && command->operand != NULL && command->operand[0] != '[')
+        return failure_set(failure, FAILURE_BAD_REQUEST, "Usage: kernelgate %s %s", command->name,
+                           command->operand);
+    return 0;
+}
+
+static int run_command(const struct command *command, int argc, char **argv)
+{
+    struct options options;
+    struct failure failure;
+    int status = 0;
+    if (options_parse(&options, argc, argv, command->flags, &failure) != 0 ||
+        (!options.help && check_operand(command, options.operand, &failure) != 0)) {
+        status = command_fail(&failure, EX_USAGE);
+    } else if (options.help) {
+        printf("%s\n\nUsage: kernelgate %s [FLAGS] %s\n\n", command->summary, command->name,
+               command->operand != NULL ? command->operand : "");
+        options_describe(stdout, command->flags);
+    } else {
+        log_configure(options.settings, command->name);
+        status = command->run(&options);
+    }
+    options_free(&options);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGPIPE, SIG_IGN);
+    prctl(PR_SET_NAME,
+          "kernelgate"); /* `up` starts its parts as /proc/self/exe, which ps would show as "exe". */
+
+    if (argc < 2) {
+        describe_commands(stderr);
+        return EX_USAGE;
+    }
+    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help")) {
+        describe_commands(stdout);
+        return 0;
+    }
+    if (text_equal(argv[1], "--version")) {
+        puts("kernelgate " KERNELGATE_VERSION);
+        return 0;
+    }
+    for (const struct command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++) {
+        if (text_equal(command->name, argv[1]))
+            return run_command(command, argc - 1, argv + 1);
+    }
+    fprintf(stderr, "kernelgate: There is no command `%s`. See `kernelgate --help`.\n", argv[1]);
+    return EX_USAGE;
+}

@@ -1,0 +1,154 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+/* getopt_long reports a flag as this plus its row's index. */
+enum {
+    FIRST_FLAG = 1000
+};
+
+static const struct flag {
+    const char *name;
+    const char *value; /* NULL if it takes none. */
+    const char *help;
+    const char *setting;
+} FLAGS[] = {
+    {"code", "CODE", "run this code instead of a file (also -c)"},
+    {"session", "NAME", "run in this session, making it if need be, and keep it"},
+    {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
+    {"output", "FOLDER", "where images and files are saved (default: here)"},
+    {"into", "NAME", "the name of the copy"},
+    {"url", "URL", "the gateway (default: the local up)", "client.url"},
+    {"redis", "URL", "redis://[user:password@]host:port[/db] or unix:///path", "redis.url"},
+    {"listen", "HOST:PORT", "the address to serve (default: 127.0.0.1:8787)", "gateway.listen"},
+    {"token", "TOKEN", "the token; KERNELGATE_TOKEN keeps it out of the process list", "auth.token"},
+    {"name", "NAME", "the worker's name (default: the host's)", "worker.name"},
+    {"state-dir", "FOLDER", "where kernelgate keeps its data", "state.dir"},
+    {"python", "PATH", "a Python with IPython (default: one built in the state folder)", "python.path"},
+    {"on-demand", NULL, "stop when the last run or mcp command has ended"},
+    {"config", "FILE", "read settings from a TOML file (or KERNELGATE_CONFIG)"},
+    {"set", "SECTION.KEY=VALUE", "change any one setting (repeatable)"},
+    {"help", NULL, "show this"},
+};
+
+static bool is_listed(const char *flags, const char *name)
+{
+    char *list = text_format(" %s config set help ", flags), *word = text_format(" %s ", name);
+    bool listed = strstr(list, word) != NULL;
+    free(list);
+    free(word);
+    return listed;
+}
+
+void options_describe(FILE *out, const char *flags)
+{
+    for (const struct flag *flag = FLAGS; flag < FLAGS + COUNT_OF(FLAGS); flag++) {
+        if (!is_listed(flags, flag->name))
+            continue;
+        int width = fprintf(out, "  --%s %s", flag->name, flag->value != NULL ? flag->value : "");
+        fprintf(out, "%*s%s\n", 28 - width, "", flag->help);
+    }
+}
+
+static int set_any(struct settings *settings, const char *assignment, struct failure *failure)
+{
+    const char *equals = strchr(assignment, '=');
+    if (equals == NULL)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "--set takes SECTION.KEY=VALUE, and %s has no =.",
+                           assignment);
+    char *name = memory_copy(assignment, equals - assignment);
+    int rv = settings_set(settings, name, equals + 1, failure);
+    free(name);
+    return rv;
+}
+
+static int apply(struct options *options, const struct flag *flag, const char *value, struct failure *failure)
+{
+    if (flag->setting != NULL)
+        return settings_set(options->settings, flag->setting, value, failure);
+    if (text_equal(flag->name, "set"))
+        return set_any(options->settings, value, failure);
+    if (text_equal(flag->name, "code"))
+        options->code = value;
+    else if (text_equal(flag->name, "session"))
+        options->session = value;
+    else if (text_equal(flag->name, "output"))
+        options->output = value;
+    else if (text_equal(flag->name, "into"))
+        options->into = value;
+    else if (text_equal(flag->name, "upload"))
+        json_array_append_new(options->uploads, json_string_nocheck(value));
+    else if (text_equal(flag->name, "on-demand"))
+        options->on_demand = true;
+    return 0;
+}
+
+/* The next flag, or NULL at the end or on a failure. */
+static const struct flag *next_flag(int argc, char **argv, const char *flags, struct failure *failure)
+{
+    struct option known[COUNT_OF(FLAGS) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(FLAGS); i++)
+        known[i] = (struct option){FLAGS[i].name, FLAGS[i].value != NULL, NULL, FIRST_FLAG + (int)i};
+    int found = getopt_long(argc, argv, ":c:h", known, NULL);
+    if (found == -1)
+        return NULL;
+    if (found == 'c' || found == 'h')
+        found = FIRST_FLAG + (found == 'c' ? 0 : (int)COUNT_OF(FLAGS) - 1);
+
+    const char *word = argv[optind - 1];
+    const struct flag *flag = found >= FIRST_FLAG ? &FLAGS[found - FIRST_FLAG] : NULL;
+    if (found == ':')
+        failure_set(failure, FAILURE_BAD_REQUEST, "%s needs a value.", word);
+    else if (flag == NULL && optopt > 0 && optopt < FIRST_FLAG)
+        failure_set(failure, FAILURE_BAD_REQUEST, "There is no flag -%c.", optopt);
+    else if (flag == NULL)
+        failure_set(failure, FAILURE_BAD_REQUEST, "There is no flag %.*s.", (int)strcspn(word, "="), word);
+    else if (flag->setting == NULL && !is_listed(flags, flag->name))
+        failure_set(failure, FAILURE_BAD_REQUEST, "%s does not take --%s.", argv[0], flag->name);
+    else
+        return flag;
+    failure_hint(failure, "See `kernelgate %s --help`.", argv[0]);
+    return NULL;
+}
+
+int options_parse(struct options *options, int argc, char **argv, const char *flags, struct failure *failure)
+{
+    *options = (struct options){.settings = settings_new(), .uploads = json_array(), .output = "."};
+    failure->code = FAILURE_NONE;
+
+    /* Flags outrank the file that one of them names, so they are read twice. */
+    const char *config = getenv("KERNELGATE_CONFIG");
+    const struct flag *flag;
+    for (optind = 0; (flag = next_flag(argc, argv, flags, failure)) != NULL;) {
+        if (text_equal(flag->name, "config"))
+            config = optarg;
+        options->help |= text_equal(flag->name, "help");
+    }
+    if (failure->code != FAILURE_NONE || options->help)
+        return failure->code;
+    if (config != NULL && config[0] != '\0' && settings_load_file(options->settings, config, failure) != 0)
+        return failure->code;
+    if (settings_load_environment(options->settings, environ, failure) != 0)
+        return failure->code;
+    for (optind = 0; (flag = next_flag(argc, argv, flags, failure)) != NULL;) {
+        if (apply(options, flag, optarg, failure) != 0)
+            return failure->code;
+    }
+    options->operand = argv[optind];
+    if (optind + 1 < argc)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", argv[0],
+                           argv[optind + 1]);
+    return 0;
+}
+
+void options_free(struct options *options)
+{
+    settings_free(options->settings);
+    json_decref(options->uploads);
+}

@@ -1,0 +1,35 @@
+/* The command line's flags. Most are short names for settings. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include <stdio.h>
+
+#include "kernelgate/settings.h"
+
+struct options {
+    struct settings *settings;
+    bool help;
+    bool on_demand; /* For the `up` that another command starts. */
+
+    /* For `run`. The strings point into argv. */
+    const char *code;
+    const char *session;
+    const char *output;
+    json_t *uploads;
+
+    const char *into; /* For `fork`. */
+
+    const char *operand; /* The first word that is not a flag. */
+};
+
+/*
+ * Reads the settings file, the environment and then the flags; `argv[0]` is the command. `flags` lists the
+ * long names that it takes besides those that name settings. Free the options whether or not this succeeds.
+ */
+int options_parse(struct options *options, int argc, char **argv, const char *flags, struct failure *failure);
+void options_free(struct options *options);
+
+/* Prints a line for each of `flags`, and for those that every command takes. */
+void options_describe(FILE *out, const char *flags);
+
+#endif

@@ -1,0 +1,35 @@
+/* A process that `up` keeps running. It has a session of its own, so that Ctrl-C reaches only `up`, and dies
+ * with us. */
+#ifndef CLI_UP_PART_H
+#define CLI_UP_PART_H
+
+#include <stdint.h>
+
+#include "cli/host/identity.h"
+
+struct part {
+    const char *name;
+    const char *program;
+    const char *const *argv;
+    char **environment;
+    int inherited_fd;                /* Or -1. */
+    const struct identity *identity; /* Who to become first, or NULL. */
+    int death_signal;
+
+    pid_t pid; /* 0 while it is not running. */
+    int64_t started_ms;
+    int64_t restart_delay_ms;
+    int64_t restart_at_ms;
+};
+
+void part_start(struct part *part, int64_t now_ms);
+
+/* If it has ended, gives its wait status and plans the next start, later for one that keeps failing. */
+bool part_reap(struct part *part, int64_t now_ms, int *status);
+
+/* Our environment, with the given settings in place of any KERNELGATE_ variables; secrets stay out of argv
+ * that way. */
+char **part_environment(const struct settings *settings, const char *withheld_setting);
+void part_environment_free(char **environment);
+
+#endif

@@ -1,0 +1,108 @@
+#include "cli/up/private_redis.h"
+
+#include <errno.h>
+#include <hiredis/hiredis.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "cli/host/program.h"
+#include "cli/host/state.h"
+#include "kernelgate/text.h"
+
+char *private_redis_find(struct failure *failure)
+{
+    char *program = program_find("redis-server");
+    if (program == NULL)
+        program = program_find("valkey-server");
+    if (program == NULL)
+        failure_set(failure, FAILURE_UNAVAILABLE,
+                    "There is no redis-server on PATH: install it (apt-get install redis-server), or name a "
+                    "Redis with --redis.");
+    return program;
+}
+
+static int place_socket(struct private_redis *redis, const struct identity *identity, struct failure *failure)
+{
+    redis->socket_path = text_format("%s/redis.sock", redis->folder);
+    if (strlen(redis->socket_path) < sizeof((struct sockaddr_un *)0)->sun_path)
+        return 0;
+    redis->socket_folder = text_copy("/tmp/kernelgate-XXXXXX");
+    if (mkdtemp(redis->socket_folder) == NULL)
+        return failure_set(failure, FAILURE_UNAVAILABLE,
+                           "Cannot make a folder in /tmp for Redis's socket: %s.", strerror(errno));
+    free(redis->socket_path);
+    redis->socket_path = text_format("%s/redis.sock", redis->socket_folder);
+    return identity_make_folder(identity, redis->socket_folder, failure);
+}
+
+int private_redis_prepare(struct private_redis *redis, struct part *part, struct settings *settings,
+                          const struct identity *identity, struct failure *failure)
+{
+    redis->folder = state_path(settings, "redis");
+    redis->log_path = state_path(settings, "redis/redis.log");
+    if ((redis->program = private_redis_find(failure)) == NULL ||
+        identity_make_folder(identity, redis->folder, failure) != 0 ||
+        place_socket(redis, identity, failure) != 0)
+        return failure->code;
+    unlink(redis->log_path);
+
+    /* The name matters: Debian's redis-server is a link to a program that acts by what it is called. */
+    const char *const argv[] = {
+        redis->program,
+        "--dir",
+        redis->folder,
+        "--logfile",
+        redis->log_path,
+        "--loglevel",
+        "warning",
+        "--port",
+        "0",
+        "--unixsocket",
+        redis->socket_path,
+        "--unixsocketperm",
+        "600",
+        "--save",
+        "",
+        "--appendonly",
+        "yes",
+        "--no-appendfsync-on-rewrite",
+        "yes",
+        NULL,
+    };
+    memcpy(redis->argv, argv, sizeof argv);
+    *part = (struct part){"Redis", redis->program, redis->argv, part_environment(NULL, NULL),
+                          -1,      identity,       SIGTERM};
+
+    char *url = text_format("unix://%s", redis->socket_path);
+    int rv = settings_set(settings, "redis.url", url, failure);
+    free(url);
+    return rv;
+}
+
+bool private_redis_is_ready(const struct private_redis *redis)
+{
+    const struct timeval patience = {.tv_sec = 1};
+    redisContext *context = redisConnectUnixWithTimeout(redis->socket_path, patience);
+    bool connected = context != NULL && context->err == 0 && redisSetTimeout(context, patience) == REDIS_OK;
+    redisReply *reply = connected ? redisCommand(context, "PING") : NULL;
+    bool ready = reply != NULL && reply->type == REDIS_REPLY_STATUS;
+    freeReplyObject(reply);
+    redisFree(context);
+    return ready;
+}
+
+void private_redis_free(struct private_redis *redis)
+{
+    if (redis->socket_folder != NULL) {
+        unlink(redis->socket_path);
+        rmdir(redis->socket_folder);
+    }
+    free(redis->program);
+    free(redis->folder);
+    free(redis->log_path);
+    free(redis->socket_path);
+    free(redis->socket_folder);
+}

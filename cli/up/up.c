@@ -1,0 +1,209 @@
+/*
+ * `up` starts Redis, then the worker, then the gateway, and starts again any that dies. A part that fails
+ * before all are ready ends it. It stops the worker first, which needs Redis to save its sessions and the
+ * gateway to say so.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <sysexits.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include "cli/api.h"
+#include "cli/commands.h"
+#include "cli/host/listener.h"
+#include "cli/host/python.h"
+#include "cli/host/state.h"
+#include "cli/up/notice.h"
+#include "cli/up/private_redis.h"
+#include "cli/up/token.h"
+#include "kernelgate/log.h"
+#include "kernelgate/text.h"
+
+enum {
+    STARTING_TICK_MS = 10,
+    RUNNING_TICK_MS = 1000,
+    PROBE_TIMEOUT_MS = 500,
+    ORPHAN_PATIENCE_MS = 3000
+};
+enum part_index {
+    PART_WORKER,
+    PART_GATEWAY,
+    PART_REDIS,
+    PART_COUNT
+};
+
+struct up {
+    struct settings *settings;
+    bool on_demand;
+    struct identity identity;
+    struct private_redis redis;
+    struct part parts[PART_COUNT]; /* In the order of stopping. Redis has no program if it is not ours. */
+    char *url;
+    sigset_t signals;
+    bool ready;
+};
+
+static int64_t now_ms(void)
+{
+    return (int64_t)(uv_hrtime() / 1000000);
+}
+
+/* Sleeps until a child ends or the time is up, and returns whether we were told to stop. */
+static bool wait_for_signal(const struct up *up, int64_t timeout_ms)
+{
+    int number =
+        sigtimedwait(&up->signals, NULL, &(struct timespec){timeout_ms / 1000, timeout_ms % 1000 * 1000000});
+    return number > 0 && number != SIGCHLD;
+}
+
+static int prepare(struct up *up, struct failure *failure)
+{
+    static const char *const WORKER[] = {"kernelgate", "worker", NULL}, *const GATEWAY[] = {"kernelgate",
+                                                                                            "gateway", NULL};
+    struct settings *settings = up->settings;
+    int listener;
+    if (identity_find(settings, &up->identity, failure) != 0 || state_open(settings, failure) != 0 ||
+        notice_claim(settings, failure) != 0 || (listener = listener_open(settings, failure)) < 0)
+        return failure->code;
+    up->url = listener_url(listener);
+    if (settings_text(settings, "redis.url")[0] == '\0' &&
+        private_redis_prepare(&up->redis, &up->parts[PART_REDIS], settings, &up->identity, failure) != 0)
+        return failure->code;
+    if (identity_try(&up->identity, state_check_reach, settings, failure) != 0 ||
+        token_prepare(settings, failure) != 0 || python_prepare(settings, failure) != 0)
+        return failure->code;
+    up->parts[PART_WORKER] = (struct part){
+        "worker", "/proc/self/exe", WORKER, part_environment(settings, "auth.token"), -1, NULL, SIGKILL};
+    up->parts[PART_GATEWAY] = (struct part){
+        "gateway", "/proc/self/exe", GATEWAY, part_environment(settings, NULL), listener, NULL, SIGKILL};
+    return 0;
+}
+
+static void announce(struct up *up)
+{
+    up->ready = true;
+    notice_publish(up->settings, up->url, up->on_demand);
+    const char *token = settings_text(up->settings, "auth.token");
+    /* Under systemd, standard output is a log. */
+    bool show_token = token[0] != '\0' && (getenv("JOURNAL_STREAM") == NULL || isatty(STDOUT_FILENO));
+    char *escaped = api_escape(token);
+    printf("\nkernelgate is up. Open the notebook:\n\n    %s/%s%s\n\n", up->url, show_token ? "?token=" : "",
+           show_token ? escaped : "");
+    fflush(stdout);
+    free(escaped);
+}
+
+static void report_death(const struct up *up, const struct part *part, int status)
+{
+    /* A part that exits with EX_CONFIG has said what to do. */
+    if (!up->ready && WIFEXITED(status) && WEXITSTATUS(status) == EX_CONFIG)
+        return;
+    char *cause = WIFEXITED(status) ? text_format("exit status %d", WEXITSTATUS(status))
+                                    : text_copy(strsignal(WTERMSIG(status)));
+    if (part == &up->parts[PART_REDIS])
+        log_error("Redis ended (%s); see %s.%s", cause, up->redis.log_path,
+                  up->ready ? " Starting it again." : "");
+    else
+        log_error("The %s ended (%s).%s", part->name, cause, up->ready ? " Starting it again." : "");
+    free(cause);
+}
+
+/* Starts what is due. False if a part failed during start-up. */
+static bool tend_parts(struct up *up)
+{
+    for (struct part *part = up->parts + PART_COUNT - 1; part >= up->parts; part--) {
+        int status;
+        if (part_reap(part, now_ms(), &status)) {
+            report_death(up, part, status);
+            if (!up->ready)
+                return false;
+        }
+        if (part->program == NULL || part->pid != 0 || now_ms() < part->restart_at_ms)
+            continue;
+        if (part == &up->parts[PART_REDIS] || up->redis.program == NULL || private_redis_is_ready(&up->redis))
+            part_start(part, now_ms());
+    }
+    return true;
+}
+
+/* Collects the processes that a dead part left to us. Returns whether any child is left. */
+static bool reap_orphans(const struct up *up)
+{
+    for (;;) {
+        siginfo_t ended = {0};
+        if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0)
+            return false;
+        for (int i = 0; i < PART_COUNT; i++) {
+            if (ended.si_pid == 0 || ended.si_pid == up->parts[i].pid)
+                return true;
+        }
+        waitpid(ended.si_pid, NULL, 0);
+    }
+}
+
+static int supervise(struct up *up)
+{
+    for (;;) {
+        if (!tend_parts(up))
+            return EX_CONFIG;
+        reap_orphans(up);
+        if (!up->ready && up->parts[PART_GATEWAY].pid != 0 && api_is_ready(up->url, PROBE_TIMEOUT_MS))
+            announce(up);
+        /* Holding the lock from here on makes a new client wait until we are gone. */
+        if (up->on_demand && state_lock(up->settings, CLIENTS_LOCK, LOCK_EX | LOCK_NB) >= 0)
+            return 0;
+        bool settled = up->ready;
+        for (int i = 0; i < PART_COUNT; i++)
+            settled &= up->parts[i].program == NULL || up->parts[i].pid != 0;
+        if (wait_for_signal(up, settled ? RUNNING_TICK_MS : STARTING_TICK_MS))
+            return 0;
+    }
+}
+
+static void stop_parts(struct up *up)
+{
+    if (up->ready && !up->on_demand)
+        log_info("Saving the sessions and stopping. Ctrl-C again stops at once.");
+    for (struct part *part = up->parts; part < up->parts + PART_COUNT; part++) {
+        int status;
+        if (part->pid != 0)
+            kill(part->pid, up->ready || part == &up->parts[PART_REDIS] ? SIGTERM : SIGKILL);
+        while (part->pid != 0 && !part_reap(part, now_ms(), &status)) {
+            if (wait_for_signal(up, RUNNING_TICK_MS))
+                kill(part->pid, SIGKILL);
+        }
+    }
+    for (int64_t deadline = now_ms() + ORPHAN_PATIENCE_MS; reap_orphans(up) && now_ms() < deadline;)
+        wait_for_signal(up, STARTING_TICK_MS);
+}
+
+int command_up(struct options *options)
+{
+    struct up up = {options->settings, options->on_demand};
+    struct failure failure;
+    int status;
+    if (prepare(&up, &failure) != 0) {
+        status = command_fail(&failure, EX_CONFIG);
+    } else {
+        sigemptyset(&up.signals);
+        for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGCHLD, 0}; *number != 0; number++)
+            sigaddset(&up.signals, *number);
+        sigprocmask(SIG_BLOCK, &up.signals, NULL);
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        status = supervise(&up);
+        notice_withdraw(up.settings);
+        stop_parts(&up);
+    }
+    for (int i = 0; i < PART_COUNT; i++)
+        part_environment_free(up.parts[i].environment);
+    private_redis_free(&up.redis);
+    free(up.url);
+    return status;
+}

@@ -1,0 +1,58 @@
+"""Programs and SDKs that tests need, installed on first use."""
+
+import contextlib
+import fcntl
+import hashlib
+import shutil
+import subprocess
+from pathlib import Path
+
+from .process import DEV_HOME, ROOT
+
+
+@contextlib.contextmanager
+def _exclusive(name):
+    DEV_HOME.mkdir(parents=True, exist_ok=True)
+    with (DEV_HOME / f".{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def conda_program(package, program):
+    """The path of `program` from a conda-forge package such as "nodejs=22". For tests marked `full`."""
+    name = "conda-" + "".join(letter if letter.isalnum() else "-" for letter in package)
+    path = DEV_HOME / name / "bin" / program
+    with _exclusive(name):
+        if not path.exists():
+            assert shutil.which("micromamba"), f"this test needs micromamba on PATH, to install {package}"
+            subprocess.run(
+                ["micromamba", "create", "-qy", "-p", DEV_HOME / name, "-c", "conda-forge", package],
+                check=True,
+            )
+    return path
+
+
+def node_project(folder):
+    """Installs what the lock file in `folder` names, links it there as node_modules, and returns `folder`."""
+    folder = Path(folder)
+    name = "node-" + hashlib.sha256((folder / "package-lock.json").read_bytes()).hexdigest()[:16]
+    cache, modules = DEV_HOME / name, folder / "node_modules"
+    with _exclusive(name):
+        if not (cache / "installed").exists():
+            cache.mkdir(exist_ok=True)
+            for file in ("package.json", "package-lock.json"):
+                shutil.copy(folder / file, cache)
+            subprocess.run(
+                ["npm", "ci", "--no-audit", "--no-fund", "--ignore-scripts"], cwd=cache, check=True
+            )
+            (cache / "installed").touch()
+        if modules.resolve() != (cache / "node_modules").resolve():
+            subprocess.run(["rm", "-rf", modules], check=True)
+            modules.symlink_to(cache / "node_modules")
+    return folder
+
+
+def python_environment(name, requirements):
+    """The Python of an environment of its own, for an SDK whose pins clash with the others'."""
+    subprocess.run([ROOT / "tools/python-env", DEV_HOME / name, requirements], check=True)
+    return DEV_HOME / name / "bin/python"
