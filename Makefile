@@ -7,6 +7,7 @@ BUILD ?= build
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-print-directory
 JOBS ?= $(shell nproc)
+PARALLEL = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 # Parts append to these: files built into the executable, and the steps behind each target.
 EMBED :=
@@ -25,7 +26,7 @@ include mk/core/compile.mk mk/core/check.mk
 # A second make, because compiler flags can be looked up only once the packages are there.
 all:
 	@tools/install-packages build
-	@$(MAKE) -j$(JOBS) $(BUILD)/kernelgate
+	@$(MAKE) $(PARALLEL) $(BUILD)/kernelgate
 
 run: all
 	@exec $(BUILD)/kernelgate up $(ARGS)

@@ -6,8 +6,8 @@ C_FILES = $(call TRACKED,'*.c' '*.h' '*.cpp')
 .PHONY: test test-full test-setup unit unit-sanitized run-unit e2e lint lint-c format
 
 test: test-setup
-	@$(MAKE) -j$(JOBS) unit
-	@$(MAKE) -j$(JOBS) unit-sanitized
+	@$(MAKE) $(PARALLEL) unit
+	@$(MAKE) $(PARALLEL) unit-sanitized
 	@$(if $(TEST_STEPS),$(MAKE) $(TEST_STEPS))
 	$(PYTEST) -m 'not full' -n $(JOBS) --dist loadfile
 
@@ -37,7 +37,7 @@ lint: python-tools
 	clang-format --dry-run --Werror $(C_FILES)
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
-	@$(MAKE) -j$(JOBS) lint-c $(LINT_STEPS)
+	@$(MAKE) $(PARALLEL) lint-c $(LINT_STEPS)
 
 lint-c: $(addprefix $(BUILD)/tidy/,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.c: %.c .clang-tidy | $(GENERATED)
