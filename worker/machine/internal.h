@@ -1,0 +1,114 @@
+/* What the machine's own files share. */
+#ifndef KERNELGATE_MACHINE_INTERNAL_H
+#define KERNELGATE_MACHINE_INTERNAL_H
+
+#include "worker/machine/ledger.h"
+#include "worker/machine/machine.h"
+
+enum phase {
+    PHASE_WAITING,
+    PHASE_APPROVING,
+    PHASE_INSTALLING, /* From here on it has started. */
+    PHASE_RUNNING,
+    PHASE_MEASURING,
+};
+
+struct execution {
+    TAILQ_ENTRY(execution) order;
+    json_t *request;
+    json_t *dependencies; /* Or NULL. */
+    struct ledger_entry *entry;
+    enum phase phase;
+    size_t bytes;
+    bool approved;
+    double timeout_s;
+};
+
+/* The first execution in the queue, from its start until its `done`. */
+struct cell {
+    int64_t started_ms, ended_ms;
+    int64_t timeout_at_ms; /* NEVER while it waits for a person; `remaining_ms` holds the rest meanwhile. */
+    int64_t remaining_ms;
+    int people_awaited;
+
+    bool interrupted, interrupt_taken, grace_over, killing;
+    bool must_end; /* It is killed after the grace, even if it took the signal. */
+    int64_t grace_ends_ms;
+
+    const char *status; /* Once something has decided it. */
+    const char *variables;
+    json_t *undone, *extra, *error;
+};
+
+enum asker {
+    ASKER_REQUEST,
+    ASKER_KERNEL,
+    ASKER_EXECUTION, /* For its own approval. */
+    ASKER_CALL,      /* For the approval of another request. */
+};
+
+struct prompt {
+    TAILQ_ENTRY(prompt) order;
+    json_t *event;
+    enum asker asker;
+    int64_t token;
+    json_t *submission;         /* The request that awaits approval, or NULL. */
+    struct ledger_entry *entry; /* For ASKER_REQUEST. */
+    int64_t expires_ms;
+    bool of_cell;     /* It ends with the first execution. */
+    bool stops_clock; /* That cell's timeout waits for it. */
+};
+
+struct pending_effect {
+    STAILQ_ENTRY(pending_effect) order;
+    struct effect effect;
+};
+
+struct machine {
+    struct machine_config config;
+    json_t *session;
+    char prompt_prefix[16];
+    int64_t seq, stored_seq, count;
+    bool available;
+    struct ledger ledger;
+    TAILQ_HEAD(, execution) queue;
+    size_t queue_length, queue_bytes;
+    struct cell cell;
+    TAILQ_HEAD(, prompt) prompts;
+    size_t prompt_count;
+    json_t *deferred_dependencies;
+    char *notice; /* What the next cell's user should know, or NULL. */
+    STAILQ_HEAD(, pending_effect) effects;
+};
+
+/* machine.c. The pointers are good until the effect is taken. */
+struct effect *effect_add(struct machine *machine, enum effect_type type);
+struct effect *event_add(struct machine *machine, struct moment now, const char *type, json_t *fields);
+
+/* queue.c */
+void queue_advance(struct machine *machine, struct moment now);
+/* Ends any execution. Takes `details`, the members of `done` that differ from those of one that never ran. */
+void queue_finish(struct machine *machine, struct moment now, struct execution *execution, const char *status,
+                  json_t *details);
+void queue_cancel_waiting(struct machine *machine, struct moment now, const char *reason);
+void queue_decided(struct machine *machine, struct moment now, bool approved);
+void execution_free(struct execution *execution);
+
+/* cell.c */
+struct execution *cell_execution(const struct machine *machine);
+void cell_start(struct machine *machine, struct moment now);
+void cell_interrupt(struct machine *machine, struct moment now);
+void cell_await_people(struct machine *machine, struct moment now, int change);
+int64_t cell_deadline(const struct machine *machine);
+void cell_tick(struct machine *machine, struct moment now, bool standby_is_current);
+void cell_clear(struct cell *cell);
+
+/* prompts.c */
+void prompts_ask_for_execution(struct machine *machine, struct moment now, struct execution *execution);
+void prompts_cancel_of_cell(struct machine *machine, struct moment now);
+void prompts_cancel_of_asker(struct machine *machine, struct moment now, enum asker asker);
+int64_t prompts_deadline(const struct machine *machine);
+void prompts_tick(struct machine *machine, struct moment now);
+void prompt_free(struct prompt *prompt);
+
+#endif

@@ -1,0 +1,145 @@
+/*
+ * The rules of a session: its queue, ids, prompts, approvals, timeouts and interrupts. Nothing here touches a
+ * socket, a process or a clock. Each input carries the time and leaves effects, which the caller takes with
+ * machine_take_effect and carries out in order.
+ *
+ * An execution goes: queued, stored, [approved], started, [installed], running, measured, done.
+ */
+#ifndef KERNELGATE_MACHINE_H
+#define KERNELGATE_MACHINE_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "kernelgate/failure.h"
+
+enum {
+    MACHINE_MAX_WAITING = 1000,
+    MACHINE_MAX_WAITING_BYTES = 64000000,
+    MACHINE_MAX_PROMPTS = 64,
+};
+
+#define NEVER INT64_MAX
+
+struct machine;
+
+struct moment {
+    int64_t ms; /* Monotonic. */
+    int64_t unix_ms;
+};
+
+struct machine_config {
+    const char *session;
+    const char *incarnation;
+    int64_t seq;   /* Of the log's last event. */
+    int64_t count; /* Of the last cell that ran. */
+    bool approval;
+    double timeout_s;     /* For an execution that names none; 0 for no limit. */
+    double max_timeout_s; /* 0 for no ceiling. */
+    int64_t grace_ms;     /* How long Python has to take an interrupt. */
+};
+
+enum effect_type {
+    EFFECT_EVENT, /* Append `event`. `subject` is the request of a `done`, or the `ask_user` of an `answered`.
+                   */
+    EFFECT_BEGIN, /* The cell whose request is `subject` begins: start watching its files and usage. */
+    EFFECT_INSTALL, /* Install `value` for `subject`, then call machine_installed. */
+    EFFECT_CANCEL_INSTALL,
+    EFFECT_RUN,       /* Send `subject` to the kernel as cell `number`. */
+    EFFECT_INTERRUPT, /* Signal the kernel and the cell's children. */
+    EFFECT_KILL,      /* Kill the kernel; machine_kernel_died must follow. */
+    EFFECT_ANSWER,    /* Give the kernel's prompt `number` the outcome `text`, with `value`. */
+    EFFECT_DECISION,  /* The approval `number` ended with `text`: approved, denied or cancelled. */
+    EFFECT_MEASURE,   /* The cell is over, with the status `text`: call machine_measured. */
+};
+
+struct effect {
+    enum effect_type type;
+    json_t *event, *subject, *value; /* Owned; release them with effect_clear. */
+    int64_t number;
+    const char *text; /* Static. */
+    char digest[65];  /* The SHA-256 of the code or question behind an event, or "". */
+};
+
+struct machine *machine_new(const struct machine_config *config);
+void machine_free(struct machine *machine);
+bool machine_take_effect(struct machine *machine, struct effect *effect);
+void effect_clear(struct effect *effect);
+
+/* When machine_tick next has work to do, or NEVER. */
+int64_t machine_deadline(const struct machine *machine);
+void machine_tick(struct machine *machine, struct moment now, bool standby_is_current);
+
+/* Requests, as checked and stamped by a gateway. Each gives the fields of `ok`, or NULL and a failure. */
+json_t *machine_execute(struct machine *machine, struct moment now, json_t *request, struct failure *failure);
+json_t *machine_interrupt(struct machine *machine, struct moment now, json_t *request,
+                          struct failure *failure);
+json_t *machine_ask_user(struct machine *machine, struct moment now, json_t *request,
+                         struct failure *failure);
+json_t *machine_answer(struct machine *machine, struct moment now, json_t *request, struct failure *failure);
+
+bool machine_knows_id(const struct machine *machine, const char *id);
+bool machine_needs_approval(const struct machine *machine, const json_t *request);
+/* Asks a person to approve something other than an execution. EFFECT_DECISION follows unless this fails. */
+int machine_ask_approval(struct machine *machine, struct moment now, json_t *request, const char *question,
+                         double timeout_s, int64_t number, struct failure *failure);
+/* Packages that nobody has approved yet: the next execution asks for them along with its code. */
+void machine_defer_dependencies(struct machine *machine, json_t *dependencies);
+
+/* The log. Output is too large to pass through here, so its writer only takes a number. */
+void machine_emit(struct machine *machine, struct moment now, const char *type, json_t *fields);
+int64_t machine_take_seq(struct machine *machine);
+void machine_stored(struct machine *machine, struct moment now, int64_t seq);
+
+/* Cells start only while the kernel is available. It is not at first, nor after a death without a rollback.
+ */
+void machine_set_available(struct machine *machine, struct moment now, bool available);
+void machine_installed(struct machine *machine, struct moment now, const struct failure *failure);
+/* `prompt` has the fields of an `ask_user` request, or a tool's `name` and `arguments`. */
+void machine_kernel_asked(struct machine *machine, struct moment now, int64_t token, json_t *prompt);
+void machine_kernel_withdrew(struct machine *machine, struct moment now, int64_t token);
+void machine_interrupt_taken(struct machine *machine);
+/* `status` is ok, error or interrupted, and static. `extra`, members for `done`, is borrowed or NULL. */
+void machine_cell_ended(struct machine *machine, struct moment now, const char *status, json_t *extra);
+
+struct kernel_death {
+    const char *cause;
+    const char *trace;
+    const struct failure *limit; /* The limit that it was killed for, or NULL. */
+    bool rolled_back;
+    int64_t saved_count; /* The last cell whose effects a rollback kept. */
+};
+
+void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death);
+
+struct measurement {
+    int64_t cpu_ms;
+    double memory_mb;
+    json_t *files;               /* Borrowed, or NULL. */
+    const struct failure *limit; /* A limit that explains the cell's error, or NULL. */
+};
+
+void machine_measured(struct machine *machine, struct moment now, const struct measurement *measurement);
+
+/* Cancels what waits and interrupts what runs, as a timeout does. `reason` ends up in their `done`. */
+void machine_wind_down(struct machine *machine, struct moment now, const char *reason);
+/* The kernel is gone for good: ends every execution at once, and every prompt but those that requests made.
+ */
+void machine_abort(struct machine *machine, struct moment now, const char *reason);
+void machine_cancel_prompts(struct machine *machine, struct moment now);
+void machine_reset_count(struct machine *machine);
+
+/* The execution that has started and is not done, or NULL. */
+const char *machine_running(const struct machine *machine);
+size_t machine_open_executions(const struct machine *machine);
+size_t machine_open_prompts(const struct machine *machine);
+int64_t machine_count(const struct machine *machine);
+
+/* For a session that moves: the ids that took effect, in the bus's form, and the prompts that requests made.
+ */
+void machine_remember(struct machine *machine, const json_t *remembered);
+json_t *machine_export_prompts(const struct machine *machine);
+void machine_import_prompts(struct machine *machine, struct moment now, const json_t *events);
+
+#endif

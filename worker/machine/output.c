@@ -1,0 +1,92 @@
+#include "worker/machine/output.h"
+
+#include "kernelgate/text.h"
+
+static void schedule_flush(struct output *output, int64_t now_ms)
+{
+    if (!output->flush_at_ms)
+        output->flush_at_ms = now_ms + OUTPUT_TAIL_INTERVAL_MS;
+}
+
+/* How much to cut from the front so that the rest fits the tail and starts with a whole character. */
+static size_t excess(const char *text, size_t size)
+{
+    size_t cut = size > OUTPUT_TAIL_BYTES ? size - OUTPUT_TAIL_BYTES : 0;
+    while (cut < size && ((unsigned char)text[cut] & 0xC0) == 0x80)
+        cut++;
+    return cut;
+}
+
+static void hold_back(struct output *output, int stream, const char *text, size_t size)
+{
+    struct buffer *tail = &output->tails[stream];
+    size_t skipped = excess(text, size);
+    if (skipped > 0) {
+        output->dropped_bytes += (int64_t)(skipped + tail->size);
+        buffer_free(tail);
+    }
+    buffer_append(tail, text + skipped, size - skipped);
+    size_t stale = excess(tail->data, tail->size);
+    buffer_consume(tail, stale);
+    output->dropped_bytes += (int64_t)stale;
+    output->last_stream = stream;
+}
+
+void output_write(struct output *output, int64_t now_ms, int stream, const char *text, size_t size)
+{
+    size_t room = (size_t)(output->limit_bytes - output->passed_bytes);
+    size_t passing = size <= room ? size : utf8_whole_length(text, room);
+    if (passing > 0) {
+        output_flush(output);
+        output->passed_bytes += (int64_t)passing;
+        output->sink->text(output->context, stream, text, passing);
+    }
+    if (passing == size)
+        return;
+    output->passed_bytes = output->limit_bytes;
+    hold_back(output, stream, text + passing, size - passing);
+    schedule_flush(output, now_ms);
+}
+
+bool output_admit(struct output *output, int64_t now_ms, size_t size, bool ending)
+{
+    if ((int64_t)size <= output->limit_bytes - output->passed_bytes) {
+        output->passed_bytes += (int64_t)size;
+    } else if (ending && (int64_t)size <= OUTPUT_ENDING_BYTES - output->ending_bytes) {
+        output->ending_bytes += (int64_t)size;
+    } else {
+        output->dropped_bytes += (int64_t)size;
+        schedule_flush(output, now_ms);
+        return false;
+    }
+    output_flush(output);
+    return true;
+}
+
+void output_flush(struct output *output)
+{
+    if (!output->flush_at_ms)
+        return;
+    if (output->dropped_bytes > 0)
+        output->sink->dropped(output->context, output->dropped_bytes);
+    for (int turn = 1; turn >= 0; turn--) {
+        int stream = output->last_stream ^ turn;
+        if (output->tails[stream].size > 0)
+            output->sink->text(output->context, stream, output->tails[stream].data,
+                               output->tails[stream].size);
+    }
+    output_free(output);
+    output->dropped_bytes = output->flush_at_ms = 0;
+}
+
+void output_reset(struct output *output)
+{
+    output_flush(output);
+    output->passed_bytes = output->ending_bytes = 0;
+}
+
+void output_free(struct output *output)
+{
+    buffer_free(&output->tails[0]);
+    buffer_free(&output->tails[1]);
+}
