@@ -3,8 +3,8 @@
  * order written, finds the cause of a death and switches to the standby. It keeps no queue of cells and no
  * deadlines: one execution runs at a time, and the caller decides when.
  *
- * Callbacks come only from the loop, never from inside a link_* call. Any link_* call, link_close included, may
- * be made from a callback. What a callback is given is borrowed.
+ * Callbacks come only from the loop, never from inside a link_* call. Any link_* call, link_close included,
+ * may be made from a callback. What a callback is given is borrowed.
  */
 #ifndef KERNELGATE_LINK_H
 #define KERNELGATE_LINK_H
@@ -12,23 +12,30 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
 #include <uv.h>
 
 #include "kernelgate/failure.h"
 
-enum { LINK_MAX_OUTPUT_BYTES = 32000000 }; /* One display or result. */
+enum {
+    LINK_MAX_OUTPUT_BYTES = 32000000
+}; /* One display or result. */
 
 struct link;
+struct sandbox;
 
-enum link_stream { LINK_STDOUT, LINK_STDERR };
-enum link_status { LINK_OK, LINK_ERROR, LINK_INTERRUPTED };
+enum link_stream {
+    LINK_STDOUT,
+    LINK_STDERR
+};
+enum link_status {
+    LINK_OK,
+    LINK_ERROR,
+    LINK_INTERRUPTED
+};
 
 struct link_finish {
     enum link_status status;
-    int64_t cpu_ms;   /* The kernel's and its reaped children's, during this cell. */
-    double memory_mb; /* The kernel's peak resident size. */
-    json_t *extra;    /* Members to add to `done` (`user_expressions`), or NULL. */
+    json_t *extra; /* Members to add to `done` (`user_expressions`), or NULL. */
 };
 
 struct link_death {
@@ -36,7 +43,7 @@ struct link_death {
     const char *trace;   /* The Python stack at the time, or "". */
     bool rolled_back;    /* The standby took over and the link can be used at once. If not, close the link. */
     int64_t saved_count; /* If rolled back: the `count` of the last execution whose effects are kept, or 0. */
-    pid_t pid;           /* If rolled back: the process that is the kernel now. */
+    const struct failure *failure; /* If it passed a limit or never started; otherwise NULL. */
 };
 
 /* All are required, except where noted. */
@@ -47,82 +54,70 @@ struct link_callbacks {
     void (*stream)(void *context, enum link_stream stream, const char *text, size_t size);
     /*
      * An event of type display, result, clear, error or comm. `members` is validated JSON to splice into the
-     * event: the members without the braces, such as `"data":{...},"metadata":{}`. It is never empty and never
-     * names type, session, seq, time or execution.
+     * event: the members without the braces, such as `"data":{...},"metadata":{}`. It is never empty and
+     * never names type, session, seq, time or execution.
      */
     void (*output)(void *context, const char *type, const char *members, size_t size);
     /*
-     * Code waits for link_answer; threads can have several prompts open. `prompt` is checked: question, kind (never
-     * approval), options?, free_text?, default?, timeout_s?, and for a tool its name and arguments.
+     * Code waits for link_answer; threads can have several prompts open. `prompt` is checked: question, kind
+     * (never approval), options?, free_text?, default?, timeout_s?, and for a tool its name and arguments.
      */
     void (*prompt)(void *context, int64_t token, json_t *prompt);
     /* Code stopped waiting, as after an interrupt. The token may be one that is no longer open. */
     void (*prompt_withdrawn)(void *context, int64_t token);
-    /* Code waits in `channel.call(name, fields)` for link_reply. `fields` is an unchecked object. */
-    void (*call)(void *context, int64_t token, const char *name, json_t *fields);
     /* Python handled the signal that followed link_interrupt, so it is not stuck in native code. */
     void (*interrupt_taken)(void *context);
     /* Comes after all of the cell's output. An interrupted cell has had its KeyboardInterrupt `error`. */
     void (*finished)(void *context, const struct link_finish *finish);
-    /* Optional. The standby is now process `pid`, or there is none (0). */
-    void (*standby_changed)(void *context, pid_t pid);
-    /* Comes after the last output, in place of `finished`. Open prompts and calls are void; queries have failed. */
+    /* Comes after the last output, in place of `finished`. Open prompts are void; queries have failed. */
     void (*died)(void *context, const struct link_death *death);
 };
 
-struct link_options {
-    int control_fd, stdout_fd, stderr_fd; /* Taken. The first is a Unix stream socket, the others pipes. */
-    int pidfd;                            /* Borrowed: the link makes its own copy. */
-    /*
-     * Borrowed, or NULL; a `create` request will do. Read: tools (names), recovery (default true) and
-     * rich_results (adds the MIME types that E2B's clients expect).
-     */
-    const json_t *session;
-};
-
-/* NULL if the process is out of descriptors; the given ones are closed either way. */
-struct link *link_open(uv_loop_t *loop, const struct link_options *options,
-                       const struct link_callbacks *callbacks, void *context);
+/*
+ * Starts the sandbox's kernel. `session` is borrowed, or NULL; a `create` request will do. Read from it:
+ * tools, recovery (default true) and rich_results (adds the MIME types that E2B's clients expect). NULL on
+ * failure.
+ */
+struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *session,
+                       const struct link_callbacks *callbacks, void *context, struct failure *failure);
 /* Kills the kernel and its standby. Nothing calls back afterwards, not even an open query. */
 void link_close(struct link *link);
 
 /*
- * Runs a cell. `count` must not go down; a cell outside the history may repeat the last one. `request` is borrowed;
- * an `execute` request will do. Read: code, interactive, env, stdin, silent, store_history, user_expressions, comm.
+ * Runs a cell. `count` must not go down; a cell outside the history may repeat the last one. `request` is
+ * borrowed; an `execute` request will do. Read: code, interactive, env, stdin, silent, store_history,
+ * user_expressions, comm and client.
  */
 void link_execute(struct link *link, int64_t count, const json_t *request);
-/* `outcome` is as in the `answered` event. `value` is borrowed, or NULL. The kernel applies `default` itself. */
+/* `outcome` is as in the `answered` event. `value` is borrowed, or NULL; for a decline it may be the reason.
+ * The kernel applies `default` itself. */
 void link_answer(struct link *link, int64_t token, const char *outcome, json_t *value);
-/* Ends a call with `reply` (a borrowed object), or with `failure` if that is not NULL. */
-void link_reply(struct link *link, int64_t token, json_t *reply, const struct failure *failure);
 
 /* Either `reply`, a JSON object from the untrusted kernel, or `failure` is NULL. */
 typedef void link_query_callback(void *argument, json_t *reply, const struct failure *failure);
 /*
  * Calls the kernel's handler of that name (see worker/kernel/registry.py) once no cell runs, with `fields`
- * (borrowed, or NULL) and a copy of `fd` (or -1). Built in: complete, inspect, variables, is_complete, history,
- * comm_info. Their replies are the fields of the protocol's `ok`.
+ * (borrowed, or NULL) and a copy of `fd` (or -1). Built in: complete, inspect, variables, is_complete,
+ * history, comm_info, kernel_info. Their replies are the fields of the protocol's `ok`.
  */
-void link_query(struct link *link, const char *name, const json_t *fields, int fd, link_query_callback *callback,
-                void *argument);
+void link_query(struct link *link, const char *name, const json_t *fields, int fd,
+                link_query_callback *callback, void *argument);
 
-/*
- * Call this just before the kernel is sent SIGINT: the signal then cannot be lost to a cell that has not quite
- * started, and `interrupt_taken` follows. It does not send SIGINT itself.
- */
+/* Sends SIGINT to the kernel and to the processes that this cell started. */
 void link_interrupt(struct link *link);
-/* Signals the live kernel, whichever process that is by now. */
-void link_signal(struct link *link, int signal_number);
 /* Kills the live kernel but not the standby. `died` follows, with `cause` if that is not NULL. */
 void link_kill(struct link *link, const char *cause);
-/* Tells how the first kernel process ended, as from waitpid. The link notices a death by itself, and waits a
- * moment for this only where it has no other way to name the cause. */
-void link_note_exit(struct link *link, int wait_status);
 
 /* Whether killing the kernel now would lose nothing but the running cell. */
 bool link_has_current_standby(const struct link *link);
-/* Ends the standby to free its memory. The kernel makes another after its next cell. */
-void link_drop_standby(struct link *link);
+
+struct link_usage {
+    int64_t cpu_ms;   /* With the children that the kernel waited for. */
+    double memory_mb; /* The sandbox's peak. */
+};
+
+/* Of the running or latest cell. It can be asked in `finished` and in `died`. */
+struct link_usage link_usage(struct link *link);
 
 /* While paused, nothing is read and the kernel blocks once its pipes are full. A death is still reported. */
 void link_pause_reading(struct link *link, bool paused);

@@ -1,7 +1,7 @@
 /*
  * Checks code without running it, for the operator's policy and for dry runs. The syntax tree comes from one
- * extra kernel for the whole worker, which starts on first use and never runs users' code. So a check works while
- * a session is busy or paused, and no session can sway it.
+ * extra kernel for the whole worker, which starts on first use and never runs users' code. So a check works
+ * while a session is busy or paused, and no session can sway it.
  */
 #ifndef KERNELGATE_POLICY_H
 #define KERNELGATE_POLICY_H
@@ -18,9 +18,9 @@ struct policy;
 struct policy_check;
 
 /*
- * `report` is borrowed: {problems: [{line, message, rule}], installs: [requirement]}, which is what a dry run's `ok`
- * carries. `refusal` is NULL if the code may run, and otherwise a `policy` failure; a syntax error alone is a
- * problem but no refusal. If the check itself failed, `report` is NULL and `refusal` says why.
+ * `report` is borrowed: {problems: [{line, message, rule}], installs: [requirement]}, which is what a dry
+ * run's `ok` carries. `refusal` is NULL if the code may run, and otherwise a `policy` failure; a syntax error
+ * alone is a problem but no refusal. If the check itself failed, `report` is NULL and `refusal` says why.
  */
 typedef void policy_callback(void *argument, json_t *report, const struct failure *refusal);
 
@@ -28,7 +28,8 @@ struct policy *policy_new(uv_loop_t *loop, const struct settings *settings, stru
 /* Open checks are dropped without calling back. */
 void policy_free(struct policy *policy);
 
-/* Whether an `execute` request needs a check: it is a dry run, names `rules`, or the operator has a policy. */
+/* Whether an `execute` request needs a check: it is a dry run, names `rules`, or the operator has a policy.
+ */
 bool policy_applies(const struct policy *policy, const json_t *request);
 /*
  * Reads the request's code, rules, dependencies and user_expressions. Calls back once, never from inside this
