@@ -9,10 +9,8 @@ int command_gateway(struct options *options);
 int command_worker(struct options *options);
 int command_run(struct options *options);
 int command_status(struct options *options);
-int command_pause(struct options *options);
-int command_resume(struct options *options);
-int command_fork(struct options *options);
-int command_close(struct options *options);
+/* pause, resume, fork and close. */
+int command_on_session(struct options *options);
 int command_drain(struct options *options);
 int command_doctor(struct options *options);
 int command_mcp(struct settings *settings);

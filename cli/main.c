@@ -18,6 +18,8 @@ static int print_settings(struct options *options)
     return 0;
 }
 
+#define CLIENT_FLAGS "url token state-dir"
+
 static const struct command {
     const char *name;
     const char *operand; /* In brackets if it is optional. */
@@ -31,6 +33,17 @@ static const struct command {
      command_gateway},
     {"worker", NULL, "Hold sessions, on any host that reaches Redis.", "redis name state-dir python",
      command_worker},
+    {"run", "[FILE | -c CODE | -]", "Run a script or a notebook, streaming its output.",
+     "code session upload output url token state-dir python", command_run},
+    {"status", NULL, "Show the workers and your sessions.", CLIENT_FLAGS, command_status},
+    {"pause", "SESSION", "Save a session and end its processes.", CLIENT_FLAGS, command_on_session},
+    {"resume", "SESSION", "Bring back a paused or lost session.", CLIENT_FLAGS, command_on_session},
+    {"fork", "SESSION", "Make an independent copy of a session.", "into " CLIENT_FLAGS, command_on_session},
+    {"close", "SESSION", "End a session, and delete its variables and files.", CLIENT_FLAGS,
+     command_on_session},
+    {"drain", "WORKER", "Move a worker's sessions to the others.", CLIENT_FLAGS, command_drain},
+    {"doctor", NULL, "Check Redis, Python, the sandbox and the store, and say how to mend each.",
+     "redis state-dir python", command_doctor},
     {"settings", NULL, "Print every setting with its default, as TOML.", "", print_settings},
 };
 

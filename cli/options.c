@@ -119,7 +119,8 @@ static const struct flag *next_flag(int argc, char **argv, const char *flags, st
 
 int options_parse(struct options *options, int argc, char **argv, const char *flags, struct failure *failure)
 {
-    *options = (struct options){.settings = settings_new(), .uploads = json_array(), .output = "."};
+    *options = (struct options){
+        .command = argv[0], .settings = settings_new(), .uploads = json_array(), .output = "."};
     failure->code = FAILURE_NONE;
 
     /* Flags outrank the file that one of them names, so they are read twice. */

@@ -7,6 +7,7 @@
 #include "kernelgate/settings.h"
 
 struct options {
+    const char *command;
     struct settings *settings;
     bool help;
     bool on_demand; /* For the `up` that another command starts. */

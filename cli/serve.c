@@ -14,7 +14,6 @@
 #include "cli/host/python.h"
 #include "cli/host/state.h"
 #include "kernelgate/services.h"
-#include "kernelgate/text.h"
 
 /* libwebsockets sizes a table by the limit, and misreads a huge one. */
 enum {
@@ -59,14 +58,10 @@ static int claim_folders(struct settings *settings, const struct identity *ident
                            "Cannot claim %s (%s): give each worker its own --state-dir.",
                            settings_text(settings, "state.dir"),
                            errno == EWOULDBLOCK ? "another worker uses it" : strerror(errno));
-    state_default_store(settings);
-    const char *store = settings_text(settings, "store.url");
     char *folder = state_path(settings, "worker");
     int rv = identity_make_folder(identity, folder, failure);
     free(folder);
-    if (rv == 0 && text_starts_with(store, "file:///"))
-        rv = identity_make_folder(identity, store + strlen("file://"), failure);
-    return rv;
+    return rv != 0 ? rv : state_prepare_store(settings, identity, failure);
 }
 
 int command_worker(struct options *options)

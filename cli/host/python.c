@@ -52,6 +52,19 @@ bool python_needs_building(const struct settings *settings)
     return !current;
 }
 
+int python_check_buildable(struct failure *failure)
+{
+    struct buffer output = {.max_size = 4096};
+    int status =
+        program_run((const char *const[]){SYSTEM_PYTHON, "-I", "-c", "import ensurepip", NULL}, &output);
+    buffer_free(&output);
+    if (status == 0)
+        return 0;
+    return failure_set(failure, FAILURE_UNAVAILABLE,
+                       "%s cannot make an environment: install python3-venv, or name a Python with --python.",
+                       SYSTEM_PYTHON);
+}
+
 static int build_environment(const struct settings *settings, const char *python, struct failure *failure)
 {
     char *folder = state_path(settings, "python"), *wanted = wanted_requirements(settings);
@@ -64,11 +77,11 @@ static int build_environment(const struct settings *settings, const char *python
     int rv = 0;
 
     fprintf(stderr, "Building the Python environment in %s. This takes a minute, once.\n", folder);
-    if (program_run(create, NULL) != 0)
-        rv = failure_set(
-            failure, FAILURE_UNAVAILABLE,
-            "%s could not make an environment: install python3-venv, or name a Python with --python.",
-            SYSTEM_PYTHON);
+    if (python_check_buildable(failure) != 0)
+        rv = failure->code;
+    else if (program_run(create, NULL) != 0)
+        rv = failure_set(failure, FAILURE_UNAVAILABLE,
+                         "Cannot make %s: mend what Python reported above, and start again.", folder);
     else if (file_replace(pending, wanted, strlen(wanted), 0644) != 0 || program_run(install, NULL) != 0 ||
              rename(pending, installed) != 0)
         rv = failure_set(

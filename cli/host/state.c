@@ -66,14 +66,17 @@ int state_lock(const struct settings *settings, const char *name, int operation)
     return fd;
 }
 
-void state_default_store(struct settings *settings)
+int state_prepare_store(struct settings *settings, const struct identity *identity, struct failure *failure)
 {
-    if (settings_text(settings, "store.url")[0] != '\0')
-        return;
-    struct failure impossible;
-    char *url = text_format("file://%s/store", settings_text(settings, "state.dir"));
-    settings_set(settings, "store.url", url, &impossible);
-    free(url);
+    if (settings_text(settings, "store.url")[0] == '\0') {
+        char *own = text_format("file://%s/store", settings_text(settings, "state.dir"));
+        settings_set(settings, "store.url", own, failure);
+        free(own);
+    }
+    const char *url = settings_text(settings, "store.url");
+    return text_starts_with(url, "file:///")
+               ? identity_make_folder(identity, url + strlen("file://"), failure)
+               : 0;
 }
 
 int state_check_reach(const struct settings *settings, struct failure *failure)

@@ -2,7 +2,7 @@
 #ifndef CLI_HOST_STATE_H
 #define CLI_HOST_STATE_H
 
-#include "kernelgate/settings.h"
+#include "cli/host/identity.h"
 
 /* Makes the folder, and turns `state.dir` into its absolute path. */
 int state_open(struct settings *settings, struct failure *failure);
@@ -17,7 +17,7 @@ char *state_path(const struct settings *settings, const char *name);
  * errno. */
 int state_lock(const struct settings *settings, const char *name, int operation);
 
-/* Where `store.url` is unset, points it at a folder there. */
-void state_default_store(struct settings *settings);
+/* Where `store.url` is unset, points it at a folder there. Makes a store's folder for `identity`. */
+int state_prepare_store(struct settings *settings, const struct identity *identity, struct failure *failure);
 
 #endif

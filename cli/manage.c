@@ -1,0 +1,59 @@
+/* The commands that are one REST call on a session or a worker. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/api.h"
+#include "cli/commands.h"
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+
+static void report(const json_t *reply, const char *verb, const char *name)
+{
+    const char *copy = json_get_text(reply, "session");
+    if (text_equal(verb, "fork"))
+        printf("Forked %s into %s.\n", name, copy);
+    else if (text_equal(verb, "drain"))
+        printf("Draining %s: its sessions move to other workers as their cells end.\n", name);
+    else
+        printf("Session %s is %sd.\n", name, verb);
+
+    const json_t *age = json_object_get(reply, "checkpoint_age_s"),
+                 *skipped = json_object_get(reply, "skipped");
+    if (json_is_number(age))
+        printf("It is as it was %.0f seconds ago, when it was last saved.\n", json_number_value(age));
+    for (size_t i = 0; i < json_array_size(skipped); i++) {
+        const json_t *variable = json_array_get(skipped, i);
+        printf("  Not kept: %s (%s)\n", json_get_text(variable, "name"), json_get_text(variable, "reason"));
+    }
+}
+
+static int manage(struct options *options, const char *collection, const char *verb)
+{
+    struct connection connection;
+    struct failure failure;
+    json_t *reply = NULL;
+    if (connection_open(&connection, options->settings, &failure) == 0) {
+        char *name = api_escape(options->operand),
+             *path = text_format("/v1/%s/%s/%s", collection, name, verb);
+        json_t *into = options->into != NULL ? json_from_bytes(options->into, strlen(options->into)) : NULL;
+        reply = api_call(&connection, "POST", path, json_pack("{so*}", "into", into), &failure);
+        free(path);
+        free(name);
+    }
+    connection_close(&connection);
+    if (reply == NULL)
+        return command_fail(&failure, EXIT_FAILURE);
+    report(reply, verb, options->operand);
+    json_decref(reply);
+    return EXIT_SUCCESS;
+}
+
+int command_on_session(struct options *options)
+{
+    return manage(options, "sessions", options->command);
+}
+
+int command_drain(struct options *options)
+{
+    return manage(options, "workers", "drain");
+}

@@ -1,0 +1,179 @@
+#include "cli/run/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernelgate/file.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+static const struct picture {
+    const char *mime, *extension;
+    bool base64;
+} PICTURES[] = {
+    {"image/png", "png", true},   {"image/jpeg", "jpg", true},     {"image/gif", "gif", true},
+    {"image/webp", "webp", true}, {"image/svg+xml", "svg", false}, {"application/pdf", "pdf", true},
+};
+
+static void write_to(struct output *output, int fd, const char *text, size_t size)
+{
+    if (size == 0)
+        return;
+    if (file_write_descriptor(fd, text, size) != 0 && fd == STDOUT_FILENO)
+        output->broken = true;
+    if (fd == STDERR_FILENO || isatty(fd))
+        output->mid_line = text[size - 1] != '\n';
+}
+
+static void write_line(struct output *output, int fd, const json_t *text)
+{
+    if (!json_is_string(text))
+        return;
+    struct buffer line = {0};
+    if (isatty(fd))
+        buffer_append(&line, json_string_value(text), json_string_length(text));
+    else
+        text_append_plain(&line, json_string_value(text), json_string_length(text));
+    buffer_append_text(&line, "\n");
+    write_to(output, fd, line.data, line.size);
+    buffer_free(&line);
+}
+
+void output_prompt(struct output *output, const char *text, size_t size)
+{
+    write_to(output, STDERR_FILENO, text, size);
+}
+
+void output_remark(struct output *output, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs(output->mid_line ? "\nkernelgate: " : "kernelgate: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputs("\n", stderr);
+    va_end(arguments);
+    output->mid_line = false;
+}
+
+static int create_image_file(struct output *output, const char *extension, char **path)
+{
+    int fd;
+    folder_make(output->folder, 0777);
+    do {
+        free(*path);
+        *path = text_format("%s/%s-%u.%s", output->folder, output->stem, ++output->last_image, extension);
+        fd = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (fd < 0 && errno == EEXIST);
+    return fd;
+}
+
+static void save_image(struct output *output, const json_t *event, const struct picture *picture,
+                       const struct buffer *bytes)
+{
+    const char *display = json_get_text(event, "display_id");
+    char *path = display != NULL && json_get_flag(event, "update", false)
+                     ? text_copy(json_get_text(output->image_paths, display))
+                     : NULL;
+    bool is_update = path != NULL && text_equal(strrchr(path, '.') + 1, picture->extension);
+    int fd = is_update ? open(path, O_WRONLY | O_TRUNC | O_CLOEXEC)
+                       : create_image_file(output, picture->extension, &path);
+    if (fd < 0 || file_write_descriptor(fd, bytes->data, bytes->size) != 0) {
+        output_remark(output, "Cannot save %s (%s): choose another folder with --output.", path,
+                      strerror(errno));
+        output->lossy = true;
+    } else if (!is_update) {
+        output_remark(output, "Saved %s", text_starts_with(path, "./") ? path + 2 : path);
+        if (display != NULL)
+            json_object_set_new(output->image_paths, display, json_string_nocheck(path));
+    }
+    if (fd >= 0)
+        close(fd);
+    free(path);
+}
+
+static void show_bundle(struct output *output, const json_t *event)
+{
+    const json_t *bundle = json_object_get(event, "data");
+    for (const struct picture *picture = PICTURES; picture < PICTURES + COUNT_OF(PICTURES); picture++) {
+        const json_t *data = json_object_get(bundle, picture->mime);
+        struct buffer bytes = {0};
+        bool found = json_is_string(data) &&
+                     (picture->base64
+                          ? base64_append_decoded(&bytes, json_string_value(data), json_string_length(data))
+                          : buffer_append(&bytes, json_string_value(data), json_string_length(data)));
+        if (found)
+            save_image(output, event, picture, &bytes);
+        buffer_free(&bytes);
+        if (found)
+            return;
+    }
+    const json_t *markdown = json_object_get(bundle, "text/markdown");
+    write_line(output, STDOUT_FILENO, markdown != NULL ? markdown : json_object_get(bundle, "text/plain"));
+}
+
+static void show_stream(struct output *output, const json_t *event)
+{
+    const json_t *text = json_object_get(event, "text");
+    write_to(output, text_equal(json_get_text(event, "name"), "stderr") ? STDERR_FILENO : STDOUT_FILENO,
+             json_string_value(text), json_string_length(text));
+}
+
+static void show_error(struct output *output, const json_t *event)
+{
+    const json_t *traceback = json_object_get(event, "traceback");
+    if (output->mid_line)
+        write_to(output, STDERR_FILENO, "\n", 1);
+    for (size_t i = 0; i < json_array_size(traceback); i++)
+        write_line(output, STDERR_FILENO, json_array_get(traceback, i));
+    if (json_array_size(traceback) == 0)
+        fprintf(stderr, "%s: %s\n", json_get_text(event, "ename"), json_get_text(event, "evalue"));
+}
+
+static void show_truncated(struct output *output, const json_t *event)
+{
+    output_remark(output, "%lld bytes past the output limit were dropped.",
+                  (long long)json_get_integer(event, "bytes", 0));
+}
+
+static void show_done(struct output *output, const json_t *event)
+{
+    const char *status = json_get_text(event, "status"), *variables = json_get_text(event, "variables");
+    const char *message = json_get_text(json_object_get(event, "error"), "message");
+    if (!text_equal(status, "ok") && !text_equal(status, "error") && !text_equal(status, "interrupted"))
+        output_remark(output, "The code ended as `%s`. %s", status, message != NULL ? message : "");
+    else if (message != NULL && text_equal(status, "error"))
+        output_remark(output, "%s", message);
+
+    size_t undone = json_array_size(json_object_get(event, "undone"));
+    if (text_equal(variables, "rolled_back") && undone > 0)
+        output_remark(output,
+                      "The variables are back as they were before this code and the %zu cell(s) before it. "
+                      "Files were not changed back.",
+                      undone);
+    else if (text_equal(variables, "rolled_back"))
+        output_remark(
+            output, "The variables are back as they were before this code ran. Files were not changed back.");
+    else if (text_equal(variables, "lost"))
+        output_remark(output, "The session's variables were lost.");
+}
+
+void output_show(struct output *output, const json_t *event)
+{
+    static const struct {
+        const char *type;
+        void (*show)(struct output *output, const json_t *event);
+    } VIEWS[] = {
+        {"stream", show_stream}, {"display", show_bundle},      {"result", show_bundle},
+        {"error", show_error},   {"truncated", show_truncated}, {"done", show_done},
+    };
+    for (size_t i = 0; i < COUNT_OF(VIEWS); i++) {
+        if (text_equal(VIEWS[i].type, json_get_text(event, "type")))
+            VIEWS[i].show(output, event);
+    }
+}

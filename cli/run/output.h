@@ -1,0 +1,23 @@
+/* Shows an execution's events in a terminal, and saves its images. Our own remarks go to standard error. */
+#ifndef CLI_RUN_OUTPUT_H
+#define CLI_RUN_OUTPUT_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+struct output {
+    const char *folder;
+    const char *stem; /* Images are STEM-1.png and so on, never in place of a file that is there. */
+    unsigned last_image;
+    json_t *image_paths; /* By display id, so that an update replaces its image. */
+    bool mid_line;
+    bool broken; /* Standard output is closed, as after `| head`. */
+    bool lossy;  /* An image could not be saved. */
+};
+
+void output_show(struct output *output, const json_t *event);
+void output_remark(struct output *output, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Writes to standard error as it is. */
+void output_prompt(struct output *output, const char *text, size_t size);
+
+#endif

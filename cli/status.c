@@ -1,0 +1,93 @@
+/* `status`: tables of the workers and the caller's sessions. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/api.h"
+#include "cli/commands.h"
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+
+enum {
+    MAX_COLUMNS = 8
+};
+
+struct column {
+    const char *heading, *key;
+};
+
+static const struct column WORKER_COLUMNS[] = {{"WORKER", "name"},
+                                               {"STATE", "state"},
+                                               {"SESSIONS", "sessions"},
+                                               {"SLOTS", "max_sessions"},
+                                               {"FREE MB", "free_memory_mb"},
+                                               {"SANDBOX", "sandbox"},
+                                               {0}};
+static const struct column SESSION_COLUMNS[] = {
+    {"SESSION", "session"}, {"STATE", "state"}, {"WORKER", "worker"}, {"EVENTS", "seq"}, {0}};
+
+static char *cell_text(const json_t *row, const struct column *column)
+{
+    const json_t *value = json_object_get(row, column->key);
+    if (json_is_number(value))
+        return text_format("%.0f", json_number_value(value));
+    return text_copy(row == NULL ? column->heading : json_is_string(value) ? json_string_value(value) : "-");
+}
+
+static void print_table(const struct column *columns, const json_t *rows)
+{
+    int widths[MAX_COLUMNS] = {0};
+    for (int printing = 0; printing <= 1; printing++) {
+        for (size_t line = 0; line <= json_array_size(rows); line++) {
+            for (int i = 0; columns[i].heading != NULL; i++) {
+                char *text = cell_text(line == 0 ? NULL : json_array_get(rows, line - 1), &columns[i]);
+                if (printing)
+                    printf(columns[i + 1].heading != NULL ? "%-*s  " : "%*s\n",
+                           columns[i + 1].heading != NULL ? widths[i] : 0, text);
+                else if ((int)strlen(text) > widths[i])
+                    widths[i] = (int)strlen(text);
+                free(text);
+            }
+        }
+    }
+}
+
+static int print_workers(const struct connection *connection, struct failure *failure)
+{
+    json_t *reply = api_call(connection, "GET", "/v1/workers", NULL, failure);
+    if (reply == NULL)
+        return failure->code == FAILURE_FORBIDDEN ? 0 : (int)failure->code; /* Only an admin sees them. */
+    print_table(WORKER_COLUMNS, json_object_get(reply, "workers"));
+    putchar('\n');
+    json_decref(reply);
+    return 0;
+}
+
+static int print_sessions(const struct connection *connection, struct failure *failure)
+{
+    json_t *sessions = json_array();
+    int rv = 0;
+    for (char *path = text_copy("/v1/sessions"); path != NULL;) {
+        json_t *page = api_call(connection, "GET", path, NULL, failure);
+        rv = page != NULL ? 0 : (int)failure->code;
+        json_array_extend(sessions, json_object_get(page, "sessions"));
+        char *next = json_get_text(page, "next") != NULL ? api_escape(json_get_text(page, "next")) : NULL;
+        free(path);
+        path = next != NULL ? text_format("/v1/sessions?after=%s", next) : NULL;
+        free(next);
+        json_decref(page);
+    }
+    if (rv == 0)
+        print_table(SESSION_COLUMNS, sessions);
+    json_decref(sessions);
+    return rv;
+}
+
+int command_status(struct options *options)
+{
+    struct connection connection;
+    struct failure failure;
+    bool shown = connection_open(&connection, options->settings, &failure) == 0 &&
+                 print_workers(&connection, &failure) == 0 && print_sessions(&connection, &failure) == 0;
+    connection_close(&connection);
+    return shown ? EXIT_SUCCESS : command_fail(&failure, EXIT_FAILURE);
+}
