@@ -1,0 +1,198 @@
+"""Starts, round trips, output and memory: Jupyter Server beside our Jupyter door and our native socket."""
+
+import contextlib
+import multiprocessing
+import time
+
+from .drivers import JupyterKernel, NativeKernel
+from .timing import elapsed_ms, family_pss_mb, median, percentile
+
+PERSON_S = 0.2
+PLOT = "import pandas as pd, matplotlib.pyplot as plt\npd.DataFrame({'v': [1, 4, 9]}).plot()\nplt.show()"
+LINES = 200_000
+FLOOD = "for _ in range(20_000):\n    print('x' * 999)"
+BIG_IMAGE = "display({'image/png': 'QUJD' * 2_500_000}, raw=True)"
+
+
+class Subject:
+    def __init__(self, driver, server, processes):
+        self.driver, self.server, self.processes = driver, server, processes
+
+    def start(self):
+        return self.driver(self.server)
+
+    @contextlib.contextmanager
+    def warm(self):
+        with self.start() as kernel:
+            kernel.run("1")
+            yield kernel
+
+
+def _start_ms(subject, code, mime, count):
+    samples = []
+    for _ in range(count + 1):
+        time.sleep(PERSON_S)
+        begun = time.perf_counter()
+        with subject.start() as kernel:
+            outputs = kernel.run(code)
+            samples.append((time.perf_counter() - begun) * 1000)
+        assert any(kind != "stream" and mime in bundle for kind, bundle in outputs), outputs
+    return median(samples[1:])
+
+
+def first_result(subject):
+    return [_start_ms(subject, "1 + 1", "text/plain", 11)]
+
+
+def first_plot(subject):
+    return [_start_ms(subject, PLOT, "image/png", 5)]
+
+
+def round_trip(subject):
+    with subject.warm() as kernel:
+        samples = [elapsed_ms(lambda: kernel.run("x=1")) for _ in range(800)][100:]
+    return [median(samples), percentile(samples, 99)]
+
+
+def _paced(subject, measure):
+    with subject.warm() as kernel:
+        return [median(time.sleep(PERSON_S) or measure(kernel) for _ in range(15))]
+
+
+def paced_round_trip(subject):
+    return _paced(subject, lambda kernel: elapsed_ms(lambda: kernel.run("x=1")))
+
+
+def first_byte(subject):
+    def measure(kernel):
+        outputs = kernel.outputs("print('first'); import time; time.sleep(0.3)")
+        waited = elapsed_ms(lambda: next(outputs))
+        list(outputs)
+        return waited
+
+    return _paced(subject, measure)
+
+
+def _delivery_ms(subject, code, size):
+    def deliver():
+        assert sum(len(text) for _, text in kernel.outputs(code)) == size
+
+    with subject.warm() as kernel:
+        return median(elapsed_ms(deliver) for _ in range(3))
+
+
+def short_lines(subject):
+    size = sum(len(str(number)) + 1 for number in range(LINES))
+    return [_delivery_ms(subject, f"for i in range({LINES}):\n    print(i)", size)]
+
+
+def bulk_output(subject):
+    return [20_000 / _delivery_ms(subject, FLOOD, 20_000_000)]
+
+
+def _count_cells(subject, together, counts, seconds):
+    with subject.warm() as kernel:
+        together.wait()
+        # The first second is left out: it holds the standby's opening burst of forks.
+        begin, count = time.perf_counter() + 1, 0
+        while (now := time.perf_counter()) < begin + seconds:
+            kernel.run("x=1")
+            count += now >= begin
+        counts.put(count)
+        together.wait()
+
+
+def cell_rate(subject, sessions=8, seconds=4):
+    processes = multiprocessing.get_context("fork")
+    together, counts = processes.Barrier(sessions, timeout=60), processes.Queue()
+    clients = [
+        processes.Process(target=_count_cells, args=(subject, together, counts, seconds))
+        for _ in range(sessions)
+    ]
+    for client in clients:
+        client.start()
+    total = sum(counts.get(timeout=90) for _ in clients)
+    for client in clients:
+        client.join()
+    return [total / seconds]
+
+
+def idle_memory(subject, sessions=20):
+    with subject.warm(), contextlib.ExitStack() as kernels:
+        time.sleep(1)
+        before = family_pss_mb(*subject.processes)
+        for _ in range(sessions):
+            kernels.enter_context(subject.warm())
+        time.sleep(1)
+        return [(family_pss_mb(*subject.processes) - before) / sessions]
+
+
+def _disturb(subject, code, started, stop):
+    with subject.warm() as kernel:
+        deadline = time.monotonic() + 60
+        while not stop.is_set() and time.monotonic() < deadline:
+            started.set()
+            kernel.run(code)
+
+
+def _beside(subject, code):
+    processes = multiprocessing.get_context("fork")
+    started, stop = processes.Event(), processes.Event()
+    neighbour = processes.Process(target=_disturb, args=(subject, code, started, stop))
+    neighbour.start()
+    with subject.warm() as kernel:
+        assert started.wait(60)
+        samples = [time.sleep(0.02) or elapsed_ms(lambda: kernel.run("x=1")) for _ in range(100)]
+    stop.set()
+    neighbour.join()
+    assert neighbour.exitcode == 0
+    return [median(samples), percentile(samples, 99)]
+
+
+def beside_flood(subject):
+    return _beside(subject, FLOOD)
+
+
+def beside_images(subject):
+    return _beside(subject, BIG_IMAGE)
+
+
+HIGHER = {"higher_is_better": True}
+MEASURES = {
+    first_result: [("create to first result", "ms", {"times": 30})],
+    first_plot: [("create to first pandas plot", "ms", {"times": 5})],
+    round_trip: [
+        ("round trip, back to back, p50", "ms", {"times": 5}),
+        ("round trip, back to back, p99", "ms", {}),
+    ],
+    paced_round_trip: [("round trip, 200 ms apart", "ms", {})],
+    first_byte: [("first printed byte", "ms", {"times": 25})],
+    short_lines: [("200,000 short lines", "ms", {"times": 4})],
+    bulk_output: [("20 MB of output", "MB/s", {"times": 2, **HIGHER})],
+    cell_rate: [("cells a second, 8 sessions", "/s", {"times": 6, **HIGHER})],
+    idle_memory: [("memory of an idle session", "MB", {"times": 5})],
+    beside_flood: [
+        ("small cell beside a flood, p50", "ms", {"at_most": 20}),
+        ("small cell beside a flood, p99", "ms", {}),
+    ],
+    beside_images: [
+        ("small cell beside 10 MB images, p50", "ms", {"at_most": 20}),
+        ("small cell beside 10 MB images, p99", "ms", {}),
+    ],
+}
+
+
+def measure(bench):
+    with bench.jupyter() as jupyter, bench.stack() as stack:
+        peer = Subject(JupyterKernel, jupyter, [jupyter])
+        ours = {
+            "Jupyter door": Subject(JupyterKernel, stack, stack.processes),
+            "native": Subject(NativeKernel, stack, stack.processes),
+        }
+        for take, figures in MEASURES.items():
+            peer_values = take(peer)
+            for door, subject in ours.items():
+                for (name, unit, target), value, peer_value in zip(
+                    figures, take(subject), peer_values, strict=True
+                ):
+                    bench.record(f"{name} ({door})", value, unit, peer=peer_value, **target)

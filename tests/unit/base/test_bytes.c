@@ -1,0 +1,141 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/table.h"
+#include "kernelgate/text.h"
+
+static void a_buffer_refuses_what_passes_its_cap(void **state)
+{
+    struct buffer buffer = {.max_size = 4};
+    assert_true(buffer_append_text(&buffer, "abc"));
+    assert_false(buffer_append_text(&buffer, "de"));
+    assert_false(buffer_printf(&buffer, "%d", 42));
+    assert_null(buffer_reserve(&buffer, SIZE_MAX));
+    assert_string_equal(buffer.data, "abc");
+    buffer_free(&buffer);
+}
+
+static void a_buffer_is_a_queue_of_bounded_size(void **state)
+{
+    struct buffer buffer = {0};
+    unsigned seed = 7;
+    unsigned char written = 0, read = 0;
+    for (int step = 0; step < 20000; step++) {
+        for (int count = rand_r(&seed) % 40; count > 0 && buffer.size < 1000; count--, written++)
+            buffer_append(&buffer, &written, 1);
+        size_t taken = rand_r(&seed) % (buffer.size + 1) / 4;
+        for (size_t i = 0; i < taken; i++)
+            assert_int_equal((unsigned char)buffer.data[i], read++);
+        buffer_consume(&buffer, taken);
+    }
+    assert_in_range(buffer.capacity, 1, 4096);
+    buffer_free(&buffer);
+}
+
+static void bad_utf8_is_replaced_and_its_neighbours_kept(void **state)
+{
+    static const char BYTES[] = "caf\xE9 \xED\xA0\x80|\xF0\x9F\x99|\xC3\xA9";
+    struct buffer out = {0};
+    utf8_append_repaired(&out, BYTES, sizeof BYTES - 1);
+    assert_string_equal(out.data, "caf\uFFFD \uFFFD\uFFFD\uFFFD|\uFFFD|\u00E9");
+    buffer_free(&out);
+}
+
+static void only_a_cut_character_is_held_back(void **state)
+{
+    assert_int_equal(utf8_whole_length("a\xF0\x9F\x99", 4), 1);
+    assert_int_equal(utf8_whole_length("a\xF0\x9F\x99\x82", 5), 5);
+    assert_int_equal(utf8_whole_length("a\xFF", 2), 2);
+}
+
+static void any_bytes_become_a_json_string(void **state)
+{
+    struct buffer out = {0};
+    json_append_string(&out, "a\0\"\\\n\x1B\xFF", 7);
+    assert_string_equal(out.data, "\"a\\u0000\\\"\\\\\\n\\u001b\uFFFD\"");
+    buffer_free(&out);
+}
+
+static void escape_sequences_are_removed(void **state)
+{
+    static const char COLOURED[] = "\x1B[1;31mred\x1B[0m \x1B]8;;link\x1B\\text\x1B(B!";
+    struct buffer out = {0};
+    text_append_plain(&out, COLOURED, sizeof COLOURED - 1);
+    assert_string_equal(out.data, "red text!");
+    buffer_free(&out);
+}
+
+static void base64_is_strict_except_for_line_breaks(void **state)
+{
+    struct buffer out = {0};
+    assert_true(base64_append_decoded(&out, "aGVs\nbG8=\n", 10));
+    assert_false(base64_append_decoded(&out, "aGVs-bG8", 8));
+    assert_false(base64_append_decoded(&out, "a*b?", 4));
+    base64_append(&out, "hi", 2);
+    assert_string_equal(out.data, "helloaGk=");
+    buffer_free(&out);
+}
+
+static void json_nests_up_to_its_limit(void **state)
+{
+    char text[2 * (JSON_MAX_DEPTH + 1)];
+    memset(text, '[', JSON_MAX_DEPTH + 1);
+    memset(text + JSON_MAX_DEPTH + 1, ']', JSON_MAX_DEPTH + 1);
+    struct failure failure;
+    assert_null(json_parse(text, sizeof text, &failure));
+    assert_non_null(strstr(failure.message, "64 levels"));
+    json_t *deepest = json_parse(text + 1, sizeof text - 2, &failure);
+    assert_non_null(deepest);
+    json_decref(deepest);
+}
+
+static void broken_json_is_not_quoted_back(void **state)
+{
+    static const char TEXT[] = "{\"value\": hunter}";
+    struct failure failure;
+    assert_null(json_parse(TEXT, sizeof TEXT - 1, &failure));
+    assert_null(strstr(failure.message, "hunter"));
+}
+
+static void remove_second(void *value, void *table)
+{
+    ++*(int *)value;
+    table_remove(table, "second");
+}
+
+static void a_table_skips_what_is_removed_during_a_visit(void **state)
+{
+    struct table table = {0};
+    int first = 0, second = 0;
+    table_put(&table, "first", &first);
+    table_put(&table, "second", &second);
+    table_each(&table, remove_second, &table);
+    assert_int_equal(first, 1);
+    assert_int_equal(second, 0);
+    assert_ptr_equal(table_first(&table), &first);
+    table_free(&table);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_buffer_refuses_what_passes_its_cap),
+        cmocka_unit_test(a_buffer_is_a_queue_of_bounded_size),
+        cmocka_unit_test(bad_utf8_is_replaced_and_its_neighbours_kept),
+        cmocka_unit_test(only_a_cut_character_is_held_back),
+        cmocka_unit_test(any_bytes_become_a_json_string),
+        cmocka_unit_test(escape_sequences_are_removed),
+        cmocka_unit_test(base64_is_strict_except_for_line_breaks),
+        cmocka_unit_test(json_nests_up_to_its_limit),
+        cmocka_unit_test(broken_json_is_not_quoted_back),
+        cmocka_unit_test(a_table_skips_what_is_removed_during_a_visit),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
