@@ -9,7 +9,9 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-enum { BENEATH_MAX_DEPTH = 128 };
+enum {
+    BENEATH_MAX_DEPTH = 128
+};
 
 /* `path` may be "". A link that leads out gives -EXDEV. */
 int beneath_open(int root, const char *path, int flags);

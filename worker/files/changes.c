@@ -1,7 +1,7 @@
 /*
  * A file has changed if its ctime, which no program can set, is not before the cell's start. File times move
- * in ticks of some milliseconds, and cells can be shorter than that, so what already carried a recent time when
- * the cell began is remembered and left out.
+ * in ticks of some milliseconds, and cells can be shorter than that, so what already carried a recent time
+ * when the cell began is remembered and left out.
  */
 #include "worker/files/changes.h"
 

@@ -1,6 +1,7 @@
 /*
- * The jobs that move a file's bytes. A download keeps its file open, so it ends as it began even if the file is
- * replaced. An upload grows in a file with no name, which vanishes if anything breaks, and gets its name last.
+ * The jobs that move a file's bytes. A download keeps its file open, so it ends as it began even if the file
+ * is replaced. An upload grows in a file with no name, which vanishes if anything breaks, and gets its name
+ * last.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -82,8 +83,9 @@ static int check_room(struct file_job *job, int64_t size)
 {
     struct disk_budget *budget = &job->budget;
     if (size > budget->file_limit_bytes) {
-        failure_set(&job->failure, FAILURE_TOO_LARGE, "%s is larger than %lld MB, the most that one file may be.",
-                    job->path.relative, (long long)budget->file_limit_bytes / 1000000);
+        failure_set(&job->failure, FAILURE_TOO_LARGE,
+                    "%s is larger than %lld MB, the most that one file may be.", job->path.relative,
+                    (long long)budget->file_limit_bytes / 1000000);
         return failure_hint(&job->failure, "Split it, or ask the operator to raise files.max_file_mb.");
     }
     /* /tmp has a size of its own, which the system enforces. */
@@ -100,7 +102,8 @@ static int check_room(struct file_job *job, int64_t size)
                 "%s does not fit in the session's disk limit of %lld MB, of which %lld MB are in use.",
                 job->path.relative, (long long)budget->limit_bytes / 1000000,
                 (long long)(budget->used_bytes + budget->reserved_bytes) / 1000000);
-    return failure_hint(&job->failure, "Delete some files, or create the session with a higher limits.disk_mb.");
+    return failure_hint(&job->failure,
+                        "Delete some files, or create the session with a higher limits.disk_mb.");
 }
 
 static int write_chunk(struct file_job *job)
@@ -126,7 +129,8 @@ static int put_in_place(struct file_job *job)
     crypto_random_hex(passing + 8, 17);
     struct stat status;
     int rv = 0;
-    if (fstat(job->file->fd, &status) != 0 || linkat(AT_FDCWD, source, parent, passing, AT_SYMLINK_FOLLOW) != 0) {
+    if (fstat(job->file->fd, &status) != 0 ||
+        linkat(AT_FDCWD, source, parent, passing, AT_SYMLINK_FOLLOW) != 0) {
         rv = -errno;
     } else if (renameat(parent, passing, parent, path_name(job->path.relative)) != 0) {
         rv = -errno;

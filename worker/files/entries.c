@@ -124,7 +124,8 @@ static int list_visit(void *context, const struct walk_entry *found)
 
 static int compare_entries(const void *left, const void *right)
 {
-    return strcmp(json_get_text(*(json_t *const *)left, "path"), json_get_text(*(json_t *const *)right, "path"));
+    return strcmp(json_get_text(*(json_t *const *)left, "path"),
+                  json_get_text(*(json_t *const *)right, "path"));
 }
 
 int job_list(struct file_job *job)
@@ -151,7 +152,8 @@ int job_list(struct file_job *job)
 
 static int refuse_root(struct file_job *job)
 {
-    failure_set(&job->failure, FAILURE_BAD_REQUEST, "The top folder itself cannot be moved, replaced or deleted.");
+    failure_set(&job->failure, FAILURE_BAD_REQUEST,
+                "The top folder itself cannot be moved, replaced or deleted.");
     return failure_hint(&job->failure, "Name a file or a folder in it.");
 }
 

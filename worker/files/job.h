@@ -8,7 +8,9 @@
 #include "kernelgate/buffer.h"
 #include "worker/files/path.h"
 
-enum { FILE_CHUNK_BYTES = 512 * 1024 };
+enum {
+    FILE_CHUNK_BYTES = 512 * 1024
+};
 
 /* An upload or a download, from one chunk to the next. */
 struct open_file {

@@ -1,0 +1,159 @@
+/* A session's files over plain HTTP. */
+#include <stdlib.h>
+
+#include "gateway/doors/door.h"
+#include "gateway/transfer/serve.h"
+#include "gateway/transfer/transfer.h"
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+
+/* While a handler waits, `request->data` is its transfer. */
+
+static struct transfer_target target_of(struct http_request *request)
+{
+    return (struct transfer_target){request->gateway->hub, &request->caller, http_param(request, "session"),
+                                    http_param(request, "path")};
+}
+
+static void on_gone(void *context)
+{
+    struct http_request *request = context;
+    transfer_cancel(request->data);
+    http_abort(request);
+}
+
+static void wait_for(struct http_request *request, struct transfer *transfer)
+{
+    request->data = transfer;
+    http_on_gone(request, on_gone, request);
+}
+
+/* The entry's own members, with any others that the worker gave. */
+static void on_done(void *context, json_t *ok, const struct failure *failure)
+{
+    if (failure) {
+        http_fail(context, failure);
+        return;
+    }
+    json_t *body = json_object();
+    json_object_update(body, json_object_get(ok, "entry"));
+    json_object_update(body, ok);
+    json_object_del(body, "entry");
+    http_reply_json(context, 200, body);
+}
+
+static void list_folder(struct http_request *request)
+{
+    struct failure failure;
+    struct transfer_target target = target_of(request);
+    int64_t depth = 1;
+    if (http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0)
+        http_fail(request, &failure);
+    else
+        wait_for(request, transfer_list(&target, (int)depth, on_done, request));
+}
+
+static void handle_get(struct http_request *request)
+{
+    struct transfer_target target = target_of(request);
+    if (text_equal(http_query(request, "stat"), "true"))
+        wait_for(request, transfer_stat(&target, on_done, request));
+    else if (!*target.path)
+        list_folder(request);
+    else
+        transfer_serve(request, target.session, target.path, list_folder);
+}
+
+static void on_body(void *context, const char *data, size_t size)
+{
+    struct http_request *request = context;
+    if (!transfer_send(request->data, data, size))
+        http_pause_body(request);
+}
+
+static void on_body_end(void *context)
+{
+    transfer_finish(((struct http_request *)context)->data);
+}
+
+static void on_drained(void *context)
+{
+    http_resume_body(context);
+}
+
+static void handle_put(struct http_request *request)
+{
+    static const struct upload_callbacks callbacks = {on_drained, on_done};
+    struct transfer_target target = target_of(request);
+    wait_for(request, transfer_upload(&target, http_content_length(request), &callbacks, request));
+    http_read_body(request, on_body, on_body_end, request);
+}
+
+static void handle_delete(struct http_request *request)
+{
+    struct transfer_target target = target_of(request);
+    wait_for(request, transfer_delete(&target, on_done, request));
+}
+
+static void handle_post(struct http_request *request)
+{
+    struct transfer_target target = target_of(request);
+    const char *to = json_get_text(request->json, "move_to");
+    if ((to != NULL) == json_get_flag(request->json, "folder", false))
+        http_refuse(request, FAILURE_BAD_REQUEST,
+                    "Give either `move_to` or `folder: true`; PUT uploads a file.");
+    else if (to)
+        wait_for(request, transfer_move(&target, to, on_done, request));
+    else
+        wait_for(request, transfer_make_folder(&target, on_done, request));
+}
+
+#define PATTERN "/v1/sessions/{session}/files/{path...}"
+#define ENTRY_FIELDS                                                                                         \
+    {"name", FIELD_TEXT, "The path's last part."}, {"path", FIELD_TEXT, "Relative to the working folder."},  \
+        {"type", FIELD_TEXT, "What it is.", .choices = CHOICES("file", "folder", "link", "other")},          \
+        {"size", FIELD_INTEGER, "In bytes; 0 for a folder."},                                                \
+        {"mode", FIELD_INTEGER, "The permission bits."},                                                     \
+        {"modified_at", FIELD_INTEGER, "In Unix milliseconds."},                                             \
+    {                                                                                                        \
+        "target", FIELD_TEXT, "Where a link points."                                                         \
+    }
+
+static const struct field get_query[] = {
+    {"depth", FIELD_INTEGER, "How many levels of a folder to list.", .min = 1, .max = 64,
+     .default_json = "1"},
+    {"stat", FIELD_FLAG, "Describe the path instead of reading it."},
+    {"download", FIELD_TEXT, "With any value, a browser saves the file instead of showing it."},
+    {0},
+};
+
+static const struct field entry_reply[] = {ENTRY_FIELDS, {0}};
+
+static const struct field listing_reply[] = {
+    ENTRY_FIELDS,
+    {"entries", FIELD_LIST, "What a folder holds, sorted by path.",
+     .item = ITEM(.type = FIELD_OBJECT, .fields = entry_reply)},
+    {"truncated", FIELD_FLAG, "Whether the folder holds more than one listing can."},
+    {0},
+};
+
+static const struct field post_fields[] = {
+    {"move_to", FIELD_TEXT, "Move or rename the path to this one.", .min = 1, .max = 4000},
+    {"folder", FIELD_FLAG, "Make the path a folder, with its parents."},
+    {0},
+};
+
+static const struct route routes[] = {
+    {"GET", PATTERN, handle_get, .allows_delegated = true,
+     .doc = {"read_file", "Download a file, or list a folder.", get_query, .reply = listing_reply,
+             .media = CHOICES("*/*")}},
+    {"PUT", PATTERN, handle_put, BODY_STREAM, .scopes = SCOPE_EXECUTE, .allows_delegated = true,
+     .doc = {"write_file", "Upload a file; it replaces any other once it is whole.", .reply = entry_reply}},
+    {"DELETE", PATTERN, handle_delete, .allows_delegated = true,
+     .doc = {"delete_file", "Delete a file, or a folder with all that it holds.", .reply = NO_FIELDS}},
+    {"POST", PATTERN, handle_post, BODY_JSON, .fields = post_fields, .allows_delegated = true,
+     .doc = {"change_file", "Move a file or folder, or make a folder.", .reply = entry_reply}},
+    {0},
+};
+
+const struct door files_door = {.name = "files", .routes = routes};
