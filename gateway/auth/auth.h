@@ -11,18 +11,19 @@
 typedef void (*auth_callback)(void *arg, const struct caller *caller, const struct failure *failure);
 typedef void (*token_callback)(void *arg, json_t *reply, const struct failure *failure);
 
-/* NULL, with the reason, if the settings would leave the gateway open by mistake. */
-struct auth *auth_new(struct gateway *gateway, struct failure *failure);
-/* Only once the bus has closed, so that no look-up is under way. */
-void auth_free(struct auth *auth);
+/* Refuses settings that would leave the gateway open by mistake. */
+int auth_check_settings(const struct gateway *gateway, struct failure *failure);
+struct auth *auth_new(struct gateway *gateway);
 void auth_stop(struct auth *auth);
+/* After the loop has ended. */
+void auth_free(struct auth *auth);
 
 /* `token` may be NULL. Calls back once, and before returning if the token is known already. */
 void auth_identify(struct gateway *gateway, const char *token, auth_callback callback, void *arg);
 
 /*
- * The same by a token's id, which is no secret: only for a door that has checked a credential of its own, made
- * on behalf of that token.
+ * The same by a token's id, which is no secret: only for a door that has checked a credential of its own,
+ * made on behalf of that token.
  */
 void auth_recall(struct gateway *gateway, const char *token_id, auth_callback callback, void *arg);
 
@@ -41,7 +42,7 @@ void auth_unwatch(struct auth_watch *watch);
  */
 int auth_spend(struct gateway *gateway, const struct caller *caller, struct failure *failure);
 
-/* What token_create accepts: user?, scopes, session?, expires_in_s?, approval?, delegated?, label?. */
+/* What token_create accepts: these, and from a door also the flag `delegated`. */
 extern const struct field token_fields[];
 
 /*
@@ -54,5 +55,9 @@ void token_create(struct gateway *gateway, const struct caller *maker, json_t *o
 /* Ends the token, those that inherit from it, and their sockets and streams on every gateway. */
 void token_revoke(struct gateway *gateway, const struct caller *caller, const char *token_id,
                   token_callback callback, void *arg);
+/* {tokens: [...], next?}: those of the user's tokens that the caller may revoke, by id. `after` may be NULL.
+ */
+void token_list(struct gateway *gateway, const struct caller *caller, const char *user, const char *after,
+                int limit, token_callback callback, void *arg);
 
 #endif

@@ -1,0 +1,348 @@
+/*
+ * The tokens that this gateway has seen lately. One is read from Redis on first use and kept while it is in
+ * use. A revocation reaches every gateway as a signal; since signals can be missed, each token is also read
+ * again after a reconnection and every little while. While Redis is away, what was known stands.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/auth/internal.h"
+#include "kernelgate/clock.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+
+enum {
+    RECHECK_MS = 30000
+};
+
+static struct metric rejections = {.name = "kernelgate_tokens_rejected_total",
+                                   .help = "Missing, unknown or expired tokens."};
+
+struct waiter {
+    STAILQ_ENTRY(waiter) link;
+    char hash[SHA256_HEX_SIZE]; /* "" when it asks by id. */
+    auth_callback callback;
+    void *arg;
+};
+
+struct known_token {
+    struct auth *auth;
+    char id[TOKEN_ID_SIZE];
+    json_t *record;  /* NULL until it has been read, with all that it depends on. */
+    json_t *reading; /* The record, while what it depends on is being read. */
+    size_t dependencies_read;
+    struct caller caller;
+    uv_timer_t timer;
+    STAILQ_HEAD(, waiter) waiters;
+    LIST_HEAD(, auth_watch) watches;
+    bool used;    /* Since the timer last fired. */
+    bool loading; /* Redis owes us a callback. */
+    bool ended;
+    bool timer_closed;
+};
+
+static void reject(auth_callback callback, void *arg, const char *message)
+{
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAUTHORIZED, "%s", message);
+    metric_add(&rejections, NULL, 1);
+    callback(arg, NULL, &failure);
+}
+
+static void answer(const struct known_token *token, const char *hash, auth_callback callback, void *arg)
+{
+    bool expired = token->caller.expires_at_ms != 0 && clock_unix_ms() >= token->caller.expires_at_ms;
+    if (token->ended || expired ||
+        (hash[0] != '\0' && !crypto_equal(hash, json_get_text(token->record, "hash"))))
+        reject(callback, arg, "The token is unknown, revoked or expired.");
+    else
+        callback(arg, &token->caller, NULL);
+}
+
+static void answer_waiters(struct known_token *token, const struct failure *failure)
+{
+    while (!STAILQ_EMPTY(&token->waiters)) {
+        struct waiter *waiter = STAILQ_FIRST(&token->waiters);
+        STAILQ_REMOVE_HEAD(&token->waiters, link);
+        if (failure != NULL)
+            waiter->callback(waiter->arg, NULL, failure);
+        else
+            answer(token, waiter->hash, waiter->callback, waiter->arg);
+        free(waiter);
+    }
+}
+
+static void free_if_idle(struct known_token *token)
+{
+    if (token->loading || !token->timer_closed)
+        return;
+    json_decref(token->record);
+    json_decref(token->reading);
+    free(token);
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    struct known_token *token = CONTAINER_OF(timer, struct known_token, timer);
+    token->timer_closed = true;
+    free_if_idle(token);
+}
+
+/* Those who wait get `failure`, or else hear that the token is unknown. */
+static void end_token(struct known_token *token, const struct failure *failure)
+{
+    token->ended = true;
+    table_remove(&token->auth->known, token->id);
+    uv_close((uv_handle_t *)&token->timer, on_timer_closed);
+    answer_waiters(token, failure);
+    while (!LIST_EMPTY(&token->watches)) {
+        struct auth_watch *watch = LIST_FIRST(&token->watches);
+        void (*on_end)(struct auth_watch *) = watch->on_end;
+        auth_unwatch(watch);
+        on_end(watch);
+    }
+}
+
+static void load(struct known_token *token);
+
+static void start_timer(struct known_token *token);
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct known_token *token = CONTAINER_OF(timer, struct known_token, timer);
+    bool expired = token->caller.expires_at_ms != 0 && clock_unix_ms() >= token->caller.expires_at_ms;
+    if (expired || (!token->used && LIST_EMPTY(&token->watches))) {
+        end_token(token, NULL);
+        return;
+    }
+    token->used = false;
+    start_timer(token);
+    load(token);
+}
+
+static void start_timer(struct known_token *token)
+{
+    int64_t left_ms =
+        token->caller.expires_at_ms != 0 ? token->caller.expires_at_ms - clock_unix_ms() : RECHECK_MS;
+    uv_timer_start(&token->timer, on_timer, left_ms < 1 ? 1 : left_ms > RECHECK_MS ? RECHECK_MS : left_ms, 0);
+}
+
+static void accept_record(struct known_token *token)
+{
+    if (json_get_integer(token->reading, "format", 0) != TOKEN_FORMAT ||
+        json_get_text(token->reading, "hash") == NULL ||
+        !caller_from_json(&token->caller, json_object_get(token->reading, "caller"))) {
+        end_token(token, NULL);
+        return;
+    }
+    if (token->record == NULL)
+        start_timer(token);
+    json_decref(token->record);
+    token->record = json_incref(token->reading);
+    answer_waiters(token, NULL);
+}
+
+static void on_record(void *context, json_t *record, const struct failure *failure)
+{
+    struct known_token *token = context;
+    token->loading = false;
+    if (token->ended) {
+        free_if_idle(token);
+        return;
+    }
+    if (failure != NULL) {
+        if (failure->code == FAILURE_NOT_FOUND || token->record == NULL)
+            end_token(token, failure->code == FAILURE_NOT_FOUND ? NULL : failure);
+        return;
+    }
+    if (token->reading == NULL)
+        token->reading = json_incref(json_object_get(record, "value"));
+    json_t *next = json_array_get(json_object_get(token->reading, "depends_on"), token->dependencies_read++);
+    if (json_is_string(next)) {
+        token->loading = true;
+        records_get(token->auth->gateway->bus, TOKEN_RECORD(json_string_value(next)), on_record, token);
+    } else {
+        accept_record(token);
+    }
+}
+
+static void load(struct known_token *token)
+{
+    if (token->loading)
+        return;
+    json_decref(token->reading);
+    token->reading = NULL;
+    token->dependencies_read = 0;
+    token->loading = true;
+    records_get(token->auth->gateway->bus, TOKEN_RECORD(token->id), on_record, token);
+}
+
+static void look_up(struct auth *auth, const char *id, const char *hash, auth_callback callback, void *arg)
+{
+    struct known_token *token = table_get(&auth->known, id);
+    if (token != NULL && token->record != NULL) {
+        token->used = true;
+        answer(token, hash, callback, arg);
+        return;
+    }
+    if (auth->stopped) {
+        struct failure failure;
+        failure_set(&failure, FAILURE_UNAVAILABLE, "This gateway is stopping.");
+        callback(arg, NULL, &failure);
+        return;
+    }
+    if (token == NULL) {
+        token = memory_new(sizeof *token);
+        token->auth = auth;
+        token->used = true;
+        snprintf(token->id, sizeof token->id, "%s", id);
+        STAILQ_INIT(&token->waiters);
+        uv_timer_init(auth->gateway->loop, &token->timer);
+        table_put(&auth->known, token->id, token);
+        load(token);
+    }
+    struct waiter *waiter = memory_new(sizeof *waiter);
+    *waiter = (struct waiter){.callback = callback, .arg = arg};
+    snprintf(waiter->hash, sizeof waiter->hash, "%s", hash);
+    STAILQ_INSERT_TAIL(&token->waiters, waiter, link);
+}
+
+static void admit_operator(auth_callback callback, void *arg)
+{
+    struct caller caller = caller_make(OPERATOR_USER, OPERATOR_TOKEN_ID, SCOPE_ALL);
+    callback(arg, &caller, NULL);
+}
+
+static bool is_hex(const char *text, size_t length)
+{
+    return strlen(text) == length && strspn(text, "0123456789abcdef") == length;
+}
+
+void auth_identify(struct gateway *gateway, const char *token, auth_callback callback, void *arg)
+{
+    struct auth *auth = gateway->auth;
+    char hash[SHA256_HEX_SIZE];
+    char id[TOKEN_ID_SIZE];
+    token = token != NULL ? token : "";
+    crypto_sha256_hex(token, strlen(token), hash);
+    snprintf(id, sizeof id, "%.*s", TOKEN_ID_SIZE - 1, hash);
+
+    /* With auth.disabled, a token of ours still gives no more than it was made for. */
+    if (crypto_equal(hash, auth->operator_hash) || (auth->disabled && !is_hex(token, TOKEN_SIZE - 1)))
+        admit_operator(callback, arg);
+    else if (token[0] == '\0')
+        reject(callback, arg, "This needs a token, sent as `Authorization: Bearer TOKEN`.");
+    else if (!is_hex(token, TOKEN_SIZE - 1))
+        reject(callback, arg, "The token is unknown, revoked or expired.");
+    else
+        look_up(auth, id, hash, callback, arg);
+}
+
+void auth_recall(struct gateway *gateway, const char *token_id, auth_callback callback, void *arg)
+{
+    if (text_equal(token_id, OPERATOR_TOKEN_ID))
+        admit_operator(callback, arg);
+    else if (token_id == NULL || !is_hex(token_id, TOKEN_ID_SIZE - 1))
+        reject(callback, arg, "The token is unknown, revoked or expired.");
+    else
+        look_up(gateway->auth, token_id, "", callback, arg);
+}
+
+void auth_watch(struct gateway *gateway, struct auth_watch *watch, const char *token_id,
+                void (*on_end)(struct auth_watch *watch))
+{
+    struct known_token *token = table_get(&gateway->auth->known, token_id);
+    if (token == NULL)
+        return;
+    watch->on_end = on_end;
+    LIST_INSERT_HEAD(&token->watches, watch, link);
+}
+
+void auth_unwatch(struct auth_watch *watch)
+{
+    if (watch->on_end != NULL)
+        LIST_REMOVE(watch, link);
+    watch->on_end = NULL;
+}
+
+json_t *auth_dependencies(const struct auth *auth, const char *token_id)
+{
+    const struct known_token *token = table_get(&auth->known, token_id);
+    return token != NULL ? json_object_get(token->record, "depends_on") : NULL;
+}
+
+static void end_if_revoked(void *value, void *revoked_id)
+{
+    struct known_token *token = value;
+    json_t *record = token->record != NULL ? token->record : token->reading;
+    if (strcmp(token->id, revoked_id) == 0 ||
+        json_array_has_text(json_object_get(record, "depends_on"), revoked_id))
+        end_token(token, NULL);
+}
+
+void auth_forget(struct auth *auth, const char *token_id)
+{
+    table_each(&auth->known, end_if_revoked, (void *)token_id);
+}
+
+static void read_again(void *token, void *context)
+{
+    load(token);
+}
+
+static void on_revoked(void *context, json_t *message)
+{
+    struct auth *auth = context;
+    if (message == NULL)
+        table_each(&auth->known, read_again, NULL);
+    else if (json_get_text(message, "id") != NULL)
+        auth_forget(auth, json_get_text(message, "id"));
+}
+
+int auth_check_settings(const struct gateway *gateway, struct failure *failure)
+{
+    bool disabled = settings_flag(gateway->settings, "auth.disabled");
+    if (disabled && !gateway->loopback)
+        return failure_set(
+            failure, FAILURE_BAD_REQUEST,
+            "auth.disabled is allowed only on a loopback address; listen on 127.0.0.1, or use --token.");
+    if (!disabled && settings_text(gateway->settings, "auth.token")[0] == '\0')
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "The gateway needs the operator's token; give --token or set KERNELGATE_TOKEN.");
+    return 0;
+}
+
+struct auth *auth_new(struct gateway *gateway)
+{
+    struct auth *auth = memory_new(sizeof *auth);
+    const char *token = settings_text(gateway->settings, "auth.token");
+    auth->gateway = gateway;
+    auth->disabled = settings_flag(gateway->settings, "auth.disabled");
+    if (token[0] != '\0')
+        crypto_sha256_hex(token, strlen(token), auth->operator_hash);
+    signal_listen(gateway->bus, REVOKED_SIGNAL, on_revoked, auth);
+    return auth;
+}
+
+static void end_any(void *token, void *context)
+{
+    end_token(token, NULL);
+}
+
+void auth_stop(struct auth *auth)
+{
+    auth->stopped = true;
+    table_each(&auth->known, end_any, NULL);
+}
+
+void auth_free(struct auth *auth)
+{
+    if (auth == NULL)
+        return;
+    table_free(&auth->known);
+    rate_buckets_free(auth);
+    free(auth);
+}

@@ -1,0 +1,128 @@
+#include "gateway/auth/guard.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "gateway/auth/auth.h"
+#include "kernelgate/memory.h"
+
+static void on_identified(void *request, const struct caller *caller, const struct failure *failure)
+{
+    if (failure != NULL)
+        http_fail(request, failure);
+    else
+        http_admit(request, caller);
+}
+
+void guard_token(struct http_request *request, const char *token)
+{
+    /* With no token asked for, only this keeps the pages that the user visits from running code. */
+    struct failure failure;
+    if (settings_flag(request->gateway->settings, "auth.disabled") &&
+        guard_check_origin(request, &failure) != 0)
+        http_fail(request, &failure);
+    else
+        auth_identify(request->gateway, token, on_identified, request);
+}
+
+void guard_standard(struct http_request *request)
+{
+    const char *bearer = guard_authorization(request, "Bearer");
+    const char *cookie = bearer == NULL ? http_cookie(request, SIGN_IN_COOKIE) : NULL;
+    struct failure failure;
+    if (cookie != NULL && guard_check_origin(request, &failure) != 0)
+        http_fail(request, &failure);
+    else
+        guard_token(request, bearer != NULL ? bearer : cookie);
+}
+
+void guard_public(struct http_request *request)
+{
+    http_admit(request, &(struct caller){0});
+}
+
+const char *guard_authorization(const struct http_request *request, const char *scheme)
+{
+    const char *header = http_header(request, "authorization");
+    size_t length = strlen(scheme);
+    if (header == NULL || strcspn(header, " \t") != length || strncasecmp(header, scheme, length) != 0)
+        return NULL;
+    return header + length + strspn(header + length, " \t");
+}
+
+/* The host in host[:port][/path], without an IPv6 address's brackets. */
+static char *host_name(const char *authority)
+{
+    if (authority[0] == '[')
+        return memory_copy(authority + 1, strcspn(authority + 1, "]"));
+    return memory_copy(authority, strcspn(authority, ":/"));
+}
+
+static bool names_host(const char *authority, const char *name)
+{
+    char *other = host_name(authority);
+    bool same = strcasecmp(other, name) == 0;
+    free(other);
+    return same;
+}
+
+static bool host_is_ours(const struct gateway *gateway, const char *host)
+{
+    const char *public_host = strstr(settings_text(gateway->settings, "gateway.public_url"), "//");
+    const json_t *listed = settings_list(gateway->settings, "gateway.allowed_hosts");
+    /* A gateway that faces a network, and was told none of its names, cannot tell them from others. */
+    if (!gateway->loopback && public_host == NULL && json_array_size(listed) == 0)
+        return true;
+
+    /* Rebinding needs a name, so an address is always safe. */
+    char *name = host_name(host);
+    struct in6_addr address;
+    bool ours = strcasecmp(name, "localhost") == 0 || inet_pton(AF_INET, name, &address) == 1 ||
+                inet_pton(AF_INET6, name, &address) == 1 ||
+                (public_host != NULL && names_host(public_host + 2, name));
+    for (size_t i = 0; i < json_array_size(listed) && !ours; i++)
+        ours = names_host(json_string_value(json_array_get(listed, i)), name);
+    free(name);
+    return ours;
+}
+
+static bool url_has_origin(const char *url, const char *origin)
+{
+    size_t length = strlen(origin);
+    return strncasecmp(url, origin, length) == 0 && (url[length] == '\0' || url[length] == '/');
+}
+
+static bool origin_is_allowed(const struct http_request *request, const char *origin)
+{
+    const struct settings *settings = request->gateway->settings;
+    const char *host = http_header(request, "host");
+    const char *authority = strstr(origin, "://");
+    if (authority == NULL)
+        return false;
+    bool allowed = (host != NULL && strcasecmp(authority + 3, host) == 0) ||
+                   url_has_origin(settings_text(settings, "gateway.public_url"), origin);
+    const json_t *listed = settings_list(settings, "gateway.allowed_origins");
+    for (size_t i = 0; i < json_array_size(listed) && !allowed; i++)
+        allowed = url_has_origin(json_string_value(json_array_get(listed, i)), origin);
+    return allowed;
+}
+
+int guard_check_origin(const struct http_request *request, struct failure *failure)
+{
+    const char *host = http_header(request, "host");
+    const char *origin = http_header(request, "origin");
+    if (host != NULL && !host_is_ours(request->gateway, host)) {
+        failure_set(failure, FAILURE_FORBIDDEN, "This gateway is not known by the host name `%.200s`.", host);
+        return failure_hint(
+            failure, "The operator can set gateway.public_url, or add the name to gateway.allowed_hosts.");
+    }
+    if (origin != NULL && !origin_is_allowed(request, origin)) {
+        failure_set(failure, FAILURE_FORBIDDEN, "Pages from the origin `%.200s` may not send this request.",
+                    origin);
+        return failure_hint(failure,
+                            "The operator can set gateway.public_url, or add it to gateway.allowed_origins.");
+    }
+    return 0;
+}

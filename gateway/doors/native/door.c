@@ -1,0 +1,181 @@
+/* The native socket, /v1/ws. Each message is a request, and gets exactly one `ok` or `refused`. */
+#include "gateway/doors/door.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/auth/auth.h"
+#include "gateway/doors/native/client.h"
+#include "gateway/hub/hub.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+
+/* With more than this in hand, a socket's further requests wait unread. */
+enum {
+    MAX_PENDING_REQUESTS = 2048,
+    MAX_PENDING_BYTES = 32 * 1000 * 1000
+};
+
+static struct metric sockets = {.name = "kernelgate_sockets", .help = "Open native WebSockets."};
+static struct metric replies = {.name = "kernelgate_socket_replies_total",
+                                .help = "Replies on native WebSockets: ok, or the error's code.",
+                                .label = "outcome"};
+
+struct pending_request {
+    struct native_client *client;
+    LIST_ENTRY(pending_request) link;
+    char id[ID_SIZE];
+    size_t size;
+    bool attaches;
+    struct hub_call *call;
+};
+
+void native_reply_ok(struct native_client *client, const char *id, json_t *fields)
+{
+    json_t *reply = json_pack("{ss ss}", "type", "ok", "id", id);
+    json_object_update_missing(reply, fields);
+    metric_add(&replies, "ok", 1);
+    websocket_send_json(client->socket, reply);
+}
+
+void native_refuse(struct native_client *client, const char *id, const struct failure *failure)
+{
+    metric_add(&replies, failure_code_name(failure->code), 1);
+    websocket_send_json(client->socket, json_pack("{ss ss? so}", "type", "refused", "id", id, "error",
+                                                  failure_to_json(failure)));
+}
+
+static bool is_full(const struct native_client *client)
+{
+    return client->pending_count >= MAX_PENDING_REQUESTS || client->pending_bytes >= MAX_PENDING_BYTES;
+}
+
+static void on_reply(void *context, json_t *result, const struct failure *failure)
+{
+    struct pending_request *pending = context;
+    struct native_client *client = pending->client;
+    if (failure != NULL)
+        native_refuse(client, pending->id, failure);
+    else if (pending->attaches)
+        native_attach_created(client, pending->id, result);
+    else
+        native_reply_ok(client, pending->id, result);
+
+    LIST_REMOVE(pending, link);
+    client->pending_count--;
+    client->pending_bytes -= pending->size;
+    free(pending);
+    if (!is_full(client))
+        websocket_resume(client->socket);
+}
+
+static void forward(struct native_client *client, const char *id, const struct request_type *type,
+                    json_t *request, size_t size)
+{
+    struct pending_request *pending = memory_new(sizeof *pending);
+    *pending = (struct pending_request){
+        .client = client, .size = size, .attaches = strcmp(type->name, "create") == 0};
+    snprintf(pending->id, sizeof pending->id, "%s", id);
+    LIST_INSERT_HEAD(&client->pending, pending, link);
+    client->pending_count++;
+    client->pending_bytes += size;
+    if (is_full(client))
+        websocket_pause(client->socket);
+    pending->call =
+        hub_request(client->gateway->hub, websocket_caller(client->socket), request, on_reply, pending);
+}
+
+static int handle_request(struct native_client *client, const char *id, json_t *request, size_t size,
+                          struct failure *failure)
+{
+    const struct caller *caller = websocket_caller(client->socket);
+    const char *name = json_get_text(request, "type");
+    const struct request_type *type = name != NULL ? request_type_find(name) : NULL;
+    if (type != NULL && type->internal)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "There is no request of the type `%s`.", name);
+    if (type != NULL && !type->socket_only) {
+        forward(client, id, type, request, size);
+        return 0;
+    }
+    type = request_check(request, failure);
+    if (type == NULL || access_check(caller, type, request, failure) != 0)
+        return failure->code;
+    if (strcmp(type->name, "attach") == 0)
+        native_attach(client, id, request);
+    else
+        native_detach(client, id, request);
+    return 0;
+}
+
+static json_t *parse_request(const char *data, size_t size, bool binary, struct failure *failure)
+{
+    if (binary) {
+        failure_set(failure, FAILURE_BAD_REQUEST, "Send JSON in a text message, not a binary one.");
+        return NULL;
+    }
+    json_t *request = json_parse(data, size, failure);
+    const char *id = json_get_text(request, "id");
+    if (request == NULL ||
+        (id != NULL && schema_is_id(id) && strlen(id) == json_string_length(json_object_get(request, "id"))))
+        return request;
+    failure_set(
+        failure, FAILURE_BAD_REQUEST,
+        "A request is a JSON object with a `type`, and an `id` of 1 to 64 letters, digits, `_` or `-`.");
+    json_decref(request);
+    return NULL;
+}
+
+static void on_message(void *arg, const char *data, size_t size, bool binary)
+{
+    struct native_client *client = arg;
+    struct failure failure;
+    json_t *request = parse_request(data, size, binary, &failure);
+    if (request == NULL) {
+        native_refuse(client, NULL, &failure);
+        return;
+    }
+    char id[ID_SIZE];
+    snprintf(id, sizeof id, "%s", json_get_text(request, "id"));
+    if (auth_spend(client->gateway, websocket_caller(client->socket), &failure) != 0 ||
+        handle_request(client, id, request, size, &failure) != 0)
+        native_refuse(client, id, &failure);
+    json_decref(request);
+}
+
+static void on_drain(void *client)
+{
+    native_resume_attachments(client);
+}
+
+static void on_close(void *arg)
+{
+    struct native_client *client = arg;
+    for (struct pending_request *pending = LIST_FIRST(&client->pending), *next; pending != NULL;
+         pending = next) {
+        next = LIST_NEXT(pending, link);
+        hub_cancel(pending->call);
+        free(pending);
+    }
+    native_free_attachments(client);
+    metric_add(&sockets, NULL, -1);
+    free(client);
+}
+
+static void handle_upgrade(struct http_request *request)
+{
+    static const struct websocket_handlers handlers = {on_message, on_drain, on_close};
+    struct native_client *client = memory_new(sizeof *client);
+    client->gateway = request->gateway;
+    client->socket = websocket_accept(request, NULL, &handlers, client);
+    if (client->socket == NULL)
+        free(client);
+    else
+        metric_add(&sockets, NULL, 1);
+}
+
+const struct door native_door = {
+    .name = "native",
+    .routes = (const struct route[]){{"GET", "/v1/ws", handle_upgrade}, {0}},
+};

@@ -1,0 +1,169 @@
+/*
+ * A gateway's life. A signal begins the stop: no new connections, and those that exist get what was queued
+ * for them. Once they have gone, or time is up, the parts close from the outside in: clients, doors, tokens,
+ * the hub.
+ */
+#include "gateway/gateway.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sysexits.h>
+
+#include "gateway/auth/auth.h"
+#include "gateway/deferred.h"
+#include "gateway/http/server.h"
+#include "gateway/hub/hub.h"
+#include "gateway/router.h"
+#include "gateway/websocket/server.h"
+#include "kernelgate/log.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/services.h"
+
+enum {
+    SPARE_DESCRIPTORS = 1024,
+    STOP_POLL_MS = 10,
+    CLOSE_TIMEOUT_MS = 3000
+};
+
+struct service {
+    struct gateway gateway;
+    uv_loop_t loop;
+    uv_signal_t signals[2];
+    uv_timer_t stop_timer;
+    uint64_t stop_deadline_ms;
+    struct deferred close_inside;
+};
+
+static void fit_descriptor_limit(const struct settings *settings)
+{
+    /* Lowered as well as raised: libwebsockets sizes a table by it, and mistrusts a huge one. */
+    struct rlimit limit;
+    rlim_t wanted = (rlim_t)settings_integer(settings, "gateway.max_connections") + SPARE_DESCRIPTORS;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static void on_close_timeout(uv_timer_t *timer)
+{
+    log_warning("Some of the gateway's work was still under way when it stopped.");
+    uv_stop(timer->loop);
+}
+
+static void close_inside(struct deferred *deferred)
+{
+    struct service *service = CONTAINER_OF(deferred, struct service, close_inside);
+    struct gateway *gateway = &service->gateway;
+    router_stop(gateway->router);
+    if (gateway->auth != NULL)
+        auth_stop(gateway->auth);
+    if (gateway->hub != NULL)
+        hub_close(gateway->hub);
+    uv_timer_start(&service->stop_timer, on_close_timeout, CLOSE_TIMEOUT_MS, 0);
+    uv_unref((uv_handle_t *)&service->stop_timer);
+}
+
+static void close_outside(struct service *service)
+{
+    struct gateway *gateway = &service->gateway;
+    gateway->stopping = true;
+    uv_timer_stop(&service->stop_timer);
+    if (gateway->http != NULL)
+        http_server_close(gateway->http);
+    if (gateway->websockets != NULL)
+        websocket_server_close(gateway->websockets);
+    /* Behind the doors' `on_gone`, which may still use the hub. */
+    deferred_start(gateway, &service->close_inside, close_inside);
+}
+
+static void on_stop_poll(uv_timer_t *timer)
+{
+    struct service *service = CONTAINER_OF(timer, struct service, stop_timer);
+    if (service->gateway.connections == 0 || uv_now(timer->loop) >= service->stop_deadline_ms)
+        close_outside(service);
+}
+
+static void on_signal(uv_signal_t *signal, int number)
+{
+    struct service *service = signal->data;
+    struct gateway *gateway = &service->gateway;
+    if (gateway->stopping) {
+        service->stop_deadline_ms = 0;
+        return;
+    }
+    log_info("gateway stopping");
+    gateway->stopping = true;
+    service->stop_deadline_ms =
+        uv_now(gateway->loop) +
+        (uint64_t)(settings_number(gateway->settings, "gateway.stop_timeout_s") * 1000);
+    http_server_stop(gateway->http);
+    websocket_server_stop(gateway->websockets);
+    uv_timer_start(&service->stop_timer, on_stop_poll, STOP_POLL_MS, STOP_POLL_MS);
+}
+
+static int open_parts(struct gateway *gateway, struct failure *failure)
+{
+    gateway->http = http_server_new(gateway, failure);
+    if (gateway->http == NULL || auth_check_settings(gateway, failure) != 0)
+        return failure->code;
+    gateway->hub = hub_open(gateway->loop, gateway->settings, failure);
+    if (gateway->hub == NULL)
+        return failure->code;
+    gateway->bus = hub_bus(gateway->hub);
+    gateway->auth = auth_new(gateway);
+    gateway->websockets = websocket_server_new(gateway, failure);
+    if (gateway->websockets == NULL)
+        return failure->code;
+    return router_open(gateway, failure);
+}
+
+static void free_parts(struct service *service)
+{
+    struct gateway *gateway = &service->gateway;
+    for (size_t i = 0; i < COUNT_OF(service->signals); i++)
+        uv_close((uv_handle_t *)&service->signals[i], NULL);
+    uv_close((uv_handle_t *)&service->stop_timer, NULL);
+    deferred_queue_close(gateway->deferred);
+    uv_run(&service->loop, UV_RUN_NOWAIT);
+
+    websocket_server_free(gateway->websockets);
+    router_free(gateway->router);
+    auth_free(gateway->auth);
+    http_server_free(gateway->http);
+    uv_loop_close(&service->loop);
+}
+
+int gateway_run(const struct settings *settings)
+{
+    struct service service = {.gateway = {.loop = &service.loop, .settings = settings}};
+    struct gateway *gateway = &service.gateway;
+    signal(SIGPIPE, SIG_IGN);
+    fit_descriptor_limit(settings);
+    uv_loop_init(&service.loop);
+    uv_timer_init(&service.loop, &service.stop_timer);
+    gateway->deferred = deferred_queue_new(&service.loop);
+
+    static const int stop_signals[] = {SIGTERM, SIGINT};
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        uv_signal_init(&service.loop, &service.signals[i]);
+        service.signals[i].data = &service;
+        uv_signal_start(&service.signals[i], on_signal, stop_signals[i]);
+        uv_unref((uv_handle_t *)&service.signals[i]);
+    }
+
+    struct failure failure;
+    int status = EXIT_SUCCESS;
+    if (open_parts(gateway, &failure) == 0) {
+        log_write(LOG_LEVEL_INFO, json_pack("{ss}", "listen", http_server_address(gateway->http)),
+                  "gateway ready");
+    } else {
+        log_error("%s", failure.message);
+        status = failure.code == FAILURE_UNAVAILABLE ? EX_UNAVAILABLE : EX_CONFIG;
+        close_outside(&service);
+    }
+    uv_run(&service.loop, UV_RUN_DEFAULT);
+    free_parts(&service);
+    return status;
+}

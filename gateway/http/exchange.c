@@ -1,0 +1,304 @@
+/* A request's way to its handler: route, authenticate, read the body. And its end, whoever causes it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/http/internal.h"
+#include "gateway/http/server.h"
+#include "gateway/router.h"
+#include "kernelgate/memory.h"
+
+static void exchange_free(struct exchange *exchange)
+{
+    deferred_cancel(exchange->request.gateway, &exchange->report_gone);
+    auth_unwatch(&exchange->token_watch);
+    buffer_free(&exchange->request.body);
+    buffer_free(&exchange->reply_headers);
+    json_decref(exchange->request.json);
+    json_decref(exchange->params);
+    json_decref(exchange->texts);
+    target_free(&exchange->target);
+    http_head_free(&exchange->head);
+    free(exchange);
+}
+
+void exchange_finish(struct exchange *exchange)
+{
+    struct connection *connection = exchange->connection;
+    if (connection != NULL) {
+        connection->exchange = NULL;
+        connection->read_deadline_ms = 0;
+        connection->ending |= !exchange->head.keep_alive;
+        http_parser_free(connection->parser);
+        connection->parser = NULL;
+        connection_wake(connection);
+    }
+    exchange_free(exchange);
+}
+
+static void report_gone(struct deferred *deferred)
+{
+    struct exchange *exchange = CONTAINER_OF(deferred, struct exchange, report_gone);
+    http_callback on_gone = exchange->on_gone;
+    exchange->on_gone = NULL;
+    if (on_gone != NULL)
+        on_gone(exchange->gone_arg);
+}
+
+void exchange_abandon(struct exchange *exchange)
+{
+    exchange->connection->exchange = NULL;
+    exchange->connection = NULL;
+    if (exchange->phase == PHASE_READING)
+        exchange_free(exchange);
+    else
+        deferred_start(exchange->request.gateway, &exchange->report_gone, report_gone);
+}
+
+void http_on_gone(struct http_request *request, http_callback on_gone, void *arg)
+{
+    struct exchange *exchange = exchange_of(request);
+    exchange->on_gone = on_gone;
+    exchange->gone_arg = arg;
+    if (exchange->connection == NULL)
+        deferred_start(request->gateway, &exchange->report_gone, report_gone);
+}
+
+bool http_is_gone(const struct http_request *request)
+{
+    return exchange_of(request)->connection == NULL;
+}
+
+static void refuse_unrouted(struct http_request *request)
+{
+    struct failure failure;
+    char *methods = router_methods(request->gateway->router, &exchange_of(request)->target);
+    if (methods == NULL) {
+        failure_set(&failure, FAILURE_NOT_FOUND, "There is no route %s %s.", request->method, request->path);
+        failure_hint(&failure, "/openapi.json lists the routes.");
+        http_fail(request, &failure);
+        return;
+    }
+    failure_set(&failure, FAILURE_BAD_REQUEST, "This path takes %s, not %s.", methods, request->method);
+    http_set_header(request, "Allow", "%s", methods);
+    reply_failure_as(request, 405, &failure);
+    free(methods);
+}
+
+void exchange_start(struct connection *connection, bool body_complete)
+{
+    struct exchange *exchange = memory_new(sizeof *exchange);
+    struct http_request *request = &exchange->request;
+    connection->exchange = exchange;
+    exchange->connection = connection;
+    exchange->head = http_parser_take_head(connection->parser);
+    exchange->head.keep_alive &= !connection->over_limit;
+    exchange->body_complete = body_complete;
+    exchange->params = json_object();
+    exchange->texts = json_object();
+    exchange->peer_is_loopback = connection->peer_is_loopback;
+    request->gateway = connection->server->gateway;
+    request->method = exchange->head.method;
+
+    struct failure failure;
+    if (target_parse(&exchange->target, exchange->head.target, connection->server->prefix, &failure) != 0) {
+        http_fail(request, &failure);
+        return;
+    }
+    request->path = exchange->target.path;
+    request->query = exchange->target.query;
+
+    const struct mounted_route *found = router_find(request->gateway->router, request, &exchange->target);
+    if (found == NULL) {
+        refuse_unrouted(request);
+        return;
+    }
+    request->route = found->route;
+    request->door_state = *found->door_state;
+    exchange->door = found->door;
+    target_match(&exchange->target, found->route->pattern, exchange->params);
+
+    if (connection->over_limit)
+        http_refuse(request, FAILURE_NO_CAPACITY,
+                    "This gateway has all the connections that gateway.max_connections allows.");
+    else if (found->route->authenticate != NULL)
+        found->route->authenticate(request);
+    else if (found->door->authenticate != NULL)
+        found->door->authenticate(request);
+    else
+        guard_standard(request);
+}
+
+static int check_body_size(const struct exchange *exchange, uint64_t size, struct failure *failure)
+{
+    const struct route *route = exchange->request.route;
+    size_t limit = route->max_body_bytes;
+    if (limit == 0)
+        limit = route->body == BODY_STREAM ? SIZE_MAX : REQUEST_MAX_BYTES;
+    if (size > limit)
+        return failure_set(failure, FAILURE_TOO_LARGE, "The request's body passes the limit of %zu bytes.",
+                           limit);
+    return 0;
+}
+
+static int check_admission(const struct exchange *exchange, struct failure *failure)
+{
+    const struct http_request *request = &exchange->request;
+    const struct caller *caller = &request->caller;
+    if (caller->delegated && !request->route->allows_delegated)
+        return failure_set(failure, FAILURE_FORBIDDEN,
+                           "This token was delegated to a sub-agent and works only at /mcp.");
+    if (auth_spend(request->gateway, caller, failure) != 0 ||
+        access_require(caller, request->route->scopes, caller->session, failure) != 0)
+        return failure->code;
+    return check_body_size(exchange, exchange->head.content_length > 0 ? exchange->head.content_length : 0,
+                           failure);
+}
+
+static void on_token_end(struct auth_watch *watch)
+{
+    struct exchange *exchange = CONTAINER_OF(watch, struct exchange, token_watch);
+    /* A token may revoke itself, and should hear that it has. */
+    if (exchange->connection == NULL || strcmp(exchange->request.method, "DELETE") == 0)
+        return;
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAUTHORIZED, "The token was revoked or has expired.");
+    connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
+}
+
+static int parse_json_body(struct http_request *request, struct failure *failure)
+{
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    struct buffer *body = &request->body;
+    /* curl -d @file sends a file as an editor saved it. */
+    if (body->size >= 3 && memcmp(body->data, byte_order_mark, 3) == 0)
+        buffer_consume(body, 3);
+    request->json = body->size == 0 ? json_object() : json_parse(body->data, body->size, failure);
+    if (request->json == NULL)
+        return failure->code;
+    if (!json_is_object(request->json))
+        return failure_set(failure, FAILURE_BAD_REQUEST, "The body must be a JSON object.");
+    return request->route->fields != NULL ? schema_check(request->route->fields, request->json, failure) : 0;
+}
+
+static void run_handler(struct exchange *exchange)
+{
+    struct http_request *request = &exchange->request;
+    struct failure failure;
+    exchange->phase = PHASE_HANDLING;
+    if (request->route->body == BODY_JSON && parse_json_body(request, &failure) != 0)
+        http_fail(request, &failure);
+    else
+        request->route->handle(request);
+}
+
+static void invite_body(struct exchange *exchange)
+{
+    if (exchange->connection == NULL)
+        return;
+    if (!exchange->body_complete && !exchange->begun &&
+        http_header_lists(&exchange->request, "expect", "100-continue"))
+        buffer_append_text(&exchange->connection->output, "HTTP/1.1 100 Continue\r\n\r\n");
+    connection_wake(exchange->connection);
+}
+
+void http_admit(struct http_request *request, const struct caller *caller)
+{
+    struct exchange *exchange = exchange_of(request);
+    struct failure failure;
+    request->caller = *caller;
+    if (exchange->connection == NULL) {
+        exchange_free(exchange);
+        return;
+    }
+    if (check_admission(exchange, &failure) != 0) {
+        http_fail(request, &failure);
+        return;
+    }
+    auth_watch(request->gateway, &exchange->token_watch, caller->token_id, on_token_end);
+    if (request->route->body == BODY_STREAM || exchange->body_complete) {
+        run_handler(exchange);
+        return;
+    }
+    exchange->phase = PHASE_READING;
+    invite_body(exchange);
+}
+
+void http_read_body(struct http_request *request, void (*on_data)(void *arg, const char *data, size_t size),
+                    http_callback on_end, void *arg)
+{
+    struct exchange *exchange = exchange_of(request);
+    exchange->on_body = on_data;
+    exchange->on_body_end = on_end;
+    exchange->body_arg = arg;
+    invite_body(exchange);
+}
+
+void http_pause_body(struct http_request *request)
+{
+    exchange_of(request)->body_paused = true;
+}
+
+void http_resume_body(struct http_request *request)
+{
+    struct exchange *exchange = exchange_of(request);
+    exchange->body_paused = false;
+    if (exchange->connection != NULL)
+        connection_wake(exchange->connection);
+}
+
+bool exchange_wants_body(const struct exchange *exchange)
+{
+    return exchange->phase == PHASE_READING || (exchange->on_body_end != NULL && !exchange->body_paused);
+}
+
+void exchange_take_body(struct exchange *exchange, size_t new_bytes)
+{
+    struct failure failure;
+    exchange->body_bytes += new_bytes;
+    if (check_body_size(exchange, exchange->body_bytes, &failure) != 0) {
+        if (exchange->phase == PHASE_READING) {
+            exchange->phase = PHASE_HANDLING;
+            http_fail(&exchange->request, &failure);
+        } else {
+            connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
+        }
+    } else if (exchange->phase == PHASE_READING) {
+        if (exchange->body_complete)
+            run_handler(exchange);
+    } else if (new_bytes > 0) {
+        /* The door may finish the request while it still reads the piece. */
+        struct buffer piece = exchange->request.body;
+        exchange->request.body = (struct buffer){0};
+        exchange->on_body(exchange->body_arg, piece.data, piece.size);
+        buffer_free(&piece);
+    } else if (exchange->body_complete) {
+        http_callback on_end = exchange->on_body_end;
+        exchange->on_body_end = NULL;
+        on_end(exchange->body_arg);
+    }
+}
+
+int http_hand_over(struct http_request *request, struct buffer *unread)
+{
+    struct exchange *exchange = exchange_of(request);
+    struct connection *connection = exchange->connection;
+    if (connection == NULL || request->gateway->stopping) {
+        http_refuse(request, FAILURE_UNAVAILABLE, "This gateway is stopping.");
+        return -1;
+    }
+    uv_os_fd_t original = -1;
+    uv_fileno((uv_handle_t *)&connection->socket, &original);
+    int descriptor = fcntl(original, F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0) {
+        http_refuse(request, FAILURE_NO_CAPACITY, "This gateway can take no more sockets: %s.",
+                    strerror(errno));
+        return -1;
+    }
+    if (connection->input.size > 0)
+        buffer_append(unread, connection->input.data, connection->input.size);
+    exchange_finish(exchange);
+    connection_close(connection);
+    return descriptor;
+}

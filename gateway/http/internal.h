@@ -1,0 +1,121 @@
+/* What the files of this folder share. An exchange is one request and its reply; a connection has one at a
+ * time. */
+#ifndef GATEWAY_HTTP_INTERNAL_H
+#define GATEWAY_HTTP_INTERNAL_H
+
+#include "gateway/auth/auth.h"
+#include "gateway/deferred.h"
+#include "gateway/doors/door.h"
+#include "gateway/http/parser.h"
+#include "gateway/http/target.h"
+
+enum {
+    HTTP_READ_BYTES = 65536
+};
+
+struct http_server {
+    struct gateway *gateway;
+    uv_tcp_t listener;
+    char address[80];
+    char *public_url;   /* Without a final slash; "" if unset. */
+    const char *prefix; /* The path within `public_url`. */
+    uint64_t client_timeout_ms, keep_alive_ms;
+    size_t max_connections;
+    LIST_HEAD(, connection) connections;
+    char read_space[HTTP_READ_BYTES];
+};
+
+struct connection {
+    struct http_server *server;
+    LIST_ENTRY(connection) link;
+    uv_tcp_t socket;
+    uv_timer_t timer;
+    uv_write_t write;
+    uv_shutdown_t shutdown;
+    int open_handles;
+    struct deferred pump;
+
+    struct http_parser *parser; /* NULL between requests. */
+    struct exchange *exchange;
+    struct buffer input;   /* Not yet parsed. */
+    struct buffer output;  /* Not yet given to libuv. */
+    struct buffer writing; /* libuv's, until the write ends. */
+
+    uint64_t read_deadline_ms; /* When a wait for the client's bytes ends; 0 if there is no such wait. */
+    uint64_t written_at_ms;    /* When a write last began or got further. */
+    size_t unwritten;          /* What was left of the write then. */
+
+    bool peer_is_loopback;
+    bool reading;
+    bool peer_closed;
+    bool over_limit; /* Past gateway.max_connections. */
+    bool ending;     /* No more requests: send the output, then close. */
+    bool shut_down;
+    bool closing;
+};
+
+enum exchange_phase {
+    PHASE_AUTHENTICATING, /* The route's `authenticate` holds the request. */
+    PHASE_READING,        /* Nobody does: the body is being read. */
+    PHASE_HANDLING,       /* The door does. */
+};
+
+struct exchange {
+    struct http_request request;
+    struct connection *connection; /* NULL once the client has gone. */
+    const struct door *door;       /* NULL without a route. */
+    enum exchange_phase phase;
+    struct http_head head;
+    struct target target;
+    json_t *params;
+    json_t *texts; /* Strings made for the door to borrow. */
+    struct auth_watch token_watch;
+    bool peer_is_loopback;
+
+    size_t body_bytes;
+    bool body_complete;
+    bool body_paused;
+    void (*on_body)(void *arg, const char *data, size_t size);
+    http_callback on_body_end; /* Cleared once called. */
+    void *body_arg;
+
+    struct deferred report_gone;
+    http_callback on_gone, on_drain;
+    void *gone_arg, *drain_arg;
+
+    struct buffer reply_headers;
+    bool begun, chunked, behind;
+    int64_t reply_bytes_left; /* Of a streamed reply with a length. */
+    const char *filler;
+    uint64_t filler_interval_ms, replied_at_ms;
+};
+
+static inline struct exchange *exchange_of(const struct http_request *request)
+{
+    return (struct exchange *)request;
+}
+
+void connection_accept(struct http_server *server);
+/* Has the connection look at its state on the loop's next turn. */
+void connection_wake(struct connection *connection);
+/* Gives up on the exchange, if any, and closes once the output has been sent. */
+void connection_end(struct connection *connection);
+void connection_close(struct connection *connection);
+/* Answers in place of the door unless its reply has begun, and ends the connection. */
+void connection_refuse(struct connection *connection, int status, const struct failure *failure);
+
+/* Routes and authenticates the request whose head the connection has just read. */
+void exchange_start(struct connection *connection, bool body_complete);
+bool exchange_wants_body(const struct exchange *exchange);
+/* Passes on what has arrived in the request's `body`. The exchange may be finished afterwards. */
+void exchange_take_body(struct exchange *exchange, size_t new_bytes);
+/* Parts the exchange from its connection, and tells the door. */
+void exchange_abandon(struct exchange *exchange);
+void exchange_finish(struct exchange *exchange);
+
+/* A whole reply in the default shape, after which the connection closes. */
+void reply_append_refusal(struct buffer *out, int status, const struct failure *failure);
+/* The default shape, with a status that no failure code has. Finishes the request. */
+void reply_failure_as(struct http_request *request, int status, const struct failure *failure);
+
+#endif

@@ -1,0 +1,158 @@
+#include "gateway/http/server.h"
+
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/http/address.h"
+#include "gateway/http/internal.h"
+#include "kernelgate/log.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+enum {
+    LISTEN_BACKLOG = 4096,
+    MAX_PORT = 65535
+};
+
+static bool parse_number(const char *text, long max, int *number)
+{
+    char *end = NULL;
+    long value = strtol(text, &end, 10);
+    *number = (int)value;
+    return text[0] >= '0' && text[0] <= '9' && *end == '\0' && value <= max;
+}
+
+static int bind_address(struct http_server *server, const char *listen, struct failure *failure)
+{
+    const char *colon = strrchr(listen, ':');
+    int port = 0;
+    if (colon == NULL || !parse_number(colon + 1, MAX_PORT, &port))
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "gateway.listen is `%s`; write it as HOST:PORT, such as 127.0.0.1:8787.", listen);
+
+    size_t brackets = listen[0] == '[' && colon > listen + 1 && colon[-1] == ']';
+    char *host = memory_copy(listen + brackets, (size_t)(colon - listen) - 2 * brackets);
+    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
+    struct addrinfo *found = NULL;
+    int status = getaddrinfo(host[0] != '\0' ? host : NULL, colon + 1, &wanted, &found);
+    free(host);
+    if (status != 0)
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "Cannot listen on %s (%s); give --listen an address of this host.", listen,
+                           gai_strerror(status));
+    status = uv_tcp_bind(&server->listener, found->ai_addr, 0);
+    freeaddrinfo(found);
+    if (status != 0)
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "Cannot listen on %s (%s); give --listen an address of this host.", listen,
+                           uv_strerror(status));
+    return 0;
+}
+
+static void on_connection(uv_stream_t *listener, int status)
+{
+    if (status != 0)
+        log_warning("Cannot accept a connection: %s.", uv_strerror(status));
+    else
+        connection_accept(CONTAINER_OF(listener, struct http_server, listener));
+}
+
+static int open_listener(struct http_server *server, struct failure *failure)
+{
+    const char *listen = settings_text(server->gateway->settings, "gateway.listen");
+    int descriptor = -1;
+    int status = 0;
+    if (text_starts_with(listen, "fd:") && parse_number(listen + 3, INT32_MAX, &descriptor))
+        status = uv_tcp_open(&server->listener, descriptor);
+    else if (bind_address(server, listen, failure) != 0)
+        return failure->code;
+
+    struct sockaddr_storage address = {0};
+    int size = sizeof address;
+    /* libuv holds back a bind's EADDRINUSE until here. */
+    if (status == 0)
+        status = uv_listen((uv_stream_t *)&server->listener, LISTEN_BACKLOG, on_connection);
+    if (status == 0)
+        status = uv_tcp_getsockname(&server->listener, (struct sockaddr *)&address, &size);
+    if (status != 0)
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "Cannot listen on %s (%s); stop what uses it, or choose another with --listen.",
+                           listen, uv_strerror(status));
+    server->gateway->loopback = address_is_loopback(&address);
+    address_format(&address, server->address, sizeof server->address);
+    return 0;
+}
+
+static int read_public_url(struct http_server *server, struct failure *failure)
+{
+    char *url = server->public_url =
+        text_copy(settings_text(server->gateway->settings, "gateway.public_url"));
+    for (size_t length = strlen(url); length > 0 && url[length - 1] == '/'; length--)
+        url[length - 1] = '\0';
+    server->prefix = "";
+    if (url[0] == '\0')
+        return 0;
+    if (!text_starts_with(url, "http://") && !text_starts_with(url, "https://"))
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "gateway.public_url is `%s`; start it with http:// or https://.", url);
+    server->prefix = strchrnul(strstr(url, "//") + 2, '/');
+    return 0;
+}
+
+static void free_on_close(uv_handle_t *listener)
+{
+    http_server_free(CONTAINER_OF(listener, struct http_server, listener));
+}
+
+struct http_server *http_server_new(struct gateway *gateway, struct failure *failure)
+{
+    struct http_server *server = memory_new(sizeof *server);
+    server->gateway = gateway;
+    server->client_timeout_ms =
+        (uint64_t)(settings_number(gateway->settings, "gateway.client_timeout_s") * 1000);
+    server->keep_alive_ms = (uint64_t)(settings_number(gateway->settings, "gateway.keep_alive_s") * 1000);
+    server->max_connections = (size_t)settings_integer(gateway->settings, "gateway.max_connections");
+    uv_tcp_init(gateway->loop, &server->listener);
+    if (read_public_url(server, failure) == 0 && open_listener(server, failure) == 0)
+        return server;
+    uv_close((uv_handle_t *)&server->listener, free_on_close);
+    return NULL;
+}
+
+const char *http_server_address(const struct http_server *server)
+{
+    return server->address;
+}
+
+void http_server_stop(struct http_server *server)
+{
+    if (!uv_is_closing((uv_handle_t *)&server->listener))
+        uv_close((uv_handle_t *)&server->listener, NULL);
+    struct connection *connection;
+    LIST_FOREACH(connection, &server->connections, link)
+    {
+        connection_wake(connection);
+    }
+}
+
+void http_server_close(struct http_server *server)
+{
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway stopped before this request had ended.");
+    http_server_stop(server);
+    while (!LIST_EMPTY(&server->connections)) {
+        struct connection *connection = LIST_FIRST(&server->connections);
+        if (connection->exchange != NULL)
+            connection_refuse(connection, failure_http_status(failure.code), &failure);
+        connection_close(connection);
+    }
+}
+
+void http_server_free(struct http_server *server)
+{
+    if (server == NULL)
+        return;
+    free(server->public_url);
+    free(server);
+}

@@ -1,0 +1,25 @@
+/* The listening socket and its HTTP connections. */
+#ifndef GATEWAY_HTTP_SERVER_H
+#define GATEWAY_HTTP_SERVER_H
+
+#include "gateway/http/http.h"
+
+/* Binds `gateway.listen` and sets `gateway->loopback`. NULL on failure. */
+struct http_server *http_server_new(struct gateway *gateway, struct failure *failure);
+/* As in 127.0.0.1:8787. */
+const char *http_server_address(const struct http_server *server);
+
+/* Takes no more connections, and ends idle ones and open-ended streams. Other requests may finish. */
+void http_server_stop(struct http_server *server);
+/* Ends every connection. */
+void http_server_close(struct http_server *server);
+/* After the loop has ended. */
+void http_server_free(struct http_server *server);
+
+/*
+ * Finishes a request by giving up its socket: returns a descriptor of the caller's own, and appends to
+ * `unread` what the client sent after the request. If that fails, the request is refused and this returns -1.
+ */
+int http_hand_over(struct http_request *request, struct buffer *unread);
+
+#endif

@@ -1,0 +1,114 @@
+#include "gateway/router.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernelgate/memory.h"
+
+#define DOOR(name) extern const struct door name##_door;
+#include "doors.def"
+#undef DOOR
+
+static const struct door *const doors[] = {
+#define DOOR(name) &name##_door,
+#include "doors.def"
+#undef DOOR
+};
+
+struct router {
+    void *states[COUNT_OF(doors)];
+    size_t opened; /* So many of the doors are open. */
+    struct mounted_route *routes;
+    size_t route_count;
+};
+
+void door_add_route(struct gateway *gateway, const struct door *door, const struct route *route)
+{
+    struct router *router = gateway->router;
+    for (size_t i = 0; i < COUNT_OF(doors); i++) {
+        if (doors[i] != door)
+            continue;
+        router->routes = memory_resize(router->routes, (router->route_count + 1) * sizeof *router->routes);
+        router->routes[router->route_count++] = (struct mounted_route){route, door, &router->states[i]};
+    }
+}
+
+int router_open(struct gateway *gateway, struct failure *failure)
+{
+    struct router *router = gateway->router = memory_new(sizeof *router);
+    for (; router->opened < COUNT_OF(doors); router->opened++) {
+        const struct door *door = doors[router->opened];
+        for (const struct route *route = door->routes; route != NULL && route->pattern != NULL; route++)
+            door_add_route(gateway, door, route);
+        if (door->open != NULL && door->open(gateway, &router->states[router->opened], failure) != 0)
+            return failure->code;
+    }
+    return 0;
+}
+
+void router_stop(struct router *router)
+{
+    for (size_t i = 0; router != NULL && i < router->opened; i++) {
+        if (doors[i]->stop != NULL)
+            doors[i]->stop(router->states[i]);
+    }
+}
+
+void router_free(struct router *router)
+{
+    if (router == NULL)
+        return;
+    for (size_t i = 0; i < router->opened; i++) {
+        if (doors[i]->free != NULL)
+            doors[i]->free(router->states[i]);
+    }
+    free(router->routes);
+    free(router);
+}
+
+/* 0 if the route does not take the method, and otherwise higher for a closer fit. */
+static uint64_t rank_method(const struct route *route, const char *method)
+{
+    if (strcmp(route->method, method) == 0)
+        return 3;
+    if (strcmp(route->method, "GET") == 0 && strcmp(method, "HEAD") == 0)
+        return 2;
+    return strcmp(route->method, "*") == 0;
+}
+
+const struct mounted_route *router_find(const struct router *router, const struct http_request *request,
+                                        const struct target *target)
+{
+    const struct mounted_route *best = NULL;
+    uint64_t best_rank = 0;
+    for (size_t i = 0; i < router->route_count; i++) {
+        const struct route *route = router->routes[i].route;
+        uint64_t method_rank = rank_method(route, request->method);
+        uint64_t path_rank = method_rank != 0 ? target_match(target, route->pattern, NULL) : 0;
+        if (path_rank == 0 || (route->claims != NULL && !route->claims(request)))
+            continue;
+        uint64_t rank = path_rank << 3 | method_rank << 1 | (route->claims != NULL);
+        if (rank > best_rank) {
+            best = &router->routes[i];
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+char *router_methods(const struct router *router, const struct target *target)
+{
+    struct buffer methods = {0};
+    for (size_t i = 0; i < router->route_count; i++) {
+        const struct route *route = router->routes[i].route;
+        if (route->claims == NULL && target_match(target, route->pattern, NULL) != 0 &&
+            (methods.size == 0 || strstr(methods.data, route->method) == NULL))
+            buffer_printf(&methods, "%s%s", methods.size > 0 ? ", " : "", route->method);
+    }
+    return methods.size > 0 ? buffer_take(&methods) : NULL;
+}
+
+const struct mounted_route *router_route(const struct router *router, size_t index)
+{
+    return index < router->route_count ? &router->routes[index] : NULL;
+}

@@ -1,0 +1,279 @@
+/* One socket's messages, in and out, and its end. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/websocket/internal.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+enum {
+    BEHIND_BYTES = 512 * 1024,
+    /* Past this, requests wait: each would only add a reply. */
+    FAR_BEHIND_BYTES = 4 * 1024 * 1024,
+    MAX_QUEUED_BYTES = 256 * 1024 * 1024,
+    /* So that one fast reader cannot keep the loop to itself. */
+    BYTES_PER_TURN = 1024 * 1024,
+    MESSAGES_PER_TURN = 256,
+    MAX_SILENT_INTERVALS = 3,
+};
+
+struct outgoing {
+    STAILQ_ENTRY(outgoing) link;
+    size_t size, sent;
+    bool binary;
+    unsigned char bytes[]; /* LWS_PRE bytes for the frame's header, then the message. */
+};
+
+static void on_later(struct deferred *deferred);
+
+static void act_later(struct websocket *socket)
+{
+    deferred_start(socket->server->gateway, &socket->later, on_later);
+}
+
+static bool should_be_deaf(const struct websocket *socket)
+{
+    /* A closing socket must hear the peer's goodbye. */
+    return socket->close_code == 0 &&
+           (socket->paused || socket->held || socket->queued_bytes > FAR_BEHIND_BYTES);
+}
+
+static void update_hearing(struct websocket *socket)
+{
+    bool deaf = should_be_deaf(socket);
+    if (deaf != socket->deaf)
+        lws_rx_flow_control(socket->wsi, !deaf);
+    /* What it has set aside meanwhile is delivered only when it next wakes. */
+    if (socket->deaf && !deaf)
+        lws_cancel_service(socket->server->context);
+    socket->deaf = deaf;
+}
+
+static void on_later(struct deferred *deferred)
+{
+    struct websocket *socket = CONTAINER_OF(deferred, struct websocket, later);
+    struct lws_context *context = socket->server->context;
+    socket->held = false;
+    update_hearing(socket);
+    if (!socket->dropped && (!socket->flushed || socket->said_goodbye))
+        return;
+    /* Closing from a callback of libwebsockets 4.1 loses the close frame; from outside, like this, it is
+     * sent. */
+    socket->said_goodbye = true;
+    if (!socket->dropped)
+        lws_close_reason(socket->wsi, socket->close_code, (unsigned char *)socket->close_reason,
+                         strlen(socket->close_reason));
+    else
+        shutdown(lws_get_socket_fd(socket->wsi), SHUT_RDWR);
+    lws_set_timeout(socket->wsi, PENDING_TIMEOUT_USER_OK, LWS_TO_KILL_SYNC);
+    lws_cancel_service(context);
+}
+
+void websocket_hold(struct websocket *socket)
+{
+    socket->held = true;
+    update_hearing(socket);
+    act_later(socket);
+}
+
+void websocket_pause(struct websocket *socket)
+{
+    socket->paused = true;
+    if (socket->wsi != NULL)
+        update_hearing(socket);
+}
+
+void websocket_resume(struct websocket *socket)
+{
+    socket->paused = false;
+    if (socket->wsi != NULL && socket->deaf)
+        act_later(socket);
+}
+
+void websocket_close(struct websocket *socket, int code, const char *reason)
+{
+    if (socket->close_code != 0 || socket->wsi == NULL)
+        return;
+    socket->close_code = code;
+    size_t length = reason != NULL ? strnlen(reason, CLOSE_REASON_SIZE - 1) : 0;
+    if (length > 0)
+        memcpy(socket->close_reason, reason, utf8_whole_length(reason, length));
+    lws_callback_on_writable(socket->wsi);
+    act_later(socket);
+}
+
+static void drop(struct websocket *socket)
+{
+    socket->dropped = true;
+    socket->close_code = CLOSE_POLICY;
+    act_later(socket);
+}
+
+const struct caller *websocket_caller(const struct websocket *socket)
+{
+    return &socket->caller;
+}
+
+static bool send_message(struct websocket *socket, const void *data, size_t size, bool binary)
+{
+    if (socket->close_code != 0 || socket->wsi == NULL)
+        return false;
+    if (socket->queued_bytes > MAX_QUEUED_BYTES) {
+        drop(socket);
+        return false;
+    }
+    struct outgoing *message = memory_resize(NULL, sizeof *message + LWS_PRE + size);
+    *message = (struct outgoing){.size = size, .binary = binary};
+    if (size > 0)
+        memcpy(message->bytes + LWS_PRE, data, size);
+    if (STAILQ_EMPTY(&socket->queue))
+        lws_callback_on_writable(socket->wsi);
+    STAILQ_INSERT_TAIL(&socket->queue, message, link);
+    socket->queued_bytes += sizeof *message + size;
+    socket->behind |= socket->queued_bytes > BEHIND_BYTES;
+    if (should_be_deaf(socket))
+        update_hearing(socket);
+    return !socket->behind;
+}
+
+bool websocket_send_text(struct websocket *socket, const char *data, size_t size)
+{
+    return send_message(socket, data, size, false);
+}
+
+bool websocket_send_binary(struct websocket *socket, const void *data, size_t size)
+{
+    return send_message(socket, data, size, true);
+}
+
+bool websocket_send_json(struct websocket *socket, json_t *message)
+{
+    struct buffer text = {0};
+    json_append(&text, message);
+    json_decref(message);
+    bool keeping_up = send_message(socket, text.data, text.size, false);
+    buffer_free(&text);
+    return keeping_up;
+}
+
+/* Returns the bytes written, or -1. A long message goes in fragments, so that libwebsockets copies little. */
+static ssize_t write_fragment(struct websocket *socket)
+{
+    struct outgoing *message = STAILQ_FIRST(&socket->queue);
+    size_t left = message->size - message->sent;
+    size_t size = left < WEBSOCKET_FRAGMENT_BYTES ? left : WEBSOCKET_FRAGMENT_BYTES;
+    int flags = lws_write_ws_flags(message->binary ? LWS_WRITE_BINARY : LWS_WRITE_TEXT, message->sent == 0,
+                                   size == left);
+    if (lws_write(socket->wsi, message->bytes + LWS_PRE + message->sent, size, flags) < 0)
+        return -1;
+    message->sent += size;
+    if (size == left) {
+        STAILQ_REMOVE_HEAD(&socket->queue, link);
+        socket->queued_bytes -= sizeof *message + message->size;
+        free(message);
+    }
+    return (ssize_t)size;
+}
+
+int websocket_on_writable(struct websocket *socket)
+{
+    if (socket->said_goodbye || socket->dropped)
+        return 0;
+    /* A slow reader's pong waits behind all that it has yet to read, but it has just shown that it is there.
+     */
+    if (socket->blocked)
+        socket->silent_intervals = 0;
+    if (socket->close_code != 0 && STAILQ_EMPTY(&socket->queue)) {
+        socket->flushed = true;
+        act_later(socket);
+        return 0;
+    }
+
+    if (socket->ping_due) {
+        unsigned char ping[LWS_PRE + 1];
+        socket->ping_due = false;
+        if (lws_write(socket->wsi, ping + LWS_PRE, 0, LWS_WRITE_PING) < 0)
+            return -1;
+    }
+    size_t written = 0;
+    for (int i = 0; i < MESSAGES_PER_TURN && written < BYTES_PER_TURN; i++) {
+        if (STAILQ_EMPTY(&socket->queue) || lws_partial_buffered(socket->wsi))
+            break;
+        ssize_t size = write_fragment(socket);
+        if (size < 0)
+            return -1;
+        written += (size_t)size;
+    }
+    socket->blocked = lws_partial_buffered(socket->wsi) || !STAILQ_EMPTY(&socket->queue);
+    if (socket->blocked || socket->close_code != 0)
+        lws_callback_on_writable(socket->wsi);
+    if (socket->deaf && !should_be_deaf(socket))
+        act_later(socket);
+
+    if (socket->behind && STAILQ_EMPTY(&socket->queue) && socket->close_code == 0) {
+        socket->behind = false;
+        if (socket->handlers->on_drain != NULL)
+            socket->handlers->on_drain(socket->arg);
+    }
+    return 0;
+}
+
+int websocket_on_receive(struct websocket *socket, const char *data, size_t size)
+{
+    socket->silent_intervals = 0;
+    if (socket->close_code != 0)
+        return 0;
+    size_t limit =
+        socket->handlers->max_message_bytes != 0 ? socket->handlers->max_message_bytes : REQUEST_MAX_BYTES;
+    if (socket->incoming.size + size + lws_remaining_packet_payload(socket->wsi) > limit) {
+        char *reason = text_format("A message may hold at most %zu bytes.", limit);
+        websocket_close(socket, CLOSE_TOO_LARGE, reason);
+        free(reason);
+        buffer_free(&socket->incoming);
+        return 0;
+    }
+    if (size > 0)
+        buffer_append(&socket->incoming, data, size);
+    if (!lws_is_final_fragment(socket->wsi))
+        return 0;
+    socket->handlers->on_message(socket->arg, socket->incoming.size > 0 ? socket->incoming.data : "",
+                                 socket->incoming.size, lws_frame_is_binary(socket->wsi));
+    buffer_free(&socket->incoming);
+    return 0;
+}
+
+void websocket_on_ping_interval(struct websocket *socket)
+{
+    /* While the door holds messages back, pongs wait among them. */
+    if (socket->paused && socket->close_code == 0)
+        socket->silent_intervals = 0;
+    if (++socket->silent_intervals > MAX_SILENT_INTERVALS) {
+        drop(socket);
+    } else if (socket->close_code == 0) {
+        socket->ping_due = true;
+        lws_callback_on_writable(socket->wsi);
+    }
+}
+
+void websocket_on_closed(struct websocket *socket)
+{
+    struct websocket_server *server = socket->server;
+    socket->wsi = NULL;
+    deferred_cancel(server->gateway, &socket->later);
+    /* websocket_accept finds out for itself. */
+    if (socket == server->adopting)
+        return;
+
+    LIST_REMOVE(socket, link);
+    server->gateway->connections--;
+    auth_unwatch(&socket->token_watch);
+    socket->handlers->on_close(socket->arg);
+    while (!STAILQ_EMPTY(&socket->queue)) {
+        struct outgoing *message = STAILQ_FIRST(&socket->queue);
+        STAILQ_REMOVE_HEAD(&socket->queue, link);
+        free(message);
+    }
+    buffer_free(&socket->incoming);
+    free(socket);
+}
