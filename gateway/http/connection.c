@@ -28,7 +28,7 @@ static void on_pump(struct deferred *deferred)
     pump(CONTAINER_OF(deferred, struct connection, pump));
 }
 
-void connection_wake(struct connection *connection)
+void http_connection_wake(struct connection *connection)
 {
     if (!connection->closing)
         deferred_start(connection->server->gateway, &connection->pump, on_pump);
@@ -46,7 +46,7 @@ static void on_handle_closed(uv_handle_t *handle)
     free(connection);
 }
 
-void connection_close(struct connection *connection)
+void http_connection_close(struct connection *connection)
 {
     if (connection->closing)
         return;
@@ -64,20 +64,20 @@ void connection_close(struct connection *connection)
     uv_close((uv_handle_t *)&connection->timer, on_handle_closed);
 }
 
-void connection_end(struct connection *connection)
+void http_connection_end(struct connection *connection)
 {
     connection->ending = true;
     connection->read_deadline_ms = 0;
     if (connection->exchange != NULL)
         exchange_abandon(connection->exchange);
-    connection_wake(connection);
+    http_connection_wake(connection);
 }
 
-void connection_refuse(struct connection *connection, int status, const struct failure *failure)
+void http_connection_refuse(struct connection *connection, int status, const struct failure *failure)
 {
     if (connection->exchange == NULL || !connection->exchange->begun)
         reply_append_refusal(&connection->output, status, failure);
-    connection_end(connection);
+    http_connection_end(connection);
 }
 
 static enum parse_step parse(struct connection *connection, struct buffer *body)
@@ -91,10 +91,10 @@ static enum parse_step parse(struct connection *connection, struct buffer *body)
     if (step == PARSE_BROKEN) {
         failure_set(&failure, FAILURE_BAD_REQUEST, "This is not valid HTTP/1.1: %s.",
                     http_parser_error(connection->parser));
-        connection_refuse(connection, 400, &failure);
+        http_connection_refuse(connection, 400, &failure);
     } else if (step == PARSE_TOO_LARGE) {
         failure_set(&failure, FAILURE_TOO_LARGE, "The URL and headers pass %d bytes.", HTTP_MAX_HEAD_BYTES);
-        connection_refuse(connection, 431, &failure);
+        http_connection_refuse(connection, 431, &failure);
     }
     return step;
 }
@@ -152,7 +152,7 @@ static void on_written(uv_write_t *write, int status)
     struct connection *connection = CONTAINER_OF(write, struct connection, write);
     buffer_free(&connection->writing);
     if (status != 0)
-        connection_close(connection);
+        http_connection_close(connection);
     else
         pump(connection);
 }
@@ -166,7 +166,7 @@ static void write_output(struct connection *connection)
     connection->output = (struct buffer){0};
     uv_buf_t bytes = uv_buf_init(connection->writing.data, connection->writing.size);
     if (uv_write(&connection->write, socket, &bytes, 1, on_written) != 0)
-        connection_close(connection);
+        http_connection_close(connection);
     connection->written_at_ms = now_ms(connection);
     connection->unwritten = uv_stream_get_write_queue_size(socket);
 }
@@ -183,7 +183,7 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *space)
     if (size == UV_EOF) {
         connection->peer_closed = true;
     } else if (size < 0) {
-        connection_close(connection);
+        http_connection_close(connection);
     } else if (!connection->ending) {
         buffer_append(&connection->input, space->base, (size_t)size);
     } else if (connection->shut_down) {
@@ -222,11 +222,11 @@ static void on_timer(uv_timer_t *timer)
     bool write_late = connection->writing.size > 0 &&
                       now >= connection->written_at_ms + connection->server->client_timeout_ms;
     if (write_late || (read_late && (connection->ending || connection->parser == NULL))) {
-        connection_close(connection);
+        http_connection_close(connection);
     } else if (read_late) {
         struct failure failure;
         failure_set(&failure, FAILURE_BAD_REQUEST, "The rest of the request did not arrive in time.");
-        connection_refuse(connection, 408, &failure);
+        http_connection_refuse(connection, 408, &failure);
     } else if (exchange != NULL && exchange->filler != NULL && !has_output(connection) &&
                now >= exchange->replied_at_ms + exchange->filler_interval_ms) {
         http_write(&exchange->request, exchange->filler, strlen(exchange->filler));
@@ -269,9 +269,9 @@ static void notice_endings(struct connection *connection)
     bool idle = exchange == NULL && connection->parser == NULL && !unread;
     bool open_ended = exchange != NULL && exchange->filler != NULL;
     if (connection->server->gateway->stopping && idle && !has_output(connection))
-        connection_close(connection);
+        http_connection_close(connection);
     else if ((connection->peer_closed && !unread) || (connection->server->gateway->stopping && open_ended))
-        connection_end(connection);
+        http_connection_end(connection);
 }
 
 static void pump(struct connection *connection)
@@ -293,7 +293,7 @@ static void pump(struct connection *connection)
 
     if (connection->ending && !connection->closing && !has_output(connection)) {
         if (connection->peer_closed)
-            connection_close(connection);
+            http_connection_close(connection);
         else if (!connection->shut_down)
             uv_shutdown(&connection->shutdown, (uv_stream_t *)&connection->socket, NULL);
         connection->shut_down = true;
@@ -304,7 +304,7 @@ static void pump(struct connection *connection)
     update_timer(connection);
 }
 
-void connection_accept(struct http_server *server)
+void http_connection_accept(struct http_server *server)
 {
     struct gateway *gateway = server->gateway;
     struct connection *connection = memory_new(sizeof *connection);
@@ -317,7 +317,7 @@ void connection_accept(struct http_server *server)
     connection->over_limit = ++gateway->connections > server->max_connections;
 
     if (uv_accept((uv_stream_t *)&server->listener, (uv_stream_t *)&connection->socket) != 0) {
-        connection_close(connection);
+        http_connection_close(connection);
         return;
     }
     struct sockaddr_storage peer = {0};

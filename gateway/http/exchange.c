@@ -32,7 +32,7 @@ void exchange_finish(struct exchange *exchange)
         connection->ending |= !exchange->head.keep_alive;
         http_parser_free(connection->parser);
         connection->parser = NULL;
-        connection_wake(connection);
+        http_connection_wake(connection);
     }
     exchange_free(exchange);
 }
@@ -164,7 +164,7 @@ static void on_token_end(struct auth_watch *watch)
         return;
     struct failure failure;
     failure_set(&failure, FAILURE_UNAUTHORIZED, "The token was revoked or has expired.");
-    connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
+    http_connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
 }
 
 static int parse_json_body(struct http_request *request, struct failure *failure)
@@ -200,7 +200,7 @@ static void invite_body(struct exchange *exchange)
     if (!exchange->body_complete && !exchange->begun &&
         http_header_lists(&exchange->request, "expect", "100-continue"))
         buffer_append_text(&exchange->connection->output, "HTTP/1.1 100 Continue\r\n\r\n");
-    connection_wake(exchange->connection);
+    http_connection_wake(exchange->connection);
 }
 
 void http_admit(struct http_request *request, const struct caller *caller)
@@ -245,7 +245,7 @@ void http_resume_body(struct http_request *request)
     struct exchange *exchange = exchange_of(request);
     exchange->body_paused = false;
     if (exchange->connection != NULL)
-        connection_wake(exchange->connection);
+        http_connection_wake(exchange->connection);
 }
 
 bool exchange_wants_body(const struct exchange *exchange)
@@ -262,7 +262,7 @@ void exchange_take_body(struct exchange *exchange, size_t new_bytes)
             exchange->phase = PHASE_HANDLING;
             http_fail(&exchange->request, &failure);
         } else {
-            connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
+            http_connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
         }
     } else if (exchange->phase == PHASE_READING) {
         if (exchange->body_complete)
@@ -299,6 +299,6 @@ int http_hand_over(struct http_request *request, struct buffer *unread)
     if (connection->input.size > 0)
         buffer_append(unread, connection->input.data, connection->input.size);
     exchange_finish(exchange);
-    connection_close(connection);
+    http_connection_close(connection);
     return descriptor;
 }

@@ -95,14 +95,14 @@ static inline struct exchange *exchange_of(const struct http_request *request)
     return (struct exchange *)request;
 }
 
-void connection_accept(struct http_server *server);
+void http_connection_accept(struct http_server *server);
 /* Has the connection look at its state on the loop's next turn. */
-void connection_wake(struct connection *connection);
+void http_connection_wake(struct connection *connection);
 /* Gives up on the exchange, if any, and closes once the output has been sent. */
-void connection_end(struct connection *connection);
-void connection_close(struct connection *connection);
+void http_connection_end(struct connection *connection);
+void http_connection_close(struct connection *connection);
 /* Answers in place of the door unless its reply has begun, and ends the connection. */
-void connection_refuse(struct connection *connection, int status, const struct failure *failure);
+void http_connection_refuse(struct connection *connection, int status, const struct failure *failure);
 
 /* Routes and authenticates the request whose head the connection has just read. */
 void exchange_start(struct connection *connection, bool body_complete);

@@ -207,9 +207,9 @@ void http_begin(struct http_request *request, int status, const char *content_ty
     exchange->replied_at_ms = uv_now(request->gateway->loop);
     send_head(exchange, status, content_type, length);
     if (exchange->connection != NULL && is_head(exchange))
-        connection_end(exchange->connection);
+        http_connection_end(exchange->connection);
     else if (exchange->connection != NULL)
-        connection_wake(exchange->connection);
+        http_connection_wake(exchange->connection);
 }
 
 bool http_has_begun(const struct http_request *request)
@@ -224,7 +224,7 @@ bool http_write(struct http_request *request, const void *data, size_t size)
     if (connection == NULL)
         return false;
     if (connection->output.size > MAX_OUTPUT_BYTES) {
-        connection_close(connection);
+        http_connection_close(connection);
         return false;
     }
     if (size > 0 && exchange->chunked)
@@ -237,7 +237,7 @@ bool http_write(struct http_request *request, const void *data, size_t size)
     exchange->reply_bytes_left -= (int64_t)size;
     exchange->replied_at_ms = uv_now(request->gateway->loop);
     exchange->behind |= connection->output.size > BEHIND_BYTES;
-    connection_wake(connection);
+    http_connection_wake(connection);
     return !exchange->behind;
 }
 
@@ -269,7 +269,7 @@ void http_keep_alive(struct http_request *request, uint64_t interval_ms, const c
     exchange->filler = filler;
     exchange->filler_interval_ms = interval_ms;
     if (exchange->connection != NULL)
-        connection_wake(exchange->connection);
+        http_connection_wake(exchange->connection);
 }
 
 void http_end(struct http_request *request)

@@ -55,7 +55,7 @@ static void on_connection(uv_stream_t *listener, int status)
     if (status != 0)
         log_warning("Cannot accept a connection: %s.", uv_strerror(status));
     else
-        connection_accept(CONTAINER_OF(listener, struct http_server, listener));
+        http_connection_accept(CONTAINER_OF(listener, struct http_server, listener));
 }
 
 static int open_listener(struct http_server *server, struct failure *failure)
@@ -132,7 +132,7 @@ void http_server_stop(struct http_server *server)
     struct connection *connection;
     LIST_FOREACH(connection, &server->connections, link)
     {
-        connection_wake(connection);
+        http_connection_wake(connection);
     }
 }
 
@@ -144,8 +144,8 @@ void http_server_close(struct http_server *server)
     while (!LIST_EMPTY(&server->connections)) {
         struct connection *connection = LIST_FIRST(&server->connections);
         if (connection->exchange != NULL)
-            connection_refuse(connection, failure_http_status(failure.code), &failure);
-        connection_close(connection);
+            http_connection_refuse(connection, failure_http_status(failure.code), &failure);
+        http_connection_close(connection);
     }
 }
 
