@@ -1,7 +1,12 @@
 # The Python package that runs inside the sandbox.
 KERNEL_SOURCES := $(sort $(shell find worker/kernel -name '*.py'))
-EMBED += $(KERNEL_SOURCES)
+EMBED += $(KERNEL_SOURCES) $(BUILD)/worker/kernel/libstandby.so
 LINT_STEPS += lint-kernel
+
+# Python loads this, so it is built without the sanitizers.
+$(BUILD)/worker/kernel/libstandby.so: worker/kernel/standby.c
+	@mkdir -p $(@D) && echo "cc $<"
+	@$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fPIC -shared -Wl,-z,now -o $@ $<
 
 .PHONY: lint-kernel
 lint-kernel: python-tools

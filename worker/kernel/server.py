@@ -1,14 +1,62 @@
 """The two entry points that the template calls."""
 
+import atexit
+import gc
+import os
+import random
+import socket
+import sys
+import tempfile
+import traceback
 from collections.abc import Sequence
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import queries, warmup  # noqa: F401 - `queries` registers its handlers.
+from .imports import when_imported
+from .kernel import Kernel
+
+_kernel: Kernel
 
 
 def prepare(preload: Sequence[str]) -> None:
     """Builds and warms the shell, then freezes the garbage collector. Call it once, before any fork."""
-    raise NotImplementedError
+    global _kernel
+    with tempfile.TemporaryDirectory() as folder:
+        _kernel = Kernel(folder)
+        atexit.unregister(_kernel.shell.atexit_operations)
+        when_imported("pandas", _widen_tables)
+        warmup.preload(preload)
+        warmup.exercise(_kernel.shell)
+    gc.collect()
+    gc.freeze()
 
 
 def serve(control_fd: int) -> NoReturn:
     """Runs a session. Descriptors 0 to 2, the working folder and `os.environ` must be the session's by now."""
-    raise NotImplementedError
+    try:
+        _become_session()
+        _kernel.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, control_fd))
+        _kernel.serve()
+    except BaseException:  # Whatever it was, this process must not return into the template's code.
+        traceback.print_exc(file=sys.__stderr__)
+    os._exit(1)
+
+
+def _become_session() -> None:
+    random.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    sys.argv = [""]
+    if "" not in sys.path:
+        sys.path.insert(0, "")
+    tempfile.tempdir = None
+    os.environ.setdefault("PYTHONUNBUFFERED", "1")  # Python children print as they go, as on a terminal.
+    shell = _kernel.shell
+    shell.home_dir = os.path.expanduser("~")
+    shell.user_ns["_dh"][:] = [Path.cwd()]
+
+
+def _widen_tables(pandas: Any) -> None:
+    """pandas takes any shell but ipykernel's for a terminal, and would cut tables to 80 characters."""
+    pandas.set_option("display.max_columns", 20)

@@ -46,9 +46,9 @@ struct link_death {
     const struct failure *failure; /* If it passed a limit or never started; otherwise NULL. */
 };
 
-/* All are required, except where noted. */
+/* `ready` may be NULL. A link that only makes queries needs just `died`. */
 struct link_callbacks {
-    /* Optional. Calls made before this are simply queued. */
+    /* Calls made before this are simply queued. */
     void (*ready)(void *context);
     /* Valid UTF-8, which may hold NULs; at most about 1 MB. */
     void (*stream)(void *context, enum link_stream stream, const char *text, size_t size);

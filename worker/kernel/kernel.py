@@ -1,0 +1,199 @@
+"""One session's main loop: take a request, serve it, and keep the standby fresh in between."""
+
+import contextlib
+import faulthandler
+import os
+import socket
+import sys
+from collections.abc import Iterator, Mapping
+from typing import NoReturn
+
+from . import commands, wire
+from .channel import Channel
+from .comms import Comms
+from .figures import Figures
+from .prompts import Prompts, flush_replaced_streams
+from .registry import HANDLERS, Json, Query, Refusal
+from .shell import Shell
+from .standby import Standby
+from .streams import ByteStream, Order, TextStream, unbuffer_c_stdout
+
+
+class Kernel:
+    def __init__(self, ipython_folder: str) -> None:
+        self._order = Order()
+        self._stdout = TextStream(ByteStream(1, "<stdout>", self._order))
+        self._stderr = TextStream(ByteStream(2, "<stderr>", self._order))
+        self.channel = Channel(self._order)
+        # Before any library is imported, since many keep the streams and functions that they find.
+        vars(sys).update(stdout=self._stdout, stderr=self._stderr, __stdout__=self._stdout, __stderr__=self._stderr)
+        os.system = commands.system
+        unbuffer_c_stdout()
+        self.prompts = Prompts(self.channel)
+        self.prompts.install()
+        self.shell = Shell.build(ipython_folder, self.channel)
+        self.shell.interrupts.install()
+        self.shell.loop.install()
+        self._comms = Comms(self.channel)
+        self._comms.install()
+        Figures(self.shell).install()
+        self._standby = Standby(self.channel)
+        self._kept_fds: list[int] = []
+        os.register_at_fork(after_in_child=self._in_users_child)
+
+    def connect(self, control: socket.socket) -> Json:
+        """Returns the session's options, which are the worker's first message."""
+        for stream in (self._stdout.buffer, self._stderr.buffer):
+            stream.attach()
+        self.channel.connect(control)
+        options = self.channel.next_request()
+        assert options is not None and options["type"] == "start"
+        notice_fd = self.shell.interrupts.notice_fd = self.channel.take_fd()
+        faulthandler.enable(notice_fd, all_threads=False)
+        outlets = (self._stdout.buffer.outlet, self._stderr.buffer.outlet)
+        self._kept_fds = [notice_fd, *(outlet.fd for outlet in outlets if outlet)]
+        self._standby.enabled = options.get("recovery", True)
+        self.prompts.install_tools(options.get("tools", ()))
+        return options
+
+    def _in_users_child(self) -> None:
+        if self.channel.connected and not self._standby.forking:
+            self.channel.disconnect()
+            self.shell.interrupts.notice_fd = None
+            faulthandler.enable(2, all_threads=False)
+
+    def serve(self) -> NoReturn:
+        self.channel.send({"type": "ready"})
+        while True:
+            request = self._next_request()
+            if request["type"] == "execute":
+                self.channel.send({"type": "finished", **self.execute(request)})
+                self._standby.note_change()
+            else:
+                self._answer(request)
+
+    def _next_request(self) -> Json:
+        loop = self.shell.loop
+        while True:
+            timeout_s = self._standby.due_in_s()
+            if timeout_s == 0:
+                if control := self._standby.refresh([*self._kept_fds, *loop.own_fds()]):
+                    self.channel.disconnect()
+                    self.channel.connect(control)
+                    loop.forget_listeners()
+                    continue
+                timeout_s = self._standby.due_in_s()
+            if loop.has_work():
+                loop.run_until_request(self.channel, timeout_s)
+                timeout_s = 0
+            if request := self.channel.next_request(timeout_s):
+                return request
+
+    def execute(self, request: Json) -> Json:
+        shell, interrupts, pid = self.shell, self.shell.interrupts, os.getpid()
+        shell.shown_error = None
+        self.prompts.interactive = request.get("interactive", True)
+        self._comms.parent = request.get("client", {})
+        finish: Json = {}
+        error: BaseException | None = None
+        try:
+            try:
+                interrupts.arm()
+                if interrupts.missed:
+                    self._raise_if_interrupted(request["serial"])
+                with contextlib.ExitStack() as stack:
+                    if "env" in request:
+                        stack.enter_context(_environment(request["env"]))
+                    if "stdin" in request:
+                        stack.enter_context(self.prompts.feeding(request["stdin"]))
+                    error = self._run(request)
+                    if error is None and request.get("user_expressions"):
+                        finish["user_expressions"] = shell.user_expressions(request["user_expressions"])
+                flush_replaced_streams()
+            finally:
+                interrupts.armed = False
+        except BaseException as escaped:  # An interrupt can land in IPython's own code, or in ours.
+            error = escaped
+        if os.getpid() != pid:  # The cell forked, and the child ran on to its end.
+            os._exit(_exit_code(error))
+        interrupts.restore()
+        if error is not None and shell.shown_error is not error:
+            shell.showtraceback((type(error), error, error.__traceback__), exception_only=True)
+        shell.shown_error = None
+        self.prompts.end_cell()
+        self._stdout.end_cell()
+        self._stderr.end_cell()
+        if finish and len(wire.encode(finish)) > wire.MAX_MESSAGE_BYTES - 100:
+            too_large = {"status": "error", "ename": "ValueError", "evalue": "too large", "traceback": []}
+            finish["user_expressions"] = dict.fromkeys(finish["user_expressions"], too_large)
+        status = "ok" if error is None else "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+        return {"status": status, **finish}
+
+    def _raise_if_interrupted(self, serial: int) -> None:
+        """A signal came while no cell ran. The message that went before it says which cell it was meant for."""
+        self.shell.interrupts.missed = False
+        self.channel.has_request()
+        if self.channel.interrupted_serial == serial:
+            raise KeyboardInterrupt
+
+    def _run(self, request: Json) -> BaseException | None:
+        shell = self.shell
+        if "comm" in request:
+            self._comms.receive(request["comm"])
+            shell.events.trigger("post_execute")
+            return None
+        silent = request.get("silent", False)
+        store_history = request.get("store_history", True) and not silent
+        # IPython names results after the count less one, having already advanced it for a stored cell.
+        shell.execution_count = request["count"] if store_history else request["count"] + 1
+        if store_history and shell.history_manager is not None:
+            for inputs in (shell.history_manager.input_hist_raw, shell.history_manager.input_hist_parsed):
+                inputs.extend([""] * (request["count"] - len(inputs)))  # So that In[n] is cell n after a gap.
+        result = shell.run_cell(request["code"].removeprefix("\ufeff"), store_history, silent)
+        return result.error_before_exec if result.error_before_exec is not None else result.error_in_exec
+
+    def _answer(self, request: Json) -> None:
+        query = Query(self.shell, request.get("fields", {}), self.channel.take_fd() if request["fd"] else None)
+        try:
+            handler = HANDLERS.get(request["name"])
+            if handler is None:
+                raise Refusal("bad_request", f"the kernel does not know the query {request['name']!r}")
+            if handler.changes_state:
+                self._standby.note_change()
+            body = wire.encode({"type": "reply", "reply": handler.run(query), "changed": handler.changes_state})
+            if len(body) > wire.MAX_MESSAGE_BYTES:
+                raise Refusal("too_large", f"the answer passes {wire.MAX_MESSAGE_BYTES // 10**6} MB")
+        except BaseException as error:  # Queries run the user's code, which may raise anything.
+            if not isinstance(error, Refusal):
+                error = Refusal("unavailable", f"{request['name']} raised {type(error).__name__}{_reason(error)}")
+            failure = {"code": error.code, "message": str(error)[:1000], "hint": error.hint}
+            body = wire.encode({"type": "reply", "error": failure})
+        finally:
+            if query.fd is not None:
+                with contextlib.suppress(OSError):  # The handler has closed it.
+                    os.close(query.fd)
+        self.channel.send_frame(wire.Kind.MESSAGE, body)
+
+
+def _reason(error: BaseException) -> str:
+    return "".join(f": {part}" for part in error.args if isinstance(part, str))
+
+
+def _exit_code(error: BaseException | None) -> int:
+    if isinstance(error, SystemExit) and isinstance(error.code or 0, int):
+        return int(error.code or 0) & 0xFF
+    return int(error is not None)
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    previous = {name: os.environ.get(name) for name in variables}
+    try:
+        os.environ.update(variables)
+        yield
+    finally:
+        for name, value in previous.items():
+            if value is not None:
+                os.environ[name] = value
+            elif name in os.environ:
+                del os.environ[name]

@@ -1,0 +1,237 @@
+"""IPython's shell, with its output sent to the worker and its terminal habits removed."""
+
+import asyncio
+import bdb
+import contextlib
+import sys
+import traceback
+from types import CodeType
+from typing import Any
+
+from IPython.core.autocall import ExitAutocall
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.utils.text import LSString, SList
+from traitlets.config import Config
+
+from . import commands, wire
+from .channel import Channel
+from .interrupts import Interrupts
+from .loop import Loop, starts_tasks
+from .outputs import Publisher, ResultHook, describe_error
+from .prompts import flush_replaced_streams
+from .registry import Json
+
+# These run code, and carry on as if nothing had happened when it fails or is interrupted.
+_FORGIVING_MAGICS = {"run", "capture", "prun", "script", "bash", "sh", "python", "python3", "perl", "ruby"}
+
+
+class _AlreadyShown(Exception):
+    """Ends a cell whose error a magic has shown and swallowed."""
+
+
+class _Exit(ExitAutocall):
+    def __call__(self, code: object = None) -> None:
+        __tracebackhide__ = True  # noqa: F841 - read by IPython.
+        raise SystemExit(code)
+
+
+class Shell(InteractiveShell):
+    channel: Channel
+    interrupts: Interrupts
+    loop: Loop
+    source = ""  # The running cell, as Python.
+    shown_error: BaseException | None = None
+    db: Any = None  # IPython's is a folder of pickles, in a profile that sessions cannot reach.
+
+    @classmethod
+    def build(cls, folder: str, channel: Channel) -> "Shell":
+        config = Config()
+        config.HistoryManager.enabled = False  # It would write to SQLite from a thread.
+        config.IPCompleter.use_jedi = False  # Live objects answer at once; Jedi takes seconds and 60 MB.
+        shell: Shell = cls.instance(
+            config=config,
+            ipython_dir=folder,
+            displayhook_class=ResultHook,
+            display_pub_class=Publisher,
+            separate_in="",
+        )
+        shell.channel, shell.interrupts, shell.loop, shell.db = channel, Interrupts(), Loop(), {}
+        shell.loop_runner = shell.loop.run_cell
+        shell.set_hook("show_in_pager", _print_page, 99)
+        return shell
+
+    def init_user_ns(self) -> None:
+        self.exiter = _Exit(self)
+        super().init_user_ns()
+        # IPython's open() refuses descriptors 0 to 2, but `open(0).read()` is how many scripts read input.
+        self.user_ns.pop("open", None)
+        self.user_ns_hidden.pop("open", None)
+
+    def init_virtualenv(self) -> None:
+        """The launcher has chosen the environment."""
+
+    def _tee(self, channel: str) -> Any:
+        """IPython would keep a copy of all that is printed."""
+        return contextlib.nullcontext()
+
+    def _format_exception_for_storage(self, *args: object, **kwargs: object) -> Json:
+        """IPython would format each traceback a second time, and keep it."""
+        return {}
+
+    def transform_cell(self, raw_cell: str) -> str:
+        self.source = super().transform_cell(raw_cell)
+        return self.source
+
+    def should_run_async(self, raw_cell: str, **options: Any) -> bool:
+        source = options.get("transformed_cell") or raw_cell
+        if "asyncio" in source:
+            self.loop.get()  # For asyncio.get_event_loop(), which fails after an asyncio.run().
+        if ("await" in source or "async " in source) and super().should_run_async(raw_cell, **options):
+            return True
+        return starts_tasks(source)
+
+    async def run_code(
+        self, code_obj: CodeType, result: ExecutionResult | None = None, *, async_: bool = False
+    ) -> bool:
+        """Returns whether the code failed."""
+        __tracebackhide__ = "__ipython_bottom__"  # noqa: F841 - read by IPython.
+        try:
+            if async_:
+                await eval(code_obj, self.user_global_ns, self.user_ns)
+            else:
+                exec(code_obj, self.user_global_ns, self.user_ns)
+        except bdb.BdbQuit:
+            return True
+        except _AlreadyShown:
+            failure = self.shown_error
+        except self.custom_exceptions as error:
+            failure = self.shown_error = error
+            self.CustomTB(type(error), error, error.__traceback__)
+        except BaseException as error:
+            failure = error
+            if isinstance(error, asyncio.CancelledError) and self.loop.cancelled_by:
+                failure = self.loop.cancelled_by.with_traceback(error.__traceback__)
+            if result is not None:
+                result.error_in_exec = failure
+            self.showtraceback((type(failure), failure, failure.__traceback__), running_compiled_code=True)
+        else:
+            return False
+        if result is not None:
+            result.error_in_exec = failure
+        return True
+
+    def showtraceback(
+        self,
+        exc_tuple: Any = None,
+        filename: str | None = None,
+        tb_offset: int | None = None,
+        exception_only: bool = False,
+        running_compiled_code: bool = False,
+    ) -> None:
+        """Unlike IPython's, this ends in an error event for every kind of exception."""
+        try:
+            kind, error, frames = self._get_exc_info(exc_tuple)
+        except ValueError:
+            print("No traceback available to show.", file=sys.stderr)
+            return
+        try:
+            if hasattr(error, "_render_traceback_"):
+                lines = list(error._render_traceback_() or [])
+            elif exception_only or isinstance(error, (SystemExit, UsageError)):
+                lines = self.InteractiveTB.get_exception_only(kind, error)
+            elif isinstance(error, SyntaxError):
+                entries = traceback.extract_tb(frames)[1:] if running_compiled_code else []
+                lines = self.SyntaxTB.structured_traceback(kind, error, entries)
+            elif _holds_group(error):
+                lines = _plain_traceback(error)
+            else:
+                lines = self.InteractiveTB.structured_traceback(kind, error, frames, tb_offset=tb_offset)
+        except Exception:  # Formatting runs the user's __str__ and __repr__.
+            lines = _plain_traceback(error)
+        self._showtraceback(kind, error, lines)
+        if self.call_pdb:
+            self.debugger(force=True)
+
+    def _showtraceback(self, etype: object, evalue: BaseException, stb: list[str]) -> None:
+        if self.channel.connected:
+            flush_replaced_streams()
+            self.channel.send_frame(wire.Kind.ERROR, wire.encode(describe_error(evalue, stb)))
+        else:
+            print("\n".join(stb), file=sys.stderr)
+        self.shown_error = evalue
+
+    def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
+        __tracebackhide__ = True  # noqa: F841
+        before = self.shown_error, self.interrupts.count
+        value = super().run_line_magic(magic_name, line, _stack_depth + 1)
+        self._raise_what_was_swallowed(magic_name, *before)
+        return value
+
+    def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
+        __tracebackhide__ = True  # noqa: F841
+        before = self.shown_error, self.interrupts.count
+        try:
+            return super().run_cell_magic(magic_name, line, cell)
+        finally:
+            self._raise_what_was_swallowed(magic_name, *before)
+
+    def get_local_scope(self, stack_depth: int) -> Any:
+        """The locals of the code that used the magic, however many of our frames lie between."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_name in ("run_line_magic", "magic"):
+            frame = frame.f_back
+        return frame.f_locals
+
+    def _raise_what_was_swallowed(self, magic: str, shown: BaseException | None, interrupts: int) -> None:
+        __tracebackhide__ = True  # noqa: F841
+        if magic in _FORGIVING_MAGICS:
+            if self.shown_error is not shown:
+                raise _AlreadyShown
+            if self.interrupts.count != interrupts:
+                raise KeyboardInterrupt from None
+
+    def system(self, cmd: str) -> None:
+        __tracebackhide__ = True  # noqa: F841
+        self.user_ns["_exit_code"] = commands.run(self.var_expand(cmd, depth=1))
+
+    def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
+        __tracebackhide__ = True  # noqa: F841
+        self.user_ns["_exit_code"], text = commands.capture(self.var_expand(cmd, depth=depth + 1))
+        return SList(text.splitlines()) if split else LSString(text)
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        if gui not in (None, "inline", "asyncio"):
+            raise UsageError(f"a session has no screen, so it cannot run {gui}")
+
+    def enable_matplotlib(self, gui: str | None = None) -> tuple[str | None, str]:
+        """Figures are inline already. Only ipympl, which draws into a widget, needs setting up."""
+        if gui in ("widget", "ipympl"):
+            return super().enable_matplotlib(gui)  # type: ignore[no-any-return]
+        if "matplotlib.pyplot" in sys.modules:
+            sys.modules["matplotlib.pyplot"].switch_backend("agg")
+            sys.modules["matplotlib"].interactive(True)
+        return "inline", "inline"
+
+    def ask_exit(self) -> None:
+        raise SystemExit
+
+
+def _print_page(shell: Shell, data: Json | str, start: int = 0, screen_lines: int = 0) -> None:
+    print(data.get("text/plain", "") if isinstance(data, dict) else data)
+
+
+def _holds_group(error: BaseException | None) -> bool:
+    """IPython's formatter leaves out the members of an ExceptionGroup."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if isinstance(getattr(error, "exceptions", None), tuple):
+            return True
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def _plain_traceback(error: BaseException) -> list[str]:
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    return [entry.rstrip("\n") for entry in traceback.format_exception(type(error), error, frames)]

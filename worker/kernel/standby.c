@@ -1,0 +1,184 @@
+/*
+ * Forks the standby and puts it to sleep. It is loaded with ctypes and called with the GIL held.
+ *
+ * This is C because Python cannot do it unfelt: vfork makes the copy an orphan, which os.wait() never sees,
+ * for the price of one fork; no Python fork hook runs; and the sleeping copy touches none of the shared
+ * pages.
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    PROMOTED = 0,
+    FAILED = -1,
+    THREAD_BUSY = -2
+};
+
+/* Since we hold the GIL, a Python thread that is running is inside a library. OpenBLAS would hang our fork.
+ */
+static bool thread_is_running(int thread)
+{
+    char text[128];
+    snprintf(text, sizeof(text), "/proc/self/task/%d/stat", thread);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno != ENOENT;
+    ssize_t size = read(fd, text, sizeof(text) - 1);
+    close(fd);
+    text[size > 0 ? size : 0] = '\0';
+    const char *name_end = strrchr(text, ')');
+    return name_end && name_end[1] && (name_end[2] == 'R' || name_end[2] == 'D');
+}
+
+/* Opened anew, a file has the same position but shares neither it nor the kernel's locks. */
+static int reopen(int fd)
+{
+    char path[40];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    int copy = open(path, fcntl(fd, F_GETFL) & ~(O_NOFOLLOW | O_TMPFILE));
+    if (copy >= 0)
+        lseek(copy, lseek(fd, 0, SEEK_CUR), SEEK_SET);
+    return copy;
+}
+
+/* Replaced, not closed: Python objects still hold the number, and must not reach whatever would reuse it. */
+static void let_go(int fd, int dead_socket)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return;
+    int flags = fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0;
+    if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || (S_ISCHR(status.st_mode) && isatty(fd))) {
+        dup3(dead_socket, fd, flags);
+    } else if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
+        int copy = reopen(fd);
+        if (copy >= 0) {
+            dup3(copy, fd, flags);
+            close(copy);
+        }
+    }
+}
+
+static bool let_go_of_descriptors(const int *kept, int kept_count)
+{
+    int pair[2];
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return false;
+    bool made = socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0;
+    if (made) {
+        close(pair[1]);
+        for (const struct dirent *entry; (entry = readdir(folder));) {
+            int fd = (int)strtol(entry->d_name, NULL, 10);
+            bool keep = fd <= STDERR_FILENO || fd == dirfd(folder) || fd == pair[0];
+            for (int i = 0; i < kept_count; i++)
+                keep |= kept[i] == fd;
+            if (!keep)
+                let_go(fd, pair[0]);
+        }
+        close(pair[0]);
+    }
+    closedir(folder);
+    return made;
+}
+
+/*
+ * GNU OpenMP keeps its pool of threads in thread-local storage, and in a fork would wait for them for ever.
+ * With that storage as a new thread finds it, it starts a new pool.
+ */
+static int reset_openmp(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    if (!strstr(library->dlpi_name, "libgomp") || !library->dlpi_tls_data)
+        return 0;
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        if (segment->p_type == PT_TLS) {
+            memset(library->dlpi_tls_data, 0, segment->p_memsz);
+            memcpy(library->dlpi_tls_data, (void *)(library->dlpi_addr + segment->p_vaddr),
+                   segment->p_filesz);
+        }
+    }
+    return 0;
+}
+
+/* Returns once the worker writes to the socket. If the worker closes it, the copy is no longer wanted. */
+static void sleep_until_promoted(int socket, const int *kept, int kept_count)
+{
+    char byte = 0;
+    if (!let_go_of_descriptors(kept, kept_count) || write(socket, &byte, 1) != 1 ||
+        recv(socket, &byte, 1, MSG_PEEK) != 1)
+        _exit(0);
+    sigset_t all;
+    sigfillset(&all);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) >
+           0) /* They were meant for the kernel that died. */
+        ;
+    dl_iterate_phdr(reset_openmp, NULL);
+}
+
+/* The copy's pid, or 0 in the copy. */
+static pid_t fork_orphan(void)
+{
+    volatile pid_t copy = FAILED;
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t parent = vfork();
+    if (parent == 0) {
+        pid_t forked = fork();
+        if (forked == 0)
+            return 0;
+        copy = forked;
+        _exit(0);
+    }
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    if (parent > 0)
+        waitpid(parent, NULL, 0);
+    return copy;
+}
+
+/* The user's SIGCHLD handler must not hear of the go-between. A real child's signal is put back. */
+static void hide_child_signal(void)
+{
+    sigset_t child;
+    siginfo_t waiting = {0};
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    if (sigtimedwait(&child, NULL, &(struct timespec){0}) > 0 &&
+        waitid(P_ALL, 0, &waiting, WEXITED | WNOHANG | WNOWAIT) == 0 && waiting.si_pid != 0)
+        raise(SIGCHLD);
+}
+
+/*
+ * Gives the copy's pid in the kernel, FAILED or THREAD_BUSY. In the copy it returns PROMOTED, once it is the
+ * kernel. `kept` are the descriptors that the copy keeps, `socket` among them; it writes one byte there when
+ * it has let go of the others. `after_fork` is PyOS_AfterFork_Child.
+ */
+int standby_fork(int socket, const int *kept, int kept_count, const int *threads, int thread_count,
+                 void (*after_fork)(void))
+{
+    for (int i = 0; i < thread_count; i++)
+        if (thread_is_running(threads[i]))
+            return THREAD_BUSY;
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pid_t copy = fork_orphan();
+    if (copy == PROMOTED)
+        sleep_until_promoted(socket, kept, kept_count);
+    else
+        hide_child_signal();
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (copy == PROMOTED)
+        after_fork();
+    return copy;
+}

@@ -1,0 +1,104 @@
+"""When to fork a sleeping copy of the kernel, which takes over if a later cell kills this one."""
+
+import _imp
+import ctypes
+import os
+import random
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import takeover
+from .channel import Channel
+
+BUDGET_SHARE = 1 / 20  # Of the elapsed time.
+BUDGET_BURST = 25  # Forks.
+_PAGE_FAULT_FACTOR = 1.5  # The next cell pays about half as much again, to copy the pages that it touches.
+_PROMOTED, _THREAD_BUSY = 0, -2
+_BUSY_TRIES = 4
+_RETRY_S = (0.02, 30.0)  # First and longest.
+
+
+class Standby:
+    def __init__(self, channel: Channel) -> None:
+        self.enabled = False
+        self.forking = False  # Tells fork hooks that this is no child of the user's.
+        self._channel = channel
+        self._fork = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so"))).standby_fork
+        self._after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
+        self._due_at: float | None = None
+        self._retry_s = _RETRY_S[0]
+        self._forks_left = float(BUDGET_BURST)
+        self._counted_at = 0.0
+        self._seconds_per_fork = 0.1
+
+    def note_change(self) -> None:
+        """The state has moved on from the standby's."""
+        if self.enabled:
+            self._due_at = self._counted_at + (1 - self._forks_left) * self._seconds_per_fork
+            self._retry_s = _RETRY_S[0]
+
+    def due_in_s(self) -> float | None:
+        """How long until the budget allows the next fork; None if none is needed."""
+        return None if self._due_at is None else max(self._due_at - time.monotonic(), 0.0)
+
+    def refresh(self, kept_fds: Sequence[int]) -> socket.socket | None:
+        """Returns None, and perhaps again much later in the copy: then with its socket to the worker."""
+        started = time.monotonic()
+        earned = (started - self._counted_at) / self._seconds_per_fork
+        self._forks_left, self._counted_at = min(self._forks_left + earned, BUDGET_BURST), started
+        try:
+            workers_end, copys_end = socket.socketpair()
+        except OSError:  # The user's code has used up the descriptors.
+            self._try_later()
+            return None
+        with workers_end:
+            cpu_started = time.thread_time()
+            locks, seed = takeover.held_locks(), random.getstate()
+            pid = self._fork_when_safe(copys_end.fileno(), [*kept_fds, copys_end.fileno()])
+            if pid == _PROMOTED:
+                random.setstate(seed)  # A fork hook has just reseeded it.
+                takeover.repair(locks)
+                self._forks_left = max(self._forks_left, 1.0)
+                self.note_change()
+                return copys_end
+            copys_end.close()
+            workers_end.setblocking(True)
+            # The next cell may start only when the copy has let go of the user's pipes, ports and locks.
+            if pid < 0 or not workers_end.recv(1):
+                self._try_later()
+                return None
+            self._channel.send({"type": "standby", "pid": pid}, workers_end.fileno())
+        cost_s = max(time.monotonic() - started, time.thread_time() - cpu_started)
+        self._seconds_per_fork = cost_s * _PAGE_FAULT_FACTOR / BUDGET_SHARE
+        self._forks_left -= 1
+        self._due_at = None
+        return None
+
+    def _try_later(self) -> None:
+        self._due_at = time.monotonic() + self._retry_s
+        self._retry_s = min(self._retry_s * 2, _RETRY_S[1])
+        self._forks_left -= 1 if self._forks_left >= 1 else 0
+
+    def _fork_when_safe(self, socket_fd: int, kept_fds: list[int]) -> int:
+        me, my_pid = threading.current_thread(), os.getpid()
+        for _ in range(_BUSY_TRIES):
+            _imp.acquire_lock()  # As os.fork does; the copy's own after-fork step releases it there.
+            threads = [thread.native_id or 0 for thread in threading.enumerate() if thread is not me]
+            self.forking = True
+            try:
+                pid: int = self._fork(socket_fd, *_array(kept_fds), *_array(threads), self._after_fork)
+            finally:
+                self.forking = False
+                if os.getpid() == my_pid:
+                    _imp.release_lock()
+            if pid != _THREAD_BUSY:
+                break
+            time.sleep(0.001)  # It may only have been on its way to sleep.
+        return pid
+
+
+def _array(numbers: list[int]) -> tuple[object, int]:
+    return (ctypes.c_int * len(numbers))(*numbers), len(numbers)

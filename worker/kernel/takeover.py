@@ -1,0 +1,95 @@
+"""Mends what a fork does not carry over, so that after a rollback it works or fails but never hangs."""
+
+import contextlib
+import fcntl
+import gc
+import os
+import queue
+import sys
+import threading
+from typing import Any, NamedTuple
+
+_POOL_GONE = "The pool's processes were lost when the session rolled back. Make a new pool."
+
+
+class FileLock(NamedTuple):
+    fd: int
+    whole_file: bool  # flock, as HDF5 uses; otherwise a range, as SQLite uses.
+    mode: int
+    start: int
+    length: int
+
+
+def held_locks() -> list[FileLock]:
+    """The copy must hold none while it sleeps, and all of them once it is the kernel."""
+    locks = []
+    with contextlib.suppress(OSError):  # Out of descriptors; then the fork fails too.
+        for name in os.listdir("/proc/self/fdinfo"):
+            with contextlib.suppress(FileNotFoundError), open(f"/proc/self/fdinfo/{name}", "rb", 0) as file:
+                for line in file.read().split(b"\nlock:")[1:]:
+                    _, kind, _, access, _, _, start, end = line.split()[:8]
+                    mode = fcntl.LOCK_EX if access == b"WRITE" else fcntl.LOCK_SH
+                    length = 0 if end == b"EOF" else int(end) - int(start) + 1
+                    locks.append(FileLock(int(name), kind == b"FLOCK", mode, int(start), length))
+    return locks
+
+
+def repair(locks: list[FileLock]) -> None:
+    for lock in locks:
+        with contextlib.suppress(OSError):  # Another process took it meanwhile.
+            if lock.whole_file:
+                fcntl.flock(lock.fd, lock.mode | fcntl.LOCK_NB)
+            else:
+                fcntl.lockf(lock.fd, lock.mode | fcntl.LOCK_NB, lock.length, lock.start)
+    if processes := sys.modules.get("multiprocessing.process"):
+        processes._children.clear()
+    _repair_pools()
+
+
+def _repair_pools() -> None:
+    menders = {
+        getattr(sys.modules[module], name): mend
+        for module, name, mend in (
+            ("concurrent.futures.thread", "ThreadPoolExecutor", _mend_thread_pool),
+            ("concurrent.futures.process", "ProcessPoolExecutor", _break_executor),
+            ("multiprocessing.pool", "Pool", _close_pool),
+            ("joblib.externals.loky.process_executor", "ProcessPoolExecutor", _retire_joblib_pool),
+        )
+        if module in sys.modules
+    }
+    # An instance refers to its class, which finds the pools without a Python loop over every object.
+    classes = {subclass: mend for base, mend in menders.items() for subclass in _family(base)}
+    for candidate in gc.get_referrers(*classes) if classes else ():
+        if mend := classes.get(type(candidate)):
+            mend(candidate)
+
+
+def _family(base: type) -> list[type]:
+    return [base, *(member for child in base.__subclasses__() for member in _family(child))]
+
+
+def _mend_thread_pool(pool: Any) -> None:
+    """It starts new threads when it is next given work."""
+    pool._threads = set()
+    pool._idle_semaphore = threading.Semaphore(0)
+    pool._work_queue = queue.SimpleQueue()
+
+
+def _break_executor(pool: Any) -> None:
+    if pool._executor_manager_thread is not None:
+        pool._broken = _POOL_GONE
+        pool._executor_manager_thread = pool._executor_manager_thread_wakeup = None
+
+
+def _close_pool(pool: Any) -> None:
+    pool._state = "TERMINATE"
+    pool._terminate.cancel()
+    pool._pool = []
+
+
+def _retire_joblib_pool(pool: Any) -> None:
+    """joblib, and so scikit-learn's n_jobs, makes a new pool when it has none."""
+    pool._executor_manager_thread = pool._executor_manager_thread_wakeup = None
+    pool._flags.shutdown = True
+    if reusable := sys.modules.get("joblib.externals.loky.reusable_executor"):
+        vars(reusable)["_executor"] = None

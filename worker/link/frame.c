@@ -1,0 +1,116 @@
+#include "worker/link/frame.h"
+
+#include <stdint.h>
+#include <string.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/schema.h"
+#include "kernelgate/text.h"
+#include "worker/link/link.h"
+#include "worker/link/scan.h"
+
+#define TOKEN_FIELD                                                                                          \
+    {                                                                                                        \
+        "token", FIELD_INTEGER, .required = true                                                             \
+    }
+
+static const struct field *const prompt_fields = FIELDS(
+    {"question", FIELD_CONTENT, .required = true, .max = 100000},
+    {"kind", FIELD_TEXT, .required = true,
+     .choices = CHOICES("text", "secret", "choice", "multi", "confirm", "number", "tool")},
+    {"options", FIELD_LIST, .min = 1, .max = 1000, .item = ITEM(.type = FIELD_TEXT, .max = 10000)},
+    {"free_text", FIELD_FLAG}, {"default", FIELD_ANY}, {"timeout_s", FIELD_NUMBER, .min = 0, .max = 1e9},
+    {"name", FIELD_TEXT, .max = 256}, {"arguments", FIELD_OBJECT});
+
+static const struct {
+    const char *type;
+    const struct field *fields;
+} messages[] = {
+    {"ready", NO_FIELDS},
+    {"finished",
+     FIELDS({"status", FIELD_TEXT, .required = true, .choices = CHOICES("ok", "error", "interrupted")},
+            {"user_expressions", FIELD_OBJECT})},
+    {"prompt", FIELDS(TOKEN_FIELD, {"prompt", FIELD_OBJECT, .required = true})},
+    {"withdraw", FIELDS(TOKEN_FIELD)},
+    {"reply", FIELDS({"reply", FIELD_OBJECT}, {"error", FIELD_OBJECT}, {"changed", FIELD_FLAG})},
+    {"standby", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
+};
+
+#define MEMBERS(...) ((const struct scan_member[]){__VA_ARGS__, {0}})
+#define BUNDLE                                                                                               \
+    {"data", SCAN_OBJECT, true},                                                                             \
+    {                                                                                                        \
+        "metadata", SCAN_OBJECT, true                                                                        \
+    }
+
+/* By the frame's kind; kind 0 is a message. */
+static const struct {
+    const char *type;
+    const struct scan_member *members;
+} events[] = {
+    [1] = {"display", MEMBERS(BUNDLE, {"display_id", SCAN_STRING}, {"update", SCAN_FLAG})},
+    [2] = {"result", MEMBERS(BUNDLE)},
+    [3] = {"clear", MEMBERS({"wait", SCAN_FLAG, true})},
+    [4] = {"error", MEMBERS({"ename", SCAN_STRING, true}, {"evalue", SCAN_STRING, true},
+                            {"traceback", SCAN_STRINGS, true})},
+    [5] = {"comm", MEMBERS({"action", SCAN_STRING, true}, {"content", SCAN_OBJECT, true},
+                           {"metadata", SCAN_OBJECT, true}, {"buffers", SCAN_STRINGS, true})},
+};
+
+static int check_message(struct frame *frame, struct failure *failure)
+{
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        if (!text_equal(json_get_text(frame->message, "type"), messages[i].type))
+            continue;
+        frame->type = messages[i].type;
+        if (schema_check(messages[i].fields, frame->message, failure))
+            return failure->code;
+        if (!text_equal(frame->type, "prompt"))
+            return 0;
+        json_t *prompt = json_object_get(frame->message, "prompt");
+        schema_drop_unknown(prompt_fields, prompt);
+        return schema_check(prompt_fields, prompt, failure);
+    }
+    return failure_set(failure, FAILURE_BAD_REQUEST, "a message of an unknown type");
+}
+
+int frame_parse(const char *data, size_t size, struct frame *frame, struct failure *failure)
+{
+    *frame = (struct frame){0};
+    if (size < FRAME_HEAD_BYTES)
+        return 0;
+    const unsigned char *head = (const unsigned char *)data;
+    size_t body_size = head[0] | head[1] << 8 | head[2] << 16 | (size_t)head[3] << 24;
+    unsigned kind = head[4];
+    if (kind >= COUNT_OF(events))
+        return failure_set(failure, FAILURE_BAD_REQUEST, "a frame of an unknown kind");
+    if (body_size > (kind ? (size_t)LINK_MAX_OUTPUT_BYTES : (size_t)FRAME_MAX_MESSAGE_BYTES))
+        return failure_set(failure, FAILURE_TOO_LARGE, "a frame of %zu bytes", body_size);
+    if (size - FRAME_HEAD_BYTES < body_size)
+        return 0;
+
+    const char *body = data + FRAME_HEAD_BYTES;
+    if (kind) {
+        if (!scan_object(body, body_size, events[kind].members))
+            return failure_set(failure, FAILURE_BAD_REQUEST, "a malformed %s", events[kind].type);
+        *frame =
+            (struct frame){.type = events[kind].type, .members = body + 1, .members_size = body_size - 2};
+    } else if (!(frame->message = json_parse(body, body_size, failure)) || check_message(frame, failure)) {
+        json_decref(frame->message);
+        frame->message = NULL;
+        return failure->code;
+    }
+    frame->size = FRAME_HEAD_BYTES + body_size;
+    return 0;
+}
+
+void frame_append(struct buffer *out, const json_t *message)
+{
+    size_t start = out->size;
+    buffer_append(out, (char[FRAME_HEAD_BYTES]){0}, FRAME_HEAD_BYTES);
+    json_append(out, message);
+    size_t size = out->size - start - FRAME_HEAD_BYTES;
+    for (int i = 0; i < 4; i++)
+        out->data[start + i] = (char)(size >> 8 * i);
+}
