@@ -62,7 +62,9 @@ static json_t *perform(struct exchange *exchange, const struct connection *conne
     CURL *curl = exchange->curl;
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROXY,
-                     ""); /* As for the WebSocket: the token goes to the gateway alone. */
+                     "");                /* As for the WebSocket: the token goes to the gateway alone. */
+    if (getenv("SSL_CERT_FILE") != NULL) /* OpenSSL reads it for the WebSocket, but libcurl does not. */
+        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);

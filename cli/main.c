@@ -44,6 +44,8 @@ static const struct command {
     {"drain", "WORKER", "Move a worker's sessions to the others.", CLIENT_FLAGS, command_drain},
     {"doctor", NULL, "Check Redis, Python, the sandbox and the store, and say how to mend each.",
      "redis state-dir python", command_doctor},
+    {"prepare", NULL, "Build the Python environment without starting anything.", "state-dir",
+     command_prepare},
     {"settings", NULL, "Print every setting with its default, as TOML.", "", print_settings},
 };
 

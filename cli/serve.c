@@ -76,3 +76,12 @@ int command_worker(struct options *options)
         return command_fail(&failure, EX_CONFIG);
     return worker_run(settings);
 }
+
+int command_prepare(struct options *options)
+{
+    struct failure failure;
+    if (state_open(options->settings, &failure) != 0 || python_prepare(options->settings, &failure) != 0)
+        return command_fail(&failure, EX_CONFIG);
+    puts(settings_text(options->settings, "python.path"));
+    return 0;
+}

@@ -1,7 +1,6 @@
 import subprocess
 
 import pytest
-
 from harness import BINARY, TIMEOUT_S
 from harness.process import clean_environment
 
@@ -12,7 +11,13 @@ def kernelgate(tmp_path):
 
     def run(*words, input="", env=None):
         return subprocess.run(
-            [BINARY, *words], input=input, env=clean_environment(env), cwd=tmp_path, capture_output=True, text=True, timeout=TIMEOUT_S
+            [BINARY, *words],
+            input=input,
+            env=clean_environment(env),
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT_S,
         )
 
     return run

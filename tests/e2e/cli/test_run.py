@@ -5,7 +5,6 @@ import subprocess
 
 import pexpect
 import pytest
-
 from harness import BINARY, ROOT, TIMEOUT_S, new_id
 from harness.process import clean_environment
 
@@ -28,7 +27,11 @@ def terminal(env, tmp_path):
 
     def start(*words):
         arguments = ["run", *map(str, words)]
-        started.append(pexpect.spawn(str(BINARY), arguments, TIMEOUT_S, cwd=tmp_path, env=clean_environment(env), encoding="utf-8"))
+        started.append(
+            pexpect.spawn(
+                str(BINARY), arguments, TIMEOUT_S, cwd=tmp_path, env=clean_environment(env), encoding="utf-8"
+            )
+        )
         return started[-1]
 
     yield start
@@ -84,7 +87,11 @@ def test_each_kind_of_prompt_reads_standard_input_until_it_ends(run):
 def test_streams_stay_apart_and_a_traceback_has_no_colour_in_a_pipe(run):
     result = run("-", input="import sys\nprint('out')\nprint('err', file=sys.stderr)\n1 / 0")
     assert (result.returncode, result.stdout) == (1, "out\n")
-    assert result.stderr.startswith("err\n") and "ZeroDivisionError" in result.stderr and "\x1b" not in result.stderr
+    assert (
+        result.stderr.startswith("err\n")
+        and "ZeroDivisionError" in result.stderr
+        and "\x1b" not in result.stderr
+    )
 
 
 def test_a_notebook_runs_until_a_cell_fails(run, tmp_path):
@@ -95,7 +102,9 @@ def test_a_notebook_runs_until_a_cell_fails(run, tmp_path):
 
 
 def test_a_script_saved_on_windows_runs(run, tmp_path):
-    (tmp_path / "w.py").write_bytes("\ufeff%env A=é\r\n\r\nimport os\r\nos.environ['A'], '''\r\n'''\r\n".encode())
+    (tmp_path / "w.py").write_bytes(
+        "\ufeff%env A=é\r\n\r\nimport os\r\nos.environ['A'], '''\r\n'''\r\n".encode()
+    )
     assert run("w.py").stdout.endswith("('é', '\\n')\n")
 
 
@@ -142,7 +151,9 @@ def test_a_crash_is_explained(run):
 
 def test_a_closed_pipe_stops_endless_output(env):
     command = [BINARY, "run", "-c", "while True: print('y')"]
-    with subprocess.Popen(command, env=clean_environment(env), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+    with subprocess.Popen(
+        command, env=clean_environment(env), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as child:
         assert child.stdout.readline() == b"y\n"
         child.stdout.close()
         assert child.wait(TIMEOUT_S) == 128 + signal.SIGINT

@@ -2,7 +2,6 @@ import re
 
 import pytest
 import tomllib
-
 from harness import ROOT
 
 
@@ -14,8 +13,14 @@ def test_the_example_file_is_the_table(kernelgate):
 def test_every_setting_is_used_and_every_used_one_exists(kernelgate):
     sections = tomllib.loads(kernelgate("settings").stdout)
     declared = {f"{section}.{key}" for section, keys in sections.items() for key in keys}
-    code = "".join(path.read_text() for part in ("cli", "common", "gateway", "worker") for path in (ROOT / part).rglob("*.c"))
-    asked_for = set(re.findall(r'settings_(?:flag|integer|number|text|list)\([^,;]+,\s*"([a-z_0-9.]+)"\)', code))
+    code = "".join(
+        path.read_text()
+        for part in ("cli", "common", "gateway", "worker")
+        for path in (ROOT / part).rglob("*.c")
+    )
+    asked_for = set(
+        re.findall(r'settings_(?:flag|integer|number|text|list)\([^,;]+,\s*"([a-z_0-9.]+)"\)', code)
+    )
     assert asked_for - declared == set()
     assert {name for name in declared if name not in code} == set()
 
@@ -26,7 +31,10 @@ def test_every_setting_is_used_and_every_used_one_exists(kernelgate):
         ("[worker]\nmax_session = 3", "no setting worker.max_session. Did you mean worker.max_sessions?"),
         ("[Worker]\nMax_Sessions = 3", "Did you mean worker.max_sessions?"),
         ("max_sessions = 3", "no setting max_sessions. Did you mean"),
-        ("[worker]\nmax_sessions = 'many'", 'worker.max_sessions must be a whole number from 1 to 100000, not "many"'),
+        (
+            "[worker]\nmax_sessions = 'many'",
+            'worker.max_sessions must be a whole number from 1 to 100000, not "many"',
+        ),
         ("[worker]\nheartbeat_timeout_s = nan", "worker.heartbeat_timeout_s must be a number"),
         ("[log]\nlevel = 'loud'", "log.level must be one of: debug info warning error"),
         ("\n\na = [1,}", "line 3"),
@@ -46,11 +54,15 @@ def test_a_bad_secret_is_not_shown(kernelgate, tmp_path):
 
 
 def test_flags_outrank_variables_which_outrank_a_file_saved_on_windows(kernelgate, tmp_path):
-    (tmp_path / "my.toml").write_bytes(b"\xef\xbb\xbf[gateway]\r\n\r\nlisten = 'file'\r\n[redis]\r\nurl = 'unix:///none'\r\n")
+    (tmp_path / "my.toml").write_bytes(
+        b"\xef\xbb\xbf[gateway]\r\n\r\nlisten = 'file'\r\n[redis]\r\nurl = 'unix:///none'\r\n"
+    )
     variable = {"KERNELGATE_GATEWAY_LISTEN": "variable"}
     assert "not `file`" in kernelgate("gateway", "--config", "my.toml").stderr
     assert "not `variable`" in kernelgate("gateway", "--config", "my.toml", env=variable).stderr
-    assert "not `flag`" in kernelgate("gateway", "--listen", "flag", "--config", "my.toml", env=variable).stderr
+    assert (
+        "not `flag`" in kernelgate("gateway", "--listen", "flag", "--config", "my.toml", env=variable).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +76,11 @@ def test_flags_outrank_variables_which_outrank_a_file_saved_on_windows(kernelgat
         (["pause"], None, "pause SESSION"),
         (["up", "--set", "worker.name"], None, "has no ="),
         (["up", "--config", "missing.toml"], None, "Cannot read missing.toml"),
-        (["up"], {"KERNELGATE_WORKER_MAX_SESSION": "3"}, "KERNELGATE_WORKER_MAX_SESSION: There is no setting"),
+        (
+            ["up"],
+            {"KERNELGATE_WORKER_MAX_SESSION": "3"},
+            "KERNELGATE_WORKER_MAX_SESSION: There is no setting",
+        ),
     ],
 )
 def test_a_mistake_on_the_command_line_is_named(kernelgate, words, env, message):

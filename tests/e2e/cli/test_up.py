@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-
 from harness import KERNEL_PYTHON, public_folder, wait_until
 
 
@@ -62,7 +61,9 @@ def test_stopping_leaves_no_process_and_starting_brings_the_sessions_back(start_
 
 def test_killing_up_leaves_no_process(start_up):
     up = start_up()
-    up.connect().create().value("import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)")
+    up.connect().create().value(
+        "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)"
+    )
     family = up.descendants()
     up.kill()
     wait_until(lambda: not living(family), "every process to end")
@@ -75,7 +76,9 @@ def test_a_part_that_dies_is_started_again(start_up):
         before = part(up, word)
         before.kill()
         wait_until(lambda word=word, before=before: part(up, word) not in (None, before), f"a new {word}")
-        wait_until(lambda: up.http.post("/v1/execute", json={"code": "1"}).json().get("status") == "ok", "service")
+        wait_until(
+            lambda: up.http.post("/v1/execute", json={"code": "1"}).json().get("status") == "ok", "service"
+        )
         if word != "worker":
             assert up.connect().attach("work").value("total") == "42"
     assert "The worker ended (Killed). Starting it again." in up.log
@@ -95,7 +98,10 @@ def test_run_starts_a_private_up_and_the_last_one_out_stops_it(kernelgate, state
         return result.stdout
 
     with ThreadPoolExecutor() as pool:
-        assert list(pool.map(lambda n: run("--session", f"s{n}", "-c", f"n = {n}; n"), range(2))) == ["0\n", "1\n"]
+        assert list(pool.map(lambda n: run("--session", f"s{n}", "-c", f"n = {n}; n"), range(2))) == [
+            "0\n",
+            "1\n",
+        ]
     assert run("--session", "s1", "-c", "n") == "1\n"
     wait_until(lambda: not (state / "redis/redis.sock").exists(), "Redis to stop")
 
@@ -116,7 +122,9 @@ def test_a_taken_port_says_what_to_do(kernelgate, state):
 def test_no_redis_says_what_to_do(kernelgate, state, command):
     flags = ["--state-dir", state, "--python", KERNEL_PYTHON, "--listen", "127.0.0.1:0", "--token", "t" * 32]
     assert "--redis" in one_line(kernelgate(command, *flags))
-    assert f"{state}/none.sock" in one_line(kernelgate(command, *flags, "--redis", f"unix://{state}/none.sock"))
+    assert f"{state}/none.sock" in one_line(
+        kernelgate(command, *flags, "--redis", f"unix://{state}/none.sock")
+    )
 
 
 def test_no_redis_server_says_what_to_do(kernelgate, state):
@@ -139,7 +147,13 @@ def test_doctor_passes_a_sound_host_and_names_a_missing_redis(kernelgate, state)
     flags = ["--state-dir", state, "--python", KERNEL_PYTHON]
     sound = kernelgate("doctor", *flags)
     assert sound.returncode == 0, sound.stdout
-    assert [line.split()[1] for line in sound.stdout.splitlines()] == ["Python", "State", "Redis", "Sandbox", "Store"]
+    assert [line.split()[1] for line in sound.stdout.splitlines()] == [
+        "Python",
+        "State",
+        "Redis",
+        "Sandbox",
+        "Store",
+    ]
     broken = kernelgate("doctor", *flags, "--redis", f"unix://{state}/none.sock")
     assert broken.returncode == 1 and "FAIL  Redis" in broken.stdout
 

@@ -1,0 +1,110 @@
+"""The shipped nginx file, with only its addresses and paths changed, in front of two gateways."""
+
+import json
+import os
+import shutil
+import ssl
+import subprocess
+
+import httpx
+import pytest
+from harness import BINARY, ROOT, TIMEOUT_S, Client, Process, wait_until
+from harness.process import clean_environment
+from harness.stack import free_port
+
+
+@pytest.fixture(scope="module")
+def front(start_module_stack):
+    port = free_port()
+    url = f"https://localhost:{port}"
+    stack = start_module_stack({"gateway.public_url": url}, gateways=2)
+    folder = stack.make_folder("nginx")
+    certificate = folder / "fullchain.pem"
+    request = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+    )
+    subprocess.run(
+        [*request.split(), "-keyout", folder / "privkey.pem", "-out", certificate],
+        check=True,
+        capture_output=True,
+    )
+
+    site = (ROOT / "deploy/nginx/kernelgate.conf").read_text()
+    for shipped, ours in {
+        "server 127.0.0.1:8787;": "".join(f"server 127.0.0.1:{gateway.port};" for gateway in stack.gateways),
+        "listen 443": f"listen 127.0.0.1:{port}",
+        "/etc/ssl/kernelgate": folder,
+        "/var/log/nginx": folder,
+    }.items():
+        assert shipped in site
+        site = site.replace(shipped, str(ours))
+    scratch = "".join(
+        f"{use}_temp_path {folder}/{use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (folder / "nginx.conf").write_text(
+        f"daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {scratch}\n{site} }}"
+    )
+    program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
+    nginx = Process([program, "-e", "stderr", "-c", folder / "nginx.conf"], folder / "nginx.log").start()
+    try:
+        wait_until(lambda: (folder / "pid").exists() or not nginx.running, "nginx")
+        assert nginx.running, nginx.log
+        stack.front_url, stack.certificate = url, certificate
+        stack.trust = ssl.create_default_context(cafile=certificate)
+        headers = {"Authorization": f"Bearer {stack.token}"}
+        with httpx.Client(
+            base_url=url, headers=headers, verify=stack.trust, timeout=TIMEOUT_S, trust_env=False
+        ) as stack.https:
+            yield stack
+    finally:
+        nginx.discard()
+
+
+def test_a_websocket_carries_a_prompt(front):
+    with Client(front.front_url, front.token, ssl=front.trust) as client:
+        assert client.create().run("input()", answers=["through TLS"]).result == "'through TLS'"
+
+
+@pytest.mark.parametrize("accept", ["application/x-ndjson", "text/event-stream"])
+def test_a_stream_is_not_held_back(front, accept):
+    path = "/v1/sessions/" + front.https.post("/v1/sessions", json={}).json()["session"]
+    events = []
+    with front.https.stream(
+        "POST", f"{path}/execute", json={"code": "input()"}, headers={"Accept": accept}
+    ) as reply:
+        for line in reply.iter_lines():
+            if line.startswith(("{", "data:")):
+                events.append(json.loads(line.removeprefix("data:")))
+                if events[-1]["type"] == "ask_user":
+                    front.https.post(
+                        f"{path}/answer", json={"prompt": events[-1]["prompt"], "value": "x"}
+                    ).raise_for_status()
+    assert events[-1]["status"] == "ok"
+
+
+def test_a_large_file_goes_both_ways(front):
+    path = "/v1/sessions/" + front.https.post("/v1/sessions", json={}).json()["session"] + "/files/big"
+    content = os.urandom(20_000_000)
+    front.https.put(path, content=iter([content])).raise_for_status()
+    assert front.https.get(path).content == content
+
+
+def test_signing_in_gives_a_secure_cookie_and_leaves_no_token_in_the_log(front):
+    reply = front.https.get(f"/?token={front.token}")
+    assert "Secure" in reply.headers["set-cookie"]
+    log = front.folder / "nginx/kernelgate.log"
+    wait_until(lambda: '"GET /"' in log.read_text(), "the log line")
+    assert front.token not in log.read_text()
+
+
+def test_the_command_line_checks_the_certificate(front):
+    def run(**trust):
+        env = clean_environment({"KERNELGATE_URL": front.front_url, "KERNELGATE_TOKEN": front.token})
+        env.pop("SSL_CERT_FILE", None)
+        return subprocess.run(
+            [BINARY, "run", "-c", "6 * 7"], env=env | trust, capture_output=True, text=True, timeout=TIMEOUT_S
+        )
+
+    assert run(SSL_CERT_FILE=str(front.certificate)).stdout == "42\n"
+    refused = run()
+    assert refused.returncode == 1 and "certificate" in refused.stderr
