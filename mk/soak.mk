@@ -1,0 +1,9 @@
+SOAK_MINUTES ?= 20
+
+.PHONY: soak test-sanitized
+soak: all python-tools
+	KG_BINARY=$(abspath $(BUILD))/kernelgate PYTHONPATH=tests $(TOOLS)/python -m soak $(SOAK_MINUTES)
+
+test-sanitized: test-setup
+	@$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized OPTIMIZE='-O0 -g' INSTRUMENT='$(SANITIZERS)' $(BUILD)/sanitized/kernelgate
+	KG_BINARY=$(abspath $(BUILD))/sanitized/kernelgate $(TOOLS)/python -m pytest -m 'not full' -n $(JOBS) --dist loadfile $(T)

@@ -1,0 +1,107 @@
+"""Sessions come and go for some minutes; what the services hold must not grow. Usage: python -m soak MINUTES"""
+
+import contextlib
+import itertools
+import subprocess
+import sys
+import time
+
+import psutil
+
+from harness import Stack
+
+ROUNDS = 10
+# The journals grow until their bounds, which the run must reach.
+SETTINGS = {"journal.audit_max_records": 500, "journal.history_max_records": 500, "log.level": "warning"}
+
+
+def chatter(stack, session):
+    assert len(session.run("for i in range(20000): print(i)").stdout) > 100_000
+    assert session.run("input()", answers=["yes"]).result == "'yes'"
+    assert session.run("from PIL import Image; Image.effect_noise((300, 300), 50)").bundle["image/png"]
+
+
+def interruption(stack, session):
+    execution = session.start("import subprocess; print('go'); subprocess.run(['sleep', '60'])")
+    session.wait_for_output(execution, "go")
+    session.request("interrupt")
+    assert session.finish(execution).status == "interrupted"
+
+
+def crash(stack, session):
+    session.value("kept = 1")
+    assert session.run("import os; os.abort()").status == "crashed"
+    session.request("restart")
+
+
+def files(stack, session):
+    path = f"/v1/sessions/{session.name}/files/data"
+    stack.http.put(path, content=bytes(2_000_000)).raise_for_status()
+    assert len(stack.http.get(path).content) == 2_000_000
+
+
+def moves(stack, session):
+    session.value("n = 5")
+    session.client.request("close", session=session.request("fork")["session"])
+    session.request("pause")
+    assert session.value("n") == "5"
+
+
+def other_doors(stack, session):
+    assert stack.http.post("/v1/execute", json={"code": "print(1)"}).json()["stdout"] == "1\n"
+    kernel = stack.http.post("/api/kernels").raise_for_status().json()
+    stack.http.delete(f"/api/kernels/{kernel['id']}").raise_for_status()
+
+
+def holdings(stack):
+    """Each figure with the growth that is only noise."""
+    figures = {
+        "Redis keys": (stack.redis.db.dbsize(), 5),
+        "Redis MB": (stack.redis.db.info()["used_memory"] / 1e6, 2),
+    }
+    for name, process in (("gateway", stack.gateway), ("worker", stack.worker)):
+        figures[f"{name} MB"] = (psutil.Process(process.pid).memory_info().rss / 1e6, 4)
+        with contextlib.suppress(
+            psutil.AccessDenied
+        ):  # The services hide their descriptors from all but root.
+            figures[f"{name} fds"] = (psutil.Process(process.pid).num_fds(), 8)
+    figures["processes"] = (len(stack.worker.descendants()), 4)
+    sizes = subprocess.run(
+        ["du", "-sck", stack.worker.state_dir, stack.store_dir], capture_output=True, text=True
+    )
+    figures["disk MB"] = (int(sizes.stdout.split()[-2]) / 1000, 1)
+    return figures
+
+
+def main(minutes):
+    lives = itertools.cycle([chatter, interruption, crash, files, moves, other_doors])
+    samples, sessions = [], 0
+    with Stack(SETTINGS) as stack:
+        for _ in range(ROUNDS):
+            deadline = time.monotonic() + minutes * 60 / ROUNDS
+            while time.monotonic() < deadline:
+                with stack.connect() as client:
+                    session = client.create()
+                    next(lives)(stack, session)
+                    session.request("close")
+                sessions += 1
+                time.sleep(0.2)
+            time.sleep(3)  # Folders are deleted and spares made in the background.
+            samples.append(holdings(stack))
+            print(
+                f"{sessions:6} sessions:",
+                ", ".join(f"{n} {v:.4g}" for n, (v, _) in samples[-1].items()),
+                flush=True,
+            )
+
+    # The first rounds fill caches and journals.
+    early, late = samples[2:4], samples[-2:]
+    grown = [
+        name
+        for name, (_, noise) in samples[-1].items()
+        if min(sample[name][0] for sample in late) > max(sample[name][0] for sample in early) + noise
+    ]
+    return f"These grew: {', '.join(grown)}" if grown else print("Everything stayed flat.")
+
+
+sys.exit(main(float(sys.argv[1])))
