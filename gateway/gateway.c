@@ -7,7 +7,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sysexits.h>
 
 #include "gateway/auth/auth.h"
@@ -21,7 +20,6 @@
 #include "kernelgate/services.h"
 
 enum {
-    SPARE_DESCRIPTORS = 1024,
     STOP_POLL_MS = 10,
     CLOSE_TIMEOUT_MS = 3000
 };
@@ -34,17 +32,6 @@ struct service {
     uint64_t stop_deadline_ms;
     struct deferred close_inside;
 };
-
-static void fit_descriptor_limit(const struct settings *settings)
-{
-    /* Lowered as well as raised: libwebsockets sizes a table by it, and mistrusts a huge one. */
-    struct rlimit limit;
-    rlim_t wanted = (rlim_t)settings_integer(settings, "gateway.max_connections") + SPARE_DESCRIPTORS;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
-    limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 static void on_close_timeout(uv_timer_t *timer)
 {
@@ -140,7 +127,6 @@ int gateway_run(const struct settings *settings)
     struct service service = {.gateway = {.loop = &service.loop, .settings = settings}};
     struct gateway *gateway = &service.gateway;
     signal(SIGPIPE, SIG_IGN);
-    fit_descriptor_limit(settings);
     uv_loop_init(&service.loop);
     uv_timer_init(&service.loop, &service.stop_timer);
     gateway->deferred = deferred_queue_new(&service.loop);

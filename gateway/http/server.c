@@ -1,6 +1,5 @@
 #include "gateway/http/server.h"
 
-#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,44 +10,8 @@
 #include "kernelgate/text.h"
 
 enum {
-    LISTEN_BACKLOG = 4096,
-    MAX_PORT = 65535
+    LISTEN_BACKLOG = 4096
 };
-
-static bool parse_number(const char *text, long max, int *number)
-{
-    char *end = NULL;
-    long value = strtol(text, &end, 10);
-    *number = (int)value;
-    return text[0] >= '0' && text[0] <= '9' && *end == '\0' && value <= max;
-}
-
-static int bind_address(struct http_server *server, const char *listen, struct failure *failure)
-{
-    const char *colon = strrchr(listen, ':');
-    int port = 0;
-    if (colon == NULL || !parse_number(colon + 1, MAX_PORT, &port))
-        return failure_set(failure, FAILURE_BAD_REQUEST,
-                           "gateway.listen is `%s`; write it as HOST:PORT, such as 127.0.0.1:8787.", listen);
-
-    size_t brackets = listen[0] == '[' && colon > listen + 1 && colon[-1] == ']';
-    char *host = memory_copy(listen + brackets, (size_t)(colon - listen) - 2 * brackets);
-    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
-    struct addrinfo *found = NULL;
-    int status = getaddrinfo(host[0] != '\0' ? host : NULL, colon + 1, &wanted, &found);
-    free(host);
-    if (status != 0)
-        return failure_set(failure, FAILURE_BAD_REQUEST,
-                           "Cannot listen on %s (%s); give --listen an address of this host.", listen,
-                           gai_strerror(status));
-    status = uv_tcp_bind(&server->listener, found->ai_addr, 0);
-    freeaddrinfo(found);
-    if (status != 0)
-        return failure_set(failure, FAILURE_BAD_REQUEST,
-                           "Cannot listen on %s (%s); give --listen an address of this host.", listen,
-                           uv_strerror(status));
-    return 0;
-}
 
 static void on_connection(uv_stream_t *listener, int status)
 {
@@ -61,24 +24,19 @@ static void on_connection(uv_stream_t *listener, int status)
 static int open_listener(struct http_server *server, struct failure *failure)
 {
     const char *listen = settings_text(server->gateway->settings, "gateway.listen");
-    int descriptor = -1;
-    int status = 0;
-    if (text_starts_with(listen, "fd:") && parse_number(listen + 3, INT32_MAX, &descriptor))
-        status = uv_tcp_open(&server->listener, descriptor);
-    else if (bind_address(server, listen, failure) != 0)
-        return failure->code;
-
     struct sockaddr_storage address = {0};
     int size = sizeof address;
-    /* libuv holds back a bind's EADDRINUSE until here. */
+    int status = UV_EINVAL;
+    if (text_starts_with(listen, "fd:"))
+        status = uv_tcp_open(&server->listener, (int)strtol(listen + strlen("fd:"), NULL, 10));
     if (status == 0)
         status = uv_listen((uv_stream_t *)&server->listener, LISTEN_BACKLOG, on_connection);
     if (status == 0)
         status = uv_tcp_getsockname(&server->listener, (struct sockaddr *)&address, &size);
     if (status != 0)
         return failure_set(failure, FAILURE_BAD_REQUEST,
-                           "Cannot listen on %s (%s); stop what uses it, or choose another with --listen.",
-                           listen, uv_strerror(status));
+                           "Cannot listen on %s (%s); give --listen a TCP address.", listen,
+                           uv_strerror(status));
     server->gateway->loopback = address_is_loopback(&address);
     address_format(&address, server->address, sizeof server->address);
     return 0;

@@ -4,7 +4,7 @@
 
 #include "gateway/http/http.h"
 
-/* Binds `gateway.listen` and sets `gateway->loopback`. NULL on failure. */
+/* Serves the socket that `gateway.listen` names as fd:N, and sets `gateway->loopback`. NULL on failure. */
 struct http_server *http_server_new(struct gateway *gateway, struct failure *failure);
 /* As in 127.0.0.1:8787. */
 const char *http_server_address(const struct http_server *server);

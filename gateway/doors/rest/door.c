@@ -1,0 +1,132 @@
+/* REST for sessions. Each row of the request table becomes POST /v1/sessions/{session}/TYPE. */
+#include "gateway/doors/door.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/doors/rest/rest.h"
+#include "gateway/http/relay.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+extern const struct door rest_door;
+
+/* A route made from the request table, which owns its pattern and fields. */
+struct made_route {
+    struct route route;
+    struct made_route *next;
+};
+
+static const struct field *const ID_FIELD =
+    FIELDS({"id", FIELD_ID, "The request's id. Without one, an id is made up."});
+static const char *const *const STREAM_MEDIA = CHOICES(JSON_LINES, EVENT_STREAM);
+
+static const struct route routes[] = {
+    {"GET", "/v1/sessions", rest_list_sessions,
+     .doc = {"list_sessions", "List the caller's sessions, by name.", .query = FIELDS(PAGE_QUERY_FIELDS),
+             .reply = FIELDS({"sessions", FIELD_LIST, "One page.", .required = true,
+                              .item = ITEM(.type = FIELD_OBJECT, .fields = rest_session_fields)},
+                             PAGE_NEXT_FIELD)}},
+    {"GET", "/v1/sessions/{session}", rest_get_session,
+     .doc = {"get_session", "Describe a session.", .reply = rest_session_fields}},
+    {"DELETE", "/v1/sessions/{session}", rest_delete_session,
+     .doc = {"delete_session", "End a session, and delete its variables and files.", .reply = NO_FIELDS}},
+    {"GET", "/v1/sessions/{session}/executions/{execution}", rest_get_execution,
+     .doc = {"get_execution", "Read an execution's result so far, without waiting.",
+             .reply = rest_result_fields}},
+    {"GET", "/v1/sessions/{session}/events", rest_follow_events, .scopes = SCOPE_WATCH,
+     .doc = {"follow_events", "Follow a session's events. Last-Event-ID takes the place of `after`.",
+             .query = FIELDS({"after", FIELD_INTEGER,
+                              "Replay the events after this seq; 0 replays all that is kept.", .max = 0x1p53},
+                             {"incarnation", FIELD_TEXT, "Refuse if the session is not this incarnation."}),
+             .media = CHOICES(EVENT_STREAM)}},
+    {"GET", "/v1/prompts", rest_list_prompts,
+     .scopes = SCOPE_WATCH | SCOPE_ANSWER | SCOPE_APPROVE | SCOPE_EXECUTE,
+     .doc = {"list_prompts", "List the caller's open prompts across sessions, oldest first.",
+             .reply = FIELDS({"prompts", FIELD_LIST, "Their ask_user events.", .required = true,
+                              .item = ITEM(.type = FIELD_OBJECT)})}},
+    {0},
+};
+
+/* The fields of all the lists, each name once, without `omitted`. */
+static struct field *join_fields(const struct field *const *lists, const char *omitted)
+{
+    struct field *joined = memory_new(sizeof *joined);
+    size_t count = 0;
+    for (; *lists != NULL; lists++) {
+        for (const struct field *field = *lists; field->name != NULL; field++) {
+            if (text_equal(field->name, omitted) || schema_find(joined, field->name) != NULL)
+                continue;
+            joined = memory_resize(joined, (count + 2) * sizeof *joined);
+            joined[count++] = *field;
+            joined[count] = (struct field){0};
+        }
+    }
+    return joined;
+}
+
+static struct route *add_post(struct gateway *gateway, void **state, char *pattern, struct field *fields,
+                              http_handler handle)
+{
+    struct made_route *made = memory_new(sizeof *made);
+    made->route = (struct route){"POST", pattern, handle, BODY_JSON, .fields = fields};
+    made->next = *state;
+    *state = made;
+    door_add_route(gateway, &rest_door, &made->route);
+    return &made->route;
+}
+
+static void add_request_route(struct gateway *gateway, void **state, const struct request_type *type)
+{
+    bool creates = strcmp(type->name, "create") == 0;
+    char *pattern =
+        creates ? text_copy("/v1/sessions") : text_format("/v1/sessions/{session}/%s", type->name);
+    struct field *fields =
+        join_fields((const struct field *[]){ID_FIELD, type->fields, NULL}, creates ? NULL : "session");
+    struct route *route = add_post(gateway, state, pattern, fields, rest_forward);
+    route->data = type;
+    route->scopes = type->scopes;
+    route->doc = (struct route_doc){type->name, type->description, .reply = type->reply};
+
+    if (creates) {
+        route->handle = rest_create_session;
+        route->doc.status = 201;
+        route->doc.other_status = 200;
+        route->doc.reply = rest_session_fields;
+    } else if (strcmp(type->name, "execute") == 0) {
+        route->handle = rest_execute;
+        route->doc.reply = rest_result_fields;
+        route->doc.media = STREAM_MEDIA;
+    } else if (strcmp(type->name, "ask_user") == 0) {
+        route->handle = rest_ask_user;
+        route->doc.reply = rest_answered_fields;
+    }
+}
+
+static int open_door(struct gateway *gateway, void **state, struct failure *failure)
+{
+    for (const struct request_type *type = request_types; type->name != NULL; type++) {
+        if (!type->socket_only && !type->internal)
+            add_request_route(gateway, state, type);
+    }
+    const struct field *lists[] = {ID_FIELD, request_type_find("execute")->fields,
+                                   request_type_find("create")->fields, NULL};
+    struct route *once =
+        add_post(gateway, state, text_copy("/v1/execute"), join_fields(lists, "session"), rest_execute_once);
+    once->scopes = SCOPE_EXECUTE;
+    once->doc = (struct route_doc){"execute_once", "Run code in a throw-away session.",
+                                   .reply = rest_result_fields, .media = STREAM_MEDIA};
+    return 0;
+}
+
+static void free_door(void *state)
+{
+    for (struct made_route *made = state, *next; made != NULL; made = next) {
+        next = made->next;
+        free((char *)made->route.pattern);
+        free((struct field *)made->route.fields);
+        free(made);
+    }
+}
+
+const struct door rest_door = {.name = "rest", .routes = routes, .open = open_door, .free = free_door};
