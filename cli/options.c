@@ -138,7 +138,7 @@ int options_parse(struct options *options, int argc, char **argv, const char *fl
     if (settings_load_environment(options->settings, environ, failure) != 0)
         return failure->code;
     for (optind = 0; (flag = next_flag(argc, argv, flags, failure)) != NULL;) {
-        if (apply(options, flag, optarg, failure) != 0)
+        if (apply(options, flag, optarg != NULL ? optarg : "", failure) != 0)
             return failure->code;
     }
     options->operand = argv[optind];
