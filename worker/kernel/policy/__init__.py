@@ -1,0 +1,40 @@
+"""Checks code without running it: syntax, the operator's lists, named rules, and what it would install."""
+
+from collections.abc import Callable, Iterable
+
+from ..registry import Json, Query, Refusal, handler
+from . import codebox, lists
+from .survey import Problem, Survey
+
+MAX_PROBLEMS = 100
+
+Rule = Callable[[Survey], Iterable[tuple[int | None, str]]]
+
+_NAMED_RULES: dict[str, Rule] = {**codebox.RULES, "saved_tool": lists.check_saved_tool}
+_PRESETS = {"codebox": list(codebox.RULES)}
+
+
+@handler("check")
+def check(query: Query) -> Json:
+    fields = query.fields
+    operator = fields.get("operator", {})
+    names = {*_PRESETS.get(operator.get("preset"), ()), *fields.get("rules", ())}
+    if unknown := names - set(_NAMED_RULES):
+        raise Refusal("bad_request", f"there is no rule {min(unknown)!r}; there are {', '.join(_NAMED_RULES)}")
+    rules = {name: rule for name, rule in _NAMED_RULES.items() if name in names}
+    rules["policy"] = lists.Lists.from_settings(operator).check
+
+    cell = Survey(query.shell, fields["code"], fields.get("dependencies", ()))
+    expressions = [Survey(query.shell, code, ()) for code in fields.get("user_expressions", {}).values()]
+    hits: list[Problem] = []
+    for survey in (cell, *expressions):
+        for name, rule in rules.items():
+            found = dict.fromkeys(rule(survey))
+            hits += [Problem(line, message, name) for line, message in found][:MAX_PROBLEMS]
+    report: Json = {
+        "problems": [problem.to_json() for problem in (cell.syntax_errors + hits)[:MAX_PROBLEMS]],
+        "installs": list(dict.fromkeys(requirement for _, requirement in cell.installs))[:1000],
+    }
+    if hits:
+        report["refusal"] = "; ".join(hit.words() for hit in hits[:10]).replace("\0", " ")
+    return report
