@@ -38,6 +38,9 @@ class Figures:
 
     def _adapt_figure(self, module: Any) -> None:
         self._figure_class = module.Figure
+        parameters = sys.modules["matplotlib"].rcParams
+        if not isinstance(dict.get(parameters, "backend"), str):  # Nobody has chosen one.
+            parameters["backend"] = "agg"
         module.Figure.show = lambda figure, warn=True: self._show(figure)
         # `%config InlineBackend.figure_format = ...` is how notebooks ask for SVG or sharper images.
         settings = importlib.import_module("matplotlib_inline.config").InlineBackend.instance(parent=self._shell)
@@ -48,8 +51,6 @@ class Figures:
     def _adapt_pyplot(self, pyplot: Any) -> None:
         self._pyplot = pyplot
         pyplot.show = functools.wraps(pyplot.show)(lambda *args, **kwargs: self._show_open())
-        if not isinstance(dict.get(pyplot.rcParams, "backend"), str):
-            pyplot.rcParams["backend"] = "agg"
         sys.modules["matplotlib"].interactive(True)
 
     def _format_and_note(self, value: object, *args: Any, **kwargs: Any) -> tuple[Json, Json]:

@@ -94,6 +94,7 @@ class Kernel:
         shell.shown_error = None
         self.prompts.interactive = request.get("interactive", True)
         self._comms.parent = request.get("client", {})
+        self.prompts.for_jupyter = "header" in self._comms.parent
         finish: Json = {}
         error: BaseException | None = None
         try:

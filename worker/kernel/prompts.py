@@ -14,6 +14,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from IPython.core.error import StdinNotImplementedError as IPythonStdinError
+
 from . import wire
 from .channel import Channel
 from .registry import Json
@@ -30,9 +32,14 @@ class ToolError(Exception):
     """The program that supplies a host tool declined the call, or the call failed there."""
 
 
+class StdinNotImplementedError(IPythonStdinError, EOFError):
+    """What Jupyter's clients expect in place of a plain EOFError, when they take no input."""
+
+
 class Prompts:
     def __init__(self, channel: Channel) -> None:
         self.interactive = True
+        self.for_jupyter = False
         self._channel = channel
         self._tokens = itertools.count(1)
         self._lines = _AnswerBytes(lambda: self._ask_text("", "text"))
@@ -122,7 +129,8 @@ class Prompts:
     def _ask_person(self, prompt: Json) -> Json:
         __tracebackhide__ = True  # noqa: F841
         if not self.interactive:
-            raise EOFError("this code asks for input, but it was run with nobody to answer")
+            kind = StdinNotImplementedError if self.for_jupyter else EOFError
+            raise kind("this code asks for input, but it was run with nobody to answer")
         answer = self._ask(prompt)
         if answer["outcome"] == "declined":
             raise EOFError(answer.get("value") or "the question was declined")

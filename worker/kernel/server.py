@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import queries, warmup  # noqa: F401 - `queries` registers its handlers.
+from . import policy, queries, warmup  # noqa: F401 - the first two register their handlers.
 from .imports import when_imported
 from .kernel import Kernel
 

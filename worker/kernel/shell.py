@@ -64,6 +64,9 @@ class Shell(InteractiveShell):
     def init_user_ns(self) -> None:
         self.exiter = _Exit(self)
         super().init_user_ns()
+        # A reset removes these, but scripts and multiprocessing expect every module to have them.
+        for name in ("__doc__", "__package__", "__loader__", "__spec__"):
+            self.user_ns_hidden[name] = self.user_ns.setdefault(name, None)
         # IPython's open() refuses descriptors 0 to 2, but `open(0).read()` is how many scripts read input.
         self.user_ns.pop("open", None)
         self.user_ns_hidden.pop("open", None)
