@@ -39,8 +39,8 @@ ssize_t store_read(struct store_stream *stream, void *data, size_t size, struct 
 /* Accepts NULL. */
 void store_close(struct store_stream *stream);
 
-/* Appends to `groups` the names of those that sort before `before`: at least some, if there are any. */
-int store_list(struct store *store, const char *before, json_t *groups, const atomic_bool *stop,
+/* Appends the names of the groups that start with `prefix`: all, or at least the first hundreds by name. */
+int store_list(struct store *store, const char *prefix, json_t *groups, const atomic_bool *stop,
                struct failure *failure);
 /* Deletes a whole group. A missing one is no failure. */
 int store_delete(struct store *store, const char *group, const atomic_bool *stop, struct failure *failure);

@@ -1,0 +1,15 @@
+/* The JSON by which a checkpoint is known; see checkpoint.h. A kernel's reply is untrusted, and may be NULL.
+ */
+#ifndef WORKER_CHECKPOINT_DESCRIPTION_H
+#define WORKER_CHECKPOINT_DESCRIPTION_H
+
+#include "worker/checkpoint/steps.h"
+
+json_t *description_new(const struct step *save, const json_t *reply);
+/* `conflict` for one that this version cannot read. */
+int description_read_id(const json_t *description, char id[CHECKPOINT_ID_SIZE], struct failure *failure);
+bool description_has_part(const json_t *description, const char *name);
+/* The variables that either one names as skipped, in a new array. */
+json_t *description_skipped(const json_t *description, const json_t *reply);
+
+#endif

@@ -1,0 +1,89 @@
+"""Pickles a namespace: one pickle for each variable, all with one memo, so that shared objects stay shared."""
+
+import functools
+import io
+import pickle
+import sys
+from types import FunctionType
+from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-ignore]
+
+from . import checkpoint_read
+
+_CACHED_FUNCTION = type(functools.cache(len))
+
+
+class _Pieces(list[Any]):
+    """Holds a pickle until it is known to be whole. A large buffer arrives uncopied, and stays that way."""
+
+    def write(self, piece: Any) -> None:
+        self.append(piece.raw() if isinstance(piece, pickle.PickleBuffer) else piece)
+
+
+class _Namespace:
+    def __reduce__(self) -> Any:
+        return checkpoint_read.live_namespace, ()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, namespace: dict[str, Any], views: set[int]) -> None:
+        self.pieces = _Pieces()
+        super().__init__(self.pieces, protocol=5)
+        self.namespace, self.views = namespace, views
+        self.globals_ref[id(namespace)] = namespace
+        # The namespace takes over a stand-in's place in the memo, so every mention of it loads as the live one.
+        stand_in = _Namespace()
+        self.dump(stand_in)
+        memo = self.memo.copy()  # type: ignore[has-type]
+        memo[id(namespace)] = (memo.pop(id(stand_in))[0], namespace)
+        self.memo = memo
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is io.TextIOWrapper and value not in (sys.stdout, sys.stderr):
+            # cloudpickle would quietly turn it into a copy of its text.
+            raise TypeError("cannot pickle a file object")
+        if kind is _CACHED_FUNCTION and value.__module__ == "__main__":
+            return checkpoint_read.cached_function, (value.__wrapped__, value.cache_parameters())
+        if id(value) in self.views:
+            offset = value.ctypes.data - value.base.ctypes.data
+            return kind, (value.shape, value.dtype, value.base, offset, value.strides)
+        reduced = super().reducer_override(value)
+        if kind is FunctionType and value.__globals__ is self.namespace and reduced is not NotImplemented:
+            # It finds its globals when it runs, so one that cannot be saved does not take the function along.
+            reduced[2][1]["__globals__"] = {}
+        return reduced
+
+
+def _views(variables: dict[str, Any]) -> set[int]:
+    """The arrays that are views of another variable. Others are copied: pandas counts on that."""
+    array = getattr(sys.modules.get("numpy"), "ndarray", None)
+    arrays = {id(value): value for value in variables.values() if type(value) is array}
+    return {
+        key
+        for key, value in arrays.items()
+        if id(value.base) in arrays and value.base.flags.forc and value.size and not value.dtype.hasobject
+    }
+
+
+def dump(namespace: dict[str, Any], variables: dict[str, Any]) -> tuple[list[Any], dict[str, str]]:
+    """The pieces of the stream, and the reason for each variable that is left out."""
+    views = _views(variables)
+    reasons: dict[str, str] = {}
+    # A failure spoils the memo. So a pass that meets one only finds the others, and another pass follows.
+    while True:
+        known = len(reasons)
+        pickler = _Pickler(namespace, views)
+        for name, value in variables.items():
+            if name in reasons:
+                continue
+            try:
+                pickler.dump(value)
+            except MemoryError:
+                raise
+            except (Exception, SystemExit) as error:
+                reasons[name] = checkpoint_read.describe(error)
+                pickler = _Pickler(namespace, views)
+        if len(reasons) == known:
+            return pickler.pieces, reasons

@@ -1,0 +1,34 @@
+/* What each kind of store provides. Its own structs begin with these two. */
+#ifndef WORKER_STORE_BACKEND_H
+#define WORKER_STORE_BACKEND_H
+
+#include "worker/store/store.h"
+
+struct store {
+    const struct store_backend *backend;
+};
+
+struct store_stream {
+    const struct store_backend *backend;
+};
+
+struct store_backend {
+    void (*free)(struct store *store);
+    struct store_stream *(*create)(struct store *store, const char *group, const char *name,
+                                   const atomic_bool *stop, struct failure *failure);
+    int (*write)(struct store_stream *stream, const void *data, size_t size, struct failure *failure);
+    int (*commit)(struct store_stream *stream, struct failure *failure);
+    struct store_stream *(*open)(struct store *store, const char *group, const char *name,
+                                 const atomic_bool *stop, struct failure *failure);
+    ssize_t (*read)(struct store_stream *stream, void *data, size_t size, struct failure *failure);
+    void (*close)(struct store_stream *stream);
+    int (*list)(struct store *store, const char *prefix, json_t *groups, const atomic_bool *stop,
+                struct failure *failure);
+    int (*remove)(struct store *store, const char *group, const atomic_bool *stop, struct failure *failure);
+};
+
+struct store *folder_store_new(const char *path);
+/* `location` is what follows s3://. */
+struct store *s3_store_new(const char *location, const struct settings *settings, struct failure *failure);
+
+#endif

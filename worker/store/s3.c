@@ -1,0 +1,218 @@
+/*
+ * A store in an S3 bucket. S3 wants each upload's length first, so an object is kept as numbered segments,
+ * GROUP/NAME.0 and so on, of which only the last is short. That bounds memory, and a retry repeats one
+ * segment.
+ */
+#include "worker/store/backend.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+#include "worker/store/s3_client.h"
+
+enum {
+    SEGMENT_BYTES = 8 << 20,
+    LISTING_MAX_BYTES = 4 << 20,
+};
+
+/* These need no escaping in a URL, in XML or in a signature. */
+#define PLAIN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/"
+
+struct s3_store {
+    struct store base;
+    struct s3_bucket bucket;
+    char *prefix; /* "" or ending in a slash. */
+};
+
+struct s3_stream {
+    struct store_stream base;
+    struct s3_client client;
+    char *key;
+    unsigned segment_count;
+    struct buffer segment;
+    bool ended;
+};
+
+static struct store_stream *s3_open(struct store *base, const char *group, const char *name,
+                                    const atomic_bool *stop, struct failure *failure)
+{
+    struct s3_store *store = (struct s3_store *)base;
+    struct s3_stream *stream = memory_new(sizeof *stream);
+    stream->base.backend = base->backend;
+    stream->client = (struct s3_client){&store->bucket, stop};
+    stream->key = text_format("%s%s/%s", store->prefix, group, name);
+    stream->segment.max_size = SEGMENT_BYTES;
+    return &stream->base;
+}
+
+static void s3_close(struct store_stream *base)
+{
+    struct s3_stream *stream = (struct s3_stream *)base;
+    s3_client_close(&stream->client);
+    buffer_free(&stream->segment);
+    free(stream->key);
+    free(stream);
+}
+
+static int put_segment(struct store_stream *base, struct failure *failure)
+{
+    struct s3_stream *stream = (struct s3_stream *)base;
+    struct buffer reply = {.max_size = LISTING_MAX_BYTES};
+    char *target = text_format("/%s.%u", stream->key, stream->segment_count++);
+    int rv = s3_request(&stream->client, "PUT", target, &stream->segment, &reply, failure);
+    free(target);
+    buffer_free(&reply);
+    buffer_truncate(&stream->segment, 0);
+    return rv;
+}
+
+static int s3_write(struct store_stream *base, const void *data, size_t size, struct failure *failure)
+{
+    struct s3_stream *stream = (struct s3_stream *)base;
+    for (size_t done = 0; done < size;) {
+        size_t room = SEGMENT_BYTES - stream->segment.size;
+        size_t count = size - done < room ? size - done : room;
+        buffer_append(&stream->segment, (const char *)data + done, count);
+        done += count;
+        if (count == room && put_segment(base, failure) != 0)
+            return failure->code;
+    }
+    return 0;
+}
+
+static int get_segment(struct s3_stream *stream, struct failure *failure)
+{
+    char *target = text_format("/%s.%u", stream->key, stream->segment_count++);
+    buffer_free(&stream->segment);
+    int rv = s3_request(&stream->client, "GET", target, NULL, &stream->segment, failure);
+    free(target);
+    stream->ended = stream->segment.size < SEGMENT_BYTES;
+    return rv;
+}
+
+static ssize_t s3_read(struct store_stream *base, void *data, size_t size, struct failure *failure)
+{
+    struct s3_stream *stream = (struct s3_stream *)base;
+    size_t done = 0;
+    while (done < size && (stream->segment.size > 0 || !stream->ended)) {
+        if (stream->segment.size == 0) {
+            if (get_segment(stream, failure) != 0)
+                return -1;
+            continue;
+        }
+        size_t count = size - done < stream->segment.size ? size - done : stream->segment.size;
+        memcpy((char *)data + done, stream->segment.data, count);
+        buffer_consume(&stream->segment, count);
+        done += count;
+    }
+    return (ssize_t)done;
+}
+
+/* One page of what starts with the store's prefix and then `start`: whole keys, or else groups' names. */
+static int list_page(const struct s3_store *store, struct s3_client *client, const char *start, bool keys,
+                     json_t *found, struct failure *failure)
+{
+    char *prefix = text_format("%s%s", store->prefix, start);
+    struct buffer target = {0}, reply = {.max_size = LISTING_MAX_BYTES};
+    buffer_append_text(&target, keys ? "?list-type=2&prefix=" : "?delimiter=%2F&list-type=2&prefix=");
+    for (const char *c = prefix; *c; c++)
+        buffer_append(&target, *c == '/' ? "%2F" : c, *c == '/' ? 3 : 1);
+    int rv = s3_request(client, "GET", target.data, NULL, &reply, failure);
+
+    const char *cursor = rv == 0 ? reply.data : NULL;
+    for (char *key; (key = s3_next_element(&cursor, keys ? "Key" : "Prefix")); free(key)) {
+        size_t length = strlen(key), skipped = strlen(store->prefix);
+        if (!text_starts_with(key, prefix) || strspn(key, PLAIN_CHARACTERS) != length)
+            continue;
+        if (keys)
+            json_array_append_new(found, json_string(key));
+        else if (length > skipped && key[length - 1] == '/')
+            json_array_append_new(found, json_stringn(key + skipped, length - skipped - 1));
+    }
+    buffer_free(&target);
+    buffer_free(&reply);
+    free(prefix);
+    return rv;
+}
+
+static int s3_list(struct store *base, const char *prefix, json_t *groups, const atomic_bool *stop,
+                   struct failure *failure)
+{
+    struct s3_store *store = (struct s3_store *)base;
+    struct s3_client client = {&store->bucket, stop};
+    int rv = list_page(store, &client, prefix, false, groups, failure);
+    s3_client_close(&client);
+    return rv;
+}
+
+static int delete_keys(struct s3_client *client, json_t *keys, struct failure *failure)
+{
+    struct buffer reply = {.max_size = LISTING_MAX_BYTES};
+    int rv = 0;
+    for (size_t i = 0; i < json_array_size(keys) && (rv == 0 || rv == FAILURE_NOT_FOUND); i++) {
+        char *target = text_format("/%s", json_string_value(json_array_get(keys, i)));
+        rv = s3_request(client, "DELETE", target, NULL, &reply, failure);
+        free(target);
+    }
+    buffer_free(&reply);
+    return rv == FAILURE_NOT_FOUND ? 0 : rv;
+}
+
+static int s3_remove(struct store *base, const char *group, const atomic_bool *stop, struct failure *failure)
+{
+    struct s3_store *store = (struct s3_store *)base;
+    struct s3_client client = {&store->bucket, stop};
+    char *start = text_format("%s/", group);
+    json_t *keys = NULL, *before = NULL;
+    int rv;
+    /* Until a page comes back as it did before, which is also the end for a store that will not delete. */
+    do {
+        json_decref(before);
+        before = keys;
+        keys = json_array();
+        if ((rv = list_page(store, &client, start, true, keys, failure)) == 0)
+            rv = delete_keys(&client, keys, failure);
+    } while (rv == 0 && json_array_size(keys) > 0 && !json_equal(keys, before));
+    json_decref(before);
+    json_decref(keys);
+    free(start);
+    s3_client_close(&client);
+    return rv;
+}
+
+static void s3_free(struct store *base)
+{
+    struct s3_store *store = (struct s3_store *)base;
+    s3_bucket_free(&store->bucket);
+    free(store->prefix);
+    free(store);
+}
+
+struct store *s3_store_new(const char *location, const struct settings *settings, struct failure *failure)
+{
+    static const struct store_backend backend = {
+        s3_free, s3_open, s3_write, put_segment, s3_open, s3_read, s3_close, s3_list, s3_remove,
+    };
+    size_t name_length = strcspn(location, "/");
+    if (name_length == 0 || location[strspn(location, PLAIN_CHARACTERS)] || strstr(location, "//")) {
+        failure_set(
+            failure, FAILURE_BAD_REQUEST,
+            "store.url must be s3://bucket/prefix, made of letters, digits, dots, dashes and underscores.");
+        return NULL;
+    }
+    struct s3_store *store = memory_new(sizeof *store);
+    char *name = memory_copy(location, name_length);
+    int rv = s3_bucket_init(&store->bucket, name, settings, failure);
+    free(name);
+    if (rv != 0) {
+        free(store);
+        return NULL;
+    }
+    const char *prefix = location + name_length + (location[name_length] == '/');
+    store->prefix = text_format("%s%s", prefix, *prefix && prefix[strlen(prefix) - 1] != '/' ? "/" : "");
+    store->base.backend = &backend;
+    return &store->base;
+}

@@ -1,0 +1,40 @@
+/* Signed requests to one S3 bucket, by libcurl. */
+#ifndef WORKER_STORE_S3_CLIENT_H
+#define WORKER_STORE_S3_CLIENT_H
+
+#include <stdatomic.h>
+
+#include "kernelgate/buffer.h"
+#include "kernelgate/failure.h"
+#include "kernelgate/settings.h"
+
+struct s3_bucket {
+    char *url;
+    char *signing;
+    char *access_key, *secret_key, *session_token; /* Each may be NULL. */
+    long timeout_ms;
+};
+
+/* One thread's connection. Zero `curl` to begin. */
+struct s3_client {
+    const struct s3_bucket *bucket;
+    const atomic_bool *stop; /* Or NULL. */
+    void *curl;
+};
+
+int s3_bucket_init(struct s3_bucket *bucket, const char *name, const struct settings *settings,
+                   struct failure *failure);
+void s3_bucket_free(struct s3_bucket *bucket);
+
+/*
+ * `target` follows the bucket's URL, and is in the canonical form that a signature covers. `body` may be
+ * NULL. `reply` is emptied first, and must have a cap. What may be a passing fault is tried again.
+ */
+int s3_request(struct s3_client *client, const char *method, const char *target, const struct buffer *body,
+               struct buffer *reply, struct failure *failure);
+void s3_client_close(struct s3_client *client);
+
+/* The text of the next <`tag`> at or after `*cursor`, to free(), moving the cursor past it; or NULL. */
+char *s3_next_element(const char **cursor, const char *tag);
+
+#endif
