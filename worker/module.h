@@ -31,9 +31,10 @@ void call_reply_payload(struct call *call, json_t *fields, const void *payload, 
 void call_refuse(struct call *call, const struct failure *failure);
 
 enum handler_needs {
-    NEEDS_FILES = 1 << 0,  /* The sandbox and its folder: a paused session is resumed first. */
-    NEEDS_KERNEL = 1 << 1, /* Those, and an interpreter that has not been lost. */
-    NEEDS_IDLE = 1 << 2,   /* It is `conflict` while a cell runs. */
+    NEEDS_FILES = 1 << 0,   /* The sandbox and its folder: a paused session is resumed first. */
+    NEEDS_KERNEL = 1 << 1,  /* Those, and an interpreter that has not been lost. */
+    NEEDS_IDLE = 1 << 2,    /* It is `conflict` while a cell runs. */
+    NEEDS_NO_TURN = 1 << 3, /* It does not wait for earlier requests, nor for the session to be ready. */
 };
 
 struct request_handler {

@@ -15,7 +15,6 @@ struct machine *machine_new(const struct machine_config *config)
     machine->session = json_string(config->session);
     snprintf(machine->prompt_prefix, sizeof machine->prompt_prefix, "p%.10s-", config->incarnation);
     machine->seq = machine->stored_seq = config->seq;
-    machine->count = config->count;
     ledger_init(&machine->ledger);
     TAILQ_INIT(&machine->queue);
     TAILQ_INIT(&machine->prompts);
@@ -61,6 +60,11 @@ bool machine_take_effect(struct machine *machine, struct effect *effect)
     *effect = pending->effect;
     free(pending);
     return true;
+}
+
+bool machine_has_effects(const struct machine *machine)
+{
+    return !STAILQ_EMPTY(&machine->effects);
 }
 
 void effect_clear(struct effect *effect)
@@ -115,9 +119,9 @@ void machine_tick(struct machine *machine, struct moment now, bool standby_is_cu
     queue_advance(machine, now);
 }
 
-void machine_reset_count(struct machine *machine)
+void machine_set_count(struct machine *machine, int64_t count)
 {
-    machine->count = 0;
+    machine->count = count;
 }
 
 const char *machine_running(const struct machine *machine)

@@ -32,8 +32,7 @@ struct moment {
 struct machine_config {
     const char *session;
     const char *incarnation;
-    int64_t seq;   /* Of the log's last event. */
-    int64_t count; /* Of the last cell that ran. */
+    int64_t seq; /* Of the log's last event. */
     bool approval;
     double timeout_s;     /* For an execution that names none; 0 for no limit. */
     double max_timeout_s; /* 0 for no ceiling. */
@@ -65,6 +64,7 @@ struct effect {
 struct machine *machine_new(const struct machine_config *config);
 void machine_free(struct machine *machine);
 bool machine_take_effect(struct machine *machine, struct effect *effect);
+bool machine_has_effects(const struct machine *machine);
 void effect_clear(struct effect *effect);
 
 /* When machine_tick next has work to do, or NEVER. */
@@ -86,6 +86,7 @@ int machine_ask_approval(struct machine *machine, struct moment now, json_t *req
                          double timeout_s, int64_t number, struct failure *failure);
 /* Packages that nobody has approved yet: the next execution asks for them along with its code. */
 void machine_defer_dependencies(struct machine *machine, json_t *dependencies);
+bool machine_has_deferred_dependencies(const struct machine *machine);
 
 /* The log. Output is too large to pass through here, so its writer only takes a number. */
 void machine_emit(struct machine *machine, struct moment now, const char *type, json_t *fields);
@@ -128,7 +129,7 @@ void machine_wind_down(struct machine *machine, struct moment now, const char *r
  */
 void machine_abort(struct machine *machine, struct moment now, const char *reason);
 void machine_cancel_prompts(struct machine *machine, struct moment now);
-void machine_reset_count(struct machine *machine);
+void machine_set_count(struct machine *machine, int64_t count);
 
 /* The execution that has started and is not done, or NULL. */
 const char *machine_running(const struct machine *machine);

@@ -7,6 +7,10 @@
 #include "kernelgate/text.h"
 #include "worker/machine/internal.h"
 
+enum {
+    MAX_CLIENT_BYTES = 4096
+};
+
 bool machine_needs_approval(const struct machine *machine, const json_t *request)
 {
     return machine->config.approval || json_get_flag(json_object_get(request, "caller"), "approval", false);
@@ -16,6 +20,11 @@ void machine_defer_dependencies(struct machine *machine, json_t *dependencies)
 {
     json_decref(machine->deferred_dependencies);
     machine->deferred_dependencies = json_incref(dependencies);
+}
+
+bool machine_has_deferred_dependencies(const struct machine *machine)
+{
+    return machine->deferred_dependencies != NULL;
 }
 
 static size_t count_bytes(const json_t *value)
@@ -40,6 +49,8 @@ static int check_admission(const struct machine *machine, const json_t *request,
         failure_set(failure, FAILURE_BAD_REQUEST, "`timeout_s` can be at most %g here.", ceiling_s);
         return failure_hint(failure, "The operator can raise limits.max_timeout_s.");
     }
+    if (json_dumpb(json_object_get(request, "client"), NULL, 0, JSON_COMPACT) > MAX_CLIENT_BYTES)
+        return failure_set(failure, FAILURE_TOO_LARGE, "`client` can be at most %d bytes.", MAX_CLIENT_BYTES);
     bool unseen_code = json_object_size(json_object_get(request, "user_expressions")) > 0 ||
                        json_object_get(request, "comm");
     if (unseen_code && machine_needs_approval(machine, request))
@@ -195,7 +206,7 @@ json_t *machine_interrupt(struct machine *machine, struct moment now, json_t *re
 {
     static const char reason[] = "It was interrupted before it started.";
     const char *id = json_get_text(request, "execution");
-    if (!id)
+    if (!id && !json_get_flag(request, "keep_queue", false))
         queue_cancel_waiting(machine, now, reason);
     struct execution *execution = TAILQ_FIRST(&machine->queue);
     while (id && execution && !text_equal(execution->entry->id, id))

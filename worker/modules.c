@@ -1,0 +1,7 @@
+#include "worker/files/files.h"
+#include "worker/worker.h"
+
+const struct worker_module *const worker_modules[MAX_MODULES + 1] = {
+    &files_module,
+    NULL,
+};

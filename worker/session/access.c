@@ -1,0 +1,50 @@
+/* What modules may know of a session, and do to it. */
+#include <stdlib.h>
+
+#include "worker/session/session.h"
+
+void **session_data(struct session *session, const struct worker_module *module)
+{
+    for (size_t i = 0; worker_modules[i]; i++)
+        if (worker_modules[i] == module)
+            return &session->module_data[i];
+    abort();
+}
+
+const char *session_user(const struct session *session)
+{
+    return session->user;
+}
+
+const char *session_name(const struct session *session)
+{
+    return session->name;
+}
+
+json_t *session_options(const struct session *session)
+{
+    return session->options;
+}
+
+struct sandbox *session_sandbox(const struct session *session)
+{
+    return session->sandbox;
+}
+
+void session_emit(struct session *session, const char *type, json_t *fields)
+{
+    machine_emit(session->machine, session_now(session), type, fields);
+    effects_run(session);
+}
+
+void session_hold(struct session *session)
+{
+    session->holds++;
+}
+
+void session_unhold(struct session *session)
+{
+    session->holds--;
+    session->active_ms = session_now(session).ms;
+    session_wake(session);
+}

@@ -1,0 +1,142 @@
+/* Writes a session's events to its log. Output can be large, so it is rendered here without jansson. */
+#include <string.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+#include "worker/link/link.h"
+#include "worker/session/session.h"
+
+static struct metric event_bytes = {"kernelgate_event_bytes_total",
+                                    "Bytes of events written to sessions' logs."};
+static struct metric dropped_bytes = {"kernelgate_output_dropped_bytes_total",
+                                      "Bytes of output dropped past the output limit."};
+
+static const char *const stream_names[] = {[LINK_STDOUT] = "stdout", [LINK_STDERR] = "stderr"};
+
+static const char *current_execution(const struct session *session)
+{
+    return session->execution[0] ? session->execution : NULL;
+}
+
+static void pace_reading(struct session *session)
+{
+    bool congested = session->link && bus_session_congested(session->bus);
+    if (congested != session->reading_paused && session->link)
+        link_pause_reading(session->link, congested);
+    session->reading_paused = congested;
+}
+
+static void append(struct session *session, struct bus_event event, struct buffer *text)
+{
+    if (session->bus) {
+        event.json = text->data;
+        event.size = text->size;
+        bus_session_append(session->bus, &event);
+        metric_add(&event_bytes, NULL, (double)text->size);
+        pace_reading(session);
+    }
+    buffer_free(text);
+}
+
+void events_append(struct session *session, const json_t *event, const char *digest)
+{
+    struct buffer text = {0};
+    json_append(&text, event);
+    append(session,
+           (struct bus_event){.type = json_get_text(event, "type"),
+                              .execution = json_get_text(event, "execution"),
+                              .prompt = json_get_text(event, "prompt"),
+                              .state = json_get_text(event, "state"),
+                              .digest = digest},
+           &text);
+}
+
+/* Ids and type names need no escaping. */
+static void begin_event(struct session *session, struct buffer *text, const char *type)
+{
+    buffer_printf(text, "{\"type\":\"%s\",\"session\":\"%s\",\"seq\":%lld,\"time\":%lld,", type,
+                  session->name, (long long)machine_take_seq(session->machine),
+                  (long long)session_now(session).unix_ms);
+    if (current_execution(session))
+        buffer_printf(text, "\"execution\":\"%s\",", session->execution);
+    else
+        buffer_append_text(text, "\"execution\":null,");
+}
+
+static void on_text(void *context, int stream, const char *data, size_t size)
+{
+    struct session *session = context;
+    if (current_execution(session))
+        excerpt_add(&session->excerpt, data, size);
+    if (machine_has_effects(session->machine)) {
+        /* Events with earlier numbers are still to be written, so this one goes behind them. */
+        machine_emit(session->machine, session_now(session), "stream",
+                     json_pack("{ss?ssso}", "execution", current_execution(session), "name",
+                               stream_names[stream], "text", json_from_bytes(data, size)));
+        return;
+    }
+    struct buffer text = {0};
+    begin_event(session, &text, "stream");
+    buffer_printf(&text, "\"name\":\"%s\",\"text\":", stream_names[stream]);
+    json_append_string(&text, data, size);
+    buffer_append_text(&text, "}");
+    append(session, (struct bus_event){.type = "stream", .execution = current_execution(session)}, &text);
+}
+
+static void on_dropped(void *context, int64_t bytes)
+{
+    struct session *session = context;
+    metric_add(&dropped_bytes, NULL, (double)bytes);
+    machine_emit(
+        session->machine, session_now(session), "truncated",
+        json_pack("{ss?sIso}", "execution", current_execution(session), "bytes", (json_int_t)bytes, "message",
+                  json_sprintf("Output passed its limit of %g MB, so only the newest lines are shown. "
+                               "Raise limits.output_mb when creating the session, or write to a file.",
+                               (double)session->output.limit_bytes / 1e6)));
+}
+
+const struct output_sink events_sink = {on_text, on_dropped};
+
+void events_stream(struct session *session, int stream, const char *text, size_t size)
+{
+    int64_t flush_at_ms = session->output.flush_at_ms;
+    output_write(&session->output, session_now(session).ms, stream, text, size);
+    if (session->output.flush_at_ms != flush_at_ms)
+        session_step(session);
+}
+
+void events_output(struct session *session, const char *type, const char *members, size_t size)
+{
+    bool ending = text_equal(type, "result") || text_equal(type, "error");
+    if (!output_admit(&session->output, session_now(session).ms, size, ending)) {
+        session_wake(session);
+        return;
+    }
+    effects_run(session);
+    if (ending && current_execution(session))
+        excerpt_add_output(&session->excerpt, type, members, size);
+    struct buffer text = {0};
+    begin_event(session, &text, type);
+    buffer_append(&text, members, size);
+    buffer_append_text(&text, "}");
+    append(session, (struct bus_event){.type = type, .execution = current_execution(session)}, &text);
+}
+
+void events_status(struct session *session, const char *state, const char *reason, json_t *fields)
+{
+    json_t *status = json_pack("{ss}", "state", state);
+    if (session->state != SESSION_GONE)
+        json_object_set_new(status, "worker", json_string(bus_worker_name(session->worker->bus)));
+    if (reason)
+        json_object_set_new(status, "reason", json_from_bytes(reason, strlen(reason)));
+    json_object_update(status, fields);
+    session_emit(session, "status", status);
+}
+
+void events_stored(struct session *session)
+{
+    pace_reading(session);
+    machine_stored(session->machine, session_now(session), session->bus->stored_seq);
+    session_step(session);
+}

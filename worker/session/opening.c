@@ -1,0 +1,224 @@
+/*
+ * Brings a session to life: sandbox, then its files or its packages, then a kernel, then its variables. A new
+ * session that fails at any step is closed, and an older one goes back to how it was. Only a checkpoint that
+ * will never load is given up: the session then opens with what could be had, and says so.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/log.h"
+#include "kernelgate/text.h"
+#include "worker/packages/packages.h"
+#include "worker/session/limits.h"
+#include "worker/session/session.h"
+
+static void fail(struct session *session, const struct failure *failure)
+{
+    enum bus_release how = session->is_new || session->original ? BUS_RELEASE_CLOSED
+                           : session->was_lost                  ? BUS_RELEASE_LOST
+                                                                : BUS_RELEASE_PAUSED;
+    /* Closing the kernel may free what `failure` points into. */
+    struct failure kept = *failure;
+    fork_copy_opened(session, &kept);
+    calls_refuse_held(session, &kept);
+    session_leave(session, how, kept.message);
+}
+
+static char *describe_return(struct session *session)
+{
+    int64_t saved_at = json_get_integer(session->checkpoint, "created_at", 0);
+    if (session->checkpoint && session->wants_variables) {
+        double age_s = (double)(session_now(session).unix_ms - saved_at) / 1000;
+        json_object_set_new(session->resumed, "checkpoint_at", json_integer(saved_at));
+        json_object_set_new(session->resumed, "checkpoint_age_s", json_real(age_s));
+        if (session->was_lost && !session->mishap.code)
+            return text_format("Resumed from a checkpoint that is %.0f s old; what came after it is lost.",
+                               age_s);
+    }
+    if (session->mishap.code)
+        return text_copy(session->mishap.message);
+    if (session->was_lost && !session->checkpoint)
+        return text_copy("There was no checkpoint, so the session starts with no variables and no files.");
+    return NULL;
+}
+
+static void finish(struct session *session, json_t *restored)
+{
+    char *reason = NULL;
+    if (!session->is_new) {
+        session->resumed = restored ? json_copy(restored) : json_pack("{s[]}", "skipped");
+        reason = describe_return(session);
+    }
+    session->state = SESSION_READY;
+    events_status(session, "ready", reason, session->resumed);
+    if (reason)
+        json_object_set_new(session->resumed, "message", json_from_bytes(reason, strlen(reason)));
+    free(reason);
+    session_log(session, LOG_LEVEL_INFO, session->is_new ? "session created" : "session resumed");
+    session_touch(session);
+    machine_set_available(session->machine, session_now(session), true);
+    fork_copy_opened(session, NULL);
+}
+
+static void note_mishap(struct session *session, const char *message)
+{
+    session->wants_variables = false;
+    failure_set(&session->mishap, FAILURE_CONFLICT, "The session's variables could not be restored. %s",
+                message);
+    failure_hint(&session->mishap, "It now runs without them, with the files that could be read. Send the "
+                                   "request again to go on.");
+}
+
+static void on_variables(void *context, json_t *result, const struct failure *failure)
+{
+    struct session *session = context;
+    session->job = NULL;
+    if (failure && failure->code != FAILURE_CONFLICT) {
+        fail(session, failure);
+    } else {
+        if (failure)
+            note_mishap(session, failure->message);
+        else
+            machine_set_count(session->machine, json_get_integer(session->checkpoint, "count", 0));
+        finish(session, result);
+    }
+    session_step(session);
+}
+
+void opening_kernel_started(struct session *session, const struct failure *failure)
+{
+    if (failure)
+        fail(session, failure);
+    else if (session->checkpoint && session->wants_variables)
+        session->job = checkpoint_restore_variables(session->worker->checkpoints, session->checkpoint,
+                                                    session->link, on_variables, session);
+    else
+        finish(session, NULL);
+}
+
+void opening_kernel_died(struct session *session, const char *cause)
+{
+    note_mishap(session, cause);
+    saving_cancel(session);
+    kernel_stop(session);
+    kernel_launch(session);
+}
+
+void opening_installed(struct session *session, const struct failure *failure)
+{
+    if (failure)
+        fail(session, failure);
+    else
+        kernel_launch(session);
+}
+
+static void defer_dependencies(struct session *session)
+{
+    machine_defer_dependencies(session->machine, json_object_get(session->options, "dependencies"));
+}
+
+static void on_files(void *context, json_t *result, const struct failure *failure)
+{
+    struct session *session = context;
+    session->job = NULL;
+    if (failure && failure->code != FAILURE_CONFLICT) {
+        fail(session, failure);
+    } else {
+        if (failure)
+            note_mishap(session, failure->message);
+        if (json_get_flag(session->checkpoint, "dependencies_deferred", false))
+            defer_dependencies(session);
+        kernel_launch(session);
+    }
+    session_step(session);
+}
+
+static void on_own_install(void *context, json_t *requirements, const struct failure *failure)
+{
+    record_install(context, NULL, requirements, failure);
+}
+
+static int adopt_parent(struct session *session, struct failure *failure)
+{
+    const char *name = json_get_text(session->options, "parent");
+    if (!name)
+        return 0;
+    struct session *parent = session_find(session->worker, session->user, name);
+    if (!parent || parent->state != SESSION_READY || parent->parent) {
+        failure_set(failure, FAILURE_CONFLICT, "The session '%s' cannot be a parent now.", name);
+        return failure_hint(failure, "A parent must be running, and have no parent of its own.");
+    }
+    if (json_get_flag(parent->options, "approval", false) &&
+        !json_get_flag(session->options, "approval", false))
+        return failure_set(failure, FAILURE_FORBIDDEN,
+                           "The session '%s' needs approval, so its children must too.", name);
+    session->parent = parent;
+    LIST_INSERT_HEAD(&parent->children, session, sibling);
+    return 0;
+}
+
+static int make_sandbox(struct session *session, struct failure *failure)
+{
+    const json_t *options = session->options, *limits = json_object_get(options, "limits");
+    session->sandbox =
+        sandbox_create(session->worker->launcher,
+                       &(struct sandbox_options){.memory_mb = json_get_integer(limits, "memory_mb", 0),
+                                                 .disk_mb = json_get_integer(limits, "disk_mb", 0),
+                                                 .processes = json_get_integer(limits, "processes", 0),
+                                                 .network = json_get_flag(options, "network", false),
+                                                 .env = json_object_get(options, "env"),
+                                                 .mounts = json_object_get(options, "mounts"),
+                                                 .cwd = json_get_text(options, "cwd"),
+                                                 .parent = session->parent ? session->parent->sandbox : NULL},
+                       failure);
+    if (!session->sandbox)
+        return failure->code;
+    session->packages = packages_open(session->sandbox, on_own_install, session);
+    return 0;
+}
+
+static int check_new(const struct session *session, const json_t *request, struct failure *failure)
+{
+    const struct settings *settings = session->worker->settings;
+    const json_t *dependencies = json_object_get(request, "dependencies");
+    if (limits_check(settings, request, failure) != 0)
+        return failure->code;
+    return json_array_size(dependencies) > 0 ? packages_check(settings, dependencies, failure) : 0;
+}
+
+void opening_begin(struct session *session)
+{
+    struct open_call *first = TAILQ_FIRST(&session->held);
+    json_t *request = first ? first->call.request : NULL;
+    bool restarting = !session->original && first && text_equal(first->handler->name, "restart");
+    session->opened_for = restarting ? &first->call : NULL;
+    session->wants_variables = !restarting;
+    session->state = SESSION_OPENING;
+    json_t *fields = restarting ? json_pack("{sb}", "restarted", true) : NULL;
+    events_status(session, "starting", NULL, fields);
+    json_decref(fields);
+
+    struct failure failure;
+    if ((session->is_new && check_new(session, request, &failure) != 0) ||
+        adopt_parent(session, &failure) != 0 || make_sandbox(session, &failure) != 0) {
+        fail(session, &failure);
+        return;
+    }
+    session_describe(session);
+
+    json_t *dependencies = json_object_get(session->options, "dependencies");
+    if (session->checkpoint) {
+        struct checkpoint_folders folders = {sandbox_home(session->sandbox),
+                                             sandbox_packages(session->sandbox)};
+        session->job = checkpoint_restore_files(session->worker->checkpoints, session->checkpoint, &folders,
+                                                on_files, session);
+    } else if (json_array_size(dependencies) == 0) {
+        kernel_launch(session);
+    } else if (machine_needs_approval(session->machine, request)) {
+        defer_dependencies(session);
+        kernel_launch(session);
+    } else if (install_begin(session, request, dependencies, &failure) != 0) {
+        fail(session, &failure);
+    }
+}

@@ -1,0 +1,83 @@
+/*
+ * Questions to an idle kernel, such as `complete`. They can run the user's code, as a __repr__ does, so one
+ * that takes too long is refused and interrupted, and a kernel that still does not answer is killed.
+ */
+#include <stdlib.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "worker/link/link.h"
+#include "worker/session/session.h"
+
+struct query {
+    struct call *call; /* NULL once it has been refused as overdue. */
+};
+
+static void set_deadline(struct session *session)
+{
+    double timeout_s = settings_number(session->worker->settings, "worker.query_timeout_s");
+    session->kernel_deadline_ms = session_now(session).ms + (int64_t)(timeout_s * 1000);
+}
+
+static void end_query(struct session *session, json_t *reply, const struct failure *failure)
+{
+    struct call *call = session->query->call;
+    free(session->query);
+    session->query = NULL;
+    session->kernel_deadline_ms = NEVER;
+    if (call && reply) {
+        json_t *fields = json_copy(reply);
+        json_object_del(fields, "type");
+        json_object_del(fields, "id");
+        call_reply(call, fields);
+    } else if (call) {
+        call_refuse(call, failure);
+    }
+}
+
+static void on_reply(void *argument, json_t *reply, const struct failure *failure)
+{
+    struct session *session = argument;
+    end_query(session, reply, failure);
+    /* Not at once: if the kernel has died, that is reported next. */
+    session_wake(session);
+}
+
+void handle_query(struct call *call)
+{
+    struct session *session = call->session;
+    session->query = memory_new(sizeof *session->query);
+    session->query->call = call;
+    set_deadline(session);
+    json_t *fields = json_copy(call->request);
+    static const char *const private[] = {"type", "id", "session", "by", "caller"};
+    for (size_t i = 0; i < COUNT_OF(private); i++)
+        json_object_del(fields, private[i]);
+    link_query(session->link, json_get_text(call->request, "type"), fields, -1, on_reply, session);
+    json_decref(fields);
+}
+
+void query_overdue(struct session *session)
+{
+    if (!session->query->call) {
+        session->kernel_deadline_ms = NEVER;
+        link_kill(session->link, "It did not answer a request for completions, help or variables.");
+        return;
+    }
+    struct failure failure;
+    failure_set(&failure, FAILURE_CONFLICT, "The kernel did not answer within %g s (worker.query_timeout_s).",
+                settings_number(session->worker->settings, "worker.query_timeout_s"));
+    failure_hint(&failure, "An object's __repr__ or __dir__, or a busy thread, may be holding it up.");
+    call_refuse(session->query->call, &failure);
+    session->query->call = NULL;
+    set_deadline(session);
+    link_interrupt(session->link);
+}
+
+void query_abandon(struct session *session)
+{
+    struct failure failure;
+    failure_set(&failure, FAILURE_CONFLICT, "The kernel was stopped before it answered.");
+    if (session->query)
+        end_query(session, NULL, &failure);
+}

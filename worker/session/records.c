@@ -1,0 +1,170 @@
+/* What is kept of a session's work: the audit, the user's history, and counts. */
+#include <string.h>
+
+#include "kernelgate/crypto.h"
+#include "kernelgate/journal.h"
+#include "kernelgate/json.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+#include "worker/session/session.h"
+
+/* Even if every byte needs a six-byte escape, an entry stays within the journal's limit. */
+enum {
+    EXCERPT_HALF_BYTES = 2000,
+    HISTORY_TEXT_BYTES = 5000,
+    MAX_PARSED_OUTPUT_BYTES = 32000,
+};
+
+static struct metric executions = {"kernelgate_executions_total", "Executions that have ended.", "status"};
+static struct metric execution_seconds = {"kernelgate_execution_seconds_total", "Time that cells have run."};
+static struct metric rollbacks = {"kernelgate_rollbacks_total", "Cells after which the standby took over."};
+static struct metric prompts = {"kernelgate_prompts_total", "Prompts that have ended.", "outcome"};
+
+void excerpt_add(struct excerpt *excerpt, const char *text, size_t size)
+{
+    size_t room = excerpt->tail.size > 0 ? 0 : EXCERPT_HALF_BYTES - excerpt->head.size;
+    size_t first = size < room ? size : room;
+    buffer_append(&excerpt->head, text, first);
+    size_t skipped = size - first > EXCERPT_HALF_BYTES ? size - EXCERPT_HALF_BYTES : first;
+    buffer_append(&excerpt->tail, text + skipped, size - skipped);
+    size_t stale = excerpt->tail.size > EXCERPT_HALF_BYTES ? excerpt->tail.size - EXCERPT_HALF_BYTES : 0;
+    buffer_consume(&excerpt->tail, stale);
+    excerpt->cut |= skipped > first || stale > 0;
+}
+
+static void excerpt_add_member(struct excerpt *excerpt, const json_t *object, const char *key,
+                               const char *end)
+{
+    const json_t *text = json_object_get(object, key);
+    if (!json_is_string(text))
+        return;
+    excerpt_add(excerpt, json_string_value(text), json_string_length(text));
+    excerpt_add(excerpt, end, strlen(end));
+}
+
+void excerpt_add_output(struct excerpt *excerpt, const char *type, const char *members, size_t size)
+{
+    if (size > MAX_PARSED_OUTPUT_BYTES)
+        return;
+    struct buffer text = {0};
+    buffer_printf(&text, "{%.*s}", (int)size, members);
+    json_t *event = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    excerpt_add_member(excerpt, json_object_get(event, "data"), "text/plain", "\n");
+    excerpt_add_member(excerpt, event, "ename", ": ");
+    excerpt_add_member(excerpt, event, "evalue", "\n");
+    json_decref(event);
+    buffer_free(&text);
+}
+
+void excerpt_free(struct excerpt *excerpt)
+{
+    buffer_free(&excerpt->head);
+    buffer_free(&excerpt->tail);
+    excerpt->cut = false;
+}
+
+static json_t *excerpt_to_json(const struct excerpt *excerpt)
+{
+    struct buffer whole = {0}, plain = {0};
+    buffer_append(&whole, excerpt->head.data, excerpt->head.size);
+    buffer_append_text(&whole, excerpt->cut ? "\n[...]\n" : "");
+    buffer_append(&whole, excerpt->tail.data, excerpt->tail.size);
+    text_append_plain(&plain, whole.data, whole.size);
+    json_t *text = json_from_bytes(plain.size > 0 ? plain.data : "", plain.size);
+    buffer_free(&whole);
+    buffer_free(&plain);
+    return text;
+}
+
+/* The start of a string, or of another value's JSON. NULL for NULL. */
+static json_t *shorten(const json_t *value)
+{
+    if (!value)
+        return NULL;
+    struct buffer dumped = {0};
+    if (!json_is_string(value))
+        json_append(&dumped, value);
+    const char *text = dumped.data ? dumped.data : json_string_value(value);
+    size_t size = dumped.data ? dumped.size : json_string_length(value);
+    json_t *start =
+        json_from_bytes(text, size > HISTORY_TEXT_BYTES ? utf8_whole_length(text, HISTORY_TEXT_BYTES) : size);
+    buffer_free(&dumped);
+    return start;
+}
+
+/* `by` names who acted, or is NULL where nobody did. Takes `fields`. */
+static void audit(const struct session *session, const json_t *by, const char *action, json_t *fields)
+{
+    json_t *entry = json_pack("{sssssO*ssss}", "action", action, "user", session->user, "token_id",
+                              json_object_get(by, "token_id"), "session", session->name, "worker",
+                              bus_worker_name(session->worker->bus));
+    json_object_update(entry, fields);
+    json_decref(fields);
+    journal_audit(bus_worker_bus(session->worker->bus), entry);
+}
+
+void call_audit(const struct call *call, const char *action, json_t *fields)
+{
+    audit(call->session, json_object_get(call->request, "by"), action, fields);
+}
+
+void record_execution(struct session *session, const json_t *request, json_t *done, const char *digest)
+{
+    const char *id = json_get_text(done, "execution"), *status = json_get_text(done, "status");
+    json_t *usage = json_object_get(done, "usage");
+    metric_add(&executions, status, 1);
+    metric_add(&execution_seconds, NULL, json_get_number(usage, "wall_ms", 0) / 1000);
+    metric_add(&rollbacks, NULL, text_equal(json_get_text(done, "variables"), "rolled_back"));
+
+    json_t *fields = json_pack("{ssssss}", "execution", id, "code_sha256", digest, "outcome", status);
+    json_object_update(fields, usage);
+    audit(session, json_object_get(request, "by"), "execute", fields);
+
+    if (!session->bus || json_get_flag(request, "silent", false) || json_object_get(request, "comm"))
+        return;
+    json_t *output =
+        text_equal(id, session->execution) ? excerpt_to_json(&session->excerpt) : json_string("");
+    journal_history(bus_worker_bus(session->worker->bus), session->user,
+                    json_pack("{sssssssososs}", "kind", "execution", "session", session->name, "execution",
+                              id, "code", shorten(json_object_get(request, "code")), "output", output,
+                              "status", status));
+}
+
+void record_refusal(struct session *session, const json_t *request, const struct failure *failure)
+{
+    const json_t *code = json_object_get(request, "code");
+    char digest[SHA256_HEX_SIZE];
+    crypto_sha256_hex(json_string_value(code), json_string_length(code), digest);
+    audit(session, json_object_get(request, "by"), "execute",
+          json_pack("{ssssssss}", "execution", json_get_text(request, "id"), "code_sha256", digest, "outcome",
+                    "refused", "refusal", failure_code_name(failure->code)));
+}
+
+void record_answer(struct session *session, const json_t *asked, const json_t *answered)
+{
+    const char *id = json_get_text(asked, "prompt"), *kind = json_get_text(asked, "kind");
+    const char *outcome = json_get_text(answered, "outcome");
+    const json_t *value = json_object_get(answered, "value");
+    bool is_approval = text_equal(kind, "approval");
+    metric_add(&prompts, outcome, 1);
+    if (is_approval && json_object_get(answered, "by"))
+        outcome = json_is_true(value) ? "approved" : "denied";
+    audit(session, json_object_get(answered, "by"), is_approval ? "approval" : "answer",
+          json_pack("{sssO*ssss}", "prompt", id, "execution", json_object_get(asked, "execution"), "kind",
+                    kind, "outcome", outcome));
+    if (!session->bus || is_approval || text_equal(kind, "tool"))
+        return;
+    journal_history(bus_worker_bus(session->worker->bus), session->user,
+                    json_pack("{sssssssO*so*so*ss}", "kind", "prompt", "session", session->name, "prompt", id,
+                              "execution", json_object_get(asked, "execution"), "question",
+                              shorten(json_object_get(asked, "question")), "answer", shorten(value),
+                              "outcome", outcome));
+}
+
+void record_install(struct session *session, const json_t *request, json_t *requirements,
+                    const struct failure *failure)
+{
+    audit(session, json_object_get(request, "by"), "install",
+          json_pack("{ss*sOss}", "execution", session->execution[0] ? session->execution : NULL,
+                    "requirements", requirements, "outcome", failure ? "failed" : "ok"));
+}

@@ -1,0 +1,174 @@
+/* The requests that every session takes. */
+#include "kernelgate/json.h"
+#include "worker/link/policy.h"
+#include "worker/packages/packages.h"
+#include "worker/session/session.h"
+
+typedef json_t *rule(struct machine *machine, struct moment now, json_t *request, struct failure *failure);
+
+static void apply(struct call *call, rule *decide)
+{
+    struct failure failure;
+    json_t *reply = decide(call->session->machine, session_now(call->session), call->request, &failure);
+    if (reply)
+        call_reply(call, reply);
+    else
+        call_refuse(call, &failure);
+}
+
+static void handle_create(struct call *call)
+{
+    struct session *session = call->session;
+    call_reply(call, json_pack("{sssbsssssOss}", "session", session->name, "created", session->is_new,
+                               "incarnation", session->bus->incarnation, "worker",
+                               bus_worker_name(session->worker->bus), "limits",
+                               json_object_get(session->options, "limits"), "sandbox",
+                               launcher_tier(session->worker->launcher)));
+    session->is_new = false;
+}
+
+static void handle_close(struct call *call)
+{
+    session_leave(call->session, BUS_RELEASE_CLOSED, "The session was closed.");
+    call_reply(call, NULL);
+}
+
+static void handle_restart(struct call *call)
+{
+    struct session *session = call->session;
+    session->mishap.code = FAILURE_NONE;
+    if (session->opened_for == call) {
+        session->opened_for = NULL;
+        call_reply(call, NULL);
+        return;
+    }
+    effects_cancel(session);
+    output_flush(&session->output);
+    kernel_stop(session);
+    machine_abort(session->machine, session_now(session), "The session was restarted.");
+    session->restarting = true;
+    call_block(call);
+    kernel_renew(session, "restarted", "The session was restarted.");
+}
+
+static void handle_resume(struct call *call)
+{
+    struct session *session = call->session;
+    if (json_object_get(call->request, "lifetime_s") || json_object_get(call->request, "on_expiry")) {
+        expiry_configure(session, call->request);
+        session_describe(session);
+    }
+    call_reply(call, session->resumed ? json_copy(session->resumed) : json_pack("{s[]}", "skipped"));
+}
+
+static void handle_configure(struct call *call)
+{
+    struct session *session = call->session;
+    json_t *labels = json_copy(session->labels);
+    json_object_update(labels, json_object_get(call->request, "labels"));
+    if (json_object_size(labels) > MAX_LABELS) {
+        struct failure failure;
+        failure_set(&failure, FAILURE_TOO_LARGE, "A session can have at most %d labels.", MAX_LABELS);
+        json_decref(labels);
+        call_refuse(call, &failure);
+        return;
+    }
+    json_decref(session->labels);
+    session->labels = labels;
+    expiry_configure(session, call->request);
+    session_describe(session);
+    call_reply(call,
+               session->expires_at ? json_pack("{sI}", "expires_at", (json_int_t)session->expires_at) : NULL);
+}
+
+static int check_dependencies(const struct call *call, struct failure *failure)
+{
+    const json_t *dependencies = json_object_get(call->request, "dependencies");
+    return json_array_size(dependencies) > 0
+               ? packages_check(call->session->worker->settings, dependencies, failure)
+               : 0;
+}
+
+static void reply_dry_run(struct call *call, json_t *report)
+{
+    struct failure failure;
+    json_t *reply = json_deep_copy(report);
+    if (check_dependencies(call, &failure) != 0)
+        json_array_append_new(json_object_get(reply, "problems"),
+                              json_pack("{snssss}", "line", "message", failure.message, "rule", "packages"));
+    json_object_set_new(reply, "dry_run", json_true());
+    call_reply(call, reply);
+}
+
+static void on_policy_checked(void *argument, json_t *report, const struct failure *refusal)
+{
+    struct call *call = argument;
+    struct session *session = call->session;
+    session->policy_check = NULL;
+    if (report && json_get_flag(call->request, "dry_run", false)) {
+        reply_dry_run(call, report);
+    } else if (refusal) {
+        record_refusal(session, call->request, refusal);
+        call_refuse(call, refusal);
+    } else {
+        apply(call, machine_execute);
+    }
+    session_step(session);
+}
+
+static void handle_execute(struct call *call)
+{
+    struct session *session = call->session;
+    json_t *request = call->request;
+    bool dry_run = json_get_flag(request, "dry_run", false);
+    bool repeated = !dry_run && machine_knows_id(session->machine, json_get_text(request, "id"));
+    struct failure failure;
+    if (json_get_flag(json_object_get(request, "caller"), "delegated", false))
+        json_object_set_new(request, "interactive", json_false());
+    if (!dry_run && !repeated && check_dependencies(call, &failure) != 0) {
+        record_refusal(session, request, &failure);
+        call_refuse(call, &failure);
+    } else if (!repeated && policy_applies(session->worker->policy, request)) {
+        call_block(call);
+        session->policy_check = policy_check(session->worker->policy, request, on_policy_checked, call);
+    } else {
+        apply(call, machine_execute);
+    }
+}
+
+static void handle_interrupt(struct call *call)
+{
+    apply(call, machine_interrupt);
+}
+
+static void handle_ask_user(struct call *call)
+{
+    apply(call, machine_ask_user);
+}
+
+static void handle_answer(struct call *call)
+{
+    apply(call, machine_answer);
+}
+
+const struct request_handler session_handlers[] = {
+    {"create", NEEDS_FILES, handle_create},
+    {"close", NEEDS_NO_TURN, handle_close},
+    {"restart", NEEDS_FILES, handle_restart},
+    {"configure", NEEDS_FILES, handle_configure},
+    {"execute", NEEDS_KERNEL, handle_execute},
+    {"interrupt", 0, handle_interrupt},
+    {"ask_user", 0, handle_ask_user},
+    {"answer", NEEDS_NO_TURN, handle_answer},
+    {"complete", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"inspect", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"variables", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"is_complete", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"history", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"comm_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"kernel_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"pause", NEEDS_FILES | NEEDS_IDLE, handle_pause},
+    {"resume", NEEDS_KERNEL, handle_resume},
+    {"fork", NEEDS_KERNEL | NEEDS_IDLE, handle_fork},
+    {NULL},
+};

@@ -1,0 +1,208 @@
+/*
+ * Pausing a session and moving it to another worker. It comes to rest, is saved, and only then gives up its
+ * processes, so a save that fails leaves it running with its last checkpoint.
+ */
+#include "kernelgate/json.h"
+#include "kernelgate/log.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+#include "worker/launcher/launcher.h"
+#include "worker/session/session.h"
+
+enum {
+    MAX_OWN_SAVES = 8, /* Those that nobody asked for wait their turn, or a drain would start thousands. */
+    TURN_POLL_MS = 25,
+    RETRY_IDLE_MS = 60000,
+    RETRY_DRAIN_MS = 5000,
+    RETRY_STOP_MS = 1000,
+    TRIES_WHEN_STOPPING = 3,
+    KEEP_MARGIN_S = 3600, /* A checkpoint outlasts the record that names it. */
+};
+
+static struct metric saves = {"kernelgate_checkpoints_total", "Checkpoints that were attempted.", "outcome"};
+
+static void on_job_done(void *context, json_t *description, const struct failure *failure)
+{
+    struct session *session = context;
+    session->job = NULL;
+    session->worker->saves--;
+    session->state = SESSION_READY;
+    metric_add(&saves, failure ? "failed" : "ok", 1);
+    if (failure) {
+        session_log(session, LOG_LEVEL_ERROR, "checkpoint failed: %s", failure->message);
+    } else {
+        json_object_set_new(description, "count", json_integer(machine_count(session->machine)));
+        if (machine_has_deferred_dependencies(session->machine))
+            json_object_set_new(description, "dependencies_deferred", json_true());
+    }
+    checkpoint_done on_saved = session->on_saved;
+    session->on_saved = NULL;
+    on_saved(session, description, failure);
+    session_step(session);
+}
+
+void saving_begin(struct session *session, bool with_variables, checkpoint_done done)
+{
+    struct worker *worker = session->worker;
+    struct checkpoint_folders folders = {sandbox_home(session->sandbox), sandbox_packages(session->sandbox)};
+    session->state = SESSION_SAVING;
+    session->on_saved = done;
+    worker->saves++;
+    session->job = checkpoint_save(
+        worker->checkpoints, with_variables ? session->link : NULL, &folders,
+        (int64_t)settings_number(worker->settings, "bus.paused_ttl_s") + KEEP_MARGIN_S, on_job_done, session);
+}
+
+void saving_cancel(struct session *session)
+{
+    if (session->job)
+        checkpoint_cancel(session->job);
+    session->worker->saves -= session->on_saved != NULL;
+    session->job = NULL;
+    session->on_saved = NULL;
+}
+
+void saving_kernel_lost(struct session *session)
+{
+    if (!session->on_saved)
+        return;
+    struct failure failure;
+    failure_set(&failure, FAILURE_CONFLICT, "The kernel died while its variables were being saved.");
+    checkpoint_cancel(session->job);
+    on_job_done(session, NULL, &failure);
+}
+
+void saving_keep(struct session *session, json_t *description)
+{
+    bus_session_set_checkpoint(session->bus, description);
+    json_decref(session->checkpoint);
+    session->checkpoint = json_incref(description);
+}
+
+static struct call *pause_call(const struct session *session)
+{
+    struct open_call *current = session->current;
+    return current && text_equal(current->handler->name, "pause") ? &current->call : NULL;
+}
+
+static void stay(struct session *session, const struct failure *failure)
+{
+    struct worker *worker = session->worker;
+    if (pause_call(session))
+        call_refuse(pause_call(session), failure);
+    if (session->departure == DEPARTURE_PAUSE) {
+        session->departure = DEPARTURE_NONE;
+        session->retry_ms = session_now(session).ms + RETRY_IDLE_MS;
+    } else if (++session->failed_saves >= TRIES_WHEN_STOPPING && worker->stopping) {
+        session_leave(session, BUS_RELEASE_LOST, failure->message);
+    } else {
+        session->retry_ms = session_now(session).ms + (worker->stopping ? RETRY_STOP_MS : RETRY_DRAIN_MS);
+        session->wind_down_ms = worker->stopping ? session->wind_down_ms : NEVER;
+    }
+}
+
+static void on_saved_to_leave(void *context, json_t *description, const struct failure *failure)
+{
+    struct session *session = context;
+    struct call *call = pause_call(session);
+    if (failure) {
+        stay(session, failure);
+        return;
+    }
+    bool moving = session->departure == DEPARTURE_MOVE && !call;
+    if (moving)
+        json_object_set_new(description, "prompts", machine_export_prompts(session->machine));
+    saving_keep(session, description);
+    session_leave(session, moving ? BUS_RELEASE_MOVED : BUS_RELEASE_PAUSED, session->departure_reason);
+    if (call)
+        call_reply(call, json_pack("{sO}", "skipped", json_object_get(description, "skipped")));
+}
+
+void saving_depart(struct session *session, enum departure departure, const char *reason,
+                   int64_t wind_down_ms)
+{
+    if (departure < session->departure)
+        return;
+    session->departure = departure;
+    session->departure_reason = reason;
+    session->wind_down_ms = wind_down_ms;
+    session->retry_ms = 0;
+    session_wake(session);
+}
+
+static bool children_are_busy(const struct session *session)
+{
+    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+        if (machine_open_executions(child->machine) > 0)
+            return true;
+    return false;
+}
+
+void handle_pause(struct call *call)
+{
+    struct session *session = call->session;
+    struct failure failure;
+    if (session->parent) {
+        failure_set(&failure, FAILURE_CONFLICT,
+                    "This session shares the folder of '%s', so it cannot pause alone.",
+                    session->parent->name);
+        call_refuse(call, &failure);
+    } else if (children_are_busy(session)) {
+        failure_set(&failure, FAILURE_CONFLICT,
+                    "A cell is running in a session that shares this one's folder.");
+        call_refuse(call, &failure);
+    } else {
+        call_block(call);
+        session->retry_ms = 0;
+        saving_depart(session, DEPARTURE_PAUSE, "It was asked to pause.", NEVER);
+    }
+}
+
+static bool is_at_rest(const struct session *session)
+{
+    if (session->parent || session->query || (session->link && !session->kernel_ready) ||
+        machine_open_executions(session->machine) > 0 || children_are_busy(session))
+        return false;
+    if (session->current)
+        return pause_call(session) != NULL;
+    /* A transfer or a command gets as long to finish as a cell does. */
+    return session->wound_down || (session->holds == 0 && TAILQ_EMPTY(&session->unapproved));
+}
+
+static bool is_leaving(const struct session *session)
+{
+    return session->departure != DEPARTURE_NONE && session->state == SESSION_READY;
+}
+
+int64_t saving_deadline(const struct session *session)
+{
+    if (!is_leaving(session))
+        return NEVER;
+    if (is_at_rest(session))
+        return session->retry_ms;
+    return session->wound_down ? NEVER : session->wind_down_ms;
+}
+
+void saving_step(struct session *session)
+{
+    struct moment now = session_now(session);
+    if (is_leaving(session) && !session->wound_down && now.ms >= session->wind_down_ms) {
+        session->wound_down = true;
+        machine_wind_down(session->machine, now, session->departure_reason);
+        session_wake(session);
+        return;
+    }
+    if (is_leaving(session) && is_at_rest(session) && now.ms >= session->retry_ms) {
+        if (!pause_call(session) && session->worker->saves >= MAX_OWN_SAVES) {
+            session->retry_ms = now.ms + TURN_POLL_MS;
+            return;
+        }
+        session->state = SESSION_QUIETING;
+        session_release_modules(session);
+    }
+    if (session->state == SESSION_QUIETING && session->working == 0) {
+        const struct call *call = pause_call(session);
+        session->wound_down = false;
+        saving_begin(session, !call || json_get_flag(call->request, "variables", true), on_saved_to_leave);
+    }
+}

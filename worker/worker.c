@@ -1,0 +1,213 @@
+/* The worker's process: it starts its parts, hands the bus's news to sessions, and drains before it stops. */
+#include "worker/worker.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+#include "kernelgate/log.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/services.h"
+#include "worker/launcher/launcher.h"
+#include "worker/link/policy.h"
+#include "worker/session/session.h"
+
+struct service {
+    struct worker worker;
+    uv_signal_t signals[2];
+    uv_timer_t closer; /* Closes the parts from the loop, never from inside one of their own callbacks. */
+    size_t started_modules;
+    bool closing;
+    int status;
+};
+
+static void close_parts(void *context)
+{
+    struct service *service = context;
+    struct worker *worker = &service->worker;
+    while (service->started_modules > 0)
+        if (worker_modules[--service->started_modules]->stop)
+            worker_modules[service->started_modules]->stop();
+    if (worker->policy)
+        policy_free(worker->policy);
+    if (worker->checkpoints)
+        checkpoints_close(worker->checkpoints);
+    if (worker->launcher)
+        launcher_stop(worker->launcher);
+    for (size_t i = 0; i < COUNT_OF(service->signals); i++)
+        uv_close((uv_handle_t *)&service->signals[i], NULL);
+    uv_close((uv_handle_t *)&service->closer, NULL);
+}
+
+static void on_close_due(uv_timer_t *timer)
+{
+    struct service *service = timer->data;
+    if (service->closing || service->worker.allocated_sessions > 0)
+        return;
+    service->closing = true;
+    if (service->worker.bus)
+        bus_worker_close(service->worker.bus, close_parts);
+    else
+        close_parts(service);
+}
+
+static void stop_when_empty(struct service *service)
+{
+    if (service->worker.stopping && !service->closing)
+        uv_timer_start(&service->closer, on_close_due, 0, 0);
+}
+
+void worker_session_freed(struct worker *worker)
+{
+    if (--worker->allocated_sessions == 0 && worker->draining)
+        log_info("worker drained");
+    stop_when_empty(CONTAINER_OF(worker, struct service, worker));
+}
+
+static void move_session(void *session, void *context)
+{
+    struct worker *worker = context;
+    saving_depart(session, DEPARTURE_MOVE, "Its worker is being drained.", worker->drain_ends_ms);
+}
+
+static void drain(struct worker *worker, double timeout_s)
+{
+    log_info("draining %zu sessions; running cells have %g s", table_size(&worker->sessions), timeout_s);
+    worker->draining = true;
+    worker->drain_ends_ms = (int64_t)uv_now(worker->loop) + (int64_t)(timeout_s * 1000);
+    bus_worker_drain(worker->bus);
+    table_each(&worker->sessions, move_session, worker);
+}
+
+static void on_signal(uv_signal_t *signal, int number)
+{
+    struct service *service = signal->data;
+    struct worker *worker = &service->worker;
+    bool again = worker->stopping;
+    worker->stopping = true;
+    if (worker->bus && !service->closing)
+        drain(worker, again ? 0 : settings_number(worker->settings, "worker.drain_timeout_s"));
+    stop_when_empty(service);
+}
+
+static void on_registered(void *context)
+{
+    struct worker *worker = context;
+    log_write(LOG_LEVEL_INFO,
+              json_pack("{ssss}", "worker", bus_worker_name(worker->bus), "sandbox",
+                        launcher_tier(worker->launcher)),
+              "worker ready");
+}
+
+static void on_assigned(void *context, struct bus_session *session, const struct bus_assignment *assignment)
+{
+    session_new(context, session, assignment);
+}
+
+static void on_request(void *context, struct bus_session *session, struct bus_request *request)
+{
+    calls_receive(session->data, request);
+}
+
+static void on_stored(void *context, struct bus_session *session)
+{
+    events_stored(session->data);
+}
+
+static void on_fenced(void *context, struct bus_session *session)
+{
+    session_fenced(session->data);
+}
+
+static void on_drain(void *context)
+{
+    struct worker *worker = context;
+    if (!worker->draining)
+        drain(worker, settings_number(worker->settings, "worker.drain_timeout_s"));
+}
+
+static void on_discard(void *context, const char *incarnation, json_t *checkpoint)
+{
+    struct worker *worker = context;
+    if (checkpoint)
+        checkpoint_delete(worker->checkpoints, checkpoint);
+}
+
+static void give_up(struct service *service, const struct failure *failure)
+{
+    log_error("%s%s%s", failure->message, failure->hint[0] ? " " : "", failure->hint);
+    service->status = failure->code == FAILURE_UNAVAILABLE ? EX_UNAVAILABLE : EX_CONFIG;
+    service->worker.stopping = true;
+    stop_when_empty(service);
+}
+
+/* The worker joins the cluster only now, so that no session is placed here before it can start. */
+static void on_launcher_ready(void *context, const struct failure *problem)
+{
+    static const struct bus_worker_handlers handlers = {.on_ready = on_registered,
+                                                        .on_assigned = on_assigned,
+                                                        .on_request = on_request,
+                                                        .on_stored = on_stored,
+                                                        .on_fenced = on_fenced,
+                                                        .on_drain = on_drain,
+                                                        .on_discard = on_discard};
+    struct service *service = context;
+    struct worker *worker = &service->worker;
+    if (worker->stopping)
+        return;
+    if (problem) {
+        give_up(service, problem);
+        service->status = EX_CONFIG;
+        return;
+    }
+    struct failure failure;
+    json_t *info = json_pack("{ssss}", "sandbox", launcher_tier(worker->launcher), "python",
+                             launcher_python_version(worker->launcher));
+    worker->bus = bus_worker_open(worker->loop, worker->settings, info, &handlers, service, &failure);
+    json_decref(info);
+    if (!worker->bus)
+        give_up(service, &failure);
+}
+
+static int start_parts(struct service *service, struct failure *failure)
+{
+    struct worker *worker = &service->worker;
+    if (bus_check(worker->settings, NULL, failure) != 0)
+        return failure->code;
+    worker->checkpoints = checkpoints_new(worker->loop, worker->settings, failure);
+    if (!worker->checkpoints)
+        return failure->code;
+    worker->launcher = launcher_start(worker->loop, worker->settings, on_launcher_ready, service, failure);
+    if (!worker->launcher)
+        return failure->code;
+    worker->policy = policy_new(worker->loop, worker->settings, worker->launcher);
+    for (; worker_modules[service->started_modules]; service->started_modules++) {
+        const struct worker_module *module = worker_modules[service->started_modules];
+        if (module->start && module->start(worker->loop, worker->settings, failure) != 0)
+            return failure->code;
+    }
+    return 0;
+}
+
+int worker_run(const struct settings *settings)
+{
+    static const int stop_signals[] = {SIGTERM, SIGINT};
+    uv_loop_t loop;
+    struct service service = {.worker = {.loop = &loop, .settings = settings}};
+    signal(SIGPIPE, SIG_IGN);
+    uv_loop_init(&loop);
+    uv_timer_init(&loop, &service.closer);
+    service.closer.data = &service;
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        uv_signal_init(&loop, &service.signals[i]);
+        service.signals[i].data = &service;
+        uv_signal_start(&service.signals[i], on_signal, stop_signals[i]);
+    }
+    struct failure failure;
+    if (start_parts(&service, &failure) != 0)
+        give_up(&service, &failure);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    table_free(&service.worker.sessions);
+    return service.status;
+}

@@ -1,0 +1,32 @@
+/* What all of a worker's sessions share. */
+#ifndef KERNELGATE_WORKER_H
+#define KERNELGATE_WORKER_H
+
+#include "kernelgate/table.h"
+#include "worker/module.h"
+
+enum {
+    MAX_MODULES = 4
+};
+
+struct worker {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    struct bus_worker *bus;
+    struct launcher *launcher;
+    struct policy *policy;
+    struct checkpoints *checkpoints;
+
+    struct table sessions; /* By "user/name"; one that is gone is not in it. */
+    size_t allocated_sessions;
+    size_t saves; /* Under way. */
+    bool draining, stopping;
+    int64_t drain_ends_ms;
+};
+
+/* Ends with NULL. */
+extern const struct worker_module *const worker_modules[MAX_MODULES + 1];
+
+void worker_session_freed(struct worker *worker);
+
+#endif
