@@ -31,8 +31,8 @@ const char *launcher_tier(const struct launcher *launcher);
 const char *launcher_python_version(const struct launcher *launcher);
 
 /*
- * For `doctor`; it blocks. Gives the tier that a worker would use, or NULL if it would refuse to start. Unless
- * the tier is "bubblewrap", `advice` says what stands in the way and how to mend it.
+ * For `doctor`; it blocks. Gives the tier that a worker would use, or NULL if it would refuse to start.
+ * Unless the tier is "bubblewrap", `advice` says what stands in the way and how to mend it.
  */
 const char *launcher_probe(const struct settings *settings, struct failure *advice);
 
@@ -51,13 +51,15 @@ struct sandbox_options {
  */
 struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_options *options,
                                struct failure *failure);
-/* Kills all that runs in it and removes its folders. Its processes must still be closed; they report no more. */
+/* Kills all that runs in it and removes its folders. Its processes must still be closed; they report no more.
+ */
 void sandbox_destroy(struct sandbox *sandbox);
 
 /* The working folder as the worker sees it, and as the session does. */
 const char *sandbox_home(const struct sandbox *sandbox);
 const char *sandbox_inner_home(const struct sandbox *sandbox);
-/* Installed packages, as the worker sees them. Files are hard links into a cache: never write to one in place. */
+/* Installed packages, as the worker sees them. Files are hard links into a cache: never write to one in
+ * place. */
 const char *sandbox_packages(const struct sandbox *sandbox);
 /* Its /tmp as the worker sees it, or NULL while the walls are being built. */
 const char *sandbox_tmp(const struct sandbox *sandbox);
@@ -65,9 +67,9 @@ const char *sandbox_tmp(const struct sandbox *sandbox);
 int64_t sandbox_disk_room(const struct sandbox *sandbox);
 
 /*
- * Measures now. A cell can hit the hard stop behind a limit (a failed fork or write) and raise before the watchdog
- * has looked, so call this when a cell ends in an error. `passed` names the limit and how to raise it, or is NULL.
- * One check at a time; destroying the sandbox cancels it without a call.
+ * Measures now. A cell can hit the hard stop behind a limit (a failed fork or write) and raise before the
+ * watchdog has looked, so call this when a cell ends in an error. `passed` names the limit and how to raise
+ * it, or is NULL. One check at a time; destroying the sandbox cancels it without a call.
  */
 void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const struct failure *passed),
                    void *context);
@@ -75,7 +77,8 @@ void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const st
 struct process_exit {
     int code;   /* When `signal` is 0. */
     int signal; /* What killed it, or 0. */
-    /* Not NULL if the watchdog killed it (`too_large`, naming the limit) or it never started (`unavailable`). */
+    /* Not NULL if the watchdog killed it (`too_large`, naming the limit) or it never started (`unavailable`).
+     */
     const struct failure *failure;
 };
 
@@ -99,10 +102,11 @@ struct command_options {
     bool input;      /* Without it, standard input is /dev/null. */
 };
 
-/* Runs a program beside the kernel, under the same limits. One that cannot be run says why and exits with 127. */
+/* Runs a program beside the kernel, under the same limits. One that cannot be run says why and exits with
+ * 127. */
 struct process *sandbox_start_command(struct sandbox *sandbox, const struct command_options *options,
-                                      struct process_pipes *pipes, process_exit_callback *exited, void *context,
-                                      struct failure *failure);
+                                      struct process_pipes *pipes, process_exit_callback *exited,
+                                      void *context, struct failure *failure);
 
 /* Kills the process, its standby and all that they started, and frees it. There is no callback after this. */
 void process_close(struct process *process);
@@ -119,8 +123,9 @@ void process_end_cell(struct process *kernel);
 void process_signal_cell(struct process *kernel, int signal);
 
 /*
- * Names the kernel's sleeping copy by the pid that the kernel knows it by; 0 for none. It costs nothing. The copy
- * does not count towards limits, survives a kill for passing one, and is killed first when the host runs short.
+ * Names the kernel's sleeping copy by the pid that the kernel knows it by; 0 for none. It costs nothing. The
+ * copy does not count towards limits, survives a kill for passing one, and is killed first when the host runs
+ * short.
  */
 void process_set_standby(struct process *kernel, int pid);
 /* Whether the standby is still alive. It reads /proc, so ask only when about to rely on it. */

@@ -1,6 +1,8 @@
 /*
- * Installs packages into one session, with uv, in a sandbox of their own that has the network. `%pip install` and
- * `!pip install` come here by themselves, once the sandbox is served; `dependencies` come by packages_install.
+ * Installs packages into one session, with uv, in a sandbox of their own that has the network. `%pip install`
+ * and
+ * `!pip install` come here by themselves, once the sandbox is served; `dependencies` come by
+ * packages_install.
  */
 #ifndef KERNELGATE_PACKAGES_H
 #define KERNELGATE_PACKAGES_H
@@ -13,7 +15,8 @@ struct packages;
 /* Checks the form of `requirements` (strings) and the operator's lists, and installs nothing. */
 int packages_check(const struct settings *settings, const json_t *requirements, struct failure *failure);
 
-/* For the audit: an install that the session's own code asked for has ended. `failure` is NULL if it worked. */
+/* For the audit: an install that the session's own code asked for has ended. `failure` is NULL if it worked.
+ */
 typedef void packages_audit_callback(void *context, json_t *requirements, const struct failure *failure);
 
 /* Call it right after sandbox_create. `audit` may be NULL. */
@@ -29,9 +32,9 @@ struct packages_events {
 };
 
 /*
- * Either fails at once or calls `done` once; one call at a time. A running kernel can import the packages as soon
- * as it is done. Install before sandbox_start_kernel where possible: a kernel whose packages replace preloaded ones
- * starts cold, and so sees them.
+ * Either fails at once or calls `done` once; one call at a time. A running kernel can import the packages as
+ * soon as it is done. Install before sandbox_start_kernel where possible: a kernel whose packages replace
+ * preloaded ones starts cold, and so sees them.
  */
 int packages_install(struct packages *packages, json_t *requirements, const struct packages_events *events,
                      void *context, struct failure *failure);

@@ -1,0 +1,12 @@
+"""Started by the worker as the template, or by a fork of it as a cold interpreter."""
+
+import sys
+
+from . import template, template_tasks
+
+mode, preload = sys.argv[1], sys.argv[2:]
+del sys.argv[1:]
+if mode == "template":
+    template.run(preload)
+else:
+    template_tasks.serve_cold(folder=preload[0])

@@ -1,0 +1,74 @@
+"""The steps that shut a process in. Each raises OSError if it fails, and then nothing may run."""
+
+import ctypes
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+_library = ctypes.CDLL(str(Path(__file__).with_name("libconfine.so")), use_errno=True)
+
+# Landlock's rights, from linux/landlock.h.
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_FILE = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 5
+_MAKE_REGULAR, _TRUNCATE = 1 << 8, 1 << 14
+_RIGHTS_ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
+_RIGHTS_BY_VERSION = {1: (1 << 13) - 1, 2: (1 << 14) - 1, 3: (1 << 15) - 1}
+_SCOPES_SINCE_VERSION, _SCOPE_SOCKETS_AND_SIGNALS = 6, 3
+_RIGHTS = {
+    "list": _READ_DIR,
+    "read": _EXECUTE | _READ_FILE | _READ_DIR,
+    "use": _READ_FILE | _WRITE_FILE | _TRUNCATE,
+    # For /dev/shm, which all sessions share: semaphores have random names, and this cannot list them.
+    "blind": _READ_FILE | _WRITE_FILE | _TRUNCATE | _MAKE_REGULAR | _REMOVE_FILE,
+    "write": _RIGHTS_BY_VERSION[3],
+}
+
+
+def _call(name: str, *arguments: object) -> int:
+    result: int = getattr(_library, f"confine_{name}")(*arguments)
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name.replace('_', ' ')}: {os.strerror(number)}")
+    return result
+
+
+def die_with_parent() -> None:
+    _call("die_with_parent")
+
+
+def adopt_orphans() -> None:
+    _call("adopt_orphans")
+
+
+def join(pidfd: int, *, with_network: bool) -> None:
+    """Enters a sandbox's namespaces. Only children made afterwards are in its PID namespace."""
+    _call("join", pidfd, with_network)
+
+
+def drop_capabilities() -> None:
+    _call("drop_capabilities")
+
+
+def load_filter(program: bytes, *, refereed: bool = False) -> int:
+    """Loads a seccomp program. If it is `refereed`, returns the descriptor for the keeper."""
+    return _call("filter", program, len(program), refereed)
+
+
+def restrict_paths(grants: Iterable[tuple[str, str]]) -> None:
+    """Leaves only these paths reachable, each with the named kind of access. Missing ones are passed over."""
+    version = _call("landlock_version")
+    handled = _RIGHTS_BY_VERSION[min(version, 3)]
+    scopes = _SCOPE_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE_VERSION else 0
+    ruleset = _call("landlock_create", ctypes.c_uint64(handled), ctypes.c_uint64(scopes))
+    for path, access in grants:
+        try:
+            fd = os.open(path, os.O_PATH)
+        except (FileNotFoundError, PermissionError):
+            continue
+        rights = _RIGHTS[access] & handled
+        if not stat.S_ISDIR(os.fstat(fd).st_mode):
+            rights &= _RIGHTS_ON_FILES
+        _call("landlock_allow", ruleset, fd, ctypes.c_uint64(rights))
+        os.close(fd)
+    _call("landlock_enforce", ruleset)
+    os.close(ruleset)

@@ -1,0 +1,127 @@
+#include "keeper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void report(const char *text)
+{
+    send(WORKER_FD, text, strlen(text), MSG_NOSIGNAL);
+}
+
+/* False once no child is left. */
+static bool reap_children(void)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        char text[48];
+        snprintf(text, sizeof text, "exit %d %d", pid, status);
+        report(text);
+    }
+    return pid == 0;
+}
+
+/* We are a subreaper, so each generation that dies hands us the next. */
+static void end_descendants(void)
+{
+    do {
+        FILE *children = fopen("/proc/thread-self/children", "re");
+        if (children == NULL)
+            return;
+        char word[16];
+        while (fscanf(children, "%15s", word) == 1) {
+            pid_t pid = (pid_t)strtol(word, NULL, 10);
+            pid_t group = getpgid(pid);
+            /* A whole group dies at once, so it cannot outbreed us. */
+            if (group > 1 && group != getpgrp())
+                kill(-group, SIGKILL);
+            kill(pid, SIGKILL);
+        }
+        fclose(children);
+        waitpid(-1, NULL, __WALL);
+        while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
+            continue;
+    } while (errno != ECHILD);
+}
+
+static int keep(int listener)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    /* Packets on the worker's socket are for the child, so we look only for its end. */
+    struct pollfd watched[] = {
+        {WORKER_FD, POLLRDHUP}, {signalfd(-1, &child, SFD_CLOEXEC), POLLIN}, {listener, POLLIN}};
+
+    while (watched[1].fd >= 0 && reap_children()) {
+        if (poll(watched, 3, -1) < 0)
+            continue;
+        if (watched[0].revents != 0)
+            break;
+        struct signalfd_siginfo information;
+        if (watched[1].revents != 0 && read(watched[1].fd, &information, sizeof information) < 0)
+            break;
+        if (watched[2].revents & POLLIN)
+            referee_rule(listener);
+        else if (watched[2].revents != 0)
+            watched[2].fd = -1;
+    }
+    errno = 0;
+    end_descendants();
+    return 0;
+}
+
+/* When process 1 exits, Linux kills the rest of its namespace. */
+static int hold(void)
+{
+    signal(SIGCHLD, SIG_IGN);
+    report("ready");
+    struct pollfd worker = {WORKER_FD, POLLRDHUP};
+    while (poll(&worker, 1, -1) < 0)
+        continue;
+    return 0;
+}
+
+static int network(char **arguments)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (network_connect(arguments) != 0) {
+        errno = 0;
+        end_descendants();
+        return 1;
+    }
+    report("ready");
+    return keep(-1);
+}
+
+int main(int count, char **arguments)
+{
+    const char *mode = count > 1 ? arguments[1] : "";
+    if (strcmp(mode, "network") == 0 && count > 5)
+        return network(arguments + 2);
+
+    /* Users' code has our uid; this keeps it out of our memory and descriptors. */
+    prctl(PR_SET_DUMPABLE, 0);
+    if (strcmp(mode, "hold") == 0)
+        return hold();
+    if (strcmp(mode, "keep") == 0)
+        return keep(-1);
+    if (strcmp(mode, "referee") == 0)
+        return keep(LISTENER_FD);
+    fputs("keeper: only a kernelgate worker runs this program\n", stderr);
+    return 2;
+}

@@ -1,0 +1,49 @@
+/* Starts pasta for a sandbox, then loads the routing rules that fence it, before any user's code is inside.
+ */
+#include "keeper.h"
+
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The worker's arguments for pasta name these two. */
+enum {
+    USER_NAMESPACE_FD = 10,
+    NETWORK_NAMESPACE_FD = 11
+};
+
+static bool run(char **command, bool inside)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        /* bubblewrap maps us to root in the outer user namespace, so our capabilities survive the exec. */
+        if (!inside ||
+            (setns(USER_NAMESPACE_FD, CLONE_NEWUSER) == 0 && setns(NETWORK_NAMESPACE_FD, CLONE_NEWNET) == 0))
+            execv(command[0], command);
+        perror(command[0]);
+        _exit(127);
+    }
+    int status = 1;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+int network_connect(char **arguments)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%s/ns/net", arguments[0]);
+    int network = open(path, O_RDONLY | O_CLOEXEC);
+    /* The sandbox's processes are in a nested user namespace, which has no say over its network. */
+    int owner = network < 0 ? -1 : ioctl(network, NS_GET_USERNS);
+    if (owner < 0 || dup2(owner, USER_NAMESPACE_FD) < 0 || dup2(network, NETWORK_NAMESPACE_FD) < 0) {
+        perror(path);
+        return 1;
+    }
+    char *fence[] = {arguments[2], "-batch", arguments[1], NULL};
+    /* pasta goes into the background once it is ready. */
+    return run(arguments + 3, false) && run(fence, true) ? 0 : 1;
+}

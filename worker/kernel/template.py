@@ -1,0 +1,135 @@
+"""The warm interpreter that every process in a sandbox is forked from.
+
+A request is a packet that holds only descriptors, so nothing of a session is ever in the template's memory. The
+fork reads its plan, enters the sandbox and splits in two: the parent becomes the keeper (native/keeper.h), and
+the child shuts itself in and waits for its task. A spare is a child that is still waiting.
+"""
+
+import contextlib
+import json
+import os
+import platform
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import confine, server, template_tasks
+
+_RUNTIME = Path(__file__).parent.parent
+_REPORTS_FD = template_tasks.CONTROL_FD + 1
+
+
+def run(preload: Sequence[str]) -> NoReturn:
+    confine.die_with_parent()
+    worker = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    filters = {path.stem: path.read_bytes() for path in _RUNTIME.glob("*.bpf")}
+    server.prepare(preload)
+    template_tasks.remember_modules()
+
+    # Keepers become our children, and Linux reaps them for us.
+    confine.adopt_orphans()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    worker.send(json.dumps({"version": platform.python_version(), "paths": _python_paths()}).encode())
+    while True:
+        packet, fds, _, _ = socket.recv_fds(worker, 1, 8)
+        if not packet:
+            os._exit(0)
+        try:
+            if os.fork() == 0:
+                worker.close()
+                _launch(filters, *fds)
+        except OSError as error:
+            _report_failure(fds[0], error)
+        for fd in fds:
+            os.close(fd)
+
+
+def _python_paths() -> list[str]:
+    """What a sandbox must be able to read to run this Python."""
+    places = [sys.prefix, sys.base_prefix, sys.executable, *sys.path]
+    # An environment's interpreter is a chain of links, and each of them has to be there.
+    link = sys.executable
+    while os.path.islink(link):
+        link = os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link)))
+        places.append(link)
+    found = {
+        form(path) for path in places if os.path.exists(path) for form in (os.path.abspath, os.path.realpath)
+    }
+    return sorted(found - {str(_RUNTIME)})
+
+
+def _report_failure(reports: int, error: BaseException) -> None:
+    with contextlib.suppress(OSError):  # The worker may have lost interest.
+        os.write(reports, f"{type(error).__name__}: {error}".encode(errors="replace"))
+
+
+def _launch(
+    filters: dict[str, bytes],
+    reports: int,
+    plan_fd: int,
+    control: int,
+    output: int,
+    errors: int,
+    walls: int = -1,
+) -> NoReturn:
+    try:
+        plan = template_tasks.read_json(plan_fd)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        if plan["tier"] == "bubblewrap":
+            confine.join(walls, with_network=not plan["host_network"])
+            if os.fork() != 0:
+                os._exit(0)
+            confine.drop_capabilities()
+            confine.load_filter(filters[plan["filter"]])
+        _split(plan, filters, reports)
+        template_tasks.keep_only([output, errors, control, reports], first=1)
+        reports = _REPORTS_FD
+        task = _await_task(plan)
+    except BaseException as error:
+        _report_failure(reports, error)
+        os._exit(1)
+    template_tasks.perform(task)
+
+
+def _split(plan: dict[str, Any], filters: dict[str, bytes], reports: int) -> None:
+    """Returns in the child only."""
+    os.setsid()
+    confine.adopt_orphans()
+    os.write(reports, b"keeper")
+    refereed = plan["tier"] == "landlock"
+    keeper_end, child_end = socket.socketpair()
+    # Until the keeper has blocked signals for itself, one meant for the child's group must not end it.
+    unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    if os.fork() != 0:
+        child_end.close()
+        listener = socket.recv_fds(keeper_end, 1, 1)[1] if refereed else []
+        null = os.open(os.devnull, os.O_RDWR)
+        template_tasks.keep_only([reports, null, null, *listener], first=0)
+        keeper = f"{plan['runtime']}/{__package__}/keeper"
+        os.execve(keeper, ["kernelgate-keeper", "referee" if listener else "keep"], {})
+
+    signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
+    os.setsid()
+    os.nice(plan["nice"])
+    with contextlib.suppress(OSError):  # Some container runtimes lack the file.
+        Path("/proc/self/oom_score_adj").write_text(str(plan["oom_score"]))
+    if refereed:
+        confine.drop_capabilities()
+        confine.restrict_paths(plan["grants"])
+        socket.send_fds(child_end, [b"."], [confine.load_filter(filters[plan["filter"]], refereed=True)])
+    keeper_end.close()
+    child_end.close()
+
+
+def _await_task(plan: dict[str, Any]) -> dict[str, Any]:
+    template_tasks.move_runtime(str(_RUNTIME), plan["runtime"])
+    with socket.socket(fileno=_REPORTS_FD) as worker:
+        worker.send(b"started %d" % os.getpid())
+        _, fds, _, _ = socket.recv_fds(worker, 1, 1)
+    if not fds:
+        os._exit(0)
+    return template_tasks.read_json(fds[0])

@@ -1,0 +1,119 @@
+"""What a fork of the template does once it is shut in: serve a session, run a command or install packages."""
+
+import contextlib
+import fcntl
+import json
+import os
+import resource
+import shutil
+import signal
+import site
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from . import packages_install, server
+
+CONTROL_FD = 3
+_preloaded: set[str] = set()
+
+
+def read_json(fd: int) -> dict[str, Any]:
+    """Reads one of the worker's memory files, and closes it."""
+    value: dict[str, Any] = json.loads(os.pread(fd, os.fstat(fd).st_size, 0))
+    os.close(fd)
+    return value
+
+
+def keep_only(fds: Sequence[int], *, first: int) -> None:
+    """Renumbers `fds` from `first` upwards, and closes every descriptor above them."""
+    end = first + len(fds)
+    for number, copy in enumerate([fcntl.fcntl(fd, fcntl.F_DUPFD, end) for fd in fds], first):
+        os.dup2(copy, number)
+    # The template has few descriptors, and new ones take the lowest numbers.
+    os.closerange(end, 1024)
+
+
+def remember_modules() -> None:
+    _preloaded.update(name.partition(".")[0] for name in sys.modules)
+
+
+def move_runtime(old: str, new: str) -> None:
+    """Lets this package go on importing its own modules where the sandbox shows it under another path."""
+    sys.path[:] = [new if path == old else path for path in sys.path]
+    sys.modules[__name__.partition(".")[0]].__path__[:] = [f"{new}/{__package__}"]
+
+
+def perform(task: dict[str, Any]) -> NoReturn:
+    try:
+        _set_limits(task["limits"])
+        os.environ.clear()
+        os.environ.update(task["env"])
+        tempfile.tempdir = None
+        if "TZ" in task["env"]:
+            time.tzset()
+        {"kernel": _serve, "command": _run_command, "install": _install}[task["kind"]](task)
+    except BaseException:
+        traceback.print_exc()
+    sys.stderr.flush()
+    os._exit(1)
+
+
+def _set_limits(limits: dict[str, list[int]]) -> None:
+    for name, wanted in limits.items():
+        which = getattr(resource, f"RLIMIT_{name}")
+        ceiling = resource.getrlimit(which)[1]
+        soft, hard = (value if ceiling == resource.RLIM_INFINITY else min(value, ceiling) for value in wanted)
+        resource.setrlimit(which, (soft, hard))
+
+
+def _serve(task: dict[str, Any]) -> NoReturn:
+    packages = task["packages"]
+    installed = os.listdir(packages)
+    os.makedirs(task["cwd"], exist_ok=True)
+    if task["cold"] or any(
+        name.partition(".")[0] in _preloaded for name in installed if name != "__pycache__"
+    ):
+        # Building matplotlib's list of fonts takes seconds, so start from the template's.
+        with contextlib.suppress(OSError):
+            shutil.copytree(f"{task['runtime']}/matplotlib", os.environ["MPLCONFIGDIR"], dirs_exist_ok=True)
+        # From here, no file of the user's can stand in for a module of ours.
+        os.chdir(task["runtime"])
+        os.execv(sys.executable, [sys.executable, "-m", str(__package__), "cold", task["cwd"]])
+    sys.path.insert(1 if sys.path[0] == "" else 0, packages)
+    os.chdir(task["cwd"])
+    if installed:
+        site.addsitedir(packages)
+    os.set_inheritable(CONTROL_FD, False)
+    server.serve(CONTROL_FD)
+
+
+def serve_cold(folder: str) -> NoReturn:
+    os.set_inheritable(CONTROL_FD, False)
+    site.addsitedir(os.environ["SANDBOX_PACKAGES"])
+    server.prepare([])
+    os.chdir(folder)
+    server.serve(CONTROL_FD)
+
+
+def _run_command(task: dict[str, Any]) -> NoReturn:
+    os.dup2(CONTROL_FD, 0)
+    os.close(CONTROL_FD)
+    # Python ignores these two, and a program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.chdir(task["cwd"])
+        os.execvp(task["argv"][0], task["argv"])
+    except OSError as error:
+        os.write(2, f"{error.filename or task['argv'][0]}: {error.strerror}\n".encode(errors="replace"))
+    os._exit(127)
+
+
+def _install(task: dict[str, Any]) -> NoReturn:
+    os.close(CONTROL_FD)
+    os.chdir(task["cwd"])
+    os._exit(packages_install.run(task))

@@ -1,0 +1,106 @@
+/* A kernel's relatives: the processes that a cell started, and the standby. */
+#include "worker/launcher/internal.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "kernelgate/memory.h"
+
+void process_begin_cell(struct process *kernel)
+{
+    kernel->cell_start = moment_now();
+    kernel->cell_start_ms = uv_now(kernel->sandbox->launcher->loop);
+    kernel->in_cell = true;
+    kernel->usage.memory_bytes = 0;
+    watchdog_wake(kernel->sandbox);
+}
+
+void process_end_cell(struct process *kernel)
+{
+    kernel->in_cell = false;
+}
+
+static struct census take_census(const struct process *process)
+{
+    struct census census = {0};
+    census_take(&census, &process->keeper_pid, process->keeper_pid > 0);
+    return census;
+}
+
+void process_signal_cell(struct process *kernel, int signal)
+{
+    /* Listed first, or a child started to clean up after the signal would get it too. */
+    struct census census = take_census(kernel);
+    process_signal(kernel, signal);
+    /* What a server from an earlier cell starts meanwhile is the server's, so only new lines of descent
+     * count. */
+    bool *in_line = memory_new(census.count + 1);
+    for (size_t i = 0; kernel->running && i < census.count; i++) {
+        const struct member *member = &census.members[i];
+        if (member->parent < 0 || member->pid == kernel->pid) {
+            in_line[i] = true;
+        } else if (in_line[member->parent] && member->inner_pid != kernel->inner_standby_pid &&
+                   proc_began_after(member->pid, kernel->cell_start)) {
+            in_line[i] = true;
+            kill(member->pid, signal);
+        }
+    }
+    free(in_line);
+    census_free(&census);
+}
+
+void process_set_standby(struct process *kernel, int pid)
+{
+    kernel->inner_standby_pid = pid != kernel->inner_pid ? pid : 0;
+}
+
+/* The standby's pid on the host, or 0. */
+static pid_t find_standby(const struct process *kernel)
+{
+    if (kernel->inner_standby_pid <= 0)
+        return 0;
+    struct census census = take_census(kernel);
+    const struct member *standby = census_find(&census, kernel->inner_standby_pid);
+    pid_t pid = standby != NULL ? standby->pid : 0;
+    census_free(&census);
+    return pid;
+}
+
+bool process_has_standby(struct process *kernel)
+{
+    return find_standby(kernel) != 0;
+}
+
+bool process_drop_standby(struct process *kernel)
+{
+    pid_t pid = kernel->running ? find_standby(kernel) : 0;
+    if (pid == 0)
+        return false;
+    kernel->inner_standby_pid = 0;
+    return kill(pid, SIGKILL) == 0;
+}
+
+bool process_promote_standby(struct process *kernel)
+{
+    pid_t pid = kernel->running ? 0 : find_standby(kernel);
+    if (pid == 0 || !process_adopt(kernel, pid, kernel->inner_standby_pid))
+        return false;
+    kernel->inner_standby_pid = 0;
+    kernel->exit_told = false;
+    kernel->sandbox->watch.standby_pid = 0;
+    proc_set_oom_score(pid, KERNEL_OOM_SCORE);
+    watchdog_wake(kernel->sandbox);
+    return true;
+}
+
+struct process_usage process_usage(struct process *process)
+{
+    int64_t cpu_ms = process->running ? proc_family_cpu_ms(process->pid) : -1;
+    if (cpu_ms >= 0)
+        process->usage.cpu_ms = cpu_ms;
+    if (process->running && process->usage.memory_bytes == 0) {
+        int64_t bytes = proc_own_bytes(process->pid);
+        process->usage.memory_bytes = bytes > 0 ? bytes : 0;
+    }
+    return process->usage;
+}

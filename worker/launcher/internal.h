@@ -1,0 +1,216 @@
+/* What the launcher's own files and the package installer share. */
+#ifndef WORKER_LAUNCHER_INTERNAL_H
+#define WORKER_LAUNCHER_INTERNAL_H
+
+#include <sys/queue.h>
+
+#include "kernelgate/buffer.h"
+#include "worker/launcher/launcher.h"
+#include "worker/sandbox/census.h"
+#include "worker/sandbox/spawn.h"
+#include "worker/sandbox/tier.h"
+#include "worker/sandbox/walls.h"
+
+enum {
+    MB = 1000000,
+    SANDBOX_ID_SIZE = 17,
+    KERNEL_OOM_SCORE = 500,
+    STANDBY_OOM_SCORE = 1000
+};
+
+/* A program that reports on a packet socket and ends when that is hung up. */
+struct helper {
+    pid_t pid;
+    struct reports *reports; /* NULL unless it runs. */
+    struct buffer said;      /* The end of what it wrote that was no report: the reason, if it fails. */
+};
+
+struct launcher {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    enum tier tier;
+    char *bwrap;
+    /* `root` holds runtime/, sandboxes/ID/ and packages/sessions/ID/. */
+    char *state_dir, *root, *runtime;
+    char python_version[32];
+    json_t *shared_paths; /* NULL until the template has first been warm. */
+
+    void (*ready)(void *context, const struct failure *failure); /* NULL once called. */
+    void *ready_context;
+    bool stopping;
+    int references; /* Sandboxes, timers, the template and the owner. */
+    int sandbox_count;
+
+    struct helper template;
+    bool template_warm;
+    int template_failures; /* In a row. */
+    int forks_in_flight;
+    TAILQ_HEAD(, process) fork_queue;
+    uv_timer_t template_timer;
+
+    TAILQ_HEAD(, sandbox) spares;
+    int spare_count;
+    uv_timer_t spare_timer;
+
+    TAILQ_HEAD(, sandbox) watched;
+    LIST_HEAD(, sandbox) lively; /* Those of `watched` that are looked at on every tick. */
+    uv_timer_t watch_timer;
+    uint64_t next_sweep_ms;
+    int memory_surveys, disk_surveys; /* In libuv's pool now. */
+};
+
+enum {
+    WATCH_MAX_CLOCKS = 12
+};
+
+/* The watchdog's notes on one sandbox. */
+struct watch {
+    TAILQ_ENTRY(sandbox) link;
+    LIST_ENTRY(sandbox) lively_link;
+    bool enrolled, lively;
+    bool surveying_memory, memory_stale, memory_suspect;
+    bool surveying_disk, disk_stale, disk_settling;
+    bool purging;
+    unsigned purges; /* Counts their beginnings and ends. */
+    uint64_t memory_due_ms, disk_due_ms, disk_surveyed_ms;
+    /* While these processes use no processor time, nothing in the sandbox can have changed. -1: not known. */
+    int clock_count;
+    pid_t clock_pids[WATCH_MAX_CLOCKS];
+    int64_t clock_sum_ns;
+    int64_t disk_bytes, disk_excused_bytes;
+    int disk_strikes;
+    pid_t standby_pid; /* As last surveyed. */
+    int64_t standby_bytes;
+    void (*checked)(void *context, const struct failure *passed);
+    void *checked_context;
+};
+
+struct sandbox {
+    struct launcher *launcher;
+    int references; /* The owner, processes, helpers, surveys, and sandboxes that share its home. */
+    bool destroyed, is_spare;
+    TAILQ_ENTRY(sandbox) spare_link;
+
+    char id[SANDBOX_ID_SIZE];
+    struct sandbox *home_owner;  /* NULL if the home folder and packages are its own. */
+    struct sandbox *beneficiary; /* For an installer: the session that it writes to. Held. */
+    char *folder, *home, *packages, *tmp, *cwd;
+    json_t *env;
+    int64_t memory_mb, disk_mb, processes;
+    bool network;
+
+    struct walls walls;
+    struct helper holder, connector; /* bubblewrap, and pasta's keeper. */
+    pid_t first_pid;                 /* Process 1 inside. */
+    bool built;
+    struct failure *broken; /* Why the walls could not be built. */
+
+    LIST_HEAD(, process) all_processes;
+    struct process *kernel;  /* The one that is in use. */
+    struct process *waiting; /* A spare's kernel, which has no task yet. */
+    struct watch watch;
+    uv_work_t removal;
+};
+
+struct process {
+    struct sandbox *sandbox;
+    LIST_ENTRY(process) link;
+    TAILQ_ENTRY(process) queue_link;
+    enum {
+        PROCESS_NEEDS_WALLS,
+        PROCESS_QUEUED,
+        PROCESS_FORKING,
+        PROCESS_KEPT,
+        PROCESS_OVER
+    } stage;
+    bool owned, running, exit_told, in_cell;
+    process_exit_callback *exited;
+    void *context;
+
+    struct reports *reports;
+    int far_reports, far_control, far_output, far_errors; /* Held until the template has them. */
+    struct process_pipes pipes;                           /* Held until the owner has them. */
+
+    pid_t keeper_pid, pid, inner_pid, inner_standby_pid;
+    int pidfd, early_signal;
+    struct failure *failure; /* Why it never started, or why the watchdog is killing it. */
+    uv_timer_t kill_timer;
+    struct moment cell_start;
+    uint64_t cell_start_ms;
+    struct process_usage usage;
+};
+
+/* launcher.c */
+void launcher_release(struct launcher *launcher);
+void launcher_on_template_warm(struct launcher *launcher, const json_t *description);
+void launcher_on_spare_started(struct launcher *launcher);
+void launcher_on_spare_lost(struct sandbox *spare, const struct failure *failure);
+/* Tells the owner that the launcher cannot start. False if it already has. */
+bool launcher_fail_to_start(struct launcher *launcher, const struct failure *failure);
+/* The oldest spare, or NULL. */
+struct sandbox *launcher_take_spare(struct launcher *launcher);
+
+/* runtime.c: clears what an earlier run left, and unpacks the embedded files. It blocks. */
+int runtime_prepare(const struct launcher *launcher, struct failure *failure);
+/* Blocks. */
+void remove_tree(const char *path);
+
+/* helper.c. If the program cannot be run, `ended` follows, and `said` has the reason. False with errno
+ * otherwise. */
+bool helper_start(struct helper *helper, uv_loop_t *loop, const struct report_events *events, void *context,
+                  const json_t *argv, const json_t *env, const char *folder, const struct walls *mounts);
+void helper_note(struct helper *helper, const char *text);
+/* For `ended`: collects the process, and gives the last thing that it said, to free(). */
+char *helper_finish(struct helper *helper, uv_loop_t *loop);
+
+/* template.c */
+void template_start(struct launcher *launcher);
+void template_stop(struct launcher *launcher);
+/* Hands queued processes to the template, a few at a time. */
+void template_feed(struct launcher *launcher);
+
+/* sandbox.c. A new one has its folders; grant it more, then build it. */
+struct sandbox *sandbox_new(struct launcher *launcher, const struct sandbox_options *options,
+                            struct failure *failure);
+void sandbox_build(struct sandbox *sandbox);
+void sandbox_release(struct sandbox *sandbox);
+
+/* task.c: what a process is told to do; see template_tasks.py. */
+json_t *task_new(const struct sandbox *sandbox, const char *kind);
+json_t *task_for_kernel(const struct sandbox *sandbox);
+json_t *task_for_command(const struct sandbox *sandbox, const struct command_options *options);
+int task_check_env(json_t *env, struct failure *failure);
+/* How the fork gets into the sandbox; see template.py. */
+json_t *task_entry_plan(const struct sandbox *sandbox);
+
+/* process.c */
+enum process_input {
+    INPUT_NONE,
+    INPUT_PIPE,
+    INPUT_SOCKET
+};
+struct process *process_new(struct sandbox *sandbox, enum process_input input, struct failure *failure);
+/* Takes `task`. On failure it closes the process and returns NULL. */
+struct process *process_assign(struct process *process, json_t *task, struct process_pipes *pipes,
+                               process_exit_callback *exited, void *context, struct failure *failure);
+void process_on_walls_built(struct process *process);
+/* The template has its descriptors now. */
+void process_on_sent(struct process *process);
+/* Kills it and all that it started. Its exit gives `failure`, if that is not NULL. */
+void process_end(struct process *process, const struct failure *failure);
+void process_blame(struct process *process, const struct failure *failure);
+/* From now on it stands for that child of its keeper. False with errno if that is gone. */
+bool process_adopt(struct process *process, pid_t pid, pid_t inner_pid);
+/* It is being killed: see to it that its exit is reported, whatever has been done to its keeper. */
+void process_expect_death(struct process *process);
+
+/* family.c: false if there was none. */
+bool process_drop_standby(struct process *kernel);
+
+/* watchdog.c */
+void watchdog_enroll(struct sandbox *sandbox);
+void watchdog_withdraw(struct sandbox *sandbox);
+/* Something is about to run in it. */
+void watchdog_wake(struct sandbox *sandbox);
+
+#endif

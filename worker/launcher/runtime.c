@@ -1,0 +1,99 @@
+/* The runtime folder: the kernel's package, the stand-in for pip, the seccomp programs and a sandbox's /etc.
+ */
+#include "worker/launcher/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernelgate/assets.h"
+#include "kernelgate/file.h"
+#include "kernelgate/log.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+#include "worker/files/beneath.h"
+
+#define ASSET_PREFIX "worker/kernel/"
+
+void remove_tree(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char *parent = memory_copy(path, slash - path);
+    int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int result = folder < 0 ? -errno : beneath_remove(folder, slash + 1);
+    if (result != 0 && result != -ENOENT)
+        log_warning("cannot remove %s: %s", path, strerror(-result));
+    descriptor_close(&folder);
+    free(parent);
+}
+
+/* A file that is already right is left alone, so Python's compiled copy of it stays good. */
+static int put(const struct launcher *launcher, const char *folder, const char *name, const char *data,
+               size_t size)
+{
+    char *path = text_format("%s/%s/%s", launcher->runtime, folder, name);
+    char *parent = memory_copy(path, strrchr(path, '/') - path);
+    struct buffer old = {0};
+    int result = 0;
+    if (file_read(path, &old) != 0 || old.size != size || (size > 0 && memcmp(old.data, data, size) != 0))
+        result = folder_make(parent, 0755) == 0 ? file_replace(path, data, size, 0755) : -1;
+    buffer_free(&old);
+    free(parent);
+    free(path);
+    return result;
+}
+
+static int put_files(const struct launcher *launcher)
+{
+    static const char pip_command[] = "#!/bin/sh\nexec \"$SANDBOX_PYTHON\" \"${0%/*}/../pip\" \"$@\"\n";
+    for (const struct asset *asset = assets; asset->name != NULL; asset++)
+        if (text_starts_with(asset->name, ASSET_PREFIX) &&
+            put(launcher, "kernelgate_kernel", asset->name + strlen(ASSET_PREFIX), asset->data,
+                asset->size) != 0)
+            return -1;
+    const struct asset *pip = asset_find(ASSET_PREFIX "packages_pip.py");
+    bool done = put(launcher, "pip", "__main__.py", pip->data, pip->size) == 0 &&
+                put(launcher, "pip", "__init__.py", "\n", 1) == 0 &&
+                put(launcher, "bin", "pip", pip_command, strlen(pip_command)) == 0 &&
+                put(launcher, "bin", "pip3", pip_command, strlen(pip_command)) == 0;
+    return done ? 0 : -1;
+}
+
+static int put_filter(const struct launcher *launcher, const char *name, bool with_network)
+{
+    char *path = text_format("%s/%s.bpf", launcher->runtime, name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    int result = fd < 0 ? -errno : filter_export(launcher->tier, with_network, fd);
+    descriptor_close(&fd);
+    free(path);
+    errno = -result;
+    return result;
+}
+
+static int renew_folder(const struct launcher *launcher, const char *name)
+{
+    char *path = text_format("%s/%s", launcher->root, name);
+    remove_tree(path);
+    int result = folder_make(path, 0700);
+    free(path);
+    return result;
+}
+
+int runtime_prepare(const struct launcher *launcher, struct failure *failure)
+{
+    char *etc = text_format("%s/etc", launcher->runtime);
+    bool done =
+        renew_folder(launcher, "sandboxes") == 0 && renew_folder(launcher, "packages/sessions") == 0 &&
+        renew_folder(launcher, "template") == 0 && put_files(launcher) == 0 &&
+        (launcher->tier != TIER_BUBBLEWRAP || walls_write_etc(etc) == 0) &&
+        (launcher->tier == TIER_NONE ||
+         (put_filter(launcher, "session", false) == 0 && put_filter(launcher, "installer", true) == 0));
+    int error = errno;
+    free(etc);
+    if (!done)
+        return failure_set(failure, FAILURE_UNAVAILABLE, "cannot prepare %s: %s", launcher->root,
+                           strerror(error));
+    return 0;
+}

@@ -1,0 +1,388 @@
+/*
+ * Holds sandboxes to their limits without cgroups.
+ *
+ * A quiet sandbox costs a few clock reads at each sweep: while none of its processes has used the processor,
+ * nothing in it has changed. A lively one is surveyed in libuv's pool, less often the longer that takes, and
+ * a running cell's own memory is read at every tick.
+ */
+#include "worker/launcher/survey.h"
+
+#include <signal.h>
+
+#include "kernelgate/log.h"
+#include "kernelgate/metrics.h"
+
+enum {
+    TICK_MS = 20,
+    SWEEP_MS = 500,
+    MEMORY_EVERY_MS = 100,
+    DISK_EVERY_MS = 250,
+    REST_FACTOR = 10, /* A survey is followed by this many times its length. */
+    MAX_MEMORY_REST_MS = 1000,
+    MAX_MEMORY_SURVEYS = 2,
+    DISK_GRACE_BYTES = 65536,
+};
+
+static struct metric passed_metric = {"kernelgate_limits_passed_total",
+                                      "Times that a session passed a limit.", "limit"};
+static struct metric dropped_metric = {"kernelgate_standbys_dropped_total",
+                                       "Standbys ended because the host was short of memory."};
+
+static void on_tick(uv_timer_t *timer);
+static void dispatch(struct launcher *launcher);
+
+static void name_limit(struct failure *failure, const char *name, const char *what, int64_t limit,
+                       int64_t used, const char *unit)
+{
+    metric_add(&passed_metric, name, 1);
+    failure_set(
+        failure, FAILURE_TOO_LARGE,
+        "the session passed its %s limit of %lld%s (it reached %lld%s); to raise it, set limits.%s when "
+        "creating the session",
+        what, (long long)limit, unit, (long long)used, unit, name);
+    failure_hint(failure, "Create the session with a higher limits.%s; the operator sets the ceiling.", name);
+}
+
+static void name_memory_limit(struct failure *failure, const struct sandbox *sandbox, int64_t bytes)
+{
+    name_limit(failure, "memory_mb", "memory", sandbox->memory_mb, (bytes + MB - 1) / MB, " MB");
+}
+
+static void on_purged(uv_work_t *work, int status)
+{
+    struct survey *survey = work->data;
+    struct sandbox *sandbox = survey->sandbox;
+    /* Last, so that the standby takes over only when the rest are gone. */
+    if (sandbox->kernel != NULL && sandbox->kernel->failure != NULL &&
+        sandbox->kernel->pid == survey->kernel_pid)
+        process_signal(sandbox->kernel, SIGKILL);
+    sandbox->watch.purging = false;
+    sandbox->watch.purges++;
+    watchdog_wake(sandbox);
+    survey_free(survey);
+}
+
+static void purge(struct sandbox *sandbox, const struct failure *failure, bool with_kernel)
+{
+    struct process *process;
+    LIST_FOREACH(process, &sandbox->all_processes, link)
+    {
+        if (process->running && (with_kernel || process != sandbox->kernel)) {
+            process_blame(process, failure);
+            process_signal(process, SIGSTOP);
+            process_expect_death(process);
+        }
+    }
+    sandbox->watch.purging = true;
+    sandbox->watch.purges++;
+    struct survey *survey = survey_new(sandbox);
+    uv_queue_work(sandbox->launcher->loop, &survey->work, survey_purge, on_purged);
+}
+
+static bool is_in_cell(const struct sandbox *sandbox)
+{
+    return sandbox->kernel != NULL && sandbox->kernel->in_cell;
+}
+
+static void note_peak(struct sandbox *sandbox, int64_t bytes)
+{
+    if (is_in_cell(sandbox) && bytes > sandbox->kernel->usage.memory_bytes)
+        sandbox->kernel->usage.memory_bytes = bytes;
+}
+
+static void finish_check(struct sandbox *sandbox, const struct failure *passed)
+{
+    void (*checked)(void *, const struct failure *) = sandbox->watch.checked;
+    sandbox->watch.checked = NULL;
+    if (checked != NULL)
+        checked(sandbox->watch.checked_context, passed);
+}
+
+/* What was measured before or during a purge says nothing about now. */
+static bool is_current(const struct survey *survey)
+{
+    const struct watch *watch = &survey->sandbox->watch;
+    return watch->enrolled && !watch->purging && watch->purges == survey->purges;
+}
+
+/*
+ * Files outlive the kill, and the user must be able to run a cell that deletes them: so only growth is
+ * punished. An idle kernel is spared the first time, since an upload or a command may be the cause.
+ */
+static bool judge_disk(const struct survey *survey, struct failure *failure)
+{
+    struct sandbox *sandbox = survey->sandbox;
+    struct watch *watch = &sandbox->watch;
+    int64_t limit = sandbox->disk_mb * MB, bytes = survey->disk_bytes;
+    bool grew = bytes > limit && bytes > watch->disk_excused_bytes;
+    bool excused = watch->disk_settling;
+    watch->disk_bytes = bytes;
+    watch->disk_settling = grew && !excused;
+    if (grew || bytes + DISK_GRACE_BYTES < watch->disk_excused_bytes)
+        watch->disk_excused_bytes = bytes > limit ? bytes + DISK_GRACE_BYTES : 0;
+    if (!grew || (excused && !survey->is_check)) {
+        watch->disk_strikes *= bytes > limit;
+        return false;
+    }
+    name_limit(failure, "disk_mb", "disk", sandbox->disk_mb, (bytes + MB - 1) / MB, " MB");
+    bool began_earlier = is_in_cell(sandbox) && sandbox->kernel->cell_start_ms <= watch->disk_surveyed_ms;
+    purge(sandbox, failure, !survey->is_check && (began_earlier || watch->disk_strikes++ > 0));
+    return true;
+}
+
+static void on_disk_surveyed(uv_work_t *work, int status)
+{
+    struct survey *survey = work->data;
+    struct sandbox *sandbox = survey->sandbox;
+    struct watch *watch = &sandbox->watch;
+    uint64_t now = uv_now(sandbox->launcher->loop);
+    struct failure failure;
+    bool passed = is_current(survey) && judge_disk(survey, &failure);
+    watch->disk_surveyed_ms = now;
+    /* After a purge, look again at once: what was written until the kill is not the next cell's doing. */
+    watch->disk_due_ms = passed ? now : now + DISK_EVERY_MS + survey->took_ms * REST_FACTOR;
+    watch->disk_stale |= passed;
+    if (survey->is_check) {
+        finish_check(sandbox, passed ? &failure : NULL);
+    } else {
+        watch->surveying_disk = false;
+        sandbox->launcher->disk_surveys--;
+    }
+    dispatch(sandbox->launcher);
+    survey_free(survey);
+}
+
+static void remember_clocks(struct watch *watch, const struct census *census)
+{
+    watch->clock_count = census->count <= WATCH_MAX_CLOCKS ? (int)census->count : -1;
+    watch->clock_sum_ns = 0;
+    for (int i = 0; i < watch->clock_count; i++) {
+        watch->clock_pids[i] = census->members[i].pid;
+        watch->clock_sum_ns += census->members[i].cpu_ns;
+    }
+}
+
+static bool has_stirred(const struct watch *watch)
+{
+    int64_t sum_ns = 0;
+    for (int i = 0; i < watch->clock_count; i++)
+        sum_ns += proc_cpu_ns(watch->clock_pids[i]);
+    return watch->clock_count < 0 || sum_ns != watch->clock_sum_ns;
+}
+
+static bool judge_memory(const struct survey *survey, struct failure *failure)
+{
+    struct sandbox *sandbox = survey->sandbox;
+    struct watch *watch = &sandbox->watch;
+    remember_clocks(watch, &survey->census);
+    note_peak(sandbox, survey->memory_bytes);
+    if (survey->standby_pid != 0 && survey->standby_pid != watch->standby_pid && sandbox->kernel != NULL &&
+        sandbox->kernel->pid != survey->standby_pid)
+        proc_set_oom_score(survey->standby_pid, STANDBY_OOM_SCORE);
+    watch->standby_pid = survey->standby_pid;
+    watch->standby_bytes = survey->standby_bytes;
+
+    /* One standby is replacing another for a moment after each cell, so it takes two surveys to be sure. */
+    bool too_large = survey->memory_bytes > sandbox->memory_mb * MB,
+         too_many = survey->processes > sandbox->processes;
+    bool sure = watch->memory_suspect || survey->is_check;
+    watch->memory_suspect = (too_large || too_many) && !sure;
+    if (!sure || !(too_large || too_many))
+        return false;
+    if (too_large)
+        name_memory_limit(failure, sandbox, survey->memory_bytes);
+    else
+        name_limit(failure, "processes", "process and thread", sandbox->processes, survey->processes, "");
+    purge(sandbox, failure, !survey->is_check);
+    return true;
+}
+
+static void start_survey(struct sandbox *sandbox, bool is_check, uv_work_cb run, uv_after_work_cb done)
+{
+    struct survey *survey = survey_new(sandbox);
+    survey->is_check = is_check;
+    survey->purges = sandbox->watch.purges;
+    uv_queue_work(sandbox->launcher->loop, &survey->work, run, done);
+}
+
+static void on_memory_surveyed(uv_work_t *work, int status)
+{
+    struct survey *survey = work->data;
+    struct sandbox *sandbox = survey->sandbox;
+    struct watch *watch = &sandbox->watch;
+    struct failure failure;
+    bool passed = is_current(survey) && judge_memory(survey, &failure);
+    uint64_t rest_ms = MEMORY_EVERY_MS + survey->took_ms * REST_FACTOR;
+    rest_ms = rest_ms < MAX_MEMORY_REST_MS ? rest_ms : MAX_MEMORY_REST_MS;
+    watch->memory_due_ms = uv_now(sandbox->launcher->loop) + (watch->memory_suspect ? 2 * TICK_MS : rest_ms);
+    if (!survey->is_check) {
+        watch->surveying_memory = false;
+        sandbox->launcher->memory_surveys--;
+    } else if (passed) {
+        finish_check(sandbox, &failure);
+    } else if (watch->checked != NULL) {
+        start_survey(sandbox, true, survey_disk, on_disk_surveyed);
+    }
+    dispatch(sandbox->launcher);
+    survey_free(survey);
+}
+
+void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const struct failure *passed),
+                   void *context)
+{
+    sandbox->watch.checked = done;
+    sandbox->watch.checked_context = context;
+    start_survey(sandbox, true, survey_memory, on_memory_surveyed);
+}
+
+int64_t sandbox_disk_room(const struct sandbox *sandbox)
+{
+    int64_t room = sandbox->disk_mb * MB - sandbox->watch.disk_bytes;
+    watchdog_wake((struct sandbox *)sandbox); /* The caller is about to write. */
+    return room > 0 ? room : 0;
+}
+
+/* Starts the surveys that are most overdue, as far as the pool's share allows. */
+static void dispatch(struct launcher *launcher)
+{
+    uint64_t now = uv_now(launcher->loop);
+    for (bool started = true; started;) {
+        struct sandbox *sandbox, *memory = NULL, *disk = NULL;
+        LIST_FOREACH(sandbox, &launcher->lively, watch.lively_link)
+        {
+            const struct watch *watch = &sandbox->watch;
+            if (!watch->purging && !watch->surveying_memory && watch->memory_stale &&
+                watch->memory_due_ms <= now &&
+                (memory == NULL || watch->memory_due_ms < memory->watch.memory_due_ms))
+                memory = sandbox;
+            if (!watch->purging && !watch->surveying_disk && watch->disk_stale && watch->disk_due_ms <= now &&
+                (disk == NULL || watch->disk_due_ms < disk->watch.disk_due_ms))
+                disk = sandbox;
+        }
+        started = memory != NULL && launcher->memory_surveys < MAX_MEMORY_SURVEYS;
+        if (started) {
+            launcher->memory_surveys++;
+            memory->watch.surveying_memory = true;
+            memory->watch.memory_stale = false;
+            start_survey(memory, false, survey_memory, on_memory_surveyed);
+        }
+        if (disk != NULL && launcher->disk_surveys == 0) {
+            launcher->disk_surveys++;
+            disk->watch.surveying_disk = true;
+            disk->watch.disk_stale = false;
+            start_survey(disk, false, survey_disk, on_disk_surveyed);
+        }
+    }
+}
+
+static void watch_running_cell(struct sandbox *sandbox)
+{
+    if (!is_in_cell(sandbox) || !sandbox->kernel->running || sandbox->watch.purging ||
+        sandbox->kernel->failure != NULL)
+        return;
+    int64_t bytes = proc_own_bytes(sandbox->kernel->pid);
+    note_peak(sandbox, bytes);
+    if (bytes > sandbox->memory_mb * MB) {
+        struct failure failure;
+        name_memory_limit(&failure, sandbox, bytes);
+        purge(sandbox, &failure, true);
+    }
+}
+
+static void set_lively(struct sandbox *sandbox, bool lively)
+{
+    if (lively && !sandbox->watch.lively)
+        LIST_INSERT_HEAD(&sandbox->launcher->lively, sandbox, watch.lively_link);
+    else if (!lively && sandbox->watch.lively)
+        LIST_REMOVE(sandbox, watch.lively_link);
+    sandbox->watch.lively = lively;
+}
+
+static void look_at(struct sandbox *sandbox, uint64_t now)
+{
+    struct watch *watch = &sandbox->watch;
+    if (watch->memory_stale || watch->surveying_memory || watch->memory_suspect || has_stirred(watch)) {
+        watch_running_cell(sandbox);
+        if (!watch->surveying_memory)
+            watch->memory_stale = watch->disk_stale = true;
+    } else if (!watch->disk_stale && !watch->surveying_disk && now > watch->memory_due_ms &&
+               (!is_in_cell(sandbox) || now > watch->memory_due_ms + SWEEP_MS)) {
+        set_lively(sandbox, false);
+    }
+}
+
+static void drop_largest_standby(struct launcher *launcher)
+{
+    struct sandbox *sandbox, *largest = NULL;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    {
+        if (sandbox->watch.standby_pid != 0 &&
+            (largest == NULL || sandbox->watch.standby_bytes > largest->watch.standby_bytes))
+            largest = sandbox;
+    }
+    if (largest == NULL)
+        return;
+    largest->watch.standby_pid = 0;
+    if (largest->kernel != NULL && process_drop_standby(largest->kernel)) {
+        metric_add(&dropped_metric, NULL, 1);
+        log_warning("ended a standby, because the host is short of memory");
+    }
+}
+
+static void sweep(struct launcher *launcher)
+{
+    struct sandbox *sandbox;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    {
+        if (!sandbox->watch.lively && has_stirred(&sandbox->watch))
+            set_lively(sandbox, true);
+    }
+    if (host_available_bytes() < settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB)
+        drop_largest_standby(launcher);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct launcher *launcher = timer->data;
+    uint64_t now = uv_now(launcher->loop);
+    if (now >= launcher->next_sweep_ms) {
+        launcher->next_sweep_ms = now + SWEEP_MS;
+        sweep(launcher);
+    }
+    for (struct sandbox *sandbox = LIST_FIRST(&launcher->lively), *next; sandbox != NULL; sandbox = next) {
+        next = LIST_NEXT(sandbox, watch.lively_link);
+        look_at(sandbox, now);
+    }
+    dispatch(launcher);
+    if (!TAILQ_EMPTY(&launcher->watched))
+        uv_timer_start(timer, on_tick, LIST_EMPTY(&launcher->lively) ? SWEEP_MS : TICK_MS, 0);
+}
+
+void watchdog_wake(struct sandbox *sandbox)
+{
+    struct launcher *launcher = sandbox->launcher;
+    if (!sandbox->watch.enrolled)
+        return;
+    sandbox->watch.memory_stale = sandbox->watch.disk_stale = true;
+    if (LIST_EMPTY(&launcher->lively) && !launcher->stopping)
+        uv_timer_start(&launcher->watch_timer, on_tick, TICK_MS, 0);
+    set_lively(sandbox, true);
+}
+
+void watchdog_enroll(struct sandbox *sandbox)
+{
+    uint64_t now = uv_now(sandbox->launcher->loop);
+    sandbox->watch = (struct watch){
+        .enrolled = true, .memory_due_ms = now + MEMORY_EVERY_MS, .disk_due_ms = now + DISK_EVERY_MS};
+    TAILQ_INSERT_TAIL(&sandbox->launcher->watched, sandbox, watch.link);
+    watchdog_wake(sandbox);
+}
+
+void watchdog_withdraw(struct sandbox *sandbox)
+{
+    if (sandbox->watch.enrolled)
+        TAILQ_REMOVE(&sandbox->launcher->watched, sandbox, watch.link);
+    set_lively(sandbox, false);
+    sandbox->watch.enrolled = false;
+    sandbox->watch.checked = NULL;
+}

@@ -1,0 +1,65 @@
+#include "worker/packages/internal.h"
+
+#include <stdlib.h>
+
+#include "kernelgate/memory.h"
+#include "worker/launcher/internal.h"
+
+struct packages {
+    struct sandbox *sandbox;
+    struct pip_server *pip;
+    struct install *install;
+    struct packages_events events;
+    void *context;
+};
+
+struct packages *packages_open(struct sandbox *sandbox, packages_audit_callback *audit, void *context)
+{
+    struct packages *packages = memory_new(sizeof *packages);
+    packages->sandbox = sandbox;
+    packages->pip = pip_server_open(sandbox, audit, context);
+    return packages;
+}
+
+void packages_close(struct packages *packages)
+{
+    packages_cancel(packages);
+    if (packages->pip != NULL)
+        pip_server_close(packages->pip);
+    free(packages);
+}
+
+static void on_progress(void *context, const char *text, size_t size)
+{
+    const struct packages *packages = context;
+    if (packages->events.progress != NULL)
+        packages->events.progress(packages->context, text, size);
+}
+
+static void on_done(void *context, const struct failure *failure)
+{
+    struct packages *packages = context;
+    packages->install = NULL;
+    packages->events.done(packages->context, failure);
+}
+
+int packages_install(struct packages *packages, json_t *requirements, const struct packages_events *events,
+                     void *context, struct failure *failure)
+{
+    static const struct packages_events relay = {on_progress, on_done};
+    if (packages->install != NULL)
+        return failure_set(failure, FAILURE_CONFLICT, "the session is already installing packages");
+    if (packages_check(packages->sandbox->launcher->settings, requirements, failure) != 0)
+        return failure->code;
+    packages->events = *events;
+    packages->context = context;
+    packages->install = install_start(packages->sandbox, requirements, false, &relay, packages, failure);
+    return packages->install != NULL ? 0 : (int)failure->code;
+}
+
+void packages_cancel(struct packages *packages)
+{
+    if (packages->install != NULL)
+        install_cancel(packages->install);
+    packages->install = NULL;
+}

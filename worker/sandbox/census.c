@@ -1,0 +1,282 @@
+#include "worker/sandbox/census.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "kernelgate/file.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/table.h"
+
+enum {
+    MAX_MEMBERS = 100000,
+    TEXT_SIZE = 8192,
+    PATH_SIZE = 320,
+    KIB = 1024
+};
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    STAT_STATE = 3,
+    STAT_USER_TIME = 14,
+    STAT_START_TIME = 22
+};
+
+static bool read_text(const char *path, char text[TEXT_SIZE])
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, TEXT_SIZE - 1);
+    if (fd >= 0)
+        close(fd);
+    text[size > 0 ? size : 0] = '\0';
+    return size > 0;
+}
+
+static bool read_proc(pid_t pid, const char *name, char text[TEXT_SIZE])
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return read_text(path, text);
+}
+
+/* The last number on the line that starts with `label`, which includes the newline before it. */
+static int64_t labelled(const char *text, const char *label)
+{
+    const char *found = strstr(text, label);
+    int64_t value = 0;
+    for (char *at = found != NULL ? (char *)found + strlen(label) : ""; *at == ' ' || *at == '\t';) {
+        at += strspn(at, " \t");
+        if (*at >= '0' && *at <= '9')
+            value = strtoll(at, &at, 10);
+    }
+    return value;
+}
+
+/* The sum of `count` fields from `first` on, or -1. */
+static int64_t stat_fields(pid_t pid, int first, int count)
+{
+    char text[TEXT_SIZE];
+    char *at = read_proc(pid, "stat", text) ? strrchr(text, ')') : NULL;
+    for (int field = STAT_STATE; at != NULL && field <= first; field++)
+        at = strchr(at + 1, ' ');
+    int64_t sum = at != NULL ? 0 : -1;
+    while (at != NULL && count-- > 0)
+        sum += strtoll(at, &at, 10);
+    return sum;
+}
+
+int64_t proc_cpu_ns(pid_t pid)
+{
+    /* What clock_getcpuclockid gives, without the system call that it spends on checking. */
+    clockid_t clock = (clockid_t)(~(unsigned)pid << 3 | 2);
+    struct timespec used;
+    return clock_gettime(clock, &used) == 0 ? used.tv_sec * INT64_C(1000000000) + used.tv_nsec : -1;
+}
+
+static void read_memory(struct member *member, const char *status)
+{
+    member->own_bytes = (labelled(status, "\nRssAnon:") + labelled(status, "\nVmSwap:")) * KIB;
+    member->shared_bytes = labelled(status, "\nRssShmem:") * KIB;
+}
+
+static void add_member(struct census *census, pid_t pid, int parent)
+{
+    char status[TEXT_SIZE];
+    struct member member = {.pid = pid, .parent = parent, .cpu_ns = proc_cpu_ns(pid)};
+    if (census->count == MAX_MEMBERS || !read_proc(pid, "status", status))
+        return;
+    /* The number may have passed to a stranger since the parent listed it. */
+    if (parent >= 0 && labelled(status, "\nPPid:") != census->members[parent].pid)
+        return;
+    member.inner_pid = (pid_t)labelled(status, "\nNSpid:");
+    member.threads = (int)labelled(status, "\nThreads:");
+    member.dead = member.threads <= 1 && strstr(status, "\nState:\tZ") != NULL;
+    read_memory(&member, status);
+    if (census->count == census->capacity) {
+        census->capacity = census->capacity * 2 + 8;
+        census->members = memory_resize(census->members, census->capacity * sizeof member);
+    }
+    census->members[census->count++] = member;
+}
+
+static void add_children_of_thread(struct census *census, int parent, pid_t thread)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", census->members[parent].pid, thread);
+    struct buffer list = {0};
+    if (file_read(path, &list) == 0 && list.size > 0) {
+        char *at = list.data;
+        for (long child; (child = strtol(at, &at, 10)) > 0;)
+            add_member(census, (pid_t)child, parent);
+    }
+    buffer_free(&list);
+}
+
+static void add_children(struct census *census, int parent)
+{
+    pid_t pid = census->members[parent].pid;
+    if (census->members[parent].threads <= 1) {
+        add_children_of_thread(census, parent, pid);
+        return;
+    }
+    char path[PATH_SIZE], status[TEXT_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    if (threads == NULL)
+        return;
+    for (const struct dirent *entry; (entry = readdir(threads)) != NULL;) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (thread <= 0)
+            continue;
+        /* A process whose first thread has ended shows its memory only through the others. */
+        if (census->members[parent].own_bytes == 0 && read_proc(thread, "status", status))
+            read_memory(&census->members[parent], status);
+        add_children_of_thread(census, parent, thread);
+    }
+    closedir(threads);
+}
+
+void census_take(struct census *census, const pid_t *roots, size_t root_count)
+{
+    census->count = 0;
+    for (size_t i = 0; i < root_count; i++)
+        add_member(census, roots[i], -1);
+    for (size_t i = 0; i < census->count; i++)
+        add_children(census, (int)i);
+}
+
+void census_free(struct census *census)
+{
+    free(census->members);
+    *census = (struct census){0};
+}
+
+const struct member *census_find(const struct census *census, pid_t inner_pid)
+{
+    for (size_t i = 0; inner_pid > 0 && i < census->count; i++)
+        if (census->members[i].inner_pid == inner_pid && census->members[i].parent >= 0 &&
+            !census->members[i].dead)
+            return &census->members[i];
+    return NULL;
+}
+
+/*
+ * Two sums, each of which can only fall short. Proportional sizes miss the share of the standby and the
+ * template; the largest process plus the others' private pages misses what only the others share.
+ */
+int64_t census_exact_memory(const struct census *census, const struct member *exempt)
+{
+    int64_t proportional = 0, private = 0, largest_shared = 0;
+    for (size_t i = 0; i < census->count; i++) {
+        const struct member *member = &census->members[i];
+        if (member->parent < 0 || member == exempt || member->dead)
+            continue;
+        char text[TEXT_SIZE];
+        int64_t whole = member->own_bytes + member->shared_bytes, share = whole, alone = whole;
+        /* A process can hide this file, and then counts in full. */
+        if (read_proc(member->pid, "smaps_rollup", text)) {
+            share = (labelled(text, "\nPss_Anon:") + labelled(text, "\nPss_Shmem:") +
+                     labelled(text, "\nSwapPss:")) *
+                    KIB;
+            alone = labelled(text, "\nPrivate_Dirty:") * KIB;
+            alone = alone < share ? alone : share;
+        } else if (proc_own_bytes(member->pid) <= 0 && member->threads <= 1) {
+            continue; /* It has exited since. */
+        }
+        proportional += share;
+        private += alone;
+        largest_shared = whole - alone > largest_shared ? whole - alone : largest_shared;
+    }
+    return proportional > private + largest_shared ? proportional : private + largest_shared;
+}
+
+int64_t census_nameless_bytes(const struct census *census, dev_t skipped_device)
+{
+    int64_t bytes = 0;
+    struct table seen = {0};
+    for (size_t i = 0; i < census->count; i++) {
+        char text[PATH_SIZE];
+        snprintf(text, sizeof text, "/proc/%d/fd", census->members[i].pid);
+        DIR *fds = census->members[i].parent < 0 ? NULL : opendir(text);
+        if (fds == NULL)
+            continue;
+        for (const struct dirent *entry; (entry = readdir(fds)) != NULL;) {
+            struct stat file;
+            if (fstatat(dirfd(fds), entry->d_name, &file, 0) != 0 || !S_ISREG(file.st_mode) ||
+                file.st_nlink > 0 || file.st_dev == skipped_device)
+                continue;
+            snprintf(text, sizeof text, "%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+            if (table_get(&seen, text) == NULL)
+                bytes += file.st_blocks * S_BLKSIZE;
+            table_put(&seen, text, &seen);
+        }
+        closedir(fds);
+    }
+    table_free(&seen);
+    return bytes;
+}
+
+int64_t proc_own_bytes(pid_t pid)
+{
+    char text[TEXT_SIZE], *at = text;
+    if (!read_proc(pid, "statm", text))
+        return -1;
+    int64_t pages[3]; /* Mapped, resident, and resident with a file behind them. */
+    for (size_t i = 0; i < COUNT_OF(pages); i++)
+        pages[i] = strtoll(at, &at, 10);
+    return (pages[1] - pages[2]) * sysconf(_SC_PAGESIZE);
+}
+
+int64_t proc_family_cpu_ms(pid_t pid)
+{
+    int64_t ticks = stat_fields(pid, STAT_USER_TIME, 4);
+    return ticks < 0 ? -1 : ticks * 1000 / sysconf(_SC_CLK_TCK);
+}
+
+void proc_set_oom_score(pid_t pid, int score)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        dprintf(fd, "%d", score);
+        close(fd);
+    }
+}
+
+int64_t host_available_bytes(void)
+{
+    char text[TEXT_SIZE];
+    return read_text("/proc/meminfo", text) ? labelled(text, "\nMemAvailable:") * KIB : INT64_MAX;
+}
+
+struct moment moment_now(void)
+{
+    static int load_fd = -1; /* Kept open, because this is on every cell's path. Only the loop calls it. */
+    if (load_fd < 0)
+        load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    char text[128] = "";
+    const char *last =
+        load_fd >= 0 && pread(load_fd, text, sizeof text - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    int64_t rate = sysconf(_SC_CLK_TCK);
+    return (struct moment){now.tv_sec * rate + now.tv_nsec * rate / 1000000000,
+                           last != NULL ? (pid_t)strtol(last, NULL, 10) : 0};
+}
+
+/* Start times are in hundredths of a second, which holds many cells. Within one, pids give the order. */
+bool proc_began_after(pid_t pid, struct moment moment)
+{
+    enum {
+        WRAPPED = 16384
+    };
+    int64_t tick = stat_fields(pid, STAT_START_TIME, 1);
+    if (tick != moment.tick)
+        return tick > moment.tick;
+    return abs(pid - moment.last_pid) < WRAPPED ? pid > moment.last_pid : pid < moment.last_pid;
+}

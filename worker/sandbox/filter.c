@@ -1,0 +1,150 @@
+/*
+ * The seccomp filters. They list what is refused, because scientific code uses most of what remains. Calls
+ * made through another architecture's table kill the process, so those are no way round.
+ */
+#include "worker/sandbox/tier.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "kernelgate/memory.h"
+
+/* Linux reads only the low half of an int argument, so the high half must not let a call slip past. */
+#define INT_IS(index, value)                                                                                 \
+    {                                                                                                        \
+        (index), SCMP_CMP_MASKED_EQ, 0xffffffff, (value)                                                     \
+    }
+#define BITS_ARE(index, mask, value)                                                                         \
+    {                                                                                                        \
+        (index), SCMP_CMP_MASKED_EQ, (mask), (value)                                                         \
+    }
+#define DENY SCMP_ACT_ERRNO(EPERM)
+
+struct rule {
+    const char *call;
+    uint32_t action;
+    struct scmp_arg_cmp when; /* Zeroed for always. */
+};
+
+static const char *const never[] = {
+    /* Other processes' memory and descriptors. */
+    "ptrace", "process_vm_readv", "process_vm_writev", "process_madvise", "pidfd_getfd", "kcmp",
+    /* Namespaces and mounts. */
+    "unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount", "fsopen",
+    "fsconfig", "fsmount", "fspick", "mount_setattr", "open_by_handle_at",
+    /* Large parts of Linux that ordinary programs do without. */
+    "bpf", "perf_event_open", "userfaultfd", "io_uring_setup", "io_uring_enter", "io_uring_register",
+    "keyctl", "add_key", "request_key", "fanotify_init", "modify_ldt",
+    /* The machine's own business. */
+    "kexec_load", "kexec_file_load", "init_module", "finit_module", "delete_module", "reboot", "swapon",
+    "swapoff", "syslog", "acct", "quotactl", "iopl", "ioperm",
+    /* Memory that belongs to no process, and so escapes the limit. */
+    "shmget", "msgget", "semget", "mq_open"};
+
+static const struct rule common_rules[] = {
+    {"clone", DENY, BITS_ARE(0, CLONE_NEWUSER, CLONE_NEWUSER)},
+    {"clone3", SCMP_ACT_ERRNO(ENOSYS)}, /* Its flags are out of seccomp's sight; libc falls back to clone. */
+    {"ioctl", DENY, INT_IS(1, TIOCSTI)},
+    {"ioctl", DENY, INT_IS(1, TIOCLINUX)},
+};
+
+/* What namespaces would have hidden. */
+static const char *const never_in_landlock[] = {
+    "shmat",  "shmctl",    "msgsnd",     "msgrcv",        "msgctl",     "semop",    "semtimedop",
+    "semctl", "mq_unlink", "ioprio_set", "migrate_pages", "move_pages", "truncate", "inotify_add_watch"};
+
+/* These name a process; see keeper_referee.c. */
+static const char *const refereed[] = {"kill",
+                                       "tkill",
+                                       "tgkill",
+                                       "rt_sigqueueinfo",
+                                       "rt_tgsigqueueinfo",
+                                       "pidfd_open",
+                                       "prlimit64",
+                                       "sched_setaffinity",
+                                       "sched_setscheduler",
+                                       "sched_setparam",
+                                       "sched_setattr"};
+
+static const struct rule landlock_rules[] = {
+    /* A datagram socket, even one of a pair, can send to any path. SOCK_RAW means the same here. */
+    {"socketpair", DENY, BITS_ARE(1, 0xe, SOCK_DGRAM)},
+    /* It would take a descriptor of /proc/PID. */
+    {"pidfd_send_signal", SCMP_ACT_ERRNO(ENOSYS)},
+    /* Each of these has Linux send SIGIO to a process of the caller's choice. */
+    {"fcntl", DENY, INT_IS(1, F_SETOWN)},
+    {"fcntl", DENY, INT_IS(1, F_SETOWN_EX)},
+    {"ioctl", DENY, INT_IS(1, FIOSETOWN)},
+    {"ioctl", DENY, INT_IS(1, SIOCSPGRP)},
+    {"setpriority", SCMP_ACT_NOTIFY, {0, SCMP_CMP_EQ, PRIO_PROCESS}},
+    {"setpriority", DENY, {0, SCMP_CMP_NE, PRIO_PROCESS}},
+    /* Before Linux 6.2, Landlock lets a file that may be read be emptied. */
+    {"open", DENY, BITS_ARE(1, O_TRUNC | O_ACCMODE, O_TRUNC | O_RDONLY)},
+    {"open", DENY, BITS_ARE(1, O_ACCMODE, O_ACCMODE)},
+    {"openat", DENY, BITS_ARE(2, O_TRUNC | O_ACCMODE, O_TRUNC | O_RDONLY)},
+    {"openat", DENY, BITS_ARE(2, O_ACCMODE, O_ACCMODE)},
+    {"openat2", SCMP_ACT_ERRNO(ENOSYS)},
+};
+
+struct builder {
+    scmp_filter_ctx filter;
+    int error; /* The first. */
+};
+
+static void add(struct builder *builder, struct rule rule)
+{
+    int number = seccomp_syscall_resolve_name(rule.call);
+    if (builder->error == 0)
+        builder->error =
+            seccomp_rule_add_array(builder->filter, rule.action, number, rule.when.op != 0, &rule.when);
+}
+
+static void add_landlock_rules(struct builder *builder, bool with_network)
+{
+    for (size_t i = 0; i < COUNT_OF(never_in_landlock); i++)
+        add(builder, (struct rule){never_in_landlock[i], DENY});
+    for (size_t i = 0; i < COUNT_OF(refereed); i++)
+        add(builder, (struct rule){refereed[i], SCMP_ACT_NOTIFY, {0, SCMP_CMP_NE, 0}});
+    for (size_t i = 0; i < COUNT_OF(landlock_rules); i++)
+        add(builder, landlock_rules[i]);
+    if (with_network)
+        add(builder, (struct rule){"socket", DENY, INT_IS(0, AF_UNIX)});
+    else
+        add(builder, (struct rule){"socket", DENY});
+}
+
+/* Leaves Unix, IP and netlink sockets. Some other families, such as vsock, pay no heed to namespaces. */
+static void add_socket_family_rules(struct builder *builder)
+{
+    const uint32_t unsupported = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+    for (int family = AF_INET + 1; family < AF_NETLINK; family++)
+        if (family != AF_INET6)
+            add(builder, (struct rule){"socket", unsupported, {0, SCMP_CMP_EQ, family}});
+    add(builder, (struct rule){"socket", unsupported, {0, SCMP_CMP_GT, AF_NETLINK}});
+}
+
+int filter_export(enum tier tier, bool with_network, int fd)
+{
+    struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
+    if (builder.filter == NULL)
+        return -ENOMEM;
+    builder.error = seccomp_attr_set(builder.filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    for (size_t i = 0; i < COUNT_OF(never); i++)
+        add(&builder, (struct rule){never[i], DENY});
+    for (size_t i = 0; i < COUNT_OF(common_rules); i++)
+        add(&builder, common_rules[i]);
+    if (tier == TIER_LANDLOCK)
+        add_landlock_rules(&builder, with_network);
+    else
+        add_socket_family_rules(&builder);
+    if (builder.error == 0)
+        builder.error = seccomp_export_bpf(builder.filter, fd);
+    seccomp_release(builder.filter);
+    return builder.error;
+}

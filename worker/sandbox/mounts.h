@@ -1,0 +1,24 @@
+/* Host folders that a session asks for, checked against the operator's list. */
+#ifndef WORKER_SANDBOX_MOUNTS_H
+#define WORKER_SANDBOX_MOUNTS_H
+
+#include "kernelgate/failure.h"
+#include "worker/sandbox/walls.h"
+
+struct mount_rules {
+    const json_t *allowed; /* sandbox.mounts */
+    const json_t *shared;  /* Paths that a mount may not hide. */
+    const char *state_dir; /* Resolved. No mount may overlap it. */
+    bool shared_home;      /* Another session's code is already running in the home folder. */
+};
+
+/* Adds each of `mounts`, as in `create`, to the walls. */
+int mounts_grant(struct walls *walls, const json_t *mounts, const struct mount_rules *rules,
+                 struct failure *failure);
+
+/* Absolute, with no `.`, `..` or empty part. */
+bool path_is_plain(const char *path);
+/* Whether a folder at `inner` would hide, or lie in, something that every sandbox has. */
+bool path_is_reserved(const char *inner, const json_t *shared);
+
+#endif

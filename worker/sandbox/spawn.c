@@ -1,0 +1,212 @@
+#include "worker/sandbox/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernelgate/file.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+enum {
+    MAX_SENT_FDS = 8,
+    MAX_PACKET_BYTES = 32768,
+    PACKETS_PER_TURN = 32
+};
+
+char *spawn_find(const char *name)
+{
+    const char *path = getenv("PATH");
+    char *folders = text_format("%s:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", path != NULL ? path : "");
+    char *found = NULL, *rest = folders;
+    for (char *folder; found == NULL && (folder = strsep(&rest, ":")) != NULL;) {
+        found = text_format("%s/%s", folder, name);
+        if (folder[0] != '/' || access(found, X_OK) != 0) {
+            free(found);
+            found = NULL;
+        }
+    }
+    free(folders);
+    return found;
+}
+
+static char **borrow_strings(const json_t *array)
+{
+    char **strings = memory_new((json_array_size(array) + 1) * sizeof *strings);
+    for (size_t i = 0; i < json_array_size(array); i++)
+        strings[i] = (char *)json_string_value(json_array_get(array, i));
+    return strings;
+}
+
+/* posix_spawn, because libuv would copy the worker's page tables for each child. */
+pid_t spawn_program(const json_t *argv, const json_t *env, const char *folder, int channel, const int *extra,
+                    int extra_count)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = 0; fd < 3; fd++)
+        posix_spawn_file_actions_adddup2(&actions, channel, fd);
+    /* By way of higher numbers, so that none is overwritten before it has been moved. */
+    int clear = 3 + extra_count;
+    for (int i = 0; i < extra_count; i++)
+        clear = extra[i] >= clear ? extra[i] + 1 : clear;
+    for (int i = 0; i < extra_count; i++)
+        posix_spawn_file_actions_adddup2(&actions, extra[i], clear + i);
+    for (int i = 0; i < extra_count; i++)
+        posix_spawn_file_actions_adddup2(&actions, clear + i, 3 + i);
+    posix_spawn_file_actions_addclosefrom_np(&actions, 3 + extra_count);
+    posix_spawn_file_actions_addchdir_np(&actions, folder);
+
+    posix_spawnattr_t attributes;
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+
+    char **arguments = borrow_strings(argv), **variables = borrow_strings(env);
+    pid_t pid = -1;
+    int error = arguments[0] == NULL
+                    ? EINVAL
+                    : posix_spawn(&pid, arguments[0], &actions, &attributes, arguments, variables);
+    free(arguments);
+    free(variables);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    errno = error;
+    return error == 0 ? pid : -1;
+}
+
+struct reaper {
+    uv_poll_t poll;
+    int pidfd;
+    pid_t pid;
+};
+
+static void free_owner(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+static void on_child_exited(uv_poll_t *poll, int status, int events)
+{
+    struct reaper *reaper = poll->data;
+    waitpid(reaper->pid, NULL, WNOHANG);
+    uv_close((uv_handle_t *)poll, free_owner);
+    close(reaper->pidfd);
+}
+
+void spawn_reap(uv_loop_t *loop, pid_t pid)
+{
+    if (waitpid(pid, NULL, WNOHANG) != 0)
+        return;
+    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pidfd < 0) {
+        kill(pid, SIGKILL);
+        waitpid(pid, NULL, 0);
+        return;
+    }
+    struct reaper *reaper = memory_new(sizeof *reaper);
+    *reaper = (struct reaper){.poll.data = reaper, .pidfd = pidfd, .pid = pid};
+    uv_poll_init(loop, &reaper->poll, pidfd);
+    uv_poll_start(&reaper->poll, UV_READABLE, on_child_exited);
+}
+
+struct reports {
+    uv_poll_t poll;
+    int fd;
+    const struct report_events *events;
+    void *context;
+};
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    struct reports *reports = poll->data;
+    /* libuv stops polling at an error, which is how a peer that left packets unread shows. */
+    if (status < 0)
+        uv_poll_start(poll, UV_READABLE, on_readable);
+    for (int i = 0; i < PACKETS_PER_TURN; i++) {
+        char text[MAX_PACKET_BYTES];
+        /* Room for credentials only, so Linux discards any descriptors sent to us. */
+        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+        struct iovec part = {text, sizeof text - 1};
+        struct msghdr message = {
+            .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+        ssize_t size = recvmsg(reports->fd, &message, MSG_DONTWAIT);
+        if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
+            return;
+        const struct cmsghdr *header = size < 0 ? NULL : CMSG_FIRSTHDR(&message);
+        if (header == NULL) { /* Even an empty packet has credentials. */
+            reports->events->ended(reports->context);
+            uv_close((uv_handle_t *)poll, free_owner);
+            close(reports->fd);
+            return;
+        }
+        struct ucred sender;
+        memcpy(&sender, CMSG_DATA(header), sizeof sender);
+        text[size] = '\0';
+        reports->events->packet(reports->context, text, sender.pid);
+    }
+}
+
+struct reports *reports_open(uv_loop_t *loop, const struct report_events *events, void *context, int *far_end)
+{
+    int ends[2], on = 1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return NULL;
+    setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
+    struct reports *reports = memory_new(sizeof *reports);
+    *reports = (struct reports){.poll.data = reports, .fd = ends[0], .events = events, .context = context};
+    uv_poll_init(loop, &reports->poll, reports->fd);
+    uv_poll_start(&reports->poll, UV_READABLE, on_readable);
+    *far_end = ends[1];
+    return reports;
+}
+
+bool reports_send(struct reports *reports, const int *fds, int count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MAX_SENT_FDS * sizeof(int))] = {0};
+    struct iovec part = {".", 1};
+    size_t size = count * sizeof(int);
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = CMSG_SPACE(size)};
+    struct cmsghdr *header = (struct cmsghdr *)control;
+    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), fds, size);
+    return sendmsg(reports->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+void reports_hang_up(struct reports *reports)
+{
+    shutdown(reports->fd, SHUT_WR);
+}
+
+int json_to_descriptor(const json_t *value)
+{
+    struct buffer text = {0};
+    json_append(&text, value);
+    int fd = memfd_create("kernelgate", MFD_CLOEXEC);
+    if (fd >= 0 && file_write_descriptor(fd, text.data, text.size) != 0)
+        descriptor_close(&fd);
+    buffer_free(&text);
+    return fd;
+}
+
+void descriptor_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}

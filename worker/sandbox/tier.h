@@ -1,0 +1,23 @@
+/* Which kind of sandbox this host can build, and the seccomp filter of each. */
+#ifndef WORKER_SANDBOX_TIER_H
+#define WORKER_SANDBOX_TIER_H
+
+#include "kernelgate/failure.h"
+#include "kernelgate/settings.h"
+
+enum tier {
+    TIER_UNAVAILABLE,
+    TIER_NONE,
+    TIER_LANDLOCK,
+    TIER_BUBBLEWRAP
+};
+
+/* Tries them, so it blocks. Unless the answer is bubblewrap, `advice` says why not and how to mend it. */
+enum tier tier_choose(const struct settings *settings, struct failure *advice);
+/* NULL for TIER_UNAVAILABLE. */
+const char *tier_name(enum tier tier);
+
+/* Writes the tier's seccomp program to `fd`. `with_network` matters only to Landlock. Returns 0 or -errno. */
+int filter_export(enum tier tier, bool with_network, int fd);
+
+#endif

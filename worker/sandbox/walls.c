@@ -1,0 +1,212 @@
+#include "worker/sandbox/walls.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kernelgate/file.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "worker/sandbox/network.h"
+
+static const char *const system_paths[] = {
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu"};
+/* The host's /etc holds secrets, perhaps kernelgate's own, so a sandbox gets only these parts of it. */
+static const char *const etc_folders[] = {"/etc/alternatives", "/etc/ssl/certs", "/etc/fonts",
+                                          "/etc/pki/tls/certs", "/etc/pki/ca-trust"};
+static const char *const etc_files[] = {"ld.so.cache", "localtime", "timezone",  "os-release",
+                                        "mime.types",  "services",  "protocols", "debian_version"};
+
+static const struct {
+    const char *name, *text;
+} etc_made_up[] = {
+    {"passwd", "user:x:1000:1000::" INNER_HOME ":/bin/bash\nnobody:x:65534:65534::/:/bin/false\n"},
+    {"group", "user:x:1000:\nnogroup:x:65534:\n"},
+    {"hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
+    {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {"resolv.conf", "nameserver " NETWORK_RESOLVER "\n"},
+};
+
+/* Other processes' files under /proc would give away their command lines. */
+static const char *const landlock_extras[][2] = {
+    {"/dev/null", "use"},      {"/dev/zero", "use"},
+    {"/dev/full", "use"},      {"/dev/random", "read"},
+    {"/dev/urandom", "read"},  {"/dev/shm", "blind"},
+    {"/proc", "list"},         {"/proc/self", "read"},
+    {"/proc/cpuinfo", "read"}, {"/proc/meminfo", "read"},
+    {"/proc/stat", "read"},    {"/proc/loadavg", "read"},
+    {"/proc/uptime", "read"},  {"/etc/passwd", "read"},
+    {"/etc/group", "read"},    {"/etc/nsswitch.conf", "read"},
+};
+
+void add_strings(json_t *array, const char *const *strings)
+{
+    for (; *strings != NULL; strings++)
+        json_array_append_new(array, json_string_nocheck(*strings));
+}
+
+bool path_is_within(const char *path, const char *folder)
+{
+    size_t size = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, size) == 0 && (path[size] == '/' || path[size] == '\0');
+}
+
+void walls_grant(struct walls *walls, const char *host, const char *inner, enum access access)
+{
+    if (walls->grants == NULL)
+        walls->grants = json_array();
+    json_array_append_new(walls->grants,
+                          json_pack("{ss*sssi}", "host", host, "inner", inner, "access", access));
+}
+
+void walls_grant_mount(struct walls *walls, int fd, const char *inner, enum access access)
+{
+    walls->mount_fds[walls->mount_count++] = fd;
+    walls_grant(walls, NULL, inner, access);
+}
+
+void walls_free(struct walls *walls)
+{
+    while (walls->mount_count > 0)
+        close(walls->mount_fds[--walls->mount_count]);
+    json_decref(walls->grants);
+    walls->grants = NULL;
+}
+
+static void add_if_uncovered(json_t *paths, const char *path)
+{
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        if (path_is_within(path, json_string_value(json_array_get(paths, i))))
+            return;
+    if (access(path, F_OK) == 0)
+        ADD_STRINGS(paths, path);
+}
+
+json_t *walls_shared_paths(const json_t *more)
+{
+    json_t *paths = json_array();
+    for (size_t i = 0; i < COUNT_OF(system_paths); i++)
+        add_if_uncovered(paths, system_paths[i]);
+    for (size_t i = 0; i < COUNT_OF(etc_folders); i++)
+        add_if_uncovered(paths, etc_folders[i]);
+    for (size_t i = 0; i < json_array_size(more); i++)
+        add_if_uncovered(paths, json_string_value(json_array_get(more, i)));
+    return paths;
+}
+
+int walls_write_etc(const char *folder)
+{
+    char path[PATH_MAX];
+    int result = folder_make(folder, 0755);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(etc_made_up); i++) {
+        snprintf(path, sizeof path, "%s/%s", folder, etc_made_up[i].name);
+        result = file_replace(path, etc_made_up[i].text, strlen(etc_made_up[i].text), 0644);
+    }
+    /* Copies, because each mount adds to the time that a sandbox takes to build. */
+    for (size_t i = 0; result == 0 && i < COUNT_OF(etc_files); i++) {
+        struct buffer content = {0};
+        snprintf(path, sizeof path, "/etc/%s", etc_files[i]);
+        if (file_read(path, &content) == 0) {
+            snprintf(path, sizeof path, "%s/%s", folder, etc_files[i]);
+            result = file_replace(path, content.data, content.size, 0644);
+        }
+        buffer_free(&content);
+    }
+    return result;
+}
+
+static json_t *begin_command(const char *bwrap, bool host_network)
+{
+    json_t *argv = json_array();
+    ADD_STRINGS(argv, bwrap, "--unshare-user", "--disable-userns", "--unshare-pid", "--unshare-ipc",
+                "--unshare-uts", "--as-pid-1", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox",
+                "--chdir", "/", "--proc", "/proc", "--dev", "/dev");
+    if (!host_network)
+        ADD_STRINGS(argv, "--unshare-net");
+    return argv;
+}
+
+static void add_shared(json_t *argv, const json_t *shared)
+{
+    for (size_t i = 0; i < json_array_size(shared); i++) {
+        const char *path = json_string_value(json_array_get(shared, i));
+        char target[PATH_MAX] = "";
+        /* /bin and its like are links into /usr on most systems. */
+        if (strchr(path + 1, '/') == NULL && readlink(path, target, sizeof target - 1) > 0 &&
+            path_is_within(target + (target[0] == '/'), "usr"))
+            ADD_STRINGS(argv, "--symlink", target, path);
+        else
+            ADD_STRINGS(argv, "--ro-bind", path, path);
+    }
+}
+
+static void add_memory_folder(json_t *argv, const char *path, int64_t bytes)
+{
+    char size[24];
+    snprintf(size, sizeof size, "%lld", (long long)bytes);
+    ADD_STRINGS(argv, "--size", size, "--tmpfs", path);
+}
+
+json_t *walls_command(const struct walls *walls, const char *bwrap, const char *runtime, const json_t *shared)
+{
+    json_t *argv = begin_command(bwrap, walls->host_network);
+    char etc[PATH_MAX];
+    snprintf(etc, sizeof etc, "%s/etc", runtime);
+    /* Before the shared paths, which may lie beneath /tmp or /etc. bubblewrap makes their mount points. */
+    add_memory_folder(argv, "/tmp", walls->tmp_bytes);
+    add_memory_folder(argv, "/dev/shm", walls->shared_memory_bytes);
+    ADD_STRINGS(argv, "--bind", etc, "/etc", "--ro-bind", runtime, INNER_RUNTIME);
+
+    int next_fd = 3;
+    bool shared_added = false;
+    for (size_t i = 0; i < json_array_size(walls->grants); i++) {
+        const json_t *grant = json_array_get(walls->grants, i);
+        const char *host = json_get_text(grant, "host"), *inner = json_get_text(grant, "inner");
+        bool writable = json_get_integer(grant, "access", 0) == ACCESS_WRITE;
+        if (host != NULL) {
+            ADD_STRINGS(argv, writable ? "--bind-try" : "--ro-bind-try", host, inner);
+        } else {
+            char number[16];
+            snprintf(number, sizeof number, "%d", next_fd++);
+            ADD_STRINGS(argv, writable ? "--bind-fd" : "--ro-bind-fd", number, inner);
+        }
+        /* After the home folder, in case the host has a user called "user" whose Python this is. */
+        if (!shared_added)
+            add_shared(argv, shared);
+        shared_added = true;
+    }
+    ADD_STRINGS(argv, "--remount-ro", "/etc", "--remount-ro", "/dev", "--remount-ro", "/");
+    ADD_STRINGS(argv, INNER_RUNTIME "/kernelgate_kernel/keeper");
+    ADD_STRINGS(argv, "hold");
+    return argv;
+}
+
+json_t *walls_probe_command(const char *bwrap)
+{
+    json_t *argv = begin_command(bwrap, false), *shared = walls_shared_paths(NULL);
+    add_memory_folder(argv, "/tmp", 1000000);
+    add_shared(argv, shared);
+    ADD_STRINGS(argv, "/bin/true");
+    json_decref(shared);
+    return argv;
+}
+
+json_t *walls_landlock_grants(const struct walls *walls, const char *runtime, const json_t *shared)
+{
+    static const char *const access_names[] = {"read", "use", "write"};
+    json_t *grants = json_pack("[[ss]]", runtime, "read");
+    for (size_t i = 0; i < json_array_size(shared); i++)
+        json_array_append_new(grants, json_pack("[Os]", json_array_get(shared, i), "read"));
+    for (size_t i = 0; i < COUNT_OF(etc_files); i++)
+        json_array_append_new(grants, json_pack("[s+s]", "/etc/", etc_files[i], "read"));
+    for (size_t i = 0; i < COUNT_OF(landlock_extras); i++)
+        json_array_append_new(grants, json_pack("[ss]", landlock_extras[i][0], landlock_extras[i][1]));
+    for (size_t i = 0; i < json_array_size(walls->grants); i++) {
+        const json_t *grant = json_array_get(walls->grants, i);
+        json_array_append_new(grants, json_pack("[ss]", json_get_text(grant, "host"),
+                                                access_names[json_get_integer(grant, "access", 0)]));
+    }
+    return grants;
+}
