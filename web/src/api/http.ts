@@ -1,0 +1,47 @@
+// HTTP calls. Every address is relative to the page, which is what lets it live under a path prefix.
+import { type Failure, isObject, Refusal, unreachable } from "./protocol";
+
+const TIMEOUT_MS = 120_000;
+
+export function refusalFrom(status: number, body: string): Refusal {
+  try {
+    const parsed: unknown = JSON.parse(body);
+    if (isObject(parsed) && isObject(parsed.error)) return new Refusal(parsed.error as unknown as Failure);
+  } catch {
+    // Not the gateway's own answer, so a proxy's: the status is all there is to go by.
+  }
+  if (status === 413) return new Refusal({ code: "too_large", message: "A proxy refused it as too large." });
+  return new Refusal({ code: "unavailable", message: `The server answered with status ${status}.` });
+}
+
+export async function send(path: string, options: RequestInit = {}): Promise<Response> {
+  let response: Response;
+  try {
+    response = await fetch(path, { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS), ...options });
+  } catch {
+    throw unreachable();
+  }
+  if (response.status >= 400) throw refusalFrom(response.status, await response.text());
+  return response;
+}
+
+export async function call<Result>(method: string, path: string, body?: unknown): Promise<Result> {
+  const content =
+    body === undefined ? {} : { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  const response = await send(path, { method, ...content });
+  return (response.status === 204 ? {} : await response.json()) as Result;
+}
+
+/** Every item of a paged listing. */
+export async function listAll<Item>(path: string, key: string): Promise<Item[]> {
+  const items: Item[] = [];
+  let query = "";
+  for (;;) {
+    const page = await call<Record<string, unknown>>("GET", path + query);
+    items.push(...(page[key] as Item[]));
+    if (!page.next) return items;
+    query = `?after=${encodeURIComponent(String(page.next))}`;
+  }
+}
+
+export const sessionPath = (session: string): string => `v1/sessions/${encodeURIComponent(session)}`;

@@ -1,0 +1,133 @@
+// The messages of the gateway's public protocol, as far as the page reads them.
+
+export type Json = Record<string, unknown>;
+export type Scope = "execute" | "watch" | "answer" | "approve" | "admin";
+export type SessionState = "starting" | "ready" | "paused" | "lost" | "closed";
+export type PromptKind = "text" | "secret" | "choice" | "multi" | "confirm" | "number" | "approval" | "tool";
+export type Outcome = "answered" | "declined" | "timeout" | "cancelled";
+export type Status = "ok" | "error" | "interrupted" | "timeout" | "crashed" | "lost" | "cancelled" | "denied";
+
+export interface By {
+  user: string;
+  token_id: string;
+}
+
+export interface Identity extends By {
+  scopes: Scope[];
+  /** The only session that this token may see. */
+  session?: string;
+  /** False where the gateway serves without tokens, so there is nothing to sign out of. */
+  signed_in: boolean;
+  time: number;
+}
+
+export interface Failure {
+  code: string;
+  message: string;
+  retryable?: boolean;
+  hint?: string;
+}
+
+export interface Prompt {
+  session: string;
+  time: number;
+  prompt: string;
+  execution?: string | null;
+  question: string;
+  kind: PromptKind;
+  options?: string[];
+  free_text?: boolean;
+  default?: unknown;
+  expires_at?: number;
+  code?: string;
+  name?: string;
+  arguments?: unknown;
+}
+
+export interface Answer {
+  outcome: Outcome;
+  value?: unknown;
+  by?: By;
+}
+
+export interface Done {
+  status: Status;
+  variables: "kept" | "rolled_back" | "lost";
+  undone?: string[];
+  usage?: { wall_ms: number; cpu_ms: number; memory_mb: number };
+  error?: Failure;
+}
+
+export type EventBody =
+  | { type: "queued"; execution: string; code: string; by?: By }
+  | { type: "started"; execution: string; count: number }
+  | { type: "stream"; execution: string | null; name: "stdout" | "stderr"; text: string }
+  | {
+      type: "display" | "result";
+      execution: string | null;
+      data: Json;
+      metadata?: Json;
+      display_id?: string;
+      update?: boolean;
+    }
+  | { type: "clear"; execution: string | null; wait: boolean }
+  | { type: "error"; execution: string | null; ename: string; evalue: string; traceback: string[] }
+  | { type: "truncated"; execution: string | null; bytes: number }
+  | ({ type: "ask_user" } & Omit<Prompt, "session" | "time">)
+  | ({ type: "answered"; prompt: string; execution?: string | null } & Answer)
+  | ({ type: "done"; execution: string } & Done)
+  | { type: "status"; state: SessionState; worker?: string; reason?: string };
+
+export type SessionEvent = EventBody & { session: string; seq: number; time: number };
+export type Gap = { type: "gap"; session: string; from: number; to: number };
+export type Reply = { type: "ok"; id: string } | { type: "refused"; id: string | null; error: Failure };
+
+export interface SessionSummary {
+  session: string;
+  incarnation: string;
+  state: SessionState;
+  seq: number;
+  worker?: string;
+  created_at?: number;
+}
+
+export interface Skipped {
+  name: string;
+  reason: string;
+}
+
+/** A refusal by the gateway, or `unavailable` when it could not be reached. */
+export class Refusal extends Error {
+  readonly code: string;
+  readonly hint: string | undefined;
+
+  constructor(failure: Failure) {
+    super(failure.message);
+    this.code = failure.code;
+    this.hint = failure.hint;
+  }
+}
+
+export const unreachable = (): Refusal =>
+  new Refusal({ code: "unavailable", message: "The server cannot be reached." });
+
+export const refusedWith = (error: unknown, ...codes: string[]): boolean =>
+  error instanceof Refusal && codes.includes(error.code);
+
+export const isObject = (value: unknown): value is Json =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Checks a frame's envelope. The worker has already checked what a kernel put inside it. */
+export function parseFrame(text: string): Reply | Gap | SessionEvent | undefined {
+  const frame: unknown = JSON.parse(text);
+  if (!isObject(frame)) return undefined;
+  if (frame.type === "ok" || frame.type === "refused") return frame as Reply;
+  if (frame.type === "gap" && typeof frame.to === "number") return frame as Gap;
+  if (typeof frame.session === "string" && typeof frame.seq === "number") return frame as SessionEvent;
+  return undefined;
+}
+
+export function randomId(bytes = 6): string {
+  const values = crypto.getRandomValues(new Uint8Array(bytes));
+  return Array.from(values, (value) => value.toString(16).padStart(2, "0")).join("");
+}

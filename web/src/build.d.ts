@@ -1,0 +1,3 @@
+// Addresses of files that are fetched only when needed. build.mjs fills them in.
+declare const KATEX_STYLES: string;
+declare const PLOTLY_SCRIPT: string;

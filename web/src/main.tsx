@@ -1,0 +1,73 @@
+import "./styles/index.css";
+import { render } from "preact";
+import { call } from "./api/http";
+import { type Identity, refusedWith } from "./api/protocol";
+import { connect, listen } from "./api/socket";
+import { startInbox } from "./state/inbox";
+import { startKeys } from "./state/keys";
+import { applyTheme } from "./state/layout";
+import { describeError } from "./state/notices";
+import { notebook, notebookLink, place, placeFor, setIdentity, viewer } from "./state/page";
+import { startRunner } from "./state/runner";
+import { openNotebook } from "./state/saver";
+import { select } from "./state/selection";
+import { followSession } from "./state/session";
+import { openSession } from "./state/watching";
+import { App, Unavailable } from "./ui/App";
+import { SignIn } from "./ui/SignIn";
+
+const RETRY_MS = 2000;
+
+/** The gateway marks the address so when it could not accept the token in a link. */
+function takeBadLinkMark(): boolean {
+  const address = new URL(location.href);
+  if (!address.searchParams.has("refused")) return false;
+  address.searchParams.delete("refused");
+  history.replaceState(null, "", address);
+  return true;
+}
+
+function showSignIn(badLink = false): void {
+  setIdentity(undefined);
+  render(<SignIn badLink={badLink} />, document.body);
+}
+
+/** A browser is not told why a WebSocket was refused, so the page asks whether its token still holds. */
+function checkSignIn(): void {
+  if (viewer.peek())
+    call("GET", "sign-in").catch((error) => refusedWith(error, "unauthorized") && showSignIn());
+}
+
+async function open(): Promise<void> {
+  const user = await call<Identity>("GET", "sign-in");
+  setIdentity(user);
+  const here = placeFor(user);
+  if (here.kind === "notebook") {
+    if (here.fresh) history.replaceState(null, "", notebookLink(here.id));
+    await openNotebook(here.id, here.fresh, user.user);
+  } else if (here.kind === "session") openSession(here.session, user.user);
+  place.value = here;
+
+  connect();
+  listen({ dropped: checkSignIn });
+  startInbox();
+  if (here.kind !== "inbox") {
+    followSession(here.kind === "notebook" && here.fresh);
+    startRunner();
+    startKeys();
+  }
+  if (here.kind === "notebook") select(0, { edit: notebook.value.cells[0]?.source === "" });
+  render(<App />, document.body);
+}
+
+function start(): void {
+  open().catch((error) => {
+    if (refusedWith(error, "unauthorized")) return showSignIn();
+    render(<Unavailable reason={describeError(error)} />, document.body);
+    if (refusedWith(error, "unavailable")) setTimeout(start, RETRY_MS);
+  });
+}
+
+applyTheme();
+if (takeBadLinkMark()) showSignIn(true);
+else start();

@@ -1,0 +1,57 @@
+// Markdown to HTML that is not yet sanitised. Maths is set aside untouched, for KaTeX to typeset later.
+import { Marked, type TokenizerAndRendererExtension } from "marked";
+import { escapeHtml, highlightPython } from "../editor/highlight";
+
+const DISPLAY_MATH = /^(?:\$\$([\s\S]+?)\$\$|\\\[([\s\S]+?)\\\]|(\\begin\{([a-z]+\*?)\}[\s\S]+?\\end\{\4\}))/;
+// As in Pandoc, "$5 and $6" is not maths: no digit may follow the closing dollar.
+const INLINE_MATH = /^(?:\$((?:\\.|[^\\$])+?)\$(?!\d)|\\\(([\s\S]+?)\\\))/;
+
+export const mathHtml = (tex: string, display: boolean): string =>
+  `<span class="math${display ? " math-display" : ""}">${escapeHtml(tex)}</span>`;
+
+function math(
+  name: string,
+  level: "block" | "inline",
+  pattern: RegExp,
+  start: RegExp,
+): TokenizerAndRendererExtension {
+  return {
+    name,
+    level,
+    start: (source) => start.exec(source)?.index,
+    tokenizer(source) {
+      const match = pattern.exec(source);
+      return match ? { type: name, raw: match[0], tex: match[1] ?? match[2] ?? match[3] } : undefined;
+    },
+    renderer: (token) => mathHtml(token.tex, pattern === DISPLAY_MATH),
+  };
+}
+
+const marked = new Marked({
+  extensions: [
+    math("inlineMath", "inline", INLINE_MATH, /\$|\\\(/),
+    math("displayMath", "inline", DISPLAY_MATH, /\$\$|\\\[|\\begin\{/),
+    math("blockMath", "block", DISPLAY_MATH, /\n(?=\$\$|\\begin\{)/),
+  ],
+  renderer: {
+    code: ({ text, lang }) =>
+      `<pre><code>${/^(i?python3?|py)$/i.test(lang ?? "") ? highlightPython(text) : escapeHtml(text)}</code></pre>`,
+    checkbox: ({ checked }) => (checked ? "☑" : "☐"),
+  },
+});
+
+export const markdownToHtml = (source: string): string => marked.parse(source, { async: false });
+
+/** A `text/latex` output is maths in delimiters among plain text, or bare TeX. */
+export function latexToHtml(source: string): string {
+  const text = source.trim();
+  if (!/\$|\\[[(]/.test(text)) return mathHtml(text, true);
+  const pieces = text.split(/(\$\$[\s\S]+?\$\$|\$(?:\\.|[^\\$])+?\$|\\\[[\s\S]+?\\\]|\\\([\s\S]+?\\\))/);
+  const render = (piece: string, index: number): string => {
+    if (index % 2 === 0) return escapeHtml(piece);
+    const display = /^(\$\$|\\\[)/.test(piece);
+    const fence = display || piece.startsWith("\\") ? 2 : 1;
+    return mathHtml(piece.slice(fence, -fence), display);
+  };
+  return pieces.map(render).join("");
+}

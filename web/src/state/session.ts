@@ -1,0 +1,174 @@
+// Follows the page's session: attaches at the notebook's place in the log, and folds events into the cells.
+import { batch, computed, signal } from "@preact/signals";
+import { call, sessionPath } from "../api/http";
+import {
+  type Gap,
+  type Prompt,
+  refusedWith,
+  type SessionEvent,
+  type SessionState,
+  type SessionSummary,
+} from "../api/protocol";
+import { listen, request } from "../api/socket";
+import { applyEvent, startOver } from "../model/events";
+import { isActive } from "../model/notebook";
+import { describeError, notify } from "./notices";
+import { notebook, place, sessionName } from "./page";
+
+const FOLD_EVERY_MS = 25;
+const RETRY_MS = 2000;
+
+/** `none` when no session of that name exists. */
+export const sessionState = signal<SessionState | "none" | "unknown">("unknown");
+export const sessionReason = signal<string | undefined>(undefined);
+export const openPrompts = signal<ReadonlyMap<string, Prompt>>(new Map());
+/** Rises whenever the variables or files may have changed. */
+export const revision = signal(0);
+export const historyMissing = signal(false);
+export const busy = computed(() => notebook.value.cells.some(isActive));
+export const hasSession = computed(() => !["none", "unknown", "closed"].includes(sessionState.value));
+
+const eventListeners: ((event: SessionEvent) => void)[] = [];
+let arrived: (SessionEvent | Gap)[] = [];
+let foldTimer: ReturnType<typeof setTimeout> | undefined;
+let attached = false;
+let attaching: Promise<void> | undefined;
+let creating: Promise<void> | undefined;
+
+export const onEvent = (listener: (event: SessionEvent) => void): void => void eventListeners.push(listener);
+
+function track(event: SessionEvent, prompts: Map<string, Prompt>): void {
+  if (event.type === "ask_user") prompts.set(event.prompt, event);
+  if (event.type === "answered") prompts.delete(event.prompt);
+  if (event.type === "done" || event.type === "status") revision.value += 1;
+  if (event.type === "status") {
+    sessionState.value = event.state;
+    sessionReason.value = event.reason;
+    if (event.state === "closed") attached = false;
+  }
+}
+
+// The first event is drawn at once; a flood is drawn a few times a second.
+function fold(): void {
+  clearTimeout(foldTimer);
+  foldTimer = arrived.length ? setTimeout(fold, FOLD_EVERY_MS) : undefined;
+  const events = arrived;
+  arrived = [];
+  if (!events.length) return;
+  const options = { codeFromLog: place.peek()?.kind === "session" };
+  const prompts = new Map(openPrompts.peek());
+  batch(() => {
+    for (const event of events) {
+      const before = notebook.peek();
+      notebook.value = applyEvent(before, event, options);
+      if (notebook.peek() === before) continue;
+      if (event.type === "gap") historyMissing.value = true;
+      else {
+        track(event, prompts);
+        for (const listener of eventListeners) listener(event);
+      }
+    }
+    if (events.some(({ type }) => type === "ask_user" || type === "answered")) openPrompts.value = prompts;
+  });
+}
+
+function markAbsent(): void {
+  batch(() => {
+    if (notebook.value.cursor.incarnation) notebook.value = startOver(notebook.value, undefined);
+    openPrompts.value = new Map();
+    sessionState.value = "none";
+  });
+}
+
+async function attachTo({ session, incarnation, seq }: SessionSummary): Promise<void> {
+  fold();
+  const { cursor } = notebook.value;
+  if (cursor.incarnation !== incarnation) notebook.value = startOver(notebook.value, incarnation);
+  // Only a Redis that lost its newest writes is behind a cursor.
+  else if (cursor.seq > seq) notebook.value = { ...notebook.value, cursor: { ...cursor, seq } };
+  const after = notebook.value.cursor.seq;
+  const reply = await request<{ state: SessionState; prompts?: Prompt[] }>("attach", {
+    session,
+    incarnation,
+    after,
+  });
+  batch(() => {
+    fold();
+    attached = reply.state !== "closed";
+    sessionState.value = reply.state;
+    openPrompts.value = new Map((reply.prompts ?? []).map((prompt) => [prompt.prompt, prompt]));
+    revision.value += 1;
+  });
+}
+
+function attach(find: () => Promise<SessionSummary>): Promise<void> {
+  attaching ??= find()
+    .then(attachTo)
+    .finally(() => {
+      attaching = undefined;
+    });
+  return attaching;
+}
+
+/** Attaches if the session exists. Never makes one: an open tab that runs nothing costs the server nothing. */
+export async function lookForSession(): Promise<void> {
+  if (attached) return;
+  try {
+    await attach(() => call("GET", sessionPath(sessionName.peek())));
+  } catch (error) {
+    if (refusedWith(error, "not_found")) markAbsent();
+    else if (refusedWith(error, "unavailable", "conflict", "rate_limited"))
+      setTimeout(lookForSession, RETRY_MS);
+    else if (!refusedWith(error, "unauthorized")) notify(describeError(error), "danger");
+  }
+}
+
+async function create(): Promise<void> {
+  await attaching?.catch(() => {});
+  if (attached) return;
+  const session = sessionName.peek();
+  await attach(async () => {
+    const made = await call<SessionSummary & { created?: boolean }>("POST", "v1/sessions", { session });
+    return made.created === false ? call("GET", sessionPath(session)) : { ...made, seq: 0 };
+  });
+}
+
+/** Resolves once the page follows a live session, which it makes if need be. */
+export async function ensureSession(): Promise<string> {
+  if (!attached) {
+    creating ??= create().finally(() => {
+      creating = undefined;
+    });
+    await creating;
+  }
+  return sessionName.peek();
+}
+
+export function forgetSession(): void {
+  attached = false;
+  markAbsent();
+}
+
+export function followSession(knownAbsent: boolean): void {
+  let skipLookUp = knownAbsent;
+  if (knownAbsent) sessionState.value = "none";
+  listen({
+    opened() {
+      if (!skipLookUp) void lookForSession();
+      skipLookUp = false;
+    },
+    dropped() {
+      attached = false;
+    },
+    received(event) {
+      if (event.session !== sessionName.peek()) return;
+      arrived.push(event);
+      if (!foldTimer || event.type === "done" || event.type === "ask_user") foldSoon();
+    },
+  });
+}
+
+function foldSoon(): void {
+  // A replay has a `done` for every cell, and drawing after each would take quadratic time.
+  if (attached || !foldTimer) fold();
+}

@@ -1,0 +1,72 @@
+// The line under a cell's code, and the words for an ending that a traceback does not explain.
+import { connection } from "../api/socket";
+import { type Cell, promptRecord, type Run } from "../model/notebook";
+import { describeActor, explainEnding, formatDuration } from "../model/words";
+import { viewer } from "../state/page";
+import { useNow } from "./hooks";
+import { Icon } from "./Icon";
+
+export function stateOf({ run, outputs }: Cell): string {
+  if (!run) return "idle";
+  if (run.phase === "done") return run.done?.status ?? "idle";
+  const last = outputs.findLast(promptRecord);
+  if (last && !promptRecord(last)?.answer) return "waiting";
+  return run.phase === "running" ? "running" : "queued";
+}
+
+const LABELS: Record<string, string> = {
+  queued: "Queued",
+  running: "Running",
+  waiting: "Waiting",
+  error: "Failed",
+  interrupted: "Interrupted",
+  timeout: "Timed out",
+  crashed: "Crashed",
+  lost: "Lost",
+  cancelled: "Not run",
+  denied: "Denied",
+};
+
+const Elapsed = ({ since }: { since: number }) => <span>{formatDuration(useNow(100) - since)}</span>;
+
+export function CellStatus({ cell, run }: { cell: Cell; run: Run }) {
+  const state = stateOf(cell);
+  const usage = run.startedAt ? run.done?.usage : undefined;
+  const held = run.phase === "unsent" && connection.value === "offline";
+  return (
+    <div class="cell-status">
+      {run.by && viewer.value && <span>run by {describeActor(run.by, viewer.value)}</span>}
+      {run.undone && (
+        <span class="tag" title="A rollback took back what this cell did to the variables">
+          undone
+        </span>
+      )}
+      {cell.source !== run.code && (
+        <span title="The output is from an earlier version of this code">edited since</span>
+      )}
+      <span class="state">
+        {state === "ok" ? <Icon name="check" /> : held ? "Runs when back online" : LABELS[state]}
+      </span>
+      {run.phase === "running" && run.startedAt ? <Elapsed since={run.startedAt} /> : null}
+      {usage && (
+        <span title={`CPU ${formatDuration(usage.cpu_ms)}, memory ${Math.round(usage.memory_mb)} MB`}>
+          {formatDuration(usage.wall_ms)}
+        </span>
+      )}
+    </div>
+  );
+}
+
+export function Ending({ cell }: { cell: Cell }) {
+  const hasTraceback = cell.outputs.some((output) => output.output_type === "error");
+  const explanation = cell.run?.done && explainEnding(cell.run.done, hasTraceback);
+  if (!explanation) return null;
+  return (
+    <div class={`ending ${explanation.tone}`} role="note">
+      <strong>{explanation.title}</strong>
+      {explanation.details.map((detail) => (
+        <p key={detail}>{detail}</p>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,126 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { promptRecord } from "../model/notebook";
+import { commands, isAvailable, perform } from "../state/commands";
+import { insert } from "../state/editing";
+import { promptKey } from "../state/inbox";
+import { showKeys } from "../state/keys";
+import { width } from "../state/layout";
+import { editable, notebook, place } from "../state/page";
+import { activeIndex, editing, range, unrendered } from "../state/selection";
+import { historyMissing, openPrompts, sessionReason, sessionState } from "../state/session";
+import { CellView } from "./CellView";
+import { Icon } from "./Icon";
+import { PromptForm } from "./Prompt";
+
+const NEAR_END_PX = 240;
+
+function SessionBanner() {
+  const state = sessionState.value;
+  const watching = place.value?.kind === "session";
+  const reason = sessionReason.value ? ` (${sessionReason.value})` : "";
+  const texts: Partial<Record<typeof state, string>> = {
+    paused: "The session is paused. Its variables and files are kept, and running a cell wakes it.",
+    lost: `The session was lost${reason}. Resume goes back to its last checkpoint, if it has one; Restart begins with no variables.`,
+    closed: `The session was closed${reason}.${editable.value ? " Running a cell starts a new one." : ""}`,
+    none: watching
+      ? `There is no session named “${notebook.value.name}”. It may have been closed.`
+      : undefined,
+  };
+  if (!texts[state]) return null;
+  return (
+    <div class={`banner ${state === "lost" ? "danger" : "info"}`} role="status">
+      <p>{texts[state]}</p>
+      {isAvailable(commands.resume) && (
+        <button type="button" onClick={() => perform(commands.resume)}>
+          Resume
+        </button>
+      )}
+      {state === "lost" && editable.value && (
+        <button type="button" onClick={() => perform(commands.restart)}>
+          Restart
+        </button>
+      )}
+    </div>
+  );
+}
+
+/** Questions that no cell shows: asked from outside any cell, or by one that was since deleted. */
+function LoosePrompts() {
+  if (!openPrompts.value.size) return null;
+  const shown = new Set(
+    notebook.value.cells.flatMap((cell) => cell.outputs.map((output) => promptRecord(output)?.prompt)),
+  );
+  const loose = [...openPrompts.value.values()].filter((prompt) => !shown.has(prompt.prompt));
+  return (
+    <div class="loose">
+      {loose.map((prompt) => (
+        <PromptForm key={promptKey(prompt)} prompt={prompt} focused />
+      ))}
+    </div>
+  );
+}
+
+function AddCell() {
+  const end = notebook.value.cells.length;
+  const untouched = end === 1 && !notebook.value.cells[0]?.run;
+  return (
+    <div class="add-cell">
+      <button type="button" class="quiet" onClick={() => insert(end, "code", true)}>
+        <Icon name="plus" /> Code
+      </button>
+      <button type="button" class="quiet" onClick={() => insert(end, "markdown", true)}>
+        <Icon name="plus" /> Markdown
+      </button>
+      {untouched && (
+        <p class="hint">
+          <kbd>Shift+Enter</kbd> runs · <kbd>Tab</kbd> completes · <kbd>{showKeys("Mod+K")}</kbd> finds any
+          command
+        </p>
+      )}
+    </div>
+  );
+}
+
+/** While a session is watched from its end, the page keeps up with what its agent runs. */
+function useFollowing() {
+  const sheet = useRef<HTMLElement>(null);
+  useLayoutEffect(() => {
+    if (place.peek()?.kind !== "session" || !sheet.current) return;
+    const root = document.documentElement;
+    let height = 0;
+    const observer = new ResizeObserver(() => {
+      const wasAtEnd = scrollY + innerHeight > height - NEAR_END_PX;
+      height = root.scrollHeight;
+      if (wasAtEnd && !document.activeElement?.closest(".prompt, .source")) scrollTo(0, height);
+    });
+    observer.observe(sheet.current);
+    return () => observer.disconnect();
+  }, []);
+  return sheet;
+}
+
+export function NotebookView() {
+  const { cells } = notebook.value;
+  const [start, end] = range.value;
+  const mode = editing.value ? "edit" : "command";
+  return (
+    <main ref={useFollowing()} class={`sheet ${width.value}`} tabIndex={-1}>
+      <SessionBanner />
+      {historyMissing.value && (
+        <p class="remark loose">The server no longer keeps some of this session's earlier output.</p>
+      )}
+      {cells.map((cell, index) => (
+        <CellView
+          key={cell.id}
+          cell={cell}
+          selected={end - start > 1 && index >= start && index < end}
+          mode={index === activeIndex.value ? mode : undefined}
+          showSource={unrendered.value.has(cell.id)}
+        />
+      ))}
+      {!cells.length && <p class="empty">Nothing has run in this session yet. What runs will appear here.</p>}
+      <LoosePrompts />
+      {editable.value && <AddCell />}
+    </main>
+  );
+}

@@ -1,0 +1,30 @@
+import { formatAge } from "../../model/words";
+import { allowNotifications, inbox, notificationsAllowed, promptKey } from "../../state/inbox";
+import { place, serverNow, sessionLink } from "../../state/page";
+import { PromptForm } from "../Prompt";
+
+export function Inbox() {
+  return (
+    <div class="inbox">
+      {inbox.value.length === 0 && (
+        <p class="empty">Nothing is waiting for you. Questions from any of your sessions appear here.</p>
+      )}
+      {inbox.value.map((prompt) => (
+        <div key={promptKey(prompt)}>
+          <p class="origin">
+            <a href={sessionLink(prompt.session)}>{prompt.session}</a> {formatAge(serverNow() - prompt.time)}
+          </p>
+          <PromptForm prompt={prompt} focused={false} />
+        </div>
+      ))}
+      <div class="buttons">
+        {notificationsAllowed.value === "default" && (
+          <button type="button" onClick={allowNotifications}>
+            Notify me
+          </button>
+        )}
+        {place.value?.kind !== "inbox" && <a href="./?inbox">Open as a page</a>}
+      </div>
+    </div>
+  );
+}

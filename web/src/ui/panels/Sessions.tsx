@@ -1,0 +1,69 @@
+import { useState } from "preact/hooks";
+import { listAll } from "../../api/http";
+import { listNotebooks } from "../../api/notebooks";
+import type { SessionSummary } from "../../api/protocol";
+import { ownSession } from "../../model/notebook";
+import { formatAge } from "../../model/words";
+import { closeSession } from "../../state/actions";
+import { inbox } from "../../state/inbox";
+import { attempt } from "../../state/notices";
+import { editable, notebookLink, serverNow, sessionLink, sessionName, viewer } from "../../state/page";
+import { sessionState } from "../../state/session";
+import { useLoaded } from "../hooks";
+import { IconButton } from "../Icon";
+
+/** A notebook's own session goes by the notebook's name, and opens as the notebook. */
+async function load(): Promise<(SessionSummary & { title: string; href: string })[]> {
+  const [sessions, notebooks] = await Promise.all([
+    listAll<SessionSummary>("v1/sessions", "sessions"),
+    viewer.peek()?.session ? [] : listNotebooks(),
+  ]);
+  const owners = new Map(notebooks.map((summary) => [ownSession(summary.id), summary]));
+  return sessions
+    .filter(({ state }) => state !== "closed")
+    .sort((left, right) => (right.created_at ?? 0) - (left.created_at ?? 0))
+    .map((summary) => {
+      const owner = owners.get(summary.session);
+      return {
+        ...summary,
+        title: owner?.name ?? summary.session,
+        href: owner ? notebookLink(owner.id) : sessionLink(summary.session),
+      };
+    });
+}
+
+export function Sessions() {
+  const [closings, setClosings] = useState(0);
+  const { value, problem } = useLoaded(load, `${sessionState.value} ${closings}`, 3000);
+  const waiting = new Set(inbox.value.map((prompt) => prompt.session));
+  const close = (session: string) =>
+    attempt("close the session", () => closeSession(session)).then(() => setClosings(closings + 1));
+  return (
+    <>
+      {problem && <p class="problem">{problem}</p>}
+      {value?.length === 0 && (
+        <p class="empty">
+          No session is open. Those that your agents start appear here, to watch and to join.
+        </p>
+      )}
+      <ul class="rows">
+        {value?.map(({ session, state, title, href, created_at }) => (
+          <li key={session} class="row">
+            <a href={href} aria-current={session === sessionName.value ? "page" : undefined}>
+              <span class="label">{title}</span>
+              <small class={`light ${waiting.has(session) ? "waiting" : state}`}>
+                {waiting.has(session) ? "waiting for you" : state}
+                {created_at ? ` · started ${formatAge(serverNow() - created_at)}` : ""}
+              </small>
+            </a>
+            {editable.value && (
+              <span class="row-tools">
+                <IconButton icon="close" label={`Close ${title}`} onClick={() => close(session)} />
+              </span>
+            )}
+          </li>
+        ))}
+      </ul>
+    </>
+  );
+}
