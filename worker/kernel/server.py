@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import policy, queries, warmup  # noqa: F401 - the first two register their handlers.
+from . import checkpoint, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
 from .imports import when_imported
 from .kernel import Kernel
 
@@ -26,6 +26,7 @@ def prepare(preload: Sequence[str]) -> None:
         _kernel = Kernel(folder)
         atexit.unregister(_kernel.shell.atexit_operations)
         when_imported("pandas", _widen_tables)
+        spawning.install()
         warmup.preload(preload)
         warmup.exercise(_kernel.shell)
     gc.collect()
@@ -37,6 +38,7 @@ def serve(control_fd: int) -> NoReturn:
     try:
         _become_session()
         _kernel.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, control_fd))
+        checkpoint.mark_baseline(_kernel.shell)
         _kernel.serve()
     except BaseException:  # Whatever it was, this process must not return into the template's code.
         traceback.print_exc(file=sys.__stderr__)
