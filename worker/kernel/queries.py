@@ -148,7 +148,7 @@ def history(query: Query) -> Json:
     access = fields.get("hist_access_type", "tail")
     if access == "range":
         start, stop = fields.get("start", 0), fields.get("stop") or len(inputs)
-        cells = [cell for cell in cells if start <= cell[0] < stop and fields.get("session", 0) in (0, 1)]
+        cells = [cell for cell in cells if start <= cell[0] < stop and fields.get("history_session", 0) in (0, 1)]
     elif access == "search":
         cells = [cell for cell in cells if fnmatch.fnmatchcase(cell[1], fields.get("pattern", "*"))]
         if fields.get("unique"):

@@ -1,0 +1,125 @@
+/* Prompts as input_request. Jupyter knows only a line of text, so the other kinds are spelt out and read
+ * back. */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "gateway/doors/jupyter/socket.h"
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+
+#define END_OF_FILE "\x04"
+
+static bool is_kind(const json_t *prompt, const char *kind)
+{
+    return text_equal(json_get_text(prompt, "kind"), kind);
+}
+
+/* Clients show one input box at a time, so only the oldest prompt is asked. */
+static void ask_first(struct jupyter_socket *socket)
+{
+    json_t *prompt = json_array_get(socket->prompts, 0), *question = json_object_get(prompt, "question"),
+           *option;
+    if (!prompt)
+        return;
+    struct buffer text = {0};
+    size_t index;
+    buffer_append(&text, json_string_value(question), json_string_length(question));
+    json_array_foreach(json_object_get(prompt, "options"), index, option)
+    {
+        buffer_printf(&text, "%s%s", index ? ", " : " [", json_string_value(option));
+    }
+    if (json_object_get(prompt, "options"))
+        buffer_append_text(&text, is_kind(prompt, "multi") ? "; separate them with commas] " : "] ");
+    else if (is_kind(prompt, "confirm"))
+        buffer_append_text(&text, " [y/n] ");
+    send_json(socket, "stdin", "input_request", json_get_text(prompt, "parent"),
+              json_pack("{sosb}", "prompt", json_from_bytes(text.size ? text.data : "", text.size),
+                        "password", is_kind(prompt, "secret")));
+    buffer_free(&text);
+    json_object_del(prompt, "replied");
+}
+
+void input_open(struct jupyter_socket *socket, json_t *execution, json_t *prompt)
+{
+    if (is_kind(prompt, "approval"))
+        send_note(socket, json_get_text(execution, "parent"),
+                  "This cell waits for approval in kernelgate's notebook.");
+    if (is_kind(prompt, "approval") || is_kind(prompt, "tool"))
+        return;
+    json_object_set(prompt, "parent", json_object_get(execution, "parent"));
+    json_array_append(socket->prompts, prompt);
+    if (json_array_size(socket->prompts) == 1)
+        ask_first(socket);
+}
+
+void input_close(struct jupyter_socket *socket, const char *id)
+{
+    json_t *prompt;
+    size_t index;
+    json_array_foreach(socket->prompts, index, prompt)
+    {
+        if (text_equal(json_get_text(prompt, "prompt"), id)) {
+            json_array_remove(socket->prompts, index);
+            if (index == 0)
+                ask_first(socket);
+            return;
+        }
+    }
+}
+
+static json_t *split_at_commas(const char *text)
+{
+    json_t *items = json_array();
+    while (*(text += strspn(text, ", "))) {
+        size_t length = strcspn(text, ","), kept = length;
+        while (text[kept - 1] == ' ')
+            kept--;
+        json_array_append_new(items, json_stringn(text, kept));
+        text += length;
+    }
+    return items;
+}
+
+/* What cannot be read is passed on as it is, for the worker to refuse with its reason. */
+static json_t *typed_value(const json_t *prompt, json_t *line)
+{
+    const char *text = json_string_value(line);
+    json_t *number;
+    if (!*text && json_object_get(prompt, "default"))
+        return json_incref(json_object_get(prompt, "default"));
+    if (is_kind(prompt, "multi"))
+        return split_at_commas(text);
+    if (is_kind(prompt, "number") && (number = span_parse(span_of(text))))
+        return number;
+    if (is_kind(prompt, "confirm") && (!strcasecmp(text, "y") || !strcasecmp(text, "yes")))
+        return json_true();
+    if (is_kind(prompt, "confirm") && (!strcasecmp(text, "n") || !strcasecmp(text, "no")))
+        return json_false();
+    return json_incref(line);
+}
+
+static void on_answer_ended(struct jupyter_socket *socket, json_t *prompt, json_t *result,
+                            const struct failure *failure)
+{
+    if (!failure || failure->code == FAILURE_CONFLICT || prompt != json_array_get(socket->prompts, 0))
+        return;
+    send_note(socket, json_get_text(prompt, "parent"), failure->message);
+    if (failure->code != FAILURE_FORBIDDEN)
+        ask_first(socket);
+}
+
+void input_reply(struct jupyter_socket *socket, json_t *message)
+{
+    json_t *prompt = json_array_get(socket->prompts, 0);
+    json_t *line = json_object_get(json_object_get(message, "content"), "value");
+    if (!prompt || !json_is_string(line) || json_object_get(prompt, "replied"))
+        return;
+    json_object_set_new(prompt, "replied", json_true());
+    json_t *request = json_pack("{sssO}", "type", "answer", "prompt", json_object_get(prompt, "prompt"));
+    if (text_equal(json_string_value(line), END_OF_FILE))
+        json_object_set_new(request, "decline", json_true());
+    else
+        json_object_set_new(request, "value", typed_value(prompt, line));
+    socket_call(socket, request, prompt, on_answer_ended);
+}
