@@ -1,0 +1,56 @@
+"""The client for kernelgate: live, sandboxed Python sessions that can stop and ask a person."""
+
+from .async_client import AsyncClient
+from .async_session import AsyncSession
+from .errors import (
+    BadRequest,
+    Conflict,
+    ConnectionFailed,
+    Decline,
+    ExecutionFailed,
+    Forbidden,
+    KernelgateError,
+    NoCapacity,
+    NotFound,
+    PolicyViolation,
+    RateLimited,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from .models import CellError, Event, FileEntry, Prompt, Result, Skipped
+from .options import Mount, RunOptions, SessionOptions
+from .pool import AsyncPool
+from .sync_client import Client, Pool, Session
+
+__all__ = [
+    "AsyncClient",
+    "AsyncPool",
+    "AsyncSession",
+    "BadRequest",
+    "CellError",
+    "Client",
+    "Conflict",
+    "ConnectionFailed",
+    "Decline",
+    "Event",
+    "ExecutionFailed",
+    "FileEntry",
+    "Forbidden",
+    "KernelgateError",
+    "Mount",
+    "NoCapacity",
+    "NotFound",
+    "PolicyViolation",
+    "Pool",
+    "Prompt",
+    "RateLimited",
+    "Result",
+    "RunOptions",
+    "Session",
+    "SessionOptions",
+    "Skipped",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+]

@@ -1,0 +1,78 @@
+"""The client, for asyncio."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .async_session import AsyncSession
+from .connection import Connection, new_id
+from .discovery import find_server
+from .execution import Tools
+from .models import Prompt
+from .options import SessionOptions
+from .pool import AsyncPool
+from .web import Web
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+HostTools = Tools | Iterable[Callable[..., Any]]
+
+
+def _by_name(tools: HostTools) -> Tools:
+    return dict(tools) if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
+
+
+class AsyncClient:
+    """One connection, made on first use, that carries any number of sessions.
+
+    If it breaks, the client tries for `reconnect_timeout_s` to restore it, and running cells go on unharmed.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, reconnect_timeout_s: float = 60):
+        self.url, token = find_server(url, token)
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._connection = Connection(self.url, headers, reconnect_timeout_s)
+        self._web = Web(self.url, headers)
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Disconnects. Sessions that were not closed live on."""
+        await self._connection.close()
+        await self._web.close()
+
+    async def session(
+        self, name: str | None = None, *, tools: HostTools = (), **options: Unpack[SessionOptions]
+    ) -> AsyncSession:
+        """Starts a session, or joins the one called `name`. Its cells can call the functions in `tools`."""
+        functions = _by_name(tools)
+        reply = await self._connection.request(
+            "create", session=name or new_id(), tools=list(functions) or None, **options
+        )
+        return self._session(reply["session"], reply["incarnation"], functions, keep=bool(name))
+
+    async def attach(self, name: str, *, tools: HostTools = ()) -> AsyncSession:
+        """Joins a session that exists, or raises `NotFound`."""
+        feed = await self._connection.follow(name)
+        return self._session(name, feed.incarnation, _by_name(tools), keep=True)
+
+    def pool(self, size: int, *, tools: HostTools = (), **options: Unpack[SessionOptions]) -> AsyncPool:
+        """Up to `size` sessions for parallel work, each started when it is first needed."""
+        functions = _by_name(tools)
+        return AsyncPool(size, lambda: self.session(tools=functions, **options))
+
+    async def sessions(self) -> list[dict[str, Any]]:
+        return await self._web.get_pages("/v1/sessions", "sessions")
+
+    async def prompts(self) -> list[Prompt]:
+        """The questions that wait for an answer, in all of your sessions."""
+        return [Prompt.from_event(event) for event in await self._web.get_pages("/v1/prompts", "prompts")]
+
+    def _session(self, name: str, incarnation: str, tools: Tools, keep: bool) -> AsyncSession:
+        return AsyncSession(self._connection, self._web, self.url, name, incarnation, tools, keep)

@@ -1,0 +1,198 @@
+"""A session, for asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+from urllib.parse import quote
+
+from .connection import Connection, new_id
+from .errors import BadRequest, Decline, KernelgateError, NotFound
+from .execution import Callbacks, Execution, OnEvent, OnOutput, OnPrompt, Tools
+from .models import FileEntry, MimeBundle, Result, Skipped
+from .options import RunOptions
+from .web import Web
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+CHUNK_BYTES = 1 << 20
+
+
+async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
+    while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+        yield chunk
+
+
+class AsyncSession:
+    """A live Python interpreter. Leaving its `async with` closes it, unless you chose its name."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        web: Web,
+        url: str,
+        name: str,
+        incarnation: str,
+        tools: Tools,
+        keep: bool,
+    ) -> None:
+        self.name = name
+        self.tools = tools
+        self.skipped: list[Skipped] = []
+        self._connection = connection
+        self._web = web
+        self._url = url
+        self._incarnation = incarnation
+        self._keep = keep
+
+    async def __aenter__(self) -> AsyncSession:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if not self._keep:
+            await self.close()
+
+    @property
+    def notebook_url(self) -> str:
+        """Where a person can watch this session and answer its prompts."""
+        return f"{self._url}/?session={self.name}"
+
+    async def run(
+        self,
+        code: str,
+        *,
+        on_output: OnOutput | None = None,
+        on_prompt: OnPrompt | None = None,
+        on_event: OnEvent | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result:
+        """Runs a cell to its end. Cancelling this call interrupts the cell.
+
+        `on_prompt` returns the answer, raises `Decline`, or returns None to leave the question to someone else.
+        """
+        return await self._run(code, Callbacks(on_output, on_prompt, on_event, self.tools), options)
+
+    async def _run(self, code: str, callbacks: Callbacks, options: RunOptions) -> Result:
+        feed = await self._connection.follow(self.name, self._incarnation)
+        return await Execution(self._connection, self.name, callbacks).run(feed, code, options)
+
+    async def ask_user(
+        self,
+        question: str,
+        options: Sequence[str] | None = None,
+        *,
+        kind: str | None = None,
+        default: Any = None,
+        timeout_s: float | None = None,
+    ) -> Any:
+        """Asks whoever watches the session. Raises `Decline`, or `TimeoutError` if there is no default."""
+        prompt = new_id()
+        fields = {"question": question, "options": options, "kind": kind, "default": default}
+        feed = await self._connection.follow(self.name, self._incarnation)
+        with feed.listen(prompt) as inbox:
+            await self._request("ask_user", id=prompt, timeout_s=timeout_s, **fields)
+            while not isinstance(event := await inbox.get(), KernelgateError):
+                if event["type"] != "answered":
+                    continue
+                if event["outcome"] == "answered":
+                    return event["value"]
+                if event["outcome"] != "timeout":
+                    raise Decline(f"The question was {event['outcome']}.")
+                if default is None:
+                    raise TimeoutError("Nobody answered in time.")
+                return default
+            raise event
+
+    async def answer(self, prompt: str, value: Any) -> None:
+        await self._request("answer", prompt=prompt, value=value)
+
+    async def decline(self, prompt: str) -> None:
+        await self._request("answer", prompt=prompt, decline=True)
+
+    async def interrupt(self) -> None:
+        """Stops the running cell and cancels those that wait."""
+        await self._request("interrupt", repeatable=False)
+
+    async def restart(self) -> None:
+        """Clears the variables and keeps the files."""
+        await self._request("restart", repeatable=False)
+
+    async def close(self) -> None:
+        with suppress(NotFound):
+            await self._request("close")
+        self._connection.forget(self.name)
+
+    async def pause(self) -> list[Skipped]:
+        """Saves the session and frees its process; the next cell resumes it. Returns what was not saved."""
+        return _skipped(await self._request("pause"))
+
+    async def resume(self) -> list[Skipped]:
+        return _skipped(await self._request("resume"))
+
+    async def fork(self, name: str | None = None) -> AsyncSession:
+        """An independent copy. Its `skipped` lists the variables that could not be copied."""
+        reply = await self._request("fork", into=name or new_id())
+        feed = await self._connection.follow(reply["session"])
+        copy = AsyncSession(
+            self._connection, self._web, self._url, reply["session"], feed.incarnation, self.tools, bool(name)
+        )
+        copy.skipped = _skipped(reply)
+        return copy
+
+    async def variables(self) -> list[dict[str, Any]]:
+        return list((await self._request("variables"))["variables"])
+
+    async def complete(self, code: str, cursor: int | None = None) -> list[str]:
+        reply = await self._request("complete", code=code, cursor=len(code) if cursor is None else cursor)
+        return list(reply["matches"])
+
+    async def inspect(self, code: str, cursor: int | None = None) -> MimeBundle | None:
+        reply = await self._request("inspect", code=code, cursor=len(code) if cursor is None else cursor)
+        return dict(reply["data"]) if reply["found"] else None
+
+    async def read_file(self, path: str) -> bytes:
+        return await self._web.fetch("GET", self._file_route(path))
+
+    async def write_file(self, path: str, content: bytes | str) -> None:
+        await self._web.fetch("PUT", self._file_route(path), content=content)
+
+    async def list_files(self, path: str = "") -> list[FileEntry]:
+        entries = (await self._web.get_json(self._file_route(path)))["entries"]
+        return [FileEntry(entry["name"], entry["type"] == "folder", entry["size"]) for entry in entries]
+
+    async def delete_file(self, path: str) -> None:
+        await self._web.fetch("DELETE", self._file_route(path))
+
+    async def upload(self, source: str | os.PathLike[str], path: str | None = None) -> None:
+        """Copies a local file of any size into the session, by default under its own name."""
+        with open(source, "rb") as file:
+            await self._web.fetch("PUT", self._file_route(path or Path(source).name), content=_chunks(file))
+
+    async def download(self, path: str, target: str | os.PathLike[str]) -> None:
+        """Copies a file of any size out of the session. `target` is replaced only by a whole copy."""
+        with tempfile.TemporaryDirectory(dir=Path(target).parent) as folder:
+            partial = Path(folder, "partial")
+            with partial.open("wb") as file:
+                async with self._web.stream("GET", self._file_route(path)) as response:
+                    async for chunk in response.aiter_bytes(CHUNK_BYTES):
+                        await asyncio.to_thread(file.write, chunk)
+            partial.replace(target)
+
+    def _file_route(self, path: str) -> str:
+        # An HTTP library resolves dots itself, which would turn this into a request to some other route.
+        if ".." in path.split("/"):
+            raise BadRequest(f"The path {path!r} has '..' in it.", "Give a path beneath the working folder.")
+        return f"/v1/sessions/{self.name}/files/{quote(path.removeprefix('/home/user/'))}"
+
+    async def _request(self, request_type: str, /, **fields: Any) -> dict[str, Any]:
+        return await self._connection.request(request_type, session=self.name, **fields)
+
+
+def _skipped(reply: dict[str, Any]) -> list[Skipped]:
+    return [Skipped(entry["name"], entry["reason"]) for entry in reply.get("skipped", [])]

@@ -1,0 +1,189 @@
+"""The tool, and its output, which always shows the model what went wrong."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import threading
+import time
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..errors import Conflict, KernelgateError, NotFound
+from ..models import Result
+from ..options import SessionOptions
+from ..sync_client import Client, Session
+from .stateless import PRELUDE, allow_return, as_object
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .stand_ins import CodeTool, CodeToolOutput
+else:
+    try:
+        from rllm.tools.code_tools.code_tool import CodeTool, CodeToolOutput
+    except ImportError:
+        from .stand_ins import CodeTool, CodeToolOutput
+
+DESCRIPTION = "Runs Python in a sandbox, and returns what it printed, its last value and any error."
+START_PAUSES_S = (0.1, 0.5, 2)
+
+
+@dataclass
+class KernelgateOutput(CodeToolOutput):
+    def to_string(self) -> str:
+        """Everything. rLLM's own version shows only the first part that is set, which hides tracebacks."""
+        parts = [self.stdout, None if self.output is None else str(self.output), self.stderr]
+        parts.append(f"Error: {self.error}" if self.error else None)
+        return "\n".join(part.rstrip("\n") for part in parts if part)
+
+    __str__ = to_string
+
+
+class Sandboxes:
+    """The client and its sessions, apart from the tool so that they can be closed once it is collected."""
+
+    def __init__(self, url: str | None, token: str | None, options: SessionOptions) -> None:
+        self._address = (url, token)
+        self._options = options
+        self._lock = threading.Lock()
+        self._client: Client | None = None
+        self._sessions: dict[int, Session] = {}
+        self._slot_locks: dict[int, threading.Lock] = {}
+
+    def start(self) -> Session:
+        with self._lock:
+            client = self._client = self._client or Client(*self._address)
+        for pause_s in START_PAUSES_S:
+            try:
+                return client.session(**self._options)
+            except KernelgateError as error:
+                if not error.retryable:
+                    raise
+            time.sleep(pause_s)
+        return client.session(**self._options)
+
+    def get(self, slot: int) -> Session:
+        with self._slot_locks.setdefault(slot, threading.Lock()):
+            if slot not in self._sessions:
+                self._sessions[slot] = self.start()
+            return self._sessions[slot]
+
+    def discard(self, slot: int, only: Session | None = None) -> None:
+        with self._slot_locks.setdefault(slot, threading.Lock()):
+            session = self._sessions.get(slot)
+            if session and only in (None, session):
+                del self._sessions[slot]
+                with suppress(KernelgateError):
+                    session.close()
+
+    def close(self) -> None:
+        for slot in list(self._sessions):
+            self.discard(slot)
+        with self._lock:
+            client, self._client = self._client, None
+        if client:
+            client.close()
+
+    def close_when_collected(self) -> None:
+        # The collector may run on the client's own thread, which cannot wait for itself.
+        if threading.current_thread().name == "kernelgate":
+            threading.Thread(target=self.close).start()
+        else:
+            self.close()
+
+
+class KernelgateTool(CodeTool):
+    """Runs code in `n_sandboxes` sessions that keep their variables, or in a new one each time if `stateless`.
+
+    One object may be called from many threads. Sessions start on first use.
+    """
+
+    def __init__(
+        self,
+        name: str = "python",
+        description: str = DESCRIPTION,
+        n_sandboxes: int = 1,
+        *,
+        stateless: bool = False,
+        url: str | None = None,
+        token: str | None = None,
+        **options: Unpack[SessionOptions],
+    ) -> None:
+        if n_sandboxes < 1 and not stateless:
+            raise ValueError("n_sandboxes must be at least 1, unless stateless is true.")
+        self.stateless = stateless
+        self._turns = itertools.count()
+        self._turn_lock = threading.Lock()
+        self._sandboxes = Sandboxes(url, token, options)
+        weakref.finalize(self, self._sandboxes.close_when_collected)
+        super().__init__(name=name, description=description, n_sandboxes=n_sandboxes)
+
+    def forward(self, code: str, timeout: float = 12, **kwargs: Any) -> KernelgateOutput:
+        """Runs `code` for at most `timeout` seconds, in sandbox `id` if that is given, or else the next one."""
+        try:
+            if self.stateless:
+                return self._describe(self._run_alone(code, timeout))
+            return self._run_in_slot(self._choose_slot(kwargs.get("id")), code, timeout)
+        except (KernelgateError, TypeError, ValueError) as error:
+            # The arguments come from a model, which must be told about bad ones too.
+            return KernelgateOutput(self.name, error=f"Sandbox Error: {type(error).__name__} - {error}")
+
+    async def async_forward(self, *args: Any, **kwargs: Any) -> KernelgateOutput:
+        return await asyncio.to_thread(self.forward, *args, **kwargs)
+
+    def _choose_slot(self, chosen: int | None) -> int:
+        with self._turn_lock:
+            return (next(self._turns) if chosen is None else int(chosen)) % self.n_sandboxes
+
+    def _run_alone(self, code: str, timeout: float) -> Result:
+        with self._sandboxes.start() as session:
+            session.run(PRELUDE).check()
+            return session.run(allow_return(code), timeout_s=timeout, interactive=False)
+
+    def _run_in_slot(self, slot: int, code: str, timeout: float) -> KernelgateOutput:
+        session = self._sandboxes.get(slot)
+        try:
+            return self._describe(session.run(code, timeout_s=timeout, interactive=False))
+        except (NotFound, Conflict):
+            self._sandboxes.discard(slot, only=session)
+        result = self._sandboxes.get(slot).run(code, timeout_s=timeout, interactive=False)
+        return self._describe(
+            result, "The sandbox was replaced before this call, so earlier variables are gone."
+        )
+
+    def _describe(self, result: Result, notice: str = "") -> KernelgateOutput:
+        problems = [notice, result.stderr]
+        if result.status == "timeout":
+            problems.append("Time Limit Exceeded.")
+        elif result.exception:
+            problems.append(
+                result.exception.traceback or f"{result.exception.name}: {result.exception.value}"
+            )
+        explained = result.status == "timeout" or (result.status == "error" and result.exception)
+        if result.variables != "kept" or not (result.ok or explained):
+            problems.append(result.explanation)
+        return KernelgateOutput(
+            self.name,
+            output=as_object(result.text) if self.stateless else result.text,
+            metadata={"status": result.status, "variables": result.variables, "usage": result.usage},
+            stdout=result.stdout,
+            stderr="\n".join(part.rstrip("\n") for part in problems if part) or None,
+        )
+
+    def _init_sandbox(self) -> None:
+        for slot in range(0 if self.stateless else self.n_sandboxes):
+            self._sandboxes.get(slot)
+
+    def _kill_sandbox(self) -> None:
+        self._sandboxes.close()
+
+    def _restart_sandbox(self, id: int | None = None) -> None:
+        """Replaces sandbox `id`, or all of them, with a new one at its next use."""
+        for slot in range(self.n_sandboxes) if id is None else [id % self.n_sandboxes]:
+            self._sandboxes.discard(slot)
+
+    def __del__(self) -> None:
+        """rLLM's would call `_kill_sandbox`, which hangs once the interpreter has stopped its threads."""

@@ -1,0 +1,211 @@
+"""The client for plain programs. Each method is its asyncio namesake, and is safe to call from any thread."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from .async_client import AsyncClient, HostTools
+from .async_session import AsyncSession
+from .execution import Callbacks, OnEvent, OnOutput, OnPrompt
+from .models import FileEntry, MimeBundle, Prompt, Result, Skipped
+from .options import RunOptions, SessionOptions
+from .pool import AsyncPool
+from .portal import Errands, Portal
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Session:
+    """A live Python interpreter. Leaving its `with` closes it, unless you chose its name."""
+
+    def __init__(self, portal: Portal, inner: AsyncSession) -> None:
+        self.name = inner.name
+        self.notebook_url = inner.notebook_url
+        self.skipped = inner.skipped
+        self._portal = portal
+        self._inner = inner
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._portal.call(self._inner.__aexit__(*exception))
+
+    def run(
+        self,
+        code: str,
+        *,
+        on_output: OnOutput | None = None,
+        on_prompt: OnPrompt | None = None,
+        on_event: OnEvent | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result:
+        """Runs a cell to its end. Callbacks and host tools run in this thread; Ctrl-C interrupts the cell.
+
+        `on_prompt` returns the answer, raises `Decline`, or returns None to leave the question to someone else.
+        """
+        errands = Errands()
+        callbacks = Callbacks(
+            errands.wrap(on_output) if on_output else None,
+            errands.wrap(on_prompt) if on_prompt else None,
+            errands.wrap(on_event) if on_event else None,
+            {name: errands.wrap(tool) for name, tool in self._inner.tools.items()},
+        )
+        return self._portal.call(self._inner._run(code, callbacks, options), errands)
+
+    def ask_user(
+        self,
+        question: str,
+        options: Sequence[str] | None = None,
+        *,
+        kind: str | None = None,
+        default: Any = None,
+        timeout_s: float | None = None,
+    ) -> Any:
+        """Asks whoever watches the session. Raises `Decline`, or `TimeoutError` if there is no default."""
+        asking = self._inner.ask_user(question, options, kind=kind, default=default, timeout_s=timeout_s)
+        return self._portal.call(asking)
+
+    def answer(self, prompt: str, value: Any) -> None:
+        self._portal.call(self._inner.answer(prompt, value))
+
+    def decline(self, prompt: str) -> None:
+        self._portal.call(self._inner.decline(prompt))
+
+    def interrupt(self) -> None:
+        """Stops the running cell and cancels those that wait."""
+        self._portal.call(self._inner.interrupt())
+
+    def restart(self) -> None:
+        """Clears the variables and keeps the files."""
+        self._portal.call(self._inner.restart())
+
+    def close(self) -> None:
+        self._portal.call(self._inner.close())
+
+    def pause(self) -> list[Skipped]:
+        """Saves the session and frees its process; the next cell resumes it. Returns what was not saved."""
+        return self._portal.call(self._inner.pause())
+
+    def resume(self) -> list[Skipped]:
+        return self._portal.call(self._inner.resume())
+
+    def fork(self, name: str | None = None) -> Session:
+        """An independent copy. Its `skipped` lists the variables that could not be copied."""
+        return Session(self._portal, self._portal.call(self._inner.fork(name)))
+
+    def variables(self) -> list[dict[str, Any]]:
+        return self._portal.call(self._inner.variables())
+
+    def complete(self, code: str, cursor: int | None = None) -> list[str]:
+        return self._portal.call(self._inner.complete(code, cursor))
+
+    def inspect(self, code: str, cursor: int | None = None) -> MimeBundle | None:
+        return self._portal.call(self._inner.inspect(code, cursor))
+
+    def read_file(self, path: str) -> bytes:
+        return self._portal.call(self._inner.read_file(path))
+
+    def write_file(self, path: str, content: bytes | str) -> None:
+        self._portal.call(self._inner.write_file(path, content))
+
+    def list_files(self, path: str = "") -> list[FileEntry]:
+        return self._portal.call(self._inner.list_files(path))
+
+    def delete_file(self, path: str) -> None:
+        self._portal.call(self._inner.delete_file(path))
+
+    def upload(self, source: str | os.PathLike[str], path: str | None = None) -> None:
+        """Copies a local file of any size into the session, by default under its own name."""
+        self._portal.call(self._inner.upload(source, path))
+
+    def download(self, path: str, target: str | os.PathLike[str]) -> None:
+        """Copies a file of any size out of the session. `target` is replaced only by a whole copy."""
+        self._portal.call(self._inner.download(path, target))
+
+
+class Pool:
+    """Each session serves one job at a time, and keeps its variables from one job to the next."""
+
+    def __init__(self, portal: Portal, inner: AsyncPool) -> None:
+        self._portal = portal
+        self._inner = inner
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._portal.call(self._inner.close())
+
+    @contextmanager
+    def acquire(self) -> Iterator[Session]:
+        """Lends a session, waiting for one if all are busy."""
+        loan = self._inner.acquire()
+        session = Session(self._portal, self._portal.call(loan.__aenter__()))
+        try:
+            yield session
+        except Exception as error:
+            self._portal.call(loan.__aexit__(type(error), error, error.__traceback__))
+            raise
+        except BaseException:
+            self._portal.call(loan.__aexit__(None, None, None))
+            raise
+        self._portal.call(loan.__aexit__(None, None, None))
+
+    def run(self, code: str, **options: Unpack[RunOptions]) -> Result:
+        """Runs a cell in any free session."""
+        return self._portal.call(self._inner.run(code, **options))
+
+    def map(self, cells: Iterable[str], **options: Unpack[RunOptions]) -> list[Result]:
+        """Runs the cells in parallel, and returns their results in the same order."""
+        return self._portal.call(self._inner.map(list(cells), **options))
+
+
+class Client:
+    """One connection, made on first use, that carries any number of sessions.
+
+    If it breaks, the client tries for `reconnect_timeout_s` to restore it, and running cells go on unharmed.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, reconnect_timeout_s: float = 60):
+        self._inner = AsyncClient(url, token, reconnect_timeout_s=reconnect_timeout_s)
+        self._portal = Portal()
+        self.url = self._inner.url
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Disconnects. Sessions that were not closed live on."""
+        self._portal.close(self._inner.close)
+
+    def session(
+        self, name: str | None = None, *, tools: HostTools = (), **options: Unpack[SessionOptions]
+    ) -> Session:
+        """Starts a session, or joins the one called `name`. Its cells can call the functions in `tools`."""
+        return Session(self._portal, self._portal.call(self._inner.session(name, tools=tools, **options)))
+
+    def attach(self, name: str, *, tools: HostTools = ()) -> Session:
+        """Joins a session that exists, or raises `NotFound`."""
+        return Session(self._portal, self._portal.call(self._inner.attach(name, tools=tools)))
+
+    def pool(self, size: int, *, tools: HostTools = (), **options: Unpack[SessionOptions]) -> Pool:
+        """Up to `size` sessions for parallel work, each started when it is first needed."""
+        return Pool(self._portal, self._inner.pool(size, tools=tools, **options))
+
+    def sessions(self) -> list[dict[str, Any]]:
+        return self._portal.call(self._inner.sessions())
+
+    def prompts(self) -> list[Prompt]:
+        """The questions that wait for an answer, in all of your sessions."""
+        return self._portal.call(self._inner.prompts())

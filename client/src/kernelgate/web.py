@@ -1,0 +1,64 @@
+"""The HTTP routes: listings and files."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import Any
+
+import httpx
+
+from .errors import ConnectionFailed, KernelgateError, error_from_json
+
+_CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large", 429: "rate_limited"}
+
+
+def error_from_response(status: int, body: bytes | bytearray) -> KernelgateError:
+    try:
+        return error_from_json(json.loads(body)["error"])
+    except (ValueError, KeyError, TypeError, AttributeError):
+        # A proxy's own error page.
+        code = _CODES.get(status, "unavailable" if status >= 500 else "bad_request")
+        return error_from_json({"code": code, "message": f"The server answered with HTTP status {status}."})
+
+
+class Web:
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        self._url = url
+        self._headers = headers
+
+    @cached_property
+    def _client(self) -> httpx.AsyncClient:
+        # No limit on reading: a write may wait for a person's approval.
+        return httpx.AsyncClient(headers=self._headers, timeout=httpx.Timeout(None, connect=10))
+
+    @asynccontextmanager
+    async def stream(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
+        try:
+            async with self._client.stream(method, self._url + path, **options) as response:
+                if not response.is_success:
+                    raise error_from_response(response.status_code, await response.aread())
+                yield response
+        except httpx.TransportError as error:
+            raise ConnectionFailed(f"The request to {self._url} failed: {error!r}") from error
+
+    async def fetch(self, method: str, path: str, **options: Any) -> bytes:
+        async with self.stream(method, path, **options) as response:
+            return await response.aread()
+
+    async def get_json(self, path: str, **params: str) -> Any:
+        return json.loads(await self.fetch("GET", path, params=params))
+
+    async def get_pages(self, path: str, member: str) -> list[Any]:
+        page = await self.get_json(path)
+        items = list(page[member])
+        while page.get("next"):
+            page = await self.get_json(path, after=page["next"])
+            items += page[member]
+        return items
+
+    async def close(self) -> None:
+        if "_client" in vars(self):
+            await self._client.aclose()

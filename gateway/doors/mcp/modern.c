@@ -1,0 +1,92 @@
+#include "gateway/doors/mcp/modern.h"
+
+#include <string.h>
+
+#include "gateway/doors/mcp/methods.h"
+#include "kernelgate/text.h"
+
+#define ENCODED_START "=?base64?"
+#define ENCODED_END "?="
+
+bool modern_claims(const struct exchange *exchange)
+{
+    const char *header = http_header(exchange->http, "mcp-protocol-version");
+    enum mcp_revision revision = mcp_revision_find(header);
+    if (mcp_meta(exchange->body, MCP_META("protocolVersion")) || revision == MCP_MODERN)
+        return true;
+    return header && revision == MCP_UNKNOWN_REVISION &&
+           !text_equal(json_get_text(exchange->body, "method"), "initialize");
+}
+
+static bool header_repeats(const struct exchange *exchange, const char *name, const char *expected)
+{
+    const char *value = http_header(exchange->http, name);
+    if (!value || !expected)
+        return false;
+    value += strspn(value, " \t");
+    size_t size = strlen(value), marks = strlen(ENCODED_START ENCODED_END);
+    while (size && strchr(" \t", value[size - 1]))
+        size--;
+    struct buffer decoded = {0};
+    if (size > marks && text_starts_with(value, ENCODED_START) &&
+        text_starts_with(value + size - strlen(ENCODED_END), ENCODED_END) &&
+        base64_append_decoded(&decoded, value + strlen(ENCODED_START), size - marks) && decoded.size) {
+        value = decoded.data;
+        size = decoded.size;
+    }
+    bool same = size == strlen(expected) && memcmp(value, expected, size) == 0;
+    buffer_free(&decoded);
+    return same;
+}
+
+static json_t *supported_versions(void)
+{
+    json_t *versions = json_array();
+    for (int revision = MCP_MODERN; revision >= MCP_2024_11; revision--)
+        json_array_append_new(versions, json_string(mcp_revision_name(revision)));
+    return versions;
+}
+
+static bool refuse(struct exchange *exchange, int code, json_t *data, const char *message)
+{
+    exchange_refuse(exchange, 400, code, data, message);
+    return false;
+}
+
+bool modern_admit(struct exchange *exchange)
+{
+    const json_t *body = exchange->body, *capabilities = mcp_meta(body, MCP_META("clientCapabilities"));
+    const char *version = json_string_value(mcp_meta(body, MCP_META("protocolVersion")));
+    const char *method = json_get_text(body, "method"), *target = mcp_target_name(body);
+    exchange->revision = MCP_MODERN;
+    if (json_is_array(body))
+        return refuse(exchange, RPC_INVALID_REQUEST, NULL, "This version of the protocol has no batches.");
+    if (!method || !json_object_get(body, "id"))
+        return true; /* Nothing but a request is acted on. */
+    if (!version || !json_is_object(capabilities))
+        return refuse(
+            exchange, RPC_INVALID_PARAMS, NULL,
+            "params._meta needs " MCP_META("protocolVersion") " and " MCP_META("clientCapabilities"));
+    if (!header_repeats(exchange, "mcp-protocol-version", version))
+        return refuse(exchange, RPC_HEADER_MISMATCH, NULL,
+                      "The MCP-Protocol-Version header must repeat the version in params._meta.");
+    if (!text_equal(version, MCP_MODERN_VERSION))
+        return refuse(exchange, RPC_UNSUPPORTED_VERSION,
+                      json_pack("{so ss}", "supported", supported_versions(), "requested", version),
+                      "Unsupported protocol version. Those before " MCP_MODERN_VERSION
+                      " start with initialize.");
+    if (!header_repeats(exchange, "mcp-method", method))
+        return refuse(exchange, RPC_HEADER_MISMATCH, NULL, "The Mcp-Method header must repeat the method.");
+    if (target && !header_repeats(exchange, "mcp-name", target))
+        return refuse(exchange, RPC_HEADER_MISMATCH, NULL,
+                      "The Mcp-Name header must repeat params.name or params.uri.");
+    exchange->elicitation = json_incref(json_object_get(capabilities, "elicitation"));
+    return true;
+}
+
+void modern_discover(struct rpc *rpc)
+{
+    rpc_reply_uncached(rpc,
+                       json_pack("{so s{s{} s{}} ss}", "supportedVersions", supported_versions(),
+                                 "capabilities", "tools", "resources", "instructions", mcp_instructions));
+}

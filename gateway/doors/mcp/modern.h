@@ -1,0 +1,12 @@
+/* The era without sessions: each request says who its client is, and its headers repeat its body. */
+#ifndef GATEWAY_DOORS_MCP_MODERN_H
+#define GATEWAY_DOORS_MCP_MODERN_H
+
+#include "gateway/doors/mcp/rpc.h"
+
+bool modern_claims(const struct exchange *exchange);
+/* Checks the request. If it will not do, this ends the exchange and returns false. */
+bool modern_admit(struct exchange *exchange);
+void modern_discover(struct rpc *rpc);
+
+#endif

@@ -1,0 +1,157 @@
+#include "gateway/toolbox/artifacts.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/toolbox/sessions.h"
+#include "gateway/transfer/transfer.h"
+#include "kernelgate/crypto.h"
+#include "kernelgate/memory.h"
+
+#define FOLDER "artifacts"
+
+enum {
+    MAX_FILE_BYTES = 50000000,
+    MAX_KEPT_FILES = 20,
+    MAX_LENT_FILES = 10,
+    MAX_LENT_BYTES = 50000000,
+};
+
+/* Carries files from one session to another, one at a time. */
+struct courier {
+    struct tool_call *call;
+    struct caller caller;
+    char from[ID_SIZE], to[ID_SIZE];
+    json_t *files;
+    size_t next;
+    artifacts_callback *done;
+};
+
+static struct courier *courier_new(struct tool_call *call, const char *from, const char *to,
+                                   artifacts_callback *done)
+{
+    struct courier *courier = memory_new(sizeof *courier);
+    *courier = (struct courier){call, tool_chore_caller(call), .files = json_array(), .done = done};
+    snprintf(courier->from, sizeof courier->from, "%s", from);
+    snprintf(courier->to, sizeof courier->to, "%s", to);
+    return courier;
+}
+
+static struct transfer_target target_in(const struct courier *courier, const char *session, const char *path)
+{
+    return (struct transfer_target){courier->call->user->gateway->hub, &courier->caller, session, path};
+}
+
+static void give_up(json_t *file, const char *reason)
+{
+    json_object_del(file, "path");
+    json_object_set_new(file, "error", json_from_bytes(reason, strlen(reason)));
+}
+
+static void carry_next(struct courier *courier);
+
+static void on_written(void *context, json_t *ok, const struct failure *failure)
+{
+    struct courier *courier = context;
+    json_t *file = json_array_get(courier->files, courier->next++);
+    if (failure)
+        give_up(file, failure->message);
+    else
+        json_object_set(file, "size", json_object_get(json_object_get(ok, "entry"), "size"));
+    carry_next(courier);
+}
+
+static void on_read(void *context, json_t *entry, const char *data, size_t size,
+                    const struct failure *failure)
+{
+    struct courier *courier = context;
+    const char *path = json_get_text(json_array_get(courier->files, courier->next), "path");
+    struct transfer_target target = target_in(courier, courier->to, path);
+    if (failure)
+        on_written(courier, NULL, failure);
+    else
+        transfer_write(&target, data, size, on_written, courier);
+}
+
+static void carry_next(struct courier *courier)
+{
+    json_t *file = json_array_get(courier->files, courier->next);
+    if (file && json_get_text(file, "path")) {
+        struct transfer_target source = target_in(courier, courier->from, json_get_text(file, "name"));
+        transfer_read(&source, MAX_FILE_BYTES, on_read, courier);
+        return;
+    }
+    courier->done(courier->call, courier->files);
+    json_decref(courier->files);
+    free(courier);
+}
+
+static size_t find_newest(const json_t *entries)
+{
+    size_t newest = 0;
+    for (size_t i = 1; i < json_array_size(entries); i++)
+        if (json_get_integer(json_array_get(entries, i), "modified_at", 0) >
+            json_get_integer(json_array_get(entries, newest), "modified_at", 0))
+            newest = i;
+    return newest;
+}
+
+/* A failure means that there is no such session or folder yet, or that they cannot be had just now. */
+static void on_listed(void *context, json_t *ok, const struct failure *failure)
+{
+    struct courier *courier = context;
+    json_t *entries = json_object_get(ok, "entries");
+    int64_t room = MAX_LENT_BYTES;
+    for (int i = 0; i < MAX_LENT_FILES && json_array_size(entries); i++) {
+        size_t newest = find_newest(entries);
+        const json_t *entry = json_array_get(entries, newest);
+        const char *path = json_get_text(entry, "path");
+        int64_t size = json_get_integer(entry, "size", 0);
+        if (size <= room) {
+            room -= size;
+            json_array_insert_new(courier->files, 0, json_pack("{ss ss}", "name", path, "path", path));
+        }
+        json_array_remove(entries, newest);
+    }
+    carry_next(courier);
+}
+
+void artifacts_lend(struct tool_call *call, const char *session, artifacts_callback *done)
+{
+    struct courier *courier = courier_new(call, call->user->default_session, session, done);
+    struct transfer_target folder = target_in(courier, courier->from, FOLDER);
+    transfer_list(&folder, 1, on_listed, courier);
+}
+
+/* After a failure, each write says why it could not be done. */
+static void on_keeper_ready(void *context, json_t *session, const struct failure *failure)
+{
+    carry_next(context);
+}
+
+void artifacts_keep(struct tool_call *call, const char *session, const json_t *paths,
+                    artifacts_callback *done)
+{
+    struct courier *courier = courier_new(call, session, call->user->default_session, done);
+    size_t index;
+    json_t *path;
+    json_array_foreach(paths, index, path)
+    {
+        const char *name = json_string_value(path);
+        char tag[9];
+        if (name[0] == '.' || strchr(name, '/'))
+            continue;
+        crypto_random_hex(tag, sizeof tag);
+        json_t *file = json_pack("{ss so}", "name", name, "path", json_sprintf(FOLDER "/%s_%s", tag, name));
+        json_array_append_new(courier->files, file);
+        if (json_array_size(courier->files) > MAX_KEPT_FILES) {
+            give_up(file, "One run keeps at most 20 files, so neither this nor any later one was kept.");
+            break;
+        }
+    }
+    if (json_array_size(courier->files))
+        sessions_ensure(call->user->gateway, &courier->caller, courier->to, on_keeper_ready, courier);
+    else
+        carry_next(courier);
+}

@@ -1,0 +1,225 @@
+#include "gateway/toolbox/catalog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/toolbox/saved.h"
+#include "gateway/toolbox/temp_code.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/records.h"
+
+struct group {
+    const struct tool *tools;
+    const char *setting; /* NULL: always on. */
+    bool user_wide;      /* It concerns the user, so a token that is tied to one session lacks it. */
+};
+
+static const struct group groups[] = {
+    {code_tools},
+    {session_tools},
+    {file_tools},
+    {ask_tools, "toolbox.ask"},
+    {temp_code_tools, "toolbox.temp_code", true},
+    {saved_tool_tools, "toolbox.tools", true},
+    {skill_tools, "toolbox.skills", true},
+    {memory_tools, "toolbox.memory", true},
+    {task_tools, "toolbox.tasks", true},
+    {history_tools, "toolbox.history", true},
+    {delegation_tools, "toolbox.delegation", true},
+};
+
+static const struct field error_field = {
+    "error", FIELD_OBJECT, "Present if the call failed.",
+    .fields = FIELDS({"code", FIELD_TEXT, "A stable name for this kind of failure.", .required = true},
+                     {"message", FIELD_TEXT, "What went wrong.", .required = true},
+                     {"retryable", FIELD_FLAG, "Whether the same call may work later.", .required = true},
+                     {"hint", FIELD_TEXT, "What to do next."})};
+
+static struct metric calls_metric = {"kernelgate_tool_calls_total", "MCP tool calls, by the tool's group.",
+                                     "group"};
+
+static const struct tool *find(const char *name, const struct group **group)
+{
+    for (*group = groups; *group < groups + COUNT_OF(groups); (*group)++)
+        for (const struct tool *tool = (*group)->tools; tool->name; tool++)
+            if (strcmp(tool->name, name) == 0)
+                return tool;
+    return NULL;
+}
+
+const struct tool *catalog_find(const char *name)
+{
+    const struct group *group;
+    return find(name, &group);
+}
+
+static bool is_on(const struct tool_user *user, const char *setting)
+{
+    return !setting || settings_flag(user->gateway->settings, setting);
+}
+
+static bool is_delegated(const struct tool_user *user, const char *name, enum tool_delegation delegation)
+{
+    if (delegation == DELEGATE_NEVER || delegation == DELEGATE_ALWAYS)
+        return delegation == DELEGATE_ALWAYS;
+    if (json_array_size(user->allowed_tools) == 0)
+        return delegation == DELEGATE_BY_DEFAULT;
+    return json_array_has_text(user->allowed_tools, name);
+}
+
+static bool has_saved_tools(const struct tool_user *user)
+{
+    return (is_on(user, "toolbox.tools") || is_on(user, "toolbox.skills")) &&
+           (user->caller.scopes & SCOPE_EXECUTE) && (user->caller.delegated || !user->caller.session[0]);
+}
+
+bool catalog_offers(const struct tool_user *user, const char *name)
+{
+    const struct caller *caller = &user->caller;
+    const struct group *group;
+    const struct tool *tool = find(name, &group);
+    if (!tool)
+        return has_saved_tools(user) && (!caller->delegated || is_delegated(user, name, DELEGATE_BY_DEFAULT));
+    unsigned scopes = tool->hints & HINT_READ_ONLY ? SCOPE_EXECUTE | SCOPE_WATCH : SCOPE_EXECUTE;
+    if (!is_on(user, group->setting) || !(caller->scopes & scopes))
+        return false;
+    if (caller->delegated)
+        return is_delegated(user, name, tool->delegation);
+    return !group->user_wide || !caller->session[0];
+}
+
+/* Takes `input`. */
+static json_t *describe(const struct tool *tool, json_t *input)
+{
+    json_t *output = schema_to_json(tool->output);
+    json_object_set_new(json_object_get(output, "properties"), "error", schema_field_to_json(&error_field));
+    return json_pack("{ss ss ss so so s{ss sb sb sb sb}}", "name", tool->name, "title", tool->title,
+                     "description", tool->description, "inputSchema", input, "outputSchema", output,
+                     "annotations", "title", tool->title, "readOnlyHint", tool->hints & HINT_READ_ONLY,
+                     "destructiveHint", tool->hints & HINT_DESTRUCTIVE, "idempotentHint",
+                     tool->hints & HINT_IDEMPOTENT, "openWorldHint", tool->hints & HINT_OPEN_WORLD);
+}
+
+static json_t *describe_saved(const json_t *saved)
+{
+    struct tool tool = {
+        .name = json_get_text(saved, "name"),
+        .title = json_get_text(saved, "display_name"),
+        .description = json_get_text(saved, "description"),
+        .output = temp_code_output,
+    };
+    json_t *declared = json_object_get(saved, "parameters");
+    return describe(&tool, declared ? json_incref(declared) : json_pack("{ss}", "type", "object"));
+}
+
+struct listing {
+    const struct tool_user *user;
+    bus_callback *callback;
+    void *context;
+};
+
+static void on_saved_listed(void *context, json_t *page, const struct failure *failure)
+{
+    struct listing listing = *(struct listing *)context;
+    free(context);
+    if (failure) {
+        listing.callback(listing.context, NULL, failure);
+        return;
+    }
+    json_t *tools = json_array();
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        for (const struct tool *tool = groups[i].tools; tool->name; tool++) {
+            if (!catalog_offers(listing.user, tool->name))
+                continue;
+            json_t *input = schema_to_json(tool->input);
+            json_object_set_new(input, "additionalProperties", json_false());
+            json_array_append_new(tools, describe(tool, input));
+        }
+    }
+    size_t index;
+    json_t *record;
+    json_array_foreach(json_object_get(page, "records"), index, record)
+    {
+        const char *name = json_get_text(record, "key");
+        if (!catalog_find(name) && catalog_offers(listing.user, name))
+            json_array_append_new(tools, describe_saved(json_object_get(record, "value")));
+    }
+    json_t *result = json_pack("{so}", "tools", tools);
+    listing.callback(listing.context, result, NULL);
+    json_decref(result);
+}
+
+void catalog_list(const struct tool_user *user, bus_callback *callback, void *context)
+{
+    struct listing *listing = memory_new(sizeof *listing);
+    *listing = (struct listing){user, callback, context};
+    if (has_saved_tools(user))
+        records_list(user->gateway->bus, SAVED_TOOL_KIND, user->caller.user, NULL, SAVED_TOOLS_MAX,
+                     on_saved_listed, listing);
+    else
+        on_saved_listed(listing, NULL, NULL);
+}
+
+/* A misspelt `dry_run` or `session` that was passed over would run the code, and in the wrong place. */
+static int check_names(const struct tool *tool, json_t *arguments, struct failure *failure)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(arguments, name, value)
+    {
+        if (schema_find(tool->input, name))
+            continue;
+        struct buffer known = {0};
+        for (const struct field *field = tool->input; field->name; field++)
+            buffer_printf(&known, "%s%s", known.size ? ", " : "", field->name);
+        failure_set(failure, FAILURE_BAD_REQUEST, "%s has no parameter called %.80s.", tool->name, name);
+        failure_hint(failure, "Its parameters are: %s.", known.size ? known.data : "none");
+        buffer_free(&known);
+        return failure->code;
+    }
+    return 0;
+}
+
+struct lookup {
+    struct tool_call *call;
+    void (*unknown)(struct tool_call *call);
+};
+
+static void on_saved_found(void *context, json_t *record, const struct failure *failure)
+{
+    struct lookup lookup = *(struct lookup *)context;
+    free(context);
+    if (failure && failure->code == FAILURE_NOT_FOUND) {
+        lookup.unknown(lookup.call);
+    } else if (!tool_failed(lookup.call, failure)) {
+        metric_add(&calls_metric, "saved", 1);
+        saved_call(lookup.call, json_object_get(record, "value"));
+    }
+}
+
+void catalog_call(struct tool_call *call, void (*unknown)(struct tool_call *call))
+{
+    const struct tool_user *user = call->user;
+    const struct group *group;
+    const struct tool *tool = find(call->name, &group);
+    struct failure failure;
+    if (tool ? !is_on(user, group->setting) : !has_saved_tools(user) || !schema_is_id(call->name)) {
+        unknown(call);
+    } else if (!catalog_offers(user, call->name)) {
+        tool_refuse(call, FAILURE_FORBIDDEN, "Use one of the tools that you are offered.",
+                    user->caller.delegated ? "%s was not delegated to you." : "This token may not call %s.",
+                    call->name);
+    } else if (!tool) {
+        struct lookup *lookup = memory_new(sizeof *lookup);
+        *lookup = (struct lookup){call, unknown};
+        records_get(user->gateway->bus, (struct record_id){SAVED_TOOL_KIND, user->caller.user, call->name},
+                    on_saved_found, lookup);
+    } else if (check_names(tool, call->arguments, &failure) ||
+               schema_check(tool->input, call->arguments, &failure)) {
+        tool_fail(call, &failure);
+    } else {
+        metric_add(&calls_metric, group->setting ? strchr(group->setting, '.') + 1 : "sessions", 1);
+        tool->run(call);
+    }
+}

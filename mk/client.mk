@@ -1,0 +1,6 @@
+# The Python client.
+LINT_STEPS += lint-client
+
+.PHONY: lint-client
+lint-client: python-tools
+	$(TOOLS)/mypy --python-version 3.10 --cache-dir $(BUILD)/mypy/client client/src/kernelgate $(wildcard examples/*.py)
