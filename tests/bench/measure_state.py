@@ -1,0 +1,129 @@
+"""What it costs to keep state: the standby, pausing, resuming and forking."""
+
+import pickle
+import subprocess
+import threading
+import time
+
+from harness import KERNEL_PYTHON
+
+from .drivers import JupyterKernel, NativeKernel
+from .timing import elapsed_ms, family_pss_mb, median
+
+PERSON_S = 0.2
+ARRAYS = "import numpy as np\narrays = [np.random.default_rng(n).random(12_500_000) for n in range(10)]"
+# A checkpoint is on the disk when `pause` returns, so the pickle must be too.
+PLAIN_PICKLE = f"""
+import os, pickle, sys, time
+{ARRAYS}
+start = time.perf_counter()
+with open(sys.argv[1], "wb") as file:
+    pickle.dump(arrays, file, protocol={pickle.HIGHEST_PROTOCOL})
+    file.flush()
+    os.fsync(file.fileno())
+saved = time.perf_counter()
+del arrays
+freed = time.perf_counter()
+with open(sys.argv[1], "rb") as file:
+    arrays = pickle.load(file)
+print((saved - start + time.perf_counter() - freed) * 1000)
+os.remove(sys.argv[1])
+"""
+
+
+def recovery_ms(stack):
+    """From sending the cell that crashes to the result of the one after it."""
+    session = stack.connect().create()
+    session.value("import ctypes; kept = 1")
+
+    def crash_and_go_on():
+        assert session.run("ctypes.string_at(0)").done["variables"] == "rolled_back"
+        assert session.value("kept") == "1"
+
+    return median(time.sleep(PERSON_S) or elapsed_ms(crash_and_go_on) for _ in range(9))
+
+
+def standby_cost_percent(stack):
+    def cells_in(kernel, seconds):
+        end, count = time.perf_counter() + seconds, 0
+        while time.perf_counter() < end:
+            kernel.run("x=1")
+            count += 1
+        return count
+
+    with NativeKernel(stack) as guarded, NativeKernel(stack, recovery=False) as bare:
+        # The budget's opening burst of forks is spent first. Long turns keep it from building up again.
+        cells_in(bare, 0.5)
+        without = cells_in(bare, 1.5)
+        cells_in(guarded, 1)
+        with_standby = cells_in(guarded, 3)
+        without += cells_in(bare, 1.5)
+    return 100 * (1 - with_standby / without)
+
+
+def jupyter_start_ms(jupyter):
+    def start():
+        begun = time.perf_counter()
+        with JupyterKernel(jupyter) as kernel:
+            kernel.run("1")
+            return (time.perf_counter() - begun) * 1000
+
+    return median([start() for _ in range(4)][1:])
+
+
+def small_session_ms(stack):
+    samples = {"pause": [], "resume": [], "fork": []}
+    with NativeKernel(stack) as kernel:
+        kernel.run("import pandas as pd\nframe = pd.DataFrame({'v': range(1000)})\nframe.to_csv('frame.csv')")
+        for _ in range(5):
+            for request, taken in samples.items():
+                time.sleep(PERSON_S)
+                taken.append(elapsed_ms(lambda request=request: kernel.request(request)))
+    return {request: median(taken) for request, taken in samples.items()}
+
+
+def round_trip_of_a_gigabyte(kernel):
+    kernel.request("pause")
+    kernel.request("resume")
+
+
+def peak_mb(stack, action):
+    peak, stop = [], threading.Event()
+
+    def watch():
+        while not stop.wait(0.1):
+            peak.append(family_pss_mb(stack.worker))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        action()
+    finally:
+        stop.set()
+        watcher.join()
+    return max(peak)
+
+
+def measure_gigabyte(bench, stack):
+    command = [KERNEL_PYTHON, "-c", PLAIN_PICKLE, stack.folder / "plain.pickle"]
+    plain_ms = float(subprocess.run(command, capture_output=True, check=True).stdout)
+    with NativeKernel(stack) as kernel:
+        kernel.run(ARRAYS)
+        ours_ms = elapsed_ms(lambda: round_trip_of_a_gigabyte(kernel))
+        resting_mb = family_pss_mb(stack.worker)
+        extra_mb = peak_mb(stack, lambda: round_trip_of_a_gigabyte(kernel)) - resting_mb
+        kernel.run("assert sum(array.nbytes for array in arrays) == 10 ** 9")
+    bench.record("pause and resume 1 GB of arrays", ours_ms, "ms")
+    bench.record("the same, against plain pickle", ours_ms / plain_ms, "x", at_most=2)
+    bench.record("extra memory meanwhile", extra_mb, "MB", at_most=250)
+
+
+def measure(bench):
+    with bench.jupyter() as jupyter:
+        peer_ms = jupyter_start_ms(jupyter)
+    with bench.stack() as stack:
+        bench.record("back in service after a segfault", recovery_ms(stack), "ms", at_most=50)
+        bench.record("the standby's cost to a tight loop", standby_cost_percent(stack), "%", at_most=15)
+        for request, taken_ms in small_session_ms(stack).items():
+            bench.record(f"{request} a small session, against a start", taken_ms, "ms", peer=peer_ms, times=2)
+        measure_gigabyte(bench, stack)
