@@ -188,8 +188,8 @@ static void begin(struct session *session, struct call *call)
  */
 static bool waits_for_move(const struct session *session, const struct open_call *open)
 {
-    return session->departure != DEPARTURE_NONE &&
-           (session->failed_saves == 0 || session->worker->stopping) &&
+    const struct session *mover = session->parent ? session->parent : session;
+    return mover->departure != DEPARTURE_NONE && (mover->failed_saves == 0 || mover->worker->stopping) &&
            text_equal(open->handler->name, "execute") &&
            !machine_knows_id(session->machine, json_get_text(open->call.request, "id"));
 }
@@ -216,8 +216,10 @@ void calls_step(struct session *session)
 
 void calls_refuse_held(struct session *session, const struct failure *failure)
 {
-    while (!TAILQ_EMPTY(&session->held))
-        call_refuse(unhold(session, TAILQ_FIRST(&session->held)), failure);
+    for (struct open_call *open = TAILQ_FIRST(&session->held), *next; open; open = next) {
+        next = TAILQ_NEXT(open, order);
+        call_refuse(unhold(session, open), failure);
+    }
 }
 
 void calls_dismiss(struct session *session, const struct failure *failure)
@@ -229,9 +231,11 @@ void calls_dismiss(struct session *session, const struct failure *failure)
         if (session->current)
             call_refuse(&session->current->call, failure);
         calls_refuse_held(session, failure);
+        return;
     }
-    while (!TAILQ_EMPTY(&session->held)) {
-        struct open_call *open = opened(unhold(session, TAILQ_FIRST(&session->held)));
+    for (struct open_call *open = TAILQ_FIRST(&session->held), *next; open; open = next) {
+        next = TAILQ_NEXT(open, order);
+        unhold(session, open);
         bus_request_forward(open->bus_request);
         end_call(open, "forwarded");
     }

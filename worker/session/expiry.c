@@ -52,13 +52,23 @@ static int64_t lifetime_deadline(const struct session *session)
     return session->expires_at ? now.ms + session->expires_at - now.unix_ms : NEVER;
 }
 
+/* The alternative is to pause, which can fail and must then not be tried again at once. */
+static bool closes(const struct session *session, bool idle)
+{
+    const char *usual = idle ? settings_text(session->worker->settings, "limits.on_idle") : "close";
+    return session->parent || text_equal(session->on_expiry[0] ? session->on_expiry : usual, "close");
+}
+
 int64_t expiry_deadline(const struct session *session)
 {
     if (session->state != SESSION_READY || session->departure != DEPARTURE_NONE)
         return NEVER;
     int64_t idle = idle_deadline(session), lifetime = lifetime_deadline(session);
-    int64_t first = idle < lifetime ? idle : lifetime;
-    return first > session->retry_ms ? first : session->retry_ms;
+    if (!closes(session, true) && idle < session->retry_ms)
+        idle = session->retry_ms;
+    if (!closes(session, false) && lifetime < session->retry_ms)
+        lifetime = session->retry_ms;
+    return idle < lifetime ? idle : lifetime;
 }
 
 void expiry_step(struct session *session)
@@ -68,14 +78,9 @@ void expiry_step(struct session *session)
         return;
     bool idle = now_ms < lifetime_deadline(session);
     const char *reason = idle ? "It was idle for longer than its idle_timeout_s." : "Its lifetime_s ran out.";
-    const char *action = session->on_expiry[0] ? session->on_expiry
-                         : idle                ? settings_text(session->worker->settings, "limits.on_idle")
-                                               : "close";
-    if (text_equal(action, "close") || session->parent) {
+    if (closes(session, idle))
         session_leave(session, BUS_RELEASE_CLOSED, reason);
-        return;
-    }
-    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
-        saving_depart(child, DEPARTURE_PAUSE, reason, now_ms);
-    saving_depart(session, DEPARTURE_PAUSE, reason, now_ms);
+    else
+
+        saving_depart(session, DEPARTURE_PAUSE, reason, now_ms);
 }

@@ -115,11 +115,8 @@ static void on_died(void *context, const struct link_death *death)
         machine_kernel_died(session->machine, session_now(session),
                             &(struct kernel_death){death->cause, death->trace, death->failure,
                                                    death->rolled_back, death->saved_count});
-        if (!death->rolled_back) {
+        if (!death->rolled_back)
             saving_kernel_lost(session);
-            kernel_stop(session);
-            session->wants_kernel = true;
-        }
     }
     session_step(session);
 }

@@ -64,11 +64,14 @@ void saving_cancel(struct session *session)
 
 void saving_kernel_lost(struct session *session)
 {
+    if (session->job)
+        checkpoint_cancel(session->job);
+    kernel_stop(session);
+    session->wants_kernel = true;
     if (!session->on_saved)
         return;
     struct failure failure;
     failure_set(&failure, FAILURE_CONFLICT, "The kernel died while its variables were being saved.");
-    checkpoint_cancel(session->job);
     on_job_done(session, NULL, &failure);
 }
 
@@ -85,9 +88,16 @@ static struct call *pause_call(const struct session *session)
     return current && text_equal(current->handler->name, "pause") ? &current->call : NULL;
 }
 
+static void wake_children(struct session *session)
+{
+    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+        session_wake(child);
+}
+
 static void stay(struct session *session, const struct failure *failure)
 {
     struct worker *worker = session->worker;
+    wake_children(session);
     if (pause_call(session))
         call_refuse(pause_call(session), failure);
     if (session->departure == DEPARTURE_PAUSE) {
@@ -160,7 +170,7 @@ void handle_pause(struct call *call)
 
 static bool is_at_rest(const struct session *session)
 {
-    if (session->parent || session->query || (session->link && !session->kernel_ready) ||
+    if (session->query || (session->link && !session->kernel_ready) ||
         machine_open_executions(session->machine) > 0 || children_are_busy(session))
         return false;
     if (session->current)
@@ -171,7 +181,7 @@ static bool is_at_rest(const struct session *session)
 
 static bool is_leaving(const struct session *session)
 {
-    return session->departure != DEPARTURE_NONE && session->state == SESSION_READY;
+    return session->departure != DEPARTURE_NONE && session->state == SESSION_READY && !session->parent;
 }
 
 int64_t saving_deadline(const struct session *session)
@@ -188,6 +198,9 @@ void saving_step(struct session *session)
     struct moment now = session_now(session);
     if (is_leaving(session) && !session->wound_down && now.ms >= session->wind_down_ms) {
         session->wound_down = true;
+        for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+            machine_wind_down(child->machine, now, session->departure_reason);
+        wake_children(session);
         machine_wind_down(session->machine, now, session->departure_reason);
         session_wake(session);
         return;

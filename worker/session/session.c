@@ -122,6 +122,7 @@ void session_release_modules(struct session *session)
 static void wind_up(struct session *session, const char *reason)
 {
     char key[KEY_SIZE];
+    effects_run(session);
     session->state = SESSION_GONE;
     table_remove(&session->worker->sessions, make_key(key, session->user, session->name));
     metric_add(&live_sessions, NULL, -1);

@@ -151,6 +151,7 @@ int64_t saving_deadline(const struct session *session);
 void saving_depart(struct session *session, enum departure departure, const char *reason,
                    int64_t wind_down_ms);
 void saving_cancel(struct session *session);
+/* Lets go of a dead kernel, failing any save that was reading it, and asks for a new one. */
 void saving_kernel_lost(struct session *session);
 
 /* `done` gets the description, which is then the session's to keep or delete. */
