@@ -51,10 +51,9 @@ static struct transfer *transfer_new(const struct transfer_target *target, const
     transfer->caller = *target->caller;
     transfer->done = done;
     transfer->context = context;
-    transfer->request =
-        json_pack("{ss so so ss ss}", "type", type, "session",
-                  json_from_bytes(target->session, strlen(target->session)), "path",
-                  json_from_bytes(target->path, strlen(target->path)), "transfer", id, "ticket", id);
+    transfer->request = json_pack("{ss so so ss}", "type", type, "session",
+                                  json_from_bytes(target->session, strlen(target->session)), "path",
+                                  json_from_bytes(target->path, strlen(target->path)), "transfer", id);
     return transfer;
 }
 
@@ -109,10 +108,6 @@ static void on_reply(void *context, json_t *ok, const char *payload, size_t size
 {
     struct transfer *transfer = context;
     transfer->call = NULL;
-    if (json_get_flag(ok, "waiting", false)) {
-        transfer_ask(transfer);
-        return;
-    }
     transfer->calling_back = true;
     if (failure) {
         /* The worker drops a transfer that it refuses, and times out one that it never hears of again. */

@@ -1,0 +1,150 @@
+/*
+ * The SDKs send the API key only to the lifecycle routes, and to the others an access token that those gave
+ * out. Ours is an HMAC of the sandbox's id under the key. So it is the same at each connect, and only its
+ * hash is kept, in a record that names the key's id: it opens one sandbox, with that key's rights, for as
+ * long as the key lasts.
+ */
+#include "gateway/doors/e2b/e2b.h"
+
+#include "gateway/auth/auth.h"
+#include "kernelgate/crypto.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/records.h"
+
+#define RECORD_KIND "e2b_access"
+#define KEY_PREFIX "e2b_"
+#define GRANT_LIFE_MS (31LL * 24 * 3600 * 1000)
+
+struct grant {
+    json_t *description;
+    bus_callback *done;
+    void *context;
+};
+
+static const char *api_key(const struct http_request *request)
+{
+    const char *key = http_header(request, "x-api-key");
+    return text_starts_with(key, KEY_PREFIX) ? key + strlen(KEY_PREFIX) : key;
+}
+
+void e2b_guard_key(struct http_request *request)
+{
+    const char *sandbox = http_param(request, "sandbox");
+    if (sandbox && !schema_is_id(sandbox))
+        http_refuse(request, FAILURE_NOT_FOUND, "There is no sandbox %s.", sandbox);
+    else
+        guard_token(request, api_key(request));
+}
+
+bool e2b_names_sandbox(const struct http_request *request)
+{
+    return http_header(request, "e2b-sandbox-id") != NULL;
+}
+
+const char *e2b_sandbox_id(const struct http_request *request)
+{
+    const char *sandbox = http_param(request, "sandbox");
+    return sandbox ? sandbox : http_header(request, "e2b-sandbox-id");
+}
+
+static void make_token(const struct http_request *request, const char *sandbox, char token[SHA256_HEX_SIZE])
+{
+    const char *key = api_key(request);
+    crypto_hmac_hex(key ? key : "", sandbox, strlen(sandbox), token);
+}
+
+static struct record_id record_of(const char *sandbox, const char *token, char key[SHA256_HEX_SIZE])
+{
+    crypto_hmac_hex(token, sandbox, strlen(sandbox), key);
+    return (struct record_id){RECORD_KIND, "", key};
+}
+
+static void on_granted(void *context, json_t *result, const struct failure *failure)
+{
+    struct grant *grant = context;
+    grant->done(grant->context, failure ? NULL : grant->description, failure);
+    json_decref(grant->description);
+    free(grant);
+}
+
+void e2b_grant(struct http_request *request, const char *sandbox, json_t *session, bus_callback *done,
+               void *context)
+{
+    char token[SHA256_HEX_SIZE], key[SHA256_HEX_SIZE];
+    make_token(request, sandbox, token);
+    struct grant *grant = memory_new(sizeof *grant);
+    *grant = (struct grant){e2b_describe(sandbox, session), done, context};
+    json_object_set_new(grant->description, "envdAccessToken", json_string(token));
+    json_object_set_new(grant->description, "trafficAccessToken", json_string(token));
+
+    json_t *value = json_pack("{ss}", "token_id", request->caller.token_id);
+    struct record_write write = {.if_version = RECORD_ANY_VERSION, .ttl_ms = GRANT_LIFE_MS};
+    records_put(request->gateway->bus, record_of(sandbox, token, key), value, &write, on_granted, grant);
+    json_decref(value);
+}
+
+void e2b_withdraw(struct http_request *request, const char *sandbox)
+{
+    char token[SHA256_HEX_SIZE], key[SHA256_HEX_SIZE];
+    make_token(request, sandbox, token);
+    records_delete(request->gateway->bus, record_of(sandbox, token, key), NULL, NULL);
+}
+
+static void on_session(void *context, json_t *session, const struct failure *failure)
+{
+    struct http_request *request = context;
+    struct caller caller = request->caller;
+    const char *state = json_get_text(session, "state");
+    bool wakes = json_object_get(json_object_get(session, "labels"), LABEL_AUTO_RESUME) != NULL;
+    if (failure && failure->code != FAILURE_NOT_FOUND)
+        http_fail(request, failure);
+    else if (failure || text_equal(state, "closed"))
+        e2b_reply_error(request, 502, "The sandbox was not found: it was killed, or its time ran out.");
+    else if (text_equal(state, "lost"))
+        e2b_reply_error(request, 502, "The sandbox was lost with its worker. Connect to bring it back.");
+    /* A session that is only moving between workers is also paused, but still has its lifetime. */
+    else if (text_equal(state, "paused") && !wakes && !e2b_is_running(session))
+        e2b_reply_error(request, 502, "The sandbox is paused. Connect to resume it.");
+    else
+        http_admit(request, &caller);
+}
+
+static void on_recalled(void *context, const struct caller *caller, const struct failure *failure)
+{
+    struct http_request *request = context;
+    if (failure) {
+        http_fail(request, failure);
+        return;
+    }
+    request->caller = *caller;
+    hub_get_session(request->gateway->hub, caller, e2b_sandbox_id(request), on_session, request);
+}
+
+static void on_record(void *context, json_t *record, const struct failure *failure)
+{
+    struct http_request *request = context;
+    const char *token_id = json_get_text(json_object_get(record, "value"), "token_id");
+    if (failure && failure->code != FAILURE_NOT_FOUND)
+        http_fail(request, failure);
+    else if (!token_id)
+        e2b_reply_error(request, 502,
+                        "The sandbox was not found: it was killed, or this is not its access token.");
+    else
+        auth_recall(request->gateway, token_id, on_recalled, request);
+}
+
+void e2b_guard_sandbox(struct http_request *request)
+{
+    const char *sandbox = e2b_sandbox_id(request), *token = http_header(request, "x-access-token");
+    char key[SHA256_HEX_SIZE];
+    if (!token)
+        token = http_header(request, "e2b-traffic-access-token");
+    if (!token && http_query(request, "signature"))
+        http_refuse(request, FAILURE_BAD_REQUEST,
+                    "kernelgate does not support E2B's signed URLs; use files.read and files.write.");
+    else if (!sandbox || !token || !schema_is_id(sandbox))
+        http_refuse(request, FAILURE_UNAUTHORIZED,
+                    "This route needs E2b-Sandbox-Id and that sandbox's X-Access-Token.");
+    else
+        records_get(request->gateway->bus, record_of(sandbox, token, key), on_record, request);
+}

@@ -1,0 +1,293 @@
+/*
+ * The process service. Start and Connect are Connect streams: each message, either way, is a flag byte, a
+ * big-endian length and JSON. The command belongs to the worker, and runs on when its stream ends early.
+ */
+#include "gateway/doors/e2b/e2b.h"
+
+#include <arpa/inet.h>
+
+#include "kernelgate/memory.h"
+
+enum {
+    ENVELOPE_BYTES = 5,
+    FLAG_END_OF_STREAM = 2,
+};
+
+struct stream {
+    struct http_request *request;
+    struct hub_call *call;
+    json_int_t pid;
+    int64_t offset; /* -1 until it is known. */
+    uv_timer_t deadline;
+};
+
+static json_t *message_new(const struct http_request *request, const char *type, json_int_t pid)
+{
+    return json_pack("{ss ss sI}", "type", type, "session", e2b_sandbox_id(request), "pid", pid);
+}
+
+static json_int_t pid_in(const json_t *body)
+{
+    return json_get_integer(json_object_get(body, "process"), "pid", 0);
+}
+
+/* Takes `message`. */
+static bool send_message(struct http_request *request, char flag, json_t *message)
+{
+    struct buffer out = {0};
+    buffer_append(&out, (char[ENVELOPE_BYTES]){flag}, ENVELOPE_BYTES);
+    json_append(&out, message);
+    uint32_t size = htonl(out.size - ENVELOPE_BYTES);
+    memcpy(out.data + 1, &size, sizeof size);
+    bool has_room = http_write(request, out.data, out.size);
+    buffer_free(&out);
+    json_decref(message);
+    return has_room;
+}
+
+static bool send_event(struct stream *stream, const char *name, json_t *fields)
+{
+    return send_message(stream->request, 0, json_pack("{s{so}}", "event", name, fields));
+}
+
+static void on_stream_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct stream, deadline));
+}
+
+/* Takes `error`, which is NULL after the command's end. */
+static void stream_end(struct stream *stream, json_t *error)
+{
+    hub_cancel(stream->call);
+    if (error && stream->offset >= 0) {
+        json_t *leave = message_new(stream->request, "command_read", stream->pid);
+        json_object_set_new(leave, "leave", json_true());
+        e2b_ask(stream->request, leave, NULL, NULL);
+    }
+    send_message(stream->request, FLAG_END_OF_STREAM, json_pack("{so*}", "error", error));
+    http_end(stream->request);
+    uv_close((uv_handle_t *)&stream->deadline, on_stream_closed);
+}
+
+static json_t *end_event(const json_t *exit)
+{
+    int signal = (int)json_get_integer(exit, "signal", 0), code = (int)json_get_integer(exit, "code", -1);
+    json_t *status = signal ? json_sprintf("signal: %s", signal == SIGKILL ? "killed" : strsignal(signal))
+                            : json_sprintf("exit status %d", code);
+    json_t *reason = json_object_get(exit, "reason");
+    return json_pack("{si sb sO* so}", "exitCode", code, "exited", !signal, "error",
+                     reason      ? reason
+                     : code != 0 ? status
+                                 : NULL,
+                     "status", status);
+}
+
+static void read_output(void *context);
+
+static void on_output(void *context, json_t *ok, const char *payload, size_t size,
+                      const struct failure *failure)
+{
+    struct stream *stream = context;
+    stream->call = NULL;
+    if (failure) {
+        stream_end(stream, e2b_rpc_error(failure));
+        return;
+    }
+    bool has_room = true;
+    json_t *exit = json_object_get(ok, "exit");
+    if (stream->offset < 0) {
+        send_event(stream, "start", json_pack("{sI}", "pid", stream->pid));
+    } else if (size > 0) {
+        struct buffer encoded = {0};
+        base64_append(&encoded, payload, size);
+        has_room = send_event(stream, "data",
+                              json_pack("{ss%}", json_get_text(ok, "name"), encoded.data, encoded.size));
+        buffer_free(&encoded);
+    } else if (!exit) {
+        has_room = send_event(stream, "keepalive", json_object());
+    }
+    stream->offset = json_get_integer(ok, "next", 0);
+    if (exit) {
+        send_event(stream, "end", end_event(exit));
+        stream_end(stream, NULL);
+    } else if (has_room) {
+        read_output(stream);
+    }
+}
+
+static void read_output(void *context)
+{
+    struct stream *stream = context;
+    struct http_request *request = stream->request;
+    if (stream->call)
+        return;
+    json_t *read = message_new(request, "command_read", stream->pid);
+    if (stream->offset >= 0)
+        json_object_set_new(read, "offset", json_integer(stream->offset));
+    stream->call =
+        hub_request_payload(request->gateway->hub, &request->caller, read, "", 0, on_output, stream);
+    json_decref(read);
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    stream_end(CONTAINER_OF(timer, struct stream, deadline),
+               json_pack("{ss ss}", "code", "deadline_exceeded", "message", "The command is still running."));
+}
+
+static void on_gone(void *context)
+{
+    stream_end(context, json_pack("{ss ss}", "code", "unavailable", "message", "The connection is ending."));
+}
+
+/* Begins the reply, and gives the request's one message in `*body`. NULL if the stream has been ended. */
+static struct stream *stream_open(struct http_request *request, json_t **body)
+{
+    struct stream *stream = memory_new(sizeof *stream);
+    stream->request = request;
+    stream->offset = -1;
+    uv_timer_init(request->gateway->loop, &stream->deadline);
+    http_begin(request, 200, "application/connect+json", -1);
+
+    struct failure failure;
+    const struct buffer *bytes = &request->body;
+    *body = NULL;
+    if (bytes->size < ENVELOPE_BYTES || bytes->data[0] != 0)
+        failure_set(&failure, FAILURE_BAD_REQUEST,
+                    "The body must be one uncompressed Connect message in JSON.");
+    else
+        *body = json_parse(bytes->data + ENVELOPE_BYTES, bytes->size - ENVELOPE_BYTES, &failure);
+    if (*body && json_is_object(json_object_get(*body, "pty"))) {
+        failure_set(&failure, FAILURE_BAD_REQUEST, "kernelgate does not support E2B's terminals (PTYs).");
+        json_decref(*body);
+        *body = NULL;
+    }
+    if (!*body) {
+        stream_end(stream, e2b_rpc_error(&failure));
+        return NULL;
+    }
+    const char *timeout = http_header(request, "connect-timeout-ms");
+    uint64_t timeout_ms = timeout ? strtoull(timeout, NULL, 10) : 0;
+    if (timeout_ms > 0)
+        uv_timer_start(&stream->deadline, on_deadline, timeout_ms, 0);
+    http_on_drain(request, read_output, stream);
+    http_on_gone(request, on_gone, stream);
+    return stream;
+}
+
+static void on_started(void *context, json_t *ok, const struct failure *failure)
+{
+    struct stream *stream = context;
+    stream->call = NULL;
+    if (failure) {
+        stream_end(stream, e2b_rpc_error(failure));
+        return;
+    }
+    stream->pid = json_get_integer(ok, "pid", 0);
+    stream->offset = 0;
+    send_event(stream, "start", json_pack("{sI}", "pid", stream->pid));
+    read_output(stream);
+}
+
+void e2b_start_process(struct http_request *request)
+{
+    json_t *body;
+    struct stream *stream = stream_open(request, &body);
+    if (!stream)
+        return;
+    json_t *process = json_object_get(body, "process"),
+           *argv = json_pack("[O?]", json_object_get(process, "cmd"));
+    json_array_extend(argv, json_object_get(process, "args"));
+    /* A login shell would reset PATH, and `python` would no longer be the session's. */
+    if (text_equal(json_get_text(process, "cmd"), "/bin/bash") &&
+        text_equal(json_string_value(json_array_get(argv, 1)), "-l"))
+        json_array_remove(argv, 1);
+    json_t *start =
+        json_pack("{ss ss so sO* sO* sb}", "type", "command_start", "session", e2b_sandbox_id(request),
+                  "argv", argv, "env", json_object_get(process, "envs"), "cwd",
+                  json_object_get(process, "cwd"), "stdin", json_get_flag(body, "stdin", false));
+    stream->call = e2b_ask(request, start, on_started, stream);
+    json_decref(body);
+}
+
+void e2b_connect_process(struct http_request *request)
+{
+    json_t *body;
+    struct stream *stream = stream_open(request, &body);
+    if (!stream)
+        return;
+    stream->pid = pid_in(body);
+    json_decref(body);
+    read_output(stream);
+}
+
+static void on_listed(void *context, json_t *ok, const struct failure *failure)
+{
+    if (failure) {
+        http_fail(context, failure);
+        return;
+    }
+    json_t *processes = json_array(), *commands = json_object_get(ok, "commands");
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        json_t *command = json_array_get(commands, i), *argv = json_object_get(command, "argv"),
+               *args = json_copy(argv);
+        json_array_remove(args, 0);
+        json_array_append_new(
+            processes, json_pack("{sO s{sO so sO* sO*}}", "pid", json_object_get(command, "pid"), "config",
+                                 "cmd", json_array_get(argv, 0), "args", args, "envs",
+                                 json_object_get(command, "env"), "cwd", json_object_get(command, "cwd")));
+    }
+    http_reply_json(context, 200, json_pack("{so}", "processes", processes));
+}
+
+void e2b_list_processes(struct http_request *request)
+{
+    e2b_ask(request, json_pack("{ss ss}", "type", "command_list", "session", e2b_sandbox_id(request)),
+            on_listed, request);
+}
+
+static void on_done(void *context, json_t *ok, const char *payload, size_t size,
+                    const struct failure *failure)
+{
+    if (failure)
+        http_fail(context, failure);
+    else
+        http_reply_json(context, 200, json_object());
+}
+
+/* Takes `value`, the one field that this kind of request adds. */
+static void tell_process(struct http_request *request, const char *type, const char *name, json_t *value,
+                         const struct buffer *payload)
+{
+    json_t *message = message_new(request, type, pid_in(request->json));
+    json_object_set_new(message, name, value);
+    hub_request_payload(request->gateway->hub, &request->caller, message, payload->data ? payload->data : "",
+                        payload->size, on_done, request);
+    json_decref(message);
+}
+
+void e2b_signal_process(struct http_request *request)
+{
+    bool gentle = text_equal(json_get_text(request->json, "signal"), "SIGNAL_SIGTERM");
+    tell_process(request, "command_signal", "signal", json_string(gentle ? "terminate" : "kill"),
+                 &(struct buffer){0});
+}
+
+void e2b_send_input(struct http_request *request)
+{
+    const char *text = json_get_text(json_object_get(request->json, "input"), "stdin");
+    struct buffer bytes = {0};
+    if (!text || !base64_append_decoded(&bytes, text, strlen(text)))
+        http_refuse(request, FAILURE_BAD_REQUEST, "input.stdin must be base64.");
+    else if (bytes.size > BUS_MAX_PAYLOAD_BYTES)
+        http_refuse(request, FAILURE_TOO_LARGE, "Send standard input in pieces of at most %d bytes.",
+                    BUS_MAX_PAYLOAD_BYTES);
+    else
+        tell_process(request, "command_input", "close", json_false(), &bytes);
+    buffer_free(&bytes);
+}
+
+void e2b_close_input(struct http_request *request)
+{
+    tell_process(request, "command_input", "close", json_true(), &(struct buffer){0});
+}
