@@ -33,7 +33,13 @@ class Comms:
         package.create_comm = Comm
 
     def _publish(
-        self, action: str, comm_id: str, data: Any = None, metadata: Any = None, buffers: Any = None, **keys: Any
+        self,
+        action: str,
+        comm_id: str,
+        data: Any = None,
+        metadata: Any = None,
+        buffers: Any = None,
+        **keys: Any,
     ) -> None:
         if not self._channel.connected:
             return
@@ -71,5 +77,9 @@ def comm_info(query: Query) -> Json:
     manager, target = _manager(), query.fields.get("target_name")
     comms = manager.comms.items() if manager else ()
     return {
-        "comms": {key: {"target_name": comm.target_name} for key, comm in comms if target in (None, comm.target_name)}
+        "comms": {
+            key: {"target_name": comm.target_name}
+            for key, comm in comms
+            if target in (None, comm.target_name)
+        }
     }

@@ -43,7 +43,9 @@ class Figures:
             parameters["backend"] = "agg"
         module.Figure.show = lambda figure, warn=True: self._show(figure)
         # `%config InlineBackend.figure_format = ...` is how notebooks ask for SVG or sharper images.
-        settings = importlib.import_module("matplotlib_inline.config").InlineBackend.instance(parent=self._shell)
+        settings = importlib.import_module("matplotlib_inline.config").InlineBackend.instance(
+            parent=self._shell
+        )
         settings.shell = self._shell
         self._shell.configurables.append(settings)
         select_figure_formats(self._shell, settings.figure_formats, **settings.print_figure_kwargs)

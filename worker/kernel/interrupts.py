@@ -1,4 +1,4 @@
-"""SIGINT raises KeyboardInterrupt inside a cell and nowhere else."""
+"""SIGINT raises KeyboardInterrupt inside a cell or a query, and nowhere else."""
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums that cost more than the call.
 import contextlib
@@ -38,7 +38,7 @@ class Interrupts:
         self._users_handler = previous if callable(previous) and previous is not self._handler else None
 
     def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
-        __tracebackhide__ = True  # noqa: F841 - read by IPython.
+        __tracebackhide__ = True
         self._tell_worker()
         if not self.armed:
             self.missed = True

@@ -26,7 +26,9 @@ class Kernel:
         self._stderr = TextStream(ByteStream(2, "<stderr>", self._order))
         self.channel = Channel(self._order)
         # Before any library is imported, since many keep the streams and functions that they find.
-        vars(sys).update(stdout=self._stdout, stderr=self._stderr, __stdout__=self._stdout, __stderr__=self._stderr)
+        vars(sys).update(
+            stdout=self._stdout, stderr=self._stderr, __stdout__=self._stdout, __stderr__=self._stderr
+        )
         os.system = commands.system
         unbuffer_c_stdout()
         self.prompts = Prompts(self.channel)
@@ -154,19 +156,28 @@ class Kernel:
         return result.error_before_exec if result.error_before_exec is not None else result.error_in_exec
 
     def _answer(self, request: Json) -> None:
-        query = Query(self.shell, request.get("fields", {}), self.channel.take_fd() if request["fd"] else None)
+        query = Query(
+            self.shell, request.get("fields", {}), self.channel.take_fd() if request["fd"] else None
+        )
         try:
             handler = HANDLERS.get(request["name"])
             if handler is None:
                 raise Refusal("bad_request", f"the kernel does not know the query {request['name']!r}")
             if handler.changes_state:
                 self._standby.note_change()
-            body = wire.encode({"type": "reply", "reply": handler.run(query), "changed": handler.changes_state})
+            try:
+                self.shell.interrupts.armed = True
+                reply = handler.run(query)
+            finally:
+                self.shell.interrupts.armed = False
+            body = wire.encode({"type": "reply", "reply": reply, "changed": handler.changes_state})
             if len(body) > wire.MAX_MESSAGE_BYTES:
                 raise Refusal("too_large", f"the answer passes {wire.MAX_MESSAGE_BYTES // 10**6} MB")
         except BaseException as error:  # Queries run the user's code, which may raise anything.
             if not isinstance(error, Refusal):
-                error = Refusal("unavailable", f"{request['name']} raised {type(error).__name__}{_reason(error)}")
+                error = Refusal(
+                    "unavailable", f"{request['name']} raised {type(error).__name__}{_reason(error)}"
+                )
             failure = {"code": error.code, "message": str(error)[:1000], "hint": error.hint}
             body = wire.encode({"type": "reply", "error": failure})
         finally:

@@ -81,7 +81,9 @@ class Loop:
         loop = self._loop
         if loop is None or loop.is_closed() or loop.is_running():
             return False
-        return bool(loop._ready or loop._scheduled or len(loop._selector.get_map()) > 1 or asyncio.all_tasks(loop))
+        return bool(
+            loop._ready or loop._scheduled or len(loop._selector.get_map()) > 1 or asyncio.all_tasks(loop)
+        )
 
     def run_until_request(self, channel: Channel, timeout_s: float | None) -> None:
         loop = self._loop

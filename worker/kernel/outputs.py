@@ -22,7 +22,9 @@ MAX_TRACEBACK_ENTRIES = 200
 _KEPT_RESULT_TEXT = 10_000
 
 
-def send_bundle(channel: Channel, kind: wire.Kind, data: Mapping[str, Any], metadata: object, **more: Any) -> None:
+def send_bundle(
+    channel: Channel, kind: wire.Kind, data: Mapping[str, Any], metadata: object, **more: Any
+) -> None:
     if not channel.connected:  # A forked child has only the pipes.
         print(data.get("text/plain", ""))
         return

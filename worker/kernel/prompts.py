@@ -77,14 +77,14 @@ class Prompts:
 
     def input(self, prompt: object = "", /) -> str:
         """Asks whoever is attached to the session for a line of text."""
-        __tracebackhide__ = True  # noqa: F841 - read by IPython.
+        __tracebackhide__ = True
         if sys.stdin is not self._stdin:  # type: ignore[comparison-overlap]
             return _builtin_input(prompt)
         return self._ask_text(str(prompt), "text")
 
     def getpass(self, prompt: str = "Password: ", stream: object = None, **_: object) -> str:
         """Asks for a secret, which is neither shown nor stored."""
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         if sys.stdin is not self._stdin:  # type: ignore[comparison-overlap]
             return _builtin_input(prompt)
         return self._ask_text(str(prompt), "secret")
@@ -104,7 +104,7 @@ class Prompts:
         pick one or type something else. After `timeout` seconds this returns `default`, or raises TimeoutError if
         there is none. It raises EOFError if the person declines, or if nobody can be asked.
         """
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         choices = _choices(options)
         prompt = _describe(str(question), list(choices), kind, default, timeout)
         answer = self._ask_person(prompt)
@@ -120,14 +120,14 @@ class Prompts:
         return choices.get(value, value)
 
     def _ask_text(self, question: str, kind: str) -> str:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         answer = self._ask_person({"question": _tail(question), "kind": kind})
         if answer["outcome"] == "timeout":
             raise TimeoutError("nobody answered in time")
         return str(answer["value"])
 
     def _ask_person(self, prompt: Json) -> Json:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         if not self.interactive:
             kind = StdinNotImplementedError if self.for_jupyter else EOFError
             raise kind("this code asks for input, but it was run with nobody to answer")
@@ -137,7 +137,7 @@ class Prompts:
         return answer
 
     def _ask(self, prompt: Json) -> Json:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         if not self._channel.connected:
             raise EOFError("only the session's own process can ask; this is a child process")
         token = next(self._tokens)
@@ -154,7 +154,7 @@ class Prompts:
 
     def _tool(self, name: str) -> Callable[..., Any]:
         def call(*args: object, **kwargs: object) -> Any:
-            __tracebackhide__ = True  # noqa: F841
+            __tracebackhide__ = True
             arguments = {"args": args, "kwargs": kwargs}
             try:
                 json.dumps(arguments, allow_nan=False, default=_array_to_list)
@@ -204,7 +204,9 @@ def _choices(options: Iterable[object] | None) -> dict[str, object]:
     return choices
 
 
-def _describe(question: str, labels: list[str], kind: str | None, default: Any, timeout: float | None) -> Json:
+def _describe(
+    question: str, labels: list[str], kind: str | None, default: Any, timeout: float | None
+) -> Json:
     prompt: Json = {"question": _tail(question), "kind": kind or ("choice" if labels else "text")}
     if prompt["kind"] not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")

@@ -14,13 +14,12 @@ import IPython
 from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.utils.tokenutil import token_at_cursor
 
-from .registry import Json, Query, Refusal, handler
+from .registry import Json, Query, handler
 
 MAX_MATCHES = 1000
 MAX_VARIABLES = 5000
 MAX_HELP_CHARACTERS = 1_000_000
 PREVIEW_CHARACTERS = 120
-_QUERY_LIMIT_S = 10.0
 _PREVIEW_LIMIT_S = 0.5
 
 
@@ -30,7 +29,7 @@ class _TooSlow(BaseException):
 
 @contextlib.contextmanager
 def _time_limit(seconds: float) -> Iterator[None]:
-    """Looking at an object runs the user's code, and no interrupt reaches a query."""
+    """One slow __repr__ must not hold up the whole list."""
 
     def expire(number: int, frame: FrameType | None) -> None:
         raise _TooSlow
@@ -40,8 +39,6 @@ def _time_limit(seconds: float) -> Iterator[None]:
     signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
     try:
         yield
-    except _TooSlow:
-        raise Refusal("unavailable", f"an object took more than {seconds:g} s to describe itself") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, signal.SIG_DFL if previous_handler is None else previous_handler)
@@ -56,7 +53,7 @@ def _code_and_cursor(query: Query) -> tuple[str, int]:
 @handler("complete")
 def complete(query: Query) -> Json:
     code, cursor = _code_and_cursor(query)
-    with _time_limit(_QUERY_LIMIT_S), provisionalcompleter():
+    with provisionalcompleter():
         found = list(rectify_completions(code, query.shell.Completer.completions(code, cursor)))[:MAX_MATCHES]
     return {
         "matches": [match.text for match in found],
@@ -70,9 +67,8 @@ def complete(query: Query) -> Json:
 def inspect(query: Query) -> Json:
     code, cursor = _code_and_cursor(query)
     try:
-        with _time_limit(_QUERY_LIMIT_S):
-            name = token_at_cursor(code, cursor)
-            data = query.shell.object_inspect_mime(name, query.fields.get("detail_level", 0))
+        name = token_at_cursor(code, cursor)
+        data = query.shell.object_inspect_mime(name, query.fields.get("detail_level", 0))
     except (KeyError, SyntaxError):
         return {"found": False, "data": {}}
     return {"found": True, "data": {"text/plain": data["text/plain"][:MAX_HELP_CHARACTERS]}}
@@ -113,8 +109,10 @@ def _describe(name: str, value: Any) -> Json:
         with _time_limit(_PREVIEW_LIMIT_S):
             variable.update(_measure(value))
             preview = " ".join(_PREVIEW.repr(value).split())
-    except Exception as error:  # One object's broken or slow methods must not hide the others.
-        preview = "<too slow to show>" if isinstance(error, Refusal) else f"<raised {type(error).__name__}>"
+    except _TooSlow:
+        preview = "<too slow to show>"
+    except Exception as error:  # One object's broken methods must not hide the others.
+        preview = f"<raised {type(error).__name__}>"
     return {**variable, "preview": preview[:PREVIEW_CHARACTERS]}
 
 
@@ -148,7 +146,9 @@ def history(query: Query) -> Json:
     access = fields.get("hist_access_type", "tail")
     if access == "range":
         start, stop = fields.get("start", 0), fields.get("stop") or len(inputs)
-        cells = [cell for cell in cells if start <= cell[0] < stop and fields.get("history_session", 0) in (0, 1)]
+        cells = [
+            cell for cell in cells if start <= cell[0] < stop and fields.get("history_session", 0) in (0, 1)
+        ]
     elif access == "search":
         cells = [cell for cell in cells if fnmatch.fnmatchcase(cell[1], fields.get("pattern", "*"))]
         if fields.get("unique"):
@@ -156,7 +156,9 @@ def history(query: Query) -> Json:
     if access != "range" and "n" in fields:
         cells = cells[max(len(cells) - fields["n"], 0) :]
     results = manager.output_hist_reprs if fields.get("output") else None
-    return {"history": [[1, line, code if results is None else [code, results.get(line)]] for line, code in cells]}
+    return {
+        "history": [[1, line, code if results is None else [code, results.get(line)]] for line, code in cells]
+    }
 
 
 @handler("kernel_info")

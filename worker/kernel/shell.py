@@ -32,7 +32,7 @@ class _AlreadyShown(Exception):
 
 class _Exit(ExitAutocall):
     def __call__(self, code: object = None) -> None:
-        __tracebackhide__ = True  # noqa: F841 - read by IPython.
+        __tracebackhide__ = True
         raise SystemExit(code)
 
 
@@ -98,7 +98,7 @@ class Shell(InteractiveShell):
         self, code_obj: CodeType, result: ExecutionResult | None = None, *, async_: bool = False
     ) -> bool:
         """Returns whether the code failed."""
-        __tracebackhide__ = "__ipython_bottom__"  # noqa: F841 - read by IPython.
+        __tracebackhide__ = "__ipython_bottom__"
         try:
             if async_:
                 await eval(code_obj, self.user_global_ns, self.user_ns)
@@ -165,14 +165,14 @@ class Shell(InteractiveShell):
         self.shown_error = evalue
 
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         before = self.shown_error, self.interrupts.count
         value = super().run_line_magic(magic_name, line, _stack_depth + 1)
         self._raise_what_was_swallowed(magic_name, *before)
         return value
 
     def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         before = self.shown_error, self.interrupts.count
         try:
             return super().run_cell_magic(magic_name, line, cell)
@@ -187,7 +187,7 @@ class Shell(InteractiveShell):
         return frame.f_locals
 
     def _raise_what_was_swallowed(self, magic: str, shown: BaseException | None, interrupts: int) -> None:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         if magic in _FORGIVING_MAGICS:
             if self.shown_error is not shown:
                 raise _AlreadyShown
@@ -195,11 +195,11 @@ class Shell(InteractiveShell):
                 raise KeyboardInterrupt from None
 
     def system(self, cmd: str) -> None:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         self.user_ns["_exit_code"] = commands.run(self.var_expand(cmd, depth=1))
 
     def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
-        __tracebackhide__ = True  # noqa: F841
+        __tracebackhide__ = True
         self.user_ns["_exit_code"], text = commands.capture(self.var_expand(cmd, depth=depth + 1))
         return SList(text.splitlines()) if split else LSString(text)
 

@@ -127,7 +127,7 @@ class TextStream(io.TextIOBase):
         buffer = self.buffer
         written = 0
         if buffer.order.last is buffer.outlet and data:
-            try:  # noqa: SIM105 - the hot path; the slow one below deals with the error.
+            try:
                 written = os.write(buffer.fd, data)
             except OSError as error:
                 if error.errno is None:  # Not from the call: a signal handler raised TimeoutError.

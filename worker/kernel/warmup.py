@@ -20,12 +20,20 @@ _CELLS = (
     "%time x",
 )
 _LIBRARY_CELLS = (
-    (("pandas",), "import pandas as pd\nframe = pd.DataFrame({'a': [1, 2], 'b': [1.5, 2.5], 'c': ['x', 'y']})\nframe"),
+    (
+        ("pandas",),
+        "import pandas as pd\nframe = pd.DataFrame({'a': [1, 2], 'b': [1.5, 2.5], 'c': ['x', 'y']})\nframe",
+    ),
     (("pandas",), "import io\npd.read_csv(io.StringIO(frame.to_csv())).groupby('c').sum().describe()"),
-    (("matplotlib.pyplot",), "import matplotlib.pyplot as plt\nplt.plot([1, 2]); plt.bar(['a'], [1]); plt.title('t')"),
+    (
+        ("matplotlib.pyplot",),
+        "import matplotlib.pyplot as plt\nplt.plot([1, 2]); plt.bar(['a'], [1]); plt.title('t')",
+    ),
     (("pandas", "matplotlib.pyplot"), "frame.plot()"),
 )
-_MAGIC_FREE_CELL_REPEATS = 10  # Python specialises code as it runs, which would dirty shared pages in each fork.
+_MAGIC_FREE_CELL_REPEATS = (
+    10  # Python specialises code as it runs, which would dirty shared pages in each fork.
+)
 
 
 def preload(modules: Sequence[str]) -> None:

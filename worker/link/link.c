@@ -447,8 +447,11 @@ void link_query(struct link *link, const char *name, const json_t *fields, int f
 
 void link_interrupt(struct link *link)
 {
-    if (!link->running)
+    if (!link->running) {
+        if (!STAILQ_EMPTY(&link->queries))
+            process_signal(link->process, SIGINT);
         return;
+    }
     read_notices(link); /* What is there was for an earlier interrupt. */
     watch_set(link->notices, UV_READABLE);
     control_send(&link->control, json_pack("{sssI}", "type", "interrupt", "serial", (json_int_t)link->serial),

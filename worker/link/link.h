@@ -103,7 +103,7 @@ typedef void link_query_callback(void *argument, json_t *reply, const struct fai
 void link_query(struct link *link, const char *name, const json_t *fields, int fd,
                 link_query_callback *callback, void *argument);
 
-/* Sends SIGINT to the kernel and to the processes that this cell started. */
+/* Sends SIGINT to the kernel and to the processes that this cell started. Between cells, it fails a query. */
 void link_interrupt(struct link *link);
 /* Kills the live kernel but not the standby. `died` follows, with `cause` if that is not NULL. */
 void link_kill(struct link *link, const char *cause);

@@ -20,7 +20,9 @@ def check(query: Query) -> Json:
     operator = fields.get("operator", {})
     names = {*_PRESETS.get(operator.get("preset"), ()), *fields.get("rules", ())}
     if unknown := names - set(_NAMED_RULES):
-        raise Refusal("bad_request", f"there is no rule {min(unknown)!r}; there are {', '.join(_NAMED_RULES)}")
+        raise Refusal(
+            "bad_request", f"there is no rule {min(unknown)!r}; there are {', '.join(_NAMED_RULES)}"
+        )
     rules = {name: rule for name, rule in _NAMED_RULES.items() if name in names}
     rules["policy"] = lists.Lists.from_settings(operator).check
 

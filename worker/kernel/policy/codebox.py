@@ -13,8 +13,30 @@ _BUILTINS = {"eval", "exec", "globals", "locals", "compile", "__import__"}
 _MODULES = {"sys", "subprocess", "multiprocessing", "socket", "pickle", "marshal", "shelve", "pty", "pdb"}
 _DUNDER = re.compile(r"(?<![\!%])__\w+__")
 _BLOCKED_PACKAGES = {
-    *("ansible", "azure", "boto3", "cffi", "code", "crypto", "cryptography", "ctypes", "cx-freeze", "distutils"),
-    *("django", "docker", "fabric", "fastapi", "flask", "ftplib", "google-cloud", "ipdb", "kubernetes", "mmap"),
+    *(
+        "ansible",
+        "azure",
+        "boto3",
+        "cffi",
+        "code",
+        "crypto",
+        "cryptography",
+        "ctypes",
+        "cx-freeze",
+        "distutils",
+    ),
+    *(
+        "django",
+        "docker",
+        "fabric",
+        "fastapi",
+        "flask",
+        "ftplib",
+        "google-cloud",
+        "ipdb",
+        "kubernetes",
+        "mmap",
+    ),
     *("paramiko", "pdb", "pexpect", "psutil", "puppet", "py2exe", "pycdlib", "pycrypto", "pyinstaller"),
     *("pyrasite", "pyshell", "pywin32", "rpdb", "salt", "sh", "shellingham", "smtplib", "socketserver"),
     *("tornado", "twisted", "win32api", "win32com", "winreg"),
@@ -30,7 +52,9 @@ _MINIMUMS = {
     "scipy": "1.10.0",
 }
 _REQUIREMENT = re.compile(r"\s*([\w.-]+)\s*(?:\[[^]]*\])?([^;]*)")
-_CLAUSE = re.compile(r"(===?|~=|!=|<=?|>=?|=)v?(\d{1,9}(?:\.\d{1,9})*)(\.\*|(?:\.?(?:a|b|rc|post|dev)\d*)*(?:\+[\w.]+)?)")
+_CLAUSE = re.compile(
+    r"(===?|~=|!=|<=?|>=?|=)v?(\d{1,9}(?:\.\d{1,9})*)(\.\*|(?:\.?(?:a|b|rc|post|dev)\d*)*(?:\+[\w.]+)?)"
+)
 
 
 def _lines(survey: Survey) -> list[str]:
@@ -116,7 +140,9 @@ def _refuse_versions(name: str, specifier: str, minimum: str) -> str | None:
     ceilings = [(_release(clause[2]), clause[1] == "<=") for clause in clauses if clause[1][0] == "<"]
     capped = any(ceiling < (least, True) for ceiling in ceilings)
     if capped or (floors and least[2] > 0):
-        return f"Version {specifier} of {name} would allow versions below minimum required ({minimum}). {advice}"
+        return (
+            f"Version {specifier} of {name} would allow versions below minimum required ({minimum}). {advice}"
+        )
     return None
 
 

@@ -59,6 +59,8 @@ def requirements(words: list[str]) -> list[str]:
     return [
         word
         for previous, word in zip(words[start:], words[start + 1 :], strict=False)
-        if previous not in _OPTIONS_WITH_VALUE and not previous.endswith(">") and not re.match(r"-|\d?>|&$", word)
+        if previous not in _OPTIONS_WITH_VALUE
+        and not previous.endswith(">")
+        and not re.match(r"-|\d?>|&$", word)
         if previous != "&"
     ]

@@ -24,9 +24,13 @@ class Lists:
         try:
             patterns = [re.compile(pattern) for pattern in settings.get("patterns", ())]
         except re.error as error:
-            message = f"the operator's policy.forbidden_patterns has a broken pattern, {error.pattern!r}: {error}"
+            message = (
+                f"the operator's policy.forbidden_patterns has a broken pattern, {error.pattern!r}: {error}"
+            )
             raise Refusal("policy", message, "Ask the operator to mend the setting.") from None
-        return cls(settings.get("imports", ()), settings.get("builtins", ()), settings.get("commands", ()), patterns)
+        return cls(
+            settings.get("imports", ()), settings.get("builtins", ()), settings.get("commands", ()), patterns
+        )
 
     def check(self, survey: Survey) -> Hits:
         for line, module in survey.imports:
@@ -51,7 +55,16 @@ _SAVED_TOOL = Lists(
         *("multiprocessing", "paramiko", "pickle", "pty", "pysftp", "requests", "smtplib", "socket", "ssl"),
         *("subprocess", "telnetlib", "trace", "urllib", "urllib3", "websocket", "websockets"),
     ),
-    builtins=("eval", "exec", "__import__", "os.system", "os.popen", "os.exec*", "os.spawn*", "shutil.rmtree"),
+    builtins=(
+        "eval",
+        "exec",
+        "__import__",
+        "os.system",
+        "os.popen",
+        "os.exec*",
+        "os.spawn*",
+        "shutil.rmtree",
+    ),
 )
 
 

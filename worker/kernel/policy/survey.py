@@ -83,7 +83,9 @@ class Survey:
     def _note_syntax_error(self, error: Exception, offset: int) -> None:
         line = getattr(error, "lineno", None)
         words = getattr(error, "msg", None) or str(error) or "the code is nested too deeply"
-        self.syntax_errors.append(Problem(line and line + offset, f"{type(error).__name__}: {words}", "syntax"))
+        self.syntax_errors.append(
+            Problem(line and line + offset, f"{type(error).__name__}: {words}", "syntax")
+        )
 
     def _walk(self, tree: ast.Module, offset: int) -> None:
         for node in ast.walk(tree):
