@@ -196,7 +196,8 @@ static bool waits_for_move(const struct session *session, const struct open_call
 
 void calls_step(struct session *session)
 {
-    if (session->state == SESSION_ASSIGNED && !session->original && !TAILQ_EMPTY(&session->held))
+    if (session->state == SESSION_ASSIGNED && !session->original && !TAILQ_EMPTY(&session->held) &&
+        !opening_awaits_parent(session))
         opening_begin(session);
     while (session->state == SESSION_READY && !session->current && !session->query) {
         struct open_call *open = TAILQ_FIRST(&session->held);

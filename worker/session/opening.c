@@ -139,6 +139,15 @@ static void on_own_install(void *context, json_t *requirements, const struct fai
     record_install(context, NULL, requirements, failure);
 }
 
+bool opening_awaits_parent(const struct session *session)
+{
+    const char *name = json_get_text(session->options, "parent");
+    if (!name || session->state != SESSION_ASSIGNED)
+        return false;
+    const struct session *parent = session_find(session->worker, session->user, name);
+    return parent && parent->state != SESSION_READY && !json_get_text(parent->options, "parent");
+}
+
 static int adopt_parent(struct session *session, struct failure *failure)
 {
     const char *name = json_get_text(session->options, "parent");

@@ -18,7 +18,8 @@
 #include "worker/session/limits.h"
 
 enum {
-    KEY_SIZE = 2 * ID_SIZE
+    KEY_SIZE = 2 * ID_SIZE,
+    PARENT_POLL_MS = 10,
 };
 
 static struct metric live_sessions = {"kernelgate_sessions", "Live sessions on this worker."};
@@ -223,10 +224,13 @@ static int64_t rules_deadline(const struct session *session)
 
 static void arm_timer(struct session *session)
 {
-    const int64_t deadlines[] = {rules_deadline(session), session->kernel_deadline_ms,
-                                 saving_deadline(session), expiry_deadline(session),
-                                 session->output.flush_at_ms ? session->output.flush_at_ms : NEVER};
     int64_t first = NEVER, now_ms = (int64_t)uv_now(session->worker->loop);
+    const int64_t deadlines[] = {rules_deadline(session),
+                                 session->kernel_deadline_ms,
+                                 saving_deadline(session),
+                                 expiry_deadline(session),
+                                 session->output.flush_at_ms ? session->output.flush_at_ms : NEVER,
+                                 opening_awaits_parent(session) ? now_ms + PARENT_POLL_MS : NEVER};
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
         first = deadlines[i] < first ? deadlines[i] : first;
     if (first == NEVER)

@@ -140,6 +140,8 @@ void session_log(const struct session *session, int level, const char *format, .
     __attribute__((format(printf, 3, 4)));
 
 /* opening.c */
+/* Its parent is here, but is still being resumed or saved. */
+bool opening_awaits_parent(const struct session *session);
 void opening_begin(struct session *session);
 /* The kernel that an opening session started is ready, or has failed to be. */
 void opening_kernel_started(struct session *session, const struct failure *failure);
