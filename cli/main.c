@@ -18,6 +18,11 @@ static int print_settings(struct options *options)
     return 0;
 }
 
+static int serve_mcp(struct options *options)
+{
+    return command_mcp(options->settings);
+}
+
 #define CLIENT_FLAGS "url token state-dir"
 
 static const struct command {
@@ -35,6 +40,7 @@ static const struct command {
      command_worker},
     {"run", "[FILE | -c CODE | -]", "Run a script or a notebook, streaming its output.",
      "code session upload output url token state-dir python", command_run},
+    {"mcp", NULL, "Serve MCP on standard input and output.", "python " CLIENT_FLAGS, serve_mcp},
     {"status", NULL, "Show the workers and your sessions.", CLIENT_FLAGS, command_status},
     {"pause", "SESSION", "Save a session and end its processes.", CLIENT_FLAGS, command_on_session},
     {"resume", "SESSION", "Bring back a paused or lost session.", CLIENT_FLAGS, command_on_session},

@@ -82,12 +82,22 @@ static int print_sessions(const struct connection *connection, struct failure *f
     return rv;
 }
 
+/* An `up` that mcp started has shown its link to nobody. */
+static void print_link(const struct connection *connection)
+{
+    char *token = api_escape(connection->token);
+    printf("\nNotebook: %s/%s%s\n", connection->url, token[0] != '\0' ? "?token=" : "", token);
+    free(token);
+}
+
 int command_status(struct options *options)
 {
     struct connection connection;
     struct failure failure;
     bool shown = connection_open(&connection, options->settings, &failure) == 0 &&
                  print_workers(&connection, &failure) == 0 && print_sessions(&connection, &failure) == 0;
+    if (shown && settings_text(options->settings, "client.url")[0] == '\0')
+        print_link(&connection);
     connection_close(&connection);
     return shown ? EXIT_SUCCESS : command_fail(&failure, EXIT_FAILURE);
 }

@@ -88,6 +88,7 @@ def test_a_second_up_on_one_state_folder_points_to_the_first(start_up, kernelgat
     up = start_up()
     assert f"already up at {up.url}" in one_line(kernelgate("up", "--state-dir", up.state_dir))
     assert kernelgate("run", "--state-dir", up.state_dir, "-c", "6 * 7").stdout == "42\n"
+    assert up.link in kernelgate("status", "--state-dir", up.state_dir).stdout
     assert up.running
 
 
