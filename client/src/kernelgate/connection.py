@@ -137,7 +137,8 @@ class Connection:
         self._fail_listeners(ConnectionFailed("The client was closed."))
 
     async def _exchange(self, socket: ClientConnection, request_id: str, text: str) -> Event:
-        waiting = self._replies[request_id] = asyncio.get_running_loop().create_future()
+        waiting: asyncio.Future[Event | None] = asyncio.get_running_loop().create_future()
+        self._replies[request_id] = waiting
         try:
             await socket.send(text)
             reply = await waiting

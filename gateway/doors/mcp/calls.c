@@ -10,6 +10,11 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
+/* The official Python client fails on a server-sent event of over 1 MiB. */
+enum {
+    MAX_STREAMED_BYTES = 1000000
+};
+
 static struct rpc *rpc_of(const struct tool_call *call)
 {
     return CONTAINER_OF(call, struct rpc, call);
@@ -65,6 +70,30 @@ static void remove_newer_parts(json_t *result)
             json_array_remove(content, i);
 }
 
+static size_t size_of(const json_t *value)
+{
+    return json_dumpb(value, NULL, 0, JSON_COMPACT);
+}
+
+static void fit_into_event(json_t *result)
+{
+    json_t *content = json_object_get(result, "content"), *first = json_array_get(content, 0);
+    size_t size = size_of(result), removed = 0;
+    for (size_t i = json_array_size(content); size > MAX_STREAMED_BYTES && i-- > 1;) {
+        if (text_equal(json_get_text(json_array_get(content, i), "type"), "image")) {
+            size -= size_of(json_array_get(content, i));
+            json_array_remove(content, i);
+            removed++;
+        }
+    }
+    if (removed)
+        json_object_set_new(
+            first, "text",
+            json_sprintf("%s\n%zu images were too large to send with this result. Save one to a "
+                         "file and call read_file to see it.",
+                         json_get_text(first, "text"), removed));
+}
+
 static void finish(struct tool_call *call, json_t *result)
 {
     struct rpc *rpc = rpc_of(call);
@@ -72,6 +101,8 @@ static void finish(struct tool_call *call, json_t *result)
     unregister(rpc);
     if (result && rpc->exchange->revision < MCP_2025_06)
         remove_newer_parts(result);
+    if (result && http_has_begun(rpc->exchange->http))
+        fit_into_event(result);
     if (result)
         rpc_reply(rpc, result);
     else if (abandoned)
