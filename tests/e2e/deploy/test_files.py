@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BINARY, ROOT, conda_program
+from harness import BINARY, ROOT, conda_program, node_project
 from harness.process import clean_environment
 
 DEPLOY = ROOT / "deploy"
@@ -61,11 +61,9 @@ def test_compose_reads_its_file():
 
 
 @pytest.mark.full
-def test_hadolint_accepts_the_dockerfile():
-    subprocess.run(
-        [conda_program("hadolint", "hadolint"), "--ignore", "DL3008", DEPLOY / "docker/Dockerfile"],
-        check=True,
-    )
+def test_a_linter_accepts_the_dockerfile():
+    linter = node_project(Path(__file__).parent / "js") / "node_modules/.bin/dockerfile-utils"
+    assert json.loads(subprocess.check_output([linter, "lint", "--json", DEPLOY / "docker/Dockerfile"])) == []
 
 
 @pytest.mark.full
