@@ -1,6 +1,7 @@
 /* The tools that run a cell and follow it. */
 #include "gateway/run/run.h"
 #include "gateway/toolbox/catalog.h"
+#include "gateway/toolbox/output.h"
 #include "gateway/toolbox/page.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
@@ -62,7 +63,7 @@ static void on_output_read(void *context, json_t *result, const struct failure *
     if (tool_failed(call, failure))
         return;
     struct buffer output = {0};
-    report_append_output(&output, result);
+    output_render(&output, result, NULL);
     tool_finish(call, page_result(call, output.data, output.size, json_object()));
     buffer_free(&output);
 }

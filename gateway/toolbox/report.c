@@ -4,13 +4,12 @@
 #include <string.h>
 
 #include "gateway/toolbox/links.h"
+#include "gateway/toolbox/output.h"
 #include "gateway/toolbox/screen.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
 enum {
-    MAX_IMAGES = 10,
-    MAX_IMAGE_BYTES = 6000000, /* Together, in base64: stdio clients refuse a message over 10 MiB. */
     MAX_FILES = 30,
     MAX_ERROR_VALUE_BYTES = 1000,
 };
@@ -61,94 +60,6 @@ static const struct ending {
      "Ask them what they would like instead."},
 };
 
-static void start_line(struct buffer *out)
-{
-    if (out->size && out->data[out->size - 1] != '\n')
-        buffer_append_text(out, "\n");
-}
-
-static void append_string(struct buffer *out, const json_t *string)
-{
-    if (json_is_string(string))
-        buffer_append(out, json_string_value(string), json_string_length(string));
-}
-
-static const char *image_type(const json_t *bundle)
-{
-    static const char *const types[] = {"image/png", "image/jpeg", "image/gif", "image/webp"};
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (json_is_string(json_object_get(bundle, types[i])))
-            return types[i];
-    return NULL;
-}
-
-static void append_bundle(struct buffer *out, const json_t *bundle)
-{
-    static const char *const richer[] = {"text/markdown", "text/latex", "text/html", "application/json"};
-    const json_t *shown = json_object_get(bundle, "text/plain");
-    /* An object such as Markdown("...") has only its class's name as plain text. */
-    bool useless = !shown || text_starts_with(json_string_value(shown), "<IPython.");
-    for (size_t i = 0; useless && i < COUNT_OF(richer); i++) {
-        if (json_object_get(bundle, richer[i])) {
-            shown = json_object_get(bundle, richer[i]);
-            break;
-        }
-    }
-    if (image_type(bundle))
-        buffer_append_text(out, "[image] ");
-    if (json_is_string(shown))
-        append_string(out, shown);
-    else if (shown)
-        json_append(out, shown);
-}
-
-static void append_exception(struct buffer *out, const json_t *error)
-{
-    size_t index;
-    json_t *line;
-    buffer_append_text(out, "Error: ");
-    append_string(out, json_object_get(error, "ename"));
-    buffer_append_text(out, "\n");
-    append_string(out, json_object_get(error, "evalue"));
-    json_array_foreach(json_object_get(error, "traceback"), index, line)
-    {
-        start_line(out);
-        append_string(out, line);
-    }
-}
-
-/* `stream` picks one stream's text; NULL takes every kind of output. */
-static void render(struct buffer *out, const json_t *result, const char *stream)
-{
-    struct buffer raw = {0};
-    const char *previous = NULL;
-    size_t index;
-    json_t *output;
-    json_array_foreach(json_object_get(result, "outputs"), index, output)
-    {
-        const char *type = json_get_text(output, "type"), *name = json_get_text(output, "name");
-        if (stream && !text_equal(name, stream))
-            continue;
-        /* So that a bar on one stream does not overwrite a line on the other. */
-        if (!text_equal(name, previous))
-            start_line(&raw);
-        previous = name;
-        if (text_equal(type, "stream"))
-            append_string(&raw, json_object_get(output, "text"));
-        else if (text_equal(type, "error"))
-            append_exception(&raw, output);
-        else
-            append_bundle(&raw, json_object_get(output, "data"));
-    }
-    screen_render(out, raw.data, raw.size);
-    buffer_free(&raw);
-}
-
-void report_append_output(struct buffer *out, const json_t *result)
-{
-    render(out, result, NULL);
-}
-
 /* Sets `key` to `text`, cut to fit, and empties `text`. */
 static bool set_cut(json_t *object, const char *key, struct buffer *text, size_t max_bytes,
                     const char *advice)
@@ -169,18 +80,18 @@ static bool add_output(json_t *structured, const json_t *result, size_t max_byte
                                "read %s",
                                session, execution, link);
     struct buffer text = {0};
-    render(&text, result, NULL);
+    output_render(&text, result, NULL);
     bool cut = set_cut(structured, "output", &text, max_bytes, linkable ? advice : "");
-    render(&text, result, "stdout");
+    output_render(&text, result, "stdout");
     set_cut(structured, "stdout", &text, max_bytes, "");
-    render(&text, result, "stderr");
+    output_render(&text, result, "stderr");
     set_cut(structured, "stderr", &text, max_bytes / 4, "");
     size_t index;
     json_t *output;
     json_array_foreach(json_object_get(result, "outputs"), index, output)
     {
         if (text_equal(json_get_text(output, "type"), "result")) {
-            append_bundle(&text, json_object_get(output, "data"));
+            output_append_bundle(&text, json_object_get(output, "data"));
             set_cut(structured, "result", &text, max_bytes, "");
         }
     }
@@ -188,46 +99,6 @@ static bool add_output(json_t *structured, const json_t *result, size_t max_byte
     free(advice);
     free(link);
     return cut;
-}
-
-static json_t *image_item(const json_t *bundle, const char *type)
-{
-    struct buffer data = {0};
-    for (const char *at = json_get_text(bundle, type); *at;) {
-        size_t length = strcspn(at, " \r\n");
-        buffer_append(&data, at, length);
-        at += length + strspn(at + length, " \r\n");
-    }
-    /* Clients refuse a whole result over one image that is not base64. */
-    struct buffer decoded = {0};
-    json_t *item = NULL;
-    if (data.size && base64_append_decoded(&decoded, data.data, data.size))
-        item = json_pack("{ss ss ss}", "type", "image", "data", data.data, "mimeType", type);
-    buffer_free(&decoded);
-    buffer_free(&data);
-    return item;
-}
-
-static void add_images(json_t *items, const json_t *result, struct buffer *note)
-{
-    size_t index, bytes = 0, left_out = 0;
-    json_t *output;
-    json_array_foreach(json_object_get(result, "outputs"), index, output)
-    {
-        const json_t *bundle = json_object_get(output, "data");
-        const char *type = image_type(bundle);
-        if (!type)
-            continue;
-        size_t size = json_string_length(json_object_get(bundle, type));
-        bool fits = json_array_size(items) < MAX_IMAGES && bytes + size <= MAX_IMAGE_BYTES;
-        if (fits && json_array_append_new(items, image_item(bundle, type)) == 0)
-            bytes += size;
-        else
-            left_out++;
-    }
-    if (left_out)
-        buffer_printf(note, "%zu more images are not shown: they are too many, too large or damaged.\n",
-                      left_out);
 }
 
 static void add_files(json_t *structured, json_t *items, const json_t *result, struct buffer *note)
@@ -242,7 +113,7 @@ static void add_files(json_t *structured, json_t *items, const json_t *result, s
     }
     if (json_array_size(files) > MAX_FILES)
         buffer_printf(note, " and %zu more", json_array_size(files) - MAX_FILES);
-    start_line(note);
+    output_start_line(note);
     json_object_set_new(structured, "files", shown);
 }
 
@@ -367,7 +238,7 @@ json_t *report_execution(const struct tool_user *user, json_t *result, struct re
     struct buffer note = {0}, text = {0};
     size_t max_bytes = (size_t)settings_integer(user->gateway->settings, "mcp.output_bytes");
 
-    add_images(items, result, &note);
+    output_add_images(items, result, &note);
     if (add_output(structured, result, max_bytes, !options.throw_away) && !options.throw_away)
         json_array_append_new(
             items, link_output_item(json_get_text(result, "session"), json_get_text(result, "execution")));
@@ -386,12 +257,12 @@ json_t *report_execution(const struct tool_user *user, json_t *result, struct re
     if (note.size)
         json_object_set_new(structured, "note", json_from_bytes(note.data, note.size - 1));
 
-    append_string(&text, json_object_get(structured, "output"));
+    output_append_string(&text, json_object_get(structured, "output"));
     if (note.size || error)
-        start_line(&text);
-    append_string(&text, json_object_get(structured, "note"));
+        output_start_line(&text);
+    output_append_string(&text, json_object_get(structured, "note"));
     if (error) {
-        start_line(&text);
+        output_start_line(&text);
         tool_append_advice(&text, error);
         json_object_set_new(structured, "error", error);
     }

@@ -23,9 +23,6 @@ struct report_options {
 /* A tool's result: one text that holds everything, then images, then links. */
 json_t *report_execution(const struct tool_user *user, json_t *result, struct report_options options);
 
-/* Appends all the output as text, uncut. */
-void report_append_output(struct buffer *out, const json_t *result);
-
 /* Says in both forms that `prompt`, an `ask_user` event, is open, and how to go on. */
 void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *structured,
                         struct buffer *text);

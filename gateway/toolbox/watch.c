@@ -7,8 +7,8 @@
 #include "gateway/hub/hub.h"
 #include "gateway/run/run.h"
 #include "gateway/toolbox/ask.h"
+#include "gateway/toolbox/progress.h"
 #include "gateway/toolbox/report.h"
-#include "gateway/toolbox/screen.h"
 #include "gateway/toolbox/sessions.h"
 #include "gateway/toolbox/temp_code.h"
 #include "kernelgate/memory.h"
@@ -17,11 +17,8 @@
 
 enum {
     TICK_MS = 500,
-    SIGN_OF_LIFE_MS = 10000,
     MAX_PARKED_ROUNDS = 8, /* The npm client gives up on a call after ten. */
     MAX_ASKS_OF_ONE_PROMPT = 4,
-    MAX_PROGRESS_EVENT_BYTES = 200000,
-    MAX_PROGRESS_BYTES = 500,
     TOLD_TTL_MS = 86400000,
 };
 
@@ -49,9 +46,7 @@ struct watch {
     char *problem;
     int asks, rounds;
 
-    int64_t seen_seq;
-    struct buffer news; /* The latest `stream` event that has not been passed on as progress. */
-    uint64_t progress_at_ms;
+    struct progress progress;
 };
 
 static void follow(struct watch *watch);
@@ -62,7 +57,7 @@ static void release(struct watch *watch)
         return;
     json_decref(watch->request);
     json_decref(watch->waiting);
-    buffer_free(&watch->news);
+    progress_free(&watch->progress);
     free(watch->problem);
     free(watch);
 }
@@ -262,36 +257,10 @@ static void on_question_found(void *context, json_t *found, const struct failure
         follow_log(watch, json_get_integer(found, "seq", 1) - 1);
 }
 
-static void send_progress(struct watch *watch)
-{
-    json_t *event =
-        watch->news.size ? json_loadb(watch->news.data, watch->news.size, JSON_ALLOW_NUL, NULL) : NULL;
-    json_t *text = json_object_get(event, "text");
-    struct buffer shown = {0};
-    screen_render(&shown, json_string_value(text), json_string_length(text));
-    while (shown.size && shown.data[shown.size - 1] == '\n')
-        buffer_truncate(&shown, shown.size - 1);
-    if (shown.size > MAX_PROGRESS_BYTES)
-        buffer_consume(&shown, screen_character_start(shown.data, shown.size - MAX_PROGRESS_BYTES));
-    watch->call->host->progress(watch->call, shown.size ? shown.data : NULL);
-    watch->progress_at_ms = uv_now(watch->gateway->loop);
-    buffer_free(&shown);
-    buffer_free(&watch->news);
-    json_decref(event);
-}
-
 static void on_run_event(void *context, const struct run_event *event)
 {
     struct watch *watch = context;
-    if (event->seq <= watch->seen_seq || !text_equal(event->type, "stream") ||
-        event->size > MAX_PROGRESS_EVENT_BYTES)
-        return;
-    bool first = watch->seen_seq == 0;
-    watch->seen_seq = event->seq;
-    buffer_truncate(&watch->news, 0);
-    buffer_append(&watch->news, event->data, event->size);
-    if (first)
-        send_progress(watch);
+    progress_note(&watch->progress, watch->call, event);
 }
 
 static void on_accepted(void *context, json_t *ok)
@@ -359,8 +328,8 @@ static void on_tick(uv_timer_t *timer)
     uint64_t now_ms = uv_now(timer->loop);
     if (watch->waiting && now_ms >= watch->deadline_ms)
         present(watch, watch->waiting);
-    else if (watch->news.size || now_ms - watch->progress_at_ms >= SIGN_OF_LIFE_MS)
-        send_progress(watch);
+    else
+        progress_tick(&watch->progress, watch->call);
 }
 
 static void on_cancel(struct tool_call *call)
@@ -395,7 +364,7 @@ static struct watch *watch_new(struct tool_call *call, const char *session, cons
         watch->caller.session[0] = '\0';
     snprintf(watch->session, sizeof watch->session, "%s", session);
     snprintf(watch->id, sizeof watch->id, "%s", id);
-    watch->progress_at_ms = uv_now(gateway->loop);
+    watch->progress.sent_at_ms = uv_now(gateway->loop);
     wait_s = wait_s > 0 ? wait_s : settings_number(gateway->settings, "mcp.wait_s");
     watch->deadline_ms = uv_now(gateway->loop) + (uint64_t)(wait_s * 1000);
     uv_timer_init(gateway->loop, &watch->timer);

@@ -9,7 +9,7 @@
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/files.h"
 #include "gateway/toolbox/links.h"
-#include "gateway/toolbox/report.h"
+#include "gateway/toolbox/output.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/text.h"
@@ -159,7 +159,7 @@ static void on_output(void *context, json_t *result, const struct failure *failu
     struct buffer text = {0};
     if (failed(context, failure))
         return;
-    report_append_output(&text, result);
+    output_render(&text, result, NULL);
     if (text.size > FILES_MAX_READ_BYTES) {
         buffer_truncate(&text, utf8_whole_length(text.data, FILES_MAX_READ_BYTES));
         buffer_printf(&text, "\n[For the rest, call read_output with offset %zu.]", text.size);
