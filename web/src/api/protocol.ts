@@ -40,6 +40,7 @@ export interface Prompt {
   default?: unknown;
   expires_at?: number;
   code?: string;
+  dependencies?: string[];
   name?: string;
   arguments?: unknown;
 }

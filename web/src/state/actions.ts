@@ -5,13 +5,13 @@ import { randomId, type Skipped } from "../api/protocol";
 import { request } from "../api/socket";
 import { NotANotebook, readFile, writeNotebook } from "../model/ipynb";
 import { isActive, type Notebook, ownSession } from "../model/notebook";
-import { describeSkipped, formatBytes } from "../model/words";
+import { describeSkipped, formatBytes, formatSeconds } from "../model/words";
 import { run } from "./editing";
 import { confirm, notify } from "./notices";
 import { keepsNotebooks, notebook, notebookLink, place, sessionLink, sessionName } from "./page";
 import { restart } from "./runner";
 import { savedRevision, saveNow } from "./saver";
-import { ensureSession } from "./session";
+import { ensureSession, sessionState } from "./session";
 
 /** The gateway's limit on a notebook; a file is larger than its stored form by its indentation. */
 const MAX_IMPORT_BYTES = 100_000_000;
@@ -110,7 +110,19 @@ export async function pause(): Promise<void> {
 }
 
 export async function resume(): Promise<void> {
-  report("Resumed.", await request<Saved>("resume", { session: sessionName.value }));
+  const wasLost = sessionState.value === "lost";
+  const reply = await request<Saved & { checkpoint_age_s?: number }>("resume", {
+    session: sessionName.value,
+  });
+  const age = formatSeconds(Math.round(reply.checkpoint_age_s ?? 0));
+  if (!wasLost) report("Resumed.", reply);
+  else if (reply.checkpoint_age_s === undefined)
+    notify("There was no checkpoint, so the session starts empty.", "warning");
+  else
+    notify(
+      `Resumed from a checkpoint made ${age} ago. What ran after it is gone. ${describeSkipped(reply.skipped)}`,
+      "warning",
+    );
 }
 
 export async function fork(): Promise<void> {

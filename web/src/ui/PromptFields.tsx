@@ -96,7 +96,12 @@ export function PromptFields({ prompt, labelId }: { prompt: Prompt; labelId: str
 export function PromptSubject({ prompt }: { prompt: Prompt }) {
   if (prompt.kind === "tool")
     return <Python code={`${prompt.name}(${JSON.stringify(prompt.arguments, null, 2)})`} />;
-  return prompt.code ? <Python code={prompt.code} /> : null;
+  return (
+    <>
+      {prompt.code && <Python code={prompt.code} />}
+      {prompt.dependencies?.length ? <p>It first installs: {prompt.dependencies.join(", ")}</p> : null}
+    </>
+  );
 }
 
 export function PromptButtons({ prompt, decline }: { prompt: Prompt; decline(): void }) {

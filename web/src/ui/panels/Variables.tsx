@@ -8,7 +8,8 @@ import { useLoaded } from "../hooks";
 interface Variable {
   name: string;
   type: string;
-  size?: number | string | null;
+  size: number;
+  shape?: number[];
   preview: string;
 }
 
@@ -34,13 +35,11 @@ export function Variables() {
       {problem && !busy.value && <p class="problem">{problem}</p>}
       {value.length === 0 && !problem && <p class="empty">{empty}</p>}
       <dl class="variables">
-        {value.map(({ name, type, size, preview }) => (
+        {value.map(({ name, type, size, shape, preview }) => (
           <div key={name}>
             <dt>
               <span class="label">{name}</span>
-              <small>
-                {[type, typeof size === "number" ? formatBytes(size) : size].filter(Boolean).join(" · ")}
-              </small>
+              <small>{[type, shape?.join(" × "), formatBytes(size)].filter(Boolean).join(" · ")}</small>
             </dt>
             <dd title={preview}>{preview}</dd>
           </div>
