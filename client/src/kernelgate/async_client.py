@@ -59,8 +59,7 @@ class AsyncClient:
 
     async def attach(self, name: str, *, tools: HostTools = ()) -> AsyncSession:
         """Joins a session that exists, or raises `NotFound`."""
-        feed = await self._connection.follow(name)
-        return self._session(name, feed.incarnation, _by_name(tools), keep=True)
+        return self._session(name, await self._web.get_incarnation(name), _by_name(tools), keep=True)
 
     def pool(self, size: int, *, tools: HostTools = (), **options: Unpack[SessionOptions]) -> AsyncPool:
         """Up to `size` sessions for parallel work, each started when it is first needed."""

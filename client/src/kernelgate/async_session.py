@@ -138,9 +138,9 @@ class AsyncSession:
     async def fork(self, name: str | None = None) -> AsyncSession:
         """An independent copy. Its `skipped` lists the variables that could not be copied."""
         reply = await self._request("fork", into=name or new_id())
-        feed = await self._connection.follow(reply["session"])
+        incarnation = await self._web.get_incarnation(reply["session"])
         copy = AsyncSession(
-            self._connection, self._web, self._url, reply["session"], feed.incarnation, self.tools, bool(name)
+            self._connection, self._web, self._url, reply["session"], incarnation, self.tools, bool(name)
         )
         copy.skipped = _skipped(reply)
         return copy

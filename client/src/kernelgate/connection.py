@@ -11,11 +11,12 @@ from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from .errors import ConnectionFailed, KernelgateError, TooLarge, Unavailable, error_from_json
+from .errors import Conflict, ConnectionFailed, KernelgateError, TooLarge, Unavailable, error_from_json
 from .models import Event
 from .web import error_from_response
 
@@ -83,6 +84,7 @@ class Connection:
         self._headers = headers
         self._patience_s = patience_s
         self._feeds: dict[str, Feed] = {}
+        self._attaching: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._replies: dict[str, asyncio.Future[Event | None]] = {}
         self._opening: asyncio.Task[ClientConnection] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -106,20 +108,19 @@ class Connection:
                 backoff = backoff or Backoff(self._patience_s)
                 await backoff.wait(error)
 
-    async def follow(self, session: str, incarnation: str | None = None) -> Feed:
+    async def follow(self, session: str, incarnation: str) -> Feed:
         """Follows a session's events from now on."""
-        feed = self._feeds.get(session)
-        if feed and feed.incarnation == incarnation:
+        # A second attach on a socket replaces the first, so there must never be two.
+        async with self._attaching.setdefault(session, asyncio.Lock()):
+            feed = self._feeds.get(session)
+            if feed and feed.incarnation == incarnation:
+                return feed
+            if feed and feed.inboxes:
+                raise Conflict(f"The session {session} was closed, and another now has its name.")
+            self.forget(session)
+            reply = await self.request("attach", session=session, incarnation=incarnation)
+            feed = self._feeds[session] = Feed(incarnation, reply["seq"])
             return feed
-        reply = await self.request("attach", session=session, incarnation=incarnation)
-        return self.adopt(session, incarnation or reply["incarnation"], reply["seq"])
-
-    def adopt(self, session: str, incarnation: str, seq: int) -> Feed:
-        """Notes that the socket is attached to a session whose log has reached `seq`."""
-        feed = self._feeds.get(session)
-        if not feed or feed.incarnation != incarnation:
-            feed = self._feeds[session] = Feed(incarnation, seq)
-        return feed
 
     def forget(self, session: str) -> None:
         self._feeds.pop(session, None)
@@ -196,7 +197,7 @@ class Connection:
         try:
             with suppress(ConnectionClosed):
                 async for text in socket:
-                    self._dispatch(json.loads(text))
+                    self._dispatch(socket, json.loads(text))
         finally:
             self._opening = None
             for waiting in self._replies.values():
@@ -206,14 +207,15 @@ class Connection:
             with suppress(KernelgateError):  # The listeners are told.
                 await self._socket()
 
-    def _dispatch(self, message: Event) -> None:
+    def _dispatch(self, socket: ClientConnection, message: Event) -> None:
+        feed = self._feeds.get(message.get("session", ""))
         if message["type"] in ("ok", "refused"):
             waiting = self._replies.get(message["id"])
             if waiting and not waiting.done():
                 waiting.set_result(message)
-        elif (feed := self._feeds.get(message.get("session", ""))) and (
-            "seq" in message or message["type"] == "gap"
-        ):
+        elif feed and message["type"] == "detached":
+            self._spawn(self._resume(socket, message["session"], feed))
+        elif feed and ("seq" in message or message["type"] == "gap"):
             feed.deliver(message)
 
     async def _resume(self, socket: ClientConnection, session: str, feed: Feed) -> None:

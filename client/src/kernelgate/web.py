@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from .errors import ConnectionFailed, KernelgateError, error_from_json
+from .errors import BadRequest, ConnectionFailed, KernelgateError, error_from_json
 
 _CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large", 429: "rate_limited"}
 
@@ -58,6 +59,11 @@ class Web:
             page = await self.get_json(path, after=page["next"])
             items += page[member]
         return items
+
+    async def get_incarnation(self, session: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", session):
+            raise BadRequest(f"{session!r} is not a session's name.", "Use 1 to 64 letters, digits, _ or -.")
+        return str((await self.get_json(f"/v1/sessions/{session}"))["incarnation"])
 
     async def close(self) -> None:
         if "_client" in vars(self):
