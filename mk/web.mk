@@ -26,7 +26,7 @@ $(BUILD)/web/page.pack: web/node_modules/.for-build web/build.mjs web/tsconfig.j
 
 .PHONY: web-unit web-lint web-types web-format
 web-unit: web/node_modules/.for-checks
-	$(WEB_BIN)/vitest run --root web
+	cd web && node_modules/.bin/vitest run --no-isolate
 web-lint: web/node_modules/.for-checks
 	$(WEB_BIN)/biome ci --error-on-warnings .
 web-types: web/node_modules/.for-checks
