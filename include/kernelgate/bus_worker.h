@@ -63,7 +63,8 @@ struct bus_worker_handlers {
     void (*on_fenced)(void *context, struct bus_session *session);
     /* An operator asked this worker to drain. Nothing more is placed here. */
     void (*on_drain)(void *context);
-    /* A paused or lost session was closed or has expired: delete this checkpoint of it. */
+    /* Delete this checkpoint: Redis names a newer one, or its paused or lost session was closed or expired.
+     */
     void (*on_discard)(void *context, const char *incarnation, json_t *checkpoint);
 };
 

@@ -1,0 +1,364 @@
+/*
+ * Keeps the link up: locate the primary, connect, greet, ping. Its connections go up and down together, so
+ * that users see one state. Any fault drops them all, and the next attempt follows after a growing, jittered
+ * wait.
+ */
+#include "common/bus/link.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/bus/scripts.h"
+#include "common/bus/sentinel.h"
+#include "kernelgate/clock.h"
+#include "kernelgate/log.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+
+enum {
+    FIRST_RETRY_MS = 20,
+    MAX_RETRY_MS = 1000,
+    PING_MS = 1000,
+    MAX_CLOCK_ROUND_TRIP_MS = 200
+};
+
+static struct metric link_up = {"kernelgate_redis_up", "Whether the link to Redis is up."};
+static struct metric link_drops = {"kernelgate_redis_disconnects_total",
+                                   "How often the link to Redis was lost."};
+
+static void attempt(uv_timer_t *timer);
+
+static void close_lanes(struct bus *bus)
+{
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        struct redis_connection *connection = bus->lanes[lane];
+        bus->lanes[lane] = NULL;
+        redis_close(connection);
+    }
+}
+
+/* A worker must be back well within its heartbeat timeout of the moment when a gateway is. */
+static uint64_t retry_delay_ms(const struct bus *bus)
+{
+    int64_t ceiling = MIN(MAX_RETRY_MS, bus_setting_ms(bus->settings, "worker.heartbeat_timeout_s") / 4);
+    uint64_t delay = (uint64_t)MIN(ceiling, FIRST_RETRY_MS << MIN(bus->failed_attempts, 10));
+    return delay / 2 + uv_hrtime() / 1000 % (delay / 2);
+}
+
+void link_drop(struct bus *bus, enum failure_code code, const char *format, ...)
+{
+    if (bus->state == LINK_WAITING || bus->state == LINK_CLOSED)
+        return;
+    char message[sizeof bus->failure.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (!bus->is_probe && !text_equal(message, bus->failure.message))
+        log_warning("%s", message);
+    failure_set(&bus->failure, code, "%s", message);
+
+    bool was_up = bus->state == LINK_UP;
+    if (bus->state == LINK_GREETING && bus->sentinel)
+        sentinel_distrust(bus->sentinel);
+    bus->state = LINK_WAITING;
+    uv_timer_start(&bus->timer, attempt, retry_delay_ms(bus), 0);
+    bus->failed_attempts++;
+    if (was_up) {
+        metric_set(&link_up, NULL, 0);
+        metric_add(&link_drops, NULL, 1);
+        if (bus->observer.on_down)
+            bus->observer.on_down(bus->observer.context);
+    }
+    close_lanes(bus);
+    if (!was_up)
+        calls_release_held(bus);
+}
+
+static void on_lane_lost(void *context, const char *reason)
+{
+    struct bus *bus = context;
+    char where[REDIS_ENDPOINT_TEXT_SIZE];
+    redis_endpoint_format(&bus->primary, where);
+    if (bus->state == LINK_UP)
+        link_drop(bus, FAILURE_UNAVAILABLE, "Lost Redis at %s (%s); connecting again.", where, reason);
+    else
+        link_drop(bus, FAILURE_UNAVAILABLE,
+                  "Cannot reach Redis at %s (%s): start redis-server there, or correct --redis.", where,
+                  reason);
+}
+
+static void on_time(void *context, redisReply *reply)
+{
+    struct bus *bus = context;
+    int64_t round_trip_ms = (int64_t)((uv_hrtime() - bus->clock_asked_ns) / 1000000);
+    bus->clock_asked_ns = 0;
+    if (!reply || reply->type != REDIS_REPLY_ARRAY || reply->elements != 2 ||
+        round_trip_ms > MAX_CLOCK_ROUND_TRIP_MS)
+        return;
+    int64_t redis_ms =
+        strtoll(reply->element[0]->str, NULL, 10) * 1000 + strtoll(reply->element[1]->str, NULL, 10) / 1000;
+    bus->clock_offset_ms = redis_ms + round_trip_ms / 2 - clock_unix_ms();
+}
+
+static void ask_time(struct bus *bus)
+{
+    if (bus->clock_asked_ns)
+        return;
+    bus->clock_asked_ns = uv_hrtime();
+    redis_send(bus->lanes[LANE_COMMANDS], REDIS_WORDS("TIME"), on_time, bus);
+}
+
+static void ping(uv_timer_t *timer)
+{
+    struct bus *bus = timer->data;
+    ask_time(bus);
+    redis_send(bus->lanes[LANE_MESSAGES], REDIS_WORDS("PING"), NULL, NULL);
+    /* A primary that was replaced while it was cut off from the Sentinels goes on taking writes. */
+    if (bus->sentinel)
+        sentinel_ask(bus->sentinel);
+}
+
+static void come_up(struct bus *bus)
+{
+    if (bus->failure.code && !bus->is_probe)
+        log_info("Redis is back.");
+    bus->state = LINK_UP;
+    bus->failure = (struct failure){0};
+    bus->failed_attempts = 0;
+    metric_set(&link_up, NULL, 1);
+    uv_timer_start(&bus->timer, ping, PING_MS, PING_MS);
+    calls_release_held(bus);
+    if (bus->observer.on_up)
+        bus->observer.on_up(bus->observer.context);
+    channels_confirm_all(bus);
+}
+
+static void explain_refusal(struct bus *bus, const char *error)
+{
+    static const struct {
+        const char *sign, *advice;
+        enum failure_code code;
+    } causes[] = {
+        {"NOAUTH", "it wants a password: write redis://user:password@host:port", FAILURE_BAD_REQUEST},
+        {"unauthenticated", "it wants a password: write redis://user:password@host:port",
+         FAILURE_BAD_REQUEST},
+        {"WRONGPASS", "the user or password in redis.url is wrong", FAILURE_BAD_REQUEST},
+        {"without any password", "it has no password: take the one in redis.url out", FAILURE_BAD_REQUEST},
+        {"NOPERM", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
+        {"can't access", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
+        {"ACL failure", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
+        {"DB index", "it has no database of the number in redis.url", FAILURE_BAD_REQUEST},
+        {"compiling script", "kernelgate needs Redis 7.0 or later, or Valkey", FAILURE_BAD_REQUEST},
+        {"readonly", "it is a replica: name the primary, or set redis.sentinels", FAILURE_UNAVAILABLE},
+        {"", "see its log", FAILURE_UNAVAILABLE},
+    };
+    size_t i = 0;
+    while (!strcasestr(error, causes[i].sign))
+        i++;
+    char where[REDIS_ENDPOINT_TEXT_SIZE];
+    redis_endpoint_format(&bus->primary, where);
+    link_drop(bus, causes[i].code, "Cannot use Redis at %s; %s (%.200s).", where, causes[i].advice, error);
+}
+
+static void on_greeting_step(void *context, redisReply *reply)
+{
+    if (reply && reply->type == REDIS_REPLY_ERROR)
+        explain_refusal(context, reply->str);
+}
+
+static void on_lane_greeted(void *context, redisReply *reply)
+{
+    struct bus *bus = context;
+    on_greeting_step(bus, reply);
+    if (reply && bus->state == LINK_GREETING && --bus->greetings_due == 0)
+        come_up(bus);
+}
+
+static void on_hello(void *context, redisReply *reply)
+{
+    struct bus *bus = context;
+    if (reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 3) {
+        snprintf(bus->server, sizeof bus->server, "%s", reply->element[2]->str);
+        if (!text_equal(reply->element[0]->str, reply->element[1]->str)) {
+            link_drop(
+                bus, FAILURE_BAD_REQUEST,
+                "Redis holds kernelgate's format %.20s, and this version reads format %s: run the version "
+                "that wrote it, or choose another redis.prefix.",
+                reply->element[1]->str, reply->element[0]->str);
+            return;
+        }
+        ask_time(bus);
+        redis_send(bus->lanes[LANE_COMMANDS], REDIS_WORDS("PING"), on_lane_greeted, bus);
+    }
+    on_greeting_step(bus, reply);
+}
+
+static struct redis_connection *open_lane(struct bus *bus, enum link_lane lane)
+{
+    struct redis_handlers handlers = {on_lane_lost, lane == LANE_MESSAGES ? channels_deliver : NULL};
+    struct redis_connection *connection =
+        redis_connect(bus->loop, &bus->primary, bus->timeout_ms, &handlers, bus);
+    if (bus->url.user[0])
+        redis_send(connection, REDIS_WORDS("AUTH", bus->url.user, bus->url.password), on_greeting_step, bus);
+    else if (bus->url.password[0])
+        redis_send(connection, REDIS_WORDS("AUTH", bus->url.password), on_greeting_step, bus);
+    if (bus->url.database != 0) {
+        struct redis_command *select = REDIS_WORDS("SELECT");
+        redis_add_integer(select, bus->url.database);
+        redis_send(connection, select, on_greeting_step, bus);
+    }
+    bus->greetings_due++;
+    return bus->lanes[lane] = connection;
+}
+
+static void greet(struct bus *bus)
+{
+    bus->state = LINK_GREETING;
+    bus->greetings_due = 0;
+    struct redis_connection *commands = open_lane(bus, LANE_COMMANDS);
+    scripts_load(commands, on_greeting_step, bus);
+    struct redis_command hello = bus_script(bus, "hello");
+    redis_send(commands, &hello, on_hello, bus);
+
+    struct redis_connection *messages = open_lane(bus, LANE_MESSAGES);
+    /* An ACL user with no right to our channels is found out here, and not at the first request. */
+    struct redis_command *subscribe = REDIS_WORDS("SUBSCRIBE");
+    redis_add_owned(subscribe, text_format("%shello", bus->prefix));
+    redis_send(messages, subscribe, on_greeting_step, bus);
+    channels_subscribe_all(bus);
+    redis_send(messages, REDIS_WORDS("PING"), on_lane_greeted, bus);
+
+    if (bus->observer.reads_inbox)
+        redis_send(open_lane(bus, LANE_INBOX), REDIS_WORDS("PING"), on_lane_greeted, bus);
+}
+
+static void on_located(void *context, const struct redis_endpoint *primary, const char *reason)
+{
+    struct bus *bus = context;
+    if (bus->state == LINK_LOCATING && primary) {
+        bus->primary = *primary;
+        greet(bus);
+    } else if (bus->state == LINK_LOCATING && bus->primary.port != 0) {
+        greet(bus); /* With no Sentinel up there is no failover, so the last primary is the best guess. */
+    } else if (bus->state == LINK_LOCATING) {
+        link_drop(bus, FAILURE_UNAVAILABLE,
+                  "No Sentinel says where the primary %s is (%s): check redis.sentinels, and the name in "
+                  "redis.url.",
+                  bus->url.endpoint.host, reason);
+    } else if (primary &&
+               (primary->port != bus->primary.port || !text_equal(primary->host, bus->primary.host))) {
+        link_drop(bus, FAILURE_UNAVAILABLE, "Sentinel names a new primary; following it.");
+    }
+}
+
+static void attempt(uv_timer_t *timer)
+{
+    struct bus *bus = timer->data;
+    if (bus->sentinel) {
+        bus->state = LINK_LOCATING;
+        sentinel_ask(bus->sentinel);
+    } else {
+        bus->primary = bus->url.endpoint;
+        greet(bus);
+    }
+}
+
+static struct bus *link_new(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
+{
+    struct bus *bus = memory_new(sizeof *bus);
+    bool has_sentinels = json_array_size(settings_list(settings, "redis.sentinels")) > 0;
+    if (redis_url_parse(settings_text(settings, "redis.url"), &bus->url, failure) != 0 ||
+        (has_sentinels &&
+         !(bus->sentinel = sentinel_new(loop, settings, bus->url.endpoint.host, on_located, bus, failure)))) {
+        free(bus);
+        return NULL;
+    }
+    bus->loop = loop;
+    bus->settings = settings;
+    bus->timeout_ms = (uint64_t)bus_setting_ms(settings, "redis.timeout_s");
+    /* Channels are shared by all databases, so the prefix tells those apart. */
+    bus->prefix = text_format(bus->url.database ? "%s:db%d:" : "%s:", settings_text(settings, "redis.prefix"),
+                              bus->url.database);
+    STAILQ_INIT(&bus->held);
+    signal(SIGPIPE, SIG_IGN);
+    uv_timer_init(loop, &bus->timer);
+    bus->timer.data = bus;
+    uv_timer_start(&bus->timer, attempt, 0, 0);
+    return bus;
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    struct bus *bus = timer->data;
+    while (!STAILQ_EMPTY(&bus->held))
+        calls_release_held(bus);
+    if (bus->observer.on_freed)
+        bus->observer.on_freed(bus->observer.context);
+    channels_free(bus);
+    free(bus->prefix);
+    free(bus);
+}
+
+void bus_close(struct bus *bus)
+{
+    journal_close(bus);
+    bus->state = LINK_CLOSED;
+    sentinel_free(bus->sentinel);
+    close_lanes(bus);
+    calls_release_held(bus);
+    uv_close((uv_handle_t *)&bus->timer, on_closed);
+}
+
+int bus_check(const struct settings *settings, char **summary, struct failure *failure)
+{
+    uv_loop_t loop;
+    if (uv_loop_init(&loop) != 0)
+        return failure_set(failure, FAILURE_UNAVAILABLE,
+                           "Cannot check Redis: there are too many open files.");
+    struct bus *bus = link_new(&loop, settings, failure);
+    if (bus) {
+        bus->is_probe = true;
+        while (bus->state != LINK_UP && !bus->failure.code)
+            uv_run(&loop, UV_RUN_ONCE);
+        *failure = bus->failure;
+        char where[REDIS_ENDPOINT_TEXT_SIZE];
+        redis_endpoint_format(&bus->primary, where);
+        if (summary && !failure->code)
+            *summary = text_format("%s at %s", bus->server, where);
+        bus_close(bus);
+    }
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    return failure->code;
+}
+
+struct bus *bus_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
+{
+    return bus_check(settings, NULL, failure) == 0 ? link_new(loop, settings, failure) : NULL;
+}
+
+void bus_observe(struct bus *bus, struct bus_observer observer)
+{
+    bus->observer = observer;
+}
+
+bool bus_is_up(const struct bus *bus)
+{
+    return bus->state == LINK_UP;
+}
+
+int64_t bus_time_ms(const struct bus *bus)
+{
+    return clock_unix_ms() + bus->clock_offset_ms;
+}
+
+int64_t bus_setting_ms(const struct settings *settings, const char *name)
+{
+    return (int64_t)(settings_number(settings, name) * 1000);
+}

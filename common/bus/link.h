@@ -1,0 +1,76 @@
+/* The inside of a bus, shared by the files of this folder. */
+#ifndef COMMON_BUS_LINK_H
+#define COMMON_BUS_LINK_H
+
+#include <sys/queue.h>
+
+#include "common/bus/calls.h"
+#include "common/bus/connection.h"
+#include "kernelgate/table.h"
+
+/* A subscribed connection takes no other commands, and a blocking read holds up those behind it. */
+enum link_lane {
+    LANE_COMMANDS,
+    LANE_MESSAGES,
+    LANE_INBOX,
+    LANE_COUNT
+};
+
+enum link_state {
+    LINK_WAITING,
+    LINK_LOCATING,
+    LINK_GREETING,
+    LINK_UP,
+    LINK_CLOSED
+};
+
+struct held_call;
+struct journal_writer;
+struct sentinel;
+struct signal_listener;
+
+struct bus {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    struct bus_observer observer;
+    struct redis_url url;
+    char *prefix;
+    uint64_t timeout_ms;
+
+    enum link_state state;
+    struct sentinel *sentinel; /* NULL without Sentinel. */
+    struct redis_endpoint primary;
+    struct redis_connection *lanes[LANE_COUNT];
+    uv_timer_t timer; /* Waiting, it retries; up, it pings. */
+    int greetings_due;
+    int failed_attempts;
+    struct failure failure; /* Why the link last went down. */
+    char server[64];
+    bool is_probe; /* For bus_check, which reports for itself. */
+
+    int64_t clock_offset_ms;
+    uint64_t clock_asked_ns; /* 0 unless an answer is due. */
+
+    STAILQ_HEAD(, held_call) held;
+    size_t held_bytes;
+    struct table channels;
+    SLIST_HEAD(, signal_listener) listeners;
+    struct journal_writer *journal;
+};
+
+/* Drops every connection and tries again after a while. */
+void link_drop(struct bus *bus, enum failure_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Sends the calls that waited for this attempt if the link is up, and otherwise fails them. */
+void calls_release_held(struct bus *bus);
+
+void channels_subscribe_all(struct bus *bus);
+void channels_confirm_all(struct bus *bus);
+void channels_deliver(void *context, const char *channel, const char *data, size_t size);
+void channels_free(struct bus *bus);
+
+void journal_close(struct bus *bus);
+bool journal_is_flushed(const struct bus *bus);
+
+#endif

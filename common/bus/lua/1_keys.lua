@@ -1,0 +1,54 @@
+-- The files in this folder come before every script. This one names the keys, which docs/bus.md describes.
+local FORMAT = '1'
+local prefix = ARGV[1]
+local call = redis.call
+local quote = cjson.encode
+
+local function key(kind, name)
+  return prefix .. kind .. ':' .. name
+end
+
+local WORKERS, EXPIRY, DISCARDS = prefix .. 'workers', prefix .. 'expiry', prefix .. 'discards'
+
+-- A script's arguments are read in order.
+local taken = 1
+local function take()
+  taken = taken + 1
+  return ARGV[taken]
+end
+local function take_number()
+  return tonumber(take())
+end
+local function more_arguments()
+  return taken < #ARGV
+end
+
+local function now_ms()
+  local time = call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- A hash as a table, or nil.
+local function read_hash(name)
+  local flat, fields = call('HGETALL', name), {}
+  for i = 1, #flat, 2 do
+    fields[flat[i]] = flat[i + 1]
+  end
+  return flat[1] and fields
+end
+
+-- JSON that others wrote is only ever joined as text: cjson would round its numbers and turn [] into {}.
+local function json_list(texts)
+  return '[' .. table.concat(texts, ',') .. ']'
+end
+local function json_or_null(text)
+  return (text and text ~= '') and text or 'null'
+end
+
+local function refusal(code, message, hint)
+  return quote({error = {code = code, message = message, hint = hint}})
+end
+
+local function signal(topic, message)
+  call('PUBLISH', key('signal', topic), message)
+end

@@ -1,0 +1,190 @@
+-- Which worker owns a session. Every change of owner raises the epoch, which fences the one before.
+local CLOSED_LOG_S, CLOSED_MARK_S, LARGE_LOG_BYTES, LARGE_CLOSED_LOGS = 60, 600, 1000000, 8
+local DEAD_MARK_S, MAX_DISCARDS = 30 * 86400, 100000
+
+-- The requests that a paused or lost session is not woken for.
+local NEEDS_NO_KERNEL = {create = true, close = true, pause = true, interrupt = true, answer = true, file_abort = true}
+
+local function is_connected(run)
+  return call('PUBSUB', 'NUMSUB', key('direct', run))[2] > 0
+end
+
+-- The worker with the most room, or nil and whether any takes sessions at all.
+local function choose_worker()
+  local best, best_room, any = nil, 0, false
+  local now = now_ms()
+  for _, run in ipairs(call('SMEMBERS', WORKERS)) do
+    local worker = call('HMGET', key('worker', run), 'max_sessions', 'free_memory_mb', 'draining', 'heartbeat_at', 'timeout_ms')
+    if worker[3] == '0' and is_connected(run) then
+      any = true
+      -- Memory counts once it is scarcer than slots, at a guess of what a working session takes.
+      local slots = worker[1] - call('SCARD', key('owned', run))
+      local room = math.min(slots, 1 + worker[2] / 64) + slots / 1000
+      -- One that is late with its heartbeat comes last, but after an outage of Redis all of them are.
+      if now - worker[4] > worker[5] / 2 then
+        room = room / 1e9
+      end
+      if slots > 0 and room > best_room then
+        best, best_room = run, room
+      end
+    end
+  end
+  return best, any
+end
+
+-- A refusal if the user may not have one more session.
+local function check_quota(user, is_new, max_live, max_kept)
+  if call('SCARD', key('live', user)) >= max_live then
+    return refusal('rate_limited', 'You already have ' .. max_live .. ' running sessions, which is your quota.',
+      'Close or pause one, or ask the operator to raise quota.live_sessions.')
+  end
+  if is_new and call('ZCARD', key('sessions', user)) >= max_kept then
+    return refusal('rate_limited', 'You already have ' .. max_kept .. ' sessions, which is your quota.',
+      'Close one, or ask the operator to raise quota.kept_sessions.')
+  end
+end
+
+local function new_session(id, incarnation, options, created_at)
+  call('HSET', key('session', id), 'incarnation', incarnation, 'epoch', 0, 'run', '', 'state', 'new', 'seq', 0,
+    'options', options, 'created_at', created_at, 'active_at', created_at, 'log_bytes', 0)
+  local session = load_session(id)
+  call('ZADD', key('sessions', session.user), 0, session.name)
+  return session
+end
+
+local function set_owner(session, run, epoch, state)
+  if session.run ~= '' then
+    call('SREM', key('owned', session.run), session.id)
+  end
+  session.run, session.epoch, session.state = run, epoch, state
+  call('HSET', session.key, 'run', run, 'epoch', epoch, 'state', state, 'entry', '0-0')
+  if run == '' then
+    call('SREM', key('live', session.user), session.name)
+    call('SREM', key('asking', session.user), session.name)
+  else
+    call('HSET', session.key, 'worker', call('HGET', key('worker', run), 'name'))
+    call('SADD', key('owned', run), session.id)
+    call('SADD', key('live', session.user), session.name)
+    call('ZREM', EXPIRY, session.id)
+  end
+end
+
+-- What a worker reads: a line of words, then JSON, then any payload. A `gateway` of '.' wants no reply.
+local function envelope(kind, session, gateway, number, deadline, json, payload)
+  return table.concat({kind, session.id, session.incarnation, gateway, number, deadline, #json}, ' ')
+    .. '\n' .. json .. (payload or '')
+end
+
+local function resume_envelope(session)
+  local json = string.format('{"type":"resume","id":"resume","session":"%s","by":{"user":"%s","token_id":"kernelgate"},'
+    .. '"caller":{"scopes":1,"lineage":[],"approval":false}}', session.name, session.user)
+  return envelope('resume', session, '.', 0, 0, json)
+end
+
+local function deliver(run, message)
+  call('XADD', key('inbox', run), '*', 'm', message)
+end
+
+-- Gives the session to a worker, together with its first request.
+local function assign(session, run, message)
+  local from, remembered = session.state, {}
+  set_owner(session, run, session.epoch + 1, 'starting')
+  local entries = read_hash(key('ids', session.incarnation))
+  for i, id in ipairs(call('LRANGE', key('order', session.incarnation), 0, -1)) do
+    remembered[i] = '{' .. entries[id] .. '}'
+  end
+  -- A question that an agent asked stays open across a move.
+  local open = read_hash(key('open', session.incarnation))
+  if open then
+    call('SADD', key('asking', session.user), session.name)
+  end
+  local record = read_hash(session.key)
+  local json = string.format('{"from":"%s","epoch":%d,"seq":%d,"created_at":%s,"log_bytes":%s,"options":', from,
+    session.epoch, session.seq, record.created_at, record.log_bytes) .. record.options
+    .. ',"details":' .. json_or_null(record.details) .. ',"checkpoint":' .. json_or_null(record.checkpoint)
+    .. ',"open":' .. quote(open or {}) .. ',"remembered":' .. json_list(remembered) .. '}'
+  local entry = call('XADD', key('inbox', run), '*', 'a', envelope('assign', session, '.', 0, 0, json), 'm', message)
+  call('HSET', session.key, 'entry', entry)
+end
+
+local function set_aside(session, state, ttl_ms)
+  set_owner(session, '', session.epoch + 1, state)
+  call('ZADD', EXPIRY, now_ms() + ttl_ms, session.id)
+end
+
+-- Frees the name. The log stays a little while for followers that are behind, but only a few large ones do.
+local function forget(session)
+  local log, large = key('log', session.incarnation), prefix .. 'closed_logs'
+  call('EXPIRE', log, CLOSED_LOG_S)
+  if tonumber(call('HGET', session.key, 'log_bytes')) > LARGE_LOG_BYTES and call('RPUSH', large, log) > LARGE_CLOSED_LOGS then
+    call('UNLINK', call('LPOP', large))
+  end
+  set_owner(session, '', session.epoch + 1, 'closed')
+  call('ZREM', key('sessions', session.user), session.name)
+  call('ZREM', EXPIRY, session.id)
+  call('UNLINK', session.key, key('open', session.incarnation), key('ids', session.incarnation), key('order', session.incarnation))
+  call('SET', key('closed', session.incarnation), session.seq, 'EX', CLOSED_MARK_S)
+  call('PUBLISH', key('events', session.incarnation), notice(session, 'end'))
+end
+
+local function cancel_prompts(session)
+  local _, prompts = open_items(session)
+  for _, prompt in ipairs(prompts) do
+    local execution = prompt.execution == '' and '' or '"execution":"' .. prompt.execution .. '",'
+    append_own_event(session, 'answered', prompt.execution, prompt.id, '',
+      '"prompt":"' .. prompt.id .. '",' .. execution .. '"outcome":"cancelled"')
+  end
+end
+
+-- Closes a session that has no worker. Whichever worker beats next deletes its checkpoint.
+local function close_unowned(session, reason)
+  local checkpoint = call('HGET', session.key, 'checkpoint')
+  if json_or_null(checkpoint) ~= 'null' then
+    call('RPUSH', DISCARDS, '{"incarnation":"' .. session.incarnation .. '","checkpoint":' .. checkpoint .. '}')
+    call('LTRIM', DISCARDS, -MAX_DISCARDS, -1)
+  end
+  if session.state ~= 'closed' then
+    cancel_prompts(session)
+    append_status(session, 'closed', reason)
+    publish_events(session)
+  end
+  forget(session)
+end
+
+-- Ends whatever is open in a session that its worker no longer has. Adds the executions to `lost`.
+local function lose(session, reason, ttl_ms, lost)
+  cancel_prompts(session)
+  local executions = open_items(session)
+  local error = quote({code = 'unavailable', message = reason, retryable = true,
+    hint = 'The code may have run in part. Restart the session, or resume it from its last checkpoint.'})
+  for _, execution in ipairs(executions) do
+    append_own_event(session, 'done', execution.id, '', '', '"execution":"' .. execution.id .. '","status":"lost",'
+      .. '"variables":"lost","usage":{"wall_ms":0,"cpu_ms":0,"memory_mb":0},"files":[],"error":' .. error)
+    table.insert(lost, quote({user = session.user, session = session.name, execution = execution.id}))
+  end
+  if session.state ~= 'paused' and session.state ~= 'closed' then
+    append_status(session, 'lost', reason)
+  end
+  publish_events(session)
+  if session.state == 'closed' then
+    close_unowned(session)
+  else
+    set_aside(session, session.state, ttl_ms)
+  end
+end
+
+-- Ends a worker's run for good. Gives the executions that it had, each as JSON.
+local function bury(run, cause, ttl_ms)
+  local reason, lost = 'The worker ' .. call('HGET', key('worker', run), 'name') .. ' ' .. cause .. '.', {}
+  for _, id in ipairs(call('SMEMBERS', key('owned', run))) do
+    local session = load_session(id)
+    if session and session.run == run then
+      lose(session, reason, ttl_ms, lost)
+    end
+  end
+  call('SREM', WORKERS, run)
+  call('UNLINK', key('worker', run), key('owned', run), key('inbox', run))
+  call('SET', key('dead', run), cause, 'EX', DEAD_MARK_S)
+  signal('workers', quote({gone = run, died = cause ~= 'was stopped'}))
+  return lost
+end

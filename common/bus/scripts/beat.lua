@@ -1,0 +1,26 @@
+#!lua flags=allow-oom
+-- A worker's heartbeat, which also does the cluster's chores. It works on a full Redis, so that no one looks dead.
+local run, beat, free_memory_mb, draining, metrics, last_read = take(), take(), take(), take(), take(), take()
+local is_news = take() == '1'
+local CHORES = 100
+local worker = key('worker', run)
+if call('EXISTS', worker) == 0 then
+  return '{"missing":true}'
+end
+
+local now = now_ms()
+call('HSET', worker, 'beat', beat, 'heartbeat_at', now, 'free_memory_mb', free_memory_mb, 'metrics', metrics)
+if draining == '1' then
+  call('HSET', worker, 'draining', 1)
+end
+call('XTRIM', key('inbox', run), 'MINID', last_read)
+call('XDEL', key('inbox', run), last_read)
+if is_news then
+  signal('workers', '{}')
+end
+
+for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, CHORES)) do
+  close_unowned(load_session(id), 'It was not resumed in time (bus.paused_ttl_s).')
+end
+local discards = draining == '0' and call('LPOP', DISCARDS, CHORES) or {}
+return '{"drain":' .. tostring(call('HGET', worker, 'draining') == '1') .. ',"discards":' .. json_list(discards) .. '}'

@@ -1,0 +1,8 @@
+#!lua flags=allow-oom
+-- Ends a worker's run: its own farewell (`beat` is ''), or a gateway's verdict on a heartbeat that has not changed.
+local run, beat, ttl_ms = take(), take(), take_number()
+local last_beat = call('HGET', key('worker', run), 'beat')
+if not last_beat or (beat ~= '' and beat ~= last_beat) then
+  return '{}'
+end
+return '{"lost":' .. json_list(bury(run, beat == '' and 'was stopped' or 'stopped answering', ttl_ms)) .. '}'

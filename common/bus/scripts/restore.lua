@@ -1,0 +1,35 @@
+#!lua flags=allow-oom
+-- Brings Redis up to date with a live session, as of the last event that it acknowledged.
+local id, incarnation, run, epoch, seq = take(), take(), take(), take_number(), take_number()
+local state, created_at, options, details, checkpoint = take(), take_number(), take(), take(), take()
+if call('EXISTS', key('worker', run)) == 0 then
+  return 'missing'
+end
+
+local session = load_session(id)
+if session and session.incarnation ~= incarnation then
+  if tonumber(call('HGET', session.key, 'created_at')) >= created_at then
+    return 'fenced'
+  end
+  forget(session)
+  session = nil
+elseif session and (session.epoch > epoch or (session.epoch == epoch and session.run ~= run)) then
+  return 'fenced'
+elseif session and session.epoch == epoch and session.seq >= seq then
+  call('HSET', session.key, 'details', details, 'checkpoint', checkpoint)
+  return 'ok'
+elseif not session and call('EXISTS', key('closed', incarnation)) == 1 then
+  return 'fenced'
+end
+
+session = session or new_session(id, incarnation, options, created_at)
+set_owner(session, run, epoch, state)
+session.seq = seq
+call('HSET', session.key, 'seq', seq, 'details', details, 'checkpoint', checkpoint)
+call('DEL', key('open', incarnation))
+while more_arguments() do
+  call('HSET', key('open', incarnation), take(), take())
+  call('SADD', key('asking', session.user), session.name)
+end
+call('PUBLISH', key('events', incarnation), notice(session, 'more'))
+return 'ok'

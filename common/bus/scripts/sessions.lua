@@ -1,0 +1,19 @@
+#!lua flags=no-writes
+-- A page of a user's sessions, or the one that `only` names.
+local user, only, after, limit = take(), take(), take(), take_number()
+local PAGE_BYTES = 4000000
+local names = only ~= '' and {only > after and only or nil}
+  or call('ZRANGEBYLEX', key('sessions', user), '(' .. after, '+', 'LIMIT', 0, limit + 1)
+local sessions, bytes, more = {}, 0, ''
+for i, name in ipairs(names) do
+  if i > limit or bytes > PAGE_BYTES then
+    more = ',"next":' .. quote(names[i - 1])
+    break
+  end
+  local session = load_session(user .. ':' .. name)
+  if session then
+    table.insert(sessions, describe_session(session))
+    bytes = bytes + #sessions[#sessions]
+  end
+end
+return '{"sessions":' .. json_list(sessions) .. more .. '}'

@@ -1,0 +1,126 @@
+#include "common/bus/sentinel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/bus/calls.h"
+#include "common/bus/connection.h"
+#include "kernelgate/memory.h"
+
+enum {
+    SENTINEL_PORT = 26379
+};
+
+struct sentinel {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    const char *name;
+    sentinel_callback *callback;
+    void *context;
+    struct redis_connection *connection;
+    size_t untried; /* For the question that is open; 0 if none is. */
+    size_t current, count;
+    struct redis_endpoint endpoints[];
+};
+
+static void send_question(struct sentinel *sentinel);
+
+static void turn_to_next(struct sentinel *sentinel)
+{
+    redis_close(sentinel->connection);
+    sentinel->connection = NULL;
+    sentinel->current = (sentinel->current + 1) % sentinel->count;
+}
+
+static void on_lost(void *context, const char *cause)
+{
+    struct sentinel *sentinel = context;
+    char where[REDIS_ENDPOINT_TEXT_SIZE], reason[512];
+    redis_endpoint_format(&sentinel->endpoints[sentinel->current], where);
+    snprintf(reason, sizeof reason, "%s: %s", where, cause);
+    turn_to_next(sentinel);
+    if (sentinel->untried == 0)
+        return;
+    if (--sentinel->untried > 0)
+        send_question(sentinel);
+    else
+        sentinel->callback(sentinel->context, NULL, reason);
+}
+
+static void on_answer(void *context, redisReply *reply)
+{
+    struct sentinel *sentinel = context;
+    if (!reply)
+        return;
+    if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 2 || !reply->element[0]->str ||
+        !reply->element[1]->str) {
+        on_lost(sentinel,
+                reply->type == REDIS_REPLY_ERROR ? reply->str : "it watches no primary of that name");
+        return;
+    }
+    struct redis_endpoint primary = {.port = (int)strtol(reply->element[1]->str, NULL, 10)};
+    snprintf(primary.host, sizeof primary.host, "%s", reply->element[0]->str);
+    sentinel->untried = 0;
+    sentinel->callback(sentinel->context, &primary, NULL);
+}
+
+static void send_question(struct sentinel *sentinel)
+{
+    if (!sentinel->connection) {
+        const char *password = settings_text(sentinel->settings, "redis.sentinel_password");
+        sentinel->connection =
+            redis_connect(sentinel->loop, &sentinel->endpoints[sentinel->current],
+                          (uint64_t)bus_setting_ms(sentinel->settings, "redis.timeout_s") / 2,
+                          &(struct redis_handlers){.on_lost = on_lost}, sentinel);
+        if (password[0])
+            redis_send(sentinel->connection, REDIS_WORDS("AUTH", password), NULL, NULL);
+    }
+    redis_send(sentinel->connection, REDIS_WORDS("SENTINEL", "get-master-addr-by-name", sentinel->name),
+               on_answer, sentinel);
+}
+
+void sentinel_ask(struct sentinel *sentinel)
+{
+    if (sentinel->untried > 0)
+        return;
+    sentinel->untried = sentinel->count;
+    send_question(sentinel);
+}
+
+void sentinel_distrust(struct sentinel *sentinel)
+{
+    if (sentinel->untried == 0)
+        turn_to_next(sentinel);
+}
+
+struct sentinel *sentinel_new(uv_loop_t *loop, const struct settings *settings, const char *name,
+                              sentinel_callback *callback, void *context, struct failure *failure)
+{
+    json_t *list = settings_list(settings, "redis.sentinels");
+    size_t count = json_array_size(list);
+    struct sentinel *sentinel = memory_new(sizeof *sentinel + count * sizeof sentinel->endpoints[0]);
+    *sentinel = (struct sentinel){.loop = loop,
+                                  .settings = settings,
+                                  .name = name,
+                                  .callback = callback,
+                                  .context = context,
+                                  .count = count};
+    for (size_t i = 0; i < count; i++) {
+        const char *text = json_string_value(json_array_get(list, i));
+        if (!redis_endpoint_parse(text, strlen(text), SENTINEL_PORT, &sentinel->endpoints[i])) {
+            failure_set(failure, FAILURE_BAD_REQUEST, "Entry %zu of redis.sentinels must be HOST:PORT.",
+                        i + 1);
+            free(sentinel);
+            return NULL;
+        }
+    }
+    return sentinel;
+}
+
+void sentinel_free(struct sentinel *sentinel)
+{
+    if (sentinel)
+        redis_close(sentinel->connection);
+    free(sentinel);
+}

@@ -1,0 +1,123 @@
+/* Takes assignments and requests, from the inbox stream and from the worker's own channel. */
+#include <stdio.h>
+
+#include "common/bus/worker/worker.h"
+#include "kernelgate/json.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+
+enum {
+    TRIM_AFTER_BYTES = 4 << 20
+};
+
+static struct metric late_requests = {"kernelgate_bus_late_requests_total",
+                                      "Requests dropped as past their deadline."};
+
+static bool is_late(const struct bus_worker *worker, const struct bus_frame *envelope)
+{
+    int64_t deadline = bus_frame_integer(envelope, ENVELOPE_DEADLINE);
+    return deadline != 0 && bus_time_ms(worker->bus) > deadline;
+}
+
+static json_t *member_or_null(const json_t *object, const char *key)
+{
+    json_t *member = json_object_get(object, key);
+    return json_is_null(member) ? NULL : member;
+}
+
+static void take_assignment(struct bus_worker *worker, const struct bus_frame *envelope,
+                            const struct bus_frame *request)
+{
+    json_t *record = json_loadb(envelope->json, envelope->json_size, JSON_ALLOW_NUL, NULL);
+    if (!record)
+        return;
+    struct owned_session *session = owned_session_new(worker, envelope->words[ENVELOPE_SESSION],
+                                                      envelope->words[ENVELOPE_INCARNATION], record);
+    struct bus_assignment assignment = {.from = json_get_text(record, "from"),
+                                        .options = session->options,
+                                        .details = member_or_null(record, "details"),
+                                        .checkpoint = member_or_null(record, "checkpoint"),
+                                        .remembered = json_object_get(record, "remembered")};
+    if (!worker->closing && !is_late(worker, request))
+        worker->handlers.on_assigned(worker->context, &session->public, &assignment);
+    else if (text_equal(assignment.from, "new"))
+        bus_session_release(&session->public, BUS_RELEASE_CLOSED);
+    else
+        bus_session_release(&session->public,
+                            text_equal(assignment.from, "lost") ? BUS_RELEASE_LOST : BUS_RELEASE_PAUSED);
+    json_decref(record);
+}
+
+static void take_request(struct bus_worker *worker, const struct bus_frame *envelope, bool is_direct,
+                         bool is_first)
+{
+    struct owned_session *session = table_get(&worker->sessions, envelope->words[ENVELOPE_SESSION]);
+    bool is_held = session && text_equal(session->public.incarnation, envelope->words[ENVELOPE_INCARNATION]);
+    bool is_served = is_held && !session->released && !worker->closing;
+    /* A session that was just taken must get its first request, even if the deadline has passed meanwhile. */
+    if (is_late(worker, envelope) && !(is_first && is_served)) {
+        metric_add(&late_requests, NULL, 1);
+        return;
+    }
+    if (is_direct && !is_served) {
+        reply_send_word(worker, envelope->words[ENVELOPE_GATEWAY],
+                        bus_frame_integer(envelope, ENVELOPE_NUMBER), "again");
+        return;
+    }
+    /* The script that released a session has already passed on the requests for it that were still unread. */
+    struct open_request *request = is_held ? request_new(session, envelope, is_direct) : NULL;
+    if (request && is_served)
+        worker->handlers.on_request(worker->context, &session->public, &request->public);
+    else if (request)
+        bus_request_forward(&request->public);
+}
+
+/* The fields are `m` and a request, with `a` and an assignment in front if the session is new here. */
+static void take_entry(struct bus_worker *worker, const redisReply *fields)
+{
+    const redisReply *message = fields->element[fields->elements - 1];
+    struct bus_frame request, assignment;
+    worker->untrimmed_bytes += message->len;
+    if (!bus_frame_parse(message->str, message->len, ENVELOPE_WORDS, &request))
+        return;
+    bool is_first = fields->elements == 4 && bus_frame_parse(fields->element[1]->str, fields->element[1]->len,
+                                                             ENVELOPE_WORDS, &assignment);
+    if (is_first)
+        take_assignment(worker, &assignment, &request);
+    take_request(worker, &request, false, is_first);
+}
+
+static void on_entries(void *context, redisReply *reply)
+{
+    struct bus_worker *worker = context;
+    worker->reading = false;
+    /* After an error the next heartbeat reads again. While registering, `last_read` must stay as it was sent.
+     */
+    if (!reply || reply->type == REDIS_REPLY_ERROR || !worker->registered)
+        return;
+    const redisReply *entries = reply->type == REDIS_REPLY_ARRAY ? reply->element[0]->element[1] : NULL;
+    for (size_t i = 0; entries && i < entries->elements; i++) {
+        snprintf(worker->last_read, sizeof worker->last_read, "%s", entries->element[i]->element[0]->str);
+        take_entry(worker, entries->element[i]->element[1]);
+    }
+    /* What these requests caused is on the path of a cell, and the next read is not. */
+    store_flush(worker);
+    if (worker->untrimmed_bytes > TRIM_AFTER_BYTES)
+        worker_beat(worker);
+    inbox_read(worker);
+}
+
+void inbox_read(struct bus_worker *worker)
+{
+    if (worker->reading || !worker->registered)
+        return;
+    worker->reading = true;
+    bus_read_inbox(worker->bus, worker->run, worker->last_read, on_entries, worker);
+}
+
+void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size)
+{
+    struct bus_frame envelope;
+    if (bus_frame_parse(data, size, ENVELOPE_WORDS, &envelope))
+        take_request(worker, &envelope, true, false);
+}

@@ -1,0 +1,317 @@
+/*
+ * Writes each session's events and replies to Redis, one script call for all that a loop turn has made.
+ * Nothing is let go until Redis acknowledges it; after a failure the same events are sent again, and Redis
+ * skips those it has.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/bus/worker/worker.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+enum {
+    BATCH_BYTES = 512 << 10,
+    BATCH_EVENTS = 500,
+    MAX_SENDING_BYTES = 4 << 20,
+    SESSION_BACKLOG_BYTES = 2 << 20,
+    WORKER_BACKLOG_BYTES = 128 << 20,
+    ENTRY_OVERHEAD_BYTES = 48, /* About what Redis adds to each event. */
+    RETRY_MS = 200,
+};
+
+struct unstored_event {
+    STAILQ_ENTRY(unstored_event) link;
+    int64_t seq;
+    char *type, *execution, *prompt, *state, *digest;
+    size_t size;
+    char json[];
+};
+
+static const char *const release_names[] = {[BUS_RELEASE_CLOSED] = "closed",
+                                            [BUS_RELEASE_PAUSED] = "paused",
+                                            [BUS_RELEASE_MOVED] = "moved",
+                                            [BUS_RELEASE_LOST] = "lost"};
+
+void store_schedule(struct owned_session *session)
+{
+    if (session->dirty || session->gone || session->batch.active)
+        return;
+    session->dirty = true;
+    TAILQ_INSERT_TAIL(&session->worker->dirty, session, dirty_link);
+}
+
+void bus_session_append(struct bus_session *public, const struct bus_event *event)
+{
+    struct owned_session *session = CONTAINER_OF(public, struct owned_session, public);
+    public->seq++;
+    if (session->gone)
+        return;
+    struct unstored_event *copy = memory_resize(NULL, sizeof *copy + event->size);
+    *copy = (struct unstored_event){.seq = public->seq,
+                                    .type = text_copy(event->type),
+                                    .execution = text_copy(event->execution),
+                                    .prompt = text_copy(event->prompt),
+                                    .state = text_copy(event->state),
+                                    .digest = text_copy(event->digest),
+                                    .size = event->size};
+    memcpy(copy->json, event->json, event->size);
+    STAILQ_INSERT_TAIL(&session->events, copy, link);
+    session->unstored_bytes += event->size;
+    session->worker->unstored_bytes += event->size;
+    store_schedule(session);
+}
+
+bool bus_session_congested(const struct bus_session *public)
+{
+    const struct owned_session *session = CONTAINER_OF(public, struct owned_session, public);
+    return session->unstored_bytes > SESSION_BACKLOG_BYTES ||
+           (session->unstored_bytes > 0 && session->worker->unstored_bytes > WORKER_BACKLOG_BYTES);
+}
+
+static void drop_first_event(struct owned_session *session)
+{
+    struct unstored_event *event = STAILQ_FIRST(&session->events);
+    STAILQ_REMOVE_HEAD(&session->events, link);
+    session->unstored_bytes -= event->size;
+    session->worker->unstored_bytes -= event->size;
+    free(event->type);
+    free(event->execution);
+    free(event->prompt);
+    free(event->state);
+    free(event->digest);
+    free(event);
+}
+
+static void drop_first_reply(struct owned_session *session)
+{
+    struct unsent_reply *reply = STAILQ_FIRST(&session->replies);
+    STAILQ_REMOVE_HEAD(&session->replies, link);
+    buffer_free(&reply->frame);
+    free(reply);
+}
+
+void store_drop_pending(struct owned_session *session)
+{
+    struct bus_worker *worker = session->worker;
+    if (session->dirty)
+        TAILQ_REMOVE(&worker->dirty, session, dirty_link);
+    session->dirty = false;
+    while (!STAILQ_EMPTY(&session->events))
+        drop_first_event(session);
+    /* A gateway ignores a second reply, so it does no harm if the last batch has already carried some of
+     * these. */
+    while (!STAILQ_EMPTY(&session->replies)) {
+        const struct unsent_reply *reply = STAILQ_FIRST(&session->replies);
+        if (session->fenced)
+            reply_send_word(worker, reply->gateway, reply->number, "unknown");
+        else
+            bus_publish(worker->bus, "replies", reply->gateway, reply->frame.data, reply->frame.size);
+        drop_first_reply(session);
+    }
+    while (!STAILQ_EMPTY(&session->forwarded)) {
+        struct open_request *request = STAILQ_FIRST(&session->forwarded);
+        STAILQ_REMOVE_HEAD(&session->forwarded, forwarded_link);
+        if (!session->release_was_sent)
+            reply_send_word(worker, request->gateway, request->number, "again");
+        request_free(request);
+    }
+}
+
+/* Keeps the same account of what is open as append_event does in Redis. */
+static void note_stored(struct owned_session *session, const struct unstored_event *event)
+{
+    bool is_prompt = text_equal(event->type, "ask_user") || text_equal(event->type, "answered");
+    const char *execution = event->execution ? event->execution : "";
+    char field[FRAME_WORD_SIZE];
+    snprintf(field, sizeof field, "%c%s", is_prompt ? 'p' : 'x',
+             is_prompt && event->prompt ? event->prompt : execution);
+    if (text_equal(event->type, "queued"))
+        json_object_set_new(session->open, field, json_sprintf("%" PRId64, event->seq));
+    else if (text_equal(event->type, "ask_user"))
+        json_object_set_new(
+            session->open, field,
+            json_sprintf("%" PRId64 " %s %.*s", event->seq, execution, (int)event->size, event->json));
+    else if (is_prompt || text_equal(event->type, "done"))
+        json_object_del(session->open, field);
+    else if (event->state)
+        snprintf(session->state, sizeof session->state, "%s", event->state);
+    session->public.stored_seq = event->seq;
+}
+
+static void send_trim(struct owned_session *session)
+{
+    struct redis_command command = bus_script(session->worker->bus, "trim");
+    redis_add_text(&command, session->public.incarnation);
+    redis_add_integer(&command, session->log.first_seq);
+    bus_call(session->worker->bus, &command, NULL, NULL);
+}
+
+static void settle_batch(struct owned_session *session)
+{
+    struct bus_worker *worker = session->worker;
+    int64_t first_seq = session->log.first_seq;
+    for (int i = 0; i < session->batch.events; i++) {
+        const struct unstored_event *event = STAILQ_FIRST(&session->events);
+        note_stored(session, event);
+        log_account_add(&worker->budget, &session->log, event->seq, event->size + ENTRY_OVERHEAD_BYTES);
+        drop_first_event(session);
+    }
+    for (int i = 0; i < session->batch.replies; i++)
+        drop_first_reply(session);
+    for (size_t i = 0; i < session->batch.replaced && !worker->closing; i++) {
+        worker->handlers.on_discard(worker->context, session->public.incarnation,
+                                    json_array_get(session->replaced, 0));
+        json_array_remove(session->replaced, 0);
+    }
+    if (session->batch.releases) {
+        owned_session_end(session, false);
+        return;
+    }
+    if (session->log.first_seq != first_seq)
+        send_trim(session);
+    for (struct log_account *account; (account = log_budget_trim(&worker->budget));)
+        send_trim(CONTAINER_OF(account, struct owned_session, log));
+
+    if (!STAILQ_EMPTY(&session->events) || !STAILQ_EMPTY(&session->replies) || session->record_changed ||
+        session->released)
+        store_schedule(session);
+    if (session->batch.events > 0 && !session->released && !worker->closing)
+        worker->handlers.on_stored(worker->context, &session->public);
+}
+
+static void on_retry_due(uv_timer_t *timer)
+{
+    store_flush(timer->data);
+}
+
+static void retry_batch(struct owned_session *session, const redisReply *reply)
+{
+    struct bus_worker *worker = session->worker;
+    session->record_changed |= session->batch.has_record;
+    store_schedule(session);
+    if (reply && text_equal(reply->str, "missing"))
+        worker_register(worker);
+    else if (reply)
+        uv_timer_start(&worker->flush_retry, on_retry_due, RETRY_MS, 0);
+}
+
+static void on_batch_answered(void *context, redisReply *reply)
+{
+    struct owned_session *session = context;
+    session->batch.active = false;
+    session->worker->sending_bytes -= session->batch.bytes;
+    session->worker->batches--;
+    if (reply && text_equal(reply->str, "fenced"))
+        owned_session_end(session, true);
+    else if (!session->gone && reply && text_equal(reply->str, "ok"))
+        settle_batch(session);
+    else if (!session->gone)
+        retry_batch(session, reply);
+    owned_session_unref(session);
+}
+
+static void plan_batch(struct owned_session *session)
+{
+    memset(&session->batch, 0, sizeof session->batch);
+    int64_t seq = session->public.stored_seq;
+    const struct unstored_event *event = STAILQ_FIRST(&session->events);
+    for (; event && session->batch.bytes < BATCH_BYTES && session->batch.events < BATCH_EVENTS;
+         event = STAILQ_NEXT(event, link)) {
+        session->batch.events++;
+        session->batch.bytes += event->size;
+        seq = event->seq;
+    }
+    bool is_due = true;
+    struct unsent_reply *reply;
+    STAILQ_FOREACH(reply, &session->replies, link)
+    {
+        if (reply->after_seq < 0)
+            reply->after_seq = session->public.seq;
+        is_due = is_due && reply->after_seq <= seq;
+        session->batch.replies += is_due;
+    }
+    session->batch.releases = session->released && !event;
+    session->batch.has_record = session->record_changed;
+    session->batch.replaced = json_array_size(session->replaced);
+    session->batch.active = true;
+    session->record_changed = false;
+}
+
+static void add_release(struct owned_session *session, struct redis_command *command)
+{
+    struct bus_worker *worker = session->worker;
+    session->release_was_sent = true;
+    redis_add_text(command, release_names[session->release]);
+    redis_add_integer(command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
+    redis_add_text(command, worker->last_read);
+    const struct open_request *request;
+    STAILQ_FOREACH(request, &session->forwarded, forwarded_link)
+    {
+        /* Its gateway has been told to wait, so it has no deadline any more. */
+        char *json = json_dumps(request->public.body, JSON_COMPACT);
+        redis_add_owned(command, text_format("%s %s %s %s %" PRId64 " 0 %zu\n%s", request->type, session->id,
+                                             session->public.incarnation, request->gateway, request->number,
+                                             strlen(json), json));
+        free(json);
+    }
+}
+
+static void send_batch(struct owned_session *session)
+{
+    struct bus_worker *worker = session->worker;
+    plan_batch(session);
+    if (session->batch.releases && session->release == BUS_RELEASE_PAUSED)
+        log_account_trim(&worker->budget, &session->log,
+                         (size_t)(settings_number(worker->settings, "bus.paused_log_mb") * 1e6));
+
+    struct redis_command command = bus_script(worker->bus, "store");
+    redis_add_text(&command, session->id);
+    redis_add_text(&command, session->public.incarnation);
+    redis_add_text(&command, session->run);
+    redis_add_integer(&command, session->epoch);
+    redis_add_integer(&command, session->batch.releases ? session->log.first_seq : 0);
+    redis_add_integer(&command, (int64_t)(session->log.bytes + session->batch.bytes));
+    redis_add_json(&command, !session->batch.has_record ? NULL
+                             : session->details         ? session->details
+                                                        : json_null());
+    redis_add_json(&command, session->batch.has_record ? session->checkpoint : NULL);
+
+    redis_add_integer(&command, session->batch.events);
+    const struct unstored_event *event = STAILQ_FIRST(&session->events);
+    for (int i = 0; i < session->batch.events; i++, event = STAILQ_NEXT(event, link)) {
+        redis_add_integer(&command, event->seq);
+        redis_add_text(&command, event->type);
+        redis_add_text(&command, event->execution);
+        redis_add_text(&command, event->prompt);
+        redis_add_text(&command, event->state);
+        redis_add_text(&command, event->digest);
+        redis_add_bytes(&command, event->json, event->size);
+    }
+    redis_add_integer(&command, session->batch.replies);
+    const struct unsent_reply *reply = STAILQ_FIRST(&session->replies);
+    for (int i = 0; i < session->batch.replies; i++, reply = STAILQ_NEXT(reply, link)) {
+        redis_add_text(&command, reply->gateway);
+        redis_add_bytes(&command, reply->frame.data, reply->frame.size);
+    }
+    if (session->batch.releases)
+        add_release(session, &command);
+
+    session->references++;
+    worker->sending_bytes += session->batch.bytes;
+    worker->batches++;
+    bus_call(worker->bus, &command, on_batch_answered, session);
+}
+
+void store_flush(struct bus_worker *worker)
+{
+    while (!TAILQ_EMPTY(&worker->dirty) && worker->registered && worker->sending_bytes < MAX_SENDING_BYTES &&
+           !uv_is_active((uv_handle_t *)&worker->flush_retry)) {
+        struct owned_session *session = TAILQ_FIRST(&worker->dirty);
+        TAILQ_REMOVE(&worker->dirty, session, dirty_link);
+        session->dirty = false;
+        send_batch(session);
+    }
+}

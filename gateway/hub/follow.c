@@ -1,0 +1,404 @@
+/*
+ * Following logs. A session's followers share one subscription, the feed. A follower takes a published event
+ * only if it is the very next one; in every other case (it is new, paused or behind, the event was too large
+ * to publish, or the connection was made anew) it reads from the log at its cursor. So nothing is ever queued
+ * for it here.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/bus/frames.h"
+#include "gateway/hub/internal.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+
+static struct metric gaps = {"kernelgate_gaps_total",
+                             "Gaps sent in place of events that were no longer kept."};
+
+struct feed {
+    struct hub *hub;
+    char incarnation[INCARNATION_SIZE];
+    TAILQ_HEAD(, hub_follower) followers;
+    int references; /* Each follower, and a delivery under way. */
+    int64_t head;   /* The highest seq heard of. */
+    bool subscribed;
+};
+
+struct hub_follower {
+    struct hub *hub;
+    struct feed *feed;
+    LIST_ENTRY(hub_follower) hub_link;
+    TAILQ_ENTRY(hub_follower) feed_link;
+    int references; /* One until it is gone, one for a call to Redis, and one while its handlers run. */
+    struct hub_follow_handlers handlers;
+    void *context;
+    char user[ID_SIZE], session[ID_SIZE];
+    char *incarnation;
+    uv_timer_t *start_timer; /* Bounds the wait to be attached, or delivers a refusal. */
+    struct failure *refusal;
+
+    int64_t cursor, head_when_asked;
+    json_t *attached; /* Until it has caught up with this. */
+    bool must_read;   /* Whatever the feed's head says. */
+    bool put_off;     /* Until there is news, or the watch next hears from Redis. */
+    bool asking, was_missing, paused, gone;
+};
+
+static void advance(struct hub_follower *follower);
+
+static void feed_release(struct feed *feed)
+{
+    if (--feed->references > 0)
+        return;
+    if (!feed->hub->closing)
+        bus_unsubscribe(feed->hub->bus, "events", feed->incarnation);
+    table_remove(&feed->hub->feeds, feed->incarnation);
+    free(feed);
+}
+
+static void release(struct hub_follower *follower)
+{
+    if (--follower->references > 0)
+        return;
+    if (follower->feed) {
+        TAILQ_REMOVE(&follower->feed->followers, follower, feed_link);
+        feed_release(follower->feed);
+    }
+    LIST_REMOVE(follower, hub_link);
+    hub_release(follower->hub);
+    json_decref(follower->attached);
+    free(follower->incarnation);
+    free(follower->refusal);
+    free(follower);
+}
+
+static void free_handle(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+static void stop_start_timer(struct hub_follower *follower)
+{
+    if (follower->start_timer)
+        uv_close((uv_handle_t *)follower->start_timer, free_handle);
+    follower->start_timer = NULL;
+}
+
+void hub_unfollow(struct hub_follower *follower)
+{
+    if (!follower || follower->gone)
+        return;
+    follower->gone = true;
+    stop_start_timer(follower);
+    release(follower);
+}
+
+/* The caller holds a reference. */
+static void end(struct hub_follower *follower, const struct failure *failure)
+{
+    if (follower->gone)
+        return;
+    follower->gone = true;
+    follower->references--;
+    stop_start_timer(follower);
+    if (follower->handlers.on_end)
+        follower->handlers.on_end(follower->context, failure);
+}
+
+static bool is_taking(const struct hub_follower *follower)
+{
+    return !follower->gone && !follower->paused;
+}
+
+static void report_if_caught_up(struct hub_follower *follower)
+{
+    json_t *attached = follower->attached;
+    if (!attached || !is_taking(follower) || follower->cursor < json_get_integer(attached, "seq", 0))
+        return;
+    follower->attached = NULL;
+    if (follower->handlers.on_caught_up)
+        follower->handlers.on_caught_up(follower->context, attached);
+    json_decref(attached);
+}
+
+static void deliver(struct hub_follower *follower, const struct hub_event *event)
+{
+    follower->cursor = event->seq;
+    follower->handlers.on_event(follower->context, event);
+    report_if_caught_up(follower);
+}
+
+static void deliver_gap(struct hub_follower *follower, int64_t last_missing)
+{
+    if (!is_taking(follower) || last_missing <= follower->cursor)
+        return;
+    char json[192];
+    int size = snprintf(json, sizeof json,
+                        "{\"type\":\"gap\",\"session\":\"%s\",\"from\":%" PRId64 ",\"to\":%" PRId64 "}",
+                        follower->session, follower->cursor + 1, last_missing);
+    metric_add(&gaps, NULL, 1);
+    deliver(follower,
+            &(struct hub_event){.seq = last_missing, .type = "gap", .json = json, .size = (size_t)size});
+}
+
+static void take_page(struct hub_follower *follower, const redisReply *page)
+{
+    int64_t head = page->element[1]->integer;
+    follower->feed->head = MAX(follower->feed->head, head);
+    report_if_caught_up(follower);
+    if (page->elements == 2)
+        deliver_gap(follower, head);
+    for (size_t i = 2; i + 3 < page->elements && is_taking(follower); i += 4) {
+        redisReply **fields = page->element + i;
+        deliver_gap(follower, fields[0]->integer - 1);
+        if (is_taking(follower) && fields[0]->integer > follower->cursor)
+            deliver(follower, &(struct hub_event){fields[0]->integer, fields[1]->str,
+                                                  fields[2]->len ? fields[2]->str : NULL, fields[3]->str,
+                                                  fields[3]->len});
+    }
+    if (text_equal(page->element[0]->str, "closed")) {
+        follower->must_read = true;
+        if (follower->cursor >= head && is_taking(follower))
+            end(follower, NULL);
+    } else if (page->elements == 2 && head < follower->feed->head) {
+        /* Redis is behind what it once published, or more came meanwhile. Only the latter is worth asking at
+         * once. */
+        follower->put_off = follower->head_when_asked > head;
+    }
+}
+
+static void on_page(void *context, redisReply *page)
+{
+    struct hub_follower *follower = context;
+    bool is_page = page && page->type == REDIS_REPLY_ARRAY;
+    bool is_missing = is_page && text_equal(page->element[0]->str, "missing");
+    if (!is_page || (is_missing && (watch_is_recovering(follower->hub) || !follower->was_missing))) {
+        follower->must_read = follower->put_off = true;
+    } else if (is_missing) {
+        struct failure failure;
+        fail_no_session(&failure, follower->session);
+        end(follower, &failure);
+    } else {
+        take_page(follower, page);
+    }
+    follower->was_missing = is_missing;
+    follower->asking = false;
+    advance(follower);
+    release(follower);
+}
+
+static void read_page(struct hub_follower *follower)
+{
+    struct redis_command command = bus_script(follower->hub->bus, "read");
+    add_session_id(&command, follower->user, follower->session);
+    redis_add_text(&command, follower->feed->incarnation);
+    redis_add_integer(&command, follower->cursor);
+    follower->must_read = false;
+    follower->head_when_asked = follower->feed->head;
+    follower->asking = true;
+    follower->references++;
+    bus_call(follower->hub->bus, &command, on_page, follower);
+}
+
+/* Published events are also offered during a read, so that a small cell does not wait for it. */
+static void offer(struct hub_follower *follower, const char *data, size_t size)
+{
+    struct bus_frame news;
+    for (; bus_frame_parse(data, size, NEWS_WORDS, &news); data = news.rest, size = news.rest_size) {
+        int64_t seq = bus_frame_integer(&news, NEWS_SEQ);
+        const char *type = news.words[NEWS_TYPE], *execution = news.words[NEWS_EXECUTION];
+        follower->feed->head = MAX(follower->feed->head, seq);
+        if (text_equal(type, ".end"))
+            follower->must_read = true;
+        else if (type[0] != '.' && seq == follower->cursor + 1 && is_taking(follower))
+            deliver(follower, &(struct hub_event){seq, type, execution[0] == '.' ? NULL : execution,
+                                                  news.json, news.json_size});
+    }
+}
+
+static void on_news(void *context, const char *data, size_t size)
+{
+    struct feed *feed = context;
+    feed->subscribed = true;
+    feed->references++;
+    struct hub_follower *follower = TAILQ_FIRST(&feed->followers);
+    if (follower)
+        follower->references++;
+    while (follower) {
+        follower->put_off = false;
+        if (data)
+            offer(follower, data, size);
+        else
+            follower->must_read = true;
+        advance(follower);
+        struct hub_follower *next = TAILQ_NEXT(follower, feed_link);
+        if (next)
+            next->references++;
+        release(follower);
+        follower = next;
+    }
+    feed_release(feed);
+}
+
+static void join_feed(struct hub_follower *follower, const char *incarnation)
+{
+    struct hub *hub = follower->hub;
+    struct feed *feed = table_get(&hub->feeds, incarnation);
+    if (!feed) {
+        feed = memory_new(sizeof *feed);
+        feed->hub = hub;
+        snprintf(feed->incarnation, sizeof feed->incarnation, "%s", incarnation);
+        TAILQ_INIT(&feed->followers);
+        table_put(&hub->feeds, feed->incarnation, feed);
+        bus_subscribe(hub->bus, "events", feed->incarnation, on_news, feed);
+    }
+    feed->references++;
+    TAILQ_INSERT_TAIL(&feed->followers, follower, feed_link);
+    follower->feed = feed;
+    follower->must_read = true;
+}
+
+static int check_attachment(const struct hub_follower *follower, const json_t *attached,
+                            struct failure *failure)
+{
+    int64_t seq = json_get_integer(attached, "seq", 0);
+    if (json_get_flag(attached, "missing", false))
+        return fail_no_session(failure, follower->session);
+    if (follower->incarnation && !text_equal(follower->incarnation, json_get_text(attached, "incarnation")))
+        failure_set(failure, FAILURE_CONFLICT,
+                    "The session `%s` is another incarnation: that one was closed.", follower->session);
+    else if (follower->cursor > seq)
+        failure_set(failure, FAILURE_CONFLICT, "`after` is past the session's last event, %" PRId64 ".", seq);
+    else
+        return 0;
+    return failure_hint(failure, "Attach with `after` 0 to start over.");
+}
+
+static void on_attached(void *context, json_t *attached, const struct failure *failure)
+{
+    struct hub_follower *follower = context;
+    struct failure mismatch;
+    follower->asking = false;
+    if (failure) {
+        end(follower, failure);
+    } else if (check_attachment(follower, attached, &mismatch) != 0) {
+        follower->put_off = watch_is_recovering(follower->hub);
+        if (!follower->put_off)
+            end(follower, &mismatch);
+    } else if (!follower->gone) {
+        stop_start_timer(follower);
+        if (follower->cursor < 0)
+            follower->cursor = json_get_integer(attached, "seq", 0);
+        follower->attached = json_incref(attached);
+        join_feed(follower, json_get_text(attached, "incarnation"));
+        report_if_caught_up(follower);
+        advance(follower);
+    }
+    release(follower);
+}
+
+static void attach(struct hub_follower *follower)
+{
+    struct redis_command command = bus_script(follower->hub->bus, "attach");
+    add_session_id(&command, follower->user, follower->session);
+    follower->asking = true;
+    follower->references++;
+    bus_query(follower->hub->bus, &command, on_attached, follower);
+}
+
+static void advance(struct hub_follower *follower)
+{
+    if (follower->gone || follower->asking || follower->put_off || follower->refusal)
+        return;
+    if (!follower->feed)
+        attach(follower);
+    else if (!follower->paused && follower->feed->subscribed && bus_is_up(follower->hub->bus) &&
+             (follower->must_read || follower->attached || follower->cursor < follower->feed->head))
+        read_page(follower);
+}
+
+static void on_start_overdue(uv_timer_t *timer)
+{
+    struct hub_follower *follower = timer->data;
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE, "Redis did not answer in time.");
+    follower->references++;
+    end(follower, follower->refusal ? follower->refusal : &failure);
+    release(follower);
+}
+
+struct hub_follower *hub_follow(struct hub *hub, const struct caller *caller, const char *session,
+                                int64_t after, const char *incarnation,
+                                const struct hub_follow_handlers *handlers, void *context)
+{
+    struct hub_follower *follower = memory_new(sizeof *follower);
+    *follower = (struct hub_follower){.hub = hub,
+                                      .references = 1,
+                                      .handlers = *handlers,
+                                      .context = context,
+                                      .incarnation = text_copy(incarnation),
+                                      .cursor = after,
+                                      .start_timer = memory_new(sizeof(uv_timer_t))};
+    hub->references++;
+    LIST_INSERT_HEAD(&hub->followers, follower, hub_link);
+    snprintf(follower->user, sizeof follower->user, "%s", caller->user);
+    snprintf(follower->session, sizeof follower->session, "%s", session);
+
+    struct failure failure = {0};
+    if (hub->closing)
+        failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway is stopping.");
+    else if (!schema_is_id(session))
+        fail_no_session(&failure, session);
+    else
+        access_require(caller, SCOPE_WATCH | SCOPE_EXECUTE, session, &failure);
+    if (failure.code)
+        follower->refusal = (struct failure *)memory_copy(&failure, sizeof failure);
+    uv_timer_init(hub->loop, follower->start_timer);
+    follower->start_timer->data = follower;
+    uv_timer_start(follower->start_timer, on_start_overdue, failure.code ? 0 : hub->request_timeout_ms, 0);
+    advance(follower);
+    return follower;
+}
+
+void hub_follower_pause(struct hub_follower *follower)
+{
+    follower->paused = true;
+}
+
+void hub_follower_resume(struct hub_follower *follower)
+{
+    follower->paused = false;
+    advance(follower);
+}
+
+void follow_retry_all(struct hub *hub)
+{
+    struct hub_follower *follower;
+    LIST_FOREACH(follower, &hub->followers, hub_link)
+    {
+        follower->put_off = false;
+        advance(follower);
+    }
+}
+
+void follow_end_all(struct hub *hub)
+{
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway is stopping.");
+    struct hub_follower *follower = LIST_FIRST(&hub->followers);
+    if (follower)
+        follower->references++;
+    while (follower) {
+        end(follower, &failure);
+        struct hub_follower *next = LIST_NEXT(follower, hub_link);
+        if (next)
+            next->references++;
+        release(follower);
+        follower = next;
+    }
+}

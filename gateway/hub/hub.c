@@ -1,0 +1,163 @@
+/* The hub's life, and that of a call. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "gateway/hub/internal.h"
+#include "kernelgate/crypto.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+void hub_release(struct hub *hub)
+{
+    if (--hub->references > 0)
+        return;
+    table_free(&hub->calls);
+    table_free(&hub->feeds);
+    table_free(&hub->workers);
+    free(hub);
+}
+
+static void on_bus_freed(void *context)
+{
+    hub_release(context);
+}
+
+struct hub *hub_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
+{
+    struct bus *bus = bus_open(loop, settings, failure);
+    if (!bus)
+        return NULL;
+    struct hub *hub = memory_new(sizeof *hub);
+    *hub = (struct hub){.loop = loop,
+                        .settings = settings,
+                        .bus = bus,
+                        .references = 1,
+                        .request_timeout_ms = (uint64_t)bus_setting_ms(settings, "bus.request_timeout_s")};
+    crypto_random_hex(hub->id, sizeof hub->id);
+    TAILQ_INIT(&hub->bulk_queue);
+    bus_observe(bus,
+                (struct bus_observer){.on_down = watch_on_down, .on_freed = on_bus_freed, .context = hub});
+    bus_subscribe(bus, "replies", hub->id, route_on_reply, hub);
+    watch_start(hub);
+    return hub;
+}
+
+static void fail_for_closing(void *call, void *context)
+{
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway is stopping.");
+    hub_call_finish(call, NULL, NULL, 0, &failure);
+}
+
+void hub_close(struct hub *hub)
+{
+    hub->closing = true;
+    table_each(&hub->calls, fail_for_closing, NULL);
+    follow_end_all(hub);
+    watch_stop(hub);
+    bus_close(hub->bus);
+}
+
+struct bus *hub_bus(struct hub *hub)
+{
+    return hub->bus;
+}
+
+void hub_call_release(struct hub_call *call)
+{
+    if (--call->references > 0)
+        return;
+    hub_release(call->hub);
+    json_decref(call->request);
+    free(call->payload);
+    free(call->refusal);
+    free(call);
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    hub_call_release(timer->data);
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    struct hub_call *call = timer->data;
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE, "%s did not answer within %g s.",
+                call->run[0] ? "The session's worker" : "Redis, or the session's worker,",
+                (double)call->hub->request_timeout_ms / 1000);
+    hub_call_finish(call, NULL, NULL, 0, call->refusal ? call->refusal : &failure);
+}
+
+void hub_call_extend(struct hub_call *call)
+{
+    call->deadline_ms = uv_now(call->hub->loop) + call->hub->request_timeout_ms;
+    uv_timer_start(&call->timer, on_deadline, call->hub->request_timeout_ms, 0);
+}
+
+void hub_call_await_deadline(struct hub_call *call)
+{
+    uint64_t now_ms = uv_now(call->hub->loop);
+    uv_timer_start(&call->timer, on_deadline, call->deadline_ms > now_ms ? call->deadline_ms - now_ms : 0, 0);
+}
+
+struct hub_call *hub_call_new(struct hub *hub, bus_callback *callback, void *context)
+{
+    struct hub_call *call = memory_new(sizeof *call);
+    *call = (struct hub_call){.hub = hub, .references = 1, .callback = callback, .context = context};
+    snprintf(call->number, sizeof call->number, "%" PRIu64, ++hub->call_count);
+    hub->references++;
+    table_put(&hub->calls, call->number, call);
+    uv_timer_init(hub->loop, &call->timer);
+    call->timer.data = call;
+    hub_call_extend(call);
+    return call;
+}
+
+void hub_call_finish(struct hub_call *call, json_t *result, const char *payload, size_t size,
+                     const struct failure *failure)
+{
+    if (call->finished)
+        return;
+    call->finished = true;
+    table_remove(&call->hub->calls, call->number);
+    uv_close((uv_handle_t *)&call->timer, on_timer_closed);
+    route_end_bulk(call);
+    if (call->payload_callback)
+        call->payload_callback(call->context, result, payload ? payload : "", size, failure);
+    else if (call->callback)
+        call->callback(call->context, result, failure);
+}
+
+struct hub_call *hub_call_refuse(struct hub_call *call, const struct failure *failure)
+{
+    call->refusal = (struct failure *)memory_copy(failure, sizeof *failure);
+    uv_timer_start(&call->timer, on_deadline, 0, 0);
+    return call;
+}
+
+/* A request goes on without its caller, so that one which waits to be routed again is not dropped half-way.
+ */
+void hub_cancel(struct hub_call *call)
+{
+    if (!call)
+        return;
+    call->callback = NULL;
+    call->payload_callback = NULL;
+    if (call->bulk == BULK_WAITING)
+        hub_call_finish(call, NULL, NULL, 0, NULL);
+}
+
+int fail_no_session(struct failure *failure, const char *session)
+{
+    failure_set(failure, FAILURE_NOT_FOUND, "There is no session `%s`.",
+                schema_is_id(session) ? session : "of that name");
+    return failure_hint(failure,
+                        "It may have been closed or have expired: create one, or list your sessions.");
+}
+
+void add_session_id(struct redis_command *command, const char *user, const char *session)
+{
+    redis_add_owned(command, text_format("%s:%s", user, session));
+}

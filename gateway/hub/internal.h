@@ -1,0 +1,111 @@
+/* The inside of the hub. */
+#ifndef GATEWAY_HUB_INTERNAL_H
+#define GATEWAY_HUB_INTERNAL_H
+
+#include <sys/queue.h>
+
+#include "common/bus/calls.h"
+#include "gateway/auth/caller.h"
+#include "gateway/hub/hub.h"
+#include "kernelgate/table.h"
+
+enum {
+    HUB_ID_SIZE = 17,
+    SESSION_ID_SIZE = 2 * ID_SIZE,
+    INCARNATION_SIZE = 33
+};
+
+struct hub_call {
+    struct hub *hub;
+    TAILQ_ENTRY(hub_call) bulk_link;
+    uv_timer_t timer;
+    int references; /* The timer, and a call to Redis. */
+    char number[24];
+    bus_callback *callback;
+    hub_payload_callback *payload_callback;
+    void *context;
+    bool finished;
+    struct failure *refusal; /* Known at once, and waiting for the next loop turn. */
+
+    /* For a listing: turns what Redis gave into the result, or gives a failure. */
+    int (*shape)(struct hub_call *call, json_t *result, struct failure *failure);
+
+    /* For a request. */
+    char user[ID_SIZE];
+    char session[ID_SIZE];
+    const char *type;
+    json_t *request;
+    char *payload;
+    size_t payload_size;
+    char run[HUB_ID_SIZE]; /* Of the worker that it was sent to. */
+    uint64_t deadline_ms;
+    int retries;
+    bool is_direct;
+    enum {
+        BULK_NONE,
+        BULK_WAITING,
+        BULK_MOVING
+    } bulk;
+};
+
+struct hub {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    struct bus *bus;
+    char id[HUB_ID_SIZE];
+    int references; /* The bus, the watch's timer, and each call and follower. */
+    bool closing;
+
+    uint64_t request_timeout_ms;
+    uint64_t call_count;
+    struct table calls;
+    TAILQ_HEAD(, hub_call) bulk_queue;
+    int bulk_moving;
+
+    struct table feeds;
+    LIST_HEAD(, hub_follower) followers;
+
+    uv_timer_t watch_timer;
+    struct table workers;
+    uint64_t watch_interval_ms, asked_at_ms, answered_at_ms, recovering_until_ms;
+    bool asking, ask_again, has_ready_worker;
+};
+
+/* hub.c */
+void hub_release(struct hub *hub);
+/* A call that fails as `unavailable` unless it is finished within the request timeout. */
+struct hub_call *hub_call_new(struct hub *hub, bus_callback *callback, void *context);
+void hub_call_release(struct hub_call *call);
+/* Both set the timer: to a whole timeout from now, or back to the deadline. */
+void hub_call_extend(struct hub_call *call);
+void hub_call_await_deadline(struct hub_call *call);
+void hub_call_finish(struct hub_call *call, json_t *result, const char *payload, size_t size,
+                     const struct failure *failure);
+/* Fails the call in the next loop turn, and gives it back. */
+struct hub_call *hub_call_refuse(struct hub_call *call, const struct failure *failure);
+int fail_no_session(struct failure *failure, const char *session);
+void add_session_id(struct redis_command *command, const char *user, const char *session);
+
+/* route.c */
+void route_on_reply(void *context, const char *data, size_t size);
+void route_end_bulk(struct hub_call *call);
+/* Fails the requests that were sent to a worker that is gone. */
+void route_abandon(struct hub *hub, const char *run);
+
+/* listings.c */
+/* Turns a session as Redis describes it into its entry in a listing. */
+void listing_shape_session(json_t *session);
+
+/* watch.c */
+void watch_start(struct hub *hub);
+void watch_stop(struct hub *hub);
+void watch_on_down(void *context);
+/* Whether a session that Redis lacks may yet be registered again by its worker. */
+bool watch_is_recovering(const struct hub *hub);
+
+/* follow.c */
+/* Has followers try again what an outage made them put off. */
+void follow_retry_all(struct hub *hub);
+void follow_end_all(struct hub *hub);
+
+#endif

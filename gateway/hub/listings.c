@@ -1,0 +1,244 @@
+/* What Redis can answer by itself: sessions, prompts, remembered ids and workers. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "gateway/hub/internal.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+
+enum {
+    MAX_PAGE = 1000
+};
+
+static void on_answer(void *context, json_t *result, const struct failure *failure)
+{
+    struct hub_call *call = context;
+    struct failure misfit;
+    if (!failure && call->shape && call->shape(call, result, &misfit) != 0)
+        failure = &misfit;
+    hub_call_finish(call, failure ? NULL : result, NULL, 0, failure);
+    hub_call_release(call);
+}
+
+static struct hub_call *ask(struct hub_call *call, struct redis_command *command,
+                            int (*shape)(struct hub_call *call, json_t *result, struct failure *failure))
+{
+    call->shape = shape;
+    call->references++;
+    bus_query(call->hub->bus, command, on_answer, call);
+    return call;
+}
+
+/* `session` is NULL for all that the caller may see. False if the call has been refused. */
+static bool admit(struct hub_call *call, const struct caller *caller, const char *session)
+{
+    struct failure failure = {0};
+    if (call->hub->closing)
+        failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway is stopping.");
+    else if (session && !schema_is_id(session))
+        fail_no_session(&failure, session);
+    else if (caller)
+        access_require(caller, SCOPE_ALL, session ? session : caller->session, &failure);
+    if (failure.code)
+        hub_call_refuse(call, &failure);
+    else if (session)
+        snprintf(call->session, sizeof call->session, "%s", session);
+    return !failure.code;
+}
+
+static int fail_missing(struct hub_call *call, struct failure *failure)
+{
+    if (watch_is_recovering(call->hub))
+        return failure_set(failure, FAILURE_UNAVAILABLE,
+                           "Redis has just come back, and sessions are still being registered.");
+    return fail_no_session(failure, call->session);
+}
+
+void listing_shape_session(json_t *session)
+{
+    json_t *options = json_object_get(session, "options"), *labels = json_object_get(options, "labels");
+    json_t *details = json_object_get(session, "details");
+    json_object_del(options, "env");
+    json_object_set_new(session, "labels", labels ? json_incref(labels) : json_object());
+    /* Once a session is set aside, the lifetime that its worker recorded no longer counts. */
+    if (json_object_get(session, "expires_at"))
+        json_object_del(details, "expires_at");
+    json_object_update(session, details);
+    json_object_del(session, "details");
+    json_object_del(session, "checkpoint");
+}
+
+static int shape_sessions(struct hub_call *call, json_t *result, struct failure *failure)
+{
+    size_t i;
+    json_t *session;
+    json_array_foreach(json_object_get(result, "sessions"), i, session)
+    {
+        listing_shape_session(session);
+    }
+    return 0;
+}
+
+static int shape_one_session(struct hub_call *call, json_t *result, struct failure *failure)
+{
+    json_t *session = json_incref(json_array_get(json_object_get(result, "sessions"), 0));
+    if (!session)
+        return fail_missing(call, failure);
+    listing_shape_session(session);
+    json_object_clear(result);
+    json_object_update(result, session);
+    json_decref(session);
+    return 0;
+}
+
+static struct redis_command sessions_script(struct hub *hub, const char *user, const char *only,
+                                            const char *after, int limit)
+{
+    struct redis_command command = bus_script(hub->bus, "sessions");
+    redis_add_text(&command, user);
+    redis_add_text(&command, only);
+    redis_add_text(&command, after);
+    redis_add_integer(&command, MAX(1, MIN(limit, MAX_PAGE)));
+    return command;
+}
+
+struct hub_call *hub_get_session(struct hub *hub, const struct caller *caller, const char *session,
+                                 bus_callback *callback, void *context)
+{
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, caller, session ? session : ""))
+        return call;
+    struct redis_command command = sessions_script(hub, caller->user, session, NULL, 1);
+    return ask(call, &command, shape_one_session);
+}
+
+struct hub_call *hub_list_sessions(struct hub *hub, const struct caller *caller, const char *after, int limit,
+                                   bus_callback *callback, void *context)
+{
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, caller, NULL))
+        return call;
+    struct redis_command command = sessions_script(hub, caller->user, caller->session, after, limit);
+    return ask(call, &command, shape_sessions);
+}
+
+static int compare_prompts(const void *left, const void *right)
+{
+    const json_t *first = *(json_t *const *)left, *second = *(json_t *const *)right;
+    int64_t difference = json_get_integer(first, "time", 0) - json_get_integer(second, "time", 0);
+    if (difference == 0)
+        difference = json_get_integer(first, "seq", 0) - json_get_integer(second, "seq", 0);
+    return (difference > 0) - (difference < 0);
+}
+
+static int compare_workers(const void *left, const void *right)
+{
+    return strcmp(json_get_text(*(json_t *const *)left, "name"),
+                  json_get_text(*(json_t *const *)right, "name"));
+}
+
+static void sort_list(json_t *list, int (*compare)(const void *left, const void *right))
+{
+    size_t count = json_array_size(list);
+    json_t **items = memory_new((count + 1) * sizeof *items);
+    for (size_t i = 0; i < count; i++)
+        items[i] = json_incref(json_array_get(list, i));
+    qsort(items, count, sizeof *items, compare);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(list, i, items[i]);
+    free(items);
+}
+
+static int shape_prompts(struct hub_call *call, json_t *result, struct failure *failure)
+{
+    sort_list(json_object_get(result, "prompts"), compare_prompts);
+    return 0;
+}
+
+struct hub_call *hub_list_prompts(struct hub *hub, const struct caller *caller, bus_callback *callback,
+                                  void *context)
+{
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, caller, NULL))
+        return call;
+    struct redis_command command = bus_script(hub->bus, "prompts");
+    redis_add_text(&command, caller->user);
+    redis_add_text(&command, caller->session);
+    return ask(call, &command, shape_prompts);
+}
+
+static int shape_execution(struct hub_call *call, json_t *result, struct failure *failure)
+{
+    return json_get_flag(result, "missing", false) ? fail_missing(call, failure) : 0;
+}
+
+struct hub_call *hub_find_execution(struct hub *hub, const struct caller *caller, const char *session,
+                                    const char *id, bus_callback *callback, void *context)
+{
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, caller, session ? session : ""))
+        return call;
+    struct redis_command command = bus_script(hub->bus, "find");
+    add_session_id(&command, caller->user, session);
+    redis_add_text(&command, id);
+    return ask(call, &command, shape_execution);
+}
+
+static int shape_workers(struct hub_call *call, json_t *result, struct failure *failure)
+{
+    size_t i;
+    json_t *worker;
+    json_array_foreach(json_object_get(result, "workers"), i, worker)
+    {
+        json_object_update_missing(worker, json_object_get(worker, "extra"));
+        json_object_del(worker, "extra");
+        json_object_del(worker, "run");
+        json_object_del(worker, "beat");
+        json_object_del(worker, "timeout_ms");
+    }
+    sort_list(json_object_get(result, "workers"), compare_workers);
+    return 0;
+}
+
+static int shape_metrics(struct hub_call *call, json_t *result, struct failure *failure)
+{
+    json_t *workers = json_incref(json_object_get(result, "workers")), *worker;
+    size_t i;
+    json_object_clear(result);
+    json_array_foreach(workers, i, worker)
+    {
+        if (!json_is_null(json_object_get(worker, "extra")))
+            json_object_set(result, json_get_text(worker, "name"), json_object_get(worker, "extra"));
+    }
+    json_decref(workers);
+    return 0;
+}
+
+/* Runs a script about workers, which takes one argument. */
+static struct hub_call *ask_about_workers(struct hub_call *call, const char *script, const char *argument,
+                                          int (*shape)(struct hub_call *call, json_t *result,
+                                                       struct failure *failure))
+{
+    if (!admit(call, NULL, NULL))
+        return call;
+    struct redis_command command = bus_script(call->hub->bus, script);
+    redis_add_text(&command, argument);
+    return ask(call, &command, shape);
+}
+
+struct hub_call *hub_list_workers(struct hub *hub, bus_callback *callback, void *context)
+{
+    return ask_about_workers(hub_call_new(hub, callback, context), "workers", "info", shape_workers);
+}
+
+struct hub_call *hub_worker_metrics(struct hub *hub, bus_callback *callback, void *context)
+{
+    return ask_about_workers(hub_call_new(hub, callback, context), "workers", "metrics", shape_metrics);
+}
+
+struct hub_call *hub_drain_worker(struct hub *hub, const char *name, bus_callback *callback, void *context)
+{
+    return ask_about_workers(hub_call_new(hub, callback, context), "drain", name, NULL);
+}

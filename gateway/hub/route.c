@@ -1,0 +1,269 @@
+/*
+ * Requests. One script call finds or chooses the session's worker and hands the request over; the reply comes
+ * on this gateway's channel. "Again", from the script or the worker, means that nothing has happened yet and
+ * that the session is between owners, so the request is routed anew until its deadline.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/bus/frames.h"
+#include "gateway/hub/internal.h"
+#include "gateway/hub/unowned.h"
+#include "kernelgate/crypto.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+
+/* Redis drops a subscriber that falls far behind, so only a few large payloads travel at once. */
+enum {
+    MAX_BULK_MOVING = 6,
+    BULK_BYTES = 64 << 10
+};
+enum {
+    MAX_CALLS = 100000,
+    FIRST_RETRY_MS = 2,
+    MAX_RETRY_MS = 100
+};
+
+static struct metric routed = {"kernelgate_hub_requests_total", "Requests sent towards workers."};
+
+static void route(struct hub_call *call);
+
+static void on_retry_due(uv_timer_t *timer)
+{
+    struct hub_call *call = timer->data;
+    hub_call_await_deadline(call);
+    if (uv_now(timer->loop) < call->deadline_ms)
+        route(call);
+}
+
+static void route_again(struct hub_call *call)
+{
+    call->run[0] = '\0';
+    uv_timer_start(&call->timer, on_retry_due, MIN(MAX_RETRY_MS, FIRST_RETRY_MS << MIN(call->retries, 8)), 0);
+    call->retries++;
+}
+
+static void follow_route(struct hub_call *call, json_t *result)
+{
+    const char *outcome = json_get_text(result, "route");
+    struct failure failure;
+    json_t *reply = NULL;
+    if (text_equal(outcome, "sent")) {
+        snprintf(call->run, sizeof call->run, "%s", json_get_text(result, "run"));
+        return;
+    }
+    if (text_equal(outcome, "again")) {
+        route_again(call);
+        return;
+    }
+    if (text_equal(outcome, "closed"))
+        reply = json_object();
+    else if (text_equal(outcome, "unowned"))
+        reply = unowned_reply(call->request, json_object_get(result, "session"), &failure);
+    else
+        fail_no_session(&failure, call->session);
+    hub_call_finish(call, reply, NULL, 0, reply ? NULL : &failure);
+    json_decref(reply);
+}
+
+static void on_routed(void *context, json_t *result, const struct failure *failure)
+{
+    struct hub_call *call = context;
+    if (failure)
+        hub_call_finish(call, NULL, NULL, 0, failure);
+    else if (!call->finished)
+        follow_route(call, result);
+    hub_call_release(call);
+}
+
+static void add_placement(struct hub_call *call, struct redis_command *command)
+{
+    bool creates = text_equal(call->type, "create");
+    char incarnation[INCARNATION_SIZE] = "";
+    json_t *options = creates ? create_options(call->request) : NULL;
+    if (creates)
+        crypto_random_hex(incarnation, sizeof incarnation);
+    redis_add_owned(command, text_copy(incarnation));
+    redis_add_json(command, options);
+    if (json_get_text(options, "parent"))
+        add_session_id(command, call->user, json_get_text(options, "parent"));
+    else
+        redis_add_text(command, "");
+    json_decref(options);
+}
+
+static void route(struct hub_call *call)
+{
+    struct hub *hub = call->hub;
+    struct redis_command command = bus_script(hub->bus, "route");
+    add_session_id(&command, call->user, call->session);
+    redis_add_text(&command, call->type);
+    redis_add_text(&command, hub->id);
+    redis_add_text(&command, call->number);
+    redis_add_integer(&command, bus_time_ms(hub->bus) + (int64_t)(call->deadline_ms - uv_now(hub->loop)));
+    redis_add_json(&command, call->request);
+    redis_add_text(&command, call->is_direct ? "1" : "0");
+    redis_add_bytes(&command, call->payload, call->payload_size);
+    redis_add_integer(&command, settings_integer(hub->settings, "quota.live_sessions"));
+    redis_add_integer(&command, settings_integer(hub->settings, "quota.kept_sessions"));
+    redis_add_text(&command, watch_is_recovering(hub) ? "1" : "0");
+    add_placement(call, &command);
+    call->references++;
+    bus_query(hub->bus, &command, on_routed, call);
+}
+
+static void move_bulk(struct hub *hub)
+{
+    while (!hub->closing && hub->bulk_moving < MAX_BULK_MOVING && !TAILQ_EMPTY(&hub->bulk_queue)) {
+        struct hub_call *call = TAILQ_FIRST(&hub->bulk_queue);
+        TAILQ_REMOVE(&hub->bulk_queue, call, bulk_link);
+        call->bulk = BULK_MOVING;
+        hub->bulk_moving++;
+        hub_call_extend(call);
+        route(call);
+    }
+}
+
+void route_end_bulk(struct hub_call *call)
+{
+    if (call->bulk == BULK_WAITING)
+        TAILQ_REMOVE(&call->hub->bulk_queue, call, bulk_link);
+    call->hub->bulk_moving -= call->bulk == BULK_MOVING;
+    call->bulk = BULK_NONE;
+    move_bulk(call->hub);
+}
+
+static void fill_in_id(json_t *request, const char *member)
+{
+    json_t *given = json_object_get(request, member);
+    if (given && !json_is_null(given))
+        return;
+    char id[25];
+    crypto_random_hex(id, sizeof id);
+    json_object_set_new(request, member, json_string(id));
+}
+
+static int prepare(struct hub_call *call, const struct caller *caller, json_t *given, struct failure *failure)
+{
+    const struct settings *settings = call->hub->settings;
+    json_t *request = call->request = json_copy(given);
+    fill_in_id(request, "id");
+    const struct request_type *type = request_check(request, failure);
+    if (!type || access_check(caller, type, request, failure) != 0)
+        return failure->code;
+    if (type->socket_only)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "`%s` works only on a WebSocket.", type->name);
+    if (call->payload_size > BUS_MAX_PAYLOAD_BYTES)
+        return failure_set(failure, FAILURE_TOO_LARGE, "A payload holds at most %d bytes.",
+                           BUS_MAX_PAYLOAD_BYTES);
+    if (table_size(&call->hub->calls) > MAX_CALLS)
+        return failure_set(failure, FAILURE_RATE_LIMITED, "This gateway has too many requests under way.");
+    const char *parent = json_get_text(request, "parent");
+    if (parent && access_require(caller, 0, parent, failure) != 0)
+        return failure->code;
+
+    fill_in_id(request, "session");
+    call->type = type->name;
+    call->is_direct = call->is_direct || text_equal(type->name, "answer");
+    snprintf(call->user, sizeof call->user, "%s", caller->user);
+    snprintf(call->session, sizeof call->session, "%s", json_get_text(request, "session"));
+    json_t *rights = caller_to_json(caller);
+    json_object_set_new(rights, "scopes", json_integer(caller->scopes));
+    json_object_set_new(request, "caller", rights);
+    json_object_set_new(request, "by", caller_by_json(caller));
+    if (text_equal(type->name, "fork"))
+        json_object_set_new(request, "quota",
+                            json_pack("{sIsI}", "live",
+                                      (json_int_t)settings_integer(settings, "quota.live_sessions"), "kept",
+                                      (json_int_t)settings_integer(settings, "quota.kept_sessions")));
+    return 0;
+}
+
+static struct hub_call *submit(struct hub_call *call, const struct caller *caller, json_t *request)
+{
+    struct failure failure;
+    if (call->hub->closing)
+        failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway is stopping.");
+    if (call->hub->closing || prepare(call, caller, request, &failure) != 0)
+        return hub_call_refuse(call, &failure);
+    metric_add(&routed, NULL, 1);
+    if (call->payload_size > BULK_BYTES || text_equal(call->type, "file_read")) {
+        call->bulk = BULK_WAITING;
+        TAILQ_INSERT_TAIL(&call->hub->bulk_queue, call, bulk_link);
+        move_bulk(call->hub);
+    } else {
+        route(call);
+    }
+    return call;
+}
+
+struct hub_call *hub_request(struct hub *hub, const struct caller *caller, json_t *request,
+                             bus_callback *callback, void *context)
+{
+    return submit(hub_call_new(hub, callback, context), caller, request);
+}
+
+struct hub_call *hub_request_payload(struct hub *hub, const struct caller *caller, json_t *request,
+                                     const void *payload, size_t size, hub_payload_callback *callback,
+                                     void *context)
+{
+    struct hub_call *call = hub_call_new(hub, NULL, context);
+    call->payload_callback = callback;
+    call->payload = size > 0 ? memory_copy(payload, size) : NULL;
+    call->payload_size = size;
+    call->is_direct = size > 0;
+    return submit(call, caller, request);
+}
+
+static void fail_for_lost_worker(struct hub_call *call)
+{
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE,
+                "The session lost its worker while this request was under way.");
+    hub_call_finish(call, NULL, NULL, 0, &failure);
+}
+
+void route_on_reply(void *context, const char *data, size_t size)
+{
+    struct hub *hub = context;
+    struct bus_frame reply;
+    struct hub_call *call = bus_frame_parse(data, size, REPLY_WORDS, &reply)
+                                ? table_get(&hub->calls, reply.words[REPLY_NUMBER])
+                                : NULL;
+    if (!call || !call->type)
+        return;
+    const char *kind = reply.words[REPLY_KIND];
+    json_t *fields =
+        reply.json_size > 0 ? json_loadb(reply.json, reply.json_size, JSON_ALLOW_NUL, NULL) : NULL;
+    if (text_equal(kind, "wait")) {
+        hub_call_extend(call);
+        route_end_bulk(call);
+    } else if (text_equal(kind, "again")) {
+        route_again(call);
+    } else if (!fields) {
+        fail_for_lost_worker(call);
+    } else if (text_equal(kind, "ok")) {
+        hub_call_finish(call, fields, reply.rest, reply.rest_size, NULL);
+    } else {
+        struct failure failure;
+        failure_from_json(&failure, fields);
+        hub_call_finish(call, NULL, NULL, 0, &failure);
+    }
+    json_decref(fields);
+}
+
+static void abandon_if_sent_to(void *value, void *run)
+{
+    struct hub_call *call = value;
+    if (text_equal(call->run, run))
+        fail_for_lost_worker(call);
+}
+
+void route_abandon(struct hub *hub, const char *run)
+{
+    table_each(&hub->calls, abandon_if_sent_to, (void *)run);
+}

@@ -1,0 +1,90 @@
+#include "gateway/hub/unowned.h"
+
+#include "gateway/hub/internal.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+
+json_t *create_options(json_t *request)
+{
+    static const char *const others[] = {"type", "id", "session", "by", "caller"};
+    json_t *options = json_copy(request);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        json_object_del(options, others[i]);
+    return options;
+}
+
+static bool is_same(const json_t *left, const json_t *right)
+{
+    if (json_is_number(left) && json_is_number(right))
+        return json_number_value(left) == json_number_value(right);
+    return json_equal(left, right);
+}
+
+static bool has_limits(json_t *wanted, const json_t *in_force)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(wanted, name, value)
+    {
+        if (!is_same(value, json_object_get(in_force, name)))
+            return false;
+    }
+    return true;
+}
+
+/* An option that was left out had its default, which is false or empty unless the table says otherwise. */
+static bool is_default(const char *name, const json_t *value)
+{
+    const struct field *field = schema_find(request_type_find("create")->fields, name);
+    if (json_is_boolean(value))
+        return json_is_true(value) == text_equal(field->default_json, "true");
+    return (json_is_array(value) || json_is_object(value)) &&
+           json_array_size(value) + json_object_size(value) == 0;
+}
+
+static json_t *reply_to_create(json_t *request, json_t *session, struct failure *failure)
+{
+    json_t *wanted = create_options(request), *value;
+    const char *name;
+    failure->code = FAILURE_NONE;
+    json_object_foreach(wanted, name, value)
+    {
+        const json_t *had = json_object_get(json_object_get(session, "options"), name);
+        bool matches = had ? is_same(value, had) : is_default(name, value);
+        if (!matches && text_equal(name, "limits"))
+            matches = has_limits(value, json_object_get(json_object_get(session, "details"), "limits"));
+        if (!matches) {
+            failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `%s`.",
+                        json_get_text(session, "session"), name);
+            failure_hint(failure, "Leave that option out, close the session, or choose another name.");
+        }
+    }
+    json_decref(wanted);
+    if (failure->code)
+        return NULL;
+    listing_shape_session(session);
+    json_object_set_new(session, "created", json_false());
+    return json_incref(session);
+}
+
+json_t *unowned_reply(json_t *request, json_t *session, struct failure *failure)
+{
+    const char *type = json_get_text(request, "type");
+    if (text_equal(type, "create"))
+        return reply_to_create(request, session, failure);
+    if (text_equal(type, "interrupt") || text_equal(type, "file_abort"))
+        return json_object();
+    if (text_equal(type, "answer")) {
+        failure_set(failure, FAILURE_CONFLICT, "The prompt is not open: its session is %s.",
+                    json_get_text(session, "state"));
+        return NULL;
+    }
+    if (text_equal(type, "pause") && text_equal(json_get_text(session, "state"), "paused")) {
+        json_t *skipped = json_object_get(json_object_get(session, "checkpoint"), "skipped");
+        return json_pack("{so}", "skipped", skipped ? json_incref(skipped) : json_array());
+    }
+    failure_set(failure, FAILURE_CONFLICT, "The session `%s` was lost.", json_get_text(session, "session"));
+    failure_hint(failure, "Send `restart` for a fresh kernel, or `resume` for its last checkpoint.");
+    return NULL;
+}
