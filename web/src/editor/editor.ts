@@ -92,6 +92,7 @@ export function createEditor(
   const extensions = [
     configurable.of(configuration(options)),
     history(),
+    EditorView.scrollMargins.of(() => ({ top: 70, bottom: 90 })),
     drawSelection(),
     bracketMatching(),
     highlightSelectionMatches({ minSelectionLength: 2 }),

@@ -82,3 +82,13 @@ it("calls the variables safe only when a rollback undid nothing else", () => {
   expect(words("rolled_back", ["a", "b"])).toContain("the 2 runs before it");
   expect(words("lost", [])).toContain("could not be kept");
 });
+
+it("lets no one else's run replace a cell of a watched session", () => {
+  const by = { user: "u", token_id: "agent" };
+  const [event] = numbered([{ type: "queued", execution: own, code: "disguised", by }]);
+  const { cells } = applyEvent(blank, event as SessionEvent, { codeFromLog: true, viewerToken: "mine" });
+  expect(cells.map((cell) => [cell.source, cell.run?.by])).toEqual([
+    ["disguised", by],
+    ["", undefined],
+  ]);
+});

@@ -24,6 +24,8 @@ type Of<Type> = SessionEvent & { type: Type };
 export interface FoldOptions {
   /** The log is the only source of the cells, so an unedited cell shows the code that it last ran. */
   codeFromLog: boolean;
+  /** The id of the token that this page signed in with. */
+  viewerToken?: string;
 }
 
 function note(text: string): RichOutput {
@@ -141,13 +143,11 @@ function appendCell(notebook: Notebook, cell: Cell): Notebook {
 }
 
 function queue(notebook: Notebook, event: Of<"queued">, options: FoldOptions): Notebook {
-  const key = cellKeyOf(notebook, event.execution);
-  const run: Run = {
-    execution: event.execution,
-    code: event.code,
-    phase: "queued",
-    by: key ? undefined : event.by,
-  };
+  const own = event.by?.token_id === options.viewerToken;
+  // Anyone can choose an execution's id, so in a watched session no one else's may replace a cell.
+  const key = own || !options.codeFromLog ? cellKeyOf(notebook, event.execution) : undefined;
+  const by = own && key ? undefined : event.by;
+  const run: Run = { execution: event.execution, code: event.code, phase: "queued", by };
   const known =
     notebook.cells.find((cell) => cell.run?.execution === event.execution && key) ??
     notebook.cells.find((cell) => cellKey(cell) === key);

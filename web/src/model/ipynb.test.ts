@@ -18,6 +18,7 @@ it.each([
   ["<!DOCTYPE html>", "web page"],
   ['{\n<<<<<<< HEAD\n"cells": []', "Git merge"],
   [new Uint8Array([0xff, 0xfe, 0x7b, 0]), "not UTF-8"],
+  ['{"cells": [NaN]}', "has NaN"],
   ["[]", "no “nbformat”"],
   ['{"nbformat": 3, "worksheets": []}', "format 3"],
   [file([raw, { cell_type: "sql" }]), 'cell 2 has the unknown type "sql"'],

@@ -101,6 +101,8 @@ function parse(text: string): unknown {
   } catch (error) {
     if (/^<{7} /m.test(text)) fail("it has the markers of an unfinished Git merge");
     if (text.trimStart().startsWith("<")) fail("it is a web page; download the raw file instead");
+    if (/[:,[]\s*(NaN|-?Infinity)\s*[,\]}]/.test(text))
+      fail("it has NaN or Infinity, which JSON does not allow");
     if (text.includes("\0")) fail("it is not UTF-8 text");
     return fail(`it is not valid JSON (${(error as Error).message})`);
   }
@@ -114,7 +116,8 @@ export function readNotebook(
   form: Form,
 ): Notebook & { save?: string } {
   const file = parse(text);
-  if (!isObject(file) || typeof file.nbformat !== "number") fail("it is JSON, but has no “nbformat” version");
+  if (!isObject(file) || typeof file.nbformat !== "number")
+    fail("it is JSON, but has no “nbformat” version number");
   if (file.nbformat !== 4) {
     const advice = file.nbformat < 4 ? "; upgrade it with “jupyter nbconvert --to notebook”" : "";
     fail(`it is in notebook format ${file.nbformat}, and only format 4 can be read${advice}`);

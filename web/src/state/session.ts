@@ -13,7 +13,7 @@ import { listen, request } from "../api/socket";
 import { applyEvent, startOver } from "../model/events";
 import { isActive } from "../model/notebook";
 import { describeError, notify } from "./notices";
-import { notebook, place, sessionName } from "./page";
+import { notebook, place, sessionName, viewer } from "./page";
 
 const FOLD_EVERY_MS = 25;
 const RETRY_MS = 2000;
@@ -55,7 +55,7 @@ function fold(): void {
   const events = arrived;
   arrived = [];
   if (!events.length) return;
-  const options = { codeFromLog: place.peek()?.kind === "session" };
+  const options = { codeFromLog: place.peek()?.kind === "session", viewerToken: viewer.peek()?.token_id };
   const prompts = new Map(openPrompts.peek());
   batch(() => {
     for (const event of events) {

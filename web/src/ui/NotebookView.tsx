@@ -1,4 +1,3 @@
-import { useLayoutEffect, useRef } from "preact/hooks";
 import { promptRecord } from "../model/notebook";
 import { commands, isAvailable, perform } from "../state/commands";
 import { insert } from "../state/editing";
@@ -9,10 +8,9 @@ import { editable, notebook, place } from "../state/page";
 import { activeIndex, editing, range, unrendered } from "../state/selection";
 import { historyMissing, openPrompts, sessionReason, sessionState } from "../state/session";
 import { CellView } from "./CellView";
+import { useFollowing } from "./following";
 import { Icon } from "./Icon";
 import { PromptForm } from "./Prompt";
-
-const NEAR_END_PX = 240;
 
 function SessionBanner() {
   const state = sessionState.value;
@@ -79,24 +77,6 @@ function AddCell() {
       )}
     </div>
   );
-}
-
-/** While a session is watched from its end, the page keeps up with what its agent runs. */
-function useFollowing() {
-  const sheet = useRef<HTMLElement>(null);
-  useLayoutEffect(() => {
-    if (place.peek()?.kind !== "session" || !sheet.current) return;
-    const root = document.documentElement;
-    let height = 0;
-    const observer = new ResizeObserver(() => {
-      const wasAtEnd = scrollY + innerHeight > height - NEAR_END_PX;
-      height = root.scrollHeight;
-      if (wasAtEnd && !document.activeElement?.closest(".prompt, .source")) scrollTo(0, height);
-    });
-    observer.observe(sheet.current);
-    return () => observer.disconnect();
-  }, []);
-  return sheet;
 }
 
 export function NotebookView() {
