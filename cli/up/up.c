@@ -77,7 +77,8 @@ static int prepare(struct up *up, struct failure *failure)
         private_redis_prepare(&up->redis, &up->parts[PART_REDIS], settings, &up->identity, failure) != 0)
         return failure->code;
     if (identity_try(&up->identity, state_check_reach, settings, failure) != 0 ||
-        token_prepare(settings, failure) != 0 || python_prepare(settings, failure) != 0)
+        token_prepare(settings, failure) != 0 || python_prepare(settings, failure) != 0 ||
+        identity_try(&up->identity, python_check, settings, failure) != 0)
         return failure->code;
     up->parts[PART_WORKER] = (struct part){
         "worker", "/proc/self/exe", WORKER, part_environment(settings, "auth.token"), -1, NULL, SIGKILL};
