@@ -77,7 +77,7 @@ void saving_kernel_lost(struct session *session)
 
 void saving_keep(struct session *session, json_t *description)
 {
-    bus_session_set_checkpoint(session->bus, description);
+    bus_session_set_checkpoint(session->bus, json_incref(description));
     json_decref(session->checkpoint);
     session->checkpoint = json_incref(description);
 }
