@@ -30,7 +30,7 @@ class Client:
             ping_interval=None,
             close_timeout=1,
             **options,
-        )
+        ).__enter__()
         self.events = []  # Gaps too.
         self._replies = {}
 

@@ -61,7 +61,10 @@ def front(start_module_stack):
 
 
 def test_a_websocket_carries_a_prompt(front):
-    with Client(front.front_url, front.token, ssl=front.trust) as client:
+    # This client reads and writes from two threads, which can hang on TLS 1.3's session tickets.
+    trust = ssl.create_default_context(cafile=front.certificate)
+    trust.maximum_version = ssl.TLSVersion.TLSv1_2
+    with Client(front.front_url, front.token, ssl=trust) as client:
         assert client.create().run("input()", answers=["through TLS"]).result == "'through TLS'"
 
 
