@@ -97,7 +97,7 @@ static void on_forgotten(void *context, json_t *record, const struct failure *fa
 static void forget(struct tool_call *call, const json_t *memory)
 {
     char *key = key_of(memory);
-    shelf_delete(call, KIND, key, on_forgotten);
+    shelf_discard(call, KIND, key, on_forgotten);
     free(key);
 }
 

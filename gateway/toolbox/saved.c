@@ -216,7 +216,7 @@ static void on_deleted(void *context, json_t *record, const struct failure *fail
 
 static void delete_tool(struct tool_call *call)
 {
-    shelf_delete(call, SAVED_TOOL_KIND, tool_text(call, "name"), on_deleted);
+    shelf_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), on_deleted);
 }
 
 static const struct field changed_fields[] = {

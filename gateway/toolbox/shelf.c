@@ -22,7 +22,7 @@ void shelf_get(struct tool_call *call, const char *kind, const char *key, bus_ca
     records_get(call->user->gateway->bus, id_of(call, kind, key), callback, call);
 }
 
-void shelf_delete(struct tool_call *call, const char *kind, const char *key, bus_callback *callback)
+void shelf_discard(struct tool_call *call, const char *kind, const char *key, bus_callback *callback)
 {
     records_delete(call->user->gateway->bus, id_of(call, kind, key), callback, call);
 }

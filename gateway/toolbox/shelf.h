@@ -19,7 +19,7 @@ enum {
 
 /* These pass the call as the callback's context. */
 void shelf_get(struct tool_call *call, const char *kind, const char *key, bus_callback *callback);
-void shelf_delete(struct tool_call *call, const char *kind, const char *key, bus_callback *callback);
+void shelf_discard(struct tool_call *call, const char *kind, const char *key, bus_callback *callback);
 /* Stamps `value` with `format` and `updated_at`. */
 void shelf_put(struct tool_call *call, const char *kind, const char *key, json_t *value,
                struct record_write write, bus_callback *callback);

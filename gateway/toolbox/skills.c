@@ -60,7 +60,7 @@ static void on_earlier_found(void *context, json_t *record, const struct failure
         saved_create(call, store);
     } else {
         if (is_code_skill(json_object_get(record, "value"))) {
-            shelf_delete(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
+            shelf_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
             saved_announce_change(call);
         }
         store(call);
@@ -111,7 +111,7 @@ static void on_deleted(void *context, json_t *record, const struct failure *fail
 {
     struct tool_call *call = context;
     if (is_code_skill(json_object_get(record, "value"))) {
-        shelf_delete(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
+        shelf_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
         saved_announce_change(call);
     }
     on_found(call, record, failure);
@@ -119,7 +119,7 @@ static void on_deleted(void *context, json_t *record, const struct failure *fail
 
 static void delete_skill(struct tool_call *call)
 {
-    shelf_delete(call, KIND, tool_text(call, "name"), on_deleted);
+    shelf_discard(call, KIND, tool_text(call, "name"), on_deleted);
 }
 
 const struct tool skill_tools[] = {
