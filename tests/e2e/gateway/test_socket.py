@@ -1,0 +1,151 @@
+"""The native socket: bad input, slow and silent clients, and stopping."""
+
+import json
+import signal
+import socket
+
+import psutil
+import pytest
+from harness import TIMEOUT_S
+from websockets.exceptions import ConnectionClosed
+
+MB = 1_000_000
+
+
+def read_until_closed(client):
+    with pytest.raises(ConnectionClosed) as closed:
+        while True:
+            client.receive()
+    return closed.value.rcvd
+
+
+def raw_upgrade(gateway, following=b""):
+    peer = socket.create_connection(("127.0.0.1", gateway.port), TIMEOUT_S)
+    head = (
+        "GET /v1/ws HTTP/1.1\r\nUpgrade: websocket\r\nConnection: keep-alive, Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+        f"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nAuthorization: Bearer {gateway.token}\r\n\r\n"
+    )
+    peer.sendall(head.encode() + following)
+    return peer
+
+
+def text_frame(message):
+    """Masked with zeros."""
+    data = json.dumps(message).encode()
+    return bytes([0x81, 0x80 | len(data), 0, 0, 0, 0]) + data
+
+
+def read_until(peer, wanted):
+    received = b""
+    while wanted not in received:
+        piece = peer.recv(65536)
+        assert piece, received[-500:]
+        received = received[-1000:] + piece
+
+
+@pytest.mark.parametrize(
+    ("message", "id"),
+    [
+        ("", None),
+        ("{", None),
+        ("[]", None),
+        ("[" * 100000, None),
+        (b"{}", None),
+        ('{"type": "create"}', None),
+        ('{"type": "create", "id": "a b"}', None),
+        ('{"type": "create", "id": "a\\u0000"}', None),
+        ('{"id": "a"}', "a"),
+        ('{"type": "dance", "id": "a"}', "a"),
+        ('{"type": "file_stat", "id": "a", "session": "s", "path": "."}', "a"),
+        ('{"type": "execute", "id": "a", "session": "s", "code": 1}', "a"),
+        ('{"type": "attach", "id": "a", "session": "s", "after": -1}', "a"),
+    ],
+    ids=lambda value: repr(value)[:40],
+)
+def test_bad_messages_are_refused_on_a_socket_that_stays_open(client, message, id):
+    client.socket.send(message)
+    assert client.reply(id)["error"]["code"] == "bad_request"
+    assert client.refusal("attach", session="nobody")["code"] == "not_found"
+
+
+def test_only_an_oversized_message_closes_the_socket(stack, session):
+    assert session.refusal("execute", code="#" * (15 * MB))["code"] == "too_large"
+    other = stack.connect()
+    other.socket.send("x" * (16 * MB + 1))
+    closed = read_until_closed(other)
+    assert closed.code == 1009 and "16000000" in closed.reason
+    assert session.value("1 + 1") == "2"
+
+
+def test_a_plain_request_to_the_socket_route_is_told_so(stack):
+    assert "WebSocket" in stack.http.get("/v1/ws").json()["error"]["message"]
+
+
+def test_a_message_sent_with_the_handshake_is_answered(stack):
+    with raw_upgrade(stack.gateway, text_frame({"type": "detach", "id": "early", "session": "s"})) as peer:
+        read_until(peer, b'"id":"early"')
+
+
+def test_each_of_a_flood_of_requests_gets_one_reply(stack):
+    count = 6000
+    frames = b"".join(text_frame({"type": "interrupt", "id": f"r{n}", "session": "s"}) for n in range(count))
+    with raw_upgrade(stack.gateway) as peer:
+        read_until(peer, b"\r\n\r\n")
+        peer.sendall(frames)
+        received = b""
+        while received.count(b'"refused"') < count:
+            received += peer.recv(1 << 20)
+    assert received.count(b'"id":"r0"') == received.count(b'"id":"r%d"' % (count - 1)) == 1
+
+
+def test_requests_sent_behind_create_lose_no_event(client):
+    client.send("create", session="piped")
+    execution = client.send("execute", session="piped", code="print('first')")
+    client.wait("done", execution=execution)
+    assert [event["seq"] for event in client.events] == list(range(1, len(client.events) + 1))
+    assert client.wait("stream")["text"].startswith("first")
+
+
+def test_create_again_does_not_double_events_and_detach_ends_them(stack, session):
+    assert session.request("create")["created"] is False
+    assert session.run("print('once')").stdout == "once\n"
+    session.request("detach")
+    seen = len(session.events)
+    stack.connect().attach(session.name).run("print('unseen')")
+    session.request("interrupt")
+    assert len(session.events) == seen
+
+
+def test_a_client_that_stops_reading_is_served_from_the_log(stack, session):
+    slow = stack.connect(max_queue=1).attach(session.name)
+    gateway = psutil.Process(stack.gateway.pid)
+    session.request("detach")
+    before = gateway.memory_info().rss
+    execution = session.start("for n in range(24): print(str(n % 10) * 999_999)")
+    session.request("attach")
+    session.start("input()")
+    session.wait("ask_user")
+    assert gateway.memory_info().rss - before < 20 * MB
+    assert slow.finish(execution).stdout == "".join(str(n % 10) * 999_999 + "\n" for n in range(24))
+
+
+def test_a_silent_peer_is_dropped_and_one_that_pongs_is_kept(stack):
+    gateway = stack.add_gateway({"gateway.ping_interval_s": 1})
+    with gateway.connect() as alive, raw_upgrade(gateway) as silent:
+        received = b"".join(iter(lambda: silent.recv(1000), b""))
+        assert received.endswith(b"\x89\x00")
+        alive.request("detach", session="s")
+
+
+def test_stopping_closes_with_1012_after_what_was_queued(stack, session):
+    gateway = stack.add_gateway({"gateway.stop_timeout_s": 60})
+    watcher = gateway.connect(max_queue=1).attach(session.name)
+    assert gateway.http.get("/healthz").status_code == 200
+    execution = session.start("for n in range(8): print('x' * 999_999)")
+    session.finish(execution)
+    gateway.signal(signal.SIGTERM)
+    assert read_until_closed(watcher.client).code == 1012
+    assert gateway.wait() == 0
+
+    rest = stack.connect().attach(session.name, after=watcher.events[-1]["seq"])
+    assert [e for e in watcher.events + rest.events if e.get("execution")] == session.finish(execution).events
