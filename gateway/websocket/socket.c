@@ -191,9 +191,10 @@ int websocket_on_writable(struct websocket *socket)
     }
 
     if (socket->ping_due) {
-        unsigned char ping[LWS_PRE + 1];
+        /* Not empty: libwebsockets does not report a pong that is. */
+        unsigned char ping[LWS_PRE + 1] = {0};
         socket->ping_due = false;
-        if (lws_write(socket->wsi, ping + LWS_PRE, 0, LWS_WRITE_PING) < 0)
+        if (lws_write(socket->wsi, ping + LWS_PRE, 1, LWS_WRITE_PING) < 0)
             return -1;
     }
     size_t written = 0;

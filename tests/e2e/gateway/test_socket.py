@@ -133,7 +133,7 @@ def test_a_silent_peer_is_dropped_and_one_that_pongs_is_kept(stack):
     gateway = stack.add_gateway({"gateway.ping_interval_s": 1})
     with gateway.connect() as alive, raw_upgrade(gateway) as silent:
         received = b"".join(iter(lambda: silent.recv(1000), b""))
-        assert received.endswith(b"\x89\x00")
+        assert received.endswith(b"\x89\x01\x00")
         alive.request("detach", session="s")
 
 
