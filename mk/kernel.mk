@@ -10,4 +10,5 @@ $(BUILD)/worker/kernel/libstandby.so: worker/kernel/standby.c
 
 .PHONY: lint-kernel
 lint-kernel: python-tools
-	$(TOOLS)/mypy --python-executable $(KERNEL_PYTHON) --cache-dir $(BUILD)/mypy/kernel worker/kernel
+	$(TOOLS)/mypy --python-executable $(KERNEL_PYTHON) --cache-dir $(BUILD)/mypy/kernel \
+		--untyped-calls-exclude IPython worker/kernel

@@ -43,7 +43,6 @@ def _shell() -> str:
 
 
 def _run(command: str, shell: str, **options: Any) -> tuple[int, str, str]:
-    __tracebackhide__ = True
     child = subprocess.Popen([shell, "-c", command], encoding="utf-8", errors="replace", **options)
     try:
         output, errors = child.communicate()

@@ -24,7 +24,7 @@ class Comms:
             return
         publish = self._publish
 
-        class Comm(package.base_comm.BaseComm):  # type: ignore[misc,name-defined]
+        class Comm(package.base_comm.BaseComm):  # type: ignore[misc]
             kernel = SimpleNamespace(get_parent=lambda *_: self.parent)
 
             def publish_msg(self, msg_type: str, **parts: Any) -> None:

@@ -85,8 +85,8 @@ class Figures:
 
     def _end_cell(self) -> None:
         pyplot = self._pyplot
-        if pyplot and pyplot._pylab_helpers.Gcf.figs and pyplot.isinteractive():
-            if not any(name in pyplot.get_backend() for name in _SELF_DISPLAYING_BACKENDS):
-                self._show_open()
+        waiting = pyplot and pyplot._pylab_helpers.Gcf.figs and pyplot.isinteractive()
+        if waiting and not any(name in pyplot.get_backend() for name in _SELF_DISPLAYING_BACKENDS):
+            self._show_open()
         if self._shown:
             self._shown.clear()

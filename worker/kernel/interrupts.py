@@ -38,7 +38,6 @@ class Interrupts:
         self._users_handler = previous if callable(previous) and previous is not self._handler else None
 
     def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
-        __tracebackhide__ = True
         self._tell_worker()
         if not self.armed:
             self.missed = True

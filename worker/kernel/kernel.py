@@ -153,7 +153,8 @@ class Kernel:
             for inputs in (shell.history_manager.input_hist_raw, shell.history_manager.input_hist_parsed):
                 inputs.extend([""] * (request["count"] - len(inputs)))  # So that In[n] is cell n after a gap.
         result = shell.run_cell(request["code"].removeprefix("\ufeff"), store_history, silent)
-        return result.error_before_exec if result.error_before_exec is not None else result.error_in_exec
+        error: BaseException | None = result.error_before_exec
+        return result.error_in_exec if error is None else error
 
     def _answer(self, request: Json) -> None:
         query = Query(

@@ -69,7 +69,7 @@ def _shorten(text: str, limit: int) -> str:
 class Publisher(DisplayPublisher):
     shell: Shell
 
-    def publish(  # type: ignore[override]
+    def publish(
         self,
         data: Json,
         metadata: Json | None = None,

@@ -68,7 +68,7 @@ class Prompts:
             with open(0, encoding="utf-8", closefd=False) as sys.stdin:
                 yield
         finally:
-            sys.stdin = self._stdin  # type: ignore[assignment]
+            sys.stdin = self._stdin
             nothing = os.open(os.devnull, os.O_RDONLY)
             if nothing != 0:
                 os.dup2(nothing, 0)
@@ -77,15 +77,13 @@ class Prompts:
 
     def input(self, prompt: object = "", /) -> str:
         """Asks whoever is attached to the session for a line of text."""
-        __tracebackhide__ = True
-        if sys.stdin is not self._stdin:  # type: ignore[comparison-overlap]
+        if sys.stdin is not self._stdin:
             return _builtin_input(prompt)
         return self._ask_text(str(prompt), "text")
 
     def getpass(self, prompt: str = "Password: ", stream: object = None, **_: object) -> str:
         """Asks for a secret, which is neither shown nor stored."""
-        __tracebackhide__ = True
-        if sys.stdin is not self._stdin:  # type: ignore[comparison-overlap]
+        if sys.stdin is not self._stdin:
             return _builtin_input(prompt)
         return self._ask_text(str(prompt), "secret")
 
@@ -104,7 +102,6 @@ class Prompts:
         pick one or type something else. After `timeout` seconds this returns `default`, or raises TimeoutError if
         there is none. It raises EOFError if the person declines, or if nobody can be asked.
         """
-        __tracebackhide__ = True
         choices = _choices(options)
         prompt = _describe(str(question), list(choices), kind, default, timeout)
         answer = self._ask_person(prompt)
@@ -120,14 +117,12 @@ class Prompts:
         return choices.get(value, value)
 
     def _ask_text(self, question: str, kind: str) -> str:
-        __tracebackhide__ = True
         answer = self._ask_person({"question": _tail(question), "kind": kind})
         if answer["outcome"] == "timeout":
             raise TimeoutError("nobody answered in time")
         return str(answer["value"])
 
     def _ask_person(self, prompt: Json) -> Json:
-        __tracebackhide__ = True
         if not self.interactive:
             kind = StdinNotImplementedError if self.for_jupyter else EOFError
             raise kind("this code asks for input, but it was run with nobody to answer")
@@ -137,7 +132,6 @@ class Prompts:
         return answer
 
     def _ask(self, prompt: Json) -> Json:
-        __tracebackhide__ = True
         if not self._channel.connected:
             raise EOFError("only the session's own process can ask; this is a child process")
         token = next(self._tokens)
@@ -154,7 +148,6 @@ class Prompts:
 
     def _tool(self, name: str) -> Callable[..., Any]:
         def call(*args: object, **kwargs: object) -> Any:
-            __tracebackhide__ = True
             arguments = {"args": args, "kwargs": kwargs}
             try:
                 json.dumps(arguments, allow_nan=False, default=_array_to_list)

@@ -5,7 +5,7 @@ import bdb
 import contextlib
 import sys
 import traceback
-from types import CodeType
+from types import CodeType, TracebackType
 from typing import Any
 
 from IPython.core.autocall import ExitAutocall
@@ -32,7 +32,6 @@ class _AlreadyShown(Exception):
 
 class _Exit(ExitAutocall):
     def __call__(self, code: object = None) -> None:
-        __tracebackhide__ = True
         raise SystemExit(code)
 
 
@@ -42,6 +41,8 @@ class Shell(InteractiveShell):
     loop: Loop
     source = ""  # The running cell, as Python.
     shown_error: BaseException | None = None
+    display_formatter: Any
+    alias_manager: Any
     db: Any = None  # IPython's is a folder of pickles, in a profile that sessions cannot reach.
 
     @classmethod
@@ -98,7 +99,6 @@ class Shell(InteractiveShell):
         self, code_obj: CodeType, result: ExecutionResult | None = None, *, async_: bool = False
     ) -> bool:
         """Returns whether the code failed."""
-        __tracebackhide__ = "__ipython_bottom__"
         try:
             if async_:
                 await eval(code_obj, self.user_global_ns, self.user_ns)
@@ -138,20 +138,21 @@ class Shell(InteractiveShell):
         except ValueError:
             print("No traceback available to show.", file=sys.stderr)
             return
+        frames = _without_our_frames(frames)
         try:
             if hasattr(error, "_render_traceback_"):
                 lines = list(error._render_traceback_() or [])
             elif exception_only or isinstance(error, (SystemExit, UsageError)):
                 lines = self.InteractiveTB.get_exception_only(kind, error)
             elif isinstance(error, SyntaxError):
-                entries = traceback.extract_tb(frames)[1:] if running_compiled_code else []
+                entries: Any = traceback.extract_tb(frames) if running_compiled_code else []
                 lines = self.SyntaxTB.structured_traceback(kind, error, entries)
             elif _holds_group(error):
-                lines = _plain_traceback(error)
+                lines = _plain_traceback(error, frames)
             else:
-                lines = self.InteractiveTB.structured_traceback(kind, error, frames, tb_offset=tb_offset)
+                lines = self.InteractiveTB.structured_traceback(kind, error, frames, tb_offset=tb_offset or 0)
         except Exception:  # Formatting runs the user's __str__ and __repr__.
-            lines = _plain_traceback(error)
+            lines = _plain_traceback(error, frames)
         self._showtraceback(kind, error, lines)
         if self.call_pdb:
             self.debugger(force=True)
@@ -165,14 +166,12 @@ class Shell(InteractiveShell):
         self.shown_error = evalue
 
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
-        __tracebackhide__ = True
         before = self.shown_error, self.interrupts.count
         value = super().run_line_magic(magic_name, line, _stack_depth + 1)
         self._raise_what_was_swallowed(magic_name, *before)
         return value
 
     def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
-        __tracebackhide__ = True
         before = self.shown_error, self.interrupts.count
         try:
             return super().run_cell_magic(magic_name, line, cell)
@@ -187,7 +186,6 @@ class Shell(InteractiveShell):
         return frame.f_locals
 
     def _raise_what_was_swallowed(self, magic: str, shown: BaseException | None, interrupts: int) -> None:
-        __tracebackhide__ = True
         if magic in _FORGIVING_MAGICS:
             if self.shown_error is not shown:
                 raise _AlreadyShown
@@ -195,11 +193,9 @@ class Shell(InteractiveShell):
                 raise KeyboardInterrupt from None
 
     def system(self, cmd: str) -> None:
-        __tracebackhide__ = True
         self.user_ns["_exit_code"] = commands.run(self.var_expand(cmd, depth=1))
 
     def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
-        __tracebackhide__ = True
         self.user_ns["_exit_code"], text = commands.capture(self.var_expand(cmd, depth=depth + 1))
         return SList(text.splitlines()) if split else LSString(text)
 
@@ -224,6 +220,17 @@ def _print_page(shell: Shell, data: Json | str, start: int = 0, screen_lines: in
     print(data.get("text/plain", "") if isinstance(data, dict) else data)
 
 
+def _without_our_frames(frames: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while frames is not None:
+        if frames.tb_frame.f_globals.get("__package__") != __package__:
+            kept.append(frames)
+        frames = frames.tb_next
+    for entry in reversed(kept):
+        frames = TracebackType(frames, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return frames
+
+
 def _holds_group(error: BaseException | None) -> bool:
     """IPython's formatter leaves out the members of an ExceptionGroup."""
     seen = set()
@@ -235,6 +242,5 @@ def _holds_group(error: BaseException | None) -> bool:
     return False
 
 
-def _plain_traceback(error: BaseException) -> list[str]:
-    frames = error.__traceback__ and error.__traceback__.tb_next
+def _plain_traceback(error: BaseException, frames: TracebackType | None) -> list[str]:
     return [entry.rstrip("\n") for entry in traceback.format_exception(type(error), error, frames)]

@@ -98,7 +98,7 @@ class ByteStream(io.BufferedIOBase):
         """Stays open: a discarded wrapper around it would otherwise silence the session."""
 
     @property
-    def raw(self) -> "ByteStream":  # type: ignore[override]
+    def raw(self) -> "ByteStream":
         return self
 
 

@@ -65,7 +65,8 @@ def _repair_pools() -> None:
 
 
 def _family(base: type) -> list[type]:
-    return [base, *(member for child in base.__subclasses__() for member in _family(child))]
+    children: list[type] = base.__subclasses__()
+    return [base, *(member for child in children for member in _family(child))]
 
 
 def _mend_thread_pool(pool: Any) -> None:

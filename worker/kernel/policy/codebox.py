@@ -113,9 +113,8 @@ def _packages(survey: Survey) -> Hits:
         canonical = re.sub(r"[-_.]+", "-", name).lower()
         if canonical in _BLOCKED_PACKAGES:
             yield line, f"Package {name} is blocked for security reasons"
-        elif specifier and canonical in _MINIMUMS:
-            if message := _refuse_versions(name, specifier, _MINIMUMS[canonical]):
-                yield line, message
+        elif canonical in _MINIMUMS and (message := _refuse_versions(name, specifier, _MINIMUMS[canonical])):
+            yield line, message
 
 
 def _release(version: str) -> list[int]:
@@ -123,6 +122,8 @@ def _release(version: str) -> list[int]:
 
 
 def _refuse_versions(name: str, specifier: str, minimum: str) -> str | None:
+    if not specifier:
+        return None
     clauses = [match for clause in specifier.split(",") if (match := _CLAUSE.fullmatch(clause))]
     if len(clauses) <= specifier.count(","):
         return f"Invalid version specification for {name}: {specifier!r}"
