@@ -107,7 +107,7 @@ static void on_died(void *context, const struct link_death *death)
                     "The session's Python could not start. %s", cause);
         started(session, &failure);
     } else if (session->state == SESSION_OPENING) {
-        opening_kernel_died(session, cause);
+        opening_start_afresh(session, cause);
     } else {
         if (machine_running(session->machine))
             note_usage(session);

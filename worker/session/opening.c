@@ -76,11 +76,11 @@ static void on_variables(void *context, json_t *result, const struct failure *fa
     session->job = NULL;
     if (failure && failure->code != FAILURE_CONFLICT) {
         fail(session, failure);
+    } else if (failure) {
+        /* Damage may show only at the end, when the kernel has already loaded some of it. */
+        opening_start_afresh(session, failure->message);
     } else {
-        if (failure)
-            note_mishap(session, failure->message);
-        else
-            machine_set_count(session->machine, json_get_integer(session->checkpoint, "count", 0));
+        machine_set_count(session->machine, json_get_integer(session->checkpoint, "count", 0));
         finish(session, result);
     }
     session_step(session);
@@ -97,7 +97,7 @@ void opening_kernel_started(struct session *session, const struct failure *failu
         finish(session, NULL);
 }
 
-void opening_kernel_died(struct session *session, const char *cause)
+void opening_start_afresh(struct session *session, const char *cause)
 {
     note_mishap(session, cause);
     saving_cancel(session);

@@ -145,7 +145,8 @@ bool opening_awaits_parent(const struct session *session);
 void opening_begin(struct session *session);
 /* The kernel that an opening session started is ready, or has failed to be. */
 void opening_kernel_started(struct session *session, const struct failure *failure);
-void opening_kernel_died(struct session *session, const char *cause);
+/* The variables will not load: goes on with a new kernel, without them. */
+void opening_start_afresh(struct session *session, const char *cause);
 
 /* saving.c */
 void saving_step(struct session *session);
