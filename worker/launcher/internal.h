@@ -152,7 +152,9 @@ struct sandbox *launcher_take_spare(struct launcher *launcher);
 
 /* runtime.c: clears what an earlier run left, and unpacks the embedded files. It blocks. */
 int runtime_prepare(const struct launcher *launcher, struct failure *failure);
-/* Blocks. */
+
+/* folders.c; both block. The size is -1 where folders are nested too deep to measure. */
+int64_t measure_tree(const char *path);
 void remove_tree(const char *path);
 
 /* helper.c. If the program cannot be run, `ended` follows, and `said` has the reason. False with errno

@@ -10,24 +10,10 @@
 
 #include "kernelgate/assets.h"
 #include "kernelgate/file.h"
-#include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
 
 #define ASSET_PREFIX "worker/kernel/"
-
-void remove_tree(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    char *parent = memory_copy(path, slash - path);
-    int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = folder < 0 ? -errno : beneath_remove(folder, slash + 1);
-    if (result != 0 && result != -ENOENT)
-        log_warning("cannot remove %s: %s", path, strerror(-result));
-    descriptor_close(&folder);
-    free(parent);
-}
 
 /* A file that is already right is left alone, so Python's compiled copy of it stays good. */
 static int put(const struct launcher *launcher, const char *folder, const char *name, const char *data,

@@ -1,7 +1,5 @@
 #include "worker/launcher/survey.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +7,6 @@
 #include <sys/statvfs.h>
 
 #include "kernelgate/memory.h"
-#include "worker/files/beneath.h"
 
 enum {
     MAX_FREEZE_ROUNDS = 20,
@@ -105,14 +102,8 @@ void survey_memory(uv_work_t *work)
 /* What cannot be measured, such as folders nested too deep, counts as too much. */
 static int64_t folder_bytes(const struct survey *survey, const char *path)
 {
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 && errno == EACCES && chmod(path, 0700) == 0)
-        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int64_t bytes = fd < 0 ? 0 : beneath_measure(fd);
-    descriptor_close(&fd);
-    return bytes == -ELOOP || bytes == -ENAMETOOLONG ? survey->sandbox->disk_mb * MB + 1
-           : bytes > 0                               ? bytes
-                                                     : 0;
+    int64_t bytes = measure_tree(path);
+    return bytes >= 0 ? bytes : survey->sandbox->disk_mb * MB + 1;
 }
 
 void survey_disk(uv_work_t *work)

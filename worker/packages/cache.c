@@ -1,7 +1,6 @@
 /* The bound on uv's cache. Installed files are hard links or copies, so emptying it harms no session. */
 #include "worker/packages/internal.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,7 +8,6 @@
 #include "kernelgate/file.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
 #include "worker/launcher/internal.h"
 
 struct trim {
@@ -52,9 +50,7 @@ static void remove_old_cache(uv_work_t *work)
 static void measure(uv_work_t *work)
 {
     struct trim *trim = work->data;
-    int fd = open(trim->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    trim->bytes = fd < 0 ? 0 : beneath_measure(fd);
-    descriptor_close(&fd);
+    trim->bytes = measure_tree(trim->path);
 }
 
 static void on_measured(uv_work_t *work, int status)

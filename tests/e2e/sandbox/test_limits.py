@@ -1,0 +1,118 @@
+"""Memory, processes and disk: passing one ends the cell, names the limit, and leaves the neighbours alone."""
+
+import pytest
+from harness import Stack, wait_until
+
+WAIT = "\nimport time; time.sleep(600)"
+
+
+@pytest.fixture(scope="module", params=["bubblewrap", "landlock"])
+def stack(request):
+    with Stack({"sandbox.tier": request.param, "launcher.preload": [], "launcher.spares": 2}) as stack:
+        yield stack
+
+
+@pytest.fixture
+def limited(client, session):
+    """Makes sessions with limits, beside a neighbour that must come through untouched."""
+    made = []
+
+    def create(**limits):
+        made.append(client.create(limits=limits))
+        made[-1].value("import os, subprocess, sys, time; kept = 42")
+        return made[-1]
+
+    session.value("neighbour = 1")
+    yield create
+    assert session.value("neighbour") == "1"
+    for each in made:
+        each.request("close")
+
+
+def assert_passed(outcome, limit):
+    assert outcome.status in ("crashed", "error"), outcome.done
+    assert f"limits.{limit}" in outcome.done["error"]["message"], outcome.done
+
+
+def test_memory(limited):
+    session = limited(memory_mb=150)
+    for _ in range(2):
+        outcome = session.run("big = b'x' * 400_000_000" + WAIT)
+        assert_passed(outcome, "memory_mb")
+        assert (outcome.status, outcome.done["variables"]) == ("crashed", "rolled_back")
+        assert session.value("kept") == "42"
+
+
+def test_the_memory_of_children_counts_even_when_they_detach(limited):
+    session = limited(memory_mb=150)
+    hog = "import time; big = b'x' * 50_000_000; time.sleep(600)"
+    code = f"for _ in range(4): subprocess.run(['setsid', '--fork', sys.executable, '-c', {hog!r}])"
+    assert_passed(session.run(code + WAIT), "memory_mb")
+    assert session.value("time.sleep(0.4); kept") == "42"
+
+
+def test_reserved_shared_and_standby_memory_does_not_count(limited):
+    session = limited(memory_mb=200)
+    session.value(
+        "import mmap; reserved = mmap.mmap(-1, 10**9, mmap.MAP_PRIVATE); big = bytearray(b'x') * 110_000_000"
+    )
+    # The standby now keeps the old bytes, while the kernel and its forks share the new ones.
+    code = (
+        "for i in range(0, len(big), 4096): big[i] = 0\n"
+        "for _ in range(3):\n"
+        "    if os.fork() == 0: time.sleep(0.7); os._exit(0)\n"
+        "[os.wait()[1] for _ in range(3)]"
+    )
+    assert session.value(code) == "[0, 0, 0]"
+
+
+def test_processes(limited):
+    session = limited(processes=10)
+    assert session.value("[p.wait() for p in [subprocess.Popen(['sleep', '0.3']) for _ in range(5)]]") == str(
+        [0] * 5
+    )
+    assert_passed(session.run("for _ in range(80): subprocess.Popen(['sleep', '600'])" + WAIT), "processes")
+    assert session.value("time.sleep(0.3); subprocess.call(['true']), kept") == "(0, 42)"
+
+
+def test_threads_count_as_processes(limited):
+    session = limited(processes=10)
+    code = "import threading\nfor _ in range(20): threading.Thread(target=time.sleep, args=[600]).start()"
+    assert_passed(session.run(code + WAIT), "processes")
+    assert session.value("kept") == "42"
+
+
+def test_one_large_file(limited):
+    session = limited(disk_mb=5)
+    assert_passed(session.run("with open('big', 'wb') as file: file.write(b'x' * 20_000_000)"), "disk_mb")
+    assert (
+        session.value("time.sleep(0.6); os.remove('big'); open('small', 'w').write('ok'), kept") == "(2, 42)"
+    )
+
+
+@pytest.mark.parametrize(
+    "opener",
+    ["open(f'{i}', 'wb')", "open(f'{tempfile.gettempdir()}/{i}', 'wb')", "tempfile.TemporaryFile(dir='.')"],
+    ids=["home", "tmp", "nameless"],
+)
+def test_many_files(limited, opener):
+    session = limited(disk_mb=5)
+    code = (
+        f"import tempfile\nfiles = [{opener} for i in range(12)]\nfor file in files: file.write(b'x' * 10**6)"
+    )
+    assert_passed(session.run(code + WAIT), "disk_mb")
+    assert session.value("kept") == "42"
+
+
+def test_a_quiet_sessions_background_process_is_still_watched(stack, limited):
+    session = limited(memory_mb=150)
+    hog = "import time; time.sleep(1.5); big = b'x' * 300_000_000; time.sleep(600)"
+    session.value(f"subprocess.Popen([sys.executable, '-c', {hog!r}], executable=sys.executable);")
+    (child,) = [p for p in stack.worker.descendants() if p.is_running() and hog in p.cmdline()]
+    wait_until(lambda: not child.is_running(), "the process to be killed")
+    wait_until(lambda: session.run("kept").result == "42")
+
+
+def test_sessions_yield_to_the_worker_and_go_first_when_memory_is_short(stack, session):
+    assert int(session.value("import os; os.nice(0)")) >= 10
+    assert session.value("int(open('/proc/self/oom_score_adj').read())") == "500"

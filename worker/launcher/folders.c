@@ -1,0 +1,90 @@
+/* Measuring and removing folders that users' code has filled, whatever their depth and permissions. */
+#include "worker/launcher/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernelgate/crypto.h"
+#include "kernelgate/log.h"
+#include "kernelgate/memory.h"
+#include "worker/files/beneath.h"
+
+/* An empty file takes an inode and a name, so it is not free. */
+enum {
+    MIN_ENTRY_BYTES = 256,
+    HOIST_DEPTH = BENEATH_MAX_DEPTH - 8,
+    HOIST_PATH_BYTES = 3000
+};
+
+static int open_folder(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0 && faccessat(fd, ".", X_OK, 0) != 0)
+        descriptor_close(&fd);
+    return fd < 0 && errno != ENOENT && chmod(path, 0700) == 0
+               ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+               : fd;
+}
+
+static int add_size(void *context, const struct walk_entry *entry)
+{
+    int64_t bytes = entry->status.st_blocks * S_BLKSIZE;
+    *(int64_t *)context += bytes > MIN_ENTRY_BYTES ? bytes : MIN_ENTRY_BYTES;
+    return WALK_ON;
+}
+
+int64_t measure_tree(const char *path)
+{
+    int64_t bytes = 0;
+    int fd = open_folder(path);
+    int result = fd < 0 ? 0 : beneath_walk(fd, &(struct walker){.visit = add_size, .thorough = true}, &bytes);
+    descriptor_close(&fd);
+    return result == -ENAMETOOLONG ? -1 : bytes;
+}
+
+struct hoisting {
+    int top;
+    bool moved;
+};
+
+/* Moves each folder that lies too deep for a walk up to the top. */
+static int hoist(void *context, const struct walk_entry *entry)
+{
+    struct hoisting *hoisting = context;
+    if (!S_ISDIR(entry->status.st_mode))
+        return WALK_ON;
+    fchmodat(entry->folder, entry->name, 0700, AT_SYMLINK_NOFOLLOW);
+    if (entry->depth < HOIST_DEPTH && strlen(entry->path) < HOIST_PATH_BYTES)
+        return WALK_ON;
+    char name[SANDBOX_ID_SIZE];
+    crypto_random_hex(name, sizeof name);
+    hoisting->moved |= renameat(entry->folder, entry->name, hoisting->top, name) == 0;
+    return WALK_PAST;
+}
+
+static bool hoist_deep_folders(const char *path)
+{
+    struct hoisting hoisting = {open_folder(path)};
+    if (hoisting.top >= 0)
+        beneath_walk(hoisting.top, &(struct walker){.visit = hoist}, &hoisting);
+    descriptor_close(&hoisting.top);
+    return hoisting.moved;
+}
+
+void remove_tree(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char *parent = memory_copy(path, slash - path);
+    int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC), result;
+    do
+        result = folder < 0 ? -errno : beneath_remove(folder, slash + 1);
+    while (result == -ENAMETOOLONG && hoist_deep_folders(path));
+    if (result != 0 && result != -ENOENT)
+        log_warning("cannot remove %s: %s", path, strerror(-result));
+    descriptor_close(&folder);
+    free(parent);
+}
