@@ -145,3 +145,11 @@ def test_a_python_that_cannot_run_a_kernel_is_named(start_stack):
     python.chmod(0o755)
     with pytest.raises(AssertionError, match="could not start a kernel: no luck"):
         stack.add_worker({"python.path": python})
+
+
+def test_standbys_go_when_the_host_is_short_of_memory(start_stack):
+    stack = start_stack(LIGHT | {"sandbox.host_reserve_mb": 100_000_000})
+    session = stack.connect().create()
+    session.value("import os; x = 42")
+    stack.worker.wait_for_log("ended a standby")
+    assert session.value("x") == "42"

@@ -1,0 +1,79 @@
+"""A session's network, against hosts that exist only in the test's own namespaces."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from harness import wait_until
+
+pytestmark = pytest.mark.full
+
+DIAL = "import socket; socket.create_connection(({!r}, {}), 30).recv(99).decode()"
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    stack = start_module_stack(workers=0)
+    namespaces = ["unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "--net", "--mount"]
+    settings = {
+        "sandbox.network": True,
+        "sandbox.network_allow": ["10.8.0.0/16", "127.0.0.1:7001"],
+        "launcher.preload": [],
+    }
+    stack.add_worker(
+        settings,
+        prefix=[*namespaces, sys.executable, Path(__file__).with_name("network_world.py"), stack.folder],
+    )
+    stack.gateway.wait_until_ready()
+    return stack
+
+
+@pytest.fixture
+def online(client):
+    session = client.create(network=True)
+    yield session
+    session.request("close")
+
+
+def test_public_hosts_are_reached_by_address_and_by_name(online):
+    assert online.value(DIAL.format("203.0.113.10", 7000)) == "'203.0.113.10'"
+    assert online.value(DIAL.format("public.test", 7000)) == "'203.0.113.10'"
+
+
+def test_listed_private_addresses_are_reached(online):
+    assert online.value(DIAL.format("10.8.0.1", 7000)) == "'10.8.0.1'"
+    assert online.value(DIAL.format("127.0.0.1", 7001)) == "'127.0.0.1'"
+
+
+def test_other_private_addresses_and_the_host_are_not(online, attempt):
+    pastas = ["169.254.77.1", "169.254.77.3"]
+    for address in ["10.9.0.1", "192.168.9.1", "169.254.9.9", "::ffff:10.9.0.1", "198.51.100.2", *pastas]:
+        assert attempt(online, DIAL.format(address, 7000)) == "EACCES", address
+    for address in ["127.0.0.1", "0.0.0.0"]:
+        assert attempt(online, DIAL.format(address, 7000)) == "ECONNREFUSED", address
+
+
+def test_the_rules_cannot_be_changed_or_bypassed_from_inside(online, attempt):
+    assert "not permitted" in online.run("!PATH=$PATH:/sbin ip rule add priority 0 lookup main 2>&1").stdout
+    assert attempt(online, "import socket; socket.socket(type=socket.SOCK_RAW, proto=6)") == "EPERM"
+    bound = "s = socket.socket(); s.settimeout(30); s.setsockopt(1, socket.SO_BINDTODEVICE, socket.if_nameindex()[-1][1].encode())"
+    assert attempt(online, bound + "; s.connect(('10.9.0.1', 7000))") in ("EPERM", "EACCES")
+
+
+def test_a_session_that_did_not_ask_has_no_network(session, attempt):
+    assert attempt(session, DIAL.format("203.0.113.10", 7000)) == "ENETUNREACH"
+
+
+def test_pasta_ends_with_its_session(stack, client):
+    def pastas():
+        return [
+            p
+            for p in stack.worker.descendants()
+            if p.is_running() and p.name().startswith(("pasta", "passt"))
+        ]
+
+    session = client.create(network=True)
+    session.value("1")
+    assert pastas()
+    session.request("close")
+    wait_until(lambda: not pastas(), "pasta to end")

@@ -1,0 +1,210 @@
+"""Installing packages, from an index that the test makes and serves on loopback."""
+
+import base64
+import contextlib
+import http.server
+import io
+import tarfile
+import threading
+import zipfile
+
+import pytest
+from harness import Refused
+
+PASSWORD = "index-password"
+
+
+def wheel(name, version, requires=(), code=""):
+    info = f"{name}-{version}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    files = {
+        f"{name}/__init__.py": f"__version__ = {version!r}\ndef main(): print('hello from {name}')\n{code}",
+        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {other}\n" for other in requires),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": f"[console_scripts]\n{name}-hello = {name}:main\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for path, text in files.items():
+            archive.writestr(path, text)
+    return f"{name}-{version}-py3-none-any.whl", content.getvalue()
+
+
+def source_archive(name):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        archive.addfile(tarfile.TarInfo(f"{name}-1.0/setup.py"))
+    return f"{name}-1.0.tar.gz", content.getvalue()
+
+
+class Index(http.server.BaseHTTPRequestHandler):
+    files = dict(
+        [
+            wheel("plum", "1.0"),
+            wheel("plum", "2.0"),
+            wheel("jam", "1.0", ["plum", "numpy"]),
+            wheel("fig", "1.0"),
+            wheel("bad_apple", "1.0"),
+            wheel("pie", "1.0", ["Bad.Apple"]),
+            wheel("numpy", "0.1"),
+            source_archive("raw"),
+        ]
+    )
+
+    def do_GET(self):
+        name = self.path.strip("/").rpartition("/")[2]
+        self.server.requests.append(name)
+        if name == "stalled":
+            self.server.stalled.set()
+            self.rfile.read()
+            self.server.abandoned.set()
+            return
+        links = [
+            f'<a href="/files/{file}">{file}</a>'
+            for file in self.files
+            if file.startswith(name.replace("-", "_") + "-")
+        ]
+        body = self.files.get(name) or "".join(links).encode()
+        allowed = (
+            self.headers["Authorization"] == "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
+        )
+        self.send_response(401 if not allowed else 200 if body else 404)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "max-age=3600")
+        self.end_headers()
+        if self.command == "GET":
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def index():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
+        server.requests, server.stalled, server.abandoned = [], threading.Event(), threading.Event()
+        server.url = f"http://me:{PASSWORD}@127.0.0.1:{server.server_port}/simple"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack, index):
+    return start_module_stack(
+        {"packages.index_url": index.url, "packages.deny": ["BAD_*"], "launcher.preload": ["numpy"]}
+    )
+
+
+def failure_of(session, requirement):
+    """The error of an execution whose dependency cannot be installed."""
+    try:
+        outcome = session.run("print('ran')", dependencies=[requirement])
+    except Refused as refusal:
+        return refusal.error
+    assert outcome.status != "ok" and "ran" not in outcome.stdout.split()
+    return outcome.done["error"]
+
+
+def test_dependencies_go_into_one_session_and_reuse_what_is_shared(client, session, index):
+    own = client.create(dependencies=["jam"])
+    assert (
+        own.value("import jam, plum, numpy; plum.__version__, numpy.__version__ != '0.1'") == "('2.0', True)"
+    )
+    assert own.run("!jam-hello").stdout == "hello from jam\n"
+    assert session.run("import jam").error["ename"] == "ModuleNotFoundError"
+
+
+def test_an_executions_dependencies_show_progress(session):
+    outcome = session.run("import plum; plum.__version__", dependencies=["plum < 2"])
+    assert outcome.result == "'1.0'" and "+ plum==1.0" in outcome.stdout + outcome.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%pip install fig",
+        "!pip install --no-cache-dir -U 'fig>=1'",
+        "import subprocess, sys; subprocess.run([sys.executable, '-m', 'pip', 'install', 'fig'])",
+        "open('r.txt', 'wb').write(b'\\xef\\xbb\\xbfFIG  # fruit\\r\\n\\r\\n')\n!pip install -r r.txt",
+    ],
+)
+def test_every_form_of_pip_installs(session, line):
+    outcome = session.run(line + "\nimport fig; fig.__version__")
+    assert outcome.result == "'1.0'" and "+ fig==1.0" in outcome.stdout, outcome.stdout + outcome.stderr
+
+
+def test_a_second_install_comes_from_a_cache_that_no_session_can_change(client, index, attempt):
+    first = client.create(dependencies=["fig"])
+    assert attempt(first, "import fig; open(fig.__file__, 'w')") == "EROFS"
+    index.requests.clear()
+    assert client.create(dependencies=["fig"]).value("import fig; fig.__version__") == "'1.0'"
+    assert not [name for name in index.requests if name.endswith(".whl")]
+
+
+def test_pinning_a_preloaded_package_takes_effect(client, session):
+    assert client.create(dependencies=["numpy==0.1"]).value("import numpy; numpy.__version__") == "'0.1'"
+    assert "restart the session" in session.run("!pip install numpy==0.1").stdout
+    session.request("restart")
+    assert session.value("import numpy; numpy.__version__") == "'0.1'"
+
+
+def test_the_deny_list_covers_every_way_in_and_dependencies(stack, client, session):
+    assert client.refusal("create", dependencies=["Bad.Apple"])["code"] == "policy"
+    for requirement in ("bad-apple==1.0", "pie"):
+        error = failure_of(session, requirement)
+        assert error["code"] == "policy" and "bad-apple" in error["message"]
+        for command in ("%pip", "!pip"):
+            assert "packages.deny" in session.run(f"{command} install {requirement}").stdout
+    assert (
+        session.value("import os; [n for n in os.listdir(os.environ['SANDBOX_PACKAGES']) if n != '.lock']")
+        == "[]"
+    )
+
+
+def test_failures_name_the_package_and_never_the_password(stack, session):
+    assert "no-such-fruit" in failure_of(session, "no-such-fruit")["message"]
+    assert "wheel" in failure_of(session, "raw")["message"]
+    assert "--index-url" in session.run("!pip install --index-url=x fig").stderr
+    assert session.run("!pip install no-such-fruit; echo status $?; env").stdout.count("status 1") == 1
+    assert PASSWORD not in str(session.events) + stack.worker.log
+
+
+def test_an_interrupt_ends_an_install(session, index):
+    for code, options in [("!pip install stalled", {}), ("1", {"dependencies": ["stalled"]})]:
+        index.stalled.clear(), index.abandoned.clear()
+        cell = session.start(code, **options)
+        assert index.stalled.wait(60)
+        session.request("interrupt")
+        assert session.finish(cell).status in ("interrupted", "cancelled")
+        assert index.abandoned.wait(60)
+    assert session.run("!pip install -q fig\nimport fig").status == "ok"
+
+
+def test_rubbish_on_the_request_pipe_does_no_harm(session):
+    session.value("import os; open(os.environ['SANDBOX_PIP'] + '/request', 'wb').write(b'[{\\xff' * 120_000)")
+    assert session.run("!pip install fig\nimport fig").status == "ok"
+
+
+def test_landlock_installs_from_a_folder_with_an_allow_list(start_stack, attempt):
+    stack = start_stack(workers=0)
+    wheels = stack.make_folder("wheels")
+    for name, content in Index.files.items():
+        (wheels / name).write_bytes(content)
+    settings = {
+        "packages.find_links": [str(wheels)],
+        "packages.offline": True,
+        "packages.allow": ["fig", "jam"],
+    }
+    stack.add_worker(settings | {"sandbox.tier": "landlock", "launcher.preload": []})
+    stack.gateway.wait_until_ready()
+    session = stack.connect().create()
+    outcome = session.run("%pip install fig\nimport fig")
+    assert outcome.status == "ok", outcome.stdout + outcome.stderr
+    assert attempt(session, "open(fig.__file__, 'w')") == "EACCES"
+    assert "plum, which is not in packages.allow" in failure_of(session, "jam")["message"]
