@@ -75,10 +75,10 @@ int network_check(const struct settings *settings, struct failure *failure)
             failure,
             "Let the worker's user open it (mode 0666 is usual); in Docker, add --device /dev/net/tun.");
     }
-    char *pasta = find_program("pasta", "passt", failure), *ip = find_program("ip", "iproute2", failure);
-    int result = pasta != NULL && ip != NULL ? 0 : FAILURE_UNAVAILABLE;
+    char *pasta = find_program("pasta", "passt", failure), *nft = find_program("nft", "nftables", failure);
+    int result = pasta != NULL && nft != NULL ? 0 : FAILURE_UNAVAILABLE;
     free(pasta);
-    free(ip);
+    free(nft);
     return result;
 }
 
@@ -93,26 +93,29 @@ static bool forbid_host_addresses(struct buffer *rules)
         if (each->ifa_addr != NULL && each->ifa_addr->sa_family == AF_INET &&
             inet_ntop(AF_INET, &((const struct sockaddr_in *)each->ifa_addr)->sin_addr, text, sizeof text) !=
                 NULL)
-            buffer_printf(rules, "rule add priority %zu to %s prohibit\n", rules->size, text);
+            buffer_printf(rules, "ip daddr %s reject\n", text);
     }
     freeifaddrs(interfaces);
     return true;
 }
 
-/* The text's growing length numbers the rules: they apply in the order written, and repeats do not clash. */
+/* A firewall and not routes, because a socket that names its interface needs no route. */
 static bool write_rules(const json_t *allowed, const char *path)
 {
     struct buffer rules = {0};
-    buffer_append_text(&rules,
-                       "rule add priority 1 to " NETWORK_RESOLVER " ipproto udp dport 53 lookup main\n");
+    buffer_append_text(&rules, "table inet fence {\nchain out {\ntype filter hook output priority 0;\n"
+                               "oif lo accept\n"
+                               "meta nfproto ipv6 reject\n"
+                               "ip daddr " NETWORK_RESOLVER " udp dport 53 accept\n");
     for (size_t i = 0; i < json_array_size(allowed); i++) {
         const char *entry = json_string_value(json_array_get(allowed, i));
         if (is_range(entry))
-            buffer_printf(&rules, "rule add priority %zu to %s lookup main\n", rules.size, entry);
+            buffer_printf(&rules, "ip daddr %s accept\n", entry);
     }
     for (size_t i = 0; i < COUNT_OF(private_ranges); i++)
-        buffer_printf(&rules, "rule add priority %zu to %s prohibit\n", rules.size, private_ranges[i]);
-    bool written = forbid_host_addresses(&rules) && file_replace(path, rules.data, rules.size, 0600) == 0;
+        buffer_printf(&rules, "ip daddr %s reject\n", private_ranges[i]);
+    bool written = forbid_host_addresses(&rules) && buffer_append_text(&rules, "}\n}\n") &&
+                   file_replace(path, rules.data, rules.size, 0600) == 0;
     buffer_free(&rules);
     return written;
 }
@@ -131,12 +134,12 @@ json_t *network_command(const struct settings *settings, const char *keeper, pid
         if (port != NULL)
             buffer_printf(&ports, "%s%s", ports.size > 0 ? "," : "", port);
     }
-    char *pasta = find_program("pasta", "passt", failure), *ip = find_program("ip", "iproute2", failure);
+    char *pasta = find_program("pasta", "passt", failure), *nft = find_program("nft", "nftables", failure);
     char *pid = text_format("%d", holder);
     json_t *argv = NULL;
-    if (pasta != NULL && ip != NULL) {
+    if (pasta != NULL && nft != NULL) {
         argv = json_array();
-        ADD_STRINGS(argv, keeper, "network", pid, rules_path, ip, pasta, "--quiet", "--config-net",
+        ADD_STRINGS(argv, keeper, "network", pid, rules_path, nft, pasta, "--quiet", "--config-net",
                     "--ipv4-only", "--userns", "/proc/self/fd/10", "--netns", "/proc/self/fd/11",
                     "--no-netns-quit", "--address", "169.254.77.2", "--netmask", "24", "--gateway",
                     "169.254.77.1", "--no-map-gw", "--dns-forward", NETWORK_RESOLVER, "--no-dhcp",
@@ -145,7 +148,7 @@ json_t *network_command(const struct settings *settings, const char *keeper, pid
     }
     buffer_free(&ports);
     free(pasta);
-    free(ip);
+    free(nft);
     free(pid);
     return argv;
 }

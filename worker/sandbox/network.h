@@ -1,6 +1,6 @@
 /*
  * Outbound IPv4 for a bubblewrap sandbox. pasta carries its packets through ordinary sockets of the worker's
- * user, and routing rules inside, which users' code has no capability to change, keep it from private
+ * user, and firewall rules inside, which users' code has no capability to change, keep it from private
  * addresses.
  */
 #ifndef WORKER_SANDBOX_NETWORK_H

@@ -48,16 +48,16 @@ def test_listed_private_addresses_are_reached(online):
 def test_other_private_addresses_and_the_host_are_not(online, attempt):
     pastas = ["169.254.77.1", "169.254.77.3"]
     for address in ["10.9.0.1", "192.168.9.1", "169.254.9.9", "::ffff:10.9.0.1", "198.51.100.2", *pastas]:
-        assert attempt(online, DIAL.format(address, 7000)) == "EACCES", address
+        assert attempt(online, DIAL.format(address, 7000)) == "ECONNREFUSED", address
     for address in ["127.0.0.1", "0.0.0.0"]:
         assert attempt(online, DIAL.format(address, 7000)) == "ECONNREFUSED", address
 
 
 def test_the_rules_cannot_be_changed_or_bypassed_from_inside(online, attempt):
-    assert "not permitted" in online.run("!PATH=$PATH:/sbin ip rule add priority 0 lookup main 2>&1").stdout
+    assert "not permitted" in online.run("!PATH=$PATH:/sbin nft flush ruleset 2>&1").stdout
     assert attempt(online, "import socket; socket.socket(type=socket.SOCK_RAW, proto=6)") == "EPERM"
     bound = "s = socket.socket(); s.settimeout(30); s.setsockopt(1, socket.SO_BINDTODEVICE, socket.if_nameindex()[-1][1].encode())"
-    assert attempt(online, bound + "; s.connect(('10.9.0.1', 7000))") in ("EPERM", "EACCES")
+    assert attempt(online, bound + "; s.connect(('10.9.0.1', 7000))") == "ECONNREFUSED"
 
 
 def test_a_session_that_did_not_ask_has_no_network(session, attempt):

@@ -5,7 +5,7 @@
  *   keeper hold                        is process 1 of a bubblewrap sandbox
  *   keeper keep                        is the parent of a kernel or a command, and reports exits
  *   keeper referee                     the same, and rules on calls that name a process (the Landlock tier)
- *   keeper network PID RULES IP PASTA  connects the sandbox of process PID, and is pasta's parent
+ *   keeper network PID RULES NFT PASTA connects the sandbox of process PID, and is pasta's parent
  */
 #ifndef KERNELGATE_KEEPER_H
 #define KERNELGATE_KEEPER_H

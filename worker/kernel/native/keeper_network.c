@@ -1,4 +1,4 @@
-/* Starts pasta for a sandbox, then loads the routing rules that fence it, before any user's code is inside.
+/* Starts pasta for a sandbox, then loads the firewall rules that fence it, before any user's code is inside.
  */
 #include "keeper.h"
 
@@ -43,7 +43,7 @@ int network_connect(char **arguments)
         perror(path);
         return 1;
     }
-    char *fence[] = {arguments[2], "-batch", arguments[1], NULL};
+    char *fence[] = {arguments[2], "--file", arguments[1], NULL};
     /* pasta goes into the background once it is ready. */
     return run(arguments + 3, false) && run(fence, true) ? 0 : 1;
 }
