@@ -134,7 +134,7 @@ def _run_uv(options: Sequence[str], requirements: Sequence[str], *, quiet: bool 
                 if not quiet:
                     _say(lines[-1])
     if process.returncode != 0:
-        raise _Stop(_FAILED, " ".join(re.sub("[×╰├│─▶]", "", "".join(lines)).split()))
+        raise _Stop(_FAILED, " ".join(re.sub("[×╰├│─▶]|^error:", "", "".join(lines)).split()))
     return "".join(lines)
 
 
