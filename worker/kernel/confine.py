@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-_library = ctypes.CDLL(str(Path(__file__).with_name("libconfine.so")), use_errno=True)
+_library = ctypes.PyDLL(str(Path(__file__).with_name("libconfine.so")), use_errno=True)
 
 # Landlock's rights, from linux/landlock.h.
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_FILE = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 5
@@ -40,9 +40,14 @@ def adopt_orphans() -> None:
     _call("adopt_orphans")
 
 
-def join(pidfd: int, *, with_network: bool) -> None:
-    """Enters a sandbox's namespaces. Only children made afterwards are in its PID namespace."""
-    _call("join", pidfd, with_network)
+def fork_inside(pidfd: int, *, with_network: bool) -> bool:
+    """Forks into a sandbox's namespaces; true in the child. Python's fork hooks are not run."""
+    return _call("fork_inside", pidfd, with_network) == 0
+
+
+def fill_heap_holes() -> None:
+    for size in range(16, 513, 16):
+        _call("fill_holes", ctypes.pythonapi.PyObject_Malloc, ctypes.c_size_t(size), 12000 // size)
 
 
 def drop_capabilities() -> None:

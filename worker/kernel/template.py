@@ -1,6 +1,6 @@
 """The warm interpreter that every process in a sandbox is forked from.
 
-A request is a packet that holds only descriptors, so nothing of a session is ever in the template's memory. The
+A request is one byte and some descriptors, so nothing of a session is ever in the template's memory. The
 fork reads its plan, enters the sandbox and splits in two: the parent becomes the keeper (native/keeper.h), and
 the child shuts itself in and waits for its task. A spare is a child that is still waiting.
 """
@@ -19,6 +19,8 @@ from typing import Any, NoReturn
 from . import confine, server, template_tasks
 
 _RUNTIME = Path(__file__).parent.parent
+_WALLS_INDEX = 5  # Of a request's descriptors, the one that only bubblewrap needs.
+_KEEP_HOST_NETWORK = b"h"
 _REPORTS_FD = template_tasks.CONTROL_FD + 1
 
 
@@ -33,19 +35,28 @@ def run(preload: Sequence[str]) -> NoReturn:
     # Keepers become our children, and Linux reaps them for us.
     confine.adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    if os.fork() == 0:  # OpenBLAS ends its threads at the first fork.
+        os._exit(0)
+    confine.fill_heap_holes()
     worker.send(json.dumps({"version": platform.python_version(), "paths": _python_paths()}).encode())
     while True:
         packet, fds, _, _ = socket.recv_fds(worker, 1, 8)
         if not packet:
             os._exit(0)
         try:
-            if os.fork() == 0:
+            if _fork(packet, fds):
                 worker.close()
-                _launch(filters, *fds)
+                _launch(filters, *fds[:_WALLS_INDEX])
         except OSError as error:
             _report_failure(fds[0], error)
         for fd in fds:
             os.close(fd)
+
+
+def _fork(packet: bytes, fds: list[int]) -> bool:
+    if len(fds) > _WALLS_INDEX:
+        return confine.fork_inside(fds[_WALLS_INDEX], with_network=packet != _KEEP_HOST_NETWORK)
+    return os.fork() == 0
 
 
 def _python_paths() -> list[str]:
@@ -68,21 +79,12 @@ def _report_failure(reports: int, error: BaseException) -> None:
 
 
 def _launch(
-    filters: dict[str, bytes],
-    reports: int,
-    plan_fd: int,
-    control: int,
-    output: int,
-    errors: int,
-    walls: int = -1,
+    filters: dict[str, bytes], reports: int, plan_fd: int, control: int, output: int, errors: int
 ) -> NoReturn:
     try:
         plan = template_tasks.read_json(plan_fd)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         if plan["tier"] == "bubblewrap":
-            confine.join(walls, with_network=not plan["host_network"])
-            if os.fork() != 0:
-                os._exit(0)
             confine.drop_capabilities()
             confine.load_filter(filters[plan["filter"]])
         _split(plan, filters, reports)

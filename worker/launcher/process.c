@@ -206,7 +206,7 @@ struct process *process_assign(struct process *process, json_t *task, struct pro
     if (fd < 0)
         return give_up(process, failure);
     /* This fails only if the process is over, and then its exit follows. */
-    if (!reports_send(process->reports, &fd, 1))
+    if (!reports_send(process->reports, '.', &fd, 1))
         process_end(process, NULL);
     close(fd);
     *pipes = process->pipes;

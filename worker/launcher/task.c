@@ -36,9 +36,8 @@ json_t *task_entry_plan(const struct sandbox *sandbox)
     json_t *grants = launcher->tier == TIER_LANDLOCK
                          ? walls_landlock_grants(walls, launcher->runtime, launcher->shared_paths)
                          : NULL;
-    return json_pack("{sssssssbsIsiso*}", "tier", tier_name(launcher->tier), "runtime",
-                     inner_runtime(sandbox), "filter", walls->host_network ? "installer" : "session",
-                     "host_network", walls->host_network, "nice",
+    return json_pack("{sssssssIsiso*}", "tier", tier_name(launcher->tier), "runtime", inner_runtime(sandbox),
+                     "filter", walls->host_network ? "installer" : "session", "nice",
                      (json_int_t)settings_integer(launcher->settings, "sandbox.nice"), "oom_score",
                      KERNEL_OOM_SCORE, "grants", grants);
 }

@@ -111,7 +111,8 @@ static int send_request(struct launcher *launcher, const struct process *process
     int fds[] = {process->far_reports, plan_fd, process->far_control, process->far_output,
                  process->far_errors,  walls};
     bool sent = plan_fd >= 0 && (!joins || walls >= 0) &&
-                reports_send(launcher->template.reports, fds, joins ? 6 : 5);
+                reports_send(launcher->template.reports, process->sandbox->walls.host_network ? 'h' : '.',
+                             fds, joins ? 6 : 5);
     int error = sent ? 0 : errno;
     descriptor_close(&plan_fd);
     descriptor_close(&walls);

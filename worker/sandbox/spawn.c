@@ -175,10 +175,10 @@ struct reports *reports_open(uv_loop_t *loop, const struct report_events *events
     return reports;
 }
 
-bool reports_send(struct reports *reports, const int *fds, int count)
+bool reports_send(struct reports *reports, char byte, const int *fds, int count)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(MAX_SENT_FDS * sizeof(int))] = {0};
-    struct iovec part = {".", 1};
+    struct iovec part = {&byte, 1};
     size_t size = count * sizeof(int);
     struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = CMSG_SPACE(size)};

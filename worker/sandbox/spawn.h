@@ -30,8 +30,8 @@ struct report_events {
 /* Stores the other end, which is the caller's to close, in `far_end`. NULL with errno on failure. */
 struct reports *reports_open(uv_loop_t *loop, const struct report_events *events, void *context,
                              int *far_end);
-/* Sends descriptors. False with errno on failure. */
-bool reports_send(struct reports *reports, const int *fds, int count);
+/* Sends one byte with descriptors. False with errno on failure. */
+bool reports_send(struct reports *reports, char byte, const int *fds, int count);
 /* Lets the other side see the end of its input, which tells a keeper to clean up and exit. */
 void reports_hang_up(struct reports *reports);
 

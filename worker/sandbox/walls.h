@@ -9,9 +9,9 @@
 /* Where a bubblewrap sandbox shows a session's own folders. */
 #define INNER_HOME "/home/user"
 #define INNER_BASE "/opt/kernelgate"
-#define INNER_RUNTIME INNER_BASE "/runtime"
-#define INNER_PACKAGES INNER_BASE "/packages"
-#define INNER_PIP INNER_BASE "/pip"
+#define INNER_RUNTIME "/opt/kernelgate/runtime"
+#define INNER_PACKAGES "/opt/kernelgate/packages"
+#define INNER_PIP "/opt/kernelgate/pip"
 
 enum {
     WALLS_MAX_MOUNTS = 16

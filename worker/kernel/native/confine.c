@@ -21,10 +21,46 @@ int confine_adopt_orphans(void)
     return prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-int confine_join(int pidfd, int with_network)
+/*
+ * Like fork, but the child is in the namespaces of `pidfd`, and the parent gets 1. Only a child of the
+ * process that joins enters a PID namespace, so there is a go-between. It borrows our memory, which saves
+ * copying the page tables a second time; nothing in the sandbox can see it. The caller must have no other
+ * thread.
+ */
+int confine_fork_inside(int pidfd, int with_network)
 {
-    return setns(pidfd, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
-                            (with_network ? CLONE_NEWNET : 0));
+    const int kinds = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
+                      (with_network ? CLONE_NEWNET : 0);
+    static volatile int error;
+    error = 0;
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    pid_t go_between = vfork();
+    if (go_between == 0) {
+        pid_t child = setns(pidfd, kinds) == 0 ? fork() : -1;
+        if (child == 0)
+            return 0;
+        error = child < 0 ? errno : 0;
+        _exit(0);
+    }
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (error != 0)
+        errno = error;
+    return go_between < 0 || error != 0 ? -1 : 1;
+}
+
+/*
+ * Takes, and never frees, the holes that start-up left in a heap. A fork then allocates from a few fresh
+ * pages, where it would have copied a shared page for each hole that it filled.
+ */
+int confine_fill_holes(void *(*allocate)(size_t), size_t size, int run)
+{
+    const char *last = NULL;
+    for (int adjacent = 0, taken = 0; adjacent < run && taken < 200000; taken++) {
+        const char *block = allocate(size);
+        adjacent = (uintptr_t)block - (uintptr_t)last <= size + 16 ? adjacent + 1 : 0;
+        last = block;
+    }
+    return 0;
 }
 
 int confine_drop_capabilities(void)
