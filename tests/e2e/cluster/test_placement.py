@@ -1,0 +1,93 @@
+"""Where sessions go, how they move, and how many there may be."""
+
+from harness import wait_until
+from harness.cluster import assert_unbroken
+
+
+def test_sessions_follow_free_slots_until_there_are_none(start_cluster):
+    stack = start_cluster({"worker.max_sessions": 1}, workers=0)
+    client = stack.connect()
+    assert "No worker" in client.refusal("create")["message"]
+    stack.add_worker()
+    stack.add_worker({"worker.max_sessions": 3})
+
+    sessions = [client.create() for _ in range(4)]
+    assert [session.info["worker"] for session in sessions[:2]] == ["worker2", "worker2"]
+    error = client.refusal("create")
+    assert (error["code"], error["retryable"]) == ("no_capacity", True)
+    workers = stack.http.get("/v1/workers").json()["workers"]
+    assert [(w["name"], w["sessions"]) for w in workers] == [("worker1", 1), ("worker2", 3)]
+
+    sessions[0].request("pause")
+    client.create()
+    assert sessions[0].refusal("execute", code="1")["code"] == "no_capacity"
+    sessions[1].request("close")
+    assert sessions[0].value("1") == "1"
+
+
+def test_each_user_has_a_quota(start_cluster):
+    stack = start_cluster({"quota.live_sessions": 1, "quota.kept_sessions": 2})
+    ada, bob = (stack.connect(stack.make_token(user)["token"]) for user in ("ada", "bob"))
+    first = ada.create(session="same")
+    assert "quota.live_sessions" in ada.refusal("create")["hint"]
+    assert first.refusal("fork")["code"] == "rate_limited"
+    assert bob.create(session="same").info["created"]
+    first.request("pause")
+    ada.create().request("pause")
+    assert "quota.kept_sessions" in ada.refusal("create")["hint"]
+
+
+def test_a_drain_keeps_the_order_of_requests_that_race_with_it(start_cluster):
+    stack = start_cluster()
+    client = stack.connect()
+    session = client.create()
+    session.run("seen = []")
+    stack.add_worker()
+
+    sent = []
+
+    def send_more_until_moved():
+        for _ in range(3):
+            sent.append(client.send("execute", session=session.name, code=f"seen.append({len(sent)})"))
+        return stack.http.get(f"/v1/sessions/{session.name}").json()["worker"] == "worker2"
+
+    assert stack.http.post("/v1/workers/worker1/drain").is_success
+    wait_until(send_more_until_moved)
+    assert [client.reply(id)["type"] for id in sent] == ["ok"] * len(sent)
+    assert session.value(f"seen == list(range({len(sent)}))") == "True"
+    assert_unbroken(session.events)
+    assert stack.http.post("/v1/workers/nobody/drain").status_code == 404
+
+
+def test_a_paused_session_needs_no_worker_until_it_needs_a_kernel(start_cluster):
+    stack = start_cluster()
+    client = stack.connect()
+    session = client.create(session="resting", env={"A": "1"})
+    session.run("x = 1; lazy = (i for i in [1])", id="once")
+    skipped = session.request("pause")["skipped"]
+    stack.worker.stop()
+
+    assert session.request("pause")["skipped"] == skipped != []
+    session.request("interrupt")
+    assert not session.request("create", env={"A": "1"}, network=False, limits={"memory_mb": 2048})["created"]
+    assert session.refusal("create", env={"A": "2"})["code"] == "conflict"
+    listed = stack.http.get("/v1/sessions/resting").json()
+    assert (listed["state"], listed["worker"], listed["options"]) == ("paused", None, {})
+    assert session.refusal("execute", code="x")["code"] == "no_capacity"
+
+    stack.add_worker()
+    assert session.request("execute", id="once", code="x = 1; lazy = (i for i in [1])")["duplicate"]
+    assert session.value("x") == "1"
+    assert_unbroken(session.events)
+
+
+def test_a_paused_session_expires_with_its_storage(start_cluster):
+    stack = start_cluster({"bus.paused_ttl_s": 0.5})
+    session = stack.connect().create()
+    session.run("x = 1")
+    session.request("pause")
+    assert "paused_ttl_s" in session.wait("status", state="closed")["reason"]
+    assert session.refusal("resume")["code"] == "not_found"
+    wait_until(lambda: not any(path.is_file() for path in stack.store_dir.rglob("*")), "the checkpoint to go")
+    lasting = [key for key in stack.redis.db.keys(f"*{session.info['incarnation']}") if stack.redis.db.ttl(key) == -1]
+    assert lasting == []

@@ -1,0 +1,99 @@
+"""Redis restarts, freezes and fills up, and sessions live through it."""
+
+import time
+
+import pytest
+from harness import wait_until
+from harness.cluster import assert_unbroken, insist
+
+
+def value_after_outage(session, code):
+    insist(session.client, "execute", session=session.name, id="afterwards", code=code)
+    return session.finish("afterwards").result
+
+
+@pytest.mark.parametrize("keeps_data", [True, False])
+def test_sessions_outlive_a_restart(start_cluster, keeps_data):
+    stack = start_cluster(redis=["--appendonly", "yes" if keeps_data else "no"])
+    session = stack.connect().create(session="steady", labels={"team": "a"})
+    asking = stack.connect().create()
+    question = asking.start("input()")
+    prompt = asking.wait("ask_user")
+    counting = session.start("import time\nfor x in range(100):\n    print(x)\n    time.sleep(0.005)")
+    session.wait_for_output(counting, "3\n")
+
+    stack.redis.stop()
+    assert stack.connect().refusal("interrupt", session="steady")["code"] == "unavailable"
+    assert stack.http.get("/readyz").status_code == 503
+    stack.redis.start()
+
+    # A `create` must not take the name of a session that its worker has yet to register again.
+    found = insist(stack.connect(), "create", session="steady")
+    assert (found["created"], found["incarnation"]) == (False, session.info["incarnation"])
+    assert value_after_outage(session, "x") == "99"
+    assert_unbroken(session.events)
+    assert stack.http.get("/v1/sessions/steady").json()["labels"] == {"team": "a"}
+    assert stack.http.get("/v1/prompts").json()["prompts"] == [prompt]
+    assert asking.finish(question, answers=["still here"]).result == "'still here'"
+
+    replay = stack.connect().attach("steady", after=0).events
+    assert_unbroken(replay)
+    assert (replay[0]["type"] == "gap") != keeps_data
+    if keeps_data:
+        assert session.finish(counting).stdout.split() == [str(x) for x in range(100)]
+
+
+def test_sessions_outlive_a_flush(start_cluster):
+    stack = start_cluster()
+    session = stack.connect().create()
+    session.run("x = 1")
+    stack.redis.db.script_flush()
+    stack.redis.db.flushall()
+    wait_until(lambda: stack.http.get(f"/v1/sessions/{session.name}").is_success, "the session's record")
+    assert value_after_outage(session, "x") == "1"
+    assert_unbroken(session.events)
+
+
+@pytest.mark.parametrize("redis_timeout_s", [2, 60], ids=["reconnecting", "on the same connection"])
+def test_a_frozen_redis_kills_no_session(start_cluster, redis_timeout_s):
+    heartbeat_s = 4
+    stack = start_cluster({"worker.heartbeat_timeout_s": heartbeat_s, "redis.timeout_s": redis_timeout_s})
+    impatient = stack.add_gateway({"bus.request_timeout_s": 0.5}).connect()
+    session = stack.connect().create()
+    session.run("x = 1")
+
+    stack.redis.freeze()
+    thaw_at = time.monotonic() + heartbeat_s * 1.2
+    while time.monotonic() < thaw_at:
+        assert impatient.refusal("execute", session=session.name, code="x += 0")["code"] == "unavailable"
+    assert stack.http.get("/readyz").status_code == 503
+    stack.redis.thaw()
+
+    assert value_after_outage(session, "x") == "1"
+    assert "lost" not in [event.get("state") for event in session.events]
+    stack.gateway.wait_until_ready()
+
+
+def test_a_full_redis_refuses_work_and_loses_none(start_cluster):
+    heartbeat_s = 4
+    stack = start_cluster({"worker.heartbeat_timeout_s": heartbeat_s})
+    session = stack.connect().create()
+    flood = session.start(
+        "import time\nfor x in range(100):\n    print(str(x).ljust(50000))\n    time.sleep(0.005)"
+    )
+    session.wait("stream")
+
+    stack.redis.db.config_set("maxmemory", 1)
+    full_until = time.monotonic() + heartbeat_s * 1.2
+
+    def refused_for_long_enough():
+        error = session.refusal("execute", code="x = None")
+        assert (error["code"], error["message"]) == ("unavailable", "Redis is out of memory.")
+        return time.monotonic() > full_until
+
+    wait_until(refused_for_long_enough)
+    stack.redis.db.config_set("maxmemory", 0)
+
+    assert session.finish(flood).stdout.split() == [str(x) for x in range(100)]
+    assert session.value("x") == "99"
+    assert_unbroken(session.events)
