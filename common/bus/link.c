@@ -146,8 +146,6 @@ static void explain_refusal(struct bus *bus, const char *error)
         enum failure_code code;
     } causes[] = {
         {"NOAUTH", "it wants a password: write redis://user:password@host:port", FAILURE_BAD_REQUEST},
-        {"unauthenticated", "it wants a password: write redis://user:password@host:port",
-         FAILURE_BAD_REQUEST},
         {"WRONGPASS", "the user or password in redis.url is wrong", FAILURE_BAD_REQUEST},
         {"without any password", "it has no password: take the one in redis.url out", FAILURE_BAD_REQUEST},
         {"NOPERM", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
@@ -199,6 +197,18 @@ static void on_hello(void *context, redisReply *reply)
     on_greeting_step(bus, reply);
 }
 
+/* Redis hangs up on a long command from a client that it has not let in, and its reason would be lost. */
+static void on_admitted(void *context, redisReply *reply)
+{
+    struct bus *bus = context;
+    on_greeting_step(bus, reply);
+    if (!reply || bus->state != LINK_GREETING)
+        return;
+    scripts_load(bus->lanes[LANE_COMMANDS], on_greeting_step, bus);
+    struct redis_command hello = bus_script(bus, "hello");
+    redis_send(bus->lanes[LANE_COMMANDS], &hello, on_hello, bus);
+}
+
 static struct redis_connection *open_lane(struct bus *bus, enum link_lane lane)
 {
     struct redis_handlers handlers = {on_lane_lost, lane == LANE_MESSAGES ? channels_deliver : NULL};
@@ -221,10 +231,7 @@ static void greet(struct bus *bus)
 {
     bus->state = LINK_GREETING;
     bus->greetings_due = 0;
-    struct redis_connection *commands = open_lane(bus, LANE_COMMANDS);
-    scripts_load(commands, on_greeting_step, bus);
-    struct redis_command hello = bus_script(bus, "hello");
-    redis_send(commands, &hello, on_hello, bus);
+    redis_send(open_lane(bus, LANE_COMMANDS), REDIS_WORDS("PING"), on_admitted, bus);
 
     struct redis_connection *messages = open_lane(bus, LANE_MESSAGES);
     /* An ACL user with no right to our channels is found out here, and not at the first request. */

@@ -13,6 +13,7 @@ void hub_release(struct hub *hub)
     if (--hub->references > 0)
         return;
     table_free(&hub->calls);
+    table_free(&hub->detours);
     table_free(&hub->feeds);
     table_free(&hub->workers);
     free(hub);
@@ -124,6 +125,7 @@ void hub_call_finish(struct hub_call *call, json_t *result, const char *payload,
     table_remove(&call->hub->calls, call->number);
     uv_close((uv_handle_t *)&call->timer, on_timer_closed);
     route_end_bulk(call);
+    detour_leave(call);
     if (call->payload_callback)
         call->payload_callback(call->context, result, payload ? payload : "", size, failure);
     else if (call->callback)

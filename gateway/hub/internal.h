@@ -40,6 +40,8 @@ struct hub_call {
     char run[HUB_ID_SIZE]; /* Of the worker that it was sent to. */
     uint64_t deadline_ms;
     int retries;
+    struct detour *detour; /* NULL unless it is, or is behind, a request that must be routed again. */
+    TAILQ_ENTRY(hub_call) detour_link;
     bool is_direct;
     enum {
         BULK_NONE,
@@ -59,6 +61,7 @@ struct hub {
     uint64_t request_timeout_ms;
     uint64_t call_count;
     struct table calls;
+    struct table detours;
     TAILQ_HEAD(, hub_call) bulk_queue;
     int bulk_moving;
 
@@ -88,9 +91,18 @@ void add_session_id(struct redis_command *command, const char *user, const char 
 
 /* route.c */
 void route_on_reply(void *context, const char *data, size_t size);
+void route_send(struct hub_call *call);
 void route_end_bulk(struct hub_call *call);
 /* Fails the requests that were sent to a worker that is gone. */
 void route_abandon(struct hub *hub, const char *run);
+
+/* detour.c */
+/* Routes the call again after a while. The session's later requests wait behind it, to keep their order. */
+void detour_enter(struct hub_call *call);
+/* True if the call now waits behind an earlier one. */
+bool detour_join(struct hub_call *call);
+/* For a call that has been sent on, or has finished. */
+void detour_leave(struct hub_call *call);
 
 /* listings.c */
 /* Turns a session as Redis describes it into its entry in a listing. */

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "common/bus/frames.h"
 #include "gateway/hub/internal.h"
@@ -23,29 +22,10 @@ enum {
     BULK_BYTES = 64 << 10
 };
 enum {
-    MAX_CALLS = 100000,
-    FIRST_RETRY_MS = 2,
-    MAX_RETRY_MS = 100
+    MAX_CALLS = 100000
 };
 
 static struct metric routed = {"kernelgate_hub_requests_total", "Requests sent towards workers."};
-
-static void route(struct hub_call *call);
-
-static void on_retry_due(uv_timer_t *timer)
-{
-    struct hub_call *call = timer->data;
-    hub_call_await_deadline(call);
-    if (uv_now(timer->loop) < call->deadline_ms)
-        route(call);
-}
-
-static void route_again(struct hub_call *call)
-{
-    call->run[0] = '\0';
-    uv_timer_start(&call->timer, on_retry_due, MIN(MAX_RETRY_MS, FIRST_RETRY_MS << MIN(call->retries, 8)), 0);
-    call->retries++;
-}
 
 static void follow_route(struct hub_call *call, json_t *result)
 {
@@ -54,10 +34,11 @@ static void follow_route(struct hub_call *call, json_t *result)
     json_t *reply = NULL;
     if (text_equal(outcome, "sent")) {
         snprintf(call->run, sizeof call->run, "%s", json_get_text(result, "run"));
+        detour_leave(call);
         return;
     }
     if (text_equal(outcome, "again")) {
-        route_again(call);
+        detour_enter(call);
         return;
     }
     if (text_equal(outcome, "closed"))
@@ -96,7 +77,7 @@ static void add_placement(struct hub_call *call, struct redis_command *command)
     json_decref(options);
 }
 
-static void route(struct hub_call *call)
+void route_send(struct hub_call *call)
 {
     struct hub *hub = call->hub;
     struct redis_command command = bus_script(hub->bus, "route");
@@ -124,7 +105,7 @@ static void move_bulk(struct hub *hub)
         call->bulk = BULK_MOVING;
         hub->bulk_moving++;
         hub_call_extend(call);
-        route(call);
+        route_send(call);
     }
 }
 
@@ -195,8 +176,8 @@ static struct hub_call *submit(struct hub_call *call, const struct caller *calle
         call->bulk = BULK_WAITING;
         TAILQ_INSERT_TAIL(&call->hub->bulk_queue, call, bulk_link);
         move_bulk(call->hub);
-    } else {
-        route(call);
+    } else if (!detour_join(call)) {
+        route_send(call);
     }
     return call;
 }
@@ -243,7 +224,7 @@ void route_on_reply(void *context, const char *data, size_t size)
         hub_call_extend(call);
         route_end_bulk(call);
     } else if (text_equal(kind, "again")) {
-        route_again(call);
+        detour_enter(call);
     } else if (!fields) {
         fail_for_lost_worker(call);
     } else if (text_equal(kind, "ok")) {

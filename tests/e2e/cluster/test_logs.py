@@ -41,6 +41,10 @@ def test_a_workers_budget_trims_the_oldest_log(stack, client):
 
 def test_an_event_too_large_to_publish_arrives_in_its_place(session):
     outcome = session.run("print('a'); display({'text/plain': 'b' * 900_000}, raw=True); print('c')")
-    assert [event["type"] for event in outcome.events if event.get("text") != "\n"][2:-1] == ["stream", "display", "stream"]
+    assert [event["type"] for event in outcome.events if event.get("text") != "\n"][2:-1] == [
+        "stream",
+        "display",
+        "stream",
+    ]
     assert len(outcome.displays[0]["data"]["text/plain"]) == 900_000
     assert_unbroken(session.events)

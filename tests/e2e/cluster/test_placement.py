@@ -89,5 +89,7 @@ def test_a_paused_session_expires_with_its_storage(start_cluster):
     assert "paused_ttl_s" in session.wait("status", state="closed")["reason"]
     assert session.refusal("resume")["code"] == "not_found"
     wait_until(lambda: not any(path.is_file() for path in stack.store_dir.rglob("*")), "the checkpoint to go")
-    lasting = [key for key in stack.redis.db.keys(f"*{session.info['incarnation']}") if stack.redis.db.ttl(key) == -1]
+    lasting = [
+        key for key in stack.redis.db.keys(f"*{session.info['incarnation']}") if stack.redis.db.ttl(key) == -1
+    ]
     assert lasting == []

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from harness import BINARY, ROOT, Redis, public_folder
+from harness import BINARY, ROOT, Redis
 from harness.process import clean_environment
 from harness.stack import free_port
 
@@ -50,7 +50,9 @@ def test_the_documented_acl_user_can_do_everything(start_cluster, tmp_path):
     rules = re.search(r"ACL SETUSER kernelgate on >PASSWORD (.*)", (ROOT / "docs/cluster.md").read_text())[1]
     redis = Redis(tmp_path / "redis", tcp=True, password="other").start()
     redis.db.execute_command("ACL", "SETUSER", "kernelgate", "on", f">{PASSWORD}", *rules.split())
-    stack = start_cluster({"redis.url": f"redis://kernelgate:{ENCODED}@localhost:{redis.port}/3"}, redis=redis)
+    stack = start_cluster(
+        {"redis.url": f"redis://kernelgate:{ENCODED}@localhost:{redis.port}/3"}, redis=redis
+    )
 
     session = stack.connect(stack.make_token("ada")["token"]).create()
     assert session.run("x = input()", answers=["one"]).status == "ok"

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from harness import wait_until
+from harness import conda_program, wait_until
 from harness.cluster import assert_unbroken, insist
 
 
@@ -43,6 +43,34 @@ def test_sessions_outlive_a_restart(start_cluster, keeps_data):
         assert session.finish(counting).stdout.split() == [str(x) for x in range(100)]
 
 
+@pytest.mark.full
+def test_valkey_serves_as_well(start_cluster, monkeypatch):
+    monkeypatch.setenv("KG_REDIS_SERVER", str(conda_program("valkey-server", "valkey-server")))
+    test_sessions_outlive_a_restart(start_cluster, keeps_data=False)
+
+
+def test_requests_keep_their_order_while_a_session_is_registered_again(start_cluster):
+    stack = start_cluster()
+    session = stack.connect().create()
+    session.run("seen = []")
+    stack.worker.freeze()
+    stack.redis.kill()
+    stack.redis.start()
+    stack.gateway.wait_for_log("Redis is back")
+
+    sent = []
+
+    def send_one_more():
+        sent.append(session.client.send("execute", session=session.name, code=f"seen.append({len(sent)})"))
+        if len(sent) == 5:
+            stack.worker.thaw()
+        return stack.redis.db.keys("kernelgate:ids:*")
+
+    wait_until(send_one_more)
+    assert [session.client.reply(id)["type"] for id in sent] == ["ok"] * len(sent)
+    assert session.value(f"seen == list(range({len(sent)}))") == "True"
+
+
 def test_sessions_outlive_a_flush(start_cluster):
     stack = start_cluster()
     session = stack.connect().create()
@@ -54,7 +82,11 @@ def test_sessions_outlive_a_flush(start_cluster):
     assert_unbroken(session.events)
 
 
-@pytest.mark.parametrize("redis_timeout_s", [2, 60], ids=["reconnecting", "on the same connection"])
+@pytest.mark.parametrize(
+    "redis_timeout_s",
+    [2, pytest.param(60, marks=pytest.mark.full)],
+    ids=["reconnecting", "on the same connection"],
+)
 def test_a_frozen_redis_kills_no_session(start_cluster, redis_timeout_s):
     heartbeat_s = 4
     stack = start_cluster({"worker.heartbeat_timeout_s": heartbeat_s, "redis.timeout_s": redis_timeout_s})

@@ -68,6 +68,7 @@ def test_a_failover_to_a_replica_that_is_behind_costs_only_a_gap(start_cluster, 
     assert closed.refusal("execute", code="1")["code"] in ("not_found", "conflict")
 
 
+@pytest.mark.full
 def test_a_planned_failover_is_followed_while_the_old_primary_still_answers(start_cluster, replicated):
     primary, replica, sentinel, settings = replicated
     stack = start_cluster(settings, redis=primary)

@@ -1,7 +1,7 @@
 """Workers that die, freeze or are cut off."""
 
 import pytest
-from harness import Redis, public_folder, wait_until
+from harness import Redis, wait_until
 from harness.cluster import Relay, assert_unbroken, insist, is_alive
 
 # Only the worker that a test breaks is held to this, so that a busy machine loses no other.
@@ -57,7 +57,7 @@ def test_a_worker_that_starts_again_does_not_wait_out_its_old_heartbeat(start_cl
     session.wait("status", state="closed")
 
 
-@pytest.mark.parametrize("fault", ["frozen", "cut off"])
+@pytest.mark.parametrize("fault", ["frozen", pytest.param("cut off", marks=pytest.mark.full)])
 def test_a_worker_that_comes_back_is_fenced(start_cluster, tmp_path, fault):
     stack = start_cluster(workers=0, redis=Redis(tmp_path / "redis", tcp=True).start())
     with Relay(stack.redis.port) as relay:
