@@ -4,8 +4,7 @@ import asyncio
 import bdb
 import contextlib
 import sys
-import traceback
-from types import CodeType, TracebackType
+from types import CodeType
 from typing import Any
 
 from IPython.core.autocall import ExitAutocall
@@ -14,7 +13,7 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
-from . import commands, wire
+from . import commands, tracebacks, wire
 from .channel import Channel
 from .interrupts import Interrupts
 from .loop import Loop, starts_tasks
@@ -59,6 +58,7 @@ class Shell(InteractiveShell):
         )
         shell.channel, shell.interrupts, shell.loop, shell.db = channel, Interrupts(), Loop(), {}
         shell.loop_runner = shell.loop.run_cell
+        tracebacks.install()
         shell.set_hook("show_in_pager", _print_page, 99)
         return shell
 
@@ -138,21 +138,7 @@ class Shell(InteractiveShell):
         except ValueError:
             print("No traceback available to show.", file=sys.stderr)
             return
-        frames = _without_our_frames(frames)
-        try:
-            if hasattr(error, "_render_traceback_"):
-                lines = list(error._render_traceback_() or [])
-            elif exception_only or isinstance(error, (SystemExit, UsageError)):
-                lines = self.InteractiveTB.get_exception_only(kind, error)
-            elif isinstance(error, SyntaxError):
-                entries: Any = traceback.extract_tb(frames) if running_compiled_code else []
-                lines = self.SyntaxTB.structured_traceback(kind, error, entries)
-            elif _holds_group(error):
-                lines = _plain_traceback(error, frames)
-            else:
-                lines = self.InteractiveTB.structured_traceback(kind, error, frames, tb_offset=tb_offset or 0)
-        except Exception:  # Formatting runs the user's __str__ and __repr__.
-            lines = _plain_traceback(error, frames)
+        lines = tracebacks.render(self, error, frames, tb_offset or 0, exception_only, running_compiled_code)
         self._showtraceback(kind, error, lines)
         if self.call_pdb:
             self.debugger(force=True)
@@ -218,29 +204,3 @@ class Shell(InteractiveShell):
 
 def _print_page(shell: Shell, data: Json | str, start: int = 0, screen_lines: int = 0) -> None:
     print(data.get("text/plain", "") if isinstance(data, dict) else data)
-
-
-def _without_our_frames(frames: TracebackType | None) -> TracebackType | None:
-    kept = []
-    while frames is not None:
-        if frames.tb_frame.f_globals.get("__package__") != __package__:
-            kept.append(frames)
-        frames = frames.tb_next
-    for entry in reversed(kept):
-        frames = TracebackType(frames, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    return frames
-
-
-def _holds_group(error: BaseException | None) -> bool:
-    """IPython's formatter leaves out the members of an ExceptionGroup."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        if isinstance(getattr(error, "exceptions", None), tuple):
-            return True
-        seen.add(id(error))
-        error = error.__cause__ or error.__context__
-    return False
-
-
-def _plain_traceback(error: BaseException, frames: TracebackType | None) -> list[str]:
-    return [entry.rstrip("\n") for entry in traceback.format_exception(type(error), error, frames)]
