@@ -60,6 +60,22 @@ static void make_machine(struct session *session, const struct bus_assignment *f
                            json_object_get(from->checkpoint, "prompts"));
 }
 
+/* A child takes its parent's surroundings, except those that it names itself. */
+static json_t *settle_options(const struct session *session, json_t *given)
+{
+    static const char *const inherited[] = {"env", "network", "mounts", "limits"};
+    const char *parent_name = json_get_text(given, "parent");
+    const struct session *parent =
+        parent_name ? session_find(session->worker, session->user, parent_name) : NULL;
+    json_t *merged = json_copy(given);
+    for (size_t i = 0; parent && i < COUNT_OF(inherited); i++)
+        if (!json_object_get(merged, inherited[i]))
+            json_object_set(merged, inherited[i], json_object_get(parent->options, inherited[i]));
+    json_t *options = limits_apply(session->worker->settings, merged);
+    json_decref(merged);
+    return options;
+}
+
 struct session *session_new(struct worker *worker, struct bus_session *bus, const struct bus_assignment *from)
 {
     struct session *session = memory_new(sizeof *session);
@@ -68,7 +84,7 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     bus->data = session;
     snprintf(session->user, sizeof session->user, "%s", bus->user);
     snprintf(session->name, sizeof session->name, "%s", bus->name);
-    session->options = limits_apply(worker->settings, from->options);
+    session->options = settle_options(session, from->options);
     const json_t *latest = from->details ? from->details : from->options;
     json_t *labels = json_object_get(latest, "labels");
     session->labels = labels ? json_copy(labels) : json_object();

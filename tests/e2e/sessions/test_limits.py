@@ -104,11 +104,12 @@ def test_a_lifetime_ends_even_a_busy_session(stack, client):
 
 
 def test_a_child_shares_its_parent_s_files_and_closes_with_it(client):
-    parent = client.create()
+    parent = client.create(env={"FRUIT": "fig"})
     parent.request("pause")
     child = client.create(parent=parent.name)
     parent.run("mine = 1; open('shared.txt', 'w').close()")
     assert child.value("import os; 'mine' in globals(), os.listdir()") == "(False, ['shared.txt'])"
+    assert child.value("os.environ['FRUIT']") == "'fig'"
     parent.request("close")
     child.wait("status", state="closed")
 
