@@ -93,7 +93,9 @@ json_t *machine_execute(struct machine *machine, struct moment now, json_t *requ
     execution->entry = ledger_add(&machine->ledger, id, digest, false, machine->seq);
     execution->bytes = bytes;
     execution->approved = !machine_needs_approval(machine, request);
-    execution->timeout_s = json_get_number(request, "timeout_s", machine->config.timeout_s);
+    double usual_s = machine->config.timeout_s > 0 ? machine->config.timeout_s
+                                                   : json_get_number(request, "fallback_timeout_s", 0);
+    execution->timeout_s = json_get_number(request, "timeout_s", usual_s);
     TAILQ_INSERT_TAIL(&machine->queue, execution, order);
     machine->queue_length++;
     machine->queue_bytes += bytes;

@@ -123,9 +123,10 @@ static void write_event(struct session *session, const struct effect *effect)
     const char *type = json_get_text(effect->event, "type");
     bool done = text_equal(type, "done"), answered = text_equal(type, "answered");
     events_append(session, effect->event, effect->digest[0] && !done ? effect->digest : NULL);
-    if (done)
+    /* Whoever fenced the session has already recorded what was open as lost. */
+    if (done && session->bus)
         record_execution(session, effect->subject, effect->event, effect->digest);
-    if (answered)
+    if (answered && session->bus)
         record_answer(session, effect->subject, effect->event);
     if (done || answered)
         session_touch(session);

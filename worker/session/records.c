@@ -120,7 +120,7 @@ void record_execution(struct session *session, const json_t *request, json_t *do
     json_object_update(fields, usage);
     audit(session, json_object_get(request, "by"), "execute", fields);
 
-    if (!session->bus || json_get_flag(request, "silent", false) || json_object_get(request, "comm"))
+    if (json_get_flag(request, "silent", false) || json_object_get(request, "comm"))
         return;
     json_t *output =
         text_equal(id, session->execution) ? excerpt_to_json(&session->excerpt) : json_string("");
@@ -152,7 +152,7 @@ void record_answer(struct session *session, const json_t *asked, const json_t *a
     audit(session, json_object_get(answered, "by"), is_approval ? "approval" : "answer",
           json_pack("{sssO*ssss}", "prompt", id, "execution", json_object_get(asked, "execution"), "kind",
                     kind, "outcome", outcome));
-    if (!session->bus || is_approval || text_equal(kind, "tool"))
+    if (is_approval || text_equal(kind, "tool"))
         return;
     journal_history(bus_worker_bus(session->worker->bus), session->user,
                     json_pack("{sssssssO*so*so*ss}", "kind", "prompt", "session", session->name, "prompt", id,

@@ -142,7 +142,7 @@ def has_ended(process):
 
 
 def test_stopping_and_starting_up_keeps_every_session(start_up):
-    up = start_up()
+    up = start_up({"launcher.preload": []})
     names = [prepared(up.connect()).name for _ in range(3)]
     up.signal(signal.SIGINT)
     assert up.wait() == 0

@@ -290,6 +290,17 @@ static void a_timeout_kills_even_a_cell_that_catches_it(void **state)
     expect("SIGINT KILL error:a:TimeoutError done:a:timeout");
 }
 
+static void a_fallback_timeout_yields_to_the_session_s_own(void **state)
+{
+    begin("{'id':'a','fallback_timeout_s':300}");
+    assert_int_equal(machine_deadline(machine), now.ms + 300000);
+    machine_free(machine);
+    machine = machine_new(&(struct machine_config){.session = "s", .incarnation = "abc", .timeout_s = 2});
+    machine_set_available(machine, now, true);
+    begin("{'id':'a','fallback_timeout_s':300}");
+    assert_int_equal(machine_deadline(machine), now.ms + 2000);
+}
+
 static void waiting_for_a_person_stops_the_clock_and_a_tool_does_not(void **state)
 {
     begin("{'id':'a','timeout_s':5}");
@@ -434,6 +445,7 @@ int main(void)
         STORY(stuck_native_code_is_killed_if_a_standby_is_current),
         STORY(without_a_standby_it_takes_a_second_interrupt),
         STORY(a_timeout_kills_even_a_cell_that_catches_it),
+        STORY(a_fallback_timeout_yields_to_the_session_s_own),
         STORY(waiting_for_a_person_stops_the_clock_and_a_tool_does_not),
         STORY(answers_are_checked_against_the_kind),
         STORY(a_secret_reaches_only_the_kernel),
