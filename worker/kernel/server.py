@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import checkpoint, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
+from . import checkpoint, e2b, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
 from .imports import when_imported
 from .kernel import Kernel
 
@@ -37,7 +37,9 @@ def serve(control_fd: int) -> NoReturn:
     """Runs a session. Descriptors 0 to 2, the working folder and `os.environ` must be the session's by now."""
     try:
         _become_session()
-        _kernel.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, control_fd))
+        options = _kernel.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, control_fd))
+        if options.get("rich_results"):
+            e2b.install(_kernel.shell)
         checkpoint.mark_baseline(_kernel.shell)
         _kernel.serve()
     except BaseException:  # Whatever it was, this process must not return into the template's code.

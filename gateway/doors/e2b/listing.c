@@ -157,7 +157,7 @@ static void reply_page(const struct search *search)
     json_t *page = json_array();
     for (size_t i = 0; i < count; i++) {
         const char *cursor = cursors[ascending ? i : count - 1 - i];
-        if (after && *after && strcmp(cursor, after) * (ascending ? 1 : -1) <= 0)
+        if (after && *after && (ascending ? strcmp(cursor, after) <= 0 : strcmp(cursor, after) >= 0))
             continue;
         if (last && (int64_t)json_array_size(page) == search->limit) {
             http_set_header(search->request, "X-Next-Token", "%s", last);

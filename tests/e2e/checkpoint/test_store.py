@@ -1,0 +1,119 @@
+"""Checkpoints in a folder, and what happens when the folder or its contents go wrong."""
+
+import shutil
+
+import pytest
+from harness.process import wait_until
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    return start_module_stack({"store.sweep_interval_s": 0.2, "store.max_variables_mb": 20})
+
+
+def checkpoints(stack):
+    return set(stack.store_dir.glob("checkpoint-*"))
+
+
+def pause(stack, session):
+    """Returns the checkpoint's folder."""
+    before = checkpoints(stack)
+    session.request("pause")
+    [folder] = checkpoints(stack) - before
+    return folder
+
+
+def flip(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 2
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "damage, words",
+    [
+        (lambda path: flip(path, 700_000), "fails its checksum"),
+        (lambda path: path.write_bytes(path.read_bytes()[:600_000]), "is cut short"),
+        (lambda path: flip(path, 12), "has format 3"),
+        (lambda path: path.unlink(), "missing from the store"),
+    ],
+)
+def test_damaged_variables_are_refused_and_the_files_can_be_had(stack, session, damage, words):
+    session.value("first = 1; x = bytes(10**6); open('f', 'w').write('kept')")
+    damage(pause(stack, session) / "variables")
+    error = session.refusal("resume")
+    assert error["code"] == "conflict" and words in error["message"]
+    assert stack.http.get(f"/v1/sessions/{session.name}/files/f").text == "kept"
+    session.request("restart")
+    assert session.value("open('f').read(), 'first' in globals()") == "('kept', False)"
+
+
+def test_another_python_is_refused_and_the_files_can_be_had(stack, session):
+    session.value(
+        "import platform, sys; sys.implementation.cache_tag = 'cpython-39'\n"
+        "platform.python_version = lambda: '3.9.1'; open('f', 'w').write('kept')"
+    )
+    session.request("pause")
+    assert "saved by Python 3.9.1" in session.refusal("resume")["message"]
+    assert stack.http.get(f"/v1/sessions/{session.name}/files/f").text == "kept"
+
+
+def test_damaged_files_are_refused_and_none_comes_back_cut(stack, session):
+    session.value("for i in range(10): open(f'f{i}', 'wb').write(bytes(100_000))")
+    flip(pause(stack, session) / "files", 700_000)
+    assert "files part fails its checksum" in session.refusal("resume")["message"]
+    entries = stack.http.get(f"/v1/sessions/{session.name}/files/").json()["entries"]
+    assert 0 < len(entries) < 10 and {entry["size"] for entry in entries} == {100_000}
+
+
+def test_a_store_that_is_away_loses_nothing(stack, session):
+    session.value("x = 1")
+    pause(stack, session)
+    away = stack.store_dir.rename(stack.folder / "away")
+    stack.store_dir.touch()
+    try:
+        assert session.refusal("resume")["retryable"]
+    finally:
+        stack.store_dir.unlink()
+        away.rename(stack.store_dir)
+    assert session.value("x") == "1"
+
+    away = stack.store_dir.rename(stack.folder / "away")
+    stack.store_dir.touch()
+    try:
+        assert "could not be written" in session.refusal("pause")["message"]
+    finally:
+        stack.store_dir.unlink()
+        away.rename(stack.store_dir)
+    assert session.value("x") == "1"
+
+
+def test_a_save_that_fails_half_way_leaves_the_session_and_no_trace(stack, session):
+    before = checkpoints(stack)
+    session.value("x = bytes(30_000_000)")
+    assert "more than 20 MB" in session.refusal("pause")["message"]
+    assert session.value("len(x)") == "30000000"
+    wait_until(lambda: checkpoints(stack) <= before, "the half-written checkpoint to go")
+
+
+def test_a_kernel_that_dies_while_saving_is_rolled_back(session):
+    session.value("import os\nclass Bomb:\n    def __reduce__(self): os._exit(1)\nx, bomb = 1, Bomb()")
+    assert session.refusal("pause")["code"] in ("conflict", "unavailable")
+    session.value("del bomb")
+    session.request("pause")
+    assert session.value("x") == "1"
+
+
+def test_storage_goes_with_the_session_and_on_expiry(stack, client):
+    session = client.create()
+    folder = pause(stack, session)
+    expired = folder.with_name("checkpoint-00000000001-" + "0" * 20)
+    foreign = folder.with_name("checkpoint-notes")
+    foreign.mkdir()
+    staged = shutil.copytree(folder, stack.folder / "staged")
+    shutil.chown(staged, folder.stat().st_uid)
+    staged.rename(expired)
+    wait_until(lambda: not expired.exists(), "the sweep")
+    assert folder.exists() and foreign.exists()
+    session.request("close")
+    wait_until(lambda: not folder.exists(), "the checkpoint to be deleted")
