@@ -3,7 +3,8 @@
 import threading
 
 import psutil
-from timing import elapsed_ms, percentile
+
+from .timing import elapsed_ms, percentile
 
 MEGABYTES = 500
 

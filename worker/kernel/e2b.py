@@ -84,6 +84,7 @@ def _adapt_images(module: Any) -> None:
 
 
 def install(shell: Shell) -> None:
+    assert shell.display_formatter is not None
     formatters = shell.display_formatter.formatters
     formatters["text/plain"].max_seq_length = 0
     for kind in (list, dict):
