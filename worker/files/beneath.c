@@ -35,7 +35,7 @@ int beneath_make_folder(int root, const char *path)
     if (snprintf(prefix, sizeof prefix, "%s", path) >= (int)sizeof prefix)
         return -ENAMETOOLONG;
     folder = beneath_open(root, "", O_PATH | O_DIRECTORY);
-    for (char *name = prefix; name && folder >= 0;) {
+    for (char *name = prefix; name && *name && folder >= 0;) {
         char *slash = strchr(name, '/');
         if (slash)
             *slash = '\0';

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import importlib
 import json
@@ -55,6 +56,7 @@ def _variables(shell: Shell) -> dict[str, Any]:
         (name, value)
         for name, value in list(shell.user_ns.items())
         if isinstance(name, str)
+        and name != "__builtins__"
         and shell.user_ns_hidden.get(name, absent) is not value
         and _baseline.namespace.get(name, absent) is not value
     ]
@@ -189,5 +191,6 @@ def load(query: Query) -> Json:
                 return {"retry": True}
             cause = checkpoint_read.describe(error)
             raise Refusal("conflict", f"The checkpoint's variables could not be loaded: {cause}") from None
+    namespace["__builtins__"] = before.get("__builtins__", builtins)  # cloudpickle puts in its own.
     _restore_random_streams(header)
     return {"skipped": _skipped(reasons)}

@@ -2,9 +2,10 @@
 
 import functools
 import io
+import marshal
 import pickle
 import sys
-from types import FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-ignore]
@@ -31,6 +32,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.pieces = _Pieces()
         super().__init__(self.pieces, protocol=5)
         self.namespace, self.views = namespace, views
+        self.cells: dict[int, tuple[CellType, CellType]] = {}
         self.globals_ref[id(namespace)] = namespace
         # The namespace takes over a stand-in's place in the memo, so every mention of it loads as the live one.
         stand_in = _Namespace()
@@ -46,14 +48,24 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise TypeError("cannot pickle a file object")
         if kind is _CACHED_FUNCTION and value.__module__ == "__main__":
             return checkpoint_read.cached_function, (value.__wrapped__, value.cache_parameters())
+        if kind is CodeType:
+            # cloudpickle would drop the file's name, by which tracebacks find the source.
+            return marshal.loads, (marshal.dumps(value),)
         if id(value) in self.views:
             offset = value.ctypes.data - value.base.ctypes.data
             return kind, (value.shape, value.dtype, value.base, offset, value.strides)
         reduced = super().reducer_override(value)
-        if kind is FunctionType and value.__globals__ is self.namespace and reduced is not NotImplemented:
+        if kind is not FunctionType or reduced is NotImplemented:
+            return reduced
+        make, (*arguments, empty_cells), state, *rest = reduced
+        if value.__globals__ is self.namespace:
             # It finds its globals when it runs, so one that cannot be saved does not take the function along.
-            reduced[2][1]["__globals__"] = {}
-        return reduced
+            state[1]["__globals__"] = {}
+        if value.__closure__:
+            # cloudpickle gives each function cells of its own, which would part two that share a `nonlocal`.
+            pairs = zip(value.__closure__, empty_cells, strict=True)
+            empty_cells = tuple(self.cells.setdefault(id(pair[0]), pair)[1] for pair in pairs)
+        return make, (*arguments, empty_cells), state, *rest
 
 
 def _views(variables: dict[str, Any]) -> set[int]:

@@ -54,6 +54,9 @@ static json_t *info_new(const json_t *session)
                                            (json_int_t)json_get_number(limits, "disk_mb", 0), "state",
                                            e2b_is_running(session) ? "running" : "paused", "metadata",
                                            metadata ? metadata : json_object()));
+    /* The Python SDK needs these two present. How long a paused sandbox is kept is the operator's setting. */
+    json_object_set_new(info, "pausedRetentionSeconds", json_null());
+    json_object_set_new(info, "expiresAt", json_null());
     return info;
 }
 

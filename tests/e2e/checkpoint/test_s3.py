@@ -35,6 +35,7 @@ class Seaweed(Process):
         """The reply's body, or None after an error."""
         command = ["curl", "-sf", "--noproxy", "*", "--max-time", "30", "-X", method, *options]
         command += ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{ACCESS_KEY}:{SECRET_KEY}"]
+        command += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
         done = subprocess.run([*command, self.url + path], capture_output=True, text=True)
         return done.stdout if done.returncode == 0 else None
 
@@ -52,6 +53,11 @@ def s3(tmp_path_factory):
         yield server
     finally:
         server.discard()
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
 def settings(s3, **changes):

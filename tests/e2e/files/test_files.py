@@ -15,7 +15,10 @@ from harness.process import wait_until
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack({"files.max_file_mb": 200, "files.transfer_timeout_s": 20}, gateways=2)
+    with pytest.MonkeyPatch.context() as patch:
+        # A sanitized build holds on to freed memory, which would count as growth.
+        patch.setenv("ASAN_OPTIONS", "quarantine_size_mb=8")
+        return start_module_stack({"files.max_file_mb": 200}, gateways=2)
 
 
 def url(session, path=""):
@@ -24,6 +27,11 @@ def url(session, path=""):
 
 def names(stack, session, path="", **query):
     return [entry["path"] for entry in stack.http.get(url(session, path), params=query).json()["entries"]]
+
+
+def put_head(stack, session, size):
+    headers = f"Host: 127.0.0.1\r\nAuthorization: Bearer {stack.token}\r\nContent-Length: {size}\r\n"
+    return f"PUT {url(session, 'f')} HTTP/1.1\r\n{headers}\r\n".encode()
 
 
 def unnamed_files(stack):
@@ -133,10 +141,7 @@ def test_a_write_waits_for_approval(stack, session, approved):
 def test_a_broken_upload_leaves_the_old_file_whole(stack, session):
     stack.http.put(url(session, "f"), content=b"old")
     with socket.create_connection(("127.0.0.1", stack.gateway.port)) as sender:
-        head = (
-            f"PUT {url(session, 'f')} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {stack.token}\r\n"
-        )
-        sender.sendall(f"{head}Content-Length: 9000000\r\n\r\n".encode() + b"x" * 2_000_000)
+        sender.sendall(put_head(stack, session, 9_000_000) + bytes(2_000_000))
         wait_until(lambda: unnamed_files(stack), "the upload to begin")
         assert stack.http.get(url(session, "f")).content == b"old"
     wait_until(lambda: not unnamed_files(stack), "the upload to be dropped")
@@ -153,6 +158,12 @@ def test_uploads_keep_to_the_disk_limit(stack, client):
         assert reply.status_code == 413 and "disk limit of 5 MB" in reply.json()["error"]["message"]
     stack.http.delete(url(session, "a"))
     assert stack.http.put(url(session, "b"), content=bytes(3_000_000)).status_code == 200
+
+
+def test_a_file_past_the_size_limit_is_refused_at_its_first_chunk(stack, session):
+    with socket.create_connection(("127.0.0.1", stack.gateway.port)) as sender:
+        sender.sendall(put_head(stack, session, 200_000_001) + bytes(600_000))
+        assert sender.recv(12) == b"HTTP/1.1 413"
 
 
 def test_a_large_file_is_streamed(stack, session):
