@@ -9,8 +9,9 @@
 
 #include "gateway/doors/e2b/multipart.h"
 
-static const char body[] = "preamble\r\n--b\r\nContent-Disposition: form-data; name=\"x; filename=no\"; filename=\"a;%22b\"\r\n\r\n"
-                           "one\r\n--\r\n-b\r\n--b\r\ncontent-disposition: form-data; name=note\r\n\r\n\r\n--b--\r\nepilogue";
+static const char body[] =
+    "preamble\r\n--b\r\nContent-Disposition: form-data; name=\"x; filename=no\"; filename=\"a;%22b\"\r\n\r\n"
+    "one\r\n--\r\n-b\r\n--b\r\ncontent-disposition: form-data; name=note\r\n\r\n\r\n--b--\r\nepilogue";
 
 /* What the parser makes of the first `size` bytes, given `step` at a time. */
 static char *trace(const char *text, size_t size, size_t step)

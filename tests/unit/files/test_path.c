@@ -12,8 +12,19 @@
 static void test_spellings_of_a_path(void **state)
 {
     static const char *const cases[][2] = {
-        {"", ""}, {".", ""}, {"~", ""}, {"/home/user/", ""}, {"a//b/./c/", "a/b/c"}, {"a/b/../c", "a/c"}, {"~/a", "a"}, {"~a", "~a"},
-        {"...", "..."}, {"tmp/a", "tmp/a"}, {"//home/user/a", "a"}, {"/tmp", "/tmp"}, {"/home/user/../../tmp/a", "/tmp/a"},
+        {"", ""},
+        {".", ""},
+        {"~", ""},
+        {"/home/user/", ""},
+        {"a//b/./c/", "a/b/c"},
+        {"a/b/../c", "a/c"},
+        {"~/a", "a"},
+        {"~a", "~a"},
+        {"...", "..."},
+        {"tmp/a", "tmp/a"},
+        {"//home/user/a", "a"},
+        {"/tmp", "/tmp"},
+        {"/home/user/../../tmp/a", "/tmp/a"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct path path;
@@ -27,7 +38,8 @@ static void test_spellings_of_a_path(void **state)
 
 static void test_paths_outside_are_refused(void **state)
 {
-    static const char *const cases[] = {"..", "a/../..", "~/../x", "/", "/home", "/home/users", "/tmpx", "/home/user/../x"};
+    static const char *const cases[] = {"..",    "a/../..",     "~/../x", "/",
+                                        "/home", "/home/users", "/tmpx",  "/home/user/../x"};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct path path;
         struct failure failure;
