@@ -1,0 +1,14 @@
+import pytest
+from kernelgate import Client
+
+
+@pytest.fixture
+def client(stack):
+    with Client(stack.url, stack.token) as client:
+        yield client
+
+
+@pytest.fixture
+def session(client):
+    with client.session() as session:
+        yield session

@@ -1,0 +1,92 @@
+"""The tool for rLLM."""
+
+import asyncio
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import ROOT, new_id
+from harness.process import clean_environment
+from kernelgate.rllm import KernelgateTool
+
+
+@pytest.fixture
+def token(stack):
+    return stack.make_token(new_id())["token"]
+
+
+@pytest.fixture
+def make_tool(stack, token):
+    return lambda **options: KernelgateTool(url=stack.url, token=token, **options)
+
+
+def live_sessions(stack, token):
+    return [entry["session"] for entry in stack.http_as(token).get("/v1/sessions").json()["sessions"]]
+
+
+def test_sandboxes_are_taken_in_turn_or_by_id(make_tool):
+    tool = make_tool(n_sandboxes=2)
+    tool("mine = 'first'")
+    tool("mine = 'second'")
+    assert [tool("mine", id=id).output for id in (0, 0, 1, 3)] == ["'first'"] * 2 + ["'second'"] * 2
+    tool._restart_sandbox(0)
+    assert "NameError" in tool("mine", id=0).stderr and tool("mine", id=1).output == "'second'"
+    assert asyncio.run(tool("1", use_async=True)).output == "1"
+
+
+def test_threads_share_one_tool(stack, token, make_tool):
+    tool = make_tool(n_sandboxes=3)
+    with ThreadPoolExecutor(12) as threads:
+        outputs = list(threads.map(lambda n: tool(f"print({n})").stdout, range(36)))
+    assert outputs == [f"{n}\n" for n in range(36)] and len(live_sessions(stack, token)) == 3
+    tool._kill_sandbox()
+    tool._kill_sandbox()
+    assert live_sessions(stack, token) == []
+
+
+def test_the_model_sees_every_error(stack, token, make_tool):
+    tool = make_tool()
+    for code, expected in [
+        ("print('before'); 1 / 0", "ZeroDivisionError"),
+        ("def (", "SyntaxError"),
+        ("input()", "EOFError"),
+        ("import os; os._exit(1)", "crashed"),
+        (None, "Sandbox Error"),
+    ]:
+        output = tool(code, timeout=60)
+        assert expected in output.to_string() and str(output) == output.to_string()
+    assert "Time Limit Exceeded." in tool("while True: pass", timeout=0.2).to_string()
+    stack.http_as(token).delete(f"/v1/sessions/{live_sessions(stack, token)[0]}")
+    assert "earlier variables are gone" in tool("1").to_string()
+    assert "Unauthorized" in KernelgateTool(url=stack.url, token="wrong")("1").to_string()
+
+
+def test_stateless_is_like_the_local_backend(stack, token, make_tool):
+    tool = make_tool(stateless=True)
+    assert tool("x = Counter('aab'); [x['a'], gcd(4, 6), int(np.sum([1, 2])), time() > 0]").output == [
+        2,
+        2,
+        3,
+        True,
+    ]
+    assert tool("[name in globals() for name in ('x', 'json', 'pd')]").output == [False, False, True]
+    assert tool("from math import *\nif True:\n    return floor(5.5)").output == 5
+    assert live_sessions(stack, token) == []
+
+
+def test_it_subclasses_an_installed_rllm_and_tidies_up_at_exit(stack, token, tmp_path):
+    module = tmp_path / "rllm/tools/code_tools/code_tool.py"
+    module.parent.mkdir(parents=True)
+    module.write_text((ROOT / "client/src/kernelgate/rllm/stand_ins.py").read_text())
+    program = """
+from kernelgate.rllm import KernelgateTool
+from rllm.tools.code_tools.code_tool import CodeTool
+tool = KernelgateTool(name="mine")
+print(isinstance(tool, CodeTool), tool.json["function"]["name"], tool(code="6 * 7"))
+"""
+    variables = {"KERNELGATE_URL": stack.url, "KERNELGATE_TOKEN": token, "PYTHONPATH": ROOT / "client/src"}
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=clean_environment(variables)
+    )
+    assert output == b"True mine 42\n" and live_sessions(stack, token) == []
