@@ -9,7 +9,6 @@
 void process_begin_cell(struct process *kernel)
 {
     kernel->cell_start = moment_now();
-    kernel->cell_start_ms = uv_now(kernel->sandbox->launcher->loop);
     kernel->in_cell = true;
     kernel->usage.memory_bytes = 0;
     watchdog_wake(kernel->sandbox);

@@ -72,13 +72,14 @@ struct watch {
     bool surveying_disk, disk_stale, disk_settling;
     bool purging;
     unsigned purges; /* Counts their beginnings and ends. */
-    uint64_t memory_due_ms, disk_due_ms, disk_surveyed_ms;
+    uint64_t memory_due_ms, disk_due_ms;
     /* While these processes use no processor time, nothing in the sandbox can have changed. -1: not known. */
     int clock_count;
     pid_t clock_pids[WATCH_MAX_CLOCKS];
     int64_t clock_sum_ns;
     int64_t disk_bytes, disk_excused_bytes;
     int disk_strikes;
+    int64_t processes; /* As last surveyed. */
     pid_t standby_pid; /* As last surveyed. */
     int64_t standby_bytes;
     void (*checked)(void *context, const struct failure *passed);
@@ -136,7 +137,6 @@ struct process {
     struct failure *failure; /* Why it never started, or why the watchdog is killing it. */
     uv_timer_t kill_timer;
     struct moment cell_start;
-    uint64_t cell_start_ms;
     struct process_usage usage;
 };
 

@@ -74,6 +74,10 @@ int64_t sandbox_disk_room(const struct sandbox *sandbox);
 void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const struct failure *passed),
                    void *context);
 
+/* Whether a cell that ended well may have started too many processes since the watchdog looked. It is cheap.
+ */
+bool sandbox_is_suspect(const struct sandbox *sandbox);
+
 struct process_exit {
     int code;   /* When `signal` is 0. */
     int signal; /* What killed it, or 0. */

@@ -8,6 +8,7 @@
 #include "worker/launcher/survey.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
@@ -120,13 +121,13 @@ static bool judge_disk(const struct survey *survey, struct failure *failure)
     watch->disk_settling = grew && !excused;
     if (grew || bytes + DISK_GRACE_BYTES < watch->disk_excused_bytes)
         watch->disk_excused_bytes = bytes > limit ? bytes + DISK_GRACE_BYTES : 0;
-    if (!grew || (excused && !survey->is_check)) {
-        watch->disk_strikes *= bytes > limit;
+    watch->disk_strikes *= bytes > limit;
+    bool punished = grew && !excused;
+    if (!punished && !(survey->is_check && bytes > limit))
         return false;
-    }
     name_limit(failure, "disk_mb", "disk", sandbox->disk_mb, (bytes + MB - 1) / MB, " MB");
-    bool began_earlier = is_in_cell(sandbox) && sandbox->kernel->cell_start_ms <= watch->disk_surveyed_ms;
-    purge(sandbox, failure, !survey->is_check && (began_earlier || watch->disk_strikes++ > 0));
+    if (punished)
+        purge(sandbox, failure, !survey->is_check && (is_in_cell(sandbox) || watch->disk_strikes++ > 0));
     return true;
 }
 
@@ -138,7 +139,6 @@ static void on_disk_surveyed(uv_work_t *work, int status)
     uint64_t now = uv_now(sandbox->launcher->loop);
     struct failure failure;
     bool passed = is_current(survey) && judge_disk(survey, &failure);
-    watch->disk_surveyed_ms = now;
     /* After a purge, look again at once: what was written until the kill is not the next cell's doing. */
     watch->disk_due_ms = passed ? now : now + DISK_EVERY_MS + survey->took_ms * REST_FACTOR;
     watch->disk_stale |= passed;
@@ -176,6 +176,7 @@ static bool judge_memory(const struct survey *survey, struct failure *failure)
     struct watch *watch = &sandbox->watch;
     remember_clocks(watch, &survey->census);
     note_peak(sandbox, survey->memory_bytes);
+    watch->processes = survey->processes;
     if (survey->standby_pid != 0 && survey->standby_pid != watch->standby_pid && sandbox->kernel != NULL &&
         sandbox->kernel->pid != survey->standby_pid)
         proc_set_oom_score(survey->standby_pid, STANDBY_OOM_SCORE);
@@ -233,6 +234,16 @@ void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const st
     sandbox->watch.checked = done;
     sandbox->watch.checked_context = context;
     start_survey(sandbox, true, survey_memory, on_memory_surveyed);
+}
+
+bool sandbox_is_suspect(const struct sandbox *sandbox)
+{
+    const struct process *kernel = sandbox->kernel;
+    if (kernel == NULL || !kernel->running)
+        return false;
+    /* The whole host's new processes and threads, so never fewer than the cell's own. */
+    int64_t begun = llabs((int64_t)moment_now().last_pid - kernel->cell_start.last_pid);
+    return sandbox->watch.processes + begun > sandbox->processes;
 }
 
 int64_t sandbox_disk_room(const struct sandbox *sandbox)
