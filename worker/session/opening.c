@@ -13,7 +13,7 @@
 #include "worker/session/limits.h"
 #include "worker/session/session.h"
 
-static void fail(struct session *session, const struct failure *failure)
+void opening_fail(struct session *session, const struct failure *failure)
 {
     enum bus_release how = session->is_new || session->original ? BUS_RELEASE_CLOSED
                            : session->was_lost                  ? BUS_RELEASE_LOST
@@ -75,7 +75,7 @@ static void on_variables(void *context, json_t *result, const struct failure *fa
     struct session *session = context;
     session->job = NULL;
     if (failure && failure->code != FAILURE_CONFLICT) {
-        fail(session, failure);
+        opening_fail(session, failure);
     } else if (failure) {
         /* Damage may show only at the end, when the kernel has already loaded some of it. */
         opening_start_afresh(session, failure->message);
@@ -89,7 +89,7 @@ static void on_variables(void *context, json_t *result, const struct failure *fa
 void opening_kernel_started(struct session *session, const struct failure *failure)
 {
     if (failure)
-        fail(session, failure);
+        opening_fail(session, failure);
     else if (session->checkpoint && session->wants_variables)
         session->job = checkpoint_restore_variables(session->worker->checkpoints, session->checkpoint,
                                                     session->link, on_variables, session);
@@ -108,7 +108,7 @@ void opening_start_afresh(struct session *session, const char *cause)
 void opening_installed(struct session *session, const struct failure *failure)
 {
     if (failure)
-        fail(session, failure);
+        opening_fail(session, failure);
     else
         kernel_launch(session);
 }
@@ -123,7 +123,7 @@ static void on_files(void *context, json_t *result, const struct failure *failur
     struct session *session = context;
     session->job = NULL;
     if (failure && failure->code != FAILURE_CONFLICT) {
-        fail(session, failure);
+        opening_fail(session, failure);
     } else {
         if (failure)
             note_mishap(session, failure->message);
@@ -211,7 +211,7 @@ void opening_begin(struct session *session)
     struct failure failure;
     if ((session->is_new && check_new(session, request, &failure) != 0) ||
         adopt_parent(session, &failure) != 0 || make_sandbox(session, &failure) != 0) {
-        fail(session, &failure);
+        opening_fail(session, &failure);
         return;
     }
     session_describe(session);
@@ -228,6 +228,6 @@ void opening_begin(struct session *session)
         defer_dependencies(session);
         kernel_launch(session);
     } else if (install_begin(session, request, dependencies, &failure) != 0) {
-        fail(session, &failure);
+        opening_fail(session, &failure);
     }
 }

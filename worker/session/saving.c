@@ -184,10 +184,16 @@ static bool is_leaving(const struct session *session)
     return session->departure != DEPARTURE_NONE && session->state == SESSION_READY && !session->parent;
 }
 
+/* An install can take minutes, and a session that is still being made has nothing to lose. */
+static int64_t creation_deadline(const struct session *session)
+{
+    return session->state == SESSION_OPENING && session->is_new ? session->wind_down_ms : NEVER;
+}
+
 int64_t saving_deadline(const struct session *session)
 {
     if (!is_leaving(session))
-        return NEVER;
+        return creation_deadline(session);
     if (is_at_rest(session))
         return session->retry_ms;
     return session->wound_down ? NEVER : session->wind_down_ms;
@@ -196,6 +202,12 @@ int64_t saving_deadline(const struct session *session)
 void saving_step(struct session *session)
 {
     struct moment now = session_now(session);
+    if (now.ms >= creation_deadline(session)) {
+        struct failure failure;
+        failure_set(&failure, FAILURE_NO_CAPACITY, "The worker was drained before the session had started.");
+        opening_fail(session, &failure);
+        return;
+    }
     if (is_leaving(session) && !session->wound_down && now.ms >= session->wind_down_ms) {
         session->wound_down = true;
         for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))

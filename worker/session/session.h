@@ -143,6 +143,7 @@ void session_log(const struct session *session, int level, const char *format, .
 /* Its parent is here, but is still being resumed or saved. */
 bool opening_awaits_parent(const struct session *session);
 void opening_begin(struct session *session);
+void opening_fail(struct session *session, const struct failure *failure);
 /* The kernel that an opening session started is ready, or has failed to be. */
 void opening_kernel_started(struct session *session, const struct failure *failure);
 /* The variables will not load: goes on with a new kernel, without them. */
