@@ -5,9 +5,9 @@ import traceback
 from types import TracebackType
 from typing import Any
 
-import stack_data
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
+from stack_data.core import Line
 
 _MAX_RICH_FRAMES = 100  # IPython takes seconds over a runaway recursion.
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -15,7 +15,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def install() -> None:
     """stack_data colours a function up to its last token, and so drops a comment on its last line."""
-    render_line = stack_data.Line.render
+    render_line = Line.render
 
     def render_whole_line(line: Any, *args: Any, **kwargs: Any) -> str:
         rendered: str = render_line(line, *args, **kwargs)
@@ -23,7 +23,7 @@ def install() -> None:
         missing = text[len(shown) :] if shown and text.startswith(shown) else ""
         return rendered.rstrip("\n") + missing if missing else rendered
 
-    stack_data.Line.render = render_whole_line  # type: ignore[method-assign, assignment]
+    Line.render = render_whole_line  # type: ignore[method-assign, assignment]
 
 
 def render(

@@ -181,16 +181,6 @@ void events_fail_execution(struct jupyter_socket *socket, const char *id, const 
     finish(socket, id, "error", send_error_content(name, words), NULL);
 }
 
-static const char *fate_of_variables(const json_t *done)
-{
-    const char *variables = json_get_text(done, "variables");
-    if (!text_equal(variables, "rolled_back"))
-        return text_equal(variables, "lost") ? "The variables are lost." : "";
-    return json_array_size(json_object_get(done, "undone"))
-               ? "The variables were rolled back to a few cells before this one."
-               : "The variables are as they were before this cell.";
-}
-
 static void on_done(struct jupyter_socket *socket, const struct incoming *in)
 {
     const char *status = json_get_text(in->event, "status"), *id = in->stored->execution;
@@ -199,19 +189,18 @@ static void on_done(struct jupyter_socket *socket, const struct incoming *in)
                json_object_get(in->event, "user_expressions"));
         return;
     }
-    const char *cause = json_get_text(json_object_get(in->event, "error"), "message");
-    const char *fate = fate_of_variables(in->event);
-    char *words = text_format("%s%s%s", cause ? cause : "", cause && *fate ? "\n" : "", fate);
-    if (!in->execution || json_object_get(in->execution, "error")) {
-        if (*words)
-            send_note(socket, in->parent, words);
+    json_t *failure = json_object_get(in->event, "error"), *shown = json_object_get(in->execution, "error");
+    const char *cause = json_get_text(failure, "message"), *hint = json_get_text(failure, "hint");
+    if (shown || !in->execution) {
+        if (cause && !text_equal(cause, json_get_text(shown, "evalue")))
+            send_note(socket, in->parent, cause);
+        if (hint) /* After a crash, it says what became of the variables. */
+            send_note(socket, in->parent, hint);
         finish(socket, id, "error", NULL, NULL);
     } else {
-        bool died = text_equal(status, "crashed") || text_equal(status, "lost");
-        const char *name = text_equal(status, "timeout") ? "TimeoutError" : "ExecutionError";
-        events_fail_execution(socket, id, died ? "KernelDied" : name, *words ? words : status);
+        events_fail_execution(socket, id, text_equal(status, "lost") ? "KernelCrashed" : "ExecutionError",
+                              cause ? cause : status);
     }
-    free(words);
 }
 
 static void on_prompt(struct jupyter_socket *socket, const struct incoming *in)

@@ -1,0 +1,15 @@
+import pytest
+from harness.jupyter import Channels
+
+
+@pytest.fixture
+def kernel(stack):
+    id = stack.http.post("/api/kernels").raise_for_status().json()["id"]
+    yield id
+    stack.http.delete(f"/api/kernels/{id}")
+
+
+@pytest.fixture
+def channels(stack, kernel):
+    with Channels(stack, kernel) as channels:
+        yield channels

@@ -1,0 +1,164 @@
+"""A crash costs one cell, and the copy that makes it so is never felt."""
+
+import pytest
+
+SEGFAULT = "import ctypes\nctypes.string_at(0)"
+
+
+def crash(session, code=SEGFAULT):
+    """Rolls back exactly one cell. The budget allows a standby after each of a session's first 25."""
+    done = session.run(code).done
+    assert (done["status"], done["variables"], done.get("undone", [])) == ("crashed", "rolled_back", [])
+    return done["error"]["message"]
+
+
+def test_each_kind_of_death_is_named_and_rolled_back_in_a_row(session):
+    session.run(
+        "import os, signal, sqlite3; db = sqlite3.connect(':memory:'); db.execute('create table t (n)')"
+    )
+    deaths = {
+        SEGFAULT: "SIGSEGV (Segmentation fault) at Cell In[2], line 3",
+        "os._exit(7)": "exited with code 7",
+        "os.abort()": "SIGABRT",
+        "os.kill(os.getpid(), signal.SIGKILL)": "SIGKILL",
+        "import threading, ctypes; t = threading.Thread(target=ctypes.string_at, args=[0]); t.start(); t.join()": "SIGSEGV",
+        "get_ipython().channel.socket.send(b'not a frame'); signal.pause()": "sent the worker",
+    }
+    for code, cause in deaths.items():
+        assert cause in crash(session, f"db.execute('insert into t values (1)')\n{code}")
+    assert session.value("db.execute('select count(*) from t').fetchone()") == "(0,)"
+    assert session.run("input()", ["still asks"]).result == "'still asks'"
+
+
+def test_a_memory_kill_rolls_back(client):
+    session = client.create(limits={"memory_mb": 200})
+    session.run("kept = 1")
+    assert "memory" in crash(session, "hog = []\nwhile True: hog.append(b'x' * 5_000_000)")
+    assert session.value("kept, 'hog' in globals()") == "(1, False)"
+
+
+def test_a_timeout_in_native_code_rolls_back(session):
+    session.run("kept = 1")
+    done = session.run("kept = 2; sum(range(10**13))", timeout_s=0.2).done
+    assert (done["status"], done["variables"]) == ("timeout", "rolled_back")
+    assert session.value("kept") == "1"
+
+
+def test_without_a_standby_the_variables_are_lost(client):
+    session = client.create(recovery=False)
+    session.run("gone = 1")
+    assert session.run(SEGFAULT).done["variables"] == "lost"
+    assert session.value("'gone' in globals()") == "False"
+
+
+def test_a_tight_loop_is_told_exactly_what_was_undone(session):
+    session.run("ran = []")
+    ids = [session.client.send("execute", session=session.name, code=f"ran.append({n})") for n in range(150)]
+    done = session.run(SEGFAULT).done
+    kept = int(session.value("len(ran)"))
+    assert done["variables"] == "rolled_back"
+    assert done.get("undone", []) == ids[kept:]
+
+
+def test_the_standby_is_not_felt(session):
+    session.run(
+        "import fcntl, os, signal, socket, subprocess\n"
+        "heard = []; signal.signal(signal.SIGCHLD, lambda *_: heard.append('child'))\n"
+        "os.register_at_fork(before=lambda: heard.append('fork'))\n"
+        "server = socket.create_server(('127.0.0.1', 0)); address = server.getsockname()\n"
+        "locked = open('lock', 'w'); fcntl.flock(locked, fcntl.LOCK_EX)\n"
+        "cat = subprocess.Popen(['cat'], stdin=subprocess.PIPE)"
+    )
+    assert session.value("heard") == "[]"
+    assert session.value("cat.stdin.close(); cat.wait(20)") == "0"
+    assert session.run("os.wait()").error["ename"] == "ChildProcessError"
+    session.value("server.close(); socket.create_server(address).close()")
+    session.value("locked.close(); fcntl.flock(open('lock'), fcntl.LOCK_EX | fcntl.LOCK_NB)")
+
+
+def test_open_files_keep_their_place_and_their_locks(session):
+    session.run(
+        "import fcntl, h5py, sqlite3\nopen('rows', 'w').write('abcdef'); rows = open('rows', 'rb', 0); rows.read(2)\n"
+        "db = sqlite3.connect('a.db'); db.execute('pragma journal_mode=wal')\n"
+        "db.execute('create table t (n)'); db.execute('insert into t values (1)'); db.commit()\n"
+        "store = h5py.File('a.h5', 'w'); store['x'] = [1, 2, 3]; store.flush()"
+    )
+    crash(session, "rows.read(3)\n" + SEGFAULT)
+    assert session.value("rows.read()") == "b'cdef'"
+    assert (
+        session.run("fcntl.flock(open('a.h5'), fcntl.LOCK_EX | fcntl.LOCK_NB)").error["ename"]
+        == "BlockingIOError"
+    )
+    session.value(
+        "db.execute('insert into t values (2)'); db.commit(); db.close(); store['y'] = [4]; store.close()"
+    )
+    assert session.value("sqlite3.connect('a.db').execute('select sum(n) from t').fetchone()") == "(3,)"
+    assert session.value("sorted(h5py.File('a.h5', 'a'))") == "['x', 'y']"
+
+
+def test_pools_work_or_fail_but_never_hang(session):
+    session.run(
+        "import asyncio, multiprocessing\nfrom concurrent.futures import *\n"
+        "threads, processes, pool = ThreadPoolExecutor(1), ProcessPoolExecutor(1), multiprocessing.Pool(1)\n"
+        "threads.submit(abs, 1).result(), processes.submit(abs, 1).result(), await asyncio.to_thread(abs, 1)"
+    )
+    crash(session)
+    assert session.value("threads.submit(abs, -2).result(), await asyncio.to_thread(abs, -3)") == "(2, 3)"
+    assert "rolled back" in session.run("processes.submit(abs, 1).result()").error["evalue"]
+    assert session.run("pool.map(abs, [1])").error["ename"] == "ValueError"
+    assert (
+        session.value("with ProcessPoolExecutor(1) as new: value = new.submit(abs, -4).result()\nvalue")
+        == "4"
+    )
+
+
+def test_a_sleeping_thread_costs_nothing(session):
+    session.run("from tqdm import tqdm; total = sum(tqdm(range(5)))")
+    crash(session)
+    assert session.value("total + sum(tqdm(range(3)))") == "13"
+
+
+def test_a_thread_that_computes_never_hangs_the_kernel(client):
+    session = client.create(env={"OPENBLAS_NUM_THREADS": "2"})
+    session.run(
+        "import threading, numpy as np\nstop = threading.Event(); m = np.ones((400, 400))\n"
+        "def spin():\n while not stop.is_set(): m @ m\n"
+        "thread = threading.Thread(target=spin); thread.start()"
+    )
+    assert [session.value(f"{n}") for n in range(8)] == [f"{n}" for n in range(8)]
+    session.value("stop.set(); thread.join()")
+    crash(session)
+    assert session.value("float((m @ m)[0, 0])") == "400.0"
+
+
+def test_a_background_task_that_always_crashes_does_not_loop_for_ever(session):
+    session.run(
+        "import asyncio, os\nasync def die():\n await asyncio.sleep(0.3); os.abort()\n"
+        "task = asyncio.create_task(die())"
+    )
+    start = len(session.client.events)
+    session.wait("status", state="starting", start=start)
+    assert session.value("'task' in globals()") == "False"
+
+
+@pytest.mark.full
+def test_scikit_learn_works_after_a_rollback(client):
+    session = client.create(env={"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"})
+    fit = (
+        "model = KMeans(3, n_init=1, random_state=0).fit(X); HistGradientBoostingRegressor(max_iter=3).fit(X, X[:, 0])\n"
+        "len(cross_val_score(KMeans(2, n_init=1), X[:50], cv=2, n_jobs=2)), round(model.inertia_)"
+    )
+    first = session.value(
+        "import numpy as np\nfrom sklearn.cluster import KMeans\nfrom sklearn.model_selection import cross_val_score\n"
+        "from sklearn.ensemble import HistGradientBoostingRegressor\n"
+        "X = np.random.default_rng(0).random((3000, 8))\n" + fit
+    )
+    crash(session)
+    assert session.value(fit) == first
+
+
+@pytest.mark.full
+def test_a_gigabyte_array_is_rolled_back_within_the_default_limit(session):
+    session.value("import numpy as np; big = np.ones(125_000_000)")
+    crash(session, "big[::1000] = 0\n" + SEGFAULT)
+    assert session.value("int(big.sum())") == "125000000"
