@@ -1,3 +1,4 @@
+import { Component } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { type Cell, isActive } from "../model/notebook";
 import { type CommandName, commands, perform } from "../state/commands";
@@ -126,7 +127,7 @@ function dropHandlers(cell: Cell) {
   };
 }
 
-export function CellView({ cell, selected, mode, showSource }: Props) {
+function CellBody({ cell, selected, mode, showSource }: Props) {
   const element = useRef<HTMLDivElement>(null);
   const focus = mode && focusWanted.value;
   const rendered = cell.type === "markdown" && !showSource && cell.source.trim() !== "";
@@ -188,4 +189,15 @@ export function CellView({ cell, selected, mode, showSource }: Props) {
       <Ending cell={cell} />
     </div>
   );
+}
+
+/** Every keystroke and event makes a new notebook; only the cell that it changed is drawn again. */
+export class CellView extends Component<Props> {
+  override shouldComponentUpdate(next: Props): boolean {
+    return (Object.keys(next) as (keyof Props)[]).some((name) => next[name] !== this.props[name]);
+  }
+
+  render() {
+    return <CellBody {...this.props} />;
+  }
 }

@@ -34,7 +34,9 @@ export function Sidebar() {
             type="button"
             class="quiet"
             title={title}
-            aria-label={title}
+            aria-label={
+              name === "inbox" && inbox.value.length ? `Inbox, ${inbox.value.length} waiting` : title
+            }
             aria-pressed={name === open?.name}
             onClick={() => toggle(name)}
           >
