@@ -87,6 +87,8 @@ static void on_asked(void *context, json_t *ok, const struct failure *failure)
     question->call = NULL;
     if (failure != NULL)
         question_end(question, NULL, failure);
+    else if (json_is_object(json_object_get(ok, "answered")))
+        question_end(question, json_object_get(ok, "answered"), NULL);
     else
         question->follower = hub_follow(request->gateway->hub, &request->caller, question->session,
                                         json_get_integer(ok, "seq", 1) - 1, NULL, &handlers, question);

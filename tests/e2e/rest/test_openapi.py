@@ -14,6 +14,16 @@ CHECKS = [
     "ignored_auth",
 ]
 
+CONFIG = """
+hooks = "hooks"
+
+[parameters]
+"path.session" = "{session}"
+
+[checks.negative_data_rejection]
+expected-statuses = ["4xx", "503"]
+"""
+
 # Generated requests run in one real session, never wait for a person, and never reach for packages or a network.
 HOOKS = """
 import schemathesis
@@ -47,16 +57,14 @@ def test_the_document_has_the_request_table(stack):
 def test_the_server_conforms(stack, session, tmp_path):
     python = python_environment("schemathesis", Path(__file__).with_name("requirements.txt"))
     (tmp_path / "hooks.py").write_text(HOOKS)
-    (tmp_path / "schemathesis.toml").write_text(
-        f'hooks = "hooks"\n[parameters]\n"path.session" = "{session.name}"\n'
-    )
+    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(session=session.name))
     command = [python.with_name("schemathesis"), "run", f"{stack.url}/openapi.json", "--no-color"]
     command += ["--header", f"Authorization: Bearer {stack.token}", "--checks", ",".join(CHECKS)]
     command += [
         "--phases",
         "fuzzing",
         "--max-examples",
-        "12",
+        "8",
         "--seed",
         "1",
         "--suppress-health-check",

@@ -85,6 +85,13 @@ def test_the_default_timeout_and_a_dry_run(stack, session, post):
     gateway = stack.add_gateway({"gateway.execute_timeout_s": 0.2})
     slow = gateway.http.post(f"/v1/sessions/{session.name}/execute", json={"code": "while True: pass"})
     assert slow.json()["status"] == "timeout"
+    limited = stack.http.post("/v1/execute", json={"code": "while True: pass", "limits": {"timeout_s": 0.2}})
+    assert limited.json()["status"] == "timeout"
+    name = stack.connect().create(limits={"timeout_s": 0.2}).name
+    assert (
+        stack.http.post(f"/v1/sessions/{name}/execute", json={"code": "while True: pass"}).json()["status"]
+        == "timeout"
+    )
     dry = post("execute", code="print(1)\ndef (", dry_run=True)
     assert (dry["status"], dry["stdout"], dry["problems"][0]["line"]) == ("error", "", 2)
 
