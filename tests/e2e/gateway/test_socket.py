@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -149,3 +150,24 @@ def test_stopping_closes_with_1012_after_what_was_queued(stack, session):
 
     rest = stack.connect().attach(session.name, after=watcher.events[-1]["seq"])
     assert [e for e in watcher.events + rest.events if e.get("execution")] == session.finish(execution).events
+
+
+def test_stopping_tells_requests_that_still_wait(stack, session):
+    gateway = stack.add_gateway({"gateway.stop_timeout_s": 0.2})
+    path = f"/v1/sessions/{session.name}"
+    with (
+        ThreadPoolExecutor() as pool,
+        gateway.http.stream("GET", f"{path}/events"),
+        raw_upgrade(gateway) as deaf,
+    ):
+        read_until(deaf, b"\r\n\r\n")
+        waiting = [
+            pool.submit(gateway.http.post, f"{path}/execute", json={"code": "import time; time.sleep(999)"}),
+            pool.submit(gateway.http.post, f"{path}/ask_user", json={"question": "Still there?"}),
+        ]
+        session.wait("started")
+        session.wait("ask_user")
+        gateway.signal(signal.SIGTERM)
+        assert [reply.result().json()["error"]["code"] for reply in waiting] == ["unavailable"] * 2
+        assert gateway.wait() == 0
+    assert "still under way" not in gateway.log

@@ -215,3 +215,15 @@ def test_the_operators_routes(stack):
     wait_until(lambda: 'worker="worker1"' in stack.http.get("/metrics").text, "the worker's metrics")
     samples = [line for line in stack.http.get("/metrics").text.splitlines() if not line.startswith("#")]
     assert "kernelgate_ready 1" in samples and all(line.startswith("kernelgate_") for line in samples)
+
+
+def test_tokens_in_use_outlast_an_outage_but_not_their_records(start_stack):
+    stack = start_stack(workers=0)
+    used, unused = (stack.make_token("user")["token"] for _ in range(2))
+    client = stack.connect(used)
+    stack.redis.kill()
+    assert stack.http_as(used).get("/v1/me").status_code == 200
+    assert stack.http_as(unused).get("/v1/me").json()["error"]["code"] == "unavailable"
+    assert "kernelgate_ready 0" in stack.http.get("/metrics").text
+    stack.redis.start()
+    assert close_code(client) == 1008

@@ -165,3 +165,14 @@ def test_output_past_the_limit_is_counted(stack):
     )
     flooded = stack.http.post(path + "/execute", json={"code": "print('x' * 1_000_000)"}).json()
     assert flooded["truncated_bytes"] > 0 and len(flooded["stdout"]) < 100_000
+
+
+def test_an_ending_is_known_after_its_events_have_left_the_log(stack, session, post):
+    request = {"id": "old", "code": "print('gone')"}
+    first = post("execute", **request)
+    post("execute", code="1")
+    for key in stack.redis.db.scan_iter(f"*{session.name}*", _type="stream"):
+        stack.redis.db.xtrim(key, maxlen=1, approximate=False)
+    expected = first | {"stdout": "", "incomplete": True}
+    assert post("execute", **request) == expected
+    assert stack.http.get(f"/v1/sessions/{session.name}/executions/old").json() == expected
