@@ -185,7 +185,7 @@ static int parse_json_body(struct http_request *request, struct failure *failure
 static void run_handler(struct exchange *exchange)
 {
     struct http_request *request = &exchange->request;
-    struct failure failure;
+    struct failure failure = {0};
     exchange->phase = PHASE_HANDLING;
     if (request->route->body == BODY_JSON && parse_json_body(request, &failure) != 0)
         http_fail(request, &failure);

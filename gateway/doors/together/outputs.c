@@ -26,7 +26,8 @@ static json_t *error_text(const json_t *event)
         buffer_truncate(&text, text.size - 1);
 
     char *ending = text_format("%s: %s", json_get_text(event, "ename"), json_get_text(event, "evalue"));
-    if (text.size < strlen(ending) || strcmp(text.data + text.size - strlen(ending), ending) != 0)
+    if (text.size == 0 || text.size < strlen(ending) ||
+        strcmp(text.data + text.size - strlen(ending), ending) != 0)
         buffer_printf(&text, "%s%s", text.size > 0 ? "\n" : "", ending);
     json_t *value = json_from_bytes(text.data, text.size);
     free(ending);

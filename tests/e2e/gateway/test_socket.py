@@ -118,15 +118,14 @@ def test_create_again_does_not_double_events_and_detach_ends_them(stack, session
 
 
 def test_a_client_that_stops_reading_is_served_from_the_log(stack, session):
-    slow = stack.connect(max_queue=1).attach(session.name)
-    gateway = psutil.Process(stack.gateway.pid)
-    session.request("detach")
+    # A sanitized build would otherwise hold on to what it has freed.
+    own = stack.add_gateway(env={"ASAN_OPTIONS": "quarantine_size_mb=0"})
+    slow = own.connect(max_queue=1).attach(session.name)
+    gateway = psutil.Process(own.pid)
     before = gateway.memory_info().rss
     execution = session.start("for n in range(24): print(str(n % 10) * 999_999)")
-    session.request("attach")
-    session.start("input()")
-    session.wait("ask_user")
-    assert gateway.memory_info().rss - before < 20 * MB
+    session.finish(execution)
+    assert gateway.memory_info().rss - before < 15 * MB
     assert slow.finish(execution).stdout == "".join(str(n % 10) * 999_999 + "\n" for n in range(24))
 
 

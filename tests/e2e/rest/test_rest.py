@@ -171,7 +171,7 @@ def test_an_ending_is_known_after_its_events_have_left_the_log(stack, session, p
     request = {"id": "old", "code": "print('gone')"}
     first = post("execute", **request)
     post("execute", code="1")
-    for key in stack.redis.db.scan_iter(f"*{session.name}*", _type="stream"):
+    for key in stack.redis.db.scan_iter(f"*log*{session.info['incarnation']}*", _type="stream"):
         stack.redis.db.xtrim(key, maxlen=1, approximate=False)
     expected = first | {"stdout": "", "incomplete": True}
     assert post("execute", **request) == expected
