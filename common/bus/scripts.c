@@ -9,6 +9,7 @@
 #include "kernelgate/text.h"
 
 #define SHARED_FOLDER "common/bus/lua/"
+#define INCLUDE "-- include "
 #define SCRIPT_FOLDER "common/bus/scripts/"
 
 enum {
@@ -21,17 +22,30 @@ static struct script {
     char digest[SHA_DIGEST_LENGTH * 2 + 1];
 } scripts[MAX_SCRIPTS + 1];
 
-/* The first line declares the script's flags, so it must stay first. */
+static void append_shared(struct buffer *source, const char *name, size_t name_size)
+{
+    char *path = text_format(SHARED_FOLDER "%.*s.lua", (int)name_size, name);
+    const struct asset *shared = asset_find(path);
+    if (!shared)
+        abort();
+    buffer_append(source, shared->data, shared->size);
+    free(path);
+}
+
 static char *compose(const struct asset *script)
 {
     struct buffer source = {0};
-    const char *body = strchr(script->data, '\n') + 1;
-    buffer_append(&source, script->data, (size_t)(body - script->data));
-    for (const struct asset *asset = assets; asset->name; asset++) {
-        if (text_starts_with(asset->name, SHARED_FOLDER))
-            buffer_append(&source, asset->data, asset->size);
+    for (const char *line = script->data; *line;) {
+        size_t size = strcspn(line, "\n");
+        if (text_starts_with(line, INCLUDE))
+            append_shared(&source, line + strlen(INCLUDE), size - strlen(INCLUDE));
+        else
+            buffer_printf(&source, "%.*s\n", (int)size, line);
+        /* The first line declares the script's flags, so it must stay first. */
+        if (line == script->data)
+            append_shared(&source, "base", strlen("base"));
+        line += size + (line[size] == '\n');
     }
-    buffer_append_text(&source, body);
     return buffer_take(&source);
 }
 

@@ -1,4 +1,4 @@
-/* The Lua scripts in common/bus/scripts/, each with the files of common/bus/lua/ in front. */
+/* The Lua scripts in common/bus/scripts/, joined with the files of common/bus/lua/ that they use. */
 #ifndef COMMON_BUS_SCRIPTS_H
 #define COMMON_BUS_SCRIPTS_H
 

@@ -1,5 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's heartbeat, which also does the cluster's chores. It works on a full Redis, so that no one looks dead.
+-- include events
+-- include ownership
 local run, beat, free_memory_mb, draining, metrics, last_read = take(), take(), take(), take(), take(), take()
 local is_news = take() == '1'
 local CHORES = 100

@@ -1,4 +1,5 @@
 #!lua
+-- include records
 local shelf, name, amount, ttl_ms = take_shelf(), take(), take(), take_number()
 local stored = record_key(shelf, name)
 sweep_records()

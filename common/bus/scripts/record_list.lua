@@ -1,4 +1,5 @@
 #!lua flags=no-writes
+-- include records
 local shelf, from, limit = take_shelf(), take(), take_number()
 local PAGE_BYTES = 4000000
 local records, bytes, last = {}, 0, nil

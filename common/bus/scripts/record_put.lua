@@ -1,4 +1,5 @@
 #!lua
+-- include records
 local shelf, name, value, summary = take_shelf(), take(), take(), take()
 local if_version, ttl_ms, max_records, max_bytes = take_number(), take_number(), take_number(), take_number()
 if #value > max_bytes then

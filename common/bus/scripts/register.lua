@@ -1,5 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's first call after each connection. Redis may be empty, or behind what the worker has done.
+-- include events
+-- include ownership
 local run, name, max_sessions, timeout_ms, started_at, info = take(), take(), take(), take(), take(), take()
 local draining, is_first, last_read, ttl_ms = take(), take() == '1', take(), take_number()
 if call('EXISTS', key('dead', run)) == 1 then

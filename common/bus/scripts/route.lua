@@ -28,6 +28,9 @@ if session and session.run ~= '' then
   return sent(session.run)
 end
 
+-- include events
+-- include ownership
+
 -- Just after an outage, workers may not have registered their sessions again yet.
 if is_recovering and not session then
   return AGAIN

@@ -1,5 +1,6 @@
 #!lua
 -- A worker's one write for a session: its events, then perhaps giving it up, then the replies that waited for both.
+-- include events
 local id, incarnation, run, epoch = take(), take(), take(), take_number()
 local session = load_session(id)
 if not session or (session.incarnation == incarnation and session.epoch < epoch) then
@@ -33,6 +34,8 @@ end
 if not more_arguments() then
   return 'ok'
 end
+
+-- include ownership
 local how, ttl_ms, last_read = take(), take_number(), take()
 
 -- The requests that this worker will not serve: those it hands back, then those it has not read yet.

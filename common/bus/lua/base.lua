@@ -1,4 +1,5 @@
--- The files in this folder come before every script. This one names the keys, which docs/bus.md describes.
+-- This comes before every script. The other files here go where a script says "-- include NAME": Redis defines
+-- each function anew on every call, so a script's common case should come first. docs/bus.md describes the keys.
 local FORMAT = '1'
 local prefix = ARGV[1]
 local call = redis.call
@@ -51,4 +52,31 @@ end
 
 local function signal(topic, message)
   call('PUBLISH', key('signal', topic), message)
+end
+
+local function is_connected(run)
+  return call('PUBSUB', 'NUMSUB', key('direct', run))[2] > 0
+end
+
+-- `id` is USER:NAME. `run` is '' while no worker owns the session.
+local function load_session(id)
+  local fields = call('HMGET', key('session', id), 'incarnation', 'epoch', 'run', 'state', 'seq')
+  if not fields[1] then
+    return nil
+  end
+  local user, name = id:match('^(.*):(.*)$')
+  return {
+    id = id, user = user, name = name, key = key('session', id), incarnation = fields[1],
+    epoch = tonumber(fields[2]), run = fields[3], state = fields[4], seq = tonumber(fields[5]),
+  }
+end
+
+-- What a worker reads: a line of words, then JSON, then any payload. A `gateway` of '.' wants no reply.
+local function envelope(kind, session, gateway, number, deadline, json, payload)
+  return table.concat({kind, session.id, session.incarnation, gateway, number, deadline, #json}, ' ')
+    .. '\n' .. json .. (payload or '')
+end
+
+local function deliver(run, message)
+  call('XADD', key('inbox', run), '*', 'm', message)
 end

@@ -1,19 +1,6 @@
--- A session's record and its log.
+-- A session's log, and what is open in it.
 local REMEMBERED_IDS, REMEMBERED_EVENT_BYTES = 10000, 4096
 local PUBLISHED_EVENT_BYTES, PUBLISHED_BATCH_BYTES = 65536, 262144
-
--- `id` is USER:NAME. `run` is '' while no worker owns the session.
-local function load_session(id)
-  local fields = call('HMGET', key('session', id), 'incarnation', 'epoch', 'run', 'state', 'seq')
-  if not fields[1] then
-    return nil
-  end
-  local user, name = id:match('^(.*):(.*)$')
-  return {
-    id = id, user = user, name = name, key = key('session', id), incarnation = fields[1],
-    epoch = tonumber(fields[2]), run = fields[3], state = fields[4], seq = tonumber(fields[5]),
-  }
-end
 
 local function remember(session, id, kind, digest)
   local ids, order = key('ids', session.incarnation), key('order', session.incarnation)

@@ -1,13 +1,10 @@
 -- Which worker owns a session. Every change of owner raises the epoch, which fences the one before.
+-- It needs events.
 local CLOSED_LOG_S, CLOSED_MARK_S, LARGE_LOG_BYTES, LARGE_CLOSED_LOGS = 60, 600, 1000000, 8
 local DEAD_MARK_S, MAX_DISCARDS = 30 * 86400, 100000
 
 -- The requests that a paused or lost session is not woken for.
 local NEEDS_NO_KERNEL = {create = true, close = true, pause = true, interrupt = true, answer = true, file_abort = true}
-
-local function is_connected(run)
-  return call('PUBSUB', 'NUMSUB', key('direct', run))[2] > 0
-end
 
 -- The worker with the most room, or nil and whether any takes sessions at all.
 local function choose_worker()
@@ -69,20 +66,10 @@ local function set_owner(session, run, epoch, state)
   end
 end
 
--- What a worker reads: a line of words, then JSON, then any payload. A `gateway` of '.' wants no reply.
-local function envelope(kind, session, gateway, number, deadline, json, payload)
-  return table.concat({kind, session.id, session.incarnation, gateway, number, deadline, #json}, ' ')
-    .. '\n' .. json .. (payload or '')
-end
-
 local function resume_envelope(session)
   local json = string.format('{"type":"resume","id":"resume","session":"%s","by":{"user":"%s","token_id":"kernelgate"},'
     .. '"caller":{"scopes":1,"lineage":[],"approval":false}}', session.name, session.user)
   return envelope('resume', session, '.', 0, 0, json)
-end
-
-local function deliver(run, message)
-  call('XADD', key('inbox', run), '*', 'm', message)
 end
 
 -- Gives the session to a worker, together with its first request.
