@@ -104,9 +104,12 @@ void owned_session_end(struct owned_session *session, bool fenced)
 static void on_restored(void *context, redisReply *reply)
 {
     struct owned_session *session = context;
-    if (reply && text_equal(reply->str, "fenced"))
+    if (reply && text_equal(reply->str, "fenced") && !session->gone) {
+        session->references--;
         owned_session_end(session, true);
-    else if (reply && !text_equal(reply->str, "ok"))
+        return;
+    }
+    if (reply && !session->gone && !text_equal(reply->str, "ok"))
         session->worker->registered = false; /* The next heartbeat starts over. */
     owned_session_unref(session);
 }

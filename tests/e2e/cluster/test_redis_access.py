@@ -13,8 +13,8 @@ ENCODED = "p%40ss%2Fw%3Ard"
 
 
 @pytest.fixture(scope="module")
-def guarded(tmp_path_factory):
-    redis = Redis(tmp_path_factory.mktemp("redis"), tcp=True, password=PASSWORD).start()
+def guarded(new_folder):
+    redis = Redis(new_folder(), tcp=True, password=PASSWORD).start()
     redis.db.execute_command("ACL", "SETUSER", "deaf", "on", ">secret", "~*", "resetchannels", "+@all")
     redis.db.set("newer:format", "2")
     yield redis
@@ -46,9 +46,9 @@ def test_a_redis_that_cannot_be_used_gives_one_line(guarded, url, flags, advice)
     assert "secret" not in line and ENCODED not in line and PASSWORD not in line
 
 
-def test_the_documented_acl_user_can_do_everything(start_cluster, tmp_path):
+def test_the_documented_acl_user_can_do_everything(start_cluster, new_folder):
     rules = re.search(r"ACL SETUSER kernelgate on >PASSWORD (.*)", (ROOT / "docs/cluster.md").read_text())[1]
-    redis = Redis(tmp_path / "redis", tcp=True, password="other").start()
+    redis = Redis(new_folder(), tcp=True, password="other").start()
     redis.db.execute_command("ACL", "SETUSER", "kernelgate", "on", f">{PASSWORD}", *rules.split())
     stack = start_cluster(
         {"redis.url": f"redis://kernelgate:{ENCODED}@localhost:{redis.port}/3"}, redis=redis

@@ -10,8 +10,9 @@ from harness.stack import free_port
 
 
 @pytest.fixture
-def replicated(tmp_path):
+def replicated(new_folder):
     """A primary, its replica and a Sentinel, each with a password."""
+    folder = new_folder()
     with contextlib.ExitStack() as cleanup:
 
         def start(process):
@@ -19,18 +20,18 @@ def replicated(tmp_path):
             return process.start()
 
         options = ["--masterauth", "pw", "--repl-diskless-sync-delay", 0]
-        primary = start(Redis(tmp_path / "primary", *options, tcp=True, password="pw"))
+        primary = start(Redis(folder / "primary", *options, tcp=True, password="pw"))
         options += ["--replicaof", "127.0.0.1", primary.port]
-        replica = start(Redis(tmp_path / "replica", *options, tcp=True, password="pw"))
+        replica = start(Redis(folder / "replica", *options, tcp=True, password="pw"))
         wait_until(lambda: replica.db.info("replication")["master_link_status"] == "up", "replication")
 
         port = free_port()
-        (tmp_path / "sentinel.conf").write_text(
-            f"bind 127.0.0.1\nport {port}\ndir {tmp_path}\nrequirepass watch\n"
+        (folder / "sentinel.conf").write_text(
+            f"bind 127.0.0.1\nport {port}\ndir {folder}\nrequirepass watch\n"
             f"sentinel monitor main 127.0.0.1 {primary.port} 1\nsentinel auth-pass main pw\n"
             "sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000\n"
         )
-        sentinel = start(Process(["redis-sentinel", tmp_path / "sentinel.conf"], tmp_path / "sentinel.log"))
+        sentinel = start(Process(["redis-sentinel", folder / "sentinel.conf"], folder / "sentinel.log"))
         sentinel.wait_for_log(r"\+slave")
         sentinel.db = cleanup.enter_context(redis.Redis("127.0.0.1", port, password="watch", protocol=2))
         wait_until(lambda: sentinel.db.sentinel_slaves("main")[0]["master-link-status"] == "ok", "Sentinel")

@@ -58,8 +58,8 @@ def test_a_worker_that_starts_again_does_not_wait_out_its_old_heartbeat(start_cl
 
 
 @pytest.mark.parametrize("fault", ["frozen", pytest.param("cut off", marks=pytest.mark.full)])
-def test_a_worker_that_comes_back_is_fenced(start_cluster, tmp_path, fault):
-    stack = start_cluster(workers=0, redis=Redis(tmp_path / "redis", tcp=True).start())
+def test_a_worker_that_comes_back_is_fenced(start_cluster, new_folder, fault):
+    stack = start_cluster(workers=0, redis=Redis(new_folder(), tcp=True).start())
     with Relay(stack.redis.port) as relay:
         absent = stack.add_worker(BRITTLE | {"redis.url": relay.url})
         client = stack.connect()
