@@ -102,8 +102,7 @@ static void on_session(void *context, json_t *session, const struct failure *fai
         e2b_reply_error(request, 502, "The sandbox was not found: it was killed, or its time ran out.");
     else if (text_equal(state, "lost"))
         e2b_reply_error(request, 502, "The sandbox was lost with its worker. Connect to bring it back.");
-    /* A session that is only moving between workers is also paused, but still has its lifetime. */
-    else if (text_equal(state, "paused") && !wakes && !e2b_is_running(session))
+    else if (!wakes && !e2b_is_running(session))
         e2b_reply_error(request, 502, "The sandbox is paused. Connect to resume it.");
     else
         http_admit(request, &caller);

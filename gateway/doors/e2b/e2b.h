@@ -16,6 +16,7 @@
 /* The session's labels. */
 #define LABEL_TEMPLATE "e2b.template"
 #define LABEL_METADATA "e2b.metadata"
+#define LABEL_RUNS_UNTIL "e2b.runs_until" /* Unix milliseconds; 0 once its client has paused it. */
 #define LABEL_AUTO_RESUME "e2b.auto_resume"
 
 /* access.c */

@@ -79,6 +79,11 @@ static double lifetime_s(const struct http_request *request)
     return seconds > 0.001 ? seconds : 0.001;
 }
 
+static int64_t end_ms(const struct http_request *request)
+{
+    return clock_unix_ms() + (int64_t)(lifetime_s(request) * 1000);
+}
+
 static json_t *message_new(const char *type, const char *sandbox)
 {
     return json_pack("{ss ss}", "type", type, "session", sandbox);
@@ -88,6 +93,24 @@ static json_t *with_lifetime(json_t *message, const struct http_request *request
 {
     json_object_set_new(message, "lifetime_s", json_real(lifetime_s(request)));
     return message;
+}
+
+/* Follows each request that starts a sandbox, to note for e2b_is_running how long it is meant to run. */
+static void set_lifetime(struct http_request *request, const char *sandbox, bus_callback *done, void *context)
+{
+    json_t *configure = with_lifetime(message_new("configure", sandbox), request);
+    json_t *until = json_sprintf("%lld", (long long)end_ms(request));
+    json_object_set_new(configure, "labels", json_pack("{so}", LABEL_RUNS_UNTIL, until));
+    e2b_ask(request, configure, done, context);
+}
+
+static void on_running(void *context, json_t *result, const struct failure *failure)
+{
+    struct operation *operation = context;
+    if (failure)
+        operation_end(operation, NULL, failure);
+    else
+        set_lifetime(operation->request, operation->sandbox, grant_and_end, operation);
 }
 
 /* A create that is sent again with its Idempotency-Key names the same session, and so makes no second one. */
@@ -151,16 +174,16 @@ void e2b_create(struct http_request *request)
                                labels_new(body), "env", json_object_get(body, "envVars"), "limits",
                                memory ? json_pack("{sO}", "memory_mb", memory) : NULL);
     operation->session = json_pack("{sO}", "labels", json_object_get(create, "labels"));
-    e2b_ask(request, with_lifetime(create, request), grant_and_end, operation);
+    e2b_ask(request, with_lifetime(create, request), on_running, operation);
 }
 
 static void on_resumed(void *context, json_t *result, const struct failure *failure)
 {
     struct operation *operation = context;
     if (failure || json_get_flag(operation->request->json, "memory", true))
-        grant_and_end(operation, result, failure);
+        on_running(operation, result, failure);
     else
-        e2b_ask(operation->request, message_new("restart", operation->sandbox), grant_and_end, operation);
+        e2b_ask(operation->request, message_new("restart", operation->sandbox), on_running, operation);
 }
 
 static void on_found_to_connect(void *context, json_t *session, const struct failure *failure)
@@ -168,14 +191,12 @@ static void on_found_to_connect(void *context, json_t *session, const struct fai
     struct operation *operation = context;
     struct http_request *request = operation->request;
     operation->session = json_incref(session);
-    int64_t end_ms = clock_unix_ms() + (int64_t)(lifetime_s(request) * 1000);
     if (!failure && !e2b_is_running(session)) {
         operation->status = 201;
         e2b_ask(request, with_lifetime(message_new("resume", operation->sandbox), request), on_resumed,
                 operation);
-    } else if (!failure && json_get_integer(session, "expires_at", INT64_MAX) < end_ms) {
-        e2b_ask(request, with_lifetime(message_new("configure", operation->sandbox), request), grant_and_end,
-                operation);
+    } else if (!failure && json_get_integer(session, "expires_at", INT64_MAX) < end_ms(request)) {
+        on_running(operation, session, NULL);
     } else {
         grant_and_end(operation, session, failure);
     }
@@ -203,8 +224,7 @@ void e2b_kill(struct http_request *request)
 
 void e2b_set_timeout(struct http_request *request)
 {
-    e2b_ask(request, with_lifetime(message_new("configure", e2b_sandbox_id(request)), request),
-            e2b_on_no_content, request);
+    set_lifetime(request, e2b_sandbox_id(request), e2b_on_no_content, request);
 }
 
 static void on_paused(void *context, json_t *result, const struct failure *failure)
@@ -216,6 +236,18 @@ static void on_paused(void *context, json_t *result, const struct failure *failu
         e2b_on_no_content(context, result, failure);
 }
 
+static void on_marked_paused(void *context, json_t *result, const struct failure *failure)
+{
+    struct http_request *request = context;
+    if (failure) {
+        on_paused(request, NULL, failure);
+        return;
+    }
+    json_t *pause = message_new("pause", e2b_sandbox_id(request));
+    json_object_set_new(pause, "variables", json_boolean(json_get_flag(request->json, "memory", true)));
+    e2b_ask(request, pause, on_paused, request);
+}
+
 static void on_found_to_pause(void *context, json_t *session, const struct failure *failure)
 {
     struct http_request *request = context;
@@ -224,9 +256,9 @@ static void on_found_to_pause(void *context, json_t *session, const struct failu
     } else if (text_equal(json_get_text(session, "state"), "paused") && !e2b_is_running(session)) {
         e2b_reply_error(request, 409, "The sandbox is paused already.");
     } else {
-        json_t *pause = message_new("pause", e2b_sandbox_id(request));
-        json_object_set_new(pause, "variables", json_boolean(json_get_flag(request->json, "memory", true)));
-        e2b_ask(request, pause, on_paused, request);
+        json_t *mark = message_new("configure", e2b_sandbox_id(request));
+        json_object_set_new(mark, "labels", json_pack("{ss}", LABEL_RUNS_UNTIL, "0"));
+        e2b_ask(request, mark, on_marked_paused, request);
     }
 }
 
@@ -246,6 +278,15 @@ static void on_copy_made(void *context, json_t *description, const struct failur
     fork_next(operation);
 }
 
+static void on_copy_timed(void *context, json_t *result, const struct failure *failure)
+{
+    struct operation *operation = context;
+    if (failure)
+        on_copy_made(operation, NULL, failure);
+    else
+        e2b_grant(operation->request, operation->sandbox, NULL, on_copy_made, operation);
+}
+
 static void on_forked(void *context, json_t *result, const struct failure *failure)
 {
     struct operation *operation = context;
@@ -254,7 +295,7 @@ static void on_forked(void *context, json_t *result, const struct failure *failu
     else if (failure)
         on_copy_made(operation, NULL, failure);
     else
-        e2b_grant(operation->request, operation->sandbox, NULL, on_copy_made, operation);
+        set_lifetime(operation->request, operation->sandbox, on_copy_timed, operation);
 }
 
 static void fork_next(struct operation *operation)

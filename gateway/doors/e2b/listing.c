@@ -26,10 +26,14 @@ static const char *label_of(const json_t *session, const char *name)
     return json_get_text(json_object_get(session, "labels"), name);
 }
 
+/* A session also pauses to move between workers or to outlast a restart, which E2B's clients must not notice.
+ */
 bool e2b_is_running(const json_t *session)
 {
-    const char *state = json_get_text(session, "state");
-    return !text_equal(state, "lost") && !text_equal(state, "paused");
+    const char *state = json_get_text(session, "state"), *until = label_of(session, LABEL_RUNS_UNTIL);
+    if (!text_equal(state, "paused"))
+        return !text_equal(state, "lost");
+    return until && strtoll(until, NULL, 10) > clock_unix_ms();
 }
 
 json_t *e2b_describe(const char *sandbox, const json_t *session)
@@ -45,18 +49,21 @@ static json_t *info_new(const json_t *session)
     const char *metadata_text = label_of(session, LABEL_METADATA);
     json_t *metadata = metadata_text ? json_loads(metadata_text, 0, NULL) : NULL;
     int64_t created_ms = json_get_integer(session, "created_at", 0);
-    int64_t end_ms =
-        json_get_integer(session, "expires_at", json_get_integer(session, "active_at", created_ms));
+    /* A paused session's `expires_at` is when its checkpoint goes. */
+    bool paused = !e2b_is_running(session);
+    int64_t active_ms = json_get_integer(session, "active_at", created_ms);
+    int64_t expires_ms = json_get_integer(session, "expires_at", active_ms),
+            end_ms = paused ? active_ms : expires_ms;
     json_t *info = e2b_describe(json_get_text(session, "session"), session);
     json_object_update_new(info, json_pack("{so so si sI sI ss so}", "startedAt", e2b_time(created_ms),
                                            "endAt", e2b_time(end_ms), "cpuCount", 1, "memoryMB",
                                            (json_int_t)json_get_number(limits, "memory_mb", 0), "diskSizeMB",
                                            (json_int_t)json_get_number(limits, "disk_mb", 0), "state",
-                                           e2b_is_running(session) ? "running" : "paused", "metadata",
+                                           paused ? "paused" : "running", "metadata",
                                            metadata ? metadata : json_object()));
-    /* The Python SDK needs these two present. How long a paused sandbox is kept is the operator's setting. */
+    /* The Python SDK needs these two, even if they are null. */
     json_object_set_new(info, "pausedRetentionSeconds", json_null());
-    json_object_set_new(info, "expiresAt", json_null());
+    json_object_set_new(info, "expiresAt", paused ? e2b_time(expires_ms) : json_null());
     return info;
 }
 

@@ -62,6 +62,7 @@ def no_proxy(monkeypatch):
 
 def settings(s3, **changes):
     return {
+        "launcher.preload": "[]",
         "store.url": "s3://bucket/team/a",
         "store.s3_endpoint": s3.url,
         "store.s3_access_key": ACCESS_KEY,

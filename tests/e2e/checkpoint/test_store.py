@@ -8,7 +8,9 @@ from harness.process import wait_until
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack({"store.sweep_interval_s": 0.2, "store.max_variables_mb": 20})
+    return start_module_stack(
+        {"launcher.preload": "[]", "store.sweep_interval_s": 0.2, "store.max_variables_mb": 20}
+    )
 
 
 def checkpoints(stack):
@@ -117,3 +119,19 @@ def test_storage_goes_with_the_session_and_on_expiry(stack, client):
     assert folder.exists() and foreign.exists()
     session.request("close")
     wait_until(lambda: not folder.exists(), "the checkpoint to be deleted")
+
+
+def test_a_worker_killed_half_way_leaves_the_last_checkpoint(start_stack):
+    """Without bubblewrap, where the working folder has a new path after each resume."""
+    stack = start_stack({"launcher.preload": "[]", "sandbox.tier": "none", "worker.heartbeat_timeout_s": 5})
+    session = stack.connect().create()
+    session.value("import os; x = 1; os.mkdir('d'); os.chdir('d'); os.environ['DATA'] = os.getcwd()")
+    whole = pause(stack, session)
+    session.value("import time\nclass Slow:\n    def __reduce__(self): time.sleep(600)\nx, slow = 2, Slow()")
+    session.client.send("pause", session=session.name)
+    wait_until(lambda: checkpoints(stack) - {whole}, "the second save to begin")
+    stack.worker.kill()
+    stack.worker.start()
+    session.wait("status", state="lost")
+    session.request("resume")
+    assert session.value("x, os.getcwd() == os.environ['DATA'] == os.path.expanduser('~/d')") == "(1, True)"

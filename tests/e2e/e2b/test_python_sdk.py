@@ -267,6 +267,15 @@ def test_what_is_not_supported_says_so(sandbox):
             call()
 
 
+def test_a_sandbox_outlasts_a_restart_of_its_worker(stack, sandbox):
+    sandbox.run_code("x = 1")
+    stack.worker.stop()
+    assert sandbox.get_info().state == "running"
+    stack.worker.start()
+    stack.gateway.wait_until_ready()
+    assert sandbox.run_code("x").text == "1"
+
+
 def test_the_async_sdk():
     async def main():
         async with await AsyncSandbox.create() as sandbox:

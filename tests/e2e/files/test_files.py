@@ -18,7 +18,7 @@ def stack(start_module_stack):
     with pytest.MonkeyPatch.context() as patch:
         # A sanitized build holds on to freed memory, which would count as growth.
         patch.setenv("ASAN_OPTIONS", "quarantine_size_mb=8")
-        return start_module_stack({"files.max_file_mb": 200}, gateways=2)
+        return start_module_stack({"launcher.preload": "[]", "files.max_file_mb": 200}, gateways=2)
 
 
 def url(session, path=""):
