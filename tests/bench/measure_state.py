@@ -1,14 +1,16 @@
 """What it costs to keep state: the standby, pausing, resuming and forking."""
 
+import contextlib
 import pickle
 import subprocess
 import threading
 import time
 
+import psutil
 from harness import KERNEL_PYTHON
 
 from .drivers import JupyterKernel, NativeKernel
-from .timing import elapsed_ms, family_pss_mb, median
+from .timing import elapsed_ms, median
 
 PERSON_S = 0.2
 ARRAYS = "import numpy as np\narrays = [np.random.default_rng(n).random(12_500_000) for n in range(10)]"
@@ -87,12 +89,21 @@ def round_trip_of_a_gigabyte(kernel):
     kernel.request("resume")
 
 
+def resident_mb(stack):
+    """The worker's and the kernel's. A sum over all would count pages twice when the standby forks meanwhile."""
+    sizes = [0]
+    for process in stack.worker.descendants():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            sizes.append(process.memory_info().rss)
+    return (psutil.Process(stack.worker.pid).memory_info().rss + max(sizes)) / 1e6
+
+
 def peak_mb(stack, action):
     peak, stop = [], threading.Event()
 
     def watch():
-        while not stop.wait(0.1):
-            peak.append(family_pss_mb(stack.worker))
+        while not stop.wait(0.02):
+            peak.append(resident_mb(stack))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -110,7 +121,7 @@ def measure_gigabyte(bench, stack):
     with NativeKernel(stack) as kernel:
         kernel.run(ARRAYS)
         ours_ms = elapsed_ms(lambda: round_trip_of_a_gigabyte(kernel))
-        resting_mb = family_pss_mb(stack.worker)
+        resting_mb = resident_mb(stack)
         extra_mb = peak_mb(stack, lambda: round_trip_of_a_gigabyte(kernel)) - resting_mb
         kernel.run("assert sum(array.nbytes for array in arrays) == 10 ** 9")
     bench.record("pause and resume 1 GB of arrays", ours_ms, "ms")

@@ -136,6 +136,10 @@ void machine_measured(struct machine *machine, struct moment now, const struct m
         return;
     if (measurement->limit)
         explain(cell, measurement->limit);
+    if (measurement->limit && text_equal(cell->status, "ok")) {
+        raise_error(machine, now, "LimitExceeded", measurement->limit->message, NULL);
+        cell->status = "error";
+    }
     json_t *files = measurement->files ? json_incref(measurement->files) : json_array();
     json_t *details = json_pack(
         "{sssO*s{sIsIsI}sosO*}", "variables", cell->variables, "undone",

@@ -118,7 +118,7 @@ struct measurement {
     int64_t cpu_ms;
     double memory_mb;
     json_t *files;               /* Borrowed, or NULL. */
-    const struct failure *limit; /* A limit that explains the cell's error, or NULL. */
+    const struct failure *limit; /* A limit that the cell has passed, or NULL. */
 };
 
 void machine_measured(struct machine *machine, struct moment now, const struct measurement *measurement);

@@ -72,11 +72,13 @@ static void on_checked(void *context, const struct failure *passed)
     session_step(session);
 }
 
-/* An error may be the hard stop behind a limit, such as a failed fork. Only the sandbox can say so. */
+/* A quick cell can pass a limit, or fail at the hard stop behind one, before the watchdog has looked. */
 static void take_changes(struct session *session, json_t *paths)
 {
     session->measurement.files = paths;
-    if (session->cell_failed && session->check == CHECK_NONE) {
+    bool in_doubt =
+        session->cell_failed || json_array_size(paths) > 0 || sandbox_is_suspect(session->sandbox);
+    if (in_doubt && session->check == CHECK_NONE) {
         session->check = CHECK_UNDER_WAY;
         sandbox_check(session->sandbox, on_checked, session);
     } else {

@@ -28,6 +28,13 @@ def test_a_memory_kill_names_the_limit(client):
     assert session.value("1") == "1"
 
 
+def test_a_quick_cell_cannot_slip_past_the_disk_limit(client):
+    session = client.create(limits={"disk_mb": 2})
+    done = session.run("for name in 'abc': open(name, 'wb').write(b'x' * 900_000)").done
+    assert done["status"] in ("error", "crashed") and "disk_mb" in done["error"]["message"]
+    assert session.run("import os\nfor name in os.listdir(): os.remove(name)").status == "ok"
+
+
 def test_past_the_output_limit_the_end_still_arrives(client):
     session = client.create(limits={"output_mb": 0.1})
     outcome = session.run("for n in range(100_000): print('%09d' % n)\n'finished'")
