@@ -20,9 +20,6 @@ enum {
     RANDOM_ID_SIZE = 25
 };
 
-/* A note on a request from run_default_timeout to run_start. It goes no further. */
-#define DEFAULT_TIMEOUT "gateway_default_timeout_s"
-
 struct run {
     struct gateway *gateway;
     struct caller caller;
@@ -37,8 +34,7 @@ struct run {
     struct collector *collector;
     json_t *known_done; /* Learnt from the hub, ahead of the log. */
     int64_t cursor;
-    double default_timeout_s; /* For a session with no time limit of its own; 0 for none. */
-    uv_timer_t timer;         /* Its closing frees the run, so a handler can never do that under our feet. */
+    uv_timer_t timer; /* Its closing frees the run, so a handler can never do that under our feet. */
     struct deferred refusal;
     struct failure *refused;
 
@@ -272,14 +268,11 @@ static void submit(struct run *run)
     run->request = NULL;
 }
 
-/* With the reply to `create`, or the session's description. */
-static void on_session(void *context, json_t *ok, const struct failure *failure)
+static void on_created(void *context, json_t *ok, const struct failure *failure)
 {
     struct run *run = context;
     run->call = NULL;
     if (failure == NULL) {
-        if (run->default_timeout_s > 0 && json_get_number(json_object_get(ok, "limits"), "timeout_s", 0) == 0)
-            json_object_set_new(run->request, "timeout_s", json_real(run->default_timeout_s));
         submit(run);
         return;
     }
@@ -348,12 +341,6 @@ struct run *run_start(struct gateway *gateway, const struct caller *caller, json
     snprintf(run->session, sizeof run->session, "%s", json_get_text(run->request, "session"));
     snprintf(run->execution, sizeof run->execution, "%s", json_get_text(run->request, "id"));
     run->dry_run = json_get_flag(run->request, "dry_run", false);
-    if (json_object_get(run->request, "timeout_s") == NULL)
-        run->default_timeout_s = json_get_number(request, DEFAULT_TIMEOUT, 0);
-    if (options->create == NULL && run->default_timeout_s > 0) {
-        run->call = hub_get_session(gateway->hub, caller, run->session, on_session, run);
-        return run;
-    }
     if (options->create == NULL) {
         submit(run);
         return run;
@@ -361,7 +348,7 @@ struct run *run_start(struct gateway *gateway, const struct caller *caller, json
     json_t *create = json_pack("{ss ss}", "type", "create", "session", run->session);
     json_object_update_missing(create, options->create);
     run->owns_session = options->throw_away;
-    run->call = hub_request(gateway->hub, caller, create, on_session, run);
+    run->call = hub_request(gateway->hub, caller, create, on_created, run);
     json_decref(create);
     return run;
 }
@@ -439,6 +426,6 @@ void run_resume(struct run *run)
 
 void run_default_timeout(const struct gateway *gateway, json_t *request)
 {
-    json_object_set_new(request, DEFAULT_TIMEOUT,
+    json_object_set_new(request, "fallback_timeout_s",
                         json_real(settings_number(gateway->settings, "gateway.execute_timeout_s")));
 }

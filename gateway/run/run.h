@@ -83,7 +83,7 @@ void run_resume(struct run *run);
 /* Stops following; no handler is called again. The execution goes on, unless `interrupt` is set. */
 void run_cancel(struct run *run, bool interrupt);
 
-/* Has run_start apply gateway.execute_timeout_s, unless the request or its session has a time limit. */
+/* Applies gateway.execute_timeout_s, unless the request or its session has a time limit. */
 void run_default_timeout(const struct gateway *gateway, json_t *request);
 
 #endif

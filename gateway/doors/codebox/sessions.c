@@ -6,6 +6,7 @@
 
 #include "gateway/doors/codebox/codebox.h"
 #include "gateway/hub/hub.h"
+#include "gateway/run/ceiling.h"
 #include "gateway/run/run.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/crypto.h"
@@ -72,9 +73,11 @@ static json_t *make_create(const struct http_request *request, const char *name,
         failure_set(failure, FAILURE_BAD_REQUEST, "`cpu_limit` must be a number of CPUs, such as \"1\".");
         return NULL;
     }
-    json_t *limits = json_pack("{sI so*}", "timeout_s",
-                               (json_int_t)json_get_integer(options, "timeout", DEFAULT_TIMEOUT_S),
-                               "memory_mb", memory != NULL ? json_real(parse_size_mb(memory)) : NULL);
+    json_t *limits =
+        json_pack("{sf so*}", "timeout_s",
+                  json_get_number(options, "timeout",
+                                  ceiling_apply(request->gateway, "limits.max_timeout_s", DEFAULT_TIMEOUT_S)),
+                  "memory_mb", memory != NULL ? json_real(parse_size_mb(memory)) : NULL);
     json_t *create =
         json_pack("{ss ss so sb sO* s{ss}}", "type", "create", "session", name, "limits", limits, "network",
                   settings_flag(request->gateway->settings, "codebox.network"), "env",
@@ -151,10 +154,9 @@ static void on_created(void *context, json_t *ok, const struct failure *failure)
     } else if (json_array_size(dependencies) == 0 && cpus == 0) {
         reply_created(request);
     } else {
-        json_t *execute =
-            json_pack("{sO so sO* s[s] sb si}", "session", json_object_get(ok, "session"), "code",
-                      cpus > 0 ? affinity_code(cpus) : json_string(""), "dependencies", dependencies, "rules",
-                      "package_installation", "silent", true, "timeout_s", DEFAULT_TIMEOUT_S);
+        json_t *execute = json_pack("{sO so sO* s[s] sb}", "session", json_object_get(ok, "session"), "code",
+                                    cpus > 0 ? affinity_code(cpus) : json_string(""), "dependencies",
+                                    dependencies, "rules", "package_installation", "silent", true);
         run_start(request->gateway, &request->caller, execute, &(struct run_options){.collect = true},
                   &handlers, request);
         json_decref(execute);

@@ -5,6 +5,7 @@
 
 #include "gateway/doors/rest/rest.h"
 #include "gateway/http/relay.h"
+#include "gateway/run/ceiling.h"
 #include "gateway/run/run.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
@@ -148,7 +149,8 @@ void rest_execute_once(struct http_request *request)
     /* The execution installs them, and so shows the progress and any failure. */
     json_object_del(create, "dependencies");
     json_object_update_missing_new(
-        create, json_pack("{sb si}", "recovery", false, "idle_timeout_s", THROW_AWAY_IDLE_S));
+        create, json_pack("{sb ss sf}", "recovery", false, "on_expiry", "close", "idle_timeout_s",
+                          ceiling_apply(request->gateway, "limits.max_idle_timeout_s", THROW_AWAY_IDLE_S)));
     start(request, create);
     json_decref(create);
 }

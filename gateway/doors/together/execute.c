@@ -11,6 +11,7 @@
 
 #include "gateway/doors/together/together.h"
 #include "gateway/hub/hub.h"
+#include "gateway/run/ceiling.h"
 #include "gateway/run/run.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/clock.h"
@@ -169,8 +170,10 @@ static void create_session(void *arg)
     struct call *call = arg;
     struct http_request *request = call->request;
     /* It outlives its record a little, and then goes even if this user never calls again. */
-    json_int_t idle_s = (together_session_life_ms(request->gateway) + RETRY_WINDOW_MS) / 1000;
-    json_t *create = json_pack("{ss ss sI ss s{ss}}", "type", "create", "session", call->session,
+    double idle_s =
+        ceiling_apply(request->gateway, "limits.max_idle_timeout_s",
+                      (double)(together_session_life_ms(request->gateway) + RETRY_WINDOW_MS) / 1000);
+    json_t *create = json_pack("{ss ss sf ss s{ss}}", "type", "create", "session", call->session,
                                "idle_timeout_s", idle_s, "on_expiry", "close", "labels", "door", "together");
     call->placements++;
     hub_request(request->gateway->hub, &request->caller, create, on_created, call);
