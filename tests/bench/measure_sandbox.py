@@ -46,5 +46,5 @@ def cached_install_ms(stack):
 
 def measure(bench):
     with bench.stack() as stack:
-        bench.record("sessions made, used and closed", sessions_a_second(stack), "/s", at_least=40)
+        bench.record("a session made, used and closed, sustained", 1000 / sessions_a_second(stack), "ms", at_most=25)
         bench.record("create with a cached 10 MB package", cached_install_ms(stack), "ms", at_most=1000)
