@@ -1,5 +1,6 @@
-"""How fast sandboxes are made when no spare can hide it, and what a cached install costs."""
+"""How fast sandboxes are made when no spare can hide it, and what a busy neighbour or a cached install costs."""
 
+import os
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -44,7 +45,31 @@ def cached_install_ms(stack):
     return median(elapsed_ms(install) for _ in range(5))
 
 
+def interrupt_beside_spinners_ms(stack):
+    client = stack.connect()
+    spinner, other = client.create(), client.create()
+    spin = f"import os\nfor _ in range({2 * os.cpu_count()}):\n    if os.fork() == 0: break\nprint('on')\nwhile True: pass"
+    spinner.wait_for_output(spinner.start(spin, timeout_s=30), "on")
+
+    def once():
+        cell = other.start("print('on'); import time; time.sleep(30)")
+        other.wait_for_output(cell, "on")
+        return elapsed_ms(lambda: (other.request("interrupt"), other.finish(cell)))
+
+    typical = median(once() for _ in range(9))
+    spinner.request("close")
+    return typical
+
+
 def measure(bench):
     with bench.stack() as stack:
-        bench.record("a session made, used and closed, sustained", 1000 / sessions_a_second(stack), "ms", at_most=25)
+        bench.record(
+            "interrupt beside a session spinning on every core",
+            interrupt_beside_spinners_ms(stack),
+            "ms",
+            at_most=100,
+        )
+        bench.record(
+            "a session made, used and closed, sustained", 1000 / sessions_a_second(stack), "ms", at_most=25
+        )
         bench.record("create with a cached 10 MB package", cached_install_ms(stack), "ms", at_most=1000)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import stat
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -45,7 +46,17 @@ def fork_inside(pidfd: int, *, with_network: bool) -> bool:
     return _call("fork_inside", pidfd, with_network) == 0
 
 
+def fork_quietly() -> int:
+    """Forks a process that has one thread, without running Python's fork hooks."""
+    pid = _call("fork")
+    if pid == 0:
+        vars(threading.main_thread())["_native_id"] = threading.get_native_id()
+    return pid
+
+
 def fill_heap_holes() -> None:
+    for size in (65536, 16384, 4096, 2048, 1024, 520, 256, 128, 64, 24):
+        _call("fill_holes", ctypes.PyDLL(None).malloc, ctypes.c_size_t(size), max(4, 60000 // size))
     for size in range(16, 513, 16):
         _call("fill_holes", ctypes.pythonapi.PyObject_Malloc, ctypes.c_size_t(size), 12000 // size)
 

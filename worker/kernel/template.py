@@ -23,8 +23,15 @@ _WALLS_INDEX = 5  # Of a request's descriptors, the one that only bubblewrap nee
 _KEEP_HOST_NETWORK = b"h"
 _REPORTS_FD = template_tasks.CONTROL_FD + 1
 
+# Python's fork hooks cost each session most of a megabyte of copied pages. With one thread, those of these
+# libraries and of the standard one do nothing that `serve` does not do itself. Another's might.
+_SAFE_WITHOUT_FORK_HOOKS = {"numpy", "pandas", "matplotlib"}
+_needs_fork_hooks = True
+
 
 def run(preload: Sequence[str]) -> NoReturn:
+    global _needs_fork_hooks
+    _needs_fork_hooks = not {name.partition(".")[0] for name in preload} <= _SAFE_WITHOUT_FORK_HOOKS
     confine.die_with_parent()
     worker = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -56,7 +63,7 @@ def run(preload: Sequence[str]) -> NoReturn:
 def _fork(packet: bytes, fds: list[int]) -> bool:
     if len(fds) > _WALLS_INDEX:
         return confine.fork_inside(fds[_WALLS_INDEX], with_network=packet != _KEEP_HOST_NETWORK)
-    return os.fork() == 0
+    return confine.fork_quietly() == 0
 
 
 def _python_paths() -> list[str]:
@@ -104,9 +111,7 @@ def _split(plan: dict[str, Any], filters: dict[str, bytes], reports: int) -> Non
     os.write(reports, b"keeper")
     refereed = plan["tier"] == "landlock"
     keeper_end, child_end = socket.socketpair()
-    # Until the keeper has blocked signals for itself, one meant for the child's group must not end it.
-    unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    if os.fork() != 0:
+    if (os.fork() if _needs_fork_hooks else confine.fork_quietly()) != 0:
         child_end.close()
         listener = socket.recv_fds(keeper_end, 1, 1)[1] if refereed else []
         null = os.open(os.devnull, os.O_RDWR)
@@ -114,11 +119,10 @@ def _split(plan: dict[str, Any], filters: dict[str, bytes], reports: int) -> Non
         keeper = f"{plan['runtime']}/{__package__}/keeper"
         os.execve(keeper, ["kernelgate-keeper", "referee" if listener else "keep"], {})
 
-    signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
     os.setsid()
     os.nice(plan["nice"])
     with contextlib.suppress(OSError):  # Some container runtimes lack the file.
-        Path("/proc/self/oom_score_adj").write_text(str(plan["oom_score"]))
+        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"%d" % plan["oom_score"])
     if refereed:
         confine.drop_capabilities()
         confine.restrict_paths(plan["grants"])

@@ -50,7 +50,8 @@ def move_runtime(old: str, new: str) -> None:
 def perform(task: dict[str, Any]) -> NoReturn:
     try:
         _set_limits(task["limits"])
-        os.environ.clear()
+        for name in os.environ.keys() - task["env"].keys():
+            del os.environ[name]
         os.environ.update(task["env"])
         tempfile.tempdir = None
         if "TZ" in task["env"]:

@@ -60,7 +60,7 @@ struct launcher {
 };
 
 enum {
-    WATCH_MAX_CLOCKS = 12
+    WATCH_MAX_CLOCKS = 64
 };
 
 /* The watchdog's notes on one sandbox. */
@@ -84,6 +84,7 @@ struct watch {
     int64_t standby_bytes;
     void (*checked)(void *context, const struct failure *passed);
     void *checked_context;
+    struct failure *held_verdict; /* The answer to a check, while its purge runs. */
 };
 
 struct sandbox {

@@ -5,9 +5,8 @@
  * nothing in it has changed. A lively one is surveyed in libuv's pool, less often the longer that takes, and
  * a running cell's own memory is read at every tick.
  */
-#include "worker/launcher/survey.h"
+#include "worker/launcher/verdict.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 #include "kernelgate/log.h"
@@ -21,115 +20,14 @@ enum {
     REST_FACTOR = 10, /* A survey is followed by this many times its length. */
     MAX_MEMORY_REST_MS = 1000,
     MAX_MEMORY_SURVEYS = 2,
-    DISK_GRACE_BYTES = 65536,
+    QUIET_CELL_MS = 30000, /* A cell that has been still for this long is left to the sweep. */
 };
 
-static struct metric passed_metric = {"kernelgate_limits_passed_total",
-                                      "Times that a session passed a limit.", "limit"};
 static struct metric dropped_metric = {"kernelgate_standbys_dropped_total",
                                        "Standbys ended because the host was short of memory."};
 
 static void on_tick(uv_timer_t *timer);
 static void dispatch(struct launcher *launcher);
-
-static void name_limit(struct failure *failure, const char *name, const char *what, int64_t limit,
-                       int64_t used, const char *unit)
-{
-    metric_add(&passed_metric, name, 1);
-    failure_set(
-        failure, FAILURE_TOO_LARGE,
-        "the session passed its %s limit of %lld%s (it reached %lld%s); to raise it, set limits.%s when "
-        "creating the session",
-        what, (long long)limit, unit, (long long)used, unit, name);
-    failure_hint(failure, "Create the session with a higher limits.%s; the operator sets the ceiling.", name);
-}
-
-static void name_memory_limit(struct failure *failure, const struct sandbox *sandbox, int64_t bytes)
-{
-    name_limit(failure, "memory_mb", "memory", sandbox->memory_mb, (bytes + MB - 1) / MB, " MB");
-}
-
-static void on_purged(uv_work_t *work, int status)
-{
-    struct survey *survey = work->data;
-    struct sandbox *sandbox = survey->sandbox;
-    /* Last, so that the standby takes over only when the rest are gone. */
-    if (sandbox->kernel != NULL && sandbox->kernel->failure != NULL &&
-        sandbox->kernel->pid == survey->kernel_pid)
-        process_signal(sandbox->kernel, SIGKILL);
-    sandbox->watch.purging = false;
-    sandbox->watch.purges++;
-    watchdog_wake(sandbox);
-    survey_free(survey);
-}
-
-static void purge(struct sandbox *sandbox, const struct failure *failure, bool with_kernel)
-{
-    struct process *process;
-    LIST_FOREACH(process, &sandbox->all_processes, link)
-    {
-        if (process->running && (with_kernel || process != sandbox->kernel)) {
-            process_blame(process, failure);
-            process_signal(process, SIGSTOP);
-            process_expect_death(process);
-        }
-    }
-    sandbox->watch.purging = true;
-    sandbox->watch.purges++;
-    struct survey *survey = survey_new(sandbox);
-    uv_queue_work(sandbox->launcher->loop, &survey->work, survey_purge, on_purged);
-}
-
-static bool is_in_cell(const struct sandbox *sandbox)
-{
-    return sandbox->kernel != NULL && sandbox->kernel->in_cell;
-}
-
-static void note_peak(struct sandbox *sandbox, int64_t bytes)
-{
-    if (is_in_cell(sandbox) && bytes > sandbox->kernel->usage.memory_bytes)
-        sandbox->kernel->usage.memory_bytes = bytes;
-}
-
-static void finish_check(struct sandbox *sandbox, const struct failure *passed)
-{
-    void (*checked)(void *, const struct failure *) = sandbox->watch.checked;
-    sandbox->watch.checked = NULL;
-    if (checked != NULL)
-        checked(sandbox->watch.checked_context, passed);
-}
-
-/* What was measured before or during a purge says nothing about now. */
-static bool is_current(const struct survey *survey)
-{
-    const struct watch *watch = &survey->sandbox->watch;
-    return watch->enrolled && !watch->purging && watch->purges == survey->purges;
-}
-
-/*
- * Files outlive the kill, and the user must be able to run a cell that deletes them: so only growth is
- * punished. An idle kernel is spared the first time, since an upload or a command may be the cause.
- */
-static bool judge_disk(const struct survey *survey, struct failure *failure)
-{
-    struct sandbox *sandbox = survey->sandbox;
-    struct watch *watch = &sandbox->watch;
-    int64_t limit = sandbox->disk_mb * MB, bytes = survey->disk_bytes;
-    bool grew = bytes > limit && bytes > watch->disk_excused_bytes;
-    bool excused = watch->disk_settling;
-    watch->disk_bytes = bytes;
-    watch->disk_settling = grew && !excused;
-    if (grew || bytes + DISK_GRACE_BYTES < watch->disk_excused_bytes)
-        watch->disk_excused_bytes = bytes > limit ? bytes + DISK_GRACE_BYTES : 0;
-    watch->disk_strikes *= bytes > limit;
-    bool punished = grew && !excused;
-    if (!punished && !(survey->is_check && bytes > limit))
-        return false;
-    name_limit(failure, "disk_mb", "disk", sandbox->disk_mb, (bytes + MB - 1) / MB, " MB");
-    if (punished)
-        purge(sandbox, failure, !survey->is_check && (is_in_cell(sandbox) || watch->disk_strikes++ > 0));
-    return true;
-}
 
 static void on_disk_surveyed(uv_work_t *work, int status)
 {
@@ -138,12 +36,12 @@ static void on_disk_surveyed(uv_work_t *work, int status)
     struct watch *watch = &sandbox->watch;
     uint64_t now = uv_now(sandbox->launcher->loop);
     struct failure failure;
-    bool passed = is_current(survey) && judge_disk(survey, &failure);
+    bool passed = verdict_on_disk(survey, &failure);
     /* After a purge, look again at once: what was written until the kill is not the next cell's doing. */
     watch->disk_due_ms = passed ? now : now + DISK_EVERY_MS + survey->took_ms * REST_FACTOR;
     watch->disk_stale |= passed;
     if (survey->is_check) {
-        finish_check(sandbox, passed ? &failure : NULL);
+        verdict_finish_check(sandbox, passed ? &failure : NULL);
     } else {
         watch->surveying_disk = false;
         sandbox->launcher->disk_surveys--;
@@ -170,34 +68,6 @@ static bool has_stirred(const struct watch *watch)
     return watch->clock_count < 0 || sum_ns != watch->clock_sum_ns;
 }
 
-static bool judge_memory(const struct survey *survey, struct failure *failure)
-{
-    struct sandbox *sandbox = survey->sandbox;
-    struct watch *watch = &sandbox->watch;
-    remember_clocks(watch, &survey->census);
-    note_peak(sandbox, survey->memory_bytes);
-    watch->processes = survey->processes;
-    if (survey->standby_pid != 0 && survey->standby_pid != watch->standby_pid && sandbox->kernel != NULL &&
-        sandbox->kernel->pid != survey->standby_pid)
-        proc_set_oom_score(survey->standby_pid, STANDBY_OOM_SCORE);
-    watch->standby_pid = survey->standby_pid;
-    watch->standby_bytes = survey->standby_bytes;
-
-    /* One standby is replacing another for a moment after each cell, so it takes two surveys to be sure. */
-    bool too_large = survey->memory_bytes > sandbox->memory_mb * MB,
-         too_many = survey->processes > sandbox->processes;
-    bool sure = watch->memory_suspect || survey->is_check;
-    watch->memory_suspect = (too_large || too_many) && !sure;
-    if (!sure || !(too_large || too_many))
-        return false;
-    if (too_large)
-        name_memory_limit(failure, sandbox, survey->memory_bytes);
-    else
-        name_limit(failure, "processes", "process and thread", sandbox->processes, survey->processes, "");
-    purge(sandbox, failure, !survey->is_check);
-    return true;
-}
-
 static void start_survey(struct sandbox *sandbox, bool is_check, uv_work_cb run, uv_after_work_cb done)
 {
     struct survey *survey = survey_new(sandbox);
@@ -212,7 +82,9 @@ static void on_memory_surveyed(uv_work_t *work, int status)
     struct sandbox *sandbox = survey->sandbox;
     struct watch *watch = &sandbox->watch;
     struct failure failure;
-    bool passed = is_current(survey) && judge_memory(survey, &failure);
+    if (survey->purges == watch->purges)
+        remember_clocks(watch, &survey->census);
+    bool passed = verdict_on_memory(survey, &failure);
     uint64_t rest_ms = MEMORY_EVERY_MS + survey->took_ms * REST_FACTOR;
     rest_ms = rest_ms < MAX_MEMORY_REST_MS ? rest_ms : MAX_MEMORY_REST_MS;
     watch->memory_due_ms = uv_now(sandbox->launcher->loop) + (watch->memory_suspect ? 2 * TICK_MS : rest_ms);
@@ -220,7 +92,7 @@ static void on_memory_surveyed(uv_work_t *work, int status)
         watch->surveying_memory = false;
         sandbox->launcher->memory_surveys--;
     } else if (passed) {
-        finish_check(sandbox, &failure);
+        verdict_finish_check(sandbox, &failure);
     } else if (watch->checked != NULL) {
         start_survey(sandbox, true, survey_disk, on_disk_surveyed);
     }
@@ -286,20 +158,6 @@ static void dispatch(struct launcher *launcher)
     }
 }
 
-static void watch_running_cell(struct sandbox *sandbox)
-{
-    if (!is_in_cell(sandbox) || !sandbox->kernel->running || sandbox->watch.purging ||
-        sandbox->kernel->failure != NULL)
-        return;
-    int64_t bytes = proc_own_bytes(sandbox->kernel->pid);
-    note_peak(sandbox, bytes);
-    if (bytes > sandbox->memory_mb * MB) {
-        struct failure failure;
-        name_memory_limit(&failure, sandbox, bytes);
-        purge(sandbox, &failure, true);
-    }
-}
-
 static void set_lively(struct sandbox *sandbox, bool lively)
 {
     if (lively && !sandbox->watch.lively)
@@ -313,11 +171,11 @@ static void look_at(struct sandbox *sandbox, uint64_t now)
 {
     struct watch *watch = &sandbox->watch;
     if (watch->memory_stale || watch->surveying_memory || watch->memory_suspect || has_stirred(watch)) {
-        watch_running_cell(sandbox);
+        verdict_on_running_cell(sandbox);
         if (!watch->surveying_memory)
             watch->memory_stale = watch->disk_stale = true;
     } else if (!watch->disk_stale && !watch->surveying_disk && now > watch->memory_due_ms &&
-               (!is_in_cell(sandbox) || now > watch->memory_due_ms + SWEEP_MS)) {
+               (!sandbox_is_in_cell(sandbox) || now > watch->memory_due_ms + QUIET_CELL_MS)) {
         set_lively(sandbox, false);
     }
 }

@@ -10,8 +10,8 @@ import subprocess
 import sys
 import threading
 
-HOST, ROUTER, RESOLVER = "198.51.100.2", "198.51.100.1", "10.9.0.53"
-OTHERS = ["203.0.113.10", "10.9.0.1", "10.8.0.1", "192.168.9.1", "169.254.9.9", RESOLVER]
+HOST, ROUTER, RESOLVER = "198.51.100.2", "198.51.100.1", "127.0.0.53"
+OTHERS = ["203.0.113.10", "10.9.0.1", "10.8.0.1", "192.168.9.1", "169.254.9.9"]
 
 
 def ip(*commands):
@@ -50,11 +50,8 @@ def be_the_others():
     input()  # Until the cable is there.
     addresses = [f"address add {address} dev lo" for address in OTHERS]
     ip("link set lo up", *addresses, f"address add {ROUTER}/24 dev far", "link set far up")
-    resolver = socket.socket(type=socket.SOCK_DGRAM)
-    resolver.bind((RESOLVER, 53))
     serve([7000])
     print(flush=True)
-    answer_names(resolver)
 
 
 def be_the_host(folder, command):
@@ -74,7 +71,10 @@ def be_the_host(folder, command):
 if sys.argv[1] == "others":
     be_the_others()
 elif sys.argv[1] == "services":
+    resolver = socket.socket(type=socket.SOCK_DGRAM)
+    resolver.bind((RESOLVER, 53))
     serve([7000, 7001])
     print(flush=True)
+    answer_names(resolver)
 else:
     be_the_host(sys.argv[1], sys.argv[2:])

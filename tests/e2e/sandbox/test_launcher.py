@@ -38,6 +38,10 @@ def test_sessions_are_warm_and_draw_their_own_numbers(client):
     assert len(draws) == 14
 
 
+def test_a_fork_knows_its_own_thread(session):
+    assert session.value("import os, threading; threading.main_thread().native_id == os.getpid()") == "True"
+
+
 def test_a_session_gets_its_own_variables_and_none_of_the_workers(client):
     session = client.create(env={"GREETING": "h\u00e9 $HOME; `id`", "TZ": "UTC-9"})
     assert session.run("!printenv GREETING").stdout.strip() == "h\u00e9 $HOME; `id`"
@@ -153,3 +157,17 @@ def test_standbys_go_when_the_host_is_short_of_memory(start_stack):
     session.value("import os; x = 42")
     stack.worker.wait_for_log("ended a standby")
     assert session.value("x") == "42"
+
+
+def test_where_user_namespaces_are_forbidden_the_weaker_tier_is_used_and_reported(start_stack):
+    stack = start_stack(LIGHT, workers=0)
+    forbid = ["bwrap", "--unshare-user", "--disable-userns", "--uid", "1000", "--dev-bind", "/", "/"]
+    with pytest.raises(AssertionError, match="bubblewrap cannot build a sandbox"):
+        stack.add_worker({"sandbox.tier": "bubblewrap"}, prefix=forbid)
+    worker = stack.add_worker(prefix=forbid)
+    assert "the sandbox is landlock" in worker.log and "user namespaces" in worker.log
+    stack.gateway.wait_until_ready()
+    client = stack.connect()
+    session = client.create()
+    assert (session.info["sandbox"], session.value("1 + 1")) == ("landlock", "2")
+    assert "bubblewrap" in client.refusal("create", mounts=[{"host_path": "/srv", "path": "/mnt"}])["message"]

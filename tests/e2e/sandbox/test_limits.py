@@ -116,3 +116,10 @@ def test_a_quiet_sessions_background_process_is_still_watched(stack, limited):
 def test_sessions_yield_to_the_worker_and_go_first_when_memory_is_short(stack, session):
     assert int(session.value("import os; os.nice(0)")) >= 10
     assert session.value("int(open('/proc/self/oom_score_adj').read())") == "500"
+
+
+def test_the_disk_limit_does_not_bind_a_checkpoints_variables(limited):
+    session = limited(disk_mb=2)
+    session.value("big = os.urandom(8_000_000)")
+    assert session.request("pause")["skipped"] == []
+    assert session.value("len(big)") == "8000000"

@@ -21,6 +21,11 @@ int confine_adopt_orphans(void)
     return prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
+int confine_fork(void)
+{
+    return fork();
+}
+
 /*
  * Like fork, but the child is in the namespaces of `pidfd`, and the parent gets 1. Only a child of the
  * process that joins enters a PID namespace, so there is a go-between. It borrows our memory, which saves

@@ -1,0 +1,17 @@
+/* What follows from the watchdog's measurements: whether a limit was passed, and the purge if it was. */
+#ifndef WORKER_LAUNCHER_VERDICT_H
+#define WORKER_LAUNCHER_VERDICT_H
+
+#include "worker/launcher/survey.h"
+
+/* True if a limit was passed, which `failure` then names. The first covers processes too. */
+bool verdict_on_memory(const struct survey *survey, struct failure *failure);
+bool verdict_on_disk(const struct survey *survey, struct failure *failure);
+/* Reads the kernel's own memory, on the loop. */
+void verdict_on_running_cell(struct sandbox *sandbox);
+/* Answers sandbox_check. */
+void verdict_finish_check(struct sandbox *sandbox, const struct failure *passed);
+
+bool sandbox_is_in_cell(const struct sandbox *sandbox);
+
+#endif
