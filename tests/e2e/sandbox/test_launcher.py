@@ -124,16 +124,14 @@ def test_a_dead_template_is_replaced_and_sessions_carry_on(start_stack):
 
 
 @pytest.mark.parametrize("tier", ["bubblewrap", "landlock", "none"])
-def test_a_killed_worker_leaves_no_process(start_stack, tier):
+def test_a_killed_worker_leaves_no_process(start_stack, tier, find):
     stack = start_stack(LIGHT | {"sandbox.tier": tier})
     session = stack.connect().create()
     assert session.info["sandbox"] == tier
     session.value("import subprocess; subprocess.run('setsid sleep 600 &', shell=True);")
     cell = session.start("print('stuck'); sum(range(10**13))")
     session.wait_for_output(cell, "stuck")
-    wait_until(
-        lambda: "sleep" in [process.name() for process in alive(stack.worker.descendants())], "the daemon"
-    )
+    wait_until(lambda: find(stack.worker, lambda process: process.name() == "sleep"), "the daemon")
     family = stack.worker.descendants()
     stack.worker.kill()
     wait_until(lambda: not alive(family), "every process to end")

@@ -104,11 +104,16 @@ def test_many_files(limited, opener):
     assert session.value("kept") == "42"
 
 
-def test_a_quiet_sessions_background_process_is_still_watched(stack, limited):
+def test_a_quiet_sessions_background_process_is_still_watched(stack, limited, find):
     session = limited(memory_mb=150)
-    hog = "import time; time.sleep(1.5); big = b'x' * 300_000_000; time.sleep(600)"
-    session.value(f"subprocess.Popen([sys.executable, '-c', {hog!r}], executable=sys.executable);")
-    (child,) = [p for p in stack.worker.descendants() if p.is_running() and hog in p.cmdline()]
+    hog = (
+        "import os, time; os.kill(os.getpid(), 19); time.sleep(1); big = b'x' * 300_000_000; time.sleep(600)"
+    )
+    session.value(f"subprocess.Popen([sys.executable, '-c', {hog!r}]);")
+    (child,) = wait_until(
+        lambda: find(stack.worker, lambda p: hog in p.cmdline() and p.status() == "stopped")
+    )
+    child.resume()
     wait_until(lambda: not child.is_running(), "the process to be killed")
     wait_until(lambda: session.run("kept").result == "42")
 

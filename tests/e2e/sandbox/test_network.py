@@ -64,13 +64,9 @@ def test_a_session_that_did_not_ask_has_no_network(session, attempt):
     assert attempt(session, DIAL.format("203.0.113.10", 7000)) == "ENETUNREACH"
 
 
-def test_pasta_ends_with_its_session(stack, client):
+def test_pasta_ends_with_its_session(stack, client, find):
     def pastas():
-        return [
-            p
-            for p in stack.worker.descendants()
-            if p.is_running() and p.name().startswith(("pasta", "passt"))
-        ]
+        return find(stack.worker, lambda process: process.name().startswith(("pasta", "passt")))
 
     session = client.create(network=True)
     session.value("1")

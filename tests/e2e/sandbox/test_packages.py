@@ -154,6 +154,21 @@ def test_pinning_a_preloaded_package_takes_effect(client, session):
     assert session.value("import numpy; numpy.__version__") == "'0.1'"
 
 
+def test_packages_come_along_in_a_pause_and_a_fork(client):
+    session = client.create(dependencies=["plum==1.0"])
+    session.value("from plum import main")
+    assert session.request("pause")["skipped"] == []
+    session.request("resume")
+    copy = client.attach(session.request("fork")["session"])
+    for each in (session, copy):
+        assert each.run("main()\n!plum-hello").stdout == "hello from plum\n" * 2
+    assert (
+        copy.run("!pip install -q -U plum && python -c 'import plum; print(plum.__version__)'").stdout
+        == "2.0\n"
+    )
+    assert session.run("!python -c 'import plum; print(plum.__version__)'").stdout == "1.0\n"
+
+
 def test_the_deny_list_covers_every_way_in_and_dependencies(stack, client, session):
     assert client.refusal("create", dependencies=["Bad.Apple"])["code"] == "policy"
     for requirement in ("bad-apple==1.0", "pie"):

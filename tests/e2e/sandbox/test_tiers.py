@@ -4,7 +4,7 @@ import os
 import socket
 
 import pytest
-from harness import Stack
+from harness import Stack, wait_until
 
 # Only root can start the services both ways.
 STARTERS = [None, "daemon"] if os.geteuid() == 0 else [None]
@@ -22,11 +22,11 @@ def stack(request):
         yield stack
 
 
-def test_code_runs_without_root_or_capabilities(stack, session):
+def test_code_runs_without_root_or_capabilities(stack, session, find):
     assert session.info["sandbox"] == stack.tier
     status = session.run("print(open('/proc/self/status').read())").stdout
     assert "CapEff:\t0000000000000000" in status and "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
-    assert all(0 not in process.uids() for process in stack.worker.descendants() if process.is_running())
+    assert not find(stack.worker, lambda process: 0 in process.uids())
 
 
 def test_the_hosts_files_are_out_of_reach(stack, session, attempt):
@@ -56,13 +56,13 @@ def test_shared_code_cannot_be_changed(session, attempt):
         assert attempt(session, f"open({folder} + '/planted.py', 'w')") in ("EROFS", "EACCES"), folder
 
 
-def test_another_sessions_files_and_processes_are_out_of_reach(stack, client, session, attempt):
+def test_another_sessions_files_and_processes_are_out_of_reach(stack, client, session, attempt, find):
     other = client.create()
     other.value(
         f"import subprocess; open('{other.name}', 'w').close(); child = subprocess.Popen(['sleep', '601'])"
     )
     (secret,) = stack.worker.state_dir.glob(f"worker/launcher/sandboxes/*/home/{other.name}")
-    (child,) = [p for p in stack.worker.descendants() if p.is_running() and p.name() == "sleep"]
+    (child,) = wait_until(lambda: find(stack.worker, lambda process: process.name() == "sleep"))
     assert attempt(session, f"open({str(secret)!r})") in ("ENOENT", "EACCES")
     assert attempt(session, f"os.kill({child.pid}, 0)") in ("ESRCH", "EPERM")
     assert attempt(session, f"os.setpriority(os.PRIO_PROCESS, {child.pid}, 19)") in ("ESRCH", "EPERM")
