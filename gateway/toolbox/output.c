@@ -96,7 +96,7 @@ void output_render(struct buffer *out, const json_t *result, const char *stream)
 static json_t *image_item(const json_t *bundle, const char *type)
 {
     struct buffer data = {0};
-    for (const char *at = json_get_text(bundle, type); *at;) {
+    for (const char *at = json_string_value(json_object_get(bundle, type)); *at;) {
         size_t length = strcspn(at, " \r\n");
         buffer_append(&data, at, length);
         at += length + strspn(at + length, " \r\n");

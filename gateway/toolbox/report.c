@@ -11,7 +11,7 @@
 
 enum {
     MAX_FILES = 30,
-    MAX_ERROR_VALUE_BYTES = 1000,
+    MAX_ERROR_BYTES = 1000,
 };
 
 const struct field report_fields[] = {
@@ -178,10 +178,14 @@ static json_t *exception_message(const json_t *result)
     {
         if (message || !text_equal(json_get_text(output, "type"), "error"))
             continue;
-        char *text = text_format("%.200s: %.*s", json_get_text(output, "ename"), MAX_ERROR_VALUE_BYTES,
-                                 json_get_text(output, "evalue"));
-        message = json_from_bytes(text, utf8_whole_length(text, strlen(text)));
-        free(text);
+        struct buffer raw = {0}, plain = {0};
+        output_append_string(&raw, json_object_get(output, "ename"));
+        buffer_append_text(&raw, ": ");
+        output_append_string(&raw, json_object_get(output, "evalue"));
+        screen_render(&plain, raw.data, raw.size < MAX_ERROR_BYTES ? raw.size : MAX_ERROR_BYTES);
+        message = json_from_bytes(plain.data, utf8_whole_length(plain.data, plain.size));
+        buffer_free(&plain);
+        buffer_free(&raw);
     }
     return message;
 }

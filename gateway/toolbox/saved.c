@@ -88,7 +88,7 @@ static void refuse_problems(struct tool_call *call, const json_t *problems)
     size_t index;
     json_t *problem;
     json_array_foreach(problems, index, problem) buffer_printf(
-        &text, " Line %d: %s", (int)json_get_integer(problem, "line", 1), json_get_text(problem, "message"));
+        &text, "\nLine %d: %s", (int)json_get_integer(problem, "line", 1), json_get_text(problem, "message"));
     tool_refuse(call, FAILURE_POLICY, SAVED_CODE_RULES, "The code was not saved.%s", text.data);
     buffer_free(&text);
 }

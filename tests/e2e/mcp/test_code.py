@@ -2,7 +2,7 @@
 
 import base64
 
-from e2e.mcp.wire import MODERN, Wire, text_of
+from e2e.mcp.wire import MODERN, Wire, messages_of, text_of
 from harness import new_id
 
 
@@ -40,6 +40,25 @@ def test_images_and_files_follow_the_text(mcp):
     assert "p.png" in text["text"] and link["uri"] == "session://default/files/p.png"
     assert base64.b64decode(image["data"], validate=True).startswith(b"\x89PNG")
     assert mcp.call("read_file", path="p.png")["content"][1]["mimeType"] == "image/png"
+
+
+def test_damaged_output_cannot_spoil_the_result(mcp):
+    code = r"""
+for image in ['\0', '', 'not base64!', '\xe9', 7]:
+    display({'image/png': image, 'text/plain': [None]}, raw=True)
+print('a\0b')
+raise ValueError('c\0\x1b[31md')
+"""
+    result = mcp.call("execute_code", code=code)
+    assert [item["type"] for item in result["content"]] == ["text"] and "ab\n" in text_of(result)
+    assert result["structuredContent"]["error"]["message"] == "ValueError: cd"
+
+
+def test_dependencies_are_checked_before_anything_runs(mcp):
+    assert "would install scipy" in text_of(
+        mcp.call("execute_code", code="1", dependencies=["scipy"], dry_run=True)
+    )
+    assert mcp.error("execute_code", code="1", dependencies=["not a package!"])["code"] == "bad_request"
 
 
 def test_long_output_is_cut_and_the_rest_can_be_read(mcp):
@@ -120,21 +139,12 @@ def test_files_are_written_listed_and_read(stack, mcp, token):
     )
 
 
-def test_a_slow_cell_is_left_to_wait_and_survives_its_gateway(start_stack):
+def test_a_slow_cell_is_left_to_wait(start_stack):
     stack = start_stack({"mcp.wait_s": 0.3}, gateways=2)
     mcp = Wire(stack, MODERN, stack.token)
     code = "import os, time\nprint('once')\nwhile not os.path.exists('go'): time.sleep(0.02)"
     running = mcp.ok("execute_code", code=code)
     assert running["status"] in ("queued", "running") and running["execution"] in running["note"]
-    waiting = mcp.message(
-        "tools/call",
-        {"name": "wait", "arguments": {"execution": running["execution"], "wait_s": 60}},
-        progressToken=1,
-    )
-    with Wire(stack, MODERN, stack.token).stream(waiting) as incoming:
-        next(incoming)
-        stack.gateways[0].stop()
-    stack.gateways[0].start()
     mcp.ok("write_file", path="go", content="")
     finished = mcp.ok("wait", execution=running["execution"], wait_s=60)
     assert (finished["status"], finished["stdout"]) == ("ok", "once\n")
@@ -142,3 +152,21 @@ def test_a_slow_cell_is_left_to_wait_and_survives_its_gateway(start_stack):
     endless = mcp.ok("execute_code", code="time.sleep(600)")["execution"]
     mcp.ok("interrupt")
     assert mcp.error("wait", execution=endless, wait_s=60)["code"] in ("interrupted", "cancelled")
+
+
+def test_a_stopping_gateway_ends_its_calls_and_leaves_their_cells(stack, version, token):
+    gateway = stack.add_gateway()
+    stack.gateways.remove(gateway)
+    mcp = Wire(stack, version, token)
+    code = "import os, time\nprint('in')\nwhile not os.path.exists('go'): time.sleep(0.02)\nfinished = True"
+    call = mcp.message("tools/call", {"name": "execute_code", "arguments": {"code": code}}, progressToken=1)
+    try:
+        with gateway.http_as(token).stream("POST", "/mcp", json=call, headers=mcp.headers(call)) as reply:
+            incoming = messages_of(reply)
+            next(incoming)
+            gateway.stop()
+        gateway.check_sound()
+    finally:
+        gateway.discard()
+    mcp.ok("write_file", path="go", content="")
+    assert mcp.value("finished") == "True"

@@ -20,6 +20,15 @@ def test_temp_code_keeps_its_files_and_nothing_else(mcp):
     wait_until(lambda: [entry["session"] for entry in mcp.ok("list_sessions")["sessions"]] == ["default"])
 
 
+def test_cancelled_temp_code_leaves_no_session(mcp):
+    arguments = {"code": "import time\ndef run(args):\n    print('in'); time.sleep(600)"}
+    with mcp.stream(
+        mcp.message("tools/call", {"name": "run_temp_code", "arguments": arguments}, progressToken=1)
+    ):
+        assert len(mcp.ok("list_sessions")["sessions"]) == 1
+    wait_until(lambda: not mcp.ok("list_sessions")["sessions"])
+
+
 def test_a_saved_tool_is_scanned_and_called_by_its_name(stack, token):
     mcp = Wire(stack, LEGACY, token)
     for code in ["def run(args:", "x = 1", "import socket\ndef run(args): pass"]:

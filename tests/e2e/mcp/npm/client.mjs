@@ -4,7 +4,9 @@ import { readFileSync } from "node:fs";
 
 const [mode, token, ...urls] = process.argv.slice(2);
 const old = mode === "1.x";
-const { Client } = await import(old ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client");
+const { Client } = await import(
+  old ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client"
+);
 const { StreamableHTTPClientTransport } = await import(
   old ? "@modelcontextprotocol/sdk/client/streamableHttp.js" : "@modelcontextprotocol/client"
 );
@@ -35,7 +37,9 @@ report.tools = (await client.listTools()).tools.map((tool) => tool.name);
 for (const code of JSON.parse(readFileSync(0, "utf8"))) {
   const call = { name: "execute_code", arguments: { code } };
   const options = { onprogress: (update) => report.progress.push(update.message) };
-  report.results.push(await (old ? client.callTool(call, undefined, options) : client.callTool(call, options)));
+  report.results.push(
+    await (old ? client.callTool(call, undefined, options) : client.callTool(call, options)),
+  );
 }
 report.sessions = (await client.readResource({ uri: "sessions://" })).contents[0].text;
 await client.close();
