@@ -166,7 +166,7 @@ def test_asyncio(stack):
 
 
 def test_it_reconnects_and_loses_and_repeats_nothing(start_stack):
-    stack = start_stack()
+    stack = start_stack({"launcher.preload": []})
     code = "runs = globals().get('runs', 0) + 1\nfor n in range(3):\n    print(n); input()\nruns"
 
     def on_prompt(prompt):
@@ -185,7 +185,7 @@ def test_it_reconnects_and_loses_and_repeats_nothing(start_stack):
 
 
 def test_the_example_waits_for_a_person_at_the_local_up(start_up):
-    up = start_up()
+    up = start_up({"launcher.preload": []})
     environment = clean_environment({"KERNELGATE_STATE_DIR": up.state_dir, "PYTHONPATH": ROOT / "client/src"})
     command = [sys.executable, ROOT / "examples/ask_in_notebook.py"]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as example:

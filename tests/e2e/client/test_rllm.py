@@ -11,6 +11,12 @@ from harness.process import clean_environment
 from kernelgate.rllm import KernelgateTool
 
 
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    """With numpy and pandas preloaded, which every stateless call imports."""
+    return start_module_stack()
+
+
 @pytest.fixture
 def token(stack):
     return stack.make_token(new_id())["token"]

@@ -5,7 +5,11 @@ from harness import new_id
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(gateways=2)
+    stack = start_module_stack({"launcher.preload": []}, gateways=2)
+    yield stack
+    # Only a gateway that exits by itself reports its leaks in a sanitized build.
+    for gateway in stack.gateways:
+        gateway.stop()
 
 
 @pytest.fixture

@@ -140,7 +140,7 @@ def test_files_are_written_listed_and_read(stack, mcp, token):
 
 
 def test_a_slow_cell_is_left_to_wait(start_stack):
-    stack = start_stack({"mcp.wait_s": 0.3}, gateways=2)
+    stack = start_stack({"mcp.wait_s": 0.3, "launcher.preload": []}, gateways=2)
     mcp = Wire(stack, MODERN, stack.token)
     code = "import os, time\nprint('once')\nwhile not os.path.exists('go'): time.sleep(0.02)"
     running = mcp.ok("execute_code", code=code)

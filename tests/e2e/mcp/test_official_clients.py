@@ -71,7 +71,7 @@ SCENARIOS = {
 @pytest.fixture(scope="module")
 def open_stack(start_module_stack):
     """The conformance tool cannot send a token."""
-    return start_module_stack({"auth.disabled": True})
+    return start_module_stack({"auth.disabled": True, "launcher.preload": []})
 
 
 @pytest.mark.full

@@ -102,7 +102,7 @@ asyncio.run(main(*sys.argv[1:]))
 @pytest.mark.timeout(900)
 def test_with_no_server_it_starts_one_and_everything_lasts_until_the_next():
     folder = public_folder()
-    flags = ["--state-dir", folder / "state", "--python", KERNEL_PYTHON]
+    flags = ["--state-dir", folder / "state", "--python", KERNEL_PYTHON, "--set", "launcher.preload=[]"]
     python = python_environment("mcp-modern", HERE / "requirements-modern.txt")
     try:
         subprocess.run([python, "-c", OFFICIAL_CLIENT, BINARY, "mcp", *flags], check=True, timeout=150)
