@@ -51,6 +51,7 @@ bool detour_join(struct hub_call *call)
 void detour_enter(struct hub_call *call)
 {
     call->run[0] = '\0';
+    call->awaits_retry = true;
     if (!call->detour)
         join(call, true);
     if (call->detour && TAILQ_FIRST(&call->detour->calls) != call)

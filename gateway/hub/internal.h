@@ -40,6 +40,7 @@ struct hub_call {
     char run[HUB_ID_SIZE]; /* Of the worker that it was sent to. */
     uint64_t deadline_ms;
     int retries;
+    bool awaits_retry;     /* Late word of its last attempt must not undo that. */
     struct detour *detour; /* NULL unless it is, or is behind, a request that must be routed again. */
     TAILQ_ENTRY(hub_call) detour_link;
     bool is_direct;

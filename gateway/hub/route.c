@@ -56,7 +56,7 @@ static void on_routed(void *context, json_t *result, const struct failure *failu
     struct hub_call *call = context;
     if (failure)
         hub_call_finish(call, NULL, NULL, 0, failure);
-    else if (!call->finished)
+    else if (!call->finished && !call->awaits_retry)
         follow_route(call, result);
     hub_call_release(call);
 }
@@ -93,6 +93,7 @@ void route_send(struct hub_call *call)
     redis_add_integer(&command, settings_integer(hub->settings, "quota.kept_sessions"));
     redis_add_text(&command, watch_is_recovering(hub) ? "1" : "0");
     add_placement(call, &command);
+    call->awaits_retry = false;
     call->references++;
     bus_query(hub->bus, &command, on_routed, call);
 }
@@ -218,6 +219,8 @@ void route_on_reply(void *context, const char *data, size_t size)
     if (!call || !call->type)
         return;
     const char *kind = reply.words[REPLY_KIND];
+    if (call->awaits_retry && text_equal(kind, "wait"))
+        return;
     json_t *fields =
         reply.json_size > 0 ? json_loadb(reply.json, reply.json_size, JSON_ALLOW_NUL, NULL) : NULL;
     if (text_equal(kind, "wait")) {

@@ -93,3 +93,13 @@ def test_a_paused_session_expires_with_its_storage(start_cluster):
         key for key in stack.redis.db.keys(f"*{session.info['incarnation']}") if stack.redis.db.ttl(key) == -1
     ]
     assert lasting == []
+
+
+def test_a_slow_request_outlasts_the_request_timeout(start_cluster):
+    stack = start_cluster({"bus.request_timeout_s": 3})
+    session = stack.connect().create()
+    session.run(
+        "import time\nclass Slow:\n    def __reduce__(self): return time.sleep, (3.5,)\nslow = Slow()"
+    )
+    session.request("pause")
+    assert session.request("resume")["skipped"] == []
