@@ -27,7 +27,7 @@ REQUESTS = [
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    stack = start_module_stack({"launcher.preload": []})
+    stack = start_module_stack()
     yield stack
     assert stack.worker.stop() == 0
 
