@@ -75,6 +75,12 @@ def test_processes(limited):
     assert session.value("time.sleep(0.3); subprocess.call(['true']), kept") == "(0, 42)"
 
 
+def test_a_quick_cell_cannot_slip_past_the_process_limit(limited):
+    session = limited(processes=5)
+    assert_passed(session.run("for _ in range(8): subprocess.Popen(['sleep', '600'])"), "processes")
+    assert session.value("subprocess.call(['sleep', '0.3']), kept") == "(0, 42)"
+
+
 def test_threads_count_as_processes(limited):
     session = limited(processes=10)
     code = "import threading\nfor _ in range(20): threading.Thread(target=time.sleep, args=[600]).start()"
