@@ -96,9 +96,20 @@ static bool comes_from_us(struct http_request *request)
     return false;
 }
 
+/* Over plain HTTP beyond localhost, browsers do not say what a fetch is for; Accept still marks an image. */
+static bool is_part_of_a_page(const struct http_request *request)
+{
+    const char *destination = http_header(request, "sec-fetch-dest");
+    return destination != NULL ? !text_equal(destination, "document")
+                               : text_starts_with(http_header(request, "accept"), "image/");
+}
+
 void sign_in_by_link(struct http_request *request)
 {
-    if (comes_from_us(request))
+    /* An image in an output could otherwise sign its viewer in as someone else, unseen. */
+    if (is_part_of_a_page(request))
+        http_refuse(request, FAILURE_FORBIDDEN, "A sign-in link works only when it is opened as a page.");
+    else if (comes_from_us(request))
         auth_identify(request->gateway, http_query(request, "token"), on_link_checked, request);
 }
 

@@ -37,7 +37,7 @@ export function joinLines(value: unknown): string | undefined {
   return Array.isArray(value) && value.every((line) => typeof line === "string") ? value.join("") : undefined;
 }
 
-const splitLines = (text: string): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
+const splitLines = (text: string): string[] => text.match(/[^\r\n]*(?:\r\n?|\n|$)/g)?.filter(Boolean) ?? [];
 const readCount = (value: unknown): number | null => (Number.isInteger(value) ? (value as number) : null);
 
 function splitState<State>(value: unknown, form: Form): [Json, State | undefined] {

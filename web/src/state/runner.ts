@@ -9,7 +9,7 @@ import { describeError } from "./notices";
 import { changeCell, notebook, place, sessionName } from "./page";
 import { ensureSession, forgetSession, hasSession, onEvent } from "./session";
 
-const QUICK_CELL_MS = 150;
+const QUICK_CELL_MS = 1000;
 const RETRY_MS = 1000;
 
 interface Waiting {
@@ -24,6 +24,10 @@ let outbox: Waiting[] = [];
 let sending = false;
 /** This tab's executions that have not ended, each with a callback for when it does. */
 const unfinished = new Map<string, () => void>();
+let unfinishedIn: string | undefined;
+
+/** In someone else's session, a failure of ours must not cancel what they have queued. */
+const stopsOnError = (): boolean => place.peek()?.kind === "notebook";
 
 function settle({ cell: id, execution }: Waiting, status: Status, error?: Refusal): void {
   unfinished.delete(execution);
@@ -49,19 +53,17 @@ async function send(waiting: Waiting): Promise<void> {
   if (!outbox.includes(waiting)) return;
   // Code runs at most once, so what an earlier session may have run is not given to a new one.
   if (waiting.sentTo && waiting.sentTo !== incarnation) return settle(waiting, "lost");
-  waiting.sentTo = incarnation;
+  if (incarnation !== unfinishedIn) unfinished.clear();
+  waiting.sentTo = unfinishedIn = incarnation;
   unfinished.set(waiting.execution, () => {});
-  // In someone else's session, a failure of ours must not cancel what they have queued.
-  const stop_on_error = place.peek()?.kind === "notebook";
-  await request("execute", { session, code: waiting.code, stop_on_error }, waiting.execution);
+  await request("execute", { session, code: waiting.code, stop_on_error: stopsOnError() }, waiting.execution);
 }
 
-/** False if the execution is still under way after a moment. */
-function endsQuickly(execution: string): Promise<boolean> {
+function endOrGiveUp(execution: string): Promise<void> {
   return new Promise((resolve) => {
-    if (!unfinished.has(execution)) return resolve(true);
-    unfinished.set(execution, () => resolve(true));
-    setTimeout(() => resolve(false), QUICK_CELL_MS);
+    if (!unfinished.has(execution)) return resolve();
+    unfinished.set(execution, resolve);
+    setTimeout(resolve, QUICK_CELL_MS);
   });
 }
 
@@ -70,7 +72,6 @@ function endsQuickly(execution: string): Promise<boolean> {
 async function drain(): Promise<void> {
   if (sending) return;
   sending = true;
-  let oneByOne = true;
   for (let waiting = outbox[0]; waiting && connection.peek() === "open"; waiting = outbox[0]) {
     try {
       await send(waiting);
@@ -89,7 +90,7 @@ async function drain(): Promise<void> {
       cancelOutbox();
     }
     outbox = outbox.filter((other) => other !== waiting);
-    if (oneByOne && outbox.length) oneByOne = await endsQuickly(waiting.execution);
+    if (outbox.length && unfinished.size === 1) await endOrGiveUp(waiting.execution);
   }
   sending = false;
 }
@@ -121,8 +122,13 @@ export function startRunner(): void {
   listen({ opened: () => void drain() });
   onEvent((event) => {
     if (event.type !== "done" || !unfinished.has(event.execution)) return;
-    if (event.status !== "ok" && event.status !== "cancelled") cancelOutbox();
     unfinished.get(event.execution)?.();
     unfinished.delete(event.execution);
+    if (event.status === "ok" || event.status === "cancelled") return;
+    cancelOutbox();
+    // The last one sent may have crossed the failure on its way, and so escaped being cancelled by it.
+    const execution = [...unfinished.keys()].at(-1);
+    if (execution && stopsOnError())
+      request("interrupt", { session: event.session, execution }).catch(() => {});
   });
 }

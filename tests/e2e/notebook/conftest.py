@@ -1,0 +1,51 @@
+import uuid
+
+import pytest
+from harness.browser import Tab, chromium
+from playwright.sync_api import expect
+
+
+# Not for the whole run: while Playwright is open, its event loop keeps other tests from starting theirs.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def user():
+    return f"user-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def token(stack, user):
+    return stack.make_token(user)["token"]
+
+
+@pytest.fixture
+def agent(stack, user):
+    """Another client of the same user, with a token of its own."""
+    with stack.connect(stack.make_token(user)["token"]) as client:
+        yield client
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address in a new browser profile. The test fails if the page throws."""
+    tabs = []
+
+    def visit(url, **options):
+        tabs.append(Tab(browser.new_context(**options), url))
+        return tabs[-1]
+
+    yield visit
+    for tab in tabs:
+        tab.page.context.close()
+    assert [error for tab in tabs for error in tab.errors] == []
+
+
+@pytest.fixture
+def tab(visit, stack, token):
+    tab = visit(f"{stack.url}/?token={token}")
+    expect(tab.light).to_have_text("Connected")
+    return tab

@@ -1,0 +1,112 @@
+import shutil
+
+import httpx
+import pytest
+from harness.process import Process, wait_until
+from harness.stack import free_port
+from playwright.sync_api import expect
+
+NGINX = """
+daemon off; master_process off; pid {folder}/nginx.pid; events {{}}
+http {{
+    access_log off;
+    client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+    uwsgi_temp_path {folder}; scgi_temp_path {folder};
+    server {{
+        listen 127.0.0.1:{port};
+        location /tools/python/ {{
+            proxy_pass {upstream}/;
+            proxy_http_version 1.1;
+            proxy_set_header Host $http_host;
+            proxy_set_header Upgrade $http_upgrade;
+            proxy_set_header Connection $http_connection;
+        }}
+    }}
+}}
+"""
+
+
+@pytest.fixture
+def behind_nginx(stack):
+    folder, port = stack.make_folder("nginx"), free_port()
+    (folder / "nginx.conf").write_text(NGINX.format(folder=folder, port=port, upstream=stack.url))
+    program = shutil.which("nginx") or "/usr/sbin/nginx"
+    nginx = Process([program, "-e", "stderr", "-c", folder / "nginx.conf"], folder / "nginx.log").start()
+    try:
+        wait_until((folder / "nginx.pid").exists, "nginx")
+        yield f"http://127.0.0.1:{port}/tools/python"
+    finally:
+        nginx.discard()
+
+
+def test_the_token_moves_from_the_address_to_a_cookie_that_scripts_cannot_read(tab, token):
+    assert token not in tab.page.url
+    [cookie] = tab.page.context.cookies()
+    assert (cookie["value"], cookie["httpOnly"], cookie["sameSite"]) == (token, True, "Strict")
+
+
+def test_the_form_signs_in_and_the_menu_signs_out(visit, stack, token):
+    tab = visit(f"{stack.url}/?token=wrong")
+    expect(tab.page.get_by_role("alert")).to_contain_text("The token in that link is wrong")
+    assert tab.page.url == f"{stack.url}/"
+    assert tab.serious_accessibility_findings() == []
+    tab.page.get_by_label("Token").fill("also wrong")
+    tab.press("Enter")
+    expect(tab.page.get_by_role("alert")).to_contain_text("That token is wrong")
+    tab.page.get_by_label("Token").fill(f" {token} ")
+    tab.press("Enter")
+    tab.page.get_by_label("More").click()
+    tab.button("Sign out").click()
+    expect(tab.page.get_by_label("Token")).to_be_focused()
+    assert tab.page.context.cookies() == []
+
+
+def test_the_policy_lets_no_inline_script_run(tab):
+    ran = tab.page.evaluate(
+        """() => {
+            document.head.append(Object.assign(document.createElement("script"), {text: "window.ran = true"}));
+            return window.ran === true;
+        }"""
+    )
+    assert not ran
+
+
+def test_another_site_cannot_sign_a_browser_in_or_out(stack, token):
+    anonymous, foreign = stack.http_as(None), {"Origin": "https://example.org"}
+    assert anonymous.post("/sign-in", json={"token": token}, headers=foreign).status_code == 403
+    assert anonymous.delete("/sign-in", headers=foreign).status_code == 403
+
+
+def test_an_image_cannot_sign_its_viewer_in_as_someone_else(tab, stack, token):
+    address = f"{stack.url}/?token={stack.make_token('someone-else')['token']}"
+    with tab.page.expect_response(address) as response:
+        tab.run(f"from IPython.display import HTML\nHTML('<img src={address}>')")
+    assert response.value.status == 403
+    assert [cookie["value"] for cookie in tab.page.context.cookies()] == [token]
+
+
+def test_assets_are_served_with_or_without_gzip(stack):
+    page = stack.http_as(None).get("/")
+    script = page.text.split('<script type="module" src="')[1].split('"')[0]
+    packed, plain = (
+        httpx.get(f"{stack.url}/{script}", headers={"Accept-Encoding": encoding}, trust_env=False)
+        for encoding in ("gzip", "identity")
+    )
+    assert packed.content == plain.content
+    assert packed.num_bytes_downloaded < plain.num_bytes_downloaded / 2
+    assert "immutable" in packed.headers["cache-control"]
+    assert stack.http.get("/assets/missing.js").status_code == 404
+
+
+def test_everything_works_under_a_prefix_behind_nginx(visit, behind_nginx, token):
+    tab = visit(f"{behind_nginx}/?token={token}")
+    cell = tab.run(
+        "from IPython.display import *\nopen('made.txt', 'w').close()\n"
+        "display(Math('x^2'), Javascript('element.append(6 * 7)'))"
+    )
+    expect(cell.locator(".katex")).to_be_visible()
+    expect(cell.frame_locator("iframe").locator("div")).to_have_text("42")
+    expect(tab.panel("Files").get_by_role("link")).to_contain_text("made.txt")
+    tab.wait_until_saved()
+    assert [cookie["path"] for cookie in tab.page.context.cookies()] == ["/tools/python"]
+    assert [url for url in tab.requests if not url.startswith(f"{behind_nginx}/")] == []
