@@ -52,7 +52,6 @@ struct websocket {
     bool held;    /* Until websocket_accept has returned. */
     bool deaf;    /* libwebsockets has been told to deliver nothing. */
     bool dropped; /* To be closed with no goodbye. */
-    bool flushed; /* Closing, and all that was queued has been written. */
     bool said_goodbye;
     int close_code; /* 0 until it is closing. */
     char close_reason[CLOSE_REASON_SIZE];

@@ -16,6 +16,7 @@ enum {
     BYTES_PER_TURN = 1024 * 1024,
     MESSAGES_PER_TURN = 256,
     MAX_SILENT_INTERVALS = 3,
+    FINAL_CLOSE_FRAME = 0x88,
 };
 
 struct outgoing {
@@ -56,16 +57,9 @@ static void on_later(struct deferred *deferred)
     struct lws_context *context = socket->server->context;
     socket->held = false;
     update_hearing(socket);
-    if (!socket->dropped && (!socket->flushed || socket->said_goodbye))
-        return;
-    /* Closing from a callback of libwebsockets 4.1 loses the close frame; from outside, like this, it is
-     * sent. */
-    socket->said_goodbye = true;
     if (!socket->dropped)
-        lws_close_reason(socket->wsi, socket->close_code, (unsigned char *)socket->close_reason,
-                         strlen(socket->close_reason));
-    else
-        shutdown(lws_get_socket_fd(socket->wsi), SHUT_RDWR);
+        return;
+    shutdown(lws_get_socket_fd(socket->wsi), SHUT_RDWR);
     lws_set_timeout(socket->wsi, PENDING_TIMEOUT_USER_OK, LWS_TO_KILL_SYNC);
     lws_cancel_service(context);
 }
@@ -176,19 +170,38 @@ static ssize_t write_fragment(struct websocket *socket)
     return (ssize_t)size;
 }
 
+/*
+ * Sends the close frame and, once that has left, ends our half of the connection; the peer ends the other.
+ * libwebsockets' own way loses the frame under libuv, and takes quadratic time when thousands close at once.
+ */
+static int say_goodbye(struct websocket *socket)
+{
+    if (socket->said_goodbye)
+        return shutdown(lws_get_socket_fd(socket->wsi), SHUT_WR);
+    /* It has no public call that only writes a close frame, so this one goes out raw. */
+    unsigned char space[LWS_PRE + 4 + CLOSE_REASON_SIZE];
+    unsigned char *frame = space + LWS_PRE;
+    size_t length = strlen(socket->close_reason);
+    frame[0] = FINAL_CLOSE_FRAME;
+    frame[1] = (unsigned char)(2 + length);
+    frame[2] = (unsigned char)(socket->close_code >> 8);
+    frame[3] = (unsigned char)socket->close_code;
+    memcpy(frame + 4, socket->close_reason, CLOSE_REASON_SIZE);
+    socket->said_goodbye = true;
+    lws_callback_on_writable(socket->wsi);
+    return lws_write(socket->wsi, frame, 4 + length, LWS_WRITE_RAW) < 0 ? -1 : 0;
+}
+
 int websocket_on_writable(struct websocket *socket)
 {
-    if (socket->said_goodbye || socket->dropped)
+    if (socket->dropped)
         return 0;
     /* A slow reader's pong waits behind all that it has yet to read, but it has just shown that it is there.
      */
     if (socket->blocked)
         socket->silent_intervals = 0;
-    if (socket->close_code != 0 && STAILQ_EMPTY(&socket->queue)) {
-        socket->flushed = true;
-        act_later(socket);
-        return 0;
-    }
+    if (socket->close_code != 0 && STAILQ_EMPTY(&socket->queue))
+        return say_goodbye(socket);
 
     if (socket->ping_due) {
         /* Not empty: libwebsockets does not report a pong that is. */
@@ -222,9 +235,9 @@ int websocket_on_writable(struct websocket *socket)
 
 int websocket_on_receive(struct websocket *socket, const char *data, size_t size)
 {
-    socket->silent_intervals = 0;
     if (socket->close_code != 0)
         return 0;
+    socket->silent_intervals = 0;
     size_t limit =
         socket->handlers->max_message_bytes != 0 ? socket->handlers->max_message_bytes : REQUEST_MAX_BYTES;
     if (socket->incoming.size + size + lws_remaining_packet_payload(socket->wsi) > limit) {

@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(gateways=2)
+    return start_module_stack({"launcher.preload": []}, gateways=2)
 
 
 def derive(stack, maker, **fields):

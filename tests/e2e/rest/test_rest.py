@@ -179,7 +179,9 @@ def test_an_ending_is_known_after_its_events_have_left_the_log(stack, session, p
 
 
 def test_the_doors_own_limits_stay_within_low_ceilings(start_stack):
-    http = start_stack({"limits.max_timeout_s": 100, "limits.max_idle_timeout_s": 100}).http
+    http = start_stack(
+        {"launcher.preload": [], "limits.max_timeout_s": 100, "limits.max_idle_timeout_s": 100}
+    ).http
     for path in ("/v1/execute", "/v1/tci/execute", "/sessions"):
         reply = http.post(path, json={"code": "1"})
         assert reply.status_code == 200, reply.text

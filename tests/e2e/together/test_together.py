@@ -19,7 +19,7 @@ COUNTS_RUNS = "runs = globals().get('runs', 0) + 1\nruns"
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack({"worker.max_sessions": 40, "together.max_sessions": 4})
+    return start_module_stack({"launcher.preload": [], "worker.max_sessions": 40, "together.max_sessions": 4})
 
 
 @pytest.fixture
