@@ -93,20 +93,32 @@ static bool let_go_of_descriptors(const int *kept, int kept_count)
     return made;
 }
 
+/* `dlpi_tls_data` is NULL for a library that reaches its storage without the loader's help, as libgomp does.
+ */
+static char *thread_storage(const struct dl_phdr_info *library)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    extern void *__tls_get_addr(size_t module_and_offset[2]);
+    if (library->dlpi_tls_modid)
+        return __tls_get_addr((size_t[]){library->dlpi_tls_modid, 0});
+#endif
+    return library->dlpi_tls_data;
+}
+
 /*
  * GNU OpenMP keeps its pool of threads in thread-local storage, and in a fork would wait for them for ever.
  * With that storage as a new thread finds it, it starts a new pool.
  */
 static int reset_openmp(struct dl_phdr_info *library, size_t size, void *unused)
 {
-    if (!strstr(library->dlpi_name, "libgomp") || !library->dlpi_tls_data)
+    char *storage = strstr(library->dlpi_name, "libgomp") ? thread_storage(library) : NULL;
+    if (!storage)
         return 0;
     for (int i = 0; i < library->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
         if (segment->p_type == PT_TLS) {
-            memset(library->dlpi_tls_data, 0, segment->p_memsz);
-            memcpy(library->dlpi_tls_data, (void *)(library->dlpi_addr + segment->p_vaddr),
-                   segment->p_filesz);
+            memset(storage, 0, segment->p_memsz);
+            memcpy(storage, (void *)(library->dlpi_addr + segment->p_vaddr), segment->p_filesz);
         }
     }
     return 0;

@@ -79,7 +79,13 @@ def _mend_thread_pool(pool: Any) -> None:
 def _break_executor(pool: Any) -> None:
     if pool._executor_manager_thread is not None:
         pool._broken = _POOL_GONE
-        pool._executor_manager_thread = pool._executor_manager_thread_wakeup = None
+        _forget_manager_thread(pool)
+
+
+def _forget_manager_thread(pool: Any) -> None:
+    if pool._executor_manager_thread_wakeup is not None:
+        pool._executor_manager_thread_wakeup.close()  # Or discarding the pool would write to a dead pipe.
+    pool._executor_manager_thread = pool._executor_manager_thread_wakeup = None
 
 
 def _close_pool(pool: Any) -> None:
@@ -90,7 +96,7 @@ def _close_pool(pool: Any) -> None:
 
 def _retire_joblib_pool(pool: Any) -> None:
     """joblib, and so scikit-learn's n_jobs, makes a new pool when it has none."""
-    pool._executor_manager_thread = pool._executor_manager_thread_wakeup = None
+    _forget_manager_thread(pool)
     pool._flags.shutdown = True
     if reusable := sys.modules.get("joblib.externals.loky.reusable_executor"):
         vars(reusable)["_executor"] = None

@@ -2,6 +2,12 @@ import pytest
 from harness.jupyter import Channels
 
 
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    """With nothing preloaded, the cases here also cover libraries that a session imports for itself."""
+    return start_module_stack({"launcher.preload": []})
+
+
 @pytest.fixture
 def kernel(stack):
     id = stack.http.post("/api/kernels").raise_for_status().json()["id"]

@@ -180,7 +180,8 @@ def test_a_second_socket_with_the_same_id_replaces_the_first(stack, kernel):
 
 
 def test_a_client_carries_on_at_another_gateway_and_another_worker(start_stack):
-    stack = start_stack({"worker.heartbeat_timeout_s": 3, "jupyter.drop_buffers": True}, gateways=2)
+    settings = {"worker.heartbeat_timeout_s": 5, "jupyter.drop_buffers": True, "launcher.preload": []}
+    stack = start_stack(settings, gateways=2)
     kernel = stack.http.post("/api/kernels").json()["id"]
     with Channels(stack, kernel, session_id="mine") as first:
         request = first.start("print('before'); input(); print('after')", allow_stdin=True)

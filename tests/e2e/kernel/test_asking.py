@@ -3,6 +3,11 @@
 import pytest
 
 
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    return start_module_stack({"launcher.preload": []})
+
+
 @pytest.mark.parametrize(
     ("call", "answer", "result", "fields"),
     [

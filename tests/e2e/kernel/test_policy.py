@@ -13,6 +13,7 @@ CODEBOX = [
 def stack(start_module_stack):
     return start_module_stack(
         {
+            "launcher.preload": [],
             "policy.forbidden_imports": ["telnetlib", "xml.dom"],
             "policy.forbidden_builtins": ["breakpoint", "shutil.rmtree"],
             "policy.forbidden_commands": ["rm"],
@@ -123,6 +124,6 @@ def test_saved_tool_rules(shared):
 
 
 def test_the_preset_binds_every_session(start_stack):
-    session = start_stack({"policy.preset": "codebox"}).connect().create()
+    session = start_stack({"policy.preset": "codebox", "launcher.preload": []}).connect().create()
     assert session.refusal("execute", code="import pickle")["message"] == "Forbidden import: pickle"
     assert session.refusal("execute", code="1", user_expressions={"a": "eval('1')"})["code"] == "policy"

@@ -18,7 +18,12 @@ assert.equal(specs.specs.kernelspecs.python3.language, "python");
 
 const kernelManager = new services.KernelManager({ serverSettings });
 const sessions = new services.SessionManager({ serverSettings, kernelManager });
-const session = await sessions.startNew({ path: "a.ipynb", type: "notebook", name: "a", kernel: { name: "python3" } });
+const session = await sessions.startNew({
+  path: "a.ipynb",
+  type: "notebook",
+  name: "a",
+  kernel: { name: "python3" },
+});
 const kernel = session.kernel;
 assert.equal((await kernel.info).language_info.name, "python");
 
@@ -40,7 +45,9 @@ assert.deepEqual((await kernel.requestComplete({ code: "nam", cursor_pos: 3 })).
 assert.equal((await run("import os; os.abort()")).reply.ename, "KernelCrashed");
 assert.equal((await run("name")).reply.status, "ok");
 
-const received = new Promise((resolve) => kernel.registerCommTarget("bytes", (_, message) => resolve(message)));
+const received = new Promise((resolve) =>
+  kernel.registerCommTarget("bytes", (_, message) => resolve(message)),
+);
 await run("import comm; channel = comm.create_comm('bytes', buffers=[b'\\x00\\xff'])");
 const [buffer] = (await received).buffers;
 assert.deepEqual([buffer.getUint8(0), buffer.getUint8(1)], [0, 255]);
