@@ -53,7 +53,7 @@ def _lab_trial(browser, lab, number):
     (lab.folder / f"{number}.ipynb").write_text(json.dumps(EMPTY_NOTEBOOK))
     url = f"{lab.url}/lab/workspaces/trial{number}/tree/{number}.ipynb?token={lab.token}"
     # JupyterLab drops a cell that is run before its kernel is there.
-    ready = (".jp-Notebook-ExecutionIndicator[data-status=idle]",)
+    ready = ("#jp-main-statusbar", "| Idle")
     return _first_result(browser, url, ready, ".jp-Notebook .cm-content", ".jp-OutputArea-output")
 
 

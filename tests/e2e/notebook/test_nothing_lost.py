@@ -6,6 +6,7 @@ import nbformat
 from playwright.sync_api import expect
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+LEAN = {"launcher.preload": []}
 TWO_QUESTIONS = "print('before')\ninput('First?')\nprint('meanwhile')\ninput('Second?')"
 
 
@@ -51,7 +52,7 @@ def test_going_offline_loses_nothing(tab, agent):
 
 
 def test_losing_the_gateway_loses_nothing(start_stack, visit):
-    stack = start_stack(gateways=2)
+    stack = start_stack(LEAN, gateways=2)
     tab = visit(f"{stack.url}/?token={stack.token}")
     tab.start(TWO_QUESTIONS)
     expect(tab.prompt).to_be_visible()
@@ -63,7 +64,7 @@ def test_losing_the_gateway_loses_nothing(start_stack, visit):
 
 
 def test_a_lost_session_says_so_and_resumes_from_its_checkpoint(start_stack, visit):
-    stack = start_stack()
+    stack = start_stack(LEAN)
     tab = visit(f"{stack.url}/?token={stack.token}")
     tab.run("n = 1")
     tab.command("Pause the session")
@@ -80,7 +81,7 @@ def test_a_lost_session_says_so_and_resumes_from_its_checkpoint(start_stack, vis
 
 
 def test_a_notebook_outlives_its_session_and_a_restart_of_up(start_up, visit):
-    up = start_up()
+    up = start_up(LEAN)
     tab = visit(up.link)
     tab.run("print('kept')")
     tab.wait_until_saved()
