@@ -60,3 +60,5 @@ def exercise(shell: Shell) -> None:
     for name in ("last_type", "last_value", "last_traceback", "last_exc"):
         vars(sys).pop(name, None)
     shell.InteractiveTB.tb = None
+    if fonts := sys.modules.get("matplotlib.font_manager"):
+        fonts._get_font.cache_clear()  # Cached fonts hold open files, and a session inherits no descriptor.

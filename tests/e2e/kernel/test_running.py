@@ -185,3 +185,11 @@ def test_variables_survive_awkward_objects(session):
     )
     assert found["slow"]["preview"] == "<too slow to show>"
     assert len(found["text"]["preview"]) <= 120
+
+
+def test_no_open_file_comes_from_the_template(session):
+    code = (
+        "import gc, io; gc.unfreeze()\n"
+        "[f.name for f in gc.get_objects() if type(f) is io.FileIO and not f.closed and f.fileno() > 2]"
+    )
+    assert session.value(code) == "[]"
