@@ -77,10 +77,10 @@ def _adapt_images(module: Any) -> None:
         save(image, fp, *args, **kwargs)
         # Libraries save through PIL too, and matplotlib's figures are shown already.
         if isinstance(fp, (str, os.PathLike)) and sys._getframe(1).f_globals.get("__name__") == "__main__":
-            display(image)  # type: ignore[no-untyped-call]
+            display(image)
 
     module.Image.save = save_and_show
-    module.Image.show = lambda image, title=None: display(image)  # type: ignore[no-untyped-call]
+    module.Image.show = lambda image, title=None: display(image)
 
 
 def install(shell: Shell) -> None:
