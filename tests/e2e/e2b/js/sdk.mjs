@@ -33,7 +33,9 @@ withSandbox("cells", async (sandbox) => {
 withSandbox("results", async (sandbox) => {
   const frame = await sandbox.runCode("import pandas; pandas.DataFrame({'n': [1.5, None]})");
   assert.deepEqual(frame.results[0].data, { n: [1.5, null] });
-  const plot = await sandbox.runCode("import matplotlib.pyplot as plt; plt.bar(['a', 'b'], [2, 3]); plt.show()");
+  const plot = await sandbox.runCode(
+    "import matplotlib.pyplot as plt; plt.bar(['a', 'b'], [2, 3]); plt.show()",
+  );
   assert.ok(plot.results[0].png);
   assert.equal(plot.results[0].chart.elements[0].value, 2);
 });

@@ -10,4 +10,6 @@ const first = await run("x = open('in/a.txt').read()", {
 const second = await run("print(x); 6 * 7", { session_id: first.session_id });
 const missing = await run("1", { session_id: "ses_unknown" }).catch((error) => error.constructor.name);
 const { sessions } = (await interpreter.sessions.list()).data;
-console.log(JSON.stringify({ outputs: second.outputs, missing, counts: sessions.map((s) => s.execute_count) }));
+console.log(
+  JSON.stringify({ outputs: second.outputs, missing, counts: sessions.map((s) => s.execute_count) }),
+);
