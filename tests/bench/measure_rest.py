@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
-from drivers import JupyterKernel
+from .drivers import JupyterKernel
 from harness import TIMEOUT_S
 
 CLIENTS = 4
