@@ -93,8 +93,8 @@ def bulk_output(subject):
 def _count_cells(subject, together, counts, seconds):
     with subject.warm() as kernel:
         together.wait()
-        # The first second is left out: it holds the standby's opening burst of forks.
-        begin, count = time.perf_counter() + 1, 0
+        # The first seconds are left out: they hold the standby's opening burst of forks.
+        begin, count = time.perf_counter() + 3, 0
         while (now := time.perf_counter()) < begin + seconds:
             kernel.run("x=1")
             count += now >= begin
@@ -117,7 +117,7 @@ def cell_rate(subject, sessions=8, seconds=4):
     return [total / seconds]
 
 
-def idle_memory(subject, sessions=20):
+def idle_memory(subject, sessions=40):
     with subject.warm(), contextlib.ExitStack() as kernels:
         time.sleep(1)
         before = family_pss_mb(*subject.processes)

@@ -33,6 +33,13 @@ def prepare(preload: Sequence[str]) -> None:
     gc.freeze()
 
 
+def limber_up() -> None:
+    """Has a spare copy the pages that any first cell writes to, before someone waits for that."""
+    _kernel.shell.run_cell("1 + 1\npass")
+    _kernel.shell.display_formatter.format(2)
+    _reseed()
+
+
 def serve(control_fd: int) -> NoReturn:
     """Runs a session. Descriptors 0 to 2, the working folder and `os.environ` must be the session's by now."""
     try:
@@ -47,10 +54,14 @@ def serve(control_fd: int) -> NoReturn:
     os._exit(1)
 
 
-def _become_session() -> None:
+def _reseed() -> None:
     random.seed()
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
+
+
+def _become_session() -> None:
+    _reseed()
     sys.argv = [""]
     if "" not in sys.path:
         sys.path.insert(0, "")

@@ -21,6 +21,7 @@ _FLOOD_WRITES = 1000
 _RIVAL_WRITER_WAIT_S = 0.1
 _UNBUFFERED = 2  # stdio's _IONBF
 _builtin_print = print
+_write = os.write
 
 
 class Outlet(NamedTuple):
@@ -164,10 +165,21 @@ def _print_whole(*values: object, **options: Any) -> None:
     stream = sys.stdout
     if options or type(stream) is not TextStream:
         _builtin_print(*values, **options)
-    elif len(values) == 1:
-        stream.write(f"{values[0]!s}\n")
-    else:
-        stream.write(" ".join(map(str, values)) + "\n")
+        return
+    line = f"{values[0]!s}\n" if len(values) == 1 else " ".join(map(str, values)) + "\n"
+    buffer = stream.buffer
+    if line.isascii() and buffer.order.last is buffer.outlet:
+        # write(2) as stream.write() would call it, less the cost of getting there.
+        try:
+            written = _write(buffer.fd, line.encode())
+        except OSError as error:
+            if error.errno is None:
+                raise
+            written = 0
+        if written == len(line):
+            return
+        line = line[written:]
+    stream.write(line)
 
 
 def unbuffer_c_stdout() -> None:

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import platform
+import select
 import signal
 import socket
 import sys
@@ -16,9 +17,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import confine, server, template_tasks
+from . import confine, pages, server, template_tasks
 
 _RUNTIME = Path(__file__).parent.parent
+_SPARE_AFTER_S = 0.05  # A fork that has had no task by then has time to spare.
 _WALLS_INDEX = 5  # Of a request's descriptors, the one that only bubblewrap needs.
 _KEEP_HOST_NETWORK = b"h"
 _REPORTS_FD = template_tasks.CONTROL_FD + 1
@@ -45,6 +47,7 @@ def run(preload: Sequence[str]) -> NoReturn:
     if os.fork() == 0:  # OpenBLAS ends its threads at the first fork.
         os._exit(0)
     confine.fill_heap_holes()
+    pages.gather_into_huge_pages()
     worker.send(json.dumps({"version": platform.python_version(), "paths": _python_paths()}).encode())
     while True:
         packet, fds, _, _ = socket.recv_fds(worker, 1, 8)
@@ -135,6 +138,8 @@ def _await_task(plan: dict[str, Any]) -> dict[str, Any]:
     template_tasks.move_runtime(str(_RUNTIME), plan["runtime"])
     with socket.socket(fileno=_REPORTS_FD) as worker:
         worker.send(b"started %d" % os.getpid())
+        if not select.select([worker], [], [], _SPARE_AFTER_S)[0]:
+            server.limber_up()
         _, fds, _, _ = socket.recv_fds(worker, 1, 1)
     if not fds:
         os._exit(0)
