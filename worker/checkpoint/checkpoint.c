@@ -96,7 +96,7 @@ static const struct failure *job_failure(struct checkpoint_job *job)
         return &step->failure;
     if (!job->refusal.code && job->run == step_save && job->kernel &&
         json_get_integer(job->reply, "bytes", -1) != step->variables_bytes)
-        failure_set(&job->refusal, FAILURE_UNAVAILABLE, "The kernel did not send all of its variables.");
+        failure_set(&job->refusal, FAILURE_CONFLICT, "The kernel did not send all of its variables.");
     return job->refusal.code ? &job->refusal : NULL;
 }
 
@@ -148,6 +148,8 @@ static void on_kernel_reply(void *number, json_t *reply, const struct failure *f
     job->reply = json_incref(reply);
     if (failure) {
         job->refusal = *failure;
+        if (failure->code == FAILURE_UNAVAILABLE)
+            job->refusal.code = FAILURE_CONFLICT;
         job->step.stop = true;
     }
     job_end_if_ready(job);
@@ -157,7 +159,8 @@ static void on_kernel_silent(uv_timer_t *timer)
 {
     struct checkpoint_job *job = CONTAINER_OF(timer, struct checkpoint_job, deadline);
     job->asking = false;
-    failure_set(&job->refusal, FAILURE_UNAVAILABLE,
+    link_interrupt(job->kernel); /* Or the session's next cell would wait behind it. */
+    failure_set(&job->refusal, FAILURE_CONFLICT,
                 "The kernel did not finish with its variables within store.kernel_timeout_s.");
     job_end_if_ready(job);
 }
@@ -283,7 +286,7 @@ struct checkpoint_job *checkpoint_restore_files(struct checkpoints *checkpoints,
 {
     struct checkpoint_job *job = restore_new(checkpoints, description, step_restore_files, done, context);
     job->step.home = text_copy(folders->home);
-    job->step.packages = checkpoint_has_packages(description) ? text_copy(folders->packages) : NULL;
+    job->step.packages = description_has_part(description, "packages") ? text_copy(folders->packages) : NULL;
     start_waiting_jobs(checkpoints);
     return job;
 }
@@ -298,11 +301,6 @@ struct checkpoint_job *checkpoint_restore_variables(struct checkpoints *checkpoi
     job->kernel = link;
     start_waiting_jobs(checkpoints);
     return job;
-}
-
-bool checkpoint_has_packages(const json_t *description)
-{
-    return description_has_part(description, "packages");
 }
 
 void checkpoint_cancel(struct checkpoint_job *job)

@@ -45,8 +45,8 @@ struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct l
                                        checkpoint_done done, void *context);
 
 /*
- * Restoring has two steps. `unavailable` means that the store did not answer and trying again may help;
- * `conflict` means that this part is damaged, gone or from another Python, and never will load here.
+ * Restoring has two steps. As in saving, `unavailable` is the store's or the host's fault, and may pass;
+ * `conflict` means that this part is damaged, gone or from another Python, or that the kernel failed at it.
  *
  * The first unpacks into the folders, which exist. After `conflict` they hold what could be read.
  */
@@ -55,13 +55,11 @@ struct checkpoint_job *checkpoint_restore_files(struct checkpoints *checkpoints,
                                                 checkpoint_done done, void *context);
 /*
  * The second loads the variables into a fresh kernel. The result is {skipped: [{name, reason}]}: what was not
- * saved, and what would not load. After a failure the kernel is usable and has no variables.
+ * saved, and what would not load. After a failure the kernel may hold some of them.
  */
 struct checkpoint_job *checkpoint_restore_variables(struct checkpoints *checkpoints,
                                                     const json_t *description, struct link *link,
                                                     checkpoint_done done, void *context);
-/* Whether it holds installed packages, which may have to be in place before the kernel starts. */
-bool checkpoint_has_packages(const json_t *description);
 
 /* `done` is not called after this. Cancel a job before freeing its link or removing its folders. */
 void checkpoint_cancel(struct checkpoint_job *job);

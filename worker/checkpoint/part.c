@@ -132,8 +132,10 @@ static void explain_missing(const char *name, struct failure *failure)
 {
     if (failure->code != FAILURE_NOT_FOUND)
         return;
-    failure_set(failure, FAILURE_CONFLICT, "The checkpoint's %s part is missing from the store.", name);
-    failure_hint(failure, "It has expired or been deleted, or the workers do not all share one store.url.");
+    failure_set(failure, FAILURE_CONFLICT,
+                "The checkpoint's %s part is missing from the store: it has expired or been deleted, or the "
+                "workers do not all share one store.url.",
+                name);
 }
 
 static int read_exactly(struct part *part, void *data, size_t size)

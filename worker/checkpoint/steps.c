@@ -51,7 +51,7 @@ static int await_kernel(struct step *step, short events)
             return 0;
     }
     step->kernel_silent = true;
-    failure_set(&step->failure, FAILURE_UNAVAILABLE, "The kernel did not finish with its variables in %g s.",
+    failure_set(&step->failure, FAILURE_CONFLICT, "The kernel did not finish with its variables in %g s.",
                 (double)step->kernel_timeout_ms / 1000);
     return failure_hint(&step->failure,
                         "An object's own pickling code may be stuck. The limit is store.kernel_timeout_s.");

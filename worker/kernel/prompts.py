@@ -135,6 +135,7 @@ class Prompts:
         if not self._channel.connected:
             raise EOFError("only the session's own process can ask; this is a child process")
         token = next(self._tokens)
+        prompt = {**prompt, "thread": threading.current_thread() is not threading.main_thread()}
         body = wire.encode({"type": "prompt", "token": token, "prompt": prompt})
         if len(body) > wire.MAX_MESSAGE_BYTES:
             raise ValueError(f"a prompt or a tool call may hold at most {wire.MAX_MESSAGE_BYTES} bytes")

@@ -21,7 +21,7 @@ static const struct field *const prompt_fields = FIELDS(
      .choices = CHOICES("text", "secret", "choice", "multi", "confirm", "number", "tool")},
     {"options", FIELD_LIST, .min = 1, .max = 1000, .item = ITEM(.type = FIELD_TEXT, .max = 10000)},
     {"free_text", FIELD_FLAG}, {"default", FIELD_ANY}, {"timeout_s", FIELD_NUMBER, .min = 0, .max = 1e9},
-    {"name", FIELD_TEXT, .max = 256}, {"arguments", FIELD_OBJECT});
+    {"name", FIELD_TEXT, .max = 256}, {"arguments", FIELD_OBJECT}, {"thread", FIELD_FLAG});
 
 static const struct {
     const char *type;

@@ -439,6 +439,7 @@ void link_query(struct link *link, const char *name, const json_t *fields, int f
     struct query *query = memory_new(sizeof(*query));
     *query = (struct query){.callback = callback, .argument = argument};
     STAILQ_INSERT_TAIL(&link->queries, query, entry);
+    link->idle_rollbacks = 0;
     int copy = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
     control_send(&link->control,
                  json_pack("{sssssbsO*}", "type", "query", "name", name, "fd", copy >= 0, "fields", fields),

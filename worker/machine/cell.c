@@ -7,6 +7,10 @@
 #include "kernelgate/text.h"
 #include "worker/machine/internal.h"
 
+enum {
+    MIN_CPU_CHECK_MS = 250
+};
+
 struct execution *cell_execution(const struct machine *machine)
 {
     struct execution *first = TAILQ_FIRST(&machine->queue);
@@ -212,15 +216,37 @@ void machine_wind_down(struct machine *machine, struct moment now, const char *r
     force_end(machine, now, &failure);
 }
 
-void cell_await_people(struct machine *machine, struct moment now, int change)
+void cell_await_people(struct machine *machine, struct moment now, bool by_thread, int change)
 {
     struct cell *cell = &machine->cell;
     cell->people_awaited += change;
+    cell->threads_asking += by_thread ? change : 0;
     if (change > 0 && cell->people_awaited == 1) {
         cell->remaining_ms = cell->timeout_at_ms == NEVER ? NEVER : cell->timeout_at_ms - now.ms;
         cell->timeout_at_ms = NEVER;
     } else if (cell->people_awaited == 0 && cell->remaining_ms != NEVER) {
         cell->timeout_at_ms = now.ms + cell->remaining_ms;
+    }
+}
+
+static bool runs_on_cpu_time(const struct cell *cell)
+{
+    return cell->people_awaited > 0 && cell->people_awaited == cell->threads_asking &&
+           cell->remaining_ms != NEVER;
+}
+
+void machine_note_cpu(struct machine *machine, struct moment now, int64_t cpu_ms)
+{
+    struct cell *cell = &machine->cell;
+    int64_t used_ms = cpu_ms - cell->cpu_ms, passed_ms = now.ms - cell->cpu_noted_ms;
+    cell->cpu_ms = cpu_ms;
+    cell->cpu_noted_ms = now.ms;
+    if (!runs_on_cpu_time(cell) || used_ms <= 0)
+        return;
+    cell->remaining_ms -= used_ms < passed_ms ? used_ms : passed_ms;
+    if (cell->remaining_ms <= 0) {
+        cell->remaining_ms = NEVER;
+        cell->timeout_at_ms = now.ms;
     }
 }
 
@@ -230,7 +256,11 @@ int64_t cell_deadline(const struct machine *machine)
     if (!in_phase(machine, PHASE_RUNNING) || cell->killing)
         return NEVER;
     int64_t grace = cell->interrupted && !cell->grace_over ? cell->grace_ends_ms : NEVER;
-    return grace < cell->timeout_at_ms ? grace : cell->timeout_at_ms;
+    int64_t timeout = cell->timeout_at_ms;
+    if (runs_on_cpu_time(cell))
+        timeout = cell->cpu_noted_ms +
+                  (cell->remaining_ms > MIN_CPU_CHECK_MS ? cell->remaining_ms : MIN_CPU_CHECK_MS);
+    return grace < timeout ? grace : timeout;
 }
 
 static void time_out(struct machine *machine, struct moment now)

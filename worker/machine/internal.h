@@ -30,6 +30,9 @@ struct cell {
     int64_t timeout_at_ms; /* NEVER while it waits for a person; `remaining_ms` holds the rest meanwhile. */
     int64_t remaining_ms;
     int people_awaited;
+    int threads_asking; /* Of those. While only threads ask, the cell may go on working, and CPU time counts.
+                         */
+    int64_t cpu_ms, cpu_noted_ms;
 
     bool interrupted, interrupt_taken, grace_over, killing;
     bool must_end; /* It is killed after the grace, even if it took the signal. */
@@ -57,6 +60,7 @@ struct prompt {
     int64_t expires_ms;
     bool of_cell;     /* It ends with the first execution. */
     bool stops_clock; /* That cell's timeout waits for it. */
+    bool by_thread;
 };
 
 struct pending_effect {
@@ -98,7 +102,7 @@ void execution_free(struct execution *execution);
 struct execution *cell_execution(const struct machine *machine);
 void cell_start(struct machine *machine, struct moment now);
 void cell_interrupt(struct machine *machine, struct moment now);
-void cell_await_people(struct machine *machine, struct moment now, int change);
+void cell_await_people(struct machine *machine, struct moment now, bool by_thread, int change);
 int64_t cell_deadline(const struct machine *machine);
 void cell_tick(struct machine *machine, struct moment now, bool standby_is_current);
 void cell_clear(struct cell *cell);

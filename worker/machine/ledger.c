@@ -6,6 +6,7 @@
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 
 enum {
     MAX_END_BYTES = 8000
@@ -63,6 +64,7 @@ struct ledger_entry *ledger_add(struct ledger *ledger, const char *id, const cha
 
 void ledger_end(struct ledger_entry *entry, json_t *event)
 {
+    entry->failed = !entry->is_prompt && !text_equal(json_get_text(event, "status"), "ok");
     struct buffer text = {.max_size = MAX_END_BYTES};
     if (!json_append(&text, event)) {
         /* The log has the whole event. */

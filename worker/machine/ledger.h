@@ -17,6 +17,7 @@ struct ledger_entry {
     char id[ID_SIZE];
     char digest[SHA256_HEX_SIZE];
     bool is_prompt;
+    bool failed; /* It ended with a `status` other than `ok`. */
     int64_t seq;
     int64_t count; /* While the live kernel holds this cell's effects; otherwise 0. */
     char *end;     /* Its `done` or `answered`, as text, which is a fifth of the size. NULL while open. */

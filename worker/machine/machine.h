@@ -71,6 +71,9 @@ void effect_clear(struct effect *effect);
 int64_t machine_deadline(const struct machine *machine);
 void machine_tick(struct machine *machine, struct moment now, bool standby_is_current);
 
+/* The running cell's CPU time so far. Give it before each tick and each prompt of a thread. */
+void machine_note_cpu(struct machine *machine, struct moment now, int64_t cpu_ms);
+
 /* Requests, as checked and stamped by a gateway. Each gives the fields of `ok`, or NULL and a failure. */
 json_t *machine_execute(struct machine *machine, struct moment now, json_t *request, struct failure *failure);
 json_t *machine_interrupt(struct machine *machine, struct moment now, json_t *request,
@@ -97,7 +100,8 @@ void machine_stored(struct machine *machine, struct moment now, int64_t seq);
  */
 void machine_set_available(struct machine *machine, struct moment now, bool available);
 void machine_installed(struct machine *machine, struct moment now, const struct failure *failure);
-/* `prompt` has the fields of an `ask_user` request, or a tool's `name` and `arguments`. */
+/* `prompt` has the fields of an `ask_user` request, or a tool's `name` and `arguments`; and `thread`, if not
+ * the main one asks. */
 void machine_kernel_asked(struct machine *machine, struct moment now, int64_t token, json_t *prompt);
 void machine_kernel_withdrew(struct machine *machine, struct moment now, int64_t token);
 void machine_interrupt_taken(struct machine *machine);

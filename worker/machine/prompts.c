@@ -60,7 +60,7 @@ static struct effect *prompt_open(struct machine *machine, struct moment now, st
     struct effect *effect = event_add(machine, now, "ask_user", fields);
     model.event = json_incref(effect->event);
     if (prompt_add(machine, model)->stops_clock)
-        cell_await_people(machine, now, +1);
+        cell_await_people(machine, now, model.by_thread, +1);
     return effect;
 }
 
@@ -79,7 +79,7 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
     TAILQ_REMOVE(&machine->prompts, prompt, order);
     machine->prompt_count--;
     if (prompt->stops_clock)
-        cell_await_people(machine, now, -1);
+        cell_await_people(machine, now, prompt->by_thread, -1);
     json_t *reason = text_equal(outcome, "declined") ? json_object_get(answer, "reason") : NULL;
     struct effect *answered =
         event_add(machine, now, "answered",
@@ -163,8 +163,11 @@ void machine_kernel_asked(struct machine *machine, struct moment now, int64_t to
         json_decref(reason);
         return;
     }
-    struct prompt model = {
-        .asker = ASKER_KERNEL, .token = token, .of_cell = of_cell, .stops_clock = of_cell && for_person};
+    struct prompt model = {.asker = ASKER_KERNEL,
+                           .token = token,
+                           .of_cell = of_cell,
+                           .stops_clock = of_cell && for_person,
+                           .by_thread = json_get_flag(prompt, "thread", false)};
     prompt_open(machine, now, model, question, json_get_number(prompt, "timeout_s", -1));
 }
 

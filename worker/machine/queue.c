@@ -112,21 +112,6 @@ static void take_deferred_dependencies(struct machine *machine, struct execution
     execution->approved = false;
 }
 
-void queue_advance(struct machine *machine, struct moment now)
-{
-    struct execution *first = TAILQ_FIRST(&machine->queue);
-    /* Until `queued` is stored, a retry after this worker's death could run the code a second time. */
-    if (!first || first->phase != PHASE_WAITING || first->entry->seq > machine->stored_seq)
-        return;
-    take_deferred_dependencies(machine, first);
-    if (!first->approved) {
-        first->phase = PHASE_APPROVING;
-        prompts_ask_for_execution(machine, now, first);
-    } else if (machine->available) {
-        cell_start(machine, now);
-    }
-}
-
 static json_t *with_error(enum failure_code code, const char *message, const char *hint)
 {
     struct failure failure;
@@ -183,6 +168,32 @@ static void cancel(struct machine *machine, struct moment now, struct execution 
 {
     end_one(machine, now, execution, "cancelled",
             with_error(FAILURE_CONFLICT, reason, "The code did not run. To run it, send it with a new id."));
+}
+
+static bool lacks_requirement(const struct machine *machine, const struct execution *execution)
+{
+    const char *id = json_get_text(execution->request, "requires");
+    const struct ledger_entry *required = id ? ledger_find(&machine->ledger, id) : NULL;
+    return required && required->failed;
+}
+
+void queue_advance(struct machine *machine, struct moment now)
+{
+    struct execution *first = TAILQ_FIRST(&machine->queue);
+    for (struct execution *next; first && lacks_requirement(machine, first); first = next) {
+        next = TAILQ_NEXT(first, order);
+        cancel(machine, now, first, "The execution that it requires did not succeed.");
+    }
+    /* Until `queued` is stored, a retry after this worker's death could run the code a second time. */
+    if (!first || first->phase != PHASE_WAITING || first->entry->seq > machine->stored_seq)
+        return;
+    take_deferred_dependencies(machine, first);
+    if (!first->approved) {
+        first->phase = PHASE_APPROVING;
+        prompts_ask_for_execution(machine, now, first);
+    } else if (machine->available) {
+        cell_start(machine, now);
+    }
 }
 
 void queue_cancel_waiting(struct machine *machine, struct moment now, const char *reason)

@@ -115,6 +115,10 @@ void calls_receive(struct session *session, struct bus_request *request)
         failure_set(&failure, FAILURE_RATE_LIMITED, "Too many requests are waiting for this session.");
         call_refuse(&open->call, &failure);
     } else {
+        /* It is placed anew, since another worker may be able to load what this one could not. */
+        if (session->mishap.code && text_equal(request->type, "resume"))
+            saving_depart(session, DEPARTURE_PAUSE, "Its checkpoint is to be tried again.",
+                          session_now(session).ms);
         hold(session, open, false);
     }
     session_step(session);
@@ -162,14 +166,19 @@ void calls_decide(struct session *session, int64_t number, const char *decision)
     call_refuse(&open->call, &failure);
 }
 
+/* It would run code or change files, and a session that keeps its old checkpoint could save neither. */
+static bool is_barred(const struct session *session, const struct request_handler *handler)
+{
+    return session->mishap.code && ((handler->needs & NEEDS_KERNEL) || handler->approval_question);
+}
+
 static void begin(struct session *session, struct call *call)
 {
     struct open_call *open = opened(call);
     unsigned needs = open->handler->needs;
     struct failure failure;
-    if ((needs & NEEDS_KERNEL) && session->mishap.code) {
+    if (is_barred(session, open->handler)) {
         call_refuse(call, &session->mishap);
-        session->mishap.code = FAILURE_NONE;
     } else if ((needs & NEEDS_IDLE) && machine_open_executions(session->machine) > 0) {
         failure_set(&failure, FAILURE_CONFLICT,
                     "'%s' needs an idle session, and a cell is running or waiting.", open->handler->name);
@@ -188,6 +197,8 @@ static void begin(struct session *session, struct call *call)
  */
 static bool waits_for_move(const struct session *session, const struct open_call *open)
 {
+    if (session->departure != DEPARTURE_NONE && is_barred(session, open->handler))
+        return true;
     const struct session *mover = session->parent ? session->parent : session;
     return mover->departure != DEPARTURE_NONE && (mover->failed_saves == 0 || mover->worker->stopping) &&
            text_equal(open->handler->name, "execute") &&
@@ -205,7 +216,7 @@ void calls_step(struct session *session)
             open = TAILQ_NEXT(open, order);
         if (!open)
             return;
-        if ((open->handler->needs & NEEDS_KERNEL) && !session->kernel_ready) {
+        if ((open->handler->needs & NEEDS_KERNEL) && !session->kernel_ready && !session->mishap.code) {
             if (!session->link && !session->wants_kernel)
                 kernel_renew(session, "fresh", "A new kernel starts with no variables.");
             return;

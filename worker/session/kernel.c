@@ -1,4 +1,5 @@
 /* A session's kernel: starting and replacing it, and passing on what it says. */
+#include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
 #include "worker/link/link.h"
@@ -61,6 +62,8 @@ static void on_prompt(void *context, int64_t token, json_t *prompt)
 {
     struct session *session = context;
     output_flush(&session->output);
+    if (json_get_flag(prompt, "thread", false))
+        machine_note_cpu(session->machine, session_now(session), link_usage(session->link).cpu_ms);
     machine_kernel_asked(session->machine, session_now(session), token, prompt);
     session_step(session);
 }
@@ -107,7 +110,7 @@ static void on_died(void *context, const struct link_death *death)
                     "The session's Python could not start. %s", cause);
         started(session, &failure);
     } else if (session->state == SESSION_OPENING) {
-        opening_start_afresh(session, cause);
+        opening_settle_for_files(session, cause);
     } else {
         if (machine_running(session->machine))
             note_usage(session);

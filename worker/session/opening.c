@@ -1,7 +1,7 @@
 /*
  * Brings a session to life: sandbox, then its files or its packages, then a kernel, then its variables. A new
- * session that fails at any step is closed, and an older one goes back to how it was. Only a checkpoint that
- * will never load is given up: the session then opens with what could be had, and says so.
+ * session that fails at any step is closed, and an older one goes back to how it was. If its checkpoint will
+ * not load here, it opens read-only. The cause may pass, so only a `restart` gives that checkpoint up.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -28,16 +28,16 @@ void opening_fail(struct session *session, const struct failure *failure)
 static char *describe_return(struct session *session)
 {
     int64_t saved_at = json_get_integer(session->checkpoint, "created_at", 0);
+    if (session->mishap.code)
+        return text_copy(session->mishap.message);
     if (session->checkpoint && session->wants_variables) {
         double age_s = (double)(session_now(session).unix_ms - saved_at) / 1000;
         json_object_set_new(session->resumed, "checkpoint_at", json_integer(saved_at));
         json_object_set_new(session->resumed, "checkpoint_age_s", json_real(age_s));
-        if (session->was_lost && !session->mishap.code)
+        if (session->was_lost)
             return text_format("Resumed from a checkpoint that is %.0f s old; what came after it is lost.",
                                age_s);
     }
-    if (session->mishap.code)
-        return text_copy(session->mishap.message);
     if (session->was_lost && !session->checkpoint)
         return text_copy("There was no checkpoint, so the session starts with no variables and no files.");
     return NULL;
@@ -57,17 +57,25 @@ static void finish(struct session *session, json_t *restored)
     free(reason);
     session_log(session, LOG_LEVEL_INFO, session->is_new ? "session created" : "session resumed");
     session_touch(session);
-    machine_set_available(session->machine, session_now(session), true);
+    machine_set_available(session->machine, session_now(session), session->kernel_ready);
     fork_copy_opened(session, NULL);
 }
 
-static void note_mishap(struct session *session, const char *message)
+void opening_settle_for_files(struct session *session, const char *cause)
 {
-    session->wants_variables = false;
-    failure_set(&session->mishap, FAILURE_CONFLICT, "The session's variables could not be restored. %s",
-                message);
-    failure_hint(&session->mishap, "It now runs without them, with the files that could be read. Send the "
-                                   "request again to go on.");
+    failure_set(&session->mishap, FAILURE_CONFLICT, "The session could not be restored. %s", cause);
+    failure_hint(&session->mishap,
+                 "Its checkpoint is kept, and the files that came back can be read. `resume` tries again; "
+                 "`restart` gives the checkpoint up, and goes on with those files and no variables.");
+    /* Closing the kernel may free `cause`. */
+    struct failure failure;
+    failure_set(&failure, FAILURE_CONFLICT, "The copy could not be loaded. %s", cause);
+    saving_cancel(session);
+    kernel_stop(session);
+    if (session->original)
+        opening_fail(session, &failure);
+    else
+        finish(session, NULL);
 }
 
 static void on_variables(void *context, json_t *result, const struct failure *failure)
@@ -77,8 +85,7 @@ static void on_variables(void *context, json_t *result, const struct failure *fa
     if (failure && failure->code != FAILURE_CONFLICT) {
         opening_fail(session, failure);
     } else if (failure) {
-        /* Damage may show only at the end, when the kernel has already loaded some of it. */
-        opening_start_afresh(session, failure->message);
+        opening_settle_for_files(session, failure->message);
     } else {
         machine_set_count(session->machine, json_get_integer(session->checkpoint, "count", 0));
         finish(session, result);
@@ -95,14 +102,6 @@ void opening_kernel_started(struct session *session, const struct failure *failu
                                                     session->link, on_variables, session);
     else
         finish(session, NULL);
-}
-
-void opening_start_afresh(struct session *session, const char *cause)
-{
-    note_mishap(session, cause);
-    saving_cancel(session);
-    kernel_stop(session);
-    kernel_launch(session);
 }
 
 void opening_installed(struct session *session, const struct failure *failure)
@@ -125,11 +124,12 @@ static void on_files(void *context, json_t *result, const struct failure *failur
     if (failure && failure->code != FAILURE_CONFLICT) {
         opening_fail(session, failure);
     } else {
-        if (failure)
-            note_mishap(session, failure->message);
         if (json_get_flag(session->checkpoint, "dependencies_deferred", false))
             defer_dependencies(session);
-        kernel_launch(session);
+        if (failure)
+            opening_settle_for_files(session, failure->message);
+        else
+            kernel_launch(session);
     }
     session_step(session);
 }
@@ -157,6 +157,10 @@ static int adopt_parent(struct session *session, struct failure *failure)
     if (!parent || parent->state != SESSION_READY || parent->parent) {
         failure_set(failure, FAILURE_CONFLICT, "The session '%s' cannot be a parent now.", name);
         return failure_hint(failure, "A parent must be running, and have no parent of its own.");
+    }
+    if (parent->mishap.code) {
+        *failure = parent->mishap;
+        return failure->code;
     }
     if (json_get_flag(parent->options, "approval", false) &&
         !json_get_flag(session->options, "approval", false))

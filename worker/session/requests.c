@@ -36,12 +36,19 @@ static void handle_close(struct call *call)
 static void handle_restart(struct call *call)
 {
     struct session *session = call->session;
-    session->mishap.code = FAILURE_NONE;
     if (session->opened_for == call) {
         session->opened_for = NULL;
-        call_reply(call, NULL);
+        /* Whoever sent it expects the files to be kept, and must hear first that they did not all come back.
+         */
+        if (session->mishap.code)
+            call_refuse(call, &session->mishap);
+        else
+            call_reply(call, NULL);
         return;
     }
+    json_decref(session->resumed);
+    session->resumed = NULL;
+    session->mishap.code = FAILURE_NONE;
     effects_cancel(session);
     output_flush(&session->output);
     kernel_stop(session);

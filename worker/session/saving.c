@@ -2,6 +2,8 @@
  * Pausing a session and moving it to another worker. It comes to rest, is saved, and only then gives up its
  * processes, so a save that fails leaves it running with its last checkpoint.
  */
+#include <string.h>
+
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
@@ -88,44 +90,82 @@ static struct call *pause_call(const struct session *session)
     return current && text_equal(current->handler->name, "pause") ? &current->call : NULL;
 }
 
+static bool is_moving(const struct session *session)
+{
+    return session->departure == DEPARTURE_MOVE && !pause_call(session) && !session->mishap.code;
+}
+
 static void wake_children(struct session *session)
 {
     for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
         session_wake(child);
 }
 
+/* A store may come back, so it gets until the deadline. Variables that will not save must not cost the files.
+ */
+static void retry_before_stopping(struct session *session, const struct failure *failure)
+{
+    int64_t now_ms = session_now(session).ms;
+    bool store_failed = failure->code == FAILURE_UNAVAILABLE;
+    session->retry_ms = now_ms + RETRY_STOP_MS;
+    if (session->failed_saves < TRIES_WHEN_STOPPING ||
+        (store_failed && now_ms < session->worker->drain_ends_ms))
+        return;
+    if (store_failed || session->unsavable.code) {
+        session_leave(session, BUS_RELEASE_LOST, failure->message);
+        return;
+    }
+    session->unsavable = *failure;
+    session->retry_ms = now_ms;
+    session->wants_kernel = false;
+    kernel_stop(session);
+}
+
 static void stay(struct session *session, const struct failure *failure)
 {
-    struct worker *worker = session->worker;
     wake_children(session);
     if (pause_call(session))
         call_refuse(pause_call(session), failure);
     if (session->departure == DEPARTURE_PAUSE) {
         session->departure = DEPARTURE_NONE;
         session->retry_ms = session_now(session).ms + RETRY_IDLE_MS;
-    } else if (++session->failed_saves >= TRIES_WHEN_STOPPING && worker->stopping) {
-        session_leave(session, BUS_RELEASE_LOST, failure->message);
-    } else {
-        session->retry_ms = session_now(session).ms + (worker->stopping ? RETRY_STOP_MS : RETRY_DRAIN_MS);
-        session->wind_down_ms = worker->stopping ? session->wind_down_ms : NEVER;
+        return;
     }
+    session->failed_saves++;
+    if (session->worker->stopping) {
+        retry_before_stopping(session, failure);
+    } else {
+        session->retry_ms = session_now(session).ms + RETRY_DRAIN_MS;
+        session->wind_down_ms = NEVER;
+    }
+}
+
+/* With the checkpoint that it now has. */
+static void leave(struct session *session)
+{
+    struct call *call = pause_call(session);
+    session_leave(session, is_moving(session) ? BUS_RELEASE_MOVED : BUS_RELEASE_PAUSED,
+                  session->departure_reason);
+    if (call)
+        call_reply(call, json_pack("{sO*}", "skipped", json_object_get(session->checkpoint, "skipped")));
 }
 
 static void on_saved_to_leave(void *context, json_t *description, const struct failure *failure)
 {
     struct session *session = context;
-    struct call *call = pause_call(session);
     if (failure) {
         stay(session, failure);
         return;
     }
-    bool moving = session->departure == DEPARTURE_MOVE && !call;
-    if (moving)
+    if (session->unsavable.code)
+        json_array_append_new(
+            json_object_get(description, "skipped"),
+            json_pack("{ssso}", "name", "*", "reason",
+                      json_from_bytes(session->unsavable.message, strlen(session->unsavable.message))));
+    if (is_moving(session))
         json_object_set_new(description, "prompts", machine_export_prompts(session->machine));
     saving_keep(session, description);
-    session_leave(session, moving ? BUS_RELEASE_MOVED : BUS_RELEASE_PAUSED, session->departure_reason);
-    if (call)
-        call_reply(call, json_pack("{sO}", "skipped", json_object_get(description, "skipped")));
+    leave(session);
 }
 
 void saving_depart(struct session *session, enum departure departure, const char *reason,
@@ -225,9 +265,14 @@ void saving_step(struct session *session)
         session->state = SESSION_QUIETING;
         session_release_modules(session);
     }
-    if (session->state == SESSION_QUIETING && session->working == 0) {
-        const struct call *call = pause_call(session);
-        session->wound_down = false;
-        saving_begin(session, !call || json_get_flag(call->request, "variables", true), on_saved_to_leave);
-    }
+    if (session->state != SESSION_QUIETING || session->working > 0)
+        return;
+    const struct call *call = pause_call(session);
+    bool with_variables =
+        !session->unsavable.code && (!call || json_get_flag(call->request, "variables", true));
+    session->wound_down = false;
+    if (session->mishap.code)
+        leave(session);
+    else
+        saving_begin(session, with_variables, on_saved_to_leave);
 }

@@ -110,13 +110,16 @@ struct session {
     bool is_new, was_lost, wants_variables;
     const struct call *opened_for; /* A `restart` that the opening has already served. */
     json_t *resumed;               /* What `resume` replies, or NULL. */
-    struct failure mishap;         /* Why the variables did not come back, until a request has been told. */
+    /* Why the checkpoint did not load. Until a `restart` the session is read-only, and keeps that checkpoint.
+     */
+    struct failure mishap;
 
     enum departure departure;
     const char *departure_reason;
     int64_t wind_down_ms; /* When a departing session's cells are stopped, or NEVER. */
     int64_t retry_ms;     /* No save starts by itself before this. */
     int failed_saves;
+    struct failure unsavable; /* Why a stopping worker saves the files without the variables. */
     bool wound_down;
     int64_t active_ms;
     int64_t expires_at; /* Unix time, or 0. */
@@ -146,8 +149,8 @@ void opening_begin(struct session *session);
 void opening_fail(struct session *session, const struct failure *failure);
 /* The kernel that an opening session started is ready, or has failed to be. */
 void opening_kernel_started(struct session *session, const struct failure *failure);
-/* The variables will not load: goes on with a new kernel, without them. */
-void opening_start_afresh(struct session *session, const char *cause);
+/* The checkpoint will not load here: opens with no kernel, so that its files can be read. */
+void opening_settle_for_files(struct session *session, const char *cause);
 
 /* saving.c */
 void saving_step(struct session *session);

@@ -90,6 +90,47 @@ def test_a_store_that_is_away_loses_nothing(stack, session):
     assert session.value("x") == "1"
 
 
+@pytest.mark.parametrize("part", ["files", "variables"])
+def test_only_a_restart_gives_up_a_checkpoint_that_did_not_load(stack, session, part):
+    session.value("x = 1; open('f', 'w').write('kept')")
+    path = pause(stack, session) / part
+    away = path.rename(path.with_name("away"))
+    for _ in range(2):
+        assert "missing from the store" in session.refusal("execute", code="x")["message"]
+    assert stack.http.put(f"/v1/sessions/{session.name}/files/f", content="new").status_code == 409
+    session.request("pause")
+    for _ in range(2):
+        assert "`resume` tries again" in session.refusal("resume")["hint"]
+    away.rename(path)
+    session.request("resume")
+    assert session.value("x, open('f').read()") == "(1, 'kept')"
+
+
+def test_a_restart_does_not_lose_files_unsaid(stack, session):
+    (pause(stack, session) / "files").unlink()
+    assert "files part is missing" in session.refusal("restart")["message"]
+    session.request("restart")
+    assert session.value("1") == "1"
+
+
+def test_variables_that_kill_the_kernel_as_they_load(stack, client, session):
+    session.value(
+        "import os\nclass Bomb:\n    def __reduce__(self): return os._exit, (3,)\n"
+        "bomb = Bomb(); open('f', 'w').write('kept')"
+    )
+    assert "copy could not be loaded" in session.refusal("fork", into="stillborn")["message"]
+    session.request("pause")
+    assert "exited with code 3" in session.refusal("resume")["message"]
+    assert stack.http.get(f"/v1/sessions/{session.name}/files/f").text == "kept"
+
+
+def test_pickling_code_that_hangs_is_interrupted(start_stack):
+    session = start_stack({"launcher.preload": "[]", "store.kernel_timeout_s": 1}).connect().create()
+    session.value("import time\nclass Slow:\n    def __reduce__(self): time.sleep(600)\nx, slow = 2, Slow()")
+    assert "did not finish" in session.refusal("pause")["message"]
+    assert session.value("x") == "2"
+
+
 def test_a_save_that_fails_half_way_leaves_the_session_and_no_trace(stack, session):
     before = checkpoints(stack)
     session.value("x = bytes(30_000_000)")
@@ -100,7 +141,7 @@ def test_a_save_that_fails_half_way_leaves_the_session_and_no_trace(stack, sessi
 
 def test_a_kernel_that_dies_while_saving_is_rolled_back(session):
     session.value("import os\nclass Bomb:\n    def __reduce__(self): os._exit(1)\nx, bomb = 1, Bomb()")
-    assert session.refusal("pause")["code"] in ("conflict", "unavailable")
+    assert [session.refusal("pause")["code"] for _ in range(4)] == ["conflict"] * 4
     session.value("del bomb")
     session.request("pause")
     assert session.value("x") == "1"

@@ -88,20 +88,36 @@ def test_checkpoints_go_with_their_session(start_stack):
     session.request("close")
     wait_until(lambda: not stored_files(stack), "the last checkpoint to go")
 
-    session = prepared(stack.connect())
-    session.request("pause")
-    largest = max(
-        stored_files(stack), key=lambda path: (path.name.endswith("variables"), path.stat().st_size)
-    )
-    largest.write_bytes(largest.read_bytes()[:-9])
-    assert "could not be restored" in session.refusal("resume")["message"]
-    assert session.value("'rows' in globals()") == "False"
 
-    session.value(SET_UP)
-    shutil.rmtree(stack.store_dir)
+def test_a_fork_that_finds_no_room_waits_paused_for_a_worker(start_stack):
+    stack = start_stack({"worker.max_sessions": 1})
+    client = stack.connect()
+    original = prepared(client)
+    copy = client.attach(original.request("fork")["session"], after=0)
+    copy.wait("status", state="paused")
+    assert copy.refusal("resume")["code"] == "no_capacity"
+    original.request("close")
+    assert wait_until(lambda: client.reply(client.send("resume", session=copy.name))["type"] == "ok", "room")
+    assert copy.value(LOOK) == AS_SET_UP
+
+
+def test_a_stopping_worker_waits_for_its_store_and_saves_what_it_can(start_stack):
+    stack = start_stack()
+    client = stack.connect()
+    sound, bombed = prepared(client), prepared(client)
+    bombed.value("import os\nclass Bomb:\n    def __reduce__(self): os._exit(1)\nbomb = Bomb()")
+    shutil.rmtree(stack.store_dir, ignore_errors=True)
     stack.store_dir.touch()
-    assert session.refusal("pause")["code"] != "not_found"
-    assert session.value(LOOK) == AS_SET_UP
+    stack.worker.signal(signal.SIGTERM)
+    wait_until(lambda: stack.worker.log.count("could not be written") > 6, "more than three tries each")
+    stack.store_dir.unlink()
+    stack.make_folder("store").chmod(0o777)
+    assert stack.worker.wait() == 0
+    stack.worker.start()
+    assert sound.value(LOOK) == AS_SET_UP
+    [skipped] = bombed.request("resume")["skipped"]
+    assert skipped["name"] == "*" and "exited with code 1" in skipped["reason"]
+    assert bombed.value("open('notes.txt').read()") == "'kept'"
 
 
 def test_drain_lets_a_cell_finish_and_moves_the_session(start_stack):

@@ -147,3 +147,11 @@ def test_a_query_that_hangs_does_not_take_the_session_with_it(session):
     )
     session.client.send("inspect", session=session.name, code="slow", cursor=4)
     assert session.value("type(slow).__name__") == "'Slow'"
+
+
+def test_an_execution_is_cancelled_if_the_one_that_it_requires_failed(session):
+    good, bad = (session.run(code).done["execution"] for code in ("1", "1 / 0"))
+    second = session.start("1", requires=bad)
+    third = session.start("1", requires=second)
+    assert [session.finish(id).status for id in (second, third)] == ["cancelled"] * 2
+    assert session.run("1", requires=good).status == "ok"
