@@ -15,7 +15,7 @@ from .channel import Channel
 
 BUDGET_SHARE = 1 / 20  # Of the elapsed time.
 BUDGET_BURST = 25  # Forks.
-_PAGE_FAULT_FACTOR = 1.5  # The next cell pays about half as much again, to copy the pages that it touches.
+_COST_FACTOR = 3  # The old copy's exit, and the next cell's page faults, each cost about as much as the fork.
 _PROMOTED, _THREAD_BUSY = 0, -2
 _BUSY_TRIES = 4
 _RETRY_S = (0.02, 30.0)  # First and longest.
@@ -55,7 +55,6 @@ class Standby:
             self._try_later()
             return None
         with workers_end:
-            cpu_started = time.thread_time()
             locks, seed = takeover.held_locks(), random.getstate()
             pid = self._fork_when_safe(copys_end.fileno(), [*kept_fds, copys_end.fileno()])
             if pid == _PROMOTED:
@@ -71,8 +70,7 @@ class Standby:
                 self._try_later()
                 return None
             self._channel.send({"type": "standby", "pid": pid}, workers_end.fileno())
-        cost_s = max(time.monotonic() - started, time.thread_time() - cpu_started)
-        self._seconds_per_fork = cost_s * _PAGE_FAULT_FACTOR / BUDGET_SHARE
+        self._seconds_per_fork = (time.monotonic() - started) * _COST_FACTOR / BUDGET_SHARE
         self._forks_left -= 1
         self._due_at = None
         return None
