@@ -1,5 +1,6 @@
 #include "common/bus/calls.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -142,6 +143,16 @@ void bus_query(struct bus *bus, struct redis_command *command, bus_callback *cal
     struct query *query = memory_new(sizeof *query);
     *query = (struct query){callback, context};
     bus_call(bus, command, on_query_reply, query);
+}
+
+void bus_read_part(struct bus *bus, const char *incarnation, int64_t seq, int64_t number,
+                   redis_callback *callback, void *context)
+{
+    struct redis_command *range = REDIS_WORDS("XRANGE");
+    redis_add_owned(range, text_format("%sparts:%s", bus->prefix, incarnation));
+    for (int end = 0; end < 2; end++)
+        redis_add_owned(range, text_format("%" PRId64 "-%" PRId64, seq, number));
+    bus_call(bus, range, callback, context);
 }
 
 void bus_read_inbox(struct bus *bus, const char *run, const char *after, redis_callback *callback,

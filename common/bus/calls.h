@@ -29,6 +29,10 @@ int bus_reply_failure(const redisReply *reply, struct failure *failure);
 void bus_read_inbox(struct bus *bus, const char *run, const char *after, redis_callback *callback,
                     void *context);
 
+/* One part of a large event: the reply is XRANGE's, and empty if the part is no longer kept. */
+void bus_read_part(struct bus *bus, const char *incarnation, int64_t seq, int64_t number,
+                   redis_callback *callback, void *context);
+
 /* Called with NULL once messages are sure to arrive, and again after each reconnection. */
 typedef void bus_message_callback(void *context, const char *data, size_t size);
 /* One listener for each channel. */

@@ -11,45 +11,10 @@
 #include <sys/param.h>
 
 #include "common/bus/frames.h"
-#include "gateway/hub/internal.h"
+#include "gateway/hub/follower.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
-#include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
-
-static struct metric gaps = {"kernelgate_gaps_total",
-                             "Gaps sent in place of events that were no longer kept."};
-
-struct feed {
-    struct hub *hub;
-    char incarnation[INCARNATION_SIZE];
-    TAILQ_HEAD(, hub_follower) followers;
-    int references; /* Each follower, and a delivery under way. */
-    int64_t head;   /* The highest seq heard of. */
-    bool subscribed;
-};
-
-struct hub_follower {
-    struct hub *hub;
-    struct feed *feed;
-    LIST_ENTRY(hub_follower) hub_link;
-    TAILQ_ENTRY(hub_follower) feed_link;
-    int references; /* One until it is gone, one for a call to Redis, and one while its handlers run. */
-    struct hub_follow_handlers handlers;
-    void *context;
-    char user[ID_SIZE], session[ID_SIZE];
-    char *incarnation;
-    uv_timer_t *start_timer; /* Bounds the wait to be attached, or delivers a refusal. */
-    struct failure *refusal;
-
-    int64_t cursor, head_when_asked;
-    json_t *attached; /* Until it has caught up with this. */
-    bool must_read;   /* Whatever the feed's head says. */
-    bool put_off;     /* Until there is news, or the watch next hears from Redis. */
-    bool asking, was_missing, paused, gone;
-};
-
-static void advance(struct hub_follower *follower);
 
 static void feed_release(struct feed *feed)
 {
@@ -61,7 +26,7 @@ static void feed_release(struct feed *feed)
     free(feed);
 }
 
-static void release(struct hub_follower *follower)
+void follower_release(struct hub_follower *follower)
 {
     if (--follower->references > 0)
         return;
@@ -71,6 +36,7 @@ static void release(struct hub_follower *follower)
     }
     LIST_REMOVE(follower, hub_link);
     hub_release(follower->hub);
+    reading_drop_large(follower);
     json_decref(follower->attached);
     free(follower->incarnation);
     free(follower->refusal);
@@ -95,11 +61,10 @@ void hub_unfollow(struct hub_follower *follower)
         return;
     follower->gone = true;
     stop_start_timer(follower);
-    release(follower);
+    follower_release(follower);
 }
 
-/* The caller holds a reference. */
-static void end(struct hub_follower *follower, const struct failure *failure)
+void follower_end(struct hub_follower *follower, const struct failure *failure)
 {
     if (follower->gone)
         return;
@@ -110,15 +75,15 @@ static void end(struct hub_follower *follower, const struct failure *failure)
         follower->handlers.on_end(follower->context, failure);
 }
 
-static bool is_taking(const struct hub_follower *follower)
+bool follower_is_taking(const struct hub_follower *follower)
 {
     return !follower->gone && !follower->paused;
 }
 
-static void report_if_caught_up(struct hub_follower *follower)
+void follower_report_if_caught_up(struct hub_follower *follower)
 {
     json_t *attached = follower->attached;
-    if (!attached || !is_taking(follower) || follower->cursor < json_get_integer(attached, "seq", 0))
+    if (!attached || !follower_is_taking(follower) || follower->cursor < json_get_integer(attached, "seq", 0))
         return;
     follower->attached = NULL;
     if (follower->handlers.on_caught_up)
@@ -126,83 +91,14 @@ static void report_if_caught_up(struct hub_follower *follower)
     json_decref(attached);
 }
 
-static void deliver(struct hub_follower *follower, const struct hub_event *event)
+void follower_deliver(struct hub_follower *follower, const struct hub_event *event)
 {
+    size_t start_size = MIN(event->size, EVENT_START_BYTES);
+    memcpy(follower->last_start, event->json, start_size);
+    follower->last_start[start_size] = '\0';
     follower->cursor = event->seq;
     follower->handlers.on_event(follower->context, event);
-    report_if_caught_up(follower);
-}
-
-static void deliver_gap(struct hub_follower *follower, int64_t last_missing)
-{
-    if (!is_taking(follower) || last_missing <= follower->cursor)
-        return;
-    char json[192];
-    int size = snprintf(json, sizeof json,
-                        "{\"type\":\"gap\",\"session\":\"%s\",\"from\":%" PRId64 ",\"to\":%" PRId64 "}",
-                        follower->session, follower->cursor + 1, last_missing);
-    metric_add(&gaps, NULL, 1);
-    deliver(follower,
-            &(struct hub_event){.seq = last_missing, .type = "gap", .json = json, .size = (size_t)size});
-}
-
-static void take_page(struct hub_follower *follower, const redisReply *page)
-{
-    int64_t head = page->element[1]->integer;
-    follower->feed->head = MAX(follower->feed->head, head);
-    report_if_caught_up(follower);
-    if (page->elements == 2)
-        deliver_gap(follower, head);
-    for (size_t i = 2; i + 3 < page->elements && is_taking(follower); i += 4) {
-        redisReply **fields = page->element + i;
-        deliver_gap(follower, fields[0]->integer - 1);
-        if (is_taking(follower) && fields[0]->integer > follower->cursor)
-            deliver(follower, &(struct hub_event){fields[0]->integer, fields[1]->str,
-                                                  fields[2]->len ? fields[2]->str : NULL, fields[3]->str,
-                                                  fields[3]->len});
-    }
-    if (text_equal(page->element[0]->str, "closed")) {
-        follower->must_read = true;
-        if (follower->cursor >= head && is_taking(follower))
-            end(follower, NULL);
-    } else if (page->elements == 2 && head < follower->feed->head) {
-        /* Redis is behind what it once published, or more came meanwhile. Only the latter is worth asking at
-         * once. */
-        follower->put_off = follower->head_when_asked > head;
-    }
-}
-
-static void on_page(void *context, redisReply *page)
-{
-    struct hub_follower *follower = context;
-    bool is_page = page && page->type == REDIS_REPLY_ARRAY;
-    bool is_missing = is_page && text_equal(page->element[0]->str, "missing");
-    if (!is_page || (is_missing && (watch_is_recovering(follower->hub) || !follower->was_missing))) {
-        follower->must_read = follower->put_off = true;
-    } else if (is_missing) {
-        struct failure failure;
-        fail_no_session(&failure, follower->session);
-        end(follower, &failure);
-    } else {
-        take_page(follower, page);
-    }
-    follower->was_missing = is_missing;
-    follower->asking = false;
-    advance(follower);
-    release(follower);
-}
-
-static void read_page(struct hub_follower *follower)
-{
-    struct redis_command command = bus_script(follower->hub->bus, "read");
-    add_session_id(&command, follower->user, follower->session);
-    redis_add_text(&command, follower->feed->incarnation);
-    redis_add_integer(&command, follower->cursor);
-    follower->must_read = false;
-    follower->head_when_asked = follower->feed->head;
-    follower->asking = true;
-    follower->references++;
-    bus_call(follower->hub->bus, &command, on_page, follower);
+    follower_report_if_caught_up(follower);
 }
 
 /* Published events are also offered during a read, so that a small cell does not wait for it. */
@@ -215,9 +111,10 @@ static void offer(struct hub_follower *follower, const char *data, size_t size)
         follower->feed->head = MAX(follower->feed->head, seq);
         if (text_equal(type, ".end"))
             follower->must_read = true;
-        else if (type[0] != '.' && seq == follower->cursor + 1 && is_taking(follower))
-            deliver(follower, &(struct hub_event){seq, type, execution[0] == '.' ? NULL : execution,
-                                                  news.json, news.json_size});
+        else if (type[0] != '.' && seq == follower->cursor + 1 && !follower->doubted &&
+                 follower_is_taking(follower))
+            follower_deliver(follower, &(struct hub_event){seq, type, execution[0] == '.' ? NULL : execution,
+                                                           news.json, news.json_size});
     }
 }
 
@@ -235,11 +132,11 @@ static void on_news(void *context, const char *data, size_t size)
             offer(follower, data, size);
         else
             follower->must_read = true;
-        advance(follower);
+        follower_advance(follower);
         struct hub_follower *next = TAILQ_NEXT(follower, feed_link);
         if (next)
             next->references++;
-        release(follower);
+        follower_release(follower);
         follower = next;
     }
     feed_release(feed);
@@ -285,21 +182,21 @@ static void on_attached(void *context, json_t *attached, const struct failure *f
     struct failure mismatch;
     follower->asking = false;
     if (failure) {
-        end(follower, failure);
+        follower_end(follower, failure);
     } else if (check_attachment(follower, attached, &mismatch) != 0) {
         follower->put_off = watch_is_recovering(follower->hub);
         if (!follower->put_off)
-            end(follower, &mismatch);
+            follower_end(follower, &mismatch);
     } else if (!follower->gone) {
         stop_start_timer(follower);
         if (follower->cursor < 0)
             follower->cursor = json_get_integer(attached, "seq", 0);
         follower->attached = json_incref(attached);
         join_feed(follower, json_get_text(attached, "incarnation"));
-        report_if_caught_up(follower);
-        advance(follower);
+        follower_report_if_caught_up(follower);
+        follower_advance(follower);
     }
-    release(follower);
+    follower_release(follower);
 }
 
 static void attach(struct hub_follower *follower)
@@ -311,15 +208,20 @@ static void attach(struct hub_follower *follower)
     bus_query(follower->hub->bus, &command, on_attached, follower);
 }
 
-static void advance(struct hub_follower *follower)
+static bool has_more_to_read(const struct hub_follower *follower)
+{
+    return follower->must_read || follower->attached || follower->cursor < follower->feed->head;
+}
+
+void follower_advance(struct hub_follower *follower)
 {
     if (follower->gone || follower->asking || follower->put_off || follower->refusal)
         return;
     if (!follower->feed)
         attach(follower);
-    else if (!follower->paused && follower->feed->subscribed && bus_is_up(follower->hub->bus) &&
-             (follower->must_read || follower->attached || follower->cursor < follower->feed->head))
-        read_page(follower);
+    else if (follower->feed->subscribed && bus_is_up(follower->hub->bus) &&
+             (follower->doubted || (!follower->paused && has_more_to_read(follower))))
+        reading_ask(follower);
 }
 
 static void on_start_overdue(uv_timer_t *timer)
@@ -328,8 +230,8 @@ static void on_start_overdue(uv_timer_t *timer)
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE, "Redis did not answer in time.");
     follower->references++;
-    end(follower, follower->refusal ? follower->refusal : &failure);
-    release(follower);
+    follower_end(follower, follower->refusal ? follower->refusal : &failure);
+    follower_release(follower);
 }
 
 struct hub_follower *hub_follow(struct hub *hub, const struct caller *caller, const char *session,
@@ -361,7 +263,7 @@ struct hub_follower *hub_follow(struct hub *hub, const struct caller *caller, co
     uv_timer_init(hub->loop, follower->start_timer);
     follower->start_timer->data = follower;
     uv_timer_start(follower->start_timer, on_start_overdue, failure.code ? 0 : hub->request_timeout_ms, 0);
-    advance(follower);
+    follower_advance(follower);
     return follower;
 }
 
@@ -373,7 +275,7 @@ void hub_follower_pause(struct hub_follower *follower)
 void hub_follower_resume(struct hub_follower *follower)
 {
     follower->paused = false;
-    advance(follower);
+    follower_advance(follower);
 }
 
 void follow_retry_all(struct hub *hub)
@@ -382,7 +284,16 @@ void follow_retry_all(struct hub *hub)
     LIST_FOREACH(follower, &hub->followers, hub_link)
     {
         follower->put_off = false;
-        advance(follower);
+        follower_advance(follower);
+    }
+}
+
+void follow_doubt_all(struct hub *hub)
+{
+    struct hub_follower *follower;
+    LIST_FOREACH(follower, &hub->followers, hub_link)
+    {
+        follower->doubted = follower->feed != NULL;
     }
 }
 
@@ -394,11 +305,11 @@ void follow_end_all(struct hub *hub)
     if (follower)
         follower->references++;
     while (follower) {
-        end(follower, &failure);
+        follower_end(follower, &failure);
         struct hub_follower *next = LIST_NEXT(follower, hub_link);
         if (next)
             next->references++;
-        release(follower);
+        follower_release(follower);
         follower = next;
     }
 }

@@ -62,7 +62,7 @@ struct hub_follow_handlers {
     /* Once, after the replay: {session, incarnation, state, seq, worker, prompts}. Live events follow. */
     void (*on_caught_up)(void *context, json_t *attached);
     /* The follower is gone. `failure` is NULL after the session's last event, `status` closed. Once caught
-     * up, a follower outlasts any outage of Redis. */
+     * up, a follower outlasts any outage of Redis that leaves it the same log. */
     void (*on_end)(void *context, const struct failure *failure);
 };
 
@@ -114,7 +114,8 @@ struct hub_call *hub_worker_metrics(struct hub *hub, bus_callback *callback, voi
 /* {worker, sessions}, or `not_found`. */
 struct hub_call *hub_drain_worker(struct hub *hub, const char *name, bus_callback *callback, void *context);
 
-/* For /readyz: 0 when Redis answers and a worker takes sessions, or else `unavailable` with the reason. */
+/* For /readyz: 0 when Redis takes writes and a worker takes sessions, or else `unavailable` with the reason.
+ */
 int hub_check_ready(const struct hub *hub, struct failure *failure);
 
 #endif

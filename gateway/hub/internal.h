@@ -73,6 +73,7 @@ struct hub {
     struct table workers;
     uint64_t watch_interval_ms, asked_at_ms, answered_at_ms, recovering_until_ms;
     bool asking, ask_again, has_ready_worker;
+    struct failure write_failure; /* Why Redis takes no writes, if it does not. */
 };
 
 /* hub.c */
@@ -119,6 +120,8 @@ bool watch_is_recovering(const struct hub *hub);
 /* follow.c */
 /* Has followers try again what an outage made them put off. */
 void follow_retry_all(struct hub *hub);
+/* Has each follower check, before it goes on, that the log still is the one that it has been reading. */
+void follow_doubt_all(struct hub *hub);
 void follow_end_all(struct hub *hub);
 
 #endif

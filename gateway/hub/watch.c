@@ -153,6 +153,11 @@ static void on_list(void *context, json_t *result, const struct failure *failure
         uv_timer_start(&hub->watch_timer, on_look_due, hub->ask_again ? 0 : hub->watch_interval_ms, 0);
 }
 
+static void on_writable(void *context, json_t *result, const struct failure *failure)
+{
+    ((struct hub *)context)->write_failure = failure ? *failure : (struct failure){0};
+}
+
 static void look(struct hub *hub)
 {
     hub->ask_again = hub->asking;
@@ -160,6 +165,8 @@ static void look(struct hub *hub)
         return;
     hub->asking = true;
     hub->asked_at_ms = uv_now(hub->loop);
+    struct redis_command probe = bus_script(hub->bus, "writable");
+    bus_query(hub->bus, &probe, on_writable, hub);
     struct redis_command command = bus_script(hub->bus, "workers");
     redis_add_text(&command, "");
     bus_query(hub->bus, &command, on_list, hub);
@@ -189,6 +196,7 @@ void watch_on_down(void *context)
     hub->has_ready_worker = false;
     hub->recovering_until_ms = UINT64_MAX;
     table_each(&hub->workers, mark_unseen, NULL);
+    follow_doubt_all(hub);
 }
 
 bool watch_is_recovering(const struct hub *hub)
@@ -221,6 +229,8 @@ int hub_check_ready(const struct hub *hub, struct failure *failure)
 {
     if (!bus_is_up(hub->bus) || (hub->asking && uv_now(hub->loop) - hub->asked_at_ms > STALLED_MS))
         return failure_set(failure, FAILURE_UNAVAILABLE, "Redis is not answering.");
+    if (hub->write_failure.code)
+        return failure_set(failure, FAILURE_UNAVAILABLE, "%s", hub->write_failure.message);
     if (!hub->has_ready_worker)
         return failure_set(failure, FAILURE_UNAVAILABLE, "No worker is taking sessions.");
     return 0;

@@ -9,7 +9,7 @@ local function key(kind, name)
   return prefix .. kind .. ':' .. name
 end
 
-local WORKERS, EXPIRY, DISCARDS = prefix .. 'workers', prefix .. 'expiry', prefix .. 'discards'
+local WORKERS, EXPIRY = prefix .. 'workers', prefix .. 'expiry'
 
 -- A script's arguments are read in order.
 local taken = 1

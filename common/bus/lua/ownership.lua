@@ -1,10 +1,36 @@
 -- Which worker owns a session. Every change of owner raises the epoch, which fences the one before.
--- It needs events.
+-- It needs append and describe.
 local CLOSED_LOG_S, CLOSED_MARK_S, LARGE_LOG_BYTES, LARGE_CLOSED_LOGS = 60, 600, 1000000, 8
-local DEAD_MARK_S, MAX_DISCARDS = 30 * 86400, 100000
+local DEAD_MARK_S, DISCARDS, MAX_DISCARDS, SEQ_LEAP = 30 * 86400, prefix .. 'discards', 100000, 1000000
 
 -- The requests that a paused or lost session is not woken for.
 local NEEDS_NO_KERNEL = {create = true, close = true, pause = true, interrupt = true, answer = true, file_abort = true}
+
+-- For the events that no worker is there to write. `members` is JSON text.
+local function append_own_event(session, kind, execution, prompt, state, members)
+  local seq = session.seq + 1
+  local json = string.format('{"type":"%s","session":"%s","seq":%d,"time":%d,%s}', kind, session.name, seq, now_ms(), members)
+  append_event(session, seq, kind, execution, prompt, state, '', json)
+end
+
+local function append_status(session, state, reason)
+  append_own_event(session, 'status', '', '', state, '"state":"' .. state .. '","reason":' .. quote(reason))
+end
+
+-- For when Redis has lost events and no worker can say how many. Clients may have had them, so the numbers that
+-- they could have are never used again, and become a gap.
+local function leap(session, seen)
+  session.seq = seen + SEQ_LEAP
+  call('HSET', session.key, 'seq', session.seq)
+end
+
+-- Call before anyone but the last owner numbers events. `seen` is what a gateway has reported with `recheck`.
+local function leap_if_behind(session)
+  local seen = tonumber(call('HGET', session.key, 'seen')) or 0
+  if seen > session.seq then
+    leap(session, seen)
+  end
+end
 
 -- The worker with the most room, or nil and whether any takes sessions at all.
 local function choose_worker()
@@ -75,6 +101,7 @@ end
 -- Gives the session to a worker, together with its first request.
 local function assign(session, run, message)
   local from, remembered = session.state, {}
+  leap_if_behind(session)
   set_owner(session, run, session.epoch + 1, 'starting')
   local entries = read_hash(key('ids', session.incarnation))
   for i, id in ipairs(call('LRANGE', key('order', session.incarnation), 0, -1)) do
@@ -101,10 +128,13 @@ end
 
 -- Frees the name. The log stays a little while for followers that are behind, but only a few large ones do.
 local function forget(session)
-  local log, large = key('log', session.incarnation), prefix .. 'closed_logs'
-  call('EXPIRE', log, CLOSED_LOG_S)
-  if tonumber(call('HGET', session.key, 'log_bytes')) > LARGE_LOG_BYTES and call('RPUSH', large, log) > LARGE_CLOSED_LOGS then
-    call('UNLINK', call('LPOP', large))
+  local large = prefix .. 'closed_logs'
+  call('EXPIRE', key('log', session.incarnation), CLOSED_LOG_S)
+  call('EXPIRE', key('parts', session.incarnation), CLOSED_LOG_S)
+  if tonumber(call('HGET', session.key, 'log_bytes')) > LARGE_LOG_BYTES
+    and call('RPUSH', large, session.incarnation) > LARGE_CLOSED_LOGS then
+    local oldest = call('LPOP', large)
+    call('UNLINK', key('log', oldest), key('parts', oldest))
   end
   set_owner(session, '', session.epoch + 1, 'closed')
   call('ZREM', key('sessions', session.user), session.name)
@@ -131,6 +161,7 @@ local function close_unowned(session, reason)
     call('LTRIM', DISCARDS, -MAX_DISCARDS, -1)
   end
   if session.state ~= 'closed' then
+    leap_if_behind(session)
     cancel_prompts(session)
     append_status(session, 'closed', reason)
     publish_events(session)
@@ -140,6 +171,7 @@ end
 
 -- Ends whatever is open in a session that its worker no longer has. Adds the executions to `lost`.
 local function lose(session, reason, ttl_ms, lost)
+  leap_if_behind(session)
   cancel_prompts(session)
   local executions = open_items(session)
   local error = quote({code = 'unavailable', message = reason, retryable = true,
@@ -169,8 +201,12 @@ local function bury(run, cause, ttl_ms)
       lose(session, reason, ttl_ms, lost)
     end
   end
+  -- It may not have finished deleting these, and deleting twice does no harm.
+  for _, discard in ipairs(call('LRANGE', key('discarding', run), 0, -1)) do
+    call('RPUSH', DISCARDS, discard)
+  end
   call('SREM', WORKERS, run)
-  call('UNLINK', key('worker', run), key('owned', run), key('inbox', run))
+  call('UNLINK', key('worker', run), key('owned', run), key('inbox', run), key('discarding', run))
   call('SET', key('dead', run), cause, 'EX', DEAD_MARK_S)
   signal('workers', quote({gone = run, died = cause ~= 'was stopped'}))
   return lost

@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- Where a session stands, for a new follower.
--- include events
+-- include describe
 local session = load_session(take())
 if not session then
   return '{"missing":true}'

@@ -1,10 +1,11 @@
 #!lua flags=allow-oom
 -- A worker's heartbeat, which also does the cluster's chores. It works on a full Redis, so that no one looks dead.
--- include events
+-- include append
+-- include describe
 -- include ownership
 local run, beat, free_memory_mb, draining, metrics, last_read = take(), take(), take(), take(), take(), take()
 local is_news = take() == '1'
-local CHORES = 100
+local CHORES, KEPT_DISCARDS = 100, 1000
 local worker = key('worker', run)
 if call('EXISTS', worker) == 0 then
   return '{"missing":true}'
@@ -25,4 +26,8 @@ for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, CHORES)) d
   close_unowned(load_session(id), 'It was not resumed in time (bus.paused_ttl_s).')
 end
 local discards = draining == '0' and call('LPOP', DISCARDS, CHORES) or {}
+if discards[1] then
+  call('RPUSH', key('discarding', run), unpack(discards))
+  call('LTRIM', key('discarding', run), -KEPT_DISCARDS, -1)
+end
 return '{"drain":' .. tostring(call('HGET', worker, 'draining') == '1') .. ',"discards":' .. json_list(discards) .. '}'

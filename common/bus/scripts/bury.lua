@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Ends a worker's run: its own farewell (`beat` is ''), or a gateway's verdict on a heartbeat that has not changed.
--- include events
+-- include append
+-- include describe
 -- include ownership
 local run, beat, ttl_ms = take(), take(), take_number()
 local last_beat = call('HGET', key('worker', run), 'beat')

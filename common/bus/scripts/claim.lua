@@ -1,6 +1,7 @@
 #!lua
 -- Makes a session for the worker that asks, which is forking another.
--- include events
+-- include append
+-- include describe
 -- include ownership
 local id, incarnation, run, options, max_live, max_kept = take(), take(), take(), take(), take_number(), take_number()
 local user, name = id:match('^(.*):(.*)$')

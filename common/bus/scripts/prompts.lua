@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- The open prompts in a user's sessions, or in the one that `only` names.
--- include events
+-- include describe
 local user, only, texts = take(), take(), {}
 local MAX_BYTES, bytes = 16000000, 0
 for _, name in ipairs(only ~= '' and {only} or call('SMEMBERS', key('asking', user))) do

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's first call after each connection. Redis may be empty, or behind what the worker has done.
--- include events
+-- include append
+-- include describe
 -- include ownership
 local run, name, max_sessions, timeout_ms, started_at, info = take(), take(), take(), take(), take(), take()
 local draining, is_first, last_read, ttl_ms = take(), take() == '1', take(), take_number()
@@ -46,6 +47,7 @@ end
 for _, id in ipairs(call('SMEMBERS', key('owned', run))) do
   local session = load_session(id)
   if not held[id] and was_read(call('HGET', session.key, 'entry')) then
+    leap(session, session.seq)
     lose(session, 'Redis lost the latest changes to this session.', ttl_ms, lost)
   end
 end

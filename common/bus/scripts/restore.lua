@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Brings Redis up to date with a live session, as of the last event that it acknowledged.
--- include events
+-- include append
+-- include describe
 -- include ownership
 local id, incarnation, run, epoch, seq = take(), take(), take(), take_number(), take_number()
 local state, created_at, options, details, checkpoint = take(), take_number(), take(), take(), take()

@@ -1,9 +1,7 @@
 #!lua
 -- Sends a request to its session's worker, placing the session first if it has none.
-local id, kind, gateway, number, deadline, json = take(), take(), take(), take(), take_number(), take()
+local id, kind, gateway, number, deadline, json = take(), take(), take(), take(), take(), take()
 local is_direct, payload = take() == '1', take()
-local max_live, max_kept, is_recovering = take_number(), take_number(), take() == '1'
-local incarnation, options, parent_id = take(), take(), take()
 local MAX_INBOX = 100000
 
 local function sent(run)
@@ -11,10 +9,7 @@ local function sent(run)
 end
 local AGAIN = '{"route":"again"}'
 
-if now_ms() > deadline then
-  return refusal('unavailable', 'Redis took too long to take the request.')
-end
-
+-- On this path it is the worker that drops a late request.
 local session = load_session(id)
 if session and session.run ~= '' then
   local message = envelope(kind, session, gateway, number, deadline, json, payload)
@@ -28,8 +23,15 @@ if session and session.run ~= '' then
   return sent(session.run)
 end
 
--- include events
+if now_ms() > tonumber(deadline) then
+  return refusal('unavailable', 'Redis took too long to take the request.')
+end
+
+-- include append
+-- include describe
 -- include ownership
+local max_live, max_kept, is_recovering = take_number(), take_number(), take() == '1'
+local incarnation, options, parent_id = take(), take(), take()
 
 -- Just after an outage, workers may not have registered their sessions again yet.
 if is_recovering and not session then

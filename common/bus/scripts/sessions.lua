@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- A page of a user's sessions, or the one that `only` names.
--- include events
+-- include describe
 local user, only, after, limit = take(), take(), take(), take_number()
 local PAGE_BYTES = 4000000
 local names = only ~= '' and {only > after and only or nil}

@@ -1,16 +1,9 @@
 #!lua
 -- A worker's one write for a session: its events, then perhaps giving it up, then the replies that waited for both.
--- include events
-local id, incarnation, run, epoch = take(), take(), take(), take_number()
-local session = load_session(id)
-if not session or (session.incarnation == incarnation and session.epoch < epoch) then
-  return 'missing'
-elseif session.incarnation ~= incarnation or session.epoch ~= epoch or session.run ~= run then
-  return 'fenced'
-end
+-- include append
+-- include fence
 
-local first_seq, log_bytes, details, checkpoint = take(), take(), take(), take()
-call('HSET', session.key, 'log_bytes', log_bytes)
+local time, log_bytes, details, checkpoint = take(), take(), take(), take()
 if details ~= '' then
   call('HSET', session.key, 'details', details, 'checkpoint', checkpoint)
 end
@@ -22,10 +15,7 @@ for _ = 1, take_number() do
     append_event(session, seq, kind, execution, prompt, state, digest, json)
   end
 end
-publish_events(session)
-if first_seq ~= '0' then
-  call('XTRIM', key('log', incarnation), 'MINID', first_seq)
-end
+publish_events(session, time, 'log_bytes', log_bytes)
 
 for _ = 1, take_number() do
   call('PUBLISH', key('replies', take()), take())
@@ -35,8 +25,11 @@ if not more_arguments() then
   return 'ok'
 end
 
+-- include describe
 -- include ownership
-local how, ttl_ms, last_read = take(), take_number(), take()
+local how, ttl_ms, last_read, first_seq = take(), take_number(), take(), take()
+call('HSET', session.key, 'log_bytes', log_bytes)
+trim_log(incarnation, first_seq)
 
 -- The requests that this worker will not serve: those it hands back, then those it has not read yet.
 local waiting = {}

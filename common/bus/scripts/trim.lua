@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
 -- Drops the start of a log to keep a worker within its budget.
-call('XTRIM', key('log', take()), 'MINID', take())
+-- include append
+trim_log(take(), take())
 return '{}'

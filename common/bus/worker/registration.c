@@ -243,9 +243,10 @@ struct bus_worker *bus_worker_open(uv_loop_t *loop, const struct settings *setti
                                   .name = choose_name(settings),
                                   .info = json_incref(info),
                                   .started_at = clock_unix_ms(),
-                                  .references = 4};
+                                  .references = 5};
     TAILQ_INIT(&worker->requests);
     TAILQ_INIT(&worker->dirty);
+    TAILQ_INIT(&worker->lingering);
     log_budget_init(&worker->budget, (size_t)(settings_number(settings, "bus.worker_log_mb") * 1e6));
     bus_observe(bus,
                 (struct bus_observer){
@@ -253,8 +254,9 @@ struct bus_worker *bus_worker_open(uv_loop_t *loop, const struct settings *setti
 
     uv_timer_init(loop, &worker->heartbeat);
     uv_timer_init(loop, &worker->flush_retry);
+    uv_timer_init(loop, &worker->linger);
     uv_prepare_init(loop, &worker->flusher);
-    worker->heartbeat.data = worker->flush_retry.data = worker->flusher.data = worker;
+    worker->heartbeat.data = worker->flush_retry.data = worker->linger.data = worker->flusher.data = worker;
     int64_t timeout_ms = MIN(bus_setting_ms(settings, "worker.heartbeat_timeout_s"),
                              bus_setting_ms(settings, "bus.request_timeout_s"));
     uint64_t beat_ms = (uint64_t)MIN(MAX_BEAT_MS, timeout_ms / BEATS_IN_TIMEOUT);
@@ -294,6 +296,7 @@ static void finish_closing(struct bus_worker *worker)
     table_each(&worker->sessions, fence, NULL);
     uv_close((uv_handle_t *)&worker->heartbeat, on_handle_closed);
     uv_close((uv_handle_t *)&worker->flush_retry, on_handle_closed);
+    uv_close((uv_handle_t *)&worker->linger, on_handle_closed);
     uv_close((uv_handle_t *)&worker->flusher, on_handle_closed);
     bus_close(worker->bus);
 }
@@ -308,7 +311,7 @@ static void on_left(void *context, json_t *result, const struct failure *failure
 static void on_closing_tick(uv_timer_t *timer)
 {
     struct bus_worker *worker = timer->data;
-    bool is_stored = TAILQ_EMPTY(&worker->dirty) && worker->batches == 0;
+    bool is_stored = TAILQ_EMPTY(&worker->dirty) && TAILQ_EMPTY(&worker->lingering) && worker->batches == 0;
     if (uv_now(worker->loop) >= worker->close_by_ms || (is_stored && !bus_is_up(worker->bus))) {
         finish_closing(worker);
     } else if (is_stored && journal_is_flushed(worker->bus) && !worker->leaving) {

@@ -116,6 +116,7 @@ static void on_restored(void *context, redisReply *reply)
 
 void owned_session_restore(struct owned_session *session)
 {
+    session->parts.bytes = 0; /* This Redis may lack them. */
     struct redis_command command = bus_script(session->worker->bus, "restore");
     redis_add_text(&command, session->id);
     redis_add_text(&command, session->public.incarnation);

@@ -1,20 +1,24 @@
 /*
  * Writes each session's events and replies to Redis, one script call for all that a loop turn has made.
  * Nothing is let go until Redis acknowledges it; after a failure the same events are sent again, and Redis
- * skips those it has.
+ * skips those it has. A large event goes ahead in parts, so that other sessions' calls get in between.
  */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/bus/worker/worker.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
 enum {
-    BATCH_BYTES = 512 << 10,
+    BATCH_BYTES = 128 << 10, /* Redis's Lua takes about 2 ms for each MB, and every other call waits. */
     BATCH_EVENTS = 500,
+    WHOLE_EVENT_BYTES = 512 << 10,
+    PART_BYTES = 256 << 10,
+    LINGER_MS = 2,
     MAX_SENDING_BYTES = 4 << 20,
     SESSION_BACKLOG_BYTES = 2 << 20,
     WORKER_BACKLOG_BYTES = 128 << 20,
@@ -35,12 +39,41 @@ static const char *const release_names[] = {[BUS_RELEASE_CLOSED] = "closed",
                                             [BUS_RELEASE_MOVED] = "moved",
                                             [BUS_RELEASE_LOST] = "lost"};
 
+static void move_to(struct owned_session *session, struct session_queue *queue)
+{
+    struct bus_worker *worker = session->worker;
+    if (session->queue == queue)
+        return;
+    if (session->queue)
+        TAILQ_REMOVE(session->queue, session, queue_link);
+    session->queue = queue;
+    if (queue)
+        TAILQ_INSERT_TAIL(queue, session, queue_link);
+    if (TAILQ_EMPTY(&worker->lingering))
+        uv_timer_stop(&worker->linger);
+}
+
 void store_schedule(struct owned_session *session)
 {
-    if (session->dirty || session->gone || session->batch.active)
+    if (!session->gone && !session->batch.active)
+        move_to(session, &session->worker->dirty);
+}
+
+static void on_linger_over(uv_timer_t *timer)
+{
+    struct bus_worker *worker = timer->data;
+    while (!TAILQ_EMPTY(&worker->lingering))
+        move_to(TAILQ_FIRST(&worker->lingering), &worker->dirty);
+}
+
+static void schedule_soon(struct owned_session *session)
+{
+    struct bus_worker *worker = session->worker;
+    if (session->queue || session->batch.active)
         return;
-    session->dirty = true;
-    TAILQ_INSERT_TAIL(&session->worker->dirty, session, dirty_link);
+    if (TAILQ_EMPTY(&worker->lingering))
+        uv_timer_start(&worker->linger, on_linger_over, LINGER_MS, 0);
+    move_to(session, &worker->lingering);
 }
 
 void bus_session_append(struct bus_session *public, const struct bus_event *event)
@@ -61,7 +94,11 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
     STAILQ_INSERT_TAIL(&session->events, copy, link);
     session->unstored_bytes += event->size;
     session->worker->unstored_bytes += event->size;
-    store_schedule(session);
+    /* A quick cell's `done` is close behind these, and one call then stores them all. */
+    if (text_equal(event->type, "started") || text_equal(event->type, "result"))
+        schedule_soon(session);
+    else
+        store_schedule(session);
 }
 
 bool bus_session_congested(const struct bus_session *public)
@@ -75,6 +112,7 @@ static void drop_first_event(struct owned_session *session)
 {
     struct unstored_event *event = STAILQ_FIRST(&session->events);
     STAILQ_REMOVE_HEAD(&session->events, link);
+    session->parts.bytes = 0;
     session->unstored_bytes -= event->size;
     session->worker->unstored_bytes -= event->size;
     free(event->type);
@@ -96,9 +134,7 @@ static void drop_first_reply(struct owned_session *session)
 void store_drop_pending(struct owned_session *session)
 {
     struct bus_worker *worker = session->worker;
-    if (session->dirty)
-        TAILQ_REMOVE(&worker->dirty, session, dirty_link);
-    session->dirty = false;
+    move_to(session, NULL);
     while (!STAILQ_EMPTY(&session->events))
         drop_first_event(session);
     /* A gateway ignores a second reply, so it does no harm if the last batch has already carried some of
@@ -198,6 +234,15 @@ static void retry_batch(struct owned_session *session, const redisReply *reply)
         uv_timer_start(&worker->flush_retry, on_retry_due, RETRY_MS, 0);
 }
 
+static void settle_part(struct owned_session *session, int64_t number)
+{
+    if (session->parts.bytes == 0)
+        session->parts.first = number;
+    session->parts.last = number;
+    session->parts.bytes += session->batch.bytes;
+    store_schedule(session);
+}
+
 static void on_batch_answered(void *context, redisReply *reply)
 {
     struct owned_session *session = context;
@@ -208,9 +253,18 @@ static void on_batch_answered(void *context, redisReply *reply)
         owned_session_end(session, true);
     else if (!session->gone && reply && text_equal(reply->str, "ok"))
         settle_batch(session);
+    else if (!session->gone && reply && reply->type == REDIS_REPLY_INTEGER)
+        settle_part(session, reply->integer);
     else if (!session->gone)
         retry_batch(session, reply);
     owned_session_unref(session);
+}
+
+/* The scripts read the JSON of prompts and of ends, so those stay whole. */
+static bool goes_in_parts(const struct unstored_event *event)
+{
+    return event->size > WHOLE_EVENT_BYTES && !text_equal(event->type, "ask_user") &&
+           !text_equal(event->type, "answered") && !text_equal(event->type, "done");
 }
 
 static void plan_batch(struct owned_session *session)
@@ -218,10 +272,11 @@ static void plan_batch(struct owned_session *session)
     memset(&session->batch, 0, sizeof session->batch);
     int64_t seq = session->public.stored_seq;
     const struct unstored_event *event = STAILQ_FIRST(&session->events);
-    for (; event && session->batch.bytes < BATCH_BYTES && session->batch.events < BATCH_EVENTS;
-         event = STAILQ_NEXT(event, link)) {
+    for (; event && session->batch.events < BATCH_EVENTS; event = STAILQ_NEXT(event, link)) {
+        if (session->batch.events > 0 && session->batch.bytes + event->size > BATCH_BYTES)
+            break;
         session->batch.events++;
-        session->batch.bytes += event->size;
+        session->batch.bytes += goes_in_parts(event) ? 0 : event->size;
         seq = event->seq;
     }
     bool is_due = true;
@@ -236,7 +291,6 @@ static void plan_batch(struct owned_session *session)
     session->batch.releases = session->released && !event;
     session->batch.has_record = session->record_changed;
     session->batch.replaced = json_array_size(session->replaced);
-    session->batch.active = true;
     session->record_changed = false;
 }
 
@@ -247,6 +301,7 @@ static void add_release(struct owned_session *session, struct redis_command *com
     redis_add_text(command, release_names[session->release]);
     redis_add_integer(command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
     redis_add_text(command, worker->last_read);
+    redis_add_integer(command, session->log.first_seq);
     const struct open_request *request;
     STAILQ_FOREACH(request, &session->forwarded, forwarded_link)
     {
@@ -259,6 +314,35 @@ static void add_release(struct owned_session *session, struct redis_command *com
     }
 }
 
+static struct redis_command begin_call(const struct owned_session *session, const char *script)
+{
+    struct redis_command command = bus_script(session->worker->bus, script);
+    redis_add_text(&command, session->id);
+    redis_add_text(&command, session->public.incarnation);
+    redis_add_text(&command, session->run);
+    redis_add_integer(&command, session->epoch);
+    return command;
+}
+
+static void send_call(struct owned_session *session, struct redis_command *command)
+{
+    session->batch.active = true;
+    session->references++;
+    session->worker->sending_bytes += session->batch.bytes;
+    session->worker->batches++;
+    bus_call(session->worker->bus, command, on_batch_answered, session);
+}
+
+static void send_part(struct owned_session *session, const struct unstored_event *event)
+{
+    memset(&session->batch, 0, sizeof session->batch);
+    session->batch.bytes = MIN(PART_BYTES, event->size - session->parts.bytes);
+    struct redis_command command = begin_call(session, "store_part");
+    redis_add_integer(&command, event->seq);
+    redis_add_bytes(&command, event->json + session->parts.bytes, session->batch.bytes);
+    send_call(session, &command);
+}
+
 static void send_batch(struct owned_session *session)
 {
     struct bus_worker *worker = session->worker;
@@ -267,13 +351,9 @@ static void send_batch(struct owned_session *session)
         log_account_trim(&worker->budget, &session->log,
                          (size_t)(settings_number(worker->settings, "bus.paused_log_mb") * 1e6));
 
-    struct redis_command command = bus_script(worker->bus, "store");
-    redis_add_text(&command, session->id);
-    redis_add_text(&command, session->public.incarnation);
-    redis_add_text(&command, session->run);
-    redis_add_integer(&command, session->epoch);
-    redis_add_integer(&command, session->batch.releases ? session->log.first_seq : 0);
-    redis_add_integer(&command, (int64_t)(session->log.bytes + session->batch.bytes));
+    struct redis_command command = begin_call(session, "store");
+    redis_add_integer(&command, bus_time_ms(worker->bus));
+    redis_add_integer(&command, (int64_t)(session->log.bytes + session->parts.bytes + session->batch.bytes));
     redis_add_json(&command, !session->batch.has_record ? NULL
                              : session->details         ? session->details
                                                         : json_null());
@@ -288,7 +368,11 @@ static void send_batch(struct owned_session *session)
         redis_add_text(&command, event->prompt);
         redis_add_text(&command, event->state);
         redis_add_text(&command, event->digest);
-        redis_add_bytes(&command, event->json, event->size);
+        if (goes_in_parts(event))
+            redis_add_owned(&command,
+                            text_format("%" PRId64 " %" PRId64, session->parts.first, session->parts.last));
+        else
+            redis_add_bytes(&command, event->json, event->size);
     }
     redis_add_integer(&command, session->batch.replies);
     const struct unsent_reply *reply = STAILQ_FIRST(&session->replies);
@@ -298,11 +382,7 @@ static void send_batch(struct owned_session *session)
     }
     if (session->batch.releases)
         add_release(session, &command);
-
-    session->references++;
-    worker->sending_bytes += session->batch.bytes;
-    worker->batches++;
-    bus_call(worker->bus, &command, on_batch_answered, session);
+    send_call(session, &command);
 }
 
 void store_flush(struct bus_worker *worker)
@@ -310,8 +390,11 @@ void store_flush(struct bus_worker *worker)
     while (!TAILQ_EMPTY(&worker->dirty) && worker->registered && worker->sending_bytes < MAX_SENDING_BYTES &&
            !uv_is_active((uv_handle_t *)&worker->flush_retry)) {
         struct owned_session *session = TAILQ_FIRST(&worker->dirty);
-        TAILQ_REMOVE(&worker->dirty, session, dirty_link);
-        session->dirty = false;
-        send_batch(session);
+        const struct unstored_event *event = STAILQ_FIRST(&session->events);
+        move_to(session, NULL);
+        if (event && goes_in_parts(event) && session->parts.bytes < event->size)
+            send_part(session, event);
+        else
+            send_batch(session);
     }
 }

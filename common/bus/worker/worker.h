@@ -17,6 +17,7 @@ enum {
 };
 
 struct unstored_event;
+TAILQ_HEAD(session_queue, owned_session);
 
 struct unsent_reply {
     STAILQ_ENTRY(unsent_reply) link;
@@ -61,8 +62,13 @@ struct owned_session {
     bool record_changed;
     json_t *replaced; /* Old checkpoints, to discard once Redis names a newer one. */
 
-    TAILQ_ENTRY(owned_session) dirty_link;
-    bool dirty;
+    struct {
+        size_t bytes;
+        int64_t first, last;
+    } parts; /* What Redis has of the first event, if that is a large one. */
+
+    TAILQ_ENTRY(owned_session) queue_link;
+    struct session_queue *queue; /* The worker's `dirty` or `lingering`, or NULL. */
     struct {
         bool active, releases, has_record;
         int events, replies;
@@ -95,9 +101,9 @@ struct bus_worker {
 
     struct table sessions;
     TAILQ_HEAD(, open_request) requests;
-    TAILQ_HEAD(, owned_session) dirty;
+    struct session_queue dirty, lingering; /* With something to store: now, or in a moment. */
     uv_prepare_t flusher;
-    uv_timer_t flush_retry;
+    uv_timer_t flush_retry, linger;
     size_t unstored_bytes, sending_bytes;
     int batches;
     struct log_budget budget;

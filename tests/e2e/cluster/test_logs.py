@@ -39,6 +39,18 @@ def test_a_workers_budget_trims_the_oldest_log(stack, client):
     assert_unbroken(old.events)
 
 
+def test_the_parts_of_large_events_are_replayed_and_trimmed_with_them(stack, client):
+    session = client.create()
+    for letter in "abcdef":
+        last = session.run(f"display({{'text/plain': '{letter}é' * 300_000}}, raw=True)")
+        assert last.displays[0]["data"]["text/plain"] == f"{letter}é" * 300_000
+    assert replay(stack, session)[-len(last.events) :] == last.events
+    parts = f"kernelgate:parts:{session.info['incarnation']}"
+    assert 0 < sum(len(fields[b"p"]) for _, fields in stack.redis.db.xrange(parts)) < 4_000_000
+    session.request("close")
+    wait_until(lambda: stack.redis.db.ttl(parts) > 0, "the parts to be due to go")
+
+
 def test_an_event_too_large_to_publish_arrives_in_its_place(session):
     outcome = session.run("print('a'); display({'text/plain': 'b' * 900_000}, raw=True); print('c')")
     assert [event["type"] for event in outcome.events if event.get("text") != "\n"][2:-1] == [

@@ -1,5 +1,9 @@
 """Where sessions go, how they move, and how many there may be."""
 
+import subprocess
+
+import psutil
+import pytest
 from harness import wait_until
 from harness.cluster import assert_unbroken
 
@@ -23,6 +27,24 @@ def test_sessions_follow_free_slots_until_there_are_none(start_cluster):
     assert sessions[0].refusal("execute", code="1")["code"] == "no_capacity"
     sessions[1].request("close")
     assert sessions[0].value("1") == "1"
+
+
+def test_a_worker_that_is_short_of_memory_is_passed_over(start_cluster):
+    stack = start_cluster({"worker.max_sessions": 100})
+    stack.add_worker({"worker.max_sessions": 4})
+    client, db = stack.connect(), stack.redis.db
+    assert client.create().info["worker"] == "worker1"
+    workers = {db.hget(key, "name"): key for key in db.keys("kernelgate:worker:*")}
+    assert int(db.hget(workers[b"worker1"], "free_memory_mb")) == pytest.approx(
+        psutil.virtual_memory().available / 1e6, rel=0.5
+    )
+
+    # Both share this host's memory, so the figure is planted, and no beat may replace it.
+    stack.worker.freeze()
+    db.ping()
+    db.hset(workers[b"worker1"], mapping={"free_memory_mb": 100, "timeout_ms": 600_000})
+    assert client.create().info["worker"] == "worker2"
+    stack.worker.thaw()
 
 
 def test_each_user_has_a_quota(start_cluster):
@@ -93,6 +115,24 @@ def test_a_paused_session_expires_with_its_storage(start_cluster):
         key for key in stack.redis.db.keys(f"*{session.info['incarnation']}") if stack.redis.db.ttl(key) == -1
     ]
     assert lasting == []
+
+
+def test_a_checkpoint_that_a_dead_worker_had_taken_to_delete_goes_too(start_cluster, tmp_path):
+    stack = start_cluster()
+    session = stack.connect().create()
+    session.request("pause")
+    subprocess.run(["cp", "-a", stack.store_dir, tmp_path / "store"], check=True)
+
+    def is_empty():
+        return not any(path.is_file() for path in stack.store_dir.rglob("*"))
+
+    session.request("close")
+    wait_until(is_empty, "the checkpoint to go")
+    stack.worker.kill()
+    subprocess.run(["cp", "-a", f"{tmp_path}/store/.", stack.store_dir], check=True)
+    assert not is_empty()
+    stack.worker.start()
+    wait_until(is_empty, "the checkpoint to go again")
 
 
 def test_a_slow_request_outlasts_the_request_timeout(start_cluster):

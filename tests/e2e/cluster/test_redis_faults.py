@@ -71,6 +71,19 @@ def test_requests_keep_their_order_while_a_session_is_registered_again(start_clu
     assert session.value(f"seen == list(range({len(sent)}))") == "True"
 
 
+def test_a_large_event_is_whole_after_its_parts_were_lost_half_way(start_cluster):
+    stack = start_cluster()
+    session = stack.connect().create()
+    db, parts = stack.redis.db, f"kernelgate:parts:{session.info['incarnation']}"
+    db.config_set("maxmemory", db.info("memory")["used_memory"] + 3_000_000)
+    cell = session.start("display({'text/plain': ' '.join(map(str, range(1_000_000)))}, raw=True)")
+    wait_until(lambda: db.xlen(parts) and "errorstat_OOM" in db.info("errorstats"), "some parts")
+    stack.redis.kill()
+    stack.redis.start()
+    assert session.finish(cell).displays[0]["data"]["text/plain"] == " ".join(map(str, range(1_000_000)))
+    assert_unbroken(session.events)
+
+
 def test_sessions_outlive_a_flush(start_cluster):
     stack = start_cluster()
     session = stack.connect().create()
@@ -124,7 +137,9 @@ def test_a_full_redis_refuses_work_and_loses_none(start_cluster):
         return time.monotonic() > full_until
 
     wait_until(refused_for_long_enough)
+    assert "out of memory" in wait_until(lambda: stack.http.get("/readyz").json().get("error"))["message"]
     stack.redis.db.config_set("maxmemory", 0)
+    stack.gateway.wait_until_ready()
 
     assert session.finish(flood).stdout.split() == [str(x) for x in range(100)]
     assert session.value("x") == "99"

@@ -1,0 +1,60 @@
+/* The inside of a follower, shared by follow.c and reading.c. */
+#ifndef GATEWAY_HUB_FOLLOWER_H
+#define GATEWAY_HUB_FOLLOWER_H
+
+#include "gateway/hub/internal.h"
+
+/* Enough of an event to hold its time, by which a log that was numbered anew is found out. */
+enum {
+    EVENT_START_BYTES = 160
+};
+
+struct large_event;
+
+struct feed {
+    struct hub *hub;
+    char incarnation[INCARNATION_SIZE];
+    TAILQ_HEAD(, hub_follower) followers;
+    int references; /* Each follower, and a delivery under way. */
+    int64_t head;   /* The highest seq heard of. */
+    bool subscribed;
+};
+
+struct hub_follower {
+    struct hub *hub;
+    struct feed *feed;
+    LIST_ENTRY(hub_follower) hub_link;
+    TAILQ_ENTRY(hub_follower) feed_link;
+    int references; /* One until it is gone, one for a call to Redis, and one while its handlers run. */
+    struct hub_follow_handlers handlers;
+    void *context;
+    char user[ID_SIZE], session[ID_SIZE];
+    char *incarnation;
+    uv_timer_t *start_timer; /* Bounds the wait to be attached, or delivers a refusal. */
+    struct failure *refusal;
+
+    int64_t cursor, head_when_asked;
+    char last_start[EVENT_START_BYTES + 1]; /* Of the last event delivered. */
+    bool doubted;                           /* From an outage until the log is seen to be the same one. */
+    struct large_event *large;              /* The next event, while its parts are read. */
+    json_t *attached;                       /* Until it has caught up with this. */
+    bool must_read;                         /* Whatever the feed's head says. */
+    bool put_off;                           /* Until there is news, or the watch next hears from Redis. */
+    bool asking, was_missing, paused, gone;
+};
+
+/* follow.c */
+void follower_release(struct hub_follower *follower);
+/* The caller holds a reference. */
+void follower_end(struct hub_follower *follower, const struct failure *failure);
+bool follower_is_taking(const struct hub_follower *follower);
+void follower_report_if_caught_up(struct hub_follower *follower);
+void follower_deliver(struct hub_follower *follower, const struct hub_event *event);
+/* Makes the follower's next call to Redis, if it needs one. */
+void follower_advance(struct hub_follower *follower);
+
+/* reading.c */
+void reading_ask(struct hub_follower *follower);
+void reading_drop_large(struct hub_follower *follower);
+
+#endif

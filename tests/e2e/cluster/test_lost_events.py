@@ -1,0 +1,59 @@
+"""Redis goes back in time, as after a failover, and no worker holds the session to say what came after."""
+
+import pytest
+from harness import wait_until
+from harness.cluster import assert_unbroken, insist
+
+
+@pytest.fixture
+def stack(start_cluster):
+    return start_cluster()
+
+
+@pytest.fixture
+def session(stack):
+    """Its client has had events that Redis will lack at its next start."""
+    session = stack.connect().create()
+    session.run("1")
+    stack.redis.db.save()
+    session.run("2")
+    session.run("3")
+    return session
+
+
+def assert_goes_on_after_a_gap(session):
+    session.wait("status", state="lost")
+    insist(session.client, "restart", session=session.name)
+    assert session.value("4") == "4"
+    assert_unbroken(session.events)
+    assert [event["type"] for event in session.events].count("gap") == 1
+
+
+def test_a_session_whose_pause_was_lost_uses_no_seq_again(stack, session):
+    session.request("pause")
+    stack.redis.kill()
+    stack.redis.start()
+    assert_goes_on_after_a_gap(session)
+
+
+def test_a_session_whose_worker_died_too_uses_no_seq_again(stack, session):
+    stack.worker.kill()
+    stack.redis.kill()
+    stack.redis.start()
+    wait_until(
+        lambda: stack.redis.db.hget(f"kernelgate:session:operator:{session.name}", "seen"), "the gateway"
+    )
+    stack.worker.start()
+    assert_goes_on_after_a_gap(session)
+
+
+def test_a_client_is_detached_if_its_gateway_comes_back_too_late_to_say_so(stack, session):
+    stack.gateway.freeze()
+    stack.worker.kill()
+    stack.redis.kill()
+    stack.redis.start()
+    stack.worker.start()
+    stack.gateway.thaw()
+    assert session.wait("detached")["error"]["code"] == "conflict"
+    replay = session.client.attach(session.name, after=0).events
+    assert replay[-1]["state"] == "lost"
