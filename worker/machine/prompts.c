@@ -218,6 +218,17 @@ int machine_ask_approval(struct machine *machine, struct moment now, json_t *req
     return 0;
 }
 
+/* Whether two tokens descend from the same one, or one from the other. Each line ends in the operator's. */
+static bool are_kin(const json_t *caller, const json_t *other)
+{
+    const json_t *lineage = json_object_get(caller, "lineage");
+    for (size_t i = 0; i + 1 < json_array_size(lineage); i++)
+        if (json_array_has_text(json_object_get(other, "lineage"),
+                                json_string_value(json_array_get(lineage, i))))
+            return true;
+    return false;
+}
+
 static int check_answerer(const struct prompt *prompt, const json_t *answer, struct failure *failure)
 {
     const json_t *caller = json_object_get(answer, "caller");
@@ -230,11 +241,16 @@ static int check_answerer(const struct prompt *prompt, const json_t *answer, str
     if (!prompt->submission || !json_is_true(json_object_get(answer, "value")))
         return 0;
     const char *submitter = json_get_text(json_object_get(prompt->submission, "by"), "token_id");
-    if (!text_equal(json_get_text(json_object_get(answer, "by"), "token_id"), submitter) &&
-        !json_array_has_text(json_object_get(caller, "lineage"), submitter))
+    if (text_equal(json_get_text(json_object_get(answer, "by"), "token_id"), submitter) ||
+        json_array_has_text(json_object_get(caller, "lineage"), submitter))
+        failure_set(failure, FAILURE_FORBIDDEN,
+                    "A token cannot approve what it submitted itself, and nor can a token that it made.");
+    else if (json_get_flag(caller, "approval", false) &&
+             are_kin(caller, json_object_get(prompt->submission, "caller")))
+        failure_set(failure, FAILURE_FORBIDDEN,
+                    "A token that needs approval itself cannot approve for a token of its own family.");
+    else
         return 0;
-    failure_set(failure, FAILURE_FORBIDDEN,
-                "A token cannot approve what it submitted itself, and nor can a token that it made.");
     return failure_hint(failure, "Approve with another token of the same user that has the scope 'approve'.");
 }
 

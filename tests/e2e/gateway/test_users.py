@@ -227,3 +227,18 @@ def test_tokens_in_use_outlast_an_outage_but_not_their_records(start_stack):
     assert "kernelgate_ready 0" in stack.http.get("/metrics").text
     stack.redis.start()
     assert close_code(client) == 1008
+
+
+def test_a_token_that_needs_approval_cannot_get_it_from_its_own_family(stack):
+    person = stack.make_token("family")
+    agent = derive(stack, person, scopes=["execute", "watch", "approve"], approval=True).json()
+    child, sibling = (
+        derive(stack, agent, scopes=scopes).json() for scopes in (["execute", "watch"], ["approve"])
+    )
+    session = stack.connect(child["token"]).create()
+    execution = session.start("1")
+    answer = {"session": session.name, "prompt": session.wait("ask_user")["prompt"], "value": True}
+    for token in (agent, sibling):
+        assert stack.connect(token["token"]).refusal("answer", **answer)["code"] == "forbidden"
+    stack.connect(person["token"]).request("answer", **answer)
+    assert session.finish(execution).status == "ok"
