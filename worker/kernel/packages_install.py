@@ -3,7 +3,6 @@
 Progress goes to standard error. If the install fails, standard output gets the reason.
 """
 
-import configparser
 import fnmatch
 import os
 import re
@@ -15,7 +14,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-# Exit statuses, as worker/packages/packages.c reads them.
+from .packages_settings import adopt_pip_settings
+
+# Exit statuses, as worker/packages/install.c reads them.
 _FAILED, _FORBIDDEN = 1, 3
 _CHOSEN = re.compile(r"^ \+ (\S+.*)$", re.MULTILINE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
@@ -39,7 +40,10 @@ def run(task: dict[str, Any]) -> int:
 def _install(task: dict[str, Any]) -> None:
     if not task["requirements"]:
         return
-    _use_index_of_pip()
+    try:
+        adopt_pip_settings(task["pip_files"], with_indexes=not task["own_index"])
+    except ValueError as error:
+        raise _Stop(_FAILED, str(error)) from None
     target = Path(task["target"])
     # With --target, uv would not know what the shared environment has, and would install numpy again for scipy.
     view = _describe_installed([target, *map(Path, sys.path)])
@@ -62,18 +66,6 @@ def _install(task: dict[str, Any]) -> None:
             _say(
                 f"Note: a running kernel has already loaded {name}; restart the session to use this version.\n"
             )
-
-
-def _use_index_of_pip() -> None:
-    """uv does not read pip's settings, where a host's mirror is usually named."""
-    settings = configparser.ConfigParser(interpolation=None, strict=False)
-    settings.read("/etc/pip.conf", encoding="utf-8-sig")
-    index = os.environ.get("PIP_INDEX_URL") or settings.get("global", "index-url", fallback="")
-    if index and "UV_INDEX_URL" not in os.environ:
-        os.environ.setdefault("UV_DEFAULT_INDEX", index)
-    certificates = os.environ.get("PIP_CERT") or settings.get("global", "cert", fallback="")
-    if os.path.exists(certificates):
-        os.environ.setdefault("SSL_CERT_FILE", certificates)
 
 
 def _describe_installed(folders: Iterable[Path]) -> Path:
@@ -134,7 +126,10 @@ def _run_uv(options: Sequence[str], requirements: Sequence[str], *, quiet: bool 
                 if not quiet:
                     _say(lines[-1])
     if process.returncode != 0:
-        raise _Stop(_FAILED, " ".join(re.sub("[×╰├│─▶]|^error:", "", "".join(lines)).split()))
+        reason = " ".join(re.sub("[×╰├│─▶]|^error:", "", "".join(lines)).split())
+        raise _Stop(
+            _FAILED, reason.replace("i.e., with `--no-build`", "the operator's packages.source_builds")
+        )
     return "".join(lines)
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 _HARMLESS_FLAGS = (
     "--user",
+    "--system",
     "--no-cache-dir",
     "--no-input",
     "--no-color",
@@ -24,6 +25,16 @@ _HARMLESS_FLAGS = (
     "--disable-pip-version-check",
     "--no-warn-script-location",
     "--break-system-packages",
+    "--no-warn-conflicts",
+    "--no-compile",
+)
+_HARMLESS_OPTIONS = (
+    "--progress-bar",
+    "--root-user-action",
+    "--only-binary",
+    "--timeout",
+    "--default-timeout",
+    "--retries",
 )
 
 
@@ -46,9 +57,13 @@ def _install(arguments: list[str]) -> int:
     parser.add_argument("-U", "--upgrade", action="store_true")
     parser.add_argument("-q", "--quiet", action="count")
     parser.add_argument("-v", "--verbose", *_HARMLESS_FLAGS, action="count", help="accepted and ignored")
+    parser.add_argument(*_HARMLESS_OPTIONS, metavar="VALUE", help="accepted and ignored")
     options, unknown = parser.parse_known_intermixed_args(arguments)
     if unknown:
-        sys.exit(f"pip: {unknown[0]} cannot be used here: the operator decides where packages come from")
+        sys.exit(
+            f"pip: {unknown[0]} cannot be used here. A session's pip takes names with versions, -r, -U and -q; "
+            "the operator decides where packages come from"
+        )
     requirements = options.requirements + [
         line for path in options.requirement for line in _read_requirements(path)
     ]

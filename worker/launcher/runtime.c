@@ -34,6 +34,10 @@ static int put(const struct launcher *launcher, const char *folder, const char *
 static int put_files(const struct launcher *launcher)
 {
     static const char pip_command[] = "#!/bin/sh\nexec \"$SANDBOX_PYTHON\" \"${0%/*}/../pip\" \"$@\"\n";
+    static const char uv_command[] =
+        "#!/bin/sh\n"
+        "[ \"$1 $2$VIRTUAL_ENV\" = 'pip install' ] && shift && exec \"${0%/*}/pip\" \"$@\"\n"
+        "exec \"$SANDBOX_PYTHON\" -m uv \"$@\"\n";
     for (const struct asset *asset = assets; asset->name != NULL; asset++)
         if (text_starts_with(asset->name, ASSET_PREFIX) &&
             put(launcher, "kernelgate_kernel", asset->name + strlen(ASSET_PREFIX), asset->data,
@@ -43,6 +47,7 @@ static int put_files(const struct launcher *launcher)
     bool done = put(launcher, "pip", "__main__.py", pip->data, pip->size) == 0 &&
                 put(launcher, "pip", "__init__.py", "\n", 1) == 0 &&
                 put(launcher, "bin", "pip", pip_command, strlen(pip_command)) == 0 &&
+                put(launcher, "bin", "uv", uv_command, strlen(uv_command)) == 0 &&
                 put(launcher, "bin", "pip3", pip_command, strlen(pip_command)) == 0;
     return done ? 0 : -1;
 }

@@ -7,7 +7,6 @@
 #include "worker/packages/internal.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -48,14 +47,6 @@ struct install {
 };
 
 static struct metric installs = {"kernelgate_installs_total", "Package installs that ended.", "outcome"};
-
-/* The operator's own settings for reaching an index, taken from the worker's environment. */
-static const char *const inherited_variables[] = {
-    "UV_*INDEX*",       "UV_HTTP_*",     "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST",
-    "UV_EXCLUDE_NEWER", "PIP_INDEX_URL", "PIP_CERT",      "SSL_CERT_FILE",   "SSL_CERT_DIR",
-    "SSL_CLIENT_CERT",  "*_PROXY",       "*_proxy"};
-static const char *const certificate_variables[] = {"PIP_CERT", "SSL_CERT_FILE", "SSL_CLIENT_CERT"};
-static const char *const host_files[] = {"/etc/resolv.conf", "/etc/hosts", "/etc/pip.conf", "/etc/uv"};
 
 static void on_handle_closed(uv_handle_t *handle)
 {
@@ -159,54 +150,12 @@ static void on_timeout(uv_timer_t *timer)
     finish(install, &failure);
 }
 
-static json_t *make_env(const struct settings *settings, const char *cache)
-{
-    json_t *env =
-        json_pack("{ssssss}", "UV_CACHE_DIR", cache, "UV_PYTHON_DOWNLOADS", "never", "UV_NO_PROGRESS", "1");
-    for (char **entry = environ; *entry != NULL; entry++) {
-        size_t size = strcspn(*entry, "=");
-        char *name = memory_copy(*entry, size);
-        for (size_t i = 0; (*entry)[size] == '=' && i < COUNT_OF(inherited_variables); i++)
-            if (fnmatch(inherited_variables[i], name, 0) == 0)
-                json_object_set_new(env, name, json_string(*entry + size + 1));
-        free(name);
-    }
-    /* In the environment, because a command line can be read by others. */
-    const char *index = settings_text(settings, "packages.index_url");
-    if (index[0] != '\0')
-        json_object_set_new(env, "UV_DEFAULT_INDEX", json_string(index));
-    return env;
-}
-
-static void grant(struct sandbox *sandbox, const char *path, enum access access)
-{
-    if (path != NULL && path[0] == '/')
-        walls_grant(&sandbox->walls, path, path, access);
-}
-
-static void grant_sources(struct sandbox *sandbox)
-{
-    const struct settings *settings = sandbox->launcher->settings;
-    for (size_t i = 0; i < COUNT_OF(host_files); i++)
-        grant(sandbox, host_files[i], ACCESS_READ);
-    for (size_t i = 0; i < COUNT_OF(certificate_variables); i++) {
-        const char *path = json_get_text(sandbox->env, certificate_variables[i]);
-        if (path != NULL && !path_is_within(path, "/etc/ssl/certs") && !path_is_within(path, "/usr"))
-            grant(sandbox, path, ACCESS_READ);
-    }
-    const json_t *links = settings_list(settings, "packages.find_links");
-    for (size_t i = 0; i < json_array_size(links); i++)
-        grant(sandbox, json_string_value(json_array_get(links, i)), ACCESS_READ);
-    const char *index = settings_text(settings, "packages.index_url");
-    grant(sandbox, text_starts_with(index, "file://") ? index + strlen("file://") : index, ACCESS_READ);
-}
-
 static struct sandbox *build_sandbox(struct sandbox *session, const char *cache, struct failure *failure)
 {
     struct launcher *launcher = session->launcher;
     bool builds = settings_flag(launcher->settings, "packages.source_builds");
     const struct sandbox_options options = {INSTALLER_MEMORY_MB, INSTALLER_SCRATCH_MB, INSTALLER_PROCESSES,
-                                            .env = make_env(launcher->settings, builds ? "cache" : cache)};
+                                            .env = sources_env(launcher->settings, builds ? "cache" : cache)};
     struct sandbox *sandbox = sandbox_new(launcher, &options, failure);
     json_decref(options.env);
     if (sandbox == NULL)
@@ -217,9 +166,10 @@ static struct sandbox *build_sandbox(struct sandbox *session, const char *cache,
     session->references++;
     /* Hard links cannot cross mounts, so the cache and the target are given as one. */
     char *both = text_format("%s/packages", launcher->root);
-    grant(sandbox, builds ? session->packages : both, ACCESS_WRITE);
+    const char *writable = builds ? session->packages : both;
+    walls_grant(&sandbox->walls, writable, writable, ACCESS_WRITE);
     free(both);
-    grant_sources(sandbox);
+    sources_grant(sandbox);
     sandbox_build(sandbox);
     watchdog_enroll(sandbox);
     return sandbox;
@@ -239,6 +189,9 @@ static json_t *make_task(const struct install *install, json_t *requirements, bo
                                            settings_list(settings, "packages.find_links"), "offline",
                                            settings_flag(settings, "packages.offline"), "source_builds",
                                            settings_flag(settings, "packages.source_builds")));
+    json_object_set_new(task, "pip_files", sources_pip_files());
+    json_object_set_new(task, "own_index",
+                        json_boolean(settings_text(settings, "packages.index_url")[0] != '\0'));
     return task;
 }
 

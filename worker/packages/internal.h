@@ -12,6 +12,11 @@ struct install *install_start(struct sandbox *session, json_t *requirements, boo
                               const struct packages_events *events, void *context, struct failure *failure);
 void install_cancel(struct install *install);
 
+/* An installer's environment; pip's settings files on this host, the weakest first; and sight of them all. */
+json_t *sources_env(const struct settings *settings, const char *cache);
+json_t *sources_pip_files(void);
+void sources_grant(struct sandbox *sandbox);
+
 /* Serves the `pip` command inside one sandbox; see worker/kernel/packages_pip.py. */
 struct pip_server;
 /* NULL if the worker is out of descriptors. */

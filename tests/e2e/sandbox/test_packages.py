@@ -9,7 +9,7 @@ import threading
 import zipfile
 
 import pytest
-from harness import Refused
+from harness import Refused, wait_until
 
 PASSWORD = "index-password"
 
@@ -129,7 +129,8 @@ def test_an_executions_dependencies_show_progress(session):
     "line",
     [
         "%pip install fig",
-        "!pip install --no-cache-dir -U 'fig>=1'",
+        "!uv --version && uv pip install --system fig",
+        "!pip install --no-cache-dir --progress-bar off --only-binary=:all: -U 'fig>=1'",
         "import subprocess, sys; subprocess.run([sys.executable, '-m', 'pip', 'install', 'fig'])",
         "open('r.txt', 'wb').write(b'\\xef\\xbb\\xbfFIG  # fruit\\r\\n\\r\\n')\n!pip install -r r.txt",
     ],
@@ -137,6 +138,13 @@ def test_an_executions_dependencies_show_progress(session):
 def test_every_form_of_pip_installs(session, line):
     outcome = session.run(line + "\nimport fig; fig.__version__")
     assert outcome.result == "'1.0'" and "+ fig==1.0" in outcome.stdout, outcome.stdout + outcome.stderr
+
+
+def test_the_audit_names_the_token_whose_cell_ran_pip(stack):
+    token = stack.make_token("installer")
+    stack.connect(token["token"]).create().run("!pip install fig")
+    wanted = {"action": "install", "token_id": token["id"], "requirements": ["fig"]}.items()
+    wait_until(lambda: any(wanted <= each.items() for each in stack.http.get("/v1/audit").json()["records"]))
 
 
 def test_a_second_install_comes_from_a_cache_that_no_session_can_change(client, index, attempt):
@@ -223,3 +231,25 @@ def test_landlock_installs_from_a_folder_with_an_allow_list(start_stack, attempt
     assert outcome.status == "ok", outcome.stdout + outcome.stderr
     assert attempt(session, "open(fig.__file__, 'w')") == "EACCES"
     assert "plum, which is not in packages.allow" in failure_of(session, "jam")["message"]
+
+
+def test_the_users_own_pip_settings_name_the_index(start_stack, index):
+    stack = start_stack({"launcher.preload": []}, workers=0)
+    home = stack.make_folder("home")
+    (home / ".pip").mkdir()
+    settings = home / ".pip/pip.conf"
+    empty = stack.make_folder("empty")
+    env = {
+        "HOME": str(home),
+        "PIP_CONFIG_FILE": "",
+        "PIP_EXTRA_INDEX_URL": "",
+        "PIP_INDEX_URL": f"file://{empty}",
+    }
+    stack.add_worker({"sandbox.read_paths": [str(empty)]}, env=env)
+    stack.gateway.wait_until_ready()
+    session = stack.connect().create()
+    settings.write_text(f"[install]\r\nextra_index_url =\r\n  {index.url}\r\n", encoding="utf-8-sig")
+    assert session.run("import fig", dependencies=["fig"]).status == "ok"
+    settings.write_text(f"index-url = {index.url}\n")
+    assert "pip.conf is not a valid" in failure_of(session, "plum")["message"]
+    assert PASSWORD not in str(session.events)

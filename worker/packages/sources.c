@@ -1,0 +1,103 @@
+/* Where packages come from: the settings, variables and files of the host that an installer is given. */
+#include "worker/packages/internal.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+#include "worker/launcher/internal.h"
+
+static const char *const inherited_variables[] = {
+    "UV_*INDEX*",       "UV_HTTP_*",       "UV_NATIVE_TLS",    "UV_SYSTEM_CERTS", "UV_INSECURE_HOST",
+    "UV_EXCLUDE_NEWER", "PIP_*INDEX_URL",  "PIP_TRUSTED_HOST", "PIP_*CERT",       "SSL_CERT_FILE",
+    "SSL_CERT_DIR",     "SSL_CLIENT_CERT", "*_PROXY",          "*_proxy"};
+static const char *const certificate_variables[] = {"PIP_CERT", "PIP_CLIENT_CERT", "SSL_CERT_FILE",
+                                                    "SSL_CERT_DIR", "SSL_CLIENT_CERT"};
+static const char *const host_files[] = {"/etc/resolv.conf", "/etc/hosts", "/etc/uv"};
+
+json_t *sources_env(const struct settings *settings, const char *cache)
+{
+    json_t *env =
+        json_pack("{ssssss}", "UV_CACHE_DIR", cache, "UV_PYTHON_DOWNLOADS", "never", "UV_NO_PROGRESS", "1");
+    for (char **entry = environ; *entry != NULL; entry++) {
+        size_t size = strcspn(*entry, "=");
+        char *name = memory_copy(*entry, size);
+        for (size_t i = 0; (*entry)[size] == '=' && i < COUNT_OF(inherited_variables); i++)
+            if (fnmatch(inherited_variables[i], name, 0) == 0)
+                json_object_set_new(env, name, json_string(*entry + size + 1));
+        free(name);
+    }
+    /* In the environment, because a command line can be read by others. */
+    const char *index = settings_text(settings, "packages.index_url");
+    if (index[0] != '\0')
+        json_object_set_new(env, "UV_DEFAULT_INDEX", json_string(index));
+    return env;
+}
+
+/* A worker that began as root may have been left the names of files that it cannot read. */
+static bool is_readable(const char *path)
+{
+    return path != NULL && path[0] == '/' && access(path, R_OK) == 0;
+}
+
+static void add_file(json_t *files, const char *folder, const char *name)
+{
+    char *path = folder != NULL ? text_format("%s%s", folder, name) : NULL;
+    if (is_readable(path))
+        json_array_append_new(files, json_string(path));
+    free(path);
+}
+
+json_t *sources_pip_files(void)
+{
+    json_t *files = json_array();
+    const char *named = getenv("PIP_CONFIG_FILE"), *config_home = getenv("XDG_CONFIG_HOME");
+    if (text_equal(named, "/dev/null")) /* pip's way to say that none is to be read. */
+        return files;
+    add_file(files, "/etc/xdg", "/pip/pip.conf");
+    add_file(files, "/etc", "/pip.conf");
+    if (is_readable(named)) {
+        add_file(files, named, "");
+        return files;
+    }
+    add_file(files, getenv("HOME"), "/.pip/pip.conf");
+    if (config_home != NULL)
+        add_file(files, config_home, "/pip/pip.conf");
+    else
+        add_file(files, getenv("HOME"), "/.config/pip/pip.conf");
+    return files;
+}
+
+static void grant(struct sandbox *sandbox, const char *path)
+{
+    if (is_readable(path))
+        walls_grant(&sandbox->walls, path, path, ACCESS_READ);
+}
+
+static void grant_each(struct sandbox *sandbox, const json_t *paths)
+{
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        grant(sandbox, json_string_value(json_array_get(paths, i)));
+}
+
+void sources_grant(struct sandbox *sandbox)
+{
+    const struct settings *settings = sandbox->launcher->settings;
+    for (size_t i = 0; i < COUNT_OF(host_files); i++)
+        grant(sandbox, host_files[i]);
+    for (size_t i = 0; i < COUNT_OF(certificate_variables); i++) {
+        const char *path = json_get_text(sandbox->env, certificate_variables[i]);
+        if (path != NULL && !path_is_within(path, "/etc/ssl/certs") && !path_is_within(path, "/usr"))
+            grant(sandbox, path);
+    }
+    json_t *pip_files = sources_pip_files();
+    grant_each(sandbox, pip_files);
+    json_decref(pip_files);
+    grant_each(sandbox, settings_list(settings, "packages.find_links"));
+    const char *index = settings_text(settings, "packages.index_url");
+    grant(sandbox, text_starts_with(index, "file://") ? index + strlen("file://") : index);
+}
