@@ -185,8 +185,9 @@ static void run_task(uv_work_t *work)
     close(job->root);
 }
 
-static void task_end(struct task *task)
+static void task_end(void *context)
 {
+    struct task *task = context;
     struct file_job *job = &task->job;
     if (job->failure.code)
         call_refuse(task->call, &job->failure);
@@ -213,7 +214,10 @@ static void on_task_done(uv_work_t *work, int status)
         else
             uv_timer_start(&transfer->timer, on_transfer_stalled, transfer_timeout_ms, 0);
     }
-    task_end(task);
+    /* So that the very next cell finds the room that was made. */
+    if (task->run != job_delete ||
+        !sandbox_recount_disk(session_sandbox(task->call->session), task_end, task))
+        task_end(task);
 }
 
 static int task_prepare(struct task *task)

@@ -15,7 +15,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from . import packages_install, server
+from . import confine_memory, packages_install, server
 
 CONTROL_FD = 3
 _preloaded: set[str] = set()
@@ -89,6 +89,7 @@ def _serve(task: dict[str, Any]) -> NoReturn:
     if installed:
         site.addsitedir(packages)
     os.set_inheritable(CONTROL_FD, False)
+    confine_memory.hold_cells_above_limit()
     server.serve(CONTROL_FD)
 
 
@@ -97,6 +98,7 @@ def serve_cold(folder: str) -> NoReturn:
     site.addsitedir(os.environ["SANDBOX_PACKAGES"])
     server.prepare([])
     os.chdir(folder)
+    confine_memory.hold_cells_above_limit()
     server.serve(CONTROL_FD)
 
 

@@ -78,9 +78,9 @@ struct watch {
     pid_t clock_pids[WATCH_MAX_CLOCKS];
     int64_t clock_sum_ns;
     int64_t disk_bytes, disk_excused_bytes;
-    int disk_strikes;
-    int64_t processes; /* As last surveyed. */
-    pid_t standby_pid; /* As last surveyed. */
+    int disk_strikes, disk_overruns; /* Both since it was last within the limit. */
+    int64_t processes;               /* As last surveyed. */
+    pid_t standby_pid;               /* As last surveyed. */
     int64_t standby_bytes;
     void (*checked)(void *context, const struct failure *passed);
     void *checked_context;

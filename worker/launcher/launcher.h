@@ -66,6 +66,12 @@ const char *sandbox_tmp(const struct sandbox *sandbox);
 /* What `disk_mb` still allowed at the last measurement, for refusing an upload. */
 int64_t sandbox_disk_room(const struct sandbox *sandbox);
 
+/* Refuses once the disk limit has been passed several times running. Ask before each cell. */
+int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure);
+/* After a deletion: if the disk limit had been passed, measures again, returns true and later calls `done`.
+ */
+bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), void *context);
+
 /*
  * Measures now. A cell can hit the hard stop behind a limit (a failed fork or write) and raise before the
  * watchdog has looked, so call this when a cell ends in an error. `passed` names the limit and how to raise

@@ -348,7 +348,7 @@ struct process *sandbox_start_command(struct sandbox *sandbox, const struct comm
                                       struct process_pipes *pipes, process_exit_callback *exited,
                                       void *context, struct failure *failure)
 {
-    if (task_check_env(options->env, failure) != 0)
+    if (task_check_env(options->env, failure) != 0 || sandbox_check_overruns(sandbox, failure) != 0)
         return NULL;
     rebuild_if_broken(sandbox);
     struct process *command = process_new(sandbox, options->input ? INPUT_PIPE : INPUT_NONE, failure);

@@ -6,9 +6,11 @@
 
 struct survey {
     uv_work_t work;
-    struct sandbox *sandbox; /* Held. The pool reads only its folders and limits, which do not change. */
-    bool is_check;           /* Asked for by sandbox_check. */
-    unsigned purges;         /* The sandbox's count when this began. */
+    struct sandbox *sandbox;     /* Held. The pool reads only its folders and limits, which do not change. */
+    bool is_check;               /* Asked for by sandbox_check. */
+    unsigned purges;             /* The sandbox's count when this began. */
+    void (*done)(void *context); /* For sandbox_recount_disk. */
+    void *context;
     pid_t *roots;
     size_t root_count;
     pid_t first_pid, kernel_pid, inner_standby_pid;

@@ -75,6 +75,7 @@ static json_t *make_env(const struct sandbox *sandbox)
     /* Not named KERNELGATE_*, which the command line would take for settings. */
     json_object_set_new(env, "SANDBOX_PYTHON", json_string(python));
     json_object_set_new(env, "SANDBOX_PACKAGES", json_string(packages));
+    json_object_set_new(env, "SANDBOX_MEMORY_MB", json_sprintf("%lld", (long long)sandbox->memory_mb));
     json_object_set_new(env, "SANDBOX_PIP",
                         is_bubblewrap(sandbox) ? json_string(INNER_PIP)
                                                : json_sprintf("%s/pip", sandbox->folder));

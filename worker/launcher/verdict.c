@@ -7,7 +7,8 @@
 #include "kernelgate/metrics.h"
 
 enum {
-    DISK_GRACE_BYTES = 65536
+    DISK_GRACE_BYTES = 65536,
+    MAX_DISK_OVERRUNS = 3
 };
 
 static struct metric passed_metric = {"kernelgate_limits_passed_total",
@@ -118,6 +119,7 @@ bool verdict_on_disk(const struct survey *survey, struct failure *failure)
         watch->disk_excused_bytes = bytes > limit ? bytes + DISK_GRACE_BYTES : 0;
     watch->disk_strikes *= bytes > limit;
     bool punished = grew && !excused;
+    watch->disk_overruns = bytes > limit ? watch->disk_overruns + punished : 0;
     if (!punished && !(survey->is_check && bytes > limit))
         return false;
     name_limit(failure, "disk_mb", "disk", sandbox->disk_mb, (bytes + MB - 1) / MB, " MB");
@@ -125,6 +127,22 @@ bool verdict_on_disk(const struct survey *survey, struct failure *failure)
         purge(sandbox, failure,
               !survey->is_check && (sandbox_is_in_cell(sandbox) || watch->disk_strikes++ > 0));
     return true;
+}
+
+/* Each overrun leaves behind what was written before the watchdog looked, so their number needs a bound. */
+int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure)
+{
+    if (sandbox->watch.disk_overruns < MAX_DISK_OVERRUNS)
+        return 0;
+    watchdog_wake(sandbox);
+    failure_set(
+        failure, FAILURE_TOO_LARGE,
+        "the session has passed its disk limit of %lld MB (limits.disk_mb) %d times, and holds %lld MB; "
+        "it runs no more code until files are deleted from outside it",
+        (long long)sandbox->disk_mb, MAX_DISK_OVERRUNS, (long long)(sandbox->watch.disk_bytes / MB));
+    return failure_hint(
+        failure,
+        "Use DELETE /v1/sessions/SESSION/files/PATH, or create a session with a higher limits.disk_mb.");
 }
 
 bool verdict_on_memory(const struct survey *survey, struct failure *failure)

@@ -238,6 +238,28 @@ void watchdog_wake(struct sandbox *sandbox)
     set_lively(sandbox, true);
 }
 
+static void on_recounted(uv_work_t *work, int status)
+{
+    struct survey *survey = work->data;
+    struct sandbox *sandbox = survey->sandbox;
+    if (survey->disk_bytes <= sandbox->disk_mb * MB)
+        sandbox->watch.disk_overruns = 0;
+    sandbox->watch.disk_bytes = survey->disk_bytes;
+    survey->done(survey->context);
+    survey_free(survey);
+}
+
+bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), void *context)
+{
+    if (sandbox->watch.disk_overruns == 0)
+        return false;
+    struct survey *survey = survey_new(sandbox);
+    survey->done = done;
+    survey->context = context;
+    uv_queue_work(sandbox->launcher->loop, &survey->work, survey_disk, on_recounted);
+    return true;
+}
+
 void watchdog_enroll(struct sandbox *sandbox)
 {
     uint64_t now = uv_now(sandbox->launcher->loop);

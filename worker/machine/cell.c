@@ -122,6 +122,20 @@ void machine_installed(struct machine *machine, struct moment now, const struct 
     conclude(machine, now, "error");
 }
 
+void machine_cell_refused(struct machine *machine, struct moment now, const struct failure *limit)
+{
+    if (!in_phase(machine, PHASE_RUNNING))
+        return;
+    explain(&machine->cell, limit);
+    raise_error(machine, now, "LimitExceeded", limit->message, NULL);
+    conclude(machine, now, "error");
+}
+
+const json_t *machine_running_request(const struct machine *machine)
+{
+    return machine_running(machine) ? cell_execution(machine)->request : NULL;
+}
+
 void machine_cell_ended(struct machine *machine, struct moment now, const char *status, json_t *extra)
 {
     /* A cell that ends just as it is killed is undone all the same, and its `done` must say so. */

@@ -100,6 +100,8 @@ void machine_stored(struct machine *machine, struct moment now, int64_t seq);
  */
 void machine_set_available(struct machine *machine, struct moment now, bool available);
 void machine_installed(struct machine *machine, struct moment now, const struct failure *failure);
+/* In place of carrying out EFFECT_RUN. */
+void machine_cell_refused(struct machine *machine, struct moment now, const struct failure *limit);
 /* `prompt` has the fields of an `ask_user` request, or a tool's `name` and `arguments`; and `thread`, if not
  * the main one asks. */
 void machine_kernel_asked(struct machine *machine, struct moment now, int64_t token, json_t *prompt);
@@ -137,6 +139,7 @@ void machine_set_count(struct machine *machine, int64_t count);
 
 /* The execution that has started and is not done, or NULL. */
 const char *machine_running(const struct machine *machine);
+const json_t *machine_running_request(const struct machine *machine);
 size_t machine_open_executions(const struct machine *machine);
 size_t machine_open_prompts(const struct machine *machine);
 int64_t machine_count(const struct machine *machine);

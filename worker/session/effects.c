@@ -156,7 +156,10 @@ static void carry_out(struct session *session, const struct effect *effect)
         cancel_install(session);
         break;
     case EFFECT_RUN:
-        link_execute(session->link, effect->number, effect->subject);
+        if (sandbox_check_overruns(session->sandbox, &failure) == 0)
+            link_execute(session->link, effect->number, effect->subject);
+        else
+            machine_cell_refused(session->machine, session_now(session), &failure);
         break;
     case EFFECT_INTERRUPT:
         link_interrupt(session->link);

@@ -136,7 +136,8 @@ static void on_files(void *context, json_t *result, const struct failure *failur
 
 static void on_own_install(void *context, json_t *requirements, const struct failure *failure)
 {
-    record_install(context, NULL, requirements, failure);
+    struct session *session = context;
+    record_install(session, machine_running_request(session->machine), requirements, failure);
 }
 
 bool opening_awaits_parent(const struct session *session)

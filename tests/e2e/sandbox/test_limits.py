@@ -43,6 +43,17 @@ def test_memory(limited):
         assert session.value("kept") == "42"
 
 
+def test_a_cell_that_passes_the_memory_limit_as_it_ends_is_undone(limited):
+    session = limited(memory_mb=100)
+    session.value(
+        "_, resident, with_file, *_ = map(int, open('/proc/self/statm').read().split())\n"
+        "most = b'x' * (94_000_000 - (resident - with_file) * os.sysconf('SC_PAGE_SIZE'))"
+    )
+    outcome = session.run("rest = b'x' * 8_000_000")
+    assert_passed(outcome, "memory_mb")
+    assert outcome.done["variables"] == "rolled_back" and session.value("kept") == "42"
+
+
 def test_the_memory_of_children_counts_even_when_they_detach(limited):
     session = limited(memory_mb=150)
     hog = "import time; big = b'x' * 50_000_000; time.sleep(600)"
@@ -94,6 +105,19 @@ def test_one_large_file(limited):
     assert (
         session.value("time.sleep(0.6); os.remove('big'); open('small', 'w').write('ok'), kept") == "(2, 42)"
     )
+
+
+def test_cell_after_cell_cannot_creep_past_the_disk_limit(stack, limited):
+    session = limited(disk_mb=2)
+    folder = f"/v1/sessions/{session.name}/files/heap"
+    session.value("os.mkdir('heap')")
+    for i in range(12):
+        outcome = session.run(f"with open('heap/{i}', 'wb') as file: file.write(b'x' * 2_500_000)")
+    assert_passed(outcome, "disk_mb")
+    assert "until files are deleted" in outcome.done["error"]["message"]
+    assert len(stack.http.get(folder).json()["entries"]) < 12
+    stack.http.delete(folder).raise_for_status()
+    assert session.value("open('small', 'w').write('ok'), kept") == "(2, 42)"
 
 
 @pytest.mark.parametrize(
