@@ -29,7 +29,19 @@ static void on_created(void *request, json_t *token, const struct failure *failu
 
 static void handle_create(struct http_request *request)
 {
-    schema_drop_unknown(token_fields, request->json);
+    /* A misspelt restriction would otherwise give a stronger token than was meant. */
+    const char *name;
+    json_t *value;
+    json_object_foreach(request->json, name, value)
+    {
+        if (schema_find(token_fields, name) == NULL) {
+            http_refuse(
+                request, FAILURE_BAD_REQUEST,
+                "A token has no `%.64s`; it has user, scopes, session, expires_in_s, approval and label.",
+                name);
+            return;
+        }
+    }
     token_create(request->gateway, &request->caller, request->json, on_created, request);
 }
 

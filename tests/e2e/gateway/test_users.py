@@ -242,3 +242,9 @@ def test_a_token_that_needs_approval_cannot_get_it_from_its_own_family(stack):
         assert stack.connect(token["token"]).refusal("answer", **answer)["code"] == "forbidden"
     stack.connect(person["token"]).request("answer", **answer)
     assert session.finish(execution).status == "ok"
+
+
+@pytest.mark.parametrize("field", ["aproval", "expires_in", "delegated"])
+def test_an_unknown_field_makes_no_token(stack, field):
+    reply = stack.http.post("/v1/tokens", json={"scopes": ["watch"], field: True})
+    assert reply.status_code == 400 and f"`{field}`" in reply.json()["error"]["message"]

@@ -140,6 +140,11 @@ def test_every_form_of_pip_installs(session, line):
     assert outcome.result == "'1.0'" and "+ fig==1.0" in outcome.stdout, outcome.stdout + outcome.stderr
 
 
+def test_a_dry_run_takes_no_options_value_for_a_package(session):
+    reply = session.request("execute", code="!pip install --progress-bar off fig", dry_run=True)
+    assert reply["installs"] == ["fig"]
+
+
 def test_the_audit_names_the_token_whose_cell_ran_pip(stack):
     token = stack.make_token("installer")
     stack.connect(token["token"]).create().run("!pip install fig")

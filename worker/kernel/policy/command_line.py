@@ -12,6 +12,7 @@ _OPTIONS_WITH_VALUE = {
     *("-r", "--requirement", "-c", "--constraint", "--channel", "-i", "--index-url", "--extra-index-url"),
     *("-f", "--find-links", "-t", "--target", "--prefix", "--root", "-n", "--name", "--python", "--timeout"),
     *("--only-binary", "--no-binary", "--trusted-host", "--upgrade-strategy", "--cache-dir", "--retries"),
+    *("--progress-bar", "--root-user-action", "--default-timeout"),
 }
 _MAX_LINE = 20_000  # shlex takes quadratic time over a long word.
 
