@@ -12,7 +12,7 @@ from harness import Stack
 
 ROUNDS = 10
 # The journals grow until their bounds, which the run must reach.
-SETTINGS = {"journal.audit_records": 500, "journal.history_records": 500, "log.level": "warning"}
+SETTINGS = {"journal.audit_records": 500, "journal.history_records": 500}
 
 
 def chatter(stack, session):
