@@ -36,7 +36,7 @@ class Channels:
             max_size=None,
             max_queue=None,
             open_timeout=TIMEOUT_S,
-        )
+        ).__enter__()
         assert self.socket.subprotocol == (V1 if v1 else None)
 
     def __enter__(self):

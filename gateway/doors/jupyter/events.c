@@ -261,6 +261,7 @@ static void on_gap(struct jupyter_socket *socket, const struct incoming *in)
             send_note(socket, json_get_text(execution, "parent"), "\n[Some output is no longer kept.]");
         socket_find_execution(socket, id, on_found);
     }
+    input_recover(socket);
 }
 
 static const struct {

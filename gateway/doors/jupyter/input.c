@@ -68,6 +68,43 @@ void input_close(struct jupyter_socket *socket, const char *id)
     }
 }
 
+static bool holds(const json_t *prompts, const json_t *prompt)
+{
+    for (size_t i = 0; i < json_array_size(prompts); i++)
+        if (json_equal(json_object_get(json_array_get(prompts, i), "prompt"),
+                       json_object_get(prompt, "prompt")))
+            return true;
+    return false;
+}
+
+/* Only prompts up to the gap's end are in doubt: later ones come and go as events. */
+static void on_prompts_listed(struct jupyter_socket *socket, json_t *gap_end, json_t *listing,
+                              const struct failure *failure)
+{
+    if (failure)
+        return;
+    json_t *open = json_object_get(listing, "prompts"), *prompt;
+    /* From the back, so that a stale prompt is not asked when the one before it closes. */
+    for (size_t i = json_array_size(socket->prompts); i-- > 0;) {
+        prompt = json_array_get(socket->prompts, i);
+        if (json_get_integer(prompt, "seq", 0) <= json_integer_value(gap_end) && !holds(open, prompt))
+            input_close(socket, json_get_text(prompt, "prompt"));
+    }
+    size_t index;
+    json_array_foreach(open, index, prompt)
+    {
+        json_t *execution = json_object_get(socket->executions, json_get_text(prompt, "execution"));
+        if (json_get_flag(execution, "mine", false) && !holds(socket->prompts, prompt) &&
+            json_get_integer(prompt, "seq", 0) <= json_integer_value(gap_end))
+            input_open(socket, execution, prompt);
+    }
+}
+
+void input_recover(struct jupyter_socket *socket)
+{
+    socket_list_prompts(socket, on_prompts_listed);
+}
+
 static json_t *split_at_commas(const char *text)
 {
     json_t *items = json_array();

@@ -100,6 +100,12 @@ void socket_find_execution(struct jupyter_socket *socket, const char *id, jupyte
                        call_new(socket, json_string(id), ended));
 }
 
+void socket_list_prompts(struct jupyter_socket *socket, jupyter_call_ended *ended)
+{
+    hub_list_prompts(socket->gateway->hub, &socket->caller, on_call_ended,
+                     call_new(socket, json_integer(socket->seq), ended));
+}
+
 /* What the client has sent still goes to the worker, but nothing more is done for it here. */
 static void stop_serving(struct jupyter_socket *socket)
 {

@@ -62,6 +62,8 @@ struct jupyter_socket {
 void socket_call(struct jupyter_socket *socket, json_t *request, json_t *message, jupyter_call_ended *ended);
 /* hub_find_execution; the message given back is the id. */
 void socket_find_execution(struct jupyter_socket *socket, const char *id, jupyter_call_ended *ended);
+/* hub_list_prompts; the message given back is the socket's seq as it is now. */
+void socket_list_prompts(struct jupyter_socket *socket, jupyter_call_ended *ended);
 
 /* send.c. `parent` is a header as JSON text, or NULL. */
 void send_message(struct jupyter_socket *socket, const char *type, const char *parent,
@@ -92,6 +94,8 @@ void events_fail_execution(struct jupyter_socket *socket, const char *id, const 
 /* input.c */
 void input_open(struct jupyter_socket *socket, json_t *execution, json_t *prompt);
 void input_close(struct jupyter_socket *socket, const char *prompt);
+/* After a gap, in which prompts may have been opened or answered. */
+void input_recover(struct jupyter_socket *socket);
 void input_reply(struct jupyter_socket *socket, json_t *message);
 
 #endif

@@ -15,6 +15,14 @@ def types(messages):
     return [message["content"].get("execution_state", message["type"]) for message in messages]
 
 
+def answer_elsewhere(gateway, kernel, value):
+    [prompt] = [
+        each for each in gateway.http.get("/v1/prompts").json()["prompts"] if each["session"] == kernel
+    ]
+    answer = {"prompt": prompt["prompt"], "value": value}
+    gateway.http.post(f"/v1/sessions/{kernel}/answer", json=answer).raise_for_status()
+
+
 @pytest.mark.parametrize("v1", [False, True])
 def test_a_cell_in_order(stack, kernel, v1):
     with Channels(stack, kernel, v1=v1) as channels:
@@ -168,6 +176,49 @@ def test_restart_and_shutdown(stack, kernel, channels):
     assert closed.value.rcvd.code == 1000
 
 
+def test_a_shutdown_request_ends_the_cell_and_the_kernel_comes_back(channels):
+    running = channels.start("x = 1; input()", allow_stdin=True)
+    channels.wait("input_request")
+    request = channels.send("shutdown_request", "control", restart=False)
+    reply = channels.wait("shutdown_reply", request)
+    assert (reply["channel"], reply["content"]) == ("control", {"status": "ok", "restart": False})
+    assert channels.wait("execute_reply", running)["content"]["status"] == "error"
+    assert channels.run("x")["execute_reply"]["ename"] == "NameError"
+
+
+def test_a_cell_says_that_it_waits_for_approval(stack, kernel):
+    token = stack.make_token("operator", ["execute", "watch", "answer"], approval=True)["token"]
+    with Channels(stack, kernel, token=token) as channels:
+        for value, status in [(False, "error"), (True, "ok")]:
+            request = channels.start("1", allow_stdin=True)
+            assert "waits for approval" in channels.wait("stream", request)["content"]["text"]
+            answer_elsewhere(stack, kernel, value)
+            assert types(channels.finish(request))[-2:] == ["execute_reply", "idle"]
+            assert channels.wait("execute_reply", request)["content"]["status"] == status
+    assert "input_request" not in types(channels.messages)
+
+
+def test_a_client_that_missed_more_than_the_log_keeps_is_not_left_waiting(start_stack):
+    stack = start_stack({"launcher.preload": [], "bus.session_log_mb": 0.1, "limits.output_mb": 0.05})
+    kernel = stack.http.post("/api/kernels").json()["id"]
+    with Channels(stack, kernel, session_id="mine") as first:
+        missed = [first.start("input(); input('first')", allow_stdin=True)]
+        missed += [first.start("print('x' * 40_000)") for _ in range(40)]
+        last = first.start("input('last')", allow_stdin=True)
+        first.wait("input_request")
+        wait_until(lambda: stack.http.get(f"/v1/sessions/{kernel}").json()["running"] == 42, "the queue")
+        first.send("input_reply", "stdin", value="")
+        first.wait("input_request", prompt="first")
+    answer_elsewhere(stack, kernel, "")
+    wait_until(lambda: '"last"' in stack.http.get("/v1/prompts").text, "the last cell's prompt")
+    with Channels(stack, kernel, session_id="mine") as second:
+        assert {second.wait("execute_reply", request)["content"]["status"] for request in missed} == {"ok"}
+        assert "no longer kept" in second.wait("stream", missed[0])["content"]["text"]
+        assert second.wait("input_request")["parent"] == last
+        second.send("input_reply", "stdin", value="x")
+        assert second.wait("execute_result", last)["content"]["data"] == {"text/plain": "'x'"}
+
+
 def test_a_second_socket_with_the_same_id_replaces_the_first(stack, kernel):
     with Channels(stack, kernel, session_id="same") as first:
         request = first.start("input()", allow_stdin=True)
@@ -188,10 +239,7 @@ def test_a_client_carries_on_at_another_gateway_and_another_worker(start_stack):
         first.wait("input_request")
         stack.gateway.kill()
     gateway = stack.gateways[1]
-    prompt = gateway.http.get("/v1/prompts").json()["prompts"][0]["prompt"]
-    gateway.http.post(
-        f"/v1/sessions/{kernel}/answer", json={"prompt": prompt, "value": ""}
-    ).raise_for_status()
+    answer_elsewhere(gateway, kernel, "")
     with Channels(gateway, kernel, session_id="mine") as second:
         messages = second.finish(request)
         assert "".join(m["content"].get("text", "") for m in messages).endswith("after\n")
