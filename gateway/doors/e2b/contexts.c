@@ -25,6 +25,15 @@ bool e2b_check_language(struct http_request *request)
     return false;
 }
 
+void e2b_refuse_context(struct http_request *request, const char *context)
+{
+    http_refuse(
+        request, FAILURE_NOT_FOUND,
+        "There is no context %.80s. Contexts other than the default one end when their sandbox pauses "
+        "or moves to another worker; create it again.",
+        context);
+}
+
 bool e2b_context_session(struct http_request *request, const char *context, char session[ID_SIZE])
 {
     bool own = !context || text_equal(context, DEFAULT_CONTEXT);
@@ -33,8 +42,7 @@ bool e2b_context_session(struct http_request *request, const char *context, char
     if (length < ID_SIZE && schema_is_id(session) &&
         (own || strspn(context, "0123456789abcdef") == CONTEXT_ID_SIZE - 1))
         return true;
-    http_refuse(request, FAILURE_NOT_FOUND, "There is no context %.80s.",
-                context ? context : DEFAULT_CONTEXT);
+    e2b_refuse_context(request, context ? context : DEFAULT_CONTEXT);
     return false;
 }
 
@@ -46,12 +54,16 @@ static json_t *context_new(const char *id, const char *cwd)
 static void on_created(void *context, json_t *result, const struct failure *failure)
 {
     struct http_request *request = context;
+    const char *cwd = json_get_text(request->json, "cwd");
     if (failure) {
-        http_fail(request, failure);
+        struct failure shown = *failure;
+        if (failure->code == FAILURE_CONFLICT && cwd && *cwd)
+            failure_hint(&shown, "Perhaps its cwd cannot be made: choose a folder beneath " E2B_HOME ".");
+        http_fail(request, &shown);
         return;
     }
     const char *id = json_get_text(result, "session") + strlen(e2b_sandbox_id(request)) + 1;
-    http_reply_json(request, 200, context_new(id, json_get_text(request->json, "cwd")));
+    http_reply_json(request, 200, context_new(id, cwd));
 }
 
 void e2b_create_context(struct http_request *request)
@@ -107,11 +119,19 @@ void e2b_list_contexts(struct http_request *request)
                       on_listed, request);
 }
 
+static void on_context_changed(void *context, json_t *result, const struct failure *failure)
+{
+    if (failure && failure->code == FAILURE_NOT_FOUND)
+        e2b_refuse_context(context, http_param(context, "context"));
+    else
+        e2b_on_no_content(context, result, failure);
+}
+
 static void send_to_context(struct http_request *request, const char *type)
 {
     char session[ID_SIZE];
     if (e2b_context_session(request, http_param(request, "context"), session))
-        e2b_ask(request, json_pack("{ss ss}", "type", type, "session", session), e2b_on_no_content, request);
+        e2b_ask(request, json_pack("{ss ss}", "type", type, "session", session), on_context_changed, request);
 }
 
 void e2b_restart_context(struct http_request *request)

@@ -75,6 +75,7 @@ void e2b_restart_context(struct http_request *request);
 void e2b_remove_context(struct http_request *request);
 /* The session behind a context, which may be NULL for the default one. False after refusing the request. */
 bool e2b_context_session(struct http_request *request, const char *context, char session[ID_SIZE]);
+void e2b_refuse_context(struct http_request *request, const char *context);
 /* False after refusing a language other than Python. */
 bool e2b_check_language(struct http_request *request);
 

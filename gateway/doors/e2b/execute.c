@@ -87,8 +87,8 @@ static json_t *ending_of(const json_t *done)
     const char *variables = json_get_text(done, "variables");
     char *value =
         text_format("%s%s", message ? message : status,
-                    text_equal(variables, "rolled_back") ? " The variables are as they were before it."
-                    : text_equal(variables, "lost")      ? " The variables are lost."
+                    text_equal(variables, "rolled_back") ? "\nThe variables are as they were before it."
+                    : text_equal(variables, "lost")      ? "\nThe variables are lost."
                                                          : "");
     json_t *line = e2b_error_line(name, value);
     free(value);
@@ -102,7 +102,11 @@ static void on_end(void *context, json_t *result, const struct failure *failure)
     http_on_gone(request, NULL, NULL);
     http_on_drain(request, NULL, NULL);
     if (failure) {
-        http_fail(request, failure);
+        const char *context_id = json_get_text(request->json, "context_id");
+        if (context_id && failure->code == FAILURE_NOT_FOUND)
+            e2b_refuse_context(request, context_id);
+        else
+            http_fail(request, failure);
         free(cell);
         return;
     }

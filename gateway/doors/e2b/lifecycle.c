@@ -52,6 +52,13 @@ static struct operation *operation_new(struct http_request *request, int status)
     return operation;
 }
 
+static void operation_free(struct operation *operation)
+{
+    json_decref(operation->session);
+    json_decref(operation->copies);
+    free(operation);
+}
+
 static void operation_end(void *context, json_t *body, const struct failure *failure)
 {
     struct operation *operation = context;
@@ -59,9 +66,7 @@ static void operation_end(void *context, json_t *body, const struct failure *fai
         http_fail(operation->request, failure);
     else
         http_reply_json(operation->request, operation->status, json_incref(body));
-    json_decref(operation->session);
-    json_decref(operation->copies);
-    free(operation);
+    operation_free(operation);
 }
 
 static void grant_and_end(void *context, json_t *result, const struct failure *failure)
@@ -227,25 +232,39 @@ void e2b_set_timeout(struct http_request *request)
     set_lifetime(request, e2b_sandbox_id(request), e2b_on_no_content, request);
 }
 
+static void mark_runs_until(struct operation *operation, const char *until, bus_callback *done, void *context)
+{
+    json_t *mark = message_new("configure", e2b_sandbox_id(operation->request));
+    json_object_set_new(mark, "labels", json_pack("{ss}", LABEL_RUNS_UNTIL, until));
+    e2b_ask(operation->request, mark, done, context);
+}
+
 static void on_paused(void *context, json_t *result, const struct failure *failure)
 {
+    struct operation *operation = context;
+    const char *until = json_get_text(json_object_get(operation->session, "labels"), LABEL_RUNS_UNTIL);
+    /* It runs on, and must not look paused by its client when it next moves between workers. */
+    if (failure && failure->code != FAILURE_UNAVAILABLE && until)
+        mark_runs_until(operation, until, NULL, NULL);
     /* To the SDKs, 409 means that it is paused already. */
     if (failure && failure->code == FAILURE_CONFLICT)
-        e2b_reply_error(context, 400, failure->message);
+        e2b_reply_error(operation->request, 400, failure->message);
     else
-        e2b_on_no_content(context, result, failure);
+        e2b_on_no_content(operation->request, result, failure);
+    operation_free(operation);
 }
 
 static void on_marked_paused(void *context, json_t *result, const struct failure *failure)
 {
-    struct http_request *request = context;
+    struct operation *operation = context;
+    struct http_request *request = operation->request;
     if (failure) {
-        on_paused(request, NULL, failure);
+        on_paused(operation, NULL, failure);
         return;
     }
     json_t *pause = message_new("pause", e2b_sandbox_id(request));
     json_object_set_new(pause, "variables", json_boolean(json_get_flag(request->json, "memory", true)));
-    e2b_ask(request, pause, on_paused, request);
+    e2b_ask(request, pause, on_paused, operation);
 }
 
 static void on_found_to_pause(void *context, json_t *session, const struct failure *failure)
@@ -256,9 +275,9 @@ static void on_found_to_pause(void *context, json_t *session, const struct failu
     } else if (text_equal(json_get_text(session, "state"), "paused") && !e2b_is_running(session)) {
         e2b_reply_error(request, 409, "The sandbox is paused already.");
     } else {
-        json_t *mark = message_new("configure", e2b_sandbox_id(request));
-        json_object_set_new(mark, "labels", json_pack("{ss}", LABEL_RUNS_UNTIL, "0"));
-        e2b_ask(request, mark, on_marked_paused, request);
+        struct operation *operation = operation_new(request, 204);
+        operation->session = json_incref(session);
+        mark_runs_until(operation, "0", on_marked_paused, operation);
     }
 }
 

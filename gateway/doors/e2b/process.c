@@ -50,6 +50,15 @@ static bool send_event(struct stream *stream, const char *name, json_t *fields)
     return send_message(stream->request, 0, json_pack("{s{so}}", "event", name, fields));
 }
 
+static bool send_output(struct stream *stream, const char *name, const char *data, size_t size)
+{
+    struct buffer encoded = {0};
+    base64_append(&encoded, data, size);
+    bool has_room = send_event(stream, "data", json_pack("{ss%}", name, encoded.data, encoded.size));
+    buffer_free(&encoded);
+    return has_room;
+}
+
 static void on_stream_closed(uv_handle_t *handle)
 {
     free(CONTAINER_OF(handle, struct stream, deadline));
@@ -98,15 +107,17 @@ static void on_output(void *context, json_t *ok, const char *payload, size_t siz
     if (stream->offset < 0) {
         send_event(stream, "start", json_pack("{sI}", "pid", stream->pid));
     } else if (size > 0) {
-        struct buffer encoded = {0};
-        base64_append(&encoded, payload, size);
-        has_room = send_event(stream, "data",
-                              json_pack("{ss%}", json_get_text(ok, "name"), encoded.data, encoded.size));
-        buffer_free(&encoded);
+        has_room = send_output(stream, json_get_text(ok, "name"), payload, size);
     } else if (!exit) {
         has_room = send_event(stream, "keepalive", json_object());
     }
     stream->offset = json_get_integer(ok, "next", 0);
+    /* The Python SDK's exception shows only standard error. */
+    if (json_get_text(exit, "reason")) {
+        char *note = text_format("[Killed: %s]\n", json_get_text(exit, "reason"));
+        send_output(stream, "stderr", note, strlen(note));
+        free(note);
+    }
     if (exit) {
         send_event(stream, "end", end_event(exit));
         stream_end(stream, NULL);

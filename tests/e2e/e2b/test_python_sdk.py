@@ -5,6 +5,7 @@ import base64
 import io
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
 import e2b
@@ -102,6 +103,8 @@ def test_contexts_share_files_but_not_variables(sandbox):
     sandbox.remove_code_context(first)
     with pytest.raises(e2b.NotFoundException):
         sandbox.run_code("1", context=first)
+    with pytest.raises(e2b.SandboxException, match="cwd cannot be made"):
+        sandbox.create_code_context(cwd="/home/user/shared/place")
 
 
 def test_files(sandbox):
@@ -162,9 +165,39 @@ def test_background_commands(sandbox):
         commands.connect(sleeper.pid)
 
 
+def test_commands_wait_for_approval_and_are_audited(stack):
+    key = stack.make_token("guarded", ["execute", "watch"], approval=True)
+    approver = stack.http_as(stack.make_token("guarded")["token"])
+
+    def decide(value):
+        [prompt] = wait_until(lambda: approver.get("/v1/prompts").json()["prompts"], "the approval prompt")
+        answer = {"prompt": prompt["prompt"], "value": value}
+        approver.post(f"/v1/sessions/{prompt['session']}/answer", json=answer).raise_for_status()
+        return prompt["question"]
+
+    with Sandbox.create(api_key=f"e2b_{key['token']}") as sandbox, ThreadPoolExecutor() as pool:
+        denied = pool.submit(sandbox.commands.run, "touch denied")
+        assert "touch denied" in decide(False)
+        with pytest.raises(e2b.SandboxException, match="approv"):
+            denied.result()
+        approved = pool.submit(sandbox.commands.run, "touch approved; ls")
+        decide(True)
+        assert approved.result().stdout == "approved\n"
+
+    def audited():
+        records = stack.http.get("/v1/audit").json()["records"]
+        return [r for r in records if r.get("session") == sandbox.sandbox_id and r["action"] == "command"]
+
+    [record] = wait_until(audited, "the audit record")
+    assert record["token_id"] == key["id"] and "touch" not in str(record)
+
+
 def test_pause_connect_and_fork(sandbox):
     sandbox.run_code("x = [1]; open('f', 'w').write('kept')")
+    sleeper = sandbox.commands.run("sleep 600", background=True)
     assert (sandbox.pause(), sandbox.pause()) == (True, False)
+    with pytest.raises(e2b.CommandExitException, match="Killed: .*paused"):
+        sleeper.wait()
     assert sandbox.get_info().state == "paused" and not sandbox.is_running()
     again = Sandbox.connect(sandbox.sandbox_id)
     assert again.files.read("f") == "kept" and sandbox.run_code("x").results[0].json == [1]
@@ -254,7 +287,8 @@ def test_a_repeated_create_makes_one_sandbox():
     assert first.sandbox_id == second.sandbox_id and first.kill()
 
 
-def test_what_is_not_supported_says_so(sandbox):
+def test_what_is_not_supported_says_so(stack, sandbox):
+    assert "signed URLs" in stack.http_as(None).get(sandbox.download_url("f")).json()["message"]
     for call, words in [
         (lambda: sandbox.run_code("1", language="js"), "only Python"),
         (lambda: sandbox.create_code_context(language="r"), "only Python"),
@@ -268,12 +302,22 @@ def test_what_is_not_supported_says_so(sandbox):
 
 
 def test_a_sandbox_outlasts_a_restart_of_its_worker(stack, sandbox):
-    sandbox.run_code("x = 1")
+    context = sandbox.create_code_context()
+
+    def pause_too_early(_):
+        with pytest.raises(e2b.SandboxException, match="400"):
+            sandbox.pause()
+        sandbox.files.write("go", "")
+
+    code = "import os, time; x = 1; print(x)\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    sandbox.run_code(code, on_stdout=pause_too_early)
     stack.worker.stop()
     assert sandbox.get_info().state == "running"
     stack.worker.start()
     stack.gateway.wait_until_ready()
     assert sandbox.run_code("x").text == "1"
+    with pytest.raises(e2b.NotFoundException, match="create it again"):
+        sandbox.run_code("1", context=context)
 
 
 def test_the_async_sdk():
