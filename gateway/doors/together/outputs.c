@@ -12,7 +12,7 @@ static void add(json_t *outputs, const char *type, json_t *data)
     json_array_append_new(outputs, json_pack("{ss so}", "type", type, "data", data));
 }
 
-/* The traceback without colours, ending in `Name: message`. */
+/* The traceback without colours, and `Name: message` unless it names the exception already. */
 static json_t *error_text(const json_t *event)
 {
     struct buffer text = {0};
@@ -25,12 +25,10 @@ static json_t *error_text(const json_t *event)
     while (text.size > 0 && text.data[text.size - 1] == '\n')
         buffer_truncate(&text, text.size - 1);
 
-    char *ending = text_format("%s: %s", json_get_text(event, "ename"), json_get_text(event, "evalue"));
-    if (text.size == 0 || text.size < strlen(ending) ||
-        strcmp(text.data + text.size - strlen(ending), ending) != 0)
-        buffer_printf(&text, "%s%s", text.size > 0 ? "\n" : "", ending);
+    const char *name = json_get_text(event, "ename");
+    if (text.size == 0 || memmem(text.data, text.size, name, strlen(name)) == NULL)
+        buffer_printf(&text, "%s%s: %s", text.size > 0 ? "\n" : "", name, json_get_text(event, "evalue"));
     json_t *value = json_from_bytes(text.data, text.size);
-    free(ending);
     buffer_free(&text);
     return value;
 }

@@ -74,6 +74,7 @@ def test_outputs_keep_their_order_and_failures_are_outputs(http):
         outputs[3]["data"].endswith("\nZeroDivisionError: division by zero")
         and "\x1b" not in outputs[3]["data"]
     )
+    assert run(http, "def f(:")["outputs"][0]["data"].endswith("^\nSyntaxError: invalid syntax")
     assert "crashed" in run(http, "import os; os._exit(3)")["outputs"][-1]["data"]
 
 
