@@ -121,8 +121,10 @@ static void on_prepared(void *arg, json_t *result, const struct failure *failure
     const char *cause = json_get_text(json_object_get(result, "error"), "message");
     if (cause == NULL)
         cause = json_get_text(json_object_get(result, "exception"), "evalue");
-    char *detail = text_format("Failed to install dependencies: %s\n%s", cause != NULL ? cause : "",
-                               json_get_text(result, "stderr"));
+    bool installs = json_array_size(json_object_get(request->json, "dependencies")) > 0;
+    char *detail =
+        text_format("Failed to %s: %s\n%s", installs ? "install dependencies" : "start the session",
+                    cause != NULL ? cause : "", json_get_text(result, "stderr"));
     codebox_reply_detail(request, 400, detail);
     free(detail);
 }

@@ -1,16 +1,36 @@
 """CodeBox-AI's five routes, used as its sample client uses them."""
 
 import base64
+import shutil
 import uuid
+import zipfile
 from datetime import datetime
 
 import pytest
-from harness import wait_until
+from harness import public_folder, wait_until
 
 
 @pytest.fixture(scope="module")
-def stack(start_module_stack):
-    return start_module_stack({"codebox.user": "local"})
+def wheels():
+    folder = public_folder()
+    files = {
+        "fig.py": "ripe = True",
+        "fig-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: fig\nVersion: 1\n",
+        "fig-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "fig-1.dist-info/RECORD": "",
+    }
+    with zipfile.ZipFile(folder / "fig-1-py3-none-any.whl", "w") as archive:
+        for path, text in files.items():
+            archive.writestr(path, text)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack, wheels):
+    return start_module_stack(
+        {"codebox.user": "local", "packages.find_links": [str(wheels)], "packages.offline": True}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +125,17 @@ def test_refusals(http, box, code, more, message):
 def test_bad_sessions_are_refused(http, body):
     reply = http.post("/sessions", json=body)
     assert (reply.status_code, reply.json()["status"]) == (400, "error")
+
+
+def test_packages_are_installed_and_a_failed_install_leaves_no_session(stack, http):
+    box = http.post("/sessions", json={"dependencies": ["fig"]}).json()["session_id"]
+    assert run(http, box, "import fig; fig.ripe")["output"] == [{"type": "result", "content": "True"}]
+    assert run(http, create(http), "!pip install fig\nimport fig")["status"] == "completed"
+
+    theirs = stack.http_as(stack.make_token("unlucky")["token"])
+    failed = theirs.post("/sessions", json={"dependencies": ["no-such-fruit"]})
+    assert failed.status_code == 400 and "no-such-fruit" in failed.json()["detail"]
+    wait_until(lambda: theirs.get("/v1/sessions").json()["sessions"] == [], "the session to close")
 
 
 def test_the_operator_can_allow_disabling_rules(stack, box):
