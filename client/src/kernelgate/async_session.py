@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 import tempfile
 from collections.abc import AsyncIterator, Sequence
@@ -94,10 +95,14 @@ class AsyncSession:
         """Asks whoever watches the session. Raises `Decline`, or `TimeoutError` if there is no default."""
         prompt = new_id()
         fields = {"question": question, "options": options, "kind": kind, "default": default}
+        ask = functools.partial(self._request, "ask_user", id=prompt, timeout_s=timeout_s, **fields)
         feed = await self._connection.follow(self.name, self._incarnation)
         with feed.listen(prompt) as inbox:
-            await self._request("ask_user", id=prompt, timeout_s=timeout_s, **fields)
+            await ask()
             while not isinstance(event := await inbox.get(), KernelgateError):
+                if event["type"] == "gap":
+                    # The answer may be among what was dropped; a repeat tells without asking again.
+                    event = (await ask()).get("answered") or event
                 if event["type"] != "answered":
                     continue
                 if event["outcome"] == "answered":

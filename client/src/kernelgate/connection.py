@@ -16,11 +16,11 @@ from weakref import WeakValueDictionary
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from .errors import Conflict, ConnectionFailed, KernelgateError, TooLarge, Unavailable, error_from_json
+from .encoding import encode
+from .errors import Conflict, ConnectionFailed, KernelgateError, Unavailable, error_from_json
 from .models import Event
 from .web import error_from_response
 
-MAX_REQUEST_BYTES = 16_000_000
 MAX_EVENT_BYTES = 64_000_000
 
 Inbox = asyncio.Queue[Event | KernelgateError]
@@ -94,9 +94,7 @@ class Connection:
     async def request(self, kind: str, /, *, repeatable: bool = True, **fields: Any) -> Event:
         """Sends a request and returns its `ok`. One whose outcome is unknown is sent again if `repeatable`."""
         request = {"type": kind, "id": new_id()} | {k: v for k, v in fields.items() if v is not None}
-        text = json.dumps(request, allow_nan=False)
-        if len(text) > MAX_REQUEST_BYTES:
-            raise TooLarge(f"The request is over {MAX_REQUEST_BYTES} bytes.", "Send large data as a file.")
+        text = encode(request)
         backoff = None
         while True:
             socket = await self._socket()

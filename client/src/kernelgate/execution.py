@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from .connection import Connection, Feed, Inbox, new_id
+from .encoding import encode
 from .errors import Conflict, Decline, KernelgateError
 from .models import Collector, Event, Prompt, Result
 from .options import RunOptions
@@ -51,6 +51,7 @@ class Execution:
         self._callbacks = callbacks
         self._collector = Collector(self._id)
         self._answering: dict[str, asyncio.Task[None]] = {}
+        self._asked: set[str] = set()
         self._callback_error: BaseException | None = None
 
     async def run(self, feed: Feed, code: str, options: RunOptions) -> Result:
@@ -90,6 +91,9 @@ class Execution:
 
     async def _next_event(self, inbox: Inbox) -> Event:
         event = await inbox.get()
+        # Each reconnection lists the open prompts again, perhaps after their answers: none may be served twice.
+        while isinstance(event, dict) and event["type"] == "ask_user" and event["prompt"] in self._asked:
+            event = await inbox.get()
         if isinstance(event, KernelgateError):
             raise self._callback_error or event
         self._collector.add(event)
@@ -97,7 +101,8 @@ class Execution:
             await _settle(self._callbacks.on_event(event))
         if event["type"] == "stream" and self._callbacks.on_output:
             await _settle(self._callbacks.on_output(event["text"]))
-        elif event["type"] == "ask_user" and event["prompt"] not in self._answering:
+        elif event["type"] == "ask_user":
+            self._asked.add(event["prompt"])
             self._answering[event["prompt"]] = asyncio.create_task(self._answer(event, inbox))
         elif event["type"] == "answered" and (task := self._answering.pop(event["prompt"], None)):
             task.cancel()
@@ -132,7 +137,8 @@ class Execution:
         arguments = event["arguments"]
         try:
             value = await _call_aside(function, *arguments.get("args", []), **arguments.get("kwargs", {}))
-            json.dumps(value, allow_nan=False)
+            encode({"value": value})
         except Exception as error:
-            return {"decline": True, "reason": f"{type(error).__name__}: {error}"[:MAX_REASON_CHARACTERS]}
+            reason = f"{type(error).__name__}: {error}"[:MAX_REASON_CHARACTERS]
+            return {"decline": True, "reason": reason.encode(errors="replace").decode()}
         return {"value": value}

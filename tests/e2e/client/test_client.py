@@ -97,6 +97,19 @@ def test_code_calls_host_tools(client):
         assert "TypeError: unsupported operand" in session.run("add(1, 'x')").exception.value
 
 
+def test_what_the_server_could_not_parse_is_refused_and_not_waited_for(client):
+    deep = []
+    for _ in range(62):
+        deep = [deep]
+    values = [deep[0], 2**63 - 1, [deep], 2**63, "\ud800", {"\0": 1}]
+    with client.session(tools={"pick": lambda n: values[n]}) as session:
+        results = [session.run(f"value = pick({n})") for n in range(len(values))]
+        assert [result.ok for result in results] == [True] * 2 + [False] * 4
+        assert all("BadRequest" in result.exception.value for result in results[2:])
+        with pytest.raises(kernelgate.BadRequest, match="surrogate"):
+            session.run("'\ud800'")
+
+
 def test_files(session, tmp_path):
     content = os.urandom(3_000_000)
     (tmp_path / "big.bin").write_bytes(content)
@@ -178,10 +191,34 @@ def test_it_reconnects_and_loses_and_repeats_nothing(start_stack):
         Client(stack.url, stack.token) as client,
         Client(stack.url, stack.token, reconnect_timeout_s=0) as hasty,
     ):
-        result = client.session().run(code, on_prompt=on_prompt)
+        events = []
+        result = client.session().run(code, on_prompt=on_prompt, on_event=events.append)
+        assert [event["seq"] for event in events] == sorted({event["seq"] for event in events})
         assert (result.stdout, result.text) == ("0\n1\n2\n", "1")
         with pytest.raises(kernelgate.ConnectionFailed):
             hasty.session().run(FOREVER, on_output=lambda _: stack.gateway.kill())
+
+
+def test_an_ending_that_left_the_log_meanwhile_is_still_found(start_stack):
+    stack = start_stack({"launcher.preload": [], "bus.session_log_mb": 0.1}, gateways=2)
+    other = stack.gateways[1]
+    with (
+        Client(stack.url, stack.token) as client,
+        Client(other.url, other.token) as person,
+        ThreadPoolExecutor() as threads,
+    ):
+        session = client.session(limits={"output_mb": 0.2})
+        running, asking = threads.submit(session.run, "input()"), threads.submit(session.ask_user, "Which?")
+        wait_until(lambda: len(person.prompts()) == 2)
+        stack.gateway.kill()
+        same = person.attach(session.name)
+        for prompt in person.prompts():
+            same.answer(prompt.id, "this")
+        for _ in range(8):
+            same.run("print('x' * 150_000)")
+        stack.gateway.start()
+        result = running.result(TIMEOUT_S)
+        assert (result.status, result.truncated, asking.result(TIMEOUT_S)) == ("ok", True, "this")
 
 
 def test_the_example_waits_for_a_person_at_the_local_up(start_up):

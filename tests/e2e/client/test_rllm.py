@@ -77,6 +77,7 @@ def test_stateless_is_like_the_local_backend(stack, token, make_tool):
         True,
     ]
     assert tool("[name in globals() for name in ('x', 'json', 'pd')]").output == [False, False, True]
+    assert tool("list(range(2000))", timeout="60").output == list(range(2000))
     assert tool("from math import *\nif True:\n    return floor(5.5)").output == 5
     assert live_sessions(stack, token) == []
 

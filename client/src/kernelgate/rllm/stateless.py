@@ -23,6 +23,7 @@ from time import time
 from typing import Any, Callable, Deque, Dict, Generator, Iterable, Iterator, List, Optional, Set, Tuple, Union
 import numpy as np
 import pandas as pd
+get_ipython().display_formatter.formatters["text/plain"].max_seq_length = 0  # A cut list would parse too.
 """
 
 

@@ -28,6 +28,7 @@ else:
         from .stand_ins import CodeTool, CodeToolOutput
 
 DESCRIPTION = "Runs Python in a sandbox, and returns what it printed, its last value and any error."
+TIMEOUT_S = 12
 START_PAUSES_S = (0.1, 0.5, 2)
 
 
@@ -121,13 +122,15 @@ class KernelgateTool(CodeTool):
         weakref.finalize(self, self._sandboxes.close_when_collected)
         super().__init__(name=name, description=description, n_sandboxes=n_sandboxes)
 
-    def forward(self, code: str, timeout: float = 12, **kwargs: Any) -> KernelgateOutput:
+    def forward(self, code: str, timeout: float | None = TIMEOUT_S, **kwargs: Any) -> KernelgateOutput:
         """Runs `code` for at most `timeout` seconds, in sandbox `id` if that is given, or else the next one."""
         try:
+            # Models send null or "5" too, and null must not mean that there is no limit.
+            timeout = TIMEOUT_S if timeout is None else float(timeout)
             if self.stateless:
                 return self._describe(self._run_alone(code, timeout))
             return self._run_in_slot(self._choose_slot(kwargs.get("id")), code, timeout)
-        except (KernelgateError, TypeError, ValueError) as error:
+        except (KernelgateError, TypeError, ValueError, OverflowError) as error:
             # The arguments come from a model, which must be told about bad ones too.
             return KernelgateOutput(self.name, error=f"Sandbox Error: {type(error).__name__} - {error}")
 
