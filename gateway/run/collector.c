@@ -6,7 +6,8 @@
 #include "kernelgate/text.h"
 
 struct collector {
-    bool by_kind, in_order;
+    bool by_kind, in_order, apply_clears;
+    bool clear_at_next; /* A `clear` waits for the output that replaces what is there. */
     struct buffer standard_output, standard_error;
     json_t *displays;       /* Events. */
     json_t *displays_by_id; /* A list of those same events for each display_id. */
@@ -19,12 +20,13 @@ struct collector {
     struct buffer open_text;
 };
 
-struct collector *collector_new(bool by_kind, bool in_order)
+struct collector *collector_new(bool by_kind, bool in_order, bool apply_clears)
 {
     struct collector *collector = memory_new(sizeof *collector);
     *collector = (struct collector){
         .by_kind = by_kind,
         .in_order = in_order,
+        .apply_clears = apply_clears,
         .displays = json_array(),
         .displays_by_id = json_object(),
         .outputs = json_array(),
@@ -69,10 +71,20 @@ static void close_stream(struct collector *collector)
     buffer_free(&collector->open_text);
 }
 
+static void clear_if_due(struct collector *collector)
+{
+    if (!collector->clear_at_next)
+        return;
+    collector->clear_at_next = false;
+    close_stream(collector);
+    json_array_clear(collector->outputs);
+}
+
 static void add_in_order(struct collector *collector, json_t *event)
 {
     if (!collector->in_order)
         return;
+    clear_if_due(collector);
     close_stream(collector);
     json_array_append(collector->outputs, event);
 }
@@ -89,6 +101,7 @@ static void add_stream(struct collector *collector, json_t *event)
                       text, size);
     if (!collector->in_order)
         return;
+    clear_if_due(collector);
     if (!text_equal(name, json_get_text(collector->open_stream, "name"))) {
         close_stream(collector);
         collector->open_stream = json_incref(event);
@@ -137,6 +150,10 @@ void collector_add(struct collector *collector, json_t *event)
                                                  "evalue", json_object_get(event, "evalue"), "traceback",
                                                  json_object_get(event, "traceback")));
         add_in_order(collector, event);
+    } else if (text_equal(type, "clear") && collector->apply_clears) {
+        collector->clear_at_next = true;
+        if (!json_get_flag(event, "wait", false))
+            clear_if_due(collector);
     } else if (text_equal(type, "truncated")) {
         collector->truncated_bytes += json_get_integer(event, "bytes", 0);
     } else if (text_equal(type, "gap")) {

@@ -7,7 +7,7 @@
 struct collector;
 
 /* `by_kind` asks for stdout, stderr, result and so on; `in_order` for `outputs`. */
-struct collector *collector_new(bool by_kind, bool in_order);
+struct collector *collector_new(bool by_kind, bool in_order, bool apply_clears);
 void collector_free(struct collector *collector);
 
 /* Any event of the execution, or a gap. It may keep and change `event`. */

@@ -294,7 +294,7 @@ static struct run *run_new(struct gateway *gateway, const struct caller *caller,
     struct run *run = memory_new(sizeof *run);
     *run = (struct run){
         .gateway = gateway, .caller = *caller, .options = *options, .handlers = handlers, .arg = arg};
-    run->collector = collector_new(options->collect, options->collect_outputs);
+    run->collector = collector_new(options->collect, options->collect_outputs, options->apply_clears);
     uv_timer_init(gateway->loop, &run->timer);
     if (options->wait_ms > 0)
         uv_timer_start(&run->timer, on_time_up, options->wait_ms, 0);

@@ -43,6 +43,7 @@ struct run_handlers {
 struct run_options {
     bool collect;
     bool collect_outputs;
+    bool apply_clears;   /* `outputs` keeps only what clear_output would have left on a notebook's page. */
     bool stop_at_prompt; /* End at a prompt that is open now; one that has been answered is passed over. */
     uint64_t wait_ms;    /* End after this long, leaving the execution to go on. 0 waits for ever. */
     /*

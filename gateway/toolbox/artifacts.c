@@ -130,26 +130,30 @@ static void on_keeper_ready(void *context, json_t *session, const struct failure
     carry_next(context);
 }
 
+static void choose(json_t *files, const json_t *paths, bool in_folders)
+{
+    for (size_t i = 0; i < json_array_size(paths) && json_array_size(files) <= MAX_KEPT_FILES; i++) {
+        const char *name = json_string_value(json_array_get(paths, i)), *slash = strrchr(name, '/');
+        char tag[9];
+        if ((slash != NULL) != in_folders || name[0] == '.' || name[0] == '/' || strstr(name, "/.") ||
+            strstr(name, "__pycache__/"))
+            continue;
+        crypto_random_hex(tag, sizeof tag);
+        json_t *file = json_pack("{ss so}", "name", name, "path",
+                                 json_sprintf(FOLDER "/%s_%s", tag, slash ? slash + 1 : name));
+        json_array_append_new(files, file);
+        if (json_array_size(files) > MAX_KEPT_FILES)
+            give_up(file, "One run keeps at most 20 files, so neither this nor any later one was kept.");
+    }
+}
+
 void artifacts_keep(struct tool_call *call, const char *session, const json_t *paths,
                     artifacts_callback *done)
 {
     struct courier *courier = courier_new(call, session, call->user->default_session, done);
-    size_t index;
-    json_t *path;
-    json_array_foreach(paths, index, path)
-    {
-        const char *name = json_string_value(path);
-        char tag[9];
-        if (name[0] == '.' || strchr(name, '/'))
-            continue;
-        crypto_random_hex(tag, sizeof tag);
-        json_t *file = json_pack("{ss so}", "name", name, "path", json_sprintf(FOLDER "/%s_%s", tag, name));
-        json_array_append_new(courier->files, file);
-        if (json_array_size(courier->files) > MAX_KEPT_FILES) {
-            give_up(file, "One run keeps at most 20 files, so neither this nor any later one was kept.");
-            break;
-        }
-    }
+    /* The top first, so that an unpacked archive cannot crowd out the result. */
+    choose(courier->files, paths, false);
+    choose(courier->files, paths, true);
     if (json_array_size(courier->files))
         sessions_ensure(call->user->gateway, &courier->caller, courier->to, on_keeper_ready, courier);
     else

@@ -6,6 +6,7 @@
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
 #include "gateway/toolbox/watch.h"
+#include "gateway/toolbox/writing.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
 
@@ -23,7 +24,11 @@ static void execute_code(struct tool_call *call)
 
 static void wait_for(struct tool_call *call, const char *id)
 {
-    watch_existing(call, tool_session(call), id, false, json_get_number(call->arguments, "wait_s", 0));
+    double wait_s = json_get_number(call->arguments, "wait_s", 0);
+    if (text_starts_with(id, WRITING_ID_PREFIX))
+        writing_wait(call, id, wait_s);
+    else
+        watch_existing(call, tool_session(call), id, false, wait_s);
 }
 
 static void on_prompts_listed(void *context, json_t *listing, const struct failure *failure)
@@ -72,7 +77,7 @@ static void read_output(struct tool_call *call)
 {
     static const struct run_handlers handlers = {.on_end = on_output_read};
     run_peek(call->user->gateway, &call->user->caller, tool_session(call), tool_text(call, "execution"),
-             &(struct run_options){.collect_outputs = true}, &handlers, call);
+             &(struct run_options){.collect_outputs = true, .apply_clears = true}, &handlers, call);
 }
 
 const struct tool code_tools[] = {

@@ -7,7 +7,9 @@
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/links.h"
 #include "gateway/toolbox/page.h"
+#include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
+#include "gateway/toolbox/writing.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/text.h"
 
@@ -28,15 +30,20 @@ static struct transfer_target target_of(const struct tool_call *call)
                                     path ? path : ""};
 }
 
-static json_t *describe(const struct tool_call *call, const json_t *entry)
+json_t *files_describe(const char *base_url, const char *session, const json_t *entry)
 {
     const char *path = json_get_text(entry, "path");
-    char *link = link_to_download(call->user, tool_session(call), path);
+    char *link = link_to_download(base_url, session, path);
     json_t *file =
         json_pack("{ss sI so}", "path", path, "size", (json_int_t)json_get_integer(entry, "size", 0), "url",
                   json_from_bytes(link, strlen(link)));
     free(link);
     return file;
+}
+
+static json_t *describe(const struct tool_call *call, const json_t *entry)
+{
+    return files_describe(call->user->base_url, tool_session(call), entry);
 }
 
 static json_t *binary_result(const struct tool_call *call, const json_t *entry, const char *data, size_t size)
@@ -75,19 +82,6 @@ static void read_file(struct tool_call *call)
     transfer_read(&target, FILES_MAX_READ_BYTES, on_read, call);
 }
 
-static void on_written(void *context, json_t *ok, const struct failure *failure)
-{
-    struct tool_call *call = context;
-    if (!tool_failed(call, failure))
-        tool_reply(call, describe(call, json_object_get(ok, "entry")));
-}
-
-static void on_write_cancelled(struct tool_call *call)
-{
-    transfer_cancel(call->work);
-    tool_finish(call, NULL);
-}
-
 static void on_session_ready(void *context, json_t *session, const struct failure *failure)
 {
     struct tool_call *call = context;
@@ -104,11 +98,7 @@ static void on_session_ready(void *context, json_t *session, const struct failur
         tool_refuse(call, FAILURE_BAD_REQUEST, "Encode it, or leave `encoding` out for text.",
                     "content is not base64.");
     } else {
-        struct transfer_target target = target_of(call);
-        /* It may wait long for an approval. */
-        call->on_cancel = on_write_cancelled;
-        call->work = transfer_write(&target, encoded ? decoded.data : data, encoded ? decoded.size : size,
-                                    on_written, call);
+        writing_start(call, encoded ? decoded.data : data, encoded ? decoded.size : size);
     }
     buffer_free(&decoded);
 }
@@ -176,7 +166,11 @@ const struct tool file_tools[] = {
             {"encoding", FIELD_TEXT, "How `content` is given.", .choices = CHOICES("text", "base64"),
              .default_json = "\"text\""},
             SESSION_ARGUMENT),
-     FIELDS(PLACE_FIELDS, {"size", FIELD_INTEGER, "In bytes."}), HINT_DESTRUCTIVE | HINT_IDEMPOTENT,
-     DELEGATE_BY_DEFAULT, write_file},
+     FIELDS(PLACE_FIELDS, {"size", FIELD_INTEGER, "In bytes."},
+            {"status", FIELD_TEXT, "waiting, if a person must approve it first: call wait."},
+            {"session", FIELD_TEXT, "While it is waiting: pass this to wait."},
+            {"execution", FIELD_TEXT, "While it is waiting: pass this to wait."}, REPORT_PROMPT_FIELD,
+            REPORT_NOTEBOOK_FIELD),
+     HINT_DESTRUCTIVE | HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT, write_file},
     {0},
 };

@@ -1,8 +1,7 @@
 #ifndef GATEWAY_TOOLBOX_FILES_H
 #define GATEWAY_TOOLBOX_FILES_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "gateway/toolbox/tool.h"
 
 /* The most that one tool call or resource reads. */
 enum {
@@ -10,5 +9,8 @@ enum {
 };
 
 bool files_is_text(const char *data, size_t size);
+
+/* {path, size, url} for an entry (transfer.h). */
+json_t *files_describe(const char *base_url, const char *session, const json_t *entry);
 
 #endif

@@ -31,9 +31,9 @@ char *link_to_file(const char *session, const char *path)
     return with_path(text_format(SESSION_SCHEME "%s/files/", session), path);
 }
 
-char *link_to_download(const struct tool_user *user, const char *session, const char *path)
+char *link_to_download(const char *base_url, const char *session, const char *path)
 {
-    return with_path(text_format("%s/v1/sessions/%s/files/", user->base_url, session), path);
+    return with_path(text_format("%s/v1/sessions/%s/files/", base_url, session), path);
 }
 
 char *link_to_output(const char *session, const char *execution)

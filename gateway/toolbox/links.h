@@ -8,7 +8,7 @@
 
 char *link_to_notebook(const struct tool_user *user, const char *session);
 char *link_to_file(const char *session, const char *path);
-char *link_to_download(const struct tool_user *user, const char *session, const char *path);
+char *link_to_download(const char *base_url, const char *session, const char *path);
 char *link_to_output(const char *session, const char *execution);
 
 /* `resource_link` content items. */

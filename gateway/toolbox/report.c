@@ -234,6 +234,9 @@ static void explain_state(const struct tool_user *user, json_t *result, json_t *
             status, json_get_text(result, "session"), json_get_text(result, "execution"));
     else if (json_get_flag(result, "dry_run", false))
         explain_dry_run(note, result);
+    if (text_equal(status, "queued"))
+        buffer_append_text(note, "An earlier cell may be waiting for a person: wait, given only the session, "
+                                 "shows any open question.\n");
 }
 
 json_t *report_execution(const struct tool_user *user, json_t *result, struct report_options options)

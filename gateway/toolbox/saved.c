@@ -144,11 +144,47 @@ void saved_create(struct tool_call *call, void (*then)(struct tool_call *call))
     }
 }
 
+/* JSON Schema's types. */
+static const struct schema_type {
+    const char *name;
+    enum field_type type;
+} schema_types[] = {{"string", FIELD_CONTENT}, {"integer", FIELD_INTEGER}, {"number", FIELD_NUMBER},
+                    {"boolean", FIELD_FLAG},   {"array", FIELD_LIST},      {"object", FIELD_OBJECT},
+                    {"null", FIELD_ANY}};
+
+static const struct schema_type *find_type(const json_t *name)
+{
+    for (size_t i = 0; i < COUNT_OF(schema_types); i++)
+        if (text_equal(json_string_value(name), schema_types[i].name))
+            return &schema_types[i];
+    return NULL;
+}
+
+/* Only where an argument's schema names one type; the rest of it is for the host and the code. */
+static int check_types(json_t *properties, json_t *arguments, struct failure *failure)
+{
+    const char *name;
+    json_t *schema;
+    json_object_foreach(properties, name, schema)
+    {
+        const struct schema_type *declared = find_type(json_object_get(schema, "type"));
+        if (declared &&
+            schema_check(FIELDS({name, declared->type, .item = ITEM(.type = FIELD_ANY)}), arguments, failure))
+            return failure->code;
+    }
+    return 0;
+}
+
 void saved_call(struct tool_call *call, json_t *saved)
 {
     size_t index;
-    json_t *name;
-    json_array_foreach(json_object_get(json_object_get(saved, "parameters"), "required"), index, name)
+    json_t *name, *parameters = json_object_get(saved, "parameters");
+    struct failure failure;
+    if (check_types(json_object_get(parameters, "properties"), call->arguments, &failure)) {
+        tool_fail(call, &failure);
+        return;
+    }
+    json_array_foreach(json_object_get(parameters, "required"), index, name)
     {
         if (!json_object_get(call->arguments, json_string_value(name))) {
             tool_refuse(call, FAILURE_BAD_REQUEST, "Call it again with that argument.", "%s needs %.100s.",
@@ -175,6 +211,23 @@ static const struct field parameters_fields[] = {
     {0},
 };
 
+/* The first argument with a type, such as Python's `int`, that JSON Schema lacks; or NULL. */
+static const char *find_mistyped(json_t *parameters)
+{
+    const char *name;
+    json_t *schema;
+    json_object_foreach(json_object_get(parameters, "properties"), name, schema)
+    {
+        const json_t *type = json_object_get(schema, "type");
+        bool known = !type || find_type(type) || json_array_size(type);
+        for (size_t i = 0; i < json_array_size(type); i++)
+            known &= find_type(json_array_get(type, i)) != NULL;
+        if (!known)
+            return name;
+    }
+    return NULL;
+}
+
 static void create_tool(struct tool_call *call)
 {
     json_t *parameters = json_object_get(call->arguments, "parameters");
@@ -183,6 +236,9 @@ static void create_tool(struct tool_call *call)
     if (parameters && json_dumpb(parameters, NULL, 0, JSON_COMPACT) > MAX_PARAMETERS_BYTES)
         tool_refuse(call, FAILURE_TOO_LARGE, "Describe the arguments more briefly.",
                     "parameters is over %d bytes.", MAX_PARAMETERS_BYTES);
+    else if (find_mistyped(parameters))
+        tool_refuse(call, FAILURE_BAD_REQUEST, "Use string, integer, number, boolean, array, object or null.",
+                    "parameters: the type of %.100s is not one of JSON Schema's.", find_mistyped(parameters));
     else if (!saved_refused_labels(call))
         saved_create(call, reply_created);
 }

@@ -26,13 +26,16 @@ enum {
 static const char CALL_RUN[] =
     "\n\n\ndef _call_run(arguments):\n"
     "    import json, os.path\n"
-    "    args = json.loads(arguments)\n"
-    "    args['artifacts'] = [os.path.abspath(path) for path in args['artifacts']]\n"
+    "    args, artifacts = json.loads(arguments)\n"
+    "    args.setdefault('artifacts', [os.path.abspath(path) for path in artifacts])\n"
     "    try:\n"
     "        function = run\n"
     "    except NameError:\n"
     "        raise NameError('the code must define run(args)') from None\n"
     "    value = function(args)\n"
+    "    if hasattr(value, '__await__'):\n"
+    "        value.close()\n"
+    "        raise TypeError('run(args) must be a plain function, not an async one')\n"
     "    class Returned:\n"
     "        def _repr_pretty_(self, printer, cycle):\n"
     "            try:\n"
@@ -95,10 +98,11 @@ static void on_artifacts_lent(struct tool_call *call, json_t *files)
     json_t *paths = json_array(), *file;
     size_t index;
     json_array_foreach(files, index, file) json_array_append(paths, json_object_get(file, "path"));
-    json_object_set_new(args, "artifacts", paths);
 
     struct buffer cell = {0}, arguments = {0};
-    json_append(&arguments, args);
+    json_t *given = json_pack("[O o]", args, paths);
+    json_append(&arguments, given);
+    json_decref(given);
     buffer_append(&cell, json_string_value(code), json_string_length(code));
     buffer_append_text(&cell, CALL_RUN);
     json_append_string(&cell, arguments.data, arguments.size);
@@ -145,7 +149,7 @@ static void on_artifacts_kept(struct tool_call *call, json_t *files)
                           json_get_text(file, "error"));
             continue;
         }
-        char *url = link_to_download(call->user, keeper, path);
+        char *url = link_to_download(call->user->base_url, keeper, path);
         buffer_printf(&remark, "Artifact: %s in the session %s (%s)", path, keeper, url);
         json_object_set_new(file, "url", json_from_bytes(url, strlen(url)));
         json_array_append_new(links, link_file_item(keeper, path));

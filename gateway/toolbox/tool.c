@@ -14,6 +14,13 @@ const char *tool_session(const struct tool_call *call)
     return named ? named : call->user->default_session;
 }
 
+uint64_t tool_deadline_ms(const struct tool_call *call, double wait_s)
+{
+    const struct gateway *gateway = call->user->gateway;
+    wait_s = wait_s > 0 ? wait_s : settings_number(gateway->settings, "mcp.wait_s");
+    return uv_now(gateway->loop) + (uint64_t)(wait_s * 1000);
+}
+
 struct caller tool_chore_caller(const struct tool_call *call)
 {
     struct caller caller = call->user->caller;
@@ -64,14 +71,20 @@ void tool_append_advice(struct buffer *out, const json_t *error)
                   hint ? hint : "");
 }
 
-void tool_fail(struct tool_call *call, const struct failure *failure)
+json_t *tool_failure(const struct failure *failure)
 {
     json_t *error = failure_to_json(failure);
     struct buffer text = {0};
     buffer_printf(&text, "Error: %s\n", failure->message);
     tool_append_advice(&text, error);
-    tool_finish(call, tool_result(json_pack("{so}", "error", error), text.data));
+    json_t *result = tool_result(json_pack("{so}", "error", error), text.data);
     buffer_free(&text);
+    return result;
+}
+
+void tool_fail(struct tool_call *call, const struct failure *failure)
+{
+    tool_finish(call, tool_failure(failure));
 }
 
 void tool_refuse(struct tool_call *call, enum failure_code code, const char *hint, const char *format, ...)

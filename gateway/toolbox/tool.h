@@ -90,11 +90,15 @@ const char *tool_text(const struct tool_call *call, const char *argument);
 /* The `session` argument, or the default. */
 const char *tool_session(const struct tool_call *call);
 
+/* On the loop's clock, when a call that waits must return. `wait_s` is 0 for the default. */
+uint64_t tool_deadline_ms(const struct tool_call *call, double wait_s);
+
 /* The caller, for the tools' own chores, which need no approval and may use sessions of their own. */
 struct caller tool_chore_caller(const struct tool_call *call);
 
 /* A result with one text item. Takes `structured`; without `text`, the text is its JSON. */
 json_t *tool_result(json_t *structured, const char *text);
+json_t *tool_failure(const struct failure *failure);
 void tool_result_add(json_t *result, json_t *item);
 
 void tool_finish(struct tool_call *call, json_t *result);

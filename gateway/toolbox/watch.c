@@ -220,6 +220,8 @@ static void on_log_event(void *context, const struct hub_event *event)
         failure_set(&failure, FAILURE_NOT_FOUND,
                     "The question is too old: the session's log no longer has it.");
         fail(watch, &failure);
+    } else if (answered && text_equal(prompt, watch->id)) {
+        present(watch, parsed);
     } else if (gap || (answered && text_equal(prompt, open_prompt_id(watch)))) {
         follow(watch);
     } else if (!watch->waiting && text_equal(prompt, watch->id)) {
@@ -248,13 +250,17 @@ static void follow_log(struct watch *watch, int64_t after)
 static void on_question_found(void *context, json_t *found, const struct failure *failure)
 {
     struct watch *watch = context;
+    json_t *end = json_object_get(found, "end");
+    /* A long answer is only in the log. */
+    bool lacks_answer =
+        text_equal(json_get_text(end, "outcome"), "answered") && !json_object_get(end, "value");
     watch->lookup = NULL;
     if (failure)
         fail(watch, failure);
-    else if (json_object_get(found, "end"))
-        present(watch, json_object_get(found, "end"));
+    else if (end && !lacks_answer)
+        present(watch, end);
     else
-        follow_log(watch, json_get_integer(found, "seq", 1) - 1);
+        follow_log(watch, json_get_integer(end ? end : found, "seq", 1) - 1);
 }
 
 static void on_run_event(void *context, const struct run_event *event)
@@ -309,6 +315,7 @@ static void follow(struct watch *watch)
     /* Even past the deadline, the log needs a moment to be read. */
     struct run_options options = {
         .collect_outputs = true,
+        .apply_clears = true,
         .stop_at_prompt = true,
         .wait_ms = watch->deadline_ms > now_ms + TICK_MS ? watch->deadline_ms - now_ms : TICK_MS,
     };
@@ -365,8 +372,7 @@ static struct watch *watch_new(struct tool_call *call, const char *session, cons
     snprintf(watch->session, sizeof watch->session, "%s", session);
     snprintf(watch->id, sizeof watch->id, "%s", id);
     watch->progress.sent_at_ms = uv_now(gateway->loop);
-    wait_s = wait_s > 0 ? wait_s : settings_number(gateway->settings, "mcp.wait_s");
-    watch->deadline_ms = uv_now(gateway->loop) + (uint64_t)(wait_s * 1000);
+    watch->deadline_ms = tool_deadline_ms(call, wait_s);
     uv_timer_init(gateway->loop, &watch->timer);
     watch->timer.data = watch;
     uv_timer_start(&watch->timer, on_tick, TICK_MS, TICK_MS);

@@ -223,7 +223,7 @@ void resources_read(struct rpc *rpc)
         read_file(rpc, session, rest + strlen("/files/"));
     else if (named && text_starts_with(rest, "/executions/") && schema_is_id(rest + strlen("/executions/")))
         run_peek(user->gateway, &user->caller, session, rest + strlen("/executions/"),
-                 &(struct run_options){.collect_outputs = true}, &output_handlers, rpc);
+                 &(struct run_options){.collect_outputs = true, .apply_clears = true}, &output_handlers, rpc);
     else
         refuse_missing(rpc, "resources/templates/list gives the forms that exist.");
 }

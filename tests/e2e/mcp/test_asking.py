@@ -135,3 +135,30 @@ def test_the_ask_user_tool(stack, asking, token, person):
     assert plain.ok("wait", prompt=prompt, wait_s=0.05)["status"] == "waiting"
     person.request("answer", session="default", prompt=prompt, value=5)
     assert plain.ok("wait", prompt=prompt)["answer"] == 5
+
+
+def test_a_long_answer_arrives_whole(stack, asking, token, person):
+    essay = "word " * 2000
+    assert asking.ok("ask_user", question="Why?", answers=[accept(essay)])["answer"] == essay
+    plain = Wire(stack, asking.version, token)
+    prompt = plain.ok("ask_user", question="And?")["prompt"]["prompt"]
+    person.request("answer", session="default", prompt=prompt, value=essay)
+    assert plain.ok("wait", prompt=prompt)["answer"] == essay
+
+
+def test_a_write_that_needs_approval_returns_a_link(stack):
+    user = new_id()
+    mcp = Wire(stack, MODERN, stack.make_token(user, approval=True)["token"])
+    person = stack.connect(stack.make_token(user)["token"])
+
+    def write(content, approved):
+        waiting = mcp.ok("write_file", path="a.txt", content=content)
+        assert waiting["notebook_url"].endswith("/?session=default")
+        assert mcp.ok("wait", execution=waiting["execution"], wait_s=0.05)["status"] == "waiting"
+        person.request("answer", session="default", prompt=waiting["prompt"]["prompt"], value=approved)
+        return waiting["execution"]
+
+    assert mcp.ok("wait", execution=write("x" * 3_000_000, True))["size"] == 3_000_000
+    assert mcp.error("wait", execution=write("no", False))["code"] == "forbidden"
+    assert mcp.ok("read_file", path="a.txt")["size"] == 3_000_000
+    mcp.ok("write_file", path="open when the gateway stops", content="")

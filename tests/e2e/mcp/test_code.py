@@ -42,6 +42,18 @@ def test_images_and_files_follow_the_text(mcp):
     assert mcp.call("read_file", path="p.png")["content"][1]["mimeType"] == "image/png"
 
 
+def test_clear_output_leaves_the_last_frame(mcp):
+    code = """
+from IPython.display import clear_output
+for frame in range(12):
+    clear_output(wait=True); print(frame); display({'image/png': 'AAAA'}, raw=True)
+clear_output(wait=True)
+"""
+    text, _ = mcp.call("execute_code", code=code)["content"]
+    assert text["text"].split() == ["11", "[image]"]
+    assert text_of(mcp.call("execute_code", code="print('gone'); clear_output()")) == "No output."
+
+
 def test_damaged_output_cannot_spoil_the_result(mcp):
     code = r"""
 for image in ['\0', '', 'not base64!', '\xe9', 7]:

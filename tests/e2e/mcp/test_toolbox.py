@@ -15,6 +15,10 @@ def test_temp_code_keeps_its_files_and_nothing_else(mcp):
     assert mcp.ok("read_file", path=first["artifacts"][0]["path"])["text"] == "a \"b\" \\n '''😀"
     second = mcp.ok("run_temp_code", code="def run(args):\n    return open(args['artifacts'][0]).read()")
     assert (second["result"], second["artifacts"]) == ("a \"b\" \\n '''😀", [])
+    nested = "import os\ndef run(args):\n    os.mkdir('out'); open('out/deep.txt', 'w').write('kept')"
+    [artifact] = mcp.ok("run_temp_code", code=nested)["artifacts"]
+    assert mcp.ok("read_file", path=artifact["path"])["text"] == "kept"
+    assert "plain function" in mcp.error("run_temp_code", code="async def run(args): pass")["message"]
     assert "must define run(args)" in mcp.error("run_temp_code", code="x = 1")["message"]
     assert "EOFError" in mcp.error("run_temp_code", code="def run(args): input()")["message"]
     wait_until(lambda: [entry["session"] for entry in mcp.ok("list_sessions")["sessions"]] == ["default"])
@@ -35,17 +39,20 @@ def test_a_saved_tool_is_scanned_and_called_by_its_name(stack, token):
         assert mcp.error("create_tool", **DOUBLE | {"code": code})["code"] == "policy"
     assert mcp.error("create_tool", **DOUBLE | {"name": "wait"})["code"] == "conflict"
     parameters = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    pythonic = parameters | {"properties": {"n": {"type": "int"}}}
+    assert "type of n" in mcp.error("create_tool", **DOUBLE, parameters=pythonic)["message"]
     mcp.ok("create_tool", **DOUBLE, parameters=parameters, trigger_words="twice")
     assert mcp.notifications[-1]["method"] == "notifications/tools/list_changed"
     assert mcp.tools()["double"]["inputSchema"] == parameters
     assert text_of(mcp.call("double", n=21)) == "42" and mcp.error("double")["code"] == "bad_request"
+    assert mcp.error("double", n="21")["code"] == "bad_request"
     assert [mcp.ok("list_available_tools", keyword=word)["count"] for word in ("TWICE", "thrice")] == [1, 0]
 
     stranger = Wire(stack, MODERN, stack.make_token(new_id())["token"])
     assert stranger.exchange(stranger.tool_message("double", n=1))["error"]["code"] == -32602
     assert mcp.error("create_tool", **DOUBLE)["code"] == "conflict"
-    mcp.ok("create_tool", **DOUBLE | {"code": "def run(args): print('new')"}, replace=True)
-    assert mcp.ok("double")["stdout"] == "new\n"
+    mcp.ok("create_tool", **DOUBLE | {"code": "def run(args): print(args['artifacts'])"}, replace=True)
+    assert mcp.ok("double", artifacts="mine")["stdout"] == "mine\n"
     mcp.ok("delete_tool", name="double")
     assert "double" not in mcp.tools()
 
