@@ -60,7 +60,11 @@ def _install(task: dict[str, Any]) -> None:
         return
     for requirement in chosen:
         _check_lists(_name_of(requirement), task["allow"], task["deny"])
-    _run_uv(["--no-deps", "--target", str(target), "--link-mode", task["link_mode"], *options], chosen)
+    options += ["--no-deps", "--target", str(target), "--link-mode", task["link_mode"]]
+    try:  # The versions are settled, so if the cache has them the index need not be asked again.
+        _say(_run_uv([*options, "--offline"], chosen, quiet=True))
+    except _Stop:
+        _run_uv(options, chosen)
     for name in map(_name_of, chosen):
         if name.replace("-", "_") in sys.modules:
             _say(
