@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernelgate/buffer.h"
 #include "kernelgate/bus.h"
 
 struct bus_worker;
@@ -101,6 +102,7 @@ struct bus_event {
         *digest; /* For `queued`, and an `ask_user` that a request made: a word to remember with its id. */
     const char *json; /* The whole event as clients get it, whose `seq` is the session's `seq` + 1. */
     size_t size;
+    struct buffer *holder; /* If `json` is all of this buffer, it is emptied, which saves a copy. */
 };
 
 /* Copies the event and raises `seq`. One loop turn's events go to Redis together. It never refuses. */

@@ -31,7 +31,7 @@ struct unstored_event {
     int64_t seq;
     char *type, *execution, *prompt, *state, *digest;
     size_t size;
-    char json[];
+    char *json;
 };
 
 static const char *const release_names[] = {[BUS_RELEASE_CLOSED] = "closed",
@@ -82,7 +82,7 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
     public->seq++;
     if (session->gone)
         return;
-    struct unstored_event *copy = memory_resize(NULL, sizeof *copy + event->size);
+    struct unstored_event *copy = memory_new(sizeof *copy);
     *copy = (struct unstored_event){.seq = public->seq,
                                     .type = text_copy(event->type),
                                     .execution = text_copy(event->execution),
@@ -90,7 +90,7 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
                                     .state = text_copy(event->state),
                                     .digest = text_copy(event->digest),
                                     .size = event->size};
-    memcpy(copy->json, event->json, event->size);
+    copy->json = event->holder ? buffer_take(event->holder) : memory_copy(event->json, event->size);
     STAILQ_INSERT_TAIL(&session->events, copy, link);
     session->unstored_bytes += event->size;
     session->worker->unstored_bytes += event->size;
@@ -120,6 +120,7 @@ static void drop_first_event(struct owned_session *session)
     free(event->prompt);
     free(event->state);
     free(event->digest);
+    free(event->json);
     free(event);
 }
 
