@@ -99,6 +99,7 @@ def _surroundings(shell: Shell, variables: dict[str, Any]) -> Json:
         "path": [[at, str(entry)] for at, entry in enumerate(sys.path) if entry not in _baseline.path],
         "modules": _submodules(variables),
         "cells": {name: [cells[name], linecache.getlines(name)] for name in cells if name in linecache.cache},
+        "compiler_flags": shell.compile.flags,
         "random": random.getstate(),
         "numpy_random": numpy_random and numpy_random.get_state(legacy=False),
     }
@@ -123,6 +124,7 @@ def _restore_surroundings(shell: Shell, saved: Json) -> None:
     for name, (count, lines) in saved["cells"].items():
         linecache.cache[name] = (sum(map(len, lines)), None, lines, name)
         getattr(shell.compile, "_filename_map", {})[name] = count
+    shell.compile.flags |= saved["compiler_flags"]  # Set by `from __future__ import`.
     importlib.invalidate_caches()
     for name in saved["modules"]:
         # If this matters, the variable that needs the module is reported as skipped.

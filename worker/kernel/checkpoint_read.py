@@ -1,4 +1,4 @@
-"""Unpickles what checkpoint_write wrote. Checkpoints name `live_namespace` and `cached_function`: keep both."""
+"""Unpickles what checkpoint_write wrote. Checkpoints name the four functions that come first: keep them."""
 
 import functools
 import pickle
@@ -16,6 +16,19 @@ def live_namespace() -> dict[str, Any]:
 
 def cached_function(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
+
+
+def cached_property(function: Callable[..., Any], name: str | None) -> Any:
+    made = functools.cached_property(function)
+    made.attrname = name
+    return made
+
+
+def dispatcher(registry: dict[type, Callable[..., Any]]) -> Any:
+    made = functools.singledispatch(registry[object])
+    for kind, function in registry.items():
+        made.register(kind, function)
+    return made
 
 
 def describe(error: BaseException) -> str:

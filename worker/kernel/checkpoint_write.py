@@ -1,18 +1,22 @@
 """Pickles a namespace: one pickle for each variable, all with one memo, so that shared objects stay shared."""
 
+import builtins
 import functools
 import io
 import marshal
+import os
 import pickle
 import sys
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-ignore]
+from IPython.core.getipython import get_ipython
 
 from . import checkpoint_read
 
 _CACHED_FUNCTION = type(functools.cache(len))
+_DISPATCHER_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 
 
 class _Pieces(list[Any]):
@@ -27,11 +31,29 @@ class _Namespace:
         return checkpoint_read.live_namespace, ()
 
 
+def _kernel_objects() -> dict[int, Any]:
+    """Every kernel has its own of these, and a variable that names one means the live one."""
+    homes = {
+        sys: ("__stdin__", "__stdout__", "__stderr__"),
+        os: ("environ",),
+        builtins: ("input", "ask_user"),
+    }
+    reductions: dict[int, Any] = {
+        id(getattr(module, name)): (getattr, (module, name))
+        for module, names in homes.items()
+        for name in names
+        # Not one of the user's that has been put in its place.
+        if getattr(getattr(module, name, None), "__module__", "__main__") != "__main__"
+    }
+    return {**reductions, id(get_ipython()): (get_ipython, ())}
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, namespace: dict[str, Any], views: set[int]) -> None:
         self.pieces = _Pieces()
         super().__init__(self.pieces, protocol=5)
         self.namespace, self.views = namespace, views
+        self.kernel_objects = _kernel_objects()
         self.cells: dict[int, tuple[CellType, CellType]] = {}
         self.globals_ref[id(namespace)] = namespace
         # The namespace takes over a stand-in's place in the memo, so every mention of it loads as the live one.
@@ -43,6 +65,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if id(value) in self.kernel_objects:
+            return self.kernel_objects[id(value)]
+        if kind is functools.cached_property:  # It holds a lock before Python 3.12.
+            return checkpoint_read.cached_property, (value.func, value.attrname)
+        if kind is FunctionType and value.__code__ is _DISPATCHER_CODE and value.__module__ == "__main__":
+            return checkpoint_read.dispatcher, (dict(value.registry),)
         if kind is io.TextIOWrapper and value not in (sys.stdout, sys.stderr):
             # cloudpickle would quietly turn it into a copy of its text.
             raise TypeError("cannot pickle a file object")

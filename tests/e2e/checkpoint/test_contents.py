@@ -70,6 +70,31 @@ CASES = {
         assert isinstance(pair, Pair) and pair.a is Colour.red and dataclasses.asdict(point) == {'x': 1}
         """,
     ),
+    "what functools makes": (
+        """
+        import functools
+        class Box:
+            @functools.cached_property
+            def size(self): return [1]
+        box = Box()
+        @functools.singledispatch
+        def kind(value): return 'other'
+        kind.register(Box, lambda value: 'box')
+        """,
+        "assert box.size is box.size and (kind(box), kind(1)) == ('box', 'other')",
+    ),
+    "the kernel's own objects and settings": (
+        """
+        from __future__ import annotations
+        import os, sys
+        from os import environ
+        own = [sys.stdout, get_ipython(), input]
+        """,
+        """
+        def later(value: NotYetDefined): pass
+        assert environ is os.environ and own == [sys.stdout, get_ipython(), input]
+        """,
+    ),
     "arrays and frames": (
         """
         import numpy as np, pandas as pd
