@@ -6,6 +6,10 @@
 
 #include "kernelgate/memory.h"
 
+enum {
+    CPU_TICK_MS = 10
+};
+
 void process_begin_cell(struct process *kernel)
 {
     kernel->cell_start = moment_now();
@@ -86,20 +90,31 @@ bool process_promote_standby(struct process *kernel)
         return false;
     kernel->inner_standby_pid = 0;
     kernel->exit_told = false;
+    kernel->cpu_due_ms = 0;
     kernel->sandbox->watch.standby_pid = 0;
     proc_set_oom_score(pid, KERNEL_OOM_SCORE);
     watchdog_wake(kernel->sandbox);
     return true;
 }
 
-struct process_usage process_usage(struct process *process)
+int64_t process_cpu_ms(struct process *process)
 {
-    int64_t cpu_ms = process->running ? proc_family_cpu_ms(process->pid) : -1;
+    /* Linux counts it in ticks, so reading it again within one tells a tight loop of cells nothing. */
+    uint64_t now = uv_now(process->sandbox->launcher->loop);
+    if (!process->running || now < process->cpu_due_ms)
+        return process->usage.cpu_ms;
+    process->cpu_due_ms = now + CPU_TICK_MS;
+    int64_t cpu_ms = proc_family_cpu_ms(process->pid);
     if (cpu_ms >= 0)
         process->usage.cpu_ms = cpu_ms;
-    if (process->running && process->usage.memory_bytes == 0) {
-        int64_t bytes = proc_own_bytes(process->pid);
-        process->usage.memory_bytes = bytes > 0 ? bytes : 0;
-    }
+    return process->usage.cpu_ms;
+}
+
+struct process_usage process_usage(struct process *process)
+{
+    process_cpu_ms(process);
+    int64_t bytes = process->running ? proc_own_bytes(process->pid) : 0;
+    if (bytes > process->usage.memory_bytes)
+        process->usage.memory_bytes = bytes;
     return process->usage;
 }

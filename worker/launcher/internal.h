@@ -139,6 +139,7 @@ struct process {
     uv_timer_t kill_timer;
     struct moment cell_start;
     struct process_usage usage;
+    uint64_t cpu_due_ms;
 };
 
 /* launcher.c */

@@ -148,7 +148,9 @@ struct process_usage {
     int64_t memory_bytes; /* The whole sandbox's peak in this cell, as far as it was seen. */
 };
 
-/* One small read of /proc. After an exit, it gives the last values seen. */
+/* Two small reads of /proc. After an exit, it gives the last values seen. */
 struct process_usage process_usage(struct process *process);
+/* Its `cpu_ms` alone, which costs less. */
+int64_t process_cpu_ms(struct process *process);
 
 #endif

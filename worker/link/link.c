@@ -412,7 +412,7 @@ void link_execute(struct link *link, int64_t count, const json_t *request)
     link->idle_rollbacks = 0;
     process_begin_cell(link->process);
     control_send(&link->control, message, -1);
-    link->cpu_before_ms = process_usage(link->process).cpu_ms;
+    link->cpu_before_ms = process_cpu_ms(link->process);
 }
 
 struct link_usage link_usage(struct link *link)

@@ -71,7 +71,7 @@ void effect_clear(struct effect *effect);
 int64_t machine_deadline(const struct machine *machine);
 void machine_tick(struct machine *machine, struct moment now, bool standby_is_current);
 
-/* The running cell's CPU time so far. Give it before each tick and each prompt of a thread. */
+/* The running cell's CPU time so far. Give it before each tick and each of the kernel's prompts. */
 void machine_note_cpu(struct machine *machine, struct moment now, int64_t cpu_ms);
 
 /* Requests, as checked and stamped by a gateway. Each gives the fields of `ok`, or NULL and a failure. */

@@ -1,5 +1,4 @@
 /* A session's kernel: starting and replacing it, and passing on what it says. */
-#include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
 #include "worker/link/link.h"
@@ -62,8 +61,7 @@ static void on_prompt(void *context, int64_t token, json_t *prompt)
 {
     struct session *session = context;
     output_flush(&session->output);
-    if (json_get_flag(prompt, "thread", false))
-        machine_note_cpu(session->machine, session_now(session), link_usage(session->link).cpu_ms);
+    machine_note_cpu(session->machine, session_now(session), link_usage(session->link).cpu_ms);
     machine_kernel_asked(session->machine, session_now(session), token, prompt);
     session_step(session);
 }

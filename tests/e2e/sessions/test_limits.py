@@ -126,3 +126,8 @@ def test_a_dry_run_runs_nothing(session):
     assert ([problem["line"] for problem in report["problems"]], report["installs"]) == ([2], ["six"])
     assert session.request("execute", code="ran = 1", dry_run=True)["problems"] == []
     assert session.value("'ran' in globals()") == "False"
+
+
+def test_a_quick_cell_s_usage_includes_what_it_allocated(session):
+    during = session.run("kept = b'x' * 8_000_000").done["usage"]["memory_mb"]
+    assert session.run("1").done["usage"]["memory_mb"] - during < 4
