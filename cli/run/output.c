@@ -25,8 +25,13 @@ static void write_to(struct output *output, int fd, const char *text, size_t siz
 {
     if (size == 0)
         return;
-    if (file_write_descriptor(fd, text, size) != 0 && fd == STDOUT_FILENO)
+    if (file_write_descriptor(fd, text, size) != 0 && fd == STDOUT_FILENO && !output->broken) {
         output->broken = true;
+        if (errno != EPIPE) { /* A reader such as `head` has merely seen enough. */
+            output->lossy = true;
+            output_remark(output, "Cannot write to standard output: %s.", strerror(errno));
+        }
+    }
     if (fd == STDERR_FILENO || isatty(fd))
         output->mid_line = text[size - 1] != '\n';
 }

@@ -1,6 +1,7 @@
 #include "cli/run/source.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -107,6 +108,18 @@ json_t *source_parse(const char *name, const char *data, size_t size, struct fai
     return codes;
 }
 
+/* A cell has no __file__. Setting it in a cell of its own leaves the script's line numbers true. */
+static void define_file_name(json_t *codes, const char *path)
+{
+    if (strstr(json_string_value(json_array_get(codes, 0)), "__file__") == NULL)
+        return;
+    json_t *name = json_from_bytes(basename(path), strlen(basename(path)));
+    char *literal = json_dumps(name, JSON_ENCODE_ANY);
+    json_array_insert_new(codes, 0, json_sprintf("__file__ = __import__('os').path.abspath(%s)", literal));
+    free(literal);
+    json_decref(name);
+}
+
 json_t *source_load(const char *path, struct failure *failure)
 {
     bool piped = text_equal(path, "-");
@@ -120,6 +133,8 @@ json_t *source_load(const char *path, struct failure *failure)
                     name, bytes.max_size / 1000000);
     else
         failure_set(failure, FAILURE_BAD_REQUEST, "Cannot read %s: %s.", name, strerror(errno));
+    if (codes != NULL && !piped && !is_notebook(path))
+        define_file_name(codes, path);
     buffer_free(&bytes);
     return codes;
 }

@@ -1,8 +1,8 @@
 """The manual names only files and settings that exist."""
 
 import re
-import tomllib
 
+import tomllib
 from harness import ROOT
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]

@@ -44,6 +44,24 @@ def notebook(*sources):
     return {"nbformat": 4, "cells": [{"cell_type": "markdown", "source": "# Not code"}, *cells]}
 
 
+def test_output_that_cannot_be_written_is_a_failure(env):
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(
+            [BINARY, "run", "-c", "print(1)"],
+            stdout=full,
+            stderr=subprocess.PIPE,
+            env=clean_environment(env),
+            timeout=TIMEOUT_S,
+        )
+    assert result.returncode != 0 and b"No space left" in result.stderr
+
+
+def test_a_script_knows_its_name(run, tmp_path):
+    script = tmp_path / 'Zoë\'s "job".py'
+    script.write_text("import pathlib\nme = pathlib.Path(__file__)\nprint(me.name, me.parent == me.cwd())")
+    assert run(script).stdout == f"{script.name} True\n"
+
+
 def test_the_example_reads_asks_and_saves_its_plot(run, tmp_path):
     result = run(ROOT / "examples/stocks.py", input="nothing\nmsft\n")
     assert result.returncode == 0, result.stderr
