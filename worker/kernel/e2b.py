@@ -80,7 +80,6 @@ def _adapt_images(module: Any) -> None:
             display(image)
 
     module.Image.save = save_and_show
-    module.Image.show = lambda image, title=None: display(image)
 
 
 def install(shell: Shell) -> None:

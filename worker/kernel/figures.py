@@ -33,6 +33,8 @@ class Figures:
     def install(self) -> None:
         self._shell.display_formatter.format = self._format_and_note
         self._shell.events.register("post_execute", self._end_cell)
+        self._shell.display_pub.on_clear = self._shown.clear
+        when_imported("PIL.ImageShow", lambda viewers: viewers.register(viewers.IPythonViewer, 0))
         when_imported("matplotlib.figure", self._adapt_figure)
         when_imported("matplotlib.pyplot", self._adapt_pyplot)
 
@@ -56,22 +58,29 @@ class Figures:
         sys.modules["matplotlib"].interactive(True)
 
     def _format_and_note(self, value: object, *args: Any, **kwargs: Any) -> tuple[Json, Json]:
-        data, metadata = self._format(value, *args, **kwargs)
-        if self._figure_class and issubclass(type(value), self._figure_class):
-            self._note(value, data)
+        if not (self._figure_class and issubclass(type(value), self._figure_class)):
+            return self._format(value, *args, **kwargs)  # type: ignore[no-any-return]
+        earlier = self._shown.get(value)
+        data, metadata = self._draw(value, *args, **kwargs)
+        if self._shell.displayhook.is_active and self._shown[value] == earlier:
+            return {"text/plain": repr(value)}, {}
         return data, metadata
 
-    def _note(self, figure: Any, data: Json) -> None:
+    def _draw(self, figure: Any, *args: Any, **kwargs: Any) -> tuple[Json, Json]:
+        before = self._shell.shown_error
+        data, metadata = self._format(figure, *args, **kwargs)
+        if self._shell.shown_error is not before:
+            self._shell.output_error = self._shell.shown_error
         self._shown[figure] = hash(tuple(part for part in data.values() if isinstance(part, (str, bytes))))
         figure.stale = False
+        return data, metadata
 
     def _show(self, figure: Any) -> None:
         """Saving a figure also marks it stale, so only the image can tell whether it changed."""
         earlier = self._shown.get(figure)
         if earlier is not None and not figure.stale:
             return
-        data, metadata = self._format(figure)
-        self._note(figure, data)
+        data, metadata = self._draw(figure)
         if self._shown[figure] != earlier and set(data) - {"text/plain"}:
             self._shell.display_pub.publish(data, metadata)
 

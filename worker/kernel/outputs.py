@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.displayhook import DisplayHook
@@ -68,6 +68,7 @@ def _shorten(text: str, limit: int) -> str:
 
 class Publisher(DisplayPublisher):
     shell: Shell
+    on_clear: Callable[[], None]
 
     def publish(
         self,
@@ -89,6 +90,7 @@ class Publisher(DisplayPublisher):
         send_bundle(self.shell.channel, wire.Kind.DISPLAY, data, metadata, **more)
 
     def clear_output(self, wait: bool = False) -> None:
+        self.on_clear()
         if self.shell.channel.connected:
             flush_replaced_streams()
             self.shell.channel.send_frame(wire.Kind.CLEAR, wire.encode({"wait": bool(wait)}))
@@ -104,6 +106,13 @@ class ResultHook(DisplayHook):
 
     def write_output_prompt(self) -> None:
         """Clients draw their own."""
+
+    def compute_format_data(self, result: object) -> tuple[Json, Json]:
+        before = self.shell.shown_error
+        data, metadata = super().compute_format_data(result)
+        if not data and self.shell.shown_error is not before:
+            self.shell.output_error = self.shell.shown_error
+        return data, metadata
 
     def write_format_data(self, format_dict: Json, md_dict: Json | None = None) -> None:
         send_bundle(self.shell.channel, wire.Kind.RESULT, format_dict, md_dict)

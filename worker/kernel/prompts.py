@@ -75,10 +75,12 @@ class Prompts:
                 os.close(nothing)
             os.set_inheritable(0, True)
 
-    def input(self, prompt: object = "", /) -> str:
+    def input(self, prompt: object = "") -> str:
         """Asks whoever is attached to the session for a line of text."""
         if sys.stdin is not self._stdin:
             return _builtin_input(prompt)
+        if self._lines.pending:  # The rest of several lines that sys.stdin was given at once.
+            return self._lines.readline().decode("utf-8", "replace").removesuffix("\n")
         return self._ask_text(str(prompt), "text")
 
     def getpass(self, prompt: str = "Password: ", stream: object = None, **_: object) -> str:

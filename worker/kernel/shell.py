@@ -40,7 +40,9 @@ class Shell(InteractiveShell):
     loop: Loop
     source = ""  # The running cell, as Python.
     shown_error: BaseException | None = None
+    output_error: BaseException | None = None  # Shown in place of a result or a figure.
     display_formatter: Any
+    display_pub: Any
     alias_manager: Any
     db: Any = None  # IPython's is a folder of pickles, in a profile that sessions cannot reach.
 

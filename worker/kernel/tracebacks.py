@@ -1,5 +1,6 @@
 """IPython's tracebacks, with the standard library's for what IPython shows wrongly, slowly or not at all."""
 
+import contextlib
 import re
 import traceback
 from types import TracebackType
@@ -51,7 +52,13 @@ def render(
 
 
 def _plain(error: BaseException, frames: TracebackType | None) -> list[str]:
-    return [entry.rstrip("\n") for entry in traceback.format_exception(type(error), error, frames)]
+    try:
+        entries = traceback.format_exception(type(error), error, frames)
+    except Exception:  # It asks for attributes, and the user's __getattr__ may raise anything.
+        entries = ["Traceback (most recent call last):", *traceback.format_tb(frames), type(error).__name__]
+        with contextlib.suppress(Exception):
+            entries[-1] += f": {error}"
+    return [entry.rstrip("\n") for entry in entries]
 
 
 def _without_our_frames(frames: TracebackType | None) -> tuple[TracebackType | None, int]:

@@ -64,6 +64,11 @@ def test_reading_all_of_stdin_ends_at_a_decline(session):
     assert session.finish(execution).result == "'one\\n'"
 
 
+def test_input_takes_the_lines_that_stdin_left(shared):
+    code = "import sys; sys.stdin.readline(), input(), input(prompt='third? ')"
+    assert shared.run(code, ["a\nb", "c"]).result == "('a\\n', 'b', 'c')"
+
+
 def test_given_stdin_feeds_every_reader(shared):
     assert (
         shared.run("input('n? '), list(__import__('sys').stdin)", stdin="1\n2\n3").result

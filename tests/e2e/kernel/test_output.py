@@ -146,6 +146,10 @@ def test_printed_text_is_not_kept(session):
         ("%matplotlib inline\nimport pandas as pd; pd.Series([1, 2]).plot()", 1),
         ("from matplotlib.figure import Figure; fig = Figure(); fig.add_subplot(); fig", 1),
         ("plt.plot([1]); 1 / 0", 1),
+        ("fig, ax = plt.subplots(); plt.show(); fig", 1),
+        ("fig, ax = plt.subplots(); plt.show(); ax.plot([1]); fig", 2),
+        ("from IPython import display as d; fig, ax = plt.subplots(); display(fig); d.clear_output()", 2),
+        ("from PIL import Image; Image.new('RGB', (4, 4)).show()", 1),
     ],
 )
 def test_each_figure_appears_once(shared, code, images):
@@ -153,6 +157,14 @@ def test_each_figure_appears_once(shared, code, images):
     assert sum("image/png" in event.get("data", {}) for event in outcome.events) == images
     assert outcome.stderr == ""
     assert shared.run("pass").displays == []
+
+
+def test_a_figure_that_cannot_be_drawn_fails_its_cell(shared):
+    outcome = shared.run(
+        "%xmode Minimal\nimport matplotlib.pyplot as plt; plt.title(r'$\\nope$'); plt.show()"
+    )
+    assert (outcome.status, outcome.error["ename"]) == ("error", "ValueError")
+    assert shared.run("%xmode Context").status == "ok"
 
 
 def test_figure_format_can_be_configured(session):
