@@ -3,8 +3,10 @@
 import contextlib
 import faulthandler
 import os
+import signal
 import socket
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
@@ -67,7 +69,13 @@ class Kernel:
     def serve(self) -> NoReturn:
         self.channel.send({"type": "ready"})
         while True:
-            request = self._next_request()
+            try:
+                request = self._next_request()
+            except BaseException as error:
+                if not _is_from_signal_handler(error):
+                    raise
+                print(f"Between cells, a signal handler raised {type(error).__name__}.", file=self._stderr)
+                continue
             if request["type"] == "execute":
                 self.channel.send({"type": "finished", **self.execute(request)})
                 self._standby.note_change()
@@ -93,7 +101,7 @@ class Kernel:
 
     def execute(self, request: Json) -> Json:
         shell, interrupts, pid = self.shell, self.shell.interrupts, os.getpid()
-        shell.shown_error = None
+        shell.shown_error = shell.output_error = None
         self.prompts.interactive = request.get("interactive", True)
         self._comms.parent = request.get("client", {})
         self.prompts.for_jupyter = "header" in self._comms.parent
@@ -122,7 +130,9 @@ class Kernel:
         interrupts.restore()
         if error is not None and shell.shown_error is not error:
             shell.showtraceback((type(error), error, error.__traceback__), exception_only=True)
-        shell.shown_error = None
+        if error is None:
+            error = shell.output_error
+        shell.shown_error = shell.output_error = None
         self.prompts.end_cell()
         self._stdout.end_cell()
         self._stderr.end_cell()
@@ -186,6 +196,12 @@ class Kernel:
                 with contextlib.suppress(OSError):  # The handler has closed it.
                     os.close(query.fd)
         self.channel.send_frame(wire.Kind.MESSAGE, body)
+
+
+def _is_from_signal_handler(error: BaseException) -> bool:
+    """Such as that of a `signal.alarm` which its cell never cancelled."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _reason(error: BaseException) -> str:

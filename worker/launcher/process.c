@@ -286,10 +286,15 @@ void process_expect_death(struct process *process)
 
 void process_signal(struct process *process, int signal)
 {
-    if (process->running)
-        syscall(SYS_pidfd_send_signal, process->pidfd, signal, NULL, 0);
-    else if (process->pid == 0 && process->early_signal != SIGKILL)
+    /* Python handles signals only in its main thread, which sleeps on if another thread receives them. */
+    bool for_main_thread = signal == SIGINT || signal == SIGURG;
+    if (process->running) {
+        if (syscall(SYS_pidfd_send_signal, process->pidfd, for_main_thread ? 0 : signal, NULL, 0) == 0 &&
+            for_main_thread)
+            tgkill(process->pid, process->pid, signal);
+    } else if (process->pid == 0 && process->early_signal != SIGKILL) {
         process->early_signal = signal;
+    }
     if (signal == SIGKILL)
         process_expect_death(process);
 }

@@ -25,6 +25,12 @@ from harness.cases import plain
         ("raise ValueError('\\ud800\\0' + 'x' * 50_000_000)", "ValueError", "left out"),
         ("class E(Exception):\n def __bool__(self): return False\nraise E('falsy')", "E", "falsy"),
         ("class B(BaseException):\n def __repr__(self): 1/0\nraise B('base')", "B", "base"),
+        (
+            "class Api(Exception):\n def __getattr__(self, name): return {}[name]\nraise Api(7)",
+            "Api",
+            "Api: 7",
+        ),
+        ("class R:\n def __repr__(self): raise OSError('no text')\nR()", "OSError", "no text"),
         ("raise GeneratorExit", "GeneratorExit", "GeneratorExit"),
         ("import asyncio; raise asyncio.CancelledError", "CancelledError", "CancelledError"),
         ("import asyncio, sys; await asyncio.sleep(0); sys.exit(2)", "SystemExit", "2"),
@@ -68,6 +74,7 @@ def test_a_traceback_names_cells_and_hides_the_kernel(session):
         "print('go')\nwhile True: print('flood')",
         "print('go')\nwhile True: display('x' * 500_000)",
         "class Slow:\n def __repr__(self):\n  print('go')\n  while True: pass\nSlow()",
+        "import time\nclass D:\n def __del__(self): print('go'); time.sleep(60)\nD(); time.sleep(60)",
     ],
     ids=lambda code: code[:40],
 )
@@ -80,6 +87,56 @@ def test_interrupt(session, code):
     assert (outcome.status, outcome.done["variables"]) == ("interrupted", "kept")
     assert outcome.error["ename"] == "KeyboardInterrupt"
     assert session.value("kept") == "1"
+
+
+@pytest.mark.parametrize("start", ["await spin()", "asyncio.run(spin())"])
+def test_an_interrupt_inside_the_event_loop_drops_no_task(session, start):
+    # The signal comes when the loop has taken the task's next step from its queue, and not yet run it.
+    session.run("""
+import asyncio, signal, sys
+def signal_at_next_step(frame, event, _):
+    if event == 'call' and frame.f_code is asyncio.Handle._run.__code__:
+        sys.setprofile(None)
+        signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+async def spin():
+    sys.setprofile(signal_at_next_step)
+    while True: await asyncio.sleep(0)""")
+    assert session.run(start).status == "interrupted"
+    assert session.value("await asyncio.sleep(0, 7)") == "7"
+
+
+def test_an_interrupt_stops_a_background_task_that_blocks_the_kernel(session):
+    session.run("""
+import asyncio, time
+async def hog():
+    await asyncio.sleep(0.2); print('go'); time.sleep(60)
+task = asyncio.create_task(hog())""")
+    session.wait("stream")
+    execution = session.start("1")
+    session.wait("started", execution=execution)
+    session.request("interrupt")
+    assert session.finish(execution).status == "interrupted"
+    assert session.value("task.done()") == "True"
+
+
+def test_idle_threads_do_not_swallow_an_interrupt(session):
+    session.run("""
+%xmode Minimal
+import threading, time
+for _ in range(3): threading.Thread(target=threading.Event().wait).start()""")
+    for _ in range(20):
+        execution = session.start("time.sleep(0.01); print('go'); time.sleep(60)")
+        session.wait_for_output(execution, "go")
+        session.request("interrupt")
+        done = session.finish(execution).done
+        assert (done["status"], done["variables"]) == ("interrupted", "kept")
+
+
+def test_an_alarm_between_cells_does_not_end_the_kernel(session):
+    session.run("import os, signal; signal.signal(signal.SIGALRM, lambda *_: 1 / 0); pid = os.getpid()")
+    session.run("signal.alarm(1)")
+    session.wait("stream", lambda event: "ZeroDivisionError" in event["text"])
+    assert session.value("pid == os.getpid()") == "True"
 
 
 def test_an_interrupt_sent_at_once_is_neither_lost_nor_passed_on(session):
