@@ -62,6 +62,9 @@ def _reseed() -> None:
 
 def _become_session() -> None:
     _reseed()
+    if processes := sys.modules.get("multiprocessing.process"):  # A preloaded library may import it.
+        processes.current_process().authkey = os.urandom(32)
+        vars(processes)["ORIGINAL_DIR"] = os.getcwd()
     sys.argv = [""]
     if "" not in sys.path:
         sys.path.insert(0, "")

@@ -84,10 +84,19 @@ class ByteStream(io.BufferedIOBase):
             except BlockingIOError:  # A child, such as Node, made the shared pipe non-blocking.
                 select.select([], [self.fd], [])
             except OSError:
-                if self.outlet is None or os.path.exists(f"/proc/self/fd/{self.fd}"):
+                if not self.reopen():
                     raise
-                os.dup2(self.outlet.fd, self.fd)
         return written
+
+    def reopen(self) -> bool:
+        """Whether the descriptor had been closed, as `with open(1, "w")` does, and is now back."""
+        try:
+            os.get_inheritable(self.fd)
+        except OSError:
+            if self.outlet is not None:
+                os.dup2(self.outlet.fd, self.fd)
+                return True
+        return False
 
     def fileno(self) -> int:
         return self.fd
@@ -138,6 +147,7 @@ class TextStream(io.TextIOBase):
         return len(text)
 
     def end_cell(self) -> None:
+        self.buffer.reopen()
         self.writes = 0
         if builtins.print is _print_whole:
             builtins.print = _builtin_print

@@ -127,6 +127,11 @@ def test_updates_and_clearing(shared):
     assert outcome.of_type("clear")[0]["wait"] is True
 
 
+def test_a_closed_descriptor_is_back_for_the_next_cell(session):
+    session.run("with open(1, 'w') as out: out.write('done')")
+    assert session.run("data = open('data', 'w'); print('shown')\n!echo child").stdout == "shown\nchild\n"
+
+
 def test_printed_text_is_not_kept(session):
     session.run("print('x' * 100000); display('y'); 'z'")
     assert session.value("dict(get_ipython().history_manager.outputs)") == "{}"

@@ -192,6 +192,12 @@ def test_sessions_draw_different_random_numbers(client):
     assert first[0] != second[0] and first[1] != second[1]
 
 
+def test_preloaded_multiprocessing_is_each_sessions_own(start_stack):
+    client = start_stack({"launcher.preload": '["multiprocessing"]'}).connect()
+    code = "import multiprocessing; multiprocessing.current_process().authkey"
+    assert client.create().value(code) != client.create().value(code)
+
+
 def test_a_session_starts_clean(session):
     assert session.request("variables")["variables"] == []
     assert session.value("len(In), Out, __name__") == "(2, {}, '__main__')"
