@@ -32,8 +32,9 @@ static void append(struct session *session, struct bus_event event, struct buffe
     if (session->bus) {
         event.json = text->data;
         event.size = text->size;
+        event.holder = text;
         bus_session_append(session->bus, &event);
-        metric_add(&event_bytes, NULL, (double)text->size);
+        metric_add(&event_bytes, NULL, (double)event.size);
         pace_reading(session);
     }
     buffer_free(text);
