@@ -55,8 +55,10 @@ def other_doors(stack, session):
 
 def holdings(stack):
     """Each figure with the growth that is only noise."""
+    # A closed session leaves two keys that expire by themselves, so their number follows the rate.
+    keys = stack.redis.db.info("keyspace")["db0"]
     figures = {
-        "Redis keys": (stack.redis.db.dbsize(), 5),
+        "lasting Redis keys": (keys["keys"] - keys["expires"], 5),
         "Redis MB": (stack.redis.db.info()["used_memory"] / 1e6, 2),
     }
     for name, process in (("gateway", stack.gateway), ("worker", stack.worker)):
