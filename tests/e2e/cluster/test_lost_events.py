@@ -31,6 +31,7 @@ def assert_goes_on_after_a_gap(session):
 
 def test_a_session_whose_pause_was_lost_uses_no_seq_again(stack, session):
     session.request("pause")
+    stack.redis.db.ping()  # By now the worker has been sent its acknowledgement, too.
     stack.redis.kill()
     stack.redis.start()
     assert_goes_on_after_a_gap(session)
