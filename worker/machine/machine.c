@@ -119,6 +119,12 @@ void machine_tick(struct machine *machine, struct moment now, bool standby_is_cu
     queue_advance(machine, now);
 }
 
+void machine_set_notice(struct machine *machine, char *text)
+{
+    free(machine->notice);
+    machine->notice = text;
+}
+
 void machine_set_count(struct machine *machine, int64_t count)
 {
     machine->count = count;

@@ -135,6 +135,8 @@ void machine_wind_down(struct machine *machine, struct moment now, const char *r
  */
 void machine_abort(struct machine *machine, struct moment now, const char *reason);
 void machine_cancel_prompts(struct machine *machine, struct moment now);
+/* Takes `text`, which the next cell's stderr begins with. */
+void machine_set_notice(struct machine *machine, char *text);
 void machine_set_count(struct machine *machine, int64_t count);
 
 /* The execution that has started and is not done, or NULL. */

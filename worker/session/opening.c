@@ -43,12 +43,25 @@ static char *describe_return(struct session *session)
     return NULL;
 }
 
+/* Nobody asked for that save, so nobody has read its `skipped`. */
+static void warn_if_unsaved(struct session *session)
+{
+    const json_t *first = json_array_get(json_object_get(session->resumed, "skipped"), 0);
+    if (text_equal(json_get_text(first, "name"), "*"))
+        machine_set_notice(
+            session->machine,
+            text_format("The variables could not be saved when the session's worker stopped; the "
+                        "files were. %s\n",
+                        json_get_text(first, "reason")));
+}
+
 static void finish(struct session *session, json_t *restored)
 {
     char *reason = NULL;
     if (!session->is_new) {
         session->resumed = restored ? json_copy(restored) : json_pack("{s[]}", "skipped");
         reason = describe_return(session);
+        warn_if_unsaved(session);
     }
     session->state = SESSION_READY;
     events_status(session, "ready", reason, session->resumed);

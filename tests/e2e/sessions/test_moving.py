@@ -117,7 +117,8 @@ def test_a_stopping_worker_waits_for_its_store_and_saves_what_it_can(start_stack
     assert sound.value(LOOK) == AS_SET_UP
     [skipped] = bombed.request("resume")["skipped"]
     assert skipped["name"] == "*" and "exited with code 1" in skipped["reason"]
-    assert bombed.value("open('notes.txt').read()") == "'kept'"
+    outcome = bombed.run("open('notes.txt').read()")
+    assert outcome.result == "'kept'" and "variables could not be saved" in outcome.stderr
 
 
 def test_drain_lets_a_cell_finish_and_moves_the_session(start_stack):
