@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,12 +52,26 @@ static bool take_escape(struct scanner *scanner, bool is_key)
     return unit >= (is_key ? 1 : 0) && !(unit >= 0xDC00 && unit <= 0xDFFF);
 }
 
+/* Skips eight bytes at a time while none is a quote, a backslash or a control: images are long runs of such.
+ */
+static const char *skip_plain_words(const char *at, const char *end)
+{
+    const uint64_t ones = UINT64_MAX / 255;
+    for (uint64_t word; (size_t)(end - at) >= sizeof word; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        uint64_t borrows = (word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
+        if (borrows & ~word & ones * 0x80)
+            break;
+    }
+    return at;
+}
+
 static bool take_string(struct scanner *scanner, bool is_key)
 {
     if (!take(scanner, "\""))
         return false;
     for (;;) {
-        const char *at = scanner->at;
+        const char *at = skip_plain_words(scanner->at, scanner->end);
         while (at < scanner->end && (unsigned char)*at >= ' ' && *at != '"' && *at != '\\')
             at++;
         if (at == scanner->end)
