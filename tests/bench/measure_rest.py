@@ -6,8 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
-from .drivers import JupyterKernel
 from harness import TIMEOUT_S
+
+from .drivers import JupyterKernel
 
 CLIENTS = 4
 SECONDS = 8

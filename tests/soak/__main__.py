@@ -7,7 +7,6 @@ import sys
 import time
 
 import psutil
-
 from harness import Stack
 
 ROUNDS = 10

@@ -9,7 +9,11 @@ PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
 
 
 def test_every_link_leads_somewhere():
-    links = [(page, target) for page in PAGES for target in re.findall(r"\]\((?!http|#)([^)#\s]+)", page.read_text())]
+    links = [
+        (page, target)
+        for page in PAGES
+        for target in re.findall(r"\]\((?!http|#)([^)#\s]+)", page.read_text())
+    ]
     assert len(links) > 20
     assert [(page.name, target) for page, target in links if not (page.parent / target).exists()] == []
 
