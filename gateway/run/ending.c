@@ -12,9 +12,9 @@ char *ending_describe(const json_t *result)
         return NULL;
     const char *consequence = "";
     if (text_equal(variables, "rolled_back"))
-        consequence = " The variables were rolled back to before it.";
+        consequence = "\nThe variables were rolled back to before it.";
     else if (text_equal(variables, "lost"))
-        consequence = " The session's variables were lost.";
+        consequence = "\nThe session's variables were lost.";
     return text_format("The execution ended as `%s`.%s%s%s", status, cause != NULL ? " " : "",
                        cause != NULL ? cause : "", consequence);
 }
