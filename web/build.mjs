@@ -61,7 +61,13 @@ const page = await bundle({
 });
 const frame = await build({ ...common, entryPoints: ["src/frame/frame.ts"] });
 
-const addresses = { ICON: copy("src/icon.svg"), STYLES: page("main", ".css"), SCRIPT: page("main", ".js") };
+const addresses = {
+  ICON: copy("src/icon.svg"),
+  STYLES: page("main", ".css"),
+  SCRIPT: page("main", ".js"),
+  // The script imports this, which would otherwise cost a round trip of its own.
+  SHARED: page("chunk", ".js"),
+};
 files.set(
   "index.html",
   String(read("src/index.html")).replace(/%(\w+)%/g, (_, name) => addresses[name]),
