@@ -1,5 +1,7 @@
 """Editing and running cells, by keyboard alone where JupyterLab has a key for it."""
 
+import re
+
 from playwright.sync_api import expect
 
 FOREVER = "import time\nprint('started')\ntime.sleep(3600)"
@@ -102,6 +104,25 @@ def test_run_all_stops_at_the_first_error(tab):
     tab.expect_result("x", "1")
 
 
+def test_run_all_stops_a_cell_that_was_on_its_way_when_the_error_came(tab, agent):
+    held = []
+
+    def hold_the_second_cell(socket):
+        server = socket.connect_to_server()
+        socket.on_message(lambda text: held.append((server, text)) if "x = 2" in text else server.send(text))
+
+    tab.page.route_web_socket("**/v1/ws", hold_the_second_cell)
+    tab.page.reload()
+    fill(tab, "x = input(); 1 / 0", "x = 2")
+    tab.button("Run all").click()
+    tab.prompt.get_by_role("textbox").press("Enter")
+    expect(tab.cells.first).to_have_attribute("data-state", "error")
+    [(server, text)] = held
+    server.send(text)
+    expect(tab.cells.last).to_have_attribute("data-state", "cancelled")
+    assert agent.attach(tab.session).value("x") == "''"
+
+
 def test_cells_behind_a_slow_one_run_after_the_tab_has_closed(tab, agent):
     fill(tab, "x = input()", "x += '!'", "x * 2")
     tab.button("Run all").click()
@@ -187,3 +208,18 @@ def test_files_are_dropped_in_and_downloaded(tab):
     panel.get_by_role("button", name="Delete made.txt").click()
     tab.button("Delete").click()
     expect(panel).to_contain_text("No files here yet")
+
+
+def test_an_upload_shows_its_progress_and_a_cancelled_one_leaves_no_file(tab):
+    network = tab.page.context.new_cdp_session(tab.page)
+    network.send("Network.enable")
+    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 50_000}
+    network.send("Network.emulateNetworkConditions", slow)
+    with tab.page.expect_file_chooser() as chooser:
+        tab.panel("Files").get_by_role("button", name="Upload").click()
+    chooser.value.set_files({"name": "slow.csv", "mimeType": "text/csv", "buffer": b"x" * 3_000_000})
+    bar = tab.page.get_by_role("progressbar", name="Uploading slow.csv")
+    expect(bar).to_have_attribute("value", re.compile(r"^0\.\d*[1-9]"))
+    tab.button("Cancel uploading slow.csv").click()
+    expect(bar).to_have_count(0)
+    tab.expect_result("import os; os.path.exists('slow.csv')", "False")

@@ -9,22 +9,22 @@ import { describeError } from "./notices";
 import { changeCell, notebook, place, sessionName } from "./page";
 import { ensureSession, forgetSession, hasSession, onEvent } from "./session";
 
-const QUICK_CELL_MS = 1000;
 const RETRY_MS = 1000;
 
 interface Waiting {
   cell: string;
   execution: string;
   code: string;
+  /** The run before it in the same batch. The session cancels this one if that failed while it was on its way. */
+  requires?: string;
   /** The life of the session that may already have it. */
   sentTo?: string;
 }
 
 let outbox: Waiting[] = [];
 let sending = false;
-/** This tab's executions that have not ended, each with a callback for when it does. */
-const unfinished = new Map<string, () => void>();
-let unfinishedIn: string | undefined;
+/** This tab's executions that have not ended. */
+const unfinished = new Set<string>();
 
 /** In someone else's session, a failure of ours must not cancel what they have queued. */
 const stopsOnError = (): boolean => place.peek()?.kind === "notebook";
@@ -53,22 +53,12 @@ async function send(waiting: Waiting): Promise<void> {
   if (!outbox.includes(waiting)) return;
   // Code runs at most once, so what an earlier session may have run is not given to a new one.
   if (waiting.sentTo && waiting.sentTo !== incarnation) return settle(waiting, "lost");
-  if (incarnation !== unfinishedIn) unfinished.clear();
-  waiting.sentTo = unfinishedIn = incarnation;
-  unfinished.set(waiting.execution, () => {});
-  await request("execute", { session, code: waiting.code, stop_on_error: stopsOnError() }, waiting.execution);
+  waiting.sentTo = incarnation;
+  const { execution, code, requires } = waiting;
+  unfinished.add(execution);
+  await request("execute", { session, code, requires, stop_on_error: stopsOnError() }, execution);
 }
 
-function endOrGiveUp(execution: string): Promise<void> {
-  return new Promise((resolve) => {
-    if (!unfinished.has(execution)) return resolve();
-    unfinished.set(execution, resolve);
-    setTimeout(resolve, QUICK_CELL_MS);
-  });
-}
-
-// A cell that fails at once would end before the next ones reach the session's queue, and so not stop them.
-// Quick cells therefore go one by one. Behind a slow cell the rest all go, so that they run without this tab.
 async function drain(): Promise<void> {
   if (sending) return;
   sending = true;
@@ -90,18 +80,19 @@ async function drain(): Promise<void> {
       cancelOutbox();
     }
     outbox = outbox.filter((other) => other !== waiting);
-    if (outbox.length && unfinished.size === 1) await endOrGiveUp(waiting.execution);
   }
   sending = false;
 }
 
 export function runCells(cells: readonly Cell[]): void {
   const chosen = new Set(cells.map((cell) => cell.id));
+  let previous: string | undefined;
   const prepare = (cell: Cell): Cell => {
     if (!chosen.has(cell.id) || cell.type !== "code") return cell;
     if (!cell.source.trim()) return { ...cell, outputs: [], count: null, run: undefined };
     const execution = newExecutionId(notebook.peek(), cell);
-    outbox.push({ cell: cell.id, execution, code: cell.source });
+    outbox.push({ cell: cell.id, execution, code: cell.source, requires: previous });
+    previous = execution;
     return { ...cell, outputs: [], count: null, run: { execution, code: cell.source, phase: "unsent" } };
   };
   notebook.value = { ...notebook.value, cells: notebook.value.cells.map(prepare) };
@@ -121,14 +112,7 @@ export async function restart(): Promise<void> {
 export function startRunner(): void {
   listen({ opened: () => void drain() });
   onEvent((event) => {
-    if (event.type !== "done" || !unfinished.has(event.execution)) return;
-    unfinished.get(event.execution)?.();
-    unfinished.delete(event.execution);
-    if (event.status === "ok" || event.status === "cancelled") return;
-    cancelOutbox();
-    // The last one sent may have crossed the failure on its way, and so escaped being cancelled by it.
-    const execution = [...unfinished.keys()].at(-1);
-    if (execution && stopsOnError())
-      request("interrupt", { session: event.session, execution }).catch(() => {});
+    if (event.type !== "done" || !unfinished.delete(event.execution)) return;
+    if (event.status !== "ok" && event.status !== "cancelled") cancelOutbox();
   });
 }
