@@ -25,8 +25,9 @@ $(BUILD)/web/page.pack: web/node_modules/.for-build web/build.mjs web/tsconfig.j
 	@node web/build.mjs $@
 
 .PHONY: web-unit web-lint web-types web-format
+# Node 18 has the browser's `crypto` only behind a flag.
 web-unit: web/node_modules/.for-checks
-	cd web && node_modules/.bin/vitest run --no-isolate
+	cd web && NODE_OPTIONS=--experimental-global-webcrypto node_modules/.bin/vitest run --no-isolate
 web-lint: web/node_modules/.for-checks
 	$(WEB_BIN)/biome ci --error-on-warnings .
 web-types: web/node_modules/.for-checks
