@@ -80,6 +80,19 @@ def test_a_lost_session_says_so_and_resumes_from_its_checkpoint(start_stack, vis
     tab.expect_result("n", "1")
 
 
+def test_a_cell_ends_as_lost_when_redis_forgets_its_session(start_stack, visit):
+    stack = start_stack(LEAN | {"worker.heartbeat_timeout_s": 6})
+    tab = visit(f"{stack.url}/?token={stack.token}")
+    running = tab.start("input()")
+    expect(tab.prompt).to_be_visible()
+    stack.worker.kill()
+    stack.redis.kill()
+    stack.redis.start()
+    stack.worker.start()
+    expect(running).to_have_attribute("data-state", "lost")
+    tab.expect_result("1 + 1", "2")
+
+
 def test_a_notebook_outlives_its_session_and_a_restart_of_up(start_up, visit):
     up = start_up(LEAN)
     tab = visit(up.link)

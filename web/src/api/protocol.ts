@@ -81,6 +81,8 @@ export type EventBody =
 
 export type SessionEvent = EventBody & { session: string; seq: number; time: number };
 export type Gap = { type: "gap"; session: string; from: number; to: number };
+/** The socket has stopped following the session, which may be gone. */
+export type Detached = { type: "detached"; session: string };
 export type Reply = { type: "ok"; id: string } | { type: "refused"; id: string | null; error: Failure };
 
 export interface SessionSummary {
@@ -119,10 +121,11 @@ export const isObject = (value: unknown): value is Json =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** Checks a frame's envelope. The worker has already checked what a kernel put inside it. */
-export function parseFrame(text: string): Reply | Gap | SessionEvent | undefined {
+export function parseFrame(text: string): Reply | Gap | Detached | SessionEvent | undefined {
   const frame: unknown = JSON.parse(text);
   if (!isObject(frame)) return undefined;
   if (frame.type === "ok" || frame.type === "refused") return frame as Reply;
+  if (frame.type === "detached") return frame as Detached;
   if (frame.type === "gap" && typeof frame.to === "number") return frame as Gap;
   if (typeof frame.session === "string" && typeof frame.seq === "number") return frame as SessionEvent;
   return undefined;

@@ -17,6 +17,7 @@ const QUIET_MS = 15_000;
 export interface Listener {
   opened?(): void;
   dropped?(): void;
+  detached?(session: string): void;
   received?(event: SessionEvent | Gap): void;
 }
 
@@ -47,6 +48,10 @@ function receive(text: string): void {
   quietChecks = 0;
   const frame = parseFrame(text);
   if (!frame) return;
+  if (frame.type === "detached") {
+    for (const listener of listeners) listener.detached?.(frame.session);
+    return;
+  }
   if (frame.type !== "ok" && frame.type !== "refused") {
     for (const listener of listeners) listener.received?.(frame);
     return;

@@ -160,6 +160,11 @@ export function followSession(knownAbsent: boolean): void {
     dropped() {
       attached = false;
     },
+    detached(session) {
+      if (session !== sessionName.peek()) return;
+      attached = false;
+      void lookForSession();
+    },
     received(event) {
       if (event.session !== sessionName.peek()) return;
       arrived.push(event);

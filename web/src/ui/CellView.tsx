@@ -74,7 +74,7 @@ function Gutter({ cell }: { cell: Cell }) {
       {cell.type === "code" && editable.value && (
         <IconButton
           icon={busy ? "stop" : "play"}
-          label={busy ? "Interrupt this cell" : "Run this cell"}
+          label={busy ? "Interrupt the session" : "Run this cell"}
           tabIndex={-1}
           onClick={act}
         />

@@ -29,7 +29,9 @@ export function Variables() {
   const empty =
     sessionState.value === "paused"
       ? "The variables are kept while the session is paused."
-      : "Variables appear here once a cell has made some.";
+      : busy.value
+        ? "The variables are listed when the running cell ends."
+        : "Variables appear here once a cell has made some.";
   return (
     <>
       {problem && !busy.value && <p class="problem">{problem}</p>}
