@@ -70,6 +70,17 @@ def load_filter(program: bytes, *, refereed: bool = False) -> int:
     return _call("filter", program, len(program), refereed)
 
 
+def keep_to_cpus(count: str, pinning_filter: bytes | None) -> None:
+    """Starts at a random CPU, so that sessions spread over them all. Tier `none` has no filter."""
+    if not count.isdecimal() or int(count) == 0:
+        raise ValueError(f"SANDBOX_CPUS must be a whole number of CPUs, not {count!r}")
+    cpus = sorted(os.sched_getaffinity(0))
+    first = int.from_bytes(os.urandom(2), "big") % len(cpus)
+    os.sched_setaffinity(0, (cpus[first:] + cpus[:first])[: int(count)])
+    if pinning_filter:
+        load_filter(pinning_filter)
+
+
 def restrict_paths(grants: Iterable[tuple[str, str]]) -> None:
     """Leaves only these paths reachable, each with the named kind of access. Missing ones are passed over."""
     version = _call("landlock_version")

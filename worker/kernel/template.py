@@ -101,6 +101,8 @@ def _launch(
         template_tasks.keep_only([output, errors, control, reports], first=1)
         reports = _REPORTS_FD
         task = _await_task(plan)
+        if cpus := task["env"].get("SANDBOX_CPUS"):
+            confine.keep_to_cpus(cpus, filters.get("pinning"))
     except BaseException as error:
         _report_failure(reports, error)
         os._exit(1)

@@ -52,11 +52,15 @@ static int put_files(const struct launcher *launcher)
     return done ? 0 : -1;
 }
 
-static int put_filter(const struct launcher *launcher, const char *name, bool with_network)
+static int put_filter(const struct launcher *launcher, const char *name)
 {
     char *path = text_format("%s/%s.bpf", launcher->runtime, name);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-    int result = fd < 0 ? -errno : filter_export(launcher->tier, with_network, fd);
+    int result = -errno;
+    if (fd >= 0)
+        result = text_equal(name, "pinning")
+                     ? filter_export_pinning(fd)
+                     : filter_export(launcher->tier, text_equal(name, "installer"), fd);
     descriptor_close(&fd);
     free(path);
     errno = -result;
@@ -75,12 +79,13 @@ static int renew_folder(const struct launcher *launcher, const char *name)
 int runtime_prepare(const struct launcher *launcher, struct failure *failure)
 {
     char *etc = text_format("%s/etc", launcher->runtime);
-    bool done =
-        renew_folder(launcher, "sandboxes") == 0 && renew_folder(launcher, "packages/sessions") == 0 &&
-        renew_folder(launcher, "template") == 0 && put_files(launcher) == 0 &&
-        (launcher->tier != TIER_BUBBLEWRAP || walls_write_etc(etc) == 0) &&
-        (launcher->tier == TIER_NONE ||
-         (put_filter(launcher, "session", false) == 0 && put_filter(launcher, "installer", true) == 0));
+    bool done = renew_folder(launcher, "sandboxes") == 0 &&
+                renew_folder(launcher, "packages/sessions") == 0 && renew_folder(launcher, "template") == 0 &&
+                put_files(launcher) == 0 &&
+                (launcher->tier != TIER_BUBBLEWRAP || walls_write_etc(etc) == 0) &&
+                (launcher->tier == TIER_NONE ||
+                 (put_filter(launcher, "session") == 0 && put_filter(launcher, "installer") == 0 &&
+                  put_filter(launcher, "pinning") == 0));
     int error = errno;
     free(etc);
     if (!done)

@@ -129,6 +129,24 @@ static void add_socket_family_rules(struct builder *builder)
     add(builder, (struct rule){"socket", unsupported, {0, SCMP_CMP_GT, AF_NETLINK}});
 }
 
+static int finish(struct builder *builder, int fd)
+{
+    if (builder->error == 0)
+        builder->error = seccomp_export_bpf(builder->filter, fd);
+    seccomp_release(builder->filter);
+    return builder->error;
+}
+
+int filter_export_pinning(int fd)
+{
+    struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
+    if (builder.filter == NULL)
+        return -ENOMEM;
+    /* It claims success, since some OpenMP runtimes abort when they cannot bind a thread. */
+    add(&builder, (struct rule){"sched_setaffinity", SCMP_ACT_ERRNO(0)});
+    return finish(&builder, fd);
+}
+
 int filter_export(enum tier tier, bool with_network, int fd)
 {
     struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
@@ -143,8 +161,5 @@ int filter_export(enum tier tier, bool with_network, int fd)
         add_landlock_rules(&builder, with_network);
     else
         add_socket_family_rules(&builder);
-    if (builder.error == 0)
-        builder.error = seccomp_export_bpf(builder.filter, fd);
-    seccomp_release(builder.filter);
-    return builder.error;
+    return finish(&builder, fd);
 }

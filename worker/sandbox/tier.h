@@ -19,5 +19,7 @@ const char *tier_name(enum tier tier);
 
 /* Writes the tier's seccomp program to `fd`. `with_network` matters only to Landlock. Returns 0 or -errno. */
 int filter_export(enum tier tier, bool with_network, int fd);
+/* The same for a further program that keeps a process to the CPUs that it has. */
+int filter_export_pinning(int fd);
 
 #endif

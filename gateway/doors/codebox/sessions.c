@@ -78,10 +78,13 @@ static json_t *make_create(const struct http_request *request, const char *name,
                   json_get_number(options, "timeout",
                                   ceiling_apply(request->gateway, "limits.max_timeout_s", DEFAULT_TIMEOUT_S)),
                   "memory_mb", memory != NULL ? json_real(parse_size_mb(memory)) : NULL);
-    json_t *create =
-        json_pack("{ss ss so sb sO* s{ss}}", "type", "create", "session", name, "limits", limits, "network",
-                  settings_flag(request->gateway->settings, "codebox.network"), "env",
-                  json_object_get(options, "environment_variables"), "labels", "door", "codebox");
+    json_t *env = json_object();
+    json_object_update(env, json_object_get(options, "environment_variables"));
+    if (read_cpu_limit(request) > 0)
+        json_object_set_new(env, "SANDBOX_CPUS", json_sprintf("%d", read_cpu_limit(request)));
+    json_t *create = json_pack("{ss ss so sb so s{ss}}", "type", "create", "session", name, "limits", limits,
+                               "network", settings_flag(request->gateway->settings, "codebox.network"), "env",
+                               env, "labels", "door", "codebox");
     json_t *mounts = json_object_get(options, "mount_points");
     for (size_t i = 0; i < json_array_size(mounts); i++)
         json_object_set(json_array_get(mounts, i), "path",
@@ -121,25 +124,10 @@ static void on_prepared(void *arg, json_t *result, const struct failure *failure
     const char *cause = json_get_text(json_object_get(result, "error"), "message");
     if (cause == NULL)
         cause = json_get_text(json_object_get(result, "exception"), "evalue");
-    bool installs = json_array_size(json_object_get(request->json, "dependencies")) > 0;
-    char *detail =
-        text_format("Failed to %s: %s\n%s", installs ? "install dependencies" : "start the session",
-                    cause != NULL ? cause : "", json_get_text(result, "stderr"));
+    char *detail = text_format("Failed to install dependencies: %s\n%s", cause != NULL ? cause : "",
+                               json_get_text(result, "stderr"));
     codebox_reply_detail(request, 400, detail);
     free(detail);
-}
-
-/* Starts at a random CPU, so that sessions spread over them all. */
-static json_t *affinity_code(int cpus)
-{
-    return json_sprintf("def _keep_to_cpus(count):\n"
-                        "    import os\n"
-                        "    cpus = sorted(os.sched_getaffinity(0))\n"
-                        "    first = int.from_bytes(os.urandom(2), 'big') %% len(cpus)\n"
-                        "    os.sched_setaffinity(0, (cpus[first:] + cpus[:first])[:count])\n"
-                        "_keep_to_cpus(%d)\n"
-                        "del _keep_to_cpus\n",
-                        cpus);
 }
 
 static void on_created(void *context, json_t *ok, const struct failure *failure)
@@ -147,18 +135,17 @@ static void on_created(void *context, json_t *ok, const struct failure *failure)
     static const struct run_handlers handlers = {.on_end = on_prepared};
     struct http_request *request = context;
     json_t *dependencies = json_object_get(request->json, "dependencies");
-    int cpus = read_cpu_limit(request);
     if (failure != NULL) {
         /* CodeBox reports a mount that it will not make as a bad field. */
         struct failure shown = *failure;
         shown.code = failure->code == FAILURE_FORBIDDEN ? FAILURE_BAD_REQUEST : failure->code;
         http_fail(request, &shown);
-    } else if (json_array_size(dependencies) == 0 && cpus == 0) {
+    } else if (json_array_size(dependencies) == 0) {
         reply_created(request);
     } else {
         json_t *execute = json_pack("{sO so sO* s[s] sb}", "session", json_object_get(ok, "session"), "code",
-                                    cpus > 0 ? affinity_code(cpus) : json_string(""), "dependencies",
-                                    dependencies, "rules", "package_installation", "silent", true);
+                                    json_string(""), "dependencies", dependencies, "rules",
+                                    "package_installation", "silent", true);
         run_start(request->gateway, &request->caller, execute, &(struct run_options){.collect = true},
                   &handlers, request);
         json_decref(execute);
