@@ -28,6 +28,7 @@ class Interrupts:
         self._handler = self._on_interrupt
         self._deferred = False
         self._handled_at = 0.0
+        self._count_when_armed: int | None = None
 
     def install(self) -> None:
         signal.signal(signal.SIGINT, self._handler)
@@ -38,11 +39,19 @@ class Interrupts:
     def arm(self) -> None:
         if self._users_handler is not None:
             _signal.signal(_signal.SIGINT, self._users_handler)
+        self._count_when_armed = self.count
         self.armed = True
+
+    def begin_users_code(self) -> None:
+        """IPython's hooks before a cell catch every exception, so an interrupt among them is raised again."""
+        before, self._count_when_armed = self._count_when_armed, None
+        if before is not None and before != self.count:
+            raise KeyboardInterrupt
 
     def restore(self) -> None:
         """After a cell. The user's own handler is kept for later cells; an ignored or fatal SIGINT is not."""
         self._deferred = False
+        self._count_when_armed = None
         previous = _signal.signal(_signal.SIGINT, self._handler)
         self._users_handler = previous if callable(previous) and previous is not self._handler else None
 

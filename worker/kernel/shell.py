@@ -102,6 +102,7 @@ class Shell(InteractiveShell):
     ) -> bool:
         """Returns whether the code failed."""
         try:
+            self.interrupts.begin_users_code()
             if async_:
                 await eval(code_obj, self.user_global_ns, self.user_ns)
             else:

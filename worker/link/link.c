@@ -29,6 +29,7 @@ enum {
     MAX_REPORT_BYTES = 32768,
     MAX_LAST_READS = 64,
     MAX_IDLE_ROLLBACKS = 2, /* A background task that crashes would do so again in each copy. */
+    PROBE_AGAIN_MS = 250,
     EXIT_WAIT_MS = 2000,
 };
 
@@ -41,7 +42,7 @@ struct query {
 STAILQ_HEAD(queries, query);
 
 struct link {
-    uv_timer_t exit_timer;
+    uv_timer_t exit_timer, probe_timer;
     struct link_callbacks callbacks;
     void *context;
     struct process *process;
@@ -81,6 +82,7 @@ static void end_cell(struct link *link)
     if (link->running)
         process_end_cell(link->process);
     link->running = false;
+    uv_timer_stop(&link->probe_timer);
     watch_set(link->notices, 0);
 }
 
@@ -268,8 +270,10 @@ static bool read_notices(struct link *link)
 static void on_notice(void *context, int events)
 {
     struct link *link = context;
-    if (read_notices(link))
+    if (read_notices(link)) {
+        uv_timer_stop(&link->probe_timer);
         link->callbacks.interrupt_taken(link->context);
+    }
 }
 
 static void on_stream(void *context, enum link_stream stream, const char *text, size_t size)
@@ -371,6 +375,7 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
     link->standby.socket = -1;
     STAILQ_INIT(&link->queries);
     uv_timer_init(loop, &link->exit_timer);
+    uv_timer_init(loop, &link->probe_timer);
     link->pipes = pipes_open(loop, ends.output, ends.errors, on_stream, link);
     link->notices = watch_open(loop, notices[0], on_notice, link);
     connect_control(link, ends.control);
@@ -382,6 +387,11 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
 static void on_closed(uv_handle_t *handle)
 {
     free(CONTAINER_OF(handle, struct link, exit_timer));
+}
+
+static void on_probe_timer_closed(uv_handle_t *handle)
+{
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct link, probe_timer)->exit_timer, on_closed);
 }
 
 void link_close(struct link *link)
@@ -397,7 +407,8 @@ void link_close(struct link *link)
         take_query(&link->queries);
     buffer_free(&link->report);
     free(link->kill_cause);
-    uv_close((uv_handle_t *)&link->exit_timer, on_closed);
+    uv_timer_stop(&link->exit_timer);
+    uv_close((uv_handle_t *)&link->probe_timer, on_probe_timer_closed);
 }
 
 void link_execute(struct link *link, int64_t count, const json_t *request)
@@ -446,6 +457,13 @@ void link_query(struct link *link, const char *name, const json_t *fields, int f
                  copy);
 }
 
+/* Python sleeps through a signal that lands just before a blocking call, until another signal ends that call.
+ */
+static void on_probe_due(uv_timer_t *timer)
+{
+    process_signal(CONTAINER_OF(timer, struct link, probe_timer)->process, INTERRUPT_PROBE);
+}
+
 void link_interrupt(struct link *link)
 {
     if (!link->running) {
@@ -459,6 +477,7 @@ void link_interrupt(struct link *link)
                  -1);
     process_signal(link->process, INTERRUPT_PROBE);
     process_signal_cell(link->process, SIGINT);
+    uv_timer_start(&link->probe_timer, on_probe_due, PROBE_AGAIN_MS, PROBE_AGAIN_MS);
 }
 
 void link_kill(struct link *link, const char *cause)

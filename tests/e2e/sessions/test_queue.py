@@ -82,6 +82,16 @@ def test_an_interrupt_right_behind_its_execute_is_not_lost(client, session):
         assert outcome.done["variables"] == "kept"
 
 
+def test_an_interrupt_in_a_hook_before_the_cell_is_not_lost(session):
+    session.run("import time\ndef hook(info): print('hook'); time.sleep(600)")
+    session.run("get_ipython().events.register('pre_run_cell', hook)")
+    execution = session.start(WAIT)
+    session.wait_for_output(execution, "hook")
+    session.request("interrupt")
+    outcome = session.finish(execution)
+    assert outcome.status == "interrupted" and not outcome.stdout.endswith("running\n")
+
+
 def test_without_a_standby_one_interrupt_never_kills(client):
     session = client.create(recovery=False)
     execution = running(session, STUCK)
