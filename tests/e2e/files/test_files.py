@@ -140,9 +140,13 @@ def test_a_write_waits_for_approval(stack, session, approved):
 
 def test_a_broken_upload_leaves_the_old_file_whole(stack, session):
     stack.http.put(url(session, "f"), content=b"old")
+    relayed = stack.redis.db.info()["total_net_output_bytes"]
     with socket.create_connection(("127.0.0.1", stack.gateway.port)) as sender:
         sender.sendall(put_head(stack, session, 9_000_000) + bytes(2_000_000))
-        wait_until(lambda: unnamed_files(stack), "the upload to begin")
+        if os.geteuid() == 0:
+            wait_until(lambda: unnamed_files(stack), "the upload to begin")
+        else:  # A worker shows its descriptors only to root.
+            wait_until(lambda: stack.redis.db.info()["total_net_output_bytes"] > relayed + 1_000_000)
         assert stack.http.get(url(session, "f")).content == b"old"
     wait_until(lambda: not unnamed_files(stack), "the upload to be dropped")
     assert stack.http.get(url(session, "f")).content == b"old"
