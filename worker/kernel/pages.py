@@ -1,6 +1,7 @@
 """Makes the template's memory cheap to fork."""
 
 import ctypes
+from pathlib import Path
 
 _MADV_COLLAPSE = 25  # Since Linux 6.1. Where it fails, forks are only slower.
 _HUGE_PAGE = 2 << 20
@@ -10,10 +11,8 @@ def gather_into_huge_pages() -> None:
     """A fork and an exit each cost time for every page of the heap, so let there be fewer pages."""
     madvise = ctypes.CDLL(None).madvise
     madvise.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
-    with open("/proc/self/smaps") as maps:
-        lines = [line.split() for line in maps]
     start = end = 0
-    for words in lines:
+    for words in map(str.split, Path("/proc/self/smaps").read_text().splitlines()):
         if not words[0].endswith(":"):
             start, end = (int(address, 16) for address in words[0].split("-"))
         # Libraries reserve buffers that they may never touch; collapsing those would fill them.

@@ -46,9 +46,10 @@ def run(preload: Sequence[str]) -> NoReturn:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     if os.fork() == 0:  # OpenBLAS ends its threads at the first fork.
         os._exit(0)
-    confine.fill_heap_holes()
+    greeting = json.dumps({"version": platform.python_version(), "paths": _python_paths()}).encode()
     pages.gather_into_huge_pages()
-    worker.send(json.dumps({"version": platform.python_version(), "paths": _python_paths()}).encode())
+    confine.fill_heap_holes()  # Last, since any other step leaves new ones.
+    worker.send(greeting)
     while True:
         packet, fds, _, _ = socket.recv_fds(worker, 1, 8)
         if not packet:
