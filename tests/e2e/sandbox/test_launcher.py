@@ -129,7 +129,9 @@ def test_a_killed_worker_leaves_no_process(start_stack, tier, find):
     session = stack.connect().create()
     assert session.info["sandbox"] == tier
     session.value("import subprocess; subprocess.run('setsid sleep 600 &', shell=True);")
-    cell = session.start("print('stuck'); sum(range(10**13))")
+    cell = session.start(
+        "import itertools, os; sum(itertools.chain(map(os.write, [1], [b'stuck\\n']), range(10**13)))"
+    )
     session.wait_for_output(cell, "stuck")
     wait_until(lambda: find(stack.worker, lambda process: process.name() == "sleep"), "the daemon")
     family = stack.worker.descendants()

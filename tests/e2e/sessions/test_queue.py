@@ -4,7 +4,8 @@ import pytest
 from harness import new_id
 
 WAIT = "print('running'); import time; time.sleep(600)"
-STUCK = "print('running'); sum(range(10 ** 13))"
+# It prints from inside the native call, so an interrupt cannot land between the two.
+STUCK = "import itertools, os; sum(itertools.chain(map(os.write, [1], [b'running\\n']), range(10 ** 13)))"
 
 
 @pytest.fixture(scope="module")
