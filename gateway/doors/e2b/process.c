@@ -1,17 +1,11 @@
 /*
- * The process service. Start and Connect are Connect streams: each message, either way, is a flag byte, a
- * big-endian length and JSON. The command belongs to the worker, and runs on when its stream ends early.
+ * The process service, whose Start and Connect are Connect streams. The command belongs to the worker, and
+ * runs on when its stream ends early.
  */
 #include "gateway/doors/e2b/e2b.h"
 
-#include <arpa/inet.h>
-
+#include "gateway/doors/e2b/connect.h"
 #include "kernelgate/memory.h"
-
-enum {
-    ENVELOPE_BYTES = 5,
-    FLAG_END_OF_STREAM = 2,
-};
 
 struct stream {
     struct http_request *request;
@@ -32,13 +26,10 @@ static json_int_t pid_in(const json_t *body)
 }
 
 /* Takes `message`. */
-static bool send_message(struct http_request *request, char flag, json_t *message)
+static bool send_message(struct http_request *request, enum connect_flag flag, json_t *message)
 {
     struct buffer out = {0};
-    buffer_append(&out, (char[ENVELOPE_BYTES]){flag}, ENVELOPE_BYTES);
-    json_append(&out, message);
-    uint32_t size = htonl(out.size - ENVELOPE_BYTES);
-    memcpy(out.data + 1, &size, sizeof size);
+    connect_append_frame(&out, flag, message);
     bool has_room = http_write(request, out.data, out.size);
     buffer_free(&out);
     json_decref(message);
@@ -47,7 +38,7 @@ static bool send_message(struct http_request *request, char flag, json_t *messag
 
 static bool send_event(struct stream *stream, const char *name, json_t *fields)
 {
-    return send_message(stream->request, 0, json_pack("{s{so}}", "event", name, fields));
+    return send_message(stream->request, CONNECT_MESSAGE, json_pack("{s{so}}", "event", name, fields));
 }
 
 static bool send_output(struct stream *stream, const char *name, const char *data, size_t size)
@@ -73,7 +64,7 @@ static void stream_end(struct stream *stream, json_t *error)
         json_object_set_new(leave, "leave", json_true());
         e2b_ask(stream->request, leave, NULL, NULL);
     }
-    send_message(stream->request, FLAG_END_OF_STREAM, json_pack("{so*}", "error", error));
+    send_message(stream->request, CONNECT_END_OF_STREAM, json_pack("{so*}", "error", error));
     http_end(stream->request);
     uv_close((uv_handle_t *)&stream->deadline, on_stream_closed);
 }
@@ -161,13 +152,7 @@ static struct stream *stream_open(struct http_request *request, json_t **body)
     http_begin(request, 200, "application/connect+json", -1);
 
     struct failure failure;
-    const struct buffer *bytes = &request->body;
-    *body = NULL;
-    if (bytes->size < ENVELOPE_BYTES || bytes->data[0] != 0)
-        failure_set(&failure, FAILURE_BAD_REQUEST,
-                    "The body must be one uncompressed Connect message in JSON.");
-    else
-        *body = json_parse(bytes->data + ENVELOPE_BYTES, bytes->size - ENVELOPE_BYTES, &failure);
+    *body = connect_parse_request(request->body.data, request->body.size, &failure);
     if (*body && json_is_object(json_object_get(*body, "pty"))) {
         failure_set(&failure, FAILURE_BAD_REQUEST, "kernelgate does not support E2B's terminals (PTYs).");
         json_decref(*body);
