@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Stack, Up  # noqa: E402
+from harness.sanitizers import check_no_reports  # noqa: E402
 
 _in_use = []
 
@@ -64,6 +65,15 @@ def session(stack, client):
     yield session
     with stack.connect() as closer:
         closer.reply(closer.send("close", session=session.name))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown():
+    """A module's stack stops after its last test, so that test answers for the stack's leaks."""
+    try:
+        return (yield)
+    finally:
+        check_no_reports()
 
 
 @pytest.hookimpl(wrapper=True)

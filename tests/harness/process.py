@@ -15,12 +15,14 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("KG_BINARY", ROOT / "build/kernelgate"))
+SANITIZED = BINARY.exists() and b"__asan_init" in BINARY.read_bytes()
 _CACHE = Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache"
 DEV_HOME = Path(os.environ.get("KG_DEV_HOME", _CACHE / "kernelgate-dev"))
 KERNEL_PYTHON = DEV_HOME / "kernel/bin/python"
 
 # Only a failing test waits this long.
 TIMEOUT_S = 60
+_UNHURRIED_STOP_S = 3
 
 _FAULT = re.compile(r"(Address|Leak)Sanitizer|runtime error: |Assertion .* failed|the table has no setting")
 _CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGPIPE}
@@ -130,17 +132,35 @@ class Process:
         return self.wait()
 
     def discard(self):
-        """Ends it and its descendants at once, whatever their state."""
+        """Ends it and its descendants, whatever their state. A sanitized kernelgate must exit by itself."""
         if not self.running:
             return
         family = self.descendants()
-        self.kill()
-        for member in family:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
+        try:
+            if SANITIZED and any(Path(word).name == BINARY.name for word in self.command):
+                self._stop_for_leak_check()
+        finally:
+            self.kill()
+            for member in family:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+    def _stop_for_leak_check(self):
+        """LeakSanitizer looks only at a normal exit. A second signal ends the wait for running cells."""
+        for timeout in (_UNHURRIED_STOP_S, TIMEOUT_S):
+            self.signal(signal.SIGTERM)
+            self.thaw()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self.wait(timeout)
+        raise AssertionError(f"{self.log_path.stem} did not stop:\n{self.log[-8000:]}")
+
+    def close(self):
+        """Ends it, and fails if it crashed, before or in stopping."""
+        self.discard()
+        self.check_sound()
 
     def check_sound(self):
-        """Fails if it crashed, or if a sanitizer spoke."""
+        """Fails if it crashed, or if its log shows a fault."""
         if self.popen is not None:
             assert self.popen.poll() not in _CRASHES and not _FAULT.search(self.log), (
                 f"{self.log_path.stem} (status {self.popen.returncode}):\n{self.log[-8000:]}"

@@ -1,5 +1,6 @@
 """Redis, gateways and workers as separate processes, each of which a test can break."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -185,14 +186,11 @@ class Stack:
 
     def close(self):
         """Ends everything, and fails if a part had crashed."""
-        try:
-            for process in self.processes:
-                process.check_sound()
-        finally:
-            for process in self.processes:
-                process.discard()
+        with contextlib.ExitStack() as steps:  # They run last to first, even after one has failed.
+            steps.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            steps.callback(subprocess.run, ["chmod", "-Rf", "u+rwX", self.folder])
             for gateway in self.gateways:
                 if gateway.port:
-                    gateway.close_clients()
-            subprocess.run(["chmod", "-Rf", "u+rwX", self.folder])
-            shutil.rmtree(self.folder, ignore_errors=True)
+                    steps.callback(gateway.close_clients)
+            for process in reversed(self.processes):
+                steps.callback(process.close)

@@ -30,9 +30,8 @@ class Up(Process, Endpoint):
 
     def close(self):
         try:
-            self.check_sound()
+            super().close()
         finally:
-            self.discard()
             if self.link:
                 self.close_clients()
             shutil.rmtree(self.folder, ignore_errors=True)
