@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import json
 import os
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import quote
 
+import httpx
+
 from .connection import Connection, new_id
-from .errors import BadRequest, Decline, KernelgateError, NotFound
+from .errors import BadRequest, Decline, KernelgateError, NotFound, TooLarge
 from .execution import Callbacks, Execution, OnEvent, OnOutput, OnPrompt, Tools
 from .models import FileEntry, MimeBundle, Result, Skipped
 from .options import RunOptions
@@ -162,14 +165,20 @@ class AsyncSession:
         return dict(reply["data"]) if reply["found"] else None
 
     async def read_file(self, path: str) -> bytes:
-        return await self._web.fetch("GET", self._file_route(path))
+        async with self._open_file(path) as response:
+            return await response.aread()
 
     async def write_file(self, path: str, content: bytes | str) -> None:
         await self._web.fetch("PUT", self._file_route(path), content=content)
 
     async def list_files(self, path: str = "") -> list[FileEntry]:
-        entries = (await self._web.get_json(self._file_route(path)))["entries"]
-        return [FileEntry(entry["name"], entry["type"] == "folder", entry["size"]) for entry in entries]
+        async with self._web.stream("GET", self._file_route(path)) as response:
+            if _is_file(response):
+                raise BadRequest(f"{path!r} is a file, not a folder.", "Use read_file.")
+            listing = json.loads(await response.aread())
+        if listing["truncated"]:
+            raise TooLarge(f"{path!r} holds more than one listing can.", "List it from a cell.")
+        return [FileEntry(e["name"], e["type"] == "folder", e["size"]) for e in listing["entries"]]
 
     async def delete_file(self, path: str) -> None:
         await self._web.fetch("DELETE", self._file_route(path))
@@ -184,19 +193,40 @@ class AsyncSession:
         with tempfile.TemporaryDirectory(dir=Path(target).parent) as folder:
             partial = Path(folder, "partial")
             with partial.open("wb") as file:
-                async with self._web.stream("GET", self._file_route(path)) as response:
+                async with self._open_file(path) as response:
                     async for chunk in response.aiter_bytes(CHUNK_BYTES):
                         await asyncio.to_thread(file.write, chunk)
             partial.replace(target)
+
+    @asynccontextmanager
+    async def _open_file(self, path: str) -> AsyncIterator[httpx.Response]:
+        async with self._web.stream("GET", self._file_route(path)) as response:
+            if not _is_file(response):
+                raise BadRequest(f"{path!r} is a folder, not a file.", "Use list_files.")
+            yield response
 
     def _file_route(self, path: str) -> str:
         # An HTTP library resolves dots itself, which would turn this into a request to some other route.
         if ".." in path.split("/"):
             raise BadRequest(f"The path {path!r} has '..' in it.", "Give a path beneath the working folder.")
-        return f"/v1/sessions/{self.name}/files/{quote(path.removeprefix('/home/user/'))}"
+        # The server ignores a doubled slash, so an absolute path's first one must be encoded.
+        encoded = "%2F" + quote(path[1:]) if path.startswith("/") else quote(path)
+        return f"/v1/sessions/{self.name}/files/{encoded}"
+
+    async def _is_gone(self) -> bool:
+        try:
+            listed = await self._web.get_json(f"/v1/sessions/{self.name}")
+        except KernelgateError as error:
+            return isinstance(error, NotFound)
+        return listed["incarnation"] != self._incarnation or listed["state"] in ("lost", "closed")
 
     async def _request(self, request_type: str, /, **fields: Any) -> dict[str, Any]:
         return await self._connection.request(request_type, session=self.name, **fields)
+
+
+def _is_file(response: httpx.Response) -> bool:
+    """One route gives both a file's bytes and a folder's listing."""
+    return "content-disposition" in response.headers
 
 
 def _skipped(reply: dict[str, Any]) -> list[Skipped]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from .async_session import AsyncSession
 from .errors import Conflict, NotFound
-from .models import Result
+from .models import Event, Result
 from .options import RunOptions
 
 if TYPE_CHECKING:
@@ -47,8 +47,10 @@ class AsyncPool:
             try:
                 yield session
             except (NotFound, Conflict):
-                self._all.discard(session)
-                await session.close()
+                # A missing file or an answered prompt raises these too.
+                if await session._is_gone():
+                    self._all.discard(session)
+                    await session.close()
                 raise
             finally:
                 if session in self._all:
@@ -57,14 +59,20 @@ class AsyncPool:
     async def run(self, code: str, **options: Unpack[RunOptions]) -> Result:
         """Runs a cell in any free session."""
         spare_tries = self._size
+        queued = False
+
+        def on_event(_: Event) -> None:
+            nonlocal queued
+            queued = True
+
         while True:
             try:
                 async with self.acquire() as session:
-                    return await session.run(code, **options)
+                    return await session.run(code, on_event=on_event, **options)
             except (NotFound, Conflict):
-                # That session was closed or lost while it was idle, and so refused the cell.
+                # A session that was closed or lost while idle refuses the cell. One that took it may have run it.
                 spare_tries -= 1
-                if spare_tries < 0:
+                if queued or spare_tries < 0:
                     raise
 
     async def map(self, cells: Iterable[str], **options: Unpack[RunOptions]) -> list[Result]:

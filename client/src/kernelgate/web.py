@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -32,8 +33,13 @@ class Web:
 
     @cached_property
     def _client(self) -> httpx.AsyncClient:
-        # No limit on reading: a write may wait for a person's approval.
-        return httpx.AsyncClient(headers=self._headers, timeout=httpx.Timeout(None, connect=10))
+        return httpx.AsyncClient(
+            headers=self._headers,
+            # No limit on reading: a write may wait for a person's approval.
+            timeout=httpx.Timeout(None, connect=10),
+            # The system's authorities, which the WebSocket trusts; httpx would use only certifi's.
+            verify=ssl.create_default_context(),
+        )
 
     @asynccontextmanager
     async def stream(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:

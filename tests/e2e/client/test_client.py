@@ -126,6 +126,26 @@ def test_files(session, tmp_path):
     assert "in" not in [entry.name for entry in session.list_files()]
 
 
+def test_absolute_paths_are_those_of_the_code(session):
+    session.write_file("/tmp/a", "1")
+    session.write_file("/home/user/b", "2")
+    assert session.run("open('/tmp/a').read() + open('b').read()").text == "'12'"
+    assert session.read_file("/tmp/a") == b"1"
+    assert [entry.name for entry in session.list_files("/home/user")] == ["b"]
+    with pytest.raises(kernelgate.KernelgateError, match="/etc"):
+        session.write_file("/etc/c", "3")
+
+
+def test_a_folder_is_not_taken_for_a_file(session, tmp_path):
+    session.write_file("in/a.json", '{"entries": [], "truncated": false}')
+    with pytest.raises(kernelgate.BadRequest, match="is a folder"):
+        session.read_file("in")
+    with pytest.raises(kernelgate.BadRequest, match="is a folder"):
+        session.download("in", tmp_path / "in")
+    with pytest.raises(kernelgate.BadRequest, match="is a file"):
+        session.list_files("in/a.json")
+
+
 def test_pause_fork_and_names(client, session):
     session.run("numbers = [1]; stream = (n for n in numbers)")
     assert [skipped.name for skipped in session.pause()] == ["stream"]
@@ -154,6 +174,14 @@ def test_a_pool_runs_in_parallel_and_replaces_what_is_gone(client):
             map(str, range(0, 12, 2))
         )
     assert not names & {entry["session"] for entry in client.sessions()}
+
+
+def test_a_missing_file_does_not_cost_a_pool_its_session(client):
+    with client.pool(1) as pool:
+        pool.run("kept = 1")
+        with pytest.raises(kernelgate.NotFound), pool.acquire() as session:
+            session.read_file("missing")
+        assert pool.run("kept").text == "1"
 
 
 def test_asyncio(stack):
