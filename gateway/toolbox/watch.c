@@ -17,8 +17,6 @@
 
 enum {
     TICK_MS = 500,
-    MAX_PARKED_ROUNDS = 8, /* The npm client gives up on a call after ten. */
-    MAX_ASKS_OF_ONE_PROMPT = 4,
     TOLD_TTL_MS = 86400000,
 };
 
@@ -40,12 +38,8 @@ struct watch {
     struct hub_follower *follower;
 
     json_t *waiting; /* While at a prompt: the result so far, with its `prompt`. */
-    bool asking;     /* The host is showing that prompt. */
-    char asked[ID_SIZE];
-    enum watch_reply reply; /* To the prompt `asked`. */
-    char *problem;
-    int asks, rounds;
-
+    bool showing;    /* The host is showing that prompt. */
+    struct asking asking;
     struct progress progress;
 };
 
@@ -58,7 +52,7 @@ static void release(struct watch *watch)
     json_decref(watch->request);
     json_decref(watch->waiting);
     progress_free(&watch->progress);
-    free(watch->problem);
+    asking_free(&watch->asking);
     free(watch);
 }
 
@@ -73,12 +67,12 @@ static void stop_following(struct watch *watch)
         run_cancel(watch->run, false);
     hub_cancel(watch->lookup);
     hub_unfollow(watch->follower);
-    if (watch->asking)
+    if (watch->showing)
         watch->call->host->withdraw(watch->call);
     watch->run = NULL;
     watch->lookup = NULL;
     watch->follower = NULL;
-    watch->asking = false;
+    watch->showing = false;
 }
 
 /* Hands back the call, for ending it. The watch stays readable until the loop's next turn. */
@@ -142,7 +136,7 @@ static void on_told(void *context, json_t *stored, const struct failure *failure
 {
     struct watch *watch = context;
     bool told_before = failure && failure->code == FAILURE_CONFLICT;
-    if (watch->call && watch->waiting && !watch->asking && !told_before)
+    if (watch->call && watch->waiting && !watch->showing && !told_before)
         present(watch, watch->waiting);
     release(watch);
 }
@@ -160,50 +154,38 @@ static void tell_once(struct watch *watch)
 static void park(struct watch *watch)
 {
     json_t *state =
-        json_pack("{ss ss sb ss si si}", "session", watch->session, "id", watch->id, "owner", watch->owner,
-                  "asked", watch->asked, "asks", watch->asks, "rounds", watch->rounds);
+        json_pack("{ss ss sb}", "session", watch->session, "id", watch->id, "owner", watch->owner);
+    asking_save(&watch->asking, state);
     struct tool_call *call = leave(watch);
-    call->host->park(call, open_prompt(watch), watch->problem, state);
+    call->host->park(call, open_prompt(watch), watch->asking.problem, state);
 }
 
 static void reach_person(struct watch *watch)
 {
-    const struct tool_host *host = watch->call->host;
-    json_t *prompt = open_prompt(watch);
-    if (!text_equal(open_prompt_id(watch), watch->asked)) {
-        snprintf(watch->asked, sizeof watch->asked, "%s", open_prompt_id(watch));
-        watch->reply = WATCH_ASK_AGAIN;
-        watch->asks = 0;
-        free(watch->problem);
-        watch->problem = NULL;
-    }
-    if (watch->reply == WATCH_DELIVERED || text_equal(json_get_text(prompt, "kind"), "tool"))
-        return;
-    if (watch->reply == WATCH_DISMISSED || watch->asks++ >= MAX_ASKS_OF_ONE_PROMPT ||
-        !host->can_ask(watch->call, prompt)) {
-        tell_once(watch);
-    } else if (host->ask) {
-        watch->asking = true;
-        host->ask(watch->call, prompt, watch->problem);
-    } else if (watch->rounds++ < MAX_PARKED_ROUNDS) {
+    switch (asking_next(&watch->asking, watch->call, open_prompt(watch))) {
+    case ASKING_WAIT:
+        break;
+    case ASKING_SHOW:
+        watch->showing = true;
+        watch->call->host->ask(watch->call, open_prompt(watch), watch->asking.problem);
+        break;
+    case ASKING_PARK:
         park(watch);
-    } else {
+        break;
+    case ASKING_TELL_ONCE:
+        tell_once(watch);
+        break;
+    case ASKING_RETURN:
         present(watch, watch->waiting);
+        break;
     }
 }
 
-static void set_reply(struct watch *watch, enum watch_reply reply, const char *problem)
-{
-    watch->reply = reply;
-    free(watch->problem);
-    watch->problem = text_copy(problem);
-}
-
-void watch_replied(struct tool_call *call, enum watch_reply reply, const char *problem)
+void watch_replied(struct tool_call *call, enum asking_reply reply, const char *problem)
 {
     struct watch *watch = call->work;
-    watch->asking = false;
-    set_reply(watch, reply, problem);
+    watch->showing = false;
+    asking_take_reply(&watch->asking, reply, problem);
     reach_person(watch);
 }
 
@@ -403,13 +385,11 @@ void watch_existing(struct tool_call *call, const char *session, const char *id,
     begin(watch_new(call, session, id, owner, wait_s));
 }
 
-void watch_resume(struct tool_call *call, const json_t *state, enum watch_reply reply, const char *problem)
+void watch_resume(struct tool_call *call, const json_t *state, enum asking_reply reply, const char *problem)
 {
     struct watch *watch = watch_new(call, json_get_text(state, "session"), json_get_text(state, "id"),
                                     json_get_flag(state, "owner", false), 0);
-    snprintf(watch->asked, sizeof watch->asked, "%s", json_get_text(state, "asked"));
-    watch->asks = (int)json_get_integer(state, "asks", 0);
-    watch->rounds = (int)json_get_integer(state, "rounds", 0);
-    set_reply(watch, reply, problem);
+    asking_load(&watch->asking, state);
+    asking_take_reply(&watch->asking, reply, problem);
     begin(watch);
 }

@@ -8,26 +8,19 @@
 #ifndef GATEWAY_TOOLBOX_WATCH_H
 #define GATEWAY_TOOLBOX_WATCH_H
 
-#include "gateway/toolbox/tool.h"
+#include "gateway/toolbox/asking.h"
 
 /* Starts the id of each question that ask_user makes, which tells it from a cell's. */
 #define QUESTION_ID_PREFIX "ask-"
-
-/* What came of a prompt that the host showed. */
-enum watch_reply {
-    WATCH_DELIVERED, /* It was answered or declined, or the person went to the notebook. */
-    WATCH_DISMISSED,
-    WATCH_ASK_AGAIN,
-};
 
 /* Each of these takes over the call. `request` is borrowed, and has `session` and `id`. */
 void watch_execute(struct tool_call *call, json_t *request);
 /* `owner`: cancelling the call interrupts the cell. `wait_s` is 0 for the default. */
 void watch_existing(struct tool_call *call, const char *session, const char *id, bool owner, double wait_s);
 /* Goes on from where the host's `park` left off. `problem` says why an answer was refused, or is NULL. */
-void watch_resume(struct tool_call *call, const json_t *state, enum watch_reply reply, const char *problem);
+void watch_resume(struct tool_call *call, const json_t *state, enum asking_reply reply, const char *problem);
 
 /* After the host's `ask`, and before its `withdraw`. */
-void watch_replied(struct tool_call *call, enum watch_reply reply, const char *problem);
+void watch_replied(struct tool_call *call, enum asking_reply reply, const char *problem);
 
 #endif

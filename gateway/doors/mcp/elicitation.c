@@ -109,9 +109,9 @@ static void on_answered(void *context, json_t *ok, const struct failure *failure
     free(context);
     /* A conflict means that the prompt was settled in some other way. */
     if (!failure || failure->code == FAILURE_CONFLICT)
-        delivery.callback(delivery.rpc, WATCH_DELIVERED, NULL);
+        delivery.callback(delivery.rpc, ASKING_DELIVERED, NULL);
     else
-        delivery.callback(delivery.rpc, WATCH_ASK_AGAIN, failure->message);
+        delivery.callback(delivery.rpc, ASKING_AGAIN, failure->message);
 }
 
 void elicitation_deliver(struct rpc *rpc, struct elicited asked, const json_t *answer,
@@ -120,7 +120,7 @@ void elicitation_deliver(struct rpc *rpc, struct elicited asked, const json_t *a
     const char *action = json_get_text(answer, "action");
     bool accepted = text_equal(action, "accept");
     if (accepted ? asked.by_page : !text_equal(action, "decline")) {
-        callback(rpc, accepted ? WATCH_DELIVERED : WATCH_DISMISSED, NULL);
+        callback(rpc, accepted ? ASKING_DELIVERED : ASKING_DISMISSED, NULL);
         return;
     }
     const json_t *content = json_object_get(answer, "content");

@@ -20,7 +20,7 @@ struct elicited {
     bool by_page;
 };
 
-typedef void elicitation_callback(struct rpc *rpc, enum watch_reply reply, const char *problem);
+typedef void elicitation_callback(struct rpc *rpc, enum asking_reply reply, const char *problem);
 
 /* Passes on a client's `answer`, which is NULL if it sent an error. Calls back once, perhaps at once. */
 void elicitation_deliver(struct rpc *rpc, struct elicited asked, const json_t *answer,

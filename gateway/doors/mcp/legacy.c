@@ -144,7 +144,7 @@ static void on_signal(void *context, json_t *news)
         }
         if (text_equal(rpc->elicitation_id, json_get_text(news, "elicitation"))) {
             rpc->elicitation_id[0] = '\0';
-            watch_replied(&rpc->call, (enum watch_reply)json_get_integer(news, "reply", WATCH_DISMISSED),
+            watch_replied(&rpc->call, (enum asking_reply)json_get_integer(news, "reply", ASKING_DISMISSED),
                           json_get_text(news, "problem"));
             return;
         }
@@ -192,7 +192,7 @@ void legacy_withdraw(struct tool_call *call)
     rpc->elicitation_id[0] = '\0';
 }
 
-static void on_delivered(struct rpc *rpc, enum watch_reply reply, const char *problem)
+static void on_delivered(struct rpc *rpc, enum asking_reply reply, const char *problem)
 {
     relay(rpc, json_pack("{sO si so*}", "elicitation", rpc->id, "reply", reply, "problem",
                          problem ? json_from_bytes(problem, strlen(problem)) : NULL));

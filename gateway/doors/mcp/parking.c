@@ -63,7 +63,7 @@ bool parking_is_repeat(const struct rpc *rpc)
            json_object_size(json_object_get(rpc->params, "inputResponses"));
 }
 
-static void go_on(struct rpc *rpc, enum watch_reply reply, const char *problem)
+static void go_on(struct rpc *rpc, enum asking_reply reply, const char *problem)
 {
     watch_resume(&rpc->call, json_object_get(rpc->call.notes, "watch"), reply, problem);
 }
@@ -91,7 +91,7 @@ static void on_unparked(void *context, json_t *record, const struct failure *fai
     if (answer)
         elicitation_deliver(rpc, asked, answer, go_on);
     else
-        go_on(rpc, WATCH_ASK_AGAIN, NULL);
+        go_on(rpc, ASKING_AGAIN, NULL);
 }
 
 void parking_resume(struct rpc *rpc)
