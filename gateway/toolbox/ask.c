@@ -70,8 +70,8 @@ static void ask_user(struct tool_call *call)
 const struct tool ask_tools[] = {
     {"ask_user", "Ask the person",
      "Asks the person a question and waits for the answer. Use it when you need a decision or a fact that "
-     "only "
-     "they have; never for a password. If the status is waiting, give them the notebook link and call wait.",
+     "only they have; never for a password. If the status is waiting, give them the notebook link and call "
+     "wait.",
      FIELDS({"question", FIELD_TEXT, "One clear question.", .required = true, .min = 1, .max = 4000},
             {"options", FIELD_LIST,
              "Answers to offer. Unless `kind` is given, the person may also type their own.", .max = 100,

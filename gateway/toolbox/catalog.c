@@ -29,12 +29,9 @@ static const struct group groups[] = {
     {delegation_tools, "toolbox.delegation", true},
 };
 
-static const struct field error_field = {
-    "error", FIELD_OBJECT, "Present if the call failed.",
-    .fields = FIELDS({"code", FIELD_TEXT, "A stable name for this kind of failure.", .required = true},
-                     {"message", FIELD_TEXT, "What went wrong.", .required = true},
-                     {"retryable", FIELD_FLAG, "Whether the same call may work later.", .required = true},
-                     {"hint", FIELD_TEXT, "What to do next."})};
+/* In one line, since every tool's output schema repeats it. */
+static const struct field error_field = {"error", FIELD_OBJECT,
+                                         "After a failure: code, message, retryable and hint."};
 
 static struct metric calls_metric = {"kernelgate_tool_calls_total", "MCP tool calls, by the tool's group.",
                                      "group"};
@@ -94,11 +91,11 @@ static json_t *describe(const struct tool *tool, json_t *input)
 {
     json_t *output = schema_to_json(tool->output);
     json_object_set_new(json_object_get(output, "properties"), "error", schema_field_to_json(&error_field));
-    return json_pack("{ss ss ss so so s{ss sb sb sb sb}}", "name", tool->name, "title", tool->title,
+    return json_pack("{ss ss ss so so s{sb sb sb sb}}", "name", tool->name, "title", tool->title,
                      "description", tool->description, "inputSchema", input, "outputSchema", output,
-                     "annotations", "title", tool->title, "readOnlyHint", tool->hints & HINT_READ_ONLY,
-                     "destructiveHint", tool->hints & HINT_DESTRUCTIVE, "idempotentHint",
-                     tool->hints & HINT_IDEMPOTENT, "openWorldHint", tool->hints & HINT_OPEN_WORLD);
+                     "annotations", "readOnlyHint", tool->hints & HINT_READ_ONLY, "destructiveHint",
+                     tool->hints & HINT_DESTRUCTIVE, "idempotentHint", tool->hints & HINT_IDEMPOTENT,
+                     "openWorldHint", tool->hints & HINT_OPEN_WORLD);
 }
 
 static json_t *describe_saved(const json_t *saved)

@@ -83,15 +83,11 @@ static void read_output(struct tool_call *call)
 const struct tool code_tools[] = {
     {"execute_code", "Run Python",
      "Runs Python in a sandboxed session that keeps its variables, imports and files between calls. Use it "
-     "to "
-     "calculate, analyse data, plot or try code. It returns what was printed, the last expression's value, "
-     "any "
-     "traceback, images, and links to files that were written. IPython's %magics, !commands and top-level "
-     "await "
-     "work. The code can ask a person with input() or ask_user(question, options). There is no network "
-     "unless "
-     "the operator allows it. If the status is queued, running or waiting, call wait: never send the code "
-     "again.",
+     "to calculate, analyse data, plot or try code. It returns what was printed, the last expression's "
+     "value, any traceback, images, and links to files that were written. IPython's %magics, !commands and "
+     "top-level await work. The code can ask a person with input() or ask_user(question, options). There is "
+     "no network unless the operator allows it. If the status is queued, running or waiting, call wait: "
+     "never send the code again.",
      FIELDS(
          {"code", FIELD_CONTENT, "The Python source of one cell.", .required = true, .max = CODE_MAX_BYTES},
          {"dependencies", FIELD_LIST,
@@ -112,8 +108,7 @@ const struct tool code_tools[] = {
      report_fields, HINT_DESTRUCTIVE | HINT_OPEN_WORLD, DELEGATE_BY_DEFAULT, execute_code},
     {"wait", "Go on waiting",
      "Goes on waiting for a cell or a question. Use it when a result's status is queued, running or waiting, "
-     "as "
-     "often as needed. It never runs code again, and it returns all the output so far.",
+     "as often as needed. It never runs code again, and it returns all the output so far.",
      FIELDS(SESSION_ARGUMENT, {"execution", FIELD_ID, "The cell's id, from the earlier result."},
             {"prompt", FIELD_ID,
              "In place of `execution`: the question's id. With neither, the session's oldest open question."},

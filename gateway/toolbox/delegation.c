@@ -146,20 +146,17 @@ const struct tool delegation_tools[] = {
     {"delegate_session", "Prepare a sub-agent",
      "Makes a child session and a token for a sub-agent that you run yourself. Use it to hand off a "
      "self-contained part of a job. The sub-agent connects to `url` over MCP with that token, and works only "
-     "in "
-     "that session. It cannot ask a person, save memories, tools, skills or tasks, or delegate again. You "
-     "can read "
-     "the child's files and variables; call close_session on it afterwards.",
-     FIELDS(
-         {"allowed_tools", FIELD_LIST,
-          "The tools that it may call. By default: execute_code, interrupt, restart_session, the file tools "
-          "and your saved tools. run_temp_code and the tools that only read may be named too.",
-          .max = 100, .item = ITEM(.type = FIELD_ID)},
-         {"from_session", FIELD_ID, "Start the child as a copy of this session, instead of empty."},
-         {"expires_in_s", FIELD_INTEGER, "How long the token works.", .min = 1, .max = 604800,
-          .default_json = "3600"},
-         {"task", FIELD_TEXT, "What the sub-agent is to do; it is returned in `briefing`.", .max = 8000},
-         {"context", FIELD_TEXT, "What else it should know; it is returned in `briefing`.", .max = 8000}),
+     "in that session. It cannot ask a person, save memories, tools, skills or tasks, or delegate again. You "
+     "can read the child's files and variables; call close_session on it afterwards.",
+     FIELDS({"allowed_tools", FIELD_LIST,
+             "The tools that it may call. By default: execute_code, interrupt, restart_session, the file "
+             "tools and your saved tools. run_temp_code and the tools that only read may be named too.",
+             .max = 100, .item = ITEM(.type = FIELD_ID)},
+            {"from_session", FIELD_ID, "Start the child as a copy of this session, instead of empty."},
+            {"expires_in_s", FIELD_INTEGER, "How long the token works.", .min = 1, .max = 604800,
+             .default_json = "3600"},
+            {"task", FIELD_TEXT, "What the sub-agent is to do; it is returned in `briefing`.", .max = 8000},
+            {"context", FIELD_TEXT, "What else it should know; it is returned in `briefing`.", .max = 8000}),
      FIELDS(
          {"session", FIELD_TEXT, "The child session."}, {"url", FIELD_TEXT, "The MCP endpoint."},
          {"token", FIELD_TEXT, "The sub-agent's bearer token. It is shown only this once."},

@@ -153,14 +153,12 @@ const struct tool file_tools[] = {
      HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT, list_files},
     {"read_file", "Read a file",
      "Reads a session's file of up to 7 MB. Use it to look at something that code wrote. UTF-8 text comes a "
-     "page "
-     "at a time, a picture as an image item, and anything else as an embedded resource in base64.",
+     "page at a time, a picture as an image item, and anything else as an embedded resource in base64.",
      FIELDS(PATH_ARGUMENT, SESSION_ARGUMENT, PAGE_OFFSET_ARGUMENT), FIELDS(PLACE_FIELDS, PAGE_FIELDS),
      HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT, read_file},
     {"write_file", "Write a file",
      "Writes a file into a session, replacing any of that name and making its folders. Use it to give code "
-     "its "
-     "input. The session is started if it does not exist.",
+     "its input. The session is started if it does not exist.",
      FIELDS(PATH_ARGUMENT,
             {"content", FIELD_CONTENT, "What the file is to hold.", .required = true, .max = MAX_WRITE_BYTES},
             {"encoding", FIELD_TEXT, "How `content` is given.", .choices = CHOICES("text", "base64"),

@@ -152,8 +152,7 @@ static void recall_memory(struct tool_call *call)
 const struct tool memory_tools[] = {
     {"save_memory", "Remember something",
      "Keeps a note for later conversations. Use it when the person states a lasting preference, convention "
-     "or "
-     "fact about their project. Never store a secret.",
+     "or fact about their project. Never store a secret.",
      FIELDS(
          {"content", FIELD_TEXT, "What to remember, worded to stand alone.", .required = true, .min = 1,
           .max = 8000},
@@ -163,8 +162,7 @@ const struct tool memory_tools[] = {
      memory_fields, HINT_DESTRUCTIVE, DELEGATE_NEVER, save_memory},
     {"recall_memory", "Recall memories",
      "Returns saved memories, newest first. Use it at the start of a conversation, and before asking the "
-     "person "
-     "something that they may have said before.",
+     "person something that they may have said before.",
      FIELDS(KEYWORD_ARGUMENT("the key or the content"),
             {"mem_type", FIELD_TEXT, "Only memories of this sort.", .choices = TYPES},
             {"mem_key", FIELD_TEXT, "Only the memory with exactly this key.", .max = 200},

@@ -76,9 +76,9 @@ static bool add_output(json_t *structured, const json_t *result, size_t max_byte
 {
     const char *session = json_get_text(result, "session"), *execution = json_get_text(result, "execution");
     char *link = link_to_output(session, execution);
-    char *advice = text_format("For the rest, call read_output with session \"%s\" and execution \"%s\", or "
-                               "read %s",
-                               session, execution, link);
+    char *advice =
+        text_format("For the rest, call read_output with session \"%s\" and execution \"%s\", or read %s",
+                    session, execution, link);
     struct buffer text = {0};
     output_render(&text, result, NULL);
     bool cut = set_cut(structured, "output", &text, max_bytes, linkable ? advice : "");
@@ -227,11 +227,10 @@ static void explain_state(const struct tool_user *user, json_t *result, json_t *
     if (text_equal(status, "waiting"))
         report_open_prompt(user, json_object_get(result, "prompt"), structured, note);
     else if (text_equal(status, "running") || text_equal(status, "queued"))
-        buffer_printf(
-            note,
-            "The cell is still %s. Do not run it again: call wait with session \"%s\" and execution "
-            "\"%s\", or interrupt to stop it.\n",
-            status, json_get_text(result, "session"), json_get_text(result, "execution"));
+        buffer_printf(note,
+                      "The cell is still %s. Do not run it again: call wait with session \"%s\" and "
+                      "execution \"%s\", or interrupt to stop it.\n",
+                      status, json_get_text(result, "session"), json_get_text(result, "execution"));
     else if (json_get_flag(result, "dry_run", false))
         explain_dry_run(note, result);
     if (text_equal(status, "queued"))

@@ -284,10 +284,8 @@ static const struct field changed_fields[] = {
 const struct tool saved_tool_tools[] = {
     {"create_tool", "Save a tool",
      "Saves code as a lasting tool of your own, which you then call by its name. Use it for a job that will "
-     "come "
-     "again, once the code has worked in run_temp_code. The call's arguments become `args`, and each call "
-     "runs in "
-     "a fresh sandbox, as with run_temp_code.",
+     "come again, once the code has worked in run_temp_code. The call's arguments become `args`, and each "
+     "call runs in a fresh sandbox, as with run_temp_code.",
      FIELDS(SAVED_NAME_ARGUMENT,
             {"code", FIELD_CONTENT, "Python, which is scanned before it is saved. " SAVED_CODE_RULES,
              .required = true, .min = 1, .max = 200000},

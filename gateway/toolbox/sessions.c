@@ -125,15 +125,13 @@ static void list_sessions(struct tool_call *call)
 const struct tool session_tools[] = {
     {"interrupt", "Interrupt a cell",
      "Stops a running cell, as Ctrl-C would, and keeps the variables. Use it when execute_code or wait says "
-     "that "
-     "a cell is still running and you no longer want it.",
+     "that a cell is still running and you no longer want it.",
      FIELDS(SESSION_ARGUMENT, {"execution", FIELD_ID,
                                "The cell to stop. Leave it out to stop the running one and all that wait."}),
      changed_fields, HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT, interrupt},
     {"list_sessions", "List sessions",
      "Lists your Python sessions, each with its state and notebook link. Use it to find earlier work. A "
-     "session "
-     "starts on first use, pauses by itself when idle, and lasts until it is closed or expires.",
+     "session starts on first use, pauses by itself when idle, and lasts until it is closed or expires.",
      FIELDS({"after", FIELD_ID, "The `next` of the page before."}),
      FIELDS(
          {"sessions", FIELD_LIST, "By name.", .item = ITEM(.type = FIELD_OBJECT, .fields = session_fields)},
@@ -142,8 +140,7 @@ const struct tool session_tools[] = {
      HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_IF_NAMED, list_sessions},
     {"restart_session", "Restart a session",
      "Clears a session's variables and keeps its files. Use it for a clean start, or when a session is stuck "
-     "or "
-     "lost.",
+     "or lost.",
      FIELDS(SESSION_ARGUMENT), changed_fields, HINT_DESTRUCTIVE, DELEGATE_BY_DEFAULT, restart_session},
     {"close_session", "Close a session",
      "Ends a session and deletes its variables and files for good. Use it when the work there is finished.",

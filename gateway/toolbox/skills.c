@@ -125,10 +125,8 @@ static void delete_skill(struct tool_call *call)
 const struct tool skill_tools[] = {
     {"create_skill", "Save a skill",
      "Saves a way of doing something for later conversations. Use it when you and the person have worked out "
-     "a "
-     "procedure worth repeating. A method skill needs `instructions`. A code skill needs `code`, and can "
-     "then be "
-     "called as a tool by its name.",
+     "a procedure worth repeating. A method skill needs `instructions`. A code skill needs `code`, and can "
+     "then be called as a tool by its name.",
      FIELDS(SAVED_NAME_ARGUMENT, SAVED_LABEL_ARGUMENTS,
             {"skill_type", FIELD_TEXT, "method needs `instructions`; code needs `code`.",
              .choices = CHOICES("method", "code"), .default_json = "\"method\""},
@@ -139,8 +137,7 @@ const struct tool skill_tools[] = {
              .max = 10000},
             {"allowed_tools", FIELD_LIST,
              "The names of the tools to keep to while following it. This is advice; to enforce it, pass the "
-             "list "
-             "to delegate_session.",
+             "list to delegate_session.",
              .max = 100, .item = ITEM(.type = FIELD_ID)}),
      listed_fields, HINT_DESTRUCTIVE, DELEGATE_NEVER, create_skill},
     {"list_available_skills", "List skills",

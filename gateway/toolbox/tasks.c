@@ -226,8 +226,7 @@ static void task_list(struct tool_call *call)
 const struct tool task_tools[] = {
     {"task_create", "Add a task",
      "Adds a pending task to your lasting to-do list. Use it to plan work of several steps, or to note what "
-     "is "
-     "left for later. Nothing is run.",
+     "is left for later. Nothing is run.",
      FIELDS(
          {"title", FIELD_TEXT, "What is to be done, in a few words.", .required = true, .min = 1, .max = 300},
          DETAIL_ARGUMENTS,
@@ -239,8 +238,7 @@ const struct tool task_tools[] = {
      FIELDS(TASK_ID_ARGUMENT), task_fields, HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_IF_NAMED, task_get},
     {"task_update", "Change a task",
      "Changes the fields that you give and leaves the others. Use it when you start, finish or drop a task, "
-     "or "
-     "when its deadline moves.",
+     "or when its deadline moves.",
      FIELDS(TASK_ID_ARGUMENT,
             {"status", FIELD_TEXT, "The new status. A deleted task is removed a week later.",
              .choices = STATUSES},

@@ -187,12 +187,10 @@ static void run_temp_code(struct tool_call *call)
 const struct tool temp_code_tools[] = {
     {"run_temp_code", "Run code once, apart",
      "Runs code once in a fresh sandbox that keeps no variables. Use it for a one-off job that must not "
-     "touch a "
-     "session, such as making a document; otherwise use execute_code. The code must define run(args). "
-     "args[\"text\"] is input_text, and args[\"artifacts\"] lists copies of the ten latest artifacts. Files "
-     "left "
-     "in the working folder become artifacts, kept under artifacts/ in your default session. It cannot ask a "
-     "person, and has 25 seconds unless the operator changed that.",
+     "touch a session, such as making a document; otherwise use execute_code. The code must define "
+     "run(args). args[\"text\"] is input_text, and args[\"artifacts\"] lists copies of the ten latest "
+     "artifacts. Files left in the working folder become artifacts, kept under artifacts/ in your default "
+     "session. It cannot ask a person, and has 25 seconds unless the operator changed that.",
      FIELDS(
          {"code", FIELD_CONTENT, "Python that defines run(args).", .required = true, .min = 1, .max = 200000},
          {"input_text", FIELD_TEXT, "Text for the code to work on.", .max = MAX_INPUT_BYTES}),

@@ -19,8 +19,8 @@ enum {
     FORMAT = 1,
     POLL_MS = 250,
     RESULT_TTL_MS = 3600000,
-    GRACE_MS =
-        60000, /* A record that still says `waiting` this long after its prompt has lost its gateway. */
+    /* A record that still says `waiting` this long after its prompt has lost its gateway. */
+    GRACE_MS = 60000,
     MAX_HELD_BYTES = 200000000, /* Past this, a call stays with its write. */
 };
 

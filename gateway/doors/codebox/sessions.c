@@ -1,4 +1,4 @@
-/* Making a session: create it, then run one silent cell if it has packages to install or CPUs to keep to. */
+/* Making a session: create it, then run one silent cell if it has packages to install. */
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>

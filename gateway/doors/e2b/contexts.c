@@ -27,11 +27,10 @@ bool e2b_check_language(struct http_request *request)
 
 void e2b_refuse_context(struct http_request *request, const char *context)
 {
-    http_refuse(
-        request, FAILURE_NOT_FOUND,
-        "There is no context %.80s. Contexts other than the default one end when their sandbox pauses "
-        "or moves to another worker; create it again.",
-        context);
+    http_refuse(request, FAILURE_NOT_FOUND,
+                "There is no context %.80s. Contexts other than the default one end when their sandbox "
+                "pauses or moves to another worker; create it again.",
+                context);
 }
 
 bool e2b_context_session(struct http_request *request, const char *context, char session[ID_SIZE])

@@ -32,6 +32,7 @@ static void on_listed(void *context, json_t *listing, const struct failure *fail
     if (rpc->exchange->revision < MCP_2025_06) {
         json_array_foreach(json_object_get(listing, "tools"), index, tool)
         {
+            json_object_set(json_object_get(tool, "annotations"), "title", json_object_get(tool, "title"));
             json_object_del(tool, "title");
             json_object_del(tool, "outputSchema");
         }
@@ -87,11 +88,10 @@ static void fit_into_event(json_t *result)
         }
     }
     if (removed)
-        json_object_set_new(
-            first, "text",
-            json_sprintf("%s\n%zu images were too large to send with this result. Save one to a "
-                         "file and call read_file to see it.",
-                         json_get_text(first, "text"), removed));
+        json_object_set_new(first, "text",
+                            json_sprintf("%s\n%zu images were too large to send with this result. Save one "
+                                         "to a file and call read_file to see it.",
+                                         json_get_text(first, "text"), removed));
 }
 
 static void finish(struct tool_call *call, json_t *result)

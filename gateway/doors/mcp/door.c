@@ -63,10 +63,9 @@ static void post(struct http_request *request)
     if (!exchange->body)
         exchange_refuse(exchange, 400, RPC_PARSE_ERROR, NULL, failure.message);
     else if (!is_message_or_batch(exchange->body))
-        exchange_refuse(
-            exchange, 400, RPC_INVALID_REQUEST, NULL,
-            "The body must be a JSON-RPC 2.0 message, or a batch of up to 50. An id is a string or an "
-            "integer, and params is an object.");
+        exchange_refuse(exchange, 400, RPC_INVALID_REQUEST, NULL,
+                        "The body must be a JSON-RPC 2.0 message, or a batch of up to 50. An id is a string "
+                        "or an integer, and params is an object.");
     else if (!schema_is_id(exchange->user.default_session))
         exchange_refuse(exchange, 400, RPC_INVALID_REQUEST, NULL,
                         "The address's `session` must be 1 to 64 letters, digits, _ or -.");

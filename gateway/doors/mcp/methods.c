@@ -11,11 +11,10 @@
 
 const char mcp_instructions[] =
     "execute_code runs Python in a sandboxed session that keeps its variables and files between calls, so "
-    "build "
-    "on earlier cells instead of repeating them. Code can ask the person with input() or ask_user(). When a "
-    "result's status is queued, running or waiting, give the person any link in it and call wait; never send "
-    "the "
-    "same code again. Every error has a code, says whether to retry, and says what to do next.";
+    "build on earlier cells instead of repeating them. Code can ask the person with input() or ask_user(). "
+    "When a result's status is queued, running or waiting, give the person any link in it and call wait; "
+    "never send the same code again. Every error has a code, says whether to retry, and says what to do "
+    "next.";
 
 enum era {
     LEGACY = 1,

@@ -15,8 +15,8 @@ enum {
 
 struct survey {
     struct http_request *request;
-    json_t *
-        sessions; /* The hub's descriptions by name, each with its record as `usage` unless it has expired. */
+    /* The hub's descriptions by name, each with its record as `usage` unless it has expired. */
+    json_t *sessions;
     void (*on_surveyed)(struct survey *survey, const struct failure *failure);
 
     size_t allowed;

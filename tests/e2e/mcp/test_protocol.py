@@ -82,7 +82,8 @@ def test_the_oldest_clients_get_batches_and_only_what_they_know(stack, token):
     [result] = [reply["result"] for reply in replies if reply["id"] == call["id"]]
     assert [item["type"] for item in result["content"]] == ["text"] and "structuredContent" not in result
     assert text_of(result) == "3\nFiles made or changed: a.txt"
-    assert "outputSchema" not in mcp.tools()["execute_code"]
+    tool = mcp.tools()["execute_code"]
+    assert not {"outputSchema", "title"} & set(tool) and tool["annotations"]["title"] == "Run Python"
 
 
 def test_every_tool_and_parameter_is_described_and_bounded(mcp):

@@ -122,6 +122,7 @@ class Wire:
         result = self.call(name, **arguments)
         assert result["isError"], text_of(result)
         error = result["structuredContent"]["error"]
+        assert error["message"] and isinstance(error["retryable"], bool)
         assert error["hint"] and error["hint"] in text_of(result) and error["code"] in text_of(result)
         return error
 
