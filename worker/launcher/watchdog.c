@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 
+#include "kernelgate/host_memory.h"
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
 

@@ -248,12 +248,6 @@ void proc_set_oom_score(pid_t pid, int score)
     }
 }
 
-int64_t host_available_bytes(void)
-{
-    char text[TEXT_SIZE];
-    return read_text("/proc/meminfo", text) ? labelled(text, "\nMemAvailable:") * KIB : INT64_MAX;
-}
-
 struct moment moment_now(void)
 {
     static int load_fd = -1; /* Kept open, because this is on every cell's path. Only the loop calls it. */

@@ -45,7 +45,6 @@ int64_t proc_own_bytes(pid_t pid);
 /* Its processor time, with that of the children it has waited for; -1 once it is gone. */
 int64_t proc_family_cpu_ms(pid_t pid);
 void proc_set_oom_score(pid_t pid, int score);
-int64_t host_available_bytes(void);
 
 /* A moment, fine enough to tell which processes began after it. */
 struct moment {
