@@ -12,7 +12,6 @@ PARALLEL = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 # Parts append to these: files built into the executable, and the steps behind each target.
 EMBED :=
 TEST_STEPS :=
-TEST_FULL_STEPS :=
 TEST_NEEDS :=
 LINT_STEPS :=
 FORMAT_STEPS :=

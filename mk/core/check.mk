@@ -3,7 +3,7 @@ PYTEST = KG_BINARY=$(abspath $(BUILD))/kernelgate $(TOOLS)/python -m pytest
 TRACKED = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 C_FILES = $(call TRACKED,'*.c' '*.h' '*.cpp')
 
-.PHONY: test test-full test-setup unit unit-sanitized run-unit e2e lint lint-c format
+.PHONY: test test-full test-setup unit unit-sanitized e2e lint lint-c lint-shell format has-micromamba
 
 test: test-setup
 	@$(MAKE) $(PARALLEL) unit
@@ -11,10 +11,13 @@ test: test-setup
 	@$(if $(TEST_STEPS),$(MAKE) $(TEST_STEPS))
 	$(PYTEST) -m 'not full' -n $(JOBS) --dist loadfile
 
-test-full: test-setup
+test-full: has-micromamba test-setup
 	@tools/install-packages test-full
-	@$(if $(TEST_FULL_STEPS),$(MAKE) $(TEST_FULL_STEPS))
 	$(PYTEST) -m full -n $(JOBS) --dist loadfile
+
+has-micromamba:
+	@command -v micromamba >/dev/null || { echo 'make test-full needs micromamba on PATH, to install the programs' \
+		'that Debian lacks from conda-forge. Install it as its own manual says, or run make test, which does without.' >&2; exit 1; }
 
 test-setup: all python-tools
 	@tools/install-packages test
@@ -37,7 +40,7 @@ lint: python-tools
 	clang-format --dry-run --Werror $(C_FILES)
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
-	@$(MAKE) $(PARALLEL) lint-c $(LINT_STEPS)
+	@$(MAKE) $(PARALLEL) lint-c lint-shell $(LINT_STEPS)
 
 lint-c: $(addprefix $(BUILD)/tidy/,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.c: %.c .clang-tidy | $(GENERATED)
@@ -45,6 +48,9 @@ $(BUILD)/tidy/%.c: %.c .clang-tidy | $(GENERATED)
 	@clang-tidy --quiet $< -- -std=c11 $(PREPROCESS) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@$(CC) -MM -MP -MT $@ -MF $@.d $(PREPROCESS) $< && touch $@
 -include $(shell find $(BUILD)/tidy -name '*.d' 2>/dev/null)
+
+lint-shell:
+	shellcheck $$(git grep -lE '^#!.*(/| )(ba)?sh$$')
 
 format: python-tools
 	@tools/install-packages lint

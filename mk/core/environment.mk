@@ -8,5 +8,5 @@ export KG_DEV_HOME := $(DEV_HOME)
 .PHONY: python-tools
 python-tools:
 	@tools/install-packages build
-	@tools/python-env $(DEV_HOME)/tools $(wildcard tests/requirements/tools-*.txt)
-	@tools/python-env $(DEV_HOME)/kernel $(wildcard tests/requirements/kernel-*.txt)
+	@tools/python-env $(DEV_HOME)/tools tests/requirements/tools.txt
+	@tools/python-env $(DEV_HOME)/kernel tests/requirements/kernel-base.txt tests/requirements/kernel-extras.txt
