@@ -61,9 +61,10 @@ static json_t *perform(struct exchange *exchange, const struct connection *conne
     exchange->reply.max_size = REPLY_MAX_BYTES;
     CURL *curl = exchange->curl;
     curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_PROXY,
-                     "");                /* As for the WebSocket: the token goes to the gateway alone. */
-    if (getenv("SSL_CERT_FILE") != NULL) /* OpenSSL reads it for the WebSocket, but libcurl does not. */
+    /* As for the WebSocket: the token goes to the gateway alone. */
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    /* OpenSSL reads it for the WebSocket, but libcurl does not. */
+    if (getenv("SSL_CERT_FILE") != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
@@ -118,6 +119,14 @@ char *api_escape(const char *text)
     char *escaped = curl_easy_escape(NULL, text, 0), *copy = text_copy(escaped);
     curl_free(escaped);
     return copy;
+}
+
+char *api_notebook_link(const char *url, const char *token)
+{
+    char *escaped = api_escape(token);
+    char *link = text_format("%s/%s%s", url, token[0] != '\0' ? "?token=" : "", escaped);
+    free(escaped);
+    return link;
 }
 
 static int transfer(struct exchange *exchange, const struct connection *connection, const char *session,

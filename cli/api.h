@@ -21,4 +21,7 @@ bool api_is_ready(const char *url, long timeout_ms);
 /* `text` as one segment of a URL, to free(). */
 char *api_escape(const char *text);
 
+/* The link that opens the notebook, and signs in unless `token` is empty. To free(). */
+char *api_notebook_link(const char *url, const char *token);
+
 #endif

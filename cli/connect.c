@@ -29,7 +29,8 @@ static const char UP_LOG[] = "up.log";
 
 static int spawn_up(struct settings *settings, pid_t *pid, struct failure *failure)
 {
-    if (python_prepare(settings, failure) != 0)
+    struct identity identity;
+    if (state_open_for_services(settings, &identity, failure) != 0 || python_prepare(settings, failure) != 0)
         return failure->code;
     /* The usual port may belong to something else, and nobody needs to know ours. */
     if (!settings_was_given(settings, "gateway.listen"))

@@ -65,7 +65,7 @@ int command_doctor(struct options *options)
     struct settings *settings = options->settings;
     struct identity identity;
     struct failure failure, store_failure;
-    if (identity_find(settings, &identity, &failure) != 0 || state_open(settings, &failure) != 0)
+    if (state_open_for_services(settings, &identity, &failure) != 0)
         return command_fail(&failure, EXIT_FAILURE);
     bool has_store = state_prepare_store(settings, &identity, &store_failure) == 0;
     bool sound = check_python(settings, &identity);

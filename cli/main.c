@@ -100,8 +100,8 @@ static int run_command(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
-    prctl(PR_SET_NAME,
-          "kernelgate"); /* `up` starts its parts as /proc/self/exe, which ps would show as "exe". */
+    /* `up` starts its parts as /proc/self/exe, which ps would show as "exe". */
+    prctl(PR_SET_NAME, "kernelgate");
 
     if (argc < 2) {
         describe_commands(stderr);

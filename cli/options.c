@@ -18,8 +18,9 @@ static const struct flag {
     const char *value; /* NULL if it takes none. */
     const char *help;
     const char *setting;
+    char letter;
 } FLAGS[] = {
-    {"code", "CODE", "run this code instead of a file (also -c)"},
+    {"code", "CODE", "run this code instead of a file (also -c)", .letter = 'c'},
     {"session", "NAME", "run in this session, making it if need be, and keep it"},
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
@@ -34,7 +35,7 @@ static const struct flag {
     {"on-demand", NULL, "stop when the last run or mcp command has ended"},
     {"config", "FILE", "read settings from a TOML file (or KERNELGATE_CONFIG)"},
     {"set", "SECTION.KEY=VALUE", "change any one setting (repeatable)"},
-    {"help", NULL, "show this"},
+    {"help", NULL, "show this", .letter = 'h'},
 };
 
 static bool is_listed(const char *flags, const char *name)
@@ -79,7 +80,7 @@ static int apply(struct options *options, const struct flag *flag, const char *v
     else if (text_equal(flag->name, "session"))
         options->session = value;
     else if (text_equal(flag->name, "output"))
-        options->output = value;
+        options->output = value[0] != '\0' ? value : ".";
     else if (text_equal(flag->name, "into"))
         options->into = value;
     else if (text_equal(flag->name, "upload"))
@@ -87,6 +88,16 @@ static int apply(struct options *options, const struct flag *flag, const char *v
     else if (text_equal(flag->name, "on-demand"))
         options->on_demand = true;
     return 0;
+}
+
+/* The flag behind a result of getopt_long, or NULL. */
+static const struct flag *find_flag(int found)
+{
+    for (size_t i = 0; i < COUNT_OF(FLAGS); i++) {
+        if (found == FIRST_FLAG + (int)i || found == FLAGS[i].letter)
+            return &FLAGS[i];
+    }
+    return NULL;
 }
 
 /* The next flag, or NULL at the end or on a failure. */
@@ -98,11 +109,9 @@ static const struct flag *next_flag(int argc, char **argv, const char *flags, st
     int found = getopt_long(argc, argv, ":c:h", known, NULL);
     if (found == -1)
         return NULL;
-    if (found == 'c' || found == 'h')
-        found = FIRST_FLAG + (found == 'c' ? 0 : (int)COUNT_OF(FLAGS) - 1);
 
     const char *word = argv[optind - 1];
-    const struct flag *flag = found >= FIRST_FLAG ? &FLAGS[found - FIRST_FLAG] : NULL;
+    const struct flag *flag = find_flag(found);
     if (found == ':')
         failure_set(failure, FAILURE_BAD_REQUEST, "%s needs a value.", word);
     else if (flag == NULL && optopt > 0 && optopt < FIRST_FLAG)

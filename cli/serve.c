@@ -1,4 +1,4 @@
-/* `gateway` and `worker`: what must be done as the starting user, then the service itself as an ordinary one.
+/* `gateway`, `worker` and `prepare`: what the starting user must do before a service runs as an ordinary one.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -29,22 +29,22 @@ static void raise_descriptor_limit(void)
     }
 }
 
-static int prepare_service(const struct settings *settings, struct identity *identity,
-                           struct failure *failure)
+static int prepare_service(const struct settings *settings, struct failure *failure)
 {
     if (settings_text(settings, "redis.url")[0] == '\0')
         return failure_set(
             failure, FAILURE_BAD_REQUEST,
             "Say where Redis is with --redis URL, or use `kernelgate up`, which starts its own.");
     raise_descriptor_limit();
-    return identity_find(settings, identity, failure);
+    return 0;
 }
 
 int command_gateway(struct options *options)
 {
     struct identity identity;
     struct failure failure;
-    if (prepare_service(options->settings, &identity, &failure) != 0 ||
+    if (prepare_service(options->settings, &failure) != 0 ||
+        identity_find(options->settings, &identity, &failure) != 0 ||
         listener_open(options->settings, &failure) < 0 || identity_assume(&identity, &failure) != 0)
         return command_fail(&failure, EX_CONFIG);
     return gateway_run(options->settings);
@@ -69,7 +69,8 @@ int command_worker(struct options *options)
     struct settings *settings = options->settings;
     struct identity identity;
     struct failure failure;
-    if (prepare_service(settings, &identity, &failure) != 0 || state_open(settings, &failure) != 0 ||
+    if (prepare_service(settings, &failure) != 0 ||
+        state_open_for_services(settings, &identity, &failure) != 0 ||
         claim_folders(settings, &identity, &failure) != 0 || python_prepare(settings, &failure) != 0 ||
         identity_assume(&identity, &failure) != 0 || state_check_reach(settings, &failure) != 0 ||
         python_check(settings, &failure) != 0)
@@ -79,8 +80,10 @@ int command_worker(struct options *options)
 
 int command_prepare(struct options *options)
 {
+    struct identity identity;
     struct failure failure;
-    if (state_open(options->settings, &failure) != 0 || python_prepare(options->settings, &failure) != 0)
+    if (state_open_for_services(options->settings, &identity, &failure) != 0 ||
+        python_prepare(options->settings, &failure) != 0)
         return command_fail(&failure, EX_CONFIG);
     puts(settings_text(options->settings, "python.path"));
     return 0;

@@ -25,28 +25,41 @@ static const struct column WORKER_COLUMNS[] = {{"WORKER", "name"},
 static const struct column SESSION_COLUMNS[] = {
     {"SESSION", "session"}, {"STATE", "state"}, {"WORKER", "worker"}, {"EVENTS", "seq"}, {0}};
 
-static char *cell_text(const json_t *row, const struct column *column)
+/* Line 0 holds the headings. To free(). */
+static char *cell_text(const json_t *rows, size_t line, const struct column *column)
 {
-    const json_t *value = json_object_get(row, column->key);
+    if (line == 0)
+        return text_copy(column->heading);
+    const json_t *value = json_object_get(json_array_get(rows, line - 1), column->key);
     if (json_is_number(value))
         return text_format("%.0f", json_number_value(value));
-    return text_copy(row == NULL ? column->heading : json_is_string(value) ? json_string_value(value) : "-");
+    return text_copy(json_is_string(value) ? json_string_value(value) : "-");
+}
+
+static int column_width(const json_t *rows, const struct column *column)
+{
+    size_t width = 0;
+    for (size_t line = 0; line <= json_array_size(rows); line++) {
+        char *text = cell_text(rows, line, column);
+        width = strlen(text) > width ? strlen(text) : width;
+        free(text);
+    }
+    return (int)width;
 }
 
 static void print_table(const struct column *columns, const json_t *rows)
 {
     int widths[MAX_COLUMNS] = {0};
-    for (int printing = 0; printing <= 1; printing++) {
-        for (size_t line = 0; line <= json_array_size(rows); line++) {
-            for (int i = 0; columns[i].heading != NULL; i++) {
-                char *text = cell_text(line == 0 ? NULL : json_array_get(rows, line - 1), &columns[i]);
-                if (printing)
-                    printf(columns[i + 1].heading != NULL ? "%-*s  " : "%*s\n",
-                           columns[i + 1].heading != NULL ? widths[i] : 0, text);
-                else if ((int)strlen(text) > widths[i])
-                    widths[i] = (int)strlen(text);
-                free(text);
-            }
+    for (int i = 0; columns[i].heading != NULL; i++)
+        widths[i] = column_width(rows, &columns[i]);
+    for (size_t line = 0; line <= json_array_size(rows); line++) {
+        for (int i = 0; columns[i].heading != NULL; i++) {
+            char *text = cell_text(rows, line, &columns[i]);
+            if (columns[i + 1].heading != NULL)
+                printf("%-*s  ", widths[i], text);
+            else
+                puts(text);
+            free(text);
         }
     }
 }
@@ -85,9 +98,9 @@ static int print_sessions(const struct connection *connection, struct failure *f
 /* An `up` that mcp started has shown its link to nobody. */
 static void print_link(const struct connection *connection)
 {
-    char *token = api_escape(connection->token);
-    printf("\nNotebook: %s/%s%s\n", connection->url, token[0] != '\0' ? "?token=" : "", token);
-    free(token);
+    char *link = api_notebook_link(connection->url, connection->token);
+    printf("\nNotebook: %s\n", link);
+    free(link);
 }
 
 int command_status(struct options *options)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -29,17 +30,13 @@ static char *chosen_folder(const struct settings *settings)
 int state_open(struct settings *settings, struct failure *failure)
 {
     char *folder = chosen_folder(settings), *absolute = NULL;
-    struct stat found;
     int rv;
     if (folder_make(folder, 0700) != 0 || (absolute = realpath(folder, NULL)) == NULL ||
-        stat(absolute, &found) != 0 || access(absolute, W_OK | X_OK) != 0) {
+        access(absolute, W_OK | X_OK) != 0) {
         rv = failure_set(failure, FAILURE_BAD_REQUEST,
                          "Cannot use %s as the state folder (%s): choose another with --state-dir.", folder,
                          strerror(errno));
     } else {
-        /* The services must pass through it once they are no longer root. */
-        if (geteuid() == 0 && !(found.st_mode & S_IXOTH))
-            chmod(absolute, found.st_mode | S_IXGRP | S_IXOTH);
         rv = settings_set(settings, "state.dir", absolute, failure);
     }
     free(absolute);
@@ -47,16 +44,55 @@ int state_open(struct settings *settings, struct failure *failure)
     return rv;
 }
 
+/* Root's usual folder is also that of the systemd unit, which runs as a user of its own. */
+static int check_last_user(const struct settings *settings, const struct identity *identity,
+                           struct failure *failure)
+{
+    char *path = state_path(settings, "worker");
+    struct stat found;
+    bool foreign = stat(path, &found) == 0 && found.st_uid != 0 && found.st_uid != identity->uid;
+    free(path);
+    if (!foreign)
+        return 0;
+    const struct passwd *owner = getpwuid(found.st_uid);
+    return failure_set(
+        failure, FAILURE_BAD_REQUEST,
+        "%s holds the data of the user %s: run this command as that user, or choose another --state-dir.",
+        settings_text(settings, "state.dir"), owner != NULL ? owner->pw_name : "that owns it");
+}
+
+int state_open_for_services(struct settings *settings, struct identity *identity, struct failure *failure)
+{
+    if (identity_find(settings, identity, failure) != 0 || state_open(settings, failure) != 0)
+        return failure->code;
+    if (geteuid() != 0)
+        return 0;
+    if (check_last_user(settings, identity, failure) != 0)
+        return failure->code;
+    /* The services must pass through it once they are no longer root. */
+    const char *folder = settings_text(settings, "state.dir");
+    struct stat found;
+    if (stat(folder, &found) == 0 && !(found.st_mode & S_IXOTH))
+        chmod(folder, found.st_mode | S_IXGRP | S_IXOTH);
+    return 0;
+}
+
 char *state_path(const struct settings *settings, const char *name)
 {
     return text_format("%s/%s", settings_text(settings, "state.dir"), name);
 }
 
-int state_lock(const struct settings *settings, const char *name, int operation)
+int state_open_lock(const struct settings *settings, const char *name)
 {
     char *path = state_path(settings, name);
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     free(path);
+    return fd;
+}
+
+int state_lock(const struct settings *settings, const char *name, int operation)
+{
+    int fd = state_open_lock(settings, name);
     if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, operation)) != 0) {
         int cause = errno;
         close(fd);

@@ -7,11 +7,17 @@
 /* Makes the folder, and turns `state.dir` into its absolute path. */
 int state_open(struct settings *settings, struct failure *failure);
 
+/* The same for a command that will fill it: finds who the services run as, and lets that user in. */
+int state_open_for_services(struct settings *settings, struct identity *identity, struct failure *failure);
+
 /* Checks that the current user, who may no longer be the one that made it, can get to it. */
 int state_check_reach(const struct settings *settings, struct failure *failure);
 
 /* The path of an entry, to free(). */
 char *state_path(const struct settings *settings, const char *name);
+
+/* Opens or makes a lock file there. Returns the descriptor, or -1 with errno. */
+int state_open_lock(const struct settings *settings, const char *name);
 
 /* Applies flock(2)'s `operation` to a file there. Returns the descriptor that holds the lock, or -1 with
  * errno. */

@@ -66,6 +66,11 @@ void output_remark(struct output *output, const char *format, ...)
     output->mid_line = false;
 }
 
+void output_saved(struct output *output, const char *path)
+{
+    output_remark(output, "Saved %s", text_starts_with(path, "./") ? path + 2 : path);
+}
+
 static int create_image_file(struct output *output, const char *extension, char **path)
 {
     int fd;
@@ -93,7 +98,7 @@ static void save_image(struct output *output, const json_t *event, const struct 
                       strerror(errno));
         output->lossy = true;
     } else if (!is_update) {
-        output_remark(output, "Saved %s", text_starts_with(path, "./") ? path + 2 : path);
+        output_saved(output, path);
         if (display != NULL)
             json_object_set_new(output->image_paths, display, json_string_nocheck(path));
     }
@@ -129,8 +134,24 @@ static void show_stream(struct output *output, const json_t *event)
              json_string_value(text), json_string_length(text));
 }
 
+/* The status that Python would leave with after this error, if it would print nothing; otherwise -1. */
+static int quiet_exit_status(const json_t *error)
+{
+    const char *code = json_get_text(error, "evalue");
+    if (!text_equal(json_get_text(error, "ename"), "SystemExit") || code == NULL)
+        return -1;
+    if (text_equal(code, "None") || text_equal(code, "False") || text_equal(code, "True"))
+        return text_equal(code, "True");
+    char *end;
+    long number = strtol(code, &end, 10);
+    return *end == '\0' ? (unsigned char)number : -1;
+}
+
 static void show_error(struct output *output, const json_t *event)
 {
+    output->exit_status = quiet_exit_status(event);
+    if (output->exit_status >= 0)
+        return;
     const json_t *traceback = json_object_get(event, "traceback");
     if (output->mid_line)
         write_to(output, STDERR_FILENO, "\n", 1);
@@ -154,6 +175,9 @@ static void show_done(struct output *output, const json_t *event)
         output_remark(output, "The code ended as `%s`. %s", status, message != NULL ? message : "");
     else if (message != NULL && text_equal(status, "error"))
         output_remark(output, "%s", message);
+
+    if (!text_equal(status, "error"))
+        output->exit_status = -1;
 
     size_t undone = json_array_size(json_object_get(event, "undone"));
     if (text_equal(variables, "rolled_back") && undone > 0)

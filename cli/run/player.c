@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "cli/host/signals.h"
 #include "cli/run/keyboard.h"
 #include "cli/run/question.h"
 #include "cli/run/socket.h"
@@ -305,7 +306,8 @@ enum play_result player_run(const struct connection *connection, const char *ses
     for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++) {
         uv_signal_init(&player.loop, &player.signals[i]);
         player.signals[i].data = &player;
-        uv_signal_start(&player.signals[i], on_signal, STOP_SIGNALS[i]);
+        if (STOP_SIGNALS[i] != SIGHUP || !hangup_is_ignored())
+            uv_signal_start(&player.signals[i], on_signal, STOP_SIGNALS[i]);
     }
     keyboard_open(&player.loop, on_line, &player);
     player.socket = socket_open(&player.loop, connection, &CALLBACKS, &player);

@@ -1,17 +1,15 @@
 /* `run`: a session, the files that go in, the code, and the files that come out. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sysexits.h>
 #include <unistd.h>
 
 #include "cli/api.h"
 #include "cli/commands.h"
+#include "cli/run/files.h"
 #include "cli/run/player.h"
 #include "cli/run/source.h"
 #include "kernelgate/crypto.h"
-#include "kernelgate/file.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -31,65 +29,6 @@ static json_t *load_cells(const struct options *options, struct failure *failure
     return NULL;
 }
 
-static int upload_files(const struct connection *connection, const char *session, const json_t *paths,
-                        struct failure *failure)
-{
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        const char *path = json_string_value(json_array_get(paths, i));
-        struct stat found;
-        if (stat(path, &found) == 0 && S_ISDIR(found.st_mode))
-            return failure_set(failure, FAILURE_BAD_REQUEST,
-                               "%s is a folder: give --upload each of its files.", path);
-        FILE *source = fopen(path, "rbe");
-        if (source == NULL)
-            return failure_set(failure, FAILURE_BAD_REQUEST, "Cannot read %s: %s.", path, strerror(errno));
-        int rv = api_upload(connection, session, basename(path), source, failure);
-        fclose(source);
-        if (rv != 0)
-            return rv;
-    }
-    return 0;
-}
-
-static int download_file(const struct connection *connection, const char *session, const char *name,
-                         const char *path, struct failure *failure)
-{
-    char *parent = memory_copy(path, strrchr(path, '/') - path);
-    FILE *target = folder_make(parent, 0777) == 0 ? fopen(path, "wbe") : NULL;
-    free(parent);
-    int rv = target != NULL ? api_download(connection, session, name, target, failure) : 0;
-    if (target == NULL || fclose(target) != 0)
-        rv = failure_set(failure, FAILURE_UNAVAILABLE, "%s.", strerror(errno));
-    if (rv != 0)
-        unlink(path);
-    return rv;
-}
-
-/* They get a folder of their own, so that code cannot replace a file of the user's. False if one was not
- * saved. */
-static bool download_files(const struct connection *connection, const char *session, json_t *written,
-                           struct output *output)
-{
-    bool complete = true;
-    const char *name;
-    json_t *unused;
-    json_object_foreach(written, name, unused)
-    {
-        if (name[0] == '.' || strstr(name, "/../") != NULL)
-            continue;
-        struct failure failure;
-        char *path = text_format("%s/%s-files/%s", output->folder, output->stem, name);
-        int rv = download_file(connection, session, name, path, &failure);
-        if (rv == 0)
-            output_remark(output, "Saved %s", text_starts_with(path, "./") ? path + 2 : path);
-        else if (rv != FAILURE_NOT_FOUND) /* A later cell deleted it. */
-            output_remark(output, "Cannot save %s: %s", path, failure.message);
-        complete &= rv == 0 || rv == FAILURE_NOT_FOUND;
-        free(path);
-    }
-    return complete;
-}
-
 static void close_session(const struct connection *connection, const char *session)
 {
     struct failure ignored; /* An idle session expires anyway. */
@@ -98,27 +37,40 @@ static void close_session(const struct connection *connection, const char *sessi
     free(path);
 }
 
+/* What saved images and files are named after. */
+static char *output_stem(const char *operand)
+{
+    const char *name = operand != NULL && !text_equal(operand, "-") ? basename(operand) : "output";
+    const char *dot = strrchr(name, '.');
+    return memory_copy(name, dot != NULL && dot != name ? (size_t)(dot - name) : strlen(name));
+}
+
+static int exit_status(enum play_result result, const struct output *output)
+{
+    if (result == PLAY_INTERRUPTED)
+        return EXIT_INTERRUPTED;
+    if (result == PLAY_FAILED && output->exit_status >= 0 && !output->lossy)
+        return output->exit_status;
+    return result == PLAY_OK && !output->lossy ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 static int run_in_session(const struct connection *connection, const char *session,
                           const struct options *options, const json_t *cells)
 {
-    const char *name = options->operand != NULL && !text_equal(options->operand, "-")
-                           ? basename(options->operand)
-                           : "output";
-    char *stem =
-        memory_copy(name, strrchr(name, '.') > name ? (size_t)(strrchr(name, '.') - name) : strlen(name));
-    struct output output = {options->output, stem, .image_paths = json_object()};
+    char *stem = output_stem(options->operand);
+    struct output output = {options->output, stem, .image_paths = json_object(), .exit_status = -1};
     json_t *written = json_object();
     struct failure failure;
 
     enum play_result result = PLAY_FAILED;
-    if (upload_files(connection, session, options->uploads, &failure) != 0)
+    if (run_files_upload(connection, session, options->uploads, &failure) != 0)
         command_fail(&failure, EXIT_FAILURE);
     else
         result = player_run(connection, session, cells, &output, written);
 
     bool keep = options->session != NULL || result == PLAY_ABANDONED ||
                 (result == PLAY_INTERRUPTED && !output.broken);
-    if (!keep && !download_files(connection, session, written, &output))
+    if (!keep && !run_files_download(connection, session, written, &output))
         keep = output.lossy = true;
     if (!keep)
         close_session(connection, session);
@@ -128,15 +80,13 @@ static int run_in_session(const struct connection *connection, const char *sessi
     json_decref(written);
     json_decref(output.image_paths);
     free(stem);
-    if (result == PLAY_INTERRUPTED)
-        return EXIT_INTERRUPTED;
-    return result == PLAY_OK && !output.lossy ? EXIT_SUCCESS : EXIT_FAILURE;
+    return exit_status(result, &output);
 }
 
 int command_run(struct options *options)
 {
     struct failure failure;
-    json_t *cells = load_cells(options, &failure);
+    json_t *cells = run_files_check(options->uploads, &failure) == 0 ? load_cells(options, &failure) : NULL;
     if (cells == NULL)
         return command_fail(&failure, EX_USAGE);
 

@@ -46,19 +46,11 @@ json_t *notice_read(const struct settings *settings)
     return NULL;
 }
 
-/* A record lock, since unlike flock's it can be tested without being taken. */
-static int open_lock(const struct settings *settings)
-{
-    char *path = state_path(settings, UP_LOCK);
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    free(path);
-    return fd;
-}
-
+/* UP_LOCK is a record lock, since unlike flock's it can be tested without being taken. */
 bool notice_is_held(const struct settings *settings)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    int fd = open_lock(settings);
+    int fd = state_open_lock(settings, UP_LOCK);
     if (fd < 0)
         return false;
     bool held = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
@@ -68,7 +60,7 @@ bool notice_is_held(const struct settings *settings)
 
 int notice_claim(const struct settings *settings, struct failure *failure)
 {
-    int fd = open_lock(settings);
+    int fd = state_open_lock(settings, UP_LOCK);
     if (fd >= 0 && fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0) {
         notice_withdraw(settings);
         return 0;

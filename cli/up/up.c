@@ -19,6 +19,7 @@
 #include "cli/commands.h"
 #include "cli/host/listener.h"
 #include "cli/host/python.h"
+#include "cli/host/signals.h"
 #include "cli/host/state.h"
 #include "cli/up/notice.h"
 #include "cli/up/private_redis.h"
@@ -65,11 +66,11 @@ static bool wait_for_signal(const struct up *up, int64_t timeout_ms)
 
 static int prepare(struct up *up, struct failure *failure)
 {
-    static const char *const WORKER[] = {"kernelgate", "worker", NULL}, *const GATEWAY[] = {"kernelgate",
-                                                                                            "gateway", NULL};
+    static const char *const WORKER[] = {"kernelgate", "worker", NULL};
+    static const char *const GATEWAY[] = {"kernelgate", "gateway", NULL};
     struct settings *settings = up->settings;
     int listener;
-    if (identity_find(settings, &up->identity, failure) != 0 || state_open(settings, failure) != 0 ||
+    if (state_open_for_services(settings, &up->identity, failure) != 0 ||
         notice_claim(settings, failure) != 0 || (listener = listener_open(settings, failure)) < 0)
         return failure->code;
     up->url = listener_url(listener);
@@ -91,14 +92,12 @@ static void announce(struct up *up)
 {
     up->ready = true;
     notice_publish(up->settings, up->url, up->on_demand);
-    const char *token = settings_text(up->settings, "auth.token");
     /* Under systemd, standard output is a log. */
-    bool show_token = token[0] != '\0' && (getenv("JOURNAL_STREAM") == NULL || isatty(STDOUT_FILENO));
-    char *escaped = api_escape(token);
-    printf("\nkernelgate is up. Open the notebook:\n\n    %s/%s%s\n\n", up->url, show_token ? "?token=" : "",
-           show_token ? escaped : "");
+    bool show_token = getenv("JOURNAL_STREAM") == NULL || isatty(STDOUT_FILENO);
+    char *link = api_notebook_link(up->url, show_token ? settings_text(up->settings, "auth.token") : "");
+    printf("\nkernelgate is up. Open the notebook:\n\n    %s\n\n", link);
     fflush(stdout);
-    free(escaped);
+    free(link);
 }
 
 static void report_death(const struct up *up, const struct part *part, int status)
@@ -185,6 +184,17 @@ static void stop_parts(struct up *up)
         wait_for_signal(up, STARTING_TICK_MS);
 }
 
+static void block_signals(sigset_t *signals)
+{
+    sigemptyset(signals);
+    sigaddset(signals, SIGCHLD);
+    sigaddset(signals, SIGINT);
+    sigaddset(signals, SIGTERM);
+    if (!hangup_is_ignored())
+        sigaddset(signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, signals, NULL);
+}
+
 int command_up(struct options *options)
 {
     struct up up = {options->settings, options->on_demand};
@@ -193,10 +203,7 @@ int command_up(struct options *options)
     if (prepare(&up, &failure) != 0) {
         status = command_fail(&failure, EX_CONFIG);
     } else {
-        sigemptyset(&up.signals);
-        for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGCHLD, 0}; *number != 0; number++)
-            sigaddset(&up.signals, *number);
-        sigprocmask(SIG_BLOCK, &up.signals, NULL);
+        block_signals(&up.signals);
         prctl(PR_SET_CHILD_SUBREAPER, 1);
         status = supervise(&up);
         notice_withdraw(up.settings);

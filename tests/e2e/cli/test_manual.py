@@ -8,14 +8,38 @@ from harness import ROOT
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
 
 
+def links(page):
+    """The files and anchors that a page links to, outside its code."""
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
+        yield (page.parent / target).resolve() if target else page, anchor
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_every_link_leads_somewhere():
-    links = [
-        (page, target)
-        for page in PAGES
-        for target in re.findall(r"\]\((?!http|#)([^)#\s]+)", page.read_text())
-    ]
-    assert len(links) > 20
-    assert [(page.name, target) for page, target in links if not (page.parent / target).exists()] == []
+    found = [(page.name, *link) for page in PAGES for link in links(page)]
+    assert len(found) > 20
+    assert [
+        (name, target, anchor)
+        for name, target, anchor in found
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
+
+
+def test_the_readme_lists_every_page():
+    assert set((ROOT / "docs").glob("*.md")) - {target for target, _ in links(ROOT / "README.md")} == set()
+
+
+def test_both_manuals_of_the_command_line_name_every_command(kernelgate):
+    commands = set(re.findall(r"^  (\w+) ", kernelgate("--help").stdout, re.M))
+    man_page = re.findall(r"^\.TP\n(.*)", (ROOT / "deploy/kernelgate.1").read_text(), re.M)
+    assert len(commands) > 10
+    assert commands - set(re.findall(r"\w+", " ".join(man_page))) == set()
+    assert commands - set(re.findall(r"`(\w+)", (ROOT / "docs/cli.md").read_text())) == set()
 
 
 def test_every_setting_that_is_named_exists(kernelgate):

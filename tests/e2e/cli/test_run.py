@@ -2,6 +2,7 @@ import json
 import re
 import signal
 import subprocess
+import sys
 
 import pexpect
 import pytest
@@ -157,6 +158,47 @@ def test_files_go_in_and_come_out_and_replace_nothing(run, stack, tmp_path):
     assert (tmp_path / "output-1.png").read_text() == "mine"
     assert (tmp_path / "output-2.png").read_bytes().startswith(PNG)
     assert len(stack.http.get("/v1/sessions").json()["sessions"]) == len(before)
+
+
+def test_more_files_than_one_event_names_all_come_out(run, tmp_path):
+    code = "import os\nos.makedirs('a/b')\nfor n in range(1003): open(f'a/b/{n}', 'w').close()"
+    result = run("-c", code)
+    assert result.returncode == 0, result.stderr
+    assert len(list((tmp_path / "output-files/a/b").iterdir())) == 1003
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [(["none"], "Cannot read none"), (["a"], "a is a folder"), (["data", "a/data"], "the same name")],
+)
+def test_a_bad_upload_is_explained(run, tmp_path, paths, message):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/data").touch()
+    (tmp_path / "data").touch()
+    result = run(*(f"--upload={path}" for path in paths), "-c", "1")
+    assert result.returncode == 64 and message in result.stderr
+
+
+@pytest.mark.parametrize("call", ["sys.exit()", "sys.exit(0)", "exit()", "exit(3)", "exit(-1)", "exit(True)"])
+def test_leaving_gives_the_status_that_python_gives(run, call):
+    code = f"import sys\nprint('before')\n{call}\nprint('after')"
+    python = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    result = run("-c", code)
+    assert (result.returncode, result.stdout, result.stderr) == (python.returncode, "before\n", "")
+
+
+def test_leaving_with_a_message_shows_it_and_fails(run):
+    result = run("-c", "raise SystemExit('0 rows')")
+    assert result.returncode == 1 and "0 rows" in result.stderr
+
+
+def test_a_hangup_under_nohup_does_not_interrupt(env):
+    command = ["nohup", BINARY, "run", "-c", "print('asking'); print(input())"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, env=clean_environment(env), **pipes) as child:
+        assert child.stdout.readline() == b"asking\n"
+        child.send_signal(signal.SIGHUP)
+        assert (child.communicate(b"answer\n", TIMEOUT_S)[0], child.returncode) == (b"answer\n", 0)
 
 
 def test_a_crash_is_explained(run):

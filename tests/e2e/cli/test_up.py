@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -57,6 +58,13 @@ def test_stopping_leaves_no_process_and_starting_brings_the_sessions_back(start_
     assert living(family) == []
     assert up.start().link == link
     assert up.connect().attach("work").value("total") == "42"
+
+
+def test_a_hangup_under_nohup_does_not_stop_it(start_up):
+    up = start_up({"launcher.preload": []}, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    up.signal(signal.SIGHUP)
+    assert up.connect().create().value("6 * 7") == "42"
+    assert "stopping" not in up.log
 
 
 def test_killing_up_leaves_no_process(start_up):
@@ -166,3 +174,22 @@ def test_a_private_state_folder_is_refused_only_where_the_user_changes(kernelgat
         assert "choose a --state-dir outside any private folder" in one_line(result)
     else:
         assert result.stdout == "1\n"
+
+
+def test_root_leaves_the_state_of_another_user_alone(kernelgate, state):
+    (state / "worker").mkdir(parents=True)
+    state.chmod(0o700)
+    flags = ["--state-dir", state, "--python", KERNEL_PYTHON]
+    if os.geteuid() != 0:
+        assert kernelgate("prepare", *flags).returncode == 0
+        return
+    shutil.chown(state / "worker", "daemon")
+    for command in (
+        ["up"],
+        ["doctor"],
+        ["prepare"],
+        ["status"],
+        ["worker", "--redis", f"unix://{state}/none"],
+    ):
+        assert "the data of the user daemon" in one_line(kernelgate(*command, *flags))
+    assert state.stat().st_mode & 0o777 == 0o700

@@ -1,0 +1,17 @@
+/* The files that `run` copies into a session, and out of it. */
+#ifndef CLI_RUN_FILES_H
+#define CLI_RUN_FILES_H
+
+#include "cli/connect.h"
+#include "cli/run/output.h"
+
+/* Finds the mistakes in a list of local paths before anything is started. */
+int run_files_check(const json_t *paths, struct failure *failure);
+int run_files_upload(const struct connection *connection, const char *session, const json_t *paths,
+                     struct failure *failure);
+
+/* Saves the files that the keys of `written` name. False, after a remark, if any was left behind. */
+bool run_files_download(const struct connection *connection, const char *session, json_t *written,
+                        struct output *output);
+
+#endif
