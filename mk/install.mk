@@ -1,32 +1,35 @@
-# make install, with PREFIX and DESTDIR, and make deb.
+# make install and make uninstall, with PREFIX and DESTDIR, and make deb.
 PREFIX ?= /usr/local
 UNIT_DIR ?= $(PREFIX)/lib/systemd/system
-DOC_DIR = $(DESTDIR)$(PREFIX)/share/doc/kernelgate
-DEB_ROOT = $(BUILD)/deb/debian/kernelgate
+INSTALLED_PROGRAM = $(DESTDIR)$(PREFIX)/bin/kernelgate
+INSTALLED_MAN_PAGE = $(DESTDIR)$(PREFIX)/share/man/man1/kernelgate.1
+INSTALLED_DOCS = $(DESTDIR)$(PREFIX)/share/doc/kernelgate
+UNITS = $(notdir $(wildcard deploy/systemd/*.service))
+DOCS = README.md LICENSE config.example.toml $(shell find docs examples deploy/nginx -type f ! -name '*.pyc')
 
-.PHONY: install deb lint-shell
+.PHONY: install uninstall deb
 install: all
-	install -Ds -m 755 $(BUILD)/kernelgate "$(DESTDIR)$(PREFIX)/bin/kernelgate"
-	sed 's|@VERSION@|$(VERSION)|; s|@PREFIX@|$(PREFIX)|' deploy/kernelgate.1 | gzip -9n \
-		| install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/share/man/man1/kernelgate.1.gz"
-	for unit in deploy/systemd/*.service; do sed 's|/usr/bin/|$(PREFIX)/bin/|' $$unit \
-		| install -D -m 644 /dev/stdin "$(DESTDIR)$(UNIT_DIR)/$${unit##*/}" || exit; done
-	for file in README.md LICENSE config.example.toml deploy/nginx/* $$(find docs examples -type f ! -name '*.pyc'); do \
-		install -D -m 644 $$file "$(DOC_DIR)/$$file" || exit; done
+	install -D -s -m 755 $(BUILD)/kernelgate "$(INSTALLED_PROGRAM)"
+	install -D -m 644 deploy/kernelgate.1 "$(INSTALLED_MAN_PAGE)"
+	@sed -i 's|@VERSION@|$(VERSION)|; s|@PREFIX@|$(PREFIX)|' "$(INSTALLED_MAN_PAGE)"
+	install -D -m 644 -t "$(DESTDIR)$(UNIT_DIR)" $(addprefix deploy/systemd/,$(UNITS))
+	@cd "$(DESTDIR)$(UNIT_DIR)" && sed -i 's|/usr/bin/|$(PREFIX)/bin/|' $(UNITS)
+	@echo "install the manual and the examples in $(INSTALLED_DOCS)"
+	@for file in $(DOCS); do install -D -m 644 $$file "$(INSTALLED_DOCS)/$$file" || exit; done
+	@umask 022 && tools/bundled-licenses >"$(INSTALLED_DOCS)/bundled-licenses.txt"
 
+uninstall:
+	rm -f "$(INSTALLED_PROGRAM)" "$(INSTALLED_MAN_PAGE)" $(foreach unit,$(UNITS),"$(DESTDIR)$(UNIT_DIR)/$(unit)")
+	rm -rf "$(INSTALLED_DOCS)"
+
+# debhelper finishes what `install` has laid out. No unit is enabled or started: which of the three a host
+# runs is the operator's choice. The manual stays uncompressed, so that its links work.
+deb: export DEB_RULES_REQUIRES_ROOT = no
 deb:
-	rm -rf $(BUILD)/deb
-	$(MAKE) install PREFIX=/usr UNIT_DIR=/lib/systemd/system DESTDIR=$(DEB_ROOT)
-	install -D -m 755 -t $(DEB_ROOT)/DEBIAN deploy/debian/postinst deploy/debian/prerm
-	echo '# Settings for the systemd units. `kernelgate settings` lists them all.' \
-		| install -D -m 644 /dev/stdin $(DEB_ROOT)/etc/kernelgate/config.toml
-	echo /etc/kernelgate/config.toml >$(DEB_ROOT)/DEBIAN/conffiles
-	touch $(BUILD)/deb/debian/control
-	libraries=$$(cd $(BUILD)/deb && dpkg-shlibdeps -O debian/kernelgate/usr/bin/kernelgate) && \
-		sed "s/@VERSION@/$(VERSION)/; s/@ARCHITECTURE@/$$(dpkg --print-architecture)/; s#@LIBRARIES@#$${libraries#*=}#" \
-		deploy/debian/control >$(DEB_ROOT)/DEBIAN/control
-	dpkg-deb --root-owner-group --build $(DEB_ROOT) $(BUILD)
-
-LINT_STEPS += lint-shell
-lint-shell:
-	shellcheck $$(git grep -lE '^#!.*(/| )(ba)?sh$$')
+	@tools/install-packages build deb
+	rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb && cp -r deploy/debian $(BUILD)/deb
+	sed -i "s/@VERSION@/$(VERSION)/; s/@DATE@/$$(date -R)/" $(BUILD)/deb/debian/changelog
+	$(MAKE) install PREFIX=/usr UNIT_DIR=/lib/systemd/system DESTDIR=$(BUILD)/deb/debian/kernelgate
+	cd $(BUILD)/deb && dh_install && dh_installdocs && dh_installchangelogs && dh_installsystemd --no-enable \
+		&& dh_compress -X.md -X.toml -X.txt -XLICENSE && dh_fixperms && dh_shlibdeps && dh_installdeb && dh_gencontrol \
+		&& dh_md5sums && dh_builddeb
