@@ -1,5 +1,4 @@
-/* The JSON by which a checkpoint is known; see checkpoint.h. A kernel's reply is untrusted, and may be NULL.
- */
+/* The JSON by which a checkpoint is known; see checkpoint.h. A kernel's reply is untrusted, or NULL. */
 #ifndef WORKER_CHECKPOINT_DESCRIPTION_H
 #define WORKER_CHECKPOINT_DESCRIPTION_H
 

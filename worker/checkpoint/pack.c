@@ -46,8 +46,7 @@ static void note_holes(struct archive_entry *entry, int fd, const struct stat *s
         archive_entry_sparse_add_entry(entry, status->st_size, 0);
 }
 
-/* Copies up to `end`. With no `fd` it passes over a hole, whose bytes libarchive wants but does not look at.
- */
+/* Copies up to `end`. With no `fd` it passes over a hole, whose bytes libarchive wants but ignores. */
 static int copy_range(struct packer *packer, int fd, int64_t *offset, int64_t end)
 {
     while (*offset < end) {

@@ -29,8 +29,7 @@ struct part {
     const char *name;
     const atomic_bool *stop;
     struct failure *failure;
-    uint64_t
-        seed; /* Differs for each block of each part, so that one that is out of place counts as damaged. */
+    uint64_t seed; /* Differs for each block of each part, so one that is out of place counts as damaged. */
     int64_t size;
     size_t filled;
     bool ended;

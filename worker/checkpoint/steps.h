@@ -1,5 +1,4 @@
-/* The blocking work on a checkpoint. Each step runs on a thread of its own, and touches only its `struct
- * step`. */
+/* The blocking work on a checkpoint. Each step has a thread, and touches only its `struct step`. */
 #ifndef WORKER_CHECKPOINT_STEPS_H
 #define WORKER_CHECKPOINT_STEPS_H
 
@@ -26,8 +25,7 @@ struct step {
     struct failure failure;
 };
 
-/* An id holds the time at which it expires, so that sweeping needs no record, and catches abandoned saves
- * too. */
+/* An id holds the time at which it expires, so sweeping needs no record and finds abandoned saves. */
 void checkpoint_make_id(char id[CHECKPOINT_ID_SIZE], int64_t expires_at_ms);
 /* 0 for anything that is not a checkpoint's id. */
 int64_t checkpoint_id_expiry_ms(const char *id);

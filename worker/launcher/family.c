@@ -12,7 +12,7 @@ enum {
 
 void process_begin_cell(struct process *kernel)
 {
-    kernel->cell_start = moment_now();
+    kernel->cell_start = proc_mark_now();
     kernel->in_cell = true;
     kernel->usage.memory_bytes = 0;
     watchdog_wake(kernel->sandbox);
@@ -108,6 +108,11 @@ int64_t process_cpu_ms(struct process *process)
     if (cpu_ms >= 0)
         process->usage.cpu_ms = cpu_ms;
     return process->usage.cpu_ms;
+}
+
+bool sandbox_kernel_is_sleeping(const struct sandbox *sandbox)
+{
+    return sandbox->kernel != NULL && sandbox->kernel->running && proc_is_sleeping(sandbox->kernel->pid);
 }
 
 struct process_usage process_usage(struct process *process)

@@ -7,6 +7,8 @@
 #include "kernelgate/buffer.h"
 #include "worker/launcher/launcher.h"
 #include "worker/sandbox/census.h"
+#include "worker/sandbox/proc.h"
+#include "worker/sandbox/reports.h"
 #include "worker/sandbox/spawn.h"
 #include "worker/sandbox/tier.h"
 #include "worker/sandbox/walls.h"
@@ -137,7 +139,7 @@ struct process {
     int pidfd, early_signal;
     struct failure *failure; /* Why it never started, or why the watchdog is killing it. */
     uv_timer_t kill_timer;
-    struct moment cell_start;
+    struct proc_mark cell_start;
     struct process_usage usage;
     uint64_t cpu_due_ms;
 };
@@ -159,8 +161,7 @@ int runtime_prepare(const struct launcher *launcher, struct failure *failure);
 int64_t measure_tree(const char *path);
 void remove_tree(const char *path);
 
-/* helper.c. If the program cannot be run, `ended` follows, and `said` has the reason. False with errno
- * otherwise. */
+/* helper.c. False with errno if it has no socket. If it cannot be run, `ended` follows; `said` has why. */
 bool helper_start(struct helper *helper, uv_loop_t *loop, const struct report_events *events, void *context,
                   const json_t *argv, const json_t *env, const char *folder, const struct walls *mounts);
 void helper_note(struct helper *helper, const char *text);
@@ -176,8 +177,14 @@ void template_feed(struct launcher *launcher);
 /* sandbox.c. A new one has its folders; grant it more, then build it. */
 struct sandbox *sandbox_new(struct launcher *launcher, const struct sandbox_options *options,
                             struct failure *failure);
-void sandbox_build(struct sandbox *sandbox);
 void sandbox_release(struct sandbox *sandbox);
+
+/* building.c */
+void sandbox_build(struct sandbox *sandbox);
+/* Walls that failed or were killed get another try with each new process. */
+void sandbox_rebuild_if_broken(struct sandbox *sandbox);
+/* Ends its processes, whose exits give `failure` (which may be NULL), and its helpers. */
+void sandbox_take_down(struct sandbox *sandbox, const struct failure *failure);
 
 /* task.c: what a process is told to do; see template_tasks.py. */
 json_t *task_new(const struct sandbox *sandbox, const char *kind);

@@ -51,25 +51,22 @@ struct sandbox_options {
  */
 struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_options *options,
                                struct failure *failure);
-/* Kills all that runs in it and removes its folders. Its processes must still be closed; they report no more.
- */
+/* Kills all that runs in it and removes its folders. Its processes report no more, but must be closed. */
 void sandbox_destroy(struct sandbox *sandbox);
 
 /* The working folder as the worker sees it, and as the session does. */
 const char *sandbox_home(const struct sandbox *sandbox);
 const char *sandbox_inner_home(const struct sandbox *sandbox);
-/* Installed packages, as the worker sees them. Files are hard links into a cache: never write to one in
- * place. */
+/* Installed packages, as the worker sees them. They are hard links into a cache: never write to one. */
 const char *sandbox_packages(const struct sandbox *sandbox);
 /* Its /tmp as the worker sees it, or NULL while the walls are being built. */
 const char *sandbox_tmp(const struct sandbox *sandbox);
-/* What `disk_mb` still allowed at the last measurement, for refusing an upload. */
-int64_t sandbox_disk_room(const struct sandbox *sandbox);
+/* What `disk_mb` still allowed at the last measurement, for refusing an install. */
+int64_t sandbox_disk_room(struct sandbox *sandbox);
 
 /* Refuses once the disk limit has been passed several times running. Ask before each cell. */
 int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure);
-/* After a deletion: if the disk limit had been passed, measures again, returns true and later calls `done`.
- */
+/* After a deletion. If the disk limit had been passed: measures again, returns true, later calls `done`. */
 bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), void *context);
 
 /*
@@ -80,15 +77,16 @@ bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), 
 void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const struct failure *passed),
                    void *context);
 
-/* Whether a cell that ended well may have started too many processes since the watchdog looked. It is cheap.
- */
+/* Whether a cell may have started too many processes since the watchdog looked. It is cheap. */
 bool sandbox_is_suspect(const struct sandbox *sandbox);
+
+/* Whether the kernel's main thread is in `time.sleep` or waits for a child. One read of /proc. */
+bool sandbox_kernel_is_sleeping(const struct sandbox *sandbox);
 
 struct process_exit {
     int code;   /* When `signal` is 0. */
     int signal; /* What killed it, or 0. */
-    /* Not NULL if the watchdog killed it (`too_large`, naming the limit) or it never started (`unavailable`).
-     */
+    /* Set if the watchdog killed it (`too_large`, naming the limit) or it never started (`unavailable`). */
     const struct failure *failure;
 };
 
@@ -112,8 +110,7 @@ struct command_options {
     bool input;      /* Without it, standard input is /dev/null. */
 };
 
-/* Runs a program beside the kernel, under the same limits. One that cannot be run says why and exits with
- * 127. */
+/* Runs a program beside the kernel, under the same limits. One that cannot run says why and exits 127. */
 struct process *sandbox_start_command(struct sandbox *sandbox, const struct command_options *options,
                                       struct process_pipes *pipes, process_exit_callback *exited,
                                       void *context, struct failure *failure);

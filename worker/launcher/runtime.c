@@ -1,5 +1,4 @@
-/* The runtime folder: the kernel's package, the stand-in for pip, the seccomp programs and a sandbox's /etc.
- */
+/* The runtime folder: the kernel's package, the stand-in for pip, the seccomp programs and /etc. */
 #include "worker/launcher/internal.h"
 
 #include <errno.h>

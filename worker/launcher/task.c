@@ -7,10 +7,8 @@
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
-/* Linux's own stop lies this far past the limit, so that the watchdog sees the limit passed and can name it.
- */
 enum {
-    PROCESS_SLACK = 32,
+    PROCESS_SLACK = 32, /* Linux's own stop lies past the limit, so that the watchdog can name the limit. */
     MAX_OPEN_FILES = 4096
 };
 

@@ -115,14 +115,14 @@ bool sandbox_is_suspect(const struct sandbox *sandbox)
     if (kernel == NULL || !kernel->running)
         return false;
     /* The whole host's new processes and threads, so never fewer than the cell's own. */
-    int64_t begun = llabs((int64_t)moment_now().last_pid - kernel->cell_start.last_pid);
+    int64_t begun = llabs((int64_t)proc_mark_now().last_pid - kernel->cell_start.last_pid);
     return sandbox->watch.processes + begun > sandbox->processes;
 }
 
-int64_t sandbox_disk_room(const struct sandbox *sandbox)
+int64_t sandbox_disk_room(struct sandbox *sandbox)
 {
     int64_t room = sandbox->disk_mb * MB - sandbox->watch.disk_bytes;
-    watchdog_wake((struct sandbox *)sandbox); /* The caller is about to write. */
+    watchdog_wake(sandbox); /* The caller is about to write. */
     return room > 0 ? room : 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "worker/machine/ledger.h"
 #include "worker/machine/machine.h"
+#include "worker/machine/timeout.h"
 
 enum phase {
     PHASE_WAITING,
@@ -27,12 +28,7 @@ struct execution {
 /* The first execution in the queue, from its start until its `done`. */
 struct cell {
     int64_t started_ms, ended_ms;
-    int64_t timeout_at_ms; /* NEVER while it waits for a person; `remaining_ms` holds the rest meanwhile. */
-    int64_t remaining_ms;
-    int people_awaited;
-    int threads_asking; /* Of those. While only threads ask, the cell may go on working, and CPU time counts.
-                         */
-    int64_t cpu_ms, cpu_noted_ms;
+    struct timeout timeout;
 
     bool interrupted, interrupt_taken, grace_over, killing;
     bool must_end; /* It is killed after the grace, even if it took the signal. */
@@ -101,11 +97,22 @@ void execution_free(struct execution *execution);
 /* cell.c */
 struct execution *cell_execution(const struct machine *machine);
 void cell_start(struct machine *machine, struct moment now);
+bool cell_in_phase(const struct machine *machine, enum phase phase);
+/* Writes to the cell's stderr. */
+void cell_say(struct machine *machine, struct moment now, const char *text);
+/* For a cell that Python could not end with a traceback of its own. `trace` may be NULL. */
+void cell_raise_error(struct machine *machine, struct moment now, const char *name, const char *message,
+                      const char *trace);
+/* Sets `done.error`. The first explanation stands, since later ones are its consequences. */
+void cell_explain(struct cell *cell, const struct failure *failure);
+/* It runs no more, and is to be measured. A status that is already decided stands. */
+void cell_conclude(struct machine *machine, struct moment now, const char *status);
+void cell_clear(struct cell *cell);
+
+/* stopping.c */
 void cell_interrupt(struct machine *machine, struct moment now);
-void cell_await_people(struct machine *machine, struct moment now, bool by_thread, int change);
 int64_t cell_deadline(const struct machine *machine);
 void cell_tick(struct machine *machine, struct moment now, bool standby_is_current);
-void cell_clear(struct cell *cell);
 
 /* prompts.c */
 void prompts_ask_for_execution(struct machine *machine, struct moment now, struct execution *execution);

@@ -1,4 +1,4 @@
-/* The machine's life, its effects and its log. The rules are in queue.c, cell.c and prompts.c. */
+/* The machine's life, its effects and its log. The rules are in the files beside this one. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -40,9 +40,8 @@ struct machine_config {
 };
 
 enum effect_type {
-    EFFECT_EVENT, /* Append `event`. `subject` is the request of a `done`, or the `ask_user` of an `answered`.
-                   */
-    EFFECT_BEGIN, /* The cell whose request is `subject` begins: start watching its files and usage. */
+    EFFECT_EVENT,   /* Append `event`. `subject` is a `done`'s request, or an `answered`'s `ask_user`. */
+    EFFECT_BEGIN,   /* The cell whose request is `subject` begins: start watching its files and usage. */
     EFFECT_INSTALL, /* Install `value` for `subject`, then call machine_installed. */
     EFFECT_CANCEL_INSTALL,
     EFFECT_RUN,       /* Send `subject` to the kernel as cell `number`. */
@@ -71,8 +70,8 @@ void effect_clear(struct effect *effect);
 int64_t machine_deadline(const struct machine *machine);
 void machine_tick(struct machine *machine, struct moment now, bool standby_is_current);
 
-/* The running cell's CPU time so far. Give it before each tick and each of the kernel's prompts. */
-void machine_note_cpu(struct machine *machine, struct moment now, int64_t cpu_ms);
+/* The cell's CPU time so far, and whether its main thread sleeps. Give it before each tick and prompt. */
+void machine_note_activity(struct machine *machine, struct moment now, int64_t cpu_ms, bool sleeping);
 
 /* Requests, as checked and stamped by a gateway. Each gives the fields of `ok`, or NULL and a failure. */
 json_t *machine_execute(struct machine *machine, struct moment now, json_t *request, struct failure *failure);
@@ -96,8 +95,7 @@ void machine_emit(struct machine *machine, struct moment now, const char *type, 
 int64_t machine_take_seq(struct machine *machine);
 void machine_stored(struct machine *machine, struct moment now, int64_t seq);
 
-/* Cells start only while the kernel is available. It is not at first, nor after a death without a rollback.
- */
+/* Cells start only while the kernel is available: not at first, nor after a death without a rollback. */
 void machine_set_available(struct machine *machine, struct moment now, bool available);
 void machine_installed(struct machine *machine, struct moment now, const struct failure *failure);
 /* In place of carrying out EFFECT_RUN. */
@@ -131,8 +129,7 @@ void machine_measured(struct machine *machine, struct moment now, const struct m
 
 /* Cancels what waits and interrupts what runs, as a timeout does. `reason` ends up in their `done`. */
 void machine_wind_down(struct machine *machine, struct moment now, const char *reason);
-/* The kernel is gone for good: ends every execution at once, and every prompt but those that requests made.
- */
+/* The kernel is gone for good: ends every execution at once, and every prompt that no request made. */
 void machine_abort(struct machine *machine, struct moment now, const char *reason);
 void machine_cancel_prompts(struct machine *machine, struct moment now);
 /* Takes `text`, which the next cell's stderr begins with. */
@@ -146,8 +143,7 @@ size_t machine_open_executions(const struct machine *machine);
 size_t machine_open_prompts(const struct machine *machine);
 int64_t machine_count(const struct machine *machine);
 
-/* For a session that moves: the ids that took effect, in the bus's form, and the prompts that requests made.
- */
+/* For a session that moves: the ids that took effect, in the bus's form, and requests' prompts. */
 void machine_remember(struct machine *machine, const json_t *remembered);
 json_t *machine_export_prompts(const struct machine *machine);
 void machine_import_prompts(struct machine *machine, struct moment now, const json_t *events);

@@ -60,7 +60,7 @@ static struct effect *prompt_open(struct machine *machine, struct moment now, st
     struct effect *effect = event_add(machine, now, "ask_user", fields);
     model.event = json_incref(effect->event);
     if (prompt_add(machine, model)->stops_clock)
-        cell_await_people(machine, now, model.by_thread, +1);
+        timeout_count_prompt(&machine->cell.timeout, now.ms, model.by_thread, +1);
     return effect;
 }
 
@@ -79,7 +79,7 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
     TAILQ_REMOVE(&machine->prompts, prompt, order);
     machine->prompt_count--;
     if (prompt->stops_clock)
-        cell_await_people(machine, now, prompt->by_thread, -1);
+        timeout_count_prompt(&machine->cell.timeout, now.ms, prompt->by_thread, -1);
     json_t *reason = text_equal(outcome, "declined") ? json_object_get(answer, "reason") : NULL;
     struct effect *answered =
         event_add(machine, now, "answered",

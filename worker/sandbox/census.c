@@ -1,47 +1,21 @@
 #include "worker/sandbox/census.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "kernelgate/file.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/table.h"
+#include "worker/sandbox/proc.h"
 
 enum {
     MAX_MEMBERS = 100000,
-    TEXT_SIZE = 8192,
     PATH_SIZE = 320,
     KIB = 1024
 };
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-    STAT_STATE = 3,
-    STAT_USER_TIME = 14,
-    STAT_START_TIME = 22
-};
-
-static bool read_text(const char *path, char text[TEXT_SIZE])
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? -1 : read(fd, text, TEXT_SIZE - 1);
-    if (fd >= 0)
-        close(fd);
-    text[size > 0 ? size : 0] = '\0';
-    return size > 0;
-}
-
-static bool read_proc(pid_t pid, const char *name, char text[TEXT_SIZE])
-{
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return read_text(path, text);
-}
 
 /* The last number on the line that starts with `label`, which includes the newline before it. */
 static int64_t labelled(const char *text, const char *label)
@@ -56,27 +30,6 @@ static int64_t labelled(const char *text, const char *label)
     return value;
 }
 
-/* The sum of `count` fields from `first` on, or -1. */
-static int64_t stat_fields(pid_t pid, int first, int count)
-{
-    char text[TEXT_SIZE];
-    char *at = read_proc(pid, "stat", text) ? strrchr(text, ')') : NULL;
-    for (int field = STAT_STATE; at != NULL && field <= first; field++)
-        at = strchr(at + 1, ' ');
-    int64_t sum = at != NULL ? 0 : -1;
-    while (at != NULL && count-- > 0)
-        sum += strtoll(at, &at, 10);
-    return sum;
-}
-
-int64_t proc_cpu_ns(pid_t pid)
-{
-    /* What clock_getcpuclockid gives, without the system call that it spends on checking. */
-    clockid_t clock = (clockid_t)(~(unsigned)pid << 3 | 2);
-    struct timespec used;
-    return clock_gettime(clock, &used) == 0 ? used.tv_sec * INT64_C(1000000000) + used.tv_nsec : -1;
-}
-
 static void read_memory(struct member *member, const char *status)
 {
     member->own_bytes = (labelled(status, "\nRssAnon:") + labelled(status, "\nVmSwap:")) * KIB;
@@ -85,9 +38,9 @@ static void read_memory(struct member *member, const char *status)
 
 static void add_member(struct census *census, pid_t pid, int parent)
 {
-    char status[TEXT_SIZE];
+    char status[PROC_TEXT_SIZE];
     struct member member = {.pid = pid, .parent = parent, .cpu_ns = proc_cpu_ns(pid)};
-    if (census->count == MAX_MEMBERS || !read_proc(pid, "status", status))
+    if (census->count == MAX_MEMBERS || !proc_read(pid, "status", status))
         return;
     /* The number may have passed to a stranger since the parent listed it. */
     if (parent >= 0 && labelled(status, "\nPPid:") != census->members[parent].pid)
@@ -123,7 +76,7 @@ static void add_children(struct census *census, int parent)
         add_children_of_thread(census, parent, pid);
         return;
     }
-    char path[PATH_SIZE], status[TEXT_SIZE];
+    char path[PATH_SIZE], status[PROC_TEXT_SIZE];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     DIR *threads = opendir(path);
     if (threads == NULL)
@@ -133,7 +86,7 @@ static void add_children(struct census *census, int parent)
         if (thread <= 0)
             continue;
         /* A process whose first thread has ended shows its memory only through the others. */
-        if (census->members[parent].own_bytes == 0 && read_proc(thread, "status", status))
+        if (census->members[parent].own_bytes == 0 && proc_read(thread, "status", status))
             read_memory(&census->members[parent], status);
         add_children_of_thread(census, parent, thread);
     }
@@ -175,10 +128,10 @@ int64_t census_exact_memory(const struct census *census, const struct member *ex
         const struct member *member = &census->members[i];
         if (member->parent < 0 || member == exempt || member->dead)
             continue;
-        char text[TEXT_SIZE];
+        char text[PROC_TEXT_SIZE];
         int64_t whole = member->own_bytes + member->shared_bytes, share = whole, alone = whole;
         /* A process can hide this file, and then counts in full. */
-        if (read_proc(member->pid, "smaps_rollup", text)) {
+        if (proc_read(member->pid, "smaps_rollup", text)) {
             share = (labelled(text, "\nPss_Anon:") + labelled(text, "\nPss_Shmem:") +
                      labelled(text, "\nSwapPss:")) *
                     KIB;
@@ -218,59 +171,4 @@ int64_t census_nameless_bytes(const struct census *census, dev_t skipped_device)
     }
     table_free(&seen);
     return bytes;
-}
-
-int64_t proc_own_bytes(pid_t pid)
-{
-    char text[TEXT_SIZE], *at = text;
-    if (!read_proc(pid, "statm", text))
-        return -1;
-    int64_t pages[3]; /* Mapped, resident, and resident with a file behind them. */
-    for (size_t i = 0; i < COUNT_OF(pages); i++)
-        pages[i] = strtoll(at, &at, 10);
-    return (pages[1] - pages[2]) * sysconf(_SC_PAGESIZE);
-}
-
-int64_t proc_family_cpu_ms(pid_t pid)
-{
-    int64_t ticks = stat_fields(pid, STAT_USER_TIME, 4);
-    return ticks < 0 ? -1 : ticks * 1000 / sysconf(_SC_CLK_TCK);
-}
-
-void proc_set_oom_score(pid_t pid, int score)
-{
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        dprintf(fd, "%d", score);
-        close(fd);
-    }
-}
-
-struct moment moment_now(void)
-{
-    static int load_fd = -1; /* Kept open, because this is on every cell's path. Only the loop calls it. */
-    if (load_fd < 0)
-        load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    char text[128] = "";
-    const char *last =
-        load_fd >= 0 && pread(load_fd, text, sizeof text - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    int64_t rate = sysconf(_SC_CLK_TCK);
-    return (struct moment){now.tv_sec * rate + now.tv_nsec * rate / 1000000000,
-                           last != NULL ? (pid_t)strtol(last, NULL, 10) : 0};
-}
-
-/* Start times are in hundredths of a second, which holds many cells. Within one, pids give the order. */
-bool proc_began_after(pid_t pid, struct moment moment)
-{
-    enum {
-        WRAPPED = 16384
-    };
-    int64_t tick = stat_fields(pid, STAT_START_TIME, 1);
-    if (tick != moment.tick)
-        return tick > moment.tick;
-    return abs(pid - moment.last_pid) < WRAPPED ? pid > moment.last_pid : pid < moment.last_pid;
 }

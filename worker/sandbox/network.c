@@ -14,12 +14,11 @@
 #include "worker/sandbox/spawn.h"
 #include "worker/sandbox/walls.h"
 
+#define AZURE_HOST_AGENT "168.63.129.16" /* It only looks public. */
+
 static const char *const private_ranges[] = {
     "0.0.0.0/8",    "10.0.0.0/8",     "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
-    "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3", "168.63.129.16", /* Azure's host agent,
-                                                                                          at an address that
-                                                                                          looks public. */
-};
+    "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3", AZURE_HOST_AGENT};
 
 static bool is_number_within(const char *text, long low, long high)
 {

@@ -116,7 +116,7 @@ void events_output(struct session *session, const char *type, const char *member
     }
     effects_run(session);
     if (ending && current_execution(session))
-        excerpt_add_output(&session->excerpt, type, members, size);
+        excerpt_add_output(&session->excerpt, members, size);
     struct buffer text = {0};
     begin_event(session, &text, type);
     buffer_append(&text, members, size);

@@ -81,6 +81,5 @@ void expiry_step(struct session *session)
     if (closes(session, idle))
         session_leave(session, BUS_RELEASE_CLOSED, reason);
     else
-
         saving_depart(session, DEPARTURE_PAUSE, reason, now_ms);
 }

@@ -1,6 +1,7 @@
 /* A session's kernel: starting and replacing it, and passing on what it says. */
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
+#include "worker/launcher/launcher.h"
 #include "worker/link/link.h"
 #include "worker/session/session.h"
 
@@ -57,11 +58,18 @@ static void on_output(void *context, const char *type, const char *members, size
     events_output(context, type, members, size);
 }
 
+void kernel_note_activity(struct session *session)
+{
+    machine_note_activity(session->machine, session_now(session),
+                          session->link ? link_usage(session->link).cpu_ms : 0,
+                          session->link && sandbox_kernel_is_sleeping(session->sandbox));
+}
+
 static void on_prompt(void *context, int64_t token, json_t *prompt)
 {
     struct session *session = context;
     output_flush(&session->output);
-    machine_note_cpu(session->machine, session_now(session), link_usage(session->link).cpu_ms);
+    kernel_note_activity(session);
     machine_kernel_asked(session->machine, session_now(session), token, prompt);
     session_step(session);
 }

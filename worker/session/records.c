@@ -1,6 +1,4 @@
 /* What is kept of a session's work: the audit, the user's history, and counts. */
-#include <string.h>
-
 #include "kernelgate/crypto.h"
 #include "kernelgate/journal.h"
 #include "kernelgate/json.h"
@@ -8,73 +6,15 @@
 #include "kernelgate/text.h"
 #include "worker/session/session.h"
 
-/* Even if every byte needs a six-byte escape, an entry stays within the journal's limit. */
+/* Even if every byte needs a six-byte escape, an entry and its excerpt stay within the journal's limit. */
 enum {
-    EXCERPT_HALF_BYTES = 2000,
-    HISTORY_TEXT_BYTES = 5000,
-    MAX_PARSED_OUTPUT_BYTES = 32000,
+    HISTORY_TEXT_BYTES = 5000
 };
 
 static struct metric executions = {"kernelgate_executions_total", "Executions that have ended.", "status"};
 static struct metric execution_seconds = {"kernelgate_execution_seconds_total", "Time that cells have run."};
 static struct metric rollbacks = {"kernelgate_rollbacks_total", "Cells after which the standby took over."};
 static struct metric prompts = {"kernelgate_prompts_total", "Prompts that have ended.", "outcome"};
-
-void excerpt_add(struct excerpt *excerpt, const char *text, size_t size)
-{
-    size_t room = excerpt->tail.size > 0 ? 0 : EXCERPT_HALF_BYTES - excerpt->head.size;
-    size_t first = size < room ? size : room;
-    buffer_append(&excerpt->head, text, first);
-    size_t skipped = size - first > EXCERPT_HALF_BYTES ? size - EXCERPT_HALF_BYTES : first;
-    buffer_append(&excerpt->tail, text + skipped, size - skipped);
-    size_t stale = excerpt->tail.size > EXCERPT_HALF_BYTES ? excerpt->tail.size - EXCERPT_HALF_BYTES : 0;
-    buffer_consume(&excerpt->tail, stale);
-    excerpt->cut |= skipped > first || stale > 0;
-}
-
-static void excerpt_add_member(struct excerpt *excerpt, const json_t *object, const char *key,
-                               const char *end)
-{
-    const json_t *text = json_object_get(object, key);
-    if (!json_is_string(text))
-        return;
-    excerpt_add(excerpt, json_string_value(text), json_string_length(text));
-    excerpt_add(excerpt, end, strlen(end));
-}
-
-void excerpt_add_output(struct excerpt *excerpt, const char *type, const char *members, size_t size)
-{
-    if (size > MAX_PARSED_OUTPUT_BYTES)
-        return;
-    struct buffer text = {0};
-    buffer_printf(&text, "{%.*s}", (int)size, members);
-    json_t *event = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
-    excerpt_add_member(excerpt, json_object_get(event, "data"), "text/plain", "\n");
-    excerpt_add_member(excerpt, event, "ename", ": ");
-    excerpt_add_member(excerpt, event, "evalue", "\n");
-    json_decref(event);
-    buffer_free(&text);
-}
-
-void excerpt_free(struct excerpt *excerpt)
-{
-    buffer_free(&excerpt->head);
-    buffer_free(&excerpt->tail);
-    excerpt->cut = false;
-}
-
-static json_t *excerpt_to_json(const struct excerpt *excerpt)
-{
-    struct buffer whole = {0}, plain = {0};
-    buffer_append(&whole, excerpt->head.data, excerpt->head.size);
-    buffer_append_text(&whole, excerpt->cut ? "\n[...]\n" : "");
-    buffer_append(&whole, excerpt->tail.data, excerpt->tail.size);
-    text_append_plain(&plain, whole.data, whole.size);
-    json_t *text = json_from_bytes(plain.size > 0 ? plain.data : "", plain.size);
-    buffer_free(&whole);
-    buffer_free(&plain);
-    return text;
-}
 
 /* The start of a string, or of another value's JSON. NULL for NULL. */
 static json_t *shorten(const json_t *value)

@@ -38,8 +38,7 @@ static void handle_restart(struct call *call)
     struct session *session = call->session;
     if (session->opened_for == call) {
         session->opened_for = NULL;
-        /* Whoever sent it expects the files to be kept, and must hear first that they did not all come back.
-         */
+        /* Its sender expects the files to be kept, and must first hear that not all came back. */
         if (session->mishap.code)
             call_refuse(call, &session->mishap);
         else

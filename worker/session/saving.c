@@ -101,8 +101,7 @@ static void wake_children(struct session *session)
         session_wake(child);
 }
 
-/* A store may come back, so it gets until the deadline. Variables that will not save must not cost the files.
- */
+/* A store may come back, so it gets until the deadline. Unsavable variables must not cost the files. */
 static void retry_before_stopping(struct session *session, const struct failure *failure)
 {
     int64_t now_ms = session_now(session).ms;

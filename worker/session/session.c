@@ -261,7 +261,7 @@ static void tick(struct session *session)
     if (session->output.flush_at_ms && now.ms >= session->output.flush_at_ms)
         output_flush(&session->output);
     if (now.ms >= rules_deadline(session)) {
-        machine_note_cpu(session->machine, now, session->link ? link_usage(session->link).cpu_ms : 0);
+        kernel_note_activity(session);
         machine_tick(session->machine, now, session->kernel_ready && link_has_current_standby(session->link));
     }
     effects_run(session);

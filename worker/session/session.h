@@ -13,6 +13,7 @@
 #include "worker/machine/machine.h"
 #include "worker/machine/output.h"
 #include "worker/module.h"
+#include "worker/session/excerpt.h"
 #include "worker/worker.h"
 
 enum {
@@ -53,12 +54,6 @@ struct open_call {
 };
 
 TAILQ_HEAD(call_list, open_call);
-
-/* The head and the tail of a cell's output, for the user's history. */
-struct excerpt {
-    struct buffer head, tail;
-    bool cut;
-};
 
 struct session {
     struct worker *worker;
@@ -110,8 +105,7 @@ struct session {
     bool is_new, was_lost, wants_variables;
     const struct call *opened_for; /* A `restart` that the opening has already served. */
     json_t *resumed;               /* What `resume` replies, or NULL. */
-    /* Why the checkpoint did not load. Until a `restart` the session is read-only, and keeps that checkpoint.
-     */
+    /* Why the checkpoint did not load. Until a `restart` the session is read-only, and keeps it. */
     struct failure mishap;
 
     enum departure departure;
@@ -180,12 +174,13 @@ void expiry_step(struct session *session);
 void session_touch(struct session *session);
 
 /* kernel.c */
-
 void kernel_stop(struct session *session);
 /* Starts one. If that fails, a ready session's cells end and its requests are refused. */
 void kernel_launch(struct session *session);
 /* The same in place of an earlier kernel, announced by a `status` event in which `flag` is true. */
 void kernel_renew(struct session *session, const char *flag, const char *reason);
+/* Tells the machine what the running cell is doing, for its timeout. */
+void kernel_note_activity(struct session *session);
 void kernel_step(struct session *session);
 
 /* effects.c */
@@ -222,9 +217,6 @@ void query_overdue(struct session *session);
 void query_abandon(struct session *session);
 
 /* records.c */
-void excerpt_add(struct excerpt *excerpt, const char *text, size_t size);
-void excerpt_add_output(struct excerpt *excerpt, const char *type, const char *members, size_t size);
-void excerpt_free(struct excerpt *excerpt);
 void record_execution(struct session *session, const json_t *request, json_t *done, const char *digest);
 void record_answer(struct session *session, const json_t *asked, const json_t *answered);
 void record_refusal(struct session *session, const json_t *request, const struct failure *failure);

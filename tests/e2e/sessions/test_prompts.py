@@ -127,10 +127,11 @@ def test_the_audit_and_the_log_name_each_execution(stack, session):
     assert json.loads(line)["session"] == session.name
 
 
-def test_a_thread_s_prompt_stops_the_clock_only_while_the_cell_rests(session):
-    session.value("import asyncio, threading")
-    busy = session.run("threading.Thread(target=input).start()\nwhile True: pass", timeout_s=0.5)
-    assert busy.status == "timeout"
+def test_a_thread_s_prompt_stops_the_clock_only_while_the_cell_waits_for_it(session):
+    session.value("import asyncio, threading, time")
+    for own_business in ("while True: pass", "time.sleep(600)"):
+        busy = session.run(f"threading.Thread(target=input).start()\n{own_business}", timeout_s=0.5)
+        assert busy.status == "timeout"
     resting = session.start(
         "await asyncio.to_thread(ask_user, 'Ready?', default='late', timeout=1.5)", timeout_s=1
     )

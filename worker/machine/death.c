@@ -1,0 +1,98 @@
+/* What becomes of the running cell, and of those before it, when the kernel is gone. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+#include "worker/machine/internal.h"
+
+static const char *fate_of_variables(const struct kernel_death *death)
+{
+    return death->rolled_back ? "The variables were rolled back to how they stood after an earlier cell."
+                              : "The variables are lost; the files are kept.";
+}
+
+static void end_by_death(struct machine *machine, struct moment now, const struct kernel_death *death)
+{
+    struct cell *cell = &machine->cell;
+    struct failure failure;
+    if (cell->killing)
+        failure_set(&failure, FAILURE_CONFLICT, "The cell did not stop when interrupted, so it was killed.");
+    else
+        failure_set(&failure, FAILURE_CONFLICT, "%s", death->cause);
+    failure_hint(&failure, "%s", fate_of_variables(death));
+    cell_explain(cell, death->limit ? death->limit : &failure);
+
+    /* Native code that ends the process on SIGINT has been interrupted, too. */
+    bool interrupted = cell->interrupted && !death->limit && (cell->killing || !cell->interrupt_taken);
+    const char *name = text_equal(cell->status, "timeout") ? "TimeoutError"
+                       : interrupted                       ? "KeyboardInterrupt"
+                       : death->limit                      ? "LimitExceeded"
+                                                           : "KernelCrashed";
+    cell_raise_error(machine, now, name, json_get_text(cell->error, "message"), death->trace);
+    cell_conclude(machine, now, interrupted ? "interrupted" : "crashed");
+}
+
+static void report_idle_death(struct machine *machine, struct moment now, const struct kernel_death *death,
+                              json_t *undone)
+{
+    free(machine->notice);
+    machine->notice =
+        text_format("The kernel died between cells. %s %s\n",
+                    death->limit ? death->limit->message : death->cause, fate_of_variables(death));
+    event_add(machine, now, "status",
+              json_pack("{sssosssO*}", "state", "ready", "reason",
+                        json_from_bytes(machine->notice, strlen(machine->notice) - 1), "variables",
+                        death->rolled_back ? "rolled_back" : "lost", "undone",
+                        json_array_size(undone) > 0 ? undone : NULL));
+}
+
+void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death)
+{
+    struct cell *cell = &machine->cell;
+    json_t *undone = ledger_undo_after(&machine->ledger, death->rolled_back ? death->saved_count : 0);
+    if (!death->rolled_back) {
+        json_array_clear(undone);
+        machine->available = false;
+    }
+    prompts_cancel_of_asker(machine, now, ASKER_KERNEL);
+    if (cell_in_phase(machine, PHASE_INSTALLING))
+        effect_add(machine, EFFECT_CANCEL_INSTALL);
+
+    if (cell_execution(machine) && (!death->rolled_back || !cell_in_phase(machine, PHASE_MEASURING))) {
+        cell->variables = death->rolled_back ? "rolled_back" : "lost";
+        json_decref(cell->undone);
+        cell->undone = json_incref(undone);
+    }
+    if (cell_execution(machine) && !cell_in_phase(machine, PHASE_MEASURING))
+        end_by_death(machine, now, death);
+    else
+        report_idle_death(machine, now, death, undone);
+    json_decref(undone);
+}
+
+void machine_abort(struct machine *machine, struct moment now, const char *reason)
+{
+    struct cell *cell = &machine->cell;
+    machine->available = false;
+    queue_cancel_waiting(machine, now, reason);
+    prompts_cancel_of_asker(machine, now, ASKER_KERNEL);
+    prompts_cancel_of_asker(machine, now, ASKER_CALL);
+    if (cell_execution(machine)) {
+        if (!cell_in_phase(machine, PHASE_MEASURING)) {
+            struct failure failure;
+            failure_set(&failure, FAILURE_CONFLICT, "%s", reason);
+            failure_hint(&failure, "The variables are lost.");
+            cell_explain(cell, &failure);
+            cell_raise_error(machine, now, "KeyboardInterrupt", reason, NULL);
+            cell_execution(machine)->phase = PHASE_MEASURING;
+            cell->ended_ms = now.ms;
+            cell->status = "interrupted";
+        }
+        cell->variables = "lost";
+        machine_measured(machine, now, &(struct measurement){0});
+    }
+    json_decref(ledger_undo_after(&machine->ledger, 0));
+    free(machine->notice);
+    machine->notice = NULL;
+}

@@ -1,0 +1,35 @@
+/* Quick questions about one process. */
+#ifndef WORKER_SANDBOX_PROC_H
+#define WORKER_SANDBOX_PROC_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum {
+    PROC_TEXT_SIZE = 8192
+};
+
+/* The start of /proc/PID/NAME. False if there is none. */
+bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_SIZE]);
+
+/* -1 once it is gone. One system call. */
+int64_t proc_cpu_ns(pid_t pid);
+/* Resident and backed by no file, from one short read; -1 once it is gone. */
+int64_t proc_own_bytes(pid_t pid);
+/* Its processor time, with that of the children it has waited for; -1 once it is gone. */
+int64_t proc_family_cpu_ms(pid_t pid);
+/* Whether its first thread waits for time to pass or a child to end, rather than for another thread. */
+bool proc_is_sleeping(pid_t pid);
+void proc_set_oom_score(pid_t pid, int score);
+
+/* A moment, fine enough to tell which processes began after it. */
+struct proc_mark {
+    int64_t tick;
+    pid_t last_pid;
+};
+
+struct proc_mark proc_mark_now(void);
+bool proc_began_after(pid_t pid, struct proc_mark mark);
+
+#endif
