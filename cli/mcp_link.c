@@ -21,6 +21,7 @@ struct post {
     struct curl_slist *headers;
     struct buffer body, reply;
     size_t scanned; /* How much of an event stream's `reply` is known to hold no line break. */
+    bool sent;
     bool answered;
     bool silent;  /* It is ours, or was cancelled: the client expects no response. */
     bool renewed; /* It has been sent again already, in a new session. */
@@ -88,6 +89,8 @@ static CURL *new_request(const struct mcp_link *link, const json_t *message, str
     CURL *curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_URL, link->url);
     curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* The token goes to the gateway alone. */
+    if (getenv("SSL_CERT_FILE"))               /* The other commands honour it; libcurl by itself does not. */
+        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, *headers);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -130,12 +133,25 @@ static size_t on_body(char *data, size_t unit, size_t size, void *context)
     return size;
 }
 
+/* When a reused connection breaks before the reply, libcurl sends again, which would run the code twice. */
+static int on_sending(void *context, char *peer, char *local, int peer_port, int local_port)
+{
+    struct post *post = context;
+    if (post->sent && is_method(post->message, "tools/call"))
+        return CURL_PREREQFUNC_ABORT;
+    post->sent = true;
+    return CURL_PREREQFUNC_OK;
+}
+
 static void start(struct post *post)
 {
+    post->sent = false;
     json_append(&post->body, post->message);
     post->reply.max_size = REPLY_MAX_BYTES;
     post->curl = new_request(post->link, post->message, &post->headers);
     curl_easy_setopt(post->curl, CURLOPT_POSTFIELDS, post->body.data);
+    curl_easy_setopt(post->curl, CURLOPT_PREREQFUNCTION, on_sending);
+    curl_easy_setopt(post->curl, CURLOPT_PREREQDATA, post);
     curl_easy_setopt(post->curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(post->curl, CURLOPT_WRITEDATA, post);
     curl_easy_setopt(post->curl, CURLOPT_PRIVATE, post);
@@ -235,8 +251,9 @@ static void respond(struct post *post, CURLcode outcome, long status)
         if (id || json_is_array(reply) || status == 400)
             deliver_json(post->link, json_incref(reply));
     } else if (id) {
-        char *cause = outcome != CURLE_OK ? text_copy(curl_easy_strerror(outcome))
-                                          : text_format("HTTP status %ld without a response", status);
+        char *cause = outcome == CURLE_ABORTED_BY_CALLBACK ? text_copy("the connection broke")
+                      : outcome != CURLE_OK                ? text_copy(curl_easy_strerror(outcome))
+                                            : text_format("HTTP status %ld without a response", status);
         struct failure failure;
         failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway at %s gave no answer: %s.", post->link->url,
                     cause);

@@ -3,6 +3,8 @@
 import json
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -84,6 +86,30 @@ def test_a_wrong_token_or_address_is_the_requests_error(stack):
         with Bridge("--url", url, "--token", "wrong") as bridge:
             bridge.send(INITIALIZE)
             assert bridge.until(id="hello")["error"]["data"]["code"] == code
+
+
+def test_a_call_whose_connection_breaks_is_not_sent_again():
+    received = []
+
+    class DiesDuringTheSecondCall(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["id"])
+            self.close_connection = len(received) == 2
+            if not self.close_connection:
+                body = b'{"jsonrpc": "2.0", "result": {}}'
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), DiesDuringTheSecondCall) as gateway:
+        threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
+        with Bridge("--url", f"http://127.0.0.1:{gateway.server_port}", "--token", "any") as bridge:
+            replies = []
+            for id in 1, 2, 3:
+                bridge.send(call(MODERN, id, "execute_code", code="pay()"))
+                replies.append(bridge.until(id=id))
+        gateway.shutdown()
+    assert received == [1, 2, 3] and "may have run" in replies[1]["error"]["data"]["hint"]
 
 
 OFFICIAL_CLIENT = """
