@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from .discovery import is_local
 from .encoding import encode
 from .errors import Conflict, ConnectionFailed, KernelgateError, Unavailable, error_from_json
 from .models import Event
@@ -182,7 +183,11 @@ class Connection:
     async def _dial(self) -> ClientConnection:
         try:
             return await connect(
-                self._url, additional_headers=self._headers, compression=None, max_size=MAX_EVENT_BYTES
+                self._url,
+                additional_headers=self._headers,
+                compression=None,
+                max_size=MAX_EVENT_BYTES,
+                proxy=None if is_local(self._url) else True,
             )
         except InvalidStatus as refusal:
             raise error_from_response(refusal.response.status_code, refusal.response.body or b"") from None

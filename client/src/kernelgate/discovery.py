@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 
@@ -20,6 +21,11 @@ def _local_up() -> dict[str, str]:
         return dict(json.loads((_state_folder() / "up.json").read_bytes()))
     except (OSError, ValueError):
         return {}
+
+
+def is_local(url: str) -> bool:
+    """A proxy that the environment names could not reach such a server, and must not see its token."""
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def find_server(url: str | None, token: str | None) -> tuple[str, str | None]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx
 
+from .discovery import is_local
 from .errors import BadRequest, ConnectionFailed, KernelgateError, error_from_json
 
 _CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large", 429: "rate_limited"}
@@ -39,6 +40,7 @@ class Web:
             timeout=httpx.Timeout(None, connect=10),
             # The system's authorities, which the WebSocket trusts; httpx would use only certifi's.
             verify=ssl.create_default_context(),
+            trust_env=not is_local(self._url),
         )
 
     @asynccontextmanager

@@ -59,6 +59,14 @@ def test_refusals_are_typed(stack, client, session):
         lost.session()
 
 
+def test_a_gateway_on_this_host_is_not_sought_through_a_proxy(stack, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("https_proxy", os.environ["http_proxy"])
+    monkeypatch.setenv("no_proxy", "")
+    with Client(stack.url, stack.token) as client, client.session() as session:
+        assert session.list_files() == []
+
+
 @pytest.mark.parametrize("raised", [ValueError, KeyboardInterrupt])
 def test_an_exception_in_a_callback_interrupts_the_cell(session, raised):
     def callback(_):
