@@ -81,6 +81,37 @@ def test_markdown_renders_with_maths(tab):
     expect(cell.locator(".cm-content")).to_be_focused()
 
 
+def test_markdown_has_task_lists_and_links_within_the_notebook(tab):
+    gap = "\n\ntext" * 60 + "\n\n"
+    tab.press("Escape", "m", "Enter")
+    tab.write(
+        "[To the heading](#Größe-2)\n\n- [x] **done**\n\n- [ ] open\n\n- plain"
+        f"{gap}## Größe 2\n\n[To the anchor](#1.end){gap}<a id='1.end'></a>The end"
+    )
+    tab.press("Shift+Enter")
+    cell = tab.cells.first
+    expect(cell.locator("li")).to_have_text(["done", "open", "plain"])
+    markers = cell.locator("li").evaluate_all("(all) => all.map((li) => getComputedStyle(li).listStyleType)")
+    assert [marker.strip('" ') for marker in markers] == ["☑", "☐", "disc"]
+    cell.get_by_role("link", name="To the heading").click()
+    expect(cell.get_by_role("heading")).to_be_in_viewport()
+    cell.get_by_role("link", name="To the anchor").click()
+    expect(cell.get_by_text("The end")).to_be_in_viewport()
+
+
+def test_a_cells_tools_hide_none_of_its_code(tab):
+    tab.write("x = 1")
+    tools = tab.active.locator(".cell-tools").bounding_box()
+    assert tools["y"] + tools["height"] <= tab.active.locator(".cm-line").bounding_box()["y"]
+
+
+def test_a_symbol_completes_from_its_name(tab):
+    tab.write("\\omega")
+    tab.press("Tab")
+    tab.page.get_by_role("option", name="ω").click()
+    expect(tab.active.locator(".cm-content")).to_have_text("ω")
+
+
 def test_completion_and_help_come_from_the_kernel(tab):
     tab.run("def frobnicate(x):\n    'Twists x.'")
     tab.write("'😀😀'; frobn")

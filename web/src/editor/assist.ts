@@ -32,12 +32,9 @@ async function complete(context: CompletionContext): Promise<CompletionResult | 
       label,
       sortText: String(index).padStart(6, "0"),
     }));
-    return {
-      from: toOffset(code, reply.start),
-      to: toOffset(code, reply.end),
-      options,
-      validFor: /^[\w.%]*\w$/,
-    };
+    const result = { from: toOffset(code, reply.start), to: toOffset(code, reply.end), options };
+    // A name such as \alpha completes to its symbol, which CodeMirror would filter out as no match.
+    return code[result.from] === "\\" ? { ...result, filter: false } : { ...result, validFor: /^[\w.%]*\w$/ };
   } catch {
     // The kernel is busy or out of reach; the cell's own words are better than nothing.
     return completeAnyWord(context);

@@ -12,7 +12,7 @@ const RULES = {
   RETURN_DOM_FRAGMENT: true as const,
 };
 /** Any other class could borrow the look of the page's own controls. */
-const KEPT_CLASS = /^(math|math-display|code-[a-z]+|alert|alert-[a-z]+)$/;
+const KEPT_CLASS = /^(math|math-display|code-[a-z]+|alert|alert-[a-z]+|task|task-done)$/;
 
 export function imageUrl(type: string, value: unknown): string {
   const text = joinLines(value) ?? "";
@@ -50,6 +50,24 @@ function resolve(address: string, sources: Sources): string {
   );
 }
 
+/** Where a link within the notebook leads: to an anchor, which DOMPurify has renamed, or to a heading. */
+function targetOf(name: string): Element | undefined {
+  const renamed = CSS.escape(`user-content-${name}`);
+  const plain = (text: string): string => text.trim().replaceAll(" ", "-").toLowerCase();
+  return (
+    document.querySelector(`#${renamed}, a[name=${renamed}]`) ??
+    [...document.querySelectorAll(".foreign :is(h1, h2, h3, h4, h5, h6)")].find(
+      (heading) => plain(heading.textContent ?? "") === plain(name),
+    )
+  );
+}
+
+function followInnerLink(event: Event): void {
+  event.preventDefault();
+  const address = (event.currentTarget as Element).getAttribute("href") ?? "";
+  targetOf(decode(address.slice(1)))?.scrollIntoView();
+}
+
 export function sanitise(html: string, sources: Sources): DocumentFragment {
   DOMPurify.addHook("uponSanitizeAttribute", (_node, attribute) => {
     const { attrName, attrValue } = attribute;
@@ -66,6 +84,8 @@ export function sanitise(html: string, sources: Sources): DocumentFragment {
     link.setAttribute("target", "_blank");
     link.setAttribute("rel", "noopener noreferrer");
   }
+  for (const link of fragment.querySelectorAll("a[href^='#']"))
+    link.addEventListener("click", followInnerLink);
   return fragment;
 }
 

@@ -36,7 +36,11 @@ const marked = new Marked({
   renderer: {
     code: ({ text, lang }) =>
       `<pre><code>${/^(i?python3?|py)$/i.test(lang ?? "") ? highlightPython(text) : escapeHtml(text)}</code></pre>`,
-    checkbox: ({ checked }) => (checked ? "☑" : "☐"),
+    // The box takes the bullet's place, by way of the style sheet.
+    listitem({ task, checked, loose, tokens }) {
+      if (!task) return false;
+      return `<li class="${checked ? "task-done" : "task"}">${this.parser.parse(tokens, loose)}</li>\n`;
+    },
   },
 });
 
