@@ -1,6 +1,5 @@
 #include "kernelgate/json.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "kernelgate/text.h"
@@ -40,60 +39,6 @@ json_t *json_parse(const char *text, size_t size, struct failure *failure)
                     length, error.text, error.line, error.column);
     }
     return value;
-}
-
-static bool append_escaped(struct buffer *out, const char *data, size_t size)
-{
-    static const char short_forms[] = {['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r', ['"'] = '"', ['\\'] = '\\'};
-    char block[4096];
-    size_t used = 0;
-    for (size_t at = 0; at < size; at++) {
-        if (used > sizeof block - 8) {
-            if (!buffer_append(out, block, used))
-                return false;
-            used = 0;
-        }
-        unsigned char byte = data[at];
-        if (byte >= ' ' && byte != '"' && byte != '\\') {
-            block[used++] = (char)byte;
-        } else if (short_forms[byte] != 0) {
-            block[used++] = '\\';
-            block[used++] = short_forms[byte];
-        } else {
-            used += snprintf(block + used, 7, "\\u%04x", byte);
-        }
-    }
-    return buffer_append(out, block, used);
-}
-
-bool json_append_string(struct buffer *out, const char *data, size_t size)
-{
-    struct buffer repaired = {0};
-    if (!utf8_is_valid(data, size)) {
-        utf8_append_repaired(&repaired, data, size);
-        data = repaired.data;
-        size = repaired.size;
-    }
-    size_t start = out->size;
-    bool fits = buffer_append(out, "\"", 1) && append_escaped(out, data, size) && buffer_append(out, "\"", 1);
-    if (!fits)
-        buffer_truncate(out, start);
-    buffer_free(&repaired);
-    return fits;
-}
-
-static int append_piece(const char *piece, size_t size, void *out)
-{
-    return buffer_append(out, piece, size) ? 0 : -1;
-}
-
-bool json_append(struct buffer *out, const json_t *value)
-{
-    size_t start = out->size;
-    if (json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENCODE_ANY) == 0)
-        return true;
-    buffer_truncate(out, start);
-    return false;
 }
 
 json_t *json_from_bytes(const char *data, size_t size)

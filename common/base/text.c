@@ -1,8 +1,8 @@
 #include "kernelgate/text.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <openssl/evp.h>
-#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,15 +15,20 @@ char *text_copy(const char *text)
     return text == NULL ? NULL : memory_copy(text, strlen(text));
 }
 
-char *text_format(const char *format, ...)
+char *text_vformat(const char *format, va_list arguments)
 {
     char *text = NULL;
+    if (vasprintf(&text, format, arguments) < 0)
+        abort();
+    return text;
+}
+
+char *text_format(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
+    char *text = text_vformat(format, arguments);
     va_end(arguments);
-    if (size < 0)
-        abort();
     return text;
 }
 
@@ -37,8 +42,14 @@ bool text_starts_with(const char *text, const char *prefix)
     return text != NULL && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* How many bytes at `at` are a well-formed start of a character, which needs `*needed` in all (0: never one).
- */
+void text_append_url_encoded(struct buffer *out, const char *text)
+{
+    buffer_append_text(out, "");
+    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++)
+        buffer_printf(out, (*at < 0x80 && isalnum(*at)) || strchr("-._", *at) ? "%c" : "%%%02X", *at);
+}
+
+/* How many bytes at `at` are a well-formed start of a character of `*needed` bytes (0: it is none). */
 static size_t scan_character(const unsigned char *at, size_t size, size_t *needed)
 {
     unsigned char lead = at[0];

@@ -8,6 +8,7 @@
 #include "gateway/http/internal.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
 
 enum {
     BEHIND_BYTES = 256 * 1024,
@@ -62,16 +63,13 @@ static void append_status_line(struct buffer *out, int status)
 
 void http_set_header(struct http_request *request, const char *name, const char *format, ...)
 {
-    char *value = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&value, format, arguments);
+    char *value = text_vformat(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        abort();
-    for (int i = 0; i < length; i++) {
-        if ((unsigned char)value[i] < ' ' || value[i] == '\x7f')
-            value[i] = ' ';
+    for (char *at = value; *at != '\0'; at++) {
+        if ((unsigned char)*at < ' ' || *at == '\x7f')
+            *at = ' ';
     }
     buffer_printf(&exchange_of(request)->reply_headers, "%s: %s\r\n", name, value);
     free(value);

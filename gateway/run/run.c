@@ -178,7 +178,7 @@ static void take_event(struct run *run, const struct hub_event *event, bool is_g
 
     json_t *parsed = NULL;
     if (is_done || is_gap || stops || run->options.collect || run->options.collect_outputs)
-        parsed = json_loadb(event->json, event->size, JSON_ALLOW_NUL, NULL);
+        parsed = json_load_stored(event->json, event->size);
     collector_add(run->collector, parsed);
     emit(run, &(struct run_event){event->type, is_gap ? 0 : event->seq, event->json, event->size});
     if (!run->ended && is_done)

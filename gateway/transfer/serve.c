@@ -1,6 +1,5 @@
 #include "gateway/transfer/serve.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -52,8 +51,7 @@ static void set_disposition(struct http_request *request, const char *name)
 {
     struct buffer value = {0};
     buffer_printf(&value, "%s; filename*=UTF-8''", http_query(request, "download") ? "attachment" : "inline");
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
-        buffer_printf(&value, isalnum(*c) || strchr("-._", *c) ? "%c" : "%%%02X", *c);
+    text_append_url_encoded(&value, name);
     http_set_header(request, "Content-Disposition", "%s", value.data);
     buffer_free(&value);
 }
@@ -80,8 +78,6 @@ static void on_opened(void *context, json_t *entry)
     }
     const char *name = json_get_text(entry, "name");
     http_set_header(request, "Content-Security-Policy", "sandbox");
-    http_set_header(request, "X-Content-Type-Options", "nosniff");
-    http_set_header(request, "Cache-Control", "no-store");
     set_disposition(request, name);
     http_begin(request, 200, media_type(name), json_get_integer(entry, "size", 0));
     if (text_equal(request->method, "HEAD"))

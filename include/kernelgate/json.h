@@ -1,4 +1,4 @@
-/* The few things that jansson leaves to its users. */
+/* What jansson leaves to its users, or does too slowly for megabytes of output. */
 #ifndef KERNELGATE_JSON_H
 #define KERNELGATE_JSON_H
 
@@ -15,9 +15,14 @@ enum {
 
 /* Parses a peer's text, allowing \u0000 in values. NULL with a `bad_request` that says where it broke. */
 json_t *json_parse(const char *text, size_t size, struct failure *failure);
-/* Appends compact JSON; false past the buffer's cap. */
+/*
+ * Reads JSON that kernelgate wrote or checked, such as a stored event, many times faster. NULL if it is cut
+ * or damaged. It is not for a peer's text: it lets some faults of form pass, and names none.
+ */
+json_t *json_load_stored(const char *text, size_t size);
+/* Appends compact JSON; false past the buffer's cap, or for NULL. */
 bool json_append(struct buffer *out, const json_t *value);
-/* Appends any bytes as a quoted JSON string, repairing bad UTF-8. Far faster than jansson on long text. */
+/* Appends any bytes as a quoted JSON string, repairing bad UTF-8. */
 bool json_append_string(struct buffer *out, const char *data, size_t size);
 /* A string value from any bytes, repairing bad UTF-8; never NULL. */
 json_t *json_from_bytes(const char *data, size_t size);

@@ -2,6 +2,7 @@
 #ifndef KERNELGATE_TEXT_H
 #define KERNELGATE_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -10,9 +11,13 @@
 /* NULL for NULL. */
 char *text_copy(const char *text);
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+char *text_vformat(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0), returns_nonnull));
 /* NULL equals nothing, and starts with nothing. */
 bool text_equal(const char *left, const char *right);
 bool text_starts_with(const char *text, const char *prefix);
+/* Percent-encodes all but letters, digits and `-._`. */
+void text_append_url_encoded(struct buffer *out, const char *text);
 
 bool utf8_is_valid(const char *data, size_t size);
 /* The length of `data` without a character that is cut short at its end. */

@@ -65,7 +65,7 @@ static void on_event(void *context, const struct hub_event *event)
         question->call = hub_find_execution(request->gateway->hub, &request->caller, question->session,
                                             question->id, on_gap_looked_up, question);
     } else if (strcmp(event->type, "answered") == 0) {
-        json_t *answered = json_loadb(event->json, event->size, JSON_ALLOW_NUL, NULL);
+        json_t *answered = json_load_stored(event->json, event->size);
         if (text_equal(json_get_text(answered, "prompt"), question->id))
             question_end(question, answered, NULL);
         json_decref(answered);

@@ -7,7 +7,6 @@
 
 #include <cmocka.h>
 
-#include "kernelgate/json.h"
 #include "kernelgate/table.h"
 #include "kernelgate/text.h"
 
@@ -55,14 +54,6 @@ static void only_a_cut_character_is_held_back(void **state)
     assert_int_equal(utf8_whole_length("a\xFF", 2), 2);
 }
 
-static void any_bytes_become_a_json_string(void **state)
-{
-    struct buffer out = {0};
-    json_append_string(&out, "a\0\"\\\n\x1B\xFF", 7);
-    assert_string_equal(out.data, "\"a\\u0000\\\"\\\\\\n\\u001b\uFFFD\"");
-    buffer_free(&out);
-}
-
 static void escape_sequences_are_removed(void **state)
 {
     static const char COLOURED[] = "\x1B[1;31mred\x1B[0m \x1B]8;;link\x1B\\text\x1B(B!";
@@ -81,27 +72,6 @@ static void base64_is_strict_except_for_line_breaks(void **state)
     base64_append(&out, "hi", 2);
     assert_string_equal(out.data, "helloaGk=");
     buffer_free(&out);
-}
-
-static void json_nests_up_to_its_limit(void **state)
-{
-    char text[2 * (JSON_MAX_DEPTH + 1)];
-    memset(text, '[', JSON_MAX_DEPTH + 1);
-    memset(text + JSON_MAX_DEPTH + 1, ']', JSON_MAX_DEPTH + 1);
-    struct failure failure;
-    assert_null(json_parse(text, sizeof text, &failure));
-    assert_non_null(strstr(failure.message, "64 levels"));
-    json_t *deepest = json_parse(text + 1, sizeof text - 2, &failure);
-    assert_non_null(deepest);
-    json_decref(deepest);
-}
-
-static void broken_json_is_not_quoted_back(void **state)
-{
-    static const char TEXT[] = "{\"value\": hunter}";
-    struct failure failure;
-    assert_null(json_parse(TEXT, sizeof TEXT - 1, &failure));
-    assert_null(strstr(failure.message, "hunter"));
 }
 
 static void remove_second(void *value, void *table)
@@ -130,11 +100,8 @@ int main(void)
         cmocka_unit_test(a_buffer_is_a_queue_of_bounded_size),
         cmocka_unit_test(bad_utf8_is_replaced_and_its_neighbours_kept),
         cmocka_unit_test(only_a_cut_character_is_held_back),
-        cmocka_unit_test(any_bytes_become_a_json_string),
         cmocka_unit_test(escape_sequences_are_removed),
         cmocka_unit_test(base64_is_strict_except_for_line_breaks),
-        cmocka_unit_test(json_nests_up_to_its_limit),
-        cmocka_unit_test(broken_json_is_not_quoted_back),
         cmocka_unit_test(a_table_skips_what_is_removed_during_a_visit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

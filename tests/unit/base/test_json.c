@@ -1,0 +1,142 @@
+/* Our JSON writer and our reader of stored JSON, with jansson as the judge. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+
+static json_t *random_text(unsigned *seed)
+{
+    static const char *const pieces[] = {"plain text", "a", "\"", "\\", "/",      "\n",     "\b\f\r\t",
+                                         "\x1B",       "u", ",",  "}",  "\u00E9", "\u20AC", "\U0001F642"};
+    struct buffer text = {0};
+    for (int count = rand_r(seed) % 50 == 0 ? 3000 : rand_r(seed) % 8; count > 0; count--)
+        buffer_append_text(&text, pieces[rand_r(seed) % COUNT_OF(pieces)]);
+    json_t *value = json_from_bytes(text.data, text.size);
+    buffer_free(&text);
+    return value;
+}
+
+static json_t *random_value(unsigned *seed, int depth)
+{
+    int kind = rand_r(seed) % (depth > 0 ? 6 : 4);
+    if (kind == 0)
+        return json_pack("[b b n s% I I f f]", true, false, "a\0b", (size_t)3, (json_int_t)INT64_MIN,
+                         (json_int_t)INT64_MAX, -2.2250738585072014e-308, 5e-324);
+    if (kind == 1)
+        return rand_r(seed) % 2 ? json_integer(rand_r(seed) - RAND_MAX / 2) : json_real(rand_r(seed) / 8e3);
+    if (kind < 4)
+        return random_text(seed);
+    json_t *collection = kind == 4 ? json_array() : json_object();
+    for (int count = rand_r(seed) % 4; count > 0; count--) {
+        json_t *key = random_text(seed), *item = random_value(seed, depth - 1);
+        if (kind == 4)
+            json_array_append_new(collection, item);
+        else
+            json_object_set_new(collection, json_string_value(key), item);
+        json_decref(key);
+    }
+    return collection;
+}
+
+static void assert_same(json_t *read_back, const json_t *value)
+{
+    assert_true(json_equal(read_back, value));
+    json_decref(read_back);
+}
+
+static void each_reads_what_the_other_writes(void **state)
+{
+    static const size_t forms[] = {JSON_COMPACT, JSON_ENSURE_ASCII | JSON_ESCAPE_SLASH | JSON_INDENT(1)};
+    unsigned seed = 11;
+    for (int round = 0; round < 500; round++) {
+        json_t *value = random_value(&seed, 4);
+        struct buffer ours = {0};
+        assert_true(json_append(&ours, value));
+        assert_same(json_loadb(ours.data, ours.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL), value);
+        char *theirs = json_dumps(value, JSON_ENCODE_ANY | forms[round % 2]);
+        assert_same(json_load_stored(theirs, strlen(theirs)), value);
+        free(theirs);
+        buffer_free(&ours);
+        json_decref(value);
+    }
+}
+
+static void cut_or_damaged_json_is_not_read(void **state)
+{
+    static const char whole[] = "{\"a\":[1.5,true,{}],\"b\\\\\":\"\\ud83d\\ude42\u00E9\\\"\"}";
+    for (size_t size = 0; size < strlen(whole); size++)
+        assert_null(json_load_stored(whole, size));
+    static const char *const damaged[] = {
+        "[1,]", "{\"a\"}",     "{1:2}",       "1 2",   "\"\\x\"",     "\"\xFF\"", "1e999",
+        "--1",  "\"\\ud800\"", "\"\\udc00\"", "[1,2}", "\"\\u12g4\"", "nul",      "9223372036854775808"};
+    for (size_t i = 0; i < COUNT_OF(damaged); i++)
+        assert_null(json_load_stored(damaged[i], strlen(damaged[i])));
+
+    char deep[2000];
+    memset(deep, '[', sizeof deep / 2);
+    memset(deep + sizeof deep / 2, ']', sizeof deep / 2);
+    assert_null(json_load_stored(deep, sizeof deep));
+}
+
+static void a_value_past_the_cap_adds_nothing(void **state)
+{
+    static const char expected[] = "x{\"a\":[1,\"b\",null],\"c\":{}}";
+    json_t *value = json_loads(expected + 1, 0, NULL);
+    for (size_t cap = 1; cap <= strlen(expected); cap++) {
+        struct buffer out = {.max_size = cap};
+        buffer_append_text(&out, "x");
+        assert_int_equal(json_append(&out, value), cap == strlen(expected));
+        assert_string_equal(out.data, cap == strlen(expected) ? expected : "x");
+        buffer_free(&out);
+    }
+    json_decref(value);
+}
+
+static void any_bytes_become_a_json_string(void **state)
+{
+    struct buffer out = {0};
+    json_append_string(&out, "a\0\"\\\n\x1B\xFF", 7);
+    assert_string_equal(out.data, "\"a\\u0000\\\"\\\\\\n\\u001b\uFFFD\"");
+    buffer_free(&out);
+}
+
+static void json_nests_up_to_its_limit(void **state)
+{
+    char text[2 * (JSON_MAX_DEPTH + 1)];
+    memset(text, '[', JSON_MAX_DEPTH + 1);
+    memset(text + JSON_MAX_DEPTH + 1, ']', JSON_MAX_DEPTH + 1);
+    struct failure failure;
+    assert_null(json_parse(text, sizeof text, &failure));
+    assert_non_null(strstr(failure.message, "64 levels"));
+    json_t *deepest = json_parse(text + 1, sizeof text - 2, &failure);
+    assert_non_null(deepest);
+    json_decref(deepest);
+}
+
+static void broken_json_is_not_quoted_back(void **state)
+{
+    static const char TEXT[] = "{\"value\": hunter}";
+    struct failure failure;
+    assert_null(json_parse(TEXT, sizeof TEXT - 1, &failure));
+    assert_null(strstr(failure.message, "hunter"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_reads_what_the_other_writes),
+        cmocka_unit_test(cut_or_damaged_json_is_not_read),
+        cmocka_unit_test(a_value_past_the_cap_adds_nothing),
+        cmocka_unit_test(any_bytes_become_a_json_string),
+        cmocka_unit_test(json_nests_up_to_its_limit),
+        cmocka_unit_test(broken_json_is_not_quoted_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
