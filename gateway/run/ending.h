@@ -4,8 +4,7 @@
 
 #include <jansson.h>
 
-/* For a finished run's result: why it was stopped or never ran, to free(). NULL if its code ended by itself.
- */
+/* Why a finished run was stopped or never ran, to free(). NULL if its code ended by itself. */
 char *ending_describe(const json_t *result);
 
 #endif
