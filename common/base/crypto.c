@@ -1,6 +1,7 @@
 #include "kernelgate/crypto.h"
 
 #include <openssl/crypto.h>
+#include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
@@ -35,10 +36,20 @@ void crypto_random_uuid(char out[UUID_SIZE])
     out[8] = out[13] = out[18] = out[23] = '-';
 }
 
+/* SHA256() looks its algorithm up on every call, which takes longer than hashing a token or a cell. */
+static EVP_MD *sha256;
+
+static void fetch_sha256(void)
+{
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
 void crypto_sha256_hex(const void *data, size_t size, char out[SHA256_HEX_SIZE])
 {
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    if (SHA256(data, size, digest) == NULL)
+    static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
+    if (CRYPTO_THREAD_run_once(&once, fetch_sha256) != 1 ||
+        EVP_Digest(data, size, digest, NULL, sha256, NULL) != 1)
         abort();
     digest_to_hex(digest, out);
 }
