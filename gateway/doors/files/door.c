@@ -1,5 +1,5 @@
 /* A session's files over plain HTTP. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "gateway/doors/door.h"
 #include "gateway/transfer/serve.h"
@@ -81,9 +81,33 @@ static void on_drained(void *context)
     http_resume_body(context);
 }
 
+static bool ends_in_slash(const char *path)
+{
+    return path[0] != '\0' && path[strlen(path) - 1] == '/';
+}
+
+/* The router drops a final slash, and a part of a file would replace all of it. */
+static int check_upload(const struct http_request *request, struct failure *failure)
+{
+    if (ends_in_slash(request->path) || ends_in_slash(http_param(request, "path"))) {
+        failure_set(failure, FAILURE_BAD_REQUEST,
+                    "The path ends in a slash, so it names a folder, not a file.");
+        return failure_hint(failure, "Add the file's name, or POST {\"folder\": true} to make a folder.");
+    }
+    if (http_header(request, "content-range") != NULL)
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "An upload cannot be resumed: send the whole file, with no Content-Range.");
+    return 0;
+}
+
 static void handle_put(struct http_request *request)
 {
     static const struct upload_callbacks callbacks = {on_drained, on_done};
+    struct failure failure;
+    if (check_upload(request, &failure) != 0) {
+        http_fail(request, &failure);
+        return;
+    }
     struct transfer_target target = target_of(request);
     wait_for(request, transfer_upload(&target, http_content_length(request), &callbacks, request));
     http_read_body(request, on_body, on_body_end, request);
@@ -102,6 +126,9 @@ static void handle_post(struct http_request *request)
     if ((to != NULL) == json_get_flag(request->json, "folder", false))
         http_refuse(request, FAILURE_BAD_REQUEST,
                     "Give either `move_to` or `folder: true`; PUT uploads a file.");
+    else if (to && ends_in_slash(to))
+        http_refuse(request, FAILURE_BAD_REQUEST,
+                    "`move_to` must be the whole new path, with no final slash.");
     else if (to)
         wait_for(request, transfer_move(&target, to, on_done, request));
     else

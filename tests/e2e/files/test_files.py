@@ -89,6 +89,8 @@ def test_mistakes_are_named(stack, session):
         ("GET", "pipe", None, 400, "not a regular file"),
         ("GET", "n" * 300, None, 400, "too long"),
         ("PUT", "d", None, 409, "d is a folder"),
+        ("PUT", "new/", None, 400, "ends in a slash"),
+        ("POST", "f", {"move_to": "new/"}, 400, "no final slash"),
         ("PUT", "f/g", None, 409, "needs a folder"),
         ("DELETE", "", None, 400, "top folder"),
         ("DELETE", "nothing", None, 404, "does not exist"),
@@ -151,6 +153,12 @@ def test_a_broken_upload_leaves_the_old_file_whole(stack, session):
     wait_until(lambda: not unnamed_files(stack), "the upload to be dropped")
     assert stack.http.get(url(session, "f")).content == b"old"
     assert names(stack, session) == ["f"]
+
+
+def test_a_part_of_a_file_does_not_replace_it(stack, session):
+    stack.http.put(url(session, "f"), content=b"whole")
+    resumed = stack.http.put(url(session, "f"), content=b"le", headers={"Content-Range": "bytes 3-4/5"})
+    assert resumed.status_code == 400 and stack.http.get(url(session, "f")).content == b"whole"
 
 
 def test_uploads_keep_to_the_disk_limit(stack, client):
