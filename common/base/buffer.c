@@ -27,8 +27,7 @@ char *buffer_reserve(struct buffer *buffer, size_t size)
         return NULL;
     size_t needed = buffer->size + size + 1;
     if (buffer->data == NULL || buffer->consumed + needed > buffer->capacity) {
-        /* Moving alone is worth it only when it frees as much as it copies; otherwise a queue turns
-         * quadratic. */
+        /* Unless moving frees as much as it copies, a queue would turn quadratic. */
         bool moving_is_enough = buffer->consumed >= buffer->size && needed <= buffer->capacity;
         move_to_front(buffer);
         if (buffer->data == NULL || !moving_is_enough) {

@@ -107,8 +107,7 @@ int settings_load_file(struct settings *settings, const char *path, struct failu
     return rv;
 }
 
-/* The setting that a variable names, given without its prefix; or NULL if it belongs to no section of ours.
- */
+/* The setting that a variable names, given without its prefix; NULL if it is in no section of ours. */
 static char *variable_setting(const char *suffix)
 {
     for (size_t i = 0; i < COUNT_OF(SHORT_VARIABLES); i++) {

@@ -3,6 +3,7 @@
  * use. A revocation reaches every gateway as a signal; since signals can be missed, each token is also read
  * again after a reconnection and every little while. While Redis is away, what was known stands.
  */
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,8 @@
 enum {
     RECHECK_MS = 30000
 };
+
+static const char UNKNOWN_TOKEN[] = "The token is unknown, revoked or expired.";
 
 static struct metric rejections = {.name = "kernelgate_tokens_rejected_total",
                                    .help = "Missing, unknown or expired tokens."};
@@ -54,10 +57,9 @@ static void reject(auth_callback callback, void *arg, const char *message)
 
 static void answer(const struct known_token *token, const char *hash, auth_callback callback, void *arg)
 {
-    bool expired = token->caller.expires_at_ms != 0 && clock_unix_ms() >= token->caller.expires_at_ms;
-    if (token->ended || expired ||
+    if (token->ended || caller_has_expired(&token->caller) ||
         (hash[0] != '\0' && !crypto_equal(hash, json_get_text(token->record, "hash"))))
-        reject(callback, arg, "The token is unknown, revoked or expired.");
+        reject(callback, arg, UNKNOWN_TOKEN);
     else
         callback(arg, &token->caller, NULL);
 }
@@ -113,8 +115,7 @@ static void start_timer(struct known_token *token);
 static void on_timer(uv_timer_t *timer)
 {
     struct known_token *token = CONTAINER_OF(timer, struct known_token, timer);
-    bool expired = token->caller.expires_at_ms != 0 && clock_unix_ms() >= token->caller.expires_at_ms;
-    if (expired || (!token->used && LIST_EMPTY(&token->watches))) {
+    if (caller_has_expired(&token->caller) || (!token->used && LIST_EMPTY(&token->watches))) {
         end_token(token, NULL);
         return;
     }
@@ -236,7 +237,7 @@ void auth_identify(struct gateway *gateway, const char *token, auth_callback cal
     else if (token[0] == '\0')
         reject(callback, arg, "This needs a token, sent as `Authorization: Bearer TOKEN`.");
     else if (!is_hex(token, TOKEN_SIZE - 1))
-        reject(callback, arg, "The token is unknown, revoked or expired.");
+        reject(callback, arg, UNKNOWN_TOKEN);
     else
         look_up(auth, id, hash, callback, arg);
 }
@@ -246,7 +247,7 @@ void auth_recall(struct gateway *gateway, const char *token_id, auth_callback ca
     if (text_equal(token_id, OPERATOR_TOKEN_ID))
         admit_operator(callback, arg);
     else if (token_id == NULL || !is_hex(token_id, TOKEN_ID_SIZE - 1))
-        reject(callback, arg, "The token is unknown, revoked or expired.");
+        reject(callback, arg, UNKNOWN_TOKEN);
     else
         look_up(gateway->auth, token_id, "", callback, arg);
 }
@@ -302,6 +303,17 @@ static void on_revoked(void *context, json_t *message)
         auth_forget(auth, json_get_text(message, "id"));
 }
 
+/* A header cannot hold a line break, and loses the spaces at its ends. */
+static bool fits_in_header(const char *token)
+{
+    size_t length = strlen(token);
+    for (size_t i = 0; i < length; i++) {
+        if (iscntrl((unsigned char)token[i]) || (token[i] == ' ' && (i == 0 || i == length - 1)))
+            return false;
+    }
+    return true;
+}
+
 int auth_check_settings(const struct gateway *gateway, struct failure *failure)
 {
     bool disabled = settings_flag(gateway->settings, "auth.disabled");
@@ -312,6 +324,10 @@ int auth_check_settings(const struct gateway *gateway, struct failure *failure)
     if (!disabled && settings_text(gateway->settings, "auth.token")[0] == '\0')
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "The gateway needs the operator's token; give --token or set KERNELGATE_TOKEN.");
+    if (!fits_in_header(settings_text(gateway->settings, "auth.token")))
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "The operator's token holds a line break or another control character, or has a "
+                           "space at one end, so no client could send it.");
     return 0;
 }
 

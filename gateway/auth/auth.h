@@ -38,8 +38,7 @@ void auth_watch(struct gateway *gateway, struct auth_watch *watch, const char *t
                 void (*on_end)(struct auth_watch *watch));
 void auth_unwatch(struct auth_watch *watch);
 
-/* Counts one request against the user's rate. HTTP requests are counted already; a socket's messages are not.
- */
+/* Counts one request against the user's rate. HTTP requests are counted already, but not messages. */
 int auth_spend(struct gateway *gateway, const struct caller *caller, struct failure *failure);
 
 /* What token_create accepts: these, and from a door also the flag `delegated`. */
@@ -47,16 +46,14 @@ extern const struct field token_fields[];
 
 /*
  * Makes a token as POST /v1/tokens does, and audits it. Borrows `options`. The reply is {id, token, user,
- * scopes,
- * ...}. This and token_revoke call back once, and before returning if they refuse at once.
+ * scopes, ...}. This and token_revoke call back once, and before returning if they refuse at once.
  */
 void token_create(struct gateway *gateway, const struct caller *maker, json_t *options,
                   token_callback callback, void *arg);
 /* Ends the token, those that inherit from it, and their sockets and streams on every gateway. */
 void token_revoke(struct gateway *gateway, const struct caller *caller, const char *token_id,
                   token_callback callback, void *arg);
-/* {tokens: [...], next?}: those of the user's tokens that the caller may revoke, by id. `after` may be NULL.
- */
+/* {tokens: [...], next?}: the user's tokens that the caller may revoke, by id. `after` may be NULL. */
 void token_list(struct gateway *gateway, const struct caller *caller, const char *user, const char *after,
                 int limit, token_callback callback, void *arg);
 

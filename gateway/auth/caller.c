@@ -71,6 +71,11 @@ bool caller_from_json(struct caller *caller, const json_t *object)
     return true;
 }
 
+bool caller_has_expired(const struct caller *caller)
+{
+    return caller->expires_at_ms != 0 && clock_unix_ms() >= caller->expires_at_ms;
+}
+
 bool caller_sees_session(const struct caller *caller, const char *session)
 {
     return caller->session[0] == '\0' || text_equal(caller->session, session);
@@ -90,7 +95,7 @@ static int refuse_scopes(unsigned needed, struct failure *failure)
 
 int access_require(const struct caller *caller, unsigned scopes, const char *session, struct failure *failure)
 {
-    if (caller->expires_at_ms != 0 && clock_unix_ms() >= caller->expires_at_ms)
+    if (caller_has_expired(caller))
         return failure_set(failure, FAILURE_UNAUTHORIZED, "The token has expired.");
     if (scopes != 0 && (caller->scopes & scopes) == 0)
         return refuse_scopes(scopes, failure);

@@ -35,6 +35,7 @@ json_t *caller_to_json(const struct caller *caller);
 /* The reverse. False if `object` is not one. */
 bool caller_from_json(struct caller *caller, const json_t *object);
 
+bool caller_has_expired(const struct caller *caller);
 /* Whether listings should show `session`, one of the user's, to this caller. */
 bool caller_sees_session(const struct caller *caller, const char *session);
 

@@ -34,7 +34,7 @@ struct route {
 
     /* The rest is optional. */
     enum route_body body;
-    size_t max_body_bytes;      /* 0 means REQUEST_MAX_BYTES, or no limit for BODY_STREAM. */
+    size_t max_body_bytes;      /* 0 means REQUEST_MAX_BYTES; none for BODY_STREAM; 64 KiB with no token. */
     const struct field *fields; /* With BODY_JSON, checked before the handler runs. */
     unsigned scopes;            /* The caller needs one of these. Requests to the hub are checked there. */
     bool allows_delegated;      /* Every other route refuses a delegated token. */
@@ -55,15 +55,13 @@ struct door {
     http_refuser refuse; /* Replies to a failure in the door's own shape. The default is {"error": {...}}. */
     /* Before serving. May set `*state`, which requests carry as `door_state`. A failure stops the gateway. */
     int (*open)(struct gateway *gateway, void **state, struct failure *failure);
-    /* After every client has gone and before the hub closes, which fails what still waits: close timers here.
-     */
+    /* Close timers here: every client has gone, and the hub has yet to fail what still waits. */
     void (*stop)(void *state);
     /* After the loop has ended. */
     void (*free)(void *state);
 };
 
-/* Adds a route that is made at run time, from the door's `open`. The route must outlive the gateway's loop.
- */
+/* Adds a route that the door's `open` has made. It must outlive the gateway's loop. */
 void door_add_route(struct gateway *gateway, const struct door *door, const struct route *route);
 
 #endif

@@ -4,8 +4,11 @@
  * has been written, so a client that sends without reading holds little, and an upgrade finds the socket
  * clean.
  */
+#include <linux/sockios.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
 
 #include "gateway/http/address.h"
 #include "gateway/http/internal.h"
@@ -58,6 +61,7 @@ void http_connection_close(struct connection *connection)
         uv_try_write((uv_stream_t *)&connection->socket, &last_words, 1);
     }
     deferred_cancel(connection->server->gateway, &connection->pump);
+    capacity_remove_visitor(connection);
     LIST_REMOVE(connection, link);
     connection->server->gateway->connections--;
     uv_close((uv_handle_t *)&connection->socket, on_handle_closed);
@@ -93,7 +97,8 @@ static enum parse_step parse(struct connection *connection, struct buffer *body)
                     http_parser_error(connection->parser));
         http_connection_refuse(connection, 400, &failure);
     } else if (step == PARSE_TOO_LARGE) {
-        failure_set(&failure, FAILURE_TOO_LARGE, "The URL and headers pass %d bytes.", HTTP_MAX_HEAD_BYTES);
+        failure_set(&failure, FAILURE_TOO_LARGE, "The URL and headers pass %d bytes, or %d lines.",
+                    HTTP_MAX_HEAD_BYTES, HTTP_MAX_HEADERS);
         http_connection_refuse(connection, 431, &failure);
     }
     return step;
@@ -147,6 +152,17 @@ static void read_input(struct connection *connection)
         buffer_free(&connection->input);
 }
 
+/* Counts the system's buffer too: it holds megabytes, and asks for more only once a third has gone. */
+static size_t count_unwritten(const struct connection *connection)
+{
+    size_t ours = uv_stream_get_write_queue_size((const uv_stream_t *)&connection->socket);
+    uv_os_fd_t descriptor = -1;
+    int buffered = 0;
+    if (ours > 0 && uv_fileno((const uv_handle_t *)&connection->socket, &descriptor) == 0)
+        ioctl(descriptor, SIOCOUTQ, &buffered);
+    return ours + (size_t)buffered;
+}
+
 static void on_written(uv_write_t *write, int status)
 {
     struct connection *connection = CONTAINER_OF(write, struct connection, write);
@@ -168,7 +184,7 @@ static void write_output(struct connection *connection)
     if (uv_write(&connection->write, socket, &bytes, 1, on_written) != 0)
         http_connection_close(connection);
     connection->written_at_ms = now_ms(connection);
-    connection->unwritten = uv_stream_get_write_queue_size(socket);
+    connection->unwritten = count_unwritten(connection);
 }
 
 static void on_allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *space)
@@ -187,11 +203,9 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *space)
     } else if (!connection->ending) {
         buffer_append(&connection->input, space->base, (size_t)size);
     } else if (connection->shut_down) {
-        /* A client that sends its whole body before it reads may finish, for as long as any client may take.
-         */
-        uint64_t limit = connection->written_at_ms + connection->server->client_timeout_ms;
-        connection->read_deadline_ms =
-            now_ms(connection) + LINGER_MS < limit ? now_ms(connection) + LINGER_MS : limit;
+        /* A client that sends its whole body before it reads may finish, within the usual timeout. */
+        connection->read_deadline_ms = MIN(now_ms(connection) + LINGER_MS,
+                                           connection->written_at_ms + connection->server->client_timeout_ms);
     }
     pump(connection);
 }
@@ -212,7 +226,7 @@ static void on_timer(uv_timer_t *timer)
     struct connection *connection = timer->data;
     struct exchange *exchange = connection->exchange;
     uint64_t now = now_ms(connection);
-    size_t unwritten = uv_stream_get_write_queue_size((uv_stream_t *)&connection->socket);
+    size_t unwritten = count_unwritten(connection);
     if (unwritten < connection->unwritten) {
         connection->unwritten = unwritten;
         connection->written_at_ms = now;
@@ -300,6 +314,8 @@ static void pump(struct connection *connection)
     }
     if (connection->closing)
         return;
+    if (!connection->is_visitor && connection->exchange == NULL && !has_output(connection))
+        capacity_add_visitor(connection);
     update_reading(connection);
     update_timer(connection);
 }
@@ -314,7 +330,8 @@ void http_connection_accept(struct http_server *server)
     uv_timer_init(gateway->loop, &connection->timer);
     connection->socket.data = connection->timer.data = connection;
     LIST_INSERT_HEAD(&server->connections, connection, link);
-    connection->over_limit = ++gateway->connections > server->max_connections;
+    gateway->connections++;
+    capacity_add_visitor(connection);
 
     if (uv_accept((uv_stream_t *)&server->listener, (uv_stream_t *)&connection->socket) != 0) {
         http_connection_close(connection);
@@ -325,7 +342,6 @@ void http_connection_accept(struct http_server *server)
     uv_tcp_getpeername(&connection->socket, (struct sockaddr *)&peer, &peer_size);
     connection->peer_is_loopback = address_is_loopback(&peer);
     uv_tcp_nodelay(&connection->socket, 1);
-    connection->read_deadline_ms =
-        now_ms(connection) + (connection->over_limit ? LINGER_MS : server->client_timeout_ms);
+    connection->read_deadline_ms = now_ms(connection) + server->client_timeout_ms;
     pump(connection);
 }

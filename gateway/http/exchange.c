@@ -3,11 +3,16 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "gateway/http/internal.h"
 #include "gateway/http/server.h"
 #include "gateway/router.h"
 #include "kernelgate/memory.h"
+
+enum {
+    MAX_TOKENLESS_BODY_BYTES = 65536
+};
 
 static void exchange_free(struct exchange *exchange)
 {
@@ -93,7 +98,6 @@ void exchange_start(struct connection *connection, bool body_complete)
     connection->exchange = exchange;
     exchange->connection = connection;
     exchange->head = http_parser_take_head(connection->parser);
-    exchange->head.keep_alive &= !connection->over_limit;
     exchange->body_complete = body_complete;
     exchange->params = json_object();
     exchange->texts = json_object();
@@ -119,10 +123,7 @@ void exchange_start(struct connection *connection, bool body_complete)
     exchange->door = found->door;
     target_match(&exchange->target, found->route->pattern, exchange->params);
 
-    if (connection->over_limit)
-        http_refuse(request, FAILURE_NO_CAPACITY,
-                    "This gateway has all the connections that gateway.max_connections allows.");
-    else if (found->route->authenticate != NULL)
+    if (found->route->authenticate != NULL)
         found->route->authenticate(request);
     else if (found->door->authenticate != NULL)
         found->door->authenticate(request);
@@ -134,11 +135,23 @@ static int check_body_size(const struct exchange *exchange, uint64_t size, struc
 {
     const struct route *route = exchange->request.route;
     size_t limit = route->max_body_bytes;
-    if (limit == 0)
+    if (limit == 0 && exchange->request.caller.user[0] == '\0')
+        limit = MAX_TOKENLESS_BODY_BYTES;
+    else if (limit == 0)
         limit = route->body == BODY_STREAM ? SIZE_MAX : REQUEST_MAX_BYTES;
     if (size > limit)
         return failure_set(failure, FAILURE_TOO_LARGE, "The request's body passes the limit of %zu bytes.",
                            limit);
+    return 0;
+}
+
+/* llhttp undoes `chunked` and passes over any coding before it, which would leave the body packed. */
+static int check_transfer_coding(const struct http_request *request, struct failure *failure)
+{
+    const char *coding = http_header(request, "transfer-encoding");
+    if (coding != NULL && strcasecmp(coding, "chunked") != 0)
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "The only Transfer-Encoding that is taken is chunked.");
     return 0;
 }
 
@@ -149,7 +162,8 @@ static int check_admission(const struct exchange *exchange, struct failure *fail
     if (caller->delegated && !request->route->allows_delegated)
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "This token was delegated to a sub-agent and works only at /mcp.");
-    if (auth_spend(request->gateway, caller, failure) != 0 ||
+    if (capacity_admit(exchange->connection, caller, failure) != 0 ||
+        auth_spend(request->gateway, caller, failure) != 0 || check_transfer_coding(request, failure) != 0 ||
         access_require(caller, request->route->scopes, caller->session, failure) != 0)
         return failure->code;
     return check_body_size(exchange, exchange->head.content_length > 0 ? exchange->head.content_length : 0,
@@ -175,6 +189,8 @@ static int parse_json_body(struct http_request *request, struct failure *failure
     if (body->size >= 3 && memcmp(body->data, byte_order_mark, 3) == 0)
         buffer_consume(body, 3);
     request->json = body->size == 0 ? json_object() : json_parse(body->data, body->size, failure);
+    if (request->json == NULL && http_header(request, "content-encoding") != NULL)
+        return failure_hint(failure, "Send the JSON uncompressed, with no Content-Encoding.");
     if (request->json == NULL)
         return failure->code;
     if (!json_is_object(request->json))
@@ -197,7 +213,7 @@ static void invite_body(struct exchange *exchange)
 {
     if (exchange->connection == NULL)
         return;
-    if (!exchange->body_complete && !exchange->begun &&
+    if (!exchange->body_complete && !exchange->begun && !exchange->head.http_1_0 &&
         http_header_lists(&exchange->request, "expect", "100-continue"))
         buffer_append_text(&exchange->connection->output, "HTTP/1.1 100 Continue\r\n\r\n");
     http_connection_wake(exchange->connection);

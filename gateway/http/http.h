@@ -47,12 +47,11 @@ bool http_header_lists(const struct http_request *request, const char *name, con
 /* -1 for a chunked body. */
 int64_t http_content_length(const struct http_request *request);
 bool http_peer_is_loopback(const struct http_request *request);
-/* Where this client reaches the gateway, with any prefix and no final slash, as in
- * https://example.org/python. */
+/* Where this client reaches the gateway, with no final slash, as in https://example.org/python. */
 const char *http_base_url(const struct http_request *request);
 
-/* Ends a route's `authenticate`: checks the user's rate and the route's scopes, reads the body, runs the
- * handler. */
+/* Ends a route's `authenticate`: checks the limits and the route's scopes, reads the body, runs the handler.
+ */
 void http_admit(struct http_request *request, const struct caller *caller);
 
 /*
@@ -102,12 +101,10 @@ bool http_write(struct http_request *request, const void *data, size_t size);
 bool http_write_event(struct http_request *request, const char *id, const char *name, const char *data,
                       size_t size);
 void http_on_drain(struct http_request *request, http_callback on_drain, void *arg);
-/* After http_begin: writes `filler`, which must outlive the request, whenever the reply was silent for so
- * long. */
+/* After http_begin: writes `filler`, which must outlive the request, after each silent interval. */
 void http_keep_alive(struct http_request *request, uint64_t interval_ms, const char *filler);
 void http_end(struct http_request *request);
-/* Closes the connection after what was written, with no last chunk, so that the client sees a broken reply.
- */
+/* Closes after what was written, with no last chunk, so that the client sees a broken reply. */
 void http_abort(struct http_request *request);
 
 #endif

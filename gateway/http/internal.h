@@ -1,5 +1,4 @@
-/* What the files of this folder share. An exchange is one request and its reply; a connection has one at a
- * time. */
+/* What this folder shares. An exchange is one request and its reply; a connection has one at a time. */
 #ifndef GATEWAY_HTTP_INTERNAL_H
 #define GATEWAY_HTTP_INTERNAL_H
 
@@ -20,14 +19,16 @@ struct http_server {
     char *public_url;   /* Without a final slash; "" if unset. */
     const char *prefix; /* The path within `public_url`. */
     uint64_t client_timeout_ms, keep_alive_ms;
-    size_t max_connections;
     LIST_HEAD(, connection) connections;
+    TAILQ_HEAD(, connection) visitors; /* Oldest first; see capacity.c. */
+    size_t visitor_count, max_connections, max_sockets;
     char read_space[HTTP_READ_BYTES];
 };
 
 struct connection {
     struct http_server *server;
     LIST_ENTRY(connection) link;
+    TAILQ_ENTRY(connection) visitor_link;
     uv_tcp_t socket;
     uv_timer_t timer;
     uv_write_t write;
@@ -43,13 +44,13 @@ struct connection {
 
     uint64_t read_deadline_ms; /* When a wait for the client's bytes ends; 0 if there is no such wait. */
     uint64_t written_at_ms;    /* When a write last began or got further. */
-    size_t unwritten;          /* What was left of the write then. */
+    size_t unwritten;          /* What the client had yet to take then. */
 
     bool peer_is_loopback;
     bool reading;
     bool peer_closed;
-    bool over_limit; /* Past gateway.max_connections. */
-    bool ending;     /* No more requests: send the output, then close. */
+    bool is_visitor;
+    bool ending; /* No more requests: send the output, then close. */
     bool shut_down;
     bool closing;
 };
@@ -103,6 +104,13 @@ void http_connection_end(struct connection *connection);
 void http_connection_close(struct connection *connection);
 /* Answers in place of the door unless its reply has begun, and ends the connection. */
 void http_connection_refuse(struct connection *connection, int status, const struct failure *failure);
+
+void capacity_init(struct http_server *server);
+/* Makes it the newest visitor, which may close the oldest. */
+void capacity_add_visitor(struct connection *connection);
+void capacity_remove_visitor(struct connection *connection);
+/* For each request, once its caller is known. */
+int capacity_admit(struct connection *connection, const struct caller *caller, struct failure *failure);
 
 /* Routes and authenticates the request whose head the connection has just read. */
 void exchange_start(struct connection *connection, bool body_complete);

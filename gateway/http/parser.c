@@ -13,7 +13,7 @@ struct http_parser {
     struct buffer target, name, value;
     struct http_head head;
     struct buffer *body; /* Borrowed while feeding. */
-    size_t head_bytes;
+    size_t head_bytes, header_count;
     bool head_done, complete;
 };
 
@@ -46,6 +46,9 @@ static int on_header_value_complete(llhttp_t *llhttp)
     struct http_parser *parser = llhttp->data;
     if (parser->name.size == 0)
         return 0;
+    /* Joining a repeated header copies what came before. */
+    if (++parser->header_count > HTTP_MAX_HEADERS)
+        return -1;
     for (size_t i = 0; i < parser->name.size; i++)
         parser->name.data[i] = (char)tolower((unsigned char)parser->name.data[i]);
     size_t length = parser->value.size;
@@ -139,7 +142,7 @@ enum parse_step http_parser_feed(struct http_parser *parser, const char *data, s
         return parser->complete ? PARSE_COMPLETE : PARSE_HEAD;
     }
     if (status != HPE_OK)
-        return PARSE_BROKEN;
+        return parser->header_count > HTTP_MAX_HEADERS ? PARSE_TOO_LARGE : PARSE_BROKEN;
     if (in_head)
         parser->head_bytes += size;
     return in_head && parser->head_bytes == HTTP_MAX_HEAD_BYTES ? PARSE_TOO_LARGE : PARSE_MORE;

@@ -5,7 +5,8 @@
 #include "kernelgate/json.h"
 
 enum {
-    HTTP_MAX_HEAD_BYTES = 65536
+    HTTP_MAX_HEAD_BYTES = 65536,
+    HTTP_MAX_HEADERS = 500
 };
 
 struct http_head {

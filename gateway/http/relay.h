@@ -23,8 +23,7 @@ enum {
 /* The query's `limit`. If that is bad, this refuses the request and returns 0. */
 int relay_page_limit(struct http_request *request);
 
-/* A callback for the hub, the bus or tokens, whose context is the request: replies 200 with the result, or
- * fails. */
+/* A callback whose context is the request: replies 200 with the result, or fails. */
 void relay_reply(void *request, json_t *result, const struct failure *failure);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "gateway/http/internal.h"
 #include "kernelgate/memory.h"
@@ -48,7 +49,7 @@ static const struct {
     {503, "Service Unavailable"},
 };
 
-static void append_status_line(struct buffer *out, int status)
+static void append_status_and_date(struct buffer *out, int status)
 {
     const char *phrase = "";
     for (size_t i = 0; i < COUNT_OF(phrases); i++) {
@@ -58,7 +59,12 @@ static void append_status_line(struct buffer *out, int status)
     char label[16];
     snprintf(label, sizeof label, "%d", status);
     metric_add(&replies, label, 1);
-    buffer_printf(out, "HTTP/1.1 %d %s\r\n", status, phrase);
+
+    /* The names are English, as HTTP wants, because the process never sets a locale. */
+    char date[32];
+    time_t now = time(NULL);
+    strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &(struct tm){0}));
+    buffer_printf(out, "HTTP/1.1 %d %s\r\nDate: %s\r\n", status, phrase, date);
 }
 
 void http_set_header(struct http_request *request, const char *name, const char *format, ...)
@@ -118,7 +124,7 @@ static void send_head(struct exchange *exchange, int status, const char *content
     set_default_header(request, "X-Content-Type-Options", "nosniff");
 
     struct buffer *out = &exchange->connection->output;
-    append_status_line(out, status);
+    append_status_and_date(out, status);
     buffer_append(out, exchange->reply_headers.data, exchange->reply_headers.size);
     buffer_append_text(out, "\r\n");
 }
@@ -153,7 +159,7 @@ void reply_append_refusal(struct buffer *out, int status, const struct failure *
     json_t *body = failure_body(failure);
     json_append(&text, body);
     json_decref(body);
-    append_status_line(out, status);
+    append_status_and_date(out, status);
     buffer_printf(out, "Content-Type: application/json\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n%s",
                   text.size, text.data);
     buffer_free(&text);

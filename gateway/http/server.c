@@ -10,7 +10,8 @@
 #include "kernelgate/text.h"
 
 enum {
-    LISTEN_BACKLOG = 4096
+    LISTEN_BACKLOG = 4096,
+    PROBE_AFTER_S = 60
 };
 
 static void on_connection(uv_stream_t *listener, int status)
@@ -19,6 +20,15 @@ static void on_connection(uv_stream_t *listener, int status)
         log_warning("Cannot accept a connection: %s.", uv_strerror(status));
     else
         http_connection_accept(CONTAINER_OF(listener, struct http_server, listener));
+}
+
+/* Each connection inherits this, so the system notices a client that vanished while it awaited a reply. */
+static void probe_quiet_connections(const uv_tcp_t *listener)
+{
+    uv_os_fd_t descriptor = -1;
+    uv_fileno((const uv_handle_t *)listener, &descriptor);
+    setsockopt(descriptor, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_AFTER_S}, sizeof(int));
 }
 
 static int open_listener(struct http_server *server, struct failure *failure)
@@ -37,6 +47,7 @@ static int open_listener(struct http_server *server, struct failure *failure)
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "Cannot listen on %s (%s); give --listen a TCP address.", listen,
                            uv_strerror(status));
+    probe_quiet_connections(&server->listener);
     server->gateway->loopback = address_is_loopback(&address);
     address_format(&address, server->address, sizeof server->address);
     return 0;
@@ -70,7 +81,7 @@ struct http_server *http_server_new(struct gateway *gateway, struct failure *fai
     server->client_timeout_ms =
         (uint64_t)(settings_number(gateway->settings, "gateway.client_timeout_s") * 1000);
     server->keep_alive_ms = (uint64_t)(settings_number(gateway->settings, "gateway.keep_alive_s") * 1000);
-    server->max_connections = (size_t)settings_integer(gateway->settings, "gateway.max_connections");
+    capacity_init(server);
     uv_tcp_init(gateway->loop, &server->listener);
     if (read_public_url(server, failure) == 0 && open_listener(server, failure) == 0)
         return server;

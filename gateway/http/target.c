@@ -21,8 +21,7 @@ static int hex_value(char digit)
     return isdigit((unsigned char)digit) ? digit - '0' : tolower((unsigned char)digit) - 'a' + 10;
 }
 
-/* NULL unless the result is UTF-8 without a NUL. As in browsers, a % that starts no escape stands for itself.
- */
+/* NULL unless the result is UTF-8 without a NUL. As in browsers, a % that starts no escape is itself. */
 static json_t *decode(const char *text, size_t size, bool plus_is_space)
 {
     char *decoded = memory_new(size + 1);
@@ -108,7 +107,6 @@ void target_free(struct target *target)
 static json_t *join_segments(const struct target *target, size_t first)
 {
     struct buffer joined = {0};
-    buffer_append_text(&joined, "");
     for (size_t i = first; i < json_array_size(target->segments); i++) {
         buffer_append_text(&joined, i > first ? "/" : "");
         buffer_append_text(&joined, json_string_value(json_array_get(target->segments, i)));

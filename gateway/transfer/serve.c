@@ -15,8 +15,7 @@ struct serving {
     http_handler on_folder;
 };
 
-/* Never a script or a style sheet: with `nosniff`, no page can then load a session's file as one of its own.
- */
+/* Never a script or a style sheet: with the `nosniff` of every reply, no page can then load one as such. */
 static const char *media_type(const char *name)
 {
     static const char *const types[][2] = {

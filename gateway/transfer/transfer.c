@@ -1,5 +1,4 @@
-/* A transfer has one request in flight at most, so its chunks need no reordering and its memory is bounded.
- */
+/* A transfer has one request in flight at most, so its chunks stay in order and its memory is bounded. */
 #include "gateway/transfer/transfer.h"
 
 #include <stdlib.h>

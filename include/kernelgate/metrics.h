@@ -12,8 +12,7 @@ enum {
 };
 
 struct metric {
-    const char
-        *name; /* Starts with kernelgate_; a name that ends in _total is a counter, any other a gauge. */
+    const char *name; /* Starts with kernelgate_. One that ends in _total is a counter, any other a gauge. */
     const char *help;
     const char *label; /* The name of its one label, or NULL. */
 

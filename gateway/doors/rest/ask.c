@@ -1,5 +1,4 @@
-/* ask_user over REST: asks, then follows the log until the prompt's `answered`. The prompt outlives the
- * request. */
+/* ask_user over REST: asks, then follows the log until `answered`. The prompt outlives the request. */
 #include <stdlib.h>
 #include <string.h>
 

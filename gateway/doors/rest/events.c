@@ -1,5 +1,4 @@
-/* A session's log as server-sent events. They have no `event` name, so an EventSource's onmessage gets them
- * all. */
+/* A session's log as server-sent events. They have no name, so an EventSource's onmessage gets them all. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>

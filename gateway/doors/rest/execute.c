@@ -1,5 +1,4 @@
-/* Executions over REST, collected or streamed. A client that leaves stops nothing but a throw-away session.
- */
+/* Executions over REST, collected or streamed. A client that leaves stops only a throw-away session. */
 #include <stdio.h>
 #include <string.h>
 

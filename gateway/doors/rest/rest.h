@@ -32,7 +32,7 @@ void rest_get_execution(struct http_request *request);
 void rest_ask_user(struct http_request *request);
 void rest_follow_events(struct http_request *request);
 
-/* One event, with its seq as the id; a gap has none. */
+/* One event, with its seq as the id unless that is 0. */
 bool rest_write_sse(struct http_request *request, int64_t seq, const char *json, size_t size);
 
 #endif

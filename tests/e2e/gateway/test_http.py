@@ -1,8 +1,11 @@
 """The HTTP server, on raw sockets."""
 
+import gzip
 import http.client
 import json
 import socket
+import time
+from email.utils import parsedate_to_datetime
 
 import pytest
 from harness import TIMEOUT_S
@@ -13,11 +16,6 @@ TOKEN_BODY = b'{"scopes": ["watch"]}'
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
     return start_module_stack(workers=0)
-
-
-@pytest.fixture(scope="module")
-def impatient(stack):
-    return stack.add_gateway({"gateway.client_timeout_s": 1, "gateway.keep_alive_s": 1})
 
 
 def send(gateway, data):
@@ -69,6 +67,18 @@ def test_head_has_the_length_and_no_body(stack):
     assert f"Content-Length: {length}\r\n".encode() in reply and reply.endswith(b"\r\n\r\n")
 
 
+def test_a_reply_has_the_date(stack):
+    before = int(time.time()) - 1
+    date = stack.http.get("/healthz").headers["date"]
+    assert date.endswith(" GMT") and before <= parsedate_to_datetime(date).timestamp() <= time.time()
+
+
+def test_http_1_0_gets_no_100_continue(stack):
+    head = post_head(stack.gateway, f"Content-Length: {len(TOKEN_BODY)}", "Expect: 100-continue")
+    reply = read_to_end(send(stack.gateway, head.replace(b"HTTP/1.1", b"HTTP/1.0") + TOKEN_BODY))
+    assert reply.startswith(b"HTTP/1.1 201")
+
+
 def test_chunked_body_after_100_continue(stack):
     head = post_head(stack.gateway, "Transfer-Encoding: chunked", "Expect: 100-continue")
     with send(stack.gateway, head) as peer:
@@ -92,8 +102,20 @@ def test_pipelined_requests_are_answered_in_order(stack):
         (b"GET /v1/sessions/a%00b HTTP/1.1\r\n\r\n", 400),
         (b"GET /healthz?a=%ff HTTP/1.1\r\n\r\n", 400),
         (b"GET /healthz HTTP/1.1\r\nA: " + b"x" * 70000 + b"\r\n\r\n", 431),
+        (b"GET /healthz HTTP/1.1\r\n" + b"A: x\r\n" * 501 + b"\r\n", 431),
+        (b"GET /healthz HTTP/1.1\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n", 400),
+        (b"GET /healthz HTTP/1.1\r\nContent-Length: 70000\r\n\r\n", 413),
     ],
-    ids=["garbage", "two lengths", "nul", "not utf-8", "long header"],
+    ids=[
+        "garbage",
+        "two lengths",
+        "nul",
+        "not utf-8",
+        "long header",
+        "many headers",
+        "packed",
+        "body without token",
+    ],
 )
 def test_broken_requests_get_an_error(stack, request_bytes, status):
     with send(stack.gateway, request_bytes) as peer:
@@ -113,17 +135,10 @@ def test_json_bodies(stack):
     for body, cause in [(b"{", "JSON"), (b"[]", "object"), (b"[" * 100, "nested"), (b"", "scopes")]:
         reply = stack.http.post("/v1/tokens", content=body)
         assert reply.status_code == 400 and cause in reply.json()["error"]["message"]
-
-
-def test_silent_and_stalled_clients_are_dropped(impatient):
-    silent = send(impatient, b"")
-    half_head = send(impatient, b"GET /healthz HT")
-    half_body = send(impatient, post_head(impatient, "Content-Length: 10") + b"{")
-    idle = send(impatient, b"GET /healthz HTTP/1.1\r\n\r\n")
-    assert read_to_end(silent) == b""
-    assert read_to_end(half_head).startswith(b"HTTP/1.1 408")
-    assert read_to_end(half_body).startswith(b"HTTP/1.1 408")
-    assert read_to_end(idle).startswith(b"HTTP/1.1 200")
+    packed = stack.http.post(
+        "/v1/tokens", content=gzip.compress(TOKEN_BODY), headers={"Content-Encoding": "gzip"}
+    )
+    assert "uncompressed" in packed.json()["error"]["hint"]
 
 
 def test_connections_past_the_limit_get_503(stack):

@@ -157,11 +157,12 @@ def test_no_token_is_needed_only_when_the_operator_says_so(stack):
     ("host", "flags", "advice"),
     [
         ("127.0.0.1", [], "--token"),
+        ("127.0.0.1", ["--token", "secret\n"], "line break"),
         ("0.0.0.0", ["--set", "auth.disabled=true"], "loopback"),
         ("0.0.0.0", ["--token", "secret", "--set", "codebox.user=local"], "loopback"),
     ],
 )
-def test_a_gateway_that_would_be_open_does_not_start(stack, tmp_path, host, flags, advice):
+def test_a_gateway_that_would_be_open_or_locked_does_not_start(stack, tmp_path, host, flags, advice):
     with socket.create_server((host, 0)) as listener:
         command = [
             BINARY,
