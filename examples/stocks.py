@@ -16,6 +16,8 @@ from matplotlib.cbook import get_sample_data
 path = next(Path().glob("*.[cC][sS][vV]"), None) or get_sample_data("Stocks.csv", asfileobj=False)
 table = pd.read_csv(path, comment="#", index_col=0, parse_dates=True).select_dtypes("number")
 print(f"Read {len(table)} rows of {Path(path).name}")
+if table.empty:
+    raise SystemExit("It needs commas between its columns, and numbers in a column after the first.")
 
 summary = {}
 for name, column in table.items():

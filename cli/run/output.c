@@ -124,7 +124,12 @@ static void show_bundle(struct output *output, const json_t *event)
             return;
     }
     const json_t *markdown = json_object_get(bundle, "text/markdown");
-    write_line(output, STDOUT_FILENO, markdown != NULL ? markdown : json_object_get(bundle, "text/plain"));
+    const json_t *text = markdown != NULL ? markdown : json_object_get(bundle, "text/plain");
+    if (text == NULL && json_object_size(bundle) > 0 && !output->mentioned_browser) {
+        output->mentioned_browser = true;
+        output_remark(output, "Some output needs a browser: to keep it, have the code write it to a file.");
+    }
+    write_line(output, STDOUT_FILENO, text);
 }
 
 static void show_stream(struct output *output, const json_t *event)

@@ -11,6 +11,7 @@ struct output {
     unsigned last_image;
     json_t *image_paths; /* By display id, so that an update replaces its image. */
     bool mid_line;
+    bool mentioned_browser;
     bool broken;     /* Standard output is closed, as after `| head`. */
     bool lossy;      /* Some output, an image or a file could not be saved. */
     int exit_status; /* What the code gave to sys.exit(), or -1. */

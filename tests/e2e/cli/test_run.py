@@ -72,6 +72,17 @@ def test_the_example_reads_asks_and_saves_its_plot(run, tmp_path):
     assert (tmp_path / "stocks-1.png").read_bytes().startswith(PNG)
 
 
+def test_the_example_says_when_a_csv_has_no_numbers(run, tmp_path):
+    (tmp_path / "sales.csv").write_text("day;sold\n1;2\n")
+    result = run(ROOT / "examples/stocks.py", "--upload", "sales.csv")
+    assert result.returncode == 1 and "commas between its columns" in result.stderr
+
+
+def test_an_output_with_no_text_or_image_is_mentioned(run):
+    result = run("-c", "display({'text/html': '<hr>'}, raw=True)")
+    assert (result.returncode, result.stdout) == (0, "") and "needs a browser" in result.stderr
+
+
 def test_ctrl_c_keeps_the_examples_variables(terminal, run):
     child = terminal(ROOT / "examples/stocks.py")
     child.expect("Choose one")
