@@ -2,6 +2,9 @@
  * A file has changed if its ctime, which no program can set, is not before the cell's start. File times move
  * in ticks of some milliseconds, and cells can be shorter than that, so what already carried a recent time
  * when the cell began is remembered and left out.
+ *
+ * In a very large folder or a busy session, a walk leaves a tripwire behind, and is not made again until
+ * that trips. Tripwires are scarce, so a session that has gone quiet loses its own to one that needs it.
  */
 #include "worker/files/changes.h"
 
@@ -9,17 +12,22 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/files/beneath.h"
+#include "worker/files/tripwire.h"
 
 enum {
     ENTRIES_ON_LOOP = 64,
     ENTRIES_IN_POOL = 200000,
     PATHS_MAX = 1000,
+    WORTH_WATCHING = 500, /* Entries walked, where each walk counts as at least WALK_COST. */
+    WALK_COST = 50,
+    QUIET_MS = 10000,
 };
 
 struct stamp {
@@ -31,22 +39,32 @@ struct stamp {
 struct scan {
     const struct changes *changes;
     int entries_left;
-    struct buffer stamps; /* Of every recent file. */
-    struct buffer paths;  /* The `char *` of those that are news. */
+    struct tripwire *tripwire; /* Borrowed. NULL without one, or once it could not cover a folder. */
+    struct buffer stamps;      /* Of every recent file. */
+    struct buffer paths;       /* The `char *` of those that are news. */
 };
 
 struct changes {
     uv_loop_t *loop;
     char *home;
     int64_t since_ns;
-    struct buffer known; /* Stamps from the scan before. */
-    bool large;          /* The last scan was too long for the loop. */
+    struct buffer known;       /* Stamps from the scan before. */
+    int entries;               /* As many as the last scan met. */
+    struct tripwire *tripwire; /* Or NULL. */
+    bool covered;              /* The tripwire lies across all that a scan would look at. */
+    bool unwatchable;
+    int64_t unwatched_cost;
+    uint64_t used_ms;
+    TAILQ_ENTRY(changes) watching_link;
     bool scanning, freed;
     uv_work_t work;
     struct scan scan;
     changes_found found;
     void *context;
 };
+
+/* Those with a tripwire, the least recently used first. */
+static TAILQ_HEAD(, changes) watching = TAILQ_HEAD_INITIALIZER(watching);
 
 static int64_t nanoseconds(struct timespec time)
 {
@@ -64,14 +82,31 @@ static bool is_known(const struct changes *changes, const struct stamp *stamp)
     return false;
 }
 
+static int visit_folder(struct scan *scan, int parent, const char *name)
+{
+    if (scan->tripwire && !tripwire_cover(scan->tripwire, parent, name))
+        scan->tripwire = NULL;
+    return WALK_ON;
+}
+
+/* The working folder is also $HOME, where libraries keep caches that nobody asked for. */
+static bool is_cache(const char *name)
+{
+    return name[0] == '.' || strcmp(name, "__pycache__") == 0;
+}
+
+static bool is_full(const struct scan *scan)
+{
+    return scan->paths.size / sizeof(char *) >= PATHS_MAX;
+}
+
 static int visit(void *context, const struct walk_entry *entry)
 {
     struct scan *scan = context;
-    if (scan->entries_left-- <= 0 || scan->paths.size / sizeof(char *) >= PATHS_MAX)
+    if (scan->entries_left-- <= 0 || is_full(scan))
         return -E2BIG;
-    /* The working folder is also $HOME, where libraries keep caches that nobody asked for. */
     if (S_ISDIR(entry->status.st_mode))
-        return entry->name[0] == '.' || strcmp(entry->name, "__pycache__") == 0 ? WALK_PAST : WALK_ON;
+        return is_cache(entry->name) ? WALK_PAST : visit_folder(scan, entry->folder, entry->name);
 
     struct stamp stamp = {entry->status.st_ino, nanoseconds(entry->status.st_ctim), entry->status.st_size};
     if (!S_ISREG(entry->status.st_mode) || stamp.changed_ns < scan->changes->since_ns)
@@ -84,16 +119,20 @@ static int visit(void *context, const struct walk_entry *entry)
     return WALK_ON;
 }
 
-/* False if the folder holds more than `entries`. */
-static bool scan_run(struct changes *changes, int entries)
+static void scan_run(struct changes *changes, int entries)
 {
-    changes->scan = (struct scan){.changes = changes, .entries_left = entries};
-    int home = open(changes->home, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct scan *scan = &changes->scan;
+    *scan = (struct scan){.changes = changes, .entries_left = entries, .tripwire = changes->tripwire};
+    if (scan->tripwire)
+        tripwire_reset(scan->tripwire);
+    int home = open(changes->home, O_PATH | O_DIRECTORY | O_CLOEXEC), rv = -errno;
     if (home >= 0) {
-        beneath_walk(home, &(struct walker){.visit = visit}, &changes->scan);
+        visit_folder(scan, home, ".");
+        rv = beneath_walk(home, &(struct walker){.visit = visit}, scan);
         close(home);
     }
-    return changes->scan.entries_left >= 0;
+    changes->entries = entries - scan->entries_left;
+    changes->covered = scan->tripwire && (rv == 0 || changes->entries > ENTRIES_IN_POOL);
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -101,10 +140,48 @@ static int compare_paths(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
+static void drop_tripwire(struct changes *changes)
+{
+    if (changes->tripwire)
+        TAILQ_REMOVE(&watching, changes, watching_link);
+    tripwire_free(changes->tripwire);
+    changes->tripwire = NULL;
+    changes->covered = false;
+    changes->unwatched_cost = 0;
+}
+
+/* Call before each walk that ends a cell. */
+static void seek_tripwire(struct changes *changes)
+{
+    changes->unwatched_cost += changes->entries > WALK_COST ? changes->entries : WALK_COST;
+    if (changes->tripwire || changes->unwatchable || changes->unwatched_cost < WORTH_WATCHING)
+        return;
+    struct changes *oldest = TAILQ_FIRST(&watching);
+    if (oldest && tripwires_are_taken() && !oldest->scanning && changes->used_ms - oldest->used_ms > QUIET_MS)
+        drop_tripwire(oldest);
+    changes->tripwire = tripwire_new(changes->loop);
+    if (changes->tripwire)
+        TAILQ_INSERT_TAIL(&watching, changes, watching_link);
+}
+
+static bool is_untouched(struct changes *changes)
+{
+    changes->used_ms = uv_now(changes->loop);
+    if (changes->tripwire) {
+        TAILQ_REMOVE(&watching, changes, watching_link);
+        TAILQ_INSERT_TAIL(&watching, changes, watching_link);
+    }
+    return changes->covered && !tripwire_is_tripped(changes->tripwire);
+}
+
 /* Ends a scan and returns its paths. Only a whole one is worth remembering. */
 static json_t *scan_end(struct changes *changes, bool whole)
 {
     struct scan *scan = &changes->scan;
+    if (changes->tripwire && !scan->tripwire) {
+        changes->unwatchable = true;
+        drop_tripwire(changes);
+    }
     char **paths = (char **)scan->paths.data;
     size_t count = scan->paths.size / sizeof *paths;
     if (count > 1)
@@ -121,13 +198,15 @@ static json_t *scan_end(struct changes *changes, bool whole)
     return array;
 }
 
+/* NULL if the folder is too large for that. */
 static json_t *scan_on_loop(struct changes *changes)
 {
-    if (changes->large)
+    if (changes->entries > ENTRIES_ON_LOOP)
         return NULL;
-    changes->large = !scan_run(changes, ENTRIES_ON_LOOP);
-    json_t *paths = scan_end(changes, !changes->large);
-    if (!changes->large)
+    scan_run(changes, ENTRIES_ON_LOOP);
+    bool whole = changes->entries <= ENTRIES_ON_LOOP;
+    json_t *paths = scan_end(changes, whole);
+    if (whole)
         return paths;
     json_decref(paths);
     return NULL;
@@ -148,6 +227,7 @@ void changes_free(struct changes *changes)
     changes->freed = true;
     if (changes->scanning)
         return;
+    drop_tripwire(changes);
     buffer_free(&changes->known);
     free(changes->home);
     free(changes);
@@ -158,7 +238,8 @@ void changes_begin(struct changes *changes)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     changes->since_ns = nanoseconds(now);
-    json_decref(scan_on_loop(changes));
+    if (!is_untouched(changes))
+        json_decref(scan_on_loop(changes));
 }
 
 static void scan_in_pool(uv_work_t *work)
@@ -170,7 +251,6 @@ static void on_scanned(uv_work_t *work, int status)
 {
     struct changes *changes = CONTAINER_OF(work, struct changes, work);
     changes->scanning = false;
-    changes->large = ENTRIES_IN_POOL - changes->scan.entries_left > ENTRIES_ON_LOOP;
     json_t *paths = scan_end(changes, true);
     if (changes->freed)
         changes_free(changes);
@@ -181,6 +261,9 @@ static void on_scanned(uv_work_t *work, int status)
 
 json_t *changes_collect(struct changes *changes, changes_found found, void *context)
 {
+    if (is_untouched(changes))
+        return json_array();
+    seek_tripwire(changes);
     json_t *paths = scan_on_loop(changes);
     if (paths)
         return paths;

@@ -18,7 +18,7 @@ void changes_begin(struct changes *changes);
 /* `paths` is a borrowed, sorted array of paths relative to the working folder. */
 typedef void (*changes_found)(void *context, json_t *paths);
 /*
- * A small folder is read on the spot: the paths are returned, owned by the caller, and `found` is not called.
+ * For a small or an untouched folder the paths are returned, owned by the caller, and `found` is not called.
  * Otherwise it returns NULL and calls `found` later; do not begin or collect again before that.
  */
 json_t *changes_collect(struct changes *changes, changes_found found, void *context);

@@ -14,6 +14,9 @@ void process_begin_cell(struct process *kernel)
 {
     kernel->cell_start = proc_mark_now();
     kernel->in_cell = true;
+    /* The last reading will do for the start of this cell, and for its end if that comes within a tick. */
+    if (kernel->running && proc_cpu_ns(kernel->pid) - kernel->cpu_read_at_ns < CPU_TICK_MS * INT64_C(1000000))
+        kernel->cpu_due_ms = uv_now(kernel->sandbox->launcher->loop) + CPU_TICK_MS;
     kernel->usage.memory_bytes = 0;
     watchdog_wake(kernel->sandbox);
 }
@@ -91,6 +94,7 @@ bool process_promote_standby(struct process *kernel)
     kernel->inner_standby_pid = 0;
     kernel->exit_told = false;
     kernel->cpu_due_ms = 0;
+    kernel->cpu_read_at_ns = kernel->usage.cpu_ms = 0;
     kernel->sandbox->watch.standby_pid = 0;
     proc_set_oom_score(pid, KERNEL_OOM_SCORE);
     watchdog_wake(kernel->sandbox);
@@ -104,6 +108,7 @@ int64_t process_cpu_ms(struct process *process)
     if (!process->running || now < process->cpu_due_ms)
         return process->usage.cpu_ms;
     process->cpu_due_ms = now + CPU_TICK_MS;
+    process->cpu_read_at_ns = proc_cpu_ns(process->pid);
     int64_t cpu_ms = proc_family_cpu_ms(process->pid);
     if (cpu_ms >= 0)
         process->usage.cpu_ms = cpu_ms;
@@ -115,10 +120,17 @@ bool sandbox_kernel_is_sleeping(const struct sandbox *sandbox)
     return sandbox->kernel != NULL && sandbox->kernel->running && proc_is_sleeping(sandbox->kernel->pid);
 }
 
+int64_t process_own_bytes(struct process *process)
+{
+    if (process->memory_fd < 0)
+        process->memory_fd = proc_open_memory(process->pid);
+    return proc_read_own_bytes(process->memory_fd);
+}
+
 struct process_usage process_usage(struct process *process)
 {
     process_cpu_ms(process);
-    int64_t bytes = process->running ? proc_own_bytes(process->pid) : 0;
+    int64_t bytes = process->running ? process_own_bytes(process) : 0;
     if (bytes > process->usage.memory_bytes)
         process->usage.memory_bytes = bytes;
     return process->usage;

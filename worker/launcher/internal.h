@@ -65,6 +65,13 @@ enum {
     WATCH_MAX_CLOCKS = 64
 };
 
+/* What a walk through a sandbox's folders found. */
+struct folders_size {
+    int64_t bytes;
+    int64_t free_bytes; /* On their file system, just before. */
+    bool slow;
+};
+
 /* The watchdog's notes on one sandbox. */
 struct watch {
     TAILQ_ENTRY(sandbox) link;
@@ -79,6 +86,7 @@ struct watch {
     int clock_count;
     pid_t clock_pids[WATCH_MAX_CLOCKS];
     int64_t clock_sum_ns;
+    struct folders_size folders;
     int64_t disk_bytes, disk_excused_bytes;
     int disk_strikes, disk_overruns; /* Both since it was last within the limit. */
     int64_t processes;               /* As last surveyed. */
@@ -142,6 +150,8 @@ struct process {
     struct proc_mark cell_start;
     struct process_usage usage;
     uint64_t cpu_due_ms;
+    int64_t cpu_read_at_ns; /* Its own processor time when `usage.cpu_ms` was read. */
+    int memory_fd;          /* For proc_read_own_bytes, or -1. */
 };
 
 /* launcher.c */
@@ -215,8 +225,11 @@ bool process_adopt(struct process *process, pid_t pid, pid_t inner_pid);
 /* It is being killed: see to it that its exit is reported, whatever has been done to its keeper. */
 void process_expect_death(struct process *process);
 
-/* family.c: false if there was none. */
+/* family.c */
+/* False if there was none. */
 bool process_drop_standby(struct process *kernel);
+/* Of a running process, as proc_own_bytes gives it. */
+int64_t process_own_bytes(struct process *process);
 
 /* watchdog.c */
 void watchdog_enroll(struct sandbox *sandbox);

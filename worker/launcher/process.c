@@ -64,6 +64,7 @@ static void tell_exit(struct process *process, int status)
     process->running = process->in_cell = false;
     process->exit_told = true;
     descriptor_close(&process->pidfd);
+    descriptor_close(&process->memory_fd);
     uv_timer_stop(&process->kill_timer);
     struct failure *failure = process->failure;
     process->failure = NULL;
@@ -180,8 +181,12 @@ struct process *process_new(struct sandbox *sandbox, enum process_input input, s
     static const struct report_events events = {on_packet, on_ended};
     uv_loop_t *loop = sandbox->launcher->loop;
     struct process *process = memory_new(sizeof *process);
-    *process = (struct process){
-        .sandbox = sandbox, .owned = true, .pidfd = -1, .pipes = {-1, -1, -1}, .kill_timer.data = process};
+    *process = (struct process){.sandbox = sandbox,
+                                .owned = true,
+                                .pidfd = -1,
+                                .memory_fd = -1,
+                                .pipes = {-1, -1, -1},
+                                .kill_timer.data = process};
     process->far_reports = process->far_control = process->far_output = process->far_errors = -1;
     sandbox->references++;
     LIST_INSERT_HEAD(&sandbox->all_processes, process, link);

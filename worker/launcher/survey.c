@@ -5,12 +5,14 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 
 #include "kernelgate/memory.h"
 
 enum {
     MAX_FREEZE_ROUNDS = 20,
-    MIN_ENTRY_BYTES = 1024
+    MIN_ENTRY_BYTES = 1024,
+    SLOW_WALK_NS = 10000000
 };
 
 static void add_root(struct survey *survey, pid_t pid)
@@ -24,6 +26,7 @@ struct survey *survey_new(struct sandbox *sandbox)
 {
     struct survey *survey = memory_new(sizeof *survey);
     *survey = (struct survey){.work.data = survey, .sandbox = sandbox, .first_pid = sandbox->first_pid};
+    survey->folders = sandbox->watch.folders;
     sandbox->references++;
     add_root(survey, sandbox->first_pid);
     const struct process *process;
@@ -106,6 +109,36 @@ static int64_t folder_bytes(const struct survey *survey, const char *path)
     return bytes >= 0 ? bytes : survey->sandbox->disk_mb * MB + 1;
 }
 
+static int64_t thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
+
+/*
+ * A cell's `done` waits for a check, so that skips a slow walk unless the file system has lost enough room
+ * to put the sandbox past its limit. Others' deletions can hide that, until the watchdog's own next walk.
+ */
+static int64_t all_folders_bytes(struct survey *survey, int64_t room_bytes)
+{
+    const struct sandbox *sandbox = survey->sandbox;
+    struct folders_size *size = &survey->folders;
+    struct statvfs disk;
+    bool known = statvfs(sandbox->folder, &disk) == 0;
+    int64_t free_bytes = known ? (int64_t)(disk.f_bfree * disk.f_frsize) : 0;
+    int64_t grown_bytes = size->free_bytes > free_bytes ? size->free_bytes - free_bytes : 0;
+    if (survey->is_check && size->slow && known && size->bytes + grown_bytes < room_bytes)
+        return size->bytes;
+
+    int64_t started_ns = thread_cpu_ns();
+    size->bytes = folder_bytes(survey, sandbox->folder) + folder_bytes(survey, sandbox->packages) +
+                  (sandbox->home_owner != NULL ? folder_bytes(survey, sandbox->home) : 0);
+    size->free_bytes = free_bytes;
+    size->slow = thread_cpu_ns() - started_ns > SLOW_WALK_NS;
+    return size->bytes;
+}
+
 void survey_disk(uv_work_t *work)
 {
     struct survey *survey = work->data;
@@ -114,9 +147,8 @@ void survey_disk(uv_work_t *work)
     dev_t tmp_device = 0;
     take_census(survey);
     survey->disk_bytes = memory_folder_bytes(survey, "/tmp", &tmp_device);
-    survey->disk_bytes += census_nameless_bytes(&survey->census, tmp_device) +
-                          folder_bytes(survey, sandbox->folder) + folder_bytes(survey, sandbox->packages) +
-                          (sandbox->home_owner != NULL ? folder_bytes(survey, sandbox->home) : 0);
+    survey->disk_bytes += census_nameless_bytes(&survey->census, tmp_device);
+    survey->disk_bytes += all_folders_bytes(survey, sandbox->disk_mb * MB - survey->disk_bytes);
     survey->took_ms = (uv_hrtime() - started_ns) / 1000000;
 }
 

@@ -15,6 +15,8 @@ struct survey {
     size_t root_count;
     pid_t first_pid, kernel_pid, inner_standby_pid;
 
+    struct folders_size folders; /* The last walk's, until this survey makes its own. */
+
     struct census census;
     int64_t memory_bytes, processes, disk_bytes;
     bool memory_exact;

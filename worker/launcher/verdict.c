@@ -179,7 +179,7 @@ void verdict_on_running_cell(struct sandbox *sandbox)
     if (!sandbox_is_in_cell(sandbox) || !sandbox->kernel->running || sandbox->watch.purging ||
         sandbox->kernel->failure != NULL)
         return;
-    int64_t bytes = proc_own_bytes(sandbox->kernel->pid);
+    int64_t bytes = process_own_bytes(sandbox->kernel);
     note_peak(sandbox, bytes);
     if (bytes > sandbox->memory_mb * MB) {
         struct failure failure;

@@ -38,8 +38,12 @@ static void on_disk_surveyed(uv_work_t *work, int status)
     uint64_t now = uv_now(sandbox->launcher->loop);
     struct failure failure;
     bool passed = verdict_on_disk(survey, &failure);
+    watch->folders = survey->folders;
     /* After a purge, look again at once: what was written until the kill is not the next cell's doing. */
-    watch->disk_due_ms = passed ? now : now + DISK_EVERY_MS + survey->took_ms * REST_FACTOR;
+    if (passed)
+        watch->disk_due_ms = now;
+    else if (!survey->is_check) /* A check may have skipped the walk, so it cannot put the next one off. */
+        watch->disk_due_ms = now + DISK_EVERY_MS + survey->took_ms * REST_FACTOR;
     watch->disk_stale |= passed;
     if (survey->is_check) {
         verdict_finish_check(sandbox, passed ? &failure : NULL);

@@ -20,11 +20,16 @@ enum {
     STAT_START_TIME = 22
 };
 
-bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_SIZE])
+static int open_file(pid_t pid, const char *name, int flags)
 {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return open(path, flags | O_CLOEXEC);
+}
+
+bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_SIZE])
+{
+    int fd = open_file(pid, name, O_RDONLY);
     ssize_t size = fd < 0 ? -1 : read(fd, text, PROC_TEXT_SIZE - 1);
     if (fd >= 0)
         close(fd);
@@ -53,15 +58,30 @@ int64_t proc_cpu_ns(pid_t pid)
     return clock_gettime(clock, &used) == 0 ? used.tv_sec * INT64_C(1000000000) + used.tv_nsec : -1;
 }
 
-int64_t proc_own_bytes(pid_t pid)
+int proc_open_memory(pid_t pid)
 {
-    char text[PROC_TEXT_SIZE], *at = text;
-    if (!proc_read(pid, "statm", text))
+    return open_file(pid, "statm", O_RDONLY);
+}
+
+int64_t proc_read_own_bytes(int fd)
+{
+    char text[160] = "", *at = text;
+    if (pread(fd, text, sizeof text - 1, 0) <= 0)
         return -1;
     int64_t pages[3]; /* Mapped, resident, and resident with a file behind them. */
     for (size_t i = 0; i < COUNT_OF(pages); i++)
         pages[i] = strtoll(at, &at, 10);
     return (pages[1] - pages[2]) * sysconf(_SC_PAGESIZE);
+}
+
+int64_t proc_own_bytes(pid_t pid)
+{
+    int fd = proc_open_memory(pid);
+    if (fd < 0)
+        return -1;
+    int64_t bytes = proc_read_own_bytes(fd);
+    close(fd);
+    return bytes;
 }
 
 int64_t proc_family_cpu_ms(pid_t pid)
@@ -83,9 +103,7 @@ bool proc_is_sleeping(pid_t pid)
 
 void proc_set_oom_score(pid_t pid, int score)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    int fd = open_file(pid, "oom_score_adj", O_WRONLY);
     if (fd >= 0) {
         dprintf(fd, "%d", score);
         close(fd);

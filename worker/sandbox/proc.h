@@ -17,6 +17,9 @@ bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_SIZE]);
 int64_t proc_cpu_ns(pid_t pid);
 /* Resident and backed by no file, from one short read; -1 once it is gone. */
 int64_t proc_own_bytes(pid_t pid);
+/* The same in two steps, for asking often. */
+int proc_open_memory(pid_t pid);
+int64_t proc_read_own_bytes(int fd);
 /* Its processor time, with that of the children it has waited for; -1 once it is gone. */
 int64_t proc_family_cpu_ms(pid_t pid);
 /* Whether its first thread waits for time to pass or a child to end, rather than for another thread. */
