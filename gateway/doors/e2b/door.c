@@ -43,6 +43,8 @@ static const struct route routes[] = {
     {"*", "/v2/templates/{rest...}", refuse_feature, KEYED, .data = "templates"},
     {"*", "/v3/templates/{rest...}", refuse_feature, KEYED, .data = "templates"},
     {"*", "/volumes/{rest...}", refuse_feature, KEYED, .data = "volumes"},
+    {"*", "/secrets/{rest...}", refuse_feature, KEYED, .data = "secrets"},
+    {"*", "/default-templates", refuse_feature, KEYED, .data = "templates"},
 
     {"GET", "/health", handle_health, .claims = e2b_names_sandbox},
     {"POST", "/execute", e2b_execute, BODY_JSON, .fields = e2b_execute_fields, .claims = e2b_names_sandbox},
@@ -65,6 +67,7 @@ static const struct route routes[] = {
     {"POST", "/process.Process/SendSignal", e2b_signal_process, BODY_JSON, RPC},
     {"POST", "/process.Process/SendInput", e2b_send_input, BODY_JSON, RPC},
     {"POST", "/process.Process/CloseStdin", e2b_close_input, BODY_JSON, RPC},
+    {"POST", "/process.Process/StreamInput", refuse_rpc_feature, RPC, .data = "stream_input; use send_stdin"},
     {"POST", "/process.Process/{method}", refuse_rpc_feature, RPC, .data = "terminals (PTYs)"},
     {0},
 };

@@ -129,18 +129,30 @@ static void make_sandbox_id(char id[ID_SIZE], const char *idempotency_key, const
     snprintf(id, ID_SIZE, "i%.*s", SANDBOX_ID_SIZE - 2, digits);
 }
 
+/* Each of these confines or redirects traffic, so passing over one would leave the sandbox more open. */
+static bool has_network_rules(const json_t *network)
+{
+    static const char *const names[] = {"allowOut", "denyOut", "dnsServers", "egressProxy", "rules"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const json_t *rule = json_object_get(network, names[i]);
+        if (json_array_size(rule) > 0 || json_object_size(rule) > 0)
+            return true;
+    }
+    return false;
+}
+
 static const char *unsupported_option(const json_t *body, bool network)
 {
     const char *template = json_get_text(body, "templateID");
-    const json_t *rules = json_object_get(body, "network");
     if (template && !text_equal(template, E2B_TEMPLATE) && !text_equal(template, "base"))
         return "custom templates: leave the template out, and the operator's Python environment is used";
     if (json_is_object(json_object_get(body, "mcp")))
         return "MCP gateway";
     if (json_array_size(json_object_get(body, "volumeMounts")) > 0)
         return "volumes";
-    if (network && (json_array_size(json_object_get(rules, "allowOut")) > 0 ||
-                    json_array_size(json_object_get(rules, "denyOut")) > 0))
+    if (json_object_size(json_object_get(json_object_get(body, "iam"), "tokens")) > 0)
+        return "workload identity";
+    if (network && has_network_rules(json_object_get(body, "network")))
         return "network rules";
     return NULL;
 }

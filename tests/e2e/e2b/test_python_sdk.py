@@ -296,9 +296,23 @@ def test_what_is_not_supported_says_so(stack, sandbox):
         (lambda: sandbox.create_snapshot(), "snapshots"),
         (lambda: sandbox.files.watch_dir("."), "directory watching"),
         (lambda: sandbox.pty.create(e2b.PtySize(24, 80)), "terminals"),
+        (lambda: sandbox.commands.stream_input(1000, ["x"]), "use send_stdin"),
+        (
+            lambda: Sandbox.create(iam={"tokens": {"t": {"audience": "a", "token_type": "JWT-SVID"}}}),
+            "identity",
+        ),
     ]:
         with pytest.raises(e2b.SandboxException, match=words):
             call()
+    with pytest.raises(e2b.SecretException, match="does not support E2B's secrets"):
+        e2b.Secret.list().next_items()
+
+
+def test_with_the_internet_on_no_rule_for_it_is_passed_over(start_stack):
+    stack = start_stack({"e2b.internet": True}, workers=0)
+    for network in {"deny_out": ["0.0.0.0/0"]}, {"egress_proxy": {"address": "127.0.0.1:1"}}:
+        with pytest.raises(e2b.SandboxException, match="network rules"):
+            Sandbox.create(network=network, api_url=stack.url, api_key=f"e2b_{stack.token}")
 
 
 def test_a_sandbox_outlasts_a_restart_of_its_worker(stack, sandbox):
