@@ -1,9 +1,6 @@
 /* A child session, and a token for a sub-agent that works only there, over MCP, with the tools named. */
 #include "gateway/toolbox/delegation.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "gateway/auth/auth.h"
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/links.h"
@@ -36,12 +33,6 @@ static void abandon(struct tool_call *call, const struct failure *failure)
     tool_fail(call, failure);
 }
 
-static void set_link(json_t *object, const char *key, char *link)
-{
-    json_object_set_new(object, key, json_from_bytes(link, strlen(link)));
-    free(link);
-}
-
 static void on_limits_stored(void *context, json_t *stored, const struct failure *failure)
 {
     struct tool_call *call = context;
@@ -54,9 +45,9 @@ static void on_limits_stored(void *context, json_t *stored, const struct failure
         json_object_set_new(call->notes, "briefing",
                             json_sprintf("%s%s%s", task ? task : "", task && background ? "\n\n" : "",
                                          background ? background : ""));
-    set_link(call->notes, "url", text_format("%s/mcp", call->user->base_url));
-    set_link(call->notes, "notebook_url",
-             link_to_notebook(call->user, json_get_text(call->notes, "session")));
+    json_object_set_new(call->notes, "url", link_to_mcp(call->user));
+    json_object_set_new(call->notes, "notebook_url",
+                        link_to_notebook(call->user, json_get_text(call->notes, "session")));
     tool_reply(call, json_incref(call->notes));
 }
 

@@ -33,12 +33,8 @@ static struct transfer_target target_of(const struct tool_call *call)
 json_t *files_describe(const char *base_url, const char *session, const json_t *entry)
 {
     const char *path = json_get_text(entry, "path");
-    char *link = link_to_download(base_url, session, path);
-    json_t *file =
-        json_pack("{ss sI so}", "path", path, "size", (json_int_t)json_get_integer(entry, "size", 0), "url",
-                  json_from_bytes(link, strlen(link)));
-    free(link);
-    return file;
+    return json_pack("{ss sI so}", "path", path, "size", (json_int_t)json_get_integer(entry, "size", 0),
+                     "url", link_to_download(base_url, session, path));
 }
 
 static json_t *describe(const struct tool_call *call, const json_t *entry)

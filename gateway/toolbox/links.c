@@ -21,9 +21,22 @@ static char *with_path(char *start, const char *path)
     return buffer_take(&link);
 }
 
-char *link_to_notebook(const struct tool_user *user, const char *session)
+/* Frees `link`, whose host came from a header and need not be UTF-8. */
+static json_t *as_json(char *link)
 {
-    return text_format("%s/?session=%s", user->base_url, session);
+    json_t *value = json_from_bytes(link, strlen(link));
+    free(link);
+    return value;
+}
+
+json_t *link_to_mcp(const struct tool_user *user)
+{
+    return as_json(text_format("%s/mcp", user->base_url));
+}
+
+json_t *link_to_notebook(const struct tool_user *user, const char *session)
+{
+    return as_json(text_format("%s/?session=%s", user->base_url, session));
 }
 
 char *link_to_file(const char *session, const char *path)
@@ -31,9 +44,9 @@ char *link_to_file(const char *session, const char *path)
     return with_path(text_format(SESSION_SCHEME "%s/files/", session), path);
 }
 
-char *link_to_download(const char *base_url, const char *session, const char *path)
+json_t *link_to_download(const char *base_url, const char *session, const char *path)
 {
-    return with_path(text_format("%s/v1/sessions/%s/files/", base_url, session), path);
+    return as_json(with_path(text_format("%s/v1/sessions/%s/files/", base_url, session), path));
 }
 
 char *link_to_output(const char *session, const char *execution)

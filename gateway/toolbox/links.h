@@ -1,4 +1,4 @@
-/* The addresses of a session's parts, as MCP resources and in the notebook. Free each string. */
+/* The addresses of a session's parts, as MCP resources and in the notebook. The caller owns each. */
 #ifndef GATEWAY_TOOLBOX_LINKS_H
 #define GATEWAY_TOOLBOX_LINKS_H
 
@@ -6,9 +6,13 @@
 
 #define SESSION_SCHEME "session://"
 
-char *link_to_notebook(const struct tool_user *user, const char *session);
+/* The gateway's own addresses, as JSON strings. */
+json_t *link_to_mcp(const struct tool_user *user);
+json_t *link_to_notebook(const struct tool_user *user, const char *session);
+json_t *link_to_download(const char *base_url, const char *session, const char *path);
+
+/* The URIs of resources. */
 char *link_to_file(const char *session, const char *path);
-char *link_to_download(const char *base_url, const char *session, const char *path);
 char *link_to_output(const char *session, const char *execution);
 
 /* `resource_link` content items. */

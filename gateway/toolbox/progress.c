@@ -12,7 +12,7 @@ enum {
 static void pass_on(struct progress *progress, struct tool_call *call)
 {
     struct buffer *news = &progress->news, shown = {0};
-    json_t *event = news->size ? json_loadb(news->data, news->size, JSON_ALLOW_NUL, NULL) : NULL;
+    json_t *event = news->size ? json_load_stored(news->data, news->size) : NULL;
     json_t *text = json_object_get(event, "text");
     screen_render(&shown, json_string_value(text), json_string_length(text));
     while (shown.size && shown.data[shown.size - 1] == '\n')

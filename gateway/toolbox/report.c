@@ -138,7 +138,7 @@ void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *st
     const char *session = json_get_text(prompt, "session"), *execution = json_get_text(prompt, "execution");
     const char *id = json_get_text(prompt, "prompt"), *kind = json_get_text(prompt, "kind");
     const char *question = json_get_text(prompt, "question");
-    char *link = link_to_notebook(user, session);
+    json_t *link = link_to_notebook(user, session);
     buffer_printf(text, "Waiting for %s (prompt %s): %.2000s\n",
                   text_equal(kind, "approval") ? "a person's approval"
                   : text_equal(kind, "tool")   ? "the program that supplies this session's tools"
@@ -152,10 +152,10 @@ void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *st
     buffer_printf(text,
                   "They can answer at %s\nGive them that link, then call wait with session \"%s\" and %s "
                   "\"%s\". Do not repeat the call that asked.\n",
-                  link, session, execution ? "execution" : "prompt", execution ? execution : id);
+                  json_string_value(link), session, execution ? "execution" : "prompt",
+                  execution ? execution : id);
     json_object_set(structured, "prompt", prompt);
-    json_object_set_new(structured, "notebook_url", json_from_bytes(link, strlen(link)));
-    free(link);
+    json_object_set_new(structured, "notebook_url", link);
 }
 
 static void explain_dry_run(struct buffer *note, const json_t *result)

@@ -1,8 +1,5 @@
 #include "gateway/toolbox/sessions.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/links.h"
 
@@ -107,10 +104,9 @@ static void on_listed(void *context, json_t *page, const struct failure *failure
     json_array_foreach(json_object_get(page, "sessions"), index, session)
     {
         json_t *shown = tool_pick(session_fields, session);
-        char *link = link_to_notebook(call->user, json_get_text(session, "session"));
-        json_object_set_new(shown, "notebook_url", json_from_bytes(link, strlen(link)));
+        json_object_set_new(shown, "notebook_url",
+                            link_to_notebook(call->user, json_get_text(session, "session")));
         json_array_append_new(sessions, shown);
-        free(link);
     }
     tool_reply(call, json_pack("{so ss ss*}", "sessions", sessions, "default", call->user->default_session,
                                "next", json_get_text(page, "next")));

@@ -149,11 +149,10 @@ static void on_artifacts_kept(struct tool_call *call, json_t *files)
                           json_get_text(file, "error"));
             continue;
         }
-        char *url = link_to_download(call->user->base_url, keeper, path);
-        buffer_printf(&remark, "Artifact: %s in the session %s (%s)", path, keeper, url);
-        json_object_set_new(file, "url", json_from_bytes(url, strlen(url)));
+        json_t *url = link_to_download(call->user->base_url, keeper, path);
+        buffer_printf(&remark, "Artifact: %s in the session %s (%s)", path, keeper, json_string_value(url));
+        json_object_set_new(file, "url", url);
         json_array_append_new(links, link_file_item(keeper, path));
-        free(url);
     }
     json_object_set(result, "artifacts", files);
     json_t *reply =

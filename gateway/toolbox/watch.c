@@ -195,7 +195,7 @@ static void on_log_event(void *context, const struct hub_event *event)
     bool answered = text_equal(event->type, "answered"), gap = text_equal(event->type, "gap");
     if (!answered && !gap && !text_equal(event->type, "ask_user"))
         return;
-    json_t *parsed = json_loadb(event->json, event->size, JSON_ALLOW_NUL, NULL);
+    json_t *parsed = json_load_stored(event->json, event->size);
     const char *prompt = json_get_text(parsed, "prompt");
     if (gap && !watch->waiting) {
         struct failure failure;

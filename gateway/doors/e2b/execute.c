@@ -47,7 +47,7 @@ static void on_accepted(void *context, json_t *ok)
 static void on_event(void *context, const struct run_event *event)
 {
     struct cell *cell = context;
-    json_t *parsed = json_loadb(event->data, event->size, JSON_ALLOW_NUL, NULL);
+    json_t *parsed = json_load_stored(event->data, event->size);
     json_t *line = e2b_line_of_event(parsed);
     json_decref(parsed);
     if (line && !send_line(cell->request, line))

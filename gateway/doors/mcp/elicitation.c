@@ -88,13 +88,11 @@ json_t *elicitation_params(const struct exchange *exchange, const json_t *prompt
     free(message);
     if (exchange->revision >= MCP_2025_11)
         json_object_set_new(params, "mode", json_string(elicitation_needs_page(prompt) ? "url" : "form"));
-    if (elicitation_needs_page(prompt)) {
-        char *link = link_to_notebook(&exchange->user, json_get_text(prompt, "session"));
-        json_object_set_new(params, "url", json_from_bytes(link, strlen(link)));
-        free(link);
-    } else {
+    if (elicitation_needs_page(prompt))
+        json_object_set_new(params, "url",
+                            link_to_notebook(&exchange->user, json_get_text(prompt, "session")));
+    else
         json_object_set_new(params, "requestedSchema", form_schema(exchange, prompt));
-    }
     return params;
 }
 

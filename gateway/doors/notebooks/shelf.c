@@ -7,7 +7,6 @@
  */
 #include "gateway/doors/notebooks/shelf.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -244,8 +243,7 @@ static void unpack(uv_work_t *work)
 static void set_name_header(struct http_request *request, const char *name)
 {
     struct buffer encoded = {0};
-    for (const unsigned char *at = (const unsigned char *)name; at != NULL && *at != '\0'; at++)
-        buffer_printf(&encoded, *at < 0x80 && isalnum(*at) ? "%c" : "%%%02X", *at);
+    text_append_url_encoded(&encoded, name);
     http_set_header(request, "Notebook-Name", "%s", encoded.size > 0 ? encoded.data : "");
     buffer_free(&encoded);
 }
