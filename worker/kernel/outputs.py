@@ -98,6 +98,7 @@ class Publisher(DisplayPublisher):
 
 class ResultHook(DisplayHook):
     shell: Shell
+    exec_result: Any = None  # Not a trait, since each cell sets it twice.
 
     def quiet(self) -> bool:
         """IPython looks at the history, which misses cells that are run without it."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from IPython.core.autocall import ExitAutocall
 from IPython.core.error import UsageError
+from IPython.core.history import HistoryManager
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
@@ -18,11 +19,13 @@ from .channel import Channel
 from .interrupts import Interrupts
 from .loop import Loop, starts_tasks
 from .outputs import Publisher, ResultHook, describe_error
+from .plain import PlainCells
 from .prompts import flush_replaced_streams
 from .registry import Json
 
 # These run code, and carry on as if nothing had happened when it fails or is interrupted.
 _FORGIVING_MAGICS = {"run", "capture", "prun", "script", "bash", "sh", "python", "python3", "perl", "ruby"}
+_NO_TEE = contextlib.nullcontext()
 
 
 class _AlreadyShown(Exception):
@@ -32,6 +35,14 @@ class _AlreadyShown(Exception):
 class _Exit(ExitAutocall):
     def __call__(self, code: object = None) -> None:
         raise SystemExit(code)
+
+
+class _History(HistoryManager):
+    # Plain attributes, like the shell's.
+    _i00: Any = ""
+    _i: Any = ""
+    _ii: Any = ""
+    _iii: Any = ""
 
 
 class Shell(InteractiveShell):
@@ -45,6 +56,17 @@ class Shell(InteractiveShell):
     display_pub: Any
     alias_manager: Any
     db: Any = None  # IPython's is a folder of pickles, in a profile that sessions cannot reach.
+    _plain_cells: PlainCells
+
+    # IPython makes these traits, though none is a setting. Checking them took a third of a small cell's time.
+    execution_count: Any = 1
+    last_execution_succeeded: Any = True
+    last_execution_result: Any = None
+    builtin_trap: Any = None
+    display_trap: Any = None
+    history_manager: Any = None
+    magics_manager: Any = None
+    prefilter_manager: Any = None
 
     @classmethod
     def build(cls, folder: str, channel: Channel) -> "Shell":
@@ -60,6 +82,8 @@ class Shell(InteractiveShell):
         )
         shell.channel, shell.interrupts, shell.loop, shell.db = channel, Interrupts(), Loop(), {}
         shell.loop_runner = shell.loop.run_cell
+        shell._plain_cells = PlainCells(shell)
+        shell.builtin_trap.__enter__()  # For good, not twice for each cell.
         tracebacks.install()
         shell.set_hook("show_in_pager", _print_page, 99)
         return shell
@@ -74,19 +98,22 @@ class Shell(InteractiveShell):
         self.user_ns.pop("open", None)
         self.user_ns_hidden.pop("open", None)
 
+    def init_history(self) -> None:
+        self.history_manager = _History(shell=self, parent=self)
+
     def init_virtualenv(self) -> None:
         """The launcher has chosen the environment."""
 
     def _tee(self, channel: str) -> Any:
         """IPython would keep a copy of all that is printed."""
-        return contextlib.nullcontext()
+        return _NO_TEE
 
     def _format_exception_for_storage(self, *args: object, **kwargs: object) -> Json:
         """IPython would format each traceback a second time, and keep it."""
         return {}
 
     def transform_cell(self, raw_cell: str) -> str:
-        self.source = super().transform_cell(raw_cell)
+        self.source = self._plain_cells.source(raw_cell) or super().transform_cell(raw_cell)
         return self.source
 
     def should_run_async(self, raw_cell: str, **options: Any) -> bool:
