@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "kernelgate/memory.h"
@@ -15,6 +16,7 @@ enum {
     CALM_PIPE_BYTES = 1 << 16,
     FLOOD_PIPE_BYTES = 1 << 18, /* Only while needed: a user's pipes share a quota. */
     MAX_HELD_BYTES = 4096,
+    MAX_PIECE_BYTES = 60000, /* Other sessions' events wait behind each piece. */
     HOLD_MS = 10,
     FLOOD_GAP_MS = 3, /* Reads closer together than this make a streak. */
     FLOOD_STREAK = 4,
@@ -53,8 +55,10 @@ static void deliver(struct pipes *pipes)
 {
     struct buffer text = pipes->held;
     pipes->held = (struct buffer){0};
-    if (text.size && !pipes->closed)
-        pipes->callback(pipes->context, pipes->current, text.data, text.size);
+    for (size_t at = 0, size; at < text.size && !pipes->closed; at += size) {
+        size = utf8_whole_length(text.data + at, MIN(text.size - at, MAX_PIECE_BYTES));
+        pipes->callback(pipes->context, pipes->current, text.data + at, size);
+    }
     buffer_free(&text);
 }
 

@@ -1,0 +1,69 @@
+/* A kernel has ended: its last words are read, the cause is found, and the standby takes over if it can. */
+#include <signal.h>
+#include <stdlib.h>
+
+#include "kernelgate/text.h"
+#include "worker/link/cause.h"
+#include "worker/link/internal.h"
+
+enum {
+    MAX_LAST_READS = 64,
+    MAX_IDLE_ROLLBACKS = 2, /* A background task that crashes would do so again in each copy. */
+};
+
+static bool promote_standby(struct link *link)
+{
+    int socket = link->standby.socket;
+    if (socket < 0 || ++link->idle_rollbacks > MAX_IDLE_ROLLBACKS || !process_promote_standby(link->process))
+        return false;
+    link->standby.socket = -1;
+    link->count = link->finished_count = link->standby.count;
+    messages_connect(link, socket);
+    control_send(&link->control, json_pack("{ss}", "type", "promote"), -1);
+    return link->control.watch != NULL;
+}
+
+static void report_death(struct link *link, const struct link_death *death)
+{
+    struct queries orphans = STAILQ_HEAD_INITIALIZER(orphans);
+    STAILQ_CONCAT(&orphans, &link->queries);
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE, "%s", death->cause);
+    while (!STAILQ_EMPTY(&orphans)) {
+        struct query query = link_take_query(&orphans);
+        if (!link->closed)
+            query.callback(query.argument, NULL, &failure);
+    }
+    if (!link->closed)
+        link->callbacks.died(link->context, death);
+}
+
+void death_on_exit(void *context, const struct process_exit *exit)
+{
+    struct link *link = context;
+    for (int i = 0; i < MAX_LAST_READS && messages_receive(link) == CONTROL_READ && !link->closed; i++)
+        ;
+    if (!link->closed)
+        pipes_end_cell(link->pipes);
+    if (link->closed)
+        return;
+    uv_timer_stop(&link->exit_timer);
+    control_close(&link->control);
+    link_read_notices(link);
+    link_end_cell(link);
+
+    char *trace = cause_trace(link->report.size ? link->report.data : "");
+    char *cause = exit->failure ? text_copy(exit->failure->message)
+                  : link->kill_cause && exit->signal == SIGKILL
+                      ? text_copy(link->kill_cause)
+                      : cause_describe(exit->signal, exit->code, trace);
+    buffer_free(&link->report);
+    free(link->kill_cause);
+    link->kill_cause = NULL;
+    struct link_death death = {.cause = cause, .trace = trace, .failure = exit->failure};
+    death.rolled_back = promote_standby(link);
+    death.saved_count = death.rolled_back ? link->finished_count : 0;
+    report_death(link, &death);
+    free(cause);
+    free(trace);
+}

@@ -1,0 +1,178 @@
+/* What a kernel sends on its control socket. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+#include "worker/link/frame.h"
+#include "worker/link/internal.h"
+
+enum {
+    EXIT_WAIT_MS = 2000
+};
+
+static void drop_standby(struct link *link)
+{
+    if (link->standby.socket < 0)
+        return;
+    close(link->standby.socket);
+    link->standby.socket = -1;
+    process_set_standby(link->process, 0);
+}
+
+/* Each handler returns false for a message that makes no sense now. */
+static bool handle_ready(struct link *link, json_t *message)
+{
+    if (link->callbacks.ready)
+        link->callbacks.ready(link->context);
+    link->callbacks.ready = NULL;
+    return true;
+}
+
+static bool handle_finished(struct link *link, json_t *message)
+{
+    if (!link->running)
+        return false;
+    pipes_end_cell(link->pipes);
+    if (link->closed)
+        return true;
+    link_end_cell(link);
+    link->finished_count = link->count;
+    link->standby.current = false;
+    const char *status = json_get_text(message, "status");
+    json_t *expressions = json_object_get(message, "user_expressions");
+    struct link_finish finish = {
+        .status = text_equal(status, "ok") ? LINK_OK
+                                           : (text_equal(status, "error") ? LINK_ERROR : LINK_INTERRUPTED),
+        .extra = expressions ? json_pack("{sO}", "user_expressions", expressions) : NULL,
+    };
+    link->callbacks.finished(link->context, &finish);
+    json_decref(finish.extra);
+    return true;
+}
+
+static bool handle_prompt(struct link *link, json_t *message)
+{
+    if (link->callbacks.prompt)
+        link->callbacks.prompt(link->context, json_get_integer(message, "token", 0),
+                               json_object_get(message, "prompt"));
+    return true;
+}
+
+static bool handle_withdraw(struct link *link, json_t *message)
+{
+    if (link->callbacks.prompt_withdrawn)
+        link->callbacks.prompt_withdrawn(link->context, json_get_integer(message, "token", 0));
+    return true;
+}
+
+static bool handle_reply(struct link *link, json_t *message)
+{
+    if (STAILQ_EMPTY(&link->queries))
+        return false;
+    if (json_get_flag(message, "changed", false))
+        drop_standby(link); /* No count describes what a rollback to it would undo. */
+    struct query query = link_take_query(&link->queries);
+    json_t *reply = json_object_get(message, "reply");
+    struct failure failure;
+    if (!reply)
+        failure_from_json(&failure, json_object_get(message, "error"));
+    query.callback(query.argument, reply, reply ? NULL : &failure);
+    return true;
+}
+
+static bool handle_standby(struct link *link, json_t *message)
+{
+    int socket = control_take_socket(&link->control);
+    if (socket < 0) /* We may be out of descriptors. The older standby is still what it was. */
+        return true;
+    drop_standby(link);
+    link->standby.socket = socket;
+    link->standby.count = link->finished_count;
+    link->standby.current = true;
+    process_set_standby(link->process, (int)json_get_integer(message, "pid", 0));
+    return true;
+}
+
+static const struct {
+    const char *type;
+    bool (*handle)(struct link *link, json_t *message);
+} handlers[] = {
+    {"finished", handle_finished}, {"standby", handle_standby},   {"ready", handle_ready},
+    {"prompt", handle_prompt},     {"withdraw", handle_withdraw}, {"reply", handle_reply},
+};
+
+static int dispatch(struct link *link, const struct frame *frame, struct failure *failure)
+{
+    if (!frame->message) {
+        if (link->callbacks.output)
+            link->callbacks.output(link->context, frame->type, frame->members, frame->members_size);
+        return 0;
+    }
+    for (size_t i = 0; i < COUNT_OF(handlers); i++)
+        if (text_equal(frame->type, handlers[i].type) && handlers[i].handle(link, frame->message))
+            return 0;
+    return failure_set(failure, FAILURE_BAD_REQUEST, "an unexpected `%s`", frame->type);
+}
+
+static void handle_input(struct link *link)
+{
+    /* Ours until the end, since a callback may close the link. */
+    struct buffer input = link->control.input;
+    link->control.input = (struct buffer){0};
+    struct failure failure;
+    struct frame frame;
+    int failed = 0;
+    while (!link->closed && !failed && !(failed = frame_parse(input.data, input.size, &frame, &failure)) &&
+           frame.size) {
+        failed = dispatch(link, &frame, &failure);
+        json_decref(frame.message);
+        buffer_consume(&input, frame.size);
+    }
+    if (link->closed || failed || !input.size)
+        buffer_free(&input);
+    else
+        link->control.input = input;
+    if (failed && !link->closed) {
+        char *cause = text_format("Python was stopped because it sent the worker %s", failure.message);
+        link_kill(link, cause);
+        free(cause);
+        control_close(&link->control);
+    }
+}
+
+static void on_exit_overdue(uv_timer_t *timer)
+{
+    link_kill(CONTAINER_OF(timer, struct link, exit_timer),
+              "Python was stopped because it closed its connection to the worker");
+}
+
+/* The pipes come first. Python writes to them again only once we have read the message that follows. */
+enum control_result messages_receive(struct link *link)
+{
+    pipes_drain(link->pipes);
+    if (link->closed)
+        return CONTROL_ENDED;
+    enum control_result result = control_read(&link->control);
+    if (result == CONTROL_READ)
+        handle_input(link);
+    return result;
+}
+
+static void on_control(void *context, int events)
+{
+    struct link *link = context;
+    if (events & UV_WRITABLE)
+        control_flush(&link->control);
+    if (events & UV_READABLE && messages_receive(link) == CONTROL_ENDED && !link->closed) {
+        control_close(&link->control);
+        uv_timer_start(&link->exit_timer, on_exit_overdue, EXIT_WAIT_MS, 0);
+    }
+}
+
+void messages_connect(struct link *link, int socket)
+{
+    control_open(&link->control, watch_open(link->exit_timer.loop, socket, on_control, link));
+    control_set_reading(&link->control, !link->paused);
+}
