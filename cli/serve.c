@@ -13,6 +13,7 @@
 #include "cli/host/listener.h"
 #include "cli/host/python.h"
 #include "cli/host/state.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/services.h"
 
 /* libwebsockets sizes a table by the limit, and misreads a huge one. */
@@ -36,6 +37,7 @@ static int prepare_service(const struct settings *settings, struct failure *fail
             failure, FAILURE_BAD_REQUEST,
             "Say where Redis is with --redis URL, or use `kernelgate up`, which starts its own.");
     raise_descriptor_limit();
+    memory_tune();
     return 0;
 }
 

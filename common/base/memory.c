@@ -1,5 +1,6 @@
 #include "kernelgate/memory.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,4 +31,14 @@ char *memory_copy(const void *data, size_t size)
         memcpy(copy, data, size);
     copy[size] = '\0';
     return copy;
+}
+
+void memory_tune(void)
+{
+    /* By default each buffer of a flood goes back to Linux when it is freed, and the next is faulted in anew.
+     */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    /* Small blocks in fast bins would be merged at each large allocation, several times for each cell. */
+    mallopt(M_MXFAST, 0);
 }

@@ -13,4 +13,7 @@ void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));
 /* A copy with a NUL after it. */
 char *memory_copy(const void *data, size_t size) __attribute__((malloc, returns_nonnull));
 
+/* Suits the allocator to a server that passes large buffers along. Call it once, at the start. */
+void memory_tune(void);
+
 #endif
