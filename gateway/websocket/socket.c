@@ -1,4 +1,5 @@
 /* One socket's messages, in and out, and its end. */
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -170,6 +171,31 @@ static ssize_t write_fragment(struct websocket *socket)
     return (ssize_t)size;
 }
 
+static void set_cork(struct websocket *socket, int corked)
+{
+    setsockopt(lws_get_socket_fd(socket->wsi), IPPROTO_TCP, TCP_CORK, &corked, sizeof corked);
+}
+
+static int write_queued(struct websocket *socket)
+{
+    /* Several messages leave as one packet, and wake their reader once. */
+    bool several = !STAILQ_EMPTY(&socket->queue) && STAILQ_NEXT(STAILQ_FIRST(&socket->queue), link);
+    if (several)
+        set_cork(socket, 1);
+    size_t written = 0;
+    for (int i = 0; i < MESSAGES_PER_TURN && written < BYTES_PER_TURN; i++) {
+        if (STAILQ_EMPTY(&socket->queue) || lws_partial_buffered(socket->wsi))
+            break;
+        ssize_t size = write_fragment(socket);
+        if (size < 0)
+            return -1;
+        written += (size_t)size;
+    }
+    if (several)
+        set_cork(socket, 0);
+    return 0;
+}
+
 /*
  * Sends the close frame and, once that has left, ends our half of the connection; the peer ends the other.
  * libwebsockets' own way loses the frame under libuv, and takes quadratic time when thousands close at once.
@@ -210,15 +236,8 @@ int websocket_on_writable(struct websocket *socket)
         if (lws_write(socket->wsi, ping + LWS_PRE, 1, LWS_WRITE_PING) < 0)
             return -1;
     }
-    size_t written = 0;
-    for (int i = 0; i < MESSAGES_PER_TURN && written < BYTES_PER_TURN; i++) {
-        if (STAILQ_EMPTY(&socket->queue) || lws_partial_buffered(socket->wsi))
-            break;
-        ssize_t size = write_fragment(socket);
-        if (size < 0)
-            return -1;
-        written += (size_t)size;
-    }
+    if (write_queued(socket) < 0)
+        return -1;
     socket->blocked = lws_partial_buffered(socket->wsi) || !STAILQ_EMPTY(&socket->queue);
     if (socket->blocked || socket->close_code != 0)
         lws_callback_on_writable(socket->wsi);
