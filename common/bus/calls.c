@@ -155,6 +155,18 @@ void bus_read_part(struct bus *bus, const char *incarnation, int64_t seq, int64_
     bus_call(bus, range, callback, context);
 }
 
+void bus_read_log(struct bus *bus, const char *incarnation, int64_t first_seq, int64_t count,
+                  redis_callback *callback, void *context)
+{
+    struct redis_command *range = REDIS_WORDS("XRANGE");
+    redis_add_owned(range, text_format("%slog:%s", bus->prefix, incarnation));
+    redis_add_integer(range, first_seq);
+    redis_add_text(range, "+");
+    redis_add_text(range, "COUNT");
+    redis_add_integer(range, count);
+    bus_call(bus, range, callback, context);
+}
+
 void bus_read_inbox(struct bus *bus, const char *run, const char *after, redis_callback *callback,
                     void *context)
 {

@@ -29,6 +29,9 @@ int bus_reply_failure(const redisReply *reply, struct failure *failure);
 void bus_read_inbox(struct bus *bus, const char *run, const char *after, redis_callback *callback,
                     void *context);
 
+/* The reply is XRANGE's: the log's entries from `first_seq` on, whose fields are t, x and j. */
+void bus_read_log(struct bus *bus, const char *incarnation, int64_t first_seq, int64_t count,
+                  redis_callback *callback, void *context);
 /* One part of a large event: the reply is XRANGE's, and empty if the part is no longer kept. */
 void bus_read_part(struct bus *bus, const char *incarnation, int64_t seq, int64_t number,
                    redis_callback *callback, void *context);

@@ -96,6 +96,7 @@ void follower_deliver(struct hub_follower *follower, const struct hub_event *eve
     size_t start_size = MIN(event->size, EVENT_START_BYTES);
     memcpy(follower->last_start, event->json, start_size);
     follower->last_start[start_size] = '\0';
+    follower->last_size = event->size;
     follower->cursor = event->seq;
     follower->handlers.on_event(follower->context, event);
     follower_report_if_caught_up(follower);

@@ -35,6 +35,7 @@ struct hub_follower {
 
     int64_t cursor, head_when_asked;
     char last_start[EVENT_START_BYTES + 1]; /* Of the last event delivered. */
+    size_t last_size;                       /* Likewise. */
     bool doubted;                           /* From an outage until the log is seen to be the same one. */
     struct large_event *large;              /* The next event, while its parts are read. */
     json_t *attached;                       /* Until it has caught up with this. */

@@ -14,6 +14,11 @@
 static struct metric gaps = {"kernelgate_gaps_total",
                              "Gaps sent in place of events that were no longer kept."};
 
+enum {
+    BULKY_EVENT_BYTES = 16 << 10,
+    BULKY_EVENTS_PER_READ = 4,
+};
+
 struct large_event {
     int64_t seq, next_part, last_part;
     char *type, *execution;
@@ -88,6 +93,35 @@ static void on_part(void *context, redisReply *entries)
     finish_call(follower);
 }
 
+/* Returns whether the follower can take the event after this one. */
+static bool take_event(struct hub_follower *follower, int64_t seq, const redisReply *type,
+                       const redisReply *execution, const redisReply *json)
+{
+    deliver_gap(follower, seq - 1);
+    if (follower_is_taking(follower) && seq > follower->cursor) {
+        struct hub_event event = {seq, type->str, execution->len ? execution->str : NULL, json->str,
+                                  json->len};
+        if (event.json[0] == '{')
+            follower_deliver(follower, &event);
+        else
+            begin_large(follower, &event);
+    }
+    return follower_is_taking(follower) && !follower->large;
+}
+
+static void on_bulky_events(void *context, redisReply *entries)
+{
+    struct hub_follower *follower = context;
+    size_t count = entries && entries->type == REDIS_REPLY_ARRAY ? entries->elements : 0;
+    follower->must_read |= count == 0; /* The script finds out why. */
+    for (size_t i = 0; i < count; i++) {
+        redisReply **entry = entries->element[i]->element, **fields = entry[1]->element;
+        if (!take_event(follower, strtoll(entry[0]->str, NULL, 10), fields[1], fields[3], fields[5]))
+            break;
+    }
+    finish_call(follower);
+}
+
 static void take_page(struct hub_follower *follower, const redisReply *page)
 {
     int64_t head = page->element[1]->integer;
@@ -95,17 +129,10 @@ static void take_page(struct hub_follower *follower, const redisReply *page)
     follower_report_if_caught_up(follower);
     if (page->elements == 2)
         deliver_gap(follower, head);
-    for (size_t i = 2; i + 3 < page->elements && follower_is_taking(follower); i += 4) {
+    for (size_t i = 2; i + 3 < page->elements; i += 4) {
         redisReply **fields = page->element + i;
-        deliver_gap(follower, fields[0]->integer - 1);
-        if (!follower_is_taking(follower) || fields[0]->integer <= follower->cursor)
-            continue;
-        struct hub_event event = {fields[0]->integer, fields[1]->str, fields[2]->len ? fields[2]->str : NULL,
-                                  fields[3]->str, fields[3]->len};
-        if (event.json[0] == '{')
-            follower_deliver(follower, &event);
-        else
-            begin_large(follower, &event);
+        if (!take_event(follower, fields[0]->integer, fields[1], fields[2], fields[3]))
+            break;
     }
     if (text_equal(page->element[0]->str, "closed")) {
         follower->must_read = true;
@@ -176,6 +203,10 @@ void reading_ask(struct hub_follower *follower)
     } else if (follower->large) {
         bus_read_part(bus, follower->feed->incarnation, follower->large->seq, follower->large->next_part,
                       on_part, follower);
+    } else if (follower->last_size >= BULKY_EVENT_BYTES && !follower->must_read && !follower->attached) {
+        /* Probably a flood, which costs Redis far less outside a script. */
+        bus_read_log(bus, follower->feed->incarnation, follower->cursor + 1, BULKY_EVENTS_PER_READ,
+                     on_bulky_events, follower);
     } else {
         struct redis_command command = at_cursor(follower, "read");
         follower->must_read = false;

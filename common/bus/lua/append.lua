@@ -1,6 +1,6 @@
 -- Adding to a session's log, and keeping track of what is open in it.
 local REMEMBERED_IDS, REMEMBERED_EVENT_BYTES = 10000, 4096
-local PUBLISHED_EVENT_BYTES, PUBLISHED_BATCH_BYTES = 65536, 262144
+local PUBLISHED_EVENT_BYTES, PUBLISHED_BATCH_BYTES = 16384, 65536
 
 local function remember(session, id, kind, digest)
   local ids, order = key('ids', session.incarnation), key('order', session.incarnation)

@@ -14,11 +14,11 @@
 #include "kernelgate/text.h"
 
 enum {
-    BATCH_BYTES = 128 << 10, /* Redis's Lua takes about 2 ms for each MB, and every other call waits. */
+    BATCH_BYTES = 128 << 10, /* Redis's Lua hashes every byte that it is given, and every other call waits. */
     BATCH_EVENTS = 500,
     WHOLE_EVENT_BYTES = 512 << 10,
     PART_BYTES = 256 << 10,
-    LINGER_MS = 2,
+    LINGER_MS = 10,
     MAX_SENDING_BYTES = 4 << 20,
     SESSION_BACKLOG_BYTES = 2 << 20,
     WORKER_BACKLOG_BYTES = 128 << 20,
@@ -41,7 +41,6 @@ static const char *const release_names[] = {[BUS_RELEASE_CLOSED] = "closed",
 
 static void move_to(struct owned_session *session, struct session_queue *queue)
 {
-    struct bus_worker *worker = session->worker;
     if (session->queue == queue)
         return;
     if (session->queue)
@@ -49,8 +48,8 @@ static void move_to(struct owned_session *session, struct session_queue *queue)
     session->queue = queue;
     if (queue)
         TAILQ_INSERT_TAIL(queue, session, queue_link);
-    if (TAILQ_EMPTY(&worker->lingering))
-        uv_timer_stop(&worker->linger);
+    if (TAILQ_EMPTY(&session->worker->lingering))
+        uv_timer_stop(&session->worker->linger);
 }
 
 void store_schedule(struct owned_session *session)
@@ -62,8 +61,12 @@ void store_schedule(struct owned_session *session)
 static void on_linger_over(uv_timer_t *timer)
 {
     struct bus_worker *worker = timer->data;
-    while (!TAILQ_EMPTY(&worker->lingering))
-        move_to(TAILQ_FIRST(&worker->lingering), &worker->dirty);
+    uint64_t now_ms = uv_now(worker->loop);
+    struct owned_session *session;
+    while ((session = TAILQ_FIRST(&worker->lingering)) && session->linger_until_ms <= now_ms)
+        move_to(session, &worker->dirty);
+    if (session)
+        uv_timer_start(timer, on_linger_over, session->linger_until_ms - now_ms, 0);
 }
 
 static void schedule_soon(struct owned_session *session)
@@ -73,6 +76,7 @@ static void schedule_soon(struct owned_session *session)
         return;
     if (TAILQ_EMPTY(&worker->lingering))
         uv_timer_start(&worker->linger, on_linger_over, LINGER_MS, 0);
+    session->linger_until_ms = uv_now(worker->loop) + LINGER_MS;
     move_to(session, &worker->lingering);
 }
 

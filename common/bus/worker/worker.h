@@ -69,6 +69,7 @@ struct owned_session {
 
     TAILQ_ENTRY(owned_session) queue_link;
     struct session_queue *queue; /* The worker's `dirty` or `lingering`, or NULL. */
+    uint64_t linger_until_ms;
     struct {
         bool active, releases, has_record;
         int events, replies;

@@ -60,3 +60,24 @@ def test_an_event_too_large_to_publish_arrives_in_its_place(session):
     ]
     assert len(outcome.displays[0]["data"]["text/plain"]) == 900_000
     assert_unbroken(session.events)
+
+
+def test_a_flood_with_events_of_every_size_arrives_whole_and_in_order(start_stack):
+    stack = start_stack({"launcher.preload": []})
+    session = stack.connect().create()
+    code = """
+for size in [200_000, 20_000, 600_000, 10, 90_000, 700_000, 30_000] * 2:
+    print('€' * (size // 3), end='')
+    display({'text/plain': 'd' * size}, raw=True)
+"""
+    outcome = session.run(code)
+    sizes, printed = [], 0
+    for event in outcome.events:
+        printed += event.get("text", "").count("€")
+        if event["type"] == "display":
+            sizes.append((printed, len(event["data"]["text/plain"])))
+            printed = 0
+    assert sizes == [
+        (size // 3, size) for size in [200_000, 20_000, 600_000, 10, 90_000, 700_000, 30_000] * 2
+    ]
+    assert replay(stack, session)[-len(outcome.events) :] == outcome.events
