@@ -17,4 +17,7 @@ $(BUILD)/fuzz_%.run: $(BUILD)/fuzz_% FORCE
 		$(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 && echo "$*: $$(tail -n 1 $<.log)" || { tail -n 60 $<.log; exit 1; }
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.c.o $(BUILD)/libkernelgate.a
-	@$(CC) $(INSTRUMENT) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+	@$(CXX) $(INSTRUMENT) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+
+# Without llhttp's coverage, the fuzzer could not find its way through a request.
+$(BUILD)/obj/llhttp/%.o: LLHTTP_FLAGS += $(filter -fsanitize=fuzzer-no-link,$(INSTRUMENT))

@@ -1,9 +1,9 @@
-/* An HTTP request, in pieces whose size the first byte gives, then its target. */
+/* An HTTP request, in pieces whose size the first byte gives, then its target and headers. */
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "gateway/http/parser.h"
-#include "gateway/http/target.h"
+#include "gateway/http/internal.h"
 
 static void read_target(const char *text)
 {
@@ -14,6 +14,25 @@ static void read_target(const char *text)
         target_match(&target, "/v1/sessions/{session}/files/{path...}", params);
     target_free(&target);
     json_decref(params);
+}
+
+static void read_headers(struct http_head head)
+{
+    static struct http_server server = {.address = "127.0.0.1:8787", .public_url = ""};
+    static struct gateway gateway = {.loopback = true, .http = &server};
+    if (gateway.settings == NULL)
+        gateway.settings = settings_new();
+    struct exchange exchange = {.request.gateway = &gateway, .head = head, .texts = json_object()};
+    const struct http_request *request = &exchange.request;
+    struct failure failure;
+    const char *cookie = http_cookie(request, SIGN_IN_COOKIE);
+    if ((cookie != NULL && strchr(cookie, ';') != NULL) ||
+        strpbrk(http_base_url(request), " \"<>@?#") != NULL)
+        abort();
+    http_header_lists(request, "accept", "text/event-stream");
+    guard_authorization(request, "Bearer");
+    guard_check_origin(request, &failure);
+    json_decref(exchange.texts);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -30,6 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (step == PARSE_COMPLETE) {
         struct http_head head = http_parser_take_head(parser);
         read_target(head.target);
+        read_headers(head);
         http_head_free(&head);
     }
     buffer_free(&body);

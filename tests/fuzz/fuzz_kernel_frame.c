@@ -20,6 +20,9 @@ static void parse_as_frame(const char *data, size_t size)
     if (frame_parse(bytes.data, bytes.size, &frame, &failure) == 0 && frame.members) {
         json_t *event = json_parse(data + 1, body, &failure);
         assert(event != NULL); /* Every client must be able to read what is passed on. */
+        json_t *stored = json_load_stored(data + 1, body);
+        assert(json_equal(stored, event));
+        json_decref(stored);
         json_decref(event);
     }
     json_decref(frame.message);
@@ -28,6 +31,11 @@ static void parse_as_frame(const char *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
+    struct frame frame;
+    struct failure failure;
+    if (frame_parse(data, size, &frame, &failure) == 0)
+        assert(frame.size <= size);
+    json_decref(frame.message);
     if (size)
         parse_as_frame(data, size);
     char *report = memory_copy(data, size), *trace = cause_trace(report),
