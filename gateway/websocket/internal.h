@@ -13,6 +13,7 @@ enum {
     CLOSE_REASON_SIZE = 124
 };
 enum {
+    CLOSE_NOT_UTF8 = 1007,
     CLOSE_POLICY = 1008,
     CLOSE_TOO_LARGE = 1009,
     CLOSE_RESTARTING = 1012
@@ -45,6 +46,7 @@ struct websocket {
     size_t queued_bytes;
 
     int silent_intervals;
+    int unsent_bytes; /* In the system's buffer, at the last ping interval. */
     bool ping_due;
     bool blocked; /* The last write was not taken whole. */
     bool behind;  /* The door was told to stop, and is owed `on_drain`. */

@@ -1,7 +1,9 @@
 /* One socket's messages, in and out, and its end. */
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "gateway/websocket/internal.h"
 #include "kernelgate/json.h"
@@ -270,16 +272,29 @@ int websocket_on_receive(struct websocket *socket, const char *data, size_t size
         buffer_append(&socket->incoming, data, size);
     if (!lws_is_final_fragment(socket->wsi))
         return 0;
-    socket->handlers->on_message(socket->arg, socket->incoming.size > 0 ? socket->incoming.data : "",
-                                 socket->incoming.size, lws_frame_is_binary(socket->wsi));
+    const char *message = socket->incoming.size > 0 ? socket->incoming.data : "";
+    bool binary = lws_frame_is_binary(socket->wsi);
+    if (binary || utf8_is_valid(message, socket->incoming.size))
+        socket->handlers->on_message(socket->arg, message, socket->incoming.size, binary);
+    else
+        websocket_close(socket, CLOSE_NOT_UTF8, "A text message must be UTF-8.");
     buffer_free(&socket->incoming);
     return 0;
+}
+
+/* Linux reports room to write only once a third of its buffer is free, which can take a slow reader minutes.
+ */
+static bool is_reading_backlog(struct websocket *socket)
+{
+    int before = socket->unsent_bytes;
+    ioctl(lws_get_socket_fd(socket->wsi), SIOCOUTQ, &socket->unsent_bytes);
+    return socket->unsent_bytes > 0 && socket->unsent_bytes < before;
 }
 
 void websocket_on_ping_interval(struct websocket *socket)
 {
     /* While the door holds messages back, pongs wait among them. */
-    if (socket->paused && socket->close_code == 0)
+    if (is_reading_backlog(socket) || (socket->paused && socket->close_code == 0))
         socket->silent_intervals = 0;
     if (++socket->silent_intervals > MAX_SILENT_INTERVALS) {
         drop(socket);

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -30,10 +31,13 @@ def raw_upgrade(gateway, following=b""):
     return peer
 
 
-def text_frame(message):
+def frame(first_byte, data):
     """Masked with zeros."""
-    data = json.dumps(message).encode()
-    return bytes([0x81, 0x80 | len(data), 0, 0, 0, 0]) + data
+    return bytes([first_byte, 0x80 | len(data), 0, 0, 0, 0]) + data
+
+
+def text_frame(message):
+    return frame(0x81, json.dumps(message).encode())
 
 
 def read_until(peer, wanted):
@@ -76,6 +80,18 @@ def test_only_an_oversized_message_closes_the_socket(stack, session):
     closed = read_until_closed(other)
     assert closed.code == 1009 and "16000000" in closed.reason
     assert session.value("1 + 1") == "2"
+
+
+@pytest.mark.parametrize("frames", [[(0x81, b'"\xff"')], [(0x01, b'"\xc3'), (0x80, b"")]])
+def test_text_that_is_not_utf8_closes_the_socket(stack, frames):
+    with raw_upgrade(stack.gateway, b"".join(frame(*parts) for parts in frames)) as peer:
+        read_until(peer, b"\x03\xefA text message must be UTF-8.")
+
+
+def test_a_pong_may_hold_any_bytes(stack):
+    first, second = (text_frame({"type": "detach", "id": id, "session": "s"}) for id in ("first", "second"))
+    with raw_upgrade(stack.gateway, first + frame(0x8A, b"\xff") + second) as peer:
+        read_until(peer, b'"second"')
 
 
 def test_a_plain_request_to_the_socket_route_is_told_so(stack):
@@ -135,6 +151,18 @@ def test_a_silent_peer_is_dropped_and_one_that_pongs_is_kept(stack):
         received = b"".join(iter(lambda: silent.recv(1000), b""))
         assert received.endswith(b"\x89\x01\x00")
         alive.request("detach", session="s")
+
+
+def test_a_slow_reader_is_kept_while_its_pongs_wait_behind_output(stack, session):
+    session.run("for _ in range(12): print('x' * 999_999)")
+    session.run("print('the end')")
+    gateway = stack.add_gateway({"gateway.ping_interval_s": 1})
+    attach = text_frame({"type": "attach", "id": "a", "session": session.name, "after": 0})
+    with raw_upgrade(gateway, attach) as peer:
+        for _ in range(110):  # Longer than a silent peer is kept, and too little to wake a writer.
+            assert peer.recv(10_000)
+            time.sleep(0.05)
+        read_until(peer, b'"text":"the end')
 
 
 def test_stopping_closes_with_1012_after_what_was_queued(stack, session):
