@@ -7,6 +7,7 @@
 
 #include "common/bus/link.h"
 #include "common/bus/scripts.h"
+#include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -39,8 +40,8 @@ struct redis_command bus_script(const struct bus *bus, const char *name)
 /* These errors mean that this server has become a replica, or has lost our scripts. */
 static bool needs_reconnection(const char *error)
 {
-    return text_starts_with(error, "NOSCRIPT") || strcasestr(error, "readonly") ||
-           text_starts_with(error, "UNBLOCKED");
+    return text_starts_with(error, "NOSCRIPT") || text_starts_with(error, "READONLY") ||
+           strstr(error, "readonly replica") || text_starts_with(error, "UNBLOCKED");
 }
 
 static void on_reply(void *context, redisReply *reply)
@@ -129,7 +130,7 @@ static void on_query_reply(void *context, redisReply *reply)
     struct failure failure;
     json_t *result = NULL;
     int code = bus_reply_failure(reply, &failure);
-    if (code == 0 && !(result = json_loadb(reply->str, reply->len, JSON_ALLOW_NUL, NULL)))
+    if (code == 0 && !(result = json_load_stored(reply->str, reply->len)))
         code = failure_set(&failure, FAILURE_UNAVAILABLE, "Redis holds a damaged record.");
     if (json_object_get(result, "error"))
         code = failure_from_json(&failure, json_object_get(result, "error"));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/bus/link.h"
+#include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/records.h"
 #include "kernelgate/text.h"
@@ -142,7 +143,7 @@ void signal_send(struct bus *bus, const char *topic, const json_t *message)
 static void on_signal_message(void *context, const char *data, size_t size)
 {
     const struct signal_listener *first = context, *listener;
-    json_t *message = data ? json_loadb(data, size, JSON_ALLOW_NUL, NULL) : NULL;
+    json_t *message = data ? json_load_stored(data, size) : NULL;
     SLIST_FOREACH(listener, &first->bus->listeners, link)
     {
         if (text_equal(listener->topic, first->topic))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -38,7 +39,10 @@ void redis_add_integer(struct redis_command *command, int64_t value)
 
 void redis_add_json(struct redis_command *command, const json_t *value)
 {
-    redis_add_owned(command, value ? json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY) : NULL);
+    struct buffer text = {0};
+    if (value)
+        json_append(&text, value);
+    redis_add_owned(command, buffer_take(&text));
 }
 
 struct redis_command *redis_command_of(struct redis_command *command, const char **words)

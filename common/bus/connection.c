@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #include "kernelgate/memory.h"
@@ -11,7 +12,8 @@
 /* Silence is counted in ticks, so that time in which this process was itself stopped counts as one. */
 enum {
     TICKS_TO_TIMEOUT = 5,
-    READ_BYTES = 256 * 1024
+    READ_BYTES = 256 * 1024,
+    FEED_BYTES = 16 * 1024, /* hiredis moves all that is unread after each kilobyte of replies. */
 };
 
 struct pending {
@@ -147,15 +149,9 @@ static void on_allocate(uv_handle_t *handle, size_t suggested_size, uv_buf_t *bu
     *buffer = uv_buf_init(bytes, sizeof bytes);
 }
 
-static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
+static void take_bytes(struct redis_connection *connection, const char *bytes, size_t size)
 {
-    struct redis_connection *connection = stream->data;
-    if (size < 0)
-        fail(connection, (int)size);
-    if (size <= 0)
-        return;
-    connection->silent_ticks = 0;
-    redisReaderFeed(connection->reader, buffer->base, (size_t)size);
+    redisReaderFeed(connection->reader, bytes, size);
     while (!connection->closing) {
         void *reply = NULL;
         if (redisReaderGetReply(connection->reader, &reply) != REDIS_OK)
@@ -165,6 +161,18 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
         dispatch(connection, reply);
         freeReplyObject(reply);
     }
+}
+
+static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
+{
+    struct redis_connection *connection = stream->data;
+    if (size < 0)
+        fail(connection, (int)size);
+    if (size <= 0)
+        return;
+    connection->silent_ticks = 0;
+    for (ssize_t at = 0; at < size; at += FEED_BYTES)
+        take_bytes(connection, buffer->base + at, (size_t)MIN(size - at, FEED_BYTES));
 }
 
 static void connect_next_address(struct redis_connection *connection);

@@ -221,8 +221,7 @@ void route_on_reply(void *context, const char *data, size_t size)
     const char *kind = reply.words[REPLY_KIND];
     if (call->awaits_retry && text_equal(kind, "wait"))
         return;
-    json_t *fields =
-        reply.json_size > 0 ? json_loadb(reply.json, reply.json_size, JSON_ALLOW_NUL, NULL) : NULL;
+    json_t *fields = json_load_stored(reply.json, reply.json_size);
     if (text_equal(kind, "wait")) {
         hub_call_extend(call);
         route_end_bulk(call);

@@ -28,7 +28,7 @@ static json_t *member_or_null(const json_t *object, const char *key)
 static void take_assignment(struct bus_worker *worker, const struct bus_frame *envelope,
                             const struct bus_frame *request)
 {
-    json_t *record = json_loadb(envelope->json, envelope->json_size, JSON_ALLOW_NUL, NULL);
+    json_t *record = json_load_stored(envelope->json, envelope->json_size);
     if (!record)
         return;
     struct owned_session *session = owned_session_new(worker, envelope->words[ENVELOPE_SESSION],

@@ -18,7 +18,7 @@ enum {
 struct open_request *request_new(struct owned_session *session, const struct bus_frame *envelope,
                                  bool is_direct)
 {
-    json_t *body = json_loadb(envelope->json, envelope->json_size, JSON_ALLOW_NUL, NULL);
+    json_t *body = json_load_stored(envelope->json, envelope->json_size);
     if (!body)
         return NULL;
     struct open_request *request = memory_new(sizeof *request);

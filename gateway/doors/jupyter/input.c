@@ -127,7 +127,7 @@ static json_t *typed_value(const json_t *prompt, json_t *line)
         return json_incref(json_object_get(prompt, "default"));
     if (is_kind(prompt, "multi"))
         return split_at_commas(text);
-    if (is_kind(prompt, "number") && (number = span_parse(span_of(text))))
+    if (is_kind(prompt, "number") && (number = json_loads(text, JSON_DECODE_ANY, NULL)))
         return number;
     if (is_kind(prompt, "confirm") && (!strcasecmp(text, "y") || !strcasecmp(text, "yes")))
         return json_true();

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernelgate/json.h"
+
 struct span span_of(const char *text)
 {
     return (struct span){text, text ? strlen(text) : 0};
@@ -63,5 +65,5 @@ void span_append_member(struct buffer *out, const char *name, struct span value)
 
 json_t *span_parse(struct span value)
 {
-    return value.data ? json_loadb(value.data, value.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
+    return json_load_stored(value.data, value.size);
 }
