@@ -1,13 +1,12 @@
 """Sessions come and go for some minutes; what the services hold must not grow. Usage: python -m soak MINUTES"""
 
-import contextlib
 import itertools
-import subprocess
 import sys
 import time
 
-import psutil
 from harness import Stack
+
+from . import holdings
 
 ROUNDS = 10
 # The journals grow until their bounds, which the run must reach.
@@ -46,37 +45,21 @@ def moves(stack, session):
     assert session.value("n") == "5"
 
 
+def busy_folder(stack, session):
+    for i in range(15):
+        assert session.run(f"open('{i}', 'w').close()").done["files"] == [str(i)]
+
+
 def other_doors(stack, session):
     assert stack.http.post("/v1/execute", json={"code": "print(1)"}).json()["stdout"] == "1\n"
     kernel = stack.http.post("/api/kernels").raise_for_status().json()
     stack.http.delete(f"/api/kernels/{kernel['id']}").raise_for_status()
 
 
-def holdings(stack):
-    """Each figure with the growth that is only noise."""
-    # A closed session leaves two keys that expire by themselves, so their number follows the rate.
-    keys = stack.redis.db.info("keyspace")["db0"]
-    figures = {
-        "lasting Redis keys": (keys["keys"] - keys["expires"], 5),
-        "Redis MB": (stack.redis.db.info()["used_memory"] / 1e6, 2),
-    }
-    for name, process in (("gateway", stack.gateway), ("worker", stack.worker)):
-        figures[f"{name} MB"] = (psutil.Process(process.pid).memory_info().rss / 1e6, 4)
-        with contextlib.suppress(
-            psutil.AccessDenied
-        ):  # The services hide their descriptors from all but root.
-            figures[f"{name} fds"] = (psutil.Process(process.pid).num_fds(), 8)
-    figures["processes"] = (len(stack.worker.descendants()), 4)
-    sizes = subprocess.run(
-        ["du", "-sck", stack.worker.state_dir, stack.store_dir], capture_output=True, text=True
-    )
-    figures["disk MB"] = (int(sizes.stdout.split()[-2]) / 1000, 1)
-    return figures
-
-
 def main(minutes):
-    lives = itertools.cycle([chatter, interruption, crash, files, moves, other_doors])
+    lives = itertools.cycle([chatter, interruption, crash, files, moves, busy_folder, other_doors])
     samples, sessions = [], 0
+    holdings.adopt_orphans()
     with Stack(SETTINGS) as stack:
         for _ in range(ROUNDS):
             deadline = time.monotonic() + minutes * 60 / ROUNDS
@@ -88,20 +71,15 @@ def main(minutes):
                 sessions += 1
                 time.sleep(0.2)
             time.sleep(3)  # Folders are deleted and spares made in the background.
-            samples.append(holdings(stack))
+            samples.append(holdings.measure(stack))
             print(
                 f"{sessions:6} sessions:",
-                ", ".join(f"{n} {v:.4g}" for n, (v, _) in samples[-1].items()),
+                ", ".join(f"{n} {v:.4g}" for n, v in samples[-1].items()),
                 flush=True,
             )
 
     # The first rounds fill caches and journals.
-    early, late = samples[2:4], samples[-2:]
-    grown = [
-        name
-        for name, (_, noise) in samples[-1].items()
-        if min(sample[name][0] for sample in late) > max(sample[name][0] for sample in early) + noise
-    ]
+    grown = holdings.grown(samples[2:4], samples[-2:])
     return f"These grew: {', '.join(grown)}" if grown else print("Everything stayed flat.")
 
 
