@@ -123,7 +123,8 @@ def _split(plan: dict[str, Any], filters: dict[str, bytes], reports: int) -> Non
         null = os.open(os.devnull, os.O_RDWR)
         template_tasks.keep_only([reports, null, null, *listener], first=0)
         keeper = f"{plan['runtime']}/{__package__}/keeper"
-        os.execve(keeper, ["kernelgate-keeper", "referee" if listener else "keep"], {})
+        writable = [path for path, access in plan.get("grants", ()) if access == "write"]
+        os.execve(keeper, ["kernelgate-keeper", "referee" if listener else "keep", *writable], {})
 
     os.setsid()
     os.nice(plan["nice"])

@@ -25,6 +25,7 @@
         (index), SCMP_CMP_MASKED_EQ, (mask), (value)                                                         \
     }
 #define DENY SCMP_ACT_ERRNO(EPERM)
+#define UNSUPPORTED SCMP_ACT_ERRNO(EOPNOTSUPP)
 
 struct rule {
     const char *call;
@@ -72,7 +73,21 @@ static const char *const refereed[] = {"kill",
                                        "sched_setparam",
                                        "sched_setattr"};
 
+/* Newer ways to change a file's mode or attributes, which libseccomp may not know by name: fchmodat2,
+ * setxattrat, removexattrat and file_setattr. Calls this new have one number on every architecture. */
+static const int unknown_in_landlock[] = {452, 463, 466, 469};
+
 static const struct rule landlock_rules[] = {
+    /* See keeper_modes.c. An access control list, which is an extended attribute, sets the mode too. */
+    {"chmod", SCMP_ACT_NOTIFY},
+    {"fchmod", SCMP_ACT_NOTIFY},
+    {"fchmodat", SCMP_ACT_NOTIFY},
+    {"setxattr", UNSUPPORTED},
+    {"lsetxattr", UNSUPPORTED},
+    {"fsetxattr", UNSUPPORTED},
+    {"removexattr", UNSUPPORTED},
+    {"lremovexattr", UNSUPPORTED},
+    {"fremovexattr", UNSUPPORTED},
     /* A datagram socket, even one of a pair, can send to any path. SOCK_RAW means the same here. */
     {"socketpair", DENY, BITS_ARE(1, 0xe, SOCK_DGRAM)},
     /* It would take a descriptor of /proc/PID. */
@@ -113,6 +128,8 @@ static void add_landlock_rules(struct builder *builder, bool with_network)
         add(builder, (struct rule){refereed[i], SCMP_ACT_NOTIFY, {0, SCMP_CMP_NE, 0}});
     for (size_t i = 0; i < COUNT_OF(landlock_rules); i++)
         add(builder, landlock_rules[i]);
+    for (size_t i = 0; i < COUNT_OF(unknown_in_landlock) && builder->error == 0; i++)
+        builder->error = seccomp_rule_add(builder->filter, SCMP_ACT_ERRNO(ENOSYS), unknown_in_landlock[i], 0);
     if (with_network)
         add(builder, (struct rule){"socket", DENY, INT_IS(0, AF_UNIX)});
     else

@@ -46,6 +46,30 @@ def test_the_hosts_files_are_out_of_reach(stack, session, attempt):
     assert (public / "note").read_text() == "for the host"
 
 
+def test_only_a_sessions_own_files_change_their_modes(stack, session, attempt):
+    session.value("import os, shutil, kernelgate_kernel as shared; open('own', 'w').close()")
+    mine = stack.worker.state_dir / "note"
+    mine.write_text("of the worker's user")
+    os.chown(mine, stack.worker.state_dir.stat().st_uid, -1)
+    before = mine.stat().st_mode
+    for code in (
+        f"os.chmod({str(mine)!r}, 0o777)",
+        f"os.symlink({str(mine)!r}, 'link'); os.chmod('link', 0o777)",
+        f"os.chmod('note', 0o777, dir_fd=os.open({str(mine.parent)!r}, os.O_PATH))",
+        f"os.setxattr({str(mine)!r}, 'user.note', b'x')",
+        "with open(shared.__file__) as file: os.fchmod(file.fileno(), 0o755)",
+    ):
+        assert attempt(session, code) in ("ENOENT", "EPERM", "EROFS", "ENOTSUP"), code
+    assert mine.stat().st_mode == before
+    assert attempt(session, "os.chmod('missing', 0o600)") == "ENOENT"
+
+    outcome = session.run(
+        "os.chmod('own', 0o741); shutil.copy2('own', 'a')\n"
+        "!cp -p a b && tar cf t b && mkdir d && tar xpf t -C d && chmod -R o+r d && stat -c %a a b d/b"
+    )
+    assert (outcome.stdout.split(), outcome.stderr) == (["741", "741", "745"], "")
+
+
 def test_shared_code_cannot_be_changed(session, attempt):
     session.value("import kernelgate_kernel, os, sys")
     for folder in (

@@ -55,7 +55,7 @@ static void end_descendants(void)
     } while (errno != ECHILD);
 }
 
-static int keep(int listener)
+static int keep(int listener, char *const *writable)
 {
     sigset_t all;
     sigfillset(&all);
@@ -76,7 +76,7 @@ static int keep(int listener)
         if (watched[1].revents != 0 && read(watched[1].fd, &information, sizeof information) < 0)
             break;
         if (watched[2].revents & POLLIN)
-            referee_rule(listener);
+            referee_rule(listener, writable);
         else if (watched[2].revents != 0)
             watched[2].fd = -1;
     }
@@ -105,7 +105,7 @@ static int network(char **arguments)
         return 1;
     }
     report("ready");
-    return keep(-1);
+    return keep(-1, NULL);
 }
 
 int main(int count, char **arguments)
@@ -119,9 +119,9 @@ int main(int count, char **arguments)
     if (strcmp(mode, "hold") == 0)
         return hold();
     if (strcmp(mode, "keep") == 0)
-        return keep(-1);
+        return keep(-1, NULL);
     if (strcmp(mode, "referee") == 0)
-        return keep(LISTENER_FD);
+        return keep(LISTENER_FD, arguments + 2);
     fputs("keeper: only a kernelgate worker runs this program\n", stderr);
     return 2;
 }

@@ -4,19 +4,28 @@
  *
  *   keeper hold                        is process 1 of a bubblewrap sandbox
  *   keeper keep                        is the parent of a kernel or a command, and reports exits
- *   keeper referee                     the same, and rules on calls that name a process (the Landlock tier)
+ *   keeper referee WRITABLE...         the same, and rules on what Landlock does not govern
  *   keeper network PID RULES NFT PASTA connects the sandbox of process PID, and is pasta's parent
  */
 #ifndef KERNELGATE_KEEPER_H
 #define KERNELGATE_KEEPER_H
+
+#include <stdbool.h>
+
+struct seccomp_notif;
 
 enum {
     WORKER_FD = 0,
     LISTENER_FD = 3
 };
 
-/* Answers one call that seccomp has held: it goes ahead only if it names a process beneath the keeper. */
-void referee_rule(int listener);
+/* Answers one call that seccomp has held. It may name only a process beneath the keeper, or a file beneath
+ * one of `writable`, which ends with NULL. */
+void referee_rule(int listener, char *const *writable);
+
+bool modes_is_call(int number);
+/* Carries out a held chmod. Returns 0 or an errno. */
+int modes_change(int listener, const struct seccomp_notif *call, char *const *writable);
 
 /* Returns 0 once the network is up and fenced; otherwise it has said why on standard error. */
 int network_connect(char **arguments);

@@ -1,5 +1,4 @@
-/* Starts pasta for a sandbox, then loads the firewall rules that fence it, before any user's code is inside.
- */
+/* Starts pasta for a sandbox, then loads the firewall rules that fence it, before users' code is inside. */
 #include "keeper.h"
 
 #include <fcntl.h>

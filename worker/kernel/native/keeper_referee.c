@@ -45,14 +45,18 @@ static int refusal_for(const struct seccomp_data *call)
     return ancestor == getpid() ? 0 : EPERM;
 }
 
-void referee_rule(int listener)
+void referee_rule(int listener, char *const *writable)
 {
     struct seccomp_notif call;
     memset(&call, 0, sizeof call);
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0)
         return;
-    int refusal = refusal_for(&call.data);
-    struct seccomp_notif_resp ruling = {
-        .id = call.id, .error = -refusal, .flags = refusal == 0 ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
+    struct seccomp_notif_resp ruling = {.id = call.id};
+    if (modes_is_call(call.data.nr)) {
+        ruling.error = -modes_change(listener, &call, writable);
+    } else {
+        ruling.error = -refusal_for(&call.data);
+        ruling.flags = ruling.error == 0 ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0;
+    }
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &ruling);
 }
