@@ -13,6 +13,7 @@
 #include "common/bus/worker/worker.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/crypto.h"
+#include "kernelgate/host_memory.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
@@ -30,20 +31,6 @@ static struct metric unstored_bytes = {"kernelgate_bus_unstored_bytes",
                                        "Events that wait to be stored in Redis."};
 static struct metric log_bytes = {"kernelgate_bus_log_bytes",
                                   "What Redis holds of the logs of this worker's sessions."};
-
-static int64_t free_memory_mb(void)
-{
-    int64_t available_kb = 0;
-    char line[128];
-    FILE *file = fopen("/proc/meminfo", "re");
-    while (file && !available_kb && fgets(line, sizeof line, file)) {
-        if (text_starts_with(line, "MemAvailable:"))
-            available_kb = strtoll(strchr(line, ':') + 1, NULL, 10);
-    }
-    if (file)
-        fclose(file);
-    return available_kb * 1024 / 1000000;
-}
 
 static void on_beat_answered(void *context, json_t *result, const struct failure *failure)
 {
@@ -82,7 +69,7 @@ void worker_beat(struct bus_worker *worker)
     struct redis_command command = bus_script(worker->bus, "beat");
     redis_add_text(&command, worker->run);
     redis_add_integer(&command, ++worker->beat_count);
-    redis_add_integer(&command, free_memory_mb());
+    redis_add_integer(&command, host_available_bytes() / 1000000);
     redis_add_integer(&command, worker->draining);
     redis_add_json(&command, metrics);
     redis_add_text(&command, worker->last_read);
