@@ -30,6 +30,6 @@ def hold_cells_above_limit() -> None:
 
 
 def _own_bytes() -> int:
-    """The watchdog's own measure; see proc_own_bytes in census.c."""
+    """The watchdog's own measure; see proc_own_bytes in proc.c."""
     _, resident, with_file = Path("/proc/self/statm").read_bytes().split()[:3]
     return (int(resident) - int(with_file)) * resource.getpagesize()

@@ -17,7 +17,6 @@ static bool promote_standby(struct link *link)
     if (socket < 0 || ++link->idle_rollbacks > MAX_IDLE_ROLLBACKS || !process_promote_standby(link->process))
         return false;
     link->standby.socket = -1;
-    link->count = link->finished_count = link->standby.count;
     messages_connect(link, socket);
     control_send(&link->control, json_pack("{ss}", "type", "promote"), -1);
     return link->control.watch != NULL;
@@ -62,7 +61,8 @@ void death_on_exit(void *context, const struct process_exit *exit)
     link->kill_cause = NULL;
     struct link_death death = {.cause = cause, .trace = trace, .failure = exit->failure};
     death.rolled_back = promote_standby(link);
-    death.saved_count = death.rolled_back ? link->finished_count : 0;
+    death.undone_count = link->standby.behind;
+    link->standby.behind = 0;
     report_death(link, &death);
     free(cause);
     free(trace);

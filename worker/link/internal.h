@@ -35,13 +35,12 @@ struct link {
     char *kill_cause;
 
     int64_t serial; /* Of the latest execution sent. */
-    int64_t count, finished_count;
     int64_t cpu_before_ms;
     struct link_usage usage;
 
     struct {
-        int socket; /* Its control socket to be; closing it ends the standby. -1 for none. */
-        int64_t count;
+        int socket;     /* Its control socket to be; closing it ends the standby. -1 for none. */
+        int64_t behind; /* Executions that have finished since it was made. */
         bool current;
     } standby;
     int idle_rollbacks;

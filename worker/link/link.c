@@ -150,7 +150,6 @@ void link_execute(struct link *link, int64_t count, const json_t *request)
     json_object_set_new(message, "count", json_integer(count));
     json_object_set_new(message, "serial", json_integer(++link->serial));
     link->running = true;
-    link->count = count;
     link->idle_rollbacks = 0;
     process_begin_cell(link->process);
     control_send(&link->control, message, -1);

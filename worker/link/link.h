@@ -39,10 +39,10 @@ struct link_finish {
 };
 
 struct link_death {
-    const char *cause;   /* In words: the signal or exit code, and the Python line if it is known. */
-    const char *trace;   /* The Python stack at the time, or "". */
-    bool rolled_back;    /* The standby took over and the link can be used at once. If not, close the link. */
-    int64_t saved_count; /* If rolled back: the `count` of the last execution whose effects are kept, or 0. */
+    const char *cause; /* In words: the signal or exit code, and the Python line if it is known. */
+    const char *trace; /* The Python stack at the time, or "". */
+    bool rolled_back;  /* The standby took over and the link can be used at once. If not, close the link. */
+    int64_t undone_count; /* If rolled back: how many of the latest finished executions that undid. */
     const struct failure *failure; /* If it passed a limit or never started; otherwise NULL. */
 };
 

@@ -38,7 +38,7 @@ static bool handle_finished(struct link *link, json_t *message)
     if (link->closed)
         return true;
     link_end_cell(link);
-    link->finished_count = link->count;
+    link->standby.behind++;
     link->standby.current = false;
     const char *status = json_get_text(message, "status");
     json_t *expressions = json_object_get(message, "user_expressions");
@@ -89,7 +89,7 @@ static bool handle_standby(struct link *link, json_t *message)
         return true;
     drop_standby(link);
     link->standby.socket = socket;
-    link->standby.count = link->finished_count;
+    link->standby.behind = 0;
     link->standby.current = true;
     process_set_standby(link->process, (int)json_get_integer(message, "pid", 0));
     return true;

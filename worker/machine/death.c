@@ -50,7 +50,8 @@ static void report_idle_death(struct machine *machine, struct moment now, const 
 void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death)
 {
     struct cell *cell = &machine->cell;
-    json_t *undone = ledger_undo_after(&machine->ledger, death->rolled_back ? death->saved_count : 0);
+    json_t *undone = ledger_undo_after(&machine->ledger,
+                                       death->rolled_back ? machine->cells_ended - death->undone_count : 0);
     if (!death->rolled_back) {
         json_array_clear(undone);
         machine->available = false;

@@ -98,14 +98,14 @@ json_t *ledger_repeat(const struct ledger_entry *entry, const char *digest, bool
     return reply;
 }
 
-json_t *ledger_undo_after(struct ledger *ledger, int64_t count)
+json_t *ledger_undo_after(struct ledger *ledger, int64_t ordinal)
 {
     json_t *ids = json_array();
     for (struct ledger_entry *entry = TAILQ_FIRST(&ledger->entries); entry;
          entry = TAILQ_NEXT(entry, order)) {
-        if (entry->count > count) {
+        if (entry->ordinal > ordinal) {
             json_array_append_new(ids, json_string(entry->id));
-            entry->count = 0;
+            entry->ordinal = 0;
         }
     }
     return ids;

@@ -113,7 +113,7 @@ struct kernel_death {
     const char *trace;
     const struct failure *limit; /* The limit that it was killed for, or NULL. */
     bool rolled_back;
-    int64_t saved_count; /* The last cell whose effects a rollback kept. */
+    int64_t undone_count; /* How many of the latest cells that had ended a rollback undid. */
 };
 
 void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death);

@@ -123,7 +123,7 @@ static void on_died(void *context, const struct link_death *death)
         output_flush(&session->output);
         machine_kernel_died(session->machine, session_now(session),
                             &(struct kernel_death){death->cause, death->trace, death->failure,
-                                                   death->rolled_back, death->saved_count});
+                                                   death->rolled_back, death->undone_count});
         if (!death->rolled_back)
             saving_kernel_lost(session);
     }

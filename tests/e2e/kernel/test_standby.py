@@ -53,7 +53,10 @@ def test_without_a_standby_the_variables_are_lost(client):
 
 def test_a_tight_loop_is_told_exactly_what_was_undone(session):
     session.run("ran = []")
-    ids = [session.client.send("execute", session=session.name, code=f"ran.append({n})") for n in range(150)]
+    ids = [
+        session.client.send("execute", session=session.name, code=f"ran.append({n})", silent=n % 3 > 0)
+        for n in range(150)
+    ]
     done = session.run(SEGFAULT).done
     kept = int(session.value("len(ran)"))
     assert done["variables"] == "rolled_back"

@@ -112,10 +112,10 @@ void cell_ends(const char *status)
     settle();
 }
 
-void kernel_dies(bool rolled_back, int64_t saved_count)
+void kernel_dies(bool rolled_back, int64_t undone_count)
 {
     machine_kernel_died(story.machine, story.now,
-                        &(struct kernel_death){"SIGSEGV.", "", NULL, rolled_back, saved_count});
+                        &(struct kernel_death){"SIGSEGV.", "", NULL, rolled_back, undone_count});
     settle();
 }
 

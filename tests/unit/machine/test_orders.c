@@ -174,9 +174,8 @@ static void kernel_acts(struct world *world)
         machine_interrupt_taken(world->machine);
     } else {
         world->kernel_busy = false;
-        machine_kernel_died(
-            world->machine, world->now,
-            &(struct kernel_death){"Died.", .rolled_back = roll(world, 2), .saved_count = roll(world, 9)});
+        machine_kernel_died(world->machine, world->now,
+                            &(struct kernel_death){"Died.", .rolled_back = roll(world, 2)});
     }
 }
 

@@ -102,12 +102,16 @@ static void a_rollback_names_each_undone_execution_once(void **state)
         execute_numbered(i);
         cell_ends("ok");
     }
+    begin_cell("{'id':'quiet','silent':true}");
+    cell_ends("ok");
+    begin_cell("{'id':'widget','comm':{}}");
+    cell_ends("ok");
     begin_cell("{'id':'a'}");
-    kernel_dies(true, 1);
+    kernel_dies(true, 4);
     expect("error:a:KernelCrashed done:a:crashed");
-    assert_true(last_has("done", "undone", "['e2','e3']"));
+    assert_true(last_has("done", "undone", "['e2','e3','quiet']"));
     begin_cell("{'id':'b'}");
-    kernel_dies(true, 1);
+    kernel_dies(true, 0);
     assert_null(json_object_get(json_object_get(story.last, "done"), "undone"));
 }
 
