@@ -159,6 +159,8 @@ def beside_images(subject):
 
 HIGHER = {"higher_is_better": True}
 MEASURES = {
+    # First, while no earlier measure's logs are expiring.
+    idle_memory: [("memory of an idle session", "MB", {"times": 5})],
     first_result: [("create to first result", "ms", {"times": 30})],
     first_plot: [("create to first pandas plot", "ms", {"times": 5})],
     round_trip: [
@@ -170,7 +172,6 @@ MEASURES = {
     short_lines: [("200,000 short lines", "ms", {"times": 4})],
     bulk_output: [("20 MB of output", "MB/s", {"times": 2, **HIGHER})],
     cell_rate: [("cells a second, 8 sessions", "/s", {"times": 6, **HIGHER})],
-    idle_memory: [("memory of an idle session", "MB", {"times": 5})],
     beside_flood: [
         ("small cell beside a flood, p50", "ms", {"at_most": 20}),
         ("small cell beside a flood, p99", "ms", {}),
@@ -181,6 +182,14 @@ MEASURES = {
     ],
 }
 
+# A machine's speed wanders, so the servers take turns at these, and the median round counts.
+ROUNDS = dict.fromkeys([round_trip, bulk_output, cell_rate], 3)
+
+
+def _take_in_turns(take, subjects):
+    rounds = [[take(subject) for subject in subjects] for _ in range(ROUNDS.get(take, 1))]
+    return [list(map(median, zip(*takes, strict=True))) for takes in zip(*rounds, strict=True)]
+
 
 def measure(bench):
     with bench.jupyter() as jupyter, bench.stack() as stack:
@@ -190,9 +199,7 @@ def measure(bench):
             "native": Subject(NativeKernel, stack, stack.processes),
         }
         for take, figures in MEASURES.items():
-            peer_values = take(peer)
-            for door, subject in ours.items():
-                for (name, unit, target), value, peer_value in zip(
-                    figures, take(subject), peer_values, strict=True
-                ):
+            peer_values, *our_values = _take_in_turns(take, [peer, *ours.values()])
+            for door, values in zip(ours, our_values, strict=True):
+                for (name, unit, target), value, peer_value in zip(figures, values, peer_values, strict=True):
                     bench.record(f"{name} ({door})", value, unit, peer=peer_value, **target)

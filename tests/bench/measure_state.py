@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import statistics
 import subprocess
 import threading
 import time
@@ -46,21 +47,18 @@ def recovery_ms(stack):
 
 
 def standby_cost_percent(stack):
-    def cells_in(kernel, seconds):
-        end, count = time.perf_counter() + seconds, 0
-        while time.perf_counter() < end:
-            kernel.run("x=1")
-            count += 1
-        return count
+    """Forks slow only a few cells. So the median gives the machine's speed, which wanders, and the mean the cost."""
 
-    with NativeKernel(stack) as guarded, NativeKernel(stack, recovery=False) as bare:
-        # The budget's opening burst of forks is spent first. Long turns keep it from building up again.
-        cells_in(bare, 0.5)
-        without = cells_in(bare, 1.5)
-        cells_in(guarded, 1)
-        with_standby = cells_in(guarded, 3)
-        without += cells_in(bare, 1.5)
-    return 100 * (1 - with_standby / without)
+    def evenness(**options):
+        with NativeKernel(stack, **options) as kernel:
+            # The first seconds are left out: they hold the opening burst of forks.
+            begin, samples = time.perf_counter() + 2, []
+            while (now := time.perf_counter()) < begin + 2:
+                sample = elapsed_ms(lambda: kernel.run("x=1"))
+                samples += [sample] * (now >= begin)
+        return median(samples) / statistics.mean(samples)
+
+    return median(100 * (1 - evenness() / evenness(recovery=False)) for _ in range(3))
 
 
 def jupyter_start_ms(jupyter):

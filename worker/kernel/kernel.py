@@ -20,6 +20,10 @@ from .shell import Shell
 from .standby import Standby
 from .streams import ByteStream, Order, TextStream, unbuffer_c_stdout
 
+_FINISHED = {
+    status: wire.encode({"type": "finished", "status": status}) for status in ("ok", "interrupted", "error")
+}
+
 
 class Kernel:
     def __init__(self, ipython_folder: str) -> None:
@@ -77,7 +81,7 @@ class Kernel:
                 print(f"Between cells, a signal handler raised {type(error).__name__}.", file=self._stderr)
                 continue
             if request["type"] == "execute":
-                self.channel.send({"type": "finished", **self.execute(request)})
+                self.channel.send_frame(wire.Kind.MESSAGE, self.execute(request))
                 self._standby.note_change()
             else:
                 self._answer(request)
@@ -99,13 +103,14 @@ class Kernel:
             if request := self.channel.next_request(timeout_s):
                 return request
 
-    def execute(self, request: Json) -> Json:
+    def execute(self, request: Json) -> bytes:
+        """Returns the `finished` message."""
         shell, interrupts, pid = self.shell, self.shell.interrupts, os.getpid()
         shell.shown_error = shell.output_error = None
         self.prompts.interactive = request.get("interactive", True)
         self._comms.parent = request.get("client", {})
         self.prompts.for_jupyter = "header" in self._comms.parent
-        finish: Json = {}
+        expressions: Json = {}
         error: BaseException | None = None
         try:
             try:
@@ -119,7 +124,7 @@ class Kernel:
                         stack.enter_context(self.prompts.feeding(request["stdin"]))
                     error = self._run(request)
                     if error is None and request.get("user_expressions"):
-                        finish["user_expressions"] = shell.user_expressions(request["user_expressions"])
+                        expressions = shell.user_expressions(request["user_expressions"])
                 flush_replaced_streams()
             finally:
                 interrupts.armed = False
@@ -136,11 +141,8 @@ class Kernel:
         self.prompts.end_cell()
         self._stdout.end_cell()
         self._stderr.end_cell()
-        if finish and len(wire.encode(finish)) > wire.MAX_MESSAGE_BYTES - 100:
-            too_large = {"status": "error", "ename": "ValueError", "evalue": "too large", "traceback": []}
-            finish["user_expressions"] = dict.fromkeys(finish["user_expressions"], too_large)
         status = "ok" if error is None else "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
-        return {"status": status, **finish}
+        return _finished_with(status, expressions) if expressions else _FINISHED[status]
 
     def _raise_if_interrupted(self, serial: int) -> None:
         """A signal came while no cell ran. The message that went before it says which cell it was meant for."""
@@ -196,6 +198,14 @@ class Kernel:
                 with contextlib.suppress(OSError):  # The handler has closed it.
                     os.close(query.fd)
         self.channel.send_frame(wire.Kind.MESSAGE, body)
+
+
+def _finished_with(status: str, expressions: Json) -> bytes:
+    message = {"type": "finished", "status": status, "user_expressions": expressions}
+    if len(body := wire.encode(message)) <= wire.MAX_MESSAGE_BYTES:
+        return body
+    too_large = {"status": "error", "ename": "ValueError", "evalue": "too large", "traceback": []}
+    return wire.encode(message | {"user_expressions": dict.fromkeys(expressions, too_large)})
 
 
 def _is_from_signal_handler(error: BaseException) -> bool:

@@ -19,6 +19,7 @@ from IPython.core.error import StdinNotImplementedError as IPythonStdinError
 from . import wire
 from .channel import Channel
 from .registry import Json
+from .streams import TextStream
 
 KINDS = ("text", "secret", "choice", "multi", "confirm", "number")
 MAX_QUESTION_BYTES = 100_000
@@ -170,8 +171,9 @@ class Prompts:
 def flush_replaced_streams() -> None:
     """Users wrap sys.stdout in buffered streams of their own, which may be closed or half made."""
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(AttributeError, OSError, ValueError):
-            stream.flush()
+        if type(stream) is not TextStream:
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                stream.flush()
 
 
 def _array_to_list(value: Any) -> object:
