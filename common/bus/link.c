@@ -12,7 +12,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/bus/scripts.h"
 #include "common/bus/sentinel.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/log.h"
@@ -80,19 +79,6 @@ void link_drop(struct bus *bus, enum failure_code code, const char *format, ...)
         calls_release_held(bus);
 }
 
-static void on_lane_lost(void *context, const char *reason)
-{
-    struct bus *bus = context;
-    char where[REDIS_ENDPOINT_TEXT_SIZE];
-    redis_endpoint_format(&bus->primary, where);
-    if (bus->state == LINK_UP)
-        link_drop(bus, FAILURE_UNAVAILABLE, "Lost Redis at %s (%s); connecting again.", where, reason);
-    else
-        link_drop(bus, FAILURE_UNAVAILABLE,
-                  "Cannot reach Redis at %s (%s): start redis-server there, or correct --redis.", where,
-                  reason);
-}
-
 static void on_time(void *context, redisReply *reply)
 {
     struct bus *bus = context;
@@ -106,7 +92,7 @@ static void on_time(void *context, redisReply *reply)
     bus->clock_offset_ms = redis_ms + round_trip_ms / 2 - clock_unix_ms();
 }
 
-static void ask_time(struct bus *bus)
+void link_ask_time(struct bus *bus)
 {
     if (bus->clock_asked_ns)
         return;
@@ -117,14 +103,14 @@ static void ask_time(struct bus *bus)
 static void ping(uv_timer_t *timer)
 {
     struct bus *bus = timer->data;
-    ask_time(bus);
+    link_ask_time(bus);
     redis_send(bus->lanes[LANE_MESSAGES], REDIS_WORDS("PING"), NULL, NULL);
     /* A primary that was replaced while it was cut off from the Sentinels goes on taking writes. */
     if (bus->sentinel)
         sentinel_ask(bus->sentinel);
 }
 
-static void come_up(struct bus *bus)
+void link_come_up(struct bus *bus)
 {
     if (bus->failure.code && !bus->is_probe)
         log_info("Redis is back.");
@@ -139,120 +125,15 @@ static void come_up(struct bus *bus)
     channels_confirm_all(bus);
 }
 
-static void explain_refusal(struct bus *bus, const char *error)
-{
-    static const struct {
-        const char *sign, *advice;
-        enum failure_code code;
-    } causes[] = {
-        {"NOAUTH", "it wants a password: write redis://user:password@host:port", FAILURE_BAD_REQUEST},
-        {"WRONGPASS", "the user or password in redis.url is wrong", FAILURE_BAD_REQUEST},
-        {"without any password", "it has no password: take the one in redis.url out", FAILURE_BAD_REQUEST},
-        {"NOPERM", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
-        {"can't access", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
-        {"ACL failure", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
-        {"DB index", "it has no database of the number in redis.url", FAILURE_BAD_REQUEST},
-        {"compiling script", "kernelgate needs Redis 7.0 or later, or Valkey", FAILURE_BAD_REQUEST},
-        {"readonly", "it is a replica: name the primary, or set redis.sentinels", FAILURE_UNAVAILABLE},
-        {"", "see its log", FAILURE_UNAVAILABLE},
-    };
-    size_t i = 0;
-    while (!strcasestr(error, causes[i].sign))
-        i++;
-    char where[REDIS_ENDPOINT_TEXT_SIZE];
-    redis_endpoint_format(&bus->primary, where);
-    link_drop(bus, causes[i].code, "Cannot use Redis at %s; %s (%.200s).", where, causes[i].advice, error);
-}
-
-static void on_greeting_step(void *context, redisReply *reply)
-{
-    if (reply && reply->type == REDIS_REPLY_ERROR)
-        explain_refusal(context, reply->str);
-}
-
-static void on_lane_greeted(void *context, redisReply *reply)
-{
-    struct bus *bus = context;
-    on_greeting_step(bus, reply);
-    if (reply && bus->state == LINK_GREETING && --bus->greetings_due == 0)
-        come_up(bus);
-}
-
-static void on_hello(void *context, redisReply *reply)
-{
-    struct bus *bus = context;
-    if (reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 3) {
-        snprintf(bus->server, sizeof bus->server, "%s", reply->element[2]->str);
-        if (!text_equal(reply->element[0]->str, reply->element[1]->str)) {
-            link_drop(
-                bus, FAILURE_BAD_REQUEST,
-                "Redis holds kernelgate's format %.20s, and this version reads format %s: run the version "
-                "that wrote it, or choose another redis.prefix.",
-                reply->element[1]->str, reply->element[0]->str);
-            return;
-        }
-        ask_time(bus);
-        redis_send(bus->lanes[LANE_COMMANDS], REDIS_WORDS("PING"), on_lane_greeted, bus);
-    }
-    on_greeting_step(bus, reply);
-}
-
-/* Redis hangs up on a long command from a client that it has not let in, and its reason would be lost. */
-static void on_admitted(void *context, redisReply *reply)
-{
-    struct bus *bus = context;
-    on_greeting_step(bus, reply);
-    if (!reply || bus->state != LINK_GREETING)
-        return;
-    scripts_load(bus->lanes[LANE_COMMANDS], on_greeting_step, bus);
-    struct redis_command hello = bus_script(bus, "hello");
-    redis_send(bus->lanes[LANE_COMMANDS], &hello, on_hello, bus);
-}
-
-static struct redis_connection *open_lane(struct bus *bus, enum link_lane lane)
-{
-    struct redis_handlers handlers = {on_lane_lost, lane == LANE_MESSAGES ? channels_deliver : NULL};
-    struct redis_connection *connection =
-        redis_connect(bus->loop, &bus->primary, bus->timeout_ms, &handlers, bus);
-    if (bus->url.user[0])
-        redis_send(connection, REDIS_WORDS("AUTH", bus->url.user, bus->url.password), on_greeting_step, bus);
-    else if (bus->url.password[0])
-        redis_send(connection, REDIS_WORDS("AUTH", bus->url.password), on_greeting_step, bus);
-    if (bus->url.database != 0) {
-        struct redis_command *select = REDIS_WORDS("SELECT");
-        redis_add_integer(select, bus->url.database);
-        redis_send(connection, select, on_greeting_step, bus);
-    }
-    bus->greetings_due++;
-    return bus->lanes[lane] = connection;
-}
-
-static void greet(struct bus *bus)
-{
-    bus->state = LINK_GREETING;
-    bus->greetings_due = 0;
-    redis_send(open_lane(bus, LANE_COMMANDS), REDIS_WORDS("PING"), on_admitted, bus);
-
-    struct redis_connection *messages = open_lane(bus, LANE_MESSAGES);
-    /* An ACL user with no right to our channels is found out here, and not at the first request. */
-    struct redis_command *subscribe = REDIS_WORDS("SUBSCRIBE");
-    redis_add_owned(subscribe, text_format("%shello", bus->prefix));
-    redis_send(messages, subscribe, on_greeting_step, bus);
-    channels_subscribe_all(bus);
-    redis_send(messages, REDIS_WORDS("PING"), on_lane_greeted, bus);
-
-    if (bus->observer.reads_inbox)
-        redis_send(open_lane(bus, LANE_INBOX), REDIS_WORDS("PING"), on_lane_greeted, bus);
-}
-
 static void on_located(void *context, const struct redis_endpoint *primary, const char *reason)
 {
     struct bus *bus = context;
     if (bus->state == LINK_LOCATING && primary) {
         bus->primary = *primary;
-        greet(bus);
+        link_greet(bus);
     } else if (bus->state == LINK_LOCATING && bus->primary.port != 0) {
-        greet(bus); /* With no Sentinel up there is no failover, so the last primary is the best guess. */
+        link_greet(
+            bus); /* With no Sentinel up there is no failover, so the last primary is the best guess. */
     } else if (bus->state == LINK_LOCATING) {
         link_drop(bus, FAILURE_UNAVAILABLE,
                   "No Sentinel says where the primary %s is (%s): check redis.sentinels, and the name in "
@@ -272,7 +153,7 @@ static void attempt(uv_timer_t *timer)
         sentinel_ask(bus->sentinel);
     } else {
         bus->primary = bus->url.endpoint;
-        greet(bus);
+        link_greet(bus);
     }
 }
 

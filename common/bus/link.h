@@ -62,6 +62,11 @@ struct bus {
 void link_drop(struct bus *bus, enum failure_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Connects to `primary`, and ends in link_come_up or link_drop. */
+void link_greet(struct bus *bus);
+void link_come_up(struct bus *bus);
+void link_ask_time(struct bus *bus);
+
 /* Sends the calls that waited for this attempt if the link is up, and otherwise fails them. */
 void calls_release_held(struct bus *bus);
 
