@@ -15,7 +15,8 @@
 
 /* Not whichever is first on PATH: that may live under a home that the services cannot read. */
 static const char SYSTEM_PYTHON[] = "/usr/bin/python3";
-static const char OWN_REQUIREMENTS[] = "ipython\ncloudpickle\nuv\n";
+/* The kernel extends IPython's shell, which a new major version may change. */
+static const char OWN_REQUIREMENTS[] = "ipython<10\ncloudpickle\nuv\n";
 static const char INSTALLED_LIST[] = "python/installed.txt";
 
 enum {

@@ -1,7 +1,7 @@
 # Tests, lint and formatting.
 PYTEST = KG_BINARY=$(abspath $(BUILD))/kernelgate $(TOOLS)/python -m pytest
-TRACKED = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
-C_FILES = $(call TRACKED,'*.c' '*.h' '*.cpp')
+# Every make reads this, also where there is no git.
+C_FILES := $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h' '*.cpp' 2>/dev/null))
 
 .PHONY: test test-full test-setup unit unit-sanitized e2e lint lint-c lint-shell format has-micromamba
 
