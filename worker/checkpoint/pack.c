@@ -89,6 +89,8 @@ static int add_entry(struct packer *packer, const struct stat *status, int fd, c
     bool has_content = fd >= 0 && !archive_entry_hardlink(entry);
     if (has_content)
         note_holes(entry, fd, status);
+    if (archive_entry_sparse_count(entry) > 0)
+        archive_entry_xattr_add_entry(entry, TAR_PATH_ATTRIBUTE, packer->path, strlen(packer->path) + 1);
     int rv = archive_write_header(packer->archive, entry) < ARCHIVE_WARN ? -EIO : 0;
     if (rv == 0 && has_content)
         rv = copy_content(packer, entry, fd);

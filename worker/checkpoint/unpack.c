@@ -98,7 +98,10 @@ static int make_entry(struct unpacker *unpacker, struct archive_entry *entry, co
     if (source)
         rv = make_hard_link(unpacker, source, parent, name);
     else if (target)
-        rv = symlinkat(target, parent, name) == 0 ? 0 : -errno;
+        rv = symlinkat(target, parent, name) == 0 &&
+                     utimensat(parent, name, note.times, AT_SYMLINK_NOFOLLOW) == 0
+                 ? 0
+                 : -errno;
     else
         rv = make_file(unpacker, entry, parent, name, note.times);
     close(parent);
@@ -120,13 +123,24 @@ static void finish_folders(struct unpacker *unpacker)
     buffer_free(&unpacker->folders);
 }
 
+static const char *path_of(struct archive_entry *entry)
+{
+    const char *name;
+    const void *value;
+    size_t size;
+    archive_entry_xattr_reset(entry);
+    while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK)
+        if (text_equal(name, TAR_PATH_ATTRIBUTE) && memchr(value, '\0', size))
+            return value;
+    return archive_entry_pathname(entry);
+}
+
 static int make_entries(struct unpacker *unpacker)
 {
     struct archive_entry *entry;
     int result, rv = 0;
     while (rv == 0 && (result = archive_read_next_header(unpacker->archive, &entry)) != ARCHIVE_EOF) {
-        const char *path =
-            result == ARCHIVE_OK || result == ARCHIVE_WARN ? archive_entry_pathname(entry) : NULL;
+        const char *path = result == ARCHIVE_OK || result == ARCHIVE_WARN ? path_of(entry) : NULL;
         rv = path ? make_entry(unpacker, entry, path) : -EBADMSG;
     }
     return rv;

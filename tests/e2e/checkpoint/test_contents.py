@@ -138,6 +138,9 @@ CASES = {
         !mkdir -p empty locked && echo 1 > locked/f && chmod 0 locked/f && chmod 0 locked
         !echo 2 > run && chmod 750 run && ln run again && ln -s /nowhere link && mkfifo pipe
         with open('holes', 'wb') as file: file.seek(10**9); file.write(b'x'); file.truncate(2 * 10**9)
+        far = 'd' * 200 + '/' + 'é' * 100; os.mkdir('d' * 200)
+        with open(far, 'wb') as file: file.truncate(10**6)
+        os.utime('link', (5, 5), follow_symlinks=False)
         del file
         names = ['日本 é', os.fsdecode(b'\\xff'), 'n' * 250]
         for name in names: open(name, 'w').write('3')
@@ -150,6 +153,7 @@ CASES = {
         run = os.stat('run')
         assert (run.st_mode & 0o777, run.st_mtime_ns, run.st_nlink) == (0o750, 1234567891234, 2)
         assert os.readlink('link') == '/nowhere' and os.path.samefile('run', 'again')
+        assert os.path.getsize(far) == 10**6 and os.lstat('link').st_mtime == 5
         holes = os.open('holes', os.O_RDONLY)
         assert os.pread(holes, 3, 10**9 - 1) == b'\\0x\\0'
         assert os.fstat(holes).st_size == 2 * 10**9 and os.fstat(holes).st_blocks < 1000
