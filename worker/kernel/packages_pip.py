@@ -102,7 +102,9 @@ def _run_other(arguments: list[str]) -> int:
 
 
 def main(arguments: list[str]) -> int:
-    command = next((word for word in arguments if not word.startswith("-")), None)
+    pairs = zip(["", *arguments], arguments, strict=False)
+    words = (word for before, word in pairs if not word.startswith("-") and before not in _HARMLESS_OPTIONS)
+    command = next(words, None)
     if command != "install":
         return _run_other(arguments)
     arguments.remove(command)

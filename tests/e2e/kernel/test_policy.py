@@ -43,6 +43,7 @@ def problems(session, code, **options):
         ("%%bash\necho a\nsh -c 'rm x'", 3, "command rm"),
         ("rm -r x y", 1, "command rm"),
         ("import subprocess; subprocess.run(['rm', 'x'])", 1, "command rm"),
+        ("import subprocess; subprocess.run(check=True, args=['rm', 'x'])", 1, "command rm"),
         ("open('/etc/' 'passwd')", 1, "pattern"),
     ],
 )

@@ -129,6 +129,7 @@ def test_an_executions_dependencies_show_progress(session):
     "line",
     [
         "%pip install fig",
+        "!pip --timeout 60 install fig",
         "!uv --version && uv pip install --system fig",
         "!pip install --no-cache-dir --progress-bar off --only-binary=:all: -U 'fig>=1'",
         "import subprocess, sys; subprocess.run([sys.executable, '-m', 'pip', 'install', 'fig'])",

@@ -19,6 +19,7 @@ _SHELL_MAGICS = {"bash", "sh", "sx", "system", "!"}
 _PROGRAM_MAGICS = {"pip", "uv", "conda", "mamba", "micromamba", "perl", "ruby", "python", "python3", "pypy"}
 _IMPORTERS = {"__import__", "importlib.import_module"}
 _RUNNERS = re.compile(r"os\.(system|popen|exec\w+|posix_spawnp?)|subprocess\.\w+|.*\.(system|getoutput)")
+_FIRST_PARAMETERS = {"name", "args", "cmd", "command"}  # Of those importers and runners.
 _MAGIC_OPTIONS = re.compile(r"^(\s*-[nrplsTDv]\s*[\w.]+|\s*--?[a-z-]+(?=\s))*\s*")
 _MAX_MAGIC_NESTING = 5
 _MAX_NAME_PARTS = 16
@@ -128,7 +129,8 @@ class Survey:
     def _note_call(self, call: ast.Call, line: int) -> None:
         name = self._resolve(_dotted(call.func))
         self.texts.append((line, f"{name}("))
-        texts = [_literal(argument) for argument in call.args]
+        first = call.args or [word.value for word in call.keywords if word.arg in _FIRST_PARAMETERS]
+        texts = [_literal(argument) for argument in first]
         if not texts or not texts[0]:
             return
         if name in _IMPORTERS:
