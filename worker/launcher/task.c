@@ -64,6 +64,9 @@ static json_t *make_env(const struct sandbox *sandbox)
     json_object_set_new(env, "PATH",
                         json_sprintf("%s/bin:%s/bin:%.*s:/usr/local/bin:/usr/bin:/bin", runtime, packages,
                                      slash != NULL ? (int)(slash - python) : 0, python));
+    /* git gives up on a file that exists but may not be read. */
+    if (sandbox->launcher->tier == TIER_LANDLOCK)
+        json_object_set_new(env, "GIT_CONFIG_NOSYSTEM", json_string("1"));
     json_object_update(env, sandbox->env);
 
     const char *own_path = json_get_text(sandbox->env, "PYTHONPATH");

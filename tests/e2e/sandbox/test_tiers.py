@@ -134,9 +134,12 @@ def test_ordinary_work_goes_on_inside(session):
         "child = subprocess.Popen(['sleep', '600']); child.terminate(); print(child.wait())\n"
         "with tempfile.TemporaryDirectory() as folder:\n"
         "    !mv table.csv {folder} && wc -l <{folder}/table.csv\n"
-        "print(await asyncio.sleep(0, 'async'))"
+        "print(await asyncio.sleep(0, 'async'))\n"
+        "!git init --quiet --initial-branch=main && git branch --show-current"
     )
-    assert outcome.stdout.split("\n") == ["3", "[2, 3]", "[2, 3]", "-15", "3", "async", ""], outcome.error
+    assert outcome.stdout.split("\n") == ["3", "[2, 3]", "[2, 3]", "-15", "3", "async", "main", ""], (
+        outcome.error
+    )
 
 
 def test_the_standby_takes_over_inside(session):
