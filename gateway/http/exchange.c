@@ -181,32 +181,13 @@ static void on_token_end(struct auth_watch *watch)
     http_connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
 }
 
-static int parse_json_body(struct http_request *request, struct failure *failure)
-{
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    struct buffer *body = &request->body;
-    /* curl -d @file sends a file as an editor saved it. */
-    if (body->size >= 3 && memcmp(body->data, byte_order_mark, 3) == 0)
-        buffer_consume(body, 3);
-    request->json = body->size == 0 ? json_object() : json_parse(body->data, body->size, failure);
-    if (request->json == NULL && http_header(request, "content-encoding") != NULL)
-        return failure_hint(failure, "Send the JSON uncompressed, with no Content-Encoding.");
-    if (request->json == NULL)
-        return failure->code;
-    if (!json_is_object(request->json))
-        return failure_set(failure, FAILURE_BAD_REQUEST, "The body must be a JSON object.");
-    return request->route->fields != NULL ? schema_check(request->route->fields, request->json, failure) : 0;
-}
-
 static void run_handler(struct exchange *exchange)
 {
-    struct http_request *request = &exchange->request;
-    struct failure failure = {0};
     exchange->phase = PHASE_HANDLING;
-    if (request->route->body == BODY_JSON && parse_json_body(request, &failure) != 0)
-        http_fail(request, &failure);
+    if (exchange->request.route->body == BODY_JSON)
+        json_body_handle(exchange);
     else
-        request->route->handle(request);
+        exchange->request.route->handle(&exchange->request);
 }
 
 static void invite_body(struct exchange *exchange)

@@ -79,7 +79,7 @@ void http_set_header(struct http_request *request, const char *name, const char 
 /* Copies `data`. `content_type` is NULL for an empty reply. */
 void http_reply(struct http_request *request, int status, const char *content_type, const void *data,
                 size_t size);
-/* Takes `body`. */
+/* Takes `body`. Its strings and numbers must not be changed in place afterwards. */
 void http_reply_json(struct http_request *request, int status, json_t *body);
 /* Replies through the route's `refuse`; if the reply has begun, aborts it. */
 void http_fail(struct http_request *request, const struct failure *failure);

@@ -121,6 +121,10 @@ void exchange_take_body(struct exchange *exchange, size_t new_bytes);
 void exchange_abandon(struct exchange *exchange);
 void exchange_finish(struct exchange *exchange);
 
+/* Parses and checks the whole body, then runs the route's handler or refuses: now, or later if it is large.
+ */
+void json_body_handle(struct exchange *exchange);
+
 /* A whole reply in the default shape, after which the connection closes. */
 void reply_append_refusal(struct buffer *out, int status, const struct failure *failure);
 /* The default shape, with a status that no failure code has. Finishes the request. */

@@ -139,15 +139,6 @@ void http_reply(struct http_request *request, int status, const char *content_ty
     exchange_finish(exchange);
 }
 
-void http_reply_json(struct http_request *request, int status, json_t *body)
-{
-    struct buffer text = {0};
-    json_append(&text, body);
-    json_decref(body);
-    http_reply(request, status, "application/json", text.data, text.size);
-    buffer_free(&text);
-}
-
 static json_t *failure_body(const struct failure *failure)
 {
     return json_pack("{so}", "error", failure_to_json(failure));

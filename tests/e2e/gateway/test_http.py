@@ -141,6 +141,13 @@ def test_json_bodies(stack):
     assert "uncompressed" in packed.json()["error"]["hint"]
 
 
+def test_a_client_may_leave_while_its_large_body_is_parsed(stack):
+    body = json.dumps({"scopes": list(range(200_000))}).encode()
+    for _ in range(5):
+        send(stack.gateway, post_head(stack.gateway, f"Content-Length: {len(body)}") + body).close()
+    assert stack.http.post("/v1/tokens", content=body).json()["error"]["code"] == "too_large"
+
+
 def test_connections_past_the_limit_get_503(stack):
     gateway = stack.add_gateway({"gateway.max_connections": 2})
     with gateway.connect(), gateway.connect():

@@ -158,6 +158,16 @@ def test_events_resume_from_last_event_id_and_end_with_the_session(stack, sessio
     assert list(sse_events(stream)) == session.events[2:]
 
 
+def test_large_bodies_arrive_whole_both_ways(stack, session, post):
+    text = 'a "line" of é\\ and 🙂\t\x1b' * 20_000
+    code = "import sys; sys.stdout.write(sys.stdin.read()); display({'application/json': [n / 7 for n in range(50_000)]}, raw=True)"
+    result = post("execute", code=code, stdin=text)
+    assert result["stdout"] == text
+    assert result["displays"] == [{"application/json": [n / 7 for n in range(50_000)]}]
+    refused = stack.http.post(f"/v1/sessions/{session.name}/execute", json={"code": 1, "stdin": text})
+    assert "`code`" in refused.json()["error"]["message"]
+
+
 def test_output_past_the_limit_is_counted(stack):
     path = (
         "/v1/sessions/"
