@@ -138,6 +138,10 @@ static int load_variable(struct settings *settings, const char *entry, struct fa
 {
     char *variable = memory_copy(entry, strcspn(entry, "="));
     char *name = variable_setting(variable + strlen(PREFIX));
+    char *value = text_copy(strchr(entry, '=') + 1);
+    /* A file of variables that was saved with CRLF leaves a CR on each. */
+    for (size_t length = strlen(value); length > 0 && value[length - 1] == '\r'; length--)
+        value[length - 1] = '\0';
     int rv = 0;
     if (text_equal(variable, "KERNELGATE_CONFIG") ||
         (setting_find(name) == NULL && is_service_link(variable)))
@@ -145,9 +149,10 @@ static int load_variable(struct settings *settings, const char *entry, struct fa
     if (name == NULL)
         rv = failure_set(failure, FAILURE_BAD_REQUEST,
                          "%s is not a setting; `kernelgate settings` lists them.", variable);
-    else if (settings_set(settings, name, strchr(entry, '=') + 1, failure) != 0)
+    else if (settings_set(settings, name, value, failure) != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s: %s", variable, failure->message);
 out:
+    free(value);
     free(name);
     free(variable);
     return rv;

@@ -41,6 +41,17 @@ static void typed_values_are_read_as_people_write_them(void **state)
     settings_free(settings);
 }
 
+static void variables_saved_with_crlf_read_the_same(void **state)
+{
+    struct settings *settings = settings_new();
+    struct failure failure;
+    char *saved[] = {"KERNELGATE_STATE_DIR=/srv/state\r", "KERNELGATE_AUTH_DISABLED=true\r", NULL};
+    assert_int_equal(settings_load_environment(settings, saved, &failure), 0);
+    assert_string_equal(settings_text(settings, "state.dir"), "/srv/state");
+    assert_true(settings_flag(settings, "auth.disabled"));
+    settings_free(settings);
+}
+
 static void a_number_must_be_whole_finite_and_in_range(void **state)
 {
     struct settings *settings = settings_new();
@@ -70,6 +81,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_default_is_valid_and_survives_the_environment),
         cmocka_unit_test(typed_values_are_read_as_people_write_them),
+        cmocka_unit_test(variables_saved_with_crlf_read_the_same),
         cmocka_unit_test(a_number_must_be_whole_finite_and_in_range),
         cmocka_unit_test(kubernetes_service_variables_are_not_settings),
     };
