@@ -38,9 +38,11 @@ const char *http_header(const struct http_request *request, const char *name);
 /* These two are percent-decoded, valid UTF-8 and free of NUL; any other request has been refused. */
 const char *http_param(const struct http_request *request, const char *name);
 const char *http_query(const struct http_request *request, const char *name);
-/* Leaves `*value` alone if the argument is absent. */
+/* These two leave `*value` alone if the argument is absent. */
 int http_query_integer(const struct http_request *request, const char *name, int64_t min, int64_t max,
                        int64_t *value, struct failure *failure);
+int http_query_flag(const struct http_request *request, const char *name, bool *value,
+                    struct failure *failure);
 const char *http_cookie(const struct http_request *request, const char *name);
 /* Whether a comma-separated header, such as Accept, lists `item`; case and ;parameters are ignored. */
 bool http_header_lists(const struct http_request *request, const char *name, const char *item);

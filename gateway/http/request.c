@@ -39,6 +39,18 @@ int http_query_integer(const struct http_request *request, const char *name, int
     return 0;
 }
 
+int http_query_flag(const struct http_request *request, const char *name, bool *value,
+                    struct failure *failure)
+{
+    const char *text = http_query(request, name);
+    if (text == NULL)
+        return 0;
+    *value = strcasecmp(text, "true") == 0 || text_equal(text, "1");
+    if (!*value && strcasecmp(text, "false") != 0 && !text_equal(text, "0"))
+        return failure_set(failure, FAILURE_BAD_REQUEST, "`%s` must be true or false.", name);
+    return 0;
+}
+
 /* Keeps a string for as long as the request lasts. The first one kept under a key stays. */
 static const char *keep(const struct http_request *request, const char *key, const char *text, size_t size)
 {

@@ -5,7 +5,6 @@
 #include "gateway/transfer/serve.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/json.h"
-#include "kernelgate/text.h"
 
 /* While a handler waits, `request->data` is its transfer. */
 
@@ -56,7 +55,11 @@ static void list_folder(struct http_request *request)
 static void handle_get(struct http_request *request)
 {
     struct transfer_target target = target_of(request);
-    if (text_equal(http_query(request, "stat"), "true"))
+    struct failure failure;
+    bool stat = false;
+    if (http_query_flag(request, "stat", &stat, &failure) != 0)
+        http_fail(request, &failure);
+    else if (stat)
         wait_for(request, transfer_stat(&target, on_done, request));
     else if (!*target.path)
         list_folder(request);

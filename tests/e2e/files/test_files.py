@@ -82,6 +82,15 @@ def test_list_stat_move_and_delete(stack, session):
     assert names(stack, session) == ["link"]
 
 
+def test_a_flag_is_read_as_clients_write_it(stack, session):
+    stack.http.put(url(session, "f"), content=b"{}")
+    replies = [
+        stack.http.get(url(session, "f"), params={"stat": word}) for word in ("True", "1", "false", "maybe")
+    ]
+    assert [reply.json().get("size") for reply in replies[:3]] == [2, 2, None]
+    assert "true or false" in replies[3].json()["error"]["message"]
+
+
 def test_mistakes_are_named(stack, session):
     session.value("!mkdir d && touch f && mkfifo pipe")
     for method, path, body, status, words in [
