@@ -88,8 +88,6 @@ void http_fail(struct http_request *request, const struct failure *failure);
 /* http_fail with a failure made on the spot. */
 void http_refuse(struct http_request *request, enum failure_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* The default `refuse`. */
-void http_reply_failure(struct http_request *request, const struct failure *failure);
 
 /* Sends the headers now. `length` is -1 for a chunked reply, which proxies are told not to buffer. */
 void http_begin(struct http_request *request, int status, const char *content_type, int64_t length);

@@ -127,7 +127,7 @@ void json_body_handle(struct exchange *exchange);
 
 /* A whole reply in the default shape, after which the connection closes. */
 void reply_append_refusal(struct buffer *out, int status, const struct failure *failure);
-/* The default shape, with a status that no failure code has. Finishes the request. */
+/* Finishes the request with a failure in the default shape. */
 void reply_failure_as(struct http_request *request, int status, const struct failure *failure);
 
 #endif

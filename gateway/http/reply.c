@@ -163,11 +163,6 @@ void reply_failure_as(struct http_request *request, int status, const struct fai
     http_reply_json(request, status, failure_body(failure));
 }
 
-void http_reply_failure(struct http_request *request, const struct failure *failure)
-{
-    reply_failure_as(request, failure_http_status(failure->code), failure);
-}
-
 void http_fail(struct http_request *request, const struct failure *failure)
 {
     const struct exchange *exchange = exchange_of(request);
@@ -178,7 +173,7 @@ void http_fail(struct http_request *request, const struct failure *failure)
     else if (exchange->door != NULL && exchange->door->refuse != NULL)
         exchange->door->refuse(request, failure);
     else
-        http_reply_failure(request, failure);
+        reply_failure_as(request, failure_http_status(failure->code), failure);
 }
 
 void http_refuse(struct http_request *request, enum failure_code code, const char *format, ...)

@@ -74,7 +74,7 @@ json_t *run_make_result(const struct run *run, const char *status, json_t *field
     return result;
 }
 
-json_t *run_snapshot(const struct run *run)
+static json_t *snapshot(const struct run *run)
 {
     return run_make_result(run, run->started ? "running" : "queued", NULL);
 }
@@ -176,7 +176,7 @@ static void on_caught_up(void *context, json_t *attached)
         }
     }
     if (run->out_of_time)
-        run_succeed(run, run_snapshot(run));
+        run_succeed(run, snapshot(run));
 }
 
 static void on_follow_end(void *context, const struct failure *failure)
@@ -194,7 +194,7 @@ void run_follow(struct run *run, const json_t *found, json_t *done)
     static const struct hub_follow_handlers handlers = {on_event, on_caught_up, on_follow_end};
     int64_t seq = json_get_integer(found, "seq", 0);
     note_done(run, done);
-    run->cursor = seq > 0 ? seq - 1 : run->options.after;
+    run->cursor = seq > 0 ? seq - 1 : 0;
     run->follower = hub_follow(run->gateway->hub, &run->caller, run->session, run->cursor,
                                json_get_text(found, "incarnation"), &handlers, run);
     if (run->paused)
@@ -206,7 +206,7 @@ static void on_time_up(uv_timer_t *timer)
     struct run *run = CONTAINER_OF(timer, struct run, timer);
     run->out_of_time = true;
     if (run->caught_up)
-        run_succeed(run, run_snapshot(run));
+        run_succeed(run, snapshot(run));
 }
 
 struct run *run_new(struct gateway *gateway, const struct caller *caller, const struct run_options *options,
@@ -220,11 +220,6 @@ struct run *run_new(struct gateway *gateway, const struct caller *caller, const 
     if (options->wait_ms > 0)
         uv_timer_start(&run->timer, on_time_up, options->wait_ms, 0);
     return run;
-}
-
-const char *run_session(const struct run *run)
-{
-    return run->session;
 }
 
 const char *run_execution(const struct run *run)

@@ -53,7 +53,6 @@ struct run_options {
      */
     json_t *create;
     bool throw_away;
-    int64_t after; /* For run_join and run_peek: a seq known to lie before `queued`, which saves reading. */
 };
 
 /*
@@ -71,11 +70,7 @@ struct run *run_peek(struct gateway *gateway, const struct caller *caller, const
                      const char *execution, const struct run_options *options,
                      const struct run_handlers *handlers, void *arg);
 
-const char *run_session(const struct run *run);
 const char *run_execution(const struct run *run);
-
-/* The result as it stands, owned by the caller. */
-json_t *run_snapshot(const struct run *run);
 
 /* For a slow reader: the events wait in the session's log. */
 void run_pause(struct run *run);
