@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -29,6 +30,7 @@
 
 enum {
     STARTING_TICK_MS = 10,
+    STARTING_SLOWDOWN = 50,
     RUNNING_TICK_MS = 1000,
     PROBE_TIMEOUT_MS = 500,
     ORPHAN_PATIENCE_MS = 3000
@@ -148,8 +150,21 @@ static bool reap_orphans(const struct up *up)
     }
 }
 
+static int64_t tick_ms(const struct up *up, int64_t age_ms)
+{
+    /* On a slow host, asking at a steady pace whether the parts are ready takes the CPU that they need. */
+    if (!up->ready)
+        return MIN(STARTING_TICK_MS + age_ms / STARTING_SLOWDOWN, RUNNING_TICK_MS);
+    for (int i = 0; i < PART_COUNT; i++) {
+        if (up->parts[i].program != NULL && up->parts[i].pid == 0)
+            return STARTING_TICK_MS;
+    }
+    return RUNNING_TICK_MS;
+}
+
 static int supervise(struct up *up)
 {
+    int64_t began_ms = now_ms();
     for (;;) {
         if (!tend_parts(up))
             return EX_CONFIG;
@@ -159,10 +174,7 @@ static int supervise(struct up *up)
         /* Holding the lock from here on makes a new client wait until we are gone. */
         if (up->on_demand && state_lock(up->settings, CLIENTS_LOCK, LOCK_EX | LOCK_NB) >= 0)
             return 0;
-        bool settled = up->ready;
-        for (int i = 0; i < PART_COUNT; i++)
-            settled &= up->parts[i].program == NULL || up->parts[i].pid != 0;
-        if (wait_for_signal(up, settled ? RUNNING_TICK_MS : STARTING_TICK_MS))
+        if (wait_for_signal(up, tick_ms(up, now_ms() - began_ms)))
             return 0;
     }
 }
