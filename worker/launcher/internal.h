@@ -94,6 +94,7 @@ struct watch {
     int64_t standby_bytes;
     void (*checked)(void *context, const struct failure *passed);
     void *checked_context;
+    bool check_must_walk;
     struct failure *held_verdict; /* The answer to a check, while its purge runs. */
 };
 

@@ -74,8 +74,8 @@ bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), 
  * watchdog has looked, so call this when a cell ends in an error. `passed` names the limit and how to raise
  * it, or is NULL. One check at a time; destroying the sandbox cancels it without a call.
  */
-void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const struct failure *passed),
-                   void *context);
+void sandbox_check(struct sandbox *sandbox, bool wrote_files,
+                   void (*done)(void *context, const struct failure *passed), void *context);
 
 /* Whether a cell may have started too many processes since the watchdog looked. It is cheap. */
 bool sandbox_is_suspect(const struct sandbox *sandbox);

@@ -117,8 +117,8 @@ static int64_t thread_cpu_ns(void)
 }
 
 /*
- * A cell's `done` waits for a check, so that skips a slow walk unless the file system has lost enough room
- * to put the sandbox past its limit. Others' deletions can hide that, until the watchdog's own next walk.
+ * A failed cell's `done` waits for a check. If it wrote no file in plain sight, a slow walk is skipped unless
+ * the file system has lost enough room to matter. Deletions can hide that, until the watchdog's next walk.
  */
 static int64_t all_folders_bytes(struct survey *survey, int64_t room_bytes)
 {
@@ -128,7 +128,7 @@ static int64_t all_folders_bytes(struct survey *survey, int64_t room_bytes)
     bool known = statvfs(sandbox->folder, &disk) == 0;
     int64_t free_bytes = known ? (int64_t)(disk.f_bfree * disk.f_frsize) : 0;
     int64_t grown_bytes = size->free_bytes > free_bytes ? size->free_bytes - free_bytes : 0;
-    if (survey->is_check && size->slow && known && size->bytes + grown_bytes < room_bytes)
+    if (survey->may_skip_walk && size->slow && known && size->bytes + grown_bytes < room_bytes)
         return size->bytes;
 
     int64_t started_ns = thread_cpu_ns();

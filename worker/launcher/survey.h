@@ -6,8 +6,9 @@
 
 struct survey {
     uv_work_t work;
-    struct sandbox *sandbox;     /* Held. The pool reads only its folders and limits, which do not change. */
-    bool is_check;               /* Asked for by sandbox_check. */
+    struct sandbox *sandbox; /* Held. The pool reads only its folders and limits, which do not change. */
+    bool is_check;           /* Asked for by sandbox_check. */
+    bool may_skip_walk;
     unsigned purges;             /* The sandbox's count when this began. */
     void (*done)(void *context); /* For sandbox_recount_disk. */
     void *context;

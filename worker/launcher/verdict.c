@@ -93,8 +93,7 @@ static void note_peak(struct sandbox *sandbox, int64_t bytes)
         sandbox->kernel->usage.memory_bytes = bytes;
 }
 
-/* What was measured before or during a purge says nothing about now. */
-static bool is_current(const struct survey *survey)
+bool survey_is_current(const struct survey *survey)
 {
     const struct watch *watch = &survey->sandbox->watch;
     return watch->enrolled && !watch->purging && watch->purges == survey->purges;
@@ -106,7 +105,7 @@ static bool is_current(const struct survey *survey)
  */
 bool verdict_on_disk(const struct survey *survey, struct failure *failure)
 {
-    if (!is_current(survey))
+    if (!survey_is_current(survey))
         return false;
     struct sandbox *sandbox = survey->sandbox;
     struct watch *watch = &sandbox->watch;
@@ -147,7 +146,7 @@ int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure)
 
 bool verdict_on_memory(const struct survey *survey, struct failure *failure)
 {
-    if (!is_current(survey))
+    if (!survey_is_current(survey))
         return false;
     struct sandbox *sandbox = survey->sandbox;
     struct watch *watch = &sandbox->watch;

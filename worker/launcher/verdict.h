@@ -4,6 +4,8 @@
 
 #include "worker/launcher/survey.h"
 
+/* What was measured before or during a purge says nothing about now, and gets no verdict. */
+bool survey_is_current(const struct survey *survey);
 /* True if a limit was passed, which `failure` then names. The first covers processes too. */
 bool verdict_on_memory(const struct survey *survey, struct failure *failure);
 bool verdict_on_disk(const struct survey *survey, struct failure *failure);

@@ -30,6 +30,15 @@ static struct metric dropped_metric = {"kernelgate_standbys_dropped_total",
 static void on_tick(uv_timer_t *timer);
 static void dispatch(struct launcher *launcher);
 
+static void start_survey(struct sandbox *sandbox, bool is_check, uv_work_cb run, uv_after_work_cb done)
+{
+    struct survey *survey = survey_new(sandbox);
+    survey->is_check = is_check;
+    survey->may_skip_walk = is_check && !sandbox->watch.check_must_walk;
+    survey->purges = sandbox->watch.purges;
+    uv_queue_work(sandbox->launcher->loop, &survey->work, run, done);
+}
+
 static void on_disk_surveyed(uv_work_t *work, int status)
 {
     struct survey *survey = work->data;
@@ -45,7 +54,10 @@ static void on_disk_surveyed(uv_work_t *work, int status)
     else if (!survey->is_check) /* A check may have skipped the walk, so it cannot put the next one off. */
         watch->disk_due_ms = now + DISK_EVERY_MS + survey->took_ms * REST_FACTOR;
     watch->disk_stale |= passed;
-    if (survey->is_check) {
+    if (survey->is_check && !passed && watch->checked != NULL && !survey_is_current(survey)) {
+        /* The watchdog got there first, too late to end the cell. Its `done` must still name the limit. */
+        start_survey(sandbox, true, survey_disk, on_disk_surveyed);
+    } else if (survey->is_check) {
         verdict_finish_check(sandbox, passed ? &failure : NULL);
     } else {
         watch->surveying_disk = false;
@@ -73,14 +85,6 @@ static bool has_stirred(const struct watch *watch)
     return watch->clock_count < 0 || sum_ns != watch->clock_sum_ns;
 }
 
-static void start_survey(struct sandbox *sandbox, bool is_check, uv_work_cb run, uv_after_work_cb done)
-{
-    struct survey *survey = survey_new(sandbox);
-    survey->is_check = is_check;
-    survey->purges = sandbox->watch.purges;
-    uv_queue_work(sandbox->launcher->loop, &survey->work, run, done);
-}
-
 static void on_memory_surveyed(uv_work_t *work, int status)
 {
     struct survey *survey = work->data;
@@ -105,9 +109,10 @@ static void on_memory_surveyed(uv_work_t *work, int status)
     survey_free(survey);
 }
 
-void sandbox_check(struct sandbox *sandbox, void (*done)(void *context, const struct failure *passed),
-                   void *context)
+void sandbox_check(struct sandbox *sandbox, bool wrote_files,
+                   void (*done)(void *context, const struct failure *passed), void *context)
 {
+    sandbox->watch.check_must_walk = wrote_files;
     sandbox->watch.checked = done;
     sandbox->watch.checked_context = context;
     start_survey(sandbox, true, survey_memory, on_memory_surveyed);

@@ -80,7 +80,7 @@ static void take_changes(struct session *session, json_t *paths)
         session->cell_failed || json_array_size(paths) > 0 || sandbox_is_suspect(session->sandbox);
     if (in_doubt && session->check == CHECK_NONE) {
         session->check = CHECK_UNDER_WAY;
-        sandbox_check(session->sandbox, on_checked, session);
+        sandbox_check(session->sandbox, json_array_size(paths) > 0, on_checked, session);
     } else {
         report_measurement(session, NULL);
     }

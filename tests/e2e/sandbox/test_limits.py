@@ -107,6 +107,15 @@ def test_one_large_file(limited):
     )
 
 
+def test_a_quick_cell_in_a_crowded_folder_is_still_held_to_the_disk_limit(stack, limited):
+    session = limited(disk_mb=8)
+    session.value("for i in range(6000): open(str(i), 'w').close()")
+    for _ in range(2):
+        assert_passed(session.run("with open('big', 'wb') as file: file.write(bytes(8_500_000))"), "disk_mb")
+        stack.http.delete(f"/v1/sessions/{session.name}/files/big").raise_for_status()
+        assert "error" not in session.run("1 / 0").done
+
+
 def test_cell_after_cell_cannot_creep_past_the_disk_limit(stack, limited):
     session = limited(disk_mb=2)
     folder = f"/v1/sessions/{session.name}/files/heap"
