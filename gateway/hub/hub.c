@@ -153,8 +153,10 @@ void hub_cancel(struct hub_call *call)
 
 int fail_no_session(struct failure *failure, const char *session)
 {
-    failure_set(failure, FAILURE_NOT_FOUND, "There is no session `%s`.",
-                schema_is_id(session) ? session : "of that name");
+    if (schema_is_id(session))
+        failure_set(failure, FAILURE_NOT_FOUND, "There is no session `%s`.", session);
+    else
+        failure_set(failure, FAILURE_NOT_FOUND, "There is no session of that name.");
     return failure_hint(failure,
                         "It may have been closed or have expired: create one, or list your sessions.");
 }
