@@ -87,7 +87,8 @@ class Portal:
                 return
             self._closed = True
             asyncio.run_coroutine_threadsafe(finish(), self._loop)
-        self._thread.join()
+        if threading.current_thread() is not self._thread:  # A finalizer may run on it.
+            self._thread.join()
 
     def _serve(self) -> None:
         self._loop.run_forever()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -188,6 +189,16 @@ class Client:
     def close(self) -> None:
         """Disconnects. Sessions that were not closed live on."""
         self._portal.close(self._inner.close)
+
+    def _close_with(self, sessions: list[Session], patience_s: float) -> None:
+        async def close_all() -> None:
+            closing = asyncio.gather(
+                *(session._inner.close() for session in sessions), return_exceptions=True
+            )
+            await asyncio.wait([closing], timeout=patience_s)
+            await self._inner.close()
+
+        self._portal.close(close_all)
 
     def session(
         self, name: str | None = None, *, tools: HostTools = (), **options: Unpack[SessionOptions]

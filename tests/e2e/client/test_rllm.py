@@ -1,12 +1,14 @@
 """The tool for rLLM."""
 
 import asyncio
+import gc
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import ROOT, new_id
+from harness import ROOT, new_id, wait_until
 from harness.process import clean_environment
 from kernelgate.rllm import KernelgateTool
 
@@ -24,7 +26,8 @@ def token(stack):
 
 @pytest.fixture
 def make_tool(stack, token):
-    return lambda **options: KernelgateTool(url=stack.url, token=token, **options)
+    yield lambda **options: KernelgateTool(url=stack.url, token=token, **options)
+    gc.collect()  # While their gateway is up.
 
 
 def live_sessions(stack, token):
@@ -80,6 +83,27 @@ def test_stateless_is_like_the_local_backend(stack, token, make_tool):
     assert tool("list(range(2000))", timeout="60").output == list(range(2000))
     assert tool("from math import *\nif True:\n    return floor(5.5)").output == 5
     assert live_sessions(stack, token) == []
+
+
+def test_a_collected_tool_closes_its_sessions(stack, token, make_tool):
+    tool = make_tool(n_sandboxes=2)
+    assert [tool("1").output, tool("2").output] == ["1", "2"]
+    del tool
+    gc.collect()
+    wait_until(lambda: live_sessions(stack, token) == [], "its sessions to close")
+
+
+@pytest.mark.timeout(50)  # Less than the client would try to reconnect for.
+def test_collecting_a_tool_does_not_wait_for_a_gateway_that_is_gone(stack, token):
+    gateway, others = stack.add_gateway(), set(threading.enumerate())
+    tool = KernelgateTool(url=gateway.url, token=token)
+    assert tool("1").output == "1"
+    (thread,) = (thread for thread in set(threading.enumerate()) - others if thread.name == "kernelgate")
+    gateway.kill()
+    del tool
+    gc.collect()
+    thread.join()
+    assert len(live_sessions(stack, token)) == 1
 
 
 def test_it_subclasses_an_installed_rllm_and_tidies_up_at_exit(stack, token, tmp_path):

@@ -30,6 +30,7 @@ else:
 DESCRIPTION = "Runs Python in a sandbox, and returns what it printed, its last value and any error."
 TIMEOUT_S = 12
 START_PAUSES_S = (0.1, 0.5, 2)
+COLLECTED_PATIENCE_S = 2
 
 
 @dataclass
@@ -89,11 +90,9 @@ class Sandboxes:
             client.close()
 
     def close_when_collected(self) -> None:
-        # The collector may run on the client's own thread, which cannot wait for itself.
-        if threading.current_thread().name == "kernelgate":
-            threading.Thread(target=self.close).start()
-        else:
-            self.close()
+        """The collector holds up whichever thread it runs on, so a gateway that is gone is not waited for."""
+        if self._client:
+            self._client._close_with(list(self._sessions.values()), COLLECTED_PATIENCE_S)
 
 
 class KernelgateTool(CodeTool):
