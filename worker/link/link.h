@@ -50,7 +50,7 @@ struct link_death {
 struct link_callbacks {
     /* Calls made before this are simply queued. */
     void (*ready)(void *context);
-    /* Valid UTF-8, which may hold NULs; at most 60 kB. */
+    /* Valid UTF-8, which may hold NULs; at most 125 kB. */
     void (*stream)(void *context, enum link_stream stream, const char *text, size_t size);
     /*
      * An event of type display, result, clear, error or comm. `members` is validated JSON to splice into the

@@ -16,7 +16,7 @@ enum {
     CALM_PIPE_BYTES = 1 << 16,
     FLOOD_PIPE_BYTES = 1 << 18, /* Only while needed: a user's pipes share a quota. */
     MAX_HELD_BYTES = 4096,
-    MAX_PIECE_BYTES = 60000, /* Other sessions' events wait behind each piece. */
+    MAX_PIECE_BYTES = 125000, /* Other sessions' events wait behind each piece. */
     HOLD_MS = 10,
     FLOOD_GAP_MS = 3, /* Reads closer together than this make a streak. */
     FLOOD_STREAK = 4,

@@ -14,7 +14,7 @@
 #include "kernelgate/text.h"
 
 enum {
-    BATCH_BYTES = 128 << 10, /* Redis's Lua hashes every byte that it is given, and every other call waits. */
+    BATCH_BYTES = 256 << 10, /* Redis's Lua hashes every byte that it is given, and every other call waits. */
     BATCH_EVENTS = 500,
     WHOLE_EVENT_BYTES = 512 << 10,
     PART_BYTES = 256 << 10,
