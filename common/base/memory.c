@@ -1,9 +1,16 @@
 #include "kernelgate/memory.h"
 
 #include <malloc.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    HUGE_BLOCK_BYTES = 4 << 20
+};
 
 static void *checked(void *block)
 {
@@ -19,9 +26,19 @@ void *memory_new(size_t size)
     return checked(calloc(1, size > 0 ? size : 1));
 }
 
+/* Faulting in a large block page by page holds the loop for longer than filling it does. */
+static void prefer_huge_pages(char *block, size_t size)
+{
+    size_t before = (uintptr_t)block % (uintptr_t)getpagesize();
+    madvise(block - before, before + size, MADV_HUGEPAGE);
+}
+
 void *memory_resize(void *block, size_t size)
 {
-    return checked(realloc(block, size > 0 ? size : 1));
+    block = checked(realloc(block, size > 0 ? size : 1));
+    if (size >= HUGE_BLOCK_BYTES)
+        prefer_huge_pages(block, malloc_usable_size(block));
+    return block;
 }
 
 char *memory_copy(const void *data, size_t size)
