@@ -56,6 +56,4 @@ void memory_tune(void)
      */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
-    /* Small blocks in fast bins would be merged at each large allocation, several times for each cell. */
-    mallopt(M_MXFAST, 0);
 }
