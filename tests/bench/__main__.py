@@ -7,11 +7,18 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import psutil
 from harness import BINARY
 
 from .frame import BENCH_PYTHON, Bench
 
 HERE = Path(__file__).parent
+
+
+def _stolen_percent(before):
+    """Past a few percent, the figures say more about the machine's neighbours than about the servers."""
+    after = psutil.cpu_times()
+    return 100 * (after.steal - before.steal) / (sum(after) - sum(before))
 
 
 def main(wanted):
@@ -21,7 +28,9 @@ def main(wanted):
     bench = Bench()
     for name in wanted or known:
         print(f"\n{name}", flush=True)
+        before = psutil.cpu_times()
         importlib.import_module(f"bench.measure_{name}").measure(bench)
+        print(f"  (a hypervisor held back {_stolen_percent(before):.1f}% of the processors' time)")
 
     folder = BINARY.parent / "bench"
     folder.mkdir(exist_ok=True)
