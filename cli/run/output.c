@@ -143,7 +143,8 @@ static void show_stream(struct output *output, const json_t *event)
 static int quiet_exit_status(const json_t *error)
 {
     const char *code = json_get_text(error, "evalue");
-    if (!text_equal(json_get_text(error, "ename"), "SystemExit") || code == NULL)
+    if (!text_equal(json_get_text(error, "ename"), "SystemExit") || code == NULL ||
+        json_get_flag(error, "exit_message", false))
         return -1;
     if (text_equal(code, "None") || text_equal(code, "False") || text_equal(code, "True"))
         return text_equal(code, "True");

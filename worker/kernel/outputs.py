@@ -53,11 +53,14 @@ def describe_error(error: BaseException, traceback: list[str]) -> Json:
     if len(traceback) > MAX_TRACEBACK_ENTRIES:
         half = MAX_TRACEBACK_ENTRIES // 2
         traceback = [*traceback[:half], f"[... {len(traceback) - 2 * half} more ...]", *traceback[-half:]]
-    return {
+    described: Json = {
         "ename": type(error).__name__[:200],
         "evalue": _shorten(text, MAX_ERROR_TEXT),
         "traceback": [_shorten(str(entry), MAX_ERROR_TEXT // 5) for entry in traceback],
     }
+    if isinstance(error, SystemExit) and not isinstance(error.code, int | None):
+        described["exit_message"] = True  # `evalue` is the same for sys.exit(0) and sys.exit("0").
+    return described
 
 
 def _shorten(text: str, limit: int) -> str:

@@ -53,7 +53,7 @@ static const struct {
     [2] = {"result", MEMBERS(BUNDLE)},
     [3] = {"clear", MEMBERS({"wait", SCAN_FLAG, true})},
     [4] = {"error", MEMBERS({"ename", SCAN_STRING, true}, {"evalue", SCAN_STRING, true},
-                            {"traceback", SCAN_STRINGS, true})},
+                            {"traceback", SCAN_STRINGS, true}, {"exit_message", SCAN_FLAG})},
     [5] = {"comm", MEMBERS({"action", SCAN_STRING, true}, {"content", SCAN_OBJECT, true},
                            {"metadata", SCAN_OBJECT, true}, {"buffers", SCAN_STRINGS, true})},
 };

@@ -198,9 +198,13 @@ def test_leaving_gives_the_status_that_python_gives(run, call):
     assert (result.returncode, result.stdout, result.stderr) == (python.returncode, "before\n", "")
 
 
-def test_leaving_with_a_message_shows_it_and_fails(run):
-    result = run("-c", "raise SystemExit('0 rows')")
-    assert result.returncode == 1 and "0 rows" in result.stderr
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [("'0 rows'", ": 0 rows"), ("'404'", ": 404"), ("'None'", ": None"), ("TimeoutError()", "")],
+)
+def test_leaving_with_a_message_shows_it_and_fails(run, given, shown):
+    result = run("-c", f"raise SystemExit({given})")
+    assert result.returncode == 1 and f"SystemExit{shown}" in result.stderr
 
 
 def test_a_hangup_under_nohup_does_not_interrupt(env):
