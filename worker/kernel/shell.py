@@ -7,9 +7,9 @@ import sys
 from types import CodeType
 from typing import Any
 
+from IPython.core import history
 from IPython.core.autocall import ExitAutocall
 from IPython.core.error import UsageError
-from IPython.core.history import HistoryManager
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
@@ -37,7 +37,7 @@ class _Exit(ExitAutocall):
         raise SystemExit(code)
 
 
-class _History(HistoryManager):
+class HistoryManager(history.HistoryManager):
     # Plain attributes, like the shell's.
     _i00: Any = ""
     _i: Any = ""
@@ -99,7 +99,8 @@ class Shell(InteractiveShell):
         self.user_ns_hidden.pop("open", None)
 
     def init_history(self) -> None:
-        self.history_manager = _History(shell=self, parent=self)
+        self.history_manager = HistoryManager(shell=self, parent=self)
+        self.configurables.append(self.history_manager)
 
     def init_virtualenv(self) -> None:
         """The launcher has chosen the environment."""

@@ -35,3 +35,7 @@ def test_a_transformer_that_a_cell_adds_sees_later_cells(session):
 def test_autocall_applies_once_it_is_on(session):
     session.run("%autocall 1")
     assert session.run("print 7").stdout.endswith("7\n")
+
+
+def test_the_history_can_still_be_configured(session):
+    assert session.value("%config HistoryManager.db_log_output") == "False"
