@@ -65,6 +65,19 @@ static void on_purged(uv_work_t *work, int status)
     survey_free(survey);
 }
 
+static void let_loop_turn(uv_work_t *work)
+{
+}
+
+static void on_loop_turned(uv_work_t *work, int status)
+{
+    struct survey *survey = work->data;
+    const struct process *kernel = survey->sandbox->kernel;
+    if (kernel != NULL && kernel->running && kernel->pid == survey->kernel_pid)
+        survey->inner_standby_pid = kernel->inner_standby_pid;
+    uv_queue_work(survey->sandbox->launcher->loop, work, survey_purge, on_purged);
+}
+
 static void purge(struct sandbox *sandbox, const struct failure *failure, bool with_kernel)
 {
     struct process *process;
@@ -78,8 +91,9 @@ static void purge(struct sandbox *sandbox, const struct failure *failure, bool w
     }
     sandbox->watch.purging = true;
     sandbox->watch.purges++;
-    struct survey *survey = survey_new(sandbox);
-    uv_queue_work(sandbox->launcher->loop, &survey->work, survey_purge, on_purged);
+    sandbox->watch.memory_suspect = false;
+    /* The kernel's last words are read first: they may name a new standby, which the purge must spare. */
+    uv_queue_work(sandbox->launcher->loop, &survey_new(sandbox)->work, let_loop_turn, on_loop_turned);
 }
 
 bool sandbox_is_in_cell(const struct sandbox *sandbox)

@@ -1,5 +1,8 @@
 """Memory, processes and disk: passing one ends the cell, names the limit, and leaves the neighbours alone."""
 
+import contextlib
+
+import psutil
 import pytest
 from harness import Stack, wait_until
 
@@ -34,6 +37,11 @@ def assert_passed(outcome, limit):
     assert f"limits.{limit}" in outcome.done["error"]["message"], outcome.done
 
 
+def is_large(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.memory_info().rss > 200e6
+
+
 def test_memory(limited):
     session = limited(memory_mb=150)
     for _ in range(2):
@@ -52,6 +60,25 @@ def test_a_cell_that_passes_the_memory_limit_as_it_ends_is_undone(limited):
     outcome = session.run("rest = b'x' * 8_000_000")
     assert_passed(outcome, "memory_mb")
     assert outcome.done["variables"] == "rolled_back" and session.value("kept") == "42"
+
+
+def test_a_standby_that_a_busy_worker_has_yet_to_hear_of_is_spared(stack, limited):
+    session = limited(memory_mb=150)
+    # Delays the next fork, so that the worker is frozen by the time that the kernel announces it.
+    session.start(
+        "import random; state = random.getstate; kept = 43\n"
+        "def once(): random.getstate = state; time.sleep(1); return state()\n"
+        "random.getstate = once"
+    )
+    growing = session.start("big = b'x' * 200_000_000" + WAIT)
+    session.wait("started", execution=growing)
+    stack.worker.freeze()
+    try:
+        wait_until(lambda: any(map(is_large, stack.worker.descendants())), "the kernel to grow")
+    finally:
+        stack.worker.thaw()
+    assert_passed(session.finish(growing), "memory_mb")
+    assert session.value("kept") == "43"
 
 
 def test_the_memory_of_children_counts_even_when_they_detach(limited):
