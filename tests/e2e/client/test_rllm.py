@@ -102,7 +102,8 @@ def test_collecting_a_tool_does_not_wait_for_a_gateway_that_is_gone(stack, token
     gateway.kill()
     del tool
     gc.collect()
-    thread.join()
+    thread.join(20)
+    assert not thread.is_alive()
     assert len(live_sessions(stack, token)) == 1
 
 
