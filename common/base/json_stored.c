@@ -84,7 +84,7 @@ static bool unescape(struct buffer *buffer, const char *at, const char *end)
     return true;
 }
 
-static const char *closing_quote(const char *start, const char *end)
+const char *json_closing_quote(const char *start, const char *end)
 {
     for (const char *quote = start; (quote = memchr(quote, '"', (size_t)(end - quote))) != NULL; quote++) {
         const char *backslashes = quote;
@@ -99,7 +99,7 @@ static const char *closing_quote(const char *start, const char *end)
 /* After the opening quote. */
 static json_t *read_string(struct reader *reader)
 {
-    const char *start = reader->at, *end = closing_quote(start, reader->end);
+    const char *start = reader->at, *end = json_closing_quote(start, reader->end);
     if (end == NULL)
         return NULL;
     reader->at = end + 1;

@@ -124,3 +124,11 @@ bool json_append(struct buffer *out, const json_t *value)
     buffer_truncate(out, start);
     return false;
 }
+
+char *json_to_text(const json_t *value)
+{
+    struct buffer text = {0};
+    if (value != NULL)
+        json_append(&text, value);
+    return buffer_take(&text);
+}

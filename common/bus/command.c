@@ -39,10 +39,7 @@ void redis_add_integer(struct redis_command *command, int64_t value)
 
 void redis_add_json(struct redis_command *command, const json_t *value)
 {
-    struct buffer text = {0};
-    if (value)
-        json_append(&text, value);
-    redis_add_owned(command, buffer_take(&text));
+    redis_add_owned(command, json_to_text(value));
 }
 
 struct redis_command *redis_command_of(struct redis_command *command, const char **words)

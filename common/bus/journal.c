@@ -142,10 +142,8 @@ static void add(struct bus *bus, const struct journal_kind *kind, char *journal,
 {
     json_object_del(fields, "id");
     json_object_set_new(fields, "time", json_integer(clock_unix_ms()));
-    struct buffer text = {0};
-    json_append(&text, fields);
-    size_t size = text.size;
-    char *json = buffer_take(&text);
+    char *json = json_to_text(fields);
+    size_t size = strlen(json);
     if (size == 0 || size > JOURNAL_MAX_ENTRY_BYTES || bus->state == LINK_CLOSED ||
         writer_of(bus)->queued_bytes + size > MAX_QUEUED_BYTES) {
         if (size > JOURNAL_MAX_ENTRY_BYTES)

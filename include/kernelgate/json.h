@@ -20,8 +20,12 @@ json_t *json_parse(const char *text, size_t size, struct failure *failure);
  * or damaged. It is not for a peer's text: it lets some faults of form pass, and names none.
  */
 json_t *json_load_stored(const char *text, size_t size);
+/* The quote that ends the string whose text begins at `start`, or NULL. */
+const char *json_closing_quote(const char *start, const char *end);
 /* Appends compact JSON; false past the buffer's cap, or for NULL. */
 bool json_append(struct buffer *out, const json_t *value);
+/* Compact JSON to free(); empty for NULL. */
+char *json_to_text(const json_t *value);
 /* Appends any bytes as a quoted JSON string, repairing bad UTF-8. */
 bool json_append_string(struct buffer *out, const char *data, size_t size);
 /* A string value from any bytes, repairing bad UTF-8; never NULL. */

@@ -12,14 +12,8 @@ struct span span_of(const char *text)
 /* `at` is the opening quote. Gives what follows the closing one. */
 static const char *skip_string(const char *at, const char *end)
 {
-    for (const char *quote = at; (quote = memchr(quote + 1, '"', end - quote - 1));) {
-        size_t backslashes = 0;
-        while (quote[-1 - (ptrdiff_t)backslashes] == '\\')
-            backslashes++;
-        if (backslashes % 2 == 0)
-            return quote + 1;
-    }
-    return end;
+    const char *quote = json_closing_quote(at + 1, end);
+    return quote ? quote + 1 : end;
 }
 
 /* Gives the comma or bracket that ends the value. */
