@@ -76,7 +76,11 @@ int command_doctor(struct options *options)
                     settings_text(settings, "state.dir"));
     sound &= check_redis(settings);
     sound &= check_sandbox(settings);
-    sound &= report("Store", has_store && store_check(settings, &store_failure) == 0 ? NULL : &store_failure,
-                    settings_text(settings, "store.url"));
+    const char *weakness = NULL;
+    has_store = has_store && store_check(settings, &weakness, &store_failure) == 0;
+    if (weakness != NULL)
+        printf("weak  %-8s %s\n", "Store", weakness);
+    else
+        sound &= report("Store", has_store ? NULL : &store_failure, settings_text(settings, "store.url"));
     return sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }

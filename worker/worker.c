@@ -11,6 +11,7 @@
 #include "worker/launcher/launcher.h"
 #include "worker/link/policy.h"
 #include "worker/session/session.h"
+#include "worker/store/store.h"
 
 struct service {
     struct worker worker;
@@ -169,10 +170,24 @@ static void on_launcher_ready(void *context, const struct failure *problem)
         give_up(service, &failure);
 }
 
+/* A store that refuses this worker would cost every session at its first stop. One that is away may return.
+ */
+static int check_store(const struct settings *settings, struct failure *failure)
+{
+    const char *weakness;
+    int rv = store_check(settings, &weakness, failure);
+    if (weakness)
+        log_warning("%s", weakness);
+    if (rv != FAILURE_UNAVAILABLE && rv != FAILURE_NOT_FOUND)
+        return rv;
+    log_error("sessions cannot be saved until the store works. %s %s", failure->message, failure->hint);
+    return 0;
+}
+
 static int start_parts(struct service *service, struct failure *failure)
 {
     struct worker *worker = &service->worker;
-    if (bus_check(worker->settings, NULL, failure) != 0)
+    if (bus_check(worker->settings, NULL, failure) != 0 || check_store(worker->settings, failure) != 0)
         return failure->code;
     worker->checkpoints = checkpoints_new(worker->loop, worker->settings, failure);
     if (!worker->checkpoints)

@@ -19,7 +19,6 @@ struct worker {
 
     struct table sessions; /* By "user/name"; one that is gone is not in it. */
     size_t allocated_sessions;
-    size_t saves; /* Under way. */
     bool draining, stopping;
     int64_t drain_ends_ms;
 };

@@ -2,6 +2,10 @@
  * Runs checkpoint jobs. A job has a step, which works on the store from a thread, and often a query, which
  * the kernel answers; a pipe joins the two, and the job ends when both have. The threads are not libuv's
  * pool, where a few large checkpoints would hold up every session's files.
+ *
+ * A job needs one of a few turns to start, so that a drain does not save everything at once. Saves, restores
+ * and deletions have their own turns. A job whose kernel keeps it waiting runs on without its turn, so that
+ * one session's stuck pickling code holds up no other.
  */
 #include "worker/checkpoint/checkpoint.h"
 
@@ -22,8 +26,16 @@
 #include "worker/link/link.h"
 
 enum {
-    THREADS_MAX = 8,
+    TURNS_PER_KIND = 8,
+    SLOW_KERNEL_MS = 500,
     PIPE_BYTES = 1 << 20,
+};
+
+enum job_kind {
+    JOB_SAVE,
+    JOB_RESTORE,
+    JOB_DELETE,
+    JOB_KINDS,
 };
 
 struct checkpoint_job {
@@ -32,10 +44,12 @@ struct checkpoint_job {
     uintptr_t number;
     void (*run)(struct step *step); /* NULL if there is nothing to do but report. */
     struct step step;
-    bool started, running, threaded;
+    enum job_kind kind;
+    bool started, running, threaded, has_turn;
     uv_thread_t thread;
     uv_async_t ran;
-    uv_timer_t deadline; /* For the kernel's reply, from when the step has ended. */
+    uv_timer_t
+        deadline; /* Looks for a slow kernel while the step runs, and then bounds the wait for its reply. */
 
     struct link *kernel; /* Or NULL. */
     bool asking;
@@ -53,7 +67,7 @@ struct checkpoints {
     const struct settings *settings;
     struct store *store;
     uv_timer_t sweep_timer;
-    int threads, users;
+    int turns_taken[JOB_KINDS], users;
     bool closing, sweeping;
 };
 
@@ -92,6 +106,9 @@ static void delete_by_id(struct checkpoints *checkpoints, const char *id);
 static const struct failure *job_failure(struct checkpoint_job *job)
 {
     struct step *step = &job->step;
+    /* It is the worker that the store refuses, not the user. */
+    if (step->failure.code == FAILURE_UNAUTHORIZED)
+        step->failure.code = FAILURE_UNAVAILABLE;
     if (step->failure.code && (step->failed_first || !job->refusal.code))
         return &step->failure;
     if (!job->refusal.code && job->run == step_save && job->kernel &&
@@ -165,6 +182,22 @@ static void on_kernel_silent(uv_timer_t *timer)
     job_end_if_ready(job);
 }
 
+static void give_up_turn(struct checkpoint_job *job)
+{
+    job->checkpoints->turns_taken[job->kind] -= job->has_turn;
+    job->has_turn = false;
+    uv_timer_stop(&job->deadline);
+}
+
+static void on_kernel_check_due(uv_timer_t *timer)
+{
+    struct checkpoint_job *job = CONTAINER_OF(timer, struct checkpoint_job, deadline);
+    if (job->step.kernel_waited_ms < SLOW_KERNEL_MS)
+        return;
+    give_up_turn(job);
+    start_waiting_jobs(job->checkpoints);
+}
+
 static void on_ran(uv_async_t *async)
 {
     struct checkpoint_job *job = CONTAINER_OF(async, struct checkpoint_job, ran);
@@ -172,7 +205,7 @@ static void on_ran(uv_async_t *async)
     if (job->threaded)
         uv_thread_join(&job->thread);
     job->running = job->threaded = false;
-    checkpoints->threads--;
+    give_up_turn(job);
     if (job->asking)
         uv_timer_start(&job->deadline, on_kernel_silent,
                        job->step.kernel_silent ? 0 : job->step.kernel_timeout_ms, 0);
@@ -202,6 +235,7 @@ static int ask_kernel(struct checkpoint_job *job)
     fcntl(job->step.pipe, F_SETPIPE_SZ, PIPE_BYTES);
     json_t *fields = json_pack("{sb}", "careful", job->careful);
     job->asking = true;
+    uv_timer_start(&job->deadline, on_kernel_check_due, SLOW_KERNEL_MS / 4, SLOW_KERNEL_MS / 4);
     link_query(job->kernel, saving ? "checkpoint_save" : "checkpoint_load", fields, theirs, on_kernel_reply,
                (void *)job->number);
     json_decref(fields);
@@ -211,8 +245,8 @@ static int ask_kernel(struct checkpoint_job *job)
 
 static void job_start(struct checkpoint_job *job)
 {
-    job->started = job->running = true;
-    job->checkpoints->threads++;
+    job->started = job->running = job->has_turn = true;
+    job->checkpoints->turns_taken[job->kind]++;
     int rv = job->run && job->kernel ? ask_kernel(job) : 0;
     if (rv == 0 && job->run)
         job->threaded = (rv = uv_thread_create(&job->thread, run_thread, job)) == 0;
@@ -228,19 +262,25 @@ static void job_start(struct checkpoint_job *job)
 
 static void start_waiting_jobs(struct checkpoints *checkpoints)
 {
-    for (struct checkpoint_job *job = TAILQ_FIRST(&jobs); job && checkpoints->threads < THREADS_MAX;
-         job = TAILQ_NEXT(job, link)) {
-        if (job->checkpoints == checkpoints && !job->started)
+    for (struct checkpoint_job *job = TAILQ_FIRST(&jobs); job; job = TAILQ_NEXT(job, link)) {
+        if (job->checkpoints == checkpoints && !job->started &&
+            checkpoints->turns_taken[job->kind] < TURNS_PER_KIND)
             job_start(job);
     }
 }
 
-static struct checkpoint_job *job_new(struct checkpoints *checkpoints, void (*run)(struct step *step),
-                                      checkpoint_done done, void *context)
+bool checkpoints_can_save_now(const struct checkpoints *checkpoints)
+{
+    return checkpoints->turns_taken[JOB_SAVE] < TURNS_PER_KIND;
+}
+
+static struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_kind kind,
+                                      void (*run)(struct step *step), checkpoint_done done, void *context)
 {
     struct checkpoint_job *job = memory_new(sizeof *job);
     job->checkpoints = checkpoints;
     job->number = ++last_number;
+    job->kind = kind;
     job->run = run;
     job->done = done;
     job->context = context;
@@ -261,7 +301,7 @@ struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct l
                                        const struct checkpoint_folders *folders, int64_t keep_s,
                                        checkpoint_done done, void *context)
 {
-    struct checkpoint_job *job = job_new(checkpoints, step_save, done, context);
+    struct checkpoint_job *job = job_new(checkpoints, JOB_SAVE, step_save, done, context);
     checkpoint_make_id(job->step.id, clock_unix_ms() + keep_s * 1000);
     job->kernel = link;
     job->step.home = text_copy(folders->home);
@@ -273,7 +313,7 @@ struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct l
 static struct checkpoint_job *restore_new(struct checkpoints *checkpoints, const json_t *description,
                                           void (*run)(struct step *step), checkpoint_done done, void *context)
 {
-    struct checkpoint_job *job = job_new(checkpoints, run, done, context);
+    struct checkpoint_job *job = job_new(checkpoints, JOB_RESTORE, run, done, context);
     job->description = json_deep_copy(description);
     if (description_read_id(description, job->step.id, &job->step.failure) != 0)
         job->run = NULL;
@@ -317,7 +357,7 @@ static void delete_by_id(struct checkpoints *checkpoints, const char *id)
 {
     if (checkpoints->closing)
         return;
-    memcpy(job_new(checkpoints, step_delete, NULL, NULL)->step.id, id, CHECKPOINT_ID_SIZE);
+    memcpy(job_new(checkpoints, JOB_DELETE, step_delete, NULL, NULL)->step.id, id, CHECKPOINT_ID_SIZE);
     start_waiting_jobs(checkpoints);
 }
 
@@ -335,7 +375,7 @@ static void on_sweep_due(uv_timer_t *timer)
     if (checkpoints->sweeping)
         return;
     checkpoints->sweeping = true;
-    job_new(checkpoints, step_sweep, NULL, NULL);
+    job_new(checkpoints, JOB_DELETE, step_sweep, NULL, NULL);
     start_waiting_jobs(checkpoints);
 }
 

@@ -11,6 +11,7 @@
 #define WORKER_CHECKPOINT_CHECKPOINT_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <uv.h>
 
@@ -35,6 +36,9 @@ struct checkpoint_folders {
 
 /* Exactly one of `result` and `failure` is set; both are borrowed. Called once, never from within a call. */
 typedef void (*checkpoint_done)(void *context, json_t *result, const struct failure *failure);
+
+/* Whether a save would start at once. Only a few run together, and the others wait their turn. */
+bool checkpoints_can_save_now(const struct checkpoints *checkpoints);
 
 /*
  * Saves an idle kernel's variables (none if `link` is NULL) and the folders, for `keep_s` seconds. The result

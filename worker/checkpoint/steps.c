@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <uv.h>
 
 #include "kernelgate/clock.h"
 #include "kernelgate/crypto.h"
@@ -20,6 +21,7 @@ enum {
     ID_TIME_DIGITS = 11,
     ID_RANDOM_DIGITS = 20,
     STOP_CHECK_MS = 100,
+    BYTES_PER_EXTRA_MS = 10000,
 };
 
 void checkpoint_make_id(char id[CHECKPOINT_ID_SIZE], int64_t expires_at_ms)
@@ -42,12 +44,17 @@ int64_t checkpoint_id_expiry_ms(const char *id)
     return strtoll(time, NULL, 10) * 1000;
 }
 
+/* The time limit is for all waits together, or a kernel that sends a byte now and then would never reach it.
+ */
 static int await_kernel(struct step *step, short events)
 {
-    for (int64_t waited_ms = 0; waited_ms < step->kernel_timeout_ms; waited_ms += STOP_CHECK_MS) {
+    while (step->kernel_waited_ms < step->kernel_timeout_ms + step->piped_bytes / BYTES_PER_EXTRA_MS) {
         if (step->stop)
             return failure_set(&step->failure, FAILURE_UNAVAILABLE, "The checkpoint was cancelled.");
-        if (poll(&(struct pollfd){step->pipe, events}, 1, STOP_CHECK_MS) > 0)
+        uint64_t start_ms = uv_hrtime() / 1000000;
+        int ready = poll(&(struct pollfd){step->pipe, events}, 1, STOP_CHECK_MS);
+        step->kernel_waited_ms += (int64_t)(uv_hrtime() / 1000000 - start_ms);
+        if (ready > 0)
             return 0;
     }
     step->kernel_silent = true;
@@ -75,7 +82,8 @@ static int drain_kernel(struct step *step, struct part *part)
             return 0;
         if ((count < 0 ? await_kernel(step, POLLIN) : part_advance(part, count)) != 0)
             return step->failure.code;
-        if (part_size(part) > step->max_variables_bytes) {
+        step->piped_bytes = part_size(part);
+        if (step->piped_bytes > step->max_variables_bytes) {
             failure_set(&step->failure, FAILURE_TOO_LARGE, "The variables take up more than %lld MB.",
                         (long long)step->max_variables_bytes / 1000000);
             return failure_hint(&step->failure,
@@ -152,8 +160,10 @@ static bool feed_kernel(struct step *step, const char *data, size_t size)
         ssize_t count = write(step->pipe, data, size);
         if (count < 0 && (errno != EAGAIN || await_kernel(step, POLLOUT) != 0))
             return false;
-        data += count > 0 ? count : 0;
-        size -= count > 0 ? count : 0;
+        count = count > 0 ? count : 0;
+        data += count;
+        size -= count;
+        step->piped_bytes += count;
     }
     return true;
 }

@@ -20,6 +20,8 @@ struct step {
     int64_t kernel_timeout_ms, max_variables_bytes;
 
     int64_t bytes, variables_bytes; /* Stored by a save. */
+    int64_t piped_bytes;
+    _Atomic int64_t kernel_waited_ms; /* In all. The loop reads it while the step runs. */
     bool kernel_silent;
     bool failed_first; /* The failure is its own, and did not come of being stopped. */
     struct failure failure;

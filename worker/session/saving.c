@@ -12,7 +12,6 @@
 #include "worker/session/session.h"
 
 enum {
-    MAX_OWN_SAVES = 8, /* Those that nobody asked for wait their turn, or a drain would start thousands. */
     TURN_POLL_MS = 25,
     RETRY_IDLE_MS = 60000,
     RETRY_DRAIN_MS = 5000,
@@ -27,7 +26,6 @@ static void on_job_done(void *context, json_t *description, const struct failure
 {
     struct session *session = context;
     session->job = NULL;
-    session->worker->saves--;
     session->state = SESSION_READY;
     metric_add(&saves, failure ? "failed" : "ok", 1);
     if (failure) {
@@ -49,7 +47,6 @@ void saving_begin(struct session *session, bool with_variables, checkpoint_done 
     struct checkpoint_folders folders = {sandbox_home(session->sandbox), sandbox_packages(session->sandbox)};
     session->state = SESSION_SAVING;
     session->on_saved = done;
-    worker->saves++;
     session->job = checkpoint_save(
         worker->checkpoints, with_variables ? session->link : NULL, &folders,
         (int64_t)settings_number(worker->settings, "bus.paused_ttl_s") + KEEP_MARGIN_S, on_job_done, session);
@@ -59,7 +56,6 @@ void saving_cancel(struct session *session)
 {
     if (session->job)
         checkpoint_cancel(session->job);
-    session->worker->saves -= session->on_saved != NULL;
     session->job = NULL;
     session->on_saved = NULL;
 }
@@ -257,7 +253,8 @@ void saving_step(struct session *session)
         return;
     }
     if (is_leaving(session) && is_at_rest(session) && now.ms >= session->retry_ms) {
-        if (!pause_call(session) && session->worker->saves >= MAX_OWN_SAVES) {
+        /* A session that waits in the queue takes no cells, so a save that nobody asked for waits here. */
+        if (!pause_call(session) && !checkpoints_can_save_now(session->worker->checkpoints)) {
             session->retry_ms = now.ms + TURN_POLL_MS;
             return;
         }

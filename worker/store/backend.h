@@ -6,6 +6,8 @@
 
 struct store {
     const struct store_backend *backend;
+    bool checking;        /* In store_check, whose one thread someone waits for: nothing is tried again. */
+    const char *weakness; /* Static text, set only while `checking`. */
 };
 
 struct store_stream {

@@ -33,8 +33,9 @@ struct folder_stream {
 
 static int fail(const struct folder_store *store, const char *action, struct failure *failure)
 {
-    failure_set(failure, FAILURE_UNAVAILABLE, "The store %s could not be %s: %s.", store->path, action,
-                strerror(errno));
+    bool refused = errno == EACCES || errno == EPERM || errno == EROFS || errno == ENOTDIR;
+    failure_set(failure, refused ? FAILURE_UNAUTHORIZED : FAILURE_UNAVAILABLE,
+                "The store %s could not be %s: %s.", store->path, action, strerror(errno));
     return failure_hint(
         failure, "Check that the folder in store.url has room, and that the worker's user may write there.");
 }

@@ -16,6 +16,7 @@
 enum {
     SEGMENT_BYTES = 8 << 20,
     LISTING_MAX_BYTES = 4 << 20,
+    LISTING_MAX_PAGES = 100,
 };
 
 /* These need no escaping in a URL, in XML or in a signature. */
@@ -36,13 +37,18 @@ struct s3_stream {
     bool ended;
 };
 
+static struct s3_client client_for(const struct s3_store *store, const atomic_bool *stop)
+{
+    return (struct s3_client){&store->bucket, stop, .tries_once = store->base.checking};
+}
+
 static struct store_stream *s3_open(struct store *base, const char *group, const char *name,
                                     const atomic_bool *stop, struct failure *failure)
 {
     struct s3_store *store = (struct s3_store *)base;
     struct s3_stream *stream = memory_new(sizeof *stream);
     stream->base.backend = base->backend;
-    stream->client = (struct s3_client){&store->bucket, stop};
+    stream->client = client_for(store, stop);
     stream->key = text_format("%s%s/%s", store->prefix, group, name);
     stream->segment.max_size = SEGMENT_BYTES;
     return &stream->base;
@@ -111,19 +117,10 @@ static ssize_t s3_read(struct store_stream *base, void *data, size_t size, struc
     return (ssize_t)done;
 }
 
-/* One page of what starts with the store's prefix and then `start`: whole keys, or else groups' names. */
-static int list_page(const struct s3_store *store, struct s3_client *client, const char *start, bool keys,
-                     json_t *found, struct failure *failure)
+static void read_names(const struct s3_store *store, const char *page, const char *prefix, bool keys,
+                       json_t *found)
 {
-    char *prefix = text_format("%s%s", store->prefix, start);
-    struct buffer target = {0}, reply = {.max_size = LISTING_MAX_BYTES};
-    buffer_append_text(&target, keys ? "?list-type=2&prefix=" : "?delimiter=%2F&list-type=2&prefix=");
-    for (const char *c = prefix; *c; c++)
-        buffer_append(&target, *c == '/' ? "%2F" : c, *c == '/' ? 3 : 1);
-    int rv = s3_request(client, "GET", target.data, NULL, &reply, failure);
-
-    const char *cursor = rv == 0 ? reply.data : NULL;
-    for (char *key; (key = s3_next_element(&cursor, keys ? "Key" : "Prefix")); free(key)) {
+    for (char *key; (key = s3_next_element(&page, keys ? "Key" : "Prefix")); free(key)) {
         size_t length = strlen(key), skipped = strlen(store->prefix);
         if (!text_starts_with(key, prefix) || strspn(key, PLAIN_CHARACTERS) != length)
             continue;
@@ -132,7 +129,43 @@ static int list_page(const struct s3_store *store, struct s3_client *client, con
         else if (length > skipped && key[length - 1] == '/')
             json_array_append_new(found, json_stringn(key + skipped, length - skipped - 1));
     }
-    buffer_free(&target);
+}
+
+/* Arguments go in alphabetical order, as the signature needs. `token` is NULL for the first page. */
+static char *listing_target(const char *prefix, bool keys, const char *token)
+{
+    struct buffer target = {0};
+    buffer_append_text(&target, "?");
+    if (token) {
+        buffer_append_text(&target, "continuation-token=");
+        text_append_url_encoded(&target, token);
+        buffer_append_text(&target, "&");
+    }
+    buffer_append_text(&target, keys ? "list-type=2&prefix=" : "delimiter=%2F&list-type=2&prefix=");
+    text_append_url_encoded(&target, prefix);
+    return buffer_take(&target);
+}
+
+/*
+ * What starts with the store's prefix and then `start`: whole keys, or else groups' names. Any page may be
+ * short or empty; the last is the one with no token for the next.
+ */
+static int list_names(const struct s3_store *store, struct s3_client *client, const char *start, bool keys,
+                      json_t *found, struct failure *failure)
+{
+    char *prefix = text_format("%s%s", store->prefix, start), *token = NULL;
+    struct buffer reply = {.max_size = LISTING_MAX_BYTES};
+    int rv, pages = 0;
+    do {
+        char *target = listing_target(prefix, keys, token);
+        rv = s3_request(client, "GET", target, NULL, &reply, failure);
+        free(target);
+        free(token);
+        const char *page = rv == 0 ? reply.data : NULL;
+        read_names(store, page, prefix, keys, found);
+        token = s3_next_element(&page, "NextContinuationToken");
+    } while (token && *token && ++pages < LISTING_MAX_PAGES);
+    free(token);
     buffer_free(&reply);
     free(prefix);
     return rv;
@@ -142,8 +175,8 @@ static int s3_list(struct store *base, const char *prefix, json_t *groups, const
                    struct failure *failure)
 {
     struct s3_store *store = (struct s3_store *)base;
-    struct s3_client client = {&store->bucket, stop};
-    int rv = list_page(store, &client, prefix, false, groups, failure);
+    struct s3_client client = client_for(store, stop);
+    int rv = list_names(store, &client, prefix, false, groups, failure);
     s3_client_close(&client);
     return rv;
 }
@@ -164,19 +197,16 @@ static int delete_keys(struct s3_client *client, json_t *keys, struct failure *f
 static int s3_remove(struct store *base, const char *group, const atomic_bool *stop, struct failure *failure)
 {
     struct s3_store *store = (struct s3_store *)base;
-    struct s3_client client = {&store->bucket, stop};
+    struct s3_client client = client_for(store, stop);
     char *start = text_format("%s/", group);
-    json_t *keys = NULL, *before = NULL;
-    int rv;
-    /* Until a page comes back as it did before, which is also the end for a store that will not delete. */
-    do {
-        json_decref(before);
-        before = keys;
-        keys = json_array();
-        if ((rv = list_page(store, &client, start, true, keys, failure)) == 0)
-            rv = delete_keys(&client, keys, failure);
-    } while (rv == 0 && json_array_size(keys) > 0 && !json_equal(keys, before));
-    json_decref(before);
+    json_t *keys = json_array();
+    int rv = list_names(store, &client, start, true, keys, failure);
+    if (rv == 0)
+        rv = delete_keys(&client, keys, failure);
+    if (rv == 0 && base->checking && text_equal(s3_reply_header(&client, "x-amz-delete-marker"), "true"))
+        base->weakness = "The bucket keeps old versions, so deleted checkpoints stay in it, with any "
+                         "secrets, and are billed. "
+                         "Turn versioning off, or add a lifecycle rule that expires noncurrent versions.";
     json_decref(keys);
     free(start);
     s3_client_close(&client);

@@ -10,7 +10,7 @@
 
 struct s3_bucket {
     char *url;
-    char *signing;
+    char *region;
     char *access_key, *secret_key, *session_token; /* Each may be NULL. */
     long timeout_ms;
 };
@@ -19,6 +19,7 @@ struct s3_bucket {
 struct s3_client {
     const struct s3_bucket *bucket;
     const atomic_bool *stop; /* Or NULL. */
+    bool tries_once;
     void *curl;
 };
 
@@ -32,6 +33,8 @@ void s3_bucket_free(struct s3_bucket *bucket);
  */
 int s3_request(struct s3_client *client, const char *method, const char *target, const struct buffer *body,
                struct buffer *reply, struct failure *failure);
+/* A header of the last reply, until the next request; or NULL. */
+const char *s3_reply_header(const struct s3_client *client, const char *name);
 void s3_client_close(struct s3_client *client);
 
 /* The text of the next <`tag`> at or after `*cursor`, to free(), moving the cursor past it; or NULL. */

@@ -91,14 +91,17 @@ static bool probe(struct store *store, const char *group, struct failure *failur
     return listed && same;
 }
 
-int store_check(const struct settings *settings, struct failure *failure)
+int store_check(const struct settings *settings, const char **weakness, struct failure *failure)
 {
+    *weakness = NULL;
     struct store *store = store_new(settings, failure);
     if (!store)
         return failure->code;
+    store->checking = true;
     char group[32] = "probe-";
     crypto_random_hex(group + strlen(group), 17);
     int rv = probe(store, group, failure) ? store_delete(store, group, NULL, failure) : (int)failure->code;
+    *weakness = store->weakness;
     store_free(store);
     return rv;
 }

@@ -2,7 +2,8 @@
  * Where checkpoints are kept: a folder, or an S3 bucket. It holds groups of named objects, each written and
  * read from start to end. Every call blocks, and any thread may make one.
  *
- * A store that does not answer, or is full, is `unavailable`; a missing object is `not_found`.
+ * A store that does not answer, or is full, is `unavailable`; a missing object is `not_found`. One that will
+ * refuse until its settings or permissions are mended is `unauthorized`.
  */
 #ifndef WORKER_STORE_STORE_H
 #define WORKER_STORE_STORE_H
@@ -21,8 +22,9 @@ struct store_stream;
 struct store *store_new(const struct settings *settings, struct failure *failure);
 void store_free(struct store *store);
 
-/* Writes, reads back, lists and deletes a small object: all that a worker needs of `store.url`. */
-int store_check(const struct settings *settings, struct failure *failure);
+/* Writes, reads back, lists and deletes a small object: all that a worker needs of `store.url`. It tries
+ * only once. If the store works, `*weakness` is what the operator should still know of it, or NULL. */
+int store_check(const struct settings *settings, const char **weakness, struct failure *failure);
 
 /* Groups and names are made of [a-z0-9-]. Setting `*stop` from another thread cuts a slow call short. */
 struct store_stream *store_create(struct store *store, const char *group, const char *name,
@@ -39,7 +41,7 @@ ssize_t store_read(struct store_stream *stream, void *data, size_t size, struct 
 /* Accepts NULL. */
 void store_close(struct store_stream *stream);
 
-/* Appends the names of the groups that start with `prefix`: all, or at least the first hundreds by name. */
+/* Appends the names of the groups that start with `prefix`: all, or else the first thousands by name. */
 int store_list(struct store *store, const char *prefix, json_t *groups, const atomic_bool *stop,
                struct failure *failure);
 /* Deletes a whole group. A missing one is no failure. */

@@ -102,7 +102,7 @@ def test_a_store_that_hangs_loses_nothing(s3, start_stack):
 
 
 def test_a_wrong_key_is_named(s3, start_stack):
-    stack = start_stack(settings(s3, s3_secret_key="not-the-key"))
-    session = stack.connect().create()
-    assert "SignatureDoesNotMatch" in session.refusal("pause")["message"]
-    assert session.value("1") == "1" and "not-the-key" not in stack.worker.log
+    stack = start_stack(settings(s3, s3_secret_key="not-the-key"), workers=0)
+    with pytest.raises(AssertionError, match="ended with 78"):
+        stack.add_worker()
+    assert "SignatureDoesNotMatch" in stack.worker.log and "not-the-key" not in stack.worker.log

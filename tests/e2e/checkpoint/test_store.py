@@ -131,6 +131,30 @@ def test_pickling_code_that_hangs_is_interrupted(start_stack):
     assert session.value("x") == "2"
 
 
+def test_pickling_code_that_trickles_is_interrupted_too(start_stack):
+    session = start_stack({"launcher.preload": "[]", "store.kernel_timeout_s": 1}).connect().create()
+    session.value(
+        "import time\nclass Slow:\n    def __reduce__(self):\n        time.sleep(0.4)\n"
+        "        return bytes, (bytes(100_000),)\n"
+        "for i in range(25): globals()[f'slow{i}'] = Slow()"
+    )
+    assert "did not finish" in session.refusal("pause")["message"]
+
+
+def test_stuck_saves_hold_up_no_other_session(start_stack):
+    stack = start_stack({"launcher.preload": "[]"})
+    client = stack.connect()
+    for _ in range(9):
+        stuck = client.create()
+        stuck.value("import time\nclass Slow:\n    def __reduce__(self): time.sleep(600)\nslow = Slow()")
+        client.send("pause", session=stuck.name)
+    session = client.create()
+    session.value("x = 1")
+    session.request("pause")
+    assert client.attach(session.request("fork")["session"]).value("x") == "1"
+    client.create(idle_timeout_s=0.1).wait("status", state="paused")
+
+
 def test_a_save_that_fails_half_way_leaves_the_session_and_no_trace(stack, session):
     before = checkpoints(stack)
     session.value("x = bytes(30_000_000)")
