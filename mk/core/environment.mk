@@ -2,11 +2,10 @@
 # root, and so cannot read an environment under root's home.
 DEV_HOME ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))/kernelgate-dev
 TOOLS := $(DEV_HOME)/tools/bin
-KERNEL_PYTHON := $(DEV_HOME)/kernel/bin/python
+KERNEL_PYTHON := $(DEV_HOME)/default/python/bin/python
 export KG_DEV_HOME := $(DEV_HOME)
 
 .PHONY: python-tools
-python-tools:
-	@tools/install-packages build
+python-tools: all
 	@tools/python-env $(DEV_HOME)/tools tests/requirements/tools.txt
-	@tools/python-env $(DEV_HOME)/kernel tests/requirements/kernel-base.txt tests/requirements/kernel-extras.txt
+	@tools/kernel-env $(BUILD)/kernelgate $(DEV_HOME)/default

@@ -7,7 +7,7 @@ from harness.process import DEV_HOME
 
 from .jupyter_server import JupyterServer
 
-BENCH_PYTHON = DEV_HOME / "bench/bin/python"
+BENCH_PYTHON = DEV_HOME / "bench/python/bin/python"
 
 
 def _short(number):

@@ -2,7 +2,7 @@
 
 from .client import Client, Outcome, Refused, Session, new_id
 from .process import BINARY, KERNEL_PYTHON, ROOT, TIMEOUT_S, Process, public_folder, wait_until
-from .programs import conda_program, node_project, python_environment
+from .programs import conda_program, kernel_python, node_project, offer_packages, python_environment
 from .stack import Gateway, Redis, Stack, Worker
 from .up import Up
 
@@ -22,8 +22,10 @@ __all__ = [
     "Up",
     "Worker",
     "conda_program",
+    "kernel_python",
     "new_id",
     "node_project",
+    "offer_packages",
     "public_folder",
     "python_environment",
     "wait_until",

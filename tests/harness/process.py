@@ -18,7 +18,8 @@ BINARY = Path(os.environ.get("KG_BINARY", ROOT / "build/kernelgate"))
 SANITIZED = BINARY.exists() and b"__asan_init" in BINARY.read_bytes()
 _CACHE = Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache"
 DEV_HOME = Path(os.environ.get("KG_DEV_HOME", _CACHE / "kernelgate-dev"))
-KERNEL_PYTHON = DEV_HOME / "kernel/bin/python"
+# What `up` builds with the default settings, and nothing more.
+KERNEL_PYTHON = DEV_HOME / "default/python/bin/python"
 
 # Only a failing test waits this long.
 TIMEOUT_S = 60

@@ -7,7 +7,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .process import DEV_HOME, ROOT
+from .process import BINARY, DEV_HOME, KERNEL_PYTHON, ROOT
+
+CONSTRAINTS = ROOT / "tests/requirements/constraints.txt"
 
 
 @contextlib.contextmanager
@@ -16,6 +18,10 @@ def _exclusive(name):
     with (DEV_HOME / f".{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def _name_for(kind, *contents):
+    return f"{kind}-" + hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
 
 
 def conda_program(package, program):
@@ -56,3 +62,23 @@ def python_environment(name, requirements):
     """The Python of an environment of its own, for an SDK whose pins clash with the others'."""
     subprocess.run([ROOT / "tools/python-env", DEV_HOME / name, requirements], check=True)
     return DEV_HOME / name / "bin/python"
+
+
+def kernel_python(*packages):
+    """The Python that `up` builds when `packages` are added to python.packages. Building one takes a minute."""
+    folder = DEV_HOME / _name_for("kernel", sorted(packages))
+    subprocess.run([ROOT / "tools/kernel-env", BINARY, folder, *packages], check=True)
+    return folder / "python/bin/python"
+
+
+def offer_packages(*packages):
+    """Settings under which sessions can install `packages`, at the pinned versions and with no network."""
+    folder = DEV_HOME / _name_for(
+        "wheels", sorted(packages), CONSTRAINTS.read_text(), KERNEL_PYTHON.resolve()
+    )
+    with _exclusive(folder.name):
+        if not (folder / "downloaded").exists():
+            download = [KERNEL_PYTHON, "-m", "pip", "download", "--quiet", "--only-binary", ":all:"]
+            subprocess.run([*download, "-c", CONSTRAINTS, "-d", folder, *packages], check=True, umask=0o022)
+            (folder / "downloaded").touch()
+    return {"packages.find_links": [str(folder)], "packages.offline": True}

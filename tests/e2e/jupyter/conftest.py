@@ -1,11 +1,12 @@
 import pytest
+from harness import offer_packages
 from harness.jupyter import Channels
 
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
     """With nothing preloaded, the cases here also cover libraries that a session imports for itself."""
-    return start_module_stack({"launcher.preload": []})
+    return start_module_stack({"launcher.preload": [], **offer_packages("ipywidgets")})
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ CELLS = [
     "import matplotlib.pyplot as plt\nplt.plot([1, 4, 9]);",
     "print('hello', input('name? '))",
     "import time\nprint('sleep' + 'ing'); time.sleep(100)",
-    "import ipywidgets\nipywidgets.interact(lambda n: print('square', n * n), n=(0, 10));",
+    "%pip install -q ipywidgets\nimport ipywidgets\nipywidgets.interact(lambda n: print('square', n * n), n=(0, 10));",
     "print('known:', 'plt' in globals())",
 ]
 NOTEBOOK = {

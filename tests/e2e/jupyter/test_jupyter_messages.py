@@ -1,9 +1,10 @@
 import pytest
-from harness import wait_until
+from harness import offer_packages, wait_until
 from harness.jupyter import Channels
 from websockets.exceptions import ConnectionClosed
 
 ECHO = """
+%pip install -q comm
 import comm
 def opened(channel, message):
     channel.on_msg(lambda m: channel.send(m['content']['data'], buffers=[bytes(b)[::-1] for b in m['buffers']]))
@@ -232,7 +233,7 @@ def test_a_second_socket_with_the_same_id_replaces_the_first(stack, kernel):
 
 def test_a_client_carries_on_at_another_gateway_and_another_worker(start_stack):
     settings = {"worker.heartbeat_timeout_s": 5, "jupyter.drop_buffers": True, "launcher.preload": []}
-    stack = start_stack(settings, gateways=2)
+    stack = start_stack(settings | offer_packages("ipywidgets"), gateways=2)
     kernel = stack.http.post("/api/kernels").json()["id"]
     with Channels(stack, kernel, session_id="mine") as first:
         request = first.start("print('before'); input(); print('after')", allow_stdin=True)
@@ -244,7 +245,9 @@ def test_a_client_carries_on_at_another_gateway_and_another_worker(start_stack):
         messages = second.finish(request)
         assert "".join(m["content"].get("text", "") for m in messages).endswith("after\n")
         assert types(messages)[-2:] == ["execute_reply", "idle"]
-        assert "comm_open" not in second.run("import comm; comm.create_comm('t', buffers=[b'x'])")
+        second.run("%pip install comm")
+        assert second.value("import comm; 1") == "1"
+        assert "comm_open" not in second.run("comm.create_comm('t', buffers=[b'x'])")
 
         request = second.start("input()", allow_stdin=True)
         second.wait("input_request", request)

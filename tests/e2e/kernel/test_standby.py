@@ -1,8 +1,14 @@
 """A crash costs one cell, and the copy that makes it so is never felt."""
 
 import pytest
+from harness import offer_packages
 
 SEGFAULT = "import ctypes\nctypes.string_at(0)"
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    return start_module_stack(offer_packages("h5py"))
 
 
 def crash(session, code=SEGFAULT):
@@ -84,7 +90,8 @@ def test_open_files_keep_their_place_and_their_locks(session):
         "import fcntl, h5py, sqlite3\nopen('rows', 'w').write('abcdef'); rows = open('rows', 'rb', 0); rows.read(2)\n"
         "db = sqlite3.connect('a.db'); db.execute('pragma journal_mode=wal')\n"
         "db.execute('create table t (n)'); db.execute('insert into t values (1)'); db.commit()\n"
-        "store = h5py.File('a.h5', 'w'); store['x'] = [1, 2, 3]; store.flush()"
+        "store = h5py.File('a.h5', 'w'); store['x'] = [1, 2, 3]; store.flush()",
+        dependencies=["h5py"],
     )
     crash(session, "rows.read(3)\n" + SEGFAULT)
     assert session.value("rows.read()") == "b'cdef'"
@@ -145,8 +152,10 @@ def test_a_background_task_that_always_crashes_does_not_loop_for_ever(session):
 
 
 @pytest.mark.full
-def test_scikit_learn_works_after_a_rollback(client):
-    session = client.create(env={"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"})
+def test_scikit_learn_works_after_a_rollback(start_stack):
+    client = start_stack(offer_packages("scikit-learn")).connect()
+    env = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    session = client.create(env=env, dependencies=["scikit-learn"])
     fit = (
         "model = KMeans(3, n_init=1, random_state=0).fit(X); HistGradientBoostingRegressor(max_iter=3).fit(X, X[:, 0])\n"
         "len(cross_val_score(KMeans(2, n_init=1), X[:50], cv=2, n_jobs=2)), round(model.inertia_)"

@@ -1,9 +1,16 @@
 import json
 
 import nbformat
+import pytest
+from harness import offer_packages
 from playwright.sync_api import expect
 
 IMPORTS = "from IPython.display import *\n"
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    return start_module_stack(offer_packages("plotly", "bokeh"))
 
 
 def test_text_keeps_its_colours_and_progress_bars_redraw(tab):
@@ -66,7 +73,8 @@ def test_scripts_run_in_a_frame_that_reaches_nothing(tab, stack):
 
 
 def test_plotly_and_bokeh_draw_with_nothing_from_other_hosts(tab, stack):
-    plotly = tab.run("import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[1, 3, 2]))")
+    tab.run("%pip install plotly bokeh")
+    plotly = tab.run("import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[1, 3, 2])).show()")
     expect(plotly.frame_locator("iframe").last.locator(".point")).to_have_count(3)
     tab.run(
         "from bokeh.plotting import figure, output_notebook, show\n"

@@ -48,6 +48,7 @@ assert.equal((await run("name")).reply.status, "ok");
 const received = new Promise((resolve) =>
   kernel.registerCommTarget("bytes", (_, message) => resolve(message)),
 );
+await run("%pip install comm");
 await run("import comm; channel = comm.create_comm('bytes', buffers=[b'\\x00\\xff'])");
 const [buffer] = (await received).buffers;
 assert.deepEqual([buffer.getUint8(0), buffer.getUint8(1)], [0, 255]);
