@@ -10,6 +10,7 @@
 #include "kernelgate/services.h"
 #include "worker/launcher/launcher.h"
 #include "worker/link/policy.h"
+#include "worker/offers.h"
 #include "worker/session/session.h"
 #include "worker/store/store.h"
 
@@ -162,8 +163,7 @@ static void on_launcher_ready(void *context, const struct failure *problem)
         return;
     }
     struct failure failure;
-    json_t *info = json_pack("{ssss}", "sandbox", launcher_tier(worker->launcher), "python",
-                             launcher_python_version(worker->launcher));
+    json_t *info = offers_describe(worker);
     worker->bus = bus_worker_open(worker->loop, worker->settings, info, &handlers, service, &failure);
     json_decref(info);
     if (!worker->bus)

@@ -38,6 +38,7 @@ struct route {
     const struct field *fields; /* With BODY_JSON, checked before the handler runs. */
     unsigned scopes;            /* The caller needs one of these. Requests to the hub are checked there. */
     bool allows_delegated;      /* Every other route refuses a delegated token. */
+    bool frees_room;            /* It is served even when the gateway is full, as every DELETE is. */
     /* Where two doors share a path: a route with this is tried first, and passed over if it returns false. */
     bool (*claims)(const struct http_request *request);
     http_handler authenticate; /* In place of the door's. */

@@ -36,7 +36,6 @@ struct hub *hub_open(uv_loop_t *loop, const struct settings *settings, struct fa
                         .references = 1,
                         .request_timeout_ms = (uint64_t)bus_setting_ms(settings, "bus.request_timeout_s")};
     crypto_random_hex(hub->id, sizeof hub->id);
-    TAILQ_INIT(&hub->bulk_queue);
     bus_observe(bus,
                 (struct bus_observer){.on_down = watch_on_down, .on_freed = on_bus_freed, .context = hub});
     bus_subscribe(bus, "replies", hub->id, route_on_reply, hub);
@@ -124,6 +123,7 @@ void hub_call_finish(struct hub_call *call, json_t *result, const char *payload,
     call->finished = true;
     table_remove(&call->hub->calls, call->number);
     uv_close((uv_handle_t *)&call->timer, on_timer_closed);
+    holding_remove(&call->open);
     route_end_bulk(call);
     detour_leave(call);
     if (call->payload_callback)

@@ -104,8 +104,10 @@ struct hub_call *hub_list_prompts(struct hub *hub, const struct caller *caller, 
 struct hub_call *hub_find_execution(struct hub *hub, const struct caller *caller, const char *session,
                                     const char *id, bus_callback *callback, void *context);
 
-/* These three check no caller: the door must ask for `admin`. */
+/* These four check no caller: the door must ask for `admin`. */
 
+/* {users: [{user, live_sessions, kept_sessions}], total}: the `limit` users with the most live sessions. */
+struct hub_call *hub_list_users(struct hub *hub, int limit, bus_callback *callback, void *context);
 /* {workers: [{name, state ("ready", "draining" or "silent"), sessions, max_sessions, free_memory_mb,
  * started_at, heartbeat_at, and its info}]}. */
 struct hub_call *hub_list_workers(struct hub *hub, bus_callback *callback, void *context);

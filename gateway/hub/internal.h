@@ -7,6 +7,7 @@
 #include "common/bus/calls.h"
 #include "gateway/auth/caller.h"
 #include "gateway/hub/hub.h"
+#include "gateway/shares.h"
 #include "kernelgate/table.h"
 
 enum {
@@ -17,7 +18,6 @@ enum {
 
 struct hub_call {
     struct hub *hub;
-    TAILQ_ENTRY(hub_call) bulk_link;
     uv_timer_t timer;
     int references; /* The timer, and a call to Redis. */
     char number[24];
@@ -43,7 +43,9 @@ struct hub_call {
     bool awaits_retry;     /* Late word of its last attempt must not undo that. */
     struct detour *detour; /* NULL unless it is, or is behind, a request that must be routed again. */
     TAILQ_ENTRY(hub_call) detour_link;
-    bool is_direct;
+    bool is_direct, may_wake, frees_room;
+    struct holding open;       /* In the hub's `requests`. */
+    struct holding bulk_place; /* In its `bulk_waiting` or `bulk_moving`. */
     enum {
         BULK_NONE,
         BULK_WAITING,
@@ -63,8 +65,7 @@ struct hub {
     uint64_t call_count;
     struct table calls;
     struct table detours;
-    TAILQ_HEAD(, hub_call) bulk_queue;
-    int bulk_moving;
+    struct shares requests, bulk_waiting, bulk_moving;
 
     struct table feeds;
     LIST_HEAD(, hub_follower) followers;
@@ -74,6 +75,7 @@ struct hub {
     uint64_t watch_interval_ms, asked_at_ms, answered_at_ms, recovering_until_ms;
     bool asking, ask_again, has_ready_worker;
     struct failure write_failure; /* Why Redis takes no writes, if it does not. */
+    bool refuses_beats;           /* It takes none from workers either, so their silence means nothing. */
 };
 
 /* hub.c */

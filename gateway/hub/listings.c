@@ -1,4 +1,4 @@
-/* What Redis can answer by itself: sessions, prompts, remembered ids and workers. */
+/* What Redis can answer by itself: sessions, prompts, remembered ids, users and workers. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -184,6 +184,16 @@ struct hub_call *hub_find_execution(struct hub *hub, const struct caller *caller
     add_session_id(&command, caller->user, session);
     redis_add_text(&command, id);
     return ask(call, &command, shape_execution);
+}
+
+struct hub_call *hub_list_users(struct hub *hub, int limit, bus_callback *callback, void *context)
+{
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, NULL, NULL))
+        return call;
+    struct redis_command command = bus_script(hub->bus, "users");
+    redis_add_integer(&command, limit);
+    return ask(call, &command, NULL);
 }
 
 static int shape_workers(struct hub_call *call, json_t *result, struct failure *failure)

@@ -18,11 +18,15 @@
 
 /* Redis drops a subscriber that falls far behind, so only a few large payloads travel at once. */
 enum {
-    MAX_BULK_MOVING = 6,
+    MAX_USER_BULK = 6,
     BULK_BYTES = 64 << 10
 };
 enum {
-    MAX_CALLS = 100000
+    MAX_USER_REQUESTS = 100000,
+    /* Past this, a worker's inbox takes requests only from users who have few under way, up to twice as many.
+     */
+    MAX_INBOX = 100000,
+    FEW_REQUESTS = 100
 };
 
 static struct metric routed = {"kernelgate_hub_requests_total", "Requests sent towards workers."};
@@ -89,22 +93,31 @@ void route_send(struct hub_call *call)
     redis_add_json(&command, call->request);
     redis_add_text(&command, call->is_direct ? "1" : "0");
     redis_add_bytes(&command, call->payload, call->payload_size);
+    bool has_few = shares_held_by(&hub->requests, call->user) <= FEW_REQUESTS;
+    redis_add_integer(&command, has_few || call->frees_room ? 2 * MAX_INBOX : MAX_INBOX);
     redis_add_integer(&command, settings_integer(hub->settings, "quota.live_sessions"));
     redis_add_integer(&command, settings_integer(hub->settings, "quota.kept_sessions"));
     redis_add_text(&command, watch_is_recovering(hub) ? "1" : "0");
+    redis_add_text(&command, call->may_wake ? "1" : "0");
     add_placement(call, &command);
     call->awaits_retry = false;
     call->references++;
     bus_query(hub->bus, &command, on_routed, call);
 }
 
+static bool may_move_bulk(const char *user, void *hub)
+{
+    return shares_have_room(&((struct hub *)hub)->bulk_moving, user, 1, MAX_USER_BULK);
+}
+
 static void move_bulk(struct hub *hub)
 {
-    while (!hub->closing && hub->bulk_moving < MAX_BULK_MOVING && !TAILQ_EMPTY(&hub->bulk_queue)) {
-        struct hub_call *call = TAILQ_FIRST(&hub->bulk_queue);
-        TAILQ_REMOVE(&hub->bulk_queue, call, bulk_link);
+    struct holding *next;
+    while (!hub->closing && (next = shares_next_turn(&hub->bulk_waiting, may_move_bulk, hub))) {
+        struct hub_call *call = CONTAINER_OF(next, struct hub_call, bulk_place);
+        holding_remove(&call->bulk_place);
+        shares_add(&hub->bulk_moving, &call->bulk_place, call->user, 1);
         call->bulk = BULK_MOVING;
-        hub->bulk_moving++;
         hub_call_extend(call);
         route_send(call);
     }
@@ -112,11 +125,11 @@ static void move_bulk(struct hub *hub)
 
 void route_end_bulk(struct hub_call *call)
 {
-    if (call->bulk == BULK_WAITING)
-        TAILQ_REMOVE(&call->hub->bulk_queue, call, bulk_link);
-    call->hub->bulk_moving -= call->bulk == BULK_MOVING;
+    bool was_moving = call->bulk == BULK_MOVING;
+    holding_remove(&call->bulk_place);
     call->bulk = BULK_NONE;
-    move_bulk(call->hub);
+    if (was_moving)
+        move_bulk(call->hub);
 }
 
 static void fill_in_id(json_t *request, const char *member)
@@ -142,14 +155,18 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
     if (call->payload_size > BUS_MAX_PAYLOAD_BYTES)
         return failure_set(failure, FAILURE_TOO_LARGE, "A payload holds at most %d bytes.",
                            BUS_MAX_PAYLOAD_BYTES);
-    if (table_size(&call->hub->calls) > MAX_CALLS)
-        return failure_set(failure, FAILURE_RATE_LIMITED, "This gateway has too many requests under way.");
+    size_t limit = MAX_USER_REQUESTS + (type->frees_room ? FEW_REQUESTS : 0);
+    if (!shares_have_room(&call->hub->requests, caller->user, 1, limit))
+        return failure_set(failure, FAILURE_RATE_LIMITED,
+                           "You have too many requests under way at this gateway.");
     const char *parent = json_get_text(request, "parent");
     if (parent && access_require(caller, 0, parent, failure) != 0)
         return failure->code;
 
     fill_in_id(request, "session");
     call->type = type->name;
+    call->frees_room = type->frees_room;
+    call->may_wake = (caller->scopes & SCOPE_EXECUTE) != 0;
     call->is_direct = call->is_direct || text_equal(type->name, "answer");
     snprintf(call->user, sizeof call->user, "%s", caller->user);
     snprintf(call->session, sizeof call->session, "%s", json_get_text(request, "session"));
@@ -173,9 +190,10 @@ static struct hub_call *submit(struct hub_call *call, const struct caller *calle
     if (call->hub->closing || prepare(call, caller, request, &failure) != 0)
         return hub_call_refuse(call, &failure);
     metric_add(&routed, NULL, 1);
+    shares_add(&call->hub->requests, &call->open, call->user, 1);
     if (call->payload_size > BULK_BYTES || text_equal(call->type, "file_read")) {
         call->bulk = BULK_WAITING;
-        TAILQ_INSERT_TAIL(&call->hub->bulk_queue, call, bulk_link);
+        shares_add(&call->hub->bulk_waiting, &call->bulk_place, call->user, 1);
         move_bulk(call->hub);
     } else if (!detour_join(call)) {
         route_send(call);

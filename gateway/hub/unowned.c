@@ -80,9 +80,16 @@ json_t *unowned_reply(json_t *request, json_t *session, struct failure *failure)
                     json_get_text(session, "state"));
         return NULL;
     }
-    if (text_equal(type, "pause") && text_equal(json_get_text(session, "state"), "paused")) {
+    bool is_paused = text_equal(json_get_text(session, "state"), "paused");
+    if (is_paused && text_equal(type, "pause")) {
         json_t *skipped = json_object_get(json_object_get(session, "checkpoint"), "skipped");
         return json_pack("{so}", "skipped", skipped ? json_incref(skipped) : json_array());
+    }
+    if (is_paused) {
+        failure_set(failure, FAILURE_CONFLICT, "The session `%s` is paused, and this token cannot wake it.",
+                    json_get_text(session, "session"));
+        failure_hint(failure, "A token with the scope `execute` can, with `resume`.");
+        return NULL;
     }
     failure_set(failure, FAILURE_CONFLICT, "The session `%s` was lost.", json_get_text(session, "session"));
     failure_hint(failure, "Send `restart` for a fresh kernel, or `resume` for its last checkpoint.");

@@ -1,7 +1,7 @@
 /*
  * Watches the workers' heartbeats. A worker is declared dead only after this gateway has seen the same beat
- * for a whole timeout, counting only time in which Redis was answering it promptly: an outage of Redis, or a
- * stop of this process, starts the count again.
+ * for a whole timeout, counting only time in which Redis was answering it promptly and would have taken a
+ * heartbeat: an outage of Redis, or a stop of this process, starts the count again.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,7 +79,7 @@ static void observe(struct hub *hub, const json_t *worker, uint64_t elapsed_ms)
         watched->presence = WORKER_AWAITED;
     else if (beat != watched->beat && beat > 0)
         watched->presence = WORKER_PRESENT;
-    bool is_unbroken = beat == watched->beat && elapsed_ms <= timeout_ms / 2;
+    bool is_unbroken = beat == watched->beat && elapsed_ms <= timeout_ms / 2 && !hub->refuses_beats;
     watched->silent_ms = is_unbroken ? watched->silent_ms + elapsed_ms : 0;
     watched->beat = beat;
     watched->seen_at_ms = uv_now(hub->loop);
@@ -158,6 +158,11 @@ static void on_writable(void *context, json_t *result, const struct failure *fai
     ((struct hub *)context)->write_failure = failure ? *failure : (struct failure){0};
 }
 
+static void on_can_beat(void *context, json_t *result, const struct failure *failure)
+{
+    ((struct hub *)context)->refuses_beats = failure != NULL;
+}
+
 static void look(struct hub *hub)
 {
     hub->ask_again = hub->asking;
@@ -167,6 +172,12 @@ static void look(struct hub *hub)
     hub->asked_at_ms = uv_now(hub->loop);
     struct redis_command probe = bus_script(hub->bus, "writable");
     bus_query(hub->bus, &probe, on_writable, hub);
+    /* A Redis that is out of memory still takes heartbeats. One that cannot save, or lacks replicas, does
+     * not. */
+    if (hub->write_failure.code || hub->refuses_beats) {
+        probe = bus_script(hub->bus, "can_beat");
+        bus_query(hub->bus, &probe, on_can_beat, hub);
+    }
     struct redis_command command = bus_script(hub->bus, "workers");
     redis_add_text(&command, "");
     bus_query(hub->bus, &command, on_list, hub);

@@ -30,6 +30,7 @@ struct request_type {
     unsigned scopes;            /* The caller needs one of these. */
     bool socket_only;           /* It concerns a connection, so it has no REST route. */
     bool internal;              /* Only doors send it: the native socket and REST do not know it. */
+    bool frees_room;            /* It is served even when a gateway is full. */
     const struct field *fields; /* Besides `type` and `id`. */
     const struct field *reply;  /* What `ok` carries. */
 };

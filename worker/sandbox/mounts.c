@@ -48,17 +48,38 @@ bool path_is_reserved(const char *inner, const json_t *shared)
     return found;
 }
 
+/* Splits an entry of sandbox.mounts into its folder and what it permits. */
+static enum permission parse_entry(const json_t *text, char folder[PATH_MAX])
+{
+    snprintf(folder, PATH_MAX, "%s", json_string_value(text));
+    char *suffix = strrchr(folder, ':');
+    enum permission given = suffix != NULL && strcmp(suffix, ":rw") == 0 ? PERMISSION_WRITE : PERMISSION_READ;
+    if (suffix != NULL && (given == PERMISSION_WRITE || strcmp(suffix, ":ro") == 0))
+        *suffix = '\0';
+    return given;
+}
+
+json_t *mounts_list_allowed(const json_t *allowed, bool for_writing)
+{
+    json_t *folders = json_array();
+    for (size_t i = 0; i < json_array_size(allowed); i++) {
+        char entry[PATH_MAX], resolved[PATH_MAX];
+        enum permission given = parse_entry(json_array_get(allowed, i), entry);
+        if (for_writing && given != PERMISSION_WRITE)
+            continue;
+        json_array_append_new(folders, json_string(entry));
+        if (realpath(entry, resolved) != NULL && strcmp(entry, resolved) != 0)
+            json_array_append_new(folders, json_string(resolved));
+    }
+    return folders;
+}
+
 static enum permission permission_for(const char *path, const json_t *allowed)
 {
     enum permission best = PERMISSION_NONE;
     for (size_t i = 0; i < json_array_size(allowed); i++) {
         char entry[PATH_MAX], resolved[PATH_MAX];
-        snprintf(entry, sizeof entry, "%s", json_string_value(json_array_get(allowed, i)));
-        char *suffix = strrchr(entry, ':');
-        enum permission given =
-            suffix != NULL && strcmp(suffix, ":rw") == 0 ? PERMISSION_WRITE : PERMISSION_READ;
-        if (suffix != NULL && (given == PERMISSION_WRITE || strcmp(suffix, ":ro") == 0))
-            *suffix = '\0';
+        enum permission given = parse_entry(json_array_get(allowed, i), entry);
         if (given > best && realpath(entry, resolved) != NULL &&
             (path_is_within(path, resolved) || path_is_within(path, entry)))
             best = given;

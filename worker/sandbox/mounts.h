@@ -16,6 +16,9 @@ struct mount_rules {
 int mounts_grant(struct walls *walls, const json_t *mounts, const struct mount_rules *rules,
                  struct failure *failure);
 
+/* The folders that `allowed` names, as written and as resolved. The caller owns the array. */
+json_t *mounts_list_allowed(const json_t *allowed, bool for_writing);
+
 /* Absolute, with no `.`, `..` or empty part. */
 bool path_is_plain(const char *path);
 /* Whether a folder at `inner` would hide, or lie in, something that every sandbox has. */

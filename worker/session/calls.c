@@ -205,6 +205,18 @@ static bool waits_for_move(const struct session *session, const struct open_call
            !machine_knows_id(session->machine, json_get_text(open->call.request, "id"));
 }
 
+static bool may_execute(const struct call *call)
+{
+    return (json_get_integer(json_object_get(call->request, "caller"), "scopes", 0) & SCOPE_EXECUTE) != 0;
+}
+
+static void refuse_to_start_kernel(struct call *call)
+{
+    struct failure failure;
+    failure_set(&failure, FAILURE_CONFLICT, "The session has no kernel, and this token cannot start one.");
+    call_refuse(call, &failure);
+}
+
 void calls_step(struct session *session)
 {
     if (session->state == SESSION_ASSIGNED && !session->original && !TAILQ_EMPTY(&session->held) &&
@@ -217,7 +229,12 @@ void calls_step(struct session *session)
         if (!open)
             return;
         if ((open->handler->needs & NEEDS_KERNEL) && !session->kernel_ready && !session->mishap.code) {
-            if (!session->link && !session->wants_kernel)
+            bool has_none = !session->link && !session->wants_kernel;
+            if (has_none && !may_execute(&open->call)) {
+                refuse_to_start_kernel(unhold(session, open));
+                continue;
+            }
+            if (has_none)
                 kernel_renew(session, "fresh", "A new kernel starts with no variables.");
             return;
         }

@@ -43,16 +43,31 @@ static char *describe_return(struct session *session)
     return NULL;
 }
 
+static char *describe_giving_way(const json_t *skipped)
+{
+    struct buffer text = {0};
+    buffer_append_text(&text, "This session was paused to make room for another user's, which ended any "
+                              "threads and processes that it had started.");
+    for (size_t i = 0; i < json_array_size(skipped); i++)
+        buffer_printf(&text, "%s%s", i == 0 ? " These variables could not be kept: " : ", ",
+                      json_get_text(json_array_get(skipped, i), "name"));
+    buffer_append_text(&text, json_array_size(skipped) > 0 ? ".\n" : "\n");
+    return buffer_take(&text);
+}
+
 /* Nobody asked for that save, so nobody has read its `skipped`. */
 static void warn_if_unsaved(struct session *session)
 {
-    const json_t *first = json_array_get(json_object_get(session->resumed, "skipped"), 0);
+    const json_t *skipped = json_object_get(session->resumed, "skipped"), *first = json_array_get(skipped, 0);
+    bool gave_way = json_get_flag(session->checkpoint, "gave_way", false);
     if (text_equal(json_get_text(first, "name"), "*"))
-        machine_set_notice(
-            session->machine,
-            text_format("The variables could not be saved when the session's worker stopped; the "
-                        "files were. %s\n",
-                        json_get_text(first, "reason")));
+        machine_set_notice(session->machine,
+                           text_format("The variables could not be saved when %s; the files were. %s\n",
+                                       gave_way ? "the session was paused to make room for another user's"
+                                                : "the session's worker stopped",
+                                       json_get_text(first, "reason")));
+    else if (gave_way && session->wants_variables)
+        machine_set_notice(session->machine, describe_giving_way(skipped));
 }
 
 static void finish(struct session *session, json_t *restored)

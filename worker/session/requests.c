@@ -174,6 +174,7 @@ const struct request_handler session_handlers[] = {
     {"comm_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"kernel_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"pause", NEEDS_FILES | NEEDS_IDLE, handle_pause},
+    {"give_way", NEEDS_NO_TURN, handle_give_way},
     {"resume", NEEDS_KERNEL, handle_resume},
     {"fork", NEEDS_KERNEL | NEEDS_IDLE, handle_fork},
     {NULL},

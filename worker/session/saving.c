@@ -121,8 +121,15 @@ static void stay(struct session *session, const struct failure *failure)
     wake_children(session);
     if (pause_call(session))
         call_refuse(pause_call(session), failure);
-    if (session->departure == DEPARTURE_PAUSE) {
+    /* Variables that cannot be saved must not let a session keep its slot. Its files are never given up. */
+    if (session->departure == DEPARTURE_GIVE_WAY && !session->unsavable.code &&
+        failure->code != FAILURE_UNAVAILABLE) {
+        session->unsavable = *failure;
+        return;
+    }
+    if (session->departure != DEPARTURE_MOVE) {
         session->departure = DEPARTURE_NONE;
+        session->unsavable.code = FAILURE_NONE;
         session->retry_ms = session_now(session).ms + RETRY_IDLE_MS;
         return;
     }
@@ -157,6 +164,8 @@ static void on_saved_to_leave(void *context, json_t *description, const struct f
             json_object_get(description, "skipped"),
             json_pack("{ssso}", "name", "*", "reason",
                       json_from_bytes(session->unsavable.message, strlen(session->unsavable.message))));
+    if (session->departure == DEPARTURE_GIVE_WAY)
+        json_object_set_new(description, "gave_way", json_true());
     if (is_moving(session))
         json_object_set_new(description, "prompts", machine_export_prompts(session->machine));
     saving_keep(session, description);
@@ -203,6 +212,17 @@ void handle_pause(struct call *call)
     }
 }
 
+void handle_give_way(struct call *call)
+{
+    struct session *session = call->session->parent ? call->session->parent : call->session;
+    double timeout_s = settings_number(session->worker->settings, "worker.give_way_timeout_s");
+    if (session->departure < DEPARTURE_GIVE_WAY)
+        saving_depart(session, DEPARTURE_GIVE_WAY,
+                      "Every slot was taken, so it had to pause for a user who had fewer sessions.",
+                      session_now(session).ms + (int64_t)(timeout_s * 1000));
+    call_reply(call, NULL);
+}
+
 static bool is_at_rest(const struct session *session)
 {
     if (session->query || (session->link && !session->kernel_ready) ||
@@ -239,7 +259,8 @@ void saving_step(struct session *session)
     struct moment now = session_now(session);
     if (now.ms >= creation_deadline(session)) {
         struct failure failure;
-        failure_set(&failure, FAILURE_NO_CAPACITY, "The worker was drained before the session had started.");
+        failure_set(&failure, FAILURE_NO_CAPACITY, "The session had not started yet. %s",
+                    session->departure_reason);
         opening_fail(session, &failure);
         return;
     }

@@ -38,6 +38,7 @@ enum limit_check {
 enum departure {
     DEPARTURE_NONE,
     DEPARTURE_PAUSE,
+    DEPARTURE_GIVE_WAY, /* A pause, because another user has been given its slot. */
     DEPARTURE_MOVE,
 };
 
@@ -113,7 +114,7 @@ struct session {
     int64_t wind_down_ms; /* When a departing session's cells are stopped, or NEVER. */
     int64_t retry_ms;     /* No save starts by itself before this. */
     int failed_saves;
-    struct failure unsavable; /* Why a stopping worker saves the files without the variables. */
+    struct failure unsavable; /* Why a session that must leave saves its files without its variables. */
     bool wound_down;
     int64_t active_ms;
     int64_t expires_at; /* Unix time, or 0. */
@@ -160,6 +161,7 @@ void saving_begin(struct session *session, bool with_variables, checkpoint_done 
 /* Makes it the session's last checkpoint. */
 void saving_keep(struct session *session, json_t *description);
 void handle_pause(struct call *call);
+void handle_give_way(struct call *call);
 
 /* fork.c */
 void handle_fork(struct call *call);

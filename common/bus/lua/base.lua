@@ -9,7 +9,7 @@ local function key(kind, name)
   return prefix .. kind .. ':' .. name
 end
 
-local WORKERS, EXPIRY = prefix .. 'workers', prefix .. 'expiry'
+local WORKERS, USERS, EXPIRY = prefix .. 'workers', prefix .. 'users', prefix .. 'expiry'
 
 -- A script's arguments are read in order.
 local taken = 1

@@ -32,27 +32,13 @@ local function leap_if_behind(session)
   end
 end
 
--- The worker with the most room, or nil and whether any takes sessions at all.
-local function choose_worker()
-  local best, best_room, any = nil, 0, false
-  local now = now_ms()
-  for _, run in ipairs(call('SMEMBERS', WORKERS)) do
-    local worker = call('HMGET', key('worker', run), 'max_sessions', 'free_memory_mb', 'draining', 'heartbeat_at', 'timeout_ms')
-    if worker[3] == '0' and is_connected(run) then
-      any = true
-      -- Memory counts once it is scarcer than slots, at a guess of what a working session takes.
-      local slots = worker[1] - call('SCARD', key('owned', run))
-      local room = math.min(slots, 1 + worker[2] / 64) + slots / 1000
-      -- One that is late with its heartbeat comes last, but after an outage of Redis all of them are.
-      if now - worker[4] > worker[5] / 2 then
-        room = room / 1e9
-      end
-      if slots > 0 and room > best_room then
-        best, best_room = run, room
-      end
-    end
+-- Keeps the user's place in USERS, which ranks those who have sessions by how many are live.
+local function count_user(user)
+  if call('EXISTS', key('sessions', user)) == 1 then
+    call('ZADD', USERS, call('SCARD', key('live', user)), user)
+  else
+    call('ZREM', USERS, user)
   end
-  return best, any
 end
 
 -- A refusal if the user may not have one more session.
@@ -78,6 +64,7 @@ end
 local function set_owner(session, run, epoch, state)
   if session.run ~= '' then
     call('SREM', key('owned', session.run), session.id)
+    call('ZREM', key('leaving', session.run), session.id)
   end
   session.run, session.epoch, session.state = run, epoch, state
   call('HSET', session.key, 'run', run, 'epoch', epoch, 'state', state, 'entry', '0-0')
@@ -90,12 +77,14 @@ local function set_owner(session, run, epoch, state)
     call('SADD', key('live', session.user), session.name)
     call('ZREM', EXPIRY, session.id)
   end
+  count_user(session.user)
 end
 
-local function resume_envelope(session)
-  local json = string.format('{"type":"resume","id":"resume","session":"%s","by":{"user":"%s","token_id":"kernelgate"},'
-    .. '"caller":{"scopes":1,"lineage":[],"approval":false}}', session.name, session.user)
-  return envelope('resume', session, '.', 0, 0, json)
+-- A request that the cluster makes by itself, and that wants no reply.
+local function own_envelope(kind, session)
+  local json = string.format('{"type":"%s","id":"%s","session":"%s","by":{"user":"%s","token_id":"kernelgate"},'
+    .. '"caller":{"scopes":1,"lineage":[],"approval":false}}', kind, kind, session.name, session.user)
+  return envelope(kind, session, '.', 0, 0, json)
 end
 
 -- Gives the session to a worker, together with its first request.
@@ -138,6 +127,7 @@ local function forget(session)
   end
   set_owner(session, '', session.epoch + 1, 'closed')
   call('ZREM', key('sessions', session.user), session.name)
+  count_user(session.user)
   call('ZREM', EXPIRY, session.id)
   call('UNLINK', session.key, key('open', session.incarnation), key('ids', session.incarnation), key('order', session.incarnation))
   call('SET', key('closed', session.incarnation), session.seq, 'EX', CLOSED_MARK_S)

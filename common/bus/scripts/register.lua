@@ -22,6 +22,17 @@ for _, other in ipairs(is_first and call('SMEMBERS', WORKERS) or {}) do
   end
 end
 
+-- An earlier version kept no list of users. Those with live sessions are counted when one of those next moves.
+if is_first and call('EXISTS', USERS) == 0 then
+  local users = {}
+  for _, id in ipairs(call('ZRANGE', EXPIRY, 0, 100000)) do
+    users[id:match('^(.*):')] = true
+  end
+  for user in pairs(users) do
+    count_user(user)
+  end
+end
+
 call('SADD', WORKERS, run)
 call('HSET', key('worker', run), 'name', name, 'max_sessions', max_sessions, 'timeout_ms', timeout_ms,
   'started_at', started_at, 'info', info, 'heartbeat_at', now_ms())

@@ -1,8 +1,7 @@
 #!lua
 -- Sends a request to its session's worker, placing the session first if it has none.
 local id, kind, gateway, number, deadline, json = take(), take(), take(), take(), take(), take()
-local is_direct, payload = take() == '1', take()
-local MAX_INBOX = 100000
+local is_direct, payload, max_inbox = take() == '1', take(), take_number()
 
 local function sent(run)
   return '{"route":"sent","run":"' .. run .. '"}'
@@ -16,7 +15,7 @@ if session and session.run ~= '' then
   if is_direct then
     return call('PUBLISH', key('direct', session.run), message) > 0 and sent(session.run) or AGAIN
   end
-  if call('XLEN', key('inbox', session.run)) >= MAX_INBOX then
+  if call('XLEN', key('inbox', session.run)) >= max_inbox then
     return refusal('rate_limited', "The session's worker has too many requests waiting.")
   end
   deliver(session.run, message)
@@ -30,7 +29,7 @@ end
 -- include append
 -- include describe
 -- include ownership
-local max_live, max_kept, is_recovering = take_number(), take_number(), take() == '1'
+local max_live, max_kept, is_recovering, may_wake = take_number(), take_number(), take() == '1', take() == '1'
 local incarnation, options, parent_id = take(), take(), take()
 
 -- Just after an outage, workers may not have registered their sessions again yet.
@@ -45,46 +44,60 @@ if session and kind == 'close' then
   return '{"route":"closed"}'
 end
 local has_prompt = session and kind == 'answer' and call('EXISTS', key('open', session.incarnation)) == 1
-if session and not has_prompt and (NEEDS_NO_KERNEL[kind] or (session.state == 'lost' and kind ~= 'restart' and kind ~= 'resume')) then
+local stays_lost = session and session.state == 'lost' and kind ~= 'restart' and kind ~= 'resume'
+if session and not has_prompt and (NEEDS_NO_KERNEL[kind] or stays_lost or not may_wake) then
   return '{"route":"unowned","session":' .. describe_session(session) .. '}'
 end
 
-local refused = check_quota(id:match('^(.*):'), not session, max_live, max_kept)
+local user = id:match('^(.*):')
+local refused = check_quota(user, not session, max_live, max_kept)
 if refused then
   return refused
 end
 
-local run, any_worker
-if parent_id ~= '' and not session then
-  local parent = load_session(parent_id)
-  if not parent then
-    return refusal('not_found', 'The parent session does not exist.')
-  elseif parent.state == 'lost' then
-    return refusal('conflict', 'The parent session was lost.', 'Restart or resume it first.')
-  elseif parent.run == '' then
-    run, any_worker = choose_worker()
-    if run then
-      assign(parent, run, resume_envelope(parent))
-    end
-  elseif call('SCARD', key('owned', parent.run)) < tonumber(call('HGET', key('worker', parent.run), 'max_sessions')) then
-    run = parent.run
-  else
-    any_worker = true
-  end
-else
-  run, any_worker = choose_worker()
+local parent = not session and parent_id ~= '' and load_session(parent_id)
+if parent == nil then
+  return refusal('not_found', 'The parent session does not exist.')
+elseif parent and parent.state == 'lost' then
+  return refusal('conflict', 'The parent session was lost.', 'Restart or resume it first.')
 end
+
+-- include placement
+-- include give_way
+local workers, needs
+if parent and parent.run ~= '' then
+  workers = {load_worker(parent.run, now_ms())}
+else
+  needs = (session or parent) and needs_of_session(session or parent) or needs_of_options(options)
+  workers = fitting_workers(needs)
+  -- A worker checks all but the sandbox for itself, and says best what is missing.
+  if not workers[1] then
+    workers = fitting_workers({sandbox = needs.sandbox})
+  end
+end
+local run = roomiest(workers) or (workers[1] and make_room(user, workers))
 if not run and is_recovering then
   return AGAIN
-elseif not run and any_worker then
-  return refusal('no_capacity', 'Every worker is full.', 'Close a session, add a worker or raise worker.max_sessions.')
+elseif not run and workers[1] then
+  return refusal('no_capacity', 'Every worker that can run this session is full.',
+    'Close or pause a session, add a worker or raise worker.max_sessions.')
+elseif not run and fitting_workers({})[1] then
+  return refusal('no_capacity', 'This session has run in the ' .. needs.sandbox[1] .. ' sandbox, and every worker has a weaker one.',
+    'The operator can start a worker with that sandbox, or set worker.takes_any_tier.')
 elseif not run then
   return refusal('no_capacity', 'No worker is taking sessions.', 'Start one with: kernelgate worker --redis URL')
 end
 
 session = session or new_session(id, incarnation, options, now_ms())
+if parent then
+  if parent.run == '' then
+    assign(parent, run, own_envelope('resume', parent))
+  end
+  call('HSET', parent.key, 'parent_epoch', parent.epoch)
+  call('HSET', session.key, 'is_child', 1)
+end
 if is_direct then
-  assign(session, run, resume_envelope(session))
+  assign(session, run, own_envelope('resume', session))
   return AGAIN
 end
 assign(session, run, envelope(kind, session, gateway, number, deadline, json))

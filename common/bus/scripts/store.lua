@@ -27,19 +27,25 @@ end
 
 -- include describe
 -- include ownership
+-- include placement
 local how, ttl_ms, last_read, first_seq = take(), take_number(), take(), take()
 call('HSET', session.key, 'log_bytes', log_bytes)
 trim_log(incarnation, first_seq)
 
 -- The requests that this worker will not serve: those it hands back, then those it has not read yet.
 local waiting = {}
+local function pass_on(message)
+  if message:match('^%S+') ~= 'give_way' then
+    table.insert(waiting, message)
+  end
+end
 while more_arguments() do
-  table.insert(waiting, take())
+  pass_on(take())
 end
 for _, entry in ipairs(call('XRANGE', key('inbox', run), '(' .. last_read, '+')) do
   local message = entry[2][#entry[2]]
   if message:match('^%S+ (%S+)') == id then
-    table.insert(waiting, message)
+    pass_on(message)
   end
 end
 
@@ -49,13 +55,16 @@ else
   set_aside(session, how == 'lost' and 'lost' or 'paused', ttl_ms)
 end
 
+-- A token without `execute` can send these, so it is for `route` to say whether they wake the session.
+local MAY_ONLY_WATCH = {variables = true, file_stat = true, file_list = true, file_read = true, command_read = true}
 local is_wanted = how == 'moved'
 for _, message in ipairs(waiting) do
-  is_wanted = is_wanted or (how == 'paused' and not NEEDS_NO_KERNEL[message:match('^%S+')])
+  local kind = message:match('^%S+')
+  is_wanted = is_wanted or (how == 'paused' and not NEEDS_NO_KERNEL[kind] and not MAY_ONLY_WATCH[kind])
 end
-local heir = is_wanted and choose_worker()
+local heir = is_wanted and roomiest(fitting_workers(needs_of_session(session)))
 if heir then
-  assign(session, heir, resume_envelope(session))
+  assign(session, heir, own_envelope('resume', session))
 end
 for _, message in ipairs(waiting) do
   local gateway, number = message:match('^%S+ %S+ %S+ (%S+) (%S+)')

@@ -1,4 +1,4 @@
-/* The operator's routes: the audit and the workers. */
+/* The operator's routes: the audit, the users and the workers. */
 #include "gateway/doors/door.h"
 
 #include "gateway/http/relay.h"
@@ -23,6 +23,13 @@ static void handle_audit(struct http_request *request)
 static void handle_workers(struct http_request *request)
 {
     hub_list_workers(request->gateway->hub, relay_reply, request);
+}
+
+static void handle_users(struct http_request *request)
+{
+    int limit = relay_page_limit(request);
+    if (limit > 0)
+        hub_list_users(request->gateway->hub, limit, relay_reply, request);
 }
 
 static void on_draining(void *context, json_t *result, const struct failure *failure)
@@ -51,6 +58,13 @@ static const struct route routes[] = {
              .reply = FIELDS({"records", FIELD_LIST, "Each has id, time, action, user and token_id.",
                               .required = true, .item = ITEM(.type = FIELD_OBJECT)},
                              PAGE_NEXT_FIELD)}},
+    {"GET", "/v1/users", handle_users, .scopes = SCOPE_ADMIN,
+     .doc = {"list_users", "List the users who have the most live sessions.",
+             .query = FIELDS({"limit", FIELD_INTEGER, "The most to give.", .min = 1, .max = PAGE_MAX,
+                              .default_json = "100"}),
+             .reply = FIELDS({"users", FIELD_LIST, "Each has user, live_sessions and kept_sessions.",
+                              .required = true, .item = ITEM(.type = FIELD_OBJECT)},
+                             {"total", FIELD_INTEGER, "How many users have sessions.", .required = true})}},
     {"GET", "/v1/workers", handle_workers, .scopes = SCOPE_ADMIN,
      .doc = {"list_workers", "List the workers.",
              .reply = FIELDS({"workers", FIELD_LIST,

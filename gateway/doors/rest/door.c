@@ -21,16 +21,24 @@ static const struct field *const ID_FIELD =
     FIELDS({"id", FIELD_ID, "The request's id. Without one, an id is made up."});
 static const char *const *const STREAM_MEDIA = CHOICES(JSON_LINES, EVENT_STREAM);
 
+#define USER_FIELD                                                                                           \
+    {                                                                                                        \
+        "user", FIELD_ID, "Whose; by default the caller's. Another user's need the scope `admin`."           \
+    }
+
 static const struct route routes[] = {
     {"GET", "/v1/sessions", rest_list_sessions,
-     .doc = {"list_sessions", "List the caller's sessions, by name.", .query = FIELDS(PAGE_QUERY_FIELDS),
+     .doc = {"list_sessions", "List a user's sessions, by name.",
+             .query = FIELDS(USER_FIELD, PAGE_QUERY_FIELDS),
              .reply = FIELDS({"sessions", FIELD_LIST, "One page.", .required = true,
                               .item = ITEM(.type = FIELD_OBJECT, .fields = rest_session_fields)},
                              PAGE_NEXT_FIELD)}},
     {"GET", "/v1/sessions/{session}", rest_get_session,
-     .doc = {"get_session", "Describe a session.", .reply = rest_session_fields}},
+     .doc = {"get_session", "Describe a session.", .query = FIELDS(USER_FIELD),
+             .reply = rest_session_fields}},
     {"DELETE", "/v1/sessions/{session}", rest_delete_session,
-     .doc = {"delete_session", "End a session, and delete its variables and files.", .reply = NO_FIELDS}},
+     .doc = {"delete_session", "End a session, and delete its variables and files.",
+             .query = FIELDS(USER_FIELD), .reply = NO_FIELDS}},
     {"GET", "/v1/sessions/{session}/executions/{execution}", rest_get_execution,
      .doc = {"get_execution", "Read an execution's result so far, without waiting.",
              .reply = rest_result_fields}},
@@ -86,6 +94,7 @@ static void add_request_route(struct gateway *gateway, void **state, const struc
     struct route *route = add_post(gateway, state, pattern, fields, rest_forward);
     route->data = type;
     route->scopes = type->scopes;
+    route->frees_room = type->frees_room;
     route->doc = (struct route_doc){type->name, type->description, .reply = type->reply};
 
     if (creates) {

@@ -1,8 +1,12 @@
 /* The routes that are one call to the hub. */
+#include <stdio.h>
+
 #include "gateway/doors/rest/rest.h"
 #include "gateway/http/relay.h"
 #include "gateway/hub/hub.h"
+#include "kernelgate/journal.h"
 #include "kernelgate/json.h"
+#include "kernelgate/text.h"
 
 /* clang-format off */
 const struct field rest_session_fields[] = {
@@ -68,24 +72,73 @@ void rest_create_session(struct http_request *request)
                 request);
 }
 
+/* The user whom the query names, unless that is the caller. */
+static const char *other_user(const struct http_request *request)
+{
+    const char *user = http_query(request, "user");
+    return text_equal(user, request->caller.user) ? NULL : user;
+}
+
+/* The caller, or an admin acting as the user whom the query names. False if the request has been refused. */
+static bool find_owner(struct http_request *request, struct caller *owner)
+{
+    const char *user = other_user(request);
+    struct failure failure;
+    *owner = request->caller;
+    if (user == NULL)
+        return true;
+    if (access_require(&request->caller, SCOPE_ADMIN, NULL, &failure) != 0) {
+        http_fail(request, &failure);
+        return false;
+    }
+    if (!schema_is_id(user)) {
+        http_refuse(request, FAILURE_BAD_REQUEST, "`user` must be 1 to 64 letters, digits, _ or -.");
+        return false;
+    }
+    snprintf(owner->user, sizeof owner->user, "%s", user);
+    owner->scopes |= SCOPE_EXECUTE;
+    return true;
+}
+
+/* Replies, and leaves a record in the audit if the sessions were another user's. */
+static void reply_audited(void *context, json_t *result, const struct failure *failure)
+{
+    struct http_request *request = context;
+    if (failure == NULL && other_user(request) != NULL) {
+        json_t *entry = caller_by_json(&request->caller);
+        const char *action = text_equal(request->method, "DELETE") ? "close_session" : "list_sessions";
+        json_object_update_new(entry,
+                               json_pack("{ss ss ss* ss}", "action", action, "owner", other_user(request),
+                                         "session", http_param(request, "session"), "outcome", "ok"));
+        journal_audit(request->gateway->bus, entry);
+    }
+    relay_reply(request, result, failure);
+}
+
 void rest_list_sessions(struct http_request *request)
 {
+    struct caller owner;
     int limit = relay_page_limit(request);
-    if (limit > 0)
-        hub_list_sessions(request->gateway->hub, &request->caller, http_query(request, "after"), limit,
-                          relay_reply, request);
+    if (limit > 0 && find_owner(request, &owner))
+        hub_list_sessions(request->gateway->hub, &owner, http_query(request, "after"), limit, reply_audited,
+                          request);
 }
 
 void rest_get_session(struct http_request *request)
 {
-    hub_get_session(request->gateway->hub, &request->caller, http_param(request, "session"), relay_reply,
-                    request);
+    struct caller owner;
+    if (find_owner(request, &owner))
+        hub_get_session(request->gateway->hub, &owner, http_param(request, "session"), reply_audited,
+                        request);
 }
 
 void rest_delete_session(struct http_request *request)
 {
+    struct caller owner;
+    if (!find_owner(request, &owner))
+        return;
     json_t *close = json_pack("{ss ss}", "type", "close", "session", http_param(request, "session"));
-    hub_request(request->gateway->hub, &request->caller, close, relay_reply, request);
+    hub_request(request->gateway->hub, &owner, close, reply_audited, request);
     json_decref(close);
 }
 

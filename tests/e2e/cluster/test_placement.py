@@ -1,5 +1,6 @@
 """Where sessions go, how they move, and how many there may be."""
 
+import json
 import subprocess
 
 import psutil
@@ -45,6 +46,52 @@ def test_a_worker_that_is_short_of_memory_is_passed_over(start_cluster):
     db.hset(workers[b"worker1"], mapping={"free_memory_mb": 100, "timeout_ms": 600_000})
     assert client.create().info["worker"] == "worker2"
     stack.worker.thaw()
+
+
+def test_a_session_never_moves_to_a_weaker_sandbox_unasked(start_cluster):
+    stack = start_cluster()
+    session = stack.connect().create()
+    session.run("x = 1")
+    stack.add_worker({"sandbox.tier": "landlock"})
+    stack.worker.stop()
+    error = session.refusal("execute", code="x")
+    assert error["code"] == "no_capacity" and "bubblewrap sandbox" in error["message"]
+    assert stack.connect().create().info["sandbox"] == "landlock"
+
+    stack.add_worker({"sandbox.tier": "landlock", "worker.takes_any_tier": True, "worker.max_sessions": 1})
+    assert session.value("x") == "1"
+
+
+def test_a_session_goes_to_a_worker_that_offers_what_it_needs(start_cluster, new_folder):
+    data = new_folder()
+    (data / "in").mkdir()
+    stack = start_cluster({"sandbox.mounts": [f"{data}/"]})
+    stack.add_worker({"sandbox.mounts": [f"{data}/in:rw"], "worker.max_sessions": 1})
+    stack.add_worker({"sandbox.tier": "none", "sandbox.network": True, "worker.max_sessions": 2})
+    client, db = stack.connect(), stack.redis.db
+
+    def mounts(folder, **fields):
+        return [{"host_path": str(folder), "path": "/mnt/data", **fields}]
+
+    assert client.create(mounts=mounts(data)).info["worker"] == "worker1"
+    writer = client.create(mounts=mounts(data / "in", read_only=False))
+    assert writer.info["worker"] == "worker2"
+    assert "is full" in client.refusal("create", mounts=mounts(data / "in", read_only=False))["message"]
+    assert client.refusal("create", mounts=mounts(data, read_only=False))["code"] == "forbidden"
+    writer.request("pause")
+    writer.request("resume")
+    assert stack.http.get(f"/v1/sessions/{writer.name}").json()["worker"] == "worker2"
+    writer.request("close")
+    assert client.create(network=True).info["worker"] == "worker3"
+
+    # All have one Python, so another is planted in a checkpoint and in what a worker has published.
+    other = client.create()
+    other.run("import platform; platform.python_version = lambda: '3.9.1'")
+    other.request("pause")
+    (key,) = (key for key in db.keys("kernelgate:worker:*") if db.hget(key, "name") == b"worker2")
+    db.hset(key, "info", json.dumps(json.loads(db.hget(key, "info")) | {"python": "3.9.7"}))
+    assert stack.http.get(f"/v1/sessions/{other.name}/files/").is_success
+    assert stack.http.get(f"/v1/sessions/{other.name}").json()["worker"] == "worker2"
 
 
 def test_each_user_has_a_quota(start_cluster):

@@ -144,3 +144,22 @@ def test_a_full_redis_refuses_work_and_loses_none(start_cluster):
     assert session.finish(flood).stdout.split() == [str(x) for x in range(100)]
     assert session.value("x") == "99"
     assert_unbroken(session.events)
+
+
+def test_a_redis_that_refuses_writes_kills_no_session(start_cluster):
+    heartbeat_s = 3
+    stack = start_cluster({"worker.heartbeat_timeout_s": heartbeat_s})
+    session = stack.connect().create()
+    session.run("x = 1")
+
+    stack.redis.db.config_set("min-replicas-to-write", 1)
+    until = time.monotonic() + heartbeat_s * 1.3
+    wait_until(lambda: stack.http.get("/readyz").status_code == 503 and time.monotonic() > until)
+    # Which of the gateway and the worker writes first is chance, so the worker is held back.
+    stack.worker.freeze()
+    stack.redis.db.config_set("min-replicas-to-write", 0)
+    wait_until(lambda: "NOREPLICAS" not in stack.http.get("/readyz").text, "the gateway to look again")
+    stack.worker.thaw()
+
+    assert value_after_outage(session, "x") == "1"
+    assert "missed its heartbeat" not in stack.gateway.log
