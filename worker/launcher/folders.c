@@ -57,7 +57,9 @@ static int hoist(void *context, const struct walk_entry *entry)
     struct hoisting *hoisting = context;
     if (!S_ISDIR(entry->status.st_mode))
         return WALK_ON;
-    fchmodat(entry->folder, entry->name, 0700, AT_SYMLINK_NOFOLLOW);
+    /* A folder whose mode cannot be changed cannot be moved or emptied either. */
+    if (fchmodat(entry->folder, entry->name, 0700, AT_SYMLINK_NOFOLLOW) != 0)
+        return WALK_PAST;
     if (entry->depth < HOIST_DEPTH && strlen(entry->path) < HOIST_PATH_BYTES)
         return WALK_ON;
     char name[SANDBOX_ID_SIZE];
