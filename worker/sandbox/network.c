@@ -139,10 +139,9 @@ json_t *network_command(const struct settings *settings, const char *keeper, pid
     if (pasta != NULL && nft != NULL) {
         argv = json_array();
         ADD_STRINGS(argv, keeper, "network", pid, rules_path, nft, pasta, "--quiet", "--config-net",
-                    "--ipv4-only", "--userns", "/proc/self/fd/10", "--netns", "/proc/self/fd/11",
-                    "--no-netns-quit", "--address", "169.254.77.2", "--netmask", "24", "--gateway",
-                    "169.254.77.1", "--no-map-gw", "--dns-forward", NETWORK_RESOLVER, "--no-dhcp",
-                    "--tcp-ports", "none", "--udp-ports", "none", "--udp-ns", "none", "--tcp-ns",
+                    "--ipv4-only", "--no-netns-quit", "--address", "169.254.77.2", "--netmask", "24",
+                    "--gateway", "169.254.77.1", "--no-map-gw", "--dns-forward", NETWORK_RESOLVER,
+                    "--no-dhcp", "--tcp-ports", "none", "--udp-ports", "none", "--udp-ns", "none", "--tcp-ns",
                     ports.size > 0 ? ports.data : "none");
     }
     buffer_free(&ports);

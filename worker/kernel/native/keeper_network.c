@@ -1,6 +1,7 @@
 /* Starts pasta for a sandbox, then loads the firewall rules that fence it, before users' code is inside. */
 #include "keeper.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sched.h>
@@ -10,10 +11,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The worker's arguments for pasta name these two. */
 enum {
     USER_NAMESPACE_FD = 10,
-    NETWORK_NAMESPACE_FD = 11
+    NETWORK_NAMESPACE_FD = 11,
+    MAX_PASTA_ARGUMENTS = 64,
+    PATH_SIZE = 64
 };
 
 static bool run(char **command, bool inside)
@@ -31,9 +33,23 @@ static bool run(char **command, bool inside)
     return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
+/* Newer versions of pasta close the descriptors that they inherit, so it is given paths into other processes.
+ */
+static bool run_pasta(char **command, char *network_path)
+{
+    char user_path[PATH_SIZE];
+    snprintf(user_path, sizeof user_path, "/proc/%d/fd/%d", getpid(), USER_NAMESPACE_FD);
+    char *whole[MAX_PASTA_ARGUMENTS] = {*command++, "--userns", user_path, "--netns", network_path};
+    for (int count = 5; *command != NULL; count++) {
+        assert(count < MAX_PASTA_ARGUMENTS - 1);
+        whole[count] = *command++;
+    }
+    return run(whole, false);
+}
+
 int network_connect(char **arguments)
 {
-    char path[64];
+    char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%s/ns/net", arguments[0]);
     int network = open(path, O_RDONLY | O_CLOEXEC);
     /* The sandbox's processes are in a nested user namespace, which has no say over its network. */
@@ -44,5 +60,5 @@ int network_connect(char **arguments)
     }
     char *fence[] = {arguments[2], "--file", arguments[1], NULL};
     /* pasta goes into the background once it is ready. */
-    return run(arguments + 3, false) && run(fence, true) ? 0 : 1;
+    return run_pasta(arguments + 3, path) && run(fence, true) ? 0 : 1;
 }
