@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,18 @@ def test_every_variable_in_them_is_a_setting():
         check=True,
         stdout=subprocess.DEVNULL,
     )
+
+
+def test_systemd_does_not_restart_a_service_whose_settings_are_wrong():
+    statuses = set()
+    for mistake in ("no.such=1", "python.path=/no/such/python"):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [BINARY, "up", "--state-dir", folder, "--listen", "127.0.0.1:0", "--set", mistake]
+            statuses.add(subprocess.run(command, env=clean_environment(), capture_output=True).returncode)
+    assert len(statuses) == 2
+    for unit in (DEPLOY / "systemd").iterdir():
+        listed = re.search(r"^RestartPreventExitStatus=(.*)", unit.read_text(), re.MULTILINE)[1]
+        assert statuses <= set(map(int, listed.split())), unit.name
 
 
 @pytest.mark.full
