@@ -1,9 +1,8 @@
 /*
  * Forks the standby and puts it to sleep. It is loaded with ctypes and called with the GIL held.
  *
- * This is C because Python cannot do it unfelt: vfork makes the copy an orphan, which os.wait() never sees,
- * for the price of one fork; no Python fork hook runs; and the sleeping copy touches none of the shared
- * pages.
+ * This is C because Python cannot do it unfelt: the copy is an orphan, no Python fork hook runs until it
+ * wakes, and it sleeps with one thread and touches none of the shared pages.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -16,13 +15,19 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#include "orphan.h"
 
 enum {
     PROMOTED = 0,
-    FAILED = -1,
     THREAD_BUSY = -2
+};
+
+struct descriptors {
+    int socket;
+    const int *kept;
+    int kept_count;
 };
 
 /* Since we hold the GIL, a Python thread that is running is inside a library. OpenBLAS would hang our fork.
@@ -125,53 +130,22 @@ static int reset_openmp(struct dl_phdr_info *library, size_t size, void *unused)
 }
 
 /* Returns once the worker writes to the socket. If the worker closes it, the copy is no longer wanted. */
-static void sleep_until_promoted(int socket, const int *kept, int kept_count)
+static void sleep_until_promoted(void *argument)
 {
+    const struct descriptors *own = argument;
     char byte = 0;
-    if (!let_go_of_descriptors(kept, kept_count) || write(socket, &byte, 1) != 1 ||
-        recv(socket, &byte, 1, MSG_PEEK) != 1)
+    if (!let_go_of_descriptors(own->kept, own->kept_count) || write(own->socket, &byte, 1) != 1 ||
+        recv(own->socket, &byte, 1, MSG_PEEK) != 1)
         _exit(0);
     sigset_t all;
     sigfillset(&all);
-    while (sigtimedwait(&all, NULL, &(struct timespec){0}) >
-           0) /* They were meant for the kernel that died. */
-        ;
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
+        continue; /* They were meant for the kernel that died. */
     dl_iterate_phdr(reset_openmp, NULL);
 }
 
-/* The copy's pid, or 0 in the copy. */
-static pid_t fork_orphan(void)
-{
-    volatile pid_t copy = FAILED;
-    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-    pid_t parent = vfork();
-    if (parent == 0) {
-        pid_t forked = fork();
-        if (forked == 0)
-            return 0;
-        copy = forked;
-        _exit(0);
-    }
-    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-    if (parent > 0)
-        waitpid(parent, NULL, 0);
-    return copy;
-}
-
-/* The user's SIGCHLD handler must not hear of the go-between. A real child's signal is put back. */
-static void hide_child_signal(void)
-{
-    sigset_t child;
-    siginfo_t waiting = {0};
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    if (sigtimedwait(&child, NULL, &(struct timespec){0}) > 0 &&
-        waitid(P_ALL, 0, &waiting, WEXITED | WNOHANG | WNOWAIT) == 0 && waiting.si_pid != 0)
-        raise(SIGCHLD);
-}
-
 /*
- * Gives the copy's pid in the kernel, FAILED or THREAD_BUSY. In the copy it returns PROMOTED, once it is the
+ * Gives the copy's pid in the kernel, -1 or THREAD_BUSY. In the copy it returns PROMOTED, once it is the
  * kernel. `kept` are the descriptors that the copy keeps, `socket` among them; it writes one byte there when
  * it has let go of the others. `after_fork` is PyOS_AfterFork_Child.
  */
@@ -181,15 +155,7 @@ int standby_fork(int socket, const int *kept, int kept_count, const int *threads
     for (int i = 0; i < thread_count; i++)
         if (thread_is_running(threads[i]))
             return THREAD_BUSY;
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pid_t copy = fork_orphan();
-    if (copy == PROMOTED)
-        sleep_until_promoted(socket, kept, kept_count);
-    else
-        hide_child_signal();
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pid_t copy = orphan_fork(sleep_until_promoted, &(struct descriptors){socket, kept, kept_count});
     if (copy == PROMOTED)
         after_fork();
     return copy;

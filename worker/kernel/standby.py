@@ -20,13 +20,17 @@ _PROMOTED, _THREAD_BUSY = 0, -2
 _BUSY_TRIES = 4
 _RETRY_S = (0.02, 30.0)  # First and longest.
 
+_library = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so")))
+if _library.orphan_install() != 0:  # At import, which is before any preloaded library registers its own.
+    raise MemoryError("cannot register the standby's fork handlers")
+
 
 class Standby:
     def __init__(self, channel: Channel) -> None:
         self.enabled = False
         self.forking = False  # Tells fork hooks that this is no child of the user's.
         self._channel = channel
-        self._fork = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so"))).standby_fork
+        self._fork = _library.standby_fork
         self._after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
         self._due_at: float | None = None
         self._retry_s = _RETRY_S[0]
