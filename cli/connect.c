@@ -59,14 +59,28 @@ static int spawn_up(struct settings *settings, pid_t *pid, struct failure *failu
                                     strerror(cause));
 }
 
+/* The words of the log's first error. Warnings may come before it. */
+static const char *first_error(const char *log)
+{
+    static const char REFUSAL[] = "kernelgate: ", ERROR[] = ": error: ";
+    for (const char *line = log; *line != '\0'; line += *line == '\n') {
+        size_t length = strcspn(line, "\n");
+        const char *error = memmem(line, length, ERROR, strlen(ERROR));
+        if (text_starts_with(line, REFUSAL))
+            return line + strlen(REFUSAL);
+        if (error != NULL)
+            return error + strlen(ERROR);
+        line += length;
+    }
+    return log;
+}
+
 static void explain_failed_start(const struct settings *settings, struct failure *failure)
 {
     char *path = state_path(settings, UP_LOG);
     struct buffer log = {.max_size = 1000000};
     file_read(path, &log);
-    const char *line = log.size > 0 ? log.data : "kernelgate up ended without a word.";
-    if (text_starts_with(line, "kernelgate: "))
-        line += strlen("kernelgate: ");
+    const char *line = log.size > 0 ? first_error(log.data) : "kernelgate up ended without a word.";
     failure_set(failure, FAILURE_UNAVAILABLE, "%.*s", (int)strcspn(line, "\n"), line);
     buffer_free(&log);
     free(path);

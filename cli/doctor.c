@@ -1,86 +1,230 @@
-/* `doctor`: checks what a worker needs, as the user that it would run as. */
+/*
+ * `doctor`: tries each thing that `up` needs, and then `up` itself. To add a check, write a function and give
+ * it a row in CHECKS. Each runs in a process of its own, so it may change the settings, take locks and change
+ * user.
+ */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/host/identity.h"
+#include "cli/host/listener.h"
 #include "cli/host/python.h"
 #include "cli/host/state.h"
+#include "cli/up/notice.h"
 #include "cli/up/private_redis.h"
+#include "cli/up/token.h"
+#include "cli/up/trial.h"
 #include "kernelgate/bus.h"
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/launcher.h"
 #include "worker/store/store.h"
 
-static bool report(const char *subject, const struct failure *failure, const char *finding)
+enum {
+    READY_TIMEOUT_MS = 5000
+};
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_WEAK, /* It works, but the operator should know something. */
+    VERDICT_FAIL
+};
+
+struct host {
+    struct settings *settings;
+    struct identity identity;
+    bool running; /* Whether `up` or a worker is using the state folder. */
+    bool failed;  /* Whether an earlier check failed. */
+};
+
+/* Puts what a check found where a failure's message would be, and returns the verdict. */
+static enum verdict found(enum verdict verdict, struct failure *finding, const char *text)
 {
-    if (failure == NULL)
-        printf("ok    %-8s %s\n", subject, finding);
-    else
-        printf("FAIL  %-8s %s%s%s\n", subject, failure->message, failure->hint[0] != '\0' ? " " : "",
-               failure->hint);
-    fflush(stdout);
-    return failure == NULL;
+    failure_set(finding, FAILURE_UNAVAILABLE, "%s", text);
+    return verdict;
 }
 
-static bool check_redis(const struct settings *settings)
+static enum verdict check_python(struct host *host, struct failure *finding)
 {
-    struct failure failure;
-    char *finding = NULL;
-    if (settings_text(settings, "redis.url")[0] != '\0') {
-        bus_check(settings, &finding, &failure);
-    } else {
-        char *program = private_redis_find(&failure);
-        finding = program != NULL ? text_format("up starts its own, with %s", program) : NULL;
-        free(program);
+    if (python_prepare(host->settings, finding) != 0 || identity_assume(&host->identity, finding) != 0 ||
+        python_check(host->settings, finding) != 0)
+        return VERDICT_FAIL;
+    return found(VERDICT_OK, finding, settings_text(host->settings, "python.path"));
+}
+
+static int check_folder(const struct settings *settings, const char *name, struct failure *failure)
+{
+    char *path = state_path(settings, name);
+    int rv = 0;
+    if (access(path, R_OK | W_OK | X_OK) != 0 && errno != ENOENT)
+        rv = failure_set(failure, FAILURE_BAD_REQUEST,
+                         "The services cannot use %s (%s): make it a folder that belongs to their user.",
+                         path, strerror(errno));
+    free(path);
+    return rv;
+}
+
+static enum verdict check_state(struct host *host, struct failure *finding)
+{
+    struct settings *settings = host->settings;
+    if ((!host->running && notice_claim(settings, finding) != 0) ||
+        identity_assume(&host->identity, finding) != 0 || state_check_reach(settings, finding) != 0 ||
+        check_folder(settings, "worker", finding) != 0 || check_folder(settings, "redis", finding) != 0)
+        return VERDICT_FAIL;
+    failure_set(finding, FAILURE_UNAVAILABLE, "%s%s", settings_text(settings, "state.dir"),
+                host->running ? ", where kernelgate is running already" : "");
+    return VERDICT_OK;
+}
+
+static enum verdict check_port(struct host *host, struct failure *finding)
+{
+    json_t *notice = notice_read(host->settings);
+    const char *url = json_get_text(notice, "url");
+    if (url != NULL) {
+        bool ready = api_is_ready(url, READY_TIMEOUT_MS);
+        failure_set(finding, FAILURE_UNAVAILABLE, "kernelgate is up at %s%s", url,
+                    ready ? "" : ", but is not ready: see its log.");
+        json_decref(notice);
+        return ready ? VERDICT_OK : VERDICT_FAIL;
     }
-    bool sound = report("Redis", finding != NULL ? NULL : &failure, finding);
-    free(finding);
-    return sound;
+    found(VERDICT_OK, finding, settings_text(host->settings, "gateway.listen"));
+    if (listener_open(host->settings, finding) >= 0)
+        return VERDICT_OK;
+    if (!host->running || finding->code != FAILURE_UNAVAILABLE)
+        return VERDICT_FAIL;
+    failure_hint(finding, "That is as it should be if the running worker's gateway has the address.");
+    return VERDICT_WEAK;
 }
 
-static bool check_python(struct settings *settings, const struct identity *identity)
+static enum verdict check_redis(struct host *host, struct failure *finding)
 {
-    struct failure failure;
-    if (python_needs_building(settings))
-        return report("Python", python_check_buildable(&failure) == 0 ? NULL : &failure,
-                      "the next start builds the environment in the state folder");
-    bool sound = python_prepare(settings, &failure) == 0 &&
-                 identity_try(identity, python_check, settings, &failure) == 0;
-    return report("Python", sound ? NULL : &failure, settings_text(settings, "python.path"));
+    char *summary = NULL;
+    if (settings_text(host->settings, "redis.url")[0] != '\0') {
+        if (identity_assume(&host->identity, finding) != 0 ||
+            bus_check(host->settings, &summary, finding) != 0)
+            return VERDICT_FAIL;
+        found(VERDICT_OK, finding, summary);
+        free(summary);
+        return VERDICT_OK;
+    }
+    if (host->running)
+        return found(VERDICT_OK, finding, "up runs its own");
+    if (trial_redis(host->settings, &host->identity, finding) != 0)
+        return VERDICT_FAIL;
+    return found(VERDICT_OK, finding, "up starts its own, which can load its data");
 }
 
-static bool check_sandbox(const struct settings *settings)
+static enum verdict check_sandbox(struct host *host, struct failure *finding)
 {
+    if (identity_assume(&host->identity, finding) != 0)
+        return VERDICT_FAIL;
     struct failure advice = {0};
-    const char *tier = launcher_probe(settings, &advice);
-    if (tier == NULL || text_equal(tier, "bubblewrap"))
-        return report("Sandbox", tier != NULL ? NULL : &advice, tier);
-    printf("weak  %-8s %s. %s %s\n", "Sandbox", tier, advice.message, advice.hint);
-    return true;
+    const char *tier = launcher_probe(host->settings, &advice);
+    if (text_equal(tier, "bubblewrap"))
+        return found(VERDICT_OK, finding, tier);
+    *finding = advice;
+    if (tier == NULL)
+        return VERDICT_FAIL;
+    failure_set(finding, advice.code, "%s. %s", tier, advice.message);
+    failure_hint(finding, "%s", advice.hint);
+    return VERDICT_WEAK;
+}
+
+static enum verdict check_store(struct host *host, struct failure *finding)
+{
+    const char *weakness = NULL;
+    if (state_prepare_store(host->settings, &host->identity, finding) != 0 ||
+        identity_assume(&host->identity, finding) != 0 ||
+        store_check(host->settings, &weakness, finding) != 0)
+        return VERDICT_FAIL;
+    if (weakness != NULL)
+        return found(VERDICT_WEAK, finding, weakness);
+    return found(VERDICT_OK, finding, settings_text(host->settings, "store.url"));
+}
+
+static enum verdict check_kernel(struct host *host, struct failure *finding)
+{
+    if (host->failed)
+        return found(VERDICT_FAIL, finding, "Not tried: mend what failed above first.");
+    char *redis = private_redis_find(finding);
+    if (redis == NULL)
+        return found(VERDICT_WEAK, finding, "Not tried, since the trial needs redis-server on PATH.");
+    free(redis);
+    if (token_prepare(host->settings, finding) != 0 || python_prepare(host->settings, finding) != 0 ||
+        trial_cell(host->settings, finding) != 0)
+        return VERDICT_FAIL;
+    return found(VERDICT_OK, finding,
+                 "a trial worker and gateway started with these settings, and ran a cell");
+}
+
+static const struct check {
+    const char *subject;
+    /* Starts as the user who ran `doctor`, and fills in `finding` whatever its verdict. */
+    enum verdict (*run)(struct host *host, struct failure *finding);
+} CHECKS[] = {
+    {"Python", check_python},
+    {"State", check_state},
+    {"Port", check_port},
+    {"Redis", check_redis},
+    {"Sandbox", check_sandbox},
+    {"Store", check_store},
+    /* Last, since it needs all the others. */
+    {"Kernel", check_kernel},
+};
+
+static void report(const char *subject, enum verdict verdict, const struct failure *finding)
+{
+    static const char *const WORDS[] = {
+        [VERDICT_OK] = "ok", [VERDICT_WEAK] = "weak", [VERDICT_FAIL] = "FAIL"};
+    printf("%-5s %-8s %s%s%s\n", WORDS[verdict], subject, finding->message,
+           finding->hint[0] != '\0' ? " " : "", finding->hint);
+    fflush(stdout);
+}
+
+/* Returns whether it passed. */
+static bool run_check(const struct check *check, struct host *host)
+{
+    struct failure finding = {0};
+    pid_t pid = fork();
+    if (pid == 0) {
+        enum verdict verdict = check->run(host, &finding);
+        report(check->subject, verdict, &finding);
+        _exit(verdict == VERDICT_FAIL);
+    }
+    int status = 0;
+    bool ended = pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid;
+    if (ended && WIFEXITED(status))
+        return WEXITSTATUS(status) == 0;
+    failure_set(&finding, FAILURE_UNAVAILABLE, "The check did not finish: %s.",
+                ended ? strsignal(WTERMSIG(status)) : strerror(errno));
+    report(check->subject, VERDICT_FAIL, &finding);
+    return false;
+}
+
+static bool is_running(const struct settings *settings)
+{
+    int lock = state_lock(settings, "worker.lock", LOCK_SH | LOCK_NB);
+    bool has_worker = lock < 0 && errno == EWOULDBLOCK;
+    if (lock >= 0)
+        close(lock);
+    return has_worker || notice_is_held(settings);
 }
 
 int command_doctor(struct options *options)
 {
-    struct settings *settings = options->settings;
-    struct identity identity;
-    struct failure failure, store_failure;
-    if (state_open_for_services(settings, &identity, &failure) != 0)
+    struct host host = {.settings = options->settings};
+    struct failure failure;
+    if (state_open_for_services(host.settings, &host.identity, &failure) != 0)
         return command_fail(&failure, EXIT_FAILURE);
-    bool has_store = state_prepare_store(settings, &identity, &store_failure) == 0;
-    bool sound = check_python(settings, &identity);
-    if (identity_assume(&identity, &failure) != 0)
-        return command_fail(&failure, EXIT_FAILURE);
-
-    sound &= report("State", state_check_reach(settings, &failure) == 0 ? NULL : &failure,
-                    settings_text(settings, "state.dir"));
-    sound &= check_redis(settings);
-    sound &= check_sandbox(settings);
-    const char *weakness = NULL;
-    has_store = has_store && store_check(settings, &weakness, &store_failure) == 0;
-    if (weakness != NULL)
-        printf("weak  %-8s %s\n", "Store", weakness);
-    else
-        sound &= report("Store", has_store ? NULL : &store_failure, settings_text(settings, "store.url"));
-    return sound ? EXIT_SUCCESS : EXIT_FAILURE;
+    host.running = is_running(host.settings);
+    for (const struct check *check = CHECKS; check < CHECKS + COUNT_OF(CHECKS); check++)
+        host.failed |= !run_check(check, &host);
+    return host.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

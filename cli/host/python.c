@@ -40,7 +40,7 @@ static char *wanted_requirements(const struct settings *settings)
     return buffer_take(&text);
 }
 
-bool python_needs_building(const struct settings *settings)
+static bool needs_building(const struct settings *settings)
 {
     if (settings_text(settings, "python.path")[0] != '\0')
         return false;
@@ -53,7 +53,7 @@ bool python_needs_building(const struct settings *settings)
     return !current;
 }
 
-int python_check_buildable(struct failure *failure)
+static int check_buildable(struct failure *failure)
 {
     struct buffer output = {.max_size = 4096};
     int status =
@@ -78,7 +78,7 @@ static int build_environment(const struct settings *settings, const char *python
     int rv = 0;
 
     fprintf(stderr, "Building the Python environment in %s. This takes a minute, once.\n", folder);
-    if (python_check_buildable(failure) != 0)
+    if (check_buildable(failure) != 0)
         rv = failure->code;
     else if (program_run(create, NULL) != 0)
         rv = failure_set(failure, FAILURE_UNAVAILABLE,
@@ -104,9 +104,9 @@ int python_prepare(struct settings *settings, struct failure *failure)
         return failure_set(failure, FAILURE_BAD_REQUEST, "There is no %s on PATH: give --python a full path.",
                            given);
     int rv = 0;
-    if (python_needs_building(settings)) {
+    if (needs_building(settings)) {
         int lock = state_lock(settings, "python.lock", LOCK_EX);
-        if (python_needs_building(settings))
+        if (needs_building(settings))
             rv = build_environment(settings, python, failure);
         if (lock >= 0)
             close(lock);

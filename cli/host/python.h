@@ -8,11 +8,6 @@
  * that. */
 int python_prepare(struct settings *settings, struct failure *failure);
 
-/* Whether `python_prepare` would have to install something. */
-bool python_needs_building(const struct settings *settings);
-
-int python_check_buildable(struct failure *failure);
-
 /* Checks that the current user can run `python.path`, and that it has what a kernel needs. */
 int python_check(const struct settings *settings, struct failure *failure);
 

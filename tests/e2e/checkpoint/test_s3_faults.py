@@ -146,6 +146,12 @@ def test_a_bucket_that_keeps_versions_is_warned_of(bucket, start_stack):
     bucket.versioned = True
     stack = start_stack(bucket.settings)
     assert "keeps old versions" in stack.worker.log
-    flags = ["--state-dir", stack.make_folder("doctor"), *setting_flags(stack.settings)]
+    flags = [
+        "--state-dir",
+        stack.make_folder("doctor"),
+        "--listen",
+        "127.0.0.1:0",
+        *setting_flags(stack.settings),
+    ]
     done = subprocess.run([BINARY, "doctor", *flags], capture_output=True, text=True, env=clean_environment())
     assert any(line.startswith("weak") and "keeps old versions" in line for line in done.stdout.splitlines())

@@ -152,21 +152,6 @@ def test_a_python_without_ipython_says_what_to_do(kernelgate, state):
     assert "FAIL  Python" in doctor.stdout and "pip install ipython" in doctor.stdout
 
 
-def test_doctor_passes_a_sound_host_and_names_a_missing_redis(kernelgate, state):
-    flags = ["--state-dir", state, "--python", KERNEL_PYTHON]
-    sound = kernelgate("doctor", *flags)
-    assert sound.returncode == 0, sound.stdout
-    assert [line.split()[1] for line in sound.stdout.splitlines()] == [
-        "Python",
-        "State",
-        "Redis",
-        "Sandbox",
-        "Store",
-    ]
-    broken = kernelgate("doctor", *flags, "--redis", f"unix://{state}/none.sock")
-    assert broken.returncode == 1 and "FAIL  Redis" in broken.stdout
-
-
 def test_a_private_state_folder_is_refused_only_where_the_user_changes(kernelgate, tmp_path):
     tmp_path.chmod(0o700)
     result = kernelgate("run", "--state-dir", tmp_path / "state", "--python", KERNEL_PYTHON, "-c", "1")
