@@ -12,6 +12,7 @@
 #include "cli/mcp_link.h"
 #include "common/settings/table.h"
 #include "kernelgate/file.h"
+#include "kernelgate/long_numbers.h"
 #include "kernelgate/mcp.h"
 #include "kernelgate/requests.h"
 
@@ -53,6 +54,8 @@ static void end_line(struct input *input, struct mcp_link *link)
         refuse_line(RPC_INVALID_REQUEST, "The message is over the limit of 16 MB.");
     } else if (line->size && strspn(line->data, " \t\r") < line->size) {
         json_t *message = json_parse(line->data, line->size, &failure);
+        if (!message)
+            message = long_numbers_parse_answer(line->data, line->size, "content");
         if (message)
             mcp_link_send(link, message);
         else

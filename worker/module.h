@@ -35,6 +35,7 @@ enum handler_needs {
     NEEDS_KERNEL = 1 << 1,  /* Those, and an interpreter that has not been lost. */
     NEEDS_IDLE = 1 << 2,    /* It is `conflict` while a cell runs. */
     NEEDS_NO_TURN = 1 << 3, /* It does not wait for earlier requests, nor for the session to be ready. */
+    NEEDS_SETUP = 1 << 4,   /* It starts a process, so the session's own options must have been approved. */
 };
 
 struct request_handler {
@@ -47,6 +48,8 @@ struct request_handler {
      * string to free(), or NULL if this request changes nothing. `handle` runs only after a yes.
      */
     char *(*approval_question)(const struct call *call);
+    /* Optional. What else the person must see, as a list of {title, text} to release. */
+    json_t *(*approval_details)(const struct call *call);
 };
 
 /* Listed in worker/modules.c. Every member is optional. */

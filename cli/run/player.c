@@ -126,10 +126,9 @@ static void on_line(void *context, const char *line, size_t size)
         output_prompt(player->output, "\n", 1);
     player->output->mid_line = false;
     const json_t *prompt = shown_prompt(player);
-    send_request(player, "answer",
-                 json_pack("{ss so}", "prompt", json_get_text(prompt, "prompt"),
-                           line != NULL ? "value" : "decline",
-                           line != NULL ? question_interpret(prompt, line, size) : json_true()));
+    json_t *answer = line != NULL ? question_answer(prompt, line, size) : json_pack("{sb}", "decline", true);
+    json_object_set(answer, "prompt", json_object_get(prompt, "prompt"));
+    send_request(player, "answer", answer);
 }
 
 static void open_prompt(struct player *player, json_t *event)

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "kernelgate/json.h"
+#include "kernelgate/long_numbers.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -34,6 +35,8 @@ void question_render(struct buffer *out, const json_t *prompt)
 
     if (has_kind(prompt, "confirm")) {
         buffer_append_text(out, fallback == NULL ? " [y/n]" : json_is_true(fallback) ? " [Y/n]" : " [y/N]");
+    } else if (json_get_text(prompt, "default_json") != NULL) {
+        buffer_printf(out, " [%s]", json_get_text(prompt, "default_json"));
     } else if (fallback != NULL && !has_kind(prompt, "secret")) {
         char *shown = json_dumps(fallback, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
         buffer_printf(out, " [%s]", json_is_string(fallback) ? json_string_value(fallback) : shown);
@@ -128,4 +131,14 @@ json_t *question_interpret(const json_t *prompt, const char *line, size_t size)
         value = interpret_number(word);
     free(word);
     return value != NULL ? value : json_from_bytes(line, size);
+}
+
+json_t *question_answer(const json_t *prompt, const char *line, size_t size)
+{
+    char *word = trimmed(line, size);
+    json_t *answer = has_kind(prompt, "number") && long_number_is(word)
+                         ? json_pack("{ss}", "value_json", word + (word[0] == '+'))
+                         : json_pack("{so}", "value", question_interpret(prompt, line, size));
+    free(word);
+    return answer;
 }

@@ -13,4 +13,7 @@ void question_render(struct buffer *out, const json_t *prompt);
  */
 json_t *question_interpret(const json_t *prompt, const char *line, size_t size);
 
+/* The members of an `answer` that give that value, with all its digits. */
+json_t *question_answer(const json_t *prompt, const char *line, size_t size);
+
 #endif

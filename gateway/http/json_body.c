@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gateway/http/internal.h"
+#include "kernelgate/long_numbers.h"
 #include "kernelgate/memory.h"
 
 enum {
@@ -35,6 +36,10 @@ static int parse(struct http_request *request, struct failure *failure)
     if (body->size >= 3 && memcmp(body->data, byte_order_mark, 3) == 0)
         buffer_consume(body, 3);
     request->json = body->size == 0 ? json_object() : json_parse(body->data, body->size, failure);
+    if (request->json == NULL && request->route->fields != NULL &&
+        schema_find(request->route->fields, "value_json") != NULL &&
+        (request->json = long_numbers_parse_answer(body->data, body->size, NULL)) != NULL)
+        failure->code = FAILURE_NONE;
     if (request->json == NULL)
         return failure->code;
     if (!json_is_object(request->json))

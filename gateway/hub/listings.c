@@ -65,6 +65,7 @@ void listing_shape_session(json_t *session)
     /* Once a session is set aside, the lifetime that its worker recorded no longer counts. */
     if (json_object_get(session, "expires_at"))
         json_object_del(details, "expires_at");
+    json_object_del(details, "unapproved");
     json_object_update(session, details);
     json_object_del(session, "details");
     json_object_del(session, "checkpoint");

@@ -1,4 +1,6 @@
 /* The tool that asks a person, without any code. */
+#include <math.h>
+
 #include "gateway/toolbox/ask.h"
 
 #include "gateway/toolbox/catalog.h"
@@ -17,6 +19,9 @@ void ask_present(struct tool_call *call, json_t *state)
 {
     const char *outcome = json_get_text(state, "outcome");
     json_t *value = json_object_get(state, "value");
+    /* jansson cannot write an integer past 64 bits, so the agent gets its digits as text. */
+    if (json_is_real(value) && fabs(json_real_value(value)) > 0x1p53 && json_get_text(state, "value_json"))
+        value = json_object_get(state, "value_json");
     json_t *structured = json_pack("{ss ss sO*}", "status", outcome ? outcome : "waiting", "session",
                                    tool_session(call), "answer", value);
     struct buffer text = {0};

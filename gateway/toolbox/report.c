@@ -154,7 +154,11 @@ void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *st
                   "\"%s\". Do not repeat the call that asked.\n",
                   json_string_value(link), session, execution ? "execution" : "prompt",
                   execution ? execution : id);
-    json_object_set(structured, "prompt", prompt);
+    json_t *shown = json_copy(prompt);
+    /* The agent knows what it submitted, and a file's content would fill its context. */
+    if (json_object_del(shown, "details") == 0 && !execution)
+        json_object_set(shown, "question", json_object_get(prompt, "headline"));
+    json_object_set_new(structured, "prompt", shown);
     json_object_set_new(structured, "notebook_url", link);
 }
 

@@ -18,6 +18,7 @@
 enum {
     TRANSFERS_MAX = 128,
     MEASUREMENT_LIFE_MS = 1000,
+    SHOWN_BYTES = 100000, /* Of a write that needs approval. */
 };
 
 struct open_transfer {
@@ -291,6 +292,28 @@ static char *ask_to_write(const struct call *call)
     return text_format("Write the file %s", json_get_text(call->request, "path"));
 }
 
+static char *title_content(const struct call *call, size_t shown)
+{
+    bool whole = json_get_flag(call->request, "last", false);
+    long long size = whole ? (long long)call->payload_size : json_get_integer(call->request, "size", -1);
+    const char *remark = utf8_is_valid(call->payload, shown) ? "" : ", which is not all text";
+    if (whole && shown == call->payload_size)
+        return text_format("Its content (%lld bytes)%s", size, remark);
+    if (size >= 0)
+        return text_format("Only the first %zu of its %lld bytes%s", shown, size, remark);
+    return text_format("Only the first %zu bytes of a file of unknown size%s", shown, remark);
+}
+
+static json_t *show_content(const struct call *call)
+{
+    size_t shown =
+        call->payload_size > SHOWN_BYTES ? utf8_whole_length(call->payload, SHOWN_BYTES) : call->payload_size;
+    char *title = title_content(call, shown);
+    json_t *details = json_pack("[{ss so}]", "title", title, "text", json_from_bytes(call->payload, shown));
+    free(title);
+    return details;
+}
+
 static char *ask_to_delete(const struct call *call)
 {
     return text_format("Delete %s", json_get_text(call->request, "path"));
@@ -331,7 +354,7 @@ static const struct request_handler handlers[] = {
     {"file_stat", NEEDS_FILES, handle_job},
     {"file_list", NEEDS_FILES, handle_job},
     {"file_read", NEEDS_FILES, handle_job},
-    {"file_write", NEEDS_FILES, handle_job, ask_to_write},
+    {"file_write", NEEDS_FILES, handle_job, ask_to_write, show_content},
     {"file_delete", NEEDS_FILES, handle_job, ask_to_delete},
     {"file_move", NEEDS_FILES, handle_job, ask_to_move},
     {"file_make_folder", NEEDS_FILES, handle_job, ask_to_make_folder},

@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import decimal
 import getpass
 import io
 import itertools
@@ -114,7 +115,8 @@ class Prompts:
             return default
         value: Any = answer.get("value")
         if prompt["kind"] == "number":
-            return int(value) if value == int(value) else value
+            exact = decimal.Decimal(answer.get("json") or repr(value))
+            return int(exact) if exact == int(exact) else float(exact)
         if prompt["kind"] == "multi":
             return [choices.get(item, item) for item in value]
         return choices.get(value, value)
@@ -148,6 +150,8 @@ class Prompts:
             if threading.current_thread() is threading.main_thread():
                 time.sleep(_SIGNAL_WAIT_S)  # An interrupt is the usual reason, and its signal may be behind.
             raise EOFError("the question was cancelled")
+        if answer["outcome"] == "answered_json":  # Its numbers have more digits than the worker keeps.
+            return {"outcome": "answered", "value": json.loads(answer["value"]), "json": answer["value"]}
         return answer
 
     def _tool(self, name: str) -> Callable[..., Any]:
@@ -223,6 +227,8 @@ def _describe(
             prompt["default"] = [default] if isinstance(default, str) else [str(item) for item in default]
         else:
             prompt["default"] = default if kind in ("confirm", "number") else str(default)
+        if kind == "number" and isinstance(default, int) and default.bit_length() > 63:
+            prompt["default_json"] = str(default)
     return prompt
 
 

@@ -52,6 +52,7 @@ struct prompt {
     enum asker asker;
     int64_t token;
     json_t *submission;         /* The request that awaits approval, or NULL. */
+    json_t *setup;              /* The withheld setup that it shows too, or NULL. */
     struct ledger_entry *entry; /* For ASKER_REQUEST. */
     int64_t expires_ms;
     bool of_cell;     /* It ends with the first execution. */
@@ -78,7 +79,8 @@ struct machine {
     TAILQ_HEAD(, prompt) prompts;
     size_t prompt_count;
     json_t *deferred_dependencies;
-    char *notice; /* What the next cell's user should know, or NULL. */
+    json_t *setup; /* See machine_withhold_setup. */
+    char *notice;  /* What the next cell's user should know, or NULL. */
     STAILQ_HEAD(, pending_effect) effects;
 };
 
@@ -114,6 +116,12 @@ void cell_clear(struct cell *cell);
 void cell_interrupt(struct machine *machine, struct moment now);
 int64_t cell_deadline(const struct machine *machine);
 void cell_tick(struct machine *machine, struct moment now, bool standby_is_current);
+
+/* approval.c. `setup` may be NULL. */
+json_t *approval_question_for_execution(const struct execution *execution, const json_t *setup);
+json_t *approval_question_for_call(const struct approval *approval, const json_t *setup);
+int approval_check_approver(const struct machine *machine, const struct prompt *prompt, const json_t *answer,
+                            struct failure *failure);
 
 /* prompts.c */
 void prompts_ask_for_execution(struct machine *machine, struct moment now, struct execution *execution);

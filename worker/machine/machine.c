@@ -38,6 +38,7 @@ void machine_free(struct machine *machine)
     cell_clear(&machine->cell);
     ledger_free(&machine->ledger);
     json_decref(machine->deferred_dependencies);
+    json_decref(machine->setup);
     json_decref(machine->session);
     free(machine->notice);
     free(machine);

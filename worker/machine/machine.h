@@ -83,9 +83,26 @@ json_t *machine_answer(struct machine *machine, struct moment now, json_t *reque
 
 bool machine_knows_id(const struct machine *machine, const char *id);
 bool machine_needs_approval(const struct machine *machine, const json_t *request);
-/* Asks a person to approve something other than an execution. EFFECT_DECISION follows unless this fails. */
-int machine_ask_approval(struct machine *machine, struct moment now, json_t *request, const char *question,
-                         double timeout_s, int64_t number, struct failure *failure);
+
+/* A request other than an execution, for a person to approve. All is borrowed. */
+struct approval {
+    json_t *request;
+    const char *headline;
+    json_t *details;     /* A list of {title, text}, or NULL. */
+    bool starts_process; /* So a withheld setup is approved along with it. */
+    double timeout_s;
+    int64_t number;
+};
+
+/* EFFECT_DECISION follows unless this fails. */
+int machine_ask_approval(struct machine *machine, struct moment now, const struct approval *approval,
+                         struct failure *failure);
+/*
+ * `setup` is {by, caller, options}: options of the session that nobody has approved, and who chose them.
+ * Whatever would run with them asks first, and shows them. After a yes, the withheld setup is NULL again.
+ */
+void machine_withhold_setup(struct machine *machine, json_t *setup);
+json_t *machine_withheld_setup(const struct machine *machine);
 /* Packages that nobody has approved yet: the next execution asks for them along with its code. */
 void machine_defer_dependencies(struct machine *machine, json_t *dependencies);
 bool machine_has_deferred_dependencies(const struct machine *machine);

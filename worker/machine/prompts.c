@@ -29,6 +29,7 @@ void prompt_free(struct prompt *prompt)
 {
     json_decref(prompt->event);
     json_decref(prompt->submission);
+    json_decref(prompt->setup);
     free(prompt);
 }
 
@@ -81,21 +82,27 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
     if (prompt->stops_clock)
         timeout_count_prompt(&machine->cell.timeout, now.ms, prompt->by_thread, -1);
     json_t *reason = text_equal(outcome, "declined") ? json_object_get(answer, "reason") : NULL;
+    json_t *exact = question_exact_value(prompt->event, value, answer);
     struct effect *answered =
         event_add(machine, now, "answered",
-                  json_pack("{sssO*sssO*sO*sO*}", "prompt", prompt_id(prompt), "execution",
+                  json_pack("{ss sO* ss sO* sO* sO* sO*}", "prompt", prompt_id(prompt), "execution",
                             json_object_get(prompt->event, "execution"), "outcome", outcome, "value",
-                            has_kind(prompt->event, "secret") ? NULL : value, "reason", reason, "by",
-                            json_object_get(answer, "by")));
+                            has_kind(prompt->event, "secret") ? NULL : value, "value_json", exact, "reason",
+                            reason, "by", json_object_get(answer, "by")));
     answered->subject = json_incref(prompt->event);
 
     bool cancelled = text_equal(outcome, "cancelled"), approved = answer && json_is_true(value);
+    if (approved && prompt->setup)
+        machine_withhold_setup(machine, NULL);
     switch (prompt->asker) {
     case ASKER_REQUEST:
         ledger_end(prompt->entry, answered->event);
         break;
     case ASKER_KERNEL:
-        tell_kernel(machine, prompt->token, outcome, reason ? reason : value);
+        if (exact && answer)
+            tell_kernel(machine, prompt->token, "answered_json", exact);
+        else
+            tell_kernel(machine, prompt->token, outcome, reason ? reason : value);
         break;
     case ASKER_EXECUTION:
         if (!cancelled)
@@ -107,6 +114,7 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
         decision->text = approved ? "approved" : answer ? "denied" : "cancelled";
     }
     }
+    json_decref(exact);
     prompt_free(prompt);
 }
 
@@ -180,56 +188,30 @@ void machine_kernel_withdrew(struct machine *machine, struct moment now, int64_t
         prompt_close(machine, now, prompt, "cancelled", NULL, NULL);
 }
 
-static void describe_member(struct buffer *text, const char *title, const json_t *value)
-{
-    if (json_array_size(value) + json_object_size(value) + json_string_length(value) == 0)
-        return;
-    buffer_printf(text, "\n\n%s: ", title);
-    json_append(text, value);
-}
-
 void prompts_ask_for_execution(struct machine *machine, struct moment now, struct execution *execution)
 {
-    json_t *request = execution->request, *code = json_object_get(request, "code");
-    struct buffer text = {0};
-    buffer_append_text(&text, "Run this code?\n\n");
-    buffer_append(&text, json_string_value(code), json_string_length(code));
-    describe_member(&text, "It first installs", execution->dependencies);
-    describe_member(&text, "Its environment", json_object_get(request, "env"));
-    describe_member(&text, "Its standard input", json_object_get(request, "stdin"));
-    json_t *question = json_pack("{sosssOsO*sO*}", "question", json_from_bytes(text.data, text.size), "kind",
-                                 "approval", "code", code, "dependencies", execution->dependencies, "by",
-                                 json_object_get(request, "by"));
-    buffer_free(&text);
-    struct prompt model = {.asker = ASKER_EXECUTION, .submission = json_incref(request), .of_cell = true};
-    prompt_open(machine, now, model, question, -1);
+    struct prompt model = {.asker = ASKER_EXECUTION,
+                           .submission = json_incref(execution->request),
+                           .setup = json_incref(machine->setup),
+                           .of_cell = true};
+    prompt_open(machine, now, model, approval_question_for_execution(execution, model.setup), -1);
 }
 
-int machine_ask_approval(struct machine *machine, struct moment now, json_t *request, const char *question,
-                         double timeout_s, int64_t number, struct failure *failure)
+int machine_ask_approval(struct machine *machine, struct moment now, const struct approval *approval,
+                         struct failure *failure)
 {
     if (check_room(machine, failure) != 0)
         return failure->code;
-    struct prompt model = {.asker = ASKER_CALL, .token = number, .submission = json_incref(request)};
-    prompt_open(machine, now, model,
-                json_pack("{sosssO*}", "question", json_from_bytes(question, strlen(question)), "kind",
-                          "approval", "by", json_object_get(request, "by")),
-                timeout_s);
+    struct prompt model = {.asker = ASKER_CALL,
+                           .token = approval->number,
+                           .submission = json_incref(approval->request),
+                           .setup = approval->starts_process ? json_incref(machine->setup) : NULL};
+    prompt_open(machine, now, model, approval_question_for_call(approval, model.setup), approval->timeout_s);
     return 0;
 }
 
-/* Whether two tokens descend from the same one, or one from the other. Each line ends in the operator's. */
-static bool are_kin(const json_t *caller, const json_t *other)
-{
-    const json_t *lineage = json_object_get(caller, "lineage");
-    for (size_t i = 0; i + 1 < json_array_size(lineage); i++)
-        if (json_array_has_text(json_object_get(other, "lineage"),
-                                json_string_value(json_array_get(lineage, i))))
-            return true;
-    return false;
-}
-
-static int check_answerer(const struct prompt *prompt, const json_t *answer, struct failure *failure)
+static int check_answerer(const struct machine *machine, const struct prompt *prompt, const json_t *answer,
+                          const json_t *value, struct failure *failure)
 {
     const json_t *caller = json_object_get(answer, "caller");
     const char *scope = prompt->submission                ? "approve"
@@ -238,20 +220,9 @@ static int check_answerer(const struct prompt *prompt, const json_t *answer, str
     if (!(json_get_integer(caller, "scopes", 0) & scope_from_name(scope)))
         return failure_set(failure, FAILURE_FORBIDDEN, "Answering this %s prompt takes the scope '%s'.",
                            json_get_text(prompt->event, "kind"), scope);
-    if (!prompt->submission || !json_is_true(json_object_get(answer, "value")))
-        return 0;
-    const char *submitter = json_get_text(json_object_get(prompt->submission, "by"), "token_id");
-    if (text_equal(json_get_text(json_object_get(answer, "by"), "token_id"), submitter) ||
-        json_array_has_text(json_object_get(caller, "lineage"), submitter))
-        failure_set(failure, FAILURE_FORBIDDEN,
-                    "A token cannot approve what it submitted itself, and nor can a token that it made.");
-    else if (json_get_flag(caller, "approval", false) &&
-             are_kin(caller, json_object_get(prompt->submission, "caller")))
-        failure_set(failure, FAILURE_FORBIDDEN,
-                    "A token that needs approval itself cannot approve for a token of its own family.");
-    else
-        return 0;
-    return failure_hint(failure, "Approve with another token of the same user that has the scope 'approve'.");
+    return prompt->submission && json_is_true(value)
+               ? approval_check_approver(machine, prompt, answer, failure)
+               : 0;
 }
 
 static void refuse_closed(const struct machine *machine, const char *id, struct failure *failure)
@@ -274,17 +245,17 @@ json_t *machine_answer(struct machine *machine, struct moment now, json_t *reque
         refuse_closed(machine, id, failure);
         return NULL;
     }
-    if (check_answerer(prompt, request, failure) != 0)
+    json_t *given = question_given_value(request, failure), *value = NULL;
+    if (!given && json_object_get(request, "value_json"))
         return NULL;
-    json_t *given = json_object_get(request, "value"), *value = NULL;
     bool declined = json_get_flag(request, "decline", false);
-    if (declined && given) {
-        failure_set(failure, FAILURE_BAD_REQUEST, "Give either `value` or `decline`, not both.");
-        return NULL;
-    }
-    if (!declined)
+    int refused = check_answerer(machine, prompt, request, given, failure);
+    if (!refused && declined && given)
+        refused = failure_set(failure, FAILURE_BAD_REQUEST, "Give either `value` or `decline`, not both.");
+    if (!refused && !declined)
         value = question_check_answer(prompt->event, given, failure);
-    if (!declined && !value)
+    json_decref(given);
+    if (refused || (!declined && !value))
         return NULL;
     prompt_close(machine, now, prompt, declined ? "declined" : "answered", value, request);
     json_decref(value);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "kernelgate/json.h"
+#include "kernelgate/long_numbers.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -98,10 +99,17 @@ static int check_shape(const struct kind *kind, const json_t *question, struct f
     return 0;
 }
 
+/* NULL unless it is an integer that JavaScript would round. */
+static json_t *digits_of(const json_t *value)
+{
+    json_int_t number = json_integer_value(value), safe = (1LL << 53) - 1;
+    return number > safe || number < -safe ? json_sprintf("%lld", (long long)number) : NULL;
+}
+
 json_t *question_make(json_t *asked, struct failure *failure)
 {
-    static const char *const copied[] = {"question", "kind",      "options", "free_text",
-                                         "default",  "arguments", "name"};
+    static const char *const copied[] = {"question", "kind",         "options",   "free_text",
+                                         "default",  "default_json", "arguments", "name"};
     json_t *question = json_object();
     for (size_t i = 0; i < COUNT_OF(copied); i++) {
         json_t *member = json_object_get(asked, copied[i]);
@@ -119,6 +127,10 @@ json_t *question_make(json_t *asked, struct failure *failure)
     const char *kind = json_get_text(question, "kind");
     if (text_equal(kind, "secret"))
         json_object_del(question, "default");
+    if (!text_equal(kind, "number"))
+        json_object_del(question, "default_json");
+    else if (!json_object_get(question, "default_json"))
+        json_object_set_new(question, "default_json", digits_of(json_object_get(question, "default")));
     if (check_shape(kind_find(kind), question, failure) != 0) {
         json_decref(question);
         return NULL;
@@ -145,4 +157,27 @@ json_t *question_check_answer(const json_t *question, json_t *value, struct fail
         fabs(number) <= 0x1p53)
         return json_integer((json_int_t)number);
     return value ? json_incref(value) : json_null();
+}
+
+json_t *question_given_value(const json_t *answer, struct failure *failure)
+{
+    const json_t *text = json_object_get(answer, "value_json");
+    if (!text)
+        return json_incref(json_object_get(answer, "value"));
+    json_t *value = long_numbers_parse_rounded(json_string_value(text), json_string_length(text), failure);
+    if (!value)
+        failure_hint(failure, "The prompt is still open. A number can have at most 308 digits.");
+    return value;
+}
+
+json_t *question_exact_value(const json_t *question, const json_t *value, const json_t *answer)
+{
+    const char *kind = json_get_text(question, "kind");
+    if (!text_equal(kind, "number") && !text_equal(kind, "tool"))
+        return NULL;
+    json_t *text = json_object_get(answer, "value_json");
+    /* A client that accepts the default sends back the rounded one that it read. */
+    if (!text && json_equal(value, json_object_get(question, "default")))
+        text = json_object_get(question, "default_json");
+    return text ? json_incref(text) : digits_of(value);
 }

@@ -11,11 +11,6 @@ enum {
     MAX_CLIENT_BYTES = 4096
 };
 
-bool machine_needs_approval(const struct machine *machine, const json_t *request)
-{
-    return machine->config.approval || json_get_flag(json_object_get(request, "caller"), "approval", false);
-}
-
 void machine_defer_dependencies(struct machine *machine, json_t *dependencies)
 {
     json_decref(machine->deferred_dependencies);
@@ -188,7 +183,7 @@ void queue_advance(struct machine *machine, struct moment now)
     if (!first || first->phase != PHASE_WAITING || first->entry->seq > machine->stored_seq)
         return;
     take_deferred_dependencies(machine, first);
-    if (!first->approved) {
+    if (!first->approved || machine->setup) {
         first->phase = PHASE_APPROVING;
         prompts_ask_for_execution(machine, now, first);
     } else if (machine->available) {
@@ -205,13 +200,30 @@ void queue_cancel_waiting(struct machine *machine, struct moment now, const char
     }
 }
 
+static const char *sender_of(const json_t *request)
+{
+    return json_get_text(json_object_get(request, "by"), "token_id");
+}
+
+/* Only what the same token sent: one client's failure says nothing about another's work. */
+static void cancel_followers(struct machine *machine, struct moment now, const json_t *failed)
+{
+    for (struct execution *execution = TAILQ_FIRST(&machine->queue), *next; execution; execution = next) {
+        next = TAILQ_NEXT(execution, order);
+        if (execution->phase < PHASE_INSTALLING &&
+            text_equal(sender_of(execution->request), sender_of(failed)))
+            cancel(machine, now, execution, "An earlier execution with stop_on_error failed.");
+    }
+}
+
 void queue_finish(struct machine *machine, struct moment now, struct execution *execution, const char *status,
                   json_t *details)
 {
-    bool stop = json_get_flag(execution->request, "stop_on_error", false) && !text_equal(status, "ok");
+    json_t *request = json_incref(execution->request);
     end_one(machine, now, execution, status, details);
-    if (stop)
-        queue_cancel_waiting(machine, now, "An earlier execution with stop_on_error failed.");
+    if (json_get_flag(request, "stop_on_error", false) && !text_equal(status, "ok"))
+        cancel_followers(machine, now, request);
+    json_decref(request);
 }
 
 json_t *machine_interrupt(struct machine *machine, struct moment now, json_t *request,

@@ -128,20 +128,28 @@ void calls_receive(struct session *session, struct bus_request *request)
 static bool seek_approval(struct session *session, struct open_call *open)
 {
     struct call *call = &open->call;
-    if (open->approved || !open->handler->approval_question ||
-        !machine_needs_approval(session->machine, call->request))
+    bool starts_process = open->handler->needs & NEEDS_SETUP;
+    bool needed = machine_needs_approval(session->machine, call->request) ||
+                  (starts_process && machine_withheld_setup(session->machine));
+    if (open->approved || !open->handler->approval_question || !needed)
         return false;
     char *question = open->handler->approval_question(call);
     if (!question)
         return false;
     struct failure failure;
     open->approval_number = ++session->approvals_asked;
-    if (machine_ask_approval(session->machine, session_now(session), call->request, question,
-                             settings_number(session->worker->settings, "limits.approval_timeout_s"),
-                             open->approval_number, &failure) == 0)
+    struct approval approval = {
+        .request = call->request,
+        .headline = question,
+        .details = open->handler->approval_details ? open->handler->approval_details(call) : NULL,
+        .starts_process = starts_process,
+        .timeout_s = settings_number(session->worker->settings, "limits.approval_timeout_s"),
+        .number = open->approval_number};
+    if (machine_ask_approval(session->machine, session_now(session), &approval, &failure) == 0)
         TAILQ_INSERT_TAIL(&session->unapproved, open, order);
     else
         call_refuse(call, &failure);
+    json_decref(approval.details);
     free(question);
     return true;
 }

@@ -66,7 +66,8 @@ static void on_claimed(void *context, struct bus_session *claimed, const struct 
         call_refuse(call, failure);
         return;
     }
-    json_t *details = json_pack("{sO}", "labels", original->labels);
+    json_t *details =
+        json_pack("{sO so*}", "labels", original->labels, "unapproved", setup_to_record(original));
     struct session *copy = session_new(
         original->worker, claimed,
         &(struct bus_assignment){.from = "paused", .options = original->options, .details = details});

@@ -12,6 +12,12 @@ enum {
 static struct metric deaths = {"kernelgate_kernel_deaths_total", "Kernels that died or were killed.",
                                "variables"};
 
+void kernel_offer(struct session *session)
+{
+    machine_set_available(session->machine, session_now(session),
+                          session->kernel_ready && !session->plain_sandbox);
+}
+
 static void started(struct session *session, const struct failure *failure)
 {
     if (failure)
@@ -24,7 +30,7 @@ static void started(struct session *session, const struct failure *failure)
     session->restarting = false;
     events_status(session, "ready", failure ? failure->message : NULL, NULL);
     if (!failure) {
-        machine_set_available(session->machine, session_now(session), true);
+        kernel_offer(session);
         if (restarting)
             call_reply(&session->current->call, NULL);
         return;
@@ -141,8 +147,13 @@ static int open_link(struct session *session, struct failure *failure)
                                                     .finished = on_finished,
                                                     .died = on_died};
     session->wants_kernel = false;
-    session->link =
-        link_open(session->worker->loop, session->sandbox, session->options, &callbacks, session, failure);
+    struct sandbox *sandbox = setup_kernel_sandbox(session, failure);
+    if (!sandbox)
+        return failure->code;
+    json_t *options =
+        session->plain_sandbox ? json_pack("{sb}", "recovery", false) : json_incref(session->options);
+    session->link = link_open(session->worker->loop, sandbox, options, &callbacks, session, failure);
+    json_decref(options);
     if (!session->link)
         return failure->code;
     session->kernel_deadline_ms = session_now(session).ms + KERNEL_START_TIMEOUT_MS;

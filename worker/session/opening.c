@@ -85,7 +85,7 @@ static void finish(struct session *session, json_t *restored)
     free(reason);
     session_log(session, LOG_LEVEL_INFO, session->is_new ? "session created" : "session resumed");
     session_touch(session);
-    machine_set_available(session->machine, session_now(session), session->kernel_ready);
+    kernel_offer(session);
     fork_copy_opened(session, NULL);
 }
 
@@ -247,6 +247,8 @@ void opening_begin(struct session *session)
         opening_fail(session, &failure);
         return;
     }
+    if (session->is_new)
+        setup_review(session, request);
     session_describe(session);
 
     json_t *dependencies = json_object_get(session->options, "dependencies");
@@ -257,7 +259,8 @@ void opening_begin(struct session *session)
                                                 on_files, session);
     } else if (json_array_size(dependencies) == 0) {
         kernel_launch(session);
-    } else if (machine_needs_approval(session->machine, request)) {
+    } else if (machine_needs_approval(session->machine, request) ||
+               machine_withheld_setup(session->machine)) {
         defer_dependencies(session);
         kernel_launch(session);
     } else if (install_begin(session, request, dependencies, &failure) != 0) {

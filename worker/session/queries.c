@@ -2,6 +2,7 @@
  * Questions to an idle kernel, such as `complete`. They can run the user's code, as a __repr__ does, so one
  * that takes too long is refused and interrupted, and a kernel that still does not answer is killed.
  */
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "kernelgate/json.h"
@@ -55,6 +56,26 @@ void handle_query(struct call *call)
         json_object_del(fields, private[i]);
     link_query(session->link, json_get_text(call->request, "type"), fields, -1, on_reply, session);
     json_decref(fields);
+}
+
+static bool is_one_name(const json_t *code)
+{
+    for (size_t i = 0; i < json_string_length(code); i++)
+        if (!isalnum((unsigned char)json_string_value(code)[i]) && json_string_value(code)[i] != '_')
+            return false;
+    return true;
+}
+
+/* To complete or explain more than a name, IPython reads properties, looks up items and imports modules. */
+char *query_question(const struct call *call)
+{
+    const json_t *code = json_object_get(call->request, "code");
+    if (!json_get_flag(json_object_get(call->request, "caller"), "approval", false) || is_one_name(code))
+        return NULL;
+    struct buffer text = {0};
+    buffer_append_text(&text, "Look up help or completions, which can run parts of ");
+    json_append(&text, code);
+    return buffer_take(&text);
 }
 
 void query_overdue(struct session *session)

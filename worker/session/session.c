@@ -98,6 +98,7 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     TAILQ_INIT(&session->held);
     TAILQ_INIT(&session->unapproved);
     make_machine(session, from);
+    setup_restore(session, from);
 
     double output_mb = json_get_number(json_object_get(session->options, "limits"), "output_mb", 0);
     session->output =
@@ -123,6 +124,7 @@ void session_describe(struct session *session)
                   session->on_expiry[0] ? session->on_expiry : NULL);
     if (session->expires_at)
         json_object_set_new(details, "expires_at", json_integer(session->expires_at));
+    json_object_set_new(details, "unapproved", setup_to_record(session));
     bus_session_describe(session->bus, details);
 }
 
@@ -208,6 +210,8 @@ static void on_closed(uv_handle_t *timer)
         packages_close(session->packages);
         sandbox_destroy(session->sandbox);
     }
+    if (session->plain_sandbox)
+        sandbox_destroy(session->plain_sandbox);
     machine_free(session->machine);
     output_free(&session->output);
     excerpt_free(&session->excerpt);
@@ -269,8 +273,9 @@ static void tick(struct session *session)
 
 void session_step(struct session *session)
 {
-    static void (*const parts[])(struct session *) = {effects_run, tick,        kernel_step, calls_step,
-                                                      effects_run, expiry_step, saving_step, effects_run};
+    static void (*const parts[])(struct session *) = {effects_run, tick,        setup_step,
+                                                      kernel_step, calls_step,  effects_run,
+                                                      expiry_step, saving_step, effects_run};
     session->step_again = true;
     if (session->stepping)
         return;

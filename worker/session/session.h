@@ -71,6 +71,7 @@ struct session {
     LIST_ENTRY(session) sibling;
 
     struct sandbox *sandbox;
+    struct sandbox *plain_sandbox; /* Holds the kernel instead, while the setup awaits approval. */
     struct packages *packages;
     struct changes *changes;
     void *module_data[MAX_MODULES];
@@ -163,6 +164,16 @@ void saving_keep(struct session *session, json_t *description);
 void handle_pause(struct call *call);
 void handle_give_way(struct call *call);
 
+/* setup.c */
+/* For a new session: withholds the options of this `create`, if they need approval. */
+void setup_review(struct session *session, const json_t *request);
+/* What the session's record keeps of a withheld setup, to release; or NULL. */
+json_t *setup_to_record(const struct session *session);
+void setup_restore(struct session *session, const struct bus_assignment *from);
+struct sandbox *setup_kernel_sandbox(struct session *session, struct failure *failure);
+/* Once the setup is approved, starts the session's real kernel. */
+void setup_step(struct session *session);
+
 /* fork.c */
 void handle_fork(struct call *call);
 void fork_copy_opened(struct session *copy, const struct failure *failure);
@@ -181,6 +192,8 @@ void kernel_stop(struct session *session);
 void kernel_launch(struct session *session);
 /* The same in place of an earlier kernel, announced by a `status` event in which `flag` is true. */
 void kernel_renew(struct session *session, const char *flag, const char *reason);
+/* Lets cells start, if the kernel is ready and is the one that runs them. */
+void kernel_offer(struct session *session);
 /* Tells the machine what the running cell is doing, for its timeout. */
 void kernel_note_activity(struct session *session);
 void kernel_step(struct session *session);
@@ -215,6 +228,7 @@ extern const struct request_handler session_handlers[];
 
 /* queries.c */
 void handle_query(struct call *call);
+char *query_question(const struct call *call);
 void query_overdue(struct session *session);
 void query_abandon(struct session *session);
 

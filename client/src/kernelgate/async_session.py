@@ -109,7 +109,7 @@ class AsyncSession:
                 if event["type"] != "answered":
                     continue
                 if event["outcome"] == "answered":
-                    return event["value"]
+                    return json.loads(event["value_json"]) if "value_json" in event else event["value"]
                 if event["outcome"] != "timeout":
                     raise Decline(f"The question was {event['outcome']}.")
                 if default is None:

@@ -6,6 +6,7 @@
 
 #include "gateway/doors/jupyter/socket.h"
 #include "kernelgate/json.h"
+#include "kernelgate/long_numbers.h"
 #include "kernelgate/text.h"
 
 #define END_OF_FILE "\x04"
@@ -156,6 +157,8 @@ void input_reply(struct jupyter_socket *socket, json_t *message)
     json_t *request = json_pack("{sssO}", "type", "answer", "prompt", json_object_get(prompt, "prompt"));
     if (text_equal(json_string_value(line), END_OF_FILE))
         json_object_set_new(request, "decline", json_true());
+    else if (is_kind(prompt, "number") && long_number_is(json_string_value(line)))
+        json_object_set(request, "value_json", line);
     else
         json_object_set_new(request, "value", typed_value(prompt, line));
     socket_call(socket, request, prompt, on_answer_ended);

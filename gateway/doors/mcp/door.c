@@ -7,6 +7,7 @@
 #include "gateway/doors/mcp/legacy.h"
 #include "gateway/doors/mcp/methods.h"
 #include "gateway/doors/mcp/modern.h"
+#include "kernelgate/long_numbers.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -54,8 +55,9 @@ static bool is_message_or_batch(const json_t *body)
 static void post(struct http_request *request)
 {
     struct failure failure;
-    struct exchange *exchange =
-        exchange_new(request, json_parse(request->body.data, request->body.size, &failure));
+    json_t *body = json_parse(request->body.data, request->body.size, &failure);
+    struct exchange *exchange = exchange_new(
+        request, body ? body : long_numbers_parse_answer(request->body.data, request->body.size, "content"));
     const char *chosen = http_query(request, "session"), *tied = exchange->user.caller.session;
     chosen = chosen ? chosen : settings_text(request->gateway->settings, "mcp.default_session");
     exchange->user.default_session = *tied ? tied : chosen;

@@ -125,7 +125,9 @@ void elicitation_deliver(struct rpc *rpc, struct elicited asked, const json_t *a
     json_t *other = json_object_get(content, "other");
     json_t *request =
         json_pack("{ss ss ss}", "type", "answer", "session", asked.session, "prompt", asked.prompt);
-    if (accepted)
+    if (accepted && json_object_get(content, "value_json"))
+        json_object_set(request, "value_json", json_object_get(content, "value_json"));
+    else if (accepted)
         json_object_set(request, "value",
                         json_string_length(other) ? other : json_object_get(content, "value"));
     else

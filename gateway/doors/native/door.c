@@ -9,8 +9,10 @@
 #include "gateway/doors/native/client.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/json.h"
+#include "kernelgate/long_numbers.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
 
 /* With more than this in hand, a socket's further requests wait unread. */
 enum {
@@ -109,6 +111,15 @@ static int handle_request(struct native_client *client, const char *id, json_t *
     return 0;
 }
 
+static json_t *parse_long_answer(const char *data, size_t size)
+{
+    json_t *request = long_numbers_parse_answer(data, size, NULL);
+    if (text_equal(json_get_text(request, "type"), "answer"))
+        return request;
+    json_decref(request);
+    return NULL;
+}
+
 static json_t *parse_request(const char *data, size_t size, bool binary, struct failure *failure)
 {
     if (binary) {
@@ -116,6 +127,8 @@ static json_t *parse_request(const char *data, size_t size, bool binary, struct 
         return NULL;
     }
     json_t *request = json_parse(data, size, failure);
+    if (request == NULL)
+        request = parse_long_answer(data, size);
     const char *id = json_get_text(request, "id");
     if (request == NULL ||
         (id != NULL && schema_is_id(id) && strlen(id) == json_string_length(json_object_get(request, "id"))))

@@ -16,6 +16,7 @@ const struct field rest_answered_fields[] = {
     {"outcome", FIELD_TEXT, "How it ended.", .required = true,
      .choices = CHOICES("answered", "declined", "timeout", "cancelled")},
     {"value", FIELD_ANY, "The answer."},
+    {"value_json", FIELD_TEXT, "The answer as JSON text, if it has more digits than a double keeps."},
     {"by", FIELD_OBJECT, "Who answered: user and token_id."},
     {0},
 };
