@@ -1,5 +1,12 @@
 /* Stopping the running cell: an interrupt or a timeout, then a grace, then perhaps a kill. */
+#include <stdlib.h>
+
+#include "kernelgate/text.h"
 #include "worker/machine/internal.h"
+
+enum {
+    LONG_CELL_MS = 10000
+};
 
 static void kill_kernel(struct machine *machine)
 {
@@ -86,6 +93,23 @@ static void time_out(struct machine *machine, struct moment now)
     force_end(machine, now, &failure);
 }
 
+/* A rollback undoes the whole cell, and one interrupt must not cost much work. */
+static bool was_long_when_interrupted(const struct machine *machine)
+{
+    int64_t interrupted_ms = machine->cell.grace_ends_ms - machine->config.grace_ms;
+    return interrupted_ms - machine->cell.started_ms > LONG_CELL_MS;
+}
+
+static void explain_waiting(struct machine *machine, struct moment now, bool standby_is_current)
+{
+    char *text = text_format(
+        "The cell is in native code, which has not taken the interrupt; it stops when that code returns. "
+        "Interrupt again to kill it now, which %s.\n",
+        standby_is_current ? "undoes all that this cell has done to the variables" : "may lose variables");
+    cell_say(machine, now, text);
+    free(text);
+}
+
 void cell_tick(struct machine *machine, struct moment now, bool standby_is_current)
 {
     struct cell *cell = &machine->cell;
@@ -96,11 +120,9 @@ void cell_tick(struct machine *machine, struct moment now, bool standby_is_curre
     if (!cell->interrupted || cell->grace_over || now.ms < cell->grace_ends_ms)
         return;
     cell->grace_over = true;
-    if (cell->must_end || (!cell->interrupt_taken && standby_is_current))
+    bool stuck = !cell->interrupt_taken;
+    if (cell->must_end || (stuck && standby_is_current && !was_long_when_interrupted(machine)))
         kill_kernel(machine);
-    else if (!cell->interrupt_taken)
-        cell_say(
-            machine, now,
-            "The cell is in native code, which has not taken the interrupt; it stops when that code returns. "
-            "Interrupt again to kill it now, which may lose variables.\n");
+    else if (stuck)
+        explain_waiting(machine, now, standby_is_current);
 }

@@ -25,6 +25,37 @@ static void stuck_native_code_is_killed_if_a_standby_is_current(void **state)
     assert_true(last_has("done", "variables", "'rolled_back'"));
 }
 
+static void after_ten_seconds_of_work_it_takes_a_second_interrupt(void **state)
+{
+    begin_cell("{'id':'a'}");
+    pass_ms(10001, true);
+    send_request(machine_interrupt, "{}");
+    pass_ms(600000, true);
+    expect("SIGINT stream:a");
+    send_request(machine_interrupt, "{}");
+    kernel_dies(true, 0);
+    expect("KILL error:a:KeyboardInterrupt done:a:interrupted");
+}
+
+static void the_grace_does_not_count_as_work(void **state)
+{
+    begin_cell("{'id':'a'}");
+    pass_ms(10000, true);
+    send_request(machine_interrupt, "{}");
+    pass_ms(2000, true);
+    expect("SIGINT KILL");
+}
+
+static void a_timeout_kills_a_long_cell_that_one_interrupt_spared(void **state)
+{
+    begin_cell("{'id':'a','timeout_s':60}");
+    pass_ms(30000, true);
+    send_request(machine_interrupt, "{}");
+    pass_ms(32000, true);
+    kernel_dies(true, 0);
+    expect("SIGINT stream:a SIGINT KILL error:a:TimeoutError done:a:timeout");
+}
+
 static void without_a_standby_it_takes_a_second_interrupt(void **state)
 {
     begin_cell("{'id':'a'}");
@@ -129,6 +160,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORY(a_cell_that_took_the_interrupt_may_clean_up),
         STORY(stuck_native_code_is_killed_if_a_standby_is_current),
+        STORY(after_ten_seconds_of_work_it_takes_a_second_interrupt),
+        STORY(the_grace_does_not_count_as_work),
+        STORY(a_timeout_kills_a_long_cell_that_one_interrupt_spared),
         STORY(without_a_standby_it_takes_a_second_interrupt),
         STORY(a_timeout_kills_even_a_cell_that_catches_it),
         STORY(a_fallback_timeout_yields_to_the_session_s_own),
