@@ -7,9 +7,12 @@ import os
 import queue
 import sys
 import threading
+import time
 from typing import Any, NamedTuple
 
 _POOL_GONE = "The pool's processes were lost when the session rolled back. Make a new pool."
+_UNKNOWN_EXIT_CODE = 255  # What asyncio gives when a child's status is lost.
+_POLL_S = 0.02
 
 
 class FileLock(NamedTuple):
@@ -43,10 +46,10 @@ def repair(locks: list[FileLock]) -> None:
                 fcntl.lockf(lock.fd, lock.mode | fcntl.LOCK_NB, lock.length, lock.start)
     if processes := sys.modules.get("multiprocessing.process"):
         processes._children.clear()
-    _repair_pools()
+    _repair_objects()
 
 
-def _repair_pools() -> None:
+def _repair_objects() -> None:
     menders = {
         getattr(sys.modules[module], name): mend
         for module, name, mend in (
@@ -54,10 +57,11 @@ def _repair_pools() -> None:
             ("concurrent.futures.process", "ProcessPoolExecutor", _break_executor),
             ("multiprocessing.pool", "Pool", _close_pool),
             ("joblib.externals.loky.process_executor", "ProcessPoolExecutor", _retire_joblib_pool),
+            ("subprocess", "Popen", _follow_child),
         )
         if module in sys.modules
     }
-    # An instance refers to its class, which finds the pools without a Python loop over every object.
+    # An instance refers to its class, which finds them without a Python loop over every object.
     classes = {subclass: mend for base, mend in menders.items() for subclass in _family(base)}
     for candidate in gc.get_referrers(*classes) if classes else ():
         if mend := classes.get(type(candidate)):
@@ -100,3 +104,37 @@ def _retire_joblib_pool(pool: Any) -> None:
     pool._flags.shutdown = True
     if reusable := sys.modules.get("joblib.externals.loky.reusable_executor"):
         vars(reusable)["_executor"] = None
+
+
+def _follow_child(child: Any) -> None:
+    """It was the dead kernel's child. waitpid fails for it here, which Popen would take for an exit with 0."""
+    if not child._child_created or child.returncode is not None:
+        return
+
+    def poll(_deadstate: object = None) -> Any:
+        if child.returncode is None and not _is_running(child.pid):
+            child.returncode = _UNKNOWN_EXIT_CODE
+            if _deadstate is None:  # Otherwise the Popen is being discarded, and nobody has asked.
+                print(
+                    f"Process {child.pid} has ended, but its exit status was lost when the session rolled back. "
+                    f"Its returncode is given as {_UNKNOWN_EXIT_CODE}.",
+                    file=sys.stderr,
+                )
+        return child.returncode
+
+    def try_wait(flags: int) -> tuple[int, int]:
+        """Answers as waitpid does. Popen calls it again for as long as the pid is 0."""
+        if poll() is None and not flags & os.WNOHANG:
+            time.sleep(_POLL_S)
+        return (0, 0) if child.returncode is None else (child.pid, _UNKNOWN_EXIT_CODE << 8)
+
+    child._internal_poll, child._try_wait = poll, try_wait
+    child._waitpid_lock = threading.Lock()  # A thread that is gone may have held it.
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

@@ -85,6 +85,63 @@ def test_the_standby_is_not_felt(session):
     session.value("locked.close(); fcntl.flock(open('lock'), fcntl.LOCK_EX | fcntl.LOCK_NB)")
 
 
+def test_no_thread_hears_of_the_standby(session):
+    session.run(
+        "import os, signal, subprocess, threading\n"
+        "heard = []; signal.signal(signal.SIGCHLD, lambda *_: heard.append('signal'))\n"
+        "cat = subprocess.Popen(['cat'], stdin=subprocess.PIPE)\n"
+        "waiter = threading.Thread(target=lambda: heard.append(os.wait()[0] == cat.pid)); waiter.start()"
+    )
+    assert [session.value("heard") for _ in range(5)] == ["[]"] * 5
+    assert session.value("cat.stdin.close(); waiter.join(); True in heard") == "True"
+
+
+def test_threads_that_fork_handlers_restart_live_on_in_the_kernel_and_after_a_rollback(session):
+    session.run(
+        "import ctypes, os\nlibc = ctypes.CDLL(None); started = []\n"
+        "@ctypes.PYFUNCTYPE(None)\n"
+        "def restart():\n"
+        " libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None); started.append(os.getpid())\n"
+        "libc.__register_atfork(None, restart, restart, None); before = len(os.listdir('/proc/self/task'))"
+    )
+    assert (
+        session.value("started == [os.getpid()], len(os.listdir('/proc/self/task')) - before") == "(True, 1)"
+    )
+    crash(session)
+    assert session.value("started.count(os.getpid()), len(os.listdir('/proc/self/task'))") == "(2, 3)"
+
+
+def test_a_child_is_still_followed_after_a_rollback(session):
+    session.run("import subprocess; child = subprocess.Popen(['sleep', '600'])")
+    for _ in range(2):
+        crash(session)
+        assert session.value("child.poll()") is None
+    assert session.run("child.wait(0.05)").error["ename"] == "TimeoutExpired"
+    outcome = session.run("child.terminate(); child.wait(), child.poll()")
+    assert outcome.result == "(255, 255)" and "exit status" in outcome.stderr
+
+
+def test_a_child_that_failed_is_no_success_after_a_rollback(session):
+    session.run("import subprocess; child = subprocess.Popen('read line; exit 3', shell=True, stdin=-1)")
+    crash(session, "child.communicate()\n" + SEGFAULT)
+    assert session.value("child.poll()") == "255"
+
+
+@pytest.mark.full
+def test_one_interrupt_keeps_a_long_cells_work(session):
+    session.run("import itertools, os, time")
+    # It prints from inside the native call, so the interrupt cannot land between the two.
+    execution = session.start(
+        "time.sleep(10.5); sum(itertools.chain(map(os.write, [1], [b'trained']), range(10**13)))"
+    )
+    session.wait_for_output(execution, "trained")
+    session.request("interrupt")
+    session.wait_for_output(execution, "Interrupt again")
+    session.request("interrupt")
+    done = session.finish(execution).done
+    assert (done["status"], done["variables"]) == ("interrupted", "rolled_back")
+
+
 def test_open_files_keep_their_place_and_their_locks(session):
     session.run(
         "import fcntl, h5py, sqlite3\nopen('rows', 'w').write('abcdef'); rows = open('rows', 'rb', 0); rows.read(2)\n"
