@@ -82,15 +82,23 @@ int private_redis_prepare(struct private_redis *redis, struct part *part, struct
     return rv;
 }
 
-bool private_redis_is_ready(const struct private_redis *redis)
+char *private_redis_ask(const struct private_redis *redis, const char *command)
 {
     const struct timeval patience = {.tv_sec = 1};
     redisContext *context = redisConnectUnixWithTimeout(redis->socket_path, patience);
     bool connected = context != NULL && context->err == 0 && redisSetTimeout(context, patience) == REDIS_OK;
-    redisReply *reply = connected ? redisCommand(context, "PING") : NULL;
-    bool ready = reply != NULL && reply->type == REDIS_REPLY_STATUS;
+    redisReply *reply = connected ? redisCommand(context, command) : NULL;
+    char *answer = reply != NULL && reply->type != REDIS_REPLY_ERROR ? text_copy(reply->str) : NULL;
     freeReplyObject(reply);
     redisFree(context);
+    return answer;
+}
+
+bool private_redis_is_ready(const struct private_redis *redis)
+{
+    char *answer = private_redis_ask(redis, "PING");
+    bool ready = answer != NULL;
+    free(answer);
     return ready;
 }
 

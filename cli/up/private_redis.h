@@ -11,6 +11,7 @@ struct private_redis {
     char *socket_path;
     char *socket_folder; /* Only where the state folder's path is too long for a socket. */
     const char *argv[24];
+    bool memory_only; /* Its disk is full; see redis_disk.h. */
 };
 
 /* The path of redis-server or valkey-server, to free(), or NULL. */
@@ -20,6 +21,8 @@ char *private_redis_find(struct failure *failure);
 int private_redis_prepare(struct private_redis *redis, struct part *part, struct settings *settings,
                           const struct identity *identity, struct failure *failure);
 
+/* The text of its answer, to free(). NULL for an error, or if it takes more than a second. */
+char *private_redis_ask(const struct private_redis *redis, const char *command);
 /* Whether it has loaded its data and answers. */
 bool private_redis_is_ready(const struct private_redis *redis);
 

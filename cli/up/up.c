@@ -24,6 +24,7 @@
 #include "cli/host/state.h"
 #include "cli/up/notice.h"
 #include "cli/up/private_redis.h"
+#include "cli/up/redis_disk.h"
 #include "cli/up/token.h"
 #include "kernelgate/log.h"
 #include "kernelgate/text.h"
@@ -171,6 +172,8 @@ static int supervise(struct up *up)
         reap_orphans(up);
         if (!up->ready && up->parts[PART_GATEWAY].pid != 0 && api_is_ready(up->url, PROBE_TIMEOUT_MS))
             announce(up);
+        if (up->ready && up->parts[PART_REDIS].pid != 0)
+            redis_disk_tend(&up->redis);
         /* Holding the lock from here on makes a new client wait until we are gone. */
         if (up->on_demand && state_lock(up->settings, CLIENTS_LOCK, LOCK_EX | LOCK_NB) >= 0)
             return 0;

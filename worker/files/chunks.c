@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "kernelgate/crypto.h"
+#include "kernelgate/disk.h"
 #include "worker/files/beneath.h"
 #include "worker/files/job.h"
 
@@ -91,6 +92,8 @@ static int check_room(struct file_job *job, int64_t size)
     /* /tmp has a size of its own, which the system enforces. */
     if (job->path.root != PATH_IN_HOME)
         return 0;
+    if (!disk_admits(job->root, size - job->file->offset, size))
+        return job_fail(job, &job->path, -errno);
     int64_t room = budget->limit_bytes - budget->reserved_bytes + job->file->replaced_bytes - size;
     if (budget->used_bytes < 0 || budget->used_bytes > room) {
         budget->used_bytes = beneath_measure(job->root);

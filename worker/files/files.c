@@ -238,6 +238,8 @@ static int task_prepare(struct task *task)
     if (task->run != job_read && task->run != job_write)
         return 0;
 
+    if (task->run == job_write && sandbox_check_disk_stops(sandbox, &job->failure) != 0)
+        return job->failure.code;
     task->transfer = transfer_take(call, task->run == job_write, &job->failure);
     if (!task->transfer)
         return job->failure.code;

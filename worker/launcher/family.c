@@ -96,7 +96,7 @@ bool process_promote_standby(struct process *kernel)
     kernel->cpu_due_ms = 0;
     kernel->cpu_read_at_ns = kernel->usage.cpu_ms = 0;
     kernel->sandbox->watch.standby_pid = 0;
-    proc_set_oom_score(pid, KERNEL_OOM_SCORE);
+    proc_set_oom_score(pid, kernel->sandbox->launcher->kernel_oom_score);
     watchdog_wake(kernel->sandbox);
     return true;
 }

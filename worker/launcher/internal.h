@@ -5,7 +5,9 @@
 #include <sys/queue.h>
 
 #include "kernelgate/buffer.h"
+#include "kernelgate/requests.h"
 #include "worker/launcher/launcher.h"
+#include "worker/sandbox/affinity.h"
 #include "worker/sandbox/census.h"
 #include "worker/sandbox/proc.h"
 #include "worker/sandbox/reports.h"
@@ -16,7 +18,6 @@
 enum {
     MB = 1000000,
     SANDBOX_ID_SIZE = 17,
-    KERNEL_OOM_SCORE = 500,
     STANDBY_OOM_SCORE = 1000
 };
 
@@ -25,6 +26,21 @@ struct helper {
     pid_t pid;
     struct reports *reports; /* NULL unless it runs. */
     struct buffer said;      /* The end of what it wrote that was no report: the reason, if it fails. */
+};
+
+/* A file without a name that holds a part of the disk; see disk_reserve.c. */
+struct disk_reserve {
+    int fd;
+    int64_t bytes, wanted_bytes;
+    enum {
+        RESERVE_WATCHING,
+        RESERVE_MEASURING,
+        RESERVE_STOPPING,
+        RESERVE_RESIZING /* In libuv's pool. */
+    } stage;
+    uint64_t full_at_ms, next_look_ms;
+    bool has_stopped; /* Some sandbox's `stops` may be above 0. */
+    uv_work_t work;
 };
 
 struct launcher {
@@ -36,6 +52,9 @@ struct launcher {
     char *state_dir, *root, *runtime;
     char python_version[32];
     json_t *shared_paths; /* NULL until the template has first been warm. */
+    cpu_set_t cpus;       /* The worker's own. */
+    int kernel_oom_score;
+    struct disk_reserve reserve;
 
     void (*ready)(void *context, const struct failure *failure); /* NULL once called. */
     void *ready_context;
@@ -72,6 +91,26 @@ struct folders_size {
     bool slow;
 };
 
+/* What a sandbox takes of the worker's disk. */
+struct disk_use {
+    int64_t bytes;
+    int64_t taken_bytes; /* Since it began to grow, or was last stopped. */
+    uint64_t measured_at_ms, grew_at_ms;
+    int stops; /* For filling the disk, since that last had room. */
+};
+
+/* A sandbox's part of the CPUs; see cpu_sharing.c. */
+struct cpu_share {
+    int runnable;   /* Its threads that were ready to run, at the last survey. */
+    double threads; /* The recent average of that. */
+    bool confined;
+    cpu_set_t allowed;
+    int restores_left, escape_rounds;
+    bool moving; /* Meanwhile libuv's pool owns the next two, and the rest stays as it is. */
+    struct affinity affinity;
+    int escaped;
+};
+
 /* The watchdog's notes on one sandbox. */
 struct watch {
     TAILQ_ENTRY(sandbox) link;
@@ -87,6 +126,7 @@ struct watch {
     pid_t clock_pids[WATCH_MAX_CLOCKS];
     int64_t clock_sum_ns;
     struct folders_size folders;
+    struct disk_use disk_use;
     int64_t disk_bytes, disk_excused_bytes;
     int disk_strikes, disk_overruns; /* Both since it was last within the limit. */
     int64_t processes;               /* As last surveyed. */
@@ -105,6 +145,7 @@ struct sandbox {
     TAILQ_ENTRY(sandbox) spare_link;
 
     char id[SANDBOX_ID_SIZE];
+    char user[ID_SIZE];
     struct sandbox *home_owner;  /* NULL if the home folder and packages are its own. */
     struct sandbox *beneficiary; /* For an installer: the session that it writes to. Held. */
     char *folder, *home, *packages, *tmp, *cwd;
@@ -122,6 +163,7 @@ struct sandbox {
     struct process *kernel;  /* The one that is in use. */
     struct process *waiting; /* A spare's kernel, which has no task yet. */
     struct watch watch;
+    struct cpu_share cpu;
     uv_work_t removal;
 };
 
@@ -231,6 +273,18 @@ void process_expect_death(struct process *process);
 bool process_drop_standby(struct process *kernel);
 /* Of a running process, as proc_own_bytes gives it. */
 int64_t process_own_bytes(struct process *process);
+
+/* cpu_sharing.c */
+void cpu_sharing_review(struct launcher *launcher);
+/* A process that has just started joins its sandbox's share. */
+void cpu_sharing_admit(const struct process *process);
+
+/* disk_reserve.c */
+struct survey;
+int disk_reserve_start(struct launcher *launcher, struct failure *failure);
+void disk_reserve_tend(struct launcher *launcher);
+void disk_reserve_note(const struct survey *survey);
+int sandbox_check_room_to_install(const struct sandbox *sandbox, struct failure *failure);
 
 /* watchdog.c */
 void watchdog_enroll(struct sandbox *sandbox);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
@@ -188,13 +190,20 @@ static int configure(struct launcher *launcher, struct failure *failure)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot use %s: %s", state_dir, strerror(errno));
     launcher->root = text_format("%s/worker/launcher", launcher->state_dir);
     launcher->runtime = text_format("%s/runtime", launcher->root);
-    return runtime_prepare(launcher, failure);
+    if (sched_getaffinity(0, sizeof launcher->cpus, &launcher->cpus) != 0)
+        CPU_ZERO(&launcher->cpus); /* Too many to list, so they are left to Linux to share. */
+    /* Halfway from the worker's own score, which Kubernetes raises, to that of the standbys. */
+    launcher->kernel_oom_score = (MAX(proc_oom_score(getpid()), 0) + STANDBY_OOM_SCORE) / 2;
+    if (runtime_prepare(launcher, failure) != 0)
+        return failure->code;
+    return disk_reserve_start(launcher, failure);
 }
 
 void launcher_release(struct launcher *launcher)
 {
     if (--launcher->references > 0)
         return;
+    descriptor_close(&launcher->reserve.fd);
     json_decref(launcher->shared_paths);
     free(launcher->bwrap);
     free(launcher->state_dir);
@@ -210,6 +219,7 @@ struct launcher *launcher_start(uv_loop_t *loop, const struct settings *settings
     struct launcher *launcher = memory_new(sizeof *launcher);
     *launcher = (struct launcher){
         .loop = loop, .settings = settings, .ready = ready, .ready_context = context, .references = 1};
+    launcher->reserve.fd = -1;
     if (configure(launcher, failure) != 0) {
         launcher_release(launcher);
         return NULL;

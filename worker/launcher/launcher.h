@@ -43,6 +43,7 @@ struct sandbox_options {
     json_t *mounts;         /* As in `create`, or NULL. Borrowed. */
     const char *cwd;        /* Where kernels start, as the session sees it; made if missing. NULL for home. */
     struct sandbox *parent; /* Share its home folder and packages, or NULL. Either may be destroyed first. */
+    const char *user;       /* Whose share of the CPUs and the disk it uses; NULL for the worker's own. */
 };
 
 /*
@@ -64,7 +65,9 @@ const char *sandbox_tmp(const struct sandbox *sandbox);
 /* What `disk_mb` still allowed at the last measurement, for refusing an install. */
 int64_t sandbox_disk_room(struct sandbox *sandbox);
 
-/* Refuses once the disk limit has been passed several times running. Ask before each cell. */
+/* Refuses while the worker's disk is short because its user kept filling it. Ask before each upload. */
+int sandbox_check_disk_stops(const struct sandbox *sandbox, struct failure *failure);
+/* The same, and also once the disk limit has been passed several times running. Ask before each cell. */
 int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure);
 /* After a deletion. If the disk limit had been passed: measures again, returns true, later calls `done`. */
 bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), void *context);

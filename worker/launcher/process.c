@@ -94,6 +94,7 @@ static void on_started(struct process *process, pid_t pid, pid_t inner_pid)
     /* If it is gone already, the keeper's report follows. */
     if (!process_adopt(process, pid, inner_pid) && errno != ESRCH)
         process_end(process, NULL);
+    cpu_sharing_admit(process);
     if (process->early_signal != 0)
         process_signal(process, process->early_signal);
     if (process->sandbox->is_spare)

@@ -33,6 +33,7 @@ static void on_folders_removed(uv_work_t *work, int status)
     if (sandbox->beneficiary != NULL)
         sandbox_release(sandbox->beneficiary);
     walls_free(&sandbox->walls);
+    affinity_free(&sandbox->cpu.affinity);
     json_decref(sandbox->env);
     free(sandbox->broken);
     free(sandbox->folder);
@@ -86,6 +87,7 @@ static void set_options(struct sandbox *sandbox, const struct sandbox_options *o
     sandbox->disk_mb = options->disk_mb;
     sandbox->processes = options->processes;
     sandbox->network = options->network;
+    snprintf(sandbox->user, sizeof sandbox->user, "%s", options->user != NULL ? options->user : "");
     json_decref(sandbox->env);
     sandbox->env = json_copy(options->env);
 }

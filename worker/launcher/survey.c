@@ -27,6 +27,7 @@ struct survey *survey_new(struct sandbox *sandbox)
     struct survey *survey = memory_new(sizeof *survey);
     *survey = (struct survey){.work.data = survey, .sandbox = sandbox, .first_pid = sandbox->first_pid};
     survey->folders = sandbox->watch.folders;
+    survey->began_ms = uv_now(sandbox->launcher->loop);
     sandbox->references++;
     add_root(survey, sandbox->first_pid);
     const struct process *process;
@@ -77,6 +78,7 @@ void survey_memory(uv_work_t *work)
     struct survey *survey = work->data;
     uint64_t started_ns = uv_hrtime();
     const struct member *standby = take_census(survey);
+    survey->runnable = census_runnable_threads(&survey->census);
     int64_t own = 0, mapped = 0, largest = 0;
     for (size_t i = 0; i < survey->census.count; i++) {
         const struct member *member = &survey->census.members[i];
@@ -146,9 +148,10 @@ void survey_disk(uv_work_t *work)
     uint64_t started_ns = uv_hrtime();
     dev_t tmp_device = 0;
     take_census(survey);
-    survey->disk_bytes = memory_folder_bytes(survey, "/tmp", &tmp_device);
-    survey->disk_bytes += census_nameless_bytes(&survey->census, tmp_device);
+    int64_t tmp_bytes = memory_folder_bytes(survey, "/tmp", &tmp_device);
+    survey->disk_bytes = tmp_bytes + census_nameless_bytes(&survey->census, tmp_device);
     survey->disk_bytes += all_folders_bytes(survey, sandbox->disk_mb * MB - survey->disk_bytes);
+    survey->stored_bytes = survey->disk_bytes - tmp_bytes;
     survey->took_ms = (uv_hrtime() - started_ns) / 1000000;
 }
 

@@ -20,10 +20,12 @@ struct survey {
 
     struct census census;
     int64_t memory_bytes, processes, disk_bytes;
+    int64_t stored_bytes; /* The part of `disk_bytes` that is not in memory. */
+    int runnable;
     bool memory_exact;
     pid_t standby_pid;
     int64_t standby_bytes;
-    uint64_t took_ms;
+    uint64_t began_ms, took_ms;
 };
 
 struct survey *survey_new(struct sandbox *sandbox);

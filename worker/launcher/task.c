@@ -37,7 +37,7 @@ json_t *task_entry_plan(const struct sandbox *sandbox)
     return json_pack("{sssssssIsiso*}", "tier", tier_name(launcher->tier), "runtime", inner_runtime(sandbox),
                      "filter", walls->host_network ? "installer" : "session", "nice",
                      (json_int_t)settings_integer(launcher->settings, "sandbox.nice"), "oom_score",
-                     KERNEL_OOM_SCORE, "grants", grants);
+                     launcher->kernel_oom_score, "grants", grants);
 }
 
 int task_check_env(json_t *env, struct failure *failure)

@@ -78,7 +78,7 @@ static void on_loop_turned(uv_work_t *work, int status)
     uv_queue_work(survey->sandbox->launcher->loop, work, survey_purge, on_purged);
 }
 
-static void purge(struct sandbox *sandbox, const struct failure *failure, bool with_kernel)
+void verdict_purge(struct sandbox *sandbox, const struct failure *failure, bool with_kernel)
 {
     struct process *process;
     LIST_FOREACH(process, &sandbox->all_processes, link)
@@ -137,8 +137,8 @@ bool verdict_on_disk(const struct survey *survey, struct failure *failure)
         return false;
     name_limit(failure, "disk_mb", "disk", sandbox->disk_mb, (bytes + MB - 1) / MB, " MB");
     if (punished)
-        purge(sandbox, failure,
-              !survey->is_check && (sandbox_is_in_cell(sandbox) || watch->disk_strikes++ > 0));
+        verdict_purge(sandbox, failure,
+                      !survey->is_check && (sandbox_is_in_cell(sandbox) || watch->disk_strikes++ > 0));
     return true;
 }
 
@@ -146,7 +146,7 @@ bool verdict_on_disk(const struct survey *survey, struct failure *failure)
 int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure)
 {
     if (sandbox->watch.disk_overruns < MAX_DISK_OVERRUNS)
-        return 0;
+        return sandbox_check_disk_stops(sandbox, failure);
     watchdog_wake(sandbox);
     failure_set(
         failure, FAILURE_TOO_LARGE,
@@ -166,6 +166,7 @@ bool verdict_on_memory(const struct survey *survey, struct failure *failure)
     struct watch *watch = &sandbox->watch;
     note_peak(sandbox, survey->memory_bytes);
     watch->processes = survey->processes;
+    sandbox->cpu.runnable = survey->runnable;
     if (survey->standby_pid != 0 && survey->standby_pid != watch->standby_pid && sandbox->kernel != NULL &&
         sandbox->kernel->pid != survey->standby_pid)
         proc_set_oom_score(survey->standby_pid, STANDBY_OOM_SCORE);
@@ -183,7 +184,7 @@ bool verdict_on_memory(const struct survey *survey, struct failure *failure)
         name_memory_limit(failure, sandbox, survey->memory_bytes);
     else
         name_limit(failure, "processes", "process and thread", sandbox->processes, survey->processes, "");
-    purge(sandbox, failure, !survey->is_check);
+    verdict_purge(sandbox, failure, !survey->is_check);
     return true;
 }
 
@@ -197,6 +198,6 @@ void verdict_on_running_cell(struct sandbox *sandbox)
     if (bytes > sandbox->memory_mb * MB) {
         struct failure failure;
         name_memory_limit(&failure, sandbox, bytes);
-        purge(sandbox, &failure, true);
+        verdict_purge(sandbox, &failure, true);
     }
 }

@@ -11,6 +11,8 @@ bool verdict_on_memory(const struct survey *survey, struct failure *failure);
 bool verdict_on_disk(const struct survey *survey, struct failure *failure);
 /* Reads the kernel's own memory, on the loop. */
 void verdict_on_running_cell(struct sandbox *sandbox);
+/* Kills what the sandbox's kernel and commands started, and the commands. Their exits give `failure`. */
+void verdict_purge(struct sandbox *sandbox, const struct failure *failure, bool with_kernel);
 /* Answers sandbox_check. */
 void verdict_finish_check(struct sandbox *sandbox, const struct failure *passed);
 

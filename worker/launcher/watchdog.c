@@ -48,6 +48,7 @@ static void on_disk_surveyed(uv_work_t *work, int status)
     struct failure failure;
     bool passed = verdict_on_disk(survey, &failure);
     watch->folders = survey->folders;
+    disk_reserve_note(survey);
     /* After a purge, look again at once: what was written until the kill is not the next cell's doing. */
     if (passed)
         watch->disk_due_ms = now;
@@ -218,6 +219,7 @@ static void sweep(struct launcher *launcher)
     }
     if (host_available_bytes() < settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB)
         drop_largest_standby(launcher);
+    cpu_sharing_review(launcher);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -232,6 +234,7 @@ static void on_tick(uv_timer_t *timer)
         next = LIST_NEXT(sandbox, watch.lively_link);
         look_at(sandbox, now);
     }
+    disk_reserve_tend(launcher);
     dispatch(launcher);
     if (!TAILQ_EMPTY(&launcher->watched))
         uv_timer_start(timer, on_tick, LIST_EMPTY(&launcher->lively) ? SWEEP_MS : TICK_MS, 0);

@@ -155,7 +155,8 @@ static struct sandbox *build_sandbox(struct sandbox *session, const char *cache,
     struct launcher *launcher = session->launcher;
     bool builds = settings_flag(launcher->settings, "packages.source_builds");
     const struct sandbox_options options = {INSTALLER_MEMORY_MB, INSTALLER_SCRATCH_MB, INSTALLER_PROCESSES,
-                                            .env = sources_env(launcher->settings, builds ? "cache" : cache)};
+                                            .env = sources_env(launcher->settings, builds ? "cache" : cache),
+                                            .user = session->user};
     struct sandbox *sandbox = sandbox_new(launcher, &options, failure);
     json_decref(options.env);
     if (sandbox == NULL)
@@ -211,6 +212,8 @@ struct install *install_start(struct sandbox *session, json_t *requirements, boo
                     "cannot install: the session has used all of its disk limit (limits.disk_mb)");
         return NULL;
     }
+    if (sandbox_check_room_to_install(session, failure) != 0)
+        return NULL;
     struct install *install = memory_new(sizeof *install);
     *install = (struct install){
         .session = session, .events = *events, .context = context, .open_handles = 3, .timer.data = install};

@@ -117,6 +117,43 @@ const struct member *census_find(const struct census *census, pid_t inner_pid)
     return NULL;
 }
 
+void census_each_thread(const struct census *census,
+                        void (*visit)(void *context, pid_t process, pid_t thread), void *context)
+{
+    for (size_t i = 0; i < census->count; i++) {
+        const struct member *member = &census->members[i];
+        if (member->parent < 0 || member->dead)
+            continue;
+        if (member->threads <= 1) {
+            visit(context, member->pid, member->pid);
+            continue;
+        }
+        char path[PATH_SIZE];
+        snprintf(path, sizeof path, "/proc/%d/task", member->pid);
+        DIR *threads = opendir(path);
+        if (threads == NULL)
+            continue;
+        for (const struct dirent *entry; (entry = readdir(threads)) != NULL;) {
+            pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (thread > 0)
+                visit(context, member->pid, thread);
+        }
+        closedir(threads);
+    }
+}
+
+static void count_if_runnable(void *context, pid_t process, pid_t thread)
+{
+    *(int *)context += proc_is_runnable(process, thread);
+}
+
+int census_runnable_threads(const struct census *census)
+{
+    int count = 0;
+    census_each_thread(census, count_if_runnable, &count);
+    return count;
+}
+
 /*
  * Two sums, each of which can only fall short. Proportional sizes miss the share of the standby and the
  * template; the largest process plus the others' private pages misses what only the others share.

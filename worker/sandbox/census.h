@@ -28,6 +28,11 @@ void census_take(struct census *census, const pid_t *roots, size_t root_count);
 void census_free(struct census *census);
 /* The live descendant that knows itself by that pid, or NULL. */
 const struct member *census_find(const struct census *census, pid_t inner_pid);
+/* Visits the threads of all but the roots. */
+void census_each_thread(const struct census *census,
+                        void (*visit)(void *context, pid_t process, pid_t thread), void *context);
+/* How many of those are running, or waiting for a CPU. */
+int census_runnable_threads(const struct census *census);
 
 /* The memory of all but the roots and `exempt` (or NULL), counting shared pages once. It is slow. */
 int64_t census_exact_memory(const struct census *census, const struct member *exempt);

@@ -101,6 +101,20 @@ bool proc_is_sleeping(pid_t pid)
            (call == SYS_pselect6 && strtol(at, NULL, 16) == 0);
 }
 
+bool proc_is_runnable(pid_t pid, pid_t thread)
+{
+    char name[PATH_SIZE / 2], text[PROC_TEXT_SIZE];
+    snprintf(name, sizeof name, "task/%d/stat", thread);
+    const char *name_end = proc_read(pid, name, text) ? strrchr(text, ')') : NULL;
+    return name_end != NULL && strncmp(name_end, ") R", 3) == 0;
+}
+
+int proc_oom_score(pid_t pid)
+{
+    char text[PROC_TEXT_SIZE];
+    return proc_read(pid, "oom_score_adj", text) ? (int)strtol(text, NULL, 10) : 0;
+}
+
 void proc_set_oom_score(pid_t pid, int score)
 {
     int fd = open_file(pid, "oom_score_adj", O_WRONLY);

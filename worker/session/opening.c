@@ -212,6 +212,7 @@ static int make_sandbox(struct session *session, struct failure *failure)
                                                  .env = json_object_get(options, "env"),
                                                  .mounts = json_object_get(options, "mounts"),
                                                  .cwd = json_get_text(options, "cwd"),
+                                                 .user = session->user,
                                                  .parent = session->parent ? session->parent->sandbox : NULL},
                        failure);
     if (!session->sandbox)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kernelgate/disk.h"
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -85,7 +86,8 @@ static struct store_stream *folder_open(struct store *store, const char *group, 
 static int folder_write(struct store_stream *base, const void *data, size_t size, struct failure *failure)
 {
     struct folder_stream *stream = (struct folder_stream *)base;
-    if (file_write_descriptor(stream->fd, data, size) != 0)
+    if (!disk_admits(stream->fd, (int64_t)size, stream->written + (off_t)size) ||
+        file_write_descriptor(stream->fd, data, size) != 0)
         return fail(stream->store, "written", failure);
     stream->written += (off_t)size;
     /* The disk works while we do, so that the final fsync has little left. */

@@ -1,0 +1,156 @@
+/*
+ * Shares the CPUs among users, and each user's among their sessions.
+ *
+ * Linux shares by thread, or by `setsid` where autogroups are on, so whoever starts the most gets the most.
+ * Priorities cannot mend that: autogroups ignore them, and a lowered one cannot be raised again. So while
+ * there are not enough CPUs, those who want more than their share are kept to some of them.
+ */
+#include "worker/launcher/verdict.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+#include "worker/launcher/cpu_shares.h"
+
+#define IDLE_THREADS 0.2 /* A sandbox that averages fewer makes no claim. */
+
+enum {
+    RESTORE_PASSES = 3,
+    MANY_ESCAPED = 4,
+    MAX_ESCAPE_ROUNDS = 20
+};
+
+static struct metric confined_gauge = {
+    "kernelgate_sessions_kept_to_cpu_share",
+    "Sessions that are kept to some CPUs, so that others get their share."};
+
+static void move_threads(uv_work_t *work)
+{
+    struct survey *survey = work->data;
+    struct cpu_share *share = &survey->sandbox->cpu;
+    census_take(&survey->census, survey->roots, survey->root_count);
+    if (share->confined)
+        share->escaped = affinity_confine(&share->affinity, &survey->census, &share->allowed,
+                                          &survey->sandbox->launcher->cpus);
+    else
+        affinity_restore(&share->affinity, &survey->census);
+}
+
+static void on_threads_moved(uv_work_t *work, int status)
+{
+    struct survey *survey = work->data;
+    struct cpu_share *share = &survey->sandbox->cpu;
+    share->moving = false;
+    share->restores_left = share->confined ? RESTORE_PASSES : share->restores_left - 1;
+    if (share->restores_left == 0)
+        affinity_free(&share->affinity);
+    /* Libraries bind their threads once. Code that does so again and again is taking the others' CPUs. */
+    share->escape_rounds = share->confined && share->escaped >= MANY_ESCAPED ? share->escape_rounds + 1 : 0;
+    if (share->escape_rounds >= MAX_ESCAPE_ROUNDS && survey_is_current(survey)) {
+        struct failure failure;
+        failure_set(&failure, FAILURE_TOO_LARGE,
+                    "the session kept moving its threads to CPUs that are other sessions' share");
+        failure_hint(&failure, "Do not call sched_setaffinity or taskset again and again on a busy host.");
+        share->escape_rounds = 0;
+        verdict_purge(survey->sandbox, &failure, true);
+    }
+    survey_free(survey);
+}
+
+static cpu_set_t cpus_in(const cpu_set_t *all, struct cpu_range range)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    for (int cpu = 0, place = 0; cpu < CPU_SETSIZE && place < range.first + range.count; cpu++) {
+        if (CPU_ISSET(cpu, all) && place++ >= range.first)
+            CPU_SET(cpu, &set);
+    }
+    return set;
+}
+
+/* `range` is NULL for every CPU. */
+static void assign(struct sandbox *sandbox, const struct cpu_range *range)
+{
+    struct launcher *launcher = sandbox->launcher;
+    struct cpu_share *share = &sandbox->cpu;
+    if (share->moving)
+        return;
+    share->confined = range != NULL && range->count < CPU_COUNT(&launcher->cpus);
+    if (share->confined)
+        share->allowed = cpus_in(&launcher->cpus, *range);
+    else if (share->restores_left == 0)
+        return;
+    share->moving = true;
+    uv_queue_work(launcher->loop, &survey_new(sandbox)->work, move_threads, on_threads_moved);
+}
+
+static const char *user_of(const struct cpu_claim *session)
+{
+    return ((const struct sandbox *)session->claimant)->user;
+}
+
+static int by_user(const void *left, const void *right)
+{
+    return strcmp(user_of(left), user_of(right));
+}
+
+static size_t count_of_same_user(const struct cpu_claim *first, const struct cpu_claim *end)
+{
+    size_t count = 1;
+    while (first + count < end && text_equal(user_of(first + count), user_of(first)))
+        count++;
+    return count;
+}
+
+static void divide(struct cpu_claim *sessions, size_t count, int cpus)
+{
+    qsort(sessions, count, sizeof *sessions, by_user);
+    /* A user's claimant is the first of their sessions. */
+    struct cpu_claim *users = memory_new((count + 1) * sizeof *users);
+    size_t user_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || by_user(&sessions[i - 1], &sessions[i]) != 0)
+            users[user_count++].claimant = &sessions[i];
+        users[user_count - 1].threads += sessions[i].threads;
+    }
+    cpu_shares_divide(users, user_count, (struct cpu_range){0, cpus});
+    for (size_t i = 0; i < user_count; i++)
+        cpu_shares_divide(users[i].claimant, count_of_same_user(users[i].claimant, sessions + count),
+                          users[i].range);
+    free(users);
+}
+
+void cpu_sharing_review(struct launcher *launcher)
+{
+    struct cpu_claim *sessions = memory_new((launcher->sandbox_count + 1) * sizeof *sessions);
+    size_t count = 0;
+    struct sandbox *sandbox;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    {
+        struct cpu_share *share = &sandbox->cpu;
+        share->threads = (share->threads + (sandbox->watch.lively ? share->runnable : 0)) / 2;
+        if (share->threads >= IDLE_THREADS)
+            sessions[count++] = (struct cpu_claim){share->threads, sandbox};
+        else
+            assign(sandbox, NULL);
+    }
+    divide(sessions, count, CPU_COUNT(&launcher->cpus));
+    int confined = 0;
+    for (size_t i = 0; i < count; i++) {
+        sandbox = sessions[i].claimant;
+        assign(sandbox, &sessions[i].range);
+        confined += sandbox->cpu.confined;
+    }
+    metric_set(&confined_gauge, NULL, confined);
+    free(sessions);
+}
+
+void cpu_sharing_admit(const struct process *process)
+{
+    const struct cpu_share *share = &process->sandbox->cpu;
+    if (share->confined && process->running)
+        sched_setaffinity(process->pid, sizeof share->allowed, &share->allowed);
+}

@@ -1,0 +1,276 @@
+/*
+ * Keeps one user from filling the disk for all.
+ *
+ * Code can fill a disk between two looks, so the reserve is a real file, which nobody else can write over.
+ * When the disk is full, the sandboxes that are at work are measured, the user who has lately written the
+ * most is stopped, and only then is a part of the reserve given up for the others. It is taken back once
+ * there is room again.
+ */
+#include "worker/launcher/verdict.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "kernelgate/disk.h"
+#include "kernelgate/log.h"
+#include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
+
+enum {
+    RESERVE_MARGINS = 4, /* The reserve's size. It is given up one margin at a time. */
+    SPARE_MARGINS = 2,   /* What taking it leaves free. */
+    MAX_STOPS = 2,       /* So that one user cannot have all of it. */
+    LATELY_MS = 5000,
+    MEASURING_PATIENCE_MS = 2000,
+    REST_MS = 1000
+};
+
+static struct metric stopped_metric = {"kernelgate_disk_writers_stopped_total",
+                                       "Times that a user was stopped for filling the worker's disk."};
+static struct metric reserve_gauge = {"kernelgate_disk_reserve_bytes", "What the worker holds of its disk."};
+
+static bool is_full(struct disk_room room)
+{
+    return room.free_bytes < room.margin_bytes / 2;
+}
+
+static int64_t affordable_bytes(const struct disk_reserve *reserve, struct disk_room room)
+{
+    if (room.margin_bytes == 0)
+        return 0;
+    int64_t margins = (reserve->bytes + room.free_bytes) / room.margin_bytes - SPARE_MARGINS;
+    return MAX(0, MIN(margins, RESERVE_MARGINS)) * room.margin_bytes;
+}
+
+static bool is_short(const struct disk_reserve *reserve)
+{
+    struct disk_room room = disk_room_of(reserve->fd);
+    return affordable_bytes(reserve, room) < RESERVE_MARGINS * room.margin_bytes;
+}
+
+static void resize(uv_work_t *work)
+{
+    struct disk_reserve *reserve = &((struct launcher *)work->data)->reserve;
+    if (reserve->wanted_bytes > reserve->bytes && fallocate(reserve->fd, 0, 0, reserve->wanted_bytes) != 0)
+        reserve->wanted_bytes = reserve->bytes;
+    /* This also frees what a failed fallocate took. */
+    if (ftruncate(reserve->fd, reserve->wanted_bytes) != 0)
+        reserve->wanted_bytes = reserve->bytes;
+}
+
+static void on_resized(uv_work_t *work, int status)
+{
+    struct launcher *launcher = work->data;
+    struct disk_reserve *reserve = &launcher->reserve;
+    if (reserve->wanted_bytes == reserve->bytes)
+        reserve->next_look_ms = uv_now(launcher->loop) + REST_MS;
+    reserve->bytes = reserve->wanted_bytes;
+    reserve->stage = RESERVE_WATCHING;
+    metric_set(&reserve_gauge, NULL, (double)reserve->bytes);
+    launcher_release(launcher);
+}
+
+static void start_resize(struct launcher *launcher, int64_t bytes)
+{
+    struct disk_reserve *reserve = &launcher->reserve;
+    reserve->stage = RESERVE_RESIZING;
+    reserve->wanted_bytes = bytes;
+    reserve->work.data = launcher;
+    launcher->references++;
+    uv_queue_work(launcher->loop, &reserve->work, resize, on_resized);
+}
+
+int disk_reserve_start(struct launcher *launcher, struct failure *failure)
+{
+    struct disk_reserve *reserve = &launcher->reserve;
+    char *path = text_format("%s/reserve-XXXXXX", launcher->root);
+    reserve->fd = mkostemp(path, O_CLOEXEC);
+    int error = reserve->fd < 0 || unlink(path) != 0 ? errno : 0;
+    free(path);
+    if (error != 0)
+        return failure_set(failure, FAILURE_UNAVAILABLE, "cannot make a file in %s: %s", launcher->root,
+                           strerror(error));
+    start_resize(launcher, affordable_bytes(reserve, disk_room_of(reserve->fd)));
+    return 0;
+}
+
+void disk_reserve_note(const struct survey *survey)
+{
+    struct disk_use *use = &survey->sandbox->watch.disk_use;
+    uint64_t now = uv_now(survey->sandbox->launcher->loop);
+    if (survey->began_ms < use->measured_at_ms)
+        return;
+    if (now > use->grew_at_ms + LATELY_MS)
+        use->taken_bytes = 0;
+    if (survey->stored_bytes > use->bytes)
+        use->grew_at_ms = now;
+    use->taken_bytes = MAX(0, use->taken_bytes + survey->stored_bytes - use->bytes);
+    use->bytes = survey->stored_bytes;
+    use->measured_at_ms = survey->began_ms;
+}
+
+/* Asks for what is missing. */
+static bool all_are_measured(struct launcher *launcher)
+{
+    bool measured = true;
+    struct sandbox *sandbox;
+    LIST_FOREACH(sandbox, &launcher->lively, watch.lively_link)
+    {
+        if (sandbox->watch.disk_use.measured_at_ms < launcher->reserve.full_at_ms) {
+            sandbox->watch.disk_stale = true;
+            sandbox->watch.disk_due_ms = 0;
+            measured = false;
+        }
+    }
+    return measured;
+}
+
+static int64_t taken_lately(const struct sandbox *sandbox)
+{
+    const struct disk_use *use = &sandbox->watch.disk_use;
+    return use->grew_at_ms + LATELY_MS >= sandbox->launcher->reserve.full_at_ms ? use->taken_bytes : 0;
+}
+
+static int64_t taken_by_user(const struct launcher *launcher, const char *user)
+{
+    int64_t bytes = 0;
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    bytes += text_equal(sandbox->user, user) ? taken_lately(sandbox) : 0;
+    return bytes;
+}
+
+/* The sandbox that took the most, of the user who took the most. NULL if nobody took more than a little. */
+static struct sandbox *find_heaviest_writer(const struct launcher *launcher, int64_t little_bytes)
+{
+    struct sandbox *sandbox, *heaviest = NULL;
+    int64_t most = little_bytes;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    {
+        int64_t bytes = taken_lately(sandbox) > 0 ? taken_by_user(launcher, sandbox->user) : 0;
+        if (bytes > most ||
+            (heaviest != NULL && bytes == most && taken_lately(sandbox) > taken_lately(heaviest))) {
+            heaviest = sandbox;
+            most = bytes;
+        }
+    }
+    return heaviest;
+}
+
+static void stop_writers(struct launcher *launcher, struct disk_room room)
+{
+    struct sandbox *sandbox, *heaviest = find_heaviest_writer(launcher, room.small_bytes);
+    int64_t heavy_bytes = heaviest != NULL ? taken_lately(heaviest) / 4 : 0;
+    struct failure failure;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    {
+        struct disk_use *use = &sandbox->watch.disk_use;
+        /* An installer writes to the shared cache, which no survey measures. */
+        if (sandbox->beneficiary != NULL) {
+            failure_set(&failure, FAILURE_TOO_LARGE, "the worker's disk is full");
+        } else if (heaviest != NULL && text_equal(sandbox->user, heaviest->user) &&
+                   taken_lately(sandbox) > heavy_bytes) {
+            failure_set(&failure, FAILURE_TOO_LARGE,
+                        "the worker's disk is full, and this session was writing the most (it holds %lld MB)",
+                        (long long)(use->bytes / MB));
+            use->taken_bytes = 0;
+        } else {
+            continue;
+        }
+        failure_hint(&failure, "Delete some files, or ask the operator for a larger disk.");
+        /* An idle kernel is spared the first time, since an upload or a command may be the cause. */
+        if (!sandbox->watch.purging)
+            verdict_purge(sandbox, &failure, sandbox_is_in_cell(sandbox) || use->stops > 0);
+    }
+    if (heaviest == NULL)
+        return;
+    heaviest->watch.disk_use.stops++;
+    launcher->reserve.has_stopped = true;
+    metric_add(&stopped_metric, NULL, 1);
+    log_warning("the disk is full: stopped %s, who was writing the most", heaviest->user);
+}
+
+static bool is_any_purging(const struct launcher *launcher)
+{
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    if (sandbox->watch.purging)
+        return true;
+    return false;
+}
+
+static void give_up_a_part(struct launcher *launcher, struct disk_room room)
+{
+    int64_t left_bytes = MAX(0, launcher->reserve.bytes - room.margin_bytes);
+    if (launcher->reserve.bytes > 0)
+        log_warning("the disk is full: giving up a part of the reserve, of which %lld MB are left",
+                    (long long)(left_bytes / MB));
+    start_resize(launcher, left_bytes);
+}
+
+static void forgive(struct launcher *launcher)
+{
+    struct sandbox *sandbox;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    sandbox->watch.disk_use.stops = 0;
+    launcher->reserve.has_stopped = false;
+}
+
+void disk_reserve_tend(struct launcher *launcher)
+{
+    struct disk_reserve *reserve = &launcher->reserve;
+    uint64_t now = uv_now(launcher->loop);
+    if (reserve->stage == RESERVE_RESIZING || now < reserve->next_look_ms)
+        return;
+    struct disk_room room = disk_room_of(reserve->fd);
+    if (!is_full(room)) {
+        reserve->stage = RESERVE_WATCHING;
+        if (reserve->has_stopped && !is_short(reserve))
+            forgive(launcher);
+        if (affordable_bytes(reserve, room) > reserve->bytes)
+            start_resize(launcher, affordable_bytes(reserve, room));
+    } else if (reserve->stage == RESERVE_WATCHING) {
+        reserve->stage = RESERVE_MEASURING;
+        reserve->full_at_ms = now;
+        launcher->next_sweep_ms = now; /* The writer may be in a sandbox that was quiet until now. */
+    } else if (reserve->stage == RESERVE_MEASURING) {
+        if (all_are_measured(launcher) || now > reserve->full_at_ms + MEASURING_PATIENCE_MS) {
+            stop_writers(launcher, room);
+            reserve->stage = RESERVE_STOPPING;
+        }
+    } else if (!is_any_purging(launcher)) {
+        give_up_a_part(launcher, room);
+    }
+}
+
+int sandbox_check_disk_stops(const struct sandbox *asker, struct failure *failure)
+{
+    const struct launcher *launcher = asker->launcher;
+    if (!launcher->reserve.has_stopped)
+        return 0;
+    int stops = 0;
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    stops += text_equal(sandbox->user, asker->user) ? sandbox->watch.disk_use.stops : 0;
+    if (stops < MAX_STOPS || !is_short(&launcher->reserve))
+        return 0;
+    failure_set(failure, FAILURE_TOO_LARGE,
+                "your sessions have filled the worker's disk %d times; they run no code and take no uploads "
+                "until there is room again",
+                stops);
+    return failure_hint(failure,
+                        "Use DELETE /v1/sessions/SESSION/files/PATH, or close the session that filled it.");
+}
+
+int sandbox_check_room_to_install(const struct sandbox *sandbox, struct failure *failure)
+{
+    struct disk_room room = disk_room_of(sandbox->launcher->reserve.fd);
+    if (room.free_bytes >= SPARE_MARGINS * room.margin_bytes)
+        return 0;
+    failure_set(failure, FAILURE_TOO_LARGE, "cannot install: the worker's disk is full");
+    return failure_hint(failure, "Delete some files, or ask the operator for a larger disk.");
+}

@@ -1,0 +1,26 @@
+/* Keeps a sandbox's threads to some CPUs for a while, and gives them back their own. These calls block. */
+#ifndef WORKER_SANDBOX_AFFINITY_H
+#define WORKER_SANDBOX_AFFINITY_H
+
+#include <sched.h>
+
+#include "worker/sandbox/census.h"
+
+/* What was done to each thread. A zeroed one is empty. */
+struct affinity {
+    struct moved_thread *threads;
+    size_t count;
+    cpu_set_t allowed;
+};
+
+/*
+ * `all` is what a thread has unless it chose otherwise. No thread gets more CPUs than it chose. Returns how
+ * many had left the CPUs that the previous call allowed.
+ */
+int affinity_confine(struct affinity *affinity, const struct census *census, const cpu_set_t *allowed,
+                     const cpu_set_t *all);
+/* Call it again later, for the threads that began after this census. */
+void affinity_restore(const struct affinity *affinity, const struct census *census);
+void affinity_free(struct affinity *affinity);
+
+#endif
