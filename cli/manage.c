@@ -33,10 +33,19 @@ static int manage(struct options *options, const char *collection, const char *v
     struct failure failure;
     json_t *reply = NULL;
     if (connection_open(&connection, options->settings, &failure) == 0) {
-        char *name = api_escape(options->operand),
-             *path = text_format("/v1/%s/%s/%s", collection, name, verb);
-        json_t *into = options->into != NULL ? json_from_bytes(options->into, strlen(options->into)) : NULL;
-        reply = api_call(&connection, "POST", path, json_pack("{so*}", "into", into), &failure);
+        char *name = api_escape(options->operand), *path;
+        /* Only `close` takes a user. */
+        if (options->user != NULL) {
+            char *user = api_escape(options->user);
+            path = text_format("/v1/%s/%s?user=%s", collection, name, user);
+            reply = api_call(&connection, "DELETE", path, NULL, &failure);
+            free(user);
+        } else {
+            json_t *into =
+                options->into != NULL ? json_from_bytes(options->into, strlen(options->into)) : NULL;
+            path = text_format("/v1/%s/%s/%s", collection, name, verb);
+            reply = api_call(&connection, "POST", path, json_pack("{so*}", "into", into), &failure);
+        }
         free(path);
         free(name);
     }

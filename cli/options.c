@@ -25,6 +25,7 @@ static const struct flag {
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
     {"into", "NAME", "the name of the copy"},
+    {"user", "NAME", "whose sessions, for an admin (default: your own)"},
     {"url", "URL", "the gateway (default: the local up)", "client.url"},
     {"redis", "URL", "redis://[user:password@]host:port[/db] or unix:///path", "redis.url"},
     {"listen", "HOST:PORT", "the address to serve (default: 127.0.0.1:8787)", "gateway.listen"},
@@ -83,6 +84,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         options->output = value[0] != '\0' ? value : ".";
     else if (text_equal(flag->name, "into"))
         options->into = value;
+    else if (text_equal(flag->name, "user"))
+        options->user = value;
     else if (text_equal(flag->name, "upload"))
         json_array_append_new(options->uploads, json_string_nocheck(value));
     else if (text_equal(flag->name, "on-demand"))

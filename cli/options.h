@@ -19,6 +19,7 @@ struct options {
     json_t *uploads;
 
     const char *into; /* For `fork`. */
+    const char *user; /* For an admin's `status` and `close`. */
 
     const char *operand; /* The first word that is not a flag. */
 };

@@ -1,4 +1,4 @@
-/* `status`: tables of the workers and the caller's sessions. */
+/* `status`: tables of the workers, the users and one user's sessions. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +22,8 @@ static const struct column WORKER_COLUMNS[] = {{"WORKER", "name"},
                                                {"FREE MB", "free_memory_mb"},
                                                {"SANDBOX", "sandbox"},
                                                {0}};
+static const struct column USER_COLUMNS[] = {
+    {"USER", "user"}, {"LIVE", "live_sessions"}, {"IN ALL", "kept_sessions"}, {0}};
 static const struct column SESSION_COLUMNS[] = {
     {"SESSION", "session"}, {"STATE", "state"}, {"WORKER", "worker"}, {"EVENTS", "seq"}, {0}};
 
@@ -64,34 +66,45 @@ static void print_table(const struct column *columns, const json_t *rows)
     }
 }
 
-static int print_workers(const struct connection *connection, struct failure *failure)
+/* Prints nothing if the caller is no admin, or the gateway is too old to have the list. */
+static int print_admin_list(const struct connection *connection, const char *name,
+                            const struct column *columns, struct failure *failure)
 {
-    json_t *reply = api_call(connection, "GET", "/v1/workers", NULL, failure);
+    char *path = text_format("/v1/%s", name);
+    json_t *reply = api_call(connection, "GET", path, NULL, failure);
+    free(path);
     if (reply == NULL)
-        return failure->code == FAILURE_FORBIDDEN ? 0 : (int)failure->code; /* Only an admin sees them. */
-    print_table(WORKER_COLUMNS, json_object_get(reply, "workers"));
+        return failure->code == FAILURE_FORBIDDEN || failure->code == FAILURE_NOT_FOUND ? 0
+                                                                                        : (int)failure->code;
+    print_table(columns, json_object_get(reply, name));
+    if (json_get_integer(reply, "total", 0) > (int64_t)json_array_size(json_object_get(reply, name)))
+        puts("...");
     putchar('\n');
     json_decref(reply);
     return 0;
 }
 
-static int print_sessions(const struct connection *connection, struct failure *failure)
+static int print_sessions(const struct connection *connection, const char *user, struct failure *failure)
 {
     json_t *sessions = json_array();
+    char *escaped = user != NULL ? api_escape(user) : NULL;
+    char *first = user != NULL ? text_format("/v1/sessions?user=%s&", escaped) : text_copy("/v1/sessions?");
     int rv = 0;
-    for (char *path = text_copy("/v1/sessions"); path != NULL;) {
+    for (char *path = text_copy(first); path != NULL;) {
         json_t *page = api_call(connection, "GET", path, NULL, failure);
         rv = page != NULL ? 0 : (int)failure->code;
         json_array_extend(sessions, json_object_get(page, "sessions"));
         char *next = json_get_text(page, "next") != NULL ? api_escape(json_get_text(page, "next")) : NULL;
         free(path);
-        path = next != NULL ? text_format("/v1/sessions?after=%s", next) : NULL;
+        path = next != NULL ? text_format("%safter=%s", first, next) : NULL;
         free(next);
         json_decref(page);
     }
     if (rv == 0)
         print_table(SESSION_COLUMNS, sessions);
     json_decref(sessions);
+    free(first);
+    free(escaped);
     return rv;
 }
 
@@ -108,7 +121,9 @@ int command_status(struct options *options)
     struct connection connection;
     struct failure failure;
     bool shown = connection_open(&connection, options->settings, &failure) == 0 &&
-                 print_workers(&connection, &failure) == 0 && print_sessions(&connection, &failure) == 0;
+                 print_admin_list(&connection, "workers", WORKER_COLUMNS, &failure) == 0 &&
+                 print_admin_list(&connection, "users", USER_COLUMNS, &failure) == 0 &&
+                 print_sessions(&connection, options->user, &failure) == 0;
     if (shown && settings_text(options->settings, "client.url")[0] == '\0')
         print_link(&connection);
     connection_close(&connection);

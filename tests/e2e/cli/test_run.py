@@ -268,3 +268,14 @@ def test_pause_fork_status_and_close(kernelgate, run, env):
     assert run("--session", "second", "-c", "n").stdout == "1\n"
     command("close", "second")
     assert "second" not in command("status")
+
+
+def test_an_admin_sees_and_closes_another_users_session(kernelgate, stack, env):
+    token = stack.make_token("ada")["token"]
+    session = stack.connect(token).create(session="hers")
+    table = kernelgate("status", "--user", "ada", env=env).stdout
+    assert re.search(r"^ada +1 +1$", table, re.M) and re.search(r"^hers +ready ", table, re.M), table
+    refused = kernelgate("status", "--user", "operator", env=env | {"KERNELGATE_TOKEN": token})
+    assert refused.returncode == 1 and "admin" in refused.stderr
+    assert kernelgate("close", "--user", "ada", "hers", env=env).returncode == 0
+    session.wait("status", state="closed")
