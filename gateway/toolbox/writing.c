@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "gateway/hub/hub.h"
+#include "gateway/shares.h"
 #include "gateway/toolbox/files.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/transfer/transfer.h"
@@ -21,10 +22,11 @@ enum {
     RESULT_TTL_MS = 3600000,
     /* A record that still says `waiting` this long after its prompt has lost its gateway. */
     GRACE_MS = 60000,
-    MAX_HELD_BYTES = 200000000, /* Past this, a call stays with its write. */
+    MAX_USER_BYTES = 200000000, /* Past this, a call stays with its write. */
 };
 
-static size_t held_bytes;
+/* The bytes of the writes whose calls have returned. */
+static struct shares parked;
 
 struct writing {
     struct tool_call *call; /* NULL once it has returned. */
@@ -33,6 +35,7 @@ struct writing {
     char session[ID_SIZE], id[ID_SIZE];
     char *base_url;
     size_t size;
+    struct holding holding;
     struct transfer *transfer;
     struct hub_call *lookup;
     uv_timer_t timer;
@@ -66,7 +69,7 @@ static void on_written(void *context, json_t *ok, const struct failure *failure)
     const json_t *entry = json_object_get(ok, "entry");
     json_t *result = failure ? tool_failure(failure)
                              : tool_result(files_describe(writing->base_url, writing->session, entry), NULL);
-    held_bytes -= writing->call ? 0 : writing->size;
+    holding_remove(&writing->holding);
     if (writing->call)
         tool_finish(writing->call, result);
     else if (!writing->gateway->stopping)
@@ -96,7 +99,7 @@ static void return_early(struct writing *writing, json_t *prompt)
 
     call->on_cancel = NULL;
     writing->call = NULL;
-    held_bytes += writing->size;
+    shares_add(&parked, &writing->holding, writing->caller.user, writing->size);
     uv_timer_stop(&writing->timer);
     int64_t open_ms = json_get_integer(prompt, "expires_at", 0) - clock_unix_ms();
     record(writing, result, (open_ms > 0 ? open_ms : 0) + GRACE_MS, on_wait_recorded, call);
@@ -107,7 +110,9 @@ static void on_prompts_listed(void *context, json_t *listing, const struct failu
     struct writing *writing = context;
     const json_t *prompts = json_object_get(listing, "prompts");
     writing->lookup = NULL;
-    for (size_t i = json_array_size(prompts); i-- > 0 && held_bytes + writing->size <= MAX_HELD_BYTES;) {
+    if (!shares_have_room(&parked, writing->caller.user, writing->size, MAX_USER_BYTES))
+        return;
+    for (size_t i = json_array_size(prompts); i-- > 0;) {
         json_t *prompt = json_array_get(prompts, i);
         if (text_equal(json_get_text(prompt, "kind"), "approval") && !json_get_text(prompt, "execution") &&
             text_equal(json_get_text(prompt, "session"), writing->session) &&
