@@ -1,7 +1,7 @@
 /*
- * The tokens that this gateway has seen lately. One is read from Redis on first use and kept while it is in
- * use. A revocation reaches every gateway as a signal; since signals can be missed, each token is also read
- * again after a reconnection and every little while. While Redis is away, what was known stands.
+ * The tokens and sign-ins that this gateway has seen lately. One is read from Redis on first use and kept
+ * while it is in use. A revocation reaches every gateway as a signal; since signals can be missed, each token
+ * is also read again after a reconnection and every little while. While Redis is away, what was known stands.
  */
 #include <ctype.h>
 #include <stdio.h>
@@ -19,6 +19,8 @@ enum {
     RECHECK_MS = 30000
 };
 
+#define REVOKED_SIGNAL "token-revoked"
+
 static const char UNKNOWN_TOKEN[] = "The token is unknown, revoked or expired.";
 
 static struct metric rejections = {.name = "kernelgate_tokens_rejected_total",
@@ -33,11 +35,12 @@ struct waiter {
 
 struct known_token {
     struct auth *auth;
-    char id[TOKEN_ID_SIZE];
-    json_t *record;  /* NULL until it has been read, with all that it depends on. */
-    json_t *reading; /* The record, while what it depends on is being read. */
+    char id[SIGN_IN_ID_SIZE]; /* A token's or a sign-in's. */
+    json_t *record;           /* NULL until it has been read, with all that it depends on. */
+    json_t *reading;          /* The record, while what it depends on is being read. */
     size_t dependencies_read;
     struct caller caller;
+    int64_t ends_at_ms; /* Unix time, or 0 for never. A sign-in may end before its token. */
     uv_timer_t timer;
     STAILQ_HEAD(, waiter) waiters;
     LIST_HEAD(, auth_watch) watches;
@@ -47,7 +50,7 @@ struct known_token {
     bool timer_closed;
 };
 
-static void reject(auth_callback callback, void *arg, const char *message)
+void auth_reject(auth_callback callback, void *arg, const char *message)
 {
     struct failure failure;
     failure_set(&failure, FAILURE_UNAUTHORIZED, "%s", message);
@@ -55,11 +58,26 @@ static void reject(auth_callback callback, void *arg, const char *message)
     callback(arg, NULL, &failure);
 }
 
+static bool has_expired(const struct known_token *token)
+{
+    return token->ends_at_ms != 0 && clock_unix_ms() >= token->ends_at_ms;
+}
+
+static bool holds_hash(const json_t *record, const char *hash)
+{
+    const json_t *others = json_object_get(record, "other_hashes");
+    bool held = crypto_equal(hash, json_get_text(record, "hash"));
+    for (size_t i = 0; i < json_array_size(others) && !held; i++) {
+        const char *other = json_string_value(json_array_get(others, i));
+        held = other != NULL && crypto_equal(hash, other);
+    }
+    return held;
+}
+
 static void answer(const struct known_token *token, const char *hash, auth_callback callback, void *arg)
 {
-    if (token->ended || caller_has_expired(&token->caller) ||
-        (hash[0] != '\0' && !crypto_equal(hash, json_get_text(token->record, "hash"))))
-        reject(callback, arg, UNKNOWN_TOKEN);
+    if (token->ended || has_expired(token) || (hash[0] != '\0' && !holds_hash(token->record, hash)))
+        auth_reject(callback, arg, is_sign_in_id(token->id) ? SIGN_IN_ENDED : UNKNOWN_TOKEN);
     else
         callback(arg, &token->caller, NULL);
 }
@@ -115,7 +133,7 @@ static void start_timer(struct known_token *token);
 static void on_timer(uv_timer_t *timer)
 {
     struct known_token *token = CONTAINER_OF(timer, struct known_token, timer);
-    if (caller_has_expired(&token->caller) || (!token->used && LIST_EMPTY(&token->watches))) {
+    if (has_expired(token) || (!token->used && LIST_EMPTY(&token->watches))) {
         end_token(token, NULL);
         return;
     }
@@ -126,8 +144,7 @@ static void on_timer(uv_timer_t *timer)
 
 static void start_timer(struct known_token *token)
 {
-    int64_t left_ms =
-        token->caller.expires_at_ms != 0 ? token->caller.expires_at_ms - clock_unix_ms() : RECHECK_MS;
+    int64_t left_ms = token->ends_at_ms != 0 ? token->ends_at_ms - clock_unix_ms() : RECHECK_MS;
     uv_timer_start(&token->timer, on_timer, left_ms < 1 ? 1 : left_ms > RECHECK_MS ? RECHECK_MS : left_ms, 0);
 }
 
@@ -139,6 +156,9 @@ static void accept_record(struct known_token *token)
         end_token(token, NULL);
         return;
     }
+    if (is_sign_in_id(token->id))
+        memcpy(token->caller.sign_in, token->id, sizeof token->id);
+    token->ends_at_ms = json_get_integer(token->reading, "ends_at", token->caller.expires_at_ms);
     if (token->record == NULL)
         start_timer(token);
     json_decref(token->record);
@@ -178,10 +198,13 @@ static void load(struct known_token *token)
     token->reading = NULL;
     token->dependencies_read = 0;
     token->loading = true;
-    records_get(token->auth->gateway->bus, TOKEN_RECORD(token->id), on_record, token);
+    char shelf[SIGN_IN_SHELF_SIZE];
+    struct record_id id =
+        is_sign_in_id(token->id) ? sign_in_record(token->id, shelf) : TOKEN_RECORD(token->id);
+    records_get(token->auth->gateway->bus, id, on_record, token);
 }
 
-static void look_up(struct auth *auth, const char *id, const char *hash, auth_callback callback, void *arg)
+void auth_look_up(struct auth *auth, const char *id, const char *hash, auth_callback callback, void *arg)
 {
     struct known_token *token = table_get(&auth->known, id);
     if (token != NULL && token->record != NULL) {
@@ -235,11 +258,11 @@ void auth_identify(struct gateway *gateway, const char *token, auth_callback cal
     if (crypto_equal(hash, auth->operator_hash) || (auth->disabled && !is_hex(token, TOKEN_SIZE - 1)))
         admit_operator(callback, arg);
     else if (token[0] == '\0')
-        reject(callback, arg, "This needs a token, sent as `Authorization: Bearer TOKEN`.");
+        auth_reject(callback, arg, "This needs a token, sent as `Authorization: Bearer TOKEN`.");
     else if (!is_hex(token, TOKEN_SIZE - 1))
-        reject(callback, arg, UNKNOWN_TOKEN);
+        auth_reject(callback, arg, UNKNOWN_TOKEN);
     else
-        look_up(auth, id, hash, callback, arg);
+        auth_look_up(auth, id, hash, callback, arg);
 }
 
 void auth_recall(struct gateway *gateway, const char *token_id, auth_callback callback, void *arg)
@@ -247,15 +270,20 @@ void auth_recall(struct gateway *gateway, const char *token_id, auth_callback ca
     if (text_equal(token_id, OPERATOR_TOKEN_ID))
         admit_operator(callback, arg);
     else if (token_id == NULL || !is_hex(token_id, TOKEN_ID_SIZE - 1))
-        reject(callback, arg, UNKNOWN_TOKEN);
+        auth_reject(callback, arg, UNKNOWN_TOKEN);
     else
-        look_up(gateway->auth, token_id, "", callback, arg);
+        auth_look_up(gateway->auth, token_id, "", callback, arg);
 }
 
-void auth_watch(struct gateway *gateway, struct auth_watch *watch, const char *token_id,
+static struct known_token *find_known(const struct auth *auth, const struct caller *caller)
+{
+    return table_get(&auth->known, caller->sign_in[0] != '\0' ? caller->sign_in : caller->token_id);
+}
+
+void auth_watch(struct gateway *gateway, struct auth_watch *watch, const struct caller *caller,
                 void (*on_end)(struct auth_watch *watch))
 {
-    struct known_token *token = table_get(&gateway->auth->known, token_id);
+    struct known_token *token = find_known(gateway->auth, caller);
     if (token == NULL)
         return;
     watch->on_end = on_end;
@@ -269,10 +297,18 @@ void auth_unwatch(struct auth_watch *watch)
     watch->on_end = NULL;
 }
 
-json_t *auth_dependencies(const struct auth *auth, const char *token_id)
+json_t *auth_dependencies(const struct auth *auth, const struct caller *caller)
 {
-    const struct known_token *token = table_get(&auth->known, token_id);
-    return token != NULL ? json_object_get(token->record, "depends_on") : NULL;
+    json_t *ids = json_array();
+    /* The operator's token, and the callers that doors make up, have no record to depend on. */
+    if (caller->lineage_count == 1)
+        return ids;
+    const struct known_token *token = find_known(auth, caller);
+    if (token != NULL)
+        json_array_extend(ids, json_object_get(token->record, "depends_on"));
+    if (!json_array_has_text(ids, caller->token_id))
+        json_array_insert_new(ids, 0, json_string(caller->token_id));
+    return ids;
 }
 
 static void end_if_revoked(void *value, void *revoked_id)
@@ -284,9 +320,17 @@ static void end_if_revoked(void *value, void *revoked_id)
         end_token(token, NULL);
 }
 
-void auth_forget(struct auth *auth, const char *token_id)
+static void forget(struct auth *auth, const char *id)
 {
-    table_each(&auth->known, end_if_revoked, (void *)token_id);
+    table_each(&auth->known, end_if_revoked, (void *)id);
+}
+
+void auth_announce_end(struct auth *auth, const char *id)
+{
+    json_t *message = json_pack("{ss}", "id", id);
+    signal_send(auth->gateway->bus, REVOKED_SIGNAL, message);
+    json_decref(message);
+    forget(auth, id);
 }
 
 static void read_again(void *token, void *context)
@@ -300,7 +344,7 @@ static void on_revoked(void *context, json_t *message)
     if (message == NULL)
         table_each(&auth->known, read_again, NULL);
     else if (json_get_text(message, "id") != NULL)
-        auth_forget(auth, json_get_text(message, "id"));
+        forget(auth, json_get_text(message, "id"));
 }
 
 /* A header cannot hold a line break, and loses the spaces at its ends. */

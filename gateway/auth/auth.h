@@ -33,8 +33,8 @@ struct auth_watch {
     LIST_ENTRY(auth_watch) link;
 };
 
-/* `on_end` is called at most once, when the token is revoked or expires. */
-void auth_watch(struct gateway *gateway, struct auth_watch *watch, const char *token_id,
+/* `on_end` is called at most once, when the token is revoked or expires, or the browser signs out. */
+void auth_watch(struct gateway *gateway, struct auth_watch *watch, const struct caller *caller,
                 void (*on_end)(struct auth_watch *watch));
 void auth_unwatch(struct auth_watch *watch);
 

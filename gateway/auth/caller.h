@@ -8,19 +8,22 @@
 
 enum {
     TOKEN_ID_SIZE = 17,
+    SIGN_IN_ID_SIZE = 41,
     LINEAGE_MAX = 8
 };
 
 #define OPERATOR_USER "operator"
+#define OPERATOR_TOKEN_ID "operator"
 
 struct caller {
     char user[ID_SIZE]; /* [A-Za-z0-9_-]{1,64} */
     char token_id[TOKEN_ID_SIZE];
-    unsigned scopes;       /* Of enum scope. `admin` does not imply the others. */
-    char session[ID_SIZE]; /* The one session that it may use, or "" for all of the user's. */
-    bool approval;         /* All that it runs, installs or writes waits for approval. */
-    bool delegated;        /* A sub-agent: it can neither ask a person nor make tokens. */
-    int64_t expires_at_ms; /* Unix time, or 0 for never. */
+    char sign_in[SIGN_IN_ID_SIZE]; /* The sign-in that stands for the token, or "" if it came itself. */
+    unsigned scopes;               /* Of enum scope. `admin` does not imply the others. */
+    char session[ID_SIZE];         /* The one session that it may use, or "" for all of the user's. */
+    bool approval;                 /* All that it runs, installs or writes waits for approval. */
+    bool delegated;                /* A sub-agent: it can neither ask a person nor make tokens. */
+    int64_t expires_at_ms;         /* Unix time, or 0 for never. */
     int lineage_count;
     char lineage[LINEAGE_MAX][TOKEN_ID_SIZE]; /* This token's id, then its maker's, and so on upwards. */
 };

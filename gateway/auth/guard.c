@@ -1,12 +1,14 @@
 #include "gateway/auth/guard.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "gateway/auth/auth.h"
+#include "gateway/auth/sign_ins.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 
 static void on_identified(void *request, const struct caller *caller, const struct failure *failure)
 {
@@ -27,15 +29,64 @@ void guard_token(struct http_request *request, const char *token)
         auth_identify(request->gateway, token, on_identified, request);
 }
 
-void guard_standard(struct http_request *request)
+void guard_cookie_name(const struct http_request *request, char name[COOKIE_NAME_SIZE])
+{
+    const char *url = http_base_url(request);
+    const char *authority = strstr(url, "//") + 2;
+    const char *after_host = authority + strcspn(authority, authority[0] == '[' ? "]" : ":/");
+    after_host += after_host[0] == ']';
+    unsigned long usual_port = text_starts_with(url, "https:") ? 443 : 80;
+    unsigned long port = after_host[0] == ':' ? strtoul(after_host + 1, NULL, 10) : usual_port;
+    snprintf(name, COOKIE_NAME_SIZE, "kernelgate_sign_in_%u", (unsigned)(uint16_t)port);
+}
+
+const char *guard_cookie(const struct http_request *request)
+{
+    char name[COOKIE_NAME_SIZE];
+    guard_cookie_name(request, name);
+    return http_cookie(request, name);
+}
+
+static bool origin_is_listed(const struct settings *settings, const char *origin);
+
+/* Another origin cannot read the proof, so the sockets of those that the operator allows go without it. */
+static bool needs_proof(const struct http_request *request)
+{
+    const char *origin = http_header(request, "origin");
+    return origin == NULL || !origin_is_listed(request->gateway->settings, origin) ||
+           !text_equal(request->method, "GET") || !http_header_lists(request, "upgrade", "websocket");
+}
+
+static void guard_sign_in(struct http_request *request, enum proof_kind kind, const char *proof)
 {
     const char *bearer = guard_authorization(request, "Bearer");
-    const char *cookie = bearer == NULL ? http_cookie(request, SIGN_IN_COOKIE) : NULL;
+    const char *cookie = bearer == NULL && proof != NULL ? guard_cookie(request) : NULL;
     struct failure failure;
-    if (cookie != NULL && guard_check_origin(request, &failure) != 0)
+    if (cookie == NULL)
+        guard_token(request, bearer);
+    else if (guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
     else
-        guard_token(request, bearer != NULL ? bearer : cookie);
+        sign_in_identify(request->gateway, cookie, kind, proof, on_identified, request);
+}
+
+void guard_standard(struct http_request *request)
+{
+    const char *proof = http_header(request, "sign-in-proof");
+    proof = proof != NULL ? proof : http_query(request, "proof");
+    if (proof == NULL && !needs_proof(request))
+        guard_sign_in(request, PROOF_NONE, "");
+    else
+        guard_sign_in(request, PROOF_FULL, proof);
+}
+
+void guard_file_address(struct http_request *request)
+{
+    const char *proof = http_query(request, "file_proof");
+    if (proof != NULL)
+        guard_sign_in(request, PROOF_FILES, proof);
+    else
+        guard_standard(request);
 }
 
 void guard_public(struct http_request *request)
@@ -94,19 +145,24 @@ static bool url_has_origin(const char *url, const char *origin)
     return strncasecmp(url, origin, length) == 0 && (url[length] == '\0' || url[length] == '/');
 }
 
+static bool origin_is_listed(const struct settings *settings, const char *origin)
+{
+    const json_t *listed = settings_list(settings, "gateway.allowed_origins");
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        if (url_has_origin(json_string_value(json_array_get(listed, i)), origin))
+            return true;
+    }
+    return false;
+}
+
 static bool origin_is_allowed(const struct http_request *request, const char *origin)
 {
     const struct settings *settings = request->gateway->settings;
     const char *host = http_header(request, "host");
     const char *authority = strstr(origin, "://");
-    if (authority == NULL)
-        return false;
-    bool allowed = (host != NULL && strcasecmp(authority + 3, host) == 0) ||
-                   url_has_origin(settings_text(settings, "gateway.public_url"), origin);
-    const json_t *listed = settings_list(settings, "gateway.allowed_origins");
-    for (size_t i = 0; i < json_array_size(listed) && !allowed; i++)
-        allowed = url_has_origin(json_string_value(json_array_get(listed, i)), origin);
-    return allowed;
+    return authority != NULL && ((host != NULL && strcasecmp(authority + 3, host) == 0) ||
+                                 url_has_origin(settings_text(settings, "gateway.public_url"), origin) ||
+                                 origin_is_listed(settings, origin));
 }
 
 int guard_check_origin(const struct http_request *request, struct failure *failure)

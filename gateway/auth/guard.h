@@ -4,11 +4,23 @@
 
 #include "gateway/http/http.h"
 
-/* Its value is a token. The page's door sets it. */
-#define SIGN_IN_COOKIE "kernelgate_token"
+enum {
+    COOKIE_NAME_SIZE = 32
+};
 
-/* The default: `Authorization: Bearer`, or else the sign-in cookie after guard_check_origin. */
+/* The sign-in cookie's name ends in the port, so that two gateways on one host do not replace each other's.
+ */
+void guard_cookie_name(const struct http_request *request, char name[COOKIE_NAME_SIZE]);
+/* The sign-in cookie's value, or NULL. */
+const char *guard_cookie(const struct http_request *request);
+
+/*
+ * The default: `Authorization: Bearer`, or else the sign-in cookie after guard_check_origin. The cookie's
+ * proof comes in the header Sign-In-Proof, or in `?proof=` for a socket, on which a page can set none.
+ */
 void guard_standard(struct http_request *request);
+/* For reading a file: the same, but the cookie's proof may be the weaker one in `?file_proof=`. */
+void guard_file_address(struct http_request *request);
 /* Lets anyone in, as a caller with no user and no scopes. */
 void guard_public(struct http_request *request);
 /* For a door that finds the token in a place of its own. `token` may be NULL. */

@@ -14,14 +14,14 @@
 
 enum {
     TOKEN_SIZE = 65,
-    TOKEN_FORMAT = 1
+    TOKEN_FORMAT = 1,
+    SIGN_IN_SHELF_SIZE = 21
 };
 
-#define OPERATOR_TOKEN_ID "operator"
 #define TOKEN_RECORD(id) ((struct record_id){"token", "", (id)})
 /* Lets a user's tokens be listed and counted. */
 #define TOKEN_INDEX_KIND "user-token"
-#define REVOKED_SIGNAL "token-revoked"
+#define SIGN_IN_ENDED "This browser is not signed in, or its sign-in has ended."
 
 struct auth {
     struct gateway *gateway;
@@ -32,10 +32,18 @@ struct auth {
     bool stopped;
 };
 
-/* The token and all that depend on it end on this gateway. */
-void auth_forget(struct auth *auth, const char *token_id);
-/* Borrowed; NULL for a caller that depends on nothing, or whose token this gateway does not hold. */
-json_t *auth_dependencies(const struct auth *auth, const char *token_id);
+/* Refuses as `unauthorized`. */
+void auth_reject(auth_callback callback, void *arg, const char *message);
+/* Finds a token or a sign-in by its id. `hash` must be one that its record holds, or "" for no check. */
+void auth_look_up(struct auth *auth, const char *id, const char *hash, auth_callback callback, void *arg);
+/* For a token or sign-in whose record is deleted: it ends on every gateway, with all that depend on it. */
+void auth_announce_end(struct auth *auth, const char *id);
+/* A new list of the ids that something depends on if it is to end with the caller's token. */
+json_t *auth_dependencies(const struct auth *auth, const struct caller *caller);
+
+bool is_sign_in_id(const char *id);
+/* The result borrows both arguments. */
+struct record_id sign_in_record(const char *id, char shelf[SIGN_IN_SHELF_SIZE]);
 
 void rate_buckets_free(struct auth *auth);
 

@@ -122,14 +122,9 @@ static void on_indexed(void *context, json_t *result, const struct failure *fail
 
 static json_t *list_dependencies(const struct token_job *job)
 {
-    json_t *ids = json_array();
-    /* The operator's token, and the callers that doors make up, have no record to depend on. */
-    json_t *inherited = auth_dependencies(job->gateway->auth, job->caller.token_id);
-    if (grant_is_dependent(&job->subject, &job->caller) && job->caller.lineage_count > 1) {
-        json_array_append_new(ids, json_string(job->caller.token_id));
-        json_array_extend(ids, inherited);
-    }
-    return ids;
+    return grant_is_dependent(&job->subject, &job->caller)
+               ? auth_dependencies(job->gateway->auth, &job->caller)
+               : json_array();
 }
 
 void token_create(struct gateway *gateway, const struct caller *maker, json_t *options,
@@ -200,10 +195,7 @@ static void on_deleted(void *context, json_t *result, const struct failure *fail
         job_end(job, NULL, failure);
         return;
     }
-    json_t *message = json_pack("{ss}", "id", job->subject.token_id);
-    signal_send(bus, REVOKED_SIGNAL, message);
-    json_decref(message);
-    auth_forget(job->gateway->auth, job->subject.token_id);
+    auth_announce_end(job->gateway->auth, job->subject.token_id);
     audit(job, "token_revoke");
     records_delete(bus, index_id(&job->subject), NULL, NULL);
     records_list(bus, TOKEN_INDEX_KIND, job->subject.user, NULL, RECORDS_MAX_PAGE, on_sweep_page, job);

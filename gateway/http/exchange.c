@@ -213,7 +213,7 @@ void http_admit(struct http_request *request, const struct caller *caller)
         http_fail(request, &failure);
         return;
     }
-    auth_watch(request->gateway, &exchange->token_watch, caller->token_id, on_token_end);
+    auth_watch(request->gateway, &exchange->token_watch, caller, on_token_end);
     if (request->route->body == BODY_STREAM || exchange->body_complete) {
         run_handler(exchange);
         return;

@@ -230,6 +230,6 @@ struct websocket *websocket_accept(struct http_request *request, const char *sub
     }
     LIST_INSERT_HEAD(&server->sockets, socket, link);
     gateway->connections++;
-    auth_watch(gateway, &socket->token_watch, socket->caller.token_id, on_token_end);
+    auth_watch(gateway, &socket->token_watch, &socket->caller, on_token_end);
     return socket;
 }

@@ -1,17 +1,18 @@
 import "./styles/index.css";
 import { render } from "preact";
-import { call } from "./api/http";
-import { type Identity, refusedWith } from "./api/protocol";
-import { connect, listen } from "./api/socket";
+import { randomId, refusedWith } from "./api/protocol";
+import { connect } from "./api/socket";
+import { newNotebook } from "./model/notebook";
 import { startInbox } from "./state/inbox";
 import { startKeys } from "./state/keys";
 import { applyTheme } from "./state/layout";
 import { describeError } from "./state/notices";
-import { notebook, notebookLink, place, placeFor, setIdentity, viewer } from "./state/page";
+import { notebook, notebookLink, place, placeFor, setIdentity } from "./state/page";
 import { startRunner } from "./state/runner";
 import { openNotebook } from "./state/saver";
 import { select } from "./state/selection";
 import { followSession } from "./state/session";
+import { identify, watchSignIn } from "./state/signIn";
 import { openSession } from "./state/watching";
 import { App, Unavailable } from "./ui/App";
 import { SignIn } from "./ui/SignIn";
@@ -32,14 +33,14 @@ function showSignIn(badLink = false): void {
   render(<SignIn badLink={badLink} />, document.body);
 }
 
-/** A browser is not told why a WebSocket was refused, so the page asks whether its token still holds. */
-function checkSignIn(): void {
-  if (viewer.peek())
-    call("GET", "sign-in").catch((error) => refusedWith(error, "unauthorized") && showSignIn());
+function showSignedOut(): void {
+  showSignIn();
+  notebook.value = newNotebook(randomId());
+  document.title = "kernelgate";
 }
 
 async function open(): Promise<void> {
-  const user = await call<Identity>("GET", "sign-in");
+  const user = await identify();
   setIdentity(user);
   const here = placeFor(user);
   if (here.kind === "notebook") {
@@ -49,7 +50,6 @@ async function open(): Promise<void> {
   place.value = here;
 
   connect();
-  listen({ dropped: checkSignIn });
   startInbox();
   if (here.kind !== "inbox") {
     followSession(here.kind === "notebook" && here.fresh);
@@ -58,6 +58,7 @@ async function open(): Promise<void> {
   }
   if (here.kind === "notebook") select(0, { edit: notebook.value.cells[0]?.source === "" });
   render(<App />, document.body);
+  watchSignIn(user, showSignedOut);
 }
 
 function start(): void {

@@ -27,6 +27,12 @@ static const char *api_key(const struct http_request *request)
     return text_starts_with(key, KEY_PREFIX) ? key + strlen(KEY_PREFIX) : key;
 }
 
+static const char *access_token(const struct http_request *request)
+{
+    const char *token = http_header(request, "x-access-token");
+    return token ? token : http_header(request, "e2b-traffic-access-token");
+}
+
 void e2b_guard_key(struct http_request *request)
 {
     const char *sandbox = http_param(request, "sandbox");
@@ -119,6 +125,18 @@ static void on_recalled(void *context, const struct caller *caller, const struct
     hub_get_session(request->gateway->hub, caller, e2b_sandbox_id(request), on_session, request);
 }
 
+/* The operator's id stays the same when the token is changed, so check that today's token made this one. */
+static bool is_from_former_operator(const struct http_request *request, const char *token_id)
+{
+    const struct settings *settings = request->gateway->settings;
+    if (!text_equal(token_id, OPERATOR_TOKEN_ID) || settings_flag(settings, "auth.disabled"))
+        return false;
+    const char *sandbox = e2b_sandbox_id(request);
+    char expected[SHA256_HEX_SIZE];
+    crypto_hmac_hex(settings_text(settings, "auth.token"), sandbox, strlen(sandbox), expected);
+    return !crypto_equal(access_token(request), expected);
+}
+
 static void on_record(void *context, json_t *record, const struct failure *failure)
 {
     struct http_request *request = context;
@@ -128,16 +146,17 @@ static void on_record(void *context, json_t *record, const struct failure *failu
     else if (!token_id)
         e2b_reply_error(request, 502,
                         "The sandbox was not found: it was killed, or this is not its access token.");
+    else if (is_from_former_operator(request, token_id))
+        http_refuse(request, FAILURE_UNAUTHORIZED,
+                    "The API key that this access token came from was changed. Connect with the new one.");
     else
         auth_recall(request->gateway, token_id, on_recalled, request);
 }
 
 void e2b_guard_sandbox(struct http_request *request)
 {
-    const char *sandbox = e2b_sandbox_id(request), *token = http_header(request, "x-access-token");
+    const char *sandbox = e2b_sandbox_id(request), *token = access_token(request);
     char key[SHA256_HEX_SIZE];
-    if (!token)
-        token = http_header(request, "e2b-traffic-access-token");
     if (!token && http_query(request, "signature"))
         http_refuse(request, FAILURE_BAD_REQUEST,
                     "kernelgate does not support E2B's signed URLs; use files.read and files.write.");

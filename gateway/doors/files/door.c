@@ -1,6 +1,7 @@
 /* A session's files over plain HTTP. */
 #include <string.h>
 
+#include "gateway/auth/guard.h"
 #include "gateway/doors/door.h"
 #include "gateway/transfer/serve.h"
 #include "gateway/transfer/transfer.h"
@@ -174,7 +175,7 @@ static const struct field post_fields[] = {
 };
 
 static const struct route routes[] = {
-    {"GET", PATTERN, handle_get, .allows_delegated = true,
+    {"GET", PATTERN, handle_get, .authenticate = guard_file_address, .allows_delegated = true,
      .doc = {"read_file", "Download a file, or list a folder.", get_query, .reply = listing_reply,
              .media = CHOICES("*/*")}},
     {"PUT", PATTERN, handle_put, BODY_STREAM, .scopes = SCOPE_EXECUTE, .allows_delegated = true,

@@ -97,7 +97,7 @@ static const struct route routes[] = {
     {"GET", "/", serve_page},
     {"GET", "/frame", serve_frame},
     {"GET", "/assets/{name}", serve_asset},
-    {"GET", "/sign-in", sign_in_describe, .authenticate = guard_standard},
+    {"GET", "/sign-in", sign_in_describe, .authenticate = sign_in_guard},
     {"POST", "/sign-in", sign_in_by_form, .body = BODY_JSON, .max_body_bytes = 4096,
      .fields = FIELDS({"token", FIELD_TEXT, "The token to sign in with.", .required = true})},
     {"DELETE", "/sign-in", sign_out, .max_body_bytes = 4096},

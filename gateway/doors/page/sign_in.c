@@ -2,11 +2,14 @@
 
 #include <string.h>
 
-#include "gateway/auth/auth.h"
 #include "gateway/auth/guard.h"
+#include "gateway/auth/sign_ins.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
+
+/* Earlier releases kept the token itself in a cookie of this name. */
+#define TOKEN_COOKIE "kernelgate_token"
 
 enum {
     SECONDS_PER_DAY = 86400
@@ -16,35 +19,34 @@ enum {
  * With no Path, a cookie covers the folder of the address that set it. So it stays beneath a proxy's prefix,
  * even one that the gateway was not told of.
  */
-static void set_cookie(struct http_request *request, const char *token, int64_t lifetime_s)
+static void set_cookie(struct http_request *request, const char *name, const char *value, int64_t lifetime_s)
 {
     bool secure = text_starts_with(http_base_url(request), "https:");
-    http_set_header(request, "Set-Cookie", SIGN_IN_COOKIE "=%s; Max-Age=%lld; HttpOnly; SameSite=Strict%s",
-                    token, (long long)lifetime_s, secure ? "; Secure" : "");
+    http_set_header(request, "Set-Cookie", "%s=%s; Max-Age=%lld; HttpOnly; SameSite=Strict%s", name, value,
+                    (long long)lifetime_s, secure ? "; Secure" : "");
 }
 
-static bool fits_cookie(const char *token)
+static void clear_token_cookie(struct http_request *request)
 {
-    for (const char *at = token; *at != '\0'; at++) {
-        if (*at <= ' ' || *at > '~' || strchr("\",;\\", *at) != NULL)
-            return false;
-    }
-    return true;
+    if (http_cookie(request, TOKEN_COOKIE) != NULL)
+        set_cookie(request, TOKEN_COOKIE, "", 0);
 }
 
-static int remember(struct http_request *request, const char *token, struct failure *failure)
+/* A NULL `value` clears it. */
+static void set_sign_in_cookie(struct http_request *request, const char *value)
 {
-    if (!fits_cookie(token))
-        return failure_set(failure, FAILURE_BAD_REQUEST,
-                           "A browser cannot keep this token: it must be ASCII, with no space, quote, comma, "
-                           "semicolon or backslash.");
-    double days = settings_number(request->gateway->settings, "notebook.sign_in_days");
-    set_cookie(request, token, (int64_t)(days * SECONDS_PER_DAY));
-    return 0;
+    char name[COOKIE_NAME_SIZE];
+    guard_cookie_name(request, name);
+    double days = value != NULL ? settings_number(request->gateway->settings, "notebook.sign_in_days") : 0;
+    set_cookie(request, name, value != NULL ? value : "", (int64_t)(days * SECONDS_PER_DAY));
+    clear_token_cookie(request);
 }
 
-/* The address is relative, so that it holds behind any proxy. */
-static void redirect_without_token(struct http_request *request, bool refused)
+/*
+ * The address is relative, so that it holds behind any proxy. The proof goes in the fragment, which only the
+ * page sees; it is NULL if the token was refused.
+ */
+static void redirect_without_token(struct http_request *request, const char *proof)
 {
     struct buffer query = {0};
     for (const char *argument = request->query; *argument != '\0';) {
@@ -55,35 +57,37 @@ static void redirect_without_token(struct http_request *request, bool refused)
             buffer_printf(&query, "%c%.*s", query.size == 0 ? '?' : '&', (int)length, argument);
         argument += length + (argument[length] == '&');
     }
-    if (refused)
+    if (proof != NULL)
+        buffer_printf(&query, "#proof=%s", proof);
+    else
         buffer_append_text(&query, query.size == 0 ? "?refused" : "&refused");
-    http_set_header(request, "Location", "./%s", query.size == 0 ? "" : query.data);
+    http_set_header(request, "Location", "./%s", query.data);
     http_reply(request, 303, NULL, NULL, 0);
     buffer_free(&query);
 }
 
-static void on_link_checked(void *arg, const struct caller *caller, const struct failure *refusal)
+static void on_link_checked(void *arg, json_t *sign_in, const struct failure *failure)
 {
     struct http_request *request = arg;
-    struct failure failure;
-    if (refusal != NULL && refusal->code != FAILURE_UNAUTHORIZED)
-        http_fail(request, refusal);
-    else if (refusal == NULL && remember(request, http_query(request, "token"), &failure) != 0)
-        http_fail(request, &failure);
-    else
-        redirect_without_token(request, refusal != NULL);
+    if (failure != NULL && failure->code != FAILURE_UNAUTHORIZED) {
+        http_fail(request, failure);
+        return;
+    }
+    if (failure == NULL)
+        set_sign_in_cookie(request, json_get_text(sign_in, "cookie"));
+    redirect_without_token(request, json_get_text(sign_in, "proof"));
 }
 
-static void on_form_checked(void *arg, const struct caller *caller, const struct failure *refusal)
+static void on_form_checked(void *arg, json_t *sign_in, const struct failure *failure)
 {
     struct http_request *request = arg;
-    struct failure failure;
-    if (refusal != NULL)
-        http_fail(request, refusal);
-    else if (remember(request, json_get_text(request->json, "token"), &failure) != 0)
-        http_fail(request, &failure);
-    else
-        http_reply(request, 204, NULL, NULL, 0);
+    if (failure != NULL) {
+        http_fail(request, failure);
+        return;
+    }
+    set_sign_in_cookie(request, json_get_text(sign_in, "cookie"));
+    http_set_header(request, "Sign-In-Proof", "%s", json_get_text(sign_in, "proof"));
+    http_reply(request, 204, NULL, NULL, 0);
 }
 
 /* Refuses the request if another site's page may have sent it. */
@@ -110,13 +114,21 @@ void sign_in_by_link(struct http_request *request)
     if (is_part_of_a_page(request))
         http_refuse(request, FAILURE_FORBIDDEN, "A sign-in link works only when it is opened as a page.");
     else if (comes_from_us(request))
-        auth_identify(request->gateway, http_query(request, "token"), on_link_checked, request);
+        sign_in_begin(request->gateway, http_query(request, "token"), guard_cookie(request), on_link_checked,
+                      request);
 }
 
 void sign_in_by_form(struct http_request *request)
 {
     if (comes_from_us(request))
-        auth_identify(request->gateway, json_get_text(request->json, "token"), on_form_checked, request);
+        sign_in_begin(request->gateway, json_get_text(request->json, "token"), guard_cookie(request),
+                      on_form_checked, request);
+}
+
+void sign_in_guard(struct http_request *request)
+{
+    clear_token_cookie(request);
+    guard_standard(request);
 }
 
 void sign_in_describe(struct http_request *request)
@@ -126,13 +138,28 @@ void sign_in_describe(struct http_request *request)
     json_object_del(identity, "lineage");
     json_object_set_new(identity, "signed_in", json_boolean(needs_token));
     json_object_set_new(identity, "time", json_integer(clock_unix_ms()));
+    const char *proof = http_header(request, "sign-in-proof");
+    if (proof != NULL) {
+        char file_proof[SHA256_HEX_SIZE];
+        sign_in_file_proof(proof, file_proof);
+        json_object_set_new(identity, "file_proof", json_string(file_proof));
+    }
     http_reply_json(request, 200, identity);
+}
+
+static void on_signed_out(void *arg, json_t *reply, const struct failure *failure)
+{
+    struct http_request *request = arg;
+    if (failure != NULL) {
+        http_fail(request, failure);
+        return;
+    }
+    set_sign_in_cookie(request, NULL);
+    http_reply(request, 204, NULL, NULL, 0);
 }
 
 void sign_out(struct http_request *request)
 {
-    if (!comes_from_us(request))
-        return;
-    set_cookie(request, "", 0);
-    http_reply(request, 204, NULL, NULL, 0);
+    if (comes_from_us(request))
+        sign_in_end(request->gateway, guard_cookie(request), on_signed_out, request);
 }

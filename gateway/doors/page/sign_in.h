@@ -1,4 +1,4 @@
-/* Moves a token into the browser's cookie, where no script can read it. */
+/* The routes that exchange a token for a sign-in (gateway/auth/sign_ins.h), and end one. */
 #ifndef GATEWAY_DOORS_PAGE_SIGN_IN_H
 #define GATEWAY_DOORS_PAGE_SIGN_IN_H
 
@@ -7,6 +7,8 @@
 /* For /?token=: redirects to the same address without the token. */
 void sign_in_by_link(struct http_request *request);
 void sign_in_by_form(struct http_request *request);
+/* guard_standard, but it also clears the cookie in which earlier releases kept the token. */
+void sign_in_guard(struct http_request *request);
 /* Tells the page who it is signed in as. */
 void sign_in_describe(struct http_request *request);
 void sign_out(struct http_request *request);

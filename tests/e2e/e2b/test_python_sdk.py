@@ -348,3 +348,13 @@ def test_the_async_sdk():
         assert not await sandbox.is_running()
 
     asyncio.run(main())
+
+
+def test_an_access_token_ends_when_the_operators_token_is_changed(stack, sandbox):
+    granted = stack.http_as(None).post(
+        f"/sandboxes/{sandbox.sandbox_id}/connect", json={"timeout": 300}, headers={"X-API-Key": stack.token}
+    )
+    headers = {"E2b-Sandbox-Id": sandbox.sandbox_id, "X-Access-Token": granted.json()["envdAccessToken"]}
+    changed = stack.add_gateway({"auth.token": "another"})
+    assert stack.http_as(None).get("/contexts", headers=headers).status_code == 200
+    assert changed.http_as(None).get("/contexts", headers=headers).status_code == 401

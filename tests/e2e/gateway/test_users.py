@@ -132,21 +132,6 @@ def test_rate_and_quota_bind_one_user(stack):
     assert gateway.http.get("/v1/me").status_code == 200
 
 
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({}, 200),
-        ({"Host": "localhost:1", "Origin": "http://localhost:1"}, 200),
-        ({"Origin": "http://localhost:1"}, 403),
-        ({"Origin": "null"}, 403),
-        ({"Host": "elsewhere.example", "Origin": "http://elsewhere.example"}, 403),
-    ],
-)
-def test_the_cookie_works_only_from_our_own_pages(stack, headers, status):
-    cookie = {"Cookie": f"theme=dark; kernelgate_token={stack.token}"}
-    assert stack.http_as(None).get("/v1/me", headers=cookie | headers).status_code == status
-
-
 def test_no_token_is_needed_only_when_the_operator_says_so(stack):
     anyone = stack.add_gateway({"auth.disabled": True}).http_as(None)
     assert anyone.get("/v1/me").json()["user"] == "operator"

@@ -83,6 +83,7 @@ def test_a_lost_session_says_so_and_resumes_from_its_checkpoint(start_stack, vis
 def test_a_cell_ends_as_lost_when_redis_forgets_its_session(start_stack, visit):
     stack = start_stack(LEAN | {"worker.heartbeat_timeout_s": 6})
     tab = visit(f"{stack.url}/?token={stack.token}")
+    stack.redis.db.save()  # Redis will come back with the sign-in, but without the session.
     running = tab.start("input()")
     expect(tab.prompt).to_be_visible()
     stack.worker.kill()

@@ -39,10 +39,90 @@ def behind_nginx(stack):
         nginx.discard()
 
 
-def test_the_token_moves_from_the_address_to_a_cookie_that_scripts_cannot_read(tab, token):
-    assert token not in tab.page.url
+def sign_out(tab):
+    tab.page.get_by_label("More").click()
+    tab.button("Sign out").click()
+    expect_signed_out(tab)
+
+
+def expect_signed_out(tab):
+    expect(tab.page.get_by_role("heading")).to_have_text("Sign in to kernelgate")
+
+
+def sign_in(tab, token):
+    tab.page.get_by_label("Token").fill(token)
+    tab.press("Enter")
+    expect(tab.cells.first).to_be_visible()
+
+
+def refuse_saves(tab):
+    tab.page.route("**/v1/notebooks/*?version=*", lambda route: route.abort())
+
+
+def test_the_browser_keeps_no_token(tab, token):
+    assert "#" not in tab.page.url
+    assert token not in tab.page.url + str(tab.page.context.storage_state())
     [cookie] = tab.page.context.cookies()
-    assert (cookie["value"], cookie["httpOnly"], cookie["sameSite"]) == (token, True, "Strict")
+    assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Strict")
+
+
+def test_a_cookie_that_holds_a_token_is_cleared(visit, stack, token):
+    tab = visit("about:blank")
+    tab.page.context.add_cookies([{"name": "kernelgate_token", "value": token, "url": stack.url}])
+    tab.page.goto(stack.url)
+    expect_signed_out(tab)
+    assert tab.page.context.cookies() == []
+
+
+def test_signing_out_ends_every_tab_and_keeps_unsaved_text_for_its_user_alone(tab, stack, token, user):
+    tab.run("print('private', 'output')")
+    tab.wait_until_saved()
+    refuse_saves(tab)
+    tab.write("unsaved")
+    other = tab.another(stack.url)
+    sign_out(other)
+    expect_signed_out(tab)
+    assert "private output" not in tab.page.content()
+    expect(tab.page.get_by_role("status")).to_contain_text("kept in this browser")
+    tab.page.unroute_all()
+
+    second_token = stack.make_token(f"{user}-2")["token"]
+    sign_in(other, second_token)
+    other.page.goto(tab.page.url)
+    other.expect_sources("")
+    expect_signed_out(tab)
+    sign_out(other)
+    assert stack.http_as(second_token).get("/v1/notebooks").json()["notebooks"] == []
+
+    other.page.goto(f"{stack.url}/?token={token}")
+    tab.expect_sources("print('private', 'output')", "unsaved")
+    tab.wait_until_saved()
+
+
+def test_changes_that_the_browser_cannot_keep_are_offered_as_a_file(tab, stack):
+    refuse_saves(tab)
+    tab.page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('full') } }")
+    tab.write("unsaved")
+    sign_out(tab.another(stack.url))
+    with tab.page.expect_download() as download:
+        tab.button("Download the notebook").click()
+    assert "unsaved" in download.value.path().read_text()
+
+
+def test_only_another_tokens_link_signs_the_open_tabs_out(tab, stack, token):
+    for address in (f"{stack.url}/?token={token}", f"{stack.url}/#proof=0123"):
+        expect(tab.another(address).light).to_have_text("Connected")
+    tab.expect_result("1 + 1", "2")
+    tab.another(f"{stack.url}/?token={stack.make_token('someone-else')['token']}")
+    expect_signed_out(tab)
+
+
+def test_two_gateways_on_one_host_each_keep_their_sign_in(tab, stack):
+    elsewhere = tab.another(f"{stack.add_gateway().url}/?token={stack.token}")
+    expect(elsewhere.light).to_have_text("Connected")
+    tab.page.reload()
+    expect(tab.light).to_have_text("Connected")
+    assert len(tab.page.context.cookies()) == 2
 
 
 def test_the_form_signs_in_and_the_menu_signs_out(visit, stack, token):
@@ -55,8 +135,7 @@ def test_the_form_signs_in_and_the_menu_signs_out(visit, stack, token):
     expect(tab.page.get_by_role("alert")).to_contain_text("That token is wrong")
     tab.page.get_by_label("Token").fill(f" {token} ")
     tab.press("Enter")
-    tab.page.get_by_label("More").click()
-    tab.button("Sign out").click()
+    sign_out(tab)
     expect(tab.page.get_by_label("Token")).to_be_focused()
     assert tab.page.context.cookies() == []
 
@@ -77,12 +156,13 @@ def test_another_site_cannot_sign_a_browser_in_or_out(stack, token):
     assert anonymous.delete("/sign-in", headers=foreign).status_code == 403
 
 
-def test_an_image_cannot_sign_its_viewer_in_as_someone_else(tab, stack, token):
+def test_an_image_cannot_sign_its_viewer_in_as_someone_else(tab, stack):
     address = f"{stack.url}/?token={stack.make_token('someone-else')['token']}"
+    cookies = tab.page.context.cookies()
     with tab.page.expect_response(address) as response:
         tab.run(f"from IPython.display import HTML\nHTML('<img src={address}>')")
     assert response.value.status == 403
-    assert [cookie["value"] for cookie in tab.page.context.cookies()] == [token]
+    assert tab.page.context.cookies() == cookies
 
 
 def test_assets_are_served_with_or_without_gzip(stack):

@@ -1,5 +1,6 @@
 // HTTP calls. Every address is relative to the page, which is what lets it live under a path prefix.
-import { type Failure, isObject, Refusal, unreachable } from "./protocol";
+import { type Failure, isObject, Refusal, refusedWith, unreachable } from "./protocol";
+import { proofHeaders, signedOut } from "./signIn";
 
 const TIMEOUT_MS = 120_000;
 
@@ -14,7 +15,8 @@ export function refusalFrom(status: number, body: string): Refusal {
   return new Refusal({ code: "unavailable", message: `The server answered with status ${status}.` });
 }
 
-export async function send(path: string, options: RequestInit = {}): Promise<Response> {
+/** Without this tab's proof, as for signing in. */
+export async function sendUnsigned(path: string, options: RequestInit = {}): Promise<Response> {
   let response: Response;
   try {
     response = await fetch(path, { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS), ...options });
@@ -23,6 +25,16 @@ export async function send(path: string, options: RequestInit = {}): Promise<Res
   }
   if (response.status >= 400) throw refusalFrom(response.status, await response.text());
   return response;
+}
+
+export async function send(path: string, options: RequestInit = {}): Promise<Response> {
+  if (signedOut.peek()) throw new Refusal({ code: "unauthorized", message: "This tab is signed out." });
+  try {
+    return await sendUnsigned(path, { ...options, headers: { ...options.headers, ...proofHeaders() } });
+  } catch (error) {
+    if (refusedWith(error, "unauthorized")) signedOut.value = true;
+    throw error;
+  }
 }
 
 export async function call<Result>(method: string, path: string, body?: unknown): Promise<Result> {

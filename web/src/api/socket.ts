@@ -9,6 +9,7 @@ import {
   type SessionEvent,
   unreachable,
 } from "./protocol";
+import { signedOut, socketQuery } from "./signIn";
 
 const FIRST_RETRY_MS = 200;
 const LAST_RETRY_MS = 3000;
@@ -77,9 +78,9 @@ function drop(): void {
 
 function open(): void {
   clearTimeout(retryTimer);
-  if (socket) return;
+  if (socket || signedOut.peek()) return;
   quietChecks = 0;
-  socket = new WebSocket(new URL("v1/ws", location.href).href.replace(/^http/, "ws"));
+  socket = new WebSocket(new URL(`v1/ws${socketQuery()}`, location.href).href.replace(/^http/, "ws"));
   socket.onmessage = (message) => receive(message.data);
   socket.onclose = drop;
   socket.onopen = () => {
@@ -100,5 +101,6 @@ export function connect(): void {
   open();
   addEventListener("online", open);
   addEventListener("offline", drop);
+  signedOut.subscribe((isOver) => isOver && drop());
   setInterval(checkLiveness, QUIET_MS);
 }

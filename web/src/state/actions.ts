@@ -1,5 +1,4 @@
 // What can be done to a whole notebook or session.
-import { call } from "../api/http";
 import { storeNotebook } from "../api/notebooks";
 import { randomId, type Skipped } from "../api/protocol";
 import { request } from "../api/socket";
@@ -12,6 +11,7 @@ import { keepsNotebooks, notebook, notebookLink, place, sessionLink, sessionName
 import { restart } from "./runner";
 import { savedRevision, saveNow } from "./saver";
 import { ensureSession, sessionState } from "./session";
+import { endSignIn } from "./signIn";
 
 /** The gateway's limit on a notebook; a file is larger than its stored form by its indentation. */
 const MAX_IMPORT_BYTES = 100_000_000;
@@ -137,6 +137,5 @@ export async function fork(): Promise<void> {
 
 export async function signOut(): Promise<void> {
   await saveNow();
-  await call("DELETE", "sign-in");
-  location.reload();
+  await endSignIn();
 }

@@ -2,9 +2,11 @@
 import { type Signal, signal } from "@preact/signals";
 import { call, refusalFrom, sessionPath } from "../api/http";
 import { refusedWith, unreachable } from "../api/protocol";
+import { fileQuery, proofHeaders, signedOut } from "../api/signIn";
 import { attempt, confirm } from "./notices";
 import { sessionName } from "./page";
 import { ensureSession, revision } from "./session";
+import { beforeSignedOut, checkSignIn } from "./signIn";
 
 export interface FileEntry {
   name: string;
@@ -21,11 +23,16 @@ export interface Upload {
 export const folder = signal<readonly string[]>([]);
 export const uploads = signal<readonly Upload[]>([]);
 
-export const fileUrl = (path: readonly string[]): string =>
+beforeSignedOut(() => ({ uploads: uploads.peek().map(({ name }) => name) }));
+
+const filePath = (path: readonly string[]): string =>
   `${sessionPath(sessionName.peek())}/files/${path.map(encodeURIComponent).join("/")}`;
 
+/** For an image or a link. */
+export const fileUrl = (path: readonly string[]): string => filePath(path) + fileQuery();
+
 export async function listFolder(path: readonly string[]): Promise<FileEntry[]> {
-  const { entries } = await call<{ entries: FileEntry[] }>("GET", fileUrl(path));
+  const { entries } = await call<{ entries: FileEntry[] }>("GET", filePath(path));
   const rank = (entry: FileEntry): number => (isFolder(entry) ? 0 : 1);
   return entries.sort(
     (a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, undefined, { numeric: true }),
@@ -37,9 +44,10 @@ export const isFolder = (entry: FileEntry): boolean => entry.type === "folder";
 // Only XMLHttpRequest reports an upload's progress.
 function put(url: string, file: File, { fraction, abort }: Upload): Promise<void> {
   return new Promise((resolve, reject) => {
-    if (abort.signal.aborted) return resolve();
+    if (abort.signal.aborted || signedOut.peek()) return resolve();
     const request = new XMLHttpRequest();
     request.open("PUT", url);
+    for (const [name, value] of Object.entries(proofHeaders())) request.setRequestHeader(name, value);
     request.upload.onprogress = ({ loaded, total }) => {
       fraction.value = loaded / (total || 1);
     };
@@ -76,7 +84,10 @@ export async function upload(files: readonly File[]): Promise<void> {
   }));
   uploads.value = [...uploads.value, ...jobs];
   for (const job of jobs) {
-    await attempt(`upload “${job.name}”`, () => put(fileUrl([...path, job.name]), job.file, job));
+    const sent = put(filePath([...path, job.name]), job.file, job);
+    // If signing out cut it off, it must still be listed when the page finds that out.
+    await sent.catch(checkSignIn);
+    await attempt(`upload “${job.name}”`, () => sent);
     uploads.value = uploads.value.filter((other) => other !== job);
     revision.value += 1;
   }
@@ -85,6 +96,6 @@ export async function upload(files: readonly File[]): Promise<void> {
 export async function deleteFile(path: readonly string[], withContents: boolean): Promise<void> {
   const text = `“${path.join("/")}”${withContents ? " and everything in it" : ""} will be deleted for good.`;
   if (!(await confirm(withContents ? "Delete this folder?" : "Delete this file?", text, "Delete"))) return;
-  await call("DELETE", fileUrl(path));
+  await call("DELETE", filePath(path));
   revision.value += 1;
 }

@@ -12,6 +12,7 @@ import { Drafts } from "./drafts";
 import { describeError, notify } from "./notices";
 import { editable, notebook } from "./page";
 import { lookForSession } from "./session";
+import { beforeSignedOut, type Unfinished, unfinished } from "./signIn";
 
 const DELAY_MS = 600;
 const RETRY_MS = 3000;
@@ -103,7 +104,7 @@ async function save(): Promise<void> {
   if (!drafts || !isDirty()) return;
   try {
     await push();
-    drafts.discard();
+    drafts?.discard();
     saveState.value = isDirty() ? "saving" : "saved";
     if (isDirty()) {
       if (document.hidden) keepDraft();
@@ -146,7 +147,21 @@ export async function stopSaving(): Promise<void> {
   await work;
 }
 
+/** Leaves what is unsaved as a draft, for the next page on which this user opens the notebook. */
+function setAside(): Unfinished {
+  const drafted = drafts !== undefined && isDirty();
+  const kept = keepDraft();
+  drafts = undefined;
+  if (!drafted) return {};
+  const saved = new Set(base.cells.map((cell) => cell.attachments));
+  const hasNewImages = notebook
+    .peek()
+    .cells.some(({ attachments }) => attachments && !saved.has(attachments));
+  return kept && !hasNewImages ? { drafted } : { atRisk: notebook.peek() };
+}
+
 function watchForChanges(): void {
+  beforeSignedOut(setAside);
   notebook.subscribe(() => {
     if (!isDirty()) return;
     if (saveState.peek() === "new" || saveState.peek() === "saved") saveState.value = "saving";
@@ -155,7 +170,8 @@ function watchForChanges(): void {
   listen({ opened: () => void (saveState.peek() === "waiting" && saveNow()) });
   addEventListener("pagehide", keepDraft);
   addEventListener("beforeunload", (event) => {
-    if (!keepDraft() || saveState.peek() === "failed") event.preventDefault();
+    const failed = drafts !== undefined && saveState.peek() === "failed";
+    if (!keepDraft() || failed || unfinished.peek().atRisk) event.preventDefault();
   });
   document.addEventListener("visibilitychange", () => {
     if (!document.hidden) return;

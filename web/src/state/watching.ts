@@ -3,6 +3,7 @@ import { randomId } from "../api/protocol";
 import { type Cell, newCell, newNotebook } from "../model/notebook";
 import { Drafts } from "./drafts";
 import { editable, notebook } from "./page";
+import { beforeSignedOut, type Unfinished } from "./signIn";
 
 /** The same in every tab, so that all of them know which runs came from a page like this one. */
 const NOTEBOOK_ID = "session-page";
@@ -17,9 +18,15 @@ export function openSession(session: string, user: string): void {
   const drafts = new Drafts(user, `session/${session}`);
   const typed = drafts.restore([], undefined).map((cell) => ({ ...cell, id: randomId() }));
   notebook.value = { ...blank, cells: typed.length ? typed : [newCell()] };
-  addEventListener("pagehide", () => {
+  const keepDraft = (): Unfinished => {
     const mine = notebook.peek().cells.filter(neverRan);
-    if (mine.length) drafts.keep({ base: [], mine });
-    else drafts.discard();
+    if (mine.length) return drafts.keep({ base: [], mine }) ? { drafted: true } : { atRisk: notebook.peek() };
+    drafts.discard();
+    return {};
+  };
+  addEventListener("pagehide", keepDraft);
+  beforeSignedOut(() => {
+    removeEventListener("pagehide", keepDraft);
+    return keepDraft();
   });
 }

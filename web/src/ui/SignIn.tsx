@@ -1,8 +1,42 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { call } from "../api/http";
 import { refusedWith } from "../api/protocol";
+import { writeNotebook } from "../model/ipynb";
+import type { Notebook } from "../model/notebook";
+import { download } from "../state/actions";
 import { describeError } from "../state/notices";
+import { signIn, unfinished } from "../state/signIn";
 import { Icon } from "./Icon";
+
+function rescue(notebook: Notebook): void {
+  download(`${notebook.name}.ipynb`, writeNotebook(notebook, "file"), "application/x-ipynb+json");
+  unfinished.value = { ...unfinished.value, atRisk: undefined };
+}
+
+function UnfinishedWork() {
+  const { drafted, atRisk, uploads } = unfinished.value;
+  return (
+    <>
+      {drafted && (
+        <p role="status">
+          This tab was signed out with changes that were not saved. Their text is kept in this browser, and
+          comes back when the same user opens this page.
+        </p>
+      )}
+      {atRisk && (
+        <>
+          <p class="problem" role="alert">
+            This tab was signed out with changes that were not saved, and that this browser cannot keep.
+            Download them before you leave.
+          </p>
+          <button type="button" onClick={() => rescue(atRisk)}>
+            Download the notebook
+          </button>
+        </>
+      )}
+      {!!uploads?.length && <p role="status">These uploads did not finish: {uploads.join(", ")}.</p>}
+    </>
+  );
+}
 
 export function SignIn({ badLink }: { badLink: boolean }) {
   const [problem, setProblem] = useState(
@@ -15,14 +49,12 @@ export function SignIn({ badLink }: { badLink: boolean }) {
     const pasted = field.current?.value.trim() ?? "";
     // People paste the whole link as often as the token in it.
     const token = /[?&]token=([^&#\s]+)/.exec(pasted)?.[1] ?? pasted;
-    call("POST", "sign-in", { token }).then(
-      () => location.reload(),
-      (error) =>
-        setProblem(
-          refusedWith(error, "unauthorized")
-            ? "That token is wrong, revoked or out of date."
-            : describeError(error),
-        ),
+    signIn(token).catch((error) =>
+      setProblem(
+        refusedWith(error, "unauthorized")
+          ? "That token is wrong, revoked or out of date."
+          : describeError(error),
+      ),
     );
   };
   return (
@@ -32,6 +64,7 @@ export function SignIn({ badLink }: { badLink: boolean }) {
           <Icon name="gate" />
         </span>
         <h1>Sign in to kernelgate</h1>
+        <UnfinishedWork />
         <label>
           Token
           <input ref={field} type="password" name="token" autocomplete="current-password" required />

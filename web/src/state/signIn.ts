@@ -1,0 +1,87 @@
+// Signing in and out, and noticing that a sign-in has ended.
+import { signal } from "@preact/signals";
+import { call, sendUnsigned } from "../api/http";
+import { type Identity, refusedWith } from "../api/protocol";
+import { adoptProofs, forgetProof, onProofReplaced, signedOut, storedProof } from "../api/signIn";
+import { listen } from "../api/socket";
+import type { Notebook } from "../model/notebook";
+
+/** What was unfinished when the sign-in ended, for the sign-in page to tell. */
+export interface Unfinished {
+  /** Unsaved text is in this browser's drafts. */
+  drafted?: boolean;
+  /** It has changes that no draft could hold. */
+  atRisk?: Notebook;
+  uploads?: string[];
+}
+
+export const unfinished = signal<Unfinished>({});
+
+const reporters: (() => Unfinished)[] = [];
+
+/** `report` is called once, when the sign-in ends and before the notebook is cleared away. */
+export const beforeSignedOut = (report: () => Unfinished): void => void reporters.push(report);
+
+/** The gateway puts the proof there when it accepts a link's token. */
+function takeProofFromAddress(): string | undefined {
+  const proof = /^#proof=([0-9a-f]+)$/.exec(location.hash)?.[1];
+  if (proof) history.replaceState(null, "", location.pathname + location.search);
+  return proof;
+}
+
+const offeredProof = takeProofFromAddress();
+
+async function describe(proof: string | undefined): Promise<Identity & { file_proof?: string }> {
+  return (await sendUnsigned("sign-in", { headers: proof ? { "Sign-In-Proof": proof } : {} })).json();
+}
+
+async function identifyBy(proof: string | undefined): Promise<Identity> {
+  const identity = await describe(proof);
+  adoptProofs(proof, identity.file_proof);
+  return identity;
+}
+
+/** Who the browser is signed in as. Anyone can make a link with a false proof, so that replaces nothing. */
+export async function identify(): Promise<Identity> {
+  try {
+    return await identifyBy(offeredProof ?? storedProof());
+  } catch (error) {
+    if (offeredProof && refusedWith(error, "unauthorized")) return identifyBy(storedProof());
+    throw error;
+  }
+}
+
+export async function signIn(token: string): Promise<void> {
+  const response = await sendUnsigned("sign-in", {
+    method: "POST",
+    body: JSON.stringify({ token }),
+    headers: { "Content-Type": "application/json" },
+  });
+  history.replaceState(null, "", `#proof=${response.headers.get("Sign-In-Proof")}`);
+  location.reload();
+}
+
+export async function endSignIn(): Promise<void> {
+  await sendUnsigned("sign-in", { method: "DELETE" });
+  forgetProof();
+}
+
+/** A browser is not told why a connection was cut, so the page asks. A refusal sets `signedOut`. */
+export async function checkSignIn(): Promise<void> {
+  await call("GET", "sign-in").catch(() => {});
+}
+
+/** Calls `ended` once the sign-in is over, whether in this tab, in another or on the server. */
+export function watchSignIn(user: Identity, ended: () => void): void {
+  listen({ dropped: checkSignIn });
+  onProofReplaced(async (next) => {
+    signedOut.value = true;
+    const successor = next ? await describe(next).catch(() => undefined) : undefined;
+    if (successor?.token_id === user.token_id && !unfinished.peek().atRisk) location.reload();
+  });
+  signedOut.subscribe((isOver) => {
+    if (!isOver) return;
+    unfinished.value = Object.assign({}, ...reporters.map((report) => report()));
+    ended();
+  });
+}
