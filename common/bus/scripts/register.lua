@@ -22,10 +22,10 @@ for _, other in ipairs(is_first and call('SMEMBERS', WORKERS) or {}) do
   end
 end
 
--- An earlier version kept no list of users. Those with live sessions are counted when one of those next moves.
-if is_first and call('EXISTS', USERS) == 0 then
+-- An earlier version keeps no list of users, so those who have only sessions that it paused are added here.
+if is_first then
   local users = {}
-  for _, id in ipairs(call('ZRANGE', EXPIRY, 0, 100000)) do
+  for _, id in ipairs(call('ZRANGE', EXPIRY, -50000, -1)) do
     users[id:match('^(.*):')] = true
   end
   for user in pairs(users) do

@@ -6,6 +6,8 @@
 local time, log_bytes, details, checkpoint = take(), take(), take(), take()
 if details ~= '' then
   call('HSET', session.key, 'details', details, 'checkpoint', checkpoint)
+  -- A gateway or worker of an earlier version may have placed the session, and those do not count it.
+  call('ZADD', USERS, call('SCARD', key('live', session.user)), session.user)
 end
 
 for _ = 1, take_number() do

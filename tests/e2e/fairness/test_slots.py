@@ -148,6 +148,16 @@ def test_an_admin_lists_and_closes_anyones_sessions(stack, connect):
     ]
 
 
+def test_users_whom_an_earlier_version_did_not_count_are_found(start_stack):
+    stack = start_stack({"launcher.preload": []})
+    paused, live = (stack.connect(stack.make_token(user)["token"]).create() for user in ("ada", "bob"))
+    paused.request("pause")
+    stack.redis.db.delete("kernelgate:users")
+    live.request("configure", labels={"any": "change"})
+    stack.add_worker()
+    assert holdings(stack) == {"bob": (1, 1), "ada": (0, 1)}
+
+
 def test_a_token_without_execute_wakes_nothing(stack, connect):
     session = connect("ada").create()
     session.run(
