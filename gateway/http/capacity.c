@@ -1,14 +1,19 @@
 /*
  * Who keeps a connection when there are too many. One that carries a user's request, or has become a
- * WebSocket, counts towards gateway.max_connections and is never displaced. Any other is a visitor: it is
- * silent, between requests, or has shown no token. Visitors share the descriptors that are left, and the
- * oldest makes way for a new one, so that no number of them can keep a user out.
+ * WebSocket, has one of gateway.max_connections seats. When all are taken, whoever holds the most gives up
+ * their quietest to a user who holds fewer.
+ *
+ * Any other connection is a visitor: it is silent, between requests, or has shown no token. Visitors share
+ * the descriptors that are left, and the oldest makes way for a new one, so that no number of them can keep a
+ * user out. An admin's request, or one that frees room, is served as a visitor if it gets no seat.
  */
 #include <sys/param.h>
 #include <sys/resource.h>
 
 #include "gateway/http/internal.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/text.h"
 
 enum {
     /* For Redis and the loop. With none left, libuv would hang up on every new client without a word. */
@@ -20,6 +25,8 @@ enum {
 
 static struct metric displaced = {.name = "kernelgate_connections_displaced_total",
                                   .help = "Connections with no user's request, closed to make room."};
+static struct metric unseated = {.name = "kernelgate_connections_unseated_total",
+                                 .help = "Connections of the user with the most, closed for another user's."};
 
 void capacity_init(struct http_server *server)
 {
@@ -31,8 +38,9 @@ void capacity_init(struct http_server *server)
     TAILQ_INIT(&server->visitors);
 }
 
-void capacity_remove_visitor(struct connection *connection)
+void capacity_remove(struct connection *connection)
 {
+    holding_remove(&connection->seat.holding);
     if (!connection->is_visitor)
         return;
     connection->is_visitor = false;
@@ -43,7 +51,7 @@ void capacity_remove_visitor(struct connection *connection)
 void capacity_add_visitor(struct connection *connection)
 {
     struct http_server *server = connection->server;
-    capacity_remove_visitor(connection);
+    capacity_remove(connection);
     connection->is_visitor = true;
     TAILQ_INSERT_TAIL(&server->visitors, connection, visitor_link);
     server->visitor_count++;
@@ -56,20 +64,63 @@ void capacity_add_visitor(struct connection *connection)
     }
 }
 
-int capacity_admit(struct connection *connection, const struct caller *caller, struct failure *failure)
+int capacity_fail_full(const struct http_server *server, struct failure *failure)
 {
-    const struct http_server *server = connection->server;
-    if (connection->is_visitor &&
-        server->gateway->connections - server->visitor_count >= server->max_connections) {
-        failure_set(failure, FAILURE_NO_CAPACITY, "This gateway already has its limit of %zu connections.",
-                    server->max_connections);
-        return failure_hint(failure,
-                            "Try again shortly. The operator can raise gateway.max_connections and the "
-                            "limit on open files, or add a gateway.");
+    failure_set(failure, FAILURE_NO_CAPACITY, "This gateway already has its limit of %zu connections.",
+                server->max_connections);
+    return failure_hint(failure, "Try again shortly. The operator can raise gateway.max_connections and the "
+                                 "limit on open files, or add a gateway.");
+}
+
+void http_seat_take(struct http_server *server, struct http_seat *seat, const char *user,
+                    void (*on_unseated)(struct http_seat *seat, const char *reason))
+{
+    seat->on_unseated = on_unseated;
+    shares_add(&server->seats, &seat->holding, user, 1);
+}
+
+static void on_unseated(struct http_seat *seat, const char *reason)
+{
+    struct connection *connection = CONTAINER_OF(seat, struct connection, seat);
+    struct failure failure;
+    failure_set(&failure, FAILURE_NO_CAPACITY, "%s", reason);
+    if (connection->exchange != NULL)
+        http_connection_refuse(connection, failure_http_status(failure.code), &failure);
+    http_connection_close(connection);
+}
+
+/* True if a seat is free, or has been freed. */
+static bool find_seat(struct http_server *server, const struct caller *caller)
+{
+    if (server->seats.total < server->max_connections)
+        return true;
+    /* Its holder must be left with as many as the caller, or the two would take it back and forth. */
+    size_t wanted = shares_held_by(&server->seats, caller->user) + 1;
+    struct holding *surplus = shares_find_surplus(&server->seats, wanted);
+    if (surplus == NULL)
+        return false;
+    struct http_seat *seat = CONTAINER_OF(surplus, struct http_seat, holding);
+    holding_remove(surplus);
+    metric_add(&unseated, NULL, 1);
+    seat->on_unseated(seat, "This gateway is full, so this connection went to a user who had fewer.");
+    return true;
+}
+
+static bool needs_no_seat(const struct http_request *request)
+{
+    return request->caller.user[0] == '\0' || (request->caller.scopes & SCOPE_ADMIN) != 0 ||
+           request->route->frees_room || text_equal(request->method, "DELETE");
+}
+
+int capacity_admit(struct connection *connection, const struct http_request *request, struct failure *failure)
+{
+    struct http_server *server = connection->server;
+    const struct caller *caller = &request->caller;
+    capacity_remove(connection);
+    if (caller->user[0] != '\0' && find_seat(server, caller)) {
+        http_seat_take(server, &connection->seat, caller->user, on_unseated);
+        return 0;
     }
-    if (caller->user[0] != '\0')
-        capacity_remove_visitor(connection);
-    else
-        capacity_add_visitor(connection);
-    return 0;
+    capacity_add_visitor(connection);
+    return needs_no_seat(request) ? 0 : capacity_fail_full(server, failure);
 }

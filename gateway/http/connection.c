@@ -49,6 +49,13 @@ static void on_handle_closed(uv_handle_t *handle)
     free(connection);
 }
 
+static void skip_sent_early(struct connection *connection)
+{
+    if (connection->sent_early > 0)
+        buffer_consume(&connection->output, connection->sent_early);
+    connection->sent_early = 0;
+}
+
 void http_connection_close(struct connection *connection)
 {
     if (connection->closing)
@@ -57,11 +64,12 @@ void http_connection_close(struct connection *connection)
     if (connection->exchange != NULL)
         exchange_abandon(connection->exchange);
     if (connection->output.size > 0 && connection->writing.size == 0) {
+        skip_sent_early(connection);
         uv_buf_t last_words = uv_buf_init(connection->output.data, connection->output.size);
         uv_try_write((uv_stream_t *)&connection->socket, &last_words, 1);
     }
     deferred_cancel(connection->server->gateway, &connection->pump);
-    capacity_remove_visitor(connection);
+    capacity_remove(connection);
     LIST_REMOVE(connection, link);
     connection->server->gateway->connections--;
     uv_close((uv_handle_t *)&connection->socket, on_handle_closed);
@@ -178,6 +186,7 @@ static void write_output(struct connection *connection)
     if (connection->output.size == 0 || connection->writing.size > 0 || connection->closing)
         return;
     uv_stream_t *socket = (uv_stream_t *)&connection->socket;
+    skip_sent_early(connection);
     connection->writing = connection->output;
     connection->output = (struct buffer){0};
     uv_buf_t bytes = uv_buf_init(connection->writing.data, connection->writing.size);
@@ -267,11 +276,21 @@ static void update_timer(struct connection *connection)
         due = exchange->replied_at_ms + exchange->filler_interval_ms;
     if (connection->read_deadline_ms != 0 && connection->read_deadline_ms < due)
         due = connection->read_deadline_ms;
+    if (exchange != NULL && connection->probed_at_ms != 0)
+        due = MIN(due, half_close_next_check_ms(connection, now));
 
     if (due == UINT64_MAX)
         uv_timer_stop(&connection->timer);
     else
         uv_timer_start(&connection->timer, on_timer, due > now ? due - now : 0, 0);
+}
+
+static void notice_peer_closed(struct connection *connection)
+{
+    if (connection->exchange == NULL || !connection->exchange->body_complete)
+        http_connection_end(connection);
+    else if (half_close_has_left(connection, now_ms(connection)))
+        http_connection_close(connection);
 }
 
 static void notice_endings(struct connection *connection)
@@ -284,8 +303,10 @@ static void notice_endings(struct connection *connection)
     bool open_ended = exchange != NULL && exchange->filler != NULL;
     if (connection->server->gateway->stopping && idle && !has_output(connection))
         http_connection_close(connection);
-    else if ((connection->peer_closed && !unread) || (connection->server->gateway->stopping && open_ended))
+    else if (connection->server->gateway->stopping && open_ended)
         http_connection_end(connection);
+    else if (connection->peer_closed && !unread)
+        notice_peer_closed(connection);
 }
 
 static void pump(struct connection *connection)
@@ -314,6 +335,7 @@ static void pump(struct connection *connection)
     }
     if (connection->closing)
         return;
+    holding_renew(&connection->seat.holding);
     if (!connection->is_visitor && connection->exchange == NULL && !has_output(connection))
         capacity_add_visitor(connection);
     update_reading(connection);

@@ -91,6 +91,15 @@ static void refuse_unrouted(struct http_request *request)
     free(methods);
 }
 
+/* The parser joins repeated headers with a comma, which no host's name holds. */
+static int check_host(const struct exchange *exchange, struct failure *failure)
+{
+    const char *host = http_header(&exchange->request, "host");
+    if (host == NULL ? exchange->head.http_1_0 : strpbrk(host, ", \t/\\@?#") == NULL)
+        return 0;
+    return failure_set(failure, FAILURE_BAD_REQUEST, "A request needs one Host header, with a host's name.");
+}
+
 void exchange_start(struct connection *connection, bool body_complete)
 {
     struct exchange *exchange = memory_new(sizeof *exchange);
@@ -112,6 +121,10 @@ void exchange_start(struct connection *connection, bool body_complete)
     }
     request->path = exchange->target.path;
     request->query = exchange->target.query;
+    if (check_host(exchange, &failure) != 0) {
+        http_fail(request, &failure);
+        return;
+    }
 
     const struct mounted_route *found = router_find(request->gateway->router, request, &exchange->target);
     if (found == NULL) {
@@ -162,7 +175,7 @@ static int check_admission(const struct exchange *exchange, struct failure *fail
     if (caller->delegated && !request->route->allows_delegated)
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "This token was delegated to a sub-agent and works only at /mcp.");
-    if (capacity_admit(exchange->connection, caller, failure) != 0 ||
+    if (capacity_admit(exchange->connection, request, failure) != 0 ||
         auth_spend(request->gateway, caller, failure) != 0 || check_transfer_coding(request, failure) != 0 ||
         access_require(caller, request->route->scopes, caller->session, failure) != 0)
         return failure->code;
@@ -283,6 +296,12 @@ int http_hand_over(struct http_request *request, struct buffer *unread)
     struct connection *connection = exchange->connection;
     if (connection == NULL || request->gateway->stopping) {
         http_refuse(request, FAILURE_UNAVAILABLE, "This gateway is stopping.");
+        return -1;
+    }
+    if (connection->is_visitor) {
+        struct failure failure;
+        capacity_fail_full(connection->server, &failure);
+        http_fail(request, &failure);
         return -1;
     }
     uv_os_fd_t original = -1;

@@ -6,6 +6,7 @@
 #include "gateway/deferred.h"
 #include "gateway/doors/door.h"
 #include "gateway/http/parser.h"
+#include "gateway/http/server.h"
 #include "gateway/http/target.h"
 
 enum {
@@ -21,7 +22,10 @@ struct http_server {
     uint64_t client_timeout_ms, keep_alive_ms;
     LIST_HEAD(, connection) connections;
     TAILQ_HEAD(, connection) visitors; /* Oldest first; see capacity.c. */
+    struct shares seats;
     size_t visitor_count, max_connections, max_sockets;
+    unsigned accepted_count;
+    struct deferred accept_later;
     char read_space[HTTP_READ_BYTES];
 };
 
@@ -29,6 +33,7 @@ struct connection {
     struct http_server *server;
     LIST_ENTRY(connection) link;
     TAILQ_ENTRY(connection) visitor_link;
+    struct http_seat seat;
     uv_tcp_t socket;
     uv_timer_t timer;
     uv_write_t write;
@@ -45,6 +50,8 @@ struct connection {
     uint64_t read_deadline_ms; /* When a wait for the client's bytes ends; 0 if there is no such wait. */
     uint64_t written_at_ms;    /* When a write last began or got further. */
     size_t unwritten;          /* What the client had yet to take then. */
+    uint64_t probed_at_ms;     /* 0 unless the client stopped sending before its reply had ended. */
+    size_t sent_early;         /* How much of the next output the probe has sent already. */
 
     bool peer_is_loopback;
     bool reading;
@@ -108,9 +115,17 @@ void http_connection_refuse(struct connection *connection, int status, const str
 void capacity_init(struct http_server *server);
 /* Makes it the newest visitor, which may close the oldest. */
 void capacity_add_visitor(struct connection *connection);
-void capacity_remove_visitor(struct connection *connection);
+/* Gives up its seat, or its place among the visitors. */
+void capacity_remove(struct connection *connection);
 /* For each request, once its caller is known. */
-int capacity_admit(struct connection *connection, const struct caller *caller, struct failure *failure);
+int capacity_admit(struct connection *connection, const struct http_request *request,
+                   struct failure *failure);
+int capacity_fail_full(const struct http_server *server, struct failure *failure);
+
+/* For a client that has sent a whole request and then closed its side: whether it has closed the other too.
+ */
+bool half_close_has_left(struct connection *connection, uint64_t now_ms);
+uint64_t half_close_next_check_ms(const struct connection *connection, uint64_t now_ms);
 
 /* Routes and authenticates the request whose head the connection has just read. */
 void exchange_start(struct connection *connection, bool body_complete);

@@ -11,15 +11,26 @@
 
 enum {
     LISTEN_BACKLOG = 4096,
+    /* A burst must not displace a visitor whose request has arrived, before it has been read. */
+    ACCEPTS_PER_TURN = 8,
     PROBE_AFTER_S = 60
 };
 
+static void on_accept_due(struct deferred *deferred)
+{
+    http_connection_accept(CONTAINER_OF(deferred, struct http_server, accept_later));
+}
+
+/* libuv reports no further connection until this one has been accepted. */
 static void on_connection(uv_stream_t *listener, int status)
 {
+    struct http_server *server = CONTAINER_OF(listener, struct http_server, listener);
     if (status != 0)
         log_warning("Cannot accept a connection: %s.", uv_strerror(status));
+    else if (++server->accepted_count % ACCEPTS_PER_TURN == 0)
+        deferred_start(server->gateway, &server->accept_later, on_accept_due);
     else
-        http_connection_accept(CONTAINER_OF(listener, struct http_server, listener));
+        http_connection_accept(server);
 }
 
 /* Each connection inherits this, so the system notices a client that vanished while it awaited a reply. */
@@ -96,6 +107,7 @@ const char *http_server_address(const struct http_server *server)
 
 void http_server_stop(struct http_server *server)
 {
+    deferred_cancel(server->gateway, &server->accept_later);
     if (!uv_is_closing((uv_handle_t *)&server->listener))
         uv_close((uv_handle_t *)&server->listener, NULL);
     struct connection *connection;

@@ -3,6 +3,7 @@
 #define GATEWAY_HTTP_SERVER_H
 
 #include "gateway/http/http.h"
+#include "gateway/shares.h"
 
 /* Serves the socket that `gateway.listen` names as fd:N, and sets `gateway->loopback`. NULL on failure. */
 struct http_server *http_server_new(struct gateway *gateway, struct failure *failure);
@@ -15,6 +16,17 @@ void http_server_stop(struct http_server *server);
 void http_server_close(struct http_server *server);
 /* After the loop has ended. */
 void http_server_free(struct http_server *server);
+
+/* One of gateway.max_connections. Renew its holding whenever it is used, and remove that to give it back. */
+struct http_seat {
+    struct holding holding;
+    /* It has gone to another user: close the connection without waiting for its client. */
+    void (*on_unseated)(struct http_seat *seat, const char *reason);
+};
+
+/* For the socket that http_hand_over has just given: takes over the seat that its request had. */
+void http_seat_take(struct http_server *server, struct http_seat *seat, const char *user,
+                    void (*on_unseated)(struct http_seat *seat, const char *reason));
 
 /*
  * Finishes a request by giving up its socket: returns a descriptor of the caller's own, and appends to

@@ -6,6 +6,7 @@
 
 #include "gateway/auth/auth.h"
 #include "gateway/deferred.h"
+#include "gateway/http/server.h"
 #include "gateway/websocket/websocket.h"
 
 enum {
@@ -16,7 +17,8 @@ enum {
     CLOSE_NOT_UTF8 = 1007,
     CLOSE_POLICY = 1008,
     CLOSE_TOO_LARGE = 1009,
-    CLOSE_RESTARTING = 1012
+    CLOSE_RESTARTING = 1012,
+    CLOSE_TRY_LATER = 1013
 };
 
 struct websocket_server {
@@ -39,6 +41,7 @@ struct websocket {
     void *arg;
     struct caller caller;
     struct auth_watch token_watch;
+    struct http_seat seat;
     struct deferred later;
 
     struct buffer incoming; /* The pieces of a message so far. */
@@ -64,6 +67,7 @@ int websocket_on_writable(struct websocket *socket);
 int websocket_on_receive(struct websocket *socket, const char *data, size_t size);
 void websocket_on_ping_interval(struct websocket *socket);
 void websocket_on_closed(struct websocket *socket);
+void websocket_on_unseated(struct http_seat *seat, const char *reason);
 
 /* Delivers nothing until the loop's next turn. */
 void websocket_hold(struct websocket *socket);

@@ -230,6 +230,7 @@ struct websocket *websocket_accept(struct http_request *request, const char *sub
     }
     LIST_INSERT_HEAD(&server->sockets, socket, link);
     gateway->connections++;
+    http_seat_take(gateway->http, &socket->seat, socket->caller.user, websocket_on_unseated);
     auth_watch(gateway, &socket->token_watch, &socket->caller, on_token_end);
     return socket;
 }

@@ -20,6 +20,7 @@ enum {
     MESSAGES_PER_TURN = 256,
     MAX_SILENT_INTERVALS = 3,
     FINAL_CLOSE_FRAME = 0x88,
+    CLOSE_FRAME_SIZE = 4 + CLOSE_REASON_SIZE,
 };
 
 struct outgoing {
@@ -127,6 +128,7 @@ static bool send_message(struct websocket *socket, const void *data, size_t size
     if (STAILQ_EMPTY(&socket->queue))
         lws_callback_on_writable(socket->wsi);
     STAILQ_INSERT_TAIL(&socket->queue, message, link);
+    holding_renew(&socket->seat.holding);
     socket->queued_bytes += sizeof *message + size;
     socket->behind |= socket->queued_bytes > BEHIND_BYTES;
     if (should_be_deaf(socket))
@@ -198,6 +200,18 @@ static int write_queued(struct websocket *socket)
     return 0;
 }
 
+/* libwebsockets has no public call that only writes a close frame. Returns the frame's size. */
+static size_t make_close_frame(const struct websocket *socket, unsigned char frame[CLOSE_FRAME_SIZE])
+{
+    size_t length = strlen(socket->close_reason);
+    frame[0] = FINAL_CLOSE_FRAME;
+    frame[1] = (unsigned char)(2 + length);
+    frame[2] = (unsigned char)(socket->close_code >> 8);
+    frame[3] = (unsigned char)socket->close_code;
+    memcpy(frame + 4, socket->close_reason, CLOSE_REASON_SIZE);
+    return 4 + length;
+}
+
 /*
  * Sends the close frame and, once that has left, ends our half of the connection; the peer ends the other.
  * libwebsockets' own way loses the frame under libuv, and takes quadratic time when thousands close at once.
@@ -206,18 +220,23 @@ static int say_goodbye(struct websocket *socket)
 {
     if (socket->said_goodbye)
         return shutdown(lws_get_socket_fd(socket->wsi), SHUT_WR);
-    /* It has no public call that only writes a close frame, so this one goes out raw. */
-    unsigned char space[LWS_PRE + 4 + CLOSE_REASON_SIZE];
-    unsigned char *frame = space + LWS_PRE;
-    size_t length = strlen(socket->close_reason);
-    frame[0] = FINAL_CLOSE_FRAME;
-    frame[1] = (unsigned char)(2 + length);
-    frame[2] = (unsigned char)(socket->close_code >> 8);
-    frame[3] = (unsigned char)socket->close_code;
-    memcpy(frame + 4, socket->close_reason, CLOSE_REASON_SIZE);
+    unsigned char space[LWS_PRE + CLOSE_FRAME_SIZE];
+    size_t size = make_close_frame(socket, space + LWS_PRE);
     socket->said_goodbye = true;
     lws_callback_on_writable(socket->wsi);
-    return lws_write(socket->wsi, frame, 4 + length, LWS_WRITE_RAW) < 0 ? -1 : 0;
+    return lws_write(socket->wsi, space + LWS_PRE, size, LWS_WRITE_RAW) < 0 ? -1 : 0;
+}
+
+/* The client is told why if that can be done at once, but must not be able to keep the descriptor. */
+void websocket_on_unseated(struct http_seat *seat, const char *reason)
+{
+    struct websocket *socket = CONTAINER_OF(seat, struct websocket, seat);
+    websocket_close(socket, CLOSE_TRY_LATER, reason);
+    if (!socket->said_goodbye && !socket->dropped && !lws_partial_buffered(socket->wsi)) {
+        unsigned char frame[CLOSE_FRAME_SIZE];
+        send(lws_get_socket_fd(socket->wsi), frame, make_close_frame(socket, frame), MSG_DONTWAIT);
+    }
+    drop(socket);
 }
 
 int websocket_on_writable(struct websocket *socket)
@@ -259,6 +278,7 @@ int websocket_on_receive(struct websocket *socket, const char *data, size_t size
     if (socket->close_code != 0)
         return 0;
     socket->silent_intervals = 0;
+    holding_renew(&socket->seat.holding);
     size_t limit =
         socket->handlers->max_message_bytes != 0 ? socket->handlers->max_message_bytes : REQUEST_MAX_BYTES;
     if (socket->incoming.size + size + lws_remaining_packet_payload(socket->wsi) > limit) {
@@ -314,6 +334,7 @@ void websocket_on_closed(struct websocket *socket)
         return;
 
     LIST_REMOVE(socket, link);
+    holding_remove(&socket->seat.holding);
     server->gateway->connections--;
     auth_unwatch(&socket->token_watch);
     socket->handlers->on_close(socket->arg);

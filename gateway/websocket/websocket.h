@@ -1,7 +1,8 @@
 /*
  * A WebSocket, as a door sees it. It is valid until `on_close`, which comes exactly once. No function here
  * calls a handler before it returns. The gateway itself pings, and closes with 1009 on a message past the
- * limit, 1008 when the caller's token ends, and 1012 when it stops.
+ * limit, 1008 when the caller's token ends, 1012 when it stops, and 1013 when it is full and another
+ * user is owed the connection.
  */
 #ifndef GATEWAY_WEBSOCKET_WEBSOCKET_H
 #define GATEWAY_WEBSOCKET_WEBSOCKET_H

@@ -63,7 +63,9 @@ def test_unknown_paths_and_methods(stack):
 
 def test_head_has_the_length_and_no_body(stack):
     length = len(stack.http.get("/healthz").content)
-    reply = read_to_end(send(stack.gateway, b"HEAD /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"))
+    reply = read_to_end(
+        send(stack.gateway, b"HEAD /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+    )
     assert f"Content-Length: {length}\r\n".encode() in reply and reply.endswith(b"\r\n\r\n")
 
 
@@ -89,7 +91,7 @@ def test_chunked_body_after_100_continue(stack):
 
 def test_pipelined_requests_are_answered_in_order(stack):
     post = post_head(stack.gateway, f"Content-Length: {len(TOKEN_BODY)}") + TOKEN_BODY
-    h2c = b"GET //healthz/ HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
+    h2c = b"GET //healthz/ HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
     replies = read_to_end(send(stack.gateway, (post + h2c) * 50 + b"GET /v1/nothing HTTP/1.0\r\n\r\n"))
     assert [part[:3] for part in replies.split(b"HTTP/1.1 ")[1:]] == [b"201", b"200"] * 50 + [b"404"]
 
@@ -98,13 +100,19 @@ def test_pipelined_requests_are_answered_in_order(stack):
     ("request_bytes", "status"),
     [
         (b"\x16\x03\x01 not http\r\n\r\n", 400),
-        (b"POST /healthz HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400),
-        (b"GET /v1/sessions/a%00b HTTP/1.1\r\n\r\n", 400),
-        (b"GET /healthz?a=%ff HTTP/1.1\r\n\r\n", 400),
-        (b"GET /healthz HTTP/1.1\r\nA: " + b"x" * 70000 + b"\r\n\r\n", 431),
-        (b"GET /healthz HTTP/1.1\r\n" + b"A: x\r\n" * 501 + b"\r\n", 431),
-        (b"GET /healthz HTTP/1.1\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n", 400),
-        (b"GET /healthz HTTP/1.1\r\nContent-Length: 70000\r\n\r\n", 413),
+        (
+            b"POST /healthz HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
+            400,
+        ),
+        (b"GET /v1/sessions/a%00b HTTP/1.1\r\nHost: localhost\r\n\r\n", 400),
+        (b"GET /healthz?a=%ff HTTP/1.1\r\nHost: localhost\r\n\r\n", 400),
+        (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nA: " + b"x" * 70000 + b"\r\n\r\n", 431),
+        (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n" + b"A: x\r\n" * 501 + b"\r\n", 431),
+        (
+            b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
+            400,
+        ),
+        (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nContent-Length: 70000\r\n\r\n", 413),
     ],
     ids=[
         "garbage",
@@ -148,10 +156,22 @@ def test_a_client_may_leave_while_its_large_body_is_parsed(stack):
     assert stack.http.post("/v1/tokens", content=body).json()["error"]["code"] == "too_large"
 
 
-def test_connections_past_the_limit_get_503(stack):
-    gateway = stack.add_gateway({"gateway.max_connections": 2})
-    with gateway.connect(), gateway.connect():
-        assert gateway.http.get("/healthz").json()["error"]["code"] == "no_capacity"
+@pytest.mark.parametrize("hosts", [b"", b"Host: localhost\r\nHost: localhost\r\n", b"Host: a/b\r\n"])
+def test_a_request_names_exactly_one_host(stack, hosts):
+    with send(stack.gateway, b"GET /healthz HTTP/1.1\r\n" + hosts + b"\r\n") as peer:
+        status, body = read_reply(peer)
+    assert status == 400 and "Host" in body["error"]["message"]
+
+
+def test_a_client_that_closes_its_side_still_gets_its_replies(stack):
+    post = post_head(stack.gateway, f"Content-Length: {len(TOKEN_BODY)}") + TOKEN_BODY
+    stack.gateway.freeze()  # So that it finds the end together with the requests.
+    peer = send(stack.gateway, post * 2)
+    peer.shutdown(socket.SHUT_WR)
+    stack.gateway.thaw()
+    replies = read_to_end(peer).split(b"HTTP/1.1 ")
+    assert [reply[:3] for reply in replies] == [b"", b"201", b"201"]
+    assert all("token" in json.loads(reply.partition(b"\r\n\r\n")[2]) for reply in replies[1:])
 
 
 def test_a_public_url_gives_a_prefix_and_the_links(stack):

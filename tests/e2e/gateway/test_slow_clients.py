@@ -60,7 +60,7 @@ def send():
 
 
 def head(gateway, line, headers=""):
-    return f"{line} HTTP/1.1\r\nAuthorization: Bearer {gateway.token}\r\n{headers}\r\n"
+    return f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {gateway.token}\r\n{headers}\r\n"
 
 
 def read_to_end(peer):
@@ -76,8 +76,8 @@ def gateways_end(gateway, peer):
 
 def test_a_request_that_stalls_is_ended(impatient, send, large):
     silent = send(impatient, "")
-    idle = send(impatient, "GET /healthz HTTP/1.1\r\n\r\n")
-    tokenless_socket = send(impatient, f"GET /v1/ws HTTP/1.1\r\n{UPGRADE}\r\n")
+    idle = send(impatient, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    tokenless_socket = send(impatient, f"GET /v1/ws HTTP/1.1\r\nHost: localhost\r\n{UPGRADE}\r\n")
     stalled = [
         send(impatient, "GET /healthz HT"),
         send(impatient, head(impatient, "POST /v1/tokens", "Content-Length: 10\r\n") + "{"),
@@ -92,7 +92,7 @@ def test_a_request_that_stalls_is_ended(impatient, send, large):
 
 
 def test_a_head_sent_byte_by_byte_gains_no_time(impatient, send):
-    peer = send(impatient, "GET /healthz HTTP/1.1\r\nEndless: ")
+    peer = send(impatient, "GET /healthz HTTP/1.1\r\nHost: localhost\r\nEndless: ")
     peer.settimeout(0.05)
 
     def reply_to_one_more_byte():
@@ -153,9 +153,9 @@ def test_tokenless_connections_make_way_for_users(stack, cramped, send, session)
     for stalled in (
         "",
         "GET /healthz HT",
-        "GET /healthz HTTP/1.1\r\n\r\n",
-        "GET /healthz HTTP/1.1\r\nContent-Length: 9\r\n\r\n",
-        f"GET /v1/ws HTTP/1.1\r\n{UPGRADE}\r\n",
+        "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        "GET /healthz HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n",
+        f"GET /v1/ws HTTP/1.1\r\nHost: localhost\r\n{UPGRADE}\r\n",
     ):
         crowd = [send(cramped, stalled) for _ in range(DESCRIPTORS)]
         with cramped.connect() as newcomer:
@@ -183,4 +183,9 @@ def test_a_gateway_short_of_descriptors_says_so_and_keeps_some_for_redis(stack, 
     cramped.wait_for_log("Redis is back")
     assert sockets[0].refusal("attach", session="nobody")["code"] == "not_found"
     sockets.pop().close()
-    wait_until(lambda: cramped.http.get("/healthz").status_code == 200, "room")
+
+    def connects():
+        with contextlib.suppress(InvalidStatus):
+            return cramped.connect()
+
+    wait_until(connects, "room")

@@ -24,7 +24,7 @@ def read_until_closed(client):
 def raw_upgrade(gateway, following=b""):
     peer = socket.create_connection(("127.0.0.1", gateway.port), TIMEOUT_S)
     head = (
-        "GET /v1/ws HTTP/1.1\r\nUpgrade: websocket\r\nConnection: keep-alive, Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+        "GET /v1/ws HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: keep-alive, Upgrade\r\nSec-WebSocket-Version: 13\r\n"
         f"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nAuthorization: Bearer {gateway.token}\r\n\r\n"
     )
     peer.sendall(head.encode() + following)
