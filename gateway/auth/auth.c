@@ -156,6 +156,7 @@ static void accept_record(struct known_token *token)
         end_token(token, NULL);
         return;
     }
+    caller_set_label(&token->caller, json_get_text(token->reading, "label"));
     if (is_sign_in_id(token->id))
         memcpy(token->caller.sign_in, token->id, sizeof token->id);
     token->ends_at_ms = json_get_integer(token->reading, "ends_at", token->caller.expires_at_ms);

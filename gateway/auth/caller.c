@@ -18,7 +18,8 @@ struct caller caller_make(const char *user, const char *token_id, unsigned scope
 
 json_t *caller_by_json(const struct caller *caller)
 {
-    return json_pack("{ss ss}", "user", caller->user, "token_id", caller->token_id);
+    return json_pack("{ss ss ss*}", "user", caller->user, "token_id", caller->token_id, "label",
+                     caller->label[0] != '\0' ? caller->label : NULL);
 }
 
 json_t *caller_to_json(const struct caller *caller)
@@ -40,6 +41,12 @@ json_t *caller_to_json(const struct caller *caller)
     return object;
 }
 
+void caller_set_label(struct caller *caller, const char *label)
+{
+    if (label != NULL)
+        snprintf(caller->label, sizeof caller->label, "%s", label);
+}
+
 bool caller_from_json(struct caller *caller, const json_t *object)
 {
     const char *user = json_get_text(object, "user");
@@ -50,6 +57,7 @@ bool caller_from_json(struct caller *caller, const json_t *object)
 
     *caller = caller_make(user, token_id, 0);
     snprintf(caller->session, sizeof caller->session, "%s", session != NULL ? session : "");
+    caller_set_label(caller, json_get_text(object, "label"));
     caller->approval = json_get_flag(object, "approval", false);
     caller->delegated = json_get_flag(object, "delegated", false);
     caller->expires_at_ms = json_get_integer(object, "expires_at", 0);

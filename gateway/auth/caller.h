@@ -9,6 +9,7 @@
 enum {
     TOKEN_ID_SIZE = 17,
     SIGN_IN_ID_SIZE = 41,
+    LABEL_SIZE = 257,
     LINEAGE_MAX = 8
 };
 
@@ -18,6 +19,7 @@ enum {
 struct caller {
     char user[ID_SIZE]; /* [A-Za-z0-9_-]{1,64} */
     char token_id[TOKEN_ID_SIZE];
+    char label[LABEL_SIZE];        /* What its maker called the token, or "". */
     char sign_in[SIGN_IN_ID_SIZE]; /* The sign-in that stands for the token, or "" if it came itself. */
     unsigned scopes;               /* Of enum scope. `admin` does not imply the others. */
     char session[ID_SIZE];         /* The one session that it may use, or "" for all of the user's. */
@@ -31,12 +33,15 @@ struct caller {
 /* A caller that no stored token stands behind, such as the operator. */
 struct caller caller_make(const char *user, const char *token_id, unsigned scopes);
 
-/* {user, token_id}, owned by the caller. */
+/* {user, token_id, label?}, owned by the caller. */
 json_t *caller_by_json(const struct caller *caller);
-/* {user, token_id, scopes, lineage, approval, delegated?, session?, expires_at?}, owned by the caller. */
+/* The same with {scopes, lineage, approval, delegated?, session?, expires_at?}, owned by the caller. */
 json_t *caller_to_json(const struct caller *caller);
 /* The reverse. False if `object` is not one. */
 bool caller_from_json(struct caller *caller, const json_t *object);
+
+/* NULL changes nothing. */
+void caller_set_label(struct caller *caller, const char *label);
 
 bool caller_has_expired(const struct caller *caller);
 /* Whether listings should show `session`, one of the user's, to this caller. */

@@ -175,14 +175,17 @@ def test_commands_wait_for_approval_and_are_audited(stack):
         approver.post(f"/v1/sessions/{prompt['session']}/answer", json=answer).raise_for_status()
         return prompt["question"]
 
-    with Sandbox.create(api_key=f"e2b_{key['token']}") as sandbox, ThreadPoolExecutor() as pool:
+    with (
+        Sandbox.create(api_key=f"e2b_{key['token']}", envs={"PLACE": "Lima"}) as sandbox,
+        ThreadPoolExecutor() as pool,
+    ):
         denied = pool.submit(sandbox.commands.run, "touch denied")
         assert "touch denied" in decide(False)
         with pytest.raises(e2b.SandboxException, match="approv"):
             denied.result()
-        approved = pool.submit(sandbox.commands.run, "touch approved; ls")
-        decide(True)
-        assert approved.result().stdout == "approved\n"
+        approved = pool.submit(sandbox.commands.run, "touch approved; ls; echo $PLACE")
+        assert "Lima" in decide(True)
+        assert approved.result().stdout == "approved\nLima\n"
 
     def audited():
         records = stack.http.get("/v1/audit").json()["records"]

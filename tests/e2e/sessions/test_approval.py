@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness.client import new_id
+from harness.jupyter import Channels
 from harness.stack import Stack
 
 
@@ -141,4 +142,25 @@ def test_a_write_shows_what_it_writes_and_who_asks(stack, token, person, content
         session.request("answer", prompt=asked["prompt"], value=True)
         assert upload.result().is_success
     assert asked["details"] == [{"title": title, "text": text}]
-    assert asked["by"]["token_id"] == token["id"]
+    assert (asked["by"]["token_id"], asked["by"]["label"]) == (token["id"], "Report bot")
+
+
+def test_a_failure_cancels_only_what_the_same_token_queued(stack, user, person):
+    session = person.create()
+    other = stack.connect(stack.make_token(user)["token"]).attach(session.name)
+    failing = session.start("input(); 1 / 0", stop_on_error=True)
+    theirs, mine = other.start("1"), session.start("1")
+    assert session.finish(failing, [""]).status == "error"
+    assert (session.finish(mine).status, session.finish(theirs).status) == ("cancelled", "ok")
+
+
+def test_a_jupyter_kernel_answers_before_its_environment_is_approved(stack, token, person):
+    kernel = stack.http_as(token["token"]).post("/api/kernels", json={"env": {"PLACE": "Lima"}}).json()["id"]
+    session = person.attach(kernel)
+    with Channels(stack, kernel, token=token["token"]) as channels:
+        assert channels.wait("kernel_info_reply", channels.send("kernel_info_request"))
+        request = channels.start("import os; os.environ['PLACE']")
+        asked = session.wait("ask_user")
+        assert "Lima" in asked["question"]
+        session.request("answer", prompt=asked["prompt"], value=True)
+        assert channels.wait("execute_result", request)["content"]["data"]["text/plain"] == "'Lima'"
