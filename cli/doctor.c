@@ -4,6 +4,7 @@
  * user.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -21,6 +22,8 @@
 #include "cli/up/token.h"
 #include "cli/up/trial.h"
 #include "kernelgate/bus.h"
+#include "kernelgate/cgroup.h"
+#include "kernelgate/disk.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -149,6 +152,31 @@ static enum verdict check_store(struct host *host, struct failure *finding)
     return found(VERDICT_OK, finding, settings_text(host->settings, "store.url"));
 }
 
+static enum verdict check_disk(struct host *host, struct failure *finding)
+{
+    struct disk_room room =
+        disk_room_of(open(settings_text(host->settings, "state.dir"), O_PATH | O_CLOEXEC));
+    if (room.free_bytes >= 2 * room.margin_bytes)
+        return found(VERDICT_OK, finding, "the state folder has room");
+    failure_set(finding, FAILURE_UNAVAILABLE,
+                "The state folder has %lld MB free, so installs and large uploads are refused.",
+                (long long)room.free_bytes / 1000000);
+    failure_hint(finding, "Free some room, or choose another disk with --state-dir.");
+    return VERDICT_WEAK;
+}
+
+static enum verdict check_memory(struct host *host, struct failure *finding)
+{
+    if (!cgroup_is_killed_whole(""))
+        return found(VERDICT_OK, finding, "when it runs out, Linux ends standbys and sessions one by one");
+    failure_set(finding, FAILURE_UNAVAILABLE,
+                "This cgroup has memory.oom.group set, so running out ends the worker and all its sessions.");
+    failure_hint(finding,
+                 "In Kubernetes 1.32 or newer, set the kubelet's singleProcessOOMKill. Otherwise allow the "
+                 "worker more memory than its sessions can use.");
+    return VERDICT_WEAK;
+}
+
 static enum verdict check_kernel(struct host *host, struct failure *finding)
 {
     if (host->failed)
@@ -175,6 +203,8 @@ static const struct check {
     {"Redis", check_redis},
     {"Sandbox", check_sandbox},
     {"Store", check_store},
+    {"Disk", check_disk},
+    {"Memory", check_memory},
     /* Last, since it needs all the others. */
     {"Kernel", check_kernel},
 };

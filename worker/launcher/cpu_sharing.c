@@ -9,11 +9,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "kernelgate/cgroup.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
-#include "worker/launcher/cpu_shares.h"
 
 #define IDLE_THREADS 0.2 /* A sandbox that averages fewer makes no claim. */
 
@@ -78,7 +79,7 @@ static void assign(struct sandbox *sandbox, const struct cpu_range *range)
     struct cpu_share *share = &sandbox->cpu;
     if (share->moving)
         return;
-    share->confined = range != NULL && range->count < CPU_COUNT(&launcher->cpus);
+    share->confined = range != NULL && range->count < launcher->shared_cpus.count;
     if (share->confined)
         share->allowed = cpus_in(&launcher->cpus, *range);
     else if (share->restores_left == 0)
@@ -105,7 +106,7 @@ static size_t count_of_same_user(const struct cpu_claim *first, const struct cpu
     return count;
 }
 
-static void divide(struct cpu_claim *sessions, size_t count, int cpus)
+static void divide(struct cpu_claim *sessions, size_t count, struct cpu_range cpus)
 {
     qsort(sessions, count, sizeof *sessions, by_user);
     /* A user's claimant is the first of their sessions. */
@@ -116,11 +117,21 @@ static void divide(struct cpu_claim *sessions, size_t count, int cpus)
             users[user_count++].claimant = &sessions[i];
         users[user_count - 1].threads += sessions[i].threads;
     }
-    cpu_shares_divide(users, user_count, (struct cpu_range){0, cpus});
+    cpu_shares_divide(users, user_count, cpus);
     for (size_t i = 0; i < user_count; i++)
         cpu_shares_divide(users[i].claimant, count_of_same_user(users[i].claimant, sessions + count),
                           users[i].range);
     free(users);
+}
+
+void cpu_sharing_start(struct launcher *launcher)
+{
+    /* This fails on a host with too many CPUs to list. They are then left to Linux to share. */
+    int all =
+        sched_getaffinity(0, sizeof launcher->cpus, &launcher->cpus) == 0 ? CPU_COUNT(&launcher->cpus) : 1;
+    int count = (int)MIN(all, cgroup_cpu_limit(""));
+    /* Containers on one host should not all pick the same ones. */
+    launcher->shared_cpus = (struct cpu_range){(int)(uv_hrtime() / 1000 % (all - count + 1)), count};
 }
 
 void cpu_sharing_review(struct launcher *launcher)
@@ -137,7 +148,7 @@ void cpu_sharing_review(struct launcher *launcher)
         else
             assign(sandbox, NULL);
     }
-    divide(sessions, count, CPU_COUNT(&launcher->cpus));
+    divide(sessions, count, launcher->shared_cpus);
     int confined = 0;
     for (size_t i = 0; i < count; i++) {
         sandbox = sessions[i].claimant;

@@ -6,6 +6,7 @@
 
 #include "kernelgate/buffer.h"
 #include "kernelgate/requests.h"
+#include "worker/launcher/cpu_shares.h"
 #include "worker/launcher/launcher.h"
 #include "worker/sandbox/affinity.h"
 #include "worker/sandbox/census.h"
@@ -51,8 +52,9 @@ struct launcher {
     /* `root` holds runtime/, sandboxes/ID/ and packages/sessions/ID/. */
     char *state_dir, *root, *runtime;
     char python_version[32];
-    json_t *shared_paths; /* NULL until the template has first been warm. */
-    cpu_set_t cpus;       /* The worker's own. */
+    json_t *shared_paths;         /* NULL until the template has first been warm. */
+    cpu_set_t cpus;               /* The worker's own. */
+    struct cpu_range shared_cpus; /* As many of them as its quota is worth. */
     int kernel_oom_score;
     struct disk_reserve reserve;
 
@@ -275,6 +277,7 @@ bool process_drop_standby(struct process *kernel);
 int64_t process_own_bytes(struct process *process);
 
 /* cpu_sharing.c */
+void cpu_sharing_start(struct launcher *launcher);
 void cpu_sharing_review(struct launcher *launcher);
 /* A process that has just started joins its sandbox's share. */
 void cpu_sharing_admit(const struct process *process);

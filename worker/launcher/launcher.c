@@ -190,8 +190,7 @@ static int configure(struct launcher *launcher, struct failure *failure)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot use %s: %s", state_dir, strerror(errno));
     launcher->root = text_format("%s/worker/launcher", launcher->state_dir);
     launcher->runtime = text_format("%s/runtime", launcher->root);
-    if (sched_getaffinity(0, sizeof launcher->cpus, &launcher->cpus) != 0)
-        CPU_ZERO(&launcher->cpus); /* Too many to list, so they are left to Linux to share. */
+    cpu_sharing_start(launcher);
     /* Halfway from the worker's own score, which Kubernetes raises, to that of the standbys. */
     launcher->kernel_oom_score = (MAX(proc_oom_score(getpid()), 0) + STANDBY_OOM_SCORE) / 2;
     if (runtime_prepare(launcher, failure) != 0)

@@ -6,10 +6,10 @@ import socket
 import subprocess
 
 import pytest
-from harness import KERNEL_PYTHON, public_folder
+from harness import BINARY, KERNEL_PYTHON, public_folder
 from harness.process import setting_flags
 
-SUBJECTS = ["Python", "State", "Port", "Redis", "Sandbox", "Store", "Kernel"]
+SUBJECTS = ["Python", "State", "Port", "Redis", "Sandbox", "Store", "Disk", "Memory", "Kernel"]
 
 
 class Host:
@@ -159,3 +159,18 @@ def test_packages_that_cannot_be_installed(host):
     host.settings["python.path"] = ""
     host.env["PIP_NO_INDEX"] = "1"
     host.check_named("Python", "python.packages")
+
+
+def test_a_nearly_full_disk_and_a_cgroup_that_dies_whole_are_pointed_out(host):
+    """Both are made up, in a mount namespace of the test's own."""
+    host.state.mkdir()
+    host.settings["python.path"] = "/no/such/python"  # This spares the trial.
+    prepare = (
+        'mount -t tmpfs -o size=40m tmpfs "$0" && fallocate --length 39MiB "$0/big" && '
+        "mount -t tmpfs tmpfs /sys/fs/cgroup && echo 1 >/sys/fs/cgroup/memory.oom.group && "
+        'exec unshare --map-user=1000 --map-group=1000 "$@"'
+    )
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", prepare, host.state, BINARY, "doctor"]
+    result = subprocess.run([*command, *setting_flags(host.settings)], capture_output=True, text=True)
+    assert "weak  Disk     The state folder has 1 MB free" in result.stdout, result
+    assert "weak  Memory   This cgroup has memory.oom.group set" in result.stdout

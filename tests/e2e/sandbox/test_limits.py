@@ -189,6 +189,16 @@ def test_sessions_yield_to_the_worker_and_go_first_when_memory_is_short(stack, s
     assert session.value("int(open('/proc/self/oom_score_adj').read())") == "500"
 
 
+def test_sessions_go_first_also_when_the_workers_own_score_is_high(start_stack):
+    stack = start_stack({"launcher.preload": []}, workers=0)
+    stack.add_worker(prefix=["choom", "--adjust", "875", "--"])
+    stack.gateway.wait_until_ready()
+    session, score = stack.connect().create(), "int(open('/proc/self/oom_score_adj').read())"
+    assert session.value(score) == "937"
+    session.run("import os; os.abort()")
+    assert session.value(score) == "937"
+
+
 def test_the_disk_limit_does_not_bind_a_checkpoints_variables(limited):
     session = limited(disk_mb=2)
     session.value("big = os.urandom(8_000_000)")

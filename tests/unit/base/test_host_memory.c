@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernelgate/cgroup.h"
 #include "kernelgate/file.h"
 #include "kernelgate/host_memory.h"
 #include "kernelgate/text.h"
@@ -72,12 +73,34 @@ static void a_version_1_container_sees_its_group_at_the_top(void **state)
     assert_int_equal(host_available_bytes_beneath(root), 1300);
 }
 
+static void a_cpu_quota_above_the_group_counts_and_is_rounded_up(void **state)
+{
+    put("proc/self", "cgroup", "0::/pod/worker\n");
+    put("sys/fs/cgroup/pod/worker", "cpu.max", "max 100000\n");
+    assert_true(cgroup_cpu_limit(root) == INT64_MAX);
+    put("sys/fs/cgroup/pod", "cpu.max", "250000 100000\n");
+    assert_int_equal(cgroup_cpu_limit(root), 3);
+}
+
+static void a_group_that_is_killed_whole_is_noticed(void **state)
+{
+    assert_false(cgroup_is_killed_whole(root));
+    put("proc/self", "cgroup", "0::/\n");
+    put("sys/fs/cgroup", "memory.oom.group", "0\n");
+    assert_false(cgroup_is_killed_whole(root));
+    put("sys/fs/cgroup", "memory.oom.group", "1\n");
+    assert_true(cgroup_is_killed_whole(root));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(without_a_limit_the_host_counts, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_tightest_group_counts_and_its_cache_is_room, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_version_1_container_sees_its_group_at_the_top, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_cpu_quota_above_the_group_counts_and_is_rounded_up, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_group_that_is_killed_whole_is_noticed, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
