@@ -70,6 +70,7 @@ def _become_session() -> None:
         sys.path.insert(0, "")
     tempfile.tempdir = None
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # Python children print as they go, as on a terminal.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Or gRPC remarks on stderr at each fork of a standby.
     shell = _kernel.shell
     shell.home_dir = os.path.expanduser("~")
     shell.user_ns["_dh"][:] = [Path.cwd()]

@@ -10,11 +10,13 @@
 #include <link.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "orphan.h"
@@ -30,8 +32,6 @@ struct descriptors {
     int kept_count;
 };
 
-/* Since we hold the GIL, a Python thread that is running is inside a library. OpenBLAS would hang our fork.
- */
 static bool thread_is_running(int thread)
 {
     char text[128];
@@ -44,6 +44,30 @@ static bool thread_is_running(int thread)
     text[size > 0 ? size : 0] = '\0';
     const char *name_end = strrchr(text, ')');
     return name_end && name_end[1] && (name_end[2] == 'R' || name_end[2] == 'D');
+}
+
+static int64_t cpu_ns_of(const int *threads, int count)
+{
+    int64_t total = 0;
+    for (int i = 0; i < count; i++) {
+        /* Linux's id for a thread's CPU clock. pthread_getcpuclockid gives the same, but takes no thread id.
+         */
+        clockid_t clock = (clockid_t)(~(unsigned)threads[i] << 3 | 6);
+        struct timespec used;
+        if (clock_gettime(clock, &used) == 0)
+            total += used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+    }
+    return total;
+}
+
+/* The clocks catch threads that hand work to each other, and were each asleep when looked at. */
+static bool any_is_busy(const int *threads, int count)
+{
+    int64_t before_ns = cpu_ns_of(threads, count);
+    for (int i = 0; i < count; i++)
+        if (thread_is_running(threads[i]))
+            return true;
+    return cpu_ns_of(threads, count) != before_ns;
 }
 
 /* Opened anew, a file has the same position but shares neither it nor the kernel's locks. */
@@ -152,9 +176,8 @@ static void sleep_until_promoted(void *argument)
 int standby_fork(int socket, const int *kept, int kept_count, const int *threads, int thread_count,
                  void (*after_fork)(void))
 {
-    for (int i = 0; i < thread_count; i++)
-        if (thread_is_running(threads[i]))
-            return THREAD_BUSY;
+    if (any_is_busy(threads, thread_count))
+        return THREAD_BUSY;
     pid_t copy = orphan_fork(sleep_until_promoted, &(struct descriptors){socket, kept, kept_count});
     if (copy == PROMOTED)
         after_fork();

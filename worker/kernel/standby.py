@@ -1,10 +1,13 @@
 """When to fork a sleeping copy of the kernel, which takes over if a later cell kills this one."""
 
 import _imp
+import contextlib
 import ctypes
+import gc
 import os
 import random
 import socket
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -19,6 +22,7 @@ _COST_FACTOR = 3  # The old copy's exit, and the next cell's page faults, each c
 _PROMOTED, _THREAD_BUSY = 0, -2
 _BUSY_TRIES = 4
 _RETRY_S = (0.02, 30.0)  # First and longest.
+_IDLE_IN = {("threading", "wait"), ("selectors", "select"), ("concurrent.futures.thread", "_worker")}
 
 _library = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so")))
 if _library.orphan_install() != 0:  # At import, which is before any preloaded library registers its own.
@@ -85,12 +89,12 @@ class Standby:
         self._forks_left -= 1 if self._forks_left >= 1 else 0
 
     def _fork_when_safe(self, socket_fd: int, kept_fds: list[int]) -> int:
-        me, my_pid = threading.current_thread(), os.getpid()
+        my_pid = os.getpid()
         for _ in range(_BUSY_TRIES):
             _imp.acquire_lock()  # As os.fork does; the copy's own after-fork step releases it there.
-            threads = [thread.native_id or 0 for thread in threading.enumerate() if thread is not me]
             self.forking = True
             try:
+                threads = _threads_that_must_be_idle()
                 pid: int = self._fork(socket_fd, *_array(kept_fds), *_array(threads), self._after_fork)
             finally:
                 self.forking = False
@@ -100,6 +104,32 @@ class Standby:
                 break
             time.sleep(0.001)  # It may only have been on its way to sleep.
         return pid
+
+
+def _threads_that_must_be_idle() -> list[int]:
+    """A library's fork handler stops its pool, which hangs or fails a call that another thread has under way.
+
+    We fork with the GIL held, so a Python thread that runs then is inside a library. One that sleeps may be waiting
+    for the library's pool. Pools count only in that case, since they also spin for a while when they have no work.
+    """
+    threads = {thread.native_id or 0 for thread in threading.enumerate()}
+    if len(threads) > 1 and not _where_other_threads_are() <= _IDLE_IN:
+        with contextlib.suppress(OSError):  # Out of descriptors; then no thread passes for idle either.
+            threads.update(map(int, os.listdir("/proc/self/task")))
+    return list(threads - {threading.get_native_id()})
+
+
+def _where_other_threads_are() -> set[tuple[object, str]]:
+    """The module and the function of each."""
+    collecting = gc.isenabled()
+    gc.disable()  # A collection inside _current_frames can deadlock early releases of Python 3.11.
+    try:
+        frames = sys._current_frames()
+    finally:
+        if collecting:
+            gc.enable()
+    del frames[threading.get_ident()]
+    return {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in frames.values()}
 
 
 def _array(numbers: list[int]) -> tuple[object, int]:
