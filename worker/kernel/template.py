@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import confine, pages, server, template_tasks
+from . import confine, pages, server, start_method, template_tasks
 
 _RUNTIME = Path(__file__).parent.parent
 _SPARE_AFTER_S = 0.05  # A fork that has had no task by then has time to spare.
@@ -98,6 +98,8 @@ def _launch(
         if plan["tier"] == "bubblewrap":
             confine.drop_capabilities()
             confine.load_filter(filters[plan["filter"]])
+        elif plan["tier"] == "landlock":
+            start_method.default_to_fork()
         _split(plan, filters, reports)
         template_tasks.keep_only([output, errors, control, reports], first=1)
         reports = _REPORTS_FD

@@ -2,6 +2,7 @@
 #include "worker/launcher/internal.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernelgate/json.h"
@@ -53,6 +54,18 @@ int task_check_env(json_t *env, struct failure *failure)
     return 0;
 }
 
+static json_t *make_python_path(const struct sandbox *sandbox)
+{
+    const char *runtime = inner_runtime(sandbox), *own = json_get_text(sandbox->env, "PYTHONPATH");
+    char *ours = sandbox->launcher->tier == TIER_LANDLOCK
+                     ? text_format("%s/kernelgate_kernel/landlock_site:%s", runtime, runtime)
+                     : text_format("%s", runtime);
+    json_t *path = json_sprintf("%s:%s%s%s", ours, inner_packages(sandbox), own != NULL ? ":" : "",
+                                own != NULL ? own : "");
+    free(ours);
+    return path;
+}
+
 static json_t *make_env(const struct sandbox *sandbox)
 {
     const char *python = settings_text(sandbox->launcher->settings, "python.path");
@@ -69,10 +82,7 @@ static json_t *make_env(const struct sandbox *sandbox)
         json_object_set_new(env, "GIT_CONFIG_NOSYSTEM", json_string("1"));
     json_object_update(env, sandbox->env);
 
-    const char *own_path = json_get_text(sandbox->env, "PYTHONPATH");
-    json_object_set_new(env, "PYTHONPATH",
-                        json_sprintf("%s:%s%s%s", runtime, packages, own_path != NULL ? ":" : "",
-                                     own_path != NULL ? own_path : ""));
+    json_object_set_new(env, "PYTHONPATH", make_python_path(sandbox));
     /* Not named KERNELGATE_*, which the command line would take for settings. */
     json_object_set_new(env, "SANDBOX_PYTHON", json_string(python));
     json_object_set_new(env, "SANDBOX_PACKAGES", json_string(packages));
