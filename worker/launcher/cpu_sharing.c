@@ -16,9 +16,11 @@
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
 
-#define IDLE_THREADS 0.2 /* A sandbox that averages fewer makes no claim. */
+#define IDLE_THREADS 0.2   /* A sandbox that averages fewer makes no claim. */
+#define BRIEF_THREADS 0.25 /* The claim of work that is too brief for a survey to see. */
 
 enum {
+    SWAMPING_THREADS_PER_CPU = 40,
     RESTORE_PASSES = 3,
     MANY_ESCAPED = 4,
     MAX_ESCAPE_ROUNDS = 20
@@ -112,15 +114,22 @@ static void divide(struct cpu_claim *sessions, size_t count, struct cpu_range cp
     /* A user's claimant is the first of their sessions. */
     struct cpu_claim *users = memory_new((count + 1) * sizeof *users);
     size_t user_count = 0;
+    double threads = 0;
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || by_user(&sessions[i - 1], &sessions[i]) != 0)
             users[user_count++].claimant = &sessions[i];
         users[user_count - 1].threads += sessions[i].threads;
+        threads += sessions[i].threads;
     }
+    /* With autogroups, so many would starve kernelgate's own processes. Those then claim a CPU too. */
+    if (threads > SWAMPING_THREADS_PER_CPU * cpus.count)
+        users[user_count++].threads = BRIEF_THREADS;
     cpu_shares_divide(users, user_count, cpus);
-    for (size_t i = 0; i < user_count; i++)
-        cpu_shares_divide(users[i].claimant, count_of_same_user(users[i].claimant, sessions + count),
-                          users[i].range);
+    for (size_t i = 0; i < user_count; i++) {
+        struct cpu_claim *first = users[i].claimant;
+        if (first != NULL)
+            cpu_shares_divide(first, count_of_same_user(first, sessions + count), users[i].range);
+    }
     free(users);
 }
 
@@ -143,6 +152,8 @@ void cpu_sharing_review(struct launcher *launcher)
     {
         struct cpu_share *share = &sandbox->cpu;
         share->threads = (share->threads + (sandbox->watch.lively ? share->runnable : 0)) / 2;
+        share->threads = MAX(share->threads, share->began_cell ? BRIEF_THREADS : 0);
+        share->began_cell = false;
         if (share->threads >= IDLE_THREADS)
             sessions[count++] = (struct cpu_claim){share->threads, sandbox};
         else

@@ -103,8 +103,9 @@ struct disk_use {
 
 /* A sandbox's part of the CPUs; see cpu_sharing.c. */
 struct cpu_share {
-    int runnable;   /* Its threads that were ready to run, at the last survey. */
-    double threads; /* The recent average of that. */
+    int runnable;    /* Its threads that were ready to run, at the last survey. */
+    double threads;  /* The recent average of that. */
+    bool began_cell; /* Since the last review. */
     bool confined;
     cpu_set_t allowed;
     int restores_left, escape_rounds;

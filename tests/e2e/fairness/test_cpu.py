@@ -71,7 +71,7 @@ def wait_until_confined(session, ids):
 def test_children_with_setsid_leave_a_cpu_to_another_session(session_of, neighbour):
     greedy, other = session_of("greedy"), session_of(neighbour)
     greedy.value("children = [start_shell() for _ in range(5)]; ids = [child.pid for child in children]")
-    assert cpus_of(greedy, "ids") == [CPUS] * 5
+    wait_until(lambda: cpus_of(greedy, "ids") == [CPUS] * 5, "a lone user to have every CPU")
     cell = spin(other)
     confined = wait_until_confined(greedy, "[0, *ids]")
     greedy.value("children.append(start_shell()); ids.append(children[-1].pid)")
@@ -82,6 +82,21 @@ def test_children_with_setsid_leave_a_cpu_to_another_session(session_of, neighbo
     wait_until(lambda: cpus_of(greedy, "[0, *ids]") == [CPUS] * 7, "every CPU to be given back")
     ended = greedy.value("{os.killpg(child.pid, signal.SIGKILL) or child.wait() for child in children}")
     assert ended == "{-9}"
+
+
+def test_a_user_with_only_brief_cells_gets_a_share_too(session_of):
+    greedy, other = session_of("greedy"), session_of("other")
+    greedy.value("ids = [start_shell().pid for _ in range(5)]")
+    wait_until(lambda: other.value("1") and len(cpus_of(greedy, "ids")[0]) == 1, "one CPU to be left free")
+
+
+def test_a_lone_user_cannot_swamp_the_services(session_of):
+    greedy = session_of("greedy")
+    # They are made while asleep, since a crowd would slow the making of the rest.
+    loop = "read line; while :; do :; done"
+    greedy.value(f"shells = [subprocess.Popen(['sh', '-c', {loop!r}], stdin=-1) for _ in range(100)]")
+    greedy.value("for shell in shells: shell.stdin.close()")
+    wait_until_confined(greedy, "[shell.pid for shell in shells]")
 
 
 def test_threads_count_like_processes(session_of):
