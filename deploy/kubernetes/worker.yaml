@@ -38,6 +38,7 @@ spec:
             - name: KERNELGATE_STORE_S3_SECRET_KEY
               valueFrom:
                 secretKeyRef: {name: kernelgate, key: s3-secret-key}
+          # Unless the kubelet has singleProcessOOMKill, running out of memory ends every session (docs/operations.md).
           resources:
             requests: {cpu: "2", memory: 8Gi}
           securityContext:
