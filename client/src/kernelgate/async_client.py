@@ -10,7 +10,7 @@ from .connection import Connection, new_id
 from .discovery import find_server
 from .execution import Tools
 from .models import Prompt
-from .options import SessionOptions
+from .options import SessionOptions, check_session_options
 from .pool import AsyncPool
 from .web import Web
 
@@ -51,6 +51,10 @@ class AsyncClient:
         self, name: str | None = None, *, tools: HostTools = (), **options: Unpack[SessionOptions]
     ) -> AsyncSession:
         """Starts a session, or joins the one called `name`. Its cells can call the functions in `tools`."""
+        check_session_options(options)
+        return await self._start(name, tools, options)
+
+    async def _start(self, name: str | None, tools: HostTools, options: SessionOptions) -> AsyncSession:
         functions = _by_name(tools)
         reply = await self._connection.request(
             "create", session=name or new_id(), tools=list(functions) or None, **options
@@ -63,8 +67,9 @@ class AsyncClient:
 
     def pool(self, size: int, *, tools: HostTools = (), **options: Unpack[SessionOptions]) -> AsyncPool:
         """Up to `size` sessions for parallel work, each started when it is first needed."""
+        check_session_options(options)
         functions = _by_name(tools)
-        return AsyncPool(size, lambda: self.session(tools=functions, **options))
+        return AsyncPool(size, lambda: self._start(None, functions, options))
 
     async def sessions(self) -> list[dict[str, Any]]:
         return await self._web.get_pages("/v1/sessions", "sessions")

@@ -19,7 +19,7 @@ from .connection import Connection, new_id
 from .errors import BadRequest, Decline, KernelgateError, NotFound, TooLarge
 from .execution import Callbacks, Execution, OnEvent, OnOutput, OnPrompt, Tools
 from .models import FileEntry, MimeBundle, Result, Skipped
-from .options import RunOptions
+from .options import RunOptions, check_run_options
 from .web import Web
 
 if TYPE_CHECKING:
@@ -80,6 +80,7 @@ class AsyncSession:
 
         `on_prompt` returns the answer, raises `Decline`, or returns None to leave the question to someone else.
         """
+        check_run_options(options)
         return await self._run(code, Callbacks(on_output, on_prompt, on_event, self.tools), options)
 
     async def _run(self, code: str, callbacks: Callbacks, options: RunOptions) -> Result:

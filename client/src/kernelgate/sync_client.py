@@ -12,7 +12,7 @@ from .async_client import AsyncClient, HostTools
 from .async_session import AsyncSession
 from .execution import Callbacks, OnEvent, OnOutput, OnPrompt
 from .models import FileEntry, MimeBundle, Prompt, Result, Skipped
-from .options import RunOptions, SessionOptions
+from .options import RunOptions, SessionOptions, check_run_options, check_session_options
 from .pool import AsyncPool
 from .portal import Errands, Portal
 
@@ -49,6 +49,7 @@ class Session:
 
         `on_prompt` returns the answer, raises `Decline`, or returns None to leave the question to someone else.
         """
+        check_run_options(options)
         errands = Errands()
         callbacks = Callbacks(
             errands.wrap(on_output) if on_output else None,
@@ -204,7 +205,8 @@ class Client:
         self, name: str | None = None, *, tools: HostTools = (), **options: Unpack[SessionOptions]
     ) -> Session:
         """Starts a session, or joins the one called `name`. Its cells can call the functions in `tools`."""
-        return Session(self._portal, self._portal.call(self._inner.session(name, tools=tools, **options)))
+        check_session_options(options)
+        return Session(self._portal, self._portal.call(self._inner._start(name, tools, options)))
 
     def attach(self, name: str, *, tools: HostTools = ()) -> Session:
         """Joins a session that exists, or raises `NotFound`."""

@@ -1,7 +1,9 @@
 """The tool for rLLM."""
 
 import asyncio
+import copy
 import gc
+import pickle
 import subprocess
 import sys
 import threading
@@ -32,6 +34,18 @@ def make_tool(stack, token):
 
 def live_sessions(stack, token):
     return [entry["session"] for entry in stack.http_as(token).get("/v1/sessions").json()["sessions"]]
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda tool: pickle.loads(pickle.dumps(tool))])
+def test_a_copy_has_the_same_settings_and_its_own_sessions(make_tool, clone):
+    tool = make_tool(name="py", env={"GREETING": "hello"})
+    tool("x = 1")
+    other = clone(tool)
+    assert other.name == "py"
+    assert other("import os; os.environ['GREETING'], 'x' in globals()").output == "('hello', False)"
+    del other
+    gc.collect()
+    assert tool("x").output == "1"
 
 
 def test_sandboxes_are_taken_in_turn_or_by_id(make_tool):

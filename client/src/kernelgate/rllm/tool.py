@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import itertools
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import Conflict, KernelgateError, NotFound
 from ..models import Result
-from ..options import SessionOptions
+from ..options import SessionOptions, check_session_options
 from ..sync_client import Client, Session
 from .stateless import PRELUDE, allow_return, as_object
 
@@ -54,6 +55,9 @@ class Sandboxes:
         self._client: Client | None = None
         self._sessions: dict[int, Session] = {}
         self._slot_locks: dict[int, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sandboxes, (*self._address, self._options)
 
     def start(self) -> Session:
         with self._lock:
@@ -98,7 +102,8 @@ class Sandboxes:
 class KernelgateTool(CodeTool):
     """Runs code in `n_sandboxes` sessions that keep their variables, or in a new one each time if `stateless`.
 
-    One object may be called from many threads. Sessions start on first use.
+    One object may be called from many threads. Sessions start on first use. A pickled or deep copy has the same
+    settings, the token among them, and sessions of its own.
     """
 
     def __init__(
@@ -114,12 +119,24 @@ class KernelgateTool(CodeTool):
     ) -> None:
         if n_sandboxes < 1 and not stateless:
             raise ValueError("n_sandboxes must be at least 1, unless stateless is true.")
+        check_session_options(options)
         self.stateless = stateless
+        self._adopt(Sandboxes(url, token, options))
+        super().__init__(name=name, description=description, n_sandboxes=n_sandboxes)
+
+    def _adopt(self, sandboxes: Sandboxes) -> None:
         self._turns = itertools.count()
         self._turn_lock = threading.Lock()
-        self._sandboxes = Sandboxes(url, token, options)
-        weakref.finalize(self, self._sandboxes.close_when_collected)
-        super().__init__(name=name, description=description, n_sandboxes=n_sandboxes)
+        self._sandboxes = sandboxes
+        weakref.finalize(self, sandboxes.close_when_collected)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_turns", "_turn_lock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Not the same object, even in a shallow copy: each tool closes its sessions when it is collected.
+        self._adopt(copy.copy(self._sandboxes))
 
     def forward(self, code: str, timeout: float | None = TIMEOUT_S, **kwargs: Any) -> KernelgateOutput:
         """Runs `code` for at most `timeout` seconds, in sandbox `id` if that is given, or else the next one."""
