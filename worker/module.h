@@ -69,6 +69,8 @@ void **session_data(struct session *session, const struct worker_module *module)
 
 const char *session_user(const struct session *session);
 const char *session_name(const struct session *session);
+/* In `release`: whether it has ended, rather than being about to pause or move. */
+bool session_has_ended(const struct session *session);
 /* The options of `create`, with every member of `limits` filled in. Borrowed. */
 json_t *session_options(const struct session *session);
 /* Never NULL in a handler that needs files or the kernel. */

@@ -38,6 +38,6 @@ const char *mcp_target_name(const json_t *message)
 
 json_t *mcp_error(json_t *id, int code, json_t *data, const char *message)
 {
-    return json_pack("{ss sO? s{si so so*}}", "jsonrpc", "2.0", "id", id, "error", "code", code, "message",
+    return json_pack("{ss sO* s{si so so*}}", "jsonrpc", "2.0", "id", id, "error", "code", code, "message",
                      json_from_bytes(message, strlen(message)), "data", data);
 }

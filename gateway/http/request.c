@@ -71,12 +71,23 @@ const char *http_cookie(const struct http_request *request, const char *name)
     return NULL;
 }
 
+/* Whether the parameters of a list's item, which start at `at`, give it the weight q=0. */
+static bool is_declined(const char *at)
+{
+    for (at += strcspn(at, ",;"); *at == ';'; at += strcspn(at, ",;")) {
+        at += strspn(at, "; \t");
+        if (strncasecmp(at, "q=", 2) == 0)
+            return strtod(at + 2, NULL) == 0;
+    }
+    return false;
+}
+
 bool http_header_lists(const struct http_request *request, const char *name, const char *item)
 {
     for (const char *at = http_header(request, name); at != NULL; at = strchr(at, ',')) {
         at += strspn(at, ", \t");
         if (strcspn(at, ",; \t") == strlen(item) && strncasecmp(at, item, strlen(item)) == 0)
-            return true;
+            return !is_declined(at);
     }
     return false;
 }

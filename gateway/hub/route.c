@@ -167,7 +167,8 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
     call->type = type->name;
     call->frees_room = type->frees_room;
     call->may_wake = (caller->scopes & SCOPE_EXECUTE) != 0;
-    call->is_direct = call->is_direct || text_equal(type->name, "answer");
+    call->is_direct =
+        call->is_direct || text_equal(type->name, "answer") || text_equal(type->name, "file_abort");
     snprintf(call->user, sizeof call->user, "%s", caller->user);
     snprintf(call->session, sizeof call->session, "%s", json_get_text(request, "session"));
     json_t *rights = caller_to_json(caller);

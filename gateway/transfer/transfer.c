@@ -262,6 +262,14 @@ static void upload_advance(struct transfer *transfer, json_t *ok, const char *pa
     }
 }
 
+struct transfer *transfer_check_upload(const struct transfer_target *target, int64_t size, transfer_done done,
+                                       void *context)
+{
+    struct transfer *transfer = transfer_new(target, "file_stat", done, context);
+    json_object_set_new(transfer->request, "upload_size", json_integer(size));
+    return transfer_ask(transfer);
+}
+
 struct transfer *transfer_upload(const struct transfer_target *target, int64_t size,
                                  const struct upload_callbacks *callbacks, void *context)
 {
@@ -271,6 +279,11 @@ struct transfer *transfer_upload(const struct transfer_target *target, int64_t s
     if (size >= 0)
         json_object_set_new(transfer->request, "size", json_integer(size));
     return transfer;
+}
+
+void transfer_replace_nothing(struct transfer *upload)
+{
+    json_object_set_new(upload->request, "only_new", json_true());
 }
 
 bool transfer_send(struct transfer *upload, const char *data, size_t size)

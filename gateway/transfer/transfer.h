@@ -3,7 +3,7 @@
  * them at most, whatever the file's size.
  *
  * A path is relative to the working folder, or starts with /home/user or /tmp. An entry is
- *   {name, path, type: file|folder|link|other, size, mode, modified_at, target?}
+ *   {name, path, type: file|folder|link|other, size, mode, modified_at, target?, leads_to?}
  * where `path` is relative to the working folder, or starts with /tmp.
  *
  * Each call ends in exactly one `done`, never from within a call, unless it is cancelled first. The transfer
@@ -67,6 +67,10 @@ struct transfer *transfer_download(const struct transfer_target *target,
                                    const struct download_callbacks *callbacks, void *context);
 void transfer_resume(struct transfer *download);
 
+/* As transfer_stat, but `too_large` if an upload of `size` bytes to the path would not fit. */
+struct transfer *transfer_check_upload(const struct transfer_target *target, int64_t size, transfer_done done,
+                                       void *context);
+
 struct upload_callbacks {
     void (*drained)(void *context); /* There is room again, after transfer_send returned false. */
     transfer_done done;             /* ok: {entry}. A failure may come before transfer_finish. */
@@ -74,6 +78,8 @@ struct upload_callbacks {
 /* `size` is -1 if unknown; knowing it lets a file that is too large be refused at once. */
 struct transfer *transfer_upload(const struct transfer_target *target, int64_t size,
                                  const struct upload_callbacks *callbacks, void *context);
+/* Before any bytes: if the path is taken when the upload ends, it is left alone, and `ok` is {exists}. */
+void transfer_replace_nothing(struct transfer *upload);
 /* Always takes the bytes. False asks the sender to wait for `drained`. */
 bool transfer_send(struct transfer *upload, const char *data, size_t size);
 /* Until this, any older file of that name is untouched. */

@@ -189,6 +189,8 @@ static void note_exit(struct command *command, const struct process_exit *exit)
     command->exit =
         json_pack("{si ss*}", exit->signal ? "signal" : "code", exit->signal ? exit->signal : exit->code,
                   "reason", exit->failure ? exit->failure->message : NULL);
+    if (session_has_ended(command->session))
+        json_object_set_new(command->exit, "session_ended", json_true());
     if (command->open[OUTPUT] || command->open[ERRORS])
         uv_timer_start(&command->linger_timer, on_lingered, LINGER_MS, LINGER_MS);
     else

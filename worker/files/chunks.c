@@ -130,12 +130,13 @@ static int put_in_place(struct file_job *job)
     char source[32], passing[32] = ".upload-";
     snprintf(source, sizeof source, "/proc/self/fd/%d", job->file->fd);
     crypto_random_hex(passing + 8, 17);
+    const char *name = path_name(job->path.relative);
     struct stat status;
     int rv = 0;
     if (fstat(job->file->fd, &status) != 0 ||
-        linkat(AT_FDCWD, source, parent, passing, AT_SYMLINK_FOLLOW) != 0) {
+        linkat(AT_FDCWD, source, parent, job->only_new ? name : passing, AT_SYMLINK_FOLLOW) != 0) {
         rv = -errno;
-    } else if (renameat(parent, passing, parent, path_name(job->path.relative)) != 0) {
+    } else if (!job->only_new && renameat(parent, passing, parent, name) != 0) {
         rv = -errno;
         unlinkat(parent, passing, 0);
     } else {
@@ -156,5 +157,18 @@ int job_write(struct file_job *job)
     rv = write_chunk(job);
     if (rv == 0 && job->last)
         rv = put_in_place(job);
+    if (rv == -EEXIST && job->only_new)
+        return json_object_set_new(job->reply, "exists", json_true());
     return rv ? job_fail(job, &job->path, rv) : 0;
+}
+
+int job_check_upload(struct file_job *job)
+{
+    struct stat old = {0};
+    stat_replaced(job, &old);
+    struct open_file file = {.replaced_bytes = (int64_t)old.st_blocks * 512};
+    job->file = &file;
+    int rv = check_room(job, job->announced_bytes);
+    job->file = NULL;
+    return rv ? rv : job_stat(job);
 }

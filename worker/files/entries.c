@@ -8,6 +8,7 @@
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 #include "worker/files/beneath.h"
 #include "worker/files/job.h"
 
@@ -67,12 +68,47 @@ static json_t *entry_new(const struct path *path, const char *below, const struc
     return entry;
 }
 
-static void add_link_target(json_t *entry, int folder, const char *name)
+/* Where an open file lies, as Linux knows it. */
+static bool locate(int handle, char place[PATH_MAX])
 {
-    char target[PATH_MAX];
-    ssize_t size = readlinkat(folder, name, target, sizeof target);
-    if (size > 0)
-        json_object_set_new(entry, "target", json_from_bytes(target, size));
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
+    ssize_t size = readlink(link, place, PATH_MAX - 1);
+    place[size > 0 ? size : 0] = '\0';
+    return size > 0;
+}
+
+/* What `path` reaches through any links, or NULL if that is nothing beneath the job's root. */
+static json_t *follow(const struct file_job *job, const struct path *path)
+{
+    int handle = beneath_open(job->root, path->relative, O_PATH);
+    if (handle < 0)
+        return NULL;
+    char root[PATH_MAX], place[PATH_MAX];
+    struct stat status;
+    json_t *entry = NULL;
+    if (locate(job->root, root) && locate(handle, place) && text_starts_with(place, root) &&
+        fstat(handle, &status) == 0) {
+        const char *below = place + strlen(root);
+        entry = entry_new(&(struct path){path->root}, below + (*below == '/'), &status);
+    }
+    close(handle);
+    return entry;
+}
+
+static void add_link_target(const struct file_job *job, json_t *entry, int folder, const char *name)
+{
+    char target[PATH_MAX] = "";
+    ssize_t size = readlinkat(folder, name, target, sizeof target - 1);
+    if (size <= 0)
+        return;
+    json_object_set_new(entry, "target", json_from_bytes(target, size));
+    /* An absolute target is a path as the session sees it, which the host would read differently. */
+    struct path path;
+    struct failure ignored;
+    if (path_parse(&path, *target == '/' ? target : json_get_text(entry, "path"), &ignored) == 0 &&
+        path.root == job->path.root)
+        json_object_set_new(entry, "leads_to", follow(job, &path));
 }
 
 void job_describe(struct file_job *job, const struct path *path, const struct stat *status)
@@ -90,7 +126,7 @@ static int describe_handle(struct file_job *job, const struct path *path, int ha
     if (rv == 0) {
         job_describe(job, path, &status);
         if (S_ISLNK(status.st_mode))
-            add_link_target(json_object_get(job->reply, "entry"), handle, "");
+            add_link_target(job, json_object_get(job->reply, "entry"), handle, "");
     }
     close(handle);
     return rv ? job_fail(job, path, rv) : 0;
@@ -117,7 +153,7 @@ static int list_visit(void *context, const struct walk_entry *found)
         return -E2BIG;
     json_t *entry = entry_new(&listing->job->path, found->path, &found->status);
     if (S_ISLNK(found->status.st_mode))
-        add_link_target(entry, found->folder, found->name);
+        add_link_target(listing->job, entry, found->folder, found->name);
     buffer_append(&listing->entries, &entry, sizeof entry);
     return found->depth < listing->job->depth ? WALK_ON : WALK_PAST;
 }

@@ -144,17 +144,23 @@ static struct open_transfer *transfer_take(struct call *call, bool upload, struc
 }
 
 /* Measuring walks the whole folder, so a run of uploads shares one measurement and adds its own bytes. */
-static void account_before(struct open_transfer *upload, struct file_job *job)
+static struct disk_budget budget_of(const struct files *files)
 {
-    struct files *files = upload->files;
     json_t *limits = json_object_get(session_options(files->session), "limits");
     bool fresh = files->measured_at_ms && uv_now(loop) - files->measured_at_ms < MEASUREMENT_LIFE_MS;
-    job->budget = (struct disk_budget){
+    return (struct disk_budget){
         .limit_bytes = (int64_t)(json_get_number(limits, "disk_mb", 0) * 1e6),
         .file_limit_bytes = file_limit_bytes,
         .used_bytes = fresh ? files->used_bytes : -1,
-        .reserved_bytes = files->reserved_bytes - upload->reserved_bytes,
+        .reserved_bytes = files->reserved_bytes,
     };
+}
+
+static void account_before(struct open_transfer *upload, struct file_job *job)
+{
+    struct files *files = upload->files;
+    job->budget = budget_of(files);
+    job->budget.reserved_bytes -= upload->reserved_bytes;
     if (job->path.root == PATH_IN_HOME) {
         upload->reserved_bytes += (int64_t)job->chunk_size;
         files->reserved_bytes += (int64_t)job->chunk_size;
@@ -235,6 +241,11 @@ static int task_prepare(struct task *task)
     if (!task->root)
         return failure_set(&job->failure, FAILURE_UNAVAILABLE, "The session's /tmp is not ready yet.");
     job->depth = (int)json_get_integer(call->request, "depth", 1);
+    if (json_object_get(call->request, "upload_size")) {
+        task->run = job_check_upload;
+        job->announced_bytes = json_get_integer(call->request, "upload_size", 0);
+        job->budget = budget_of(files_of(call->session));
+    }
     if (task->run != job_read && task->run != job_write)
         return 0;
 
@@ -249,6 +260,7 @@ static int task_prepare(struct task *task)
         job->chunk_size = call->payload_size;
         job->announced_bytes = json_get_integer(call->request, "size", 0);
         job->last = json_get_flag(call->request, "last", false);
+        job->only_new = json_get_flag(call->request, "only_new", false);
         account_before(task->transfer, job);
     }
     return 0;

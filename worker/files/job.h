@@ -35,6 +35,7 @@ struct file_job {
     const char *chunk;
     size_t chunk_size;
     int64_t announced_bytes;
+    bool only_new;
     bool last; /* Given to a write, and found by a read. */
     struct open_file *file;
     struct disk_budget budget;
@@ -52,6 +53,8 @@ int job_move(struct file_job *job);
 int job_make_folder(struct file_job *job);
 int job_read(struct file_job *job);
 int job_write(struct file_job *job);
+/* As job_stat, once `announced_bytes` are known to fit in the path's place. */
+int job_check_upload(struct file_job *job);
 
 /* Puts a negated errno into words about `path`. */
 int job_fail(struct file_job *job, const struct path *path, int error);

@@ -21,6 +21,11 @@ const char *session_name(const struct session *session)
     return session->name;
 }
 
+bool session_has_ended(const struct session *session)
+{
+    return session->state == SESSION_GONE;
+}
+
 json_t *session_options(const struct session *session)
 {
     return session->options;

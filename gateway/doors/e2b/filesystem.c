@@ -3,32 +3,39 @@
 
 #include "gateway/transfer/transfer.h"
 
+enum {
+    FOLDER_BYTES = 4096 /* E2B gives a folder's own size on disk, which is one block. */
+};
+
 json_t *e2b_entry_path(const json_t *entry)
 {
     const char *path = json_get_text(entry, "path");
     return json_sprintf("%s%s", path[0] == '/' ? "" : *path ? E2B_HOME "/" : E2B_HOME, path);
 }
 
+/* As in E2B, a link has the type and mode of what it reaches, and its own permissions. */
 static json_t *entry_new(const json_t *entry)
 {
+    const json_t *reached = json_object_get(entry, "leads_to"), *subject = reached ? reached : entry;
     const char *type = json_get_text(entry, "type"), *name = json_get_text(entry, "name");
-    bool folder = text_equal(type, "folder"), link = text_equal(type, "link");
-    int mode = (int)json_get_integer(entry, "mode", 0) & 0777;
+    bool folder = text_equal(type, "folder");
     char permissions[] = "-rwxrwxrwx";
-    permissions[0] = folder ? 'd' : link ? 'L' : '-';
+    permissions[0] = folder ? 'd' : text_equal(type, "link") ? 'L' : '-';
     for (int bit = 0; bit < 9; bit++) {
-        if (!(mode & 1 << bit))
+        if (!(json_get_integer(entry, "mode", 0) & 1 << bit))
             permissions[9 - bit] = '-';
     }
-    return json_pack("{ss so ss so si ss ss ss so sO*}", "name", *name ? name : "user", "path",
-                     e2b_entry_path(entry), "type",
-                     folder ? "FILE_TYPE_DIRECTORY"
-                     : link ? "FILE_TYPE_SYMLINK"
-                            : "FILE_TYPE_FILE",
-                     "size", json_sprintf("%lld", (long long)json_get_integer(entry, "size", 0)), "mode",
-                     mode, "permissions", permissions, "owner", "user", "group", "user", "modifiedTime",
-                     e2b_time(json_get_integer(entry, "modified_at", 0)), "symlinkTarget",
-                     json_object_get(entry, "target"));
+    const char *kind = json_get_text(subject, "type");
+    return json_pack(
+        "{ss so ss so si ss ss ss so so*}", "name", *name ? name : "user", "path", e2b_entry_path(entry),
+        "type",
+        text_equal(kind, "folder") ? "FILE_TYPE_DIRECTORY"
+        : text_equal(kind, "link") ? "FILE_TYPE_SYMLINK"
+                                   : "FILE_TYPE_FILE",
+        "size", json_sprintf("%lld", folder ? FOLDER_BYTES : (long long)json_get_integer(entry, "size", 0)),
+        "mode", (int)json_get_integer(subject, "mode", 0) & 0777, "permissions", permissions, "owner", "user",
+        "group", "user", "modifiedTime", e2b_time(json_get_integer(entry, "modified_at", 0)), "symlinkTarget",
+        reached ? e2b_entry_path(reached) : json_incref(json_object_get(entry, "target")));
 }
 
 /* Protocol Buffers leave out a string that is empty. */

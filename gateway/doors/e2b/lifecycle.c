@@ -182,6 +182,14 @@ void e2b_create(struct http_request *request)
         http_refuse(request, FAILURE_BAD_REQUEST, "kernelgate does not support E2B's %s.", unsupported);
         return;
     }
+    /* Older SDKs, which use the unversioned route, ask for the internet even when their user did not. */
+    if (!network && json_get_flag(body, "allow_internet_access", false) &&
+        text_starts_with(request->path, "/v2/")) {
+        http_refuse(request, FAILURE_BAD_REQUEST,
+                    "Sandboxes here have no internet: leave out allow_internet_access, or ask the operator "
+                    "to set e2b.internet.");
+        return;
+    }
     struct operation *operation = operation_new(request, 201);
     make_sandbox_id(operation->sandbox, http_header(request, "idempotency-key"), request->caller.user);
     json_t *memory = json_object_get(body, "memoryMB");

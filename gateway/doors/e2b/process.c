@@ -89,12 +89,19 @@ static void on_output(void *context, json_t *ok, const char *payload, size_t siz
 {
     struct stream *stream = context;
     stream->call = NULL;
+    json_t *exit = json_object_get(ok, "exit");
+    bool is_gone = failure && failure->code == FAILURE_NOT_FOUND && stream->offset >= 0;
+    /* On `unavailable` the SDKs look at the sandbox, and raise their error for one that was killed. */
+    if (is_gone || json_get_flag(exit, "session_ended", false)) {
+        stream_end(stream, json_pack("{ss ss}", "code", "unavailable", "message",
+                                     "The sandbox ended while the command ran."));
+        return;
+    }
     if (failure) {
         stream_end(stream, e2b_rpc_error(failure));
         return;
     }
     bool has_room = true;
-    json_t *exit = json_object_get(ok, "exit");
     if (stream->offset < 0) {
         send_event(stream, "start", json_pack("{sI}", "pid", stream->pid));
     } else if (size > 0) {

@@ -1,11 +1,14 @@
 /* A session's files over plain HTTP. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "gateway/auth/guard.h"
 #include "gateway/doors/door.h"
 #include "gateway/transfer/serve.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/json.h"
+
+static const char PATH_IS_TAKEN[] = "The path exists, and If-None-Match: * forbids replacing it.";
 
 /* While a handler waits, `request->data` is its transfer. */
 
@@ -104,17 +107,58 @@ static int check_upload(const struct http_request *request, struct failure *fail
     return 0;
 }
 
-static void handle_put(struct http_request *request)
+static void refuse_condition(struct http_request *request, const char *message)
 {
-    static const struct upload_callbacks callbacks = {on_drained, on_done};
     struct failure failure;
-    if (check_upload(request, &failure) != 0) {
-        http_fail(request, &failure);
-        return;
-    }
+    failure_set(&failure, FAILURE_CONFLICT, "%s", message);
+    failure_hint(&failure, "Nothing was written. Leave the header out to write the file in any case.");
+    http_reply_json(request, 412, json_pack("{so}", "error", failure_to_json(&failure)));
+}
+
+static void on_uploaded(void *context, json_t *ok, const struct failure *failure)
+{
+    if (json_get_flag(ok, "exists", false))
+        refuse_condition(context, PATH_IS_TAKEN);
+    else
+        on_done(context, ok, failure);
+}
+
+static void begin_upload(struct http_request *request)
+{
+    static const struct upload_callbacks callbacks = {on_drained, on_uploaded};
     struct transfer_target target = target_of(request);
     wait_for(request, transfer_upload(&target, http_content_length(request), &callbacks, request));
+    if (http_header_lists(request, "if-none-match", "*"))
+        transfer_replace_nothing(request->data);
     http_read_body(request, on_body, on_body_end, request);
+}
+
+/* Files have no entity tags, so only `*` can match. */
+static void on_upload_checked(void *context, json_t *ok, const struct failure *failure)
+{
+    struct http_request *request = context;
+    if (failure && failure->code != FAILURE_NOT_FOUND)
+        http_fail(request, failure);
+    else if (http_header(request, "if-match") && !(ok && http_header_lists(request, "if-match", "*")))
+        refuse_condition(request, "If-Match holds only with *, and for a path that exists.");
+    else if (ok && http_header_lists(request, "if-none-match", "*"))
+        refuse_condition(request, PATH_IS_TAKEN);
+    else
+        begin_upload(request);
+}
+
+static void handle_put(struct http_request *request)
+{
+    struct failure failure;
+    struct transfer_target target = target_of(request);
+    if (check_upload(request, &failure) != 0)
+        http_fail(request, &failure);
+    else if (http_header(request, "expect") || http_header(request, "if-match") ||
+             http_header(request, "if-none-match"))
+        wait_for(request, transfer_check_upload(&target, MAX(http_content_length(request), 0),
+                                                on_upload_checked, request));
+    else
+        begin_upload(request);
 }
 
 static void handle_delete(struct http_request *request)
@@ -146,6 +190,8 @@ static void handle_post(struct http_request *request)
         {"size", FIELD_INTEGER, "In bytes; 0 for a folder."},                                                \
         {"mode", FIELD_INTEGER, "The permission bits."},                                                     \
         {"modified_at", FIELD_INTEGER, "In Unix milliseconds."},                                             \
+        {"leads_to", FIELD_OBJECT,                                                                           \
+         "The path, type and mode of what a link reaches, if that is in the same folder tree."},             \
     {                                                                                                        \
         "target", FIELD_TEXT, "Where a link points."                                                         \
     }

@@ -134,9 +134,20 @@ def test_pickling_code_that_hangs_is_interrupted(start_stack):
 def test_pickling_code_that_trickles_is_interrupted_too(start_stack):
     session = start_stack({"launcher.preload": "[]", "store.kernel_timeout_s": 1}).connect().create()
     session.value(
-        "import time\nclass Slow:\n    def __reduce__(self):\n        time.sleep(0.4)\n"
-        "        return bytes, (bytes(100_000),)\n"
-        "for i in range(25): globals()[f'slow{i}'] = Slow()"
+        """
+import fcntl, os, stat, time
+def is_pipe_out(fd):
+    try:
+        return stat.S_ISFIFO(os.fstat(fd).st_mode) and fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_WRONLY
+    except OSError:
+        return False
+class Slow:
+    def __reduce__(self):
+        [fd] = set(filter(is_pipe_out, range(1024))) - earlier
+        while os.write(fd, b"x"):
+            time.sleep(0.1)
+earlier, slow = set(filter(is_pipe_out, range(1024))), Slow()
+"""
     )
     assert "did not finish" in session.refusal("pause")["message"]
 

@@ -195,6 +195,25 @@ def test_commands_wait_for_approval_and_are_audited(stack):
     assert record["token_id"] == key["id"] and "touch" not in str(record)
 
 
+def test_killing_a_sandbox_ends_its_commands_with_the_sdks_own_error(sandbox):
+    sleeper = sandbox.commands.run("sleep 600", background=True)
+    sandbox.kill()
+    with pytest.raises(e2b.TimeoutException):
+        sleeper.wait()
+
+
+def test_links_and_folders_are_described_as_e2b_does(sandbox):
+    sandbox.commands.run(
+        "mkdir d; touch d/f; ln -s f d/near; ln -s d/near far; ln -s /home/user/d whole; ln -s /etc out"
+    )
+    described = {entry.name: (entry.type, entry.symlink_target) for entry in sandbox.files.list(".", depth=2)}
+    assert described["near"] == described["far"] == (e2b.FileType.FILE, "/home/user/d/f")
+    assert described["whole"] == (e2b.FileType.DIR, "/home/user/d")
+    assert described["out"] == (e2b.FileType.SYMLINK, "/etc")
+    assert sandbox.files.get_info("far").symlink_target == "/home/user/d/f"
+    assert sandbox.files.get_info("d").size > 0
+
+
 def test_pause_connect_and_fork(sandbox):
     sandbox.run_code("x = [1]; open('f', 'w').write('kept')")
     sleeper = sandbox.commands.run("sleep 600", background=True)
@@ -296,6 +315,7 @@ def test_what_is_not_supported_says_so(stack, sandbox):
         (lambda: sandbox.run_code("1", language="js"), "only Python"),
         (lambda: sandbox.create_code_context(language="r"), "only Python"),
         (lambda: Sandbox.create("my-template"), "custom templates"),
+        (lambda: Sandbox.create(allow_internet_access=True), "no internet"),
         (lambda: sandbox.create_snapshot(), "snapshots"),
         (lambda: sandbox.files.watch_dir("."), "directory watching"),
         (lambda: sandbox.pty.create(e2b.PtySize(24, 80)), "terminals"),

@@ -178,3 +178,11 @@ def test_a_public_url_gives_a_prefix_and_the_links(stack):
     gateway = stack.add_gateway({"gateway.public_url": "https://example.org/python/"})
     for path in ("/openapi.json", "/python/openapi.json"):
         assert gateway.http.get(path).json()["servers"] == [{"url": "https://example.org/python"}]
+
+
+@pytest.mark.parametrize(
+    "accepted, coding", [("gzip;q=0.5", "gzip"), ("br, gzip ; q=0", None), ("br;q=0, gzip", "gzip")]
+)
+def test_a_coding_with_no_weight_is_not_used(stack, accepted, coding):
+    reply = stack.http.get("/", headers={"Accept-Encoding": accepted})
+    assert reply.headers.get("content-encoding") == coding

@@ -27,7 +27,8 @@ def test_the_door_wants_a_token_and_its_own_origin(stack, mcp):
 def test_bodies_that_are_not_json_rpc_are_refused(stack):
     ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
     for body in ["", "{", "[" * 5000]:
-        assert failure(stack.http.post("/mcp", content=body)) == (400, -32700)
+        reply = stack.http.post("/mcp", content=body)
+        assert failure(reply) == (400, -32700) and "id" not in reply.json()
     for body in [
         {},
         [],
