@@ -238,11 +238,9 @@ void calls_step(struct session *session)
             return;
         if ((open->handler->needs & NEEDS_KERNEL) && !session->kernel_ready && !session->mishap.code) {
             bool has_none = !session->link && !session->wants_kernel;
-            if (has_none && !may_execute(&open->call)) {
+            if (has_none && !may_execute(&open->call))
                 refuse_to_start_kernel(unhold(session, open));
-                continue;
-            }
-            if (has_none)
+            else if (has_none)
                 kernel_renew(session, "fresh", "A new kernel starts with no variables.");
             return;
         }
