@@ -36,7 +36,7 @@ static size_t on_body(char *data, size_t unit, size_t size, void *argument)
 
 static json_t *read_reply(const struct exchange *exchange, const char *url, struct failure *failure)
 {
-    json_t *reply = json_parse(exchange->reply.data, exchange->reply.size, failure);
+    json_t *reply = json_parse_whole(exchange->reply.data, exchange->reply.size, failure);
     if (reply_status(exchange) / 100 == 2)
         return reply != NULL ? reply : json_object();
     if (json_is_object(json_object_get(reply, "error")))

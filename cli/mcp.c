@@ -53,7 +53,7 @@ static void end_line(struct input *input, struct mcp_link *link)
     if (input->too_long) {
         refuse_line(RPC_INVALID_REQUEST, "The message is over the limit of 16 MB.");
     } else if (line->size && strspn(line->data, " \t\r") < line->size) {
-        json_t *message = json_parse(line->data, line->size, &failure);
+        json_t *message = json_parse_whole(line->data, line->size, &failure);
         if (!message)
             message = long_numbers_parse_answer(line->data, line->size, "content");
         if (message)

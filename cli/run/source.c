@@ -97,7 +97,7 @@ json_t *source_parse(const char *name, const char *data, size_t size, struct fai
     if (!is_notebook(name))
         return json_pack("[o]", with_plain_line_ends(data, size));
 
-    json_t *notebook = json_parse(data, size, failure), *codes = json_array();
+    json_t *notebook = json_parse_whole(data, size, failure), *codes = json_array();
     if (notebook == NULL)
         failure_set(failure, FAILURE_BAD_REQUEST, "%s is not a notebook. %s", name, failure->message);
     if (notebook == NULL || collect_cells(name, notebook, codes, failure) != 0) {

@@ -1,45 +1,6 @@
 #include "kernelgate/json.h"
 
-#include <string.h>
-
 #include "kernelgate/text.h"
-
-static bool is_too_deep(const char *text, size_t size)
-{
-    int depth = 0;
-    bool in_string = false;
-    for (size_t at = 0; at < size; at++) {
-        char byte = text[at];
-        if (byte == '"')
-            in_string = !in_string;
-        else if (in_string)
-            at += byte == '\\';
-        else if (byte == ']' || byte == '}')
-            depth -= depth > 0;
-        else if ((byte == '[' || byte == '{') && ++depth > JSON_MAX_DEPTH)
-            return true;
-    }
-    return false;
-}
-
-json_t *json_parse(const char *text, size_t size, struct failure *failure)
-{
-    if (is_too_deep(text, size)) {
-        failure_set(failure, FAILURE_BAD_REQUEST, "The JSON is nested more than %d levels deep.",
-                    JSON_MAX_DEPTH);
-        return NULL;
-    }
-    json_error_t error;
-    json_t *value = json_loadb(size > 0 ? text : "", size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
-    if (value == NULL) {
-        /* jansson quotes the text near the fault, which may be part of a secret. */
-        const char *quote = strstr(error.text, " near '");
-        int length = quote != NULL ? (int)(quote - error.text) : (int)strlen(error.text);
-        failure_set(failure, FAILURE_BAD_REQUEST, "This is not valid JSON: %.*s (line %d, column %d).",
-                    length, error.text, error.line, error.column);
-    }
-    return value;
-}
 
 json_t *json_from_bytes(const char *data, size_t size)
 {

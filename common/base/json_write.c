@@ -1,22 +1,24 @@
 /* Writes JSON. jansson's own writer decodes every character, and would hold the loop for 15 ms a megabyte. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernelgate/json.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
 enum {
     BLOCK_BYTES = 4096,
-    LONGEST_STEP_BYTES = 8
+    LONGEST_STEP_BYTES = 12
 };
 
-/* Whether none of eight bytes is a quote, a backslash or a control. */
-static bool is_plain_word(const char *at)
+static size_t escape_unit(unsigned unit, char *out)
 {
-    const uint64_t ones = UINT64_MAX / 255;
-    uint64_t word;
-    memcpy(&word, at, sizeof word);
-    uint64_t borrows = (word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
-    return (borrows & ~word & ones * 0x80) == 0;
+    static const char digits[] = "0123456789abcdef";
+    memcpy(out,
+           (char[]){'\\', 'u', digits[unit >> 12], digits[unit >> 8 & 15], digits[unit >> 4 & 15],
+                    digits[unit & 15]},
+           6);
+    return 6;
 }
 
 static size_t escape(unsigned char byte, char *out)
@@ -24,36 +26,31 @@ static size_t escape(unsigned char byte, char *out)
     static const char short_forms[] = {['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r', ['"'] = '"', ['\\'] = '\\'};
     out[0] = '\\';
     out[1] = short_forms[byte];
-    if (out[1] != 0)
-        return 2;
-    memcpy(out + 1, (char[]){'u', '0', '0', (char)('0' + (byte >> 4)), "0123456789abcdef"[byte & 15]}, 5);
-    return 6;
+    return out[1] != 0 ? 2 : escape_unit(byte, out);
 }
 
 static bool append_escaped(struct buffer *out, const char *data, size_t size)
 {
     char block[BLOCK_BYTES];
     size_t used = 0;
-    for (size_t at = 0, plain_tried_until = 0; at < size;) {
+    for (size_t at = 0; at < size;) {
         if (used > sizeof block - LONGEST_STEP_BYTES) {
             if (!buffer_append(out, block, used))
                 return false;
             used = 0;
         }
-        if (at >= plain_tried_until && size - at >= sizeof(uint64_t)) {
-            if (is_plain_word(data + at)) {
-                memcpy(block + used, data + at, sizeof(uint64_t));
-                used += sizeof(uint64_t);
-                at += sizeof(uint64_t);
-                continue;
-            }
-            plain_tried_until = at + sizeof(uint64_t);
-        }
-        unsigned char byte = data[at++];
-        if (byte >= ' ' && byte != '"' && byte != '\\')
-            block[used++] = (char)byte;
-        else
+        unsigned char byte = data[at];
+        if (byte < ' ' || byte == '"' || byte == '\\') {
             used += escape(byte, block + used);
+            at++;
+        } else if (size - at < sizeof(uint64_t)) {
+            block[used++] = data[at++];
+        } else {
+            size_t plain = json_plain_length(data + at, sizeof(uint64_t));
+            memcpy(block + used, data + at, sizeof(uint64_t));
+            used += plain;
+            at += plain;
+        }
     }
     return buffer_append(out, block, used);
 }
@@ -107,6 +104,11 @@ static bool append_value(struct buffer *out, json_t *value)
 {
     if (json_is_string(value))
         return json_append_string(out, json_string_value(value), json_string_length(value));
+    const json_t *folded = json_folded_text(value);
+    if (folded != NULL)
+        return buffer_append_text(out, json_is_object(value) ? "{" : "[") &&
+               buffer_append(out, json_string_value(folded), json_string_length(folded)) &&
+               buffer_append_text(out, json_is_object(value) ? "}" : "]");
     if (json_is_object(value))
         return append_object(out, value);
     if (json_is_array(value))
@@ -123,6 +125,54 @@ bool json_append(struct buffer *out, const json_t *value)
         return true;
     buffer_truncate(out, start);
     return false;
+}
+
+/* Escapes the UTF-8 character at `*at`, and moves past it. */
+static size_t escape_character(const unsigned char **at, char *out)
+{
+    int tail = 1 + (**at >= 0xE0) + (**at >= 0xF0);
+    unsigned point = *(*at)++ & 0x3FU >> tail;
+    while (tail-- > 0)
+        point = point << 6 | (*(*at)++ & 0x3FU);
+    if (point < 0x10000)
+        return escape_unit(point, out);
+    return escape_unit(0xD800 + ((point - 0x10000) >> 10), out) +
+           escape_unit(0xDC00 + (point & 0x3FF), out + 6);
+}
+
+bool json_append_ascii(struct buffer *out, const json_t *value)
+{
+    size_t start = out->size;
+    if (!json_append(out, value))
+        return false;
+    size_t first = start + utf8_ascii_length(out->data + start, out->size - start), size = out->size - first;
+    if (size == 0)
+        return true;
+    char *rest = memory_copy(out->data + first, size);
+    buffer_truncate(out, first);
+    /* Two bytes become six at most, and four twelve. */
+    char *room = buffer_reserve(out, 3 * size), *to = room;
+    const unsigned char *at = (const unsigned char *)rest, *end = at + size;
+    while (room != NULL && at < end) {
+        if (*at < 0x80)
+            *to++ = (char)*at++;
+        else
+            to += escape_character(&at, to);
+    }
+    free(rest);
+    if (room != NULL)
+        buffer_commit(out, (size_t)(to - room));
+    else
+        buffer_truncate(out, start);
+    return room != NULL;
+}
+
+size_t json_text_size(const json_t *value)
+{
+    struct buffer text = {0};
+    size_t size = json_append(&text, value) ? text.size : 0;
+    buffer_free(&text);
+    return size;
 }
 
 char *json_to_text(const json_t *value)

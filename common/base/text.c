@@ -50,7 +50,7 @@ void text_append_url_encoded(struct buffer *out, const char *text)
 }
 
 /* How many bytes at `at` are a well-formed start of a character of `*needed` bytes (0: it is none). */
-static size_t scan_character(const unsigned char *at, size_t size, size_t *needed)
+static inline size_t scan_character(const unsigned char *at, size_t size, size_t *needed)
 {
     unsigned char lead = at[0];
     *needed = lead < 0x80 ? 1 : lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
@@ -65,29 +65,37 @@ static size_t scan_character(const unsigned char *at, size_t size, size_t *neede
     return taken;
 }
 
-static size_t valid_length(const char *data, size_t size)
+size_t utf8_ascii_length(const char *data, size_t size)
+{
+    size_t at = 0;
+    for (uint64_t word; size - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, data + at, sizeof word);
+        if ((word & 0x8080808080808080U) != 0)
+            break;
+    }
+    while (at < size && (unsigned char)data[at] < 0x80)
+        at++;
+    return at;
+}
+
+size_t utf8_valid_length(const char *data, size_t size)
 {
     size_t at = 0;
     while (at < size) {
-        uint64_t word;
-        if (size - at >= sizeof word) {
-            memcpy(&word, data + at, sizeof word);
-            if ((word & 0x8080808080808080U) == 0) {
-                at += sizeof word;
-                continue;
-            }
-        }
         size_t needed;
-        if (scan_character((const unsigned char *)data + at, size - at, &needed) != needed)
+        if ((unsigned char)data[at] < 0x80)
+            at += utf8_ascii_length(data + at, size - at);
+        else if (scan_character((const unsigned char *)data + at, size - at, &needed) == needed)
+            at += needed;
+        else
             break;
-        at += needed;
     }
     return at;
 }
 
 bool utf8_is_valid(const char *data, size_t size)
 {
-    return valid_length(data, size) == size;
+    return utf8_valid_length(data, size) == size;
 }
 
 size_t utf8_whole_length(const char *data, size_t size)
@@ -103,7 +111,7 @@ size_t utf8_whole_length(const char *data, size_t size)
 bool utf8_append_repaired(struct buffer *out, const char *data, size_t size)
 {
     for (;;) {
-        size_t good = valid_length(data, size);
+        size_t good = utf8_valid_length(data, size);
         if (!buffer_append(out, data, good))
             return false;
         if (good == size)

@@ -130,7 +130,7 @@ static void on_query_reply(void *context, redisReply *reply)
     struct failure failure;
     json_t *result = NULL;
     int code = bus_reply_failure(reply, &failure);
-    if (code == 0 && !(result = json_load_stored(reply->str, reply->len)))
+    if (code == 0 && !(result = json_load_records(reply->str, reply->len)))
         code = failure_set(&failure, FAILURE_UNAVAILABLE, "Redis holds a damaged record.");
     if (json_object_get(result, "error"))
         code = failure_from_json(&failure, json_object_get(result, "error"));

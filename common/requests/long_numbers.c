@@ -26,8 +26,8 @@ static bool is_in_word(char byte)
 static const char *token_end(const char *at, const char *end)
 {
     if (*at == '"') {
-        const char *quote = json_closing_quote(at + 1, end);
-        return quote ? quote + 1 : end;
+        struct json_scanner scanner = {at, end};
+        return json_scan_value(&scanner, 0) ? scanner.at : end;
     }
     if (!is_in_word(*at))
         return at + 1;

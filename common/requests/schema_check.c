@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernelgate/json.h"
 #include "kernelgate/schema.h"
 #include "kernelgate/text.h"
 
@@ -169,6 +170,8 @@ static int check_members(const struct field *fields, const char *path, json_t *o
                  field->name);
         if (value == NULL)
             return failure_set(failure, FAILURE_BAD_REQUEST, "`%s` is required.", member_path);
+        if (!field->opaque && json_holds_folded(value))
+            return json_refuse_folded(member_path, failure);
         if (check_value(field, member_path, value, failure) != 0)
             return failure->code;
         if ((integer = as_integer(field, value)) != NULL)
@@ -199,6 +202,8 @@ int schema_check(const struct field *fields, json_t *object, struct failure *fai
 {
     if (!json_is_object(object))
         return failure_set(failure, FAILURE_BAD_REQUEST, "A JSON object is needed.");
+    if (json_folded_text(object) != NULL)
+        return json_refuse_folded(NULL, failure);
     return check_members(fields, "", object, failure);
 }
 

@@ -98,7 +98,7 @@ int settings_load_file(struct settings *settings, const char *path, struct failu
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "Cannot read %s: %s.", path, strerror(errno));
     else if ((json = toml_to_json(text.data, text.size, error, sizeof error)) == NULL)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s is not valid TOML in UTF-8: %s.", path, error);
-    else if ((table = json_parse(json, strlen(json), failure)) == NULL ||
+    else if ((table = json_parse_whole(json, strlen(json), failure)) == NULL ||
              load_table(settings, NULL, table, failure) != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s: %s", path, failure->message);
     json_decref(table);

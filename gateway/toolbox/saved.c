@@ -168,8 +168,7 @@ static int check_types(json_t *properties, json_t *arguments, struct failure *fa
     json_object_foreach(properties, name, schema)
     {
         const struct schema_type *declared = find_type(json_object_get(schema, "type"));
-        if (declared &&
-            schema_check(FIELDS({name, declared->type, .item = ITEM(.type = FIELD_ANY)}), arguments, failure))
+        if (declared && schema_check(FIELDS({name, declared->type, .opaque = true}), arguments, failure))
             return failure->code;
     }
     return 0;
@@ -233,7 +232,7 @@ static void create_tool(struct tool_call *call)
     json_t *parameters = json_object_get(call->arguments, "parameters");
     if (parameters)
         schema_drop_unknown(parameters_fields, parameters);
-    if (parameters && json_dumpb(parameters, NULL, 0, JSON_COMPACT) > MAX_PARAMETERS_BYTES)
+    if (parameters && json_text_size(parameters) > MAX_PARAMETERS_BYTES)
         tool_refuse(call, FAILURE_TOO_LARGE, "Describe the arguments more briefly.",
                     "parameters is over %d bytes.", MAX_PARAMETERS_BYTES);
     else if (find_mistyped(parameters))

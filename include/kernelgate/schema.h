@@ -26,6 +26,7 @@ struct field {
     const char *description;
     bool required;
     bool nullable;   /* Says in the schema that null occurs. */
+    bool opaque;     /* It is only passed on, so it may be folded (see json_parse). */
     double min, max; /* A number's range, a string's bytes or a collection's size. Both 0: unbounded. */
     const char *const *choices; /* For text. */
     const struct field *item;
@@ -41,8 +42,8 @@ struct field {
 
 /*
  * Checks `object`; a failure names the field. It is `too_large` for a string or collection past its `max`,
- * and otherwise `bad_request`. Unknown members pass. Optional members that are null are removed, and a whole
- * number such as 3.0 in an integer field becomes an integer.
+ * or folded where it must be read, and otherwise `bad_request`. Unknown members pass. Optional members that
+ * are null are removed, and a whole number such as 3.0 in an integer field becomes an integer.
  */
 int schema_check(const struct field *fields, json_t *object, struct failure *failure);
 /* Removes the members that `fields` does not name. */

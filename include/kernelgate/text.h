@@ -20,6 +20,9 @@ bool text_starts_with(const char *text, const char *prefix);
 void text_append_url_encoded(struct buffer *out, const char *text);
 
 bool utf8_is_valid(const char *data, size_t size);
+/* How many bytes at the start are whole UTF-8 characters, and how many are ASCII. */
+size_t utf8_valid_length(const char *data, size_t size);
+size_t utf8_ascii_length(const char *data, size_t size);
 /* The length of `data` without a character that is cut short at its end. */
 size_t utf8_whole_length(const char *data, size_t size);
 /* Appends `data` with U+FFFD in place of what is not UTF-8. False if the buffer's cap was reached. */

@@ -1,40 +1,45 @@
-/* jansson is the judge of our JSON writer, and of our reader of stored JSON. */
+/* jansson is the judge of our JSON readers and writers. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernelgate/json.h"
 
-static void check_same(json_t *read_back, const json_t *value)
+static json_t *judge(const char *text, size_t size)
 {
-    assert(json_equal(read_back, value));
-    json_decref(read_back);
+    return json_loadb(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
 
-static void check_writing(const json_t *value)
+/* Takes `ours`, which may hold folded values, and so is compared by what it writes. */
+static void check_same(json_t *ours, const json_t *theirs)
 {
-    struct buffer text = {0};
-    json_append(&text, value);
-    check_same(json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL), value);
-    check_same(json_load_stored(text.data, text.size), value);
-    buffer_free(&text);
+    bool (*const writers[])(struct buffer *, const json_t *) = {json_append, json_append_ascii};
+    for (size_t i = 0; ours != NULL && i < 2; i++) {
+        struct buffer text = {0};
+        writers[i](&text, ours);
+        json_t *read_back = judge(text.data, text.size);
+        assert(json_equal(read_back, theirs) && memchr(text.data, '\n', text.size) == NULL);
+        json_decref(read_back);
+        buffer_free(&text);
+    }
+    json_decref(ours);
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
     struct failure failure;
-    json_t *theirs = json_parse(data, size, &failure), *ours = json_load_stored(data, size);
-    if (ours != NULL)
-        check_writing(ours);
-    if (theirs != NULL) {
-        /* Only jansson takes a number of 64 characters, or a NUL byte after a number or a word. */
-        assert(ours == NULL ? size > 63 || memchr(data, 0, size) != NULL : json_equal(ours, theirs));
-        check_writing(theirs);
-        char *escaped = json_dumps(theirs, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_ESCAPE_SLASH);
-        check_same(json_load_stored(escaped, strlen(escaped)), theirs);
-        free(escaped);
-    }
-    json_decref(ours);
+    json_t *theirs = judge(data, size), *whole = json_parse_whole(data, size, &failure);
+    /* Only jansson takes deeper nesting, longer numbers, the very largest double, or a NUL byte after a
+     * number or a word. */
+    if (theirs != NULL && whole == NULL)
+        assert(strstr(failure.message, "nested") || size > JSON_MAX_NUMBER_LENGTH || memchr(data, 0, size) ||
+               memmem(data, size, "5807", 4));
+    assert(whole == NULL || json_equal(whole, theirs));
+    json_t *stored = json_load_stored(data, size);
+    assert(whole == NULL || stored != NULL);
+    check_same(stored, theirs);
+    check_same(whole, theirs);
+    check_same(json_parse(data, size, &failure), theirs);
     json_decref(theirs);
     return 0;
 }

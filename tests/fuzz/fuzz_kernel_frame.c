@@ -18,10 +18,14 @@ static void parse_as_frame(const char *data, size_t size)
     struct frame frame;
     struct failure failure;
     if (frame_parse(bytes.data, bytes.size, &frame, &failure) == 0 && frame.members) {
-        json_t *event = json_parse(data + 1, body, &failure);
+        json_t *event = json_loadb(data + 1, body, JSON_ALLOW_NUL, NULL);
         assert(event != NULL); /* Every client must be able to read what is passed on. */
         json_t *stored = json_load_stored(data + 1, body);
-        assert(json_equal(stored, event));
+        char *written = json_to_text(stored);
+        json_t *read_back = json_parse_whole(written, strlen(written), &failure);
+        assert(json_equal(read_back, event));
+        json_decref(read_back);
+        free(written);
         json_decref(stored);
         json_decref(event);
     }

@@ -43,12 +43,15 @@ class Comms:
     ) -> None:
         if not self._channel.connected:
             return
+        binary = [bytes(buffer) for buffer in buffers or ()]
+        if len(binary) > wire.MAX_COMM_BUFFERS:
+            raise ValueError(f"a comm message may hold at most {wire.MAX_COMM_BUFFERS:,} buffers")
         body = wire.encode(
             {
                 "action": action,
                 "content": {**keys, "comm_id": comm_id, "data": data or {}},
                 "metadata": dict(metadata or {}),
-                "buffers": [bytes(buffer) for buffer in buffers or ()],
+                "buffers": binary,
             }
         )
         if len(body) > wire.MAX_OUTPUT_BYTES:

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 HEAD = struct.Struct("<IB")
 MAX_MESSAGE_BYTES = 16_000_000
 MAX_OUTPUT_BYTES = 32_000_000
+MAX_COMM_BUFFERS = 10_000
 MAX_DEPTH = 56  # The protocol allows 64, and doors wrap what they pass on.
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

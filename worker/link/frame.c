@@ -10,6 +10,10 @@
 #include "worker/link/link.h"
 #include "worker/link/scan.h"
 
+enum {
+    MAX_REPLY_WEIGHT = 10000000
+};
+
 #define TOKEN_FIELD                                                                                          \
     {                                                                                                        \
         "token", FIELD_INTEGER, .required = true                                                             \
@@ -20,8 +24,9 @@ static const struct field *const prompt_fields = FIELDS(
     {"kind", FIELD_TEXT, .required = true,
      .choices = CHOICES("text", "secret", "choice", "multi", "confirm", "number", "tool")},
     {"options", FIELD_LIST, .min = 1, .max = 1000, .item = ITEM(.type = FIELD_TEXT, .max = 10000)},
-    {"free_text", FIELD_FLAG}, {"default", FIELD_ANY}, {"timeout_s", FIELD_NUMBER, .min = 0, .max = 1e9},
-    {"name", FIELD_TEXT, .max = 256}, {"arguments", FIELD_OBJECT}, {"thread", FIELD_FLAG});
+    {"free_text", FIELD_FLAG}, {"default", FIELD_ANY, .opaque = true},
+    {"default_json", FIELD_TEXT, .max = 400}, {"timeout_s", FIELD_NUMBER, .min = 0, .max = 1e9},
+    {"name", FIELD_TEXT, .max = 256}, {"arguments", FIELD_OBJECT, .opaque = true}, {"thread", FIELD_FLAG});
 
 static const struct {
     const char *type;
@@ -30,10 +35,11 @@ static const struct {
     {"ready", NO_FIELDS},
     {"finished",
      FIELDS({"status", FIELD_TEXT, .required = true, .choices = CHOICES("ok", "error", "interrupted")},
-            {"user_expressions", FIELD_OBJECT})},
-    {"prompt", FIELDS(TOKEN_FIELD, {"prompt", FIELD_OBJECT, .required = true})},
+            {"user_expressions", FIELD_OBJECT, .opaque = true})},
+    {"prompt", FIELDS(TOKEN_FIELD, {"prompt", FIELD_OBJECT, .required = true, .opaque = true})},
     {"withdraw", FIELDS(TOKEN_FIELD)},
-    {"reply", FIELDS({"reply", FIELD_OBJECT}, {"error", FIELD_OBJECT}, {"changed", FIELD_FLAG})},
+    {"reply",
+     FIELDS({"reply", FIELD_OBJECT, .opaque = true}, {"error", FIELD_OBJECT}, {"changed", FIELD_FLAG})},
     {"standby", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
 };
 
@@ -53,9 +59,9 @@ static const struct {
     [2] = {"result", MEMBERS(BUNDLE)},
     [3] = {"clear", MEMBERS({"wait", SCAN_FLAG, true})},
     [4] = {"error", MEMBERS({"ename", SCAN_STRING, true}, {"evalue", SCAN_STRING, true},
-                            {"traceback", SCAN_STRINGS, true}, {"exit_message", SCAN_FLAG})},
+                            {"traceback", SCAN_STRINGS, true, 1000}, {"exit_message", SCAN_FLAG})},
     [5] = {"comm", MEMBERS({"action", SCAN_STRING, true}, {"content", SCAN_OBJECT, true},
-                           {"metadata", SCAN_OBJECT, true}, {"buffers", SCAN_STRINGS, true})},
+                           {"metadata", SCAN_OBJECT, true}, {"buffers", SCAN_STRINGS, true, 10000})},
 };
 
 static int check_message(struct frame *frame, struct failure *failure)
@@ -73,6 +79,32 @@ static int check_message(struct frame *frame, struct failure *failure)
         return schema_check(prompt_fields, prompt, failure);
     }
     return failure_set(failure, FAILURE_BAD_REQUEST, "a message of an unknown type");
+}
+
+/* Services read all of a reply, so what is folded in it is built after all, or else the reply becomes an
+ * error. */
+static json_t *unfold_reply(const char *body, size_t size)
+{
+    struct json_scanner scanner = {body, body + size};
+    json_scan_value(&scanner, JSON_MAX_DEPTH);
+    if (scanner.weight <= MAX_REPLY_WEIGHT)
+        return json_load_stored(body, size);
+    struct failure failure;
+    failure_set(&failure, FAILURE_TOO_LARGE,
+                "The kernel's answer holds too many values: the limit is about 50,000.");
+    return json_pack("{ss so}", "type", "reply", "error", failure_to_json(&failure));
+}
+
+static json_t *parse_message(const char *body, size_t size, struct failure *failure)
+{
+    json_t *message = json_parse(body, size, failure);
+    if (text_equal(json_get_text(message, "type"), "reply") && json_holds_folded(message)) {
+        json_t *unfolded = unfold_reply(body, size);
+        json_object_set(unfolded, "changed", json_object_get(message, "changed"));
+        json_decref(message);
+        message = unfolded;
+    }
+    return message;
 }
 
 int frame_parse(const char *data, size_t size, struct frame *frame, struct failure *failure)
@@ -96,7 +128,7 @@ int frame_parse(const char *data, size_t size, struct frame *frame, struct failu
             return failure_set(failure, FAILURE_BAD_REQUEST, "a malformed %s", events[kind].type);
         *frame =
             (struct frame){.type = events[kind].type, .members = body + 1, .members_size = body_size - 2};
-    } else if (!(frame->message = json_parse(body, body_size, failure)) || check_message(frame, failure)) {
+    } else if (!(frame->message = parse_message(body, body_size, failure)) || check_message(frame, failure)) {
         json_decref(frame->message);
         frame->message = NULL;
         return failure->code;

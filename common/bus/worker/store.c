@@ -10,6 +10,7 @@
 #include <sys/param.h>
 
 #include "common/bus/worker/worker.h"
+#include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -311,7 +312,7 @@ static void add_release(struct owned_session *session, struct redis_command *com
     STAILQ_FOREACH(request, &session->forwarded, forwarded_link)
     {
         /* Its gateway has been told to wait, so it has no deadline any more. */
-        char *json = json_dumps(request->public.body, JSON_COMPACT);
+        char *json = json_to_text(request->public.body);
         redis_add_owned(command, text_format("%s %s %s %s %" PRId64 " 0 %zu\n%s", request->type, session->id,
                                              session->public.incarnation, request->gateway, request->number,
                                              strlen(json), json));

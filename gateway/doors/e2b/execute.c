@@ -26,14 +26,12 @@ struct cell {
 /* Takes `line`. It is ASCII, since the JavaScript SDK breaks a character that spans two reads. */
 static bool send_line(struct http_request *request, json_t *line)
 {
-    char *text = json_dumps(line, JSON_COMPACT | JSON_ENSURE_ASCII);
+    struct buffer text = {0};
+    json_append_ascii(&text, line);
     json_decref(line);
-    if (!text)
-        return true;
-    size_t size = strlen(text);
-    text[size] = '\n';
-    bool has_room = http_write(request, text, size + 1);
-    free(text);
+    buffer_append_text(&text, "\n");
+    bool has_room = http_write(request, text.data, text.size);
+    buffer_free(&text);
     return has_room;
 }
 

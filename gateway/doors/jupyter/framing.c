@@ -27,7 +27,8 @@ static const struct field *const message_fields =
            {"header", FIELD_OBJECT, .required = true,
             .fields = FIELDS({"msg_id", FIELD_TEXT, .required = true, .max = 256},
                              {"msg_type", FIELD_TEXT, .required = true, .max = 256})},
-           {"parent_header", FIELD_OBJECT}, {"metadata", FIELD_OBJECT}, {"content", FIELD_OBJECT});
+           {"parent_header", FIELD_OBJECT}, {"metadata", FIELD_OBJECT, .opaque = true},
+           {"content", FIELD_OBJECT, .opaque = true});
 
 static uint64_t read_number(const struct layout *layout, const char *data, size_t index)
 {

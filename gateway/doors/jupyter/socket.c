@@ -19,6 +19,7 @@ enum {
     MAX_CURSORS = 10000,
     SAVE_DELAY_MS = 250, /* If the gateway is killed, its client sees at most this much a second time. */
     CLOSE_NORMAL = 1000,
+    CLOSE_TOO_LARGE = 1009,
     CLOSE_TRY_AGAIN = 1013,
 };
 
@@ -147,6 +148,8 @@ static void on_message(void *context, const char *data, size_t size, bool binary
     json_t *message = framing_parse(data, size, binary, socket->v1, &failure);
     if (message)
         requests_receive(socket, message, size);
+    else if (failure.code == FAILURE_TOO_LARGE)
+        websocket_close(socket->websocket, CLOSE_TOO_LARGE, failure.message);
     else /* The protocol has no way to refuse what has no header. */
         log_debug("A Jupyter client's message was dropped: %s", failure.message);
     json_decref(message);

@@ -9,43 +9,25 @@ struct span span_of(const char *text)
     return (struct span){text, text ? strlen(text) : 0};
 }
 
-/* `at` is the opening quote. Gives what follows the closing one. */
-static const char *skip_string(const char *at, const char *end)
-{
-    const char *quote = json_closing_quote(at + 1, end);
-    return quote ? quote + 1 : end;
-}
-
-/* Gives the comma or bracket that ends the value. */
-static const char *skip_value(const char *at, const char *end)
-{
-    for (int depth = 0; at < end;) {
-        if (*at == '"') {
-            at = skip_string(at, end);
-            continue;
-        }
-        depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
-        if (depth < 0 || (depth == 0 && *at == ','))
-            break;
-        at++;
-    }
-    return at;
-}
-
 void span_find_members(struct span object, const char *const *names, struct span *values)
 {
     for (size_t i = 0; names[i]; i++)
         values[i] = (struct span){0};
-    const char *end = object.data + object.size;
-    for (const char *at = object.data; end - at > 1 && at[1] == '"';) {
-        const char *name = at + 2, *colon = skip_string(at + 1, end);
-        if (colon == end)
+    struct json_scanner scanner = {object.data, object.data + object.size};
+    for (char mark = '{'; json_scan_mark(&scanner, mark); mark = ',') {
+        json_scan_space(&scanner);
+        const char *quote = scanner.at;
+        if (!json_scan_key(&scanner))
             return;
-        at = skip_value(colon + 1, end);
+        size_t length = (size_t)(scanner.at - quote) - 2;
+        json_scan_mark(&scanner, ':');
+        json_scan_space(&scanner);
+        const char *value = scanner.at;
+        if (!json_scan_value(&scanner, JSON_MAX_STORED_DEPTH))
+            return;
         for (size_t i = 0; names[i]; i++)
-            if (strlen(names[i]) == (size_t)(colon - 1 - name) &&
-                memcmp(names[i], name, strlen(names[i])) == 0)
-                values[i] = (struct span){colon + 1, at - colon - 1};
+            if (strlen(names[i]) == length && memcmp(names[i], quote + 1, length) == 0)
+                values[i] = (struct span){value, (size_t)(scanner.at - value)};
     }
 }
 

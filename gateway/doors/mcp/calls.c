@@ -71,18 +71,13 @@ static void remove_newer_parts(json_t *result)
             json_array_remove(content, i);
 }
 
-static size_t size_of(const json_t *value)
-{
-    return json_dumpb(value, NULL, 0, JSON_COMPACT);
-}
-
 static void fit_into_event(json_t *result)
 {
     json_t *content = json_object_get(result, "content"), *first = json_array_get(content, 0);
-    size_t size = size_of(result), removed = 0;
+    size_t size = json_text_size(result), removed = 0;
     for (size_t i = json_array_size(content); size > MAX_STREAMED_BYTES && i-- > 1;) {
         if (text_equal(json_get_text(json_array_get(content, i), "type"), "image")) {
-            size -= size_of(json_array_get(content, i));
+            size -= json_text_size(json_array_get(content, i));
             json_array_remove(content, i);
             removed++;
         }

@@ -16,14 +16,22 @@ enum {
     PARKED_FORMAT = 1,
     PARKED_TTL_MS = 86400000,
     STATE_SIZE = 33,
+    MAX_SORTED_BYTES = 1100000,
 };
+
+/* Sorting lets a client repeat them in another order, but jansson writes large ones too slowly. */
+static char *arguments_to_text(const json_t *arguments)
+{
+    bool is_small = !json_holds_folded(arguments) && json_text_size(arguments) <= MAX_SORTED_BYTES;
+    return is_small ? json_dumps(arguments, JSON_COMPACT | JSON_SORT_KEYS) : json_to_text(arguments);
+}
 
 /* Ties a state to one token and one call. Free it. */
 static char *key_of(const struct rpc *rpc, const char *state)
 {
     char digest[SHA256_HEX_SIZE];
     const json_t *arguments = json_object_get(rpc->params, "arguments");
-    char *text = json_object_size(arguments) ? json_dumps(arguments, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    char *text = json_object_size(arguments) ? arguments_to_text(arguments) : NULL;
     crypto_sha256_hex(text ? text : "", text ? strlen(text) : 0, digest);
     free(text);
     return text_format("%s/%s/%.64s/%s", state, rpc->exchange->user.caller.token_id, rpc->call.name, digest);

@@ -1,8 +1,9 @@
-/* Our JSON writer and our reader of stored JSON, with jansson as the judge. */
+/* Our JSON readers and writers, with jansson as the judge. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 
 static json_t *random_text(unsigned *seed)
 {
@@ -62,6 +64,10 @@ static void each_reads_what_the_other_writes(void **state)
         assert_same(json_loadb(ours.data, ours.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL), value);
         char *theirs = json_dumps(value, JSON_ENCODE_ANY | forms[round % 2]);
         assert_same(json_load_stored(theirs, strlen(theirs)), value);
+        buffer_truncate(&ours, 0);
+        assert_true(json_append_ascii(&ours, value));
+        assert_int_equal(utf8_ascii_length(ours.data, ours.size), ours.size);
+        assert_same(json_loadb(ours.data, ours.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL), value);
         free(theirs);
         buffer_free(&ours);
         json_decref(value);
@@ -128,6 +134,111 @@ static void broken_json_is_not_quoted_back(void **state)
     assert_null(strstr(failure.message, "hunter"));
 }
 
+static void numbers_pass_exactly_when_jansson_takes_them(void **state)
+{
+    static const char *const numbers[] = {"1e308",
+                                          "1.8e308",
+                                          "1.7976931348623157e308",
+                                          "1.7976931348623159e308",
+                                          "17976931348623157e292",
+                                          "0.0018e311",
+                                          "0.0017e311",
+                                          "0e999",
+                                          "0.00e99999999999999999999",
+                                          "1e-999",
+                                          "1e309",
+                                          "10e308",
+                                          "-9223372036854775808",
+                                          "-9223372036854775809",
+                                          "9223372036854775808",
+                                          "10000000000000000000",
+                                          "-0",
+                                          "1.e1",
+                                          "1e",
+                                          "1e+",
+                                          "-"};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct failure failure;
+        json_t *theirs = json_loads(numbers[i], JSON_DECODE_ANY, NULL);
+        json_t *ours = json_parse(numbers[i], strlen(numbers[i]), &failure);
+        if (theirs == NULL ? ours != NULL : !json_equal(ours, theirs))
+            fail_msg("they differ on %s", numbers[i]);
+        json_decref(theirs);
+        json_decref(ours);
+    }
+}
+
+static void a_fault_is_placed_even_in_what_is_folded(void **state)
+{
+    struct buffer text = {0};
+    buffer_append_text(&text, "{\"a\":{");
+    for (int i = 0; i < 50000; i++)
+        buffer_printf(&text, "\"%d\":{},\n", i);
+    buffer_append_text(&text, "\"\u00E9\":tru}}");
+    struct failure failure;
+    assert_null(json_parse(text.data, text.size, &failure));
+    assert_string_equal(failure.message,
+                        "This is not valid JSON: a value is expected (line 50001, column 5).");
+    buffer_free(&text);
+}
+
+static size_t count_values(json_t *value)
+{
+    size_t count = 1;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        count += count_values(json_array_get(value, i));
+    for (void *member = json_object_iter(value); member; member = json_object_iter_next(value, member))
+        count += count_values(json_object_iter_value(member));
+    return count;
+}
+
+/* Lists and objects that hold up to so many values in all. */
+static json_t *random_bulk(unsigned *seed, int values)
+{
+    if (values <= 1)
+        return rand_r(seed) % 2 ? json_object() : json_integer(rand_r(seed));
+    json_t *collection = rand_r(seed) % 2 ? json_array() : json_object();
+    int items = rand_r(seed) % 3 == 0 ? values : 2 + rand_r(seed) % 30;
+    for (int i = 0; i < items && i < values; i++) {
+        char key[16];
+        snprintf(key, sizeof key, "k%d", i);
+        json_t *item = random_bulk(seed, values / items);
+        if (json_is_array(collection))
+            json_array_append_new(collection, item);
+        else
+            json_object_set_new(collection, key, item);
+    }
+    return collection;
+}
+
+static void bulk_is_folded_and_what_follows_it_is_not(void **state)
+{
+    unsigned seed = 5;
+    for (int round = 0; round < 12; round++) {
+        json_t *message =
+            json_pack("{s{soss}sos{s[s]}}", "data", "application/json", random_bulk(&seed, 60000),
+                      "text/plain", "shown", "value", random_bulk(&seed, 60000), "last", "names", "kept");
+        char *text = json_dumps(message, round % 2 ? JSON_INDENT(1) : JSON_COMPACT);
+        struct failure failure;
+        json_t *read[] = {json_parse(text, strlen(text), &failure), json_load_stored(text, strlen(text))};
+        for (size_t i = 0; i < COUNT_OF(read); i++) {
+            assert_in_range(count_values(read[i]), 5, 34000);
+            assert_true(json_holds_folded(read[i]));
+            assert_int_equal(json_typeof(json_object_get(read[i], "value")),
+                             json_typeof(json_object_get(message, "value")));
+            assert_string_equal(json_get_text(json_object_get(read[i], "data"), "text/plain"), "shown");
+            assert_true(json_equal(json_object_get(read[i], "last"), json_object_get(message, "last")));
+            char *written = json_to_text(read[i]);
+            assert_null(strchr(written, '\n'));
+            assert_same(json_parse_whole(written, strlen(written), &failure), message);
+            free(written);
+            json_decref(read[i]);
+        }
+        free(text);
+        json_decref(message);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,6 +246,9 @@ int main(void)
         cmocka_unit_test(cut_or_damaged_json_is_not_read),
         cmocka_unit_test(a_value_past_the_cap_adds_nothing),
         cmocka_unit_test(any_bytes_become_a_json_string),
+        cmocka_unit_test(numbers_pass_exactly_when_jansson_takes_them),
+        cmocka_unit_test(a_fault_is_placed_even_in_what_is_folded),
+        cmocka_unit_test(bulk_is_folded_and_what_follows_it_is_not),
         cmocka_unit_test(json_nests_up_to_its_limit),
         cmocka_unit_test(broken_json_is_not_quoted_back),
     };

@@ -1,0 +1,141 @@
+"""Messages of very many values: data is passed on whole, and what a service would have to read is refused."""
+
+import json
+
+import pytest
+from harness.jupyter import Channels
+from websockets.exceptions import ConnectionClosed
+
+FIGURE = {"data": [{"x": [n / 10 for n in range(30_000)], "name": "é\n🙂"}, {"rows": [{}] * 10_000}]}
+MAKE_FIGURE = (
+    "figure = {'data': [{'x': [n / 10 for n in range(30_000)], 'name': 'é\\n🙂'}, {'rows': [{}] * 10_000}]}\n"
+)
+SHOW_FIGURE = MAKE_FIGURE + "display({'application/json': figure, 'text/plain': 'shown'}, raw=True)"
+BUNDLE = {"application/json": FIGURE, "text/plain": "shown"}
+TOO_MANY = [{}] * 20_000
+
+
+def execute(stack, session, code):
+    return stack.http.post(f"/v1/sessions/{session.name}/execute", json={"code": code}).raise_for_status()
+
+
+def test_a_collected_display_is_passed_on_as_the_kernel_wrote_it(stack, session):
+    reply = execute(stack, session, SHOW_FIGURE)
+    assert reply.json()["displays"] == [BUNDLE]
+    assert "[0.0,0.1,0.2," in reply.text
+
+
+def test_e2b_and_together_pass_on_a_large_figure(stack):
+    made = stack.http.post("/sandboxes", json={}, headers={"X-API-Key": stack.token}).json()
+    headers = {"E2b-Sandbox-Id": made["sandboxID"], "X-Access-Token": made["envdAccessToken"]}
+    lines = stack.http.post("/execute", json={"code": SHOW_FIGURE}, headers=headers).content
+    assert lines.isascii()
+    [result] = [line for line in map(json.loads, lines.splitlines()) if line["type"] == "result"]
+    assert (result["json"], result["text"]) == (FIGURE, "shown")
+    reply = stack.http.post("/v1/tci/execute", json={"code": SHOW_FIGURE}).json()
+    assert reply["data"]["outputs"] == [{"type": "display_data", "data": BUNDLE}]
+
+
+def test_a_tool_takes_and_gives_large_data(stack, client):
+    session = client.create(tools=["echo"])
+    waiting = execute(stack, session, MAKE_FIGURE + "echo(figure) == figure").json()
+    prompt = waiting["prompt"]
+    assert prompt["arguments"] == {"args": [FIGURE], "kwargs": {}}
+    assert client.attach(session.name).info["prompts"] == [prompt]
+    # Spread over lines, which must not reach the streams that have an event on each line.
+    answer = json.dumps({"value": FIGURE, "prompt": prompt["prompt"]}, indent=1)
+    stack.http.post(f"/v1/sessions/{session.name}/answer", content=answer).raise_for_status()
+    assert session.finish(waiting["execution"]).result == "True"
+    again = {"id": waiting["execution"], "code": MAKE_FIGURE + "echo(figure) == figure"}
+    lines = stack.http.post(
+        f"/v1/sessions/{session.name}/execute", json=again, headers={"Accept": "application/x-ndjson"}
+    ).content.split(b"\n")[:-1]
+    assert [event["value"] for event in map(json.loads, lines) if event["type"] == "answered"] == [FIGURE]
+
+
+def test_expressions_give_large_values(session):
+    code = MAKE_FIGURE + "from IPython.display import JSON"
+    done = session.run(code, user_expressions={"a": "JSON(figure)", "b": "1"}).done
+    assert done["user_expressions"]["a"]["data"]["application/json"] == FIGURE
+    assert done["user_expressions"]["b"]["data"] == {"text/plain": "1"}
+
+
+@pytest.mark.parametrize(
+    ("type", "fields", "named"),
+    [
+        ("create", {"limits": {"unknown": TOO_MANY}}, "limits"),
+        ("create", {"mounts": [{"host_path": "/a", "path": "/b", "unknown": TOO_MANY}]}, "mounts"),
+        ("execute", {"code": "1", "client": {"a": TOO_MANY}}, "client"),
+        ("execute", {"code": "1", "dependencies": TOO_MANY}, "dependencies"),
+        ("ask_user", {"question": "?", "default": TOO_MANY}, "default"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_too_many_values_where_they_must_be_read_are_refused_by_name(client, type, fields, named):
+    error = client.refusal(type, session="unmade", **fields)
+    assert error["code"] == "too_large"
+    assert error["message"].startswith(f"`{named}` holds too many values: the limit is about")
+
+
+def test_a_message_of_too_many_members_is_refused_on_every_door(stack, client):
+    members = {str(n): {} for n in range(20_000)}
+    client.socket.send(json.dumps(members))
+    assert client.reply(None)["error"]["code"] == "too_large"
+    for path in ("/v1/execute", "/mcp", "/v1/tci/execute", "/sessions", "/api/kernels", "/sandboxes"):
+        reply = stack.http.post(path, json=members, headers={"X-API-Key": stack.token})
+        assert reply.is_client_error and "too many values" in reply.text, path
+    with Channels(stack, stack.http.post("/api/kernels").json()["id"]) as channels:
+        channels.socket.send(json.dumps(members))
+        with pytest.raises(ConnectionClosed, match=r"1009.*too many values"):
+            channels.wait("nothing")
+
+
+def test_bulk_does_not_hide_what_follows_it_from_the_checks(stack):
+    with stack.connect(stack.make_token("watched", approval=True)["token"]) as client:
+        bulk = {f"unknown{n}": {str(key): {} for key in range(3000)} for n in range(2)}
+        error = client.create().refusal("execute", comm=bulk, code="", user_expressions={"a": "1"})
+        assert error["code"] == "forbidden"
+
+
+def test_the_largest_lists_that_requests_allow_are_read(stack, session):
+    options = [str(n) for n in range(1000)]
+    asked = session.request("ask_user", question="?", kind="multi", options=options, default=options)
+    session.request("answer", prompt=asked["id"], value=options)
+    assert session.wait("answered")["value"] == options
+    # The last is refused, which shows that all were read without writing a thousand files.
+    files = [{"name": str(n), "encoding": "string", "content": ""} for n in range(1000)]
+    files[-1]["encoding"] = "none"
+    assert (
+        "files[999].encoding" in stack.http.post("/v1/tci/execute", json={"code": "1", "files": files}).text
+    )
+
+
+def test_a_kernel_s_long_answers_are_read_up_to_a_limit(session):
+    session.run("globals().update({f'v{n}': n for n in range(4000)})")
+    assert len(session.request("variables")["variables"]) == 4000
+    session.value(
+        "from kernelgate_kernel import wire\n"
+        "bulk = {'reply': {'variables': [{}] * 100_000}}\n"
+        "wire.encode = lambda value, encode=wire.encode: encode(value | bulk if 'reply' in value else value)"
+    )
+    assert "too many values" in session.refusal("variables")["message"]
+    assert session.value("v7") == "7"
+
+
+def test_collected_outputs_have_a_bound_that_keeps_all_text_and_the_ending(stack):
+    code = (
+        "import sys\n"
+        "handle = display({'text/plain': 'old'}, raw=True, display_id=True)\n"
+        "for n in range(10_050): display({'text/plain': str(n)}, raw=True)\n"
+        "for n in range(3): print(n, flush=True); print(n, file=sys.stderr, flush=True)\n"
+        "handle.update({'text/plain': 'new'}, raw=True)\n"
+        "6 * 7"
+    )
+    outputs = stack.http.post("/v1/tci/execute", json={"code": code}).json()["data"]["outputs"]
+    assert [output["data"]["text/plain"] for output in outputs[:10_000]] == ["new", *map(str, range(9_999))]
+    assert [(output["type"], output["data"]) for output in outputs[10_000:-1]] == [
+        ("stdout", "0\n1\n2\n"),
+        ("stderr", "0\n1\n2\n"),
+        ("execute_result", {"text/plain": "42"}),
+    ]
+    assert "Some output is missing" in outputs[-1]["data"]
