@@ -41,7 +41,7 @@ void auth_unwatch(struct auth_watch *watch);
 /* Counts one request against the user's rate. HTTP requests are counted already, but not messages. */
 int auth_spend(struct gateway *gateway, const struct caller *caller, struct failure *failure);
 
-/* What token_create accepts: these, and from a door also the flag `delegated`. */
+/* What token_create accepts: these, and from a door also `delegated` and the session's `incarnation`. */
 extern const struct field token_fields[];
 
 /*

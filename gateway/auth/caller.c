@@ -36,6 +36,8 @@ json_t *caller_to_json(const struct caller *caller)
         json_object_set_new(object, "delegated", json_true());
     if (caller->session[0] != '\0')
         json_object_set_new(object, "session", json_string(caller->session));
+    if (caller_incarnation(caller)[0] != '\0')
+        json_object_set_new(object, "incarnation", json_string(caller->incarnation));
     if (caller->expires_at_ms != 0)
         json_object_set_new(object, "expires_at", json_integer(caller->expires_at_ms));
     return object;
@@ -52,12 +54,14 @@ bool caller_from_json(struct caller *caller, const json_t *object)
     const char *user = json_get_text(object, "user");
     const char *token_id = json_get_text(object, "token_id");
     const char *session = json_get_text(object, "session");
+    const char *incarnation = json_get_text(object, "incarnation");
     if (user == NULL || token_id == NULL)
         return false;
 
     *caller = caller_make(user, token_id, 0);
     snprintf(caller->session, sizeof caller->session, "%s", session != NULL ? session : "");
     caller_set_label(caller, json_get_text(object, "label"));
+    snprintf(caller->incarnation, sizeof caller->incarnation, "%s", incarnation != NULL ? incarnation : "");
     caller->approval = json_get_flag(object, "approval", false);
     caller->delegated = json_get_flag(object, "delegated", false);
     caller->expires_at_ms = json_get_integer(object, "expires_at", 0);
@@ -77,6 +81,11 @@ bool caller_from_json(struct caller *caller, const json_t *object)
         caller->lineage_count = (int)i + 1;
     }
     return true;
+}
+
+const char *caller_incarnation(const struct caller *caller)
+{
+    return caller->session[0] != '\0' ? caller->incarnation : "";
 }
 
 bool caller_has_expired(const struct caller *caller)

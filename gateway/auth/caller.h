@@ -10,6 +10,7 @@ enum {
     TOKEN_ID_SIZE = 17,
     SIGN_IN_ID_SIZE = 41,
     LABEL_SIZE = 257,
+    INCARNATION_SIZE = 33,
     LINEAGE_MAX = 8
 };
 
@@ -19,13 +20,14 @@ enum {
 struct caller {
     char user[ID_SIZE]; /* [A-Za-z0-9_-]{1,64} */
     char token_id[TOKEN_ID_SIZE];
-    char label[LABEL_SIZE];        /* What its maker called the token, or "". */
-    char sign_in[SIGN_IN_ID_SIZE]; /* The sign-in that stands for the token, or "" if it came itself. */
-    unsigned scopes;               /* Of enum scope. `admin` does not imply the others. */
-    char session[ID_SIZE];         /* The one session that it may use, or "" for all of the user's. */
-    bool approval;                 /* All that it runs, installs or writes waits for approval. */
-    bool delegated;                /* A sub-agent: it can neither ask a person nor make tokens. */
-    int64_t expires_at_ms;         /* Unix time, or 0 for never. */
+    char label[LABEL_SIZE];             /* What its maker called the token, or "". */
+    char sign_in[SIGN_IN_ID_SIZE];      /* The sign-in that stands for the token, or "" if it came itself. */
+    unsigned scopes;                    /* Of enum scope. `admin` does not imply the others. */
+    char session[ID_SIZE];              /* The one session that it may use, or "" for all of the user's. */
+    char incarnation[INCARNATION_SIZE]; /* Which session of that name, or "" for any. */
+    bool approval;                      /* All that it runs, installs or writes waits for approval. */
+    bool delegated;                     /* A sub-agent: it can neither ask a person nor make tokens. */
+    int64_t expires_at_ms;              /* Unix time, or 0 for never. */
     int lineage_count;
     char lineage[LINEAGE_MAX][TOKEN_ID_SIZE]; /* This token's id, then its maker's, and so on upwards. */
 };
@@ -35,13 +37,17 @@ struct caller caller_make(const char *user, const char *token_id, unsigned scope
 
 /* {user, token_id, label?}, owned by the caller. */
 json_t *caller_by_json(const struct caller *caller);
-/* The same with {scopes, lineage, approval, delegated?, session?, expires_at?}, owned by the caller. */
+/* The same with {scopes, lineage, approval, delegated?, session?, incarnation?, expires_at?}, owned by the
+ * caller. */
 json_t *caller_to_json(const struct caller *caller);
 /* The reverse. False if `object` is not one. */
 bool caller_from_json(struct caller *caller, const json_t *object);
 
 /* NULL changes nothing. */
 void caller_set_label(struct caller *caller, const char *label);
+
+/* The only incarnation of its session that the caller may use, or "" for any. */
+const char *caller_incarnation(const struct caller *caller);
 
 bool caller_has_expired(const struct caller *caller);
 /* Whether listings should show `session`, one of the user's, to this caller. */

@@ -22,6 +22,8 @@ static int narrow(struct caller *made, const struct caller *maker, struct failur
     else if (!caller_sees_session(maker, made->session))
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "This token, and any made from it, is tied to the session `%s`.", maker->session);
+    if (caller_incarnation(maker)[0] != '\0')
+        memcpy(made->incarnation, maker->incarnation, sizeof made->incarnation);
     if (maker->expires_at_ms != 0 && (made->expires_at_ms == 0 || made->expires_at_ms > maker->expires_at_ms))
         made->expires_at_ms = maker->expires_at_ms;
     made->approval |= maker->approval;
@@ -39,12 +41,14 @@ int grant_derive(struct caller *made, const struct caller *maker, const json_t *
 
     const char *user = json_get_text(options, "user");
     const char *session = json_get_text(options, "session");
+    const char *incarnation = json_get_text(options, "incarnation");
     const json_t *scopes = json_object_get(options, "scopes");
     double life_s = json_get_number(options, "expires_in_s", 0);
     *made = caller_make(user != NULL ? user : maker->user, token_id, 0);
     for (size_t i = 0; i < json_array_size(scopes); i++)
         made->scopes |= scope_from_name(json_string_value(json_array_get(scopes, i)));
     snprintf(made->session, sizeof made->session, "%s", session != NULL ? session : "");
+    snprintf(made->incarnation, sizeof made->incarnation, "%s", incarnation != NULL ? incarnation : "");
     made->approval = json_get_flag(options, "approval", false);
     made->delegated = json_get_flag(options, "delegated", false);
     made->expires_at_ms = life_s > 0 ? now_ms + (int64_t)ceil(life_s * 1000) : 0;

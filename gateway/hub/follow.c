@@ -165,7 +165,9 @@ static int check_attachment(const struct hub_follower *follower, const json_t *a
                             struct failure *failure)
 {
     int64_t seq = json_get_integer(attached, "seq", 0);
-    if (json_get_flag(attached, "missing", false))
+    bool is_allowed = follower->allowed_incarnation[0] == '\0' ||
+                      text_equal(follower->allowed_incarnation, json_get_text(attached, "incarnation"));
+    if (json_get_flag(attached, "missing", false) || !is_allowed)
         return fail_no_session(failure, follower->session);
     if (follower->incarnation && !text_equal(follower->incarnation, json_get_text(attached, "incarnation")))
         failure_set(failure, FAILURE_CONFLICT,
@@ -251,6 +253,8 @@ struct hub_follower *hub_follow(struct hub *hub, const struct caller *caller, co
     LIST_INSERT_HEAD(&hub->followers, follower, hub_link);
     snprintf(follower->user, sizeof follower->user, "%s", caller->user);
     snprintf(follower->session, sizeof follower->session, "%s", session);
+    snprintf(follower->allowed_incarnation, sizeof follower->allowed_incarnation, "%s",
+             caller_incarnation(caller));
 
     struct failure failure = {0};
     if (hub->closing)

@@ -30,7 +30,8 @@ struct hub_follower {
     void *context;
     char user[ID_SIZE], session[ID_SIZE];
     char *incarnation;
-    uv_timer_t *start_timer; /* Bounds the wait to be attached, or delivers a refusal. */
+    char allowed_incarnation[INCARNATION_SIZE]; /* The caller's, or "" for any. */
+    uv_timer_t *start_timer;                    /* Bounds the wait to be attached, or delivers a refusal. */
     struct failure *refusal;
 
     int64_t cursor, head_when_asked;

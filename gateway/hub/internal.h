@@ -12,8 +12,7 @@
 
 enum {
     HUB_ID_SIZE = 17,
-    SESSION_ID_SIZE = 2 * ID_SIZE,
-    INCARNATION_SIZE = 33
+    SESSION_ID_SIZE = 2 * ID_SIZE
 };
 
 struct hub_call {
@@ -33,6 +32,7 @@ struct hub_call {
     /* For a request. */
     char user[ID_SIZE];
     char session[ID_SIZE];
+    char allowed_incarnation[INCARNATION_SIZE]; /* The caller's, or "" for any. */
     const char *type;
     json_t *request;
     char *payload;

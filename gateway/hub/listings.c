@@ -94,12 +94,13 @@ static int shape_one_session(struct hub_call *call, json_t *result, struct failu
     return 0;
 }
 
-static struct redis_command sessions_script(struct hub *hub, const char *user, const char *only,
+static struct redis_command sessions_script(struct hub *hub, const struct caller *caller, const char *only,
                                             const char *after, int limit)
 {
     struct redis_command command = bus_script(hub->bus, "sessions");
-    redis_add_text(&command, user);
+    redis_add_text(&command, caller->user);
     redis_add_text(&command, only);
+    redis_add_text(&command, caller_incarnation(caller));
     redis_add_text(&command, after);
     redis_add_integer(&command, MAX(1, MIN(limit, MAX_PAGE)));
     return command;
@@ -111,7 +112,7 @@ struct hub_call *hub_get_session(struct hub *hub, const struct caller *caller, c
     struct hub_call *call = hub_call_new(hub, callback, context);
     if (!admit(call, caller, session ? session : ""))
         return call;
-    struct redis_command command = sessions_script(hub, caller->user, session, NULL, 1);
+    struct redis_command command = sessions_script(hub, caller, session, NULL, 1);
     return ask(call, &command, shape_one_session);
 }
 
@@ -121,7 +122,7 @@ struct hub_call *hub_list_sessions(struct hub *hub, const struct caller *caller,
     struct hub_call *call = hub_call_new(hub, callback, context);
     if (!admit(call, caller, NULL))
         return call;
-    struct redis_command command = sessions_script(hub, caller->user, caller->session, after, limit);
+    struct redis_command command = sessions_script(hub, caller, caller->session, after, limit);
     return ask(call, &command, shape_sessions);
 }
 
@@ -167,6 +168,7 @@ struct hub_call *hub_list_prompts(struct hub *hub, const struct caller *caller, 
     struct redis_command command = bus_script(hub->bus, "prompts");
     redis_add_text(&command, caller->user);
     redis_add_text(&command, caller->session);
+    redis_add_text(&command, caller_incarnation(caller));
     return ask(call, &command, shape_prompts);
 }
 
@@ -183,6 +185,7 @@ struct hub_call *hub_find_execution(struct hub *hub, const struct caller *caller
         return call;
     struct redis_command command = bus_script(hub->bus, "find");
     add_session_id(&command, caller->user, session);
+    redis_add_text(&command, caller_incarnation(caller));
     redis_add_text(&command, id);
     return ask(call, &command, shape_execution);
 }

@@ -86,6 +86,7 @@ void route_send(struct hub_call *call)
     struct hub *hub = call->hub;
     struct redis_command command = bus_script(hub->bus, "route");
     add_session_id(&command, call->user, call->session);
+    redis_add_text(&command, call->allowed_incarnation);
     redis_add_text(&command, call->type);
     redis_add_text(&command, hub->id);
     redis_add_text(&command, call->number);
@@ -171,6 +172,7 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
         call->is_direct || text_equal(type->name, "answer") || text_equal(type->name, "file_abort");
     snprintf(call->user, sizeof call->user, "%s", caller->user);
     snprintf(call->session, sizeof call->session, "%s", json_get_text(request, "session"));
+    snprintf(call->allowed_incarnation, sizeof call->allowed_incarnation, "%s", caller_incarnation(caller));
     json_t *rights = caller_to_json(caller);
     json_object_set_new(rights, "scopes", json_integer(caller->scopes));
     json_object_set_new(request, "caller", rights);

@@ -58,10 +58,11 @@ local function is_connected(run)
   return call('PUBSUB', 'NUMSUB', key('direct', run))[2] > 0
 end
 
--- `id` is USER:NAME. `run` is '' while no worker owns the session.
-local function load_session(id)
+-- `id` is USER:NAME. `run` is '' while no worker owns the session. Nil if there is none, or if it is not
+-- `only_incarnation`, which may be nil or '' for any.
+local function load_session(id, only_incarnation)
   local fields = call('HMGET', key('session', id), 'incarnation', 'epoch', 'run', 'state', 'seq')
-  if not fields[1] then
+  if not fields[1] or (only_incarnation and only_incarnation ~= '' and only_incarnation ~= fields[1]) then
     return nil
   end
   local user, name = id:match('^(.*):(.*)$')

@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- What a session remembers of an execution's or a prompt's id.
-local session, id = load_session(take()), take()
+local session, id = load_session(take(), take()), take()
 if not session then
   return '{"missing":true}'
 end

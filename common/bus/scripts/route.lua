@@ -1,6 +1,7 @@
 #!lua
 -- Sends a request to its session's worker, placing the session first if it has none.
-local id, kind, gateway, number, deadline, json = take(), take(), take(), take(), take(), take()
+local id, only_incarnation = take(), take()
+local kind, gateway, number, deadline, json = take(), take(), take(), take(), take()
 local is_direct, payload, max_inbox = take() == '1', take(), take_number()
 
 local function sent(run)
@@ -9,7 +10,7 @@ end
 local AGAIN = '{"route":"again"}'
 
 -- On this path it is the worker that drops a late request.
-local session = load_session(id)
+local session = load_session(id, only_incarnation)
 if session and session.run ~= '' then
   local message = envelope(kind, session, gateway, number, deadline, json, payload)
   if is_direct then
@@ -35,6 +36,9 @@ local incarnation, options, parent_id = take(), take(), take()
 -- Just after an outage, workers may not have registered their sessions again yet.
 if is_recovering and not session then
   return AGAIN
+end
+if not session and only_incarnation ~= '' then
+  return refusal('not_found', 'The session that this token was made for has been closed.', 'Ask for a new token or link.')
 end
 if not session and kind ~= 'create' then
   return '{"route":"missing"}'

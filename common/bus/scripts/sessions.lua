@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- A page of a user's sessions, or the one that `only` names.
 -- include describe
-local user, only, after, limit = take(), take(), take(), take_number()
+local user, only, incarnation, after, limit = take(), take(), take(), take(), take_number()
 local PAGE_BYTES = 4000000
 local names = only ~= '' and {only > after and only or nil}
   or call('ZRANGEBYLEX', key('sessions', user), '(' .. after, '+', 'LIMIT', 0, limit + 1)
@@ -11,7 +11,7 @@ for i, name in ipairs(names) do
     more = ',"next":' .. quote(names[i - 1])
     break
   end
-  local session = load_session(user .. ':' .. name)
+  local session = load_session(user .. ':' .. name, incarnation)
   if session then
     table.insert(sessions, describe_session(session))
     bytes = bytes + #sessions[#sessions]

@@ -1,8 +1,12 @@
 /* /v1/tokens, and /v1/me. */
 #include "gateway/doors/door.h"
 
+#include <stdio.h>
+
 #include "gateway/auth/auth.h"
 #include "gateway/http/relay.h"
+#include "gateway/hub/hub.h"
+#include "kernelgate/json.h"
 
 /* clang-format off */
 #define GRANT_FIELDS \
@@ -10,6 +14,7 @@
     {"scopes", FIELD_LIST, "What it may do.", .required = true, .item = ITEM(.type = FIELD_TEXT)}, \
     {"approval", FIELD_FLAG, "Whether all that it runs waits for approval.", .required = true}, \
     {"session", FIELD_ID, "The one session that it is tied to."}, \
+    {"incarnation", FIELD_TEXT, "Which session of that name, if one existed when the token was made."}, \
     {"expires_at", FIELD_INTEGER, "When it ends, in Unix milliseconds."}
 #define TOKEN_FIELDS \
     {"id", FIELD_ID, "Names it in listings, the audit and DELETE.", .required = true}, \
@@ -27,6 +32,19 @@ static void on_created(void *request, json_t *token, const struct failure *failu
         http_reply_json(request, 201, json_incref(token));
 }
 
+/* A token for a session that does not exist yet goes by the name alone. */
+static void on_session_found(void *context, json_t *session, const struct failure *failure)
+{
+    struct http_request *request = context;
+    if (failure != NULL && failure->code != FAILURE_NOT_FOUND) {
+        http_fail(request, failure);
+        return;
+    }
+    if (session != NULL)
+        json_object_set(request->json, "incarnation", json_object_get(session, "incarnation"));
+    token_create(request->gateway, &request->caller, request->json, on_created, request);
+}
+
 static void handle_create(struct http_request *request)
 {
     /* A misspelt restriction would otherwise give a stronger token than was meant. */
@@ -42,7 +60,17 @@ static void handle_create(struct http_request *request)
             return;
         }
     }
-    token_create(request->gateway, &request->caller, request->json, on_created, request);
+    const char *session = json_get_text(request->json, "session");
+    const char *user = json_get_text(request->json, "user");
+    struct caller owner = request->caller;
+    if (user != NULL && (owner.scopes & SCOPE_ADMIN) != 0)
+        snprintf(owner.user, sizeof owner.user, "%s", user);
+    /* A token that is tied to a session passes that on. */
+    session = session != NULL ? session : request->caller.session;
+    if (session[0] != '\0')
+        hub_get_session(request->gateway->hub, &owner, session, on_session_found, request);
+    else
+        token_create(request->gateway, &request->caller, request->json, on_created, request);
 }
 
 static void handle_list(struct http_request *request)

@@ -1,0 +1,195 @@
+// Makes links to the page's session, and lists and revokes those that still open it.
+import { useState } from "preact/hooks";
+import type { Scope } from "../api/protocol";
+import { createToken, listTokens, revokeToken, type Token } from "../api/tokens";
+import { describeError } from "../state/notices";
+import { can, notebook, sessionLink, viewer } from "../state/page";
+import { ensureSession } from "../state/session";
+import { useLoaded } from "./hooks";
+import { closeDialog, Modal } from "./Modal";
+
+const ROLES: [string, Scope[]][] = [
+  ["Watch", ["watch"]],
+  ["Watch, answer and approve", ["watch", "answer", "approve"]],
+  ["All that, and run code", ["watch", "answer", "approve", "execute"]],
+];
+const LIFETIMES: [string, number][] = [
+  ["1 hour", 3600],
+  ["1 day", 86_400],
+  ["1 week", 604_800],
+];
+/** The gateway reads its clock twice while it makes a token. */
+const CLOCK_SLACK_MS = 5000;
+
+interface Made {
+  id: string;
+  link: string;
+  /** Each way in which the link gives less than was chosen. */
+  shortfalls: string[];
+}
+
+const listRights = (scopes: Scope[], type: "conjunction" | "disjunction"): string =>
+  new Intl.ListFormat("en-GB", { type }).format(
+    scopes.map((scope) => (scope === "execute" ? "run code" : scope)),
+  );
+
+const formatTime = (ms: number): string =>
+  new Date(ms).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+function findShortfalls(token: Token, chosen: Scope[], lifetimeS: number): string[] {
+  const missing = chosen.filter((scope) => !token.scopes.includes(scope));
+  const shortfalls = [];
+  if (missing.length)
+    shortfalls.push(`The guest cannot ${listRights(missing, "disjunction")}, because your own token cannot.`);
+  if (token.approval && token.scopes.includes("execute"))
+    shortfalls.push("The guest's code will wait for approval, as yours does.");
+  if (token.expires_at && token.expires_at < token.created_at + lifetimeS * 1000 - CLOCK_SLACK_MS)
+    shortfalls.push(
+      `The link ends sooner than you chose, with your own token: ${formatTime(token.expires_at)}.`,
+    );
+  return shortfalls;
+}
+
+async function makeLink(form: FormData): Promise<Made> {
+  const chosen = ROLES[Number(form.get("role"))]?.[1] ?? [];
+  const lifetimeS = Number(form.get("lifetime"));
+  const scopes = chosen.filter(can);
+  if (!scopes.length) throw new Error("Your own token has none of these rights, so it cannot give them.");
+  const session = await ensureSession();
+  const made = await createToken({ scopes, session, expires_in_s: lifetimeS });
+  const link = new URL(`${sessionLink(session)}&token=${made.token}`, location.href).href;
+  return { id: made.id, link, shortfalls: findShortfalls(made, chosen, lifetimeS) };
+}
+
+async function loadLinks(): Promise<Token[]> {
+  const tokens = await listTokens();
+  const { session, incarnation } = notebook.peek().cursor;
+  return tokens
+    .filter((token) => token.session === session && (token.incarnation ?? incarnation) === incarnation)
+    .filter((token) => !token.delegated && token.id !== viewer.peek()?.token_id)
+    .sort((left, right) => right.created_at - left.created_at);
+}
+
+function Links({ links, revoke }: { links: Token[]; revoke(id: string): void }) {
+  return (
+    <section class="links" aria-label="Links that open this session">
+      <h3>Links that open this session</h3>
+      <ul>
+        {links.map(({ id, label, scopes, created_at, expires_at }) => (
+          <li key={id}>
+            <span>
+              {label ? `${label}: can` : "Can"} {listRights(scopes, "conjunction")}
+              <small>
+                Made {formatTime(created_at)} ·{" "}
+                {expires_at ? `ends ${formatTime(expires_at)}` : "does not end"}
+              </small>
+            </span>
+            <button type="button" onClick={() => revoke(id)}>
+              Revoke
+            </button>
+          </li>
+        ))}
+      </ul>
+    </section>
+  );
+}
+
+function Choices() {
+  return (
+    <>
+      <label>
+        They can
+        <select name="role">
+          {ROLES.map(([label], index) => (
+            <option key={label} value={index}>
+              {label}
+            </option>
+          ))}
+        </select>
+      </label>
+      <label>
+        For
+        <select name="lifetime">
+          {LIFETIMES.map(([label, seconds]) => (
+            <option key={label} value={seconds}>
+              {label}
+            </option>
+          ))}
+        </select>
+      </label>
+    </>
+  );
+}
+
+const selectText = (input: HTMLInputElement | null): void => queueMicrotask(() => input?.select());
+
+export function Share() {
+  const [made, setMade] = useState<Made>();
+  const [problem, setProblem] = useState("");
+  const [revoked, setRevoked] = useState("");
+  const links = useLoaded(loadLinks, `${made?.id} ${revoked}`);
+  const report = (error: unknown): void => setProblem(describeError(error));
+  const submit = (event: SubmitEvent): void => {
+    event.preventDefault();
+    setProblem("");
+    makeLink(new FormData(event.target as HTMLFormElement)).then(setMade, report);
+  };
+  const revoke = (id: string): void => {
+    setProblem("");
+    revokeToken(id).then(() => {
+      if (id === made?.id) setMade(undefined);
+      setRevoked(id);
+    }, report);
+  };
+  return (
+    <Modal label="Share this session" dismissed={closeDialog}>
+      <h2>Share this session</h2>
+      <p>
+        Anyone with the link sees this session's code, output, variables and files, and nothing else of yours.
+        Once the session is closed, the link opens nothing.
+      </p>
+      <form onSubmit={submit}>
+        {made ? (
+          <label>
+            Link
+            <input ref={selectText} type="text" readOnly value={made.link} />
+            <small>Opening it signs a browser in as the guest, so try it in a private window.</small>
+          </label>
+        ) : (
+          <Choices />
+        )}
+        {!!made?.shortfalls.length && (
+          <p class="problem" role="status">
+            {made.shortfalls.join(" ")}
+          </p>
+        )}
+        {(problem || links.problem) && (
+          <p class="problem" role="alert">
+            {problem || links.problem}
+          </p>
+        )}
+        <div class="buttons">
+          {made && navigator.clipboard && (
+            <button
+              key="copy"
+              type="button"
+              class="primary"
+              onClick={() => navigator.clipboard.writeText(made.link).then(closeDialog, report)}
+            >
+              Copy
+            </button>
+          )}
+          {!made && (
+            <button key="make" type="submit" class="primary">
+              Make a link
+            </button>
+          )}
+          <button type="button" class="quiet" onClick={closeDialog}>
+            Close
+          </button>
+        </div>
+      </form>
+      {!!links.value?.length && <Links links={links.value} revoke={revoke} />}
+    </Modal>
+  );
+}
