@@ -32,6 +32,8 @@ spec:
                 secretKeyRef: {name: kernelgate, key: redis-url}
             - name: KERNELGATE_STORE_URL
               value: s3://your-bucket/kernelgate
+            - name: KERNELGATE_STORE_S3_REGION
+              value: us-east-1
             - name: KERNELGATE_STORE_S3_ACCESS_KEY
               valueFrom:
                 secretKeyRef: {name: kernelgate, key: s3-access-key}
