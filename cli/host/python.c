@@ -21,11 +21,13 @@ static const char INSTALLED_LIST[] = "python/installed.txt";
 
 enum {
     TOO_OLD = 3,
-    NO_IPYTHON = 4
+    LACKS_PACKAGE = 4
 };
+/* IPython has brought stack_data with it since version 8. */
 static const char CHECK[] =
     "import importlib.util, sys\n"
-    "sys.exit(3 if sys.version_info < (3, 10) else 0 if importlib.util.find_spec('IPython') else 4)";
+    "found = all(map(importlib.util.find_spec, ['IPython', 'stack_data', 'cloudpickle']))\n"
+    "sys.exit(3 if sys.version_info < (3, 10) else 0 if found else 4)";
 
 /* The interpreter's name is in it, so that an upgrade of the system's Python builds the environment again. */
 static char *wanted_requirements(const struct settings *settings)
@@ -133,11 +135,11 @@ int python_check(const struct settings *settings, struct failure *failure)
     if (status < 0)
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "Cannot run %s (%s): correct --python, or leave it out.", python, strerror(cause));
-    if (status == NO_IPYTHON)
-        return failure_set(
-            failure, FAILURE_BAD_REQUEST,
-            "%s has no IPython: run `%s -m pip install ipython cloudpickle uv`, or leave out --python.",
-            python, python);
+    if (status == LACKS_PACKAGE)
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "%s lacks IPython 8 or later, or cloudpickle: run `%s -m pip install ipython "
+                           "cloudpickle uv --upgrade`, or leave out --python.",
+                           python, python);
     return failure_set(failure, FAILURE_BAD_REQUEST, "%s is %s: correct --python, or leave it out.", python,
                        status == TOO_OLD ? "older than Python 3.10" : "not a working Python");
 }

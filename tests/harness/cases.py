@@ -63,3 +63,27 @@ def _holds(key, expected, seen):
     if key.endswith("_has"):
         return expected in plain(getattr(seen, key.removesuffix("_has")))
     return getattr(seen, key) == expected
+
+
+def check_case_in(session, case):
+    """Through the native socket."""
+
+    def run_cell(code, answers, interrupt):
+        execution = session.start(code)
+        if interrupt:
+            session.wait("started", execution=execution)
+            interrupt(lambda: session.request("interrupt"))
+        outcome = session.finish(execution, answers)
+        error = outcome.error or {}
+        displays = [display["data"] for display in outcome.displays]
+        return Seen(
+            outcome.status,
+            outcome.stdout,
+            outcome.stderr,
+            outcome.bundle,
+            displays,
+            error.get("ename"),
+            error.get("traceback", []),
+        )
+
+    check_case(case, run_cell)

@@ -82,3 +82,32 @@ def offer_packages(*packages):
             subprocess.run([*download, "-c", CONSTRAINTS, "-d", folder, *packages], check=True, umask=0o022)
             (folder / "downloaded").touch()
     return {"packages.find_links": [str(folder)], "packages.offline": True}
+
+
+def users_python(version, packages, pins):
+    """An environment of a user's own, on conda-forge's Python. `pins` replace the usual versions. For `full` tests."""
+    replaced = {pin.partition("==")[0] for pin in pins}
+    usual = [line for line in CONSTRAINTS.read_text().splitlines() if line.partition("==")[0] not in replaced]
+    folder = DEV_HOME / _name_for(f"python{version}", packages, pins, usual)
+    python, uv = folder / "bin/python", DEV_HOME / "tools/bin/uv"
+    with _exclusive(folder.name):
+        if not (folder / "installed").exists():
+            base = conda_program(f"python={version}", "python")
+            subprocess.run(
+                [uv, "venv", "--quiet", "--clear", "--python", base, folder], check=True, umask=0o022
+            )
+            (folder / "constraints.txt").write_text("\n".join([*usual, *pins]))
+            install = [
+                uv,
+                "pip",
+                "install",
+                "--quiet",
+                "--system-certs",
+                "--link-mode",
+                "copy",
+                "--python",
+                python,
+            ]
+            subprocess.run([*install, "-c", folder / "constraints.txt", *packages], check=True, umask=0o022)
+            (folder / "installed").touch()
+    return python

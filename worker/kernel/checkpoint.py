@@ -28,6 +28,8 @@ except ModuleNotFoundError:
 else:
     CAN_SAVE = True
 
+MAX_SKIPPED = 1000  # As many entries as the worker keeps.
+
 
 @dataclass
 class _Baseline:
@@ -141,7 +143,11 @@ def _restore_random_streams(saved: Json) -> None:
 
 
 def _skipped(reasons: dict[str, str]) -> list[Json]:
-    return [{"name": name, "reason": reason} for name, reason in reasons.items()]
+    entries = [{"name": name, "reason": reason} for name, reason in reasons.items()]
+    if len(entries) > MAX_SKIPPED:
+        rest = len(entries) - MAX_SKIPPED + 1
+        entries[-rest:] = [{"name": "...", "reason": f"{rest} more are not listed"}]
+    return entries
 
 
 @handler("checkpoint_save")

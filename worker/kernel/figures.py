@@ -62,7 +62,7 @@ class Figures:
             return self._format(value, *args, **kwargs)  # type: ignore[no-any-return]
         earlier = self._shown.get(value)
         data, metadata = self._draw(value, *args, **kwargs)
-        if self._shell.displayhook.is_active and self._shown[value] == earlier:
+        if self._shell.displayhook.showing_result and self._shown[value] == earlier:
             return {"text/plain": repr(value)}, {}
         return data, metadata
 

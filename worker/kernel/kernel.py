@@ -159,8 +159,7 @@ class Kernel:
             return None
         silent = request.get("silent", False)
         store_history = request.get("store_history", True) and not silent
-        # IPython names results after the count less one, having already advanced it for a stored cell.
-        shell.execution_count = request["count"] if store_history else request["count"] + 1
+        shell.number_next_cell(request["count"], store_history)
         if store_history and shell.history_manager is not None:
             for inputs in (shell.history_manager.input_hist_raw, shell.history_manager.input_hist_parsed):
                 inputs.extend([""] * (request["count"] - len(inputs)))  # So that In[n] is cell n after a gap.

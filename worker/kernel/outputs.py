@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import sys
+import tokenize
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,7 @@ from .registry import Json
 if TYPE_CHECKING:
     from .shell import Shell
 
-MAX_ERROR_TEXT = 100_000
+MAX_TRACEBACK_ENTRY = 20_000
 MAX_TRACEBACK_ENTRIES = 200
 _KEPT_RESULT_TEXT = 10_000
 
@@ -45,7 +47,8 @@ def send_bundle(
     channel.send_frame(kind, body)
 
 
-def describe_error(error: BaseException, traceback: list[str]) -> Json:
+def encode_error(error: BaseException, traceback: list[str]) -> bytes:
+    """The value stays whole if one event can hold it, since programs carry their answers in exceptions."""
     try:
         text = str(error)
     except Exception as failure:  # The user's own __str__ is broken.
@@ -55,15 +58,19 @@ def describe_error(error: BaseException, traceback: list[str]) -> Json:
         traceback = [*traceback[:half], f"[... {len(traceback) - 2 * half} more ...]", *traceback[-half:]]
     described: Json = {
         "ename": type(error).__name__[:200],
-        "evalue": _shorten(text, MAX_ERROR_TEXT),
-        "traceback": [_shorten(str(entry), MAX_ERROR_TEXT // 5) for entry in traceback],
+        "evalue": text,
+        "traceback": [shorten(str(entry), MAX_TRACEBACK_ENTRY) for entry in traceback],
     }
     if isinstance(error, SystemExit) and not isinstance(error.code, int | None):
         described["exit_message"] = True  # `evalue` is the same for sys.exit(0) and sys.exit("0").
-    return described
+    kept = len(text)
+    while len(body := wire.encode(described)) > wire.MAX_OUTPUT_BYTES and kept > 1:
+        kept = max(int(kept * 0.9 * wire.MAX_OUTPUT_BYTES / len(body)), 1)
+        described["evalue"] = shorten(text, kept)
+    return body
 
 
-def _shorten(text: str, limit: int) -> str:
+def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]} [... {len(text) - limit} characters left out ...] {text[-limit // 2 :]}"
@@ -102,11 +109,19 @@ class Publisher(DisplayPublisher):
 class ResultHook(DisplayHook):
     shell: Shell
     exec_result: Any = None  # Not a trait, since each cell sets it twice.
+    showing_result = False
 
     def quiet(self) -> bool:
         """IPython looks at the history, which misses cells that are run without it."""
         source = self.shell.source
-        return ";" in source and bool(self.semicolon_at_end_of_expression(source))
+        if ";" not in source:
+            return False
+        tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+        words = [token.string for token in tokens if token.string.strip() and token.type != tokenize.COMMENT]
+        return words[-1:] == [";"]
+
+    def start_displayhook(self) -> None:
+        self.showing_result = True
 
     def write_output_prompt(self) -> None:
         """Clients draw their own."""
@@ -128,4 +143,4 @@ class ResultHook(DisplayHook):
             self.shell.history_manager.output_hist_reprs[self.prompt_count] = text[:_KEPT_RESULT_TEXT]
 
     def finish_displayhook(self) -> None:
-        self._is_active = False
+        self.showing_result = False

@@ -58,6 +58,6 @@ class PlainCells:
         magics = self._shell.magics_manager
         return (
             word in magics.magics["line"]
-            or word in magics.lazy_magics
+            or word in getattr(magics, "lazy_magics", ())  # IPython 8.0 has none.
             or isinstance(self._shell.user_ns.get(word), (IPyAutocall, Macro))
         )

@@ -6,14 +6,16 @@ import platform
 import reprlib
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from types import FrameType, ModuleType
 from typing import Any
 
 import IPython
+from IPython.core import completer
 from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.utils.tokenutil import token_at_cursor
 
+from .outputs import shorten
 from .registry import Json, Query, handler
 
 MAX_MATCHES = 1000
@@ -21,6 +23,8 @@ MAX_VARIABLES = 5000
 MAX_HELP_CHARACTERS = 1_000_000
 PREVIEW_CHARACTERS = 120
 _PREVIEW_LIMIT_S = 0.5
+
+completer.MATCHES_LIMIT = sys.maxsize  # IPython would cut the list before we could count it.
 
 
 class _TooSlow(BaseException):
@@ -45,6 +49,10 @@ def _time_limit(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, *previous_timer)
 
 
+def _count_left_out(items: Sized, limit: int) -> Json:
+    return {"more": len(items) - limit} if len(items) > limit else {}
+
+
 def _code_and_cursor(query: Query) -> tuple[str, int]:
     code = query.fields["code"]
     return code, min(query.fields.get("cursor", len(code)), len(code))
@@ -54,10 +62,11 @@ def _code_and_cursor(query: Query) -> tuple[str, int]:
 def complete(query: Query) -> Json:
     code, cursor = _code_and_cursor(query)
     with provisionalcompleter():
-        found = list(rectify_completions(code, query.shell.Completer.completions(code, cursor)))[:MAX_MATCHES]
+        found = list(rectify_completions(code, query.shell.Completer.completions(code, cursor)))
     return {
-        "matches": [match.text for match in found],
-        "types": [match.type or "" for match in found],
+        "matches": [match.text for match in found[:MAX_MATCHES]],
+        "types": [match.type or "" for match in found[:MAX_MATCHES]],
+        **_count_left_out(found, MAX_MATCHES),
         "start": found[0].start if found else cursor,
         "end": found[0].end if found else cursor,
     }
@@ -71,7 +80,7 @@ def inspect(query: Query) -> Json:
         data = query.shell.object_inspect_mime(name, query.fields.get("detail_level", 0))
     except (KeyError, SyntaxError):
         return {"found": False, "data": {}}
-    return {"found": True, "data": {"text/plain": data["text/plain"][:MAX_HELP_CHARACTERS]}}
+    return {"found": True, "data": {"text/plain": shorten(data["text/plain"], MAX_HELP_CHARACTERS)}}
 
 
 class _Preview(reprlib.Repr):
@@ -92,15 +101,16 @@ _PREVIEW.maxlevel = 3
 @handler("variables")
 def variables(query: Query) -> Json:
     hidden = query.shell.user_ns_hidden
-    described = [
-        _describe(name, value)
+    found = {
+        name: value
         for name, value in list(query.shell.user_ns.items())
         if isinstance(name, str)
         and not name.startswith("_")
         and not issubclass(type(value), ModuleType)
         and not (name in hidden and hidden[name] is value)
-    ][:MAX_VARIABLES]
-    return {"variables": sorted(described, key=lambda variable: variable["name"])}
+    }
+    described = [_describe(name, found[name]) for name in sorted(found)[:MAX_VARIABLES]]
+    return {"variables": described, **_count_left_out(found, MAX_VARIABLES)}
 
 
 def _describe(name: str, value: Any) -> Json:
@@ -113,7 +123,9 @@ def _describe(name: str, value: Any) -> Json:
         preview = "<too slow to show>"
     except Exception as error:  # One object's broken methods must not hide the others.
         preview = f"<raised {type(error).__name__}>"
-    return {**variable, "preview": preview[:PREVIEW_CHARACTERS]}
+    if len(preview) > PREVIEW_CHARACTERS:
+        preview = preview[: PREVIEW_CHARACTERS - 3] + "..."
+    return {**variable, "preview": preview}
 
 
 def _measure(value: Any) -> Json:

@@ -11,6 +11,7 @@ from IPython.core import history
 from IPython.core.autocall import ExitAutocall
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.magics.execution import ExecutionMagics
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
@@ -18,13 +19,17 @@ from . import commands, tracebacks, wire
 from .channel import Channel
 from .interrupts import Interrupts
 from .loop import Loop, starts_tasks
-from .outputs import Publisher, ResultHook, describe_error
+from .outputs import Publisher, ResultHook, encode_error
 from .plain import PlainCells
 from .prompts import flush_replaced_streams
 from .registry import Json
 
 # These run code, and carry on as if nothing had happened when it fails or is interrupted.
 _FORGIVING_MAGICS = {"run", "capture", "prun", "script", "bash", "sh", "python", "python3", "perl", "ruby"}
+if "--no-raise-error" not in (
+    ExecutionMagics.time.__doc__ or ""
+):  # So does %time, until it gained that flag.
+    _FORGIVING_MAGICS.add("time")
 _NO_TEE = contextlib.nullcontext()
 
 
@@ -33,6 +38,8 @@ class _AlreadyShown(Exception):
 
 
 class _Exit(ExitAutocall):
+    __module__ = ExitAutocall.__module__  # By this, dill knows to leave `exit` and its shell out of a dump.
+
     def __call__(self, code: object = None) -> None:
         raise SystemExit(code)
 
@@ -47,13 +54,14 @@ class HistoryManager(history.HistoryManager):
 
 class Shell(InteractiveShell):
     channel: Channel
-    interrupts: Interrupts
+    interrupts = Interrupts()  # IPython before 9.17 runs a magic while it is being built.
     loop: Loop
     source = ""  # The running cell, as Python.
     shown_error: BaseException | None = None
     output_error: BaseException | None = None  # Shown in place of a result or a figure.
     display_formatter: Any
     display_pub: Any
+    displayhook: Any
     alias_manager: Any
     db: Any = None  # IPython's is a folder of pickles, in a profile that sessions cannot reach.
     _plain_cells: PlainCells
@@ -80,7 +88,7 @@ class Shell(InteractiveShell):
             display_pub_class=Publisher,
             separate_in="",
         )
-        shell.channel, shell.interrupts, shell.loop, shell.db = channel, Interrupts(), Loop(), {}
+        shell.channel, shell.loop, shell.db = channel, Loop(), {}
         shell.loop_runner = shell.loop.run_cell
         shell._plain_cells = PlainCells(shell)
         shell.builtin_trap.__enter__()  # For good, not twice for each cell.
@@ -112,6 +120,12 @@ class Shell(InteractiveShell):
     def _format_exception_for_storage(self, *args: object, **kwargs: object) -> Json:
         """IPython would format each traceback a second time, and keep it."""
         return {}
+
+    def number_next_cell(self, count: int, store_history: bool) -> None:
+        self.execution_count = count
+        if not store_history:
+            # Newer IPythons advance the count before a stored cell runs, so they name results after the one before.
+            self.execution_count += count - self.displayhook.prompt_count
 
     def transform_cell(self, raw_cell: str) -> str:
         self.source = self._plain_cells.source(raw_cell) or super().transform_cell(raw_cell)
@@ -177,7 +191,7 @@ class Shell(InteractiveShell):
     def _showtraceback(self, etype: object, evalue: BaseException, stb: list[str]) -> None:
         if self.channel.connected:
             flush_replaced_streams()
-            self.channel.send_frame(wire.Kind.ERROR, wire.encode(describe_error(evalue, stb)))
+            self.channel.send_frame(wire.Kind.ERROR, encode_error(evalue, stb))
         else:
             print("\n".join(stb), file=sys.stderr)
         self.shown_error = evalue

@@ -13,7 +13,8 @@
 enum {
     OUTPUT_TAIL_BYTES = 4096,
     OUTPUT_TAIL_INTERVAL_MS = 1000,
-    OUTPUT_ENDING_BYTES = 256000, /* Allowed past the limit for the cell's result or error. */
+    OUTPUT_ENDING_BYTES = 256000,     /* Allowed past the limit for the cell's result or error. */
+    OUTPUT_ERROR_TEXT_BYTES = 100000, /* What is kept of each text in an error that does not fit. */
 };
 
 struct output_sink {
@@ -37,6 +38,8 @@ struct output {
 void output_write(struct output *output, int64_t now_ms, int stream, const char *text, size_t size);
 /* Whether a display, or an `ending` (a result or an error), of this size may be sent now. */
 bool output_admit(struct output *output, int64_t now_ms, size_t size, bool ending);
+/* Appends the members of an error event, which are valid JSON, with each long string cut and marked so. */
+void output_shorten_error(struct buffer *out, const char *members, size_t size);
 /* Sends what is held back. Call it at `flush_at_ms`, and before an event that must follow the text. */
 void output_flush(struct output *output);
 /* Flushes, and starts a new allowance. */

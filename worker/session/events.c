@@ -107,12 +107,13 @@ void events_stream(struct session *session, int stream, const char *text, size_t
         session_step(session);
 }
 
-void events_output(struct session *session, const char *type, const char *members, size_t size)
+/* False if the output limit has no room for it. */
+static bool send_output(struct session *session, const char *type, const char *members, size_t size)
 {
     bool ending = text_equal(type, "result") || text_equal(type, "error");
     if (!output_admit(&session->output, session_now(session).ms, size, ending)) {
         session_wake(session);
-        return;
+        return false;
     }
     effects_run(session);
     if (ending && current_execution(session))
@@ -122,6 +123,19 @@ void events_output(struct session *session, const char *type, const char *member
     buffer_append(&text, members, size);
     buffer_append_text(&text, "}");
     append(session, (struct bus_event){.type = type, .execution = current_execution(session)}, &text);
+    return true;
+}
+
+void events_output(struct session *session, const char *type, const char *members, size_t size)
+{
+    if (send_output(session, type, members, size) || !text_equal(type, "error"))
+        return;
+    /* Without its error, a failed cell would not even say what was raised. */
+    struct buffer shortened = {0};
+    output_shorten_error(&shortened, members, size);
+    if (shortened.size < size)
+        send_output(session, type, shortened.data, shortened.size);
+    buffer_free(&shortened);
 }
 
 void events_status(struct session *session, const char *state, const char *reason, json_t *fields)

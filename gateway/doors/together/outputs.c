@@ -12,7 +12,16 @@ static void add(json_t *outputs, const char *type, json_t *data)
     json_array_append_new(outputs, json_pack("{ss so}", "type", type, "data", data));
 }
 
-/* The traceback without colours, and `Name: message` unless it names the exception already. */
+enum {
+    LONG_MESSAGE_BYTES = 10000 /* A traceback may have shortened a longer one. */
+};
+
+static bool holds(const struct buffer *text, const char *part)
+{
+    return text->size > 0 && memmem(text->data, text->size, part, strlen(part)) != NULL;
+}
+
+/* The traceback without colours, and `Name: message` unless it has them already. */
 static json_t *error_text(const json_t *event)
 {
     struct buffer text = {0};
@@ -25,9 +34,10 @@ static json_t *error_text(const json_t *event)
     while (text.size > 0 && text.data[text.size - 1] == '\n')
         buffer_truncate(&text, text.size - 1);
 
-    const char *name = json_get_text(event, "ename");
-    if (text.size == 0 || memmem(text.data, text.size, name, strlen(name)) == NULL)
-        buffer_printf(&text, "%s%s: %s", text.size > 0 ? "\n" : "", name, json_get_text(event, "evalue"));
+    const char *name = json_get_text(event, "ename"), *message = json_get_text(event, "evalue");
+    if (!holds(&text, name) ||
+        (message != NULL && strlen(message) > LONG_MESSAGE_BYTES && !holds(&text, message)))
+        buffer_printf(&text, "%s%s: %s", text.size > 0 ? "\n" : "", name, message);
     json_t *value = json_from_bytes(text.data, text.size);
     buffer_free(&text);
     return value;

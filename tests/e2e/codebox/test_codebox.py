@@ -91,6 +91,7 @@ def test_plots_and_exceptions(http, box):
     result = run(http, box, "import matplotlib.pyplot as plt\nplt.plot([1, 2]); plt.show()\n1 / 0")
     assert (result["status"], result["error"]["ename"]) == ("error", "ZeroDivisionError")
     assert [base64.b64decode(image)[:4] for image in result["files"]] == [b"\x89PNG"]
+    assert run(http, box, "raise ValueError('é' * 500_000)")["error"]["evalue"] == "é" * 500_000
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ def test_errors_and_crashes(sandbox):
     error = sandbox.run_code("x = 1; x / 0").error
     assert (error.name, error.value) == ("ZeroDivisionError", "division by zero")
     assert "x / 0" in error.traceback and "\x1b" not in error.traceback
+    assert sandbox.run_code("raise ValueError('é' * 500_000)").error.value == "é" * 500_000
     assert sandbox.run_code("input()").error.name == "EOFError"
     assert sandbox.run_code("import os; os._exit(3)").error.name == "ContextRestarting"
     assert sandbox.run_code("x").text == "1"

@@ -6,7 +6,7 @@ from harness import offer_packages
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(offer_packages("plotly", "bokeh") | {"launcher.spares": 0})
+    return start_module_stack(offer_packages("plotly", "dill") | {"launcher.spares": 0})
 
 
 def test_plotly_shows_a_figure_once_it_is_installed(session):
@@ -21,3 +21,15 @@ def test_a_table_can_be_styled(session):
         "import pandas as pd\npd.DataFrame({'n': [1, 2]}).style.highlight_max(color='teal')"
     )
     assert "background-color: teal" in outcome.bundle["text/html"]
+
+
+def test_dill_dumps_and_loads_the_session(session):
+    session.run("import dill\ndef double(n): return 2 * n\nanswer = 21", dependencies=["dill"])
+    session.value("dill.dump_module('session.pkl'); del double, answer")
+    assert session.value("dill.load_module('session.pkl'); double(answer)") == "42"
+
+
+def test_code_that_uses_exit_survives_a_pause(session):
+    session.run("def leave(): exit(3)\nalias = quit")
+    assert session.request("pause")["skipped"] == []
+    assert session.run("leave()").error["evalue"] == session.run("alias(3)").error["evalue"] == "3"

@@ -7,6 +7,7 @@ from . import codebox, lists
 from .survey import Problem, Survey
 
 MAX_PROBLEMS = 100
+_MAX_IN_REFUSAL = 10
 
 Rule = Callable[[Survey], Iterable[tuple[int | None, str]]]
 
@@ -32,11 +33,18 @@ def check(query: Query) -> Json:
     for survey in (cell, *expressions):
         for name, rule in rules.items():
             found = dict.fromkeys(rule(survey))
-            hits += [Problem(line, message, name) for line, message in found][:MAX_PROBLEMS]
+            hits += [Problem(line, message, name) for line, message in found]
+    problems = cell.syntax_errors + hits
+    if len(problems) > MAX_PROBLEMS:
+        rest = len(problems) - MAX_PROBLEMS + 1
+        problems[-rest:] = [Problem(None, f"{rest} more problems are not listed", problems[-1].rule)]
     report: Json = {
-        "problems": [problem.to_json() for problem in (cell.syntax_errors + hits)[:MAX_PROBLEMS]],
-        "installs": list(dict.fromkeys(requirement for _, requirement in cell.installs))[:1000],
+        "problems": [problem.to_json() for problem in problems],
+        "installs": list(dict.fromkeys(requirement for _, requirement in cell.installs)),
     }
     if hits:
-        report["refusal"] = "; ".join(hit.words() for hit in hits[:10]).replace("\0", " ")
+        words = [hit.words() for hit in hits[:_MAX_IN_REFUSAL]]
+        if len(hits) > _MAX_IN_REFUSAL:
+            words.append(f"and {len(hits) - _MAX_IN_REFUSAL} more")
+        report["refusal"] = "; ".join(words).replace("\0", " ")
     return report

@@ -1,0 +1,86 @@
+"""Kernels work on each supported Python, and from the oldest supported IPython to the newest."""
+
+import pytest
+from harness import Stack
+from harness.cases import check_case_in, load_cases
+from harness.programs import users_python
+
+pytestmark = pytest.mark.full
+
+CASES = load_cases("cells.json")
+PACKAGES = ["ipython", "cloudpickle", "numpy", "pandas", "matplotlib", "pillow", "tqdm"]
+IPYTHON_FOR = {"3.10": "8.0.1", "3.11": "8.12.3", "3.12": "8.39.0", "3.13": "9.0.2", "3.14": "9.19.1"}
+LAST_FOR_3_10 = [
+    "contourpy==1.3.2",
+    "fonttools==4.65.0",
+    "matplotlib==3.10.9",
+    "numpy==2.2.6",
+    "pandas==2.3.3",
+    "pillow==12.3.0",
+    "python-dateutil==3.0.0",
+]
+
+
+@pytest.fixture(scope="module", params=IPYTHON_FOR)
+def version(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def stack(version):
+    pins = [f"ipython=={IPYTHON_FOR[version]}", *(LAST_FOR_3_10 if version == "3.10" else [])]
+    with Stack({"python.path": users_python(version, PACKAGES, pins), "launcher.spares": 1}) as stack:
+        yield stack
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(session, name):
+    check_case_in(session, CASES[name])
+
+
+def test_the_versions_are_the_ones_meant(session, version):
+    found = session.value("import IPython, sys; '%d.%d' % sys.version_info[:2], IPython.__version__")
+    assert found == repr((version, IPYTHON_FOR[version]))
+
+
+def test_cells_are_numbered_and_remembered(session):
+    session.run("'one'")
+    session.run("def fail():\n    return 1 / 0\n'two'")
+    assert session.value("_, _1, Out[2], In[1]") == """('two', 'one', 'two', "'one'")"""
+    assert session.run("fail()").error["ename"] == "ZeroDivisionError"
+    assert session.run("x +").error["ename"] == "SyntaxError"
+    assert session.run("%time 1 / 0\nprint('went on')").stdout.count("went on") == 0
+    assert session.run("6 * 7;").result is None
+    session.run("'unstored'", store_history=False)
+    assert session.value("_7") == "'unstored'"
+
+
+def test_what_editors_ask(session):
+    session.run("import numpy as np; numbers = np.arange(3)")
+    assert [
+        match.split(".")[-1]
+        for match in session.request("complete", code="numbers.resh", cursor=12)["matches"]
+    ] == ["reshape"]
+    assert "ndarray" in session.request("inspect", code="numbers", cursor=7)["data"]["text/plain"]
+    assert [variable["name"] for variable in session.request("variables")["variables"]] == ["numbers"]
+
+
+def test_a_crash_is_rolled_back(session):
+    session.run("kept = [1]")
+    done = session.run("import ctypes\nkept.append(2)\nctypes.string_at(0)").done
+    assert (done["status"], done["variables"]) == ("crashed", "rolled_back")
+    assert "Cell In[2], line 3" in done["error"]["message"]
+    assert session.value("kept") == "[1]"
+
+
+def test_a_pause_keeps_the_variables(session):
+    session.value(
+        "import dataclasses, inspect, pandas as pd\n"
+        "@dataclasses.dataclass\nclass Point:\n    x: int\n"
+        "def double(n):\n    return 2 * n\n"
+        "point, frame = Point(3), pd.DataFrame({'n': [1, 2]})"
+    )
+    assert session.request("pause")["skipped"] == []
+    assert session.request("resume")["skipped"] == []
+    assert session.value("double(point.x), isinstance(point, Point), int(frame.n.sum())") == "(6, True, 3)"
+    assert "return 2 * n" in session.value("inspect.getsource(double)")
