@@ -104,7 +104,8 @@ void disk_reserve_note(const struct survey *survey)
     uint64_t now = uv_now(survey->sandbox->launcher->loop);
     if (survey->began_ms < use->measured_at_ms)
         return;
-    if (now > use->grew_at_ms + LATELY_MS)
+    /* In a shortage, writing a little at a time adds up. */
+    if (now > use->grew_at_ms + LATELY_MS && !survey->sandbox->launcher->reserve.in_shortage)
         use->taken_bytes = 0;
     if (survey->stored_bytes > use->bytes)
         use->grew_at_ms = now;
@@ -135,27 +136,44 @@ static int64_t taken_lately(const struct sandbox *sandbox)
     return use->grew_at_ms + LATELY_MS >= sandbox->launcher->reserve.full_at_ms ? use->taken_bytes : 0;
 }
 
-static int64_t taken_by_user(const struct launcher *launcher, const char *user)
+struct user_total {
+    int64_t taken_bytes;
+    int stops;
+};
+
+static struct user_total add_up(const struct launcher *launcher, const char *user)
 {
-    int64_t bytes = 0;
+    struct user_total total = {0};
     const struct sandbox *sandbox;
     TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
-    bytes += text_equal(sandbox->user, user) ? taken_lately(sandbox) : 0;
-    return bytes;
+    {
+        if (text_equal(sandbox->user, user)) {
+            total.taken_bytes += taken_lately(sandbox);
+            total.stops += sandbox->watch.disk_use.stops;
+        }
+    }
+    return total;
 }
 
-/* The sandbox that took the most, of the user who took the most. NULL if nobody took more than a little. */
-static struct sandbox *find_heaviest_writer(const struct launcher *launcher, int64_t little_bytes)
+/*
+ * The sandbox that took the most, of the user who took the most. Someone who took less than a margin only
+ * happened to write last, and is what the reserve is for; so this may be NULL.
+ */
+static struct sandbox *find_heaviest_writer(const struct launcher *launcher, struct disk_room room)
 {
     struct sandbox *sandbox, *heaviest = NULL;
-    int64_t most = little_bytes;
+    int64_t most = 0;
     TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
     {
-        int64_t bytes = taken_lately(sandbox) > 0 ? taken_by_user(launcher, sandbox->user) : 0;
-        if (bytes > most ||
-            (heaviest != NULL && bytes == most && taken_lately(sandbox) > taken_lately(heaviest))) {
+        if (taken_lately(sandbox) == 0)
+            continue;
+        struct user_total total = add_up(launcher, sandbox->user);
+        if (total.taken_bytes <= (total.stops > 0 ? room.small_bytes : room.margin_bytes))
+            continue;
+        if (heaviest == NULL || total.taken_bytes > most ||
+            (total.taken_bytes == most && taken_lately(sandbox) > taken_lately(heaviest))) {
             heaviest = sandbox;
-            most = bytes;
+            most = total.taken_bytes;
         }
     }
     return heaviest;
@@ -163,7 +181,7 @@ static struct sandbox *find_heaviest_writer(const struct launcher *launcher, int
 
 static void stop_writers(struct launcher *launcher, struct disk_room room)
 {
-    struct sandbox *sandbox, *heaviest = find_heaviest_writer(launcher, room.small_bytes);
+    struct sandbox *sandbox, *heaviest = find_heaviest_writer(launcher, room);
     int64_t heavy_bytes = heaviest != NULL ? taken_lately(heaviest) / 4 : 0;
     struct failure failure;
     TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
@@ -189,7 +207,6 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
     if (heaviest == NULL)
         return;
     heaviest->watch.disk_use.stops++;
-    launcher->reserve.has_stopped = true;
     metric_add(&stopped_metric, NULL, 1);
     log_warning("the disk is full: stopped %s, who was writing the most", heaviest->user);
 }
@@ -212,12 +229,12 @@ static void give_up_a_part(struct launcher *launcher, struct disk_room room)
     start_resize(launcher, left_bytes);
 }
 
-static void forgive(struct launcher *launcher)
+static void end_shortage(struct launcher *launcher)
 {
     struct sandbox *sandbox;
     TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
     sandbox->watch.disk_use.stops = 0;
-    launcher->reserve.has_stopped = false;
+    launcher->reserve.in_shortage = false;
 }
 
 void disk_reserve_tend(struct launcher *launcher)
@@ -229,8 +246,8 @@ void disk_reserve_tend(struct launcher *launcher)
     struct disk_room room = disk_room_of(reserve->fd);
     if (!is_full(room)) {
         reserve->stage = RESERVE_WATCHING;
-        if (reserve->has_stopped && !is_short(reserve))
-            forgive(launcher);
+        if (reserve->in_shortage && !is_short(reserve))
+            end_shortage(launcher);
         if (affordable_bytes(reserve, room) > reserve->bytes)
             start_resize(launcher, affordable_bytes(reserve, room));
     } else if (reserve->stage == RESERVE_WATCHING) {
@@ -240,6 +257,7 @@ void disk_reserve_tend(struct launcher *launcher)
     } else if (reserve->stage == RESERVE_MEASURING) {
         if (all_are_measured(launcher) || now > reserve->full_at_ms + MEASURING_PATIENCE_MS) {
             stop_writers(launcher, room);
+            reserve->in_shortage = true;
             reserve->stage = RESERVE_STOPPING;
         }
     } else if (!is_any_purging(launcher)) {
@@ -250,12 +268,9 @@ void disk_reserve_tend(struct launcher *launcher)
 int sandbox_check_disk_stops(const struct sandbox *asker, struct failure *failure)
 {
     const struct launcher *launcher = asker->launcher;
-    if (!launcher->reserve.has_stopped)
+    if (!launcher->reserve.in_shortage)
         return 0;
-    int stops = 0;
-    const struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
-    stops += text_equal(sandbox->user, asker->user) ? sandbox->watch.disk_use.stops : 0;
+    int stops = add_up(launcher, asker->user).stops;
     if (stops < MAX_STOPS || !is_short(&launcher->reserve))
         return 0;
     failure_set(failure, FAILURE_TOO_LARGE,

@@ -40,7 +40,7 @@ struct disk_reserve {
         RESERVE_RESIZING /* In libuv's pool. */
     } stage;
     uint64_t full_at_ms, next_look_ms;
-    bool has_stopped; /* Some sandbox's `stops` may be above 0. */
+    bool in_shortage; /* From when the disk is full until the whole reserve can be held again. */
     uv_work_t work;
 };
 

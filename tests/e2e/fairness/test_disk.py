@@ -88,6 +88,15 @@ def test_the_writer_who_takes_the_most_is_stopped_and_the_others_go_on(up):
     assert "memory alone" not in up.log
 
 
+def test_a_modest_write_that_tips_the_disk_over_is_not_blamed(up):
+    other = session_of(up, "other")
+    (up.disk / "outside").write_bytes(bytes(free_bytes(up) - 3 * MB))
+    cell = other.start("open('work', 'wb').write(bytes(2_000_000)); input(); kept")
+    up.wait_for_log("giving up a part of the reserve")
+    assert other.finish(cell, [""]).result == "42"
+    assert "stopped" not in up.log
+
+
 def test_uploads_installs_and_checkpoints_leave_room_for_the_others(up):
     greedy, other = session_of(up, "greedy"), session_of(up, "other")
     greedy.value(
@@ -108,22 +117,19 @@ def test_uploads_installs_and_checkpoints_leave_room_for_the_others(up):
 
 def test_a_disk_that_is_filled_from_outside_stops_no_request(up):
     first, second = session_of(up, "first"), session_of(up, "second")
-    first.value("open('note', 'w').close()")
+    for session in (first, second):
+        session.value("open('note', 'w').close()")
     fill_from_outside(up)
     assert second.value("print('x' * 500_000); kept") == "42"
     first.http.delete(f"{first.files}/note").raise_for_status()
     first.request("close")
     assert "stopped" not in up.log and "memory alone" not in up.log
 
-
-def test_room_can_be_freed_even_when_redis_has_used_up_its_own(up):
-    session = session_of(up, "user")
-    session.value("open('note', 'w').close()")
-    fill_from_outside(up)
-    session.start("for _ in range(60): print('x' * 100_000)")
+    # Now Redis uses up what was set aside for it.
+    second.start("for _ in range(60): print('x' * 100_000)")
     up.wait_for_log("in memory alone")
-    session.http.delete(f"{session.files}/note").raise_for_status()
-    session.request("close")
+    second.http.delete(f"{second.files}/note").raise_for_status()
+    second.request("close")
 
     token = up.make_token("meanwhile")["id"]
     (up.disk / "outside").unlink()
