@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
 static void schedule_flush(struct output *output, int64_t now_ms)
@@ -66,27 +65,28 @@ bool output_admit(struct output *output, int64_t now_ms, size_t size, bool endin
     return true;
 }
 
-/* How much of a long JSON string's text to keep, so that no escape and no character is cut in two. */
-static size_t kept_length(const char *text)
+/* Walks a JSON string's text to its closing quote, or for about `most` bytes. It never stops inside an
+ * escape. */
+static size_t walk_text(const char *text, size_t most)
 {
-    size_t kept = 0;
-    while (kept < OUTPUT_ERROR_TEXT_BYTES && text[kept] != '"') {
-        if (text[kept] != '\\')
-            kept++;
-        else if (text[kept + 1] != 'u')
-            kept += 2;
+    size_t at = 0;
+    while (at < most && text[at] != '"') {
+        if (text[at] != '\\')
+            at++;
+        else if (text[at + 1] != 'u')
+            at += 2;
         else /* The first half of a surrogate pair, from D800 to DBFF, stays with the second. */
-            kept += strchr("dD", text[kept + 2]) && strchr("89abAB", text[kept + 3]) ? 12 : 6;
+            at += strchr("dD", text[at + 2]) && strchr("89abAB", text[at + 3]) ? 12 : 6;
     }
-    return utf8_whole_length(text, kept);
+    return at;
 }
 
 void output_shorten_error(struct buffer *out, const char *members, size_t size)
 {
     const char *end = members + size, *opening;
     while ((opening = memchr(members, '"', end - members)) != NULL) {
-        const char *text = opening + 1, *closing = json_closing_quote(text, end);
-        const char *cut = closing - text > OUTPUT_ERROR_TEXT_BYTES ? text + kept_length(text) : closing;
+        const char *text = opening + 1, *closing = text + walk_text(text, end - text);
+        const char *cut = text + utf8_whole_length(text, walk_text(text, OUTPUT_ERROR_TEXT_BYTES));
         buffer_append(out, members, cut - members);
         buffer_append_text(out,
                            cut < closing ? " [... the rest is left out, past the output limit]\"" : "\"");
