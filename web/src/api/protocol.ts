@@ -10,6 +10,7 @@ export type Status = "ok" | "error" | "interrupted" | "timeout" | "crashed" | "l
 export interface By {
   user: string;
   token_id: string;
+  label?: string;
 }
 
 export interface Identity extends By {
@@ -38,6 +39,12 @@ export interface Prompt {
   options?: string[];
   free_text?: boolean;
   default?: unknown;
+  /** A number with more digits than JavaScript keeps, as JSON text. */
+  default_json?: string;
+  by?: By;
+  /** For an approval, `question` in parts: this, then `code`, then `details`. */
+  headline?: string;
+  details?: { title: string; text: string }[];
   expires_at?: number;
   code?: string;
   dependencies?: string[];
@@ -48,6 +55,7 @@ export interface Prompt {
 export interface Answer {
   outcome: Outcome;
   value?: unknown;
+  value_json?: string;
   by?: By;
 }
 

@@ -5,6 +5,7 @@ import {
   cellKey,
   cellKeyOf,
   isActive,
+  markUnvetted,
   NOTE_TYPE,
   type Notebook,
   newCell,
@@ -91,8 +92,10 @@ export function finish(cell: Cell, done: Done): Cell {
 
 function applyToCell(cell: Cell, run: Run, event: SessionEvent): Cell {
   switch (event.type) {
-    case "started":
-      return { ...cell, count: event.count, run: { ...run, phase: "running", startedAt: event.time } };
+    case "started": {
+      const vetted = cell.source === run.code ? markUnvetted(cell, false) : cell;
+      return { ...vetted, count: event.count, run: { ...run, phase: "running", startedAt: event.time } };
+    }
     case "stream":
       return print(cell, event.name, event.text);
     case "display":
@@ -115,10 +118,14 @@ function applyToCell(cell: Cell, run: Run, event: SessionEvent): Cell {
       const text = `${formatBytes(event.bytes)} of output was dropped: the cell passed its output limit.`;
       return append(cell, note(text));
     }
-    case "ask_user":
-      return append(cell, promptOutput({ prompt: event.prompt, question: event.question, kind: event.kind }));
-    case "answered":
-      return closePrompts(cell, { outcome: event.outcome, value: event.value, by: event.by }, event.prompt);
+    case "ask_user": {
+      const question = event.headline ?? event.question;
+      return append(cell, promptOutput({ prompt: event.prompt, question, kind: event.kind }));
+    }
+    case "answered": {
+      const { outcome, value, value_json, by } = event;
+      return closePrompts(cell, { outcome, value, value_json, by }, event.prompt);
+    }
     case "done": {
       const { status, variables, undone, usage, error } = event;
       return finish(cell, { status, variables, undone, usage, error });
@@ -153,7 +160,7 @@ function queue(notebook: Notebook, event: Of<"queued">, options: FoldOptions): N
     notebook.cells.find((cell) => cellKey(cell) === key);
   if (!known) {
     const id = key ?? `run-${event.time.toString(36)}-${event.seq}`;
-    return appendCell(notebook, { ...newCell("code", event.code, id), run });
+    return appendCell(notebook, markUnvetted({ ...newCell("code", event.code, id), run }, by !== undefined));
   }
   // The cell was run again before this event came; the newer run is the one to show.
   if (known.run?.phase === "unsent" && known.run.execution !== event.execution) return notebook;

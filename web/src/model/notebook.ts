@@ -107,6 +107,19 @@ export function newNotebook(id: string, session = ownSession(id)): Notebook {
 
 export const isActive = (cell: Cell): boolean => cell.run !== undefined && cell.run.phase !== "done";
 
+/** In a cell's metadata, so that it outlasts clearing, copying and exporting the cell. */
+const UNVETTED = "kernelgate_unvetted";
+
+/** Someone else sent its code, and the session has not started it: it may be denied, or await approval. */
+export const isUnvetted = ({ metadata, run }: Cell): boolean =>
+  metadata[UNVETTED] === true || (run?.by !== undefined && run.done?.status === "denied");
+
+export function markUnvetted(cell: Cell, unvetted: boolean): Cell {
+  if (unvetted === UNVETTED in cell.metadata) return cell;
+  const { [UNVETTED]: _, ...metadata } = cell.metadata;
+  return { ...cell, metadata: unvetted ? { ...metadata, [UNVETTED]: true } : metadata };
+}
+
 export function withCell(notebook: Notebook, id: string, change: (cell: Cell) => Cell): Notebook {
   return { ...notebook, cells: notebook.cells.map((cell) => (cell.id === id ? change(cell) : cell)) };
 }

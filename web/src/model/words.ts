@@ -30,7 +30,7 @@ export function formatAge(ms: number): string {
   return `${plural(Math.floor(minutes / 1440), "day")} ago`;
 }
 
-export function describeValue(kind: PromptKind, { outcome, value }: Answer): string {
+export function describeValue(kind: PromptKind, { outcome, value, value_json }: Answer): string {
   if (outcome === "declined") return "(declined)";
   if (outcome === "timeout") return "(no answer in time)";
   if (outcome !== "answered") return "(withdrawn)";
@@ -38,15 +38,15 @@ export function describeValue(kind: PromptKind, { outcome, value }: Answer): str
   if (kind === "approval") return value ? "Approved" : "Denied";
   if (kind === "confirm") return value ? "Yes" : "No";
   if (kind === "multi" && Array.isArray(value)) return value.join(", ") || "(none)";
-  return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+  return typeof value === "string" ? value : (value_json ?? JSON.stringify(value) ?? "");
 }
 
 /** One user's agent and browser differ only in their tokens, so another token is named too. */
 export function describeActor(by: By, viewer: By): string {
   if (by.user !== viewer.user) return by.user;
-  return by.token_id === viewer.token_id
-    ? `you (${by.user})`
-    : `${by.user} (token ${String(by.token_id).slice(0, 8)})`;
+  if (by.token_id === viewer.token_id) return `you (${by.user})`;
+  // Whoever makes a token chooses its label, so the id stays beside it.
+  return `${by.label || by.user} (token ${String(by.token_id).slice(0, 8)})`;
 }
 
 export interface Explanation {
@@ -68,7 +68,7 @@ const ENDINGS: Record<Done["status"], string> = {
 
 /** Says what a traceback cannot: why the cell ended, and what became of the variables. */
 export function explainEnding(done: Done, hasTraceback: boolean): Explanation | undefined {
-  const cause = done.error ? [done.error.message] : [];
+  const cause = done.error && done.status !== "denied" ? [done.error.message] : [];
   const title = ENDINGS[done.status];
   if (done.variables === "rolled_back") {
     const undone = done.undone?.length ?? 0;

@@ -2,7 +2,7 @@
 import { batch } from "@preact/signals";
 import { randomId } from "../api/protocol";
 import { mergeCells } from "../model/merge";
-import { type Cell, type CellType, isActive, newCell } from "../model/notebook";
+import { type Cell, type CellType, isActive, isUnvetted, markUnvetted, newCell } from "../model/notebook";
 import { notebook } from "./page";
 import { runCells } from "./runner";
 import { activeCell, activeIndex, editing, range, select, selectedCells, setRendered } from "./selection";
@@ -101,7 +101,8 @@ export function split(offset: number): void {
     ...newCell(cell.type, cell.source.slice(0, offset).replace(/\n+$/, "")),
     attachments: cell.attachments,
   };
-  splice(index, index + 1, [above, { ...cell, source: cell.source.slice(offset).replace(/^\n+/, "") }]);
+  const below = { ...cell, source: cell.source.slice(offset).replace(/^\n+/, "") };
+  splice(index, index + 1, [markUnvetted(above, isUnvetted(cell)), below]);
   select(index + 1, { edit: true, at: "start" });
 }
 
@@ -114,9 +115,8 @@ export function join(): void {
   const source = cells.map((cell) => cell.source).join("\n\n");
   const attached = cells.flatMap((cell) => Object.entries(cell.attachments ?? {}));
   const attachments = attached.length ? Object.fromEntries(attached) : undefined;
-  splice(start, start + cells.length, [
-    { ...first, source, attachments, outputs: [], count: null, run: undefined },
-  ]);
+  const joined = { ...first, source, attachments, outputs: [], count: null, run: undefined };
+  splice(start, start + cells.length, [markUnvetted(joined, cells.some(isUnvetted))]);
   select(start);
 }
 

@@ -33,7 +33,9 @@ async function refresh(): Promise<void> {
   }
 }
 
-export async function answer(prompt: Prompt, reply: { value: unknown } | { decline: true }): Promise<void> {
+export type Reply = { value: unknown } | { value_json: string } | { decline: true };
+
+export async function answer(prompt: Prompt, reply: Reply): Promise<void> {
   await request("answer", { session: prompt.session, prompt: prompt.prompt, ...reply });
   listed.value = listed.value.filter((other) => promptKey(other) !== promptKey(prompt));
 }
@@ -47,7 +49,7 @@ function show(prompt: Prompt): Notification | undefined {
     return undefined;
   try {
     // The tag makes one notification of those that several tabs raise.
-    const options = { body: prompt.question, tag: promptKey(prompt) };
+    const options = { body: prompt.headline ?? prompt.question, tag: promptKey(prompt) };
     const notification = new Notification(`${prompt.session} is waiting for you`, options);
     notification.onclick = () => focus();
     return notification;

@@ -4,9 +4,10 @@ import { batch } from "@preact/signals";
 import { Refusal, refusedWith, type Status } from "../api/protocol";
 import { connection, listen, request } from "../api/socket";
 import { finish } from "../model/events";
-import { type Cell, newExecutionId } from "../model/notebook";
-import { describeError } from "./notices";
-import { changeCell, notebook, place, sessionName } from "./page";
+import { type Cell, isActive, isUnvetted, markUnvetted, newExecutionId } from "../model/notebook";
+import { plural } from "../model/words";
+import { describeError, notify } from "./notices";
+import { changeCell, notebook, sessionName } from "./page";
 import { ensureSession, forgetSession, hasSession, onEvent } from "./session";
 
 const RETRY_MS = 1000;
@@ -15,7 +16,7 @@ interface Waiting {
   cell: string;
   execution: string;
   code: string;
-  /** The run before it in the same batch. The session cancels this one if that failed while it was on its way. */
+  /** Our run before it. If that fails the session cancels this one, and nothing that others have queued. */
   requires?: string;
   /** The life of the session that may already have it. */
   sentTo?: string;
@@ -25,9 +26,18 @@ let outbox: Waiting[] = [];
 let sending = false;
 /** This tab's executions that have not ended. */
 const unfinished = new Set<string>();
+/** Runs that the person has just stopped. What they run next must not fail with those. */
+let stopped = new Set<string | undefined>();
+/** The run that this tab queued last. */
+let latest: string | undefined;
 
-/** In someone else's session, a failure of ours must not cancel what they have queued. */
-const stopsOnError = (): boolean => place.peek()?.kind === "notebook";
+/** What a new run waits behind: the latest of ours that is still under way. */
+function lastUnderWay(): string | undefined {
+  const ours = notebook
+    .peek()
+    .cells.flatMap((cell) => (isActive(cell) && !cell.run?.by ? [cell.run?.execution] : []));
+  return (ours.includes(latest) ? [latest] : ours).findLast((execution) => !stopped.has(execution));
+}
 
 function settle({ cell: id, execution }: Waiting, status: Status, error?: Refusal): void {
   unfinished.delete(execution);
@@ -56,7 +66,7 @@ async function send(waiting: Waiting): Promise<void> {
   waiting.sentTo = incarnation;
   const { execution, code, requires } = waiting;
   unfinished.add(execution);
-  await request("execute", { session, code, requires, stop_on_error: stopsOnError() }, execution);
+  await request("execute", { session, code, requires }, execution);
 }
 
 async function drain(): Promise<void> {
@@ -84,27 +94,60 @@ async function drain(): Promise<void> {
   sending = false;
 }
 
+function reportPassedOver(count: number): void {
+  const text = `${plural(count, "cell")} ${count === 1 ? "was" : "were"} passed over.`;
+  notify(`${text} Code that someone else sent does not run as yours unless it has been approved.`, "warning");
+}
+
 export function runCells(cells: readonly Cell[]): void {
-  const chosen = new Set(cells.map((cell) => cell.id));
-  let previous: string | undefined;
+  const passedOver = cells.filter((cell) => cell.type === "code" && cell.source.trim() && isUnvetted(cell));
+  if (passedOver.length) reportPassedOver(passedOver.length);
+  const chosen = new Set(cells.filter((cell) => !passedOver.includes(cell)).map((cell) => cell.id));
+  let previous = lastUnderWay();
   const prepare = (cell: Cell): Cell => {
     if (!chosen.has(cell.id) || cell.type !== "code") return cell;
-    if (!cell.source.trim()) return { ...cell, outputs: [], count: null, run: undefined };
+    if (!cell.source.trim())
+      return markUnvetted({ ...cell, outputs: [], count: null, run: undefined }, false);
     const execution = newExecutionId(notebook.peek(), cell);
     outbox.push({ cell: cell.id, execution, code: cell.source, requires: previous });
-    previous = execution;
+    previous = latest = execution;
     return { ...cell, outputs: [], count: null, run: { execution, code: cell.source, phase: "unsent" } };
   };
   notebook.value = { ...notebook.value, cells: notebook.value.cells.map(prepare) };
   void drain();
 }
 
+/** The person has looked at someone else's code, and runs it under their own token. */
+export function runAsOwn(cell: Cell): void {
+  const adopted = markUnvetted({ ...cell, run: undefined }, false);
+  changeCell(cell.id, () => adopted);
+  runCells([adopted]);
+}
+
+function noteStopped(cells: readonly Cell[]): void {
+  const still = notebook
+    .peek()
+    .cells.filter((cell) => cells.includes(cell) || stopped.has(cell.run?.execution));
+  stopped = new Set(still.filter(isActive).map((cell) => cell.run?.execution));
+}
+
+/** Stops one cell's run, and with it the runs of ours that wait behind it. */
+export async function stopCell(cell: Cell): Promise<void> {
+  const execution = cell.run?.execution;
+  noteStopped([cell]);
+  const unsent = outbox.findIndex((waiting) => waiting.execution === execution && !waiting.sentTo);
+  if (unsent < 0) await request("interrupt", { session: sessionName.peek(), execution });
+  else for (const waiting of outbox.splice(unsent)) settle(waiting, "cancelled");
+}
+
 export async function interrupt(): Promise<void> {
+  noteStopped(notebook.peek().cells);
   cancelOutbox();
   if (hasSession.peek()) await request("interrupt", { session: sessionName.peek() });
 }
 
 export async function restart(): Promise<void> {
+  noteStopped(notebook.peek().cells);
   cancelOutbox();
   if (hasSession.peek()) await request("restart", { session: sessionName.peek() });
 }

@@ -3,8 +3,10 @@ import { connection } from "../api/socket";
 import { type Cell, promptRecord, type Run } from "../model/notebook";
 import { describeActor, explainEnding, formatDuration } from "../model/words";
 import { viewer } from "../state/page";
+import { runAsOwn } from "../state/runner";
 import { useNow } from "./hooks";
 import { Icon } from "./Icon";
+import { useSteady } from "./steady";
 
 export function stateOf({ run, outputs }: Cell): string {
   if (!run) return "idle";
@@ -35,7 +37,11 @@ export function CellStatus({ cell, run }: { cell: Cell; run: Run }) {
   const held = run.phase === "unsent" && connection.value === "offline";
   return (
     <div class="cell-status">
-      {run.by && viewer.value && <span>run by {describeActor(run.by, viewer.value)}</span>}
+      {run.by && viewer.value && (
+        <span>
+          {run.startedAt ? "run" : "sent"} by {describeActor(run.by, viewer.value)}
+        </span>
+      )}
       {run.undone && (
         <span class="tag" title="A rollback took back what this cell did to the variables">
           undone
@@ -53,6 +59,18 @@ export function CellStatus({ cell, run }: { cell: Cell; run: Run }) {
           {formatDuration(usage.wall_ms)}
         </span>
       )}
+    </div>
+  );
+}
+
+/** The only way to run someone else's code that the session never started. */
+export function Unvetted({ cell }: { cell: Cell }) {
+  return (
+    <div ref={useSteady()} class="unvetted">
+      <p class="remark">Someone else sent this code and it never ran, so Run passes it over.</p>
+      <button type="button" onClick={() => runAsOwn(cell)}>
+        Run it myself
+      </button>
     </div>
   );
 }

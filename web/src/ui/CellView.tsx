@@ -1,11 +1,14 @@
 import { Component } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { type Cell, isActive } from "../model/notebook";
+import { type Cell, isActive, isUnvetted, promptRecord } from "../model/notebook";
 import { type CommandName, commands, perform } from "../state/commands";
 import { insert, moveTo, run } from "../state/editing";
+import { attempt } from "../state/notices";
 import { changeCell, editable, notebook } from "../state/page";
+import { stopCell } from "../state/runner";
 import { activeIndex, focusWanted, noteFocus, select, selectId, setRendered } from "../state/selection";
-import { CellStatus, Ending, stateOf } from "./CellStatus";
+import { openPrompts } from "../state/session";
+import { CellStatus, Ending, stateOf, Unvetted } from "./CellStatus";
 import { tooltip } from "./Header";
 import { Icon, IconButton, type IconName } from "./Icon";
 import { Markdown } from "./outputs/Html";
@@ -62,7 +65,7 @@ function Tools({ cell }: { cell: Cell }) {
 
 function Gutter({ cell }: { cell: Cell }) {
   const busy = isActive(cell);
-  const act = (): void => (busy ? perform(commands.interrupt) : run([cell]));
+  const act = (): void => (busy ? void attempt("stop the cell", () => stopCell(cell)) : run([cell]));
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: the keyboard moves cells by commands
     <div
@@ -74,7 +77,7 @@ function Gutter({ cell }: { cell: Cell }) {
       {cell.type === "code" && editable.value && (
         <IconButton
           icon={busy ? "stop" : "play"}
-          label={busy ? "Interrupt the session" : "Run this cell"}
+          label={busy ? "Stop this cell" : "Run this cell"}
           tabIndex={-1}
           onClick={act}
         />
@@ -125,6 +128,15 @@ function dropHandlers(cell: Cell) {
       if (ours(event)) moveTo(indexOf(cell) + (side(event) === "below" ? 1 : 0));
     },
   };
+}
+
+/** The approval's form shows the very code that would run, so the cell need not show it too. */
+function formShowsCode(cell: Cell): boolean {
+  if (stateOf(cell) !== "waiting") return false;
+  const shown = cell.outputs.map((output) => promptRecord(output)?.prompt);
+  return [...openPrompts.value.values()].some(
+    ({ prompt, code }) => code === cell.source && shown.includes(prompt),
+  );
 }
 
 function CellBody({ cell, selected, mode, showSource }: Props) {
@@ -179,7 +191,7 @@ function CellBody({ cell, selected, mode, showSource }: Props) {
           <Markdown source={cell.source} attachments={cell.attachments} />
         </div>
       ) : (
-        <div class="input">
+        <div class="input" data-in-form={(mode !== "edit" && formShowsCode(cell)) || undefined}>
           <Source cell={cell} active={mode !== undefined} focus={mode === "edit" ? focus : undefined} />
           {cell.run && <CellStatus cell={cell} run={cell.run} />}
         </div>
@@ -187,6 +199,9 @@ function CellBody({ cell, selected, mode, showSource }: Props) {
       {mode && editable.value && <Tools cell={cell} />}
       {cell.outputs.length > 0 && <CellOutputs cell={cell} />}
       <Ending cell={cell} />
+      {cell.type === "code" && isUnvetted(cell) && !isActive(cell) && editable.value && (
+        <Unvetted cell={cell} />
+      )}
     </div>
   );
 }

@@ -3,36 +3,24 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Prompt } from "../api/protocol";
 import type { PromptRecord } from "../model/notebook";
 import { describeActor, describeValue, formatSeconds } from "../model/words";
-import { answer, mayAnswer } from "../state/inbox";
+import { answer, mayAnswer, type Reply } from "../state/inbox";
 import { describeError } from "../state/notices";
-import { viewer } from "../state/page";
+import { notebook, viewer } from "../state/page";
 import { openPrompts } from "../state/session";
+import { mayTakeFocus, noteAnswer } from "./focus";
 import { useNow } from "./hooks";
-import { PromptButtons, PromptFields, PromptSubject, readAnswer } from "./PromptFields";
+import { PromptButtons, PromptFields, PromptSubject, readAnswer, reveal } from "./PromptFields";
 
-const TYPING_PAUSE_MS = 1500;
 const HEADINGS: Partial<Record<Prompt["kind"], string>> = {
   approval: "Approval needed",
   tool: "Tool call",
-  secret: "Secret · never saved",
+  secret: "Secret · masked in Variables, and left out of checkpoints",
 };
 
-let typedAt = Number.NEGATIVE_INFINITY;
-addEventListener("input", () => (typedAt = performance.now()), true);
-addEventListener(
-  "keydown",
-  ({ key, shiftKey, ctrlKey, metaKey, altKey, target }) => {
-    const sends = shiftKey || ctrlKey || metaKey || altKey || (target as Element).closest(".prompt");
-    if (key === "Enter" && sends) typedAt = Number.NEGATIVE_INFINITY;
-  },
-  true,
-);
-
-/** Keys meant for something else must not become an answer, so a prompt never takes the focus from a typist. */
-function takeFocus(form: HTMLFormElement, kind: Prompt["kind"]): void {
-  if (performance.now() - typedAt < TYPING_PAUSE_MS || document.activeElement?.closest(".prompt, dialog"))
-    return;
-  // For the same reason, one stray Enter must not approve code: the form itself takes the focus.
+function takeFocus(form: HTMLFormElement, { kind, execution }: Prompt): void {
+  const ours = notebook.peek().cells.some(({ run }) => run && run.execution === execution && !run.by);
+  if (!mayTakeFocus(ours)) return;
+  // One stray Enter must not approve code: the form itself takes the focus.
   const preferred = form.querySelector<HTMLElement>("input:checked, [data-default]");
   const target = kind === "approval" ? form : (preferred ?? form.querySelector<HTMLElement>("input, button"));
   target?.focus({ preventScroll: true });
@@ -59,7 +47,7 @@ export function PromptForm({ prompt, focused }: { prompt: Prompt; focused: boole
   useLayoutEffect(() => {
     const element = form.current as HTMLFormElement;
     const before = document.activeElement;
-    if (focused && allowed && prompt.kind !== "tool") takeFocus(element, prompt.kind);
+    if (focused && allowed && prompt.kind !== "tool") takeFocus(element, prompt);
     return () => {
       const back = before?.isConnected && before !== document.body ? before : element.closest(".cell, aside");
       if (element.contains(document.activeElement))
@@ -67,21 +55,29 @@ export function PromptForm({ prompt, focused }: { prompt: Prompt; focused: boole
     };
   }, []);
 
-  const reply = async (message: Parameters<typeof answer>[1]): Promise<void> => {
+  const reply = async (message: Reply): Promise<void> => {
     if (sending.current) return;
     sending.current = true;
+    noteAnswer();
     await answer(prompt, message).catch((error) => setProblem(describeError(error)));
     sending.current = false;
   };
   const submit = (event: SubmitEvent): void => {
     event.preventDefault();
     const pressed = (event.submitter as HTMLButtonElement | null)?.value;
-    const value = readAnswer(prompt, new FormData(form.current as HTMLFormElement), pressed);
-    if (value instanceof Error) setProblem(value.message);
-    else void reply({ value });
+    const given = readAnswer(prompt, new FormData(form.current as HTMLFormElement), pressed);
+    if (given instanceof Error) setProblem(given.message);
+    else void reply(given);
   };
-  const leave = (event: KeyboardEvent): void => {
-    if (event.key === "Escape") form.current?.closest<HTMLElement>(".cell")?.focus();
+  const onKey = (event: KeyboardEvent): void => {
+    const { key, target } = event;
+    if (key === "Escape") form.current?.closest<HTMLElement>(".cell")?.focus();
+    // A key that is held down was pressed for the question before this one.
+    if (key === "Enter" && event.repeat) event.preventDefault();
+    // Letters are meant for an editor, and so are the space and the Enter that will follow them.
+    const isLetter = /^\S$/u.test(key) && !event.ctrlKey && !event.metaKey;
+    if (isLetter && (target as Element).matches("button, [type=radio], [type=checkbox]"))
+      form.current?.focus();
   };
 
   return (
@@ -91,14 +87,18 @@ export function PromptForm({ prompt, focused }: { prompt: Prompt; focused: boole
       aria-labelledby={labelId}
       tabIndex={-1}
       onSubmit={submit}
-      onKeyDown={leave}
+      onKeyDown={onKey}
     >
       <div class="prompt-top">
         <span class="prompt-kind">{HEADINGS[prompt.kind] ?? "Waiting for an answer"}</span>
+        {prompt.by && viewer.value && (
+          <span class="asker">asked by {describeActor(prompt.by, viewer.value)}</span>
+        )}
         {prompt.expires_at ? <TimeLeft prompt={prompt} expiresAt={prompt.expires_at} /> : null}
       </div>
       <p id={labelId} class="question">
-        {prompt.question.trim() || "Input"}
+        {(prompt.kind === "approval" ? reveal(prompt.headline ?? prompt.question) : prompt.question.trim()) ||
+          "Input"}
       </p>
       <PromptSubject prompt={prompt} />
       {allowed ? (

@@ -1,31 +1,48 @@
 // The controls of each kind of prompt, and how a form's entries become its answer.
 import type { Prompt } from "../api/protocol";
+import { plural } from "../model/words";
+import type { Reply } from "../state/inbox";
 import { Python } from "./outputs/Html";
+import { useSteady } from "./steady";
+
+/** JavaScript's numbers keep 15 digits, so JSON that may hold more travels as its text. */
+function fromJson(text: string): Reply {
+  const value: unknown = JSON.parse(text);
+  return /[\d.]{16}|\de/i.test(text) ? { value_json: text } : { value };
+}
 
 /** The answer, or an Error that says what is missing. `pressed` is the value of the button that sent it. */
-export function readAnswer(prompt: Prompt, form: FormData, pressed: string | undefined): unknown {
+export function readAnswer(prompt: Prompt, form: FormData, pressed: string | undefined): Reply | Error {
   const text = String(form.get("text") ?? "");
   const chosen = form.getAll("option").map((index) => prompt.options?.[Number(index)]);
   switch (prompt.kind) {
     case "confirm":
     case "approval":
-      return pressed === "yes";
+      return { value: pressed === "yes" };
     case "number":
-      return Number(text);
+      // The field allows 007 and .5, which JSON does not.
+      return fromJson(text.replace(/^(-?)0*(\d*)/, (_, sign, whole) => sign + (whole || "0")));
     case "choice":
-      return text || (chosen[0] ?? new Error("Choose an answer first."));
+      return text || chosen.length ? { value: text || chosen[0] } : new Error("Choose an answer first.");
     case "multi":
-      return text ? [...chosen, text] : chosen;
+      return { value: text ? [...chosen, text] : chosen };
     case "tool":
       try {
-        return JSON.parse(text);
+        return fromJson(text);
       } catch {
         return new Error('That is not JSON. Put text in double quotes, as in "done".');
       }
     default:
-      return text;
+      return { value: text };
   }
 }
+
+/** Names the characters that would hide text from an approver, or put it in another order. */
+export const reveal = (text: string): string =>
+  text.replace(/(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) => {
+    const number = character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
+    return `‹U+${number}›`;
+  });
 
 function Options({ prompt }: { prompt: Prompt }) {
   const single = prompt.kind === "choice";
@@ -72,7 +89,7 @@ export function PromptFields({ prompt, labelId }: { prompt: Prompt; labelId: str
     name: "text",
     "aria-labelledby": labelId,
     autocomplete: "off",
-    defaultValue: String(prompt.default ?? ""),
+    defaultValue: prompt.default_json ?? String(prompt.default ?? ""),
   };
   switch (prompt.kind) {
     case "confirm":
@@ -92,14 +109,36 @@ export function PromptFields({ prompt, labelId }: { prompt: Prompt; labelId: str
   }
 }
 
+/** A long text scrolls in its box, and a phone shows no scroll bar. */
+function Length({ text }: { text: string }) {
+  const lines = text.trimEnd().split("\n").length;
+  if (lines <= 10 && text.length <= 300) return null;
+  return (
+    <p class="remark">
+      {plural(lines, "line")}, {plural(text.length, "character")} in all
+    </p>
+  );
+}
+
 /** What is being approved or called; shown even to those who may not answer. */
 export function PromptSubject({ prompt }: { prompt: Prompt }) {
   if (prompt.kind === "tool")
     return <Python code={`${prompt.name}(${JSON.stringify(prompt.arguments, null, 2)})`} />;
+  // Without a headline, the question itself holds all of this.
+  if (!prompt.headline) return null;
   return (
     <>
-      {prompt.code && <Python code={prompt.code} />}
-      {prompt.dependencies?.length ? <p>It first installs: {prompt.dependencies.join(", ")}</p> : null}
+      {prompt.code && <Python code={reveal(prompt.code)} />}
+      {prompt.details?.map(({ title, text }) => (
+        <figure key={title} class="detail">
+          <figcaption>{title}</figcaption>
+          {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
+          <div class="text listing" tabIndex={0}>
+            {reveal(text)}
+          </div>
+          <Length text={text} />
+        </figure>
+      ))}
     </>
   );
 }
@@ -108,7 +147,7 @@ export function PromptButtons({ prompt, decline }: { prompt: Prompt; decline(): 
   const [yes, no] = prompt.kind === "approval" ? ["Approve", "Deny"] : ["Yes", "No"];
   const twoWay = prompt.kind === "approval" || prompt.kind === "confirm";
   return (
-    <div class="buttons">
+    <div ref={useSteady()} class="buttons">
       <button type="submit" class="primary" value="yes">
         {twoWay ? yes : "Send"}
       </button>
