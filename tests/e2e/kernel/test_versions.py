@@ -26,10 +26,14 @@ def version(request):
     return request.param
 
 
+def python_of(version):
+    pins = [f"ipython=={IPYTHON_FOR[version]}", *(LAST_FOR_3_10 if version == "3.10" else [])]
+    return users_python(version, PACKAGES, pins)
+
+
 @pytest.fixture(scope="module")
 def stack(version):
-    pins = [f"ipython=={IPYTHON_FOR[version]}", *(LAST_FOR_3_10 if version == "3.10" else [])]
-    with Stack({"python.path": users_python(version, PACKAGES, pins), "launcher.spares": 1}) as stack:
+    with Stack({"python.path": python_of(version), "launcher.spares": 1}) as stack:
         yield stack
 
 
@@ -84,3 +88,24 @@ def test_a_pause_keeps_the_variables(session):
     assert session.request("resume")["skipped"] == []
     assert session.value("double(point.x), isinstance(point, Point), int(frame.n.sum())") == "(6, True, 3)"
     assert "return 2 * n" in session.value("inspect.getsource(double)")
+
+
+def test_a_child_is_followed_after_a_rollback(session):
+    session.run("import subprocess; child = subprocess.Popen(['sleep', '600'])")
+    assert session.run("import ctypes; ctypes.string_at(0)").done["variables"] == "rolled_back"
+    assert session.value("child.poll(), child.kill(), child.wait()") == "(None, None, 255)"
+
+
+def test_a_plain_pool_works_in_the_landlock_tier_on_python_3_14(start_stack):
+    settings = {"python.path": python_of("3.14"), "sandbox.tier": "landlock", "launcher.preload": []}
+    client = start_stack(settings).connect()
+    code = "import multiprocessing\nwith multiprocessing.Pool(1) as pool: print(pool.map(abs, [-2]))"
+    new_interpreter = client.create(env={"OMP_NUM_THREADS": "1"})
+    assert new_interpreter.run(code).stdout == "[2]\n"
+    session = client.create()
+    assert session.run(code).stdout == "[2]\n"
+    session.value(f"%%writefile script.py\n{code}")
+    script = session.run("!python script.py")
+    assert (script.stdout, script.stderr) == ("[2]\n", "")
+    session.value("%%writefile sitecustomize.py\nprint('own')")
+    assert session.run("!PYTHONPATH=$PYTHONPATH:. python script.py").stdout == "own\n[2]\n"
