@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from . import checkpoint_read
+from . import checkpoint_read, secret_answers
 from .registry import Json, Query, Refusal, handler
 
 if TYPE_CHECKING:
@@ -162,6 +162,10 @@ def save(query: Query) -> Json:
         raise Refusal("too_large", "There is not enough memory to save the variables.") from None
     header = _surroundings(query.shell, variables)
     header["names"] = [name for name in variables if name not in reasons]
+    for name, value in list(header["environment"].items()):
+        if value is not None and secret_answers.is_in_text(value):
+            del header["environment"][name]
+            reasons[f"os.environ[{name!r}]"] = secret_answers.SKIP_REASON
     line = json.dumps(header, default=lambda array: array.tolist()).encode() + b"\n"
     try:
         with open(query.fd, "wb", closefd=False) as pipe:

@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from IPython.core.getipython import get_ipython
 
-from . import checkpoint_read
+from . import checkpoint_read, secret_answers
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _DISPATCHER_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
@@ -118,12 +118,17 @@ def dump(namespace: dict[str, Any], variables: dict[str, Any]) -> tuple[list[Any
         for name, value in variables.items():
             if name in reasons:
                 continue
+            start = len(pickler.pieces)
             try:
                 pickler.dump(value)
             except MemoryError:
                 raise
             except (Exception, SystemExit) as error:
-                reasons[name] = checkpoint_read.describe(error)
+                reasons[name] = secret_answers.mask(checkpoint_read.describe(error))
+            else:
+                if secret_answers.is_in_pickle(pickler.pieces[start:], pickler.memo.copy):
+                    reasons[name] = secret_answers.SKIP_REASON
+            if name in reasons:
                 pickler = _Pickler(namespace, views)
         if len(reasons) == known:
             return pickler.pieces, reasons

@@ -17,7 +17,7 @@ from typing import Any
 
 from IPython.core.error import StdinNotImplementedError as IPythonStdinError
 
-from . import wire
+from . import secret_answers, wire
 from .channel import Channel
 from .registry import Json
 from .streams import TextStream
@@ -86,7 +86,7 @@ class Prompts:
         return self._ask_text(str(prompt), "text")
 
     def getpass(self, prompt: str = "Password: ", stream: object = None, **_: object) -> str:
-        """Asks for a secret, which is neither shown nor stored."""
+        """Asks for a secret, which is masked in previews of variables and left out of checkpoints."""
         if sys.stdin is not self._stdin:
             return _builtin_input(prompt)
         return self._ask_text(str(prompt), "secret")
@@ -134,6 +134,8 @@ class Prompts:
         answer = self._ask(prompt)
         if answer["outcome"] == "declined":
             raise EOFError(answer.get("value") or "the question was declined")
+        if answer["outcome"] == "answered" and prompt["kind"] == "secret":
+            secret_answers.remember(answer["value"])
         return answer
 
     def _ask(self, prompt: Json) -> Json:

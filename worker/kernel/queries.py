@@ -15,6 +15,7 @@ from IPython.core import completer
 from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.utils.tokenutil import token_at_cursor
 
+from . import secret_answers
 from .outputs import shorten
 from .registry import Json, Query, handler
 
@@ -63,6 +64,9 @@ def complete(query: Query) -> Json:
     code, cursor = _code_and_cursor(query)
     with provisionalcompleter():
         found = list(rectify_completions(code, query.shell.Completer.completions(code, cursor)))
+    found = [
+        match for match in found if match.type != "dict key" or secret_answers.mask(match.text) == match.text
+    ]
     return {
         "matches": [match.text for match in found[:MAX_MATCHES]],
         "types": [match.type or "" for match in found[:MAX_MATCHES]],
@@ -80,7 +84,10 @@ def inspect(query: Query) -> Json:
         data = query.shell.object_inspect_mime(name, query.fields.get("detail_level", 0))
     except (KeyError, SyntaxError):
         return {"found": False, "data": {}}
-    return {"found": True, "data": {"text/plain": shorten(data["text/plain"], MAX_HELP_CHARACTERS)}}
+    return {
+        "found": True,
+        "data": {"text/plain": secret_answers.mask(shorten(data["text/plain"], MAX_HELP_CHARACTERS))},
+    }
 
 
 class _Preview(reprlib.Repr):
@@ -118,7 +125,11 @@ def _describe(name: str, value: Any) -> Json:
     try:
         with _time_limit(_PREVIEW_LIMIT_S):
             variable.update(_measure(value))
-            preview = " ".join(_PREVIEW.repr(value).split())
+            shown = _PREVIEW.repr(value)
+        preview = secret_answers.mask(shown)
+        if preview != shown and isinstance(value, (str, bytes)):  # Its length would give away the secret's.
+            variable = {"name": name, "type": variable["type"], "size": 0}
+        preview = " ".join(preview.split())
     except _TooSlow:
         preview = "<too slow to show>"
     except Exception as error:  # One object's broken methods must not hide the others.

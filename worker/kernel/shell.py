@@ -15,7 +15,7 @@ from IPython.core.magics.execution import ExecutionMagics
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
-from . import commands, tracebacks, wire
+from . import commands, secret_answers, tracebacks, wire
 from .channel import Channel
 from .interrupts import Interrupts
 from .loop import Loop, starts_tasks
@@ -198,7 +198,8 @@ class Shell(InteractiveShell):
 
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
         before = self.shown_error, self.interrupts.count
-        value = super().run_line_magic(magic_name, line, _stack_depth + 1)
+        with secret_answers.masking_prints() if magic_name == "whos" else contextlib.nullcontext():
+            value = super().run_line_magic(magic_name, line, _stack_depth + 1)
         self._raise_what_was_swallowed(magic_name, *before)
         return value
 
@@ -248,4 +249,4 @@ class Shell(InteractiveShell):
 
 
 def _print_page(shell: Shell, data: Json | str, start: int = 0, screen_lines: int = 0) -> None:
-    print(data.get("text/plain", "") if isinstance(data, dict) else data)
+    print(secret_answers.mask(str(data.get("text/plain", "") if isinstance(data, dict) else data)))

@@ -109,6 +109,29 @@ def test_changes_that_the_browser_cannot_keep_are_offered_as_a_file(tab, stack):
     assert "unsaved" in download.value.path().read_text()
 
 
+def test_a_sessions_page_keeps_typed_text_and_names_a_cut_upload(tab, stack, token, agent):
+    watcher = tab.another(f"{stack.url}/?session={agent.create().name}")
+    watcher.cells.last.locator(".cm-content").click()
+    watcher.write("never ran")
+    watcher.page.route("**/files/slow.txt", lambda route: None)
+    with watcher.page.expect_file_chooser() as chooser:
+        watcher.panel("Files").get_by_role("button", name="Upload").click()
+    with watcher.page.expect_request("**/files/slow.txt"):
+        chooser.value.set_files({"name": "slow.txt", "mimeType": "text/plain", "buffer": b"x"})
+    sign_out(tab)
+    expect(watcher.page.get_by_role("status")).to_contain_text(["kept in this browser", "slow.txt"])
+    sign_in(watcher, token)
+    watcher.expect_sources("never ran")
+
+
+def test_an_output_shows_an_image_from_the_sessions_folder(tab):
+    cell = tab.run(
+        "from IPython.display import HTML\nfrom PIL import Image\n"
+        "Image.new('RGB', (7, 7)).save('a.png')\nHTML('<img src=a.png>')"
+    )
+    expect(cell.locator(".outputs img")).to_have_js_property("naturalWidth", 7)
+
+
 def test_only_another_tokens_link_signs_the_open_tabs_out(tab, stack, token):
     for address in (f"{stack.url}/?token={token}", f"{stack.url}/#proof=0123"):
         expect(tab.another(address).light).to_have_text("Connected")

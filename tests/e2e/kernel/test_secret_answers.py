@@ -1,0 +1,70 @@
+"""An answer to a secret prompt is in no listing of variables and in no checkpoint."""
+
+import json
+import random
+import string
+
+import pytest
+
+MASK = "••••••••"
+LONG = "".join(random.Random(1).choices(string.ascii_letters, k=300))
+HOLDERS = """
+import getpass, os, types, numpy, pandas
+plain = 'nothing to hide'
+key = getpass.getpass()
+same = key
+header = {'Authorization': f'Bearer {key}'}
+client = types.SimpleNamespace(key=key.encode())
+array = numpy.array([key])
+frame = pandas.DataFrame({key: [1]})
+def uses_it(): return len(key)
+os.environ['API_KEY'] = key
+os.environ['REGION'] = 'north'
+"""
+
+
+def pieces_of(secret):
+    return [secret[at : at + 6] for at in range(len(secret) - 5)]
+
+
+@pytest.mark.parametrize("secret", ["hunter2", 'it\'s\\ a "pä55"  w0rd', LONG], ids=["short", "odd", "long"])
+def test_nothing_that_describes_variables_shows_a_secret(stack, session, secret):
+    session.run(HOLDERS, [secret])
+    guest = stack.connect(stack.make_token("operator", ["watch"], session=session.name)["token"])
+    listed = session.request("variables")["variables"]
+    assert guest.request("variables", session=session.name)["variables"] == listed
+    variables = {variable["name"]: variable for variable in listed}
+    assert variables["plain"]["preview"] == "'nothing to hide'"
+    assert "shape" not in variables["key"]
+
+    shown = [variables[name]["preview"] for name in ("key", "same", "header", "client", "array", "frame")]
+    shown += [
+        session.request("inspect", code=name, cursor=1)["data"]["text/plain"] for name in ("key", "header")
+    ]
+    shown += [session.run(code).stdout for code in ("key?", "%whos")]
+    assert [text for text in shown if MASK not in text] == []
+    shown.append(
+        json.dumps(session.request("complete", code="frame['", cursor=7)["matches"], ensure_ascii=False)
+    )
+    assert [piece for piece in pieces_of(secret) if piece in "".join(shown)] == []
+
+
+def test_a_checkpoint_leaves_out_and_names_what_holds_a_secret(stack, session):
+    session.run(HOLDERS, [LONG])
+    skipped = {item["name"]: item["reason"] for item in session.request("pause")["skipped"]}
+    assert set(skipped) == {"key", "same", "header", "client", "array", "frame", "os.environ['API_KEY']"}
+    assert all("secret answer" in reason for reason in skipped.values())
+    assert len(session.request("resume")["skipped"]) == len(skipped)
+    session.value("assert 'key' not in globals() and 'API_KEY' not in os.environ")
+    session.value(
+        "key = 'anew'; assert (plain, uses_it(), os.environ['REGION']) == ('nothing to hide', 4, 'north')"
+    )
+
+
+def test_a_short_secret_takes_no_other_variable_with_it(session):
+    session.run("pin = ask_user('PIN?', kind='secret'); card = [pin]; years = ['2024', '120245']", ["2024"])
+    previews = {
+        variable["name"]: variable["preview"] for variable in session.request("variables")["variables"]
+    }
+    assert previews == {"pin": f"'{MASK}'", "card": f"['{MASK}']", "years": f"['{MASK}', '120245']"}
+    assert {item["name"] for item in session.request("pause")["skipped"]} == {"pin", "card"}
