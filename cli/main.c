@@ -12,7 +12,10 @@
 static int print_settings(struct options *options)
 {
     struct buffer text = {0};
-    settings_describe_toml(&text);
+    if (options->in_force)
+        settings_describe_in_force(&text, options->settings);
+    else
+        settings_describe_toml(&text);
     fputs(text.data, stdout);
     buffer_free(&text);
     return 0;
@@ -52,7 +55,7 @@ static const struct command {
      "listen redis state-dir python", command_doctor},
     {"prepare", NULL, "Build the Python environment without starting anything.", "state-dir",
      command_prepare},
-    {"settings", NULL, "Print every setting with its default, as TOML.", "", print_settings},
+    {"settings", NULL, "Print every setting with its default, as TOML.", "in-force", print_settings},
 };
 
 static void describe_commands(FILE *out)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/settings/table.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -34,6 +35,7 @@ static const struct flag {
     {"state-dir", "FOLDER", "where kernelgate keeps its data", "state.dir"},
     {"python", "PATH", "a Python with IPython (default: one built in the state folder)", "python.path"},
     {"on-demand", NULL, "stop when the last run or mcp command has ended"},
+    {"in-force", NULL, "show the values in force and their sources, with secrets masked"},
     {"config", "FILE", "read settings from a TOML file (or KERNELGATE_CONFIG)"},
     {"set", "SECTION.KEY=VALUE", "change any one setting (repeatable)"},
     {"help", NULL, "show this", .letter = 'h'},
@@ -90,6 +92,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         json_array_append_new(options->uploads, json_string_nocheck(value));
     else if (text_equal(flag->name, "on-demand"))
         options->on_demand = true;
+    else if (text_equal(flag->name, "in-force"))
+        options->in_force = true;
     return 0;
 }
 
@@ -150,9 +154,13 @@ int options_parse(struct options *options, int argc, char **argv, const char *fl
     if (settings_load_environment(options->settings, environ, failure) != 0)
         return failure->code;
     for (optind = 0; (flag = next_flag(argc, argv, flags, failure)) != NULL;) {
+        char *source = text_format("--%s", flag->name);
+        settings_name_source(options->settings, source);
+        free(source);
         if (apply(options, flag, optarg != NULL ? optarg : "", failure) != 0)
             return failure->code;
     }
+    settings_name_source(options->settings, NULL);
     options->operand = argv[optind];
     if (optind + 1 < argc)
         return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", argv[0],

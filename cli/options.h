@@ -11,6 +11,7 @@ struct options {
     struct settings *settings;
     bool help;
     bool on_demand; /* For the `up` that another command starts. */
+    bool in_force;  /* For `settings`. */
 
     /* For `run`. The strings point into argv. */
     const char *code;

@@ -3,10 +3,13 @@
 #include <string.h>
 
 #include "common/settings/table.h"
+#include "kernelgate/json.h"
 
 enum {
     COMMENT_WIDTH = 100
 };
+
+static const char MASK[] = "********";
 
 static int section_length(const struct setting *setting)
 {
@@ -67,6 +70,61 @@ void settings_describe_toml(struct buffer *out)
         free(text);
         buffer_printf(out, "%s = ", setting->name + section_length(setting) + 1);
         append_default(out, setting);
+        buffer_append_text(out, "\n");
+    }
+}
+
+/* An address can hold a secret in any setting: before an @, or in its query. */
+static void append_masked_text(struct buffer *out, const char *text)
+{
+    struct buffer masked = {0};
+    const char *scheme_end = strstr(text, "://");
+    const char *rest = scheme_end != NULL ? scheme_end + strlen("://") : text + strlen(text);
+    buffer_append(&masked, text, rest - text);
+    if (strchr(rest, '@') != NULL) {
+        buffer_append_text(&masked, MASK);
+        rest = strrchr(rest, '@');
+    }
+    size_t before_query = strcspn(rest, "?");
+    buffer_append(&masked, rest, before_query);
+    if (rest[before_query] != '\0')
+        buffer_printf(&masked, "?%s", MASK);
+    json_append_string(out, masked.size > 0 ? masked.data : "", masked.size);
+    buffer_free(&masked);
+}
+
+static void append_masked(struct buffer *out, const struct setting *setting, const json_t *value)
+{
+    if (setting->secret) {
+        append_masked_text(out, json_string_length(value) > 0 ? MASK : "");
+    } else if (setting->type == SETTING_TEXT) {
+        append_masked_text(out, json_string_value(value));
+    } else if (setting->type == SETTING_LIST) {
+        buffer_append_text(out, "[");
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            buffer_append_text(out, i > 0 ? ", " : "");
+            append_masked_text(out, json_string_value(json_array_get(value, i)));
+        }
+        buffer_append_text(out, "]");
+    } else if (setting->type == SETTING_NUMBER) {
+        buffer_printf(out, "%.15g", json_number_value(value));
+    } else {
+        json_append(out, value);
+    }
+}
+
+void settings_describe_in_force(struct buffer *out, const struct settings *settings)
+{
+    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+        const char *source = settings_source(settings, setting->name);
+        buffer_printf(out, "%s = ", setting->name);
+        append_masked(out, setting, settings_value(settings, setting->name));
+        if (source == NULL) {
+            buffer_append_text(out, "  # default\n");
+            continue;
+        }
+        buffer_append_text(out, "  # from ");
+        json_append_string(out, source, strlen(source));
         buffer_append_text(out, "\n");
     }
 }

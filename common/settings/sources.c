@@ -94,6 +94,7 @@ int settings_load_file(struct settings *settings, const char *path, struct failu
     char error[300] = "", *json = NULL;
     json_t *table = NULL;
     int rv = 0;
+    settings_name_source(settings, path);
     if (file_read(path, &text) != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "Cannot read %s: %s.", path, strerror(errno));
     else if ((json = toml_to_json(text.data, text.size, error, sizeof error)) == NULL)
@@ -101,6 +102,7 @@ int settings_load_file(struct settings *settings, const char *path, struct failu
     else if ((table = json_parse_whole(json, strlen(json), failure)) == NULL ||
              load_table(settings, NULL, table, failure) != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s: %s", path, failure->message);
+    settings_name_source(settings, NULL);
     json_decref(table);
     free(json);
     buffer_free(&text);
@@ -146,11 +148,13 @@ static int load_variable(struct settings *settings, const char *entry, struct fa
     if (text_equal(variable, "KERNELGATE_CONFIG") ||
         (setting_find(name) == NULL && is_service_link(variable)))
         goto out;
+    settings_name_source(settings, variable);
     if (name == NULL)
         rv = failure_set(failure, FAILURE_BAD_REQUEST,
                          "%s is not a setting; `kernelgate settings` lists them.", variable);
     else if (settings_set(settings, name, value, failure) != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s: %s", variable, failure->message);
+    settings_name_source(settings, NULL);
 out:
     free(value);
     free(name);

@@ -38,11 +38,17 @@ int settings_set_value(struct settings *settings, const char *name, json_t *valu
 json_t *settings_value(const struct settings *settings, const char *name);
 /* Whether a file, a variable or a flag gave it. */
 bool settings_was_given(const struct settings *settings, const char *name);
+/* Says where the values that are set from now on come from: a file, a variable or a flag. NULL ends that. */
+void settings_name_source(struct settings *settings, const char *source);
+/* Borrowed; NULL for a default, and for what kernelgate set itself. */
+const char *settings_source(const struct settings *settings, const char *name);
 
 /* An environment entry, NAME=VALUE, that gives a child process the same value. To free(). */
 char *settings_export(const struct settings *settings, const struct setting *setting);
 
 /* Every setting with its default, as a TOML file. */
 void settings_describe_toml(struct buffer *out);
+/* A line for every setting, with its value and its source. Secrets are masked. */
+void settings_describe_in_force(struct buffer *out, const struct settings *settings);
 
 #endif

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "common/settings/table.h"
+#include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -17,6 +18,8 @@ enum {
 struct settings {
     json_t *defaults;
     json_t *given;
+    json_t *sources; /* Where each given value came from, if that is known. */
+    json_t *source;  /* Where those that are set now come from, or NULL. */
 };
 
 struct settings *settings_new(void)
@@ -24,6 +27,7 @@ struct settings *settings_new(void)
     struct settings *settings = memory_new(sizeof *settings);
     settings->defaults = json_object();
     settings->given = json_object();
+    settings->sources = json_object();
     for (const struct setting *setting = setting_table; setting->name != NULL; setting++)
         json_object_set_new(settings->defaults, setting->name, setting_default(setting));
     return settings;
@@ -35,6 +39,8 @@ void settings_free(struct settings *settings)
         return;
     json_decref(settings->defaults);
     json_decref(settings->given);
+    json_decref(settings->sources);
+    json_decref(settings->source);
     free(settings);
 }
 
@@ -145,12 +151,25 @@ int settings_set_value(struct settings *settings, const char *name, json_t *valu
     const struct setting *setting = setting_find(name);
     json_t *accepted = setting != NULL ? accept_value(setting, value) : NULL;
     int rv = 0;
-    if (accepted != NULL)
+    if (accepted != NULL) {
         json_object_set_new(settings->given, name, accepted);
-    else
+        json_object_set(settings->sources, name, settings->source != NULL ? settings->source : json_null());
+    } else {
         rv = setting == NULL ? refuse_unknown(name, failure) : refuse_value(setting, value, failure);
+    }
     json_decref(value);
     return rv;
+}
+
+void settings_name_source(struct settings *settings, const char *source)
+{
+    json_decref(settings->source);
+    settings->source = source != NULL ? json_from_bytes(source, strlen(source)) : NULL;
+}
+
+const char *settings_source(const struct settings *settings, const char *name)
+{
+    return json_get_text(settings->sources, name);
 }
 
 bool settings_was_given(const struct settings *settings, const char *name)

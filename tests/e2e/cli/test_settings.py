@@ -96,3 +96,26 @@ def test_help_and_version(kernelgate):
     assert {"up", "gateway", "worker", "run", "mcp", "doctor", "status"} <= set(commands)
     for command in commands:
         assert f"Usage: kernelgate {command}" in kernelgate(command, "--help").stdout
+
+
+def test_the_values_in_force_are_shown_with_their_sources_and_no_secret(kernelgate, tmp_path):
+    (tmp_path / "a.toml").write_text(
+        "[worker]\nmax_sessions = 7\nname = 'from-file'\ninterrupt_grace_s = 0.1\n"
+        "[packages]\nfind_links = ['/wheels', 'https://me:hunter2@wheels.example/list']\n"
+    )
+    env = {"KERNELGATE_WORKER_MAX_SESSIONS": "8", "KERNELGATE_URL": "http://gate.example/?token=hunter2"}
+    flags = ["--config", "a.toml", "--token", "hunter2", "--set", "auth.disabled=yes"]
+    shown = kernelgate("settings", "--in-force", *flags, env=env).stdout
+    assert {
+        'worker.name = "from-file"  # from "a.toml"',
+        'worker.interrupt_grace_s = 0.1  # from "a.toml"',
+        'worker.max_sessions = 8  # from "KERNELGATE_WORKER_MAX_SESSIONS"',
+        'auth.token = "********"  # from "--token"',
+        'auth.disabled = true  # from "--set"',
+        'packages.find_links = ["/wheels", "https://********@wheels.example/list"]  # from "a.toml"',
+        'redis.url = ""  # default',
+    } <= set(shown.splitlines())
+    assert "hunter2" not in shown
+    plain = kernelgate("settings").stdout
+    assert kernelgate("settings", *flags, env=env).stdout == plain
+    assert tomllib.loads(kernelgate("settings", "--in-force").stdout) == tomllib.loads(plain)
