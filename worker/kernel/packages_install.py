@@ -20,6 +20,11 @@ from .packages_settings import adopt_pip_settings
 _FAILED, _FORBIDDEN = 1, 3
 _CHOSEN = re.compile(r"^ \+ (\S+.*)$", re.MULTILINE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+# uv's advice names flags, which a session cannot give.
+_ADVICE = {
+    "i.e., with `--no-build`": "the operator's packages.source_builds",
+    "use `--index-strategy unsafe-best-match`": "the operator can set UV_INDEX_STRATEGY=unsafe-best-match",
+}
 
 
 class _Stop(Exception):
@@ -131,9 +136,9 @@ def _run_uv(options: Sequence[str], requirements: Sequence[str], *, quiet: bool 
                     _say(lines[-1])
     if process.returncode != 0:
         reason = " ".join(re.sub("[×╰├│─▶]|^error:", "", "".join(lines)).split())
-        raise _Stop(
-            _FAILED, reason.replace("i.e., with `--no-build`", "the operator's packages.source_builds")
-        )
+        for flag, setting in _ADVICE.items():
+            reason = reason.replace(flag, setting)
+        raise _Stop(_FAILED, reason)
     return "".join(lines)
 
 

@@ -12,6 +12,7 @@ _SOURCES = [
     ("proxy", "ALL_PROXY", "all_proxy"),
     ("client-cert", "SSL_CLIENT_CERT"),
 ]
+_SYSTEM_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
 def adopt_pip_settings(files: Sequence[str], *, with_indexes: bool) -> None:
@@ -40,3 +41,6 @@ def adopt_pip_settings(files: Sequence[str], *, with_indexes: bool) -> None:
             os.environ[variables[0]] = " ".join(value_of(option).split())
     if os.path.isfile(value_of("cert")):
         os.environ.setdefault("SSL_CERT_FILE", value_of("cert"))
+    # uv would trust only the authorities built into it, and so not a company's own.
+    if os.path.isfile(_SYSTEM_CERTIFICATES) and "UV_NATIVE_TLS" not in os.environ:
+        os.environ.setdefault("UV_SYSTEM_CERTS", "1")

@@ -4,6 +4,8 @@ import base64
 import contextlib
 import http.server
 import io
+import ssl
+import subprocess
 import tarfile
 import threading
 import zipfile
@@ -84,14 +86,22 @@ class Index(http.server.BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="module")
-def index():
+@contextlib.contextmanager
+def serve_index(tls=None):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.requests, server.stalled, server.abandoned = [], threading.Event(), threading.Event()
-        server.url = f"http://me:{PASSWORD}@127.0.0.1:{server.server_port}/simple"
+        server.url = f"{'https' if tls else 'http'}://me:{PASSWORD}@127.0.0.1:{server.server_port}/simple"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def index():
+    with serve_index() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -259,3 +269,53 @@ def test_the_users_own_pip_settings_name_the_index(start_stack, index):
     settings.write_text(f"index-url = {index.url}\n")
     assert "pip.conf is not a valid" in failure_of(session, "plum")["message"]
     assert PASSWORD not in str(session.events)
+
+
+@pytest.mark.parametrize("strategy", [None, "unsafe-best-match"])
+def test_an_extra_index_keeps_its_packages_to_itself_unless_the_operator_says(start_stack, index, strategy):
+    stack = start_stack({"launcher.preload": []}, workers=0)
+    extra = stack.make_folder("extra")
+    (extra / "plum").mkdir()
+    name, content = wheel("plum", "1.0")
+    (extra / "plum" / name).write_bytes(content)
+    (extra / "plum/index.html").write_text(f'<a href="{name}">{name}</a>')
+    env = {
+        "PIP_CONFIG_FILE": "/dev/null",
+        "PIP_INDEX_URL": index.url,
+        "PIP_EXTRA_INDEX_URL": f"file://{extra}",
+    }
+    env |= {"UV_INDEX_STRATEGY": strategy} if strategy else {}
+    stack.add_worker({"sandbox.read_paths": [str(extra)]}, env=env)
+    stack.gateway.wait_until_ready()
+    session = stack.connect().create()
+    if strategy:
+        assert session.run("import plum; plum.__version__", dependencies=["plum>=2"]).result == "'2.0'"
+    else:
+        assert "UV_INDEX_STRATEGY=unsafe-best-match" in failure_of(session, "plum>=2")["message"]
+
+
+@pytest.mark.full
+def test_an_index_signed_by_an_authority_that_the_system_trusts(start_stack):
+    stack = start_stack({"launcher.preload": []}, workers=0)
+    trusted, key, certificate = stack.make_folder("certs"), stack.folder / "key", stack.folder / "certificate"
+    authority = trusted / "ca-certificates.crt"
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+    subprocess.run(
+        [*make, "-subj", "/CN=Company", "-keyout", key.with_suffix(".ca"), "-out", authority], check=True
+    )
+    make += ["-CA", authority, "-CAkey", key.with_suffix(".ca"), "-addext", "basicConstraints=CA:false"]
+    make += ["-subj", "/CN=index", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    # Only this worker sees the authority in the system's folder, and no variable names it.
+    prefix = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", trusted, "/etc/ssl/certs"]
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"):
+        prefix += ["--unsetenv", name]
+    with serve_index(tls) as index:
+        stack.add_worker(
+            {"packages.index_url": index.url}, prefix=prefix, env={"PIP_CONFIG_FILE": "/dev/null"}
+        )
+        stack.gateway.wait_until_ready()
+        outcome = stack.connect().create().run("import fig", dependencies=["fig"])
+        assert outcome.status == "ok", outcome.done
