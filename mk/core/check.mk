@@ -3,7 +3,7 @@ PYTEST = KG_BINARY=$(abspath $(BUILD))/kernelgate $(TOOLS)/python -m pytest
 # Every make reads this, also where there is no git.
 C_FILES := $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h' '*.cpp' 2>/dev/null))
 
-.PHONY: test test-full test-setup unit unit-sanitized e2e lint lint-c lint-shell format has-micromamba
+.PHONY: test test-full test-upgrade test-setup unit unit-sanitized e2e lint lint-c lint-shell format has-micromamba
 
 test: test-setup
 	@$(MAKE) $(PARALLEL) unit
@@ -14,6 +14,10 @@ test: test-setup
 test-full: has-micromamba test-setup
 	@tools/install-packages test-full
 	$(PYTEST) -m full -n $(JOBS) --dist loadfile
+
+# Part of test-full too.
+test-upgrade: test-setup
+	$(PYTEST) tests/upgrade
 
 has-micromamba:
 	@command -v micromamba >/dev/null || { echo 'make test-full needs micromamba on PATH, to install the programs' \

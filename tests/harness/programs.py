@@ -13,7 +13,7 @@ CONSTRAINTS = ROOT / "tests/requirements/constraints.txt"
 
 
 @contextlib.contextmanager
-def _exclusive(name):
+def exclusive(name):
     DEV_HOME.mkdir(parents=True, exist_ok=True)
     with (DEV_HOME / f".{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -28,7 +28,7 @@ def conda_program(package, program):
     """The path of `program` from a conda-forge package such as "nodejs=22". For tests marked `full`."""
     name = "conda-" + "".join(letter if letter.isalnum() else "-" for letter in package)
     path = DEV_HOME / name / "bin" / program
-    with _exclusive(name):
+    with exclusive(name):
         if not path.exists():
             assert shutil.which("micromamba"), f"this test needs micromamba on PATH, to install {package}"
             subprocess.run(
@@ -43,7 +43,7 @@ def node_project(folder):
     folder = Path(folder)
     name = "node-" + hashlib.sha256((folder / "package-lock.json").read_bytes()).hexdigest()[:16]
     cache, modules = DEV_HOME / name, folder / "node_modules"
-    with _exclusive(name):
+    with exclusive(name):
         if not (cache / "installed").exists():
             cache.mkdir(exist_ok=True)
             for file in ("package.json", "package-lock.json"):
@@ -76,7 +76,7 @@ def offer_packages(*packages):
     folder = DEV_HOME / _name_for(
         "wheels", sorted(packages), CONSTRAINTS.read_text(), KERNEL_PYTHON.resolve()
     )
-    with _exclusive(folder.name):
+    with exclusive(folder.name):
         if not (folder / "downloaded").exists():
             download = [KERNEL_PYTHON, "-m", "pip", "download", "--quiet", "--only-binary", ":all:"]
             subprocess.run([*download, "-c", CONSTRAINTS, "-d", folder, *packages], check=True, umask=0o022)
@@ -90,7 +90,7 @@ def users_python(version, packages, pins):
     usual = [line for line in CONSTRAINTS.read_text().splitlines() if line.partition("==")[0] not in replaced]
     folder = DEV_HOME / _name_for(f"python{version}", packages, pins, usual)
     python, uv = folder / "bin/python", DEV_HOME / "tools/bin/uv"
-    with _exclusive(folder.name):
+    with exclusive(folder.name):
         if not (folder / "installed").exists():
             base = conda_program(f"python={version}", "python")
             subprocess.run(

@@ -118,11 +118,11 @@ class Stack:
     as that user, which only root can do. `url`, `http`, `connect` and `make_token` are the first gateway's.
     """
 
-    def __init__(self, settings=None, *, gateways=1, workers=1, redis=(), user=None):
+    def __init__(self, settings=None, *, gateways=1, workers=1, redis=(), user=None, binary=BINARY):
         self.folder = public_folder()
         self.gateways, self.workers = [], []
         self._user = user
-        self.binary = shutil.copy(BINARY, self.folder) if user else BINARY
+        self.binary = shutil.copy(binary, self.folder) if user else binary
         self.redis = redis if isinstance(redis, Redis) else Redis(self.folder / "redis", *redis).start()
         self.store_dir = self.folder / "store"
         if user:

@@ -9,7 +9,7 @@ from .stack import Endpoint, free_port
 class Up(Process, Endpoint):
     """After `stop()`, `start()` brings it back with the same state folder and address. `link` is what it printed."""
 
-    def __init__(self, settings=None, **options):
+    def __init__(self, settings=None, binary=BINARY, **options):
         self.folder = public_folder()
         self.state_dir = self.folder / "state"
         self.link = None
@@ -18,7 +18,7 @@ class Up(Process, Endpoint):
             "python.path": KERNEL_PYTHON,
             **(settings or {}),
         }
-        command = [BINARY, "up", "--state-dir", self.state_dir, *setting_flags(settings)]
+        command = [binary, "up", "--state-dir", self.state_dir, *setting_flags(settings)]
         super().__init__(command, self.folder / "up.log", **options)
 
     def start(self):
