@@ -108,13 +108,16 @@ static enum verdict check_port(struct host *host, struct failure *finding)
 
 static enum verdict check_redis(struct host *host, struct failure *finding)
 {
-    char *summary = NULL;
     if (settings_text(host->settings, "redis.url")[0] != '\0') {
-        if (identity_assume(&host->identity, finding) != 0 ||
-            bus_check(host->settings, &summary, finding) != 0)
+        struct bus_report redis;
+        if (identity_assume(&host->identity, finding) != 0 || bus_check(host->settings, &redis, finding) != 0)
             return VERDICT_FAIL;
-        found(VERDICT_OK, finding, summary);
-        free(summary);
+        if (redis.warning[0] != '\0')
+            return found(VERDICT_WEAK, finding, redis.warning);
+        found(VERDICT_OK, finding, redis.server);
+        if (!redis.knows_policy)
+            failure_hint(finding,
+                         "(its ACL user lacks +info: see for yourself that maxmemory-policy is noeviction)");
         return VERDICT_OK;
     }
     if (host->running)

@@ -4,6 +4,7 @@
 
 #include "common/bus/link.h"
 #include "common/bus/scripts.h"
+#include "kernelgate/log.h"
 #include "kernelgate/text.h"
 
 static void on_lane_lost(void *context, const char *reason)
@@ -28,6 +29,7 @@ static void explain_refusal(struct bus *bus, const char *error)
         {"NOAUTH", "it wants a password: write redis://user:password@host:port", FAILURE_BAD_REQUEST},
         {"WRONGPASS", "the user or password in redis.url is wrong", FAILURE_BAD_REQUEST},
         {"without any password", "it has no password: take the one in redis.url out", FAILURE_BAD_REQUEST},
+        {"cluster", "it is in cluster mode, and kernelgate needs a single primary", FAILURE_BAD_REQUEST},
         {"NOPERM", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
         {"can't access", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
         {"ACL failure", "give its ACL user the rights that docs/cluster.md lists", FAILURE_BAD_REQUEST},
@@ -58,11 +60,37 @@ static void on_lane_greeted(void *context, redisReply *reply)
         link_come_up(bus);
 }
 
+static void judge_memory(struct bus *bus, const char *policy, double max_mb)
+{
+    struct bus_report *report = &bus->report;
+    /* One user's records and sessions, paused logs, closed logs and history, and one worker's logs. */
+    double needed_mb = settings_number(bus->settings, "quota.redis_mb") * (1 + 3 / 4.0) +
+                       settings_number(bus->settings, "bus.worker_log_mb");
+    report->knows_policy = policy[0] != '\0';
+    report->warning[0] = '\0';
+    if (max_mb > 0 && !text_equal(policy, "noeviction"))
+        snprintf(report->warning, sizeof report->warning,
+                 "Redis's maxmemory-policy is %.40s, so it drops keys when it is full: set it to noeviction.",
+                 policy);
+    else if (max_mb > 0 && max_mb < needed_mb)
+        snprintf(
+            report->warning, sizeof report->warning,
+            "Redis's maxmemory is %.0f MB, and one user may fill %.0f MB: raise it, or lower quota.redis_mb "
+            "and bus.worker_log_mb.",
+            max_mb, needed_mb);
+    if (report->warning[0] && !bus->is_probe)
+        log_warning("%s", report->warning);
+}
+
 static void on_hello(void *context, redisReply *reply)
 {
     struct bus *bus = context;
-    if (reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 3) {
-        snprintf(bus->server, sizeof bus->server, "%s", reply->element[2]->str);
+    if (reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 5) {
+        char where[REDIS_ENDPOINT_TEXT_SIZE];
+        redis_endpoint_format(&bus->primary, where);
+        snprintf(bus->report.server, sizeof bus->report.server, "%.60s at %.400s", reply->element[2]->str,
+                 where);
+        judge_memory(bus, reply->element[3]->str, (double)reply->element[4]->integer / 1e6);
         if (!text_equal(reply->element[0]->str, reply->element[1]->str)) {
             link_drop(
                 bus, FAILURE_BAD_REQUEST,
@@ -86,6 +114,11 @@ static void on_admitted(void *context, redisReply *reply)
         return;
     scripts_load(bus->lanes[LANE_COMMANDS], on_greeting_step, bus);
     struct redis_command hello = bus_script(bus, "hello");
+    /* Quotas are the gateways' settings, but workers' scripts need this one too. */
+    if (bus->is_probe || bus->observer.reads_inbox)
+        redis_add_text(&hello, "");
+    else
+        redis_add_integer(&hello, (int64_t)(settings_number(bus->settings, "quota.redis_mb") * 1e6));
     redis_send(bus->lanes[LANE_COMMANDS], &hello, on_hello, bus);
 }
 

@@ -203,7 +203,7 @@ void bus_close(struct bus *bus)
     uv_close((uv_handle_t *)&bus->timer, on_closed);
 }
 
-int bus_check(const struct settings *settings, char **summary, struct failure *failure)
+int bus_check(const struct settings *settings, struct bus_report *report, struct failure *failure)
 {
     uv_loop_t loop;
     if (uv_loop_init(&loop) != 0)
@@ -215,10 +215,8 @@ int bus_check(const struct settings *settings, char **summary, struct failure *f
         while (bus->state != LINK_UP && !bus->failure.code)
             uv_run(&loop, UV_RUN_ONCE);
         *failure = bus->failure;
-        char where[REDIS_ENDPOINT_TEXT_SIZE];
-        redis_endpoint_format(&bus->primary, where);
-        if (summary && !failure->code)
-            *summary = text_format("%s at %s", bus->server, where);
+        if (report)
+            *report = bus->report;
         bus_close(bus);
     }
     uv_run(&loop, UV_RUN_DEFAULT);

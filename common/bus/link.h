@@ -45,7 +45,7 @@ struct bus {
     int greetings_due;
     int failed_attempts;
     struct failure failure; /* Why the link last went down. */
-    char server[64];
+    struct bus_report report;
     bool is_probe; /* For bus_check, which reports for itself. */
 
     int64_t clock_offset_ms;

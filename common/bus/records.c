@@ -24,6 +24,7 @@ void records_put(struct bus *bus, struct record_id id, const json_t *value, cons
                  bus_callback *callback, void *context)
 {
     struct redis_command command = record_script(bus, "record_put", id);
+    redis_add_text(&command, write && write->payer ? write->payer : id.owner);
     redis_add_json(&command, value ? value : json_null());
     redis_add_json(&command, write ? write->summary : NULL);
     redis_add_integer(&command, write ? write->if_version : RECORD_ANY_VERSION);
@@ -43,6 +44,7 @@ void records_count(struct bus *bus, struct record_id id, int64_t amount, int64_t
                    bus_callback *callback, void *context)
 {
     struct redis_command command = record_script(bus, "record_count", id);
+    redis_add_text(&command, id.owner);
     redis_add_integer(&command, amount);
     redis_add_integer(&command, ttl_ms);
     bus_query(bus, &command, callback, context);

@@ -10,6 +10,7 @@
 
 #define SHARED_FOLDER "common/bus/lua/"
 #define INCLUDE "-- include "
+#define SAME_AS "-- same as "
 #define SCRIPT_FOLDER "common/bus/scripts/"
 
 enum {
@@ -22,30 +23,45 @@ static struct script {
     char digest[SHA_DIGEST_LENGTH * 2 + 1];
 } scripts[MAX_SCRIPTS + 1];
 
-static void append_shared(struct buffer *source, const char *name, size_t name_size)
+static const char *find_source(const char *folder, const char *name, size_t name_size)
 {
-    char *path = text_format(SHARED_FOLDER "%.*s.lua", (int)name_size, name);
-    const struct asset *shared = asset_find(path);
-    if (!shared)
+    char *path = text_format("%s%.*s.lua", folder, (int)name_size, name);
+    const struct asset *asset = asset_find(path);
+    if (!asset)
         abort();
-    buffer_append(source, shared->data, shared->size);
     free(path);
+    return asset->data;
+}
+
+static const char *after_line(const char *text)
+{
+    size_t size = strcspn(text, "\n");
+    return text + size + (text[size] == '\n');
+}
+
+/* "-- include NAME" stands for a shared file, and "-- same as NAME" for another script without its flags. */
+static void expand(struct buffer *source, const char *text)
+{
+    for (const char *line = text; *line; line = after_line(line)) {
+        size_t size = strcspn(line, "\n");
+        if (text_starts_with(line, INCLUDE))
+            expand(source, find_source(SHARED_FOLDER, line + strlen(INCLUDE), size - strlen(INCLUDE)));
+        else if (text_starts_with(line, SAME_AS))
+            expand(source,
+                   after_line(find_source(SCRIPT_FOLDER, line + strlen(SAME_AS), size - strlen(SAME_AS))));
+        else
+            buffer_printf(source, "%.*s\n", (int)size, line);
+    }
 }
 
 static char *compose(const struct asset *script)
 {
     struct buffer source = {0};
-    for (const char *line = script->data; *line;) {
-        size_t size = strcspn(line, "\n");
-        if (text_starts_with(line, INCLUDE))
-            append_shared(&source, line + strlen(INCLUDE), size - strlen(INCLUDE));
-        else
-            buffer_printf(&source, "%.*s\n", (int)size, line);
-        /* The first line declares the script's flags, so it must stay first. */
-        if (line == script->data)
-            append_shared(&source, "base", strlen("base"));
-        line += size + (line[size] == '\n');
-    }
+    /* The first line declares the script's flags, so it must stay first. */
+    const char *body = after_line(script->data);
+    buffer_append(&source, script->data, (size_t)(body - script->data));
+    expand(&source, INCLUDE "base");
+    expand(&source, body);
     return buffer_take(&source);
 }
 

@@ -82,6 +82,7 @@ static struct record_write write_of(const struct caller *token)
 {
     int64_t left_ms = token->expires_at_ms - clock_unix_ms();
     return (struct record_write){.if_version = RECORD_ABSENT,
+                                 .payer = token->user,
                                  .ttl_ms = token->expires_at_ms == 0 ? 0
                                            : left_ms > 0             ? left_ms
                                                                      : 1};

@@ -84,7 +84,10 @@ static void add_placement(struct hub_call *call, struct redis_command *command)
 void route_send(struct hub_call *call)
 {
     struct hub *hub = call->hub;
-    struct redis_command command = bus_script(hub->bus, "route");
+    /* Reading, answering and freeing room all work when Redis is out of memory. */
+    bool is_urgent =
+        call->frees_room || call->is_direct || (request_type_find(call->type)->scopes & SCOPE_WATCH);
+    struct redis_command command = bus_script(hub->bus, is_urgent ? "route_urgent" : "route");
     add_session_id(&command, call->user, call->session);
     redis_add_text(&command, call->allowed_incarnation);
     redis_add_text(&command, call->type);

@@ -26,13 +26,19 @@ struct bus;
  */
 typedef void bus_callback(void *context, json_t *result, const struct failure *failure);
 
+struct bus_report {
+    char server[512];  /* Such as "Redis 7.0.15 at host:6379". */
+    char warning[256]; /* What is wrong with its memory settings, or "". */
+    bool knows_policy; /* False if we may not read those. */
+};
+
 /*
  * Blocks for up to `redis.timeout_s` to see that Redis answers, accepts us and holds our format. On success,
- * `*summary` (if wanted; free() it) is a line such as "Redis 7.0.15 at host:6379". The failure is
+ * it fills in `report`, unless that is NULL. The failure is
  * `unavailable` where trying later may help and `bad_request` where the settings must change; its message
  * says what to do.
  */
-int bus_check(const struct settings *settings, char **summary, struct failure *failure);
+int bus_check(const struct settings *settings, struct bus_report *report, struct failure *failure);
 
 /* Runs bus_check, and gives NULL if that fails. Borrows `settings` until it is closed. */
 struct bus *bus_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure);

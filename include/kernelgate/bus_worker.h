@@ -98,8 +98,9 @@ struct bus_event {
     const char *execution; /* Or NULL. */
     const char *prompt;    /* For `ask_user` and `answered`. */
     const char *state;     /* For `status`. */
-    const char
-        *digest; /* For `queued`, and an `ask_user` that a request made: a word to remember with its id. */
+    /* What to remember with its id: the digest for `queued` and for an `ask_user` that a request made, and
+     * the abridged event for their `done` and `answered`. */
+    const char *digest;
     const char *json; /* The whole event as clients get it, whose `seq` is the session's `seq` + 1. */
     size_t size;
     struct buffer *holder; /* If `json` is all of this buffer, it is emptied, which saves a copy. */

@@ -30,11 +30,12 @@ struct record_write {
     int64_t ttl_ms; /* 0 keeps it for good. */
     int64_t max_records; /* `too_large` if the owner would have more of this kind; 0 for no limit. */
     json_t *summary;     /* If set, listings give this as the value, so that large records list cheaply. */
+    const char *payer;   /* The user whose quota.redis_mb it counts towards, if not its owner. */
 };
 
 /* The record, or `not_found`. */
 void records_get(struct bus *bus, struct record_id id, bus_callback *callback, void *context);
-/* {version}. A NULL `write` replaces whatever is there, for good. */
+/* {version}, or `rate_limited` past the quota. A NULL `write` replaces whatever is there, for good. */
 void records_put(struct bus *bus, struct record_id id, const json_t *value, const struct record_write *write,
                  bus_callback *callback, void *context);
 /* The record as it was, or `not_found`. */

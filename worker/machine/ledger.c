@@ -9,7 +9,8 @@
 #include "kernelgate/text.h"
 
 enum {
-    MAX_END_BYTES = 8000
+    MAX_END_BYTES = 8000,
+    MAX_MEMBER_BYTES = 2000
 };
 
 void ledger_init(struct ledger *ledger)
@@ -62,6 +63,14 @@ struct ledger_entry *ledger_add(struct ledger *ledger, const char *id, const cha
     return entry;
 }
 
+static bool is_short(const json_t *value)
+{
+    struct buffer text = {.max_size = MAX_MEMBER_BYTES};
+    bool fits = json_append(&text, value);
+    buffer_free(&text);
+    return fits;
+}
+
 void ledger_end(struct ledger_entry *entry, json_t *event)
 {
     entry->failed = !entry->is_prompt && !text_equal(json_get_text(event, "status"), "ok");
@@ -72,6 +81,13 @@ void ledger_end(struct ledger_entry *entry, json_t *event)
         json_t *brief = json_copy(event);
         for (size_t i = 0; i < COUNT_OF(unbounded); i++)
             json_object_del(brief, unbounded[i]);
+        const char *name;
+        json_t *member;
+        json_object_foreach(event, name, member)
+        {
+            if (!is_short(member))
+                json_object_del(brief, name);
+        }
         json_object_set_new(brief, "abridged", json_true());
         buffer_free(&text);
         text.max_size = 0;

@@ -73,6 +73,7 @@ void effect_clear(struct effect *effect)
     json_decref(effect->event);
     json_decref(effect->subject);
     json_decref(effect->value);
+    free(effect->end);
 }
 
 struct effect *event_add(struct machine *machine, struct moment now, const char *type, json_t *fields)

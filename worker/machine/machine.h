@@ -55,6 +55,7 @@ enum effect_type {
 struct effect {
     enum effect_type type;
     json_t *event, *subject, *value; /* Owned; release them with effect_clear. */
+    char *end; /* Owned. A `done` or `answered` as it is remembered with its id, or NULL. */
     int64_t number;
     const char *text; /* Static. */
     char digest[65];  /* The SHA-256 of the code or question behind an event, or "". */

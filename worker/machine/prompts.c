@@ -97,6 +97,7 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
     switch (prompt->asker) {
     case ASKER_REQUEST:
         ledger_end(prompt->entry, answered->event);
+        answered->end = text_copy(prompt->entry->end);
         break;
     case ASKER_KERNEL:
         if (exact && answer)

@@ -152,6 +152,7 @@ static void end_one(struct machine *machine, struct moment now, struct execution
     done->subject = json_incref(execution->request);
     memcpy(done->digest, execution->entry->digest, sizeof done->digest);
     ledger_end(execution->entry, done->event);
+    done->end = text_copy(execution->entry->end);
     TAILQ_REMOVE(&machine->queue, execution, order);
     machine->queue_length--;
     machine->queue_bytes -= execution->bytes;

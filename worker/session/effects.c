@@ -124,7 +124,7 @@ static void write_event(struct session *session, const struct effect *effect)
 {
     const char *type = json_get_text(effect->event, "type");
     bool done = text_equal(type, "done"), answered = text_equal(type, "answered");
-    events_append(session, effect->event, effect->digest[0] && !done ? effect->digest : NULL);
+    events_append(session, effect->event, done || answered ? effect->end : effect->digest);
     /* Whoever fenced the session has already recorded what was open as lost. */
     if (done && session->bus)
         record_execution(session, effect->subject, effect->event, effect->digest);

@@ -207,7 +207,7 @@ void opening_installed(struct session *session, const struct failure *failure);
 
 /* events.c */
 extern const struct output_sink events_sink;
-void events_append(struct session *session, const json_t *event, const char *digest);
+void events_append(struct session *session, const json_t *event, const char *memo);
 void events_stream(struct session *session, int stream, const char *text, size_t size);
 void events_output(struct session *session, const char *type, const char *members, size_t size);
 void events_status(struct session *session, const char *state, const char *reason, json_t *fields);

@@ -1,50 +1,56 @@
 -- Adding to a session's log, and keeping track of what is open in it.
-local REMEMBERED_IDS, REMEMBERED_EVENT_BYTES = 10000, 4096
+-- include usage
+local REMEMBERED_IDS = 10000
 local PUBLISHED_EVENT_BYTES, PUBLISHED_BATCH_BYTES = 16384, 65536
+
+-- These two write a field of one of the session's hashes, and note the change in size for publish_events.
+local function set_field(session, hash, field, value)
+  session.grown = (session.grown or 0) + #value - call('HSTRLEN', hash, field)
+  return call('HSET', hash, field, value)
+end
+local function delete_field(session, hash, field)
+  session.grown = (session.grown or 0) - call('HSTRLEN', hash, field)
+  call('HDEL', hash, field)
+end
 
 local function remember(session, id, kind, digest)
   local ids, order = key('ids', session.incarnation), key('order', session.incarnation)
   local entry = string.format('"id":%s,"type":"%s","seq":%d,"digest":%s', quote(id), kind, session.seq, quote(digest))
-  if call('HSET', ids, id, entry) == 1 and call('RPUSH', order, id) > REMEMBERED_IDS then
-    call('HDEL', ids, call('LPOP', order))
+  if set_field(session, ids, id, entry) == 1 and call('RPUSH', order, id) > REMEMBERED_IDS then
+    delete_field(session, ids, call('LPOP', order))
   end
 end
 
 local function remember_end(session, id, json)
   local ids = key('ids', session.incarnation)
-  local entry = call('HGET', ids, id)
-  if not entry then
-    return
+  local entry = json ~= '' and call('HGET', ids, id)
+  if entry then
+    set_field(session, ids, id, entry .. ',"end":' .. json)
   end
-  if #json > REMEMBERED_EVENT_BYTES then
-    local event = cjson.decode(json)
-    event.files, event.undone, event.value = nil, nil, nil
-    json = quote(event)
-  end
-  call('HSET', ids, id, entry .. ',"end":' .. json)
 end
 
 -- Adds an event to the log and keeps track of what is open. Absent words are ''. Follow with publish_events.
+-- `memo` is what to remember with its id: a request's digest, or an end as the worker has abridged it.
 -- For an event that was stored in parts, `json` is "FIRST LAST", their numbers.
-local function append_event(session, seq, kind, execution, prompt, state, digest, json)
+local function append_event(session, seq, kind, execution, prompt, state, memo, json)
   call('XADD', key('log', session.incarnation), seq .. '-0', 't', kind, 'x', execution, 'j', json)
   session.seq = seq
   local open = key('open', session.incarnation)
   if kind == 'queued' then
     call('HSET', open, 'x' .. execution, seq)
-    remember(session, execution, kind, digest)
+    remember(session, execution, kind, memo)
   elseif kind == 'done' then
     call('HDEL', open, 'x' .. execution)
-    remember_end(session, execution, json)
+    remember_end(session, execution, memo)
   elseif kind == 'ask_user' then
-    call('HSET', open, 'p' .. prompt, seq .. ' ' .. execution .. ' ' .. json)
+    set_field(session, open, 'p' .. prompt, seq .. ' ' .. execution .. ' ' .. json)
     call('SADD', key('asking', session.user), session.name)
-    if digest ~= '' then
-      remember(session, prompt, kind, digest)
+    if memo ~= '' then
+      remember(session, prompt, kind, memo)
     end
   elseif kind == 'answered' then
-    call('HDEL', open, 'p' .. prompt)
-    remember_end(session, prompt, json)
+    delete_field(session, open, 'p' .. prompt)
+    remember_end(session, prompt, memo)
   elseif kind == 'status' then
     session.state = state
   end
@@ -65,6 +71,10 @@ end
 
 -- Further arguments are more fields for the session's record.
 local function publish_events(session, time, ...)
+  if session.grown then
+    add_held(session.user, session.key, session.grown)
+    session.grown = nil
+  end
   if session.news then
     call('HSET', session.key, 'seq', session.seq, 'state', session.state, 'active_at', time or now_ms(), ...)
     local text = table.concat(session.news) .. (session.news_cut and notice(session, 'more') or '')

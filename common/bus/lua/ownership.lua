@@ -1,6 +1,7 @@
 -- Which worker owns a session. Every change of owner raises the epoch, which fences the one before.
 -- It needs append and describe.
-local CLOSED_LOG_S, CLOSED_MARK_S, LARGE_LOG_BYTES, LARGE_CLOSED_LOGS = 60, 600, 1000000, 8
+-- include idle_logs
+local CLOSED_MARK_S, SESSION_BYTES = 600, 1000
 local DEAD_MARK_S, DISCARDS, MAX_DISCARDS, SEQ_LEAP = 30 * 86400, prefix .. 'discards', 100000, 1000000
 
 -- The requests that a paused or lost session is not woken for.
@@ -10,7 +11,7 @@ local NEEDS_NO_KERNEL = {create = true, close = true, pause = true, interrupt = 
 local function append_own_event(session, kind, execution, prompt, state, members)
   local seq = session.seq + 1
   local json = string.format('{"type":"%s","session":"%s","seq":%d,"time":%d,%s}', kind, session.name, seq, now_ms(), members)
-  append_event(session, seq, kind, execution, prompt, state, '', json)
+  append_event(session, seq, kind, execution, prompt, state, json, json)
 end
 
 local function append_status(session, state, reason)
@@ -58,10 +59,16 @@ local function new_session(id, incarnation, options, created_at)
     'options', options, 'created_at', created_at, 'active_at', created_at, 'log_bytes', 0)
   local session = load_session(id)
   call('ZADD', key('sessions', session.user), 0, session.name)
+  set_held(session.user, session.key, SESSION_BYTES + #options)
   return session
 end
 
 local function set_owner(session, run, epoch, state)
+  local paused_log = call('HGET', session.key, 'paused_log')
+  if paused_log then
+    unlist_log('paused', session.user, paused_log)
+    call('HDEL', session.key, 'paused_log')
+  end
   if session.run ~= '' then
     call('SREM', key('owned', session.run), session.id)
     call('ZREM', key('leaving', session.run), session.id)
@@ -87,15 +94,30 @@ local function own_envelope(kind, session)
   return envelope(kind, session, '.', 0, 0, json)
 end
 
+-- Every remembered id as JSON, oldest first. Only the newest few MB of their ends are whole; of the others, a
+-- worker gets the start, which says how each ended.
+local function remembered_ids(session)
+  local ids, order, texts = key('ids', session.incarnation), call('LRANGE', key('order', session.incarnation), 0, -1), {}
+  local room, START_BYTES = 2000000, 1000
+  for i = #order, 1, -1 do
+    local entry = call('HGET', ids, order[i])
+    if #entry <= room then
+      room = room - #entry
+    elseif #entry > START_BYTES then
+      local start = entry:sub(1, START_BYTES)
+      start = start:match('^.-"status":"[%a_]+","variables":"[%a_]+"') or start:match('^.-"outcome":"[%a_]+"')
+      entry = start and start .. ',"abridged":true}' or entry:match('^.-,"end":') .. '{"abridged":true}'
+    end
+    texts[i] = '{' .. entry .. '}'
+  end
+  return json_list(texts)
+end
+
 -- Gives the session to a worker, together with its first request.
 local function assign(session, run, message)
-  local from, remembered = session.state, {}
+  local from = session.state
   leap_if_behind(session)
   set_owner(session, run, session.epoch + 1, 'starting')
-  local entries = read_hash(key('ids', session.incarnation))
-  for i, id in ipairs(call('LRANGE', key('order', session.incarnation), 0, -1)) do
-    remembered[i] = '{' .. entries[id] .. '}'
-  end
   -- A question that an agent asked stays open across a move.
   local open = read_hash(key('open', session.incarnation))
   if open then
@@ -105,7 +127,7 @@ local function assign(session, run, message)
   local json = string.format('{"from":"%s","epoch":%d,"seq":%d,"created_at":%s,"log_bytes":%s,"options":', from,
     session.epoch, session.seq, record.created_at, record.log_bytes) .. record.options
     .. ',"details":' .. json_or_null(record.details) .. ',"checkpoint":' .. json_or_null(record.checkpoint)
-    .. ',"open":' .. quote(open or {}) .. ',"remembered":' .. json_list(remembered) .. '}'
+    .. ',"open":' .. quote(open or {}) .. ',"remembered":' .. remembered_ids(session) .. '}'
   local entry = call('XADD', key('inbox', run), '*', 'a', envelope('assign', session, '.', 0, 0, json), 'm', message)
   call('HSET', session.key, 'entry', entry)
 end
@@ -113,18 +135,15 @@ end
 local function set_aside(session, state, ttl_ms)
   set_owner(session, '', session.epoch + 1, state)
   call('ZADD', EXPIRY, now_ms() + ttl_ms, session.id)
+  call('HSET', session.key, 'paused_log', list_log('paused', session))
 end
 
--- Frees the name. The log stays a little while for followers that are behind, but only a few large ones do.
+-- Frees the name. The log stays a little while for followers that are behind.
 local function forget(session)
-  local large = prefix .. 'closed_logs'
   call('EXPIRE', key('log', session.incarnation), CLOSED_LOG_S)
   call('EXPIRE', key('parts', session.incarnation), CLOSED_LOG_S)
-  if tonumber(call('HGET', session.key, 'log_bytes')) > LARGE_LOG_BYTES
-    and call('RPUSH', large, session.incarnation) > LARGE_CLOSED_LOGS then
-    local oldest = call('LPOP', large)
-    call('UNLINK', key('log', oldest), key('parts', oldest))
-  end
+  list_log('closed', session)
+  set_held(session.user, session.key, 0)
   set_owner(session, '', session.epoch + 1, 'closed')
   call('ZREM', key('sessions', session.user), session.name)
   count_user(session.user)

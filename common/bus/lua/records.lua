@@ -1,4 +1,5 @@
 -- Records. A shelf is one owner's records of one kind; its length in front keeps any two names apart.
+-- include usage
 local RECORD_EXPIRY = prefix .. 'record_expiry'
 
 local function take_shelf()
@@ -13,7 +14,7 @@ end
 local function describe_record(shelf, name, is_listing)
   local stored = record_key(shelf, name)
   local fields = call('HMGET', stored, 'version', 'expires_at', 'summary')
-  if not fields[1] then
+  if not fields[1] or (fields[2] and tonumber(fields[2]) <= now_ms()) then
     return nil
   end
   return '{"key":' .. quote(name) .. ',"version":' .. fields[1] .. (fields[2] and ',"expires_at":' .. fields[2] or '')
@@ -21,26 +22,46 @@ local function describe_record(shelf, name, is_listing)
 end
 
 local function remove_record(shelf, name)
+  local payer = call('HGET', record_key(shelf, name), 'payer')
+  if payer then
+    set_held(payer, record_key(shelf, name), 0)
+  end
   call('DEL', record_key(shelf, name))
   call('ZREM', key('shelf', shelf), name)
   call('ZREM', RECORD_EXPIRY, quote({shelf, name}))
 end
 
--- Redis expires the records themselves; each write takes some of their names off the shelves.
+-- Writes and heartbeats remove expired records. With a TTL, they would be what a volatile-* policy evicts.
 local function sweep_records()
   for _, member in ipairs(call('ZRANGEBYSCORE', RECORD_EXPIRY, 0, now_ms(), 'LIMIT', 0, 100)) do
     remove_record(unpack(cjson.decode(member)))
   end
 end
 
-local function write_record(shelf, name, version, value, ttl_ms)
+-- Its version, or 0 if there is none.
+local function record_version(shelf, name)
+  local fields = call('HMGET', record_key(shelf, name), 'version', 'expires_at')
+  return (not fields[1] or (fields[2] and tonumber(fields[2]) <= now_ms())) and 0 or tonumber(fields[1])
+end
+
+-- Gives a refusal if `payer` has no room for it.
+local function write_record(shelf, name, payer, version, value, summary, ttl_ms)
+  local stored = record_key(shelf, name)
+  local bytes = #value + #summary + 4 * #stored + 300 -- With its indexes.
+  local refused = check_room(payer, bytes - held_by(payer, stored))
+  if refused and #value > call('HSTRLEN', stored, 'value') then
+    return refused
+  end
   remove_record(shelf, name)
-  call('HSET', record_key(shelf, name), 'version', version, 'value', value)
+  call('HSET', stored, 'version', version, 'value', value, 'payer', payer)
+  if summary ~= '' then
+    call('HSET', stored, 'summary', summary)
+  end
+  set_held(payer, stored, bytes)
   call('ZADD', key('shelf', shelf), 0, name)
   if ttl_ms > 0 then
     local expires_at = string.format('%d', now_ms() + ttl_ms)
-    call('HSET', record_key(shelf, name), 'expires_at', expires_at)
-    call('PEXPIREAT', record_key(shelf, name), expires_at)
+    call('HSET', stored, 'expires_at', expires_at)
     call('ZADD', RECORD_EXPIRY, expires_at, quote({shelf, name}))
   end
 end

@@ -3,6 +3,7 @@
 -- include append
 -- include describe
 -- include ownership
+-- include records
 local run, beat, free_memory_mb, draining, metrics, last_read = take(), take(), take(), take(), take(), take()
 local is_news = take() == '1'
 local CHORES, KEPT_DISCARDS = 100, 1000
@@ -18,10 +19,12 @@ if draining == '1' then
 end
 call('XTRIM', key('inbox', run), 'MINID', last_read)
 call('XDEL', key('inbox', run), last_read)
+call('DEL', key('unread', run))
 if is_news then
   signal('workers', '{}')
 end
 
+sweep_records()
 for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, CHORES)) do
   close_unowned(load_session(id), 'It was not resumed in time (bus.paused_ttl_s).')
 end

@@ -10,7 +10,7 @@ if call('EXISTS', key('worker', run)) == 0 then
 elseif load_session(id) then
   return refusal('conflict', 'A session named ' .. name .. ' already exists.', 'Choose another name, or close that one.')
 end
-local refused = check_quota(user, true, max_live, max_kept)
+local refused = check_quota(user, true, max_live, max_kept) or check_room(user, SESSION_BYTES + #options)
 if refused then
   return refused
 end

@@ -9,6 +9,23 @@ local function sent(run)
 end
 local AGAIN = '{"route":"again"}'
 
+-- include usage
+-- A refusal if the user has no room for what the request makes the session keep, or for the request itself. Large
+-- ones count while they wait in the inbox, until the worker's next heartbeat.
+local function check_request(session)
+  local ADDS_TO_SESSION = {execute = true, ask_user = true, configure = true}
+  if #json <= SMALL_BYTES then
+    return ADDS_TO_SESSION[kind] and check_room(session.user, #json)
+  end
+  local unread = key('unread', session.run)
+  local refused = check_room(session.user, #json + (call('HGET', unread, session.user) or 0))
+  if not refused then
+    call('HINCRBY', unread, session.user, #json)
+    call('EXPIRE', unread, 30, 'NX') -- The heartbeats of an earlier version do not clear it.
+  end
+  return refused
+end
+
 -- On this path it is the worker that drops a late request.
 local session = load_session(id, only_incarnation)
 if session and session.run ~= '' then
@@ -18,6 +35,10 @@ if session and session.run ~= '' then
   end
   if call('XLEN', key('inbox', session.run)) >= max_inbox then
     return refusal('rate_limited', "The session's worker has too many requests waiting.")
+  end
+  local refused = check_request(session)
+  if refused then
+    return refused
   end
   deliver(session.run, message)
   return sent(session.run)
@@ -55,6 +76,7 @@ end
 
 local user = id:match('^(.*):')
 local refused = check_quota(user, not session, max_live, max_kept)
+  or (not session and check_room(user, SESSION_BYTES + #options))
 if refused then
   return refused
 end

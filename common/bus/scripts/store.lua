@@ -5,16 +5,17 @@
 
 local time, log_bytes, details, checkpoint = take(), take(), take(), take()
 if details ~= '' then
-  call('HSET', session.key, 'details', details, 'checkpoint', checkpoint)
+  set_field(session, session.key, 'details', details)
+  set_field(session, session.key, 'checkpoint', checkpoint)
   -- A gateway or worker of an earlier version may have placed the session, and those do not count it.
   call('ZADD', USERS, call('SCARD', key('live', session.user)), session.user)
 end
 
 for _ = 1, take_number() do
-  local seq, kind, execution, prompt, state, digest, json = take_number(), take(), take(), take(), take(), take(), take()
+  local seq, kind, execution, prompt, state, memo, json = take_number(), take(), take(), take(), take(), take(), take()
   -- An event that is already there was sent again because its acknowledgement was lost.
   if seq > session.seq then
-    append_event(session, seq, kind, execution, prompt, state, digest, json)
+    append_event(session, seq, kind, execution, prompt, state, memo, json)
   end
 end
 publish_events(session, time, 'log_bytes', log_bytes)

@@ -8,9 +8,11 @@
 #include <sys/queue.h>
 
 struct log_segment;
+struct log_user;
 
 struct log_account {
     TAILQ_HEAD(account_segments, log_segment) segments;
+    const char *user; /* Borrowed. */
     size_t bytes;
     size_t keep_bytes; /* Its own limit: it keeps at least this much, unless the budget is spent. */
     int64_t first_seq; /* The events before this one are to be dropped. */
@@ -18,19 +20,20 @@ struct log_account {
 
 /* All the logs of one worker. */
 struct log_budget {
-    TAILQ_HEAD(, log_segment) segments;
+    LIST_HEAD(, log_user) users; /* Those who have a segment. */
     size_t bytes;
     size_t max_bytes;
 };
 
 void log_budget_init(struct log_budget *budget, size_t max_bytes);
-void log_account_init(struct log_account *account, size_t keep_bytes);
+void log_account_init(struct log_account *account, const char *user, size_t keep_bytes);
 
 /* Counts events up to `seq`, and trims the account to its own limit. */
 void log_account_add(struct log_budget *budget, struct log_account *account, int64_t seq, size_t bytes);
 /* Drops old segments for as long as `keep_bytes` remain. */
 void log_account_trim(struct log_budget *budget, struct log_account *account, size_t keep_bytes);
-/* If the budget is overspent, drops the oldest segment of all and gives its account; otherwise NULL. */
+/* If the budget is overspent, drops the oldest segment of the user who holds most, and gives its account;
+ * otherwise NULL. */
 struct log_account *log_budget_trim(struct log_budget *budget);
 
 #endif

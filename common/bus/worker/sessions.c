@@ -59,7 +59,8 @@ struct owned_session *owned_session_new(struct bus_worker *worker, const char *i
     STAILQ_INIT(&session->events);
     STAILQ_INIT(&session->replies);
     STAILQ_INIT(&session->forwarded);
-    log_account_init(&session->log, (size_t)(settings_number(worker->settings, "bus.session_log_mb") * 1e6));
+    log_account_init(&session->log, session->public.user,
+                     (size_t)(settings_number(worker->settings, "bus.session_log_mb") * 1e6));
     if (seq > 0)
         log_account_add(&worker->budget, &session->log, seq,
                         (size_t)json_get_integer(record, "log_bytes", 0));

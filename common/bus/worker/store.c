@@ -30,7 +30,7 @@ enum {
 struct unstored_event {
     STAILQ_ENTRY(unstored_event) link;
     int64_t seq;
-    char *type, *execution, *prompt, *state, *digest;
+    char *type, *execution, *prompt, *state, *memo;
     size_t size;
     char *json;
 };
@@ -93,12 +93,14 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
                                     .execution = text_copy(event->execution),
                                     .prompt = text_copy(event->prompt),
                                     .state = text_copy(event->state),
-                                    .digest = text_copy(event->digest),
+                                    .memo = text_copy(event->digest),
                                     .size = event->size};
     copy->json = event->holder ? buffer_take(event->holder) : memory_copy(event->json, event->size);
     STAILQ_INSERT_TAIL(&session->events, copy, link);
     session->unstored_bytes += event->size;
     session->worker->unstored_bytes += event->size;
+    if (text_equal(event->type, "done") || text_equal(event->type, "status"))
+        session->urgent_seq = public->seq;
     /* A quick cell's `done` is close behind these, and one call then stores them all. */
     if (text_equal(event->type, "started") || text_equal(event->type, "result"))
         schedule_soon(session);
@@ -124,7 +126,7 @@ static void drop_first_event(struct owned_session *session)
     free(event->execution);
     free(event->prompt);
     free(event->state);
-    free(event->digest);
+    free(event->memo);
     free(event->json);
     free(event);
 }
@@ -266,11 +268,10 @@ static void on_batch_answered(void *context, redisReply *reply)
     owned_session_unref(session);
 }
 
-/* The scripts read the JSON of prompts and of ends, so those stay whole. */
+/* The scripts keep the JSON of an open prompt, so that stays whole. */
 static bool goes_in_parts(const struct unstored_event *event)
 {
-    return event->size > WHOLE_EVENT_BYTES && !text_equal(event->type, "ask_user") &&
-           !text_equal(event->type, "answered") && !text_equal(event->type, "done");
+    return event->size > WHOLE_EVENT_BYTES && !text_equal(event->type, "ask_user");
 }
 
 static void plan_batch(struct owned_session *session)
@@ -320,6 +321,13 @@ static void add_release(struct owned_session *session, struct redis_command *com
     }
 }
 
+/* In a Redis that is out of memory, output waits, unless a reply, an end or a release is behind it. */
+static bool is_urgent(const struct owned_session *session)
+{
+    return session->released || !STAILQ_EMPTY(&session->replies) ||
+           session->public.stored_seq < session->urgent_seq;
+}
+
 static struct redis_command begin_call(const struct owned_session *session, const char *script)
 {
     struct redis_command command = bus_script(session->worker->bus, script);
@@ -343,7 +351,8 @@ static void send_part(struct owned_session *session, const struct unstored_event
 {
     memset(&session->batch, 0, sizeof session->batch);
     session->batch.bytes = MIN(PART_BYTES, event->size - session->parts.bytes);
-    struct redis_command command = begin_call(session, "store_part");
+    struct redis_command command =
+        begin_call(session, is_urgent(session) ? "store_part_urgent" : "store_part");
     redis_add_integer(&command, event->seq);
     redis_add_bytes(&command, event->json + session->parts.bytes, session->batch.bytes);
     send_call(session, &command);
@@ -357,7 +366,7 @@ static void send_batch(struct owned_session *session)
         log_account_trim(&worker->budget, &session->log,
                          (size_t)(settings_number(worker->settings, "bus.paused_log_mb") * 1e6));
 
-    struct redis_command command = begin_call(session, "store");
+    struct redis_command command = begin_call(session, is_urgent(session) ? "store_urgent" : "store");
     redis_add_integer(&command, bus_time_ms(worker->bus));
     redis_add_integer(&command, (int64_t)(session->log.bytes + session->parts.bytes + session->batch.bytes));
     redis_add_json(&command, !session->batch.has_record ? NULL
@@ -373,7 +382,7 @@ static void send_batch(struct owned_session *session)
         redis_add_text(&command, event->execution);
         redis_add_text(&command, event->prompt);
         redis_add_text(&command, event->state);
-        redis_add_text(&command, event->digest);
+        redis_add_text(&command, event->memo);
         if (goes_in_parts(event))
             redis_add_owned(&command,
                             text_format("%" PRId64 " %" PRId64, session->parts.first, session->parts.last));

@@ -58,6 +58,7 @@ struct owned_session {
     STAILQ_HEAD(, unsent_reply) replies;
     STAILQ_HEAD(, open_request) forwarded;
     size_t unstored_bytes;
+    int64_t urgent_seq; /* Its last `done` or `status`. */
     struct log_account log;
     bool record_changed;
     json_t *replaced; /* Old checkpoints, to discard once Redis names a newer one. */

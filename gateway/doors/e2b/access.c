@@ -84,7 +84,8 @@ void e2b_grant(struct http_request *request, const char *sandbox, json_t *sessio
     json_object_set_new(grant->description, "trafficAccessToken", json_string(token));
 
     json_t *value = json_pack("{ss}", "token_id", request->caller.token_id);
-    struct record_write write = {.if_version = RECORD_ANY_VERSION, .ttl_ms = GRANT_LIFE_MS};
+    struct record_write write = {
+        .if_version = RECORD_ANY_VERSION, .ttl_ms = GRANT_LIFE_MS, .payer = request->caller.user};
     records_put(request->gateway->bus, record_of(sandbox, token, key), value, &write, on_granted, grant);
     json_decref(value);
 }
