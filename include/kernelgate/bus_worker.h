@@ -100,7 +100,7 @@ struct bus_event {
     const char *state;     /* For `status`. */
     /* What to remember with its id: the digest for `queued` and for an `ask_user` that a request made, and
      * the abridged event for their `done` and `answered`. */
-    const char *digest;
+    const char *memo;
     const char *json; /* The whole event as clients get it, whose `seq` is the session's `seq` + 1. */
     size_t size;
     struct buffer *holder; /* If `json` is all of this buffer, it is emptied, which saves a copy. */

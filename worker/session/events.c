@@ -40,7 +40,7 @@ static void append(struct session *session, struct bus_event event, struct buffe
     buffer_free(text);
 }
 
-void events_append(struct session *session, const json_t *event, const char *digest)
+void events_append(struct session *session, const json_t *event, const char *memo)
 {
     struct buffer text = {0};
     json_append(&text, event);
@@ -49,7 +49,7 @@ void events_append(struct session *session, const json_t *event, const char *dig
                               .execution = json_get_text(event, "execution"),
                               .prompt = json_get_text(event, "prompt"),
                               .state = json_get_text(event, "state"),
-                              .digest = digest},
+                              .memo = memo},
            &text);
 }
 

@@ -93,7 +93,7 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
                                     .execution = text_copy(event->execution),
                                     .prompt = text_copy(event->prompt),
                                     .state = text_copy(event->state),
-                                    .memo = text_copy(event->digest),
+                                    .memo = text_copy(event->memo),
                                     .size = event->size};
     copy->json = event->holder ? buffer_take(event->holder) : memory_copy(event->json, event->size);
     STAILQ_INSERT_TAIL(&session->events, copy, link);
