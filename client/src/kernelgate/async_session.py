@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -155,11 +156,11 @@ class AsyncSession:
         return copy
 
     async def variables(self) -> list[dict[str, Any]]:
-        return list((await self._request("variables"))["variables"])
+        return _listed(await self._request("variables"), "variables")
 
     async def complete(self, code: str, cursor: int | None = None) -> list[str]:
         reply = await self._request("complete", code=code, cursor=len(code) if cursor is None else cursor)
-        return list(reply["matches"])
+        return _listed(reply, "matches")
 
     async def inspect(self, code: str, cursor: int | None = None) -> MimeBundle | None:
         reply = await self._request("inspect", code=code, cursor=len(code) if cursor is None else cursor)
@@ -228,6 +229,12 @@ class AsyncSession:
 def _is_file(response: httpx.Response) -> bool:
     """One route gives both a file's bytes and a folder's listing."""
     return "content-disposition" in response.headers
+
+
+def _listed(reply: dict[str, Any], name: str) -> list[Any]:
+    if reply.get("more"):
+        warnings.warn(f"{reply['more']} more {name} are not listed", stacklevel=3)
+    return list(reply[name])
 
 
 def _skipped(reply: dict[str, Any]) -> list[Skipped]:

@@ -55,6 +55,13 @@ def test_lists_of_variables_and_completions_count_what_they_leave_out(session):
     assert session.request("complete", code="name", cursor=4)["more"] >= 4003
 
 
+def test_the_client_warns_of_a_list_that_is_cut(stack):
+    with kernelgate.Client(stack.url, stack.token) as client, client.session() as own:
+        own.run("globals().update({f'name{n}': [n] for n in range(5003)})")
+        with pytest.warns(UserWarning, match="3 more variables"):
+            assert len(own.variables()) == 5000
+
+
 def test_long_help_says_what_is_left_out(session):
     session.run("def wordy(): pass\nwordy.__doc__ = 'words ' * 200_000")
     assert "characters left out" in session.request("inspect", code="wordy", cursor=5)["data"]["text/plain"]

@@ -123,6 +123,11 @@ def test_cancelling_interrupts_the_cell(stack, version, token):
     assert mcp.value("stopped") == "True"
 
 
+def test_a_long_list_of_skipped_variables_ends_with_a_count(mcp):
+    mcp.value("globals().update({f'lazy{n}': (m for m in ()) for n in range(1200)}); 1")
+    assert mcp.ok("pause_session")["skipped"][-1]["reason"] == "201 more are not listed"
+
+
 def test_sessions_pause_fork_restart_and_close(mcp):
     mcp.value("x = [1]; unsavable = (i for i in x)")
     assert [entry["name"] for entry in mcp.ok("pause_session")["skipped"]] == ["unsavable"]

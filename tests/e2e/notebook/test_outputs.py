@@ -109,3 +109,13 @@ def test_a_notebook_of_500_cells_makes_editors_only_for_those_in_view(tab):
     tab.press("Control+Enter")
     expect(tab.cells.last.locator(".outputs")).to_have_text("499\n42")
     assert tab.page.locator(".cm-editor").count() < 50
+
+
+def test_lists_that_are_too_long_say_how_much_is_missing(tab):
+    tab.run("globals().update({f'lazy{n:04}': (m for m in ()) for n in range(5002)})")
+    tab.write("lazy")
+    tab.press("Tab")
+    expect(tab.page.get_by_role("listbox")).to_contain_text("4002 more are not listed")
+    tab.page.keyboard.type("5001")
+    expect(tab.page.get_by_role("option")).to_have_text(["lazy5001"])
+    expect(tab.panel("Variables")).to_contain_text("Not listed: 2 more variables.")

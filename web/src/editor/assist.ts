@@ -27,14 +27,22 @@ async function ask<Reply>(type: string, code: string, offset: number): Promise<R
 async function complete(context: CompletionContext): Promise<CompletionResult | null> {
   const code = context.state.doc.toString();
   try {
-    const reply = await ask<{ matches: string[]; start: number; end: number }>("complete", code, context.pos);
+    const reply = await ask<{ matches: string[]; start: number; end: number; more?: number }>(
+      "complete",
+      code,
+      context.pos,
+    );
+    const heading = reply.more ? { section: `${reply.more} more are not listed; keep typing` } : {};
     const options = reply.matches.map((label, index) => ({
       label,
+      ...heading,
       sortText: String(index).padStart(6, "0"),
     }));
     const result = { from: toOffset(code, reply.start), to: toOffset(code, reply.end), options };
     // A name such as \alpha completes to its symbol, which CodeMirror would filter out as no match.
-    return code[result.from] === "\\" ? { ...result, filter: false } : { ...result, validFor: /^[\w.%]*\w$/ };
+    if (code[result.from] === "\\") return { ...result, filter: false };
+    // Only a whole list can be narrowed here; otherwise each letter asks the kernel again.
+    return reply.more ? result : { ...result, validFor: /^[\w.%]*\w$/ };
   } catch {
     // The kernel is busy or out of reach; the cell's own words are better than nothing.
     return completeAnyWord(context);

@@ -92,5 +92,7 @@ export function explainEnding(done: Done, hasTraceback: boolean): Explanation | 
 export function describeSkipped(skipped: readonly Skipped[] = []): string {
   if (!skipped.length) return "";
   const list = skipped.map(({ name, reason }) => `${name} (${reason})`).join("; ");
-  return `${plural(skipped.length, "variable")} could not be saved: ${list}.`;
+  // A list that was too long ends with an entry that counts the rest.
+  const named = skipped.filter(({ name }) => name !== "...").length;
+  return `${named < skipped.length ? "More than " : ""}${plural(named, "variable")} could not be saved: ${list}.`;
 }

@@ -1,6 +1,6 @@
 import { useRef } from "preact/hooks";
 import { request } from "../../api/socket";
-import { formatBytes } from "../../model/words";
+import { formatBytes, plural } from "../../model/words";
 import { sessionName } from "../../state/page";
 import { busy, revision, sessionState } from "../../state/session";
 import { useLoaded } from "../hooks";
@@ -13,16 +13,18 @@ interface Variable {
   preview: string;
 }
 
+interface Listing {
+  variables: Variable[];
+  more?: number;
+}
+
 export function Variables() {
-  const last = useRef<Variable[]>([]);
+  const last = useRef<Listing>({ variables: [] });
   const ready = sessionState.value === "ready";
   // Only an idle kernel can be asked, and asking a paused one would wake it.
-  const load = async (): Promise<Variable[]> => {
-    if (!ready) last.current = [];
-    else if (!busy.value)
-      last.current = (
-        await request<{ variables: Variable[] }>("variables", { session: sessionName.value })
-      ).variables;
+  const load = async (): Promise<Listing> => {
+    if (!ready) last.current = { variables: [] };
+    else if (!busy.value) last.current = await request<Listing>("variables", { session: sessionName.value });
     return last.current;
   };
   const { value = last.current, problem } = useLoaded(load, `${ready} ${busy.value} ${revision.value}`);
@@ -35,9 +37,10 @@ export function Variables() {
   return (
     <>
       {problem && !busy.value && <p class="problem">{problem}</p>}
-      {value.length === 0 && !problem && <p class="empty">{empty}</p>}
+      {value.more && <p class="remark">Not listed: {plural(value.more, "more variable")}.</p>}
+      {value.variables.length === 0 && !problem && <p class="empty">{empty}</p>}
       <dl class="variables">
-        {value.map(({ name, type, size, shape, preview }) => (
+        {value.variables.map(({ name, type, size, shape, preview }) => (
           <div key={name}>
             <dt>
               <span class="label">{name}</span>
