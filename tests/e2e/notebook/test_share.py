@@ -37,3 +37,16 @@ def test_the_page_says_when_a_link_gives_less_than_was_chosen(visit, stack, user
     note = tab.page.get_by_role("dialog").get_by_role("status")
     expect(note).to_contain_text("The guest cannot approve")
     expect(note).to_contain_text("ends sooner than you chose")
+
+
+def test_a_secret_answer_is_masked_for_owner_and_guest(tab, visit):
+    cell = tab.start("from getpass import getpass\nkey = getpass()")
+    expect(tab.prompt).to_contain_text("masked in Variables")
+    tab.prompt.locator("input").fill("hunter2")
+    tab.prompt.locator("input").press("Enter")
+    expect(cell).to_have_attribute("data-state", "ok")
+    guest = visit(make_link(tab))
+    tab.button("Close").click()
+    for viewer in (tab, guest):
+        expect(viewer.panel("Variables")).to_contain_text("'••••••••'")
+        assert "hunter2" not in viewer.page.content()
