@@ -255,6 +255,12 @@ void json_scan_space(struct json_scanner *scanner)
     scanner->at = pass_space(scanner->at, scanner->end);
 }
 
+bool json_scan_end(struct json_scanner *scanner)
+{
+    json_scan_space(scanner);
+    return scanner->at == scanner->end || move_to(scanner, fail(scanner, scanner->at, JSON_FAULT_TRAILING));
+}
+
 bool json_scan_mark(struct json_scanner *scanner, char mark)
 {
     json_scan_space(scanner);

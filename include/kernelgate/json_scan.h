@@ -56,6 +56,8 @@ bool json_scan_rest(struct json_scanner *scanner, char closing, int max_depth);
 /* Passes white space and a member's name. */
 bool json_scan_key(struct json_scanner *scanner);
 void json_scan_space(struct json_scanner *scanner);
+/* Passes white space, after which the text must end. */
+bool json_scan_end(struct json_scanner *scanner);
 /* Passes white space, and `mark` if it comes next. */
 bool json_scan_mark(struct json_scanner *scanner, char mark);
 /* Sets a `bad_request` that says what is wrong and where. It quotes nothing, as the text may be secret. */

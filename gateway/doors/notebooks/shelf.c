@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gateway/doors/notebooks/ipynb.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/gzip.h"
 #include "kernelgate/json.h"
@@ -40,6 +41,7 @@ struct job {
     uv_work_t work;
     bool takes_gzip;
     bool unpacked;
+    struct failure malformed;
     struct buffer body;
 };
 
@@ -171,6 +173,8 @@ static void store(struct job *job)
 static void pack(uv_work_t *work)
 {
     struct job *job = work->data;
+    if (ipynb_check(job->request->body.data, job->request->body.size, &job->malformed) != 0)
+        return;
     struct buffer gzip = {.max_size = MAX_GZIP_BYTES};
     if (gzip_append(&gzip, job->request->body.data, job->request->body.size) &&
         base64_append(&job->body, gzip.data, gzip.size))
@@ -185,6 +189,8 @@ static void on_packed(uv_work_t *work, int status)
     /* A stopping gateway may have closed the bus meanwhile. */
     if (job->request->gateway->stopping)
         job_refuse(job, FAILURE_UNAVAILABLE, "The gateway is stopping.", "Save it again.");
+    else if (job->malformed.code != FAILURE_NONE)
+        job_fail(job, &job->malformed);
     else if (job->content == NULL)
         job_refuse(job, FAILURE_TOO_LARGE, "The notebook is over 12 MB when compressed.",
                    "Clear its largest outputs.");

@@ -1,3 +1,5 @@
+import base64
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
@@ -19,6 +21,10 @@ def save(http, id, content="{}", **query):
     return http.put(f"/v1/notebooks/{id}", params=query, content=content)
 
 
+def holding(text):
+    return json.dumps({"cells": [], "metadata": {"text": str(text)}})
+
+
 def test_a_notebook_comes_back_byte_for_byte(http):
     content = '{"cells": [], "odd": ["\\ud800", 1e2, "é"]}\r\n'.encode()
     saved = save(http, "a", content, name="Größe\r\n100%", session="s")
@@ -36,9 +42,11 @@ def test_a_notebook_comes_back_byte_for_byte(http):
 def test_of_many_saves_on_one_version_exactly_one_wins(http):
     version = save(http, "a").json()["version"]
     with ThreadPoolExecutor(8) as pool:
-        statuses = list(pool.map(lambda n: save(http, "a", str(n), version=version).status_code, range(8)))
+        statuses = list(
+            pool.map(lambda n: save(http, "a", holding(n), version=version).status_code, range(8))
+        )
     assert sorted(statuses) == [200] + [409] * 7
-    assert http.get("/v1/notebooks/a").text == str(statuses.index(200))
+    assert http.get("/v1/notebooks/a").text == holding(statuses.index(200))
 
 
 def test_a_version_does_not_come_round_again_after_a_delete(http):
@@ -51,9 +59,9 @@ def test_a_version_does_not_come_round_again_after_a_delete(http):
 
 def test_ids_that_are_nearly_the_same_stay_apart_and_listings_page(http):
     for id in ("a-", "a", "a0"):
-        assert save(http, id, id).status_code == 201
+        assert save(http, id, holding(id)).status_code == 201
     assert http.patch("/v1/notebooks/a", json={"name": "new"}).json()["name"] == "new"
-    assert http.get("/v1/notebooks/a").text == "a"
+    assert http.get("/v1/notebooks/a").text == holding("a")
     first = http.get("/v1/notebooks", params={"limit": 2}).json()
     rest = http.get("/v1/notebooks", params={"after": first["next"]}).json()
     assert [summary["id"] for summary in first["notebooks"] + rest["notebooks"]] == ["a", "a-", "a0"]
@@ -75,10 +83,29 @@ def test_who_may_read_and_write(stack, http, user):
 
 
 def test_bad_saves_are_refused_and_change_nothing(http):
-    version = save(http, "a", "kept").json()["version"]
+    version = save(http, "a", holding("kept")).json()["version"]
     assert save(http, "a.b").status_code == 400
     assert save(http, "a", "", version=version).status_code == 400
     assert save(http, "a", version="x").status_code == 400
     assert save(http, "a", version=version, name="x" * 801).status_code == 400
-    assert "12 MB" in save(http, "a", os.urandom(12_100_000), version=version).json()["error"]["message"]
-    assert http.get("/v1/notebooks/a").text == "kept"
+    for wrong, cause in [
+        ("garbage", "not an .ipynb"),
+        ("[]", "not an .ipynb"),
+        ('{"cells": [', "ends too soon"),
+        ("{}{}", "more follows"),
+    ]:
+        assert cause in save(http, "a", wrong, version=version).json()["error"]["message"]
+    noise = holding(base64.b64encode(os.urandom(12_100_000)).decode())
+    assert "12 MB" in save(http, "a", noise, version=version).json()["error"]["message"]
+    assert http.get("/v1/notebooks/a").text == holding("kept")
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["NaN", "-Infinity", "1e999", str(10**30), '"\\udc00"', "[" * 200 + "]" * 200],
+    ids=lambda value: value[:9],
+)
+def test_what_browsers_and_python_write_is_saved(http, value):
+    content = f'\ufeff {{"cells": [], "metadata": {{"a": {value}}}}}'.encode()
+    assert save(http, "a", content).status_code == 201
+    assert http.get("/v1/notebooks/a").content == content
