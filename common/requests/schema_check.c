@@ -8,7 +8,11 @@
 
 enum {
     PATH_SIZE = 200,
-    ID_MAX_LENGTH = 64
+    ID_MAX_LENGTH = 64,
+    /* Linux starts no program with over 2 MiB of variables, or one of over 128 KiB. Ours are added to these.
+     */
+    MAX_ENVIRONMENT_BYTES = 2000000,
+    MAX_VARIABLE_BYTES = 131000
 };
 
 static const char *const EXPECTED[] = {
@@ -123,6 +127,27 @@ static int check_range(const struct field *field, const char *path, double numbe
     return 0;
 }
 
+static int check_environment(const char *path, json_t *variables, struct failure *failure)
+{
+    size_t total = 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach(variables, name, value)
+    {
+        size_t size = strlen(name) + json_string_length(value);
+        if (size > MAX_VARIABLE_BYTES)
+            return failure_set(failure, FAILURE_TOO_LARGE,
+                               "A variable in `%s` has %zu bytes with its name; the limit is %d.", path, size,
+                               MAX_VARIABLE_BYTES);
+        total += size;
+    }
+    if (total <= MAX_ENVIRONMENT_BYTES)
+        return 0;
+    failure_set(failure, FAILURE_TOO_LARGE, "`%s` has %zu bytes in all; the limit is %d.", path, total,
+                MAX_ENVIRONMENT_BYTES);
+    return failure_hint(failure, "No program can start with more. Upload large data as a file.");
+}
+
 static json_t *as_integer(const struct field *field, const json_t *value)
 {
     return field->type == FIELD_INTEGER && json_is_real(value)
@@ -193,6 +218,8 @@ static int check_value(const struct field *field, const char *path, json_t *valu
     if (field->type == FIELD_FLAG)
         return 0;
     if (check_size(field, path, json_array_size(value) + json_object_size(value), "items", failure) != 0)
+        return failure->code;
+    if (field->environment && check_environment(path, value, failure) != 0)
         return failure->code;
     return field->item != NULL ? check_items(field->item, path, value, failure)
                                : check_members(field->fields, path, value, failure);

@@ -25,9 +25,10 @@ struct field {
     enum field_type type;
     const char *description;
     bool required;
-    bool nullable;   /* Says in the schema that null occurs. */
-    bool opaque;     /* It is only passed on, so it may be folded (see json_parse). */
-    double min, max; /* A number's range, a string's bytes or a collection's size. Both 0: unbounded. */
+    bool nullable;    /* Says in the schema that null occurs. */
+    bool opaque;      /* It is only passed on, so it may be folded (see json_parse). */
+    bool environment; /* A map of variables, which must be small enough for a program to start with. */
+    double min, max;  /* A number's range, a string's bytes or a collection's size. Both 0: unbounded. */
     const char *const *choices; /* For text. */
     const struct field *item;
     const struct field *fields;

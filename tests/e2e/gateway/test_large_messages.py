@@ -1,8 +1,10 @@
 """Messages of very many values: data is passed on whole, and what a service would have to read is refused."""
 
 import json
+import signal
 
 import pytest
+from harness import wait_until
 from harness.jupyter import Channels
 from websockets.exceptions import ConnectionClosed
 
@@ -139,3 +141,31 @@ def test_collected_outputs_have_a_bound_that_keeps_all_text_and_the_ending(stack
         ("execute_result", {"text/plain": "42"}),
     ]
     assert "Some output is missing" in outputs[-1]["data"]
+
+
+def test_an_environment_that_no_program_could_start_with_is_refused(client):
+    def variables(count):
+        return {f"V{n}": "x" * 60_000 for n in range(count)}
+
+    assert "the limit is 2000000" in client.refusal("create", env=variables(200))["message"]
+    assert "with its name" in client.refusal("create", env={"V" * 200_000: ""})["message"]
+    session = client.create(env=variables(33))
+    assert session.value("import subprocess; subprocess.run('true').returncode") == "0"
+
+
+def test_large_requests_that_wait_together_each_run_once_and_in_order(stack, client, session):
+    session.run("seen = []")
+    stack.worker.popen.send_signal(signal.SIGSTOP)
+    try:
+        sent = [
+            client.send(
+                "execute", session=session.name, code=f"seen.append({n})", stdin="x" * (n % 3 * 800_000)
+            )
+            for n in range(12)
+        ]
+        inbox = next(stack.redis.db.scan_iter("*inbox:*"))
+        wait_until(lambda: sent[-1].encode() in stack.redis.db.xrevrange(inbox, count=1)[0][1][b"m"])
+    finally:
+        stack.worker.popen.send_signal(signal.SIGCONT)
+    assert not any(client.reply(id).get("duplicate") for id in sent)
+    assert session.value("seen") == str(list(range(12)))
