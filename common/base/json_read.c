@@ -57,10 +57,7 @@ static const char *unescape_character(const char *at, const char *end, char **ou
     long point = json_code_unit(at, end);
     if (point >= 0xD800 && point <= 0xDBFF)
         point = 0x10000 + ((point - 0xD800) << 10) + (json_code_unit(at += 6, end) - 0xDC00);
-    int tail = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *(*out)++ = (char)((unsigned char)"\x00\xC0\xE0\xF0"[tail] | point >> 6 * tail);
-    while (tail-- > 0)
-        *(*out)++ = (char)(0x80 | (point >> 6 * tail & 0x3F));
+    *out += utf8_put((unsigned)point, *out);
     return at + 6;
 }
 
@@ -239,10 +236,8 @@ static json_t *read_text(struct reader *reader, const char *text, size_t size, s
     *scanner = (struct json_scanner){.at = text, .end = text + size};
     json_t *value = read_value(reader, 0, limit);
     buffer_free(&reader->unescaped);
-    json_scan_space(scanner);
-    if (value == NULL || scanner->at == scanner->end)
+    if (value == NULL || json_scan_end(scanner))
         return value;
-    scanner->fault = JSON_FAULT_TRAILING;
     json_decref(value);
     return NULL;
 }

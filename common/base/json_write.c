@@ -127,13 +127,8 @@ bool json_append(struct buffer *out, const json_t *value)
     return false;
 }
 
-/* Escapes the UTF-8 character at `*at`, and moves past it. */
-static size_t escape_character(const unsigned char **at, char *out)
+static size_t escape_character(unsigned point, char *out)
 {
-    int tail = 1 + (**at >= 0xE0) + (**at >= 0xF0);
-    unsigned point = *(*at)++ & 0x3FU >> tail;
-    while (tail-- > 0)
-        point = point << 6 | (*(*at)++ & 0x3FU);
     if (point < 0x10000)
         return escape_unit(point, out);
     return escape_unit(0xD800 + ((point - 0x10000) >> 10), out) +
@@ -152,12 +147,12 @@ bool json_append_ascii(struct buffer *out, const json_t *value)
     buffer_truncate(out, first);
     /* Two bytes become six at most, and four twelve. */
     char *room = buffer_reserve(out, 3 * size), *to = room;
-    const unsigned char *at = (const unsigned char *)rest, *end = at + size;
+    const char *at = rest, *end = at + size;
     while (room != NULL && at < end) {
-        if (*at < 0x80)
-            *to++ = (char)*at++;
+        if ((unsigned char)*at < 0x80)
+            *to++ = *at++;
         else
-            to += escape_character(&at, to);
+            to += escape_character(utf8_take(&at), to);
     }
     free(rest);
     if (room != NULL)

@@ -98,6 +98,25 @@ bool utf8_is_valid(const char *data, size_t size)
     return utf8_valid_length(data, size) == size;
 }
 
+unsigned utf8_take(const char **at)
+{
+    unsigned char lead = (unsigned char)*(*at)++;
+    int tail = 1 + (lead >= 0xE0) + (lead >= 0xF0);
+    unsigned point = lead & 0x3FU >> tail;
+    while (tail-- > 0)
+        point = point << 6 | ((unsigned char)*(*at)++ & 0x3FU);
+    return point;
+}
+
+size_t utf8_put(unsigned point, char *out)
+{
+    size_t tail = (size_t)(point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    out[0] = (char)((unsigned char)"\x00\xC0\xE0\xF0"[tail] | point >> 6 * tail);
+    for (size_t i = 1; i <= tail; i++)
+        out[i] = (char)(0x80 | (point >> 6 * (tail - i) & 0x3F));
+    return tail + 1;
+}
+
 size_t utf8_whole_length(const char *data, size_t size)
 {
     for (size_t tail = 1; tail <= 3 && tail <= size; tail++) {

@@ -1,13 +1,17 @@
 #include "gateway/toolbox/screen.h"
 
 #include <ctype.h>
+#include <stdint.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "kernelgate/text.h"
 
-/* How far up the cursor can go, which nested progress bars use. */
 enum {
-    LIVE_LINES = 32
+    LIVE_LINES = 32, /* How far up the cursor can go, which nested progress bars use. */
+    /* Each control, and each stretch of text between two, is a step. They take some 20 ns each. */
+    MAX_STEPS = 500000,
+    TAIL_BYTES = 200000
 };
 
 struct screen {
@@ -83,11 +87,28 @@ static bool is_control(char byte)
     return byte == '\n' || byte == '\r' || byte == '\b' || byte == '\033' || byte == '\0';
 }
 
-void screen_render(struct buffer *out, const char *text, size_t size)
+/* It passes eight bytes at a time while none is below a space. */
+static size_t text_length(const char *text, size_t size)
+{
+    const uint64_t ones = UINT64_MAX / 255;
+    size_t length = 0;
+    while (length < size && !is_control(text[length])) {
+        length++;
+        for (uint64_t word; size - length >= sizeof word; length += sizeof word) {
+            memcpy(&word, text + length, sizeof word);
+            if (((word - ones * ' ') & ~word & ones * 0x80) != 0)
+                break;
+        }
+    }
+    return length;
+}
+
+/* Gives how much of the text it has rendered. */
+static size_t render(struct buffer *out, const char *text, size_t size, size_t max_steps)
 {
     struct screen screen = {.out = out};
-    buffer_append(out, "", 0);
-    for (size_t at = 0, length; at < size; at += length) {
+    size_t at = 0;
+    for (size_t length; at < size && max_steps-- > 0; at += length) {
         struct buffer *line = line_at(&screen, screen.row);
         length = 1;
         if (text[at] == '\n') {
@@ -100,8 +121,7 @@ void screen_render(struct buffer *out, const char *text, size_t size)
         } else if (text[at] == '\033') {
             length = escape(&screen, text + at, size - at);
         } else if (text[at] != '\0') {
-            while (at + length < size && !is_control(text[at + length]))
-                length++;
+            length = text_length(text + at, size - at);
             put(&screen, text + at, length);
         }
     }
@@ -109,6 +129,19 @@ void screen_render(struct buffer *out, const char *text, size_t size)
         release_first(&screen, screen.first < screen.last);
     for (size_t i = 0; i < LIVE_LINES; i++)
         buffer_free(&screen.lines[i]);
+    return at;
+}
+
+void screen_render(struct buffer *out, const char *text, size_t size)
+{
+    buffer_append(out, "", 0);
+    size_t head = render(out, text, size, MAX_STEPS);
+    if (head == size)
+        return;
+    size_t tail =
+        size - head > TAIL_BYTES ? MAX(head, screen_character_start(text, size - TAIL_BYTES)) : head;
+    buffer_append(out, text + head, tail - head);
+    render(out, text + tail, size - tail, SIZE_MAX);
 }
 
 bool screen_append_cut(struct buffer *out, const char *text, size_t size, size_t max_bytes,

@@ -4,7 +4,10 @@
 
 #include "kernelgate/buffer.h"
 
-/* Appends what would be left on the screen: no escape sequences, and each progress bar's last state only. */
+/*
+ * Appends what would be left on the screen: no escape sequences, and each progress bar's last state only. Of
+ * hundreds of thousands of lines, the middle is appended as it is, since rendering it would hold up the loop.
+ */
 void screen_render(struct buffer *out, const char *text, size_t size);
 
 /* Appends `text`, or past `max_bytes` its head and tail around a note with `advice`. True if it was cut. */

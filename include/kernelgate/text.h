@@ -23,6 +23,10 @@ bool utf8_is_valid(const char *data, size_t size);
 /* How many bytes at the start are whole UTF-8 characters, and how many are ASCII. */
 size_t utf8_valid_length(const char *data, size_t size);
 size_t utf8_ascii_length(const char *data, size_t size);
+/* Gives the code point at `*at`, which is valid UTF-8 past ASCII, and moves past it. */
+unsigned utf8_take(const char **at);
+/* Writes a code point, and gives how many bytes it took: four at most. */
+size_t utf8_put(unsigned point, char *out);
 /* The length of `data` without a character that is cut short at its end. */
 size_t utf8_whole_length(const char *data, size_t size);
 /* Appends `data` with U+FFFD in place of what is not UTF-8. False if the buffer's cap was reached. */

@@ -12,18 +12,13 @@ enum {
     MAX_TEXT_ANSWER_BYTES = 1000000
 };
 
-static bool array_has(const json_t *array, const json_t *value, size_t among_first)
-{
-    for (size_t i = 0; i < among_first; i++)
-        if (json_equal(json_array_get(array, i), value))
-            return true;
-    return false;
-}
-
 static bool is_option(const json_t *question, const json_t *value)
 {
     const json_t *options = json_object_get(question, "options");
-    return array_has(options, value, json_array_size(options));
+    for (size_t i = 0; i < json_array_size(options); i++)
+        if (json_equal(json_array_get(options, i), value))
+            return true;
+    return false;
 }
 
 static bool takes_text(const json_t *question, const json_t *value)
@@ -52,12 +47,24 @@ static bool takes_choice(const json_t *question, const json_t *value)
            (json_get_flag(question, "free_text", false) || is_option(question, value));
 }
 
+/* It strikes each off a set, since comparing a thousand long options in pairs would hold up the loop. */
 static bool takes_several(const json_t *question, const json_t *value)
 {
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (!is_option(question, json_array_get(value, i)) || array_has(value, json_array_get(value, i), i))
-            return false;
-    return json_is_array(value);
+    json_t *unchosen = json_object(), *option;
+    size_t index;
+    json_array_foreach(json_object_get(question, "options"), index, option)
+    {
+        json_object_setn_new_nocheck(unchosen, json_string_value(option), json_string_length(option),
+                                     json_true());
+    }
+    bool takes = json_is_array(value);
+    json_array_foreach(value, index, option)
+    {
+        takes = takes && json_is_string(option) &&
+                json_object_deln(unchosen, json_string_value(option), json_string_length(option)) == 0;
+    }
+    json_decref(unchosen);
+    return takes;
 }
 
 static const struct kind {

@@ -163,7 +163,7 @@ static json_t *labels_new(const json_t *body)
     json_t *labels = json_pack("{ss}", LABEL_TEMPLATE, template ? template : E2B_TEMPLATE);
     json_t *metadata = json_object_get(body, "metadata");
     if (json_object_size(metadata) > 0) {
-        char *text = json_dumps(metadata, JSON_COMPACT);
+        char *text = json_to_text(metadata);
         json_object_set_new(labels, LABEL_METADATA, json_string(text));
         free(text);
     }

@@ -52,6 +52,22 @@ static void many_lines_pass_unchanged(void **state)
     buffer_free(&lines);
 }
 
+static void a_flood_is_rendered_at_both_ends_and_kept_whole(void **state)
+{
+    struct buffer written = {0}, expected = {0};
+    buffer_append_text(&written, "0%\r100%\n");
+    buffer_append_text(&expected, "100%\n");
+    for (int i = 0; i < 400000; i++) {
+        buffer_printf(&written, "%d\t\u20AC\n", i);
+        buffer_printf(&expected, "%d\t\u20AC\n", i);
+    }
+    buffer_append_text(&written, "\033[31m0%\rend");
+    buffer_append_text(&expected, "end");
+    expect_screen(written.data, expected.data);
+    buffer_free(&written);
+    buffer_free(&expected);
+}
+
 static void a_cut_keeps_both_ends_and_splits_no_character(void **state)
 {
     struct buffer text = {0};
@@ -107,6 +123,7 @@ int main(void)
         cmocka_unit_test(nested_bars_leave_a_line_each),
         cmocka_unit_test(colours_and_links_are_removed),
         cmocka_unit_test(many_lines_pass_unchanged),
+        cmocka_unit_test(a_flood_is_rendered_at_both_ends_and_kept_whole),
         cmocka_unit_test(a_cut_keeps_both_ends_and_splits_no_character),
         cmocka_unit_test(every_keyword_must_occur_in_any_case),
         cmocka_unit_test(deadlines_are_iso_8601),
