@@ -118,6 +118,9 @@ void bus_session_describe(struct bus_session *session, json_t *details);
 /* Takes a small object that finds the session's last checkpoint, or NULL for none. A repeated `pause` is
  * answered with its member `skipped`. */
 void bus_session_set_checkpoint(struct bus_session *session, json_t *checkpoint);
+/* Takes the {id, format} of a checkpoint that is being written, which is discarded if this worker dies before
+ * it is the session's. */
+void bus_session_note_save(struct bus_session *session, json_t *checkpoint);
 
 enum bus_release {
     BUS_RELEASE_CLOSED, /* It is gone, and its name is free. The worker deletes its checkpoint. */

@@ -310,6 +310,11 @@ struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct l
     return job;
 }
 
+json_t *checkpoint_describe_begun(const struct checkpoint_job *save)
+{
+    return json_pack("{ss si}", "id", save->step.id, "format", CHECKPOINT_FORMAT);
+}
+
 static struct checkpoint_job *restore_new(struct checkpoints *checkpoints, const json_t *description,
                                           void (*run)(struct step *step), checkpoint_done done, void *context)
 {

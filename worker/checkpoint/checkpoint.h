@@ -47,6 +47,8 @@ bool checkpoints_can_save_now(const struct checkpoints *checkpoints);
 struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct link *link,
                                        const struct checkpoint_folders *folders, int64_t keep_s,
                                        checkpoint_done done, void *context);
+/* As much of the description as checkpoint_delete needs, in a new object. */
+json_t *checkpoint_describe_begun(const struct checkpoint_job *save);
 
 /*
  * Restoring has two steps. As in saving, `unavailable` is the store's or the host's fault, and may pass;

@@ -50,6 +50,8 @@ void saving_begin(struct session *session, bool with_variables, checkpoint_done 
     session->job = checkpoint_save(
         worker->checkpoints, with_variables ? session->link : NULL, &folders,
         (int64_t)settings_number(worker->settings, "bus.paused_ttl_s") + KEEP_MARGIN_S, on_job_done, session);
+    bus_session_note_save((session->copy ? session->copy : session)->bus,
+                          checkpoint_describe_begun(session->job));
 }
 
 void saving_cancel(struct session *session)

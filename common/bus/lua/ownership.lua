@@ -162,12 +162,25 @@ local function cancel_prompts(session)
   end
 end
 
--- Closes a session that has no worker. Whichever worker beats next deletes its checkpoint.
+-- Whichever worker beats next deletes the checkpoint.
+local function discard(session, checkpoint)
+  call('RPUSH', DISCARDS, '{"incarnation":"' .. session.incarnation .. '","checkpoint":' .. checkpoint .. '}')
+  call('LTRIM', DISCARDS, -MAX_DISCARDS, -1)
+end
+
+-- The last save that was begun is of no use, unless it became the session's checkpoint.
+local function discard_unfinished_save(session)
+  local begun, checkpoint = unpack(call('HMGET', session.key, 'last_save', 'checkpoint'))
+  if json_or_null(begun) ~= 'null' and not json_or_null(checkpoint):find(cjson.decode(begun).id, 1, true) then
+    discard(session, begun)
+  end
+end
+
+-- Closes a session that has no worker.
 local function close_unowned(session, reason)
   local checkpoint = call('HGET', session.key, 'checkpoint')
   if json_or_null(checkpoint) ~= 'null' then
-    call('RPUSH', DISCARDS, '{"incarnation":"' .. session.incarnation .. '","checkpoint":' .. checkpoint .. '}')
-    call('LTRIM', DISCARDS, -MAX_DISCARDS, -1)
+    discard(session, checkpoint)
   end
   if session.state ~= 'closed' then
     leap_if_behind(session)
@@ -180,6 +193,7 @@ end
 
 -- Ends whatever is open in a session that its worker no longer has. Adds the executions to `lost`.
 local function lose(session, reason, ttl_ms, lost)
+  discard_unfinished_save(session)
   leap_if_behind(session)
   cancel_prompts(session)
   local executions = open_items(session)
@@ -211,8 +225,8 @@ local function bury(run, cause, ttl_ms)
     end
   end
   -- It may not have finished deleting these, and deleting twice does no harm.
-  for _, discard in ipairs(call('LRANGE', key('discarding', run), 0, -1)) do
-    call('RPUSH', DISCARDS, discard)
+  for _, entry in ipairs(call('LRANGE', key('discarding', run), 0, -1)) do
+    call('RPUSH', DISCARDS, entry)
   end
   call('SREM', WORKERS, run)
   call('UNLINK', key('worker', run), key('owned', run), key('inbox', run), key('discarding', run))

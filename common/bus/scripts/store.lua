@@ -3,10 +3,11 @@
 -- include append
 -- include fence
 
-local time, log_bytes, details, checkpoint = take(), take(), take(), take()
+local time, log_bytes, details, checkpoint, last_save = take(), take(), take(), take(), take()
 if details ~= '' then
   set_field(session, session.key, 'details', details)
   set_field(session, session.key, 'checkpoint', checkpoint)
+  set_field(session, session.key, 'last_save', last_save)
   -- A gateway or worker of an earlier version may have placed the session, and those do not count it.
   call('ZADD', USERS, call('SCARD', key('live', session.user)), session.user)
 end

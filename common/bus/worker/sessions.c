@@ -77,6 +77,7 @@ void owned_session_unref(struct owned_session *session)
     json_decref(session->options);
     json_decref(session->details);
     json_decref(session->checkpoint);
+    json_decref(session->last_save);
     json_decref(session->open);
     json_decref(session->replaced);
     free((char *)session->public.user);
@@ -164,6 +165,11 @@ void bus_session_set_checkpoint(struct bus_session *session, json_t *checkpoint)
     if (json_is_object(old) && !json_equal(old, checkpoint))
         json_array_append(owned(session)->replaced, old);
     change_record(owned(session), &owned(session)->checkpoint, checkpoint);
+}
+
+void bus_session_note_save(struct bus_session *session, json_t *checkpoint)
+{
+    change_record(owned(session), &owned(session)->last_save, checkpoint);
 }
 
 void bus_session_release(struct bus_session *session, enum bus_release how)

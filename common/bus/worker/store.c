@@ -373,6 +373,7 @@ static void send_batch(struct owned_session *session)
                              : session->details         ? session->details
                                                         : json_null());
     redis_add_json(&command, session->batch.has_record ? session->checkpoint : NULL);
+    redis_add_json(&command, session->batch.has_record ? session->last_save : NULL);
 
     redis_add_integer(&command, session->batch.events);
     const struct unstored_event *event = STAILQ_FIRST(&session->events);

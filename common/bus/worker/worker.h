@@ -50,7 +50,7 @@ struct owned_session {
     /* Enough to make its record again in a Redis that has lost it. `state` and `open` are as of `stored_seq`.
      */
     int64_t created_at;
-    json_t *options, *details, *checkpoint;
+    json_t *options, *details, *checkpoint, *last_save;
     json_t *open;
     char state[16];
 

@@ -209,5 +209,6 @@ def test_a_worker_killed_half_way_leaves_the_last_checkpoint(start_stack):
     stack.worker.kill()
     stack.worker.start()
     session.wait("status", state="lost")
+    wait_until(lambda: checkpoints(stack) == {whole}, "the unfinished checkpoint to be deleted")
     session.request("resume")
     assert session.value("x, os.getcwd() == os.environ['DATA'] == os.path.expanduser('~/d')") == "(1, True)"
