@@ -31,6 +31,14 @@ local function drop_audit_record(user, size)
   count_audit(user, -size[2][2])
 end
 
+-- For heartbeats, so that old records also go when nothing is written.
+local function expire_audit()
+  local kept_ms = call('HGET', AUDIT_INDEX, 'kept_ms')
+  if kept_ms then
+    call('XTRIM', AUDIT, 'MINID', math.max(0, now_ms() - kept_ms))
+  end
+end
+
 -- Each call does a bounded amount of work, and more than its `added` records can cause.
 local function trim_audit(max_records, added)
   local steps = 2 * added + 500

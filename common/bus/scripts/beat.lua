@@ -4,6 +4,7 @@
 -- include describe
 -- include ownership
 -- include records
+-- include audit
 local run, beat, free_memory_mb, draining, metrics, last_read = take(), take(), take(), take(), take(), take()
 local is_news = take() == '1'
 local CHORES, KEPT_DISCARDS = 100, 1000
@@ -25,6 +26,7 @@ if is_news then
 end
 
 sweep_records()
+expire_audit()
 for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, CHORES)) do
   close_unowned(load_session(id), 'It was not resumed in time (bus.paused_ttl_s).')
 end

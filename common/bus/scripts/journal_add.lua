@@ -19,6 +19,7 @@ for journal, i in pairs(bounds_at) do
   call('XTRIM', journal, 'MINID', math.max(0, now - kept_ms))
   if journal == AUDIT then
     call('PERSIST', AUDIT) -- An earlier version gives it a TTL, and a volatile-* policy would then evict it.
+    call('HSET', AUDIT_INDEX, 'kept_ms', kept_ms)
     trim_audit(tonumber(max_entries), (#ARGV - taken) / 4)
   else
     call('XTRIM', journal, 'MAXLEN', max_entries)

@@ -47,3 +47,12 @@ def test_a_cell_that_ends_while_redis_is_away_is_audited_once(start_cluster):
     stack.redis.start()
     assert session.finish("unseen").status == "ok"
     assert wait_until(lambda: audited(stack), "the record") == ["unseen"]
+
+
+def test_old_audit_records_and_expired_tokens_leave_a_quiet_redis(start_cluster):
+    stack = start_cluster({"journal.audit_days": 0.00001, "worker.heartbeat_timeout_s": 4})
+    stack.make_token("ann", expires_in_s=0.5)
+    db = stack.redis.db
+    wait_until(lambda: db.exists("kernelgate:journal:audit"), "the record")
+    wait_until(lambda: db.xlen("kernelgate:journal:audit") == 0, "the record to go")
+    wait_until(lambda: db.keys("kernelgate:record:*") + db.keys("kernelgate:held*") == [], "the token to go")

@@ -80,6 +80,18 @@ def test_the_options_of_sessions_count_until_they_are_closed(stack):
     assert client.create(labels=labels).value("1") == "1"
 
 
+def test_code_that_waits_for_a_stalled_worker_counts(stack):
+    client = sign_up(stack, "sender")[1]
+    session = client.create()
+    stack.worker.freeze()
+    try:
+        accepted = [client.send("execute", session=session.name, code="#" * 700_000) for _ in range(2)]
+        assert "quota.redis_mb" in session.refusal("execute", code="#" * 700_000)["hint"]
+    finally:
+        stack.worker.thaw()
+    assert [client.reply(id)["type"] for id in accepted] == ["ok", "ok"]
+
+
 @pytest.mark.parametrize("ending", ["pause", "close"])
 def test_the_logs_of_a_users_idle_sessions_are_bounded_together(stack, ending):
     def leave_log(client):
