@@ -168,10 +168,12 @@ void bus_read_log(struct bus *bus, const char *incarnation, int64_t first_seq, i
     bus_call(bus, range, callback, context);
 }
 
-void bus_read_inbox(struct bus *bus, const char *run, const char *after, redis_callback *callback,
-                    void *context)
+void bus_read_inbox(struct bus *bus, const char *run, const char *after, size_t count,
+                    redis_callback *callback, void *context)
 {
-    struct redis_command *read = REDIS_WORDS("XREAD", "COUNT", "64", "BLOCK");
+    struct redis_command *read = REDIS_WORDS("XREAD", "COUNT");
+    redis_add_integer(read, (int64_t)count);
+    redis_add_text(read, "BLOCK");
     redis_add_integer(read, (int64_t)MIN(INBOX_WAIT_MS, bus->timeout_ms / 3));
     redis_add_text(read, "STREAMS");
     redis_add_owned(read, text_format("%sinbox:%s", bus->prefix, run));

@@ -25,9 +25,10 @@ void bus_query(struct bus *bus, struct redis_command *command, bus_callback *cal
 /* 0 for a good reply, or else `unavailable` with the cause. */
 int bus_reply_failure(const redisReply *reply, struct failure *failure);
 
-/* Waits a while for entries after the id `after`. Only while the bus is up, and one at a time. */
-void bus_read_inbox(struct bus *bus, const char *run, const char *after, redis_callback *callback,
-                    void *context);
+/* Waits a while for up to `count` entries after the id `after`. Only while the bus is up, and one at a time.
+ */
+void bus_read_inbox(struct bus *bus, const char *run, const char *after, size_t count,
+                    redis_callback *callback, void *context);
 
 /* The reply is XRANGE's: the log's entries from `first_seq` on, whose fields are t, x and j. */
 void bus_read_log(struct bus *bus, const char *incarnation, int64_t first_seq, int64_t count,

@@ -1,5 +1,6 @@
 /* Takes assignments and requests, from the inbox stream and from the worker's own channel. */
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "common/bus/worker/worker.h"
 #include "kernelgate/json.h"
@@ -7,7 +8,11 @@
 #include "kernelgate/text.h"
 
 enum {
-    TRIM_AFTER_BYTES = 4 << 20
+    TRIM_AFTER_BYTES = 4 << 20,
+    MOST_HALVINGS = 6,
+    MOST_ENTRIES = 1 << MOST_HALVINGS,
+    /* Once one turn of the loop has taken so much, the rest of a reply is left to be read again. */
+    BYTES_PER_TURN = 2 << 20
 };
 
 static struct metric late_requests = {"kernelgate_bus_late_requests_total",
@@ -96,10 +101,14 @@ static void on_entries(void *context, redisReply *reply)
     if (!reply || reply->type == REDIS_REPLY_ERROR || !worker->registered)
         return;
     const redisReply *entries = reply->type == REDIS_REPLY_ARRAY ? reply->element[0]->element[1] : NULL;
-    for (size_t i = 0; entries && i < entries->elements; i++) {
+    size_t bytes = 0;
+    for (size_t i = 0; entries && i < entries->elements && bytes < BYTES_PER_TURN; i++) {
+        const redisReply *fields = entries->element[i]->element[1];
+        bytes += fields->element[fields->elements - 1]->len;
         snprintf(worker->last_read, sizeof worker->last_read, "%s", entries->element[i]->element[0]->str);
-        take_entry(worker, entries->element[i]->element[1]);
+        take_entry(worker, fields);
     }
+    worker->read_halvings = bytes >= BYTES_PER_TURN ? MOST_HALVINGS : MAX(worker->read_halvings - 1, 0);
     /* What these requests caused is on the path of a cell, and the next read is not. */
     store_flush(worker);
     if (worker->untrimmed_bytes > TRIM_AFTER_BYTES)
@@ -112,7 +121,8 @@ void inbox_read(struct bus_worker *worker)
     if (worker->reading || !worker->registered)
         return;
     worker->reading = true;
-    bus_read_inbox(worker->bus, worker->run, worker->last_read, on_entries, worker);
+    bus_read_inbox(worker->bus, worker->run, worker->last_read, MOST_ENTRIES >> worker->read_halvings,
+                   on_entries, worker);
 }
 
 void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size)

@@ -100,6 +100,7 @@ struct bus_worker {
     char last_read[ENTRY_ID_SIZE];
     size_t untrimmed_bytes;
     bool reading;
+    int read_halvings; /* After large requests, fewer are read at once. */
 
     struct table sessions;
     TAILQ_HEAD(, open_request) requests;
