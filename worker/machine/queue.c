@@ -44,7 +44,7 @@ static int check_admission(const struct machine *machine, const json_t *request,
         failure_set(failure, FAILURE_BAD_REQUEST, "`timeout_s` can be at most %g here.", ceiling_s);
         return failure_hint(failure, "The operator can raise limits.max_timeout_s.");
     }
-    if (json_dumpb(json_object_get(request, "client"), NULL, 0, JSON_COMPACT) > MAX_CLIENT_BYTES)
+    if (json_text_size(json_object_get(request, "client")) > MAX_CLIENT_BYTES)
         return failure_set(failure, FAILURE_TOO_LARGE, "`client` can be at most %d bytes.", MAX_CLIENT_BYTES);
     bool unseen_code = json_object_size(json_object_get(request, "user_expressions")) > 0 ||
                        json_object_get(request, "comm");

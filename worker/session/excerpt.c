@@ -37,7 +37,7 @@ void excerpt_add_output(struct excerpt *excerpt, const char *members, size_t siz
         return;
     struct buffer text = {0};
     buffer_printf(&text, "{%.*s}", (int)size, members);
-    json_t *event = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    json_t *event = json_load_stored(text.data, text.size);
     add_member(excerpt, json_object_get(event, "data"), "text/plain", "\n");
     add_member(excerpt, event, "ename", ": ");
     add_member(excerpt, event, "evalue", "\n");

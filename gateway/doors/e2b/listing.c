@@ -43,11 +43,20 @@ json_t *e2b_describe(const char *sandbox, const json_t *session)
                      "clientID", "kernelgate", "envdVersion", ENVD_VERSION);
 }
 
+/* Any client can set the label, so only what this door writes is built: an object with nothing nested. */
+static json_t *metadata_of(const json_t *session)
+{
+    const char *text = label_of(session, LABEL_METADATA);
+    if (!text_starts_with(text, "{"))
+        return NULL;
+    struct json_scanner scanner = {text, text + strlen(text)};
+    return json_scan_value(&scanner, 1) ? json_load_stored(text, strlen(text)) : NULL;
+}
+
 static json_t *info_new(const json_t *session)
 {
     const json_t *limits = json_object_get(session, "limits");
-    const char *metadata_text = label_of(session, LABEL_METADATA);
-    json_t *metadata = metadata_text ? json_loads(metadata_text, 0, NULL) : NULL;
+    json_t *metadata = metadata_of(session);
     int64_t created_ms = json_get_integer(session, "created_at", 0);
     /* A paused session's `expires_at` is when its checkpoint goes. */
     bool paused = !e2b_is_running(session);

@@ -11,6 +11,10 @@
 
 #define END_OF_FILE "\x04"
 
+enum {
+    MAX_OPTIONS = 1000
+};
+
 static bool is_kind(const json_t *prompt, const char *kind)
 {
     return text_equal(json_get_text(prompt, "kind"), kind);
@@ -106,10 +110,11 @@ void input_recover(struct jupyter_socket *socket)
     socket_list_prompts(socket, on_prompts_listed);
 }
 
+/* It stops once there are more items than a prompt can have options, which the worker then refuses. */
 static json_t *split_at_commas(const char *text)
 {
     json_t *items = json_array();
-    while (*(text += strspn(text, ", "))) {
+    while (json_array_size(items) <= MAX_OPTIONS && *(text += strspn(text, ", "))) {
         size_t length = strcspn(text, ","), kept = length;
         while (text[kept - 1] == ' ')
             kept--;
@@ -124,11 +129,12 @@ static json_t *typed_value(const json_t *prompt, json_t *line)
 {
     const char *text = json_string_value(line);
     json_t *number;
+    struct failure ignored;
     if (!*text && json_object_get(prompt, "default"))
         return json_incref(json_object_get(prompt, "default"));
     if (is_kind(prompt, "multi"))
         return split_at_commas(text);
-    if (is_kind(prompt, "number") && (number = json_loads(text, JSON_DECODE_ANY, NULL)))
+    if (is_kind(prompt, "number") && (number = json_parse(text, strlen(text), &ignored)))
         return number;
     if (is_kind(prompt, "confirm") && (!strcasecmp(text, "y") || !strcasecmp(text, "yes")))
         return json_true();

@@ -1,4 +1,4 @@
-"""Comm messages of very many values."""
+"""Comm messages and typed answers of very many values."""
 
 import pytest
 from harness.jupyter import Channels
@@ -24,3 +24,20 @@ def test_too_many_buffers_fail_the_cell_and_not_the_kernel(channels):
         "error"
     ]
     assert error["evalue"] == "a comm message may hold at most 10,000 buffers"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "huge", "answer", "result"),
+    [
+        ("kind='number'", "[" + "{}," * 100_000 + "{}]", "4", "4"),
+        ("['a'], kind='multi'", "a," * 100_000, "a", "['a']"),
+    ],
+    ids=["number", "multi"],
+)
+def test_a_typed_answer_of_very_many_values_is_asked_for_again(channels, arguments, huge, answer, result):
+    request = channels.start(f"ask_user('?', {arguments})", allow_stdin=True)
+    for value in (huge, answer):
+        while channels.receive()["type"] != "input_request":
+            pass
+        channels.send("input_reply", "stdin", value=value)
+    assert channels.wait("execute_result", request)["content"]["data"]["text/plain"] == result
