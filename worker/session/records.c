@@ -84,7 +84,8 @@ void record_answer(struct session *session, const json_t *asked, const json_t *a
 {
     const char *id = json_get_text(asked, "prompt"), *kind = json_get_text(asked, "kind");
     const char *outcome = json_get_text(answered, "outcome");
-    const json_t *value = json_object_get(answered, "value");
+    const json_t *value = json_object_get(answered, "value"),
+                 *exact = json_object_get(answered, "value_json");
     bool is_approval = text_equal(kind, "approval");
     metric_add(&prompts, outcome, 1);
     if (is_approval && json_object_get(answered, "by"))
@@ -97,8 +98,8 @@ void record_answer(struct session *session, const json_t *asked, const json_t *a
     journal_history(bus_worker_bus(session->worker->bus), session->user,
                     json_pack("{sssssssO*so*so*ss}", "kind", "prompt", "session", session->name, "prompt", id,
                               "execution", json_object_get(asked, "execution"), "question",
-                              shorten(json_object_get(asked, "question")), "answer", shorten(value),
-                              "outcome", outcome));
+                              shorten(json_object_get(asked, "question")), "answer",
+                              shorten(exact ? exact : value), "outcome", outcome));
 }
 
 void record_install(struct session *session, const json_t *request, json_t *requirements,

@@ -142,7 +142,7 @@ def test_run_all_stops_a_cell_that_was_on_its_way_when_the_error_came(tab, agent
         server = socket.connect_to_server()
         socket.on_message(lambda text: held.append((server, text)) if "x = 2" in text else server.send(text))
 
-    tab.page.route_web_socket("**/v1/ws", hold_the_second_cell)
+    tab.page.route_web_socket("**/v1/ws*", hold_the_second_cell)
     tab.page.reload()
     fill(tab, "x = input(); 1 / 0", "x = 2")
     tab.button("Run all").click()
