@@ -17,6 +17,7 @@ from urllib.parse import quote
 import httpx
 
 from .connection import Connection, new_id
+from .encoding import answer_with
 from .errors import BadRequest, Decline, KernelgateError, NotFound, TooLarge
 from .execution import Callbacks, Execution, OnEvent, OnOutput, OnPrompt, Tools
 from .models import FileEntry, MimeBundle, Result, Skipped
@@ -120,7 +121,7 @@ class AsyncSession:
             raise event
 
     async def answer(self, prompt: str, value: Any) -> None:
-        await self._request("answer", prompt=prompt, value=value)
+        await self._request("answer", prompt=prompt, **answer_with(value))
 
     async def decline(self, prompt: str) -> None:
         await self._request("answer", prompt=prompt, decline=True)

@@ -9,8 +9,17 @@ MAX_REQUEST_BYTES = 16_000_000
 MAX_DEPTH = 64
 
 
+def _is_long(value: Any) -> bool:
+    return isinstance(value, int) and not -(2**63) <= value < 2**63
+
+
+def answer_with(value: Any) -> dict[str, Any]:
+    """The members of an `answer` that give this value."""
+    return {"value_json": json.dumps(value)} if _is_long(value) else {"value": value}
+
+
 def _check(value: Any, depth: int) -> None:
-    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+    if _is_long(value):
         raise BadRequest("A whole number does not fit into 64 bits.", "Send it as a string or a float.")
     if not isinstance(value, dict | list | tuple):
         return

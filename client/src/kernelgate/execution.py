@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .connection import Connection, Feed, Inbox, new_id
-from .encoding import encode
+from .encoding import answer_with, encode
 from .errors import Conflict, Decline, KernelgateError
 from .models import Collector, Event, Prompt, Result
 from .options import RunOptions
@@ -128,7 +128,7 @@ class Execution:
             value = await _call_aside(self._callbacks.on_prompt, Prompt.from_event(event))
         except Decline:
             return {"decline": True}
-        return None if value is None else {"value": value}
+        return None if value is None else answer_with(value)
 
     async def _call_tool(self, event: Event) -> Event | None:
         function = self._callbacks.tools.get(event["name"])

@@ -91,6 +91,10 @@ def test_a_prompt_can_be_declined_or_left_to_someone_else(client, session):
         [prompt] = wait_until(lambda: [prompt for prompt in client.prompts() if prompt.question == "Sure?"])
         session.answer(prompt.id, True)
         assert asking.result() is True
+        asking = threads.submit(session.ask_user, "Id?", kind="number")
+        [prompt] = wait_until(lambda: [prompt for prompt in client.prompts() if prompt.question == "Id?"])
+        session.answer(prompt.id, 2**64 + 1)
+        assert asking.result() == 2**64 + 1
     assert session.ask_user("Late?", default="fine", timeout_s=0.01) == "fine"
 
 
