@@ -66,6 +66,9 @@ static void on_resized(uv_work_t *work, int status)
 {
     struct launcher *launcher = work->data;
     struct disk_reserve *reserve = &launcher->reserve;
+    if (reserve->wanted_bytes < reserve->bytes)
+        log_warning("the disk is full: gave up a part of the reserve, of which %lld MB are left",
+                    (long long)(reserve->wanted_bytes / MB));
     if (reserve->wanted_bytes == reserve->bytes)
         reserve->next_look_ms = uv_now(launcher->loop) + REST_MS;
     reserve->bytes = reserve->wanted_bytes;
@@ -220,15 +223,6 @@ static bool is_any_purging(const struct launcher *launcher)
     return false;
 }
 
-static void give_up_a_part(struct launcher *launcher, struct disk_room room)
-{
-    int64_t left_bytes = MAX(0, launcher->reserve.bytes - room.margin_bytes);
-    if (launcher->reserve.bytes > 0)
-        log_warning("the disk is full: giving up a part of the reserve, of which %lld MB are left",
-                    (long long)(left_bytes / MB));
-    start_resize(launcher, left_bytes);
-}
-
 static void end_shortage(struct launcher *launcher)
 {
     struct sandbox *sandbox;
@@ -261,7 +255,7 @@ void disk_reserve_tend(struct launcher *launcher)
             reserve->stage = RESERVE_STOPPING;
         }
     } else if (!is_any_purging(launcher)) {
-        give_up_a_part(launcher, room);
+        start_resize(launcher, MAX(0, reserve->bytes - room.margin_bytes));
     }
 }
 

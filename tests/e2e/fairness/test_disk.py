@@ -92,7 +92,7 @@ def test_a_modest_write_that_tips_the_disk_over_is_not_blamed(up):
     other = session_of(up, "other")
     (up.disk / "outside").write_bytes(bytes(free_bytes(up) - 3 * MB))
     cell = other.start("open('work', 'wb').write(bytes(2_000_000)); input(); kept")
-    up.wait_for_log("giving up a part of the reserve")
+    up.wait_for_log("gave up a part of the reserve")
     assert other.finish(cell, [""]).result == "42"
     assert "stopped" not in up.log
 
@@ -112,7 +112,7 @@ def test_uploads_installs_and_checkpoints_leave_room_for_the_others(up):
     assert "No space left" in saver.refusal("pause")["message"]
     assert saver.value("len(data)") == "4000000"
     assert other.value(WRITE) == "(100000, 42)"
-    assert "giving up" not in up.log
+    assert "gave up" not in up.log
 
 
 def test_a_disk_that_is_filled_from_outside_stops_no_request(up):
