@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "kernelgate/memory.h"
-#include "worker/files/beneath.h"
+#include "worker/volume/beneath.h"
 
 enum {
     HOLES_MAX = 10000

@@ -13,7 +13,7 @@
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
 #include "worker/checkpoint/tar.h"
-#include "worker/files/beneath.h"
+#include "worker/volume/beneath.h"
 
 #define ID_PREFIX "checkpoint-"
 

@@ -10,8 +10,8 @@
 
 #include "kernelgate/buffer.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
 #include "worker/files/path.h"
+#include "worker/volume/beneath.h"
 
 struct folder_note {
     char *path;

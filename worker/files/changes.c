@@ -18,8 +18,8 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
 #include "worker/files/tripwire.h"
+#include "worker/volume/beneath.h"
 
 enum {
     ENTRIES_ON_LOOP = 64,

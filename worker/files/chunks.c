@@ -10,8 +10,8 @@
 
 #include "kernelgate/crypto.h"
 #include "kernelgate/disk.h"
-#include "worker/files/beneath.h"
 #include "worker/files/job.h"
+#include "worker/volume/beneath.h"
 
 static int open_download(struct file_job *job)
 {

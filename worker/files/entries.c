@@ -9,8 +9,8 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
 #include "worker/files/job.h"
+#include "worker/volume/beneath.h"
 
 enum {
     LISTING_MAX_ENTRIES = 20000,

@@ -11,7 +11,7 @@
 #include "kernelgate/crypto.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
-#include "worker/files/beneath.h"
+#include "worker/volume/beneath.h"
 
 /* An empty file takes an inode and a name, so it is not free. */
 enum {

@@ -13,7 +13,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
+#include "worker/volume/beneath.h"
 
 enum {
     WRITEBACK_BYTES = 16 << 20

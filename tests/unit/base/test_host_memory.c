@@ -13,7 +13,7 @@
 #include "kernelgate/file.h"
 #include "kernelgate/host_memory.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
+#include "worker/volume/beneath.h"
 
 static char *root;
 

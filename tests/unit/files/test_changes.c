@@ -11,8 +11,8 @@
 
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
-#include "worker/files/beneath.h"
 #include "worker/files/changes.h"
+#include "worker/volume/beneath.h"
 
 static char *path;
 static int home;

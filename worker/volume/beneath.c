@@ -1,4 +1,4 @@
-#include "worker/files/beneath.h"
+#include "worker/volume/beneath.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,8 +2,8 @@
  * Blocking calls on a folder that untrusted code may be changing meanwhile. None follows a link out of it.
  * Each returns a descriptor or 0, or else a negated errno.
  */
-#ifndef WORKER_FILES_BENEATH_H
-#define WORKER_FILES_BENEATH_H
+#ifndef WORKER_VOLUME_BENEATH_H
+#define WORKER_VOLUME_BENEATH_H
 
 #include <stdbool.h>
 #include <stdint.h>
