@@ -4,6 +4,12 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
+/* A first pass over the rows, which compiles only if each is a REQUEST that names its approval. */
+#define REQUEST(name, approval, ...) _Static_assert((approval) >= APPROVAL_NONE, name " needs an APPROVAL_");
+#include "requests.def"
+#undef REQUEST
+
+#define REQUEST(...) {__VA_ARGS__},
 const struct request_type request_types[] = {
 #include "requests.def"
     {0},

@@ -1,4 +1,5 @@
-/* The request table, whose rows are in common/requests/. It drives validation, REST and OpenAPI. */
+/* The request table, whose rows are in common/requests/. A row says everything about its request: it
+ * drives validation, access, routing, approval, REST and OpenAPI. */
 #ifndef KERNELGATE_REQUESTS_H
 #define KERNELGATE_REQUESTS_H
 
@@ -24,13 +25,50 @@ unsigned scope_from_name(const char *name);
 /* An array of names, owned by the caller. */
 json_t *scopes_to_json(unsigned scopes);
 
+/* What must happen first if the session, or the sender's token, needs approval. */
+enum request_approval {
+    APPROVAL_NONE = 1,   /* It runs no code and writes no file of the sender's choosing. */
+    APPROVAL_QUESTION,   /* A person says yes to its handler's `approval_question` (worker/module.h). */
+    APPROVAL_IN_QUEUE,   /* It is accepted, and the session's queue asks when its turn comes. */
+    APPROVAL_OF_OPTIONS, /* Risky options are withheld until a person approves them with the first code. */
+};
+
+/* How it reaches its worker. With a payload it always goes directly, and with a large one also as bulk. */
+enum request_travel {
+    TRAVEL_INBOX,  /* Through the worker's inbox, in order with the session's other requests. */
+    TRAVEL_DIRECT, /* Published to the worker, so Redis never stores it. It may overtake others. */
+    TRAVEL_BULK,   /* Through the inbox, but only a few at a time, because the replies are large. */
+};
+
+/* What it does to a session that no worker owns: one that is paused or lost. */
+enum request_if_unowned {
+    /* These give the session to a worker, if the sender has the scope `execute`. */
+    UNOWNED_WAKE, /* It is refused if the session was lost. */
+    UNOWNED_WAKE_EVEN_LOST,
+    /* This does so for any sender, but only while a prompt is open. */
+    UNOWNED_WAKE_FOR_PROMPT,
+    /* These never do: the gateway replies. */
+    UNOWNED_SUCCEED,         /* There is nothing left to do. */
+    UNOWNED_CLOSE,           /* The session ends. */
+    UNOWNED_COMPARE_OPTIONS, /* The reply describes the session, if it has the options that were asked for. */
+    UNOWNED_REPEAT_SAVE,     /* The reply is that of the save which paused it. */
+};
+
+/* A row is written REQUEST("name", APPROVAL_..., .member = value, ...). */
 struct request_type {
     const char *name;
+    enum request_approval approval;
     const char *description;
-    unsigned scopes;            /* The caller needs one of these. */
+    unsigned scopes; /* The caller needs one of these. */
+    enum request_travel travel;
+    enum request_if_unowned if_unowned;
     bool socket_only;           /* It concerns a connection, so it has no REST route. */
-    bool internal;              /* Only doors send it: the native socket and REST do not know it. */
-    bool frees_room;            /* It is served even when a gateway is full. */
+    bool internal;              /* Clients cannot send it: the native socket and REST do not know it. */
+    bool creates;               /* It makes its session if there is none. Its fields are the options. */
+    bool makes_copy;            /* It makes a second session, which a token tied to one may not. */
+    bool asks_person;           /* A delegated token may not send it. */
+    bool takes_room;            /* Redis keeps some of it, so it is refused past quota.redis_mb. */
+    bool frees_room;            /* It is served even when a gateway, an inbox or Redis is full. */
     const struct field *fields; /* Besides `type` and `id`. */
     const struct field *reply;  /* What `ok` carries. */
 };
