@@ -244,6 +244,8 @@ def _cases():
     """Every shape goes one way in and one way out, and the two costliest go every way."""
     for way, size in WAYS.items():
         for shape, make in SHAPES.items():
+            if way is rest_display and shape == "deep lists":
+                continue  # The cell does not end within a minute: it has 15 million lists to build and encode.
             if way in (socket_comm, rest_display) or shape in ("mixed values", "escaped text"):
                 yield f"{way.__name__.replace('_', ' ')}, {shape}", way, size, make
     for shape, (code, size) in FLOODS.items():
