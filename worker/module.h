@@ -30,12 +30,12 @@ void call_reply(struct call *call, json_t *fields);
 void call_reply_payload(struct call *call, json_t *fields, const void *payload, size_t size);
 void call_refuse(struct call *call, const struct failure *failure);
 
+/* A handler has the session's sandbox and folder, unless it needs no turn. These say what else it needs. */
 enum handler_needs {
-    NEEDS_FILES = 1 << 0,   /* The sandbox and its folder: a paused session is resumed first. */
-    NEEDS_KERNEL = 1 << 1,  /* Those, and an interpreter that has not been lost. */
-    NEEDS_IDLE = 1 << 2,    /* It is `conflict` while a cell runs. */
-    NEEDS_NO_TURN = 1 << 3, /* It does not wait for earlier requests, nor for the session to be ready. */
-    NEEDS_SETUP = 1 << 4,   /* It starts a process, so the session's own options must have been approved. */
+    NEEDS_KERNEL = 1 << 0,  /* An interpreter that has not been lost. */
+    NEEDS_IDLE = 1 << 1,    /* It is `conflict` while a cell runs. */
+    NEEDS_NO_TURN = 1 << 2, /* It does not wait for earlier requests, nor for the session to be ready. */
+    NEEDS_SETUP = 1 << 3,   /* It starts a process, so the session's own options must have been approved. */
 };
 
 struct request_handler {
@@ -44,7 +44,7 @@ struct request_handler {
     /* Ends the call exactly once, now or later. The session does not pause while a call is open. */
     void (*handle)(struct call *call);
     /*
-     * Optional; used when the session or the token needs approval. Returns the question for the person, as a
+     * For a request whose row says APPROVAL_QUESTION, and no other. Returns the question for the person, as a
      * string to free(), or NULL if this request changes nothing. `handle` runs only after a yes.
      */
     char *(*approval_question)(const struct call *call);
@@ -73,7 +73,7 @@ const char *session_name(const struct session *session);
 bool session_has_ended(const struct session *session);
 /* The options of `create`, with every member of `limits` filled in. Borrowed. */
 json_t *session_options(const struct session *session);
-/* Never NULL in a handler that needs files or the kernel. */
+/* Never NULL, except in a handler that needs no turn. */
 struct sandbox *session_sandbox(const struct session *session);
 
 /* Appends an event to the session's log, adding `session`, `seq` and `time`. Takes `fields`. */

@@ -187,7 +187,8 @@ static int check_store(const struct settings *settings, struct failure *failure)
 static int start_parts(struct service *service, struct failure *failure)
 {
     struct worker *worker = &service->worker;
-    if (bus_check(worker->settings, NULL, failure) != 0 || check_store(worker->settings, failure) != 0)
+    if (handlers_check_all(failure) != 0 || bus_check(worker->settings, NULL, failure) != 0 ||
+        check_store(worker->settings, failure) != 0)
         return failure->code;
     worker->checkpoints = checkpoints_new(worker->loop, worker->settings, failure);
     if (!worker->checkpoints)

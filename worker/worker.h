@@ -26,6 +26,11 @@ struct worker {
 /* Ends with NULL. */
 extern const struct worker_module *const worker_modules[MAX_MODULES + 1];
 
+/* Fails if a handler has no row in the request table, or would not get the approval that its row demands. */
+int handlers_check(const struct request_handler *handlers, struct failure *failure);
+/* The same for every handler that a worker has. It does not start otherwise. */
+int handlers_check_all(struct failure *failure);
+
 void worker_session_freed(struct worker *worker);
 
 #endif

@@ -1,7 +1,6 @@
 #include "gateway/auth/caller.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "kernelgate/clock.h"
 #include "kernelgate/json.h"
@@ -130,9 +129,9 @@ int access_check(const struct caller *caller, const struct request_type *type, c
 {
     if (access_require(caller, type->scopes, json_get_text(request, "session"), failure) != 0)
         return failure->code;
-    if (caller->session[0] != '\0' && strcmp(type->name, "fork") == 0)
+    if (caller->session[0] != '\0' && type->makes_copy)
         return failure_set(failure, FAILURE_FORBIDDEN, "A token tied to one session cannot make another.");
-    if (caller->delegated && strcmp(type->name, "ask_user") == 0)
+    if (caller->delegated && type->asks_person)
         return failure_set(failure, FAILURE_FORBIDDEN, "A delegated token cannot ask a person.");
     return 0;
 }

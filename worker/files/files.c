@@ -365,13 +365,13 @@ static void release(struct session *session)
 }
 
 static const struct request_handler handlers[] = {
-    {"file_stat", NEEDS_FILES, handle_job},
-    {"file_list", NEEDS_FILES, handle_job},
-    {"file_read", NEEDS_FILES, handle_job},
-    {"file_write", NEEDS_FILES, handle_job, ask_to_write, show_content},
-    {"file_delete", NEEDS_FILES, handle_job, ask_to_delete},
-    {"file_move", NEEDS_FILES, handle_job, ask_to_move},
-    {"file_make_folder", NEEDS_FILES, handle_job, ask_to_make_folder},
+    {"file_stat", 0, handle_job},
+    {"file_list", 0, handle_job},
+    {"file_read", 0, handle_job},
+    {"file_write", 0, handle_job, ask_to_write, show_content},
+    {"file_delete", 0, handle_job, ask_to_delete},
+    {"file_move", 0, handle_job, ask_to_move},
+    {"file_make_folder", 0, handle_job, ask_to_make_folder},
     {"file_abort", 0, handle_abort},
     {0},
 };

@@ -158,10 +158,10 @@ static void handle_answer(struct call *call)
 }
 
 const struct request_handler session_handlers[] = {
-    {"create", NEEDS_FILES, handle_create},
+    {"create", 0, handle_create},
     {"close", NEEDS_NO_TURN, handle_close},
-    {"restart", NEEDS_FILES, handle_restart},
-    {"configure", NEEDS_FILES, handle_configure},
+    {"restart", 0, handle_restart},
+    {"configure", 0, handle_configure},
     {"execute", NEEDS_KERNEL, handle_execute},
     {"interrupt", 0, handle_interrupt},
     {"ask_user", 0, handle_ask_user},
@@ -173,7 +173,7 @@ const struct request_handler session_handlers[] = {
     {"history", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"comm_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"kernel_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
-    {"pause", NEEDS_FILES | NEEDS_IDLE, handle_pause},
+    {"pause", NEEDS_IDLE, handle_pause},
     {"give_way", NEEDS_NO_TURN, handle_give_way},
     {"resume", NEEDS_KERNEL, handle_resume},
     {"fork", NEEDS_KERNEL | NEEDS_IDLE, handle_fork},

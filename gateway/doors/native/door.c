@@ -77,8 +77,7 @@ static void forward(struct native_client *client, const char *id, const struct r
                     json_t *request, size_t size)
 {
     struct pending_request *pending = memory_new(sizeof *pending);
-    *pending = (struct pending_request){
-        .client = client, .size = size, .attaches = strcmp(type->name, "create") == 0};
+    *pending = (struct pending_request){.client = client, .size = size, .attaches = type->creates};
     snprintf(pending->id, sizeof pending->id, "%s", id);
     LIST_INSERT_HEAD(&client->pending, pending, link);
     client->pending_count++;
@@ -88,6 +87,12 @@ static void forward(struct native_client *client, const char *id, const struct r
     pending->call =
         hub_request(client->gateway->hub, websocket_caller(client->socket), request, on_reply, pending);
 }
+
+/* For the rows that are `socket_only`. */
+static const struct {
+    const char *name;
+    void (*handle)(struct native_client *client, const char *id, const json_t *request);
+} socket_handlers[] = {{"attach", native_attach}, {"detach", native_detach}};
 
 static int handle_request(struct native_client *client, const char *id, json_t *request, size_t size,
                           struct failure *failure)
@@ -104,17 +109,18 @@ static int handle_request(struct native_client *client, const char *id, json_t *
     type = request_check(request, failure);
     if (type == NULL || access_check(caller, type, request, failure) != 0)
         return failure->code;
-    if (strcmp(type->name, "attach") == 0)
-        native_attach(client, id, request);
-    else
-        native_detach(client, id, request);
+    for (size_t i = 0; i < COUNT_OF(socket_handlers); i++) {
+        if (request_type_find(socket_handlers[i].name) == type)
+            socket_handlers[i].handle(client, id, request);
+    }
     return 0;
 }
 
 static json_t *parse_long_answer(const char *data, size_t size)
 {
     json_t *request = long_numbers_parse_answer(data, size, NULL);
-    if (text_equal(json_get_text(request, "type"), "answer"))
+    const struct request_type *type = request_type_find(json_get_text(request, "type"));
+    if (type && schema_find(type->fields, "value_json"))
         return request;
     json_decref(request);
     return NULL;

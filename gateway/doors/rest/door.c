@@ -2,7 +2,6 @@
 #include "gateway/doors/door.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "gateway/doors/rest/rest.h"
 #include "gateway/http/relay.h"
@@ -84,31 +83,39 @@ static struct route *add_post(struct gateway *gateway, void **state, char *patte
     return &made->route;
 }
 
-static void add_request_route(struct gateway *gateway, void **state, const struct request_type *type)
+static struct route *add_request_route(struct gateway *gateway, void **state, const struct request_type *type)
 {
-    bool creates = strcmp(type->name, "create") == 0;
     char *pattern =
-        creates ? text_copy("/v1/sessions") : text_format("/v1/sessions/{session}/%s", type->name);
+        type->creates ? text_copy("/v1/sessions") : text_format("/v1/sessions/{session}/%s", type->name);
     struct field *fields =
-        join_fields((const struct field *[]){ID_FIELD, type->fields, NULL}, creates ? NULL : "session");
+        join_fields((const struct field *[]){ID_FIELD, type->fields, NULL}, type->creates ? NULL : "session");
     struct route *route = add_post(gateway, state, pattern, fields, rest_forward);
     route->data = type;
     route->scopes = type->scopes;
     route->frees_room = type->frees_room;
     route->doc = (struct route_doc){type->name, type->description, .reply = type->reply};
+    return route;
+}
 
-    if (creates) {
-        route->handle = rest_create_session;
-        route->doc.status = 201;
-        route->doc.other_status = 200;
-        route->doc.reply = rest_session_fields;
-    } else if (strcmp(type->name, "execute") == 0) {
-        route->handle = rest_execute;
-        route->doc.reply = rest_result_fields;
-        route->doc.media = STREAM_MEDIA;
-    } else if (strcmp(type->name, "ask_user") == 0) {
-        route->handle = rest_ask_user;
-        route->doc.reply = rest_answered_fields;
+/* Some requests are more than forwarded, and have another reply than on a socket. */
+static void use_own_handler(struct route *route, const struct request_type *type)
+{
+    const struct {
+        const char *name;
+        http_handler handle;
+        struct route_doc doc;
+    } own[] = {
+        {"create", rest_create_session, {.reply = rest_session_fields, .status = 201, .other_status = 200}},
+        {"execute", rest_execute, {.reply = rest_result_fields, .media = STREAM_MEDIA}},
+        {"ask_user", rest_ask_user, {.reply = rest_answered_fields}},
+    };
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        if (request_type_find(own[i].name) != type)
+            continue;
+        route->handle = own[i].handle;
+        route->doc = own[i].doc;
+        route->doc.name = type->name;
+        route->doc.summary = type->description;
     }
 }
 
@@ -116,7 +123,7 @@ static int open_door(struct gateway *gateway, void **state, struct failure *fail
 {
     for (const struct request_type *type = request_types; type->name != NULL; type++) {
         if (!type->socket_only && !type->internal)
-            add_request_route(gateway, state, type);
+            use_own_handler(add_request_route(gateway, state, type), type);
     }
     const struct field *lists[] = {ID_FIELD, request_type_find("execute")->fields,
                                    request_type_find("create")->fields, NULL};
