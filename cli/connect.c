@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -19,6 +18,7 @@
 #include "common/settings/table.h"
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"
+#include "kernelgate/spawn.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -37,21 +37,20 @@ static int spawn_up(struct settings *settings, pid_t *pid, struct failure *failu
         settings_set(settings, "gateway.listen", "127.0.0.1:0", failure);
 
     char *log = state_path(settings, UP_LOG), **environment = part_environment(settings, NULL);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND,
-                                     0600);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    char *const argv[] = {"kernelgate",      "up",    "--on-demand",       "--set",
-                          "log.format=text", "--set", "log.level=warning", NULL};
-    int cause = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
+    int log_fd = open(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
+    const struct spawn up = {
+        .program = "/proc/self/exe",
+        .argv = (const char *const[]){"kernelgate", "up", "--on-demand", "--set", "log.format=text", "--set",
+                                      "log.level=warning", NULL},
+        .environment = (const char *const *)environment,
+        .fds = (const int[]){-1, -1, log_fd},
+        .fd_count = 3,
+        .detached = true,
+    };
+    *pid = log_fd >= 0 ? spawn_start(&up) : -1;
+    int cause = *pid < 0 ? errno : 0;
+    if (log_fd >= 0)
+        close(log_fd);
     part_environment_free(environment);
     free(log);
     return cause == 0 ? 0

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "kernelgate/file.h"
+#include "kernelgate/spawn.h"
 #include "kernelgate/text.h"
 
 int program_run(const char *const *argv, struct buffer *output)
@@ -16,14 +16,9 @@ int program_run(const char *const *argv, struct buffer *output)
     int ends[2] = {-1, STDERR_FILENO};
     if (output != NULL && pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    pid_t pid;
-    int cause = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    pid_t pid =
+        spawn_start(&(struct spawn){.argv = argv, .fds = (const int[]){-1, ends[1], ends[1]}, .fd_count = 3});
+    int cause = pid < 0 ? errno : 0;
     if (output != NULL) {
         close(ends[1]);
         file_read_descriptor(ends[0], output);

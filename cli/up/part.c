@@ -43,6 +43,7 @@ static _Noreturn void become(const struct part *part, pid_t parent)
     _exit(command_fail(&failure, EX_CONFIG));
 }
 
+/* This cannot use spawn_start(): posix_spawn neither sets a death signal nor changes the user. */
 void part_start(struct part *part, int64_t now_ms)
 {
     pid_t parent = getpid(), pid = fork();
