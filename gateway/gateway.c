@@ -10,11 +10,11 @@
 #include <sysexits.h>
 
 #include "gateway/auth/auth.h"
-#include "gateway/deferred.h"
 #include "gateway/http/server.h"
 #include "gateway/hub/hub.h"
 #include "gateway/router.h"
 #include "gateway/websocket/server.h"
+#include "kernelgate/deferred.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/services.h"
@@ -62,7 +62,7 @@ static void close_outside(struct service *service)
     if (gateway->websockets != NULL)
         websocket_server_close(gateway->websockets);
     /* Behind the doors' `on_gone`, which may still use the hub. */
-    deferred_start(gateway, &service->close_inside, close_inside);
+    deferred_start(gateway->loop, &service->close_inside, close_inside);
 }
 
 static void on_stop_poll(uv_timer_t *timer)
@@ -112,7 +112,6 @@ static void free_parts(struct service *service)
     for (size_t i = 0; i < COUNT_OF(service->signals); i++)
         uv_close((uv_handle_t *)&service->signals[i], NULL);
     uv_close((uv_handle_t *)&service->stop_timer, NULL);
-    deferred_queue_close(gateway->deferred);
     uv_run(&service->loop, UV_RUN_NOWAIT);
 
     websocket_server_free(gateway->websockets);
@@ -129,7 +128,6 @@ int gateway_run(const struct settings *settings)
     signal(SIGPIPE, SIG_IGN);
     uv_loop_init(&service.loop);
     uv_timer_init(&service.loop, &service.stop_timer);
-    gateway->deferred = deferred_queue_new(&service.loop);
 
     static const int stop_signals[] = {SIGTERM, SIGINT};
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {

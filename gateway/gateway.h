@@ -17,7 +17,6 @@ struct gateway {
     size_t connections; /* HTTP and WebSocket together. */
 
     /* Each of these is private to its module. */
-    struct deferred_queue *deferred;
     struct auth *auth;
     struct router *router;
     struct http_server *http;

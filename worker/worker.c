@@ -208,7 +208,7 @@ static int start_parts(struct service *service, struct failure *failure)
 int worker_run(const struct settings *settings)
 {
     static const int stop_signals[] = {SIGTERM, SIGINT};
-    uv_loop_t loop;
+    uv_loop_t loop = {0};
     struct service service = {.worker = {.loop = &loop, .settings = settings}};
     signal(SIGPIPE, SIG_IGN);
     uv_loop_init(&loop);

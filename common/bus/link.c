@@ -205,7 +205,7 @@ void bus_close(struct bus *bus)
 
 int bus_check(const struct settings *settings, struct bus_report *report, struct failure *failure)
 {
-    uv_loop_t loop;
+    uv_loop_t loop = {0};
     if (uv_loop_init(&loop) != 0)
         return failure_set(failure, FAILURE_UNAVAILABLE,
                            "Cannot check Redis: there are too many open files.");

@@ -34,7 +34,7 @@ static void on_pump(struct deferred *deferred)
 void http_connection_wake(struct connection *connection)
 {
     if (!connection->closing)
-        deferred_start(connection->server->gateway, &connection->pump, on_pump);
+        deferred_start(connection->server->gateway->loop, &connection->pump, on_pump);
 }
 
 static void on_handle_closed(uv_handle_t *handle)
@@ -68,7 +68,7 @@ void http_connection_close(struct connection *connection)
         uv_buf_t last_words = uv_buf_init(connection->output.data, connection->output.size);
         uv_try_write((uv_stream_t *)&connection->socket, &last_words, 1);
     }
-    deferred_cancel(connection->server->gateway, &connection->pump);
+    deferred_cancel(&connection->pump);
     capacity_remove(connection);
     LIST_REMOVE(connection, link);
     connection->server->gateway->connections--;

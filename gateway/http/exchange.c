@@ -16,7 +16,7 @@ enum {
 
 static void exchange_free(struct exchange *exchange)
 {
-    deferred_cancel(exchange->request.gateway, &exchange->report_gone);
+    deferred_cancel(&exchange->report_gone);
     auth_unwatch(&exchange->token_watch);
     buffer_free(&exchange->request.body);
     buffer_free(&exchange->reply_headers);
@@ -58,7 +58,7 @@ void exchange_abandon(struct exchange *exchange)
     if (exchange->phase == PHASE_READING)
         exchange_free(exchange);
     else
-        deferred_start(exchange->request.gateway, &exchange->report_gone, report_gone);
+        deferred_start(exchange->request.gateway->loop, &exchange->report_gone, report_gone);
 }
 
 void http_on_gone(struct http_request *request, http_callback on_gone, void *arg)
@@ -67,7 +67,7 @@ void http_on_gone(struct http_request *request, http_callback on_gone, void *arg
     exchange->on_gone = on_gone;
     exchange->gone_arg = arg;
     if (exchange->connection == NULL)
-        deferred_start(request->gateway, &exchange->report_gone, report_gone);
+        deferred_start(request->gateway->loop, &exchange->report_gone, report_gone);
 }
 
 bool http_is_gone(const struct http_request *request)

@@ -3,11 +3,11 @@
 #define GATEWAY_HTTP_INTERNAL_H
 
 #include "gateway/auth/auth.h"
-#include "gateway/deferred.h"
 #include "gateway/doors/door.h"
 #include "gateway/http/parser.h"
 #include "gateway/http/server.h"
 #include "gateway/http/target.h"
+#include "kernelgate/deferred.h"
 
 enum {
     HTTP_READ_BYTES = 65536

@@ -28,7 +28,7 @@ static void on_connection(uv_stream_t *listener, int status)
     if (status != 0)
         log_warning("Cannot accept a connection: %s.", uv_strerror(status));
     else if (++server->accepted_count % ACCEPTS_PER_TURN == 0)
-        deferred_start(server->gateway, &server->accept_later, on_accept_due);
+        deferred_start(server->gateway->loop, &server->accept_later, on_accept_due);
     else
         http_connection_accept(server);
 }
@@ -107,7 +107,7 @@ const char *http_server_address(const struct http_server *server)
 
 void http_server_stop(struct http_server *server)
 {
-    deferred_cancel(server->gateway, &server->accept_later);
+    deferred_cancel(&server->accept_later);
     if (!uv_is_closing((uv_handle_t *)&server->listener))
         uv_close((uv_handle_t *)&server->listener, NULL);
     struct connection *connection;

@@ -2,10 +2,10 @@
 #ifndef GATEWAY_RUN_INTERNAL_H
 #define GATEWAY_RUN_INTERNAL_H
 
-#include "gateway/deferred.h"
 #include "gateway/hub/hub.h"
 #include "gateway/run/collector.h"
 #include "gateway/run/run.h"
+#include "kernelgate/deferred.h"
 
 struct run {
     struct gateway *gateway;

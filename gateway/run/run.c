@@ -32,7 +32,7 @@ static void release(struct run *run)
     hub_cancel(run->call);
     hub_unfollow(run->follower);
     run->follower = NULL;
-    deferred_cancel(run->gateway, &run->refusal);
+    deferred_cancel(&run->refusal);
     if (run->owns_session)
         send_and_forget(run, json_pack("{ss ss}", "type", "close", "session", run->session));
     uv_close((uv_handle_t *)&run->timer, on_timer_closed);

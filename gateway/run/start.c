@@ -59,7 +59,7 @@ static void on_refusal(struct deferred *deferred)
 static void refuse_later(struct run *run, const struct failure *failure)
 {
     run->refused = (struct failure *)memory_copy(failure, sizeof *failure);
-    deferred_start(run->gateway, &run->refusal, on_refusal);
+    deferred_start(run->gateway->loop, &run->refusal, on_refusal);
 }
 
 static void name_at_random(json_t *request, const char *key)

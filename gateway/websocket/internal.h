@@ -5,9 +5,9 @@
 #include <libwebsockets.h>
 
 #include "gateway/auth/auth.h"
-#include "gateway/deferred.h"
 #include "gateway/http/server.h"
 #include "gateway/websocket/websocket.h"
+#include "kernelgate/deferred.h"
 
 enum {
     WEBSOCKET_FRAGMENT_BYTES = 256 * 1024,

@@ -34,7 +34,7 @@ static void on_later(struct deferred *deferred);
 
 static void act_later(struct websocket *socket)
 {
-    deferred_start(socket->server->gateway, &socket->later, on_later);
+    deferred_start(socket->server->gateway->loop, &socket->later, on_later);
 }
 
 static bool should_be_deaf(const struct websocket *socket)
@@ -328,7 +328,7 @@ void websocket_on_closed(struct websocket *socket)
 {
     struct websocket_server *server = socket->server;
     socket->wsi = NULL;
-    deferred_cancel(server->gateway, &socket->later);
+    deferred_cancel(&socket->later);
     /* websocket_accept finds out for itself. */
     if (socket == server->adopting)
         return;
