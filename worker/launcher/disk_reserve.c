@@ -191,7 +191,7 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
     {
         struct disk_use *use = &sandbox->watch.disk_use;
         /* An installer writes to the shared cache, which no survey measures. */
-        if (sandbox->beneficiary != NULL) {
+        if (sandbox->target) {
             failure_set(&failure, FAILURE_TOO_LARGE, "the worker's disk is full");
         } else if (heaviest != NULL && text_equal(sandbox->user, heaviest->user) &&
                    taken_lately(sandbox) > heavy_bytes) {

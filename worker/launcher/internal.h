@@ -15,6 +15,7 @@
 #include "worker/sandbox/spawn.h"
 #include "worker/sandbox/tier.h"
 #include "worker/sandbox/walls.h"
+#include "worker/volume/tree.h"
 
 enum {
     MB = 1000000,
@@ -49,8 +50,9 @@ struct launcher {
     const struct settings *settings;
     enum tier tier;
     char *bwrap;
-    /* `root` holds runtime/, sandboxes/ID/ and packages/sessions/ID/. */
     char *state_dir, *root, *runtime;
+    char *sandboxes; /* ID/ in it is a sandbox's own folder, or holds a volume's home folder. */
+    char *installed; /* ID/ in it is a volume's packages. */
     char python_version[32];
     json_t *shared_paths;         /* NULL until the template has first been warm. */
     cpu_set_t cpus;               /* The worker's own. */
@@ -143,15 +145,15 @@ struct watch {
 
 struct sandbox {
     struct launcher *launcher;
-    int references; /* The owner, processes, helpers, surveys, and sandboxes that share its home. */
+    int references; /* The owner, processes, helpers and surveys. */
     bool destroyed, is_spare;
     TAILQ_ENTRY(sandbox) spare_link;
 
     char id[SANDBOX_ID_SIZE];
     char user[ID_SIZE];
-    struct sandbox *home_owner;  /* NULL if the home folder and packages are its own. */
-    struct sandbox *beneficiary; /* For an installer: the session that it writes to. Held. */
-    char *folder, *home, *packages, *tmp, *cwd;
+    struct volume *volume; /* Held. */
+    struct volume *target; /* Held. For an installer, the volume whose packages it writes; otherwise NULL. */
+    char *folder, *tmp, *cwd;
     json_t *env;
     int64_t memory_mb, disk_mb, processes;
     bool network;
@@ -212,10 +214,6 @@ struct sandbox *launcher_take_spare(struct launcher *launcher);
 
 /* runtime.c: clears what an earlier run left, and unpacks the embedded files. It blocks. */
 int runtime_prepare(const struct launcher *launcher, struct failure *failure);
-
-/* folders.c; both block. The size is -1 where folders are nested too deep to measure. */
-int64_t measure_tree(const char *path);
-void remove_tree(const char *path);
 
 /* helper.c. False with errno if it has no socket. If it cannot be run, `ended` follows; `said` has why. */
 bool helper_start(struct helper *helper, uv_loop_t *loop, const struct report_events *events, void *context,

@@ -190,6 +190,8 @@ static int configure(struct launcher *launcher, struct failure *failure)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot use %s: %s", state_dir, strerror(errno));
     launcher->root = text_format("%s/worker/launcher", launcher->state_dir);
     launcher->runtime = text_format("%s/runtime", launcher->root);
+    launcher->sandboxes = text_format("%s/sandboxes", launcher->root);
+    launcher->installed = text_format("%s/packages/sessions", launcher->root);
     cpu_sharing_start(launcher);
     /* Halfway from the worker's own score, which Kubernetes raises, to that of the standbys. */
     launcher->kernel_oom_score = (MAX(proc_oom_score(getpid()), 0) + STANDBY_OOM_SCORE) / 2;
@@ -208,6 +210,8 @@ void launcher_release(struct launcher *launcher)
     free(launcher->state_dir);
     free(launcher->root);
     free(launcher->runtime);
+    free(launcher->sandboxes);
+    free(launcher->installed);
     free(launcher);
 }
 

@@ -14,6 +14,7 @@
 
 #include "kernelgate/failure.h"
 #include "kernelgate/settings.h"
+#include "worker/volume/volume.h"
 
 struct launcher;
 struct sandbox;
@@ -39,11 +40,12 @@ const char *launcher_probe(const struct settings *settings, struct failure *advi
 struct sandbox_options {
     int64_t memory_mb, disk_mb, processes;
     bool network;
-    json_t *env;            /* As in `create`, or NULL. Borrowed. */
-    json_t *mounts;         /* As in `create`, or NULL. Borrowed. */
-    const char *cwd;        /* Where kernels start, as the session sees it; made if missing. NULL for home. */
-    struct sandbox *parent; /* Share its home folder and packages, or NULL. Either may be destroyed first. */
-    const char *user;       /* Whose share of the CPUs and the disk it uses; NULL for the worker's own. */
+    json_t *env;     /* As in `create`, or NULL. Borrowed. */
+    json_t *mounts;  /* As in `create`, or NULL. Borrowed. */
+    const char *cwd; /* Where kernels start, as the session sees it; made if missing. NULL for home. */
+    struct volume
+        *volume;      /* The files to work on, which others may be using too; NULL for new, empty ones. */
+    const char *user; /* Whose share of the CPUs and the disk it uses; NULL for the worker's own. */
 };
 
 /*
@@ -52,14 +54,14 @@ struct sandbox_options {
  */
 struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_options *options,
                                struct failure *failure);
-/* Kills all that runs in it and removes its folders. Its processes report no more, but must be closed. */
+/* Kills all that runs in it and lets go of its volume. Its processes report no more, but must be closed. */
 void sandbox_destroy(struct sandbox *sandbox);
 
-/* The working folder as the worker sees it, and as the session does. */
+/* Hold it to keep the files beyond the sandbox. */
+struct volume *sandbox_volume(const struct sandbox *sandbox);
+/* The volume's home folder as the worker sees it, and as the session does. */
 const char *sandbox_home(const struct sandbox *sandbox);
 const char *sandbox_inner_home(const struct sandbox *sandbox);
-/* Installed packages, as the worker sees them. They are hard links into a cache: never write to one. */
-const char *sandbox_packages(const struct sandbox *sandbox);
 /* Its /tmp as the worker sees it, or NULL while the walls are being built. */
 const char *sandbox_tmp(const struct sandbox *sandbox);
 /* What `disk_mb` still allowed at the last measurement, for refusing an install. */

@@ -69,7 +69,7 @@ static int put_filter(const struct launcher *launcher, const char *name)
 static int renew_folder(const struct launcher *launcher, const char *name)
 {
     char *path = text_format("%s/%s", launcher->root, name);
-    remove_tree(path);
+    tree_remove(path);
     int result = folder_make(path, 0700);
     free(path);
     return result;

@@ -19,26 +19,18 @@ static struct metric created = {"kernelgate_sandboxes_total", "Sandboxes given t
 static void remove_folders(uv_work_t *work)
 {
     const struct sandbox *sandbox = work->data;
-    remove_tree(sandbox->folder);
-    if (sandbox->home_owner == NULL)
-        remove_tree(sandbox->packages);
+    tree_remove(sandbox->folder);
 }
 
 static void on_folders_removed(uv_work_t *work, int status)
 {
     struct sandbox *sandbox = work->data;
     struct launcher *launcher = sandbox->launcher;
-    if (sandbox->home_owner != NULL)
-        sandbox_release(sandbox->home_owner);
-    if (sandbox->beneficiary != NULL)
-        sandbox_release(sandbox->beneficiary);
     walls_free(&sandbox->walls);
     affinity_free(&sandbox->cpu.affinity);
     json_decref(sandbox->env);
     free(sandbox->broken);
     free(sandbox->folder);
-    free(sandbox->home);
-    free(sandbox->packages);
     free(sandbox->tmp);
     free(sandbox->cwd);
     free(sandbox);
@@ -51,6 +43,8 @@ void sandbox_release(struct sandbox *sandbox)
 {
     if (--sandbox->references > 0)
         return;
+    volume_release(sandbox->volume);
+    volume_release(sandbox->target);
     sandbox->removal.data = sandbox;
     uv_queue_work(sandbox->launcher->loop, &sandbox->removal, remove_folders, on_folders_removed);
 }
@@ -76,9 +70,7 @@ static bool make_folders(const struct sandbox *sandbox)
 {
     return mkdir(sandbox->folder, 0700) == 0 && make_member(sandbox, "pip", S_IFDIR) &&
            make_member(sandbox, "pip/request", S_IFIFO) && make_member(sandbox, "pip/reply", S_IFIFO) &&
-           (sandbox->tmp == NULL || mkdir(sandbox->tmp, 0700) == 0) &&
-           (sandbox->home_owner != NULL ||
-            (mkdir(sandbox->home, 0700) == 0 && mkdir(sandbox->packages, 0700) == 0));
+           (sandbox->tmp == NULL || mkdir(sandbox->tmp, 0700) == 0);
 }
 
 static void set_options(struct sandbox *sandbox, const struct sandbox_options *options)
@@ -101,17 +93,11 @@ struct sandbox *sandbox_new(struct launcher *launcher, const struct sandbox_opti
     launcher->sandbox_count++;
     set_options(sandbox, options);
     crypto_random_hex(sandbox->id, sizeof sandbox->id);
-    if (options->parent != NULL) {
-        sandbox->home_owner =
-            options->parent->home_owner != NULL ? options->parent->home_owner : options->parent;
-        sandbox->home_owner->references++;
-    }
-    const char *owner_id = sandbox->home_owner != NULL ? sandbox->home_owner->id : sandbox->id;
-    sandbox->folder = text_format("%s/sandboxes/%s", launcher->root, sandbox->id);
-    sandbox->home = text_format("%s/sandboxes/%s/home", launcher->root, owner_id);
-    sandbox->packages = text_format("%s/packages/sessions/%s", launcher->root, owner_id);
+    sandbox->folder = text_format("%s/%s", launcher->sandboxes, sandbox->id);
     sandbox->tmp = launcher->tier == TIER_BUBBLEWRAP ? NULL : text_format("%s/tmp", sandbox->folder);
-    if (!make_folders(sandbox)) {
+    const struct volume_roots roots = {launcher->sandboxes, launcher->installed};
+    sandbox->volume = options->volume ? volume_hold(options->volume) : volume_open(launcher->loop, &roots);
+    if (!sandbox->volume || !make_folders(sandbox)) {
         failure_set(failure, FAILURE_NO_CAPACITY, "the worker cannot make a session's folders: %s",
                     strerror(errno));
         sandbox_destroy(sandbox);
@@ -122,8 +108,8 @@ struct sandbox *sandbox_new(struct launcher *launcher, const struct sandbox_opti
     sandbox->walls.tmp_bytes = (options->disk_mb + 1) * MB;
     sandbox->walls.shared_memory_bytes = (options->memory_mb + 1) * MB;
     char *pip = text_format("%s/pip", sandbox->folder);
-    walls_grant(&sandbox->walls, sandbox->home, INNER_HOME, ACCESS_WRITE);
-    walls_grant(&sandbox->walls, sandbox->packages, INNER_PACKAGES, ACCESS_READ);
+    walls_grant(&sandbox->walls, volume_home(sandbox->volume), INNER_HOME, ACCESS_WRITE);
+    walls_grant(&sandbox->walls, volume_packages(sandbox->volume), INNER_PACKAGES, ACCESS_READ);
     walls_grant(&sandbox->walls, pip, INNER_PIP, ACCESS_PIPES);
     if (sandbox->tmp != NULL)
         walls_grant(&sandbox->walls, sandbox->tmp, "/tmp", ACCESS_WRITE);
@@ -173,7 +159,7 @@ static void grant_cwd(struct sandbox *sandbox, const char *cwd)
 
 static bool suits_a_spare(const struct launcher *launcher, const struct sandbox_options *options)
 {
-    return options->parent == NULL && !options->network && json_array_size(options->mounts) == 0 &&
+    return options->volume == NULL && !options->network && json_array_size(options->mounts) == 0 &&
            is_in_own_folders(options->cwd) &&
            options->memory_mb <= settings_integer(launcher->settings, "limits.memory_mb") &&
            options->disk_mb <= settings_integer(launcher->settings, "limits.disk_mb");
@@ -193,7 +179,7 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
             return NULL;
         const struct mount_rules rules = {settings_list(launcher->settings, "sandbox.mounts"),
                                           launcher->shared_paths, launcher->state_dir,
-                                          options->parent != NULL};
+                                          options->volume != NULL};
         if (mounts_grant(&sandbox->walls, options->mounts, &rules, failure) != 0) {
             sandbox_destroy(sandbox);
             return NULL;
@@ -235,17 +221,17 @@ struct process *sandbox_start_command(struct sandbox *sandbox, const struct comm
 
 const char *sandbox_home(const struct sandbox *sandbox)
 {
-    return sandbox->home;
+    return volume_home(sandbox->volume);
 }
 
 const char *sandbox_inner_home(const struct sandbox *sandbox)
 {
-    return sandbox->launcher->tier == TIER_BUBBLEWRAP ? INNER_HOME : sandbox->home;
+    return sandbox->launcher->tier == TIER_BUBBLEWRAP ? INNER_HOME : volume_home(sandbox->volume);
 }
 
-const char *sandbox_packages(const struct sandbox *sandbox)
+struct volume *sandbox_volume(const struct sandbox *sandbox)
 {
-    return sandbox->packages;
+    return sandbox->volume;
 }
 
 const char *sandbox_tmp(const struct sandbox *sandbox)

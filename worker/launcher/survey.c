@@ -105,9 +105,8 @@ void survey_memory(uv_work_t *work)
 }
 
 /* What cannot be measured, such as folders nested too deep, counts as too much. */
-static int64_t folder_bytes(const struct survey *survey, const char *path)
+static int64_t or_too_much(const struct survey *survey, int64_t bytes)
 {
-    int64_t bytes = measure_tree(path);
     return bytes >= 0 ? bytes : survey->sandbox->disk_mb * MB + 1;
 }
 
@@ -134,8 +133,8 @@ static int64_t all_folders_bytes(struct survey *survey, int64_t room_bytes)
         return size->bytes;
 
     int64_t started_ns = thread_cpu_ns();
-    size->bytes = folder_bytes(survey, sandbox->folder) + folder_bytes(survey, sandbox->packages) +
-                  (sandbox->home_owner != NULL ? folder_bytes(survey, sandbox->home) : 0);
+    size->bytes = or_too_much(survey, tree_measure(sandbox->folder)) +
+                  or_too_much(survey, volume_measure(sandbox->volume));
     size->free_bytes = free_bytes;
     size->slow = thread_cpu_ns() - started_ns > SLOW_WALK_NS;
     return size->bytes;

@@ -25,7 +25,7 @@ static const char *inner_runtime(const struct sandbox *sandbox)
 
 static const char *inner_packages(const struct sandbox *sandbox)
 {
-    return is_bubblewrap(sandbox) ? INNER_PACKAGES : sandbox->packages;
+    return is_bubblewrap(sandbox) ? INNER_PACKAGES : volume_packages(sandbox->volume);
 }
 
 json_t *task_entry_plan(const struct sandbox *sandbox)

@@ -44,13 +44,13 @@ static void on_trimmed(uv_work_t *work, int status)
 
 static void remove_old_cache(uv_work_t *work)
 {
-    remove_tree(((struct trim *)work->data)->path);
+    tree_remove(((struct trim *)work->data)->path);
 }
 
 static void measure(uv_work_t *work)
 {
     struct trim *trim = work->data;
-    trim->bytes = measure_tree(trim->path);
+    trim->bytes = tree_measure(trim->path);
 }
 
 static void on_measured(uv_work_t *work, int status)

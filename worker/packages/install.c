@@ -163,11 +163,10 @@ static struct sandbox *build_sandbox(struct sandbox *session, const char *cache,
         return NULL;
     sandbox->walls.host_network = true;
     /* Held so that the session's folder is not removed while uv may still be writing to it. */
-    sandbox->beneficiary = session;
-    session->references++;
+    sandbox->target = volume_hold(session->volume);
     /* Hard links cannot cross mounts, so the cache and the target are given as one. */
     char *both = text_format("%s/packages", launcher->root);
-    const char *writable = builds ? session->packages : both;
+    const char *writable = builds ? volume_packages(session->volume) : both;
     walls_grant(&sandbox->walls, writable, writable, ACCESS_WRITE);
     free(both);
     sources_grant(sandbox);
@@ -183,13 +182,14 @@ static json_t *make_task(const struct install *install, json_t *requirements, bo
     /* Only a read-only mount keeps a session from changing a file that it shares with the cache. */
     const char *link_mode = launcher->tier == TIER_BUBBLEWRAP ? "hardlink" : "copy";
     json_t *task = task_new(install->sandbox, "install");
-    json_object_update_new(task, json_pack("{sOsbsssssOsOsOsbsb}", "requirements", requirements, "upgrade",
-                                           upgrade, "target", install->session->packages, "link_mode",
-                                           link_mode, "allow", settings_list(settings, "packages.allow"),
-                                           "deny", settings_list(settings, "packages.deny"), "find_links",
-                                           settings_list(settings, "packages.find_links"), "offline",
-                                           settings_flag(settings, "packages.offline"), "source_builds",
-                                           settings_flag(settings, "packages.source_builds")));
+    json_object_update_new(task,
+                           json_pack("{sOsbsssssOsOsOsbsb}", "requirements", requirements, "upgrade", upgrade,
+                                     "target", volume_packages(install->session->volume), "link_mode",
+                                     link_mode, "allow", settings_list(settings, "packages.allow"), "deny",
+                                     settings_list(settings, "packages.deny"), "find_links",
+                                     settings_list(settings, "packages.find_links"), "offline",
+                                     settings_flag(settings, "packages.offline"), "source_builds",
+                                     settings_flag(settings, "packages.source_builds")));
     json_object_set_new(task, "pip_files", sources_pip_files());
     json_object_set_new(task, "own_index",
                         json_boolean(settings_text(settings, "packages.index_url")[0] != '\0'));

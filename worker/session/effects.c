@@ -116,7 +116,7 @@ static void begin_cell(struct session *session, const json_t *request)
     output_reset(&session->output);
     snprintf(session->execution, sizeof session->execution, "%s", json_get_text(request, "id"));
     if (!session->changes)
-        session->changes = changes_new(session->worker->loop, sandbox_home(session->sandbox));
+        session->changes = changes_new(session->worker->loop, volume_home(session->volume));
     changes_begin(session->changes);
 }
 

@@ -213,10 +213,11 @@ static int make_sandbox(struct session *session, struct failure *failure)
                                                  .mounts = json_object_get(options, "mounts"),
                                                  .cwd = json_get_text(options, "cwd"),
                                                  .user = session->user,
-                                                 .parent = session->parent ? session->parent->sandbox : NULL},
+                                                 .volume = session->parent ? session->parent->volume : NULL},
                        failure);
     if (!session->sandbox)
         return failure->code;
+    session->volume = volume_hold(sandbox_volume(session->sandbox));
     session->packages = packages_open(session->sandbox, on_own_install, session);
     return 0;
 }
@@ -254,8 +255,7 @@ void opening_begin(struct session *session)
 
     json_t *dependencies = json_object_get(session->options, "dependencies");
     if (session->checkpoint) {
-        struct checkpoint_folders folders = {sandbox_home(session->sandbox),
-                                             sandbox_packages(session->sandbox)};
+        struct checkpoint_folders folders = {volume_home(session->volume), volume_packages(session->volume)};
         session->job = checkpoint_restore_files(session->worker->checkpoints, session->checkpoint, &folders,
                                                 on_files, session);
     } else if (json_array_size(dependencies) == 0) {

@@ -44,7 +44,7 @@ static void on_job_done(void *context, json_t *description, const struct failure
 void saving_begin(struct session *session, bool with_variables, checkpoint_done done)
 {
     struct worker *worker = session->worker;
-    struct checkpoint_folders folders = {sandbox_home(session->sandbox), sandbox_packages(session->sandbox)};
+    struct checkpoint_folders folders = {volume_home(session->volume), volume_packages(session->volume)};
     session->state = SESSION_SAVING;
     session->on_saved = done;
     session->job = checkpoint_save(

@@ -212,6 +212,7 @@ static void on_closed(uv_handle_t *timer)
     }
     if (session->plain_sandbox)
         sandbox_destroy(session->plain_sandbox);
+    volume_release(session->volume);
     machine_free(session->machine);
     output_free(&session->output);
     excerpt_free(&session->excerpt);

@@ -70,6 +70,7 @@ struct session {
     LIST_HEAD(, session) children;
     LIST_ENTRY(session) sibling;
 
+    struct volume *volume; /* Held, from when it has a sandbox. A child holds its parent's. */
     struct sandbox *sandbox;
     struct sandbox *plain_sandbox; /* Holds the kernel instead, while the setup awaits approval. */
     struct packages *packages;

@@ -1,5 +1,4 @@
-/* Measuring and removing folders that users' code has filled, whatever their depth and permissions. */
-#include "worker/launcher/internal.h"
+#include "worker/volume/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,11 +22,13 @@ enum {
 static int open_folder(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0 && faccessat(fd, ".", X_OK, 0) != 0)
-        descriptor_close(&fd);
-    return fd < 0 && errno != ENOENT && chmod(path, 0700) == 0
-               ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-               : fd;
+    if (fd >= 0 && faccessat(fd, ".", X_OK, 0) == 0)
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    else if (errno == ENOENT)
+        return -1;
+    return chmod(path, 0700) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
 static int add_size(void *context, const struct walk_entry *entry)
@@ -37,12 +38,14 @@ static int add_size(void *context, const struct walk_entry *entry)
     return WALK_ON;
 }
 
-int64_t measure_tree(const char *path)
+int64_t tree_measure(const char *path)
 {
     int64_t bytes = 0;
     int fd = open_folder(path);
-    int result = fd < 0 ? 0 : beneath_walk(fd, &(struct walker){.visit = add_size, .thorough = true}, &bytes);
-    descriptor_close(&fd);
+    if (fd < 0)
+        return 0;
+    int result = beneath_walk(fd, &(struct walker){.visit = add_size, .thorough = true}, &bytes);
+    close(fd);
     return result == -ENAMETOOLONG ? -1 : bytes;
 }
 
@@ -62,7 +65,7 @@ static int hoist(void *context, const struct walk_entry *entry)
         return WALK_PAST;
     if (entry->depth < HOIST_DEPTH && strlen(entry->path) < HOIST_PATH_BYTES)
         return WALK_ON;
-    char name[SANDBOX_ID_SIZE];
+    char name[17];
     crypto_random_hex(name, sizeof name);
     hoisting->moved |= renameat(entry->folder, entry->name, hoisting->top, name) == 0;
     return WALK_PAST;
@@ -71,13 +74,14 @@ static int hoist(void *context, const struct walk_entry *entry)
 static bool hoist_deep_folders(const char *path)
 {
     struct hoisting hoisting = {open_folder(path)};
-    if (hoisting.top >= 0)
-        beneath_walk(hoisting.top, &(struct walker){.visit = hoist}, &hoisting);
-    descriptor_close(&hoisting.top);
+    if (hoisting.top < 0)
+        return false;
+    beneath_walk(hoisting.top, &(struct walker){.visit = hoist}, &hoisting);
+    close(hoisting.top);
     return hoisting.moved;
 }
 
-void remove_tree(const char *path)
+void tree_remove(const char *path)
 {
     const char *slash = strrchr(path, '/');
     char *parent = memory_copy(path, slash - path);
@@ -87,6 +91,7 @@ void remove_tree(const char *path)
     while (result == -ENAMETOOLONG && hoist_deep_folders(path));
     if (result != 0 && result != -ENOENT)
         log_warning("cannot remove %s: %s", path, strerror(-result));
-    descriptor_close(&folder);
+    if (folder >= 0)
+        close(folder);
     free(parent);
 }

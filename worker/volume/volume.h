@@ -1,0 +1,41 @@
+/*
+ * A volume is a session's files: its home folder and its installed packages. It has a life of its own, so it
+ * can outlive any one sandbox.
+ *
+ * Volumes are counted. A session holds its volume for as long as it wants the files, and a child session
+ * holds its parent's. A sandbox or an installer that is given one holds it until its last process has died,
+ * so that nothing writes to a folder that is being removed. The last release removes the folders.
+ *
+ * Open, hold and release on the loop's thread. A holder may ask for the paths and the size on any thread.
+ */
+#ifndef WORKER_VOLUME_VOLUME_H
+#define WORKER_VOLUME_VOLUME_H
+
+#include <stdint.h>
+#include <uv.h>
+
+struct volume;
+
+/* Where volumes are kept. Both folders exist. */
+struct volume_roots {
+    const char *homes;    /* Holds ID/home/. */
+    const char *packages; /* Holds ID/. It is apart, because installers may see it but no home folder. */
+};
+
+/* A new, empty volume, which the caller holds. NULL with errno if its folders cannot be made. */
+struct volume *volume_open(uv_loop_t *loop, const struct volume_roots *roots);
+/* Returns `volume`. */
+struct volume *volume_hold(struct volume *volume);
+/* Accepts NULL. After the last release the folders are removed in the background, which the loop waits for.
+ */
+void volume_release(struct volume *volume);
+
+/* Paths on the host. Untrusted code may be changing the home folder, so reach into it through beneath.h. */
+const char *volume_home(const struct volume *volume);
+/* Its files are hard links into a cache: never write to one. */
+const char *volume_packages(const struct volume *volume);
+
+/* The bytes on disk in both folders, or -1 if folders are nested too deep to measure. It blocks. */
+int64_t volume_measure(const struct volume *volume);
+
+#endif
