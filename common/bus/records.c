@@ -23,7 +23,8 @@ void records_get(struct bus *bus, struct record_id id, bus_callback *callback, v
 void records_put(struct bus *bus, struct record_id id, const json_t *value, const struct record_write *write,
                  bus_callback *callback, void *context)
 {
-    struct redis_command command = record_script(bus, "record_put", id);
+    struct redis_command command =
+        record_script(bus, write && write->urgent ? "record_put_urgent" : "record_put", id);
     redis_add_text(&command, write && write->payer ? write->payer : id.owner);
     redis_add_json(&command, value ? value : json_null());
     redis_add_json(&command, write ? write->summary : NULL);

@@ -191,6 +191,7 @@ static void store(struct sign_in_job *job)
     struct record_write write = {.if_version = RECORD_ANY_VERSION,
                                  .ttl_ms = ends_at_ms > now_ms ? ends_at_ms - now_ms : 1,
                                  .payer = job->caller.user,
+                                 .urgent = true, /* A person must sign in to delete a notebook. */
                                  .max_records = settings_integer(settings, "auth.max_tokens_per_user")};
     json_t *record = json_pack("{si so sO ss s[ss] sI}", "format", TOKEN_FORMAT, "caller",
                                caller_to_json(&job->caller), "depends_on", job->depends_on, "hash", hash,

@@ -15,6 +15,8 @@ const struct field token_fields[] = {
     {"scopes", FIELD_LIST, "What it may do.", .required = true, .min = 1, .max = 16,
      .item = ITEM(.type = FIELD_TEXT, .choices = CHOICES("execute", "watch", "answer", "approve", "admin"))},
     {"session", FIELD_ID, "Ties it to one session, as for a share link."},
+    {"later_sessions", FIELD_FLAG,
+     "Whether it also reaches later sessions of that name; by default, only with `execute`."},
     {"expires_in_s", FIELD_NUMBER, "How long it lasts; by default, until it is revoked.", .min = 0.001,
      .max = 1e10},
     {"approval", FIELD_FLAG, "Makes all that it runs, installs or writes wait for approval.",

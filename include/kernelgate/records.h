@@ -31,6 +31,8 @@ struct record_write {
     int64_t max_records; /* `too_large` if the owner would have more of this kind; 0 for no limit. */
     json_t *summary;     /* If set, listings give this as the value, so that large records list cheaply. */
     const char *payer;   /* The user whose quota.redis_mb it counts towards, if not its owner. */
+    bool urgent; /* Written even when Redis is out of memory: only for what is small and leads to freeing
+                    room. */
 };
 
 /* The record, or `not_found`. */

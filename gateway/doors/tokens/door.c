@@ -40,7 +40,10 @@ static void on_session_found(void *context, json_t *session, const struct failur
         http_fail(request, failure);
         return;
     }
-    if (session != NULL)
+    /* An agent closes its session and makes it again, so by default a token that can do that keeps to the
+     * name. */
+    bool can_create = json_array_has_text(json_object_get(request->json, "scopes"), "execute");
+    if (session && !json_get_flag(request->json, "later_sessions", can_create))
         json_object_set(request->json, "incarnation", json_object_get(session, "incarnation"));
     token_create(request->gateway, &request->caller, request->json, on_created, request);
 }
@@ -53,10 +56,10 @@ static void handle_create(struct http_request *request)
     json_object_foreach(request->json, name, value)
     {
         if (schema_find(token_fields, name) == NULL) {
-            http_refuse(
-                request, FAILURE_BAD_REQUEST,
-                "A token has no `%.64s`; it has user, scopes, session, expires_in_s, approval and label.",
-                name);
+            http_refuse(request, FAILURE_BAD_REQUEST,
+                        "A token has no `%.64s`; it has user, scopes, session, later_sessions, expires_in_s, "
+                        "approval and label.",
+                        name);
             return;
         }
     }

@@ -13,7 +13,7 @@ def test_a_link_opens_no_later_session_of_the_same_name(stack):
     user, scopes = new_id(), ["execute", "watch", "answer"]
     owner = stack.connect(stack.make_token(user)["token"])
     first = owner.create(session="default")
-    link = stack.make_token(user, scopes, session="default")
+    link = stack.make_token(user, scopes, session="default", later_sessions=False)
     assert link["incarnation"] == first.info["incarnation"]
     passed_on = stack.http_as(link["token"]).post("/v1/tokens", json={"scopes": scopes}).json()
     assert stack.connect(passed_on["token"]).attach("default").value("1") == "1"
@@ -40,6 +40,16 @@ def test_a_link_opens_no_later_session_of_the_same_name(stack):
             assert http.get(f"/v1/sessions/default{path}").status_code == 404, path
         assert http.get("/v1/sessions").json()["sessions"] == []
         assert http.get("/v1/prompts").json()["prompts"] == []
+
+
+def test_only_an_agents_token_follows_the_name_by_default(stack):
+    user = new_id()
+    stack.connect(stack.make_token(user)["token"]).create(session="work")
+    agent = stack.connect(stack.make_token(user, session="work")["token"])
+    guest = stack.connect(stack.make_token(user, ["watch"], session="work")["token"])
+    agent.request("close", session="work")
+    assert agent.create(session="work").value("1") == "1"
+    assert guest.refusal("attach", session="work")["code"] == "not_found"
 
 
 def test_a_token_made_before_its_session_goes_by_the_name(stack):

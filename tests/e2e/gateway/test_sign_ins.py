@@ -159,3 +159,10 @@ def test_the_oldest_sign_in_makes_room_but_not_for_a_guest(stack):
     browsers = [SignIn(gateway, token) for token in (own, link, link, link)]
     assert sorted(browser.ask(gateway).status_code for browser in browsers[1:]) == [200, 200, 401]
     assert [browsers[at].ask(gateway).status_code for at in (0, 3)] == [200, 200]
+
+
+def test_a_person_can_sign_in_while_redis_is_full(start_stack):
+    stack = start_stack(workers=0)
+    token = stack.make_token("user")["token"]
+    stack.redis.db.config_set("maxmemory", 1)
+    assert SignIn(stack.gateway, token).ask(stack.gateway).json()["user"] == "user"
