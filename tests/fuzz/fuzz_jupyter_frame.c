@@ -12,8 +12,8 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
         assert(!message || json_get_text(json_object_get(message, "header"), "msg_type"));
         json_decref(message);
     }
-    struct span value;
-    span_find_members((struct span){data, size}, (const char *[]){"data", NULL}, &value);
+    struct json_span value;
+    json_span_find_members((struct json_span){data, size}, (const char *[]){"data", NULL}, &value);
     assert(!value.data || value.data + value.size <= data + size);
     return 0;
 }

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "kernelgate/json.h"
+#include "kernelgate/json_shape.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/schema.h"
 #include "kernelgate/text.h"
 #include "worker/link/link.h"
-#include "worker/link/scan.h"
 
 enum {
     MAX_REPLY_WEIGHT = 10000000
@@ -43,25 +43,25 @@ static const struct {
     {"standby", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
 };
 
-#define MEMBERS(...) ((const struct scan_member[]){__VA_ARGS__, {0}})
+#define MEMBERS(...) ((const struct shape_member[]){__VA_ARGS__, {0}})
 #define BUNDLE                                                                                               \
-    {"data", SCAN_OBJECT, true},                                                                             \
+    {"data", SHAPE_OBJECT, true},                                                                            \
     {                                                                                                        \
-        "metadata", SCAN_OBJECT, true                                                                        \
+        "metadata", SHAPE_OBJECT, true                                                                       \
     }
 
 /* By the frame's kind; kind 0 is a message. */
 static const struct {
     const char *type;
-    const struct scan_member *members;
+    const struct shape_member *members;
 } events[] = {
-    [1] = {"display", MEMBERS(BUNDLE, {"display_id", SCAN_STRING}, {"update", SCAN_FLAG})},
+    [1] = {"display", MEMBERS(BUNDLE, {"display_id", SHAPE_STRING}, {"update", SHAPE_FLAG})},
     [2] = {"result", MEMBERS(BUNDLE)},
-    [3] = {"clear", MEMBERS({"wait", SCAN_FLAG, true})},
-    [4] = {"error", MEMBERS({"ename", SCAN_STRING, true}, {"evalue", SCAN_STRING, true},
-                            {"traceback", SCAN_STRINGS, true, 1000}, {"exit_message", SCAN_FLAG})},
-    [5] = {"comm", MEMBERS({"action", SCAN_STRING, true}, {"content", SCAN_OBJECT, true},
-                           {"metadata", SCAN_OBJECT, true}, {"buffers", SCAN_STRINGS, true, 10000})},
+    [3] = {"clear", MEMBERS({"wait", SHAPE_FLAG, true})},
+    [4] = {"error", MEMBERS({"ename", SHAPE_STRING, true}, {"evalue", SHAPE_STRING, true},
+                            {"traceback", SHAPE_STRINGS, true, 1000}, {"exit_message", SHAPE_FLAG})},
+    [5] = {"comm", MEMBERS({"action", SHAPE_STRING, true}, {"content", SHAPE_OBJECT, true},
+                           {"metadata", SHAPE_OBJECT, true}, {"buffers", SHAPE_STRINGS, true, 10000})},
 };
 
 static int check_message(struct frame *frame, struct failure *failure)
@@ -124,7 +124,7 @@ int frame_parse(const char *data, size_t size, struct frame *frame, struct failu
 
     const char *body = data + FRAME_HEAD_BYTES;
     if (kind) {
-        if (!scan_object(body, body_size, events[kind].members))
+        if (!json_has_shape(body, body_size, events[kind].members))
             return failure_set(failure, FAILURE_BAD_REQUEST, "a malformed %s", events[kind].type);
         *frame =
             (struct frame){.type = events[kind].type, .members = body + 1, .members_size = body_size - 2};

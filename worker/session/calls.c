@@ -5,7 +5,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
-#include "worker/link/policy.h"
+#include "worker/policy/policy.h"
 #include "worker/session/session.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The requests that every session takes. */
 #include "kernelgate/json.h"
-#include "worker/link/policy.h"
 #include "worker/packages/packages.h"
+#include "worker/policy/policy.h"
 #include "worker/session/session.h"
 
 typedef json_t *rule(struct machine *machine, struct moment now, json_t *request, struct failure *failure);

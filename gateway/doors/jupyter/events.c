@@ -17,13 +17,13 @@ struct incoming {
 
 /* Starts a content object with those of the event's members, as they are stored. */
 static struct buffer copy_members(const struct incoming *in, const char *const *names, size_t copied,
-                                  struct span *values)
+                                  struct json_span *values)
 {
     struct buffer content = {0};
     buffer_append_text(&content, "{");
-    span_find_members((struct span){in->stored->json, in->stored->size}, names, values);
+    json_span_find_members((struct json_span){in->stored->json, in->stored->size}, names, values);
     for (size_t i = 0; i < copied; i++)
-        span_append_member(&content, names[i], values[i]);
+        json_span_append_member(&content, names[i], values[i]);
     return content;
 }
 
@@ -38,17 +38,17 @@ static void publish(struct jupyter_socket *socket, const struct incoming *in, co
 
 static void on_stream(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct span values[2];
+    struct json_span values[2];
     struct buffer content = copy_members(in, CHOICES("name", "text"), 2, values);
     publish(socket, in, "stream", &content);
 }
 
 static void on_display(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct span values[4];
+    struct json_span values[4];
     struct buffer content = copy_members(in, CHOICES("data", "metadata", "display_id", "update"), 2, values);
     buffer_append_text(&content, ",\"transient\":{");
-    span_append_member(&content, "display_id", values[2]);
+    json_span_append_member(&content, "display_id", values[2]);
     buffer_append_text(&content, "}");
     publish(socket, in, values[3].data && *values[3].data == 't' ? "update_display_data" : "display_data",
             &content);
@@ -56,7 +56,7 @@ static void on_display(struct jupyter_socket *socket, const struct incoming *in)
 
 static void on_result(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct span values[2];
+    struct json_span values[2];
     struct buffer content = copy_members(in, CHOICES("data", "metadata"), 2, values);
     buffer_printf(&content, ",\"execution_count\":%lld", (long long)socket->count);
     publish(socket, in, "execute_result", &content);
@@ -64,7 +64,7 @@ static void on_result(struct jupyter_socket *socket, const struct incoming *in)
 
 static void on_clear(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct span values[1];
+    struct json_span values[1];
     struct buffer content = copy_members(in, CHOICES("wait"), 1, values);
     publish(socket, in, "clear_output", &content);
 }
@@ -81,10 +81,10 @@ static void on_error(struct jupyter_socket *socket, const struct incoming *in)
 
 static void on_comm(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct span values[4];
-    span_find_members((struct span){in->stored->json, in->stored->size},
-                      CHOICES("action", "content", "metadata", "buffers"), values);
-    json_t *action = span_parse(values[0]), *encoded = span_parse(values[3]), *text;
+    struct json_span values[4];
+    json_span_find_members((struct json_span){in->stored->json, in->stored->size},
+                           CHOICES("action", "content", "metadata", "buffers"), values);
+    json_t *action = json_span_parse(values[0]), *encoded = json_span_parse(values[3]), *text;
     const char *type = json_string_value(action);
     size_t count = json_array_size(encoded), index;
     struct buffer *buffers = memory_new((count + 1) * sizeof(*buffers));
@@ -292,7 +292,8 @@ void events_translate(struct jupyter_socket *socket, const struct hub_event *eve
             continue;
         struct incoming in = {
             .stored = event,
-            .event = handlers[i].parsed ? span_parse((struct span){event->json, event->size}) : NULL,
+            .event =
+                handlers[i].parsed ? json_span_parse((struct json_span){event->json, event->size}) : NULL,
             .execution = event->execution ? json_object_get(socket->executions, event->execution) : NULL,
         };
         /* As in ipykernel, what a thread prints between cells goes under the latest one. */

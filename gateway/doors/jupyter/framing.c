@@ -47,14 +47,14 @@ static void write_number(const struct layout *layout, struct buffer *out, uint64
 }
 
 /* The parts, to free(), or NULL if there are fewer than `least` or an offset is out of place. */
-static struct span *split(const struct layout *layout, const char *data, size_t size, size_t least,
-                          size_t *count)
+static struct json_span *split(const struct layout *layout, const char *data, size_t size, size_t least,
+                               size_t *count)
 {
     uint64_t offsets = size >= layout->width ? read_number(layout, data, 0) : 0;
     if (offsets < least + layout->lists_end || offsets > MAX_BUFFERS || (offsets + 1) * layout->width > size)
         return NULL;
     *count = offsets - layout->lists_end;
-    struct span *parts = memory_new(*count * sizeof(*parts));
+    struct json_span *parts = memory_new(*count * sizeof(*parts));
     for (size_t i = 0; i < *count; i++) {
         uint64_t start = read_number(layout, data, i + 1);
         uint64_t end = i + 1 < offsets ? read_number(layout, data, i + 2) : size;
@@ -62,12 +62,12 @@ static struct span *split(const struct layout *layout, const char *data, size_t 
             free(parts);
             return NULL;
         }
-        parts[i] = (struct span){data + start, end - start};
+        parts[i] = (struct json_span){data + start, end - start};
     }
     return parts;
 }
 
-static json_t *parse_v1_parts(const struct span *parts, struct failure *failure)
+static json_t *parse_v1_parts(const struct json_span *parts, struct failure *failure)
 {
     static const char *const names[] = {"header", "parent_header", "metadata", "content"};
     json_t *message = json_pack("{so}", "channel", json_from_bytes(parts[0].data, parts[0].size));
@@ -82,7 +82,7 @@ static json_t *parse_v1_parts(const struct span *parts, struct failure *failure)
     return message;
 }
 
-static json_t *encode_buffers(const struct span *parts, size_t first, size_t count)
+static json_t *encode_buffers(const struct json_span *parts, size_t first, size_t count)
 {
     json_t *buffers = json_array();
     for (size_t i = first; i < count; i++) {
@@ -97,7 +97,7 @@ static json_t *encode_buffers(const struct span *parts, size_t first, size_t cou
 json_t *framing_parse(const char *data, size_t size, bool binary, bool v1, struct failure *failure)
 {
     size_t json_parts = v1 ? V1_PARTS : 1, count = 0;
-    struct span *parts = NULL;
+    struct json_span *parts = NULL;
     if (binary && !(parts = split(v1 ? &v1_layout : &default_layout, data, size, json_parts, &count))) {
         failure_set(failure, FAILURE_BAD_REQUEST, "the binary frame's offsets do not fit it");
         return NULL;
@@ -120,7 +120,7 @@ json_t *framing_parse(const char *data, size_t size, bool binary, bool v1, struc
     return message;
 }
 
-static void write_parts(const struct layout *layout, struct buffer *out, const struct span *parts,
+static void write_parts(const struct layout *layout, struct buffer *out, const struct json_span *parts,
                         size_t count, const struct framing_message *message)
 {
     size_t offsets = count + message->buffer_count + layout->lists_end;
@@ -143,23 +143,23 @@ static void write_json(struct buffer *out, const struct framing_message *message
 {
     buffer_printf(out, "{\"channel\":\"%s\",\"msg_id\":\"%s\",\"msg_type\":\"%s\"", message->channel,
                   message->id, message->type);
-    span_append_member(out, "header", message->header);
-    span_append_member(out, "parent_header", message->parent);
-    span_append_member(out, "metadata", message->metadata);
-    span_append_member(out, "content", message->content);
+    json_span_append_member(out, "header", message->header);
+    json_span_append_member(out, "parent_header", message->parent);
+    json_span_append_member(out, "metadata", message->metadata);
+    json_span_append_member(out, "content", message->content);
     buffer_append_text(out, message->buffer_count ? "}" : ",\"buffers\":[]}");
 }
 
 bool framing_write(struct buffer *out, const struct framing_message *message, bool v1)
 {
     if (v1) {
-        const struct span parts[V1_PARTS] = {span_of(message->channel), message->header, message->parent,
-                                             message->metadata, message->content};
+        const struct json_span parts[V1_PARTS] = {json_span_of(message->channel), message->header,
+                                                  message->parent, message->metadata, message->content};
         write_parts(&v1_layout, out, parts, V1_PARTS, message);
     } else if (message->buffer_count) {
         struct buffer json = {0};
         write_json(&json, message);
-        write_parts(&default_layout, out, &(struct span){json.data, json.size}, 1, message);
+        write_parts(&default_layout, out, &(struct json_span){json.data, json.size}, 1, message);
         buffer_free(&json);
     } else {
         write_json(out, message);

@@ -4,9 +4,9 @@
 
 #include <jansson.h>
 
-#include "gateway/doors/jupyter/span.h"
 #include "kernelgate/buffer.h"
 #include "kernelgate/failure.h"
+#include "kernelgate/json_span.h"
 
 #define FRAMING_V1_PROTOCOL "v1.kernel.websocket.jupyter.org"
 
@@ -18,7 +18,7 @@ json_t *framing_parse(const char *data, size_t size, bool binary, bool v1, struc
 
 struct framing_message {
     const char *channel, *id, *type;
-    struct span header, parent, metadata, content; /* JSON objects. */
+    struct json_span header, parent, metadata, content; /* JSON objects. */
     const struct buffer *buffers;
     size_t buffer_count;
 };

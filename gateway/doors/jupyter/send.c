@@ -18,12 +18,12 @@ void send_message(struct jupyter_socket *socket, const char *type, const char *p
              id, type, socket->session, socket->caller.user, date);
     message.id = id;
     message.type = type;
-    message.header = span_of(header);
-    message.parent = span_of(parent ? parent : "{}");
+    message.header = json_span_of(header);
+    message.parent = json_span_of(parent ? parent : "{}");
     if (!message.channel)
         message.channel = "iopub";
     if (!message.metadata.data)
-        message.metadata = span_of("{}");
+        message.metadata = json_span_of("{}");
 
     struct buffer frame = {0};
     bool keeping_up = framing_write(&frame, &message, socket->v1)
@@ -40,7 +40,7 @@ static void send_with_content(struct jupyter_socket *socket, const char *type, c
     struct buffer text = {0};
     json_append(&text, content);
     json_decref(content);
-    message.content = (struct span){text.data, text.size};
+    message.content = (struct json_span){text.data, text.size};
     send_message(socket, type, parent, message);
     buffer_free(&text);
 }
@@ -59,14 +59,15 @@ void send_execute_reply(struct jupyter_socket *socket, const char *parent, int64
     snprintf(metadata, sizeof(metadata), "{\"started\":\"%s\",\"status\":\"%s\"}", date,
              json_get_text(content, "status"));
     send_with_content(socket, "execute_reply", parent,
-                      (struct framing_message){.channel = "shell", .metadata = span_of(metadata)}, content);
+                      (struct framing_message){.channel = "shell", .metadata = json_span_of(metadata)},
+                      content);
 }
 
 void send_status(struct jupyter_socket *socket, const char *parent, const char *state)
 {
     char content[64];
     snprintf(content, sizeof(content), "{\"execution_state\":\"%s\"}", state);
-    send_message(socket, "status", parent, (struct framing_message){.content = span_of(content)});
+    send_message(socket, "status", parent, (struct framing_message){.content = json_span_of(content)});
 }
 
 void send_note(struct jupyter_socket *socket, const char *parent, const char *text)

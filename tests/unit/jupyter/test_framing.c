@@ -17,10 +17,10 @@ static struct buffer frame_with_buffers(bool v1)
     const struct framing_message message = {"shell",
                                             "1",
                                             "comm_msg",
-                                            span_of("{\"msg_id\":\"1\",\"msg_type\":\"comm_msg\"}"),
-                                            span_of("{}"),
-                                            span_of("{}"),
-                                            span_of("{\"comm_id\":\"c\"}"),
+                                            json_span_of("{\"msg_id\":\"1\",\"msg_type\":\"comm_msg\"}"),
+                                            json_span_of("{}"),
+                                            json_span_of("{}"),
+                                            json_span_of("{\"comm_id\":\"c\"}"),
                                             buffers,
                                             COUNT_OF(buffers)};
     struct buffer frame = {0};
@@ -65,9 +65,9 @@ static void cut_frames_and_stray_offsets_are_refused(void **state)
 
 static void members_are_found_past_awkward_strings(void **state)
 {
-    struct span values[3];
-    span_find_members(span_of("{\"a\":\"\\\\\",\"x\":{\"b\":[\"}\\\",\"]},\"b\":12}"),
-                      (const char *[]){"b", "x", "y", NULL}, values);
+    struct json_span values[3];
+    json_span_find_members(json_span_of("{\"a\":\"\\\\\",\"x\":{\"b\":[\"}\\\",\"]},\"b\":12}"),
+                           (const char *[]){"b", "x", "y", NULL}, values);
     assert_int_equal(values[0].size, 2);
     assert_memory_equal(values[0].data, "12", 2);
     assert_int_equal(values[1].size, strlen("{\"b\":[\"}\\\",\"]}"));

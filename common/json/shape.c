@@ -1,4 +1,4 @@
-#include "worker/link/scan.h"
+#include "kernelgate/json_shape.h"
 
 #include <string.h>
 
@@ -37,23 +37,23 @@ static bool take_strings(struct json_scanner *scanner, size_t most)
     return take(scanner, "]");
 }
 
-static bool take_typed(struct json_scanner *scanner, const struct scan_member *member)
+static bool take_typed(struct json_scanner *scanner, const struct shape_member *member)
 {
     switch (member->type) {
-    case SCAN_OBJECT:
+    case SHAPE_OBJECT:
         return take_value(scanner, '{');
-    case SCAN_STRING:
+    case SHAPE_STRING:
         return take_value(scanner, '"');
-    case SCAN_STRINGS:
+    case SHAPE_STRINGS:
         return take_strings(scanner, member->max_items);
-    case SCAN_FLAG:
+    case SHAPE_FLAG:
         return take(scanner, "true") || take(scanner, "false");
     }
     return false;
 }
 
 /* The index of the member whose name comes next, or -1. */
-static int take_name(struct json_scanner *scanner, const struct scan_member *members)
+static int take_name(struct json_scanner *scanner, const struct shape_member *members)
 {
     for (int i = 0; members[i].name; i++) {
         struct json_scanner trial = *scanner;
@@ -65,7 +65,7 @@ static int take_name(struct json_scanner *scanner, const struct scan_member *mem
     return -1;
 }
 
-bool scan_object(const char *text, size_t size, const struct scan_member *members)
+bool json_has_shape(const char *text, size_t size, const struct shape_member *members)
 {
     struct json_scanner scanner = {text, text + size};
     unsigned seen = 0;

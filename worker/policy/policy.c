@@ -1,6 +1,6 @@
 /* The checks go to the checker kernel one at a time, so code that kills its parser fails only its own check.
  */
-#include "worker/link/policy.h"
+#include "worker/policy/policy.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>

@@ -1,18 +1,18 @@
-#include "gateway/doors/jupyter/span.h"
+#include "kernelgate/json_span.h"
 
 #include <string.h>
 
 #include "kernelgate/json.h"
 
-struct span span_of(const char *text)
+struct json_span json_span_of(const char *text)
 {
-    return (struct span){text, text ? strlen(text) : 0};
+    return (struct json_span){text, text ? strlen(text) : 0};
 }
 
-void span_find_members(struct span object, const char *const *names, struct span *values)
+void json_span_find_members(struct json_span object, const char *const *names, struct json_span *values)
 {
     for (size_t i = 0; names[i]; i++)
-        values[i] = (struct span){0};
+        values[i] = (struct json_span){0};
     struct json_scanner scanner = {object.data, object.data + object.size};
     for (char mark = '{'; json_scan_mark(&scanner, mark); mark = ',') {
         json_scan_space(&scanner);
@@ -27,11 +27,11 @@ void span_find_members(struct span object, const char *const *names, struct span
             return;
         for (size_t i = 0; names[i]; i++)
             if (strlen(names[i]) == length && memcmp(names[i], quote + 1, length) == 0)
-                values[i] = (struct span){value, (size_t)(scanner.at - value)};
+                values[i] = (struct json_span){value, (size_t)(scanner.at - value)};
     }
 }
 
-void span_append_member(struct buffer *out, const char *name, struct span value)
+void json_span_append_member(struct buffer *out, const char *name, struct json_span value)
 {
     if (!value.data)
         return;
@@ -39,7 +39,7 @@ void span_append_member(struct buffer *out, const char *name, struct span value)
     buffer_append(out, value.data, value.size);
 }
 
-json_t *span_parse(struct span value)
+json_t *json_span_parse(struct json_span value)
 {
     return json_load_stored(value.data, value.size);
 }
