@@ -3,7 +3,7 @@
 #define GATEWAY_HTTP_SERVER_H
 
 #include "gateway/http/http.h"
-#include "gateway/shares.h"
+#include "kernelgate/shares.h"
 
 /* Serves the socket that `gateway.listen` names as fd:N, and sets `gateway->loopback`. NULL on failure. */
 struct http_server *http_server_new(struct gateway *gateway, struct failure *failure);

@@ -7,7 +7,7 @@
 #include "common/bus/calls.h"
 #include "gateway/auth/caller.h"
 #include "gateway/hub/hub.h"
-#include "gateway/shares.h"
+#include "kernelgate/shares.h"
 #include "kernelgate/table.h"
 
 enum {

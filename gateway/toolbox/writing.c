@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "gateway/hub/hub.h"
-#include "gateway/shares.h"
 #include "gateway/toolbox/files.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/transfer/transfer.h"
@@ -12,6 +11,7 @@
 #include "kernelgate/crypto.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/records.h"
+#include "kernelgate/shares.h"
 #include "kernelgate/text.h"
 
 #define KIND "file_write"

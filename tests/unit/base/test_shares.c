@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "gateway/shares.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/shares.h"
 #include "kernelgate/text.h"
 
 static void test_each_newcomer_finds_room(void **state)

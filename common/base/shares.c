@@ -1,4 +1,4 @@
-#include "gateway/shares.h"
+#include "kernelgate/shares.h"
 
 #include <assert.h>
 #include <stdio.h>

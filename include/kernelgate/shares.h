@@ -1,6 +1,6 @@
 /* How much of something scarce each user holds, so that no user can take it all. A zeroed one is empty. */
-#ifndef GATEWAY_SHARES_H
-#define GATEWAY_SHARES_H
+#ifndef KERNELGATE_SHARES_H
+#define KERNELGATE_SHARES_H
 
 #include <stdbool.h>
 #include <sys/queue.h>
