@@ -3,8 +3,8 @@
  * in ticks of some milliseconds, and cells can be shorter than that, so what already carried a recent time
  * when the cell began is remembered and left out.
  *
- * In a very large folder or a busy session, a walk leaves a tripwire behind, and is not made again until
- * that trips. Tripwires are scarce, so a session that has gone quiet loses its own to one that needs it.
+ * In a very large folder or a busy session, a walk sets up a folder watch, and is not made again until
+ * that sees a write. Watches are scarce, so a session that has gone quiet loses its own to one that needs it.
  */
 #include "worker/files/changes.h"
 
@@ -18,7 +18,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/files/tripwire.h"
+#include "worker/files/folder_watch.h"
 #include "worker/volume/beneath.h"
 
 enum {
@@ -39,19 +39,19 @@ struct stamp {
 struct scan {
     const struct changes *changes;
     int entries_left;
-    struct tripwire *tripwire; /* Borrowed. NULL without one, or once it could not cover a folder. */
-    struct buffer stamps;      /* Of every recent file. */
-    struct buffer paths;       /* The `char *` of those that are news. */
+    struct folder_watch *watch; /* Borrowed. NULL without one, or once it could not cover a folder. */
+    struct buffer stamps;       /* Of every recent file. */
+    struct buffer paths;        /* The `char *` of those that are news. */
 };
 
 struct changes {
     uv_loop_t *loop;
     char *home;
     int64_t since_ns;
-    struct buffer known;       /* Stamps from the scan before. */
-    int entries;               /* As many as the last scan met. */
-    struct tripwire *tripwire; /* Or NULL. */
-    bool covered;              /* The tripwire lies across all that a scan would look at. */
+    struct buffer known;        /* Stamps from the scan before. */
+    int entries;                /* As many as the last scan met. */
+    struct folder_watch *watch; /* Or NULL. */
+    bool covered;               /* The watch covers every folder that a scan would look at. */
     bool unwatchable;
     int64_t unwatched_cost;
     uint64_t used_ms;
@@ -63,7 +63,7 @@ struct changes {
     void *context;
 };
 
-/* Those with a tripwire, the least recently used first. */
+/* Those with a watch, the least recently used first. */
 static TAILQ_HEAD(, changes) watching = TAILQ_HEAD_INITIALIZER(watching);
 
 static int64_t nanoseconds(struct timespec time)
@@ -84,8 +84,8 @@ static bool is_known(const struct changes *changes, const struct stamp *stamp)
 
 static int visit_folder(struct scan *scan, int parent, const char *name)
 {
-    if (scan->tripwire && !tripwire_cover(scan->tripwire, parent, name))
-        scan->tripwire = NULL;
+    if (scan->watch && !folder_watch_add(scan->watch, parent, name))
+        scan->watch = NULL;
     return WALK_ON;
 }
 
@@ -122,9 +122,9 @@ static int visit(void *context, const struct walk_entry *entry)
 static void scan_run(struct changes *changes, int entries)
 {
     struct scan *scan = &changes->scan;
-    *scan = (struct scan){.changes = changes, .entries_left = entries, .tripwire = changes->tripwire};
-    if (scan->tripwire)
-        tripwire_reset(scan->tripwire);
+    *scan = (struct scan){.changes = changes, .entries_left = entries, .watch = changes->watch};
+    if (scan->watch)
+        folder_watch_reset(scan->watch);
     int home = open(changes->home, O_PATH | O_DIRECTORY | O_CLOEXEC), rv = -errno;
     if (home >= 0) {
         visit_folder(scan, home, ".");
@@ -132,7 +132,7 @@ static void scan_run(struct changes *changes, int entries)
         close(home);
     }
     changes->entries = entries - scan->entries_left;
-    changes->covered = scan->tripwire && (rv == 0 || changes->entries > ENTRIES_IN_POOL);
+    changes->covered = scan->watch && (rv == 0 || changes->entries > ENTRIES_IN_POOL);
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -140,47 +140,48 @@ static int compare_paths(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static void drop_tripwire(struct changes *changes)
+static void drop_watch(struct changes *changes)
 {
-    if (changes->tripwire)
+    if (changes->watch)
         TAILQ_REMOVE(&watching, changes, watching_link);
-    tripwire_free(changes->tripwire);
-    changes->tripwire = NULL;
+    folder_watch_free(changes->watch);
+    changes->watch = NULL;
     changes->covered = false;
     changes->unwatched_cost = 0;
 }
 
 /* Call before each walk that ends a cell. */
-static void seek_tripwire(struct changes *changes)
+static void seek_watch(struct changes *changes)
 {
     changes->unwatched_cost += changes->entries > WALK_COST ? changes->entries : WALK_COST;
-    if (changes->tripwire || changes->unwatchable || changes->unwatched_cost < WORTH_WATCHING)
+    if (changes->watch || changes->unwatchable || changes->unwatched_cost < WORTH_WATCHING)
         return;
     struct changes *oldest = TAILQ_FIRST(&watching);
-    if (oldest && tripwires_are_taken() && !oldest->scanning && changes->used_ms - oldest->used_ms > QUIET_MS)
-        drop_tripwire(oldest);
-    changes->tripwire = tripwire_new(changes->loop);
-    if (changes->tripwire)
+    if (oldest && folder_watches_at_limit() && !oldest->scanning &&
+        changes->used_ms - oldest->used_ms > QUIET_MS)
+        drop_watch(oldest);
+    changes->watch = folder_watch_new(changes->loop);
+    if (changes->watch)
         TAILQ_INSERT_TAIL(&watching, changes, watching_link);
 }
 
 static bool is_untouched(struct changes *changes)
 {
     changes->used_ms = uv_now(changes->loop);
-    if (changes->tripwire) {
+    if (changes->watch) {
         TAILQ_REMOVE(&watching, changes, watching_link);
         TAILQ_INSERT_TAIL(&watching, changes, watching_link);
     }
-    return changes->covered && !tripwire_is_tripped(changes->tripwire);
+    return changes->covered && !folder_watch_saw_write(changes->watch);
 }
 
 /* Ends a scan and returns its paths. Only a whole one is worth remembering. */
 static json_t *scan_end(struct changes *changes, bool whole)
 {
     struct scan *scan = &changes->scan;
-    if (changes->tripwire && !scan->tripwire) {
+    if (changes->watch && !scan->watch) {
         changes->unwatchable = true;
-        drop_tripwire(changes);
+        drop_watch(changes);
     }
     char **paths = (char **)scan->paths.data;
     size_t count = scan->paths.size / sizeof *paths;
@@ -227,7 +228,7 @@ void changes_free(struct changes *changes)
     changes->freed = true;
     if (changes->scanning)
         return;
-    drop_tripwire(changes);
+    drop_watch(changes);
     buffer_free(&changes->known);
     free(changes->home);
     free(changes);
@@ -263,7 +264,7 @@ json_t *changes_collect(struct changes *changes, changes_found found, void *cont
 {
     if (is_untouched(changes))
         return json_array();
-    seek_tripwire(changes);
+    seek_watch(changes);
     json_t *paths = scan_on_loop(changes);
     if (paths)
         return paths;
