@@ -114,8 +114,9 @@ static void offer(struct hub_follower *follower, const char *data, size_t size)
             follower->must_read = true;
         else if (type[0] != '.' && seq == follower->cursor + 1 && !follower->doubted &&
                  follower_is_taking(follower))
-            follower_deliver(follower, &(struct hub_event){seq, type, execution[0] == '.' ? NULL : execution,
-                                                           news.json, news.json_size});
+            follower_deliver(follower, &(struct hub_event){seq, event_type_find(type),
+                                                           execution[0] == '.' ? NULL : execution, news.json,
+                                                           news.json_size});
     }
 }
 

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "kernelgate/bus.h"
+#include "kernelgate/events.h"
 
 struct caller;
 struct hub;
@@ -47,10 +48,10 @@ struct hub_call *hub_request_payload(struct hub *hub, const struct caller *calle
                                      const void *payload, size_t size, hub_payload_callback *callback,
                                      void *context);
 
-/* Borrowed for the callback. A gap is an event of the type "gap", whose `seq` is the last one missing. */
+/* Borrowed for the callback. A gap is an EVENT_GAP, whose `seq` is the last one missing. */
 struct hub_event {
     int64_t seq;
-    const char *type;
+    enum event_type type;
     const char *execution; /* Or NULL. */
     const char *json;      /* As clients get it. Not NUL-terminated. */
     size_t size;

@@ -21,7 +21,8 @@ enum {
 
 struct large_event {
     int64_t seq, next_part, last_part;
-    char *type, *execution;
+    enum event_type type;
+    char *execution;
     struct buffer json;
 };
 
@@ -34,8 +35,9 @@ static void deliver_gap(struct hub_follower *follower, int64_t last_missing)
                         "{\"type\":\"gap\",\"session\":\"%s\",\"from\":%" PRId64 ",\"to\":%" PRId64 "}",
                         follower->session, follower->cursor + 1, last_missing);
     metric_add(&gaps, NULL, 1);
-    follower_deliver(follower, &(struct hub_event){
-                                   .seq = last_missing, .type = "gap", .json = json, .size = (size_t)size});
+    follower_deliver(
+        follower,
+        &(struct hub_event){.seq = last_missing, .type = EVENT_GAP, .json = json, .size = (size_t)size});
 }
 
 static void begin_large(struct hub_follower *follower, const struct hub_event *event)
@@ -44,7 +46,7 @@ static void begin_large(struct hub_follower *follower, const struct hub_event *e
     follower->large = memory_new(sizeof *follower->large);
     *follower->large = (struct large_event){.seq = event->seq,
                                             .next_part = strtoll(event->json, &rest, 10),
-                                            .type = text_copy(event->type),
+                                            .type = event->type,
                                             .execution = text_copy(event->execution)};
     follower->large->last_part = strtoll(rest, NULL, 10);
 }
@@ -53,7 +55,6 @@ void reading_drop_large(struct hub_follower *follower)
 {
     if (!follower->large)
         return;
-    free(follower->large->type);
     free(follower->large->execution);
     buffer_free(&follower->large->json);
     free(follower->large);
@@ -99,8 +100,8 @@ static bool take_event(struct hub_follower *follower, int64_t seq, const redisRe
 {
     deliver_gap(follower, seq - 1);
     if (follower_is_taking(follower) && seq > follower->cursor) {
-        struct hub_event event = {seq, type->str, execution->len ? execution->str : NULL, json->str,
-                                  json->len};
+        struct hub_event event = {seq, event_type_find(type->str), execution->len ? execution->str : NULL,
+                                  json->str, json->len};
         if (event.json[0] == '{')
             follower_deliver(follower, &event);
         else

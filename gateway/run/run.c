@@ -107,7 +107,7 @@ static void end_if_done_was_missed(struct run *run)
         return;
     struct buffer text = {0};
     json_append(&text, run->known_done);
-    emit(run, &(struct run_event){"done", seq, text.data, text.size});
+    emit(run, &(struct run_event){EVENT_DONE, seq, text.data, text.size});
     buffer_free(&text);
     if (!run->ended)
         run_succeed(run, run_make_result(run, "", run->known_done));
@@ -133,9 +133,9 @@ static void on_gap_looked_up(void *context, json_t *found, const struct failure 
 
 static void take_event(struct run *run, const struct hub_event *event, bool is_gap)
 {
-    bool is_done = strcmp(event->type, "done") == 0;
-    bool stops = strcmp(event->type, "ask_user") == 0 && run->options.stop_at_prompt && run->caught_up;
-    run->started |= strcmp(event->type, "started") == 0;
+    bool is_done = event->type == EVENT_DONE;
+    bool stops = event->type == EVENT_ASK_USER && run->options.stop_at_prompt && run->caught_up;
+    run->started |= event->type == EVENT_STARTED;
 
     json_t *parsed = NULL;
     if (is_done || is_gap || stops || run->options.collect || run->options.collect_outputs)
@@ -152,7 +152,7 @@ static void take_event(struct run *run, const struct hub_event *event, bool is_g
 static void on_event(void *context, const struct hub_event *event)
 {
     struct run *run = context;
-    bool is_gap = strcmp(event->type, "gap") == 0;
+    bool is_gap = event->type == EVENT_GAP;
     run->cursor = event->seq;
     if (is_gap || text_equal(event->execution, run->execution))
         take_event(run, event, is_gap);

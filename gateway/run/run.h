@@ -9,12 +9,13 @@
 
 #include "gateway/auth/caller.h"
 #include "gateway/gateway.h"
+#include "kernelgate/events.h"
 
 struct run;
 
 /* One event of the execution, or a `gap` (whose seq is 0). All of it is borrowed. */
 struct run_event {
-    const char *type;
+    enum event_type type;
     int64_t seq;
     const char *data; /* The event as one line of JSON. */
     size_t size;

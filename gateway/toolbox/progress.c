@@ -28,8 +28,7 @@ static void pass_on(struct progress *progress, struct tool_call *call)
 
 void progress_note(struct progress *progress, struct tool_call *call, const struct run_event *event)
 {
-    if (event->seq <= progress->seen_seq || !text_equal(event->type, "stream") ||
-        event->size > MAX_EVENT_BYTES)
+    if (event->seq <= progress->seen_seq || event->type != EVENT_STREAM || event->size > MAX_EVENT_BYTES)
         return;
     bool first = progress->seen_seq == 0;
     progress->seen_seq = event->seq;

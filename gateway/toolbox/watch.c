@@ -192,8 +192,8 @@ void watch_replied(struct tool_call *call, enum asking_reply reply, const char *
 static void on_log_event(void *context, const struct hub_event *event)
 {
     struct watch *watch = context;
-    bool answered = text_equal(event->type, "answered"), gap = text_equal(event->type, "gap");
-    if (!answered && !gap && !text_equal(event->type, "ask_user"))
+    bool answered = event->type == EVENT_ANSWERED, gap = event->type == EVENT_GAP;
+    if (!answered && !gap && event->type != EVENT_ASK_USER)
         return;
     json_t *parsed = json_load_stored(event->json, event->size);
     const char *prompt = json_get_text(parsed, "prompt");

@@ -265,40 +265,37 @@ static void on_gap(struct jupyter_socket *socket, const struct incoming *in)
 }
 
 static const struct {
-    const char *type;
     void (*handle)(struct jupyter_socket *socket, const struct incoming *in);
     bool parsed;
-} handlers[] = {
-    {"stream", on_stream},
-    {"display", on_display},
-    {"result", on_result},
-    {"clear", on_clear},
-    {"comm", on_comm},
-    {"queued", on_queued, true},
-    {"started", on_started, true},
-    {"done", on_done, true},
-    {"error", on_error, true},
-    {"ask_user", on_prompt, true},
-    {"answered", on_answered, true},
-    {"truncated", on_truncated, true},
-    {"status", on_status, true},
-    {"gap", on_gap},
+} handlers[EVENT_TYPE_COUNT] = {
+    [EVENT_STREAM] = {on_stream},
+    [EVENT_DISPLAY] = {on_display},
+    [EVENT_RESULT] = {on_result},
+    [EVENT_CLEAR] = {on_clear},
+    [EVENT_COMM] = {on_comm},
+    [EVENT_QUEUED] = {on_queued, true},
+    [EVENT_STARTED] = {on_started, true},
+    [EVENT_DONE] = {on_done, true},
+    [EVENT_ERROR] = {on_error, true},
+    [EVENT_ASK_USER] = {on_prompt, true},
+    [EVENT_ANSWERED] = {on_answered, true},
+    [EVENT_TRUNCATED] = {on_truncated, true},
+    [EVENT_STATUS] = {on_status, true},
+    [EVENT_GAP] = {on_gap},
 };
 
 void events_translate(struct jupyter_socket *socket, const struct hub_event *event)
 {
-    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
-        if (!text_equal(event->type, handlers[i].type))
-            continue;
-        struct incoming in = {
-            .stored = event,
-            .event =
-                handlers[i].parsed ? json_span_parse((struct json_span){event->json, event->size}) : NULL,
-            .execution = event->execution ? json_object_get(socket->executions, event->execution) : NULL,
-        };
-        /* As in ipykernel, what a thread prints between cells goes under the latest one. */
-        in.parent = json_get_text(event->execution ? in.execution : socket->latest, "parent");
-        handlers[i].handle(socket, &in);
-        json_decref(in.event);
-    }
+    if (!handlers[event->type].handle)
+        return;
+    struct incoming in = {
+        .stored = event,
+        .event = handlers[event->type].parsed ? json_span_parse((struct json_span){event->json, event->size})
+                                              : NULL,
+        .execution = event->execution ? json_object_get(socket->executions, event->execution) : NULL,
+    };
+    /* As in ipykernel, what a thread prints between cells goes under the latest one. */
+    in.parent = json_get_text(event->execution ? in.execution : socket->latest, "parent");
+    handlers[event->type].handle(socket, &in);
+    json_decref(in.event);
 }

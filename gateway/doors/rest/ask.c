@@ -60,11 +60,11 @@ static void on_event(void *context, const struct hub_event *event)
 {
     struct question *question = context;
     struct http_request *request = question->request;
-    if (strcmp(event->type, "gap") == 0) {
+    if (event->type == EVENT_GAP) {
         hub_cancel(question->call);
         question->call = hub_find_execution(request->gateway->hub, &request->caller, question->session,
                                             question->id, on_gap_looked_up, question);
-    } else if (strcmp(event->type, "answered") == 0) {
+    } else if (event->type == EVENT_ANSWERED) {
         json_t *answered = json_load_stored(event->json, event->size);
         if (text_equal(json_get_text(answered, "prompt"), question->id))
             question_end(question, answered, NULL);

@@ -18,7 +18,7 @@ struct made_route {
 
 static const struct field *const ID_FIELD =
     FIELDS({"id", FIELD_ID, "The request's id. Without one, an id is made up."});
-static const char *const *const STREAM_MEDIA = CHOICES(JSON_LINES, EVENT_STREAM);
+static const char *const *const STREAM_MEDIA = CHOICES(JSON_LINES, SSE_MEDIA);
 
 #define USER_FIELD                                                                                           \
     {                                                                                                        \
@@ -46,7 +46,7 @@ static const struct route routes[] = {
              .query = FIELDS({"after", FIELD_INTEGER,
                               "Replay the events after this seq; 0 replays all that is kept.", .max = 0x1p53},
                              {"incarnation", FIELD_TEXT, "Refuse if the session is not this incarnation."}),
-             .media = CHOICES(EVENT_STREAM)}},
+             .media = CHOICES(SSE_MEDIA)}},
     {"GET", "/v1/prompts", rest_list_prompts,
      .scopes = SCOPE_WATCH | SCOPE_ANSWER | SCOPE_APPROVE | SCOPE_EXECUTE,
      .doc = {"list_prompts", "List the caller's open prompts across sessions, oldest first.",

@@ -25,8 +25,8 @@ static void begin(struct http_request *request)
 {
     if (http_has_begun(request))
         return;
-    http_begin(request, 200, EVENT_STREAM, -1);
-    http_keep_alive(request, STREAM_KEEP_ALIVE_MS, EVENT_STREAM_FILLER);
+    http_begin(request, 200, SSE_MEDIA, -1);
+    http_keep_alive(request, STREAM_KEEP_ALIVE_MS, SSE_FILLER);
     http_on_drain(request, on_drain, request);
 }
 

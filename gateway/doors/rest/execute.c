@@ -46,7 +46,7 @@ const struct field rest_result_fields[] = {
 
 static bool wants_sse(const struct http_request *request)
 {
-    return http_header_lists(request, "accept", EVENT_STREAM);
+    return http_header_lists(request, "accept", SSE_MEDIA);
 }
 
 static void on_gone(void *arg)
@@ -65,9 +65,9 @@ static void on_drain(void *arg)
 static void on_accepted(void *arg, json_t *ok)
 {
     struct http_request *request = arg;
-    http_begin(request, 200, wants_sse(request) ? EVENT_STREAM : JSON_LINES, -1);
+    http_begin(request, 200, wants_sse(request) ? SSE_MEDIA : JSON_LINES, -1);
     http_keep_alive(request, STREAM_KEEP_ALIVE_MS,
-                    wants_sse(request) ? EVENT_STREAM_FILLER : "{\"type\":\"keepalive\"}\n");
+                    wants_sse(request) ? SSE_FILLER : "{\"type\":\"keepalive\"}\n");
     http_on_drain(request, on_drain, request);
 }
 

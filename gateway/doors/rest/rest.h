@@ -8,9 +8,9 @@ enum {
     STREAM_KEEP_ALIVE_MS = 15000
 };
 
-#define EVENT_STREAM "text/event-stream"
+#define SSE_MEDIA "text/event-stream"
 #define JSON_LINES "application/x-ndjson"
-#define EVENT_STREAM_FILLER ": keep-alive\n\n"
+#define SSE_FILLER ": keep-alive\n\n"
 
 /* The members of replies, for /openapi.json. */
 extern const struct field rest_session_fields[], rest_result_fields[], rest_answered_fields[];
