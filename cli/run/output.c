@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kernelgate/events.h"
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -200,15 +201,11 @@ static void show_done(struct output *output, const json_t *event)
 
 void output_show(struct output *output, const json_t *event)
 {
-    static const struct {
-        const char *type;
-        void (*show)(struct output *output, const json_t *event);
-    } VIEWS[] = {
-        {"stream", show_stream}, {"display", show_bundle},      {"result", show_bundle},
-        {"error", show_error},   {"truncated", show_truncated}, {"done", show_done},
+    static void (*const VIEWS[EVENT_TYPE_COUNT])(struct output * output, const json_t *event) = {
+        [EVENT_STREAM] = show_stream, [EVENT_DISPLAY] = show_bundle,      [EVENT_RESULT] = show_bundle,
+        [EVENT_ERROR] = show_error,   [EVENT_TRUNCATED] = show_truncated, [EVENT_DONE] = show_done,
     };
-    for (size_t i = 0; i < COUNT_OF(VIEWS); i++) {
-        if (text_equal(VIEWS[i].type, json_get_text(event, "type")))
-            VIEWS[i].show(output, event);
-    }
+    enum event_type type = event_type_of(event);
+    if (VIEWS[type])
+        VIEWS[type](output, event);
 }

@@ -12,6 +12,7 @@
 #include "cli/run/question.h"
 #include "cli/run/socket.h"
 #include "kernelgate/crypto.h"
+#include "kernelgate/events.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -171,10 +172,10 @@ static void end_cell(struct player *player, const json_t *done)
 
 static void take_event(struct player *player, json_t *event)
 {
-    const char *type = json_get_text(event, "type");
+    enum event_type type = event_type_of(event);
     player->cursor =
-        (int64_t)json_get_number(event, text_equal(type, "gap") ? "to" : "seq", (double)player->cursor);
-    if (text_equal(type, "gap")) {
+        (int64_t)json_get_number(event, type == EVENT_GAP ? "to" : "seq", (double)player->cursor);
+    if (type == EVENT_GAP) {
         output_remark(player->output, "Some output is missing here: the service no longer has it.");
         /* Our `done` may be among it, and a repeat of the request would bring that. */
         json_t *again =
@@ -186,11 +187,11 @@ static void take_event(struct player *player, json_t *event)
     if (!text_equal(json_get_text(event, "execution"), player->execution))
         return;
     output_show(player->output, event);
-    if (text_equal(type, "ask_user"))
+    if (type == EVENT_ASK_USER)
         open_prompt(player, event);
-    else if (text_equal(type, "answered"))
+    else if (type == EVENT_ANSWERED)
         close_prompt(player, event);
-    else if (text_equal(type, "done"))
+    else if (type == EVENT_DONE)
         end_cell(player, event);
     else if (player->output->broken && player->interrupts == 0)
         interrupt(player);

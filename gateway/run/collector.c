@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "kernelgate/events.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -210,26 +211,26 @@ static void apply_updates(json_t *displays_by_id)
 
 void collector_add(struct collector *collector, json_t *event)
 {
-    const char *type = json_get_text(event, "type");
-    if (text_equal(type, "stream")) {
+    enum event_type type = event_type_of(event);
+    if (type == EVENT_STREAM) {
         add_stream(collector, event);
-    } else if (text_equal(type, "display")) {
+    } else if (type == EVENT_DISPLAY) {
         add_display(collector, event);
-    } else if (text_equal(type, "result")) {
+    } else if (type == EVENT_RESULT) {
         replace(&collector->result, json_incref(json_object_get(event, "data")));
         add_ending(collector, event);
-    } else if (text_equal(type, "error")) {
+    } else if (type == EVENT_ERROR) {
         replace(&collector->exception, json_pack("{sO? sO? sO?}", "ename", json_object_get(event, "ename"),
                                                  "evalue", json_object_get(event, "evalue"), "traceback",
                                                  json_object_get(event, "traceback")));
         add_ending(collector, event);
-    } else if (text_equal(type, "clear") && collector->apply_clears) {
+    } else if (type == EVENT_CLEAR && collector->apply_clears) {
         collector->clear_at_next = true;
         if (!json_get_flag(event, "wait", false))
             clear_if_due(collector);
-    } else if (text_equal(type, "truncated")) {
+    } else if (type == EVENT_TRUNCATED) {
         collector->truncated_bytes += json_get_integer(event, "bytes", 0);
-    } else if (text_equal(type, "gap")) {
+    } else if (type == EVENT_GAP) {
         collector->incomplete = true;
     }
 }

@@ -3,6 +3,7 @@
 
 #include "gateway/run/internal.h"
 #include "kernelgate/crypto.h"
+#include "kernelgate/events.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -111,7 +112,7 @@ static void on_found(void *context, json_t *found, const struct failure *failure
         return;
     }
     json_t *end = json_object_get(found, "end");
-    if (end != NULL && !text_equal(json_get_text(end, "type"), "done")) {
+    if (end != NULL && event_type_of(end) != EVENT_DONE) {
         struct failure mistaken;
         failure_set(&mistaken, FAILURE_NOT_FOUND, "`%s` is a prompt, not an execution.", run->execution);
         run_fail(run, &mistaken);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gateway/toolbox/screen.h"
+#include "kernelgate/events.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -75,16 +76,17 @@ void output_render(struct buffer *out, const json_t *result, const char *stream)
     json_t *output;
     json_array_foreach(json_object_get(result, "outputs"), index, output)
     {
-        const char *type = json_get_text(output, "type"), *name = json_get_text(output, "name");
+        enum event_type type = event_type_of(output);
+        const char *name = json_get_text(output, "name");
         if (stream && !text_equal(name, stream))
             continue;
         /* So that a bar on one stream does not overwrite a line on the other. */
         if (!text_equal(name, previous))
             output_start_line(&raw);
         previous = name;
-        if (text_equal(type, "stream"))
+        if (type == EVENT_STREAM)
             output_append_string(&raw, json_object_get(output, "text"));
-        else if (text_equal(type, "error"))
+        else if (type == EVENT_ERROR)
             append_exception(&raw, output);
         else
             output_append_bundle(&raw, json_object_get(output, "data"));

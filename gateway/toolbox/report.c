@@ -6,6 +6,7 @@
 #include "gateway/toolbox/links.h"
 #include "gateway/toolbox/output.h"
 #include "gateway/toolbox/screen.h"
+#include "kernelgate/events.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -90,7 +91,7 @@ static bool add_output(json_t *structured, const json_t *result, size_t max_byte
     json_t *output;
     json_array_foreach(json_object_get(result, "outputs"), index, output)
     {
-        if (text_equal(json_get_text(output, "type"), "result")) {
+        if (event_type_of(output) == EVENT_RESULT) {
             output_append_bundle(&text, json_object_get(output, "data"));
             set_cut(structured, "result", &text, max_bytes, "");
         }
@@ -180,7 +181,7 @@ static json_t *exception_message(const json_t *result)
     json_t *output, *message = NULL;
     json_array_foreach(json_object_get(result, "outputs"), index, output)
     {
-        if (message || !text_equal(json_get_text(output, "type"), "error"))
+        if (message || event_type_of(output) != EVENT_ERROR)
             continue;
         struct buffer raw = {0}, plain = {0};
         output_append_string(&raw, json_object_get(output, "ename"));

@@ -4,6 +4,7 @@
 #include "gateway/doors/codebox/codebox.h"
 #include "gateway/run/ending.h"
 #include "kernelgate/clock.h"
+#include "kernelgate/events.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
@@ -35,7 +36,7 @@ json_t *codebox_result(const json_t *result)
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
         const json_t *bundle = json_object_get(event, "data");
-        if (text_equal(json_get_text(event, "type"), "error"))
+        if (event_type_of(event) == EVENT_ERROR)
             raised = event;
         if (json_get_text(event, "text") != NULL)
             json_array_append_new(

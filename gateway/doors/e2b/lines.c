@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernelgate/events.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -77,22 +78,22 @@ json_t *e2b_error_line(const char *name, const char *value)
 
 json_t *e2b_line_of_event(const json_t *event)
 {
-    const char *type = json_get_text(event, "type");
-    if (text_equal(type, "started"))
+    enum event_type type = event_type_of(event);
+    if (type == EVENT_STARTED)
         return json_pack("{ss sO}", "type", "number_of_executions", "execution_count",
                          json_object_get(event, "count"));
-    if (text_equal(type, "stream"))
+    if (type == EVENT_STREAM)
         return output_line(json_get_text(event, "name"), json_incref(json_object_get(event, "text")), event);
-    if (text_equal(type, "display") || text_equal(type, "result"))
-        return result_line(event, text_equal(type, "result"));
-    if (text_equal(type, "error"))
+    if (type == EVENT_DISPLAY || type == EVENT_RESULT)
+        return result_line(event, type == EVENT_RESULT);
+    if (type == EVENT_ERROR)
         return exception_line(event);
-    if (text_equal(type, "truncated"))
+    if (type == EVENT_TRUNCATED)
         return output_line("stderr",
                            json_sprintf("[%lld bytes of output past the limit were dropped]\n",
                                         (long long)json_get_integer(event, "bytes", 0)),
                            event);
-    if (text_equal(type, "gap"))
+    if (type == EVENT_GAP)
         return output_line("stderr",
                            json_string("[some output was not read in time, and is no longer kept]\n"), event);
     return NULL;

@@ -3,6 +3,7 @@
 
 #include "gateway/doors/together/together.h"
 #include "gateway/run/ending.h"
+#include "kernelgate/events.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
@@ -53,13 +54,13 @@ json_t *together_outputs(const json_t *result, const struct failure *failure)
     const json_t *events = json_object_get(result, "outputs");
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
-        const char *type = json_get_text(event, "type");
-        if (text_equal(type, "stream"))
+        enum event_type type = event_type_of(event);
+        if (type == EVENT_STREAM)
             add(outputs, json_get_text(event, "name"), json_incref(json_object_get(event, "text")));
-        else if (text_equal(type, "error"))
+        else if (type == EVENT_ERROR)
             add(outputs, "error", error_text(event));
         else
-            add(outputs, text_equal(type, "result") ? "execute_result" : "display_data",
+            add(outputs, type == EVENT_RESULT ? "execute_result" : "display_data",
                 json_incref(json_object_get(event, "data")));
     }
     if (json_get_integer(result, "truncated_bytes", 0) > 0 || json_get_flag(result, "incomplete", false))
