@@ -78,19 +78,48 @@ size_t utf8_ascii_length(const char *data, size_t size)
     return at;
 }
 
+typedef unsigned char lanes __attribute__((vector_size(16)));
+
+static inline lanes load_lanes(const char *at)
+{
+    lanes loaded;
+    memcpy(&loaded, at, sizeof loaded);
+    return loaded;
+}
+
+/* Whether each of sixteen bytes may follow the three before it. These are scan_character's rules. */
+static inline bool lanes_are_valid(const char *at)
+{
+    lanes byte = load_lanes(at), previous = load_lanes(at - 1);
+    lanes bad = (lanes)((previous >= 0xC0) | (load_lanes(at - 2) >= 0xE0) | (load_lanes(at - 3) >= 0xF0));
+    bad ^= (lanes)((byte & 0xC0) == 0x80);
+    bad |= (lanes)(((byte & 0xFE) == 0xC0) | (byte >= 0xF5));
+    bad |= (lanes)(((previous == 0xE0) & (byte < 0xA0)) | ((previous == 0xED) & (byte > 0x9F)));
+    bad |= (lanes)(((previous == 0xF0) & (byte < 0x90)) | ((previous == 0xF4) & (byte > 0x8F)));
+    uint64_t halves[2];
+    memcpy(halves, &bad, sizeof halves);
+    return (halves[0] | halves[1]) == 0;
+}
+
+/* Passes whole, valid characters, from the one at `at` until it reaches `stop`. */
+static size_t pass_characters(const char *data, size_t size, size_t at, size_t stop)
+{
+    size_t needed;
+    while (at < stop && scan_character((const unsigned char *)data + at, size - at, &needed) == needed)
+        at += needed;
+    return at;
+}
+
 size_t utf8_valid_length(const char *data, size_t size)
 {
-    size_t at = 0;
-    while (at < size) {
-        size_t needed;
-        if ((unsigned char)data[at] < 0x80)
-            at += utf8_ascii_length(data + at, size - at);
-        else if (scan_character((const unsigned char *)data + at, size - at, &needed) == needed)
-            at += needed;
-        else
-            break;
-    }
-    return at;
+    size_t at = utf8_ascii_length(data, size), lanes_start = at + 3;
+    if (size - at < 2 * sizeof(lanes))
+        return pass_characters(data, size, at, size);
+    if ((at = pass_characters(data, size, at, lanes_start)) < lanes_start)
+        return at;
+    while (size - at >= sizeof(lanes) && lanes_are_valid(data + at))
+        at += sizeof(lanes);
+    return pass_characters(data, size, utf8_whole_length(data, at), size);
 }
 
 bool utf8_is_valid(const char *data, size_t size)

@@ -19,7 +19,8 @@ enum {
     FOLDED_WEIGHT = JSON_ARRAY_WEIGHT + JSON_OBJECT_WEIGHT + JSON_KEY_WEIGHT + JSON_STRING_WEIGHT,
     /* Enough for the media types of a display, and for the options of a prompt. */
     FEW_ITEMS = 12000,
-    MANY_ITEMS = 200000
+    MANY_ITEMS = 200000,
+    STRETCH_BYTES = 32
 };
 #define UNLIMITED SIZE_MAX
 
@@ -55,33 +56,52 @@ struct reader {
 static const char *unescape_character(const char *at, const char *end, char **out)
 {
     long point = json_code_unit(at, end);
-    if (point >= 0xD800 && point <= 0xDBFF)
-        point = 0x10000 + ((point - 0xD800) << 10) + (json_code_unit(at += 6, end) - 0xDC00);
+    if (point < 0) /* Stored text is not all checked, and may be damaged. */
+        return at + 2;
+    long low = point >= 0xD800 && point <= 0xDBFF ? json_code_unit(at + 6, end) : -1;
+    bool is_pair = low >= 0xDC00 && low <= 0xDFFF;
+    if (is_pair)
+        point = 0x10000 + ((point - 0xD800) << 10) + (low - 0xDC00);
+    else if (point >= 0xD800 && point <= 0xDFFF)
+        point = 0xFFFD;
     *out += utf8_put((unsigned)point, *out);
-    return at + 6;
+    return at + (is_pair ? 12 : 6);
 }
 
-/* The text has been checked, and never grows. */
+/* Unescapes as far as about `stop`, and returns where it ended. Only a \u takes a branch. */
+static const char *unescape_stretch(const char *at, const char *stop, const char *end, char **out)
+{
+    /* What turns the letter after a backslash into its character. */
+    static const unsigned char changes[256] = {
+        ['b'] = 'b' ^ '\b', ['f'] = 'f' ^ '\f', ['n'] = 'n' ^ '\n', ['r'] = 'r' ^ '\r', ['t'] = 't' ^ '\t'};
+    char *to = *out;
+    unsigned escaped = 0; /* All ones after a backslash. */
+    while (at < stop) {
+        unsigned byte = (unsigned char)*at++;
+        if ((byte & escaped) == 'u') {
+            at = unescape_character(at - 2, end, &to);
+            escaped = 0;
+            continue;
+        }
+        *to = (char)(byte ^ (changes[byte] & escaped));
+        escaped = -(unsigned)(byte == '\\') & ~escaped;
+        to += 1 + (int)escaped;
+    }
+    *out = to;
+    return escaped ? at - 1 : at;
+}
+
+/* The text never grows. */
 static void unescape(struct buffer *buffer, const char *at, const char *end)
 {
-    static const char short_forms[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
-                                          ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
     buffer_truncate(buffer, 0);
     char *start = buffer_reserve(buffer, (size_t)(end - at)), *out = start;
     while (at < end) {
-        if (*at == '\\' && at[1] == 'u') {
-            at = unescape_character(at, end, &out);
-        } else if (*at == '\\') {
-            *out++ = short_forms[(unsigned char)at[1]];
-            at += 2;
-        } else if ((size_t)(end - at) < sizeof(uint64_t)) {
-            *out++ = *at++;
-        } else {
-            size_t plain = json_plain_length(at, sizeof(uint64_t));
-            memcpy(out, at, sizeof(uint64_t));
-            out += plain;
-            at += plain;
-        }
+        const char *backslash = memchr(at, '\\', (size_t)(end - at));
+        out = mempcpy(out, at, (size_t)((backslash ? backslash : end) - at));
+        if (!backslash)
+            break;
+        at = unescape_stretch(backslash, backslash + MIN(end - backslash, STRETCH_BYTES), end, &out);
     }
     buffer_commit(buffer, (size_t)(out - start));
 }
@@ -229,11 +249,12 @@ static json_t *read_text(struct reader *reader, const char *text, size_t size, s
 {
     struct json_scanner *scanner = &reader->scanner;
     size_t valid = utf8_valid_length(text, size);
+    scanner->at = valid < size ? text + valid : text;
+    scanner->end = text + size;
     if (valid < size) {
-        *scanner = (struct json_scanner){.at = text + valid, .fault = JSON_FAULT_UTF8};
+        scanner->fault = JSON_FAULT_UTF8;
         return NULL;
     }
-    *scanner = (struct json_scanner){.at = text, .end = text + size};
     json_t *value = read_value(reader, 0, limit);
     buffer_free(&reader->unescaped);
     if (value == NULL || json_scan_end(scanner))
@@ -268,7 +289,8 @@ json_t *json_parse_whole(const char *text, size_t size, struct failure *failure)
 
 static json_t *load(const char *text, size_t size, const struct carried *carried)
 {
-    struct reader reader = {.max_depth = JSON_MAX_STORED_DEPTH, .carried = carried};
+    struct reader reader = {
+        .scanner.is_stored = true, .max_depth = JSON_MAX_STORED_DEPTH, .carried = carried};
     return size > 0 ? read_text(&reader, text, size, UNLIMITED) : NULL;
 }
 

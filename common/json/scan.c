@@ -8,7 +8,10 @@ enum {
     /* The largest double has 309 digits, and the largest integer 19. */
     REAL_DIGITS = 309,
     INTEGER_DIGITS = 19,
-    HUGE_EXPONENT = 100000
+    HUGE_EXPONENT = 100000,
+    /* How much of a stored string, and of a stored list or object, is checked before the rest is skipped. */
+    CHECKED_BYTES = 64 * 1024,
+    CHECKED_WEIGHT = 1000000
 };
 
 /* The functions that pass something give what follows it, or this. */
@@ -59,10 +62,40 @@ static inline const char *pass_escape(const char *at, const char *end, bool is_k
     return unit >= (is_key ? 1 : 0) && (unit < 0xDC00 || unit > 0xDFFF) ? at + 6 : NULL;
 }
 
+/* Each is a shift: it picks, from a byte's row in `skip`, the place that the byte leads to. */
+enum place {
+    IN_STRING = 0,
+    AFTER_BACKSLASH = 8,
+    OUTSIDE = 16
+};
+
+/*
+ * Passes `depth` closing brackets or, from within a string, its closing quote. It looks only at quotes,
+ * backslashes and brackets, and no branch depends on them, so every shape of data is equally quick.
+ */
+static inline const char *skip(struct json_scanner *scanner, const char *at, enum place from, long depth)
+{
+    /* A row holds its difference from `usual`, so that most rows are 0. */
+    const uint32_t usual = OUTSIDE << OUTSIDE;
+    static const uint32_t rows[256] = {
+        ['"'] = OUTSIDE << IN_STRING | OUTSIDE << OUTSIDE, ['\\'] = AFTER_BACKSLASH << IN_STRING};
+    static const signed char steps[OUTSIDE + 1][256] = {
+        [OUTSIDE] = {['['] = 1, ['{'] = 1, [']'] = -1, ['}'] = -1}};
+    const char *end = scanner->end;
+    for (uint32_t place = from; at < end;) {
+        unsigned char byte = (unsigned char)*at++;
+        depth += steps[place & 31][byte];
+        place = (rows[byte] ^ usual) >> (place & 31);
+        if (from == OUTSIDE ? depth == 0 : (place & 31) == OUTSIDE)
+            return at;
+    }
+    return fail(scanner, at, JSON_FAULT_END);
+}
+
 /* From the opening quote. */
 static inline const char *pass_string(struct json_scanner *scanner, const char *at, bool is_key)
 {
-    const char *end = scanner->end;
+    const char *start = at, *end = scanner->end;
     for (at++;;) {
         at += json_plain_length(at, (size_t)(end - at));
         if (at < end && *at == '"')
@@ -70,8 +103,10 @@ static inline const char *pass_string(struct json_scanner *scanner, const char *
         if (at == end || *at != '\\')
             return fail(scanner, at, JSON_FAULT_CONTROL);
         do {
+            if (scanner->is_stored && at - start > CHECKED_BYTES)
+                return skip(scanner, at, IN_STRING, 0);
             const char *next = pass_escape(at, end, is_key);
-            if (next == NULL)
+            if (!next)
                 return fail(scanner, at, JSON_FAULT_ESCAPE);
             at = next;
         } while (at < end && *at == '\\');
@@ -225,6 +260,10 @@ static const char *pass_value(struct json_scanner *scanner, char closing, int ma
         if (at == end || *at != ',')
             return fail(scanner, at, JSON_FAULT_SEPARATOR);
         at++;
+        if (scanner->is_stored && weight > CHECKED_WEIGHT) {
+            scanner->weight += weight;
+            return skip(scanner, at, OUTSIDE, depth);
+        }
     }
 }
 

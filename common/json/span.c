@@ -13,7 +13,7 @@ void json_span_find_members(struct json_span object, const char *const *names, s
 {
     for (size_t i = 0; names[i]; i++)
         values[i] = (struct json_span){0};
-    struct json_scanner scanner = {object.data, object.data + object.size};
+    struct json_scanner scanner = {object.data, object.data + object.size, .is_stored = true};
     for (char mark = '{'; json_scan_mark(&scanner, mark); mark = ',') {
         json_scan_space(&scanner);
         const char *quote = scanner.at;

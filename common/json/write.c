@@ -1,6 +1,7 @@
 /* Writes JSON. jansson's own writer decodes every character, and would hold the loop for 15 ms a megabyte. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -8,7 +9,9 @@
 
 enum {
     BLOCK_BYTES = 4096,
-    LONGEST_STEP_BYTES = 12
+    STEP_BYTES = sizeof(uint64_t),
+    /* Each byte of a step becomes six at most, and the last is written as nine. */
+    LONGEST_STEP_BYTES = 6 * STEP_BYTES + 3
 };
 
 static size_t escape_unit(unsigned unit, char *out)
@@ -21,36 +24,43 @@ static size_t escape_unit(unsigned unit, char *out)
     return 6;
 }
 
-static size_t escape(unsigned char byte, char *out)
+/* It takes no branch, since the processor cannot predict which bytes of a text need an escape. */
+static inline size_t write_byte(unsigned char byte, char *out)
 {
-    static const char short_forms[] = {['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r', ['"'] = '"', ['\\'] = '\\'};
-    out[0] = '\\';
-    out[1] = short_forms[byte];
-    return out[1] != 0 ? 2 : escape_unit(byte, out);
+    /* What follows the backslash. */
+    static const struct {
+        char text[7];
+        unsigned char size;
+    } escapes[256] = {{"u0000", 5}, {"u0001", 5}, {"u0002", 5},      {"u0003", 5},      {"u0004", 5},
+                      {"u0005", 5}, {"u0006", 5}, {"u0007", 5},      {"u0008", 5},      {"t", 1},
+                      {"n", 1},     {"u000b", 5}, {"u000c", 5},      {"r", 1},          {"u000e", 5},
+                      {"u000f", 5}, {"u0010", 5}, {"u0011", 5},      {"u0012", 5},      {"u0013", 5},
+                      {"u0014", 5}, {"u0015", 5}, {"u0016", 5},      {"u0017", 5},      {"u0018", 5},
+                      {"u0019", 5}, {"u001a", 5}, {"u001b", 5},      {"u001c", 5},      {"u001d", 5},
+                      {"u001e", 5}, {"u001f", 5}, ['"'] = {"\"", 1}, ['\\'] = {"\\", 1}};
+    size_t size = escapes[byte].size;
+    out[0] = (char)(byte ^ ((byte ^ '\\') & -(size > 0)));
+    memcpy(out + 1, &escapes[byte], sizeof *escapes);
+    return 1 + size;
 }
 
 static bool append_escaped(struct buffer *out, const char *data, size_t size)
 {
     char block[BLOCK_BYTES];
     size_t used = 0;
-    for (size_t at = 0; at < size;) {
+    for (size_t at = 0; at < size; at += STEP_BYTES) {
         if (used > sizeof block - LONGEST_STEP_BYTES) {
             if (!buffer_append(out, block, used))
                 return false;
             used = 0;
         }
-        unsigned char byte = data[at];
-        if (byte < ' ' || byte == '"' || byte == '\\') {
-            used += escape(byte, block + used);
-            at++;
-        } else if (size - at < sizeof(uint64_t)) {
-            block[used++] = data[at++];
-        } else {
-            size_t plain = json_plain_length(data + at, sizeof(uint64_t));
-            memcpy(block + used, data + at, sizeof(uint64_t));
-            used += plain;
-            at += plain;
+        if (size - at >= STEP_BYTES && json_plain_length(data + at, STEP_BYTES) == STEP_BYTES) {
+            memcpy(block + used, data + at, STEP_BYTES);
+            used += STEP_BYTES;
+            continue;
         }
+        for (size_t i = at; i < MIN(at + STEP_BYTES, size); i++)
+            used += write_byte((unsigned char)data[i], block + used);
     }
     return buffer_append(out, block, used);
 }

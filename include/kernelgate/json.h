@@ -22,8 +22,9 @@ json_t *json_parse(const char *text, size_t size, struct failure *failure);
 /* The same, but it builds everything. It is for commands and settings, never for a service's peers. */
 json_t *json_parse_whole(const char *text, size_t size, struct failure *failure);
 /*
- * Reads an event, request or reply that kernelgate wrote or checked. NULL if it is cut or damaged. Members
- * that hold users' data, such as a display's `data`, are built one level deep at most, and the rest folded.
+ * Reads an event, request or reply that kernelgate wrote or checked. NULL if it is cut, or damaged anywhere
+ * but deep in a large value, which is not checked again. Members that hold users' data, such as a display's
+ * `data`, are built one level deep at most, and the rest folded.
  */
 json_t *json_load_stored(const char *text, size_t size);
 /* The same for records and listings, in which only prompts carry users' data of any size. */

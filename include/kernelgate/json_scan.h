@@ -44,6 +44,11 @@ struct json_scanner {
     const char *at, *end; /* After a fault, `at` is where it lies. */
     size_t weight;        /* Of all that it has passed. */
     enum json_fault fault;
+    /*
+     * The text was checked when it came in. Of a large value only the start is checked and weighed again, and
+     * then its end is found, which is several times quicker.
+     */
+    bool is_stored;
 };
 
 /*

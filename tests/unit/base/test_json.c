@@ -239,6 +239,69 @@ static void bulk_is_folded_and_what_follows_it_is_not(void **state)
     }
 }
 
+/* Bytes from the edges of UTF-8's ranges, at every place in and between the blocks that are checked at once.
+ */
+static void utf8_is_valid_exactly_when_jansson_takes_it(void **state)
+{
+    static const char *const pieces[] = {"a", "\u00E9", "\u0800", "\uD7FF", "\U00010000", "\U0010FFFF"};
+    static const char edges[] = "\x7F\x80\x8F\x90\x9F\xA0\xBF\xC0\xC1\xC2\xDF\xE0\xED\xEF\xF0\xF4\xF5\xFF";
+    unsigned seed = 5;
+    for (int round = 0; round < 20000; round++) {
+        struct buffer text = {0};
+        for (int count = 1 + rand_r(&seed) % 40; count > 0; count--)
+            buffer_append_text(&text, pieces[rand_r(&seed) % COUNT_OF(pieces)]);
+        for (int count = rand_r(&seed) % 3; count > 0; count--)
+            text.data[rand_r(&seed) % text.size] = edges[rand_r(&seed) % (sizeof edges - 1)];
+        size_t longest = text.size;
+        json_t *taken;
+        while (!(taken = json_stringn(text.data, longest)))
+            longest--;
+        assert_int_equal(utf8_valid_length(text.data, text.size), longest);
+        json_decref(taken);
+        buffer_free(&text);
+    }
+}
+
+static void the_end_of_a_large_stored_value_is_found(void **state)
+{
+    unsigned seed = 3;
+    for (int round = 0; round < 6; round++) {
+        json_t *items = json_array();
+        struct buffer long_text = {0};
+        for (int i = 0; i < 5000; i++)
+            json_array_append_new(items, random_value(&seed, 2));
+        json_append(&long_text, items);
+        json_t *event =
+            json_pack("{s{so} ss si}", "content", "items", items, "text", long_text.data, "seq", 7);
+        char *text = json_dumps(event, round % 2 ? JSON_ENSURE_ASCII : JSON_COMPACT);
+        json_t *loaded = json_load_stored(text, strlen(text));
+        assert_non_null(json_folded_text(json_object_get(loaded, "content")));
+        char *written = json_to_text(loaded);
+        assert_same(json_loads(written, JSON_ALLOW_NUL, NULL), event);
+        for (size_t part = 1; part < 4; part++)
+            assert_null(json_load_stored(text, strlen(text) * part / 4));
+        free(written);
+        free(text);
+        json_decref(loaded);
+        json_decref(event);
+        buffer_free(&long_text);
+    }
+}
+
+static void damaged_escapes_deep_in_stored_text_give_valid_text(void **state)
+{
+    static const char *const endings[] = {"\\u", "\\u12", "\\ud83d", "\\ud83d\\u0041", "\\ude42", "\\\u00E9"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct buffer text = {0};
+        buffer_printf(&text, "\"%100000s%s\"", "", endings[i]);
+        json_t *loaded = json_load_stored(text.data, text.size);
+        assert_in_range(json_string_length(loaded), 100000, text.size);
+        assert_true(utf8_is_valid(json_string_value(loaded), json_string_length(loaded)));
+        json_decref(loaded);
+        buffer_free(&text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -251,6 +314,9 @@ int main(void)
         cmocka_unit_test(bulk_is_folded_and_what_follows_it_is_not),
         cmocka_unit_test(json_nests_up_to_its_limit),
         cmocka_unit_test(broken_json_is_not_quoted_back),
+        cmocka_unit_test(utf8_is_valid_exactly_when_jansson_takes_it),
+        cmocka_unit_test(the_end_of_a_large_stored_value_is_found),
+        cmocka_unit_test(damaged_escapes_deep_in_stored_text_give_valid_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
