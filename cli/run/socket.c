@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernelgate/deferred.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -21,12 +22,23 @@ struct socket {
     char *url, *authorization;
     struct lws_context *lws;
     struct lws *open_connection;
+    struct deferred first_attempt;
     uv_timer_t retry;
     json_t *outgoing;
     struct buffer incoming;
 };
 
-static void on_retry(uv_timer_t *timer);
+static void start_connecting(struct socket *socket);
+
+static void on_first_attempt(struct deferred *deferred)
+{
+    start_connecting(CONTAINER_OF(deferred, struct socket, first_attempt));
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+    start_connecting(timer->data);
+}
 
 static void note_loss(struct socket *socket, const char *reason)
 {
@@ -104,9 +116,8 @@ static int on_lws(struct lws *connection, enum lws_callback_reasons reason, void
     }
 }
 
-static void on_retry(uv_timer_t *timer)
+static void start_connecting(struct socket *socket)
 {
-    struct socket *socket = timer->data;
     char *pieces = text_copy(socket->url);
     const char *scheme, *path;
     struct lws_client_connect_info target = {.context = socket->lws, .local_protocol_name = "kernelgate"};
@@ -158,7 +169,7 @@ struct socket *socket_open(uv_loop_t *loop, const struct connection *connection,
     });
     uv_timer_init(loop, &socket->retry);
     socket->retry.data = socket;
-    uv_timer_start(&socket->retry, on_retry, 0, 0);
+    deferred_start(loop, &socket->first_attempt, on_first_attempt);
     return socket;
 }
 
@@ -173,6 +184,7 @@ void socket_send(struct socket *socket, const json_t *message)
 void socket_free(struct socket *socket)
 {
     socket->callbacks = NULL;
+    deferred_cancel(&socket->first_attempt);
     uv_close((uv_handle_t *)&socket->retry, NULL);
     lws_context_destroy(socket->lws);
     uv_run(socket->loop, UV_RUN_DEFAULT);

@@ -1,7 +1,17 @@
 /*
- * Work for a loop's next turn: the way to call someone back without doing so from inside their own call.
- * Work runs in the order it was started, and keeps the loop alive until then. There is nothing to set up or
- * close. This module owns `loop->data`, which uv_loop_init() leaves as it is: zero the loop before that.
+ * Work for a loop's next turn, and the completion rule that it serves. Every call that takes a callback for
+ * its outcome follows this rule:
+ *
+ *   - It either fails at once, by its return value, and never calls back; or it is accepted.
+ *   - An accepted call calls back exactly once, on the loop's thread, and never before it has returned. An
+ *     outcome that is known at once waits in a `struct deferred`.
+ *   - Cancelling the call by its handle means that it does not call back, though its work may still happen.
+ *     The handle is dead once it is cancelled or its callback begins. Cancelling NULL does nothing.
+ *   - Closing the object that took the call ends the call too. That object's header says whether it is
+ *     cancelled or fails.
+ *
+ * Deferred work runs in the order it was started, and keeps the loop alive until then. There is nothing to
+ * set up or close, but it uses `loop->data`, which uv_loop_init() does not clear: zero the loop first.
  */
 #ifndef KERNELGATE_DEFERRED_H
 #define KERNELGATE_DEFERRED_H

@@ -3,12 +3,13 @@
  * the kernel answers; a pipe joins the two, and the job ends when both have. The threads are not libuv's
  * pool, where a few large checkpoints would hold up every session's files.
  *
- * A job needs one of a few turns to start, so that a drain does not save everything at once. Saves, restores
- * and deletions have their own turns. A job whose kernel keeps it waiting runs on without its turn, so that
- * one session's stuck pickling code holds up no other.
+ * A job needs one of a few slots to start, so that a draining worker does not save every session at once.
+ * Saves, restores and deletions each have their own slots. A job that is kept waiting by its kernel gives up
+ * its slot and runs on, so that one session's stuck pickling code holds up no other session.
  */
 #include "worker/checkpoint/checkpoint.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 #include "kernelgate/clock.h"
+#include "kernelgate/deferred.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
@@ -26,7 +28,7 @@
 #include "worker/link/link.h"
 
 enum {
-    TURNS_PER_KIND = 8,
+    SLOTS_PER_KIND = 8,
     SLOW_KERNEL_MS = 500,
     PIPE_BYTES = 1 << 20,
 };
@@ -38,27 +40,35 @@ enum job_kind {
     JOB_KINDS,
 };
 
+enum job_state {
+    JOB_WAITING,  /* For a slot. */
+    JOB_STEPPING, /* Its step is running. */
+    JOB_STEPPED,  /* Its step has ended, and the kernel may still have to reply. */
+    JOB_ENDED,
+};
+
 struct checkpoint_job {
-    TAILQ_ENTRY(checkpoint_job) link;
+    TAILQ_ENTRY(checkpoint_job) entry;
     struct checkpoints *checkpoints;
-    uintptr_t number;
     void (*run)(struct step *step); /* NULL if there is nothing to do but report. */
     struct step step;
     enum job_kind kind;
-    bool started, running, threaded, has_turn;
+    enum job_state state;
+    bool has_slot;
     uv_thread_t thread;
-    uv_async_t ran;
-    uv_timer_t
-        deadline; /* Looks for a slow kernel while the step runs, and then bounds the wait for its reply. */
+    uv_async_t thread_ended;
+    struct deferred no_thread; /* Ends a step that got no thread. */
+    /* Looks for a slow kernel while the step runs, and then bounds the wait for the kernel's reply. */
+    uv_timer_t deadline;
 
-    struct link *kernel; /* Or NULL. */
-    bool asking;
-    bool careful; /* A second load, which can pass over a variable that fails. */
+    struct link *kernel;      /* Or NULL. */
+    struct link_query *query; /* While the kernel's reply is awaited. */
+    bool careful;             /* This is a second load, which skips the variables that fail. */
     json_t *reply;
-    struct failure refusal;
+    struct failure kernel_failure;
 
     json_t *description;  /* Of what is being restored. */
-    checkpoint_done done; /* NULL once cancelled, and for housekeeping. */
+    checkpoint_done done; /* NULL once cancelled, and for deletions. */
     void *context;
 };
 
@@ -67,20 +77,20 @@ struct checkpoints {
     const struct settings *settings;
     struct store *store;
     uv_timer_t sweep_timer;
-    int turns_taken[JOB_KINDS], users;
+    TAILQ_HEAD(, checkpoint_job) jobs; /* Those that have not ended, oldest first. */
+    int slots_taken[JOB_KINDS];
+    int references; /* One for each job that is not yet freed, and one for the timer. */
     bool closing, sweeping;
 };
-
-/* A query cannot be withdrawn, so its reply finds its job here by number, if the job still exists. */
-static TAILQ_HEAD(, checkpoint_job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
-static uintptr_t last_number;
 
 static void start_waiting_jobs(struct checkpoints *checkpoints);
 
 static void checkpoints_release(struct checkpoints *checkpoints)
 {
-    if (--checkpoints->users > 0)
+    assert(checkpoints->references > 0);
+    if (--checkpoints->references > 0)
         return;
+    assert(TAILQ_EMPTY(&checkpoints->jobs));
     store_free(checkpoints->store);
     free(checkpoints);
 }
@@ -98,7 +108,8 @@ static void on_job_closed(uv_handle_t *handle)
 
 static void on_async_closed(uv_handle_t *handle)
 {
-    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct checkpoint_job, ran)->deadline, on_job_closed);
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct checkpoint_job, thread_ended)->deadline,
+             on_job_closed);
 }
 
 static void delete_by_id(struct checkpoints *checkpoints, const char *id);
@@ -106,15 +117,16 @@ static void delete_by_id(struct checkpoints *checkpoints, const char *id);
 static const struct failure *job_failure(struct checkpoint_job *job)
 {
     struct step *step = &job->step;
-    /* It is the worker that the store refuses, not the user. */
+    /* The store refused the worker's credentials. `unauthorized` would tell the user that theirs are wrong.
+     */
     if (step->failure.code == FAILURE_UNAUTHORIZED)
         step->failure.code = FAILURE_UNAVAILABLE;
-    if (step->failure.code && (step->failed_first || !job->refusal.code))
+    if (step->failure.code && (step->failed_first || !job->kernel_failure.code))
         return &step->failure;
-    if (!job->refusal.code && job->run == step_save && job->kernel &&
+    if (!job->kernel_failure.code && job->run == step_save && job->kernel &&
         json_get_integer(job->reply, "bytes", -1) != step->variables_bytes)
-        failure_set(&job->refusal, FAILURE_CONFLICT, "The kernel did not send all of its variables.");
-    return job->refusal.code ? &job->refusal : NULL;
+        failure_set(&job->kernel_failure, FAILURE_CONFLICT, "The kernel did not send all of its variables.");
+    return job->kernel_failure.code ? &job->kernel_failure : NULL;
 }
 
 static json_t *job_result(const struct checkpoint_job *job)
@@ -126,21 +138,25 @@ static json_t *job_result(const struct checkpoint_job *job)
 
 static void job_end_if_ready(struct checkpoint_job *job)
 {
-    if (job->running || job->asking)
+    assert(job->state != JOB_ENDED);
+    if (job->state == JOB_STEPPING || job->query)
         return;
+    assert(!job->has_slot);
     uv_timer_stop(&job->deadline);
     const struct failure *failure = job_failure(job);
     if (!failure && job->done && !job->careful && job->run == step_feed_variables &&
         json_get_flag(job->reply, "retry", false)) {
         job->careful = true;
-        job->started = false;
+        job->state = JOB_WAITING;
         start_waiting_jobs(job->checkpoints);
         return;
     }
 
-    TAILQ_REMOVE(&jobs, job, link);
-    uv_close((uv_handle_t *)&job->ran, on_async_closed);
-    if (job->run == step_save && job->started && (failure || !job->done))
+    bool began = job->state == JOB_STEPPED;
+    job->state = JOB_ENDED;
+    TAILQ_REMOVE(&job->checkpoints->jobs, job, entry);
+    uv_close((uv_handle_t *)&job->thread_ended, on_async_closed);
+    if (job->run == step_save && began && (failure || !job->done))
         delete_by_id(job->checkpoints, job->step.id);
     if (job->run == step_sweep)
         job->checkpoints->sweeping = false;
@@ -153,39 +169,43 @@ static void job_end_if_ready(struct checkpoint_job *job)
     }
 }
 
-static void on_kernel_reply(void *number, json_t *reply, const struct failure *failure)
+static void on_kernel_reply(void *argument, json_t *reply, const struct failure *failure)
 {
-    struct checkpoint_job *job = TAILQ_FIRST(&jobs);
-    while (job && job->number != (uintptr_t)number)
-        job = TAILQ_NEXT(job, link);
-    if (!job || !job->asking)
-        return;
-    job->asking = false;
+    struct checkpoint_job *job = argument;
+    assert(job->query);
+    job->query = NULL;
     json_decref(job->reply);
     job->reply = json_incref(reply);
     if (failure) {
-        job->refusal = *failure;
+        job->kernel_failure = *failure;
         if (failure->code == FAILURE_UNAVAILABLE)
-            job->refusal.code = FAILURE_CONFLICT;
+            job->kernel_failure.code = FAILURE_CONFLICT;
         job->step.stop = true;
     }
     job_end_if_ready(job);
 }
 
+static void cancel_query(struct checkpoint_job *job)
+{
+    link_query_cancel(job->query);
+    job->query = NULL;
+}
+
 static void on_kernel_silent(uv_timer_t *timer)
 {
     struct checkpoint_job *job = CONTAINER_OF(timer, struct checkpoint_job, deadline);
-    job->asking = false;
-    link_interrupt(job->kernel); /* Or the session's next cell would wait behind it. */
-    failure_set(&job->refusal, FAILURE_CONFLICT,
+    cancel_query(job);
+    link_interrupt(job->kernel); /* Or the session's next cell would wait behind the query. */
+    failure_set(&job->kernel_failure, FAILURE_CONFLICT,
                 "The kernel did not finish with its variables within store.kernel_timeout_s.");
     job_end_if_ready(job);
 }
 
-static void give_up_turn(struct checkpoint_job *job)
+static void give_up_slot(struct checkpoint_job *job)
 {
-    job->checkpoints->turns_taken[job->kind] -= job->has_turn;
-    job->has_turn = false;
+    job->checkpoints->slots_taken[job->kind] -= job->has_slot;
+    assert(job->checkpoints->slots_taken[job->kind] >= 0);
+    job->has_slot = false;
     uv_timer_stop(&job->deadline);
 }
 
@@ -194,23 +214,33 @@ static void on_kernel_check_due(uv_timer_t *timer)
     struct checkpoint_job *job = CONTAINER_OF(timer, struct checkpoint_job, deadline);
     if (job->step.kernel_waited_ms < SLOW_KERNEL_MS)
         return;
-    give_up_turn(job);
+    give_up_slot(job);
     start_waiting_jobs(job->checkpoints);
 }
 
-static void on_ran(uv_async_t *async)
+static void end_step(struct checkpoint_job *job)
 {
-    struct checkpoint_job *job = CONTAINER_OF(async, struct checkpoint_job, ran);
     struct checkpoints *checkpoints = job->checkpoints;
-    if (job->threaded)
-        uv_thread_join(&job->thread);
-    job->running = job->threaded = false;
-    give_up_turn(job);
-    if (job->asking)
+    assert(job->state == JOB_STEPPING);
+    job->state = JOB_STEPPED;
+    give_up_slot(job);
+    if (job->query)
         uv_timer_start(&job->deadline, on_kernel_silent,
                        job->step.kernel_silent ? 0 : job->step.kernel_timeout_ms, 0);
     job_end_if_ready(job);
     start_waiting_jobs(checkpoints);
+}
+
+static void on_thread_ended(uv_async_t *async)
+{
+    struct checkpoint_job *job = CONTAINER_OF(async, struct checkpoint_job, thread_ended);
+    uv_thread_join(&job->thread);
+    end_step(job);
+}
+
+static void on_no_thread(struct deferred *deferred)
+{
+    end_step(CONTAINER_OF(deferred, struct checkpoint_job, no_thread));
 }
 
 static void run_thread(void *argument)
@@ -220,7 +250,7 @@ static void run_thread(void *argument)
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     job->run(&job->step);
-    uv_async_send(&job->ran);
+    uv_async_send(&job->thread_ended);
 }
 
 static int ask_kernel(struct checkpoint_job *job)
@@ -234,10 +264,9 @@ static int ask_kernel(struct checkpoint_job *job)
     fcntl(job->step.pipe, F_SETFL, O_NONBLOCK);
     fcntl(job->step.pipe, F_SETPIPE_SZ, PIPE_BYTES);
     json_t *fields = json_pack("{sb}", "careful", job->careful);
-    job->asking = true;
     uv_timer_start(&job->deadline, on_kernel_check_due, SLOW_KERNEL_MS / 4, SLOW_KERNEL_MS / 4);
-    link_query(job->kernel, saving ? "checkpoint_save" : "checkpoint_load", fields, theirs, on_kernel_reply,
-               (void *)job->number);
+    job->query = link_query(job->kernel, saving ? "checkpoint_save" : "checkpoint_load", fields, theirs,
+                            on_kernel_reply, job);
     json_decref(fields);
     close(theirs);
     return 0;
@@ -245,33 +274,32 @@ static int ask_kernel(struct checkpoint_job *job)
 
 static void job_start(struct checkpoint_job *job)
 {
-    job->started = job->running = job->has_turn = true;
-    job->checkpoints->turns_taken[job->kind]++;
+    assert(job->state == JOB_WAITING && !job->has_slot && !job->query);
+    job->state = JOB_STEPPING;
+    job->has_slot = true;
+    job->checkpoints->slots_taken[job->kind]++;
     int rv = job->run && job->kernel ? ask_kernel(job) : 0;
-    if (rv == 0 && job->run)
-        job->threaded = (rv = uv_thread_create(&job->thread, run_thread, job)) == 0;
-    if (job->threaded)
+    if (rv == 0 && job->run && (rv = uv_thread_create(&job->thread, run_thread, job)) == 0)
         return;
     if (rv != 0)
         failure_set(&job->step.failure, FAILURE_UNAVAILABLE, "The worker is short of resources: %s.",
                     strerror(-rv));
     if (job->step.pipe >= 0)
         close(job->step.pipe);
-    uv_async_send(&job->ran);
+    deferred_start(job->checkpoints->loop, &job->no_thread, on_no_thread);
 }
 
 static void start_waiting_jobs(struct checkpoints *checkpoints)
 {
-    for (struct checkpoint_job *job = TAILQ_FIRST(&jobs); job; job = TAILQ_NEXT(job, link)) {
-        if (job->checkpoints == checkpoints && !job->started &&
-            checkpoints->turns_taken[job->kind] < TURNS_PER_KIND)
+    for (struct checkpoint_job *job = TAILQ_FIRST(&checkpoints->jobs); job; job = TAILQ_NEXT(job, entry)) {
+        if (job->state == JOB_WAITING && checkpoints->slots_taken[job->kind] < SLOTS_PER_KIND)
             job_start(job);
     }
 }
 
 bool checkpoints_can_save_now(const struct checkpoints *checkpoints)
 {
-    return checkpoints->turns_taken[JOB_SAVE] < TURNS_PER_KIND;
+    return checkpoints->slots_taken[JOB_SAVE] < SLOTS_PER_KIND;
 }
 
 static struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_kind kind,
@@ -279,7 +307,6 @@ static struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_
 {
     struct checkpoint_job *job = memory_new(sizeof *job);
     job->checkpoints = checkpoints;
-    job->number = ++last_number;
     job->kind = kind;
     job->run = run;
     job->done = done;
@@ -290,10 +317,10 @@ static struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_
         (int64_t)(settings_number(checkpoints->settings, "store.kernel_timeout_s") * 1000);
     job->step.max_variables_bytes =
         settings_integer(checkpoints->settings, "store.max_variables_mb") * 1000000;
-    uv_async_init(checkpoints->loop, &job->ran, on_ran);
+    uv_async_init(checkpoints->loop, &job->thread_ended, on_thread_ended);
     uv_timer_init(checkpoints->loop, &job->deadline);
-    checkpoints->users++;
-    TAILQ_INSERT_TAIL(&jobs, job, link);
+    checkpoints->references++;
+    TAILQ_INSERT_TAIL(&checkpoints->jobs, job, entry);
     return job;
 }
 
@@ -353,7 +380,7 @@ void checkpoint_cancel(struct checkpoint_job *job)
     if (!job)
         return;
     job->done = NULL;
-    job->asking = false;
+    cancel_query(job);
     job->step.stop = true;
     job_end_if_ready(job);
 }
@@ -390,10 +417,11 @@ struct checkpoints *checkpoints_new(uv_loop_t *loop, const struct settings *sett
     if (!store)
         return NULL;
     struct checkpoints *checkpoints = memory_new(sizeof *checkpoints);
-    *checkpoints = (struct checkpoints){.loop = loop, .settings = settings, .store = store, .users = 1};
+    *checkpoints = (struct checkpoints){.loop = loop, .settings = settings, .store = store, .references = 1};
+    TAILQ_INIT(&checkpoints->jobs);
     uint64_t interval_ms = (uint64_t)(settings_number(settings, "store.sweep_interval_s") * 1000);
     uv_timer_init(loop, &checkpoints->sweep_timer);
-    /* The first comes early, for a worker that never runs as long as the interval. */
+    /* The first sweep comes early, or a worker that is restarted often would never sweep. */
     uv_timer_start(&checkpoints->sweep_timer, on_sweep_due, interval_ms / 20, interval_ms);
     return checkpoints;
 }
@@ -405,11 +433,11 @@ static void on_sweep_timer_closed(uv_handle_t *handle)
 
 void checkpoints_close(struct checkpoints *checkpoints)
 {
+    assert(!checkpoints->closing);
     checkpoints->closing = true;
-    for (struct checkpoint_job *job = TAILQ_FIRST(&jobs), *next; job; job = next) {
-        next = TAILQ_NEXT(job, link);
-        if (job->checkpoints == checkpoints)
-            checkpoint_cancel(job);
+    for (struct checkpoint_job *job = TAILQ_FIRST(&checkpoints->jobs), *next; job; job = next) {
+        next = TAILQ_NEXT(job, entry);
+        checkpoint_cancel(job);
     }
     uv_close((uv_handle_t *)&checkpoints->sweep_timer, on_sweep_timer_closed);
 }

@@ -4,7 +4,7 @@
  * A checkpoint is known by its description, a small JSON object to keep in the session's record:
  *   {id, format, created_at, expires_at, bytes, python?, skipped: [{name, reason}], parts: [...]}
  * It exists only once every part is safely stored, so record it, and only then delete the one before it.
- * Its keeper may add members of its own.
+ * Whoever records it may add members of their own.
  * Restoring changes nothing in the store, and so a fork is one save and any number of restores.
  */
 #ifndef WORKER_CHECKPOINT_CHECKPOINT_H
@@ -34,7 +34,7 @@ struct checkpoint_folders {
     const char *packages; /* NULL where the session has none. */
 };
 
-/* Exactly one of `result` and `failure` is set; both are borrowed. Called once, never from within a call. */
+/* Exactly one of `result` and `failure` is set; both are borrowed. deferred.h has the completion rule. */
 typedef void (*checkpoint_done)(void *context, json_t *result, const struct failure *failure);
 
 /* Whether a save would start at once. Only a few run together, and the others wait their turn. */
@@ -47,7 +47,7 @@ bool checkpoints_can_save_now(const struct checkpoints *checkpoints);
 struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct link *link,
                                        const struct checkpoint_folders *folders, int64_t keep_s,
                                        checkpoint_done done, void *context);
-/* As much of the description as checkpoint_delete needs, in a new object. */
+/* A new description of a save that has not ended, with just what checkpoint_delete needs. */
 json_t *checkpoint_describe_begun(const struct checkpoint_job *save);
 
 /*
@@ -67,7 +67,7 @@ struct checkpoint_job *checkpoint_restore_variables(struct checkpoints *checkpoi
                                                     const json_t *description, struct link *link,
                                                     checkpoint_done done, void *context);
 
-/* `done` is not called after this. Cancel a job before freeing its link or removing its folders. */
+/* Cancel a job before closing its link or removing its folders. */
 void checkpoint_cancel(struct checkpoint_job *job);
 
 /* Deletes in the background. What cannot be deleted now goes when it expires. */

@@ -1,5 +1,6 @@
 #include "worker/checkpoint/part.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,6 +98,7 @@ void *part_room(struct part *part, size_t *size)
 
 int part_advance(struct part *part, size_t size)
 {
+    assert(size <= PART_BLOCK_BYTES - part->filled);
     part->filled += size;
     part->size += (int64_t)size;
     return part->filled == PART_BLOCK_BYTES ? write_block(part) : 0;

@@ -26,7 +26,7 @@ struct part *part_open(struct store *store, const char *id, const char *name, co
 void part_close(struct part *part);
 
 int part_write(struct part *part, const void *data, size_t size);
-/* To write in place: room for `*size` bytes, at least one; then say how many were put there. */
+/* To write without a copy: part_room gives space for `*size` bytes, and part_advance takes those filled. */
 void *part_room(struct part *part, size_t *size);
 int part_advance(struct part *part, size_t size);
 int part_finish(struct part *part);

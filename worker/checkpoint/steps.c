@@ -44,8 +44,7 @@ int64_t checkpoint_id_expiry_ms(const char *id)
     return strtoll(time, NULL, 10) * 1000;
 }
 
-/* The time limit is for all waits together, or a kernel that sends a byte now and then would never reach it.
- */
+/* The time limit covers all waits together. Otherwise a kernel could restart it by sending a byte. */
 static int await_kernel(struct step *step, short events)
 {
     while (step->kernel_waited_ms < step->kernel_timeout_ms + step->piped_bytes / BYTES_PER_EXTRA_MS) {
@@ -64,7 +63,8 @@ static int await_kernel(struct step *step, short events)
                         "An object's own pickling code may be stuck. The limit is store.kernel_timeout_s.");
 }
 
-/* Closing the pipe can make the kernel fail too, so who failed first is settled before it. */
+/* Closing the pipe can make the kernel's query fail too. Note first whether the step failed by itself, so
+ * that the user is told the real cause. */
 static void close_pipe(struct step *step)
 {
     step->failed_first = step->failure.code && !step->stop;
@@ -123,7 +123,7 @@ static bool is_empty(const char *path)
 
 void step_save(struct step *step)
 {
-    /* Variables first: pickling may flush files. */
+    /* Variables come first: pickling can flush open files, and the archive must hold those bytes. */
     if (step->pipe >= 0) {
         step->variables_bytes = save_part(step, "variables", NULL);
         close_pipe(step);

@@ -22,8 +22,8 @@ struct step {
     int64_t bytes, variables_bytes; /* Stored by a save. */
     int64_t piped_bytes;
     _Atomic int64_t kernel_waited_ms; /* In all. The loop reads it while the step runs. */
-    bool kernel_silent;
-    bool failed_first; /* The failure is its own, and did not come of being stopped. */
+    bool kernel_silent;               /* The step ran out of time waiting for the kernel. */
+    bool failed_first;                /* `failure` is the cause, and no result of setting `stop`. */
     struct failure failure;
 };
 

@@ -43,13 +43,13 @@ static void drop_first(struct control *control)
 void control_set_reading(struct control *control, bool reading)
 {
     control->reading = reading;
-    watch_set(control->watch,
-              (reading ? UV_READABLE : 0) | (STAILQ_EMPTY(&control->unsent) ? 0 : UV_WRITABLE));
+    polled_fd_await(control->socket,
+                    (reading ? UV_READABLE : 0) | (STAILQ_EMPTY(&control->unsent) ? 0 : UV_WRITABLE));
 }
 
-void control_open(struct control *control, struct watch *watch)
+void control_open(struct control *control, struct polled_fd *socket)
 {
-    *control = (struct control){.watch = watch, .received_fd = -1};
+    *control = (struct control){.socket = socket, .received_fd = -1};
     STAILQ_INIT(&control->unsent);
 }
 
@@ -59,8 +59,8 @@ void control_close(struct control *control)
         drop_first(control);
     replace_fd(&control->received_fd, -1);
     buffer_free(&control->input);
-    watch_close(control->watch);
-    control->watch = NULL;
+    polled_fd_close(control->socket);
+    control->socket = NULL;
 }
 
 static ssize_t send_some(int socket, const struct outgoing *outgoing)
@@ -81,8 +81,8 @@ static ssize_t send_some(int socket, const struct outgoing *outgoing)
 void control_flush(struct control *control)
 {
     for (struct outgoing *first; (first = STAILQ_FIRST(&control->unsent));) {
-        ssize_t sent = control->watch ? send_some(control->watch->fd, first) : -1;
-        if (sent < 0 && control->watch && (errno == EAGAIN || errno == EINTR))
+        ssize_t sent = control->socket ? send_some(control->socket->fd, first) : -1;
+        if (sent < 0 && control->socket && (errno == EAGAIN || errno == EINTR))
             break;
         /* Any other error means that the kernel is gone, which its exit reports. */
         if (sent < 0 || (size_t)sent == first->bytes.size) {
@@ -108,7 +108,7 @@ void control_send(struct control *control, json_t *message, int fd)
 enum control_result control_read(struct control *control)
 {
     static char bytes[READ_BYTES]; /* Shared, so that an idle session holds no room to read into. */
-    if (!control->watch)
+    if (!control->socket)
         return CONTROL_EMPTY;
     union fd_space space = {0};
     /* Room for exactly one descriptor; the system closes any more. */
@@ -116,7 +116,7 @@ enum control_result control_read(struct control *control)
                              .msg_iovlen = 1,
                              .msg_control = &space,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
-    ssize_t got = recvmsg(control->watch->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t got = recvmsg(control->socket->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got <= 0)
         return got < 0 && (errno == EAGAIN || errno == EINTR) ? CONTROL_EMPTY : CONTROL_ENDED;
     if (space.header.cmsg_len == CMSG_LEN(sizeof(int)) && space.header.cmsg_level == SOL_SOCKET &&

@@ -7,18 +7,18 @@
 #include <sys/queue.h>
 
 #include "kernelgate/buffer.h"
-#include "worker/link/watch.h"
+#include "worker/link/polled_fd.h"
 
 struct control {
-    struct watch *watch; /* NULL when there is no socket; messages are then dropped. */
+    struct polled_fd *socket; /* NULL when there is no socket; messages are then dropped. */
     struct buffer input;
     STAILQ_HEAD(, outgoing) unsent;
     int received_fd; /* The latest that the kernel passed, or -1. */
     bool reading;
 };
 
-/* Takes `watch`, which may be NULL. Its callback must call control_read and control_flush. */
-void control_open(struct control *control, struct watch *watch);
+/* Takes `socket`, which may be NULL. Its callback must call control_read and control_flush. */
+void control_open(struct control *control, struct polled_fd *socket);
 void control_close(struct control *control);
 void control_set_reading(struct control *control, bool reading);
 

@@ -1,4 +1,4 @@
-/* A kernel has ended: its last words are read, the cause is found, and the standby takes over if it can. */
+/* A kernel has ended: its last output is read, the cause is found, and the standby takes over if it can. */
 #include <signal.h>
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 
 enum {
     MAX_LAST_READS = 64,
-    MAX_IDLE_ROLLBACKS = 2, /* A background task that crashes would do so again in each copy. */
+    MAX_IDLE_ROLLBACKS = 2, /* A background thread that crashes would crash each standby in turn. */
 };
 
 static bool promote_standby(struct link *link)
@@ -19,20 +19,19 @@ static bool promote_standby(struct link *link)
     link->standby.socket = -1;
     messages_connect(link, socket);
     control_send(&link->control, json_pack("{ss}", "type", "promote"), -1);
-    return link->control.watch != NULL;
+    return link->control.socket != NULL;
 }
 
 static void report_death(struct link *link, const struct link_death *death)
 {
-    struct queries orphans = STAILQ_HEAD_INITIALIZER(orphans);
-    STAILQ_CONCAT(&orphans, &link->queries);
+    /* A callback may send the standby a new query, which must not fail with these. */
+    struct link_queries unanswered = STAILQ_HEAD_INITIALIZER(unanswered);
+    STAILQ_CONCAT(&unanswered, &link->queries);
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE, "%s", death->cause);
-    while (!STAILQ_EMPTY(&orphans)) {
-        struct query query = link_take_query(&orphans);
-        if (!link->closed)
-            query.callback(query.argument, NULL, &failure);
-    }
+    while (!link->closed && !STAILQ_EMPTY(&unanswered))
+        link_end_first_query(&unanswered, NULL, &failure);
+    STAILQ_CONCAT(&link->queries, &unanswered); /* If the link was closed, it frees the rest. */
     if (!link->closed)
         link->callbacks.died(link->context, death);
 }
@@ -51,12 +50,12 @@ void death_on_exit(void *context, const struct process_exit *exit)
     link_read_notices(link);
     link_end_cell(link);
 
-    char *trace = cause_trace(link->report.size ? link->report.data : "");
+    char *trace = cause_trace(link->crash_report.size ? link->crash_report.data : "");
     char *cause = exit->failure ? text_copy(exit->failure->message)
                   : link->kill_cause && exit->signal == SIGKILL
                       ? text_copy(link->kill_cause)
                       : cause_describe(exit->signal, exit->code, trace);
-    buffer_free(&link->report);
+    buffer_free(&link->crash_report);
     free(link->kill_cause);
     link->kill_cause = NULL;
     struct link_death death = {.cause = cause, .trace = trace, .failure = exit->failure};

@@ -81,8 +81,10 @@ static int check_message(struct frame *frame, struct failure *failure)
     return failure_set(failure, FAILURE_BAD_REQUEST, "a message of an unknown type");
 }
 
-/* Services read all of a reply, so what is folded in it is built after all, or else the reply becomes an
- * error. */
+/*
+ * Whoever made a query reads every item of the reply, and cannot read folded ones (see json.h). So this
+ * parses the reply again in full, or replaces it with an error if that would take too much memory.
+ */
 static json_t *unfold_reply(const char *body, size_t size)
 {
     struct json_scanner scanner = {body, body + size};

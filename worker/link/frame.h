@@ -1,5 +1,4 @@
-/* The kernel's frames, checked without I/O. A frame is a 4-byte little-endian size, a 1-byte kind, then JSON.
- */
+/* Checks the kernel's frames, without I/O. Each is a 4-byte little-endian size, a 1-byte kind, then JSON. */
 #ifndef KERNELGATE_LINK_FRAME_H
 #define KERNELGATE_LINK_FRAME_H
 

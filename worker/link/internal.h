@@ -14,13 +14,15 @@
 #include "worker/link/link.h"
 #include "worker/link/pipes.h"
 
-struct query {
-    STAILQ_ENTRY(query) entry;
-    link_query_callback *callback;
+/* A reply does not name its query, so a cancelled query keeps its place in the queue until its reply comes.
+ */
+struct link_query {
+    STAILQ_ENTRY(link_query) entry;
+    link_query_callback *callback; /* NULL once cancelled. */
     void *argument;
 };
 
-STAILQ_HEAD(queries, query);
+STAILQ_HEAD(link_queries, link_query);
 
 struct link {
     uv_timer_t exit_timer, probe_timer;
@@ -29,28 +31,29 @@ struct link {
     struct process *process;
     struct pipes *pipes;
     struct control control;
-    struct watch *notices;
-    struct buffer report;
-    struct queries queries;
-    char *kill_cause;
+    struct polled_fd *notices;
+    struct buffer crash_report;  /* What faulthandler wrote to the notice socket. */
+    struct link_queries queries; /* Sent and not yet answered, oldest first. */
+    char *kill_cause;            /* Why we killed the kernel, or NULL. */
 
     int64_t serial; /* Of the latest execution sent. */
     int64_t cpu_before_ms;
     struct link_usage usage;
 
     struct {
-        int socket;     /* Its control socket to be; closing it ends the standby. -1 for none. */
+        int socket;     /* Becomes the control socket if it takes over. Closing it ends the standby. Or -1. */
         int64_t behind; /* Executions that have finished since it was made. */
-        bool current;
+        bool current;   /* No execution has finished since it was made. */
     } standby;
-    int idle_rollbacks;
+    int idle_rollbacks; /* Since the latest execution or query was sent. */
     bool running, paused, closed;
 };
 
 /* link.c */
 void link_end_cell(struct link *link);
-struct query link_take_query(struct queries *queries);
-/* Returns whether an interrupt was taken, and keeps the rest as the report. */
+/* Removes the oldest query, and calls it back unless it was cancelled. */
+void link_end_first_query(struct link_queries *queries, json_t *reply, const struct failure *failure);
+/* Returns whether an interrupt was taken, and keeps all other bytes in `crash_report`. */
 bool link_read_notices(struct link *link);
 
 /* messages.c */

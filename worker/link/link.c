@@ -1,6 +1,7 @@
 /* Opens and closes a link, and passes on what the worker asks of the kernel. */
 #include "worker/link/link.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -28,15 +29,17 @@ void link_end_cell(struct link *link)
         process_end_cell(link->process);
     link->running = false;
     uv_timer_stop(&link->probe_timer);
-    watch_set(link->notices, 0);
+    polled_fd_await(link->notices, 0);
 }
 
-struct query link_take_query(struct queries *queries)
+void link_end_first_query(struct link_queries *queries, json_t *reply, const struct failure *failure)
 {
-    struct query *first = STAILQ_FIRST(queries), copy = *first;
+    assert(!STAILQ_EMPTY(queries));
+    struct link_query *first = STAILQ_FIRST(queries), query = *first;
     STAILQ_REMOVE_HEAD(queries, entry);
     free(first);
-    return copy;
+    if (query.callback)
+        query.callback(query.argument, reply, failure);
 }
 
 bool link_read_notices(struct link *link)
@@ -48,10 +51,10 @@ bool link_read_notices(struct link *link)
         if (bytes[i] == INTERRUPT_TAKEN)
             taken = true;
         else
-            buffer_append(&link->report, &bytes[i], 1);
+            buffer_append(&link->crash_report, &bytes[i], 1);
     }
     if (got == 0 || taken)
-        watch_set(link->notices, 0);
+        polled_fd_await(link->notices, 0);
     return taken;
 }
 
@@ -102,13 +105,13 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
     }
     link->callbacks = *callbacks;
     link->context = context;
-    link->report.max_size = MAX_REPORT_BYTES;
+    link->crash_report.max_size = MAX_REPORT_BYTES;
     link->standby.socket = -1;
     STAILQ_INIT(&link->queries);
     uv_timer_init(loop, &link->exit_timer);
     uv_timer_init(loop, &link->probe_timer);
     link->pipes = pipes_open(loop, ends.output, ends.errors, on_stream, link);
-    link->notices = watch_open(loop, notices[0], on_notice, link);
+    link->notices = polled_fd_open(loop, notices[0], on_notice, link);
     messages_connect(link, ends.control);
     control_send(&link->control, message_with("start", session, NAMES("tools", "recovery", "rich_results")),
                  notices[1]);
@@ -117,7 +120,12 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
 
 static void on_closed(uv_handle_t *handle)
 {
-    free(CONTAINER_OF(handle, struct link, exit_timer));
+    struct link *link = CONTAINER_OF(handle, struct link, exit_timer);
+    for (struct link_query *query = STAILQ_FIRST(&link->queries), *next; query; query = next) {
+        next = STAILQ_NEXT(query, entry);
+        free(query);
+    }
+    free(link);
 }
 
 static void on_probe_timer_closed(uv_handle_t *handle)
@@ -127,16 +135,15 @@ static void on_probe_timer_closed(uv_handle_t *handle)
 
 void link_close(struct link *link)
 {
+    assert(!link->closed);
     link->closed = true;
     process_close(link->process);
     if (link->standby.socket >= 0)
         close(link->standby.socket);
     pipes_close(link->pipes);
     control_close(&link->control);
-    watch_close(link->notices);
-    while (!STAILQ_EMPTY(&link->queries))
-        link_take_query(&link->queries);
-    buffer_free(&link->report);
+    polled_fd_close(link->notices);
+    buffer_free(&link->crash_report);
     free(link->kill_cause);
     uv_timer_stop(&link->exit_timer);
     uv_close((uv_handle_t *)&link->probe_timer, on_probe_timer_closed);
@@ -144,6 +151,7 @@ void link_close(struct link *link)
 
 void link_execute(struct link *link, int64_t count, const json_t *request)
 {
+    assert(!link->closed && !link->running);
     json_t *message = message_with("execute", request,
                                    NAMES("code", "interactive", "env", "stdin", "silent", "store_history",
                                          "user_expressions", "comm", "client"));
@@ -174,20 +182,32 @@ void link_answer(struct link *link, int64_t token, const char *outcome, json_t *
                  -1);
 }
 
-void link_query(struct link *link, const char *name, const json_t *fields, int fd,
-                link_query_callback *callback, void *argument)
+struct link_query *link_query(struct link *link, const char *name, const json_t *fields, int fd,
+                              link_query_callback *callback, void *argument)
 {
-    struct query *query = memory_new(sizeof(*query));
-    *query = (struct query){.callback = callback, .argument = argument};
+    assert(!link->closed && callback);
+    struct link_query *query = memory_new(sizeof(*query));
+    *query = (struct link_query){.callback = callback, .argument = argument};
     STAILQ_INSERT_TAIL(&link->queries, query, entry);
     link->idle_rollbacks = 0;
     int copy = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
     control_send(&link->control,
                  json_pack("{sssssbsO*}", "type", "query", "name", name, "fd", copy >= 0, "fields", fields),
                  copy);
+    return query;
 }
 
-/* Python sleeps through a signal that lands just before a blocking call, until another signal ends that call.
+void link_query_cancel(struct link_query *query)
+{
+    if (!query)
+        return;
+    assert(query->callback);
+    query->callback = NULL;
+}
+
+/*
+ * If a signal lands just before Python enters a blocking call, Python does not run its handler until that
+ * call ends. So the probe is sent again until the kernel says that it has taken the interrupt.
  */
 static void on_probe_due(uv_timer_t *timer)
 {
@@ -201,8 +221,8 @@ void link_interrupt(struct link *link)
             process_signal(link->process, SIGINT);
         return;
     }
-    link_read_notices(link); /* What is there was for an earlier interrupt. */
-    watch_set(link->notices, UV_READABLE);
+    link_read_notices(link); /* Discard an earlier interrupt's notice, or it would count for this one. */
+    polled_fd_await(link->notices, UV_READABLE);
     control_send(&link->control, json_pack("{sssI}", "type", "interrupt", "serial", (json_int_t)link->serial),
                  -1);
     process_signal(link->process, INTERRUPT_PROBE);

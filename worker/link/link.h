@@ -3,8 +3,9 @@
  * order written, finds the cause of a death and switches to the standby. It keeps no queue of cells and no
  * deadlines: one execution runs at a time, and the caller decides when.
  *
- * Callbacks come only from the loop, never from inside a link_* call. Any link_* call, link_close included,
- * may be made from a callback. What a callback is given is borrowed.
+ * Queries follow the completion rule in deferred.h, and no other callback comes from inside a link_* call
+ * either. Any link_* call, link_close included, may be made from a callback. What a callback is given is
+ * borrowed.
  */
 #ifndef KERNELGATE_LINK_H
 #define KERNELGATE_LINK_H
@@ -17,10 +18,11 @@
 #include "kernelgate/failure.h"
 
 enum {
-    LINK_MAX_OUTPUT_BYTES = 32000000
-}; /* One display or result. */
+    LINK_MAX_OUTPUT_BYTES = 32000000 /* Of one display or result. */
+};
 
 struct link;
+struct link_query;
 struct sandbox;
 
 enum link_stream {
@@ -42,13 +44,13 @@ struct link_death {
     const char *cause; /* In words: the signal or exit code, and the Python line if it is known. */
     const char *trace; /* The Python stack at the time, or "". */
     bool rolled_back;  /* The standby took over and the link can be used at once. If not, close the link. */
-    int64_t undone_count; /* If rolled back: how many of the latest finished executions that undid. */
+    int64_t undone_count;          /* How many of the latest finished executions the rollback undid. */
     const struct failure *failure; /* If it passed a limit or never started; otherwise NULL. */
 };
 
 /* `ready` may be NULL. A link that only makes queries needs just `died`. */
 struct link_callbacks {
-    /* Calls made before this are simply queued. */
+    /* The kernel has started. Calls made before this are queued. */
     void (*ready)(void *context);
     /* Valid UTF-8, which may hold NULs; at most 125 kB. */
     void (*stream)(void *context, enum link_stream stream, const char *text, size_t size);
@@ -80,7 +82,7 @@ struct link_callbacks {
  */
 struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *session,
                        const struct link_callbacks *callbacks, void *context, struct failure *failure);
-/* Kills the kernel and its standby. Nothing calls back afterwards, not even an open query. */
+/* Kills the kernel and its standby. It cancels the open queries, and nothing calls back afterwards. */
 void link_close(struct link *link);
 
 /*
@@ -90,7 +92,7 @@ void link_close(struct link *link);
  */
 void link_execute(struct link *link, int64_t count, const json_t *request);
 /* `outcome` is as in the `answered` event. `value` is borrowed, or NULL; for a decline it may be the reason.
- * The kernel applies `default` itself. */
+ * The kernel applies the prompt's `default` itself. */
 void link_answer(struct link *link, int64_t token, const char *outcome, json_t *value);
 
 /* Either `reply`, a JSON object from the untrusted kernel, or `failure` is NULL. */
@@ -100,8 +102,10 @@ typedef void link_query_callback(void *argument, json_t *reply, const struct fai
  * (borrowed, or NULL) and a copy of `fd` (or -1). Built in: complete, inspect, variables, is_complete,
  * history, comm_info, kernel_info. Their replies are the fields of the protocol's `ok`.
  */
-void link_query(struct link *link, const char *name, const json_t *fields, int fd,
-                link_query_callback *callback, void *argument);
+struct link_query *link_query(struct link *link, const char *name, const json_t *fields, int fd,
+                              link_query_callback *callback, void *argument);
+/* The kernel still runs the handler, and its reply is dropped. To stop the handler, use link_interrupt. */
+void link_query_cancel(struct link_query *query);
 
 /* Sends SIGINT to the kernel and to the processes that this cell started. Between cells, it fails a query. */
 void link_interrupt(struct link *link);

@@ -71,21 +71,21 @@ static bool handle_reply(struct link *link, json_t *message)
 {
     if (STAILQ_EMPTY(&link->queries))
         return false;
+    /* The query changed variables. A rollback would undo that, and `undone` can list only executions. */
     if (json_get_flag(message, "changed", false))
-        drop_standby(link); /* No count describes what a rollback to it would undo. */
-    struct query query = link_take_query(&link->queries);
+        drop_standby(link);
     json_t *reply = json_object_get(message, "reply");
     struct failure failure;
     if (!reply)
         failure_from_json(&failure, json_object_get(message, "error"));
-    query.callback(query.argument, reply, reply ? NULL : &failure);
+    link_end_first_query(&link->queries, reply, reply ? NULL : &failure);
     return true;
 }
 
 static bool handle_standby(struct link *link, json_t *message)
 {
     int socket = control_take_socket(&link->control);
-    if (socket < 0) /* We may be out of descriptors. The older standby is still what it was. */
+    if (socket < 0) /* The worker may be out of descriptors. Keep the older standby. */
         return true;
     drop_standby(link);
     link->standby.socket = socket;
@@ -118,7 +118,7 @@ static int dispatch(struct link *link, const struct frame *frame, struct failure
 
 static void handle_input(struct link *link)
 {
-    /* Ours until the end, since a callback may close the link. */
+    /* Take the input out of the link: a callback may close the link, which would free it under us. */
     struct buffer input = link->control.input;
     link->control.input = (struct buffer){0};
     struct failure failure;
@@ -148,7 +148,10 @@ static void on_exit_overdue(uv_timer_t *timer)
               "Python was stopped because it closed its connection to the worker");
 }
 
-/* The pipes come first. Python writes to them again only once we have read the message that follows. */
+/*
+ * Reads the pipes before the socket, so that output and messages keep the order in which they were written.
+ * After it sends a message, Python does not write to the pipes again until we have read that message.
+ */
 enum control_result messages_receive(struct link *link)
 {
     pipes_drain(link->pipes);
@@ -173,6 +176,6 @@ static void on_control(void *context, int events)
 
 void messages_connect(struct link *link, int socket)
 {
-    control_open(&link->control, watch_open(link->exit_timer.loop, socket, on_control, link));
+    control_open(&link->control, polled_fd_open(link->exit_timer.loop, socket, on_control, link));
     control_set_reading(&link->control, !link->paused);
 }

@@ -1,5 +1,6 @@
 #include "worker/link/pipes.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,12 +10,12 @@
 
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/link/watch.h"
+#include "worker/link/polled_fd.h"
 
 enum {
     READ_BYTES = 1 << 20, /* The most that an ordinary user can make a pipe hold, so one read empties it. */
     CALM_PIPE_BYTES = 1 << 16,
-    FLOOD_PIPE_BYTES = 1 << 18, /* Only while needed: a user's pipes share a quota. */
+    FLOOD_PIPE_BYTES = 1 << 18, /* Only in a flood, as Linux limits the total size of a user's pipes. */
     MAX_HELD_BYTES = 4096,
     MAX_PIECE_BYTES = 125000, /* Other sessions' events wait behind each piece. */
     HOLD_MS = 10,
@@ -25,8 +26,8 @@ enum {
 
 struct source {
     struct pipes *pipes;
-    struct watch *watch; /* NULL after end of file. */
-    char cut[4];         /* The start of a character whose end has not come. */
+    struct polled_fd *polled; /* NULL after end of file. */
+    char cut[4];              /* The start of a character whose end has not come. */
     size_t cut_size;
     bool enlarged;
 };
@@ -38,16 +39,17 @@ struct pipes {
     struct source sources[2];
     enum link_stream current;
     struct buffer held; /* Valid text of the current stream. */
-    unsigned streak;
+    unsigned streak;    /* How many reads in a row came close together. */
     uint64_t streak_until_ms;
-    bool resting, paused, closed;
+    bool resting; /* The current stream is in a flood, and is left to fill until the timer fires. */
+    bool paused, closed;
 };
 
 static void update_polling(struct pipes *pipes)
 {
     for (enum link_stream stream = LINK_STDOUT; stream <= LINK_STDERR; stream++) {
         bool idle = pipes->paused || (pipes->resting && stream == pipes->current);
-        watch_set(pipes->sources[stream].watch, idle ? 0 : UV_READABLE);
+        polled_fd_await(pipes->sources[stream].polled, idle ? 0 : UV_READABLE);
     }
 }
 
@@ -78,12 +80,12 @@ static size_t read_source(struct pipes *pipes, enum link_stream stream)
     static char spaces[2][READ_BYTES + sizeof(pipes->sources->cut)]; /* The loop has one thread. */
     struct source *source = &pipes->sources[stream];
     char *space = spaces[stream];
-    if (!source->watch)
+    if (!source->polled)
         return 0;
-    ssize_t got = read(source->watch->fd, space + source->cut_size, READ_BYTES);
+    ssize_t got = read(source->polled->fd, space + source->cut_size, READ_BYTES);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) {
-        watch_close(source->watch);
-        source->watch = NULL;
+        polled_fd_close(source->polled);
+        source->polled = NULL;
     }
     if (got <= 0)
         return 0;
@@ -97,8 +99,8 @@ static size_t read_source(struct pipes *pipes, enum link_stream stream)
 
 static void resize(struct source *source, bool enlarged)
 {
-    if (source->watch && source->enlarged != enlarged)
-        fcntl(source->watch->fd, F_SETPIPE_SZ, enlarged ? FLOOD_PIPE_BYTES : CALM_PIPE_BYTES);
+    if (source->polled && source->enlarged != enlarged)
+        fcntl(source->polled->fd, F_SETPIPE_SZ, enlarged ? FLOOD_PIPE_BYTES : CALM_PIPE_BYTES);
     source->enlarged = enlarged;
 }
 
@@ -113,7 +115,8 @@ static void pace(struct pipes *pipes, size_t size)
     pipes->streak = size && now_ms <= pipes->streak_until_ms ? pipes->streak + 1 : 0;
     if (size >= CALM_PIPE_BYTES / 2 || pipes->streak >= 2 * FLOOD_STREAK)
         resize(&pipes->sources[pipes->current], true);
-    if (pipes->streak >= FLOOD_STREAK && size < CALM_PIPE_BYTES) /* A writer of long runs needs no help. */
+    /* Resting joins small writes into one read. Reads that are large already would gain nothing. */
+    if (pipes->streak >= FLOOD_STREAK && size < CALM_PIPE_BYTES)
         rest_ms = pipes->streak / FLOOD_STREAK < MAX_REST_MS ? pipes->streak / FLOOD_STREAK : MAX_REST_MS;
     pipes->streak_until_ms = now_ms + rest_ms + FLOOD_GAP_MS;
 
@@ -144,7 +147,7 @@ static void on_readable(void *context, int events)
     struct pipes *pipes = source->pipes;
     enum link_stream stream = source == pipes->sources ? LINK_STDOUT : LINK_STDERR;
     if (stream != pipes->current)
-        read_source(pipes, pipes->current); /* It may have been resting, with older text. */
+        read_source(pipes, pipes->current); /* If it was left to fill, its text is older and goes first. */
     pace(pipes, read_source(pipes, stream));
 }
 
@@ -158,7 +161,7 @@ struct pipes *pipes_open(uv_loop_t *loop, int stdout_fd, int stderr_fd, pipes_ca
     const int fds[] = {[LINK_STDOUT] = stdout_fd, [LINK_STDERR] = stderr_fd};
     for (size_t i = 0; i < COUNT_OF(fds); i++) {
         pipes->sources[i].pipes = pipes;
-        pipes->sources[i].watch = watch_open(loop, fds[i], on_readable, &pipes->sources[i]);
+        pipes->sources[i].polled = polled_fd_open(loop, fds[i], on_readable, &pipes->sources[i]);
     }
     update_polling(pipes);
     return pipes;
@@ -173,10 +176,11 @@ static void on_closed(uv_handle_t *handle)
 
 void pipes_close(struct pipes *pipes)
 {
+    assert(!pipes->closed);
     pipes->closed = true;
     for (size_t i = 0; i < COUNT_OF(pipes->sources); i++) {
-        watch_close(pipes->sources[i].watch);
-        pipes->sources[i].watch = NULL;
+        polled_fd_close(pipes->sources[i].polled);
+        pipes->sources[i].polled = NULL;
     }
     uv_close((uv_handle_t *)&pipes->timer, on_closed);
 }

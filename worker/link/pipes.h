@@ -21,7 +21,8 @@ void pipes_pause(struct pipes *pipes, bool paused);
 
 /* Reads all that has been written so far, even while paused. */
 void pipes_drain(struct pipes *pipes);
-/* At the end of a cell, after a drain: gives up on a character that was cut short. */
+/* At the end of a cell, after a drain: delivers what is held, with U+FFFD for a character that was cut short.
+ */
 void pipes_end_cell(struct pipes *pipes);
 
 #endif

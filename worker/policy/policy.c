@@ -1,10 +1,11 @@
-/* The checks go to the checker kernel one at a time, so code that kills its parser fails only its own check.
- */
+/* Checks go to the checker kernel one at a time, so code that crashes its parser fails only its own check. */
 #include "worker/policy/policy.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "kernelgate/deferred.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -25,21 +26,22 @@ struct policy_check {
 };
 
 struct policy {
-    uv_timer_t starter;
+    uv_loop_t *loop;
+    struct deferred next_check;
     struct launcher *launcher;
     json_t *operator_rules; /* NULL if the operator has none. */
     struct sandbox *sandbox;
     struct link *link;
     STAILQ_HEAD(, policy_check) checks;
-    bool asking;
+    bool asking; /* The first check is with the checker. */
 };
 
-static void on_start(uv_timer_t *timer);
+static void send_first(struct deferred *deferred);
 
 static void schedule(struct policy *policy)
 {
     if (!policy->asking && !STAILQ_EMPTY(&policy->checks))
-        uv_timer_start(&policy->starter, on_start, 0, 0);
+        deferred_start(policy->loop, &policy->next_check, send_first);
 }
 
 static struct policy_check take_first(struct policy *policy)
@@ -54,6 +56,7 @@ static struct policy_check take_first(struct policy *policy)
 static void on_reply(void *argument, json_t *reply, const struct failure *failure)
 {
     struct policy *policy = argument;
+    assert(policy->asking);
     struct policy_check check = take_first(policy);
     policy->asking = false;
     schedule(policy);
@@ -89,16 +92,17 @@ static int start_checker(struct policy *policy, struct failure *failure)
         .memory_mb = CHECKER_MEMORY_MB, .disk_mb = CHECKER_DISK_MB, .processes = CHECKER_PROCESSES};
     static const struct link_callbacks callbacks = {.died = on_died};
     if ((policy->sandbox = sandbox_create(policy->launcher, &options, failure)))
-        policy->link = link_open(policy->starter.loop, policy->sandbox, NULL, &callbacks, policy, failure);
+        policy->link = link_open(policy->loop, policy->sandbox, NULL, &callbacks, policy, failure);
     if (policy->link)
         return 0;
     stop_checker(policy);
     return failure->code;
 }
 
-static void on_start(uv_timer_t *timer)
+static void send_first(struct deferred *deferred)
 {
-    struct policy *policy = CONTAINER_OF(timer, struct policy, starter);
+    struct policy *policy = CONTAINER_OF(deferred, struct policy, next_check);
+    assert(!policy->asking && !STAILQ_EMPTY(&policy->checks));
     struct failure failure;
     policy->asking = true;
     if (!policy->link && start_checker(policy, &failure))
@@ -131,13 +135,8 @@ struct policy *policy_new(uv_loop_t *loop, const struct settings *settings, stru
     policy->launcher = launcher;
     policy->operator_rules = read_operator_rules(settings);
     STAILQ_INIT(&policy->checks);
-    uv_timer_init(loop, &policy->starter);
+    policy->loop = loop;
     return policy;
-}
-
-static void on_closed(uv_handle_t *handle)
-{
-    free(CONTAINER_OF(handle, struct policy, starter));
 }
 
 void policy_free(struct policy *policy)
@@ -146,7 +145,8 @@ void policy_free(struct policy *policy)
     while (!STAILQ_EMPTY(&policy->checks))
         take_first(policy);
     json_decref(policy->operator_rules);
-    uv_close((uv_handle_t *)&policy->starter, on_closed);
+    deferred_cancel(&policy->next_check);
+    free(policy);
 }
 
 bool policy_applies(const struct policy *policy, const json_t *request)
@@ -173,5 +173,8 @@ struct policy_check *policy_check(struct policy *policy, const json_t *request, 
 
 void policy_cancel(struct policy_check *check)
 {
+    if (!check)
+        return;
+    assert(check->callback);
     check->callback = NULL;
 }

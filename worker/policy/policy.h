@@ -25,19 +25,17 @@ struct policy_check;
 typedef void policy_callback(void *argument, json_t *report, const struct failure *refusal);
 
 struct policy *policy_new(uv_loop_t *loop, const struct settings *settings, struct launcher *launcher);
-/* Open checks are dropped without calling back. */
+/* Cancels the open checks. */
 void policy_free(struct policy *policy);
 
-/* Whether an `execute` request needs a check: it is a dry run, names `rules`, or the operator has a policy.
- */
+/* Whether an `execute` needs a check: it is a dry run, names `rules`, or the operator has a policy. */
 bool policy_applies(const struct policy *policy, const json_t *request);
 /*
- * Reads the request's code, rules, dependencies and user_expressions. Calls back once, never from inside this
- * call, and in the order of the calls.
+ * Reads the request's code, rules, dependencies and user_expressions. Checks follow the completion rule in
+ * deferred.h, and end in the order in which they were made.
  */
 struct policy_check *policy_check(struct policy *policy, const json_t *request, policy_callback *callback,
                                   void *argument);
-/* The callback is not made. */
 void policy_cancel(struct policy_check *check);
 
 #endif

@@ -1,10 +1,10 @@
 /* A descriptor that the loop polls. It is freed once closed, so its owner can replace it at any time. */
-#ifndef KERNELGATE_LINK_WATCH_H
-#define KERNELGATE_LINK_WATCH_H
+#ifndef KERNELGATE_LINK_POLLED_FD_H
+#define KERNELGATE_LINK_POLLED_FD_H
 
 #include <uv.h>
 
-struct watch {
+struct polled_fd {
     uv_poll_t poll;
     int fd;
     int events;
@@ -13,9 +13,10 @@ struct watch {
 };
 
 /* Takes `fd`. NULL if it cannot be polled. */
-struct watch *watch_open(uv_loop_t *loop, int fd, void (*ready)(void *context, int events), void *context);
+struct polled_fd *polled_fd_open(uv_loop_t *loop, int fd, void (*ready)(void *context, int events),
+                                 void *context);
 /* UV_READABLE, UV_WRITABLE, both or 0. Both of these accept NULL. */
-void watch_set(struct watch *watch, int events);
-void watch_close(struct watch *watch);
+void polled_fd_await(struct polled_fd *polled, int events);
+void polled_fd_close(struct polled_fd *polled);
 
 #endif
