@@ -4,7 +4,7 @@ EMBED += $(KERNEL_SOURCES) $(BUILD)/worker/kernel/libstandby.so
 LINT_STEPS += lint-kernel
 
 # Python loads this, so it is built without the sanitizers.
-$(BUILD)/worker/kernel/libstandby.so: $(addprefix worker/kernel/,standby.c orphan.c orphan.h)
+$(BUILD)/worker/kernel/libstandby.so: $(addprefix worker/kernel/native/,standby.c orphan.c orphan.h)
 	@mkdir -p $(@D) && echo "cc $<"
 	@$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fPIC -shared -Wl,-z,now -o $@ $(filter %.c,$^)
 

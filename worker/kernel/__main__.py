@@ -2,11 +2,11 @@
 
 import sys
 
-from . import template, template_tasks
+from . import tasks, template
 
 mode, preload = sys.argv[1], sys.argv[2:]
 del sys.argv[1:]
 if mode == "template":
     template.run(preload)
 else:
-    template_tasks.serve_cold(folder=preload[0])
+    tasks.serve_cold(folder=preload[0])

@@ -17,13 +17,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import confine, pages, server, start_method, template_tasks
+from . import confine, pages, server, start_method, tasks
 
 _RUNTIME = Path(__file__).parent.parent
 _SPARE_AFTER_S = 0.05  # A fork that has had no task by then has time to spare.
 _WALLS_INDEX = 5  # Of a request's descriptors, the one that only bubblewrap needs.
 _KEEP_HOST_NETWORK = b"h"
-_REPORTS_FD = template_tasks.CONTROL_FD + 1
+_REPORTS_FD = tasks.CONTROL_FD + 1
 
 # Python's fork hooks cost each session most of a megabyte of copied pages. With one thread, those of these
 # libraries and of the standard one do nothing that `serve` does not do itself. Another's might.
@@ -39,7 +39,7 @@ def run(preload: Sequence[str]) -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     filters = {path.stem: path.read_bytes() for path in _RUNTIME.glob("*.bpf")}
     server.prepare(preload)
-    template_tasks.remember_modules()
+    tasks.remember_modules()
 
     # Keepers become our children, and Linux reaps them for us.
     confine.adopt_orphans()
@@ -93,7 +93,7 @@ def _launch(
     filters: dict[str, bytes], reports: int, plan_fd: int, control: int, output: int, errors: int
 ) -> NoReturn:
     try:
-        plan = template_tasks.read_json(plan_fd)
+        plan = tasks.read_json(plan_fd)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         if plan["tier"] == "bubblewrap":
             confine.drop_capabilities()
@@ -101,7 +101,7 @@ def _launch(
         elif plan["tier"] == "landlock":
             start_method.default_to_fork()
         _split(plan, filters, reports)
-        template_tasks.keep_only([output, errors, control, reports], first=1)
+        tasks.keep_only([output, errors, control, reports], first=1)
         reports = _REPORTS_FD
         task = _await_task(plan)
         if cpus := task["env"].get("SANDBOX_CPUS"):
@@ -109,7 +109,7 @@ def _launch(
     except BaseException as error:
         _report_failure(reports, error)
         os._exit(1)
-    template_tasks.perform(task)
+    tasks.perform(task)
 
 
 def _split(plan: dict[str, Any], filters: dict[str, bytes], reports: int) -> None:
@@ -117,31 +117,31 @@ def _split(plan: dict[str, Any], filters: dict[str, bytes], reports: int) -> Non
     os.setsid()
     confine.adopt_orphans()
     os.write(reports, b"keeper")
-    refereed = plan["tier"] == "landlock"
+    supervised = plan["tier"] == "landlock"
     keeper_end, child_end = socket.socketpair()
     if (os.fork() if _needs_fork_hooks else confine.fork_quietly()) != 0:
         child_end.close()
-        listener = socket.recv_fds(keeper_end, 1, 1)[1] if refereed else []
+        listener = socket.recv_fds(keeper_end, 1, 1)[1] if supervised else []
         null = os.open(os.devnull, os.O_RDWR)
-        template_tasks.keep_only([reports, null, null, *listener], first=0)
+        tasks.keep_only([reports, null, null, *listener], first=0)
         keeper = f"{plan['runtime']}/{__package__}/keeper"
         writable = [path for path, access in plan.get("grants", ()) if access == "write"]
-        os.execve(keeper, ["kernelgate-keeper", "referee" if listener else "keep", *writable], {})
+        os.execve(keeper, ["kernelgate-keeper", "supervise" if listener else "keep", *writable], {})
 
     os.setsid()
     os.nice(plan["nice"])
     with contextlib.suppress(OSError):  # Some container runtimes lack the file.
         os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"%d" % plan["oom_score"])
-    if refereed:
+    if supervised:
         confine.drop_capabilities()
         confine.restrict_paths(plan["grants"])
-        socket.send_fds(child_end, [b"."], [confine.load_filter(filters[plan["filter"]], refereed=True)])
+        socket.send_fds(child_end, [b"."], [confine.load_filter(filters[plan["filter"]], supervised=True)])
     keeper_end.close()
     child_end.close()
 
 
 def _await_task(plan: dict[str, Any]) -> dict[str, Any]:
-    template_tasks.move_runtime(str(_RUNTIME), plan["runtime"])
+    tasks.move_runtime(str(_RUNTIME), plan["runtime"])
     with socket.socket(fileno=_REPORTS_FD) as worker:
         worker.send(b"started %d" % os.getpid())
         if not select.select([worker], [], [], _SPARE_AFTER_S)[0]:
@@ -149,4 +149,4 @@ def _await_task(plan: dict[str, Any]) -> dict[str, Any]:
         _, fds, _, _ = socket.recv_fds(worker, 1, 1)
     if not fds:
         os._exit(0)
-    return template_tasks.read_json(fds[0])
+    return tasks.read_json(fds[0])

@@ -64,7 +64,7 @@ def _plain(error: BaseException, frames: TracebackType | None) -> list[str]:
 def _without_our_frames(frames: TracebackType | None) -> tuple[TracebackType | None, int]:
     kept = []
     while frames is not None:
-        if frames.tb_frame.f_globals.get("__package__") != __package__:
+        if str(frames.tb_frame.f_globals.get("__package__")).partition(".")[0] != __package__:
             kept.append(frames)
         frames = frames.tb_next
     for entry in reversed(kept):

@@ -80,12 +80,12 @@ int confine_drop_capabilities(void)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
-/* With `refereed`, returns the descriptor on which held calls arrive. */
-int confine_filter(void *program, int size, int refereed)
+/* With `supervised`, returns the descriptor on which held calls arrive. */
+int confine_filter(void *program, int size, int supervised)
 {
     struct sock_fprog filter = {(unsigned short)(size / sizeof(struct sock_filter)), program};
-    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, refereed ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0,
-                        &filter);
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                        supervised ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0, &filter);
 }
 
 /* Landlock's structures are spelt out, because the system's headers may be older than the running kernel. */

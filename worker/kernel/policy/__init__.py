@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 
 from ..registry import Json, Query, Refusal, handler
 from . import codebox, lists
-from .survey import Problem, Survey
+from .scan import Problem, Scan
 
 MAX_PROBLEMS = 100
 _MAX_IN_REFUSAL = 10
 
-Rule = Callable[[Survey], Iterable[tuple[int | None, str]]]
+Rule = Callable[[Scan], Iterable[tuple[int | None, str]]]
 
 _NAMED_RULES: dict[str, Rule] = {**codebox.RULES, "saved_tool": lists.check_saved_tool}
 _PRESETS = {"codebox": list(codebox.RULES)}
@@ -27,12 +27,12 @@ def check(query: Query) -> Json:
     rules = {name: rule for name, rule in _NAMED_RULES.items() if name in names}
     rules["policy"] = lists.Lists.from_settings(operator).check
 
-    cell = Survey(query.shell, fields["code"], fields.get("dependencies", ()))
-    expressions = [Survey(query.shell, code, ()) for code in fields.get("user_expressions", {}).values()]
+    cell = Scan(query.shell, fields["code"], fields.get("dependencies", ()))
+    expressions = [Scan(query.shell, code, ()) for code in fields.get("user_expressions", {}).values()]
     hits: list[Problem] = []
-    for survey in (cell, *expressions):
+    for scan in (cell, *expressions):
         for name, rule in rules.items():
-            found = dict.fromkeys(rule(survey))
+            found = dict.fromkeys(rule(scan))
             hits += [Problem(line, message, name) for line, message in found]
     problems = cell.syntax_errors + hits
     if len(problems) > MAX_PROBLEMS:

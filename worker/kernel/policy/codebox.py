@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from .lists import Hits
-from .survey import Survey, parse
+from .scan import Scan, parse
 
 _COMMANDS = {"pip", "conda", "jupyter", "python", "pytest", "black", "flake8", "mypy", "curl", "wget"}
 _BUILTINS = {"eval", "exec", "globals", "locals", "compile", "__import__"}
@@ -57,25 +57,25 @@ _CLAUSE = re.compile(
 )
 
 
-def _lines(survey: Survey) -> list[str]:
-    return survey.code.replace("\r\n", "\n").split("\n")
+def _lines(scan: Scan) -> list[str]:
+    return scan.code.replace("\r\n", "\n").split("\n")
 
 
-def _python_lines(survey: Survey) -> list[str]:
-    return ["" if line.lstrip().startswith(("!", "%")) else line for line in _lines(survey)]
+def _python_lines(scan: Scan) -> list[str]:
+    return ["" if line.lstrip().startswith(("!", "%")) else line for line in _lines(scan)]
 
 
-def _shell_commands(survey: Survey) -> Hits:
-    for number, line in enumerate(_lines(survey), 1):
+def _shell_commands(scan: Scan) -> Hits:
+    for number, line in enumerate(_lines(scan), 1):
         words = line.lstrip()[1:].split()
         if line.lstrip().startswith("!") and words and words[0] not in _COMMANDS:
             yield number, f"Shell command not allowed: {words[0]}"
 
 
-def _on_nodes(refuse: Callable[[ast.AST], str | None]) -> Callable[[Survey], Hits]:
-    def rule(survey: Survey) -> Hits:
+def _on_nodes(refuse: Callable[[ast.AST], str | None]) -> Callable[[Scan], Hits]:
+    def rule(scan: Scan) -> Hits:
         try:
-            tree = parse("\n".join(_python_lines(survey)))
+            tree = parse("\n".join(_python_lines(scan)))
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             yield getattr(error, "lineno", None), f"Invalid Python syntax: {error}"
             return
@@ -99,14 +99,14 @@ def _refuse_import(node: ast.AST) -> str | None:
     return next((f"Forbidden import: {name}" for name in modules if name.split(".")[0] in _MODULES), None)
 
 
-def _patterns(survey: Survey) -> Hits:
-    for number, line in enumerate(_python_lines(survey), 1):
+def _patterns(scan: Scan) -> Hits:
+    for number, line in enumerate(_python_lines(scan), 1):
         if _DUNDER.search(line):
             yield number, f"Forbidden pattern found: {_DUNDER.pattern}"
 
 
-def _packages(survey: Survey) -> Hits:
-    for line, requirement in survey.installs:
+def _packages(scan: Scan) -> Hits:
+    for line, requirement in scan.installs:
         if not (match := _REQUIREMENT.match(requirement)):
             continue
         name, specifier = match[1], "".join(match[2].split())
@@ -147,8 +147,8 @@ def _refuse_versions(name: str, specifier: str, minimum: str) -> str | None:
     return None
 
 
-def _first(rule: Callable[[Survey], Hits]) -> Callable[[Survey], Hits]:
-    return lambda survey: itertools.islice(rule(survey), 1)
+def _first(rule: Callable[[Scan], Hits]) -> Callable[[Scan], Hits]:
+    return lambda scan: itertools.islice(rule(scan), 1)
 
 
 RULES = {

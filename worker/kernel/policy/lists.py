@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ..registry import Json, Refusal
-from .survey import Survey
+from .scan import Scan
 
 Hits = Iterator[tuple[int | None, str]]
 
@@ -32,18 +32,18 @@ class Lists:
             settings.get("imports", ()), settings.get("builtins", ()), settings.get("commands", ()), patterns
         )
 
-    def check(self, survey: Survey) -> Hits:
-        for line, module in survey.imports:
+    def check(self, scan: Scan) -> Hits:
+        for line, module in scan.imports:
             for forbidden in self.imports:
                 if f"{module}.".startswith(f"{forbidden}."):
                     yield line, f"importing {forbidden} is forbidden"
-        for line, name in survey.names:
+        for line, name in scan.names:
             if any(fnmatchcase(name, forbidden) for forbidden in self.builtins):
                 yield line, f"using {name} is forbidden"
-        for line, program in survey.commands:
+        for line, program in scan.commands:
             if any(fnmatchcase(program, forbidden) for forbidden in self.commands):
                 yield line, f"the shell command {program} is forbidden"
-        for line, text in survey.texts:
+        for line, text in scan.texts:
             for pattern in self.patterns:
                 if pattern.search(text):
                     yield line, f"the pattern {pattern.pattern} is forbidden"
@@ -68,14 +68,14 @@ _SAVED_TOOL = Lists(
 )
 
 
-def check_saved_tool(survey: Survey) -> Hits:
-    if survey.tree is None:
+def check_saved_tool(scan: Scan) -> Hits:
+    if scan.tree is None:
         yield None, "a saved tool must be valid Python"
         return
-    if not any(_is_entry_point(statement) for statement in survey.tree.body):
+    if not any(_is_entry_point(statement) for statement in scan.tree.body):
         yield None, "a saved tool needs a top-level `def run(args)` that takes one argument"
-    yield from _SAVED_TOOL.check(survey)
-    for line, magic in survey.magics:
+    yield from _SAVED_TOOL.check(scan)
+    for line, magic in scan.magics:
         yield line, f"a saved tool is plain Python, so it cannot use {magic}"
 
 

@@ -13,7 +13,8 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from IPython.core.getipython import get_ipython
 
-from . import checkpoint_read, secret_answers
+from .. import secret_answers
+from . import read, rebuild
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _DISPATCHER_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
@@ -28,7 +29,7 @@ class _Pieces(list[Any]):
 
 class _Namespace:
     def __reduce__(self) -> Any:
-        return checkpoint_read.live_namespace, ()
+        return rebuild.live_namespace, ()
 
 
 def _kernel_objects() -> dict[int, Any]:
@@ -68,14 +69,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if id(value) in self.kernel_objects:
             return self.kernel_objects[id(value)]
         if kind is functools.cached_property:  # It holds a lock before Python 3.12.
-            return checkpoint_read.cached_property, (value.func, value.attrname)
+            return rebuild.cached_property, (value.func, value.attrname)
         if kind is FunctionType and value.__code__ is _DISPATCHER_CODE and value.__module__ == "__main__":
-            return checkpoint_read.dispatcher, (dict(value.registry),)
+            return rebuild.dispatcher, (dict(value.registry),)
         if kind is io.TextIOWrapper and value not in (sys.stdout, sys.stderr):
             # cloudpickle would quietly turn it into a copy of its text.
             raise TypeError("cannot pickle a file object")
         if kind is _CACHED_FUNCTION and value.__module__ == "__main__":
-            return checkpoint_read.cached_function, (value.__wrapped__, value.cache_parameters())
+            return rebuild.cached_function, (value.__wrapped__, value.cache_parameters())
         if kind is CodeType:
             # cloudpickle would drop the file's name, by which tracebacks find the source.
             return marshal.loads, (marshal.dumps(value),)
@@ -124,7 +125,7 @@ def dump(namespace: dict[str, Any], variables: dict[str, Any]) -> tuple[list[Any
             except MemoryError:
                 raise
             except (Exception, SystemExit) as error:
-                reasons[name] = secret_answers.mask(checkpoint_read.describe(error))
+                reasons[name] = secret_answers.mask(read.describe(error))
             else:
                 if secret_answers.is_in_pickle(pickler.pieces[start:], pickler.memo.copy):
                     reasons[name] = secret_answers.SKIP_REASON

@@ -15,7 +15,9 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from . import confine_memory, packages_install, server
+from . import server
+from .confine.memory import hold_cells_above_limit
+from .packages import install
 
 CONTROL_FD = 3
 _preloaded: set[str] = set()
@@ -89,7 +91,7 @@ def _serve(task: dict[str, Any]) -> NoReturn:
     if installed:
         site.addsitedir(packages)
     os.set_inheritable(CONTROL_FD, False)
-    confine_memory.hold_cells_above_limit()
+    hold_cells_above_limit()
     server.serve(CONTROL_FD)
 
 
@@ -98,7 +100,7 @@ def serve_cold(folder: str) -> NoReturn:
     site.addsitedir(os.environ["SANDBOX_PACKAGES"])
     server.prepare([])
     os.chdir(folder)
-    confine_memory.hold_cells_above_limit()
+    hold_cells_above_limit()
     server.serve(CONTROL_FD)
 
 
@@ -119,4 +121,4 @@ def _run_command(task: dict[str, Any]) -> NoReturn:
 def _install(task: dict[str, Any]) -> NoReturn:
     os.close(CONTROL_FD)
     os.chdir(task["cwd"])
-    os._exit(packages_install.run(task))
+    os._exit(install.run(task))

@@ -15,14 +15,15 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from . import checkpoint_read, secret_answers
-from .registry import Json, Query, Refusal, handler
+from .. import secret_answers
+from ..registry import Json, Query, Refusal, handler
+from . import read
 
 if TYPE_CHECKING:
-    from .shell import Shell
+    from ..shell import Shell
 
 try:
-    from . import checkpoint_write
+    from . import write
 except ModuleNotFoundError:
     CAN_SAVE = False
 else:
@@ -157,7 +158,7 @@ def save(query: Query) -> Json:
     assert query.fd is not None
     variables = _variables(query.shell)
     try:
-        pieces, reasons = checkpoint_write.dump(query.shell.user_ns, variables)
+        pieces, reasons = write.dump(query.shell.user_ns, variables)
     except MemoryError:
         raise Refusal("too_large", "There is not enough memory to save the variables.") from None
     header = _surroundings(query.shell, variables)
@@ -195,13 +196,13 @@ def load(query: Query) -> Json:
         _restore_surroundings(query.shell, header)
         before = dict(namespace)
         try:
-            reasons = checkpoint_read.load(pipe, namespace, header["names"], careful)
+            reasons = read.load(pipe, namespace, header["names"], careful)
         except (Exception, SystemExit) as error:
             namespace.clear()
             namespace.update(before)
             if not careful:
                 return {"retry": True}
-            cause = checkpoint_read.describe(error)
+            cause = read.describe(error)
             raise Refusal("conflict", f"The checkpoint's variables could not be loaded: {cause}") from None
     namespace["__builtins__"] = before.get("__builtins__", builtins)  # cloudpickle puts in its own.
     _restore_random_streams(header)

@@ -45,7 +45,7 @@ static int refusal_for(const struct seccomp_data *call)
     return ancestor == getpid() ? 0 : EPERM;
 }
 
-void referee_rule(int listener, char *const *writable)
+void supervise_call(int listener, char *const *writable)
 {
     struct seccomp_notif call;
     memset(&call, 0, sizeof call);

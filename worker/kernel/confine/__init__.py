@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-_library = ctypes.PyDLL(str(Path(__file__).with_name("libconfine.so")), use_errno=True)
+_library = ctypes.PyDLL(str(Path(__file__).parents[1] / "libconfine.so"), use_errno=True)
 
 # Landlock's rights, from linux/landlock.h.
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_FILE = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 5
@@ -65,9 +65,9 @@ def drop_capabilities() -> None:
     _call("drop_capabilities")
 
 
-def load_filter(program: bytes, *, refereed: bool = False) -> int:
-    """Loads a seccomp program. If it is `refereed`, returns the descriptor for the keeper."""
-    return _call("filter", program, len(program), refereed)
+def load_filter(program: bytes, *, supervised: bool = False) -> int:
+    """Loads a seccomp program. If it is `supervised`, returns the descriptor for the keeper."""
+    return _call("filter", program, len(program), supervised)
 
 
 def keep_to_cpus(count: str, pinning_filter: bytes | None) -> None:

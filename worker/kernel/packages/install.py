@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .packages_settings import adopt_pip_settings
+from .pip_settings import adopt_pip_settings
 
 # Exit statuses, as worker/packages/install.c reads them.
 _FAILED, _FORBIDDEN = 1, 3

@@ -4,7 +4,7 @@
  *
  *   keeper hold                        is process 1 of a bubblewrap sandbox
  *   keeper keep                        is the parent of a kernel or a command, and reports exits
- *   keeper referee WRITABLE...         the same, and rules on what Landlock does not govern
+ *   keeper supervise WRITABLE...       the same, and rules on what Landlock does not govern
  *   keeper network PID RULES NFT PASTA connects the sandbox of process PID, and is pasta's parent
  */
 #ifndef KERNELGATE_KEEPER_H
@@ -21,7 +21,7 @@ enum {
 
 /* Answers one call that seccomp has held. It may name only a process beneath the keeper, or a file beneath
  * one of `writable`, which ends with NULL. */
-void referee_rule(int listener, char *const *writable);
+void supervise_call(int listener, char *const *writable);
 
 bool modes_is_call(int number);
 /* Carries out a held chmod. Returns 0 or an errno. */

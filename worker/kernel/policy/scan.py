@@ -40,7 +40,7 @@ class Problem(NamedTuple):
         return f"line {self.line}: {self.message}" if self.rule == "policy" and self.line else self.message
 
 
-class Survey:
+class Scan:
     def __init__(self, shell: Shell, code: str, dependencies: Iterable[str]) -> None:
         self.code = code.removeprefix("\ufeff")
         self.syntax_errors: list[Problem] = []

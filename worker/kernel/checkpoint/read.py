@@ -1,34 +1,12 @@
-"""Unpickles what checkpoint_write wrote. Checkpoints name the four functions that come first: keep them."""
+"""Unpickles what write.py wrote."""
 
-import functools
 import pickle
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import IO, Any
 
-_namespace: dict[str, Any] = {}
-
-
-def live_namespace() -> dict[str, Any]:
-    return _namespace
-
-
-def cached_function(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
-
-
-def cached_property(function: Callable[..., Any], name: str | None) -> Any:
-    made = functools.cached_property(function)
-    made.attrname = name
-    return made
-
-
-def dispatcher(registry: dict[type, Callable[..., Any]]) -> Any:
-    made = functools.singledispatch(registry[object])
-    for kind, function in registry.items():
-        made.register(kind, function)
-    return made
+from . import rebuild
 
 
 def describe(error: BaseException) -> str:
@@ -120,8 +98,7 @@ class _CarefulUnpickler(pickle._Unpickler):
 
 def load(file: IO[bytes], namespace: dict[str, Any], names: list[str], careful: bool) -> dict[str, str]:
     """Fills in `namespace`. If `careful`, gives the reason for each variable that fails; otherwise raises."""
-    global _namespace
-    _namespace = namespace
+    rebuild.namespace = namespace
     if not careful:
         fast = pickle.Unpickler(file)
         fast.load()

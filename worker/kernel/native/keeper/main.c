@@ -76,7 +76,7 @@ static int keep(int listener, char *const *writable)
         if (watched[1].revents != 0 && read(watched[1].fd, &information, sizeof information) < 0)
             break;
         if (watched[2].revents & POLLIN)
-            referee_rule(listener, writable);
+            supervise_call(listener, writable);
         else if (watched[2].revents != 0)
             watched[2].fd = -1;
     }
@@ -120,7 +120,7 @@ int main(int count, char **arguments)
         return hold();
     if (strcmp(mode, "keep") == 0)
         return keep(-1, NULL);
-    if (strcmp(mode, "referee") == 0)
+    if (strcmp(mode, "supervise") == 0)
         return keep(LISTENER_FD, arguments + 2);
     fputs("keeper: only a kernelgate worker runs this program\n", stderr);
     return 2;

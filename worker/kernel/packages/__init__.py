@@ -1,0 +1,1 @@
+"""Installing packages for a session."""
