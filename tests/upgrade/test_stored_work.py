@@ -45,7 +45,7 @@ def test_all_that_up_keeps(release, start_up):
     up.command[0] = str(BINARY)
     up.start().wait_until_ready()
     assert up.http_as(revoked["token"]).get("/v1/me").status_code == 401
-    assert up.connect(shared).attach("live", after=0).wait("stream")["text"] == "remember the marmot\n"
+    assert up.connect(shared).attach("live", after=0).finish("work").stdout == "remember the marmot\n"
     client = up.connect(token)
     for name in "paused", "live":
         session = client.attach(name)
