@@ -76,7 +76,8 @@ def test_it_elicits_and_replaces_a_session_that_has_expired(stack, bridge):
 def test_bad_lines_get_errors_and_it_goes_on(bridge):
     for line, code in [("{", -32700), ('"' + "x" * 16_000_001 + '"', -32600), ("{}", -32600)]:
         print(line, file=bridge.stdin, flush=True)
-        assert bridge.until(id=None)["error"]["code"] == code
+        reply = bridge.until(jsonrpc="2.0")
+        assert reply["error"]["code"] == code and "id" not in reply
     bridge.send(call(MODERN, 0, "list_sessions"))
     assert "result" in bridge.until(id=0)
 
