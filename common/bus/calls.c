@@ -1,11 +1,11 @@
 #include "common/bus/calls.h"
 
-#include <inttypes.h>
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/bus/link.h"
+#include "common/bus/internal.h"
 #include "common/bus/scripts.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
@@ -18,18 +18,15 @@ enum {
     INBOX_WAIT_MS = 2000
 };
 
-struct held_call {
-    STAILQ_ENTRY(held_call) link;
+struct bus_call {
+    STAILQ_ENTRY(bus_call) link; /* In the bus's `held` or `refused`. */
     struct bus *bus;
     char *bytes; /* NULL if there was no room to hold it: it only waits to fail. */
     size_t size;
-    redis_callback *callback;
+    bus_decoder *decode;
+    bus_any_callback *callback; /* NULL once it is cancelled. */
     void *context;
-};
-
-struct query {
-    bus_callback *callback;
-    void *context;
+    bool is_answered;
 };
 
 struct redis_command bus_script(const struct bus *bus, const char *name)
@@ -46,47 +43,60 @@ static bool needs_reconnection(const char *error)
 
 static void on_reply(void *context, redisReply *reply)
 {
-    struct held_call *call = context;
+    struct bus_call *call = context;
     bool is_error = reply && reply->type == REDIS_REPLY_ERROR;
     if (is_error && text_starts_with(reply->str, "ERR"))
         log_error("Redis refused a call: %s", reply->str);
+    call->is_answered = true;
     if (call->callback)
-        call->callback(call->context, reply);
+        call->decode(call->bus, reply, call->callback, call->context);
     if (is_error && needs_reconnection(reply->str))
-        link_drop(call->bus, FAILURE_UNAVAILABLE, "Redis has changed (%.200s); connecting again.",
-                  reply->str);
+        bus_reconnect(call->bus, FAILURE_UNAVAILABLE, "Redis has changed (%.200s); connecting again.",
+                      reply->str);
     free(call);
 }
 
-static void send_call(struct bus *bus, enum link_lane lane, struct held_call *call)
+void calls_fail_refused(struct bus *bus)
+{
+    static char busy[] = "BUSY too much is waiting";
+    redisReply reply = {.type = REDIS_REPLY_ERROR, .str = busy, .len = sizeof busy - 1};
+    struct bus_call *call = STAILQ_FIRST(&bus->refused);
+    STAILQ_INIT(&bus->refused);
+    deferred_cancel(&bus->refusals);
+    while (call) {
+        struct bus_call *next = STAILQ_NEXT(call, link);
+        on_reply(call, &reply);
+        call = next;
+    }
+}
+
+static void on_refusals_due(struct deferred *refusals)
+{
+    calls_fail_refused(CONTAINER_OF(refusals, struct bus, refusals));
+}
+
+static void send_call(struct bus *bus, enum bus_lane lane, struct bus_call *call)
 {
     if (call->bytes && redis_unanswered_bytes(bus->lanes[lane]) < MAX_UNANSWERED_BYTES) {
         redis_send_formatted(bus->lanes[lane], call->bytes, call->size, on_reply, call);
         return;
     }
-    /* Only a marker is sent, so that the call fails in its turn and never before its caller has returned. */
     redisFreeCommand(call->bytes);
-    redis_send(bus->lanes[lane],
-               REDIS_WORDS("EVAL", "return redis.error_reply('BUSY too much is waiting')", "0"), on_reply,
-               call);
+    STAILQ_INSERT_TAIL(&bus->refused, call, link);
+    deferred_start(bus->loop, &bus->refusals, on_refusals_due);
 }
 
-static struct held_call *new_call(struct bus *bus, struct redis_command *command, redis_callback *callback,
-                                  void *context)
+static struct bus_call *new_call(struct bus *bus, struct redis_command *command, bus_decoder *decode,
+                                 bus_any_callback *callback, void *context)
 {
-    struct held_call *call = memory_new(sizeof *call);
-    *call = (struct held_call){.bus = bus, .callback = callback, .context = context};
+    struct bus_call *call = memory_new(sizeof *call);
+    *call = (struct bus_call){.bus = bus, .decode = decode, .callback = callback, .context = context};
     call->bytes = redis_command_format(command, &call->size);
     return call;
 }
 
-void bus_call(struct bus *bus, struct redis_command *command, redis_callback *callback, void *context)
+static void hold_call(struct bus *bus, struct bus_call *call)
 {
-    struct held_call *call = new_call(bus, command, callback, context);
-    if (bus->state == LINK_UP) {
-        send_call(bus, LANE_COMMANDS, call);
-        return;
-    }
     bus->held_bytes += call->size;
     if (bus->held_bytes > MAX_HELD_BYTES) {
         redisFreeCommand(call->bytes);
@@ -95,14 +105,33 @@ void bus_call(struct bus *bus, struct redis_command *command, redis_callback *ca
     STAILQ_INSERT_TAIL(&bus->held, call, link);
 }
 
+struct bus_call *bus_call_decoded(struct bus *bus, struct redis_command *command, bus_decoder *decode,
+                                  bus_any_callback *callback, void *context)
+{
+    struct bus_call *call = new_call(bus, command, decode, callback, context);
+    if (bus->state == BUS_UP)
+        send_call(bus, LANE_COMMANDS, call);
+    else
+        hold_call(bus, call);
+    return callback ? call : NULL;
+}
+
+void bus_cancel(struct bus_call *call)
+{
+    if (!call)
+        return;
+    assert(call->callback && !call->is_answered);
+    call->callback = NULL;
+}
+
 void calls_release_held(struct bus *bus)
 {
-    struct held_call *call = STAILQ_FIRST(&bus->held);
+    struct bus_call *call = STAILQ_FIRST(&bus->held);
     STAILQ_INIT(&bus->held);
     bus->held_bytes = 0;
     while (call) {
-        struct held_call *next = STAILQ_NEXT(call, link);
-        if (bus->state == LINK_UP) {
+        struct bus_call *next = STAILQ_NEXT(call, link);
+        if (bus->state == BUS_UP) {
             send_call(bus, LANE_COMMANDS, call);
         } else {
             redisFreeCommand(call->bytes);
@@ -123,49 +152,43 @@ int bus_reply_failure(const redisReply *reply, struct failure *failure)
     return failure_set(failure, FAILURE_UNAVAILABLE, "Redis cannot serve just now (%.200s).", reply->str);
 }
 
-static void on_query_reply(void *context, redisReply *reply)
+json_t *bus_reply_json(const redisReply *reply, struct failure *failure)
 {
-    struct query query = *(struct query *)context;
-    free(context);
+    if (bus_reply_failure(reply, failure) != 0)
+        return NULL;
+    json_t *result = json_load_records(reply->str, reply->len);
+    if (!result)
+        failure_set(failure, FAILURE_UNAVAILABLE, "Redis holds a damaged record.");
+    if (!json_object_get(result, "error"))
+        return result;
+    failure_from_json(failure, json_object_get(result, "error"));
+    json_decref(result);
+    return NULL;
+}
+
+static void decode_nothing(struct bus *bus, redisReply *reply, bus_any_callback *callback, void *context)
+{
+    ((redis_callback *)callback)(context, reply);
+}
+
+struct bus_call *bus_call(struct bus *bus, struct redis_command *command, redis_callback *callback,
+                          void *context)
+{
+    return bus_call_decoded(bus, command, decode_nothing, (bus_any_callback *)callback, context);
+}
+
+static void decode_json(struct bus *bus, redisReply *reply, bus_any_callback *callback, void *context)
+{
     struct failure failure;
-    json_t *result = NULL;
-    int code = bus_reply_failure(reply, &failure);
-    if (code == 0 && !(result = json_load_records(reply->str, reply->len)))
-        code = failure_set(&failure, FAILURE_UNAVAILABLE, "Redis holds a damaged record.");
-    if (json_object_get(result, "error"))
-        code = failure_from_json(&failure, json_object_get(result, "error"));
-    if (query.callback)
-        query.callback(query.context, code ? NULL : result, code ? &failure : NULL);
+    json_t *result = bus_reply_json(reply, &failure);
+    ((bus_callback *)callback)(context, result, result ? NULL : &failure);
     json_decref(result);
 }
 
-void bus_query(struct bus *bus, struct redis_command *command, bus_callback *callback, void *context)
+struct bus_call *bus_call_json(struct bus *bus, struct redis_command *command, bus_callback *callback,
+                               void *context)
 {
-    struct query *query = memory_new(sizeof *query);
-    *query = (struct query){callback, context};
-    bus_call(bus, command, on_query_reply, query);
-}
-
-void bus_read_part(struct bus *bus, const char *incarnation, int64_t seq, int64_t number,
-                   redis_callback *callback, void *context)
-{
-    struct redis_command *range = REDIS_WORDS("XRANGE");
-    redis_add_owned(range, text_format("%sparts:%s", bus->prefix, incarnation));
-    for (int end = 0; end < 2; end++)
-        redis_add_owned(range, text_format("%" PRId64 "-%" PRId64, seq, number));
-    bus_call(bus, range, callback, context);
-}
-
-void bus_read_log(struct bus *bus, const char *incarnation, int64_t first_seq, int64_t count,
-                  redis_callback *callback, void *context)
-{
-    struct redis_command *range = REDIS_WORDS("XRANGE");
-    redis_add_owned(range, text_format("%slog:%s", bus->prefix, incarnation));
-    redis_add_integer(range, first_seq);
-    redis_add_text(range, "+");
-    redis_add_text(range, "COUNT");
-    redis_add_integer(range, count);
-    bus_call(bus, range, callback, context);
+    return bus_call_decoded(bus, command, decode_json, (bus_any_callback *)callback, context);
 }
 
 void bus_read_inbox(struct bus *bus, const char *run, const char *after, size_t count,
@@ -178,5 +201,5 @@ void bus_read_inbox(struct bus *bus, const char *run, const char *after, size_t 
     redis_add_text(read, "STREAMS");
     redis_add_owned(read, text_format("%sinbox:%s", bus->prefix, run));
     redis_add_text(read, after);
-    send_call(bus, LANE_INBOX, new_call(bus, read, callback, context));
+    send_call(bus, LANE_INBOX, new_call(bus, read, decode_nothing, (bus_any_callback *)callback, context));
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/bus/link.h"
+#include "common/bus/internal.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/records.h"
@@ -41,7 +41,8 @@ static void on_subscribed(void *context, redisReply *reply)
 {
     struct channel *channel = context;
     if (reply && reply->type == REDIS_REPLY_ERROR)
-        link_drop(channel->bus, FAILURE_UNAVAILABLE, "Redis refused a subscription (%.200s).", reply->str);
+        bus_reconnect(channel->bus, FAILURE_UNAVAILABLE, "Redis refused a subscription (%.200s).",
+                      reply->str);
     else if (reply && channel->callback && bus_is_up(channel->bus))
         channel->callback(channel->context, NULL, 0);
     channel->replies_due--;
@@ -58,7 +59,7 @@ static void subscribe(void *value, void *context)
 
 static bool can_subscribe(const struct bus *bus)
 {
-    return bus->state == LINK_GREETING || bus->state == LINK_UP;
+    return bus->state == BUS_GREETING || bus->state == BUS_UP;
 }
 
 void bus_subscribe(struct bus *bus, const char *kind, const char *name, bus_message_callback *callback,

@@ -1,8 +1,8 @@
-/* Opens the link's connections, and finds out at once whether this Redis will do, and if not, why. */
+/* Opens the bus's connections, and finds out at once whether this Redis will do, and if not, why. */
 #include <stdio.h>
 #include <string.h>
 
-#include "common/bus/link.h"
+#include "common/bus/internal.h"
 #include "common/bus/scripts.h"
 #include "kernelgate/log.h"
 #include "kernelgate/text.h"
@@ -12,12 +12,12 @@ static void on_lane_lost(void *context, const char *reason)
     struct bus *bus = context;
     char where[REDIS_ENDPOINT_TEXT_SIZE];
     redis_endpoint_format(&bus->primary, where);
-    if (bus->state == LINK_UP)
-        link_drop(bus, FAILURE_UNAVAILABLE, "Lost Redis at %s (%s); connecting again.", where, reason);
+    if (bus->state == BUS_UP)
+        bus_reconnect(bus, FAILURE_UNAVAILABLE, "Lost Redis at %s (%s); connecting again.", where, reason);
     else
-        link_drop(bus, FAILURE_UNAVAILABLE,
-                  "Cannot reach Redis at %s (%s): start redis-server there, or correct --redis.", where,
-                  reason);
+        bus_reconnect(bus, FAILURE_UNAVAILABLE,
+                      "Cannot reach Redis at %s (%s): start redis-server there, or correct --redis.", where,
+                      reason);
 }
 
 static void explain_refusal(struct bus *bus, const char *error)
@@ -43,7 +43,8 @@ static void explain_refusal(struct bus *bus, const char *error)
         i++;
     char where[REDIS_ENDPOINT_TEXT_SIZE];
     redis_endpoint_format(&bus->primary, where);
-    link_drop(bus, causes[i].code, "Cannot use Redis at %s; %s (%.200s).", where, causes[i].advice, error);
+    bus_reconnect(bus, causes[i].code, "Cannot use Redis at %s; %s (%.200s).", where, causes[i].advice,
+                  error);
 }
 
 static void on_greeting_step(void *context, redisReply *reply)
@@ -56,8 +57,8 @@ static void on_lane_greeted(void *context, redisReply *reply)
 {
     struct bus *bus = context;
     on_greeting_step(bus, reply);
-    if (reply && bus->state == LINK_GREETING && --bus->greetings_due == 0)
-        link_come_up(bus);
+    if (reply && bus->state == BUS_GREETING && --bus->greetings_due == 0)
+        bus_come_up(bus);
 }
 
 static void judge_memory(struct bus *bus, const char *policy, double max_mb)
@@ -92,14 +93,14 @@ static void on_hello(void *context, redisReply *reply)
                  where);
         judge_memory(bus, reply->element[3]->str, (double)reply->element[4]->integer / 1e6);
         if (!text_equal(reply->element[0]->str, reply->element[1]->str)) {
-            link_drop(
+            bus_reconnect(
                 bus, FAILURE_BAD_REQUEST,
                 "Redis holds kernelgate's format %.20s, and this version reads format %s: run the version "
                 "that wrote it, or choose another redis.prefix.",
                 reply->element[1]->str, reply->element[0]->str);
             return;
         }
-        link_ask_time(bus);
+        bus_ask_time(bus);
         redis_send(bus->lanes[LANE_COMMANDS], REDIS_WORDS("PING"), on_lane_greeted, bus);
     }
     on_greeting_step(bus, reply);
@@ -110,7 +111,7 @@ static void on_admitted(void *context, redisReply *reply)
 {
     struct bus *bus = context;
     on_greeting_step(bus, reply);
-    if (!reply || bus->state != LINK_GREETING)
+    if (!reply || bus->state != BUS_GREETING)
         return;
     scripts_load(bus->lanes[LANE_COMMANDS], on_greeting_step, bus);
     struct redis_command hello = bus_script(bus, "hello");
@@ -122,7 +123,7 @@ static void on_admitted(void *context, redisReply *reply)
     redis_send(bus->lanes[LANE_COMMANDS], &hello, on_hello, bus);
 }
 
-static struct redis_connection *open_lane(struct bus *bus, enum link_lane lane)
+static struct redis_connection *open_lane(struct bus *bus, enum bus_lane lane)
 {
     struct redis_handlers handlers = {on_lane_lost, lane == LANE_MESSAGES ? channels_deliver : NULL};
     struct redis_connection *connection =
@@ -140,9 +141,9 @@ static struct redis_connection *open_lane(struct bus *bus, enum link_lane lane)
     return bus->lanes[lane] = connection;
 }
 
-void link_greet(struct bus *bus)
+void bus_greet(struct bus *bus)
 {
-    bus->state = LINK_GREETING;
+    bus->state = BUS_GREETING;
     bus->greetings_due = 0;
     redis_send(open_lane(bus, LANE_COMMANDS), REDIS_WORDS("PING"), on_admitted, bus);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/bus/link.h"
+#include "common/bus/internal.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
@@ -144,7 +144,7 @@ static void add(struct bus *bus, const struct journal_kind *kind, char *journal,
     json_object_set_new(fields, "time", json_integer(clock_unix_ms()));
     char *json = json_to_text(fields);
     size_t size = strlen(json);
-    if (size == 0 || size > JOURNAL_MAX_ENTRY_BYTES || bus->state == LINK_CLOSED ||
+    if (size == 0 || size > JOURNAL_MAX_ENTRY_BYTES || bus->state == BUS_CLOSED ||
         writer_of(bus)->queued_bytes + size > MAX_QUEUED_BYTES) {
         if (size > JOURNAL_MAX_ENTRY_BYTES)
             log_warning("An entry of %zu bytes is too large for the journal %s.", size, journal);
@@ -186,8 +186,8 @@ void bus_audit_lost(struct bus *bus, const json_t *result)
     }
 }
 
-static void read_page(struct bus *bus, const struct journal_kind *kind, char *journal,
-                      struct journal_page page, bus_callback *callback, void *context)
+static struct bus_call *read_page(struct bus *bus, const struct journal_kind *kind, char *journal,
+                                  struct journal_page page, bus_callback *callback, void *context)
 {
     struct redis_command command = bus_script(bus, "journal_read");
     redis_add_owned(&command, journal);
@@ -200,18 +200,19 @@ static void read_page(struct bus *bus, const struct journal_kind *kind, char *jo
         uv_timer_stop(&bus->journal->timer);
         on_due(&bus->journal->timer);
     }
-    bus_query(bus, &command, callback, context);
+    return bus_call_json(bus, &command, callback, context);
 }
 
-void journal_read_audit(struct bus *bus, struct journal_page page, bus_callback *callback, void *context)
+struct bus_call *journal_read_audit(struct bus *bus, struct journal_page page, bus_callback *callback,
+                                    void *context)
 {
-    read_page(bus, &audit, text_copy("audit"), page, callback, context);
+    return read_page(bus, &audit, text_copy("audit"), page, callback, context);
 }
 
-void journal_read_history(struct bus *bus, const char *user, struct journal_page page, bus_callback *callback,
-                          void *context)
+struct bus_call *journal_read_history(struct bus *bus, const char *user, struct journal_page page,
+                                      bus_callback *callback, void *context)
 {
-    read_page(bus, &history, text_format("history:%s", user), page, callback, context);
+    return read_page(bus, &history, text_format("history:%s", user), page, callback, context);
 }
 
 bool journal_is_flushed(const struct bus *bus)

@@ -4,13 +4,13 @@
  * to publish, or the connection was made anew) it reads from the log at its cursor. So nothing is ever queued
  * for it here.
  */
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/bus/frames.h"
 #include "gateway/hub/follower.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -21,15 +21,17 @@ static void feed_release(struct feed *feed)
     if (--feed->references > 0)
         return;
     if (!feed->hub->closing)
-        bus_unsubscribe(feed->hub->bus, "events", feed->incarnation);
+        bus_unsubscribe_log(feed->hub->bus, feed->incarnation);
     table_remove(&feed->hub->feeds, feed->incarnation);
     free(feed);
 }
 
 void follower_release(struct hub_follower *follower)
 {
+    assert(follower->references > 0);
     if (--follower->references > 0)
         return;
+    assert(follower->gone && !follower->asking);
     if (follower->feed) {
         TAILQ_REMOVE(&follower->feed->followers, follower, feed_link);
         feed_release(follower->feed);
@@ -48,8 +50,9 @@ static void free_handle(uv_handle_t *handle)
     free(handle);
 }
 
-static void stop_start_timer(struct hub_follower *follower)
+static void cancel_start(struct hub_follower *follower)
 {
+    deferred_cancel(&follower->refusing);
     if (follower->start_timer)
         uv_close((uv_handle_t *)follower->start_timer, free_handle);
     follower->start_timer = NULL;
@@ -60,7 +63,7 @@ void hub_unfollow(struct hub_follower *follower)
     if (!follower || follower->gone)
         return;
     follower->gone = true;
-    stop_start_timer(follower);
+    cancel_start(follower);
     follower_release(follower);
 }
 
@@ -70,7 +73,8 @@ void follower_end(struct hub_follower *follower, const struct failure *failure)
         return;
     follower->gone = true;
     follower->references--;
-    stop_start_timer(follower);
+    assert(follower->references > 0);
+    cancel_start(follower);
     if (follower->handlers.on_end)
         follower->handlers.on_end(follower->context, failure);
 }
@@ -93,6 +97,7 @@ void follower_report_if_caught_up(struct hub_follower *follower)
 
 void follower_deliver(struct hub_follower *follower, const struct hub_event *event)
 {
+    assert(event->seq > follower->cursor);
     size_t start_size = MIN(event->size, EVENT_START_BYTES);
     memcpy(follower->last_start, event->json, start_size);
     follower->last_start[start_size] = '\0';
@@ -102,22 +107,23 @@ void follower_deliver(struct hub_follower *follower, const struct hub_event *eve
     follower_report_if_caught_up(follower);
 }
 
-/* Published events are also offered during a read, so that a small cell does not wait for it. */
-static void offer(struct hub_follower *follower, const char *data, size_t size)
+void follower_deliver_entry(struct hub_follower *follower, const struct bus_log_entry *entry)
 {
-    struct bus_frame news;
-    for (; bus_frame_parse(data, size, NEWS_WORDS, &news); data = news.rest, size = news.rest_size) {
-        int64_t seq = bus_frame_integer(&news, NEWS_SEQ);
-        const char *type = news.words[NEWS_TYPE], *execution = news.words[NEWS_EXECUTION];
-        follower->feed->head = MAX(follower->feed->head, seq);
-        if (text_equal(type, ".end"))
-            follower->must_read = true;
-        else if (type[0] != '.' && seq == follower->cursor + 1 && !follower->doubted &&
-                 follower_is_taking(follower))
-            follower_deliver(follower, &(struct hub_event){seq, event_type_find(type),
-                                                           execution[0] == '.' ? NULL : execution, news.json,
-                                                           news.json_size});
-    }
+    follower_deliver(
+        follower, &(struct hub_event){entry->seq, entry->type, entry->execution, entry->json, entry->size});
+}
+
+/* Published events are also offered during a read, so that a small cell does not wait for it. */
+static void offer(void *context, const struct bus_news *news)
+{
+    struct hub_follower *follower = context;
+    const struct bus_log_entry *entry = &news->entry;
+    follower->feed->head = MAX(follower->feed->head, entry->seq);
+    if (news->kind == BUS_NEWS_END)
+        follower->must_read = true;
+    else if (news->kind == BUS_NEWS_EVENT && entry->seq == follower->cursor + 1 && !follower->must_recheck &&
+             follower_is_taking(follower))
+        follower_deliver_entry(follower, entry);
 }
 
 static void on_news(void *context, const char *data, size_t size)
@@ -131,7 +137,7 @@ static void on_news(void *context, const char *data, size_t size)
     while (follower) {
         follower->put_off = false;
         if (data)
-            offer(follower, data, size);
+            bus_news_each(data, size, offer, follower);
         else
             follower->must_read = true;
         follower_advance(follower);
@@ -154,7 +160,7 @@ static void join_feed(struct hub_follower *follower, const char *incarnation)
         snprintf(feed->incarnation, sizeof feed->incarnation, "%s", incarnation);
         TAILQ_INIT(&feed->followers);
         table_put(&hub->feeds, feed->incarnation, feed);
-        bus_subscribe(hub->bus, "events", feed->incarnation, on_news, feed);
+        bus_subscribe_log(hub->bus, feed->incarnation, on_news, feed);
     }
     feed->references++;
     TAILQ_INSERT_TAIL(&feed->followers, follower, feed_link);
@@ -188,11 +194,11 @@ static void on_attached(void *context, json_t *attached, const struct failure *f
     if (failure) {
         follower_end(follower, failure);
     } else if (check_attachment(follower, attached, &mismatch) != 0) {
-        follower->put_off = watch_is_recovering(follower->hub);
+        follower->put_off = heartbeats_expect_sessions(follower->hub);
         if (!follower->put_off)
             follower_end(follower, &mismatch);
     } else if (!follower->gone) {
-        stop_start_timer(follower);
+        cancel_start(follower);
         if (follower->cursor < 0)
             follower->cursor = json_get_integer(attached, "seq", 0);
         follower->attached = json_incref(attached);
@@ -205,11 +211,9 @@ static void on_attached(void *context, json_t *attached, const struct failure *f
 
 static void attach(struct hub_follower *follower)
 {
-    struct redis_command command = bus_script(follower->hub->bus, "attach");
-    add_session_id(&command, follower->user, follower->session);
     follower->asking = true;
     follower->references++;
-    bus_query(follower->hub->bus, &command, on_attached, follower);
+    bus_attach(follower->hub->bus, follower->user, follower->session, on_attached, follower);
 }
 
 static bool has_more_to_read(const struct hub_follower *follower)
@@ -224,18 +228,28 @@ void follower_advance(struct hub_follower *follower)
     if (!follower->feed)
         attach(follower);
     else if (follower->feed->subscribed && bus_is_up(follower->hub->bus) &&
-             (follower->doubted || (!follower->paused && has_more_to_read(follower))))
+             (follower->must_recheck || (!follower->paused && has_more_to_read(follower))))
         reading_ask(follower);
+}
+
+static void fail_to_start(struct hub_follower *follower, const struct failure *failure)
+{
+    follower->references++;
+    follower_end(follower, failure);
+    follower_release(follower);
 }
 
 static void on_start_overdue(uv_timer_t *timer)
 {
-    struct hub_follower *follower = timer->data;
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE, "Redis did not answer in time.");
-    follower->references++;
-    follower_end(follower, follower->refusal ? follower->refusal : &failure);
-    follower_release(follower);
+    fail_to_start(timer->data, &failure);
+}
+
+static void on_refusal_due(struct deferred *refusing)
+{
+    struct hub_follower *follower = CONTAINER_OF(refusing, struct hub_follower, refusing);
+    fail_to_start(follower, follower->refusal);
 }
 
 struct hub_follower *hub_follow(struct hub *hub, const struct caller *caller, const char *session,
@@ -248,8 +262,7 @@ struct hub_follower *hub_follow(struct hub *hub, const struct caller *caller, co
                                       .handlers = *handlers,
                                       .context = context,
                                       .incarnation = text_copy(incarnation),
-                                      .cursor = after,
-                                      .start_timer = memory_new(sizeof(uv_timer_t))};
+                                      .cursor = after};
     hub->references++;
     LIST_INSERT_HEAD(&hub->followers, follower, hub_link);
     snprintf(follower->user, sizeof follower->user, "%s", caller->user);
@@ -264,11 +277,15 @@ struct hub_follower *hub_follow(struct hub *hub, const struct caller *caller, co
         fail_no_session(&failure, session);
     else
         access_require(caller, SCOPE_WATCH | SCOPE_EXECUTE, session, &failure);
-    if (failure.code)
+    if (failure.code) {
         follower->refusal = (struct failure *)memory_copy(&failure, sizeof failure);
+        deferred_start(hub->loop, &follower->refusing, on_refusal_due);
+        return follower;
+    }
+    follower->start_timer = memory_new(sizeof *follower->start_timer);
     uv_timer_init(hub->loop, follower->start_timer);
     follower->start_timer->data = follower;
-    uv_timer_start(follower->start_timer, on_start_overdue, failure.code ? 0 : hub->request_timeout_ms, 0);
+    uv_timer_start(follower->start_timer, on_start_overdue, hub->request_timeout_ms, 0);
     follower_advance(follower);
     return follower;
 }
@@ -294,12 +311,12 @@ void follow_retry_all(struct hub *hub)
     }
 }
 
-void follow_doubt_all(struct hub *hub)
+void follow_recheck_all(struct hub *hub)
 {
     struct hub_follower *follower;
     LIST_FOREACH(follower, &hub->followers, hub_link)
     {
-        follower->doubted = follower->feed != NULL;
+        follower->must_recheck = follower->feed != NULL;
     }
 }
 

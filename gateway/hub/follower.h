@@ -4,7 +4,7 @@
 
 #include "gateway/hub/internal.h"
 
-/* Enough of an event to hold its time, by which a log that was numbered anew is found out. */
+/* Enough of an event's JSON to include its time, by which bus_recheck_log tells it from another. */
 enum {
     EVENT_START_BYTES = 160
 };
@@ -31,17 +31,18 @@ struct hub_follower {
     char user[ID_SIZE], session[ID_SIZE];
     char *incarnation;
     char allowed_incarnation[INCARNATION_SIZE]; /* The caller's, or "" for any. */
-    uv_timer_t *start_timer;                    /* Bounds the wait to be attached, or delivers a refusal. */
-    struct failure *refusal;
+    uv_timer_t *start_timer;                    /* Bounds the wait to be attached. */
+    struct failure *refusal; /* Known at once. `refusing` reports it in the next loop turn. */
+    struct deferred refusing;
 
     int64_t cursor, head_when_asked;
     char last_start[EVENT_START_BYTES + 1]; /* Of the last event delivered. */
     size_t last_size;                       /* Likewise. */
-    bool doubted;                           /* From an outage until the log is seen to be the same one. */
+    bool must_recheck;                      /* Since an outage, in which Redis may have lost events. */
     struct large_event *large;              /* The next event, while its parts are read. */
-    json_t *attached;                       /* Until it has caught up with this. */
-    bool must_read;                         /* Whatever the feed's head says. */
-    bool put_off;                           /* Until there is news, or the watch next hears from Redis. */
+    json_t *attached;                       /* For on_caught_up; NULL once that has been called. */
+    bool must_read;                         /* Even if the feed knows of no later event. */
+    bool put_off;                           /* A read failed: wait for news, or for follow_retry_all. */
     bool asking, was_missing, paused, gone;
 };
 
@@ -52,6 +53,7 @@ void follower_end(struct hub_follower *follower, const struct failure *failure);
 bool follower_is_taking(const struct hub_follower *follower);
 void follower_report_if_caught_up(struct hub_follower *follower);
 void follower_deliver(struct hub_follower *follower, const struct hub_event *event);
+void follower_deliver_entry(struct hub_follower *follower, const struct bus_log_entry *entry);
 /* Makes the follower's next call to Redis, if it needs one. */
 void follower_advance(struct hub_follower *follower);
 

@@ -1,4 +1,5 @@
 /* The hub's life, and that of a call. */
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,16 +7,18 @@
 #include "gateway/hub/internal.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/memory.h"
-#include "kernelgate/text.h"
 
 void hub_release(struct hub *hub)
 {
+    assert(hub->references > 0);
     if (--hub->references > 0)
         return;
+    assert(table_size(&hub->calls) == 0 && table_size(&hub->retry_queues) == 0 &&
+           LIST_EMPTY(&hub->followers));
     table_free(&hub->calls);
-    table_free(&hub->detours);
+    table_free(&hub->retry_queues);
     table_free(&hub->feeds);
-    table_free(&hub->workers);
+    table_free(&hub->heartbeats.workers);
     free(hub);
 }
 
@@ -24,22 +27,27 @@ static void on_bus_freed(void *context)
     hub_release(context);
 }
 
+static void on_bus_down(void *context)
+{
+    heartbeats_note_outage(context);
+    follow_recheck_all(context);
+}
+
 struct hub *hub_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
 {
-    struct bus *bus = bus_open(loop, settings, failure);
-    if (!bus)
-        return NULL;
+    static const struct bus_gateway_handlers handlers = {route_on_reply, on_bus_down, on_bus_freed};
     struct hub *hub = memory_new(sizeof *hub);
     *hub = (struct hub){.loop = loop,
                         .settings = settings,
-                        .bus = bus,
                         .references = 1,
                         .request_timeout_ms = (uint64_t)bus_setting_ms(settings, "bus.request_timeout_s")};
     crypto_random_hex(hub->id, sizeof hub->id);
-    bus_observe(bus,
-                (struct bus_observer){.on_down = watch_on_down, .on_freed = on_bus_freed, .context = hub});
-    bus_subscribe(bus, "replies", hub->id, route_on_reply, hub);
-    watch_start(hub);
+    hub->bus = bus_gateway_open(loop, settings, hub->id, &handlers, hub, failure);
+    if (!hub->bus) {
+        free(hub);
+        return NULL;
+    }
+    heartbeats_start(hub);
     return hub;
 }
 
@@ -55,7 +63,7 @@ void hub_close(struct hub *hub)
     hub->closing = true;
     table_each(&hub->calls, fail_for_closing, NULL);
     follow_end_all(hub);
-    watch_stop(hub);
+    heartbeats_stop(hub);
     bus_close(hub->bus);
 }
 
@@ -64,20 +72,14 @@ struct bus *hub_bus(struct hub *hub)
     return hub->bus;
 }
 
-void hub_call_release(struct hub_call *call)
+static void on_timer_closed(uv_handle_t *timer)
 {
-    if (--call->references > 0)
-        return;
+    struct hub_call *call = timer->data;
     hub_release(call->hub);
     json_decref(call->request);
     free(call->payload);
     free(call->refusal);
     free(call);
-}
-
-static void on_timer_closed(uv_handle_t *timer)
-{
-    hub_call_release(timer->data);
 }
 
 static void on_deadline(uv_timer_t *timer)
@@ -87,7 +89,7 @@ static void on_deadline(uv_timer_t *timer)
     failure_set(&failure, FAILURE_UNAVAILABLE, "%s did not answer within %g s.",
                 call->run[0] ? "The session's worker" : "Redis, or the session's worker,",
                 (double)call->hub->request_timeout_ms / 1000);
-    hub_call_finish(call, NULL, NULL, 0, call->refusal ? call->refusal : &failure);
+    hub_call_finish(call, NULL, NULL, 0, &failure);
 }
 
 void hub_call_extend(struct hub_call *call)
@@ -105,7 +107,7 @@ void hub_call_await_deadline(struct hub_call *call)
 struct hub_call *hub_call_new(struct hub *hub, bus_callback *callback, void *context)
 {
     struct hub_call *call = memory_new(sizeof *call);
-    *call = (struct hub_call){.hub = hub, .references = 1, .callback = callback, .context = context};
+    *call = (struct hub_call){.hub = hub, .callback = callback, .context = context};
     snprintf(call->number, sizeof call->number, "%" PRIu64, ++hub->call_count);
     hub->references++;
     table_put(&hub->calls, call->number, call);
@@ -118,28 +120,38 @@ struct hub_call *hub_call_new(struct hub *hub, bus_callback *callback, void *con
 void hub_call_finish(struct hub_call *call, json_t *result, const char *payload, size_t size,
                      const struct failure *failure)
 {
-    if (call->finished)
-        return;
+    assert(!call->finished);
     call->finished = true;
+    bus_cancel(call->asking);
+    deferred_cancel(&call->refusing);
     table_remove(&call->hub->calls, call->number);
     uv_close((uv_handle_t *)&call->timer, on_timer_closed);
     holding_remove(&call->open);
     route_end_bulk(call);
-    detour_leave(call);
+    retry_leave_queue(call);
     if (call->payload_callback)
         call->payload_callback(call->context, result, payload ? payload : "", size, failure);
     else if (call->callback)
         call->callback(call->context, result, failure);
 }
 
+static void on_refusal_due(struct deferred *refusing)
+{
+    struct hub_call *call = CONTAINER_OF(refusing, struct hub_call, refusing);
+    hub_call_finish(call, NULL, NULL, 0, call->refusal);
+}
+
 struct hub_call *hub_call_refuse(struct hub_call *call, const struct failure *failure)
 {
     call->refusal = (struct failure *)memory_copy(failure, sizeof *failure);
-    uv_timer_start(&call->timer, on_deadline, 0, 0);
+    uv_timer_stop(&call->timer);
+    deferred_start(call->hub->loop, &call->refusing, on_refusal_due);
     return call;
 }
 
-/* A request goes on without its caller, so that one which waits to be routed again is not dropped half-way.
+/*
+ * A request that has been accepted is still routed, retries included: doors cancel when their client leaves,
+ * and what it asked for should still happen. Only bulk that has not had its turn is dropped.
  */
 void hub_cancel(struct hub_call *call)
 {
@@ -159,9 +171,4 @@ int fail_no_session(struct failure *failure, const char *session)
         failure_set(failure, FAILURE_NOT_FOUND, "There is no session of that name.");
     return failure_hint(failure,
                         "It may have been closed or have expired: create one, or list your sessions.");
-}
-
-void add_session_id(struct redis_command *command, const char *user, const char *session)
-{
-    redis_add_owned(command, text_format("%s:%s", user, session));
 }

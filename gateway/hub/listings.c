@@ -15,20 +15,25 @@ enum {
 static void on_answer(void *context, json_t *result, const struct failure *failure)
 {
     struct hub_call *call = context;
-    struct failure misfit;
-    if (!failure && call->shape && call->shape(call, result, &misfit) != 0)
-        failure = &misfit;
+    struct failure refusal;
+    call->asking = NULL;
+    if (!failure && call->shape && call->shape(call, result, &refusal) != 0)
+        failure = &refusal;
     hub_call_finish(call, failure ? NULL : result, NULL, 0, failure);
-    hub_call_release(call);
 }
 
-static struct hub_call *ask(struct hub_call *call, struct redis_command *command,
-                            int (*shape)(struct hub_call *call, json_t *result, struct failure *failure))
+/* `asking` has on_answer as its callback. */
+static struct hub_call *await(struct hub_call *call, struct bus_call *asking,
+                              int (*shape)(struct hub_call *call, json_t *result, struct failure *failure))
 {
+    call->asking = asking;
     call->shape = shape;
-    call->references++;
-    bus_query(call->hub->bus, command, on_answer, call);
     return call;
+}
+
+static struct bus_target target_of(const struct caller *caller, const char *session)
+{
+    return (struct bus_target){caller->user, session, caller_incarnation(caller)};
 }
 
 /* `session` is NULL for all that the caller may see. False if the call has been refused. */
@@ -50,7 +55,7 @@ static bool admit(struct hub_call *call, const struct caller *caller, const char
 
 static int fail_missing(struct hub_call *call, struct failure *failure)
 {
-    if (watch_is_recovering(call->hub))
+    if (heartbeats_expect_sessions(call->hub))
         return failure_set(failure, FAILURE_UNAVAILABLE,
                            "Redis has just come back, and sessions are still being registered.");
     return fail_no_session(failure, call->session);
@@ -94,26 +99,14 @@ static int shape_one_session(struct hub_call *call, json_t *result, struct failu
     return 0;
 }
 
-static struct redis_command sessions_script(struct hub *hub, const struct caller *caller, const char *only,
-                                            const char *after, int limit)
-{
-    struct redis_command command = bus_script(hub->bus, "sessions");
-    redis_add_text(&command, caller->user);
-    redis_add_text(&command, only);
-    redis_add_text(&command, caller_incarnation(caller));
-    redis_add_text(&command, after);
-    redis_add_integer(&command, MAX(1, MIN(limit, MAX_PAGE)));
-    return command;
-}
-
 struct hub_call *hub_get_session(struct hub *hub, const struct caller *caller, const char *session,
                                  bus_callback *callback, void *context)
 {
     struct hub_call *call = hub_call_new(hub, callback, context);
     if (!admit(call, caller, session ? session : ""))
         return call;
-    struct redis_command command = sessions_script(hub, caller, session, NULL, 1);
-    return ask(call, &command, shape_one_session);
+    return await(call, bus_list_sessions(hub->bus, target_of(caller, session), NULL, 1, on_answer, call),
+                 shape_one_session);
 }
 
 struct hub_call *hub_list_sessions(struct hub *hub, const struct caller *caller, const char *after, int limit,
@@ -122,8 +115,9 @@ struct hub_call *hub_list_sessions(struct hub *hub, const struct caller *caller,
     struct hub_call *call = hub_call_new(hub, callback, context);
     if (!admit(call, caller, NULL))
         return call;
-    struct redis_command command = sessions_script(hub, caller, caller->session, after, limit);
-    return ask(call, &command, shape_sessions);
+    struct bus_target target = target_of(caller, caller->session);
+    limit = MAX(1, MIN(limit, MAX_PAGE));
+    return await(call, bus_list_sessions(hub->bus, target, after, limit, on_answer, call), shape_sessions);
 }
 
 static int compare_prompts(const void *left, const void *right)
@@ -165,11 +159,8 @@ struct hub_call *hub_list_prompts(struct hub *hub, const struct caller *caller, 
     struct hub_call *call = hub_call_new(hub, callback, context);
     if (!admit(call, caller, NULL))
         return call;
-    struct redis_command command = bus_script(hub->bus, "prompts");
-    redis_add_text(&command, caller->user);
-    redis_add_text(&command, caller->session);
-    redis_add_text(&command, caller_incarnation(caller));
-    return ask(call, &command, shape_prompts);
+    return await(call, bus_list_prompts(hub->bus, target_of(caller, caller->session), on_answer, call),
+                 shape_prompts);
 }
 
 static int shape_execution(struct hub_call *call, json_t *result, struct failure *failure)
@@ -183,11 +174,8 @@ struct hub_call *hub_find_execution(struct hub *hub, const struct caller *caller
     struct hub_call *call = hub_call_new(hub, callback, context);
     if (!admit(call, caller, session ? session : ""))
         return call;
-    struct redis_command command = bus_script(hub->bus, "find");
-    add_session_id(&command, caller->user, session);
-    redis_add_text(&command, caller_incarnation(caller));
-    redis_add_text(&command, id);
-    return ask(call, &command, shape_execution);
+    return await(call, bus_find_id(hub->bus, target_of(caller, session), id, on_answer, call),
+                 shape_execution);
 }
 
 struct hub_call *hub_list_users(struct hub *hub, int limit, bus_callback *callback, void *context)
@@ -195,9 +183,7 @@ struct hub_call *hub_list_users(struct hub *hub, int limit, bus_callback *callba
     struct hub_call *call = hub_call_new(hub, callback, context);
     if (!admit(call, NULL, NULL))
         return call;
-    struct redis_command command = bus_script(hub->bus, "users");
-    redis_add_integer(&command, limit);
-    return ask(call, &command, NULL);
+    return await(call, bus_list_users(hub->bus, limit, on_answer, call), NULL);
 }
 
 static int shape_workers(struct hub_call *call, json_t *result, struct failure *failure)
@@ -230,29 +216,26 @@ static int shape_metrics(struct hub_call *call, json_t *result, struct failure *
     return 0;
 }
 
-/* Runs a script about workers, which takes one argument. */
-static struct hub_call *ask_about_workers(struct hub_call *call, const char *script, const char *argument,
-                                          int (*shape)(struct hub_call *call, json_t *result,
-                                                       struct failure *failure))
-{
-    if (!admit(call, NULL, NULL))
-        return call;
-    struct redis_command command = bus_script(call->hub->bus, script);
-    redis_add_text(&command, argument);
-    return ask(call, &command, shape);
-}
-
 struct hub_call *hub_list_workers(struct hub *hub, bus_callback *callback, void *context)
 {
-    return ask_about_workers(hub_call_new(hub, callback, context), "workers", "info", shape_workers);
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, NULL, NULL))
+        return call;
+    return await(call, bus_list_workers(hub->bus, BUS_EXTRA_INFO, on_answer, call), shape_workers);
 }
 
 struct hub_call *hub_worker_metrics(struct hub *hub, bus_callback *callback, void *context)
 {
-    return ask_about_workers(hub_call_new(hub, callback, context), "workers", "metrics", shape_metrics);
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, NULL, NULL))
+        return call;
+    return await(call, bus_list_workers(hub->bus, BUS_EXTRA_METRICS, on_answer, call), shape_metrics);
 }
 
 struct hub_call *hub_drain_worker(struct hub *hub, const char *name, bus_callback *callback, void *context)
 {
-    return ask_about_workers(hub_call_new(hub, callback, context), "drain", name, NULL);
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, NULL, NULL))
+        return call;
+    return await(call, bus_drain_worker(hub->bus, name, on_answer, call), NULL);
 }

@@ -40,15 +40,14 @@ static void deliver_gap(struct hub_follower *follower, int64_t last_missing)
         &(struct hub_event){.seq = last_missing, .type = EVENT_GAP, .json = json, .size = (size_t)size});
 }
 
-static void begin_large(struct hub_follower *follower, const struct hub_event *event)
+static void begin_large(struct hub_follower *follower, const struct bus_log_entry *entry)
 {
-    char *rest;
     follower->large = memory_new(sizeof *follower->large);
-    *follower->large = (struct large_event){.seq = event->seq,
-                                            .next_part = strtoll(event->json, &rest, 10),
-                                            .type = event->type,
-                                            .execution = text_copy(event->execution)};
-    follower->large->last_part = strtoll(rest, NULL, 10);
+    *follower->large = (struct large_event){.seq = entry->seq,
+                                            .next_part = entry->first_part,
+                                            .last_part = entry->last_part,
+                                            .type = entry->type,
+                                            .execution = text_copy(entry->execution)};
 }
 
 void reading_drop_large(struct hub_follower *follower)
@@ -68,14 +67,13 @@ static void finish_call(struct hub_follower *follower)
     follower_release(follower);
 }
 
-static void take_part(struct hub_follower *follower, const redisReply *entries)
+static void take_part(struct hub_follower *follower, const char *data, size_t size)
 {
     struct large_event *large = follower->large;
-    if (entries->elements == 0) {
+    if (!data) {
         deliver_gap(follower, large->seq);
     } else {
-        const redisReply *part = entries->element[0]->element[1]->element[1];
-        buffer_append(&large->json, part->str, part->len);
+        buffer_append(&large->json, data, size);
         if (large->next_part++ < large->last_part)
             return;
         follower_deliver(follower, &(struct hub_event){large->seq, large->type, large->execution,
@@ -84,74 +82,66 @@ static void take_part(struct hub_follower *follower, const redisReply *entries)
     reading_drop_large(follower);
 }
 
-static void on_part(void *context, redisReply *entries)
+static void on_part(void *context, const char *data, size_t size, const struct failure *failure)
 {
     struct hub_follower *follower = context;
-    if (!entries || entries->type != REDIS_REPLY_ARRAY)
+    if (failure)
         follower->put_off = true;
     else if (follower_is_taking(follower))
-        take_part(follower, entries);
+        take_part(follower, data, size);
     finish_call(follower);
 }
 
-/* Returns whether the follower can take the event after this one. */
-static bool take_event(struct hub_follower *follower, int64_t seq, const redisReply *type,
-                       const redisReply *execution, const redisReply *json)
+static void take_entries(struct hub_follower *follower, const struct bus_log_page *page)
 {
-    deliver_gap(follower, seq - 1);
-    if (follower_is_taking(follower) && seq > follower->cursor) {
-        struct hub_event event = {seq, event_type_find(type->str), execution->len ? execution->str : NULL,
-                                  json->str, json->len};
-        if (event.json[0] == '{')
-            follower_deliver(follower, &event);
+    for (size_t i = 0; i < page->count && follower_is_taking(follower) && !follower->large; i++) {
+        const struct bus_log_entry *entry = &page->entries[i];
+        deliver_gap(follower, entry->seq - 1);
+        if (!follower_is_taking(follower) || entry->seq <= follower->cursor)
+            continue;
+        if (entry->json)
+            follower_deliver_entry(follower, entry);
         else
-            begin_large(follower, &event);
+            begin_large(follower, entry);
     }
-    return follower_is_taking(follower) && !follower->large;
 }
 
-static void on_bulky_events(void *context, redisReply *entries)
+static void on_bulky_events(void *context, const struct bus_log_page *page)
 {
     struct hub_follower *follower = context;
-    size_t count = entries && entries->type == REDIS_REPLY_ARRAY ? entries->elements : 0;
-    follower->must_read |= count == 0; /* The script finds out why. */
-    for (size_t i = 0; i < count; i++) {
-        redisReply **entry = entries->element[i]->element, **fields = entry[1]->element;
-        if (!take_event(follower, strtoll(entry[0]->str, NULL, 10), fields[1], fields[3], fields[5]))
-            break;
-    }
+    if (page && page->count > 0)
+        take_entries(follower, page);
+    else
+        follower->must_read = true; /* A whole page also says whether the log was trimmed or closed. */
     finish_call(follower);
 }
 
-static void take_page(struct hub_follower *follower, const redisReply *page)
+static void take_page(struct hub_follower *follower, const struct bus_log_page *page)
 {
-    int64_t head = page->element[1]->integer;
-    follower->feed->head = MAX(follower->feed->head, head);
+    follower->feed->head = MAX(follower->feed->head, page->head);
     follower_report_if_caught_up(follower);
-    if (page->elements == 2)
-        deliver_gap(follower, head);
-    for (size_t i = 2; i + 3 < page->elements; i += 4) {
-        redisReply **fields = page->element + i;
-        if (!take_event(follower, fields[0]->integer, fields[1], fields[2], fields[3]))
-            break;
-    }
-    if (text_equal(page->element[0]->str, "closed")) {
+    if (page->count == 0)
+        deliver_gap(follower, page->head);
+    take_entries(follower, page);
+    if (page->state == BUS_LOG_CLOSED) {
         follower->must_read = true;
-        if (follower->cursor >= head && follower_is_taking(follower))
+        if (follower->cursor >= page->head && follower_is_taking(follower))
             follower_end(follower, NULL);
-    } else if (page->elements == 2 && head < follower->feed->head) {
-        /* Redis is behind what it once published, or more came meanwhile. Only the latter is worth asking at
-         * once. */
-        follower->put_off = follower->head_when_asked > head;
+    } else if (page->count == 0 && page->head < follower->feed->head) {
+        /*
+         * The feed has heard of later events than the log has. If it heard of them during this read, read
+         * again at once. If before, Redis has lost them: wait until the worker has stored them anew.
+         */
+        follower->put_off = follower->head_when_asked > page->head;
     }
 }
 
-static void on_page(void *context, redisReply *page)
+static void on_page(void *context, const struct bus_log_page *page)
 {
     struct hub_follower *follower = context;
-    bool is_page = page && page->type == REDIS_REPLY_ARRAY;
-    bool is_missing = is_page && text_equal(page->element[0]->str, "missing");
-    if (!is_page || (is_missing && (watch_is_recovering(follower->hub) || !follower->was_missing))) {
+    bool is_missing = page && page->state == BUS_LOG_MISSING;
+    /* A worker may yet restore a session that Redis has lost, so it must be missing twice to be gone. */
+    if (!page || (is_missing && (heartbeats_expect_sessions(follower->hub) || !follower->was_missing))) {
         follower->must_read = follower->put_off = true;
     } else if (is_missing) {
         struct failure failure;
@@ -164,12 +154,12 @@ static void on_page(void *context, redisReply *page)
     finish_call(follower);
 }
 
-static void on_rechecked(void *context, redisReply *reply)
+static void on_rechecked(void *context, json_t *result, const struct failure *redis_failure)
 {
     struct hub_follower *follower = context;
-    if (!reply || reply->type != REDIS_REPLY_STRING) {
+    if (redis_failure) {
         follower->put_off = true;
-    } else if (text_equal(reply->str, "renumbered")) {
+    } else if (json_object_get(result, "renumbered")) {
         struct failure failure;
         failure_set(&failure, FAILURE_CONFLICT,
                     "Redis lost the latest events of the session `%s`, and others have taken their numbers.",
@@ -177,41 +167,30 @@ static void on_rechecked(void *context, redisReply *reply)
         failure_hint(&failure, "Attach with `after` 0 to start over.");
         follower_end(follower, &failure);
     } else {
-        follower->doubted = false;
+        follower->must_recheck = false;
     }
     finish_call(follower);
-}
-
-static struct redis_command at_cursor(const struct hub_follower *follower, const char *script)
-{
-    struct redis_command command = bus_script(follower->hub->bus, script);
-    add_session_id(&command, follower->user, follower->session);
-    redis_add_text(&command, follower->feed->incarnation);
-    redis_add_integer(&command, follower->cursor);
-    return command;
 }
 
 void reading_ask(struct hub_follower *follower)
 {
     struct bus *bus = follower->hub->bus;
+    struct bus_target target = {follower->user, follower->session, follower->feed->incarnation};
     follower->asking = true;
     follower->references++;
-    if (follower->doubted) {
+    if (follower->must_recheck) {
         reading_drop_large(follower);
-        struct redis_command command = at_cursor(follower, "recheck");
-        redis_add_text(&command, follower->last_start);
-        bus_call(bus, &command, on_rechecked, follower);
+        bus_recheck_log(bus, target, follower->cursor, follower->last_start, on_rechecked, follower);
     } else if (follower->large) {
-        bus_read_part(bus, follower->feed->incarnation, follower->large->seq, follower->large->next_part,
-                      on_part, follower);
+        bus_read_part(bus, target.incarnation, follower->large->seq, follower->large->next_part, on_part,
+                      follower);
     } else if (follower->last_size >= BULKY_EVENT_BYTES && !follower->must_read && !follower->attached) {
-        /* Probably a flood, which costs Redis far less outside a script. */
-        bus_read_log(bus, follower->feed->incarnation, follower->cursor + 1, BULKY_EVENTS_PER_READ,
-                     on_bulky_events, follower);
+        /* The last event was large, so the next ones probably are too. */
+        bus_read_entries(bus, target.incarnation, follower->cursor, BULKY_EVENTS_PER_READ, on_bulky_events,
+                         follower);
     } else {
-        struct redis_command command = at_cursor(follower, "read");
         follower->must_read = false;
         follower->head_when_asked = follower->feed->head;
-        bus_call(bus, &command, on_page, follower);
+        bus_read_page(bus, target, follower->cursor, on_page, follower);
     }
 }

@@ -3,11 +3,10 @@
  * on this gateway's channel. "Again", from the script or the worker, means that nothing has happened yet and
  * that the session is between owners, so the request is routed anew until its deadline.
  */
+#include <assert.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "common/bus/frames.h"
+#include "gateway/hub/delivery.h"
 #include "gateway/hub/internal.h"
 #include "gateway/hub/unowned.h"
 #include "kernelgate/crypto.h"
@@ -18,8 +17,7 @@
 
 /* Redis drops a subscriber that falls far behind, so only a few large payloads travel at once. */
 enum {
-    MAX_USER_BULK = 6,
-    BULK_BYTES = 64 << 10
+    MAX_USER_BULK = 6
 };
 enum {
     MAX_USER_REQUESTS = 100000,
@@ -29,84 +27,61 @@ enum {
     FEW_REQUESTS = 100
 };
 
-static struct metric routed = {"kernelgate_hub_requests_total", "Requests sent towards workers."};
+static struct metric requests_sent = {"kernelgate_hub_requests_total", "Requests sent towards workers."};
 
-static void follow_route(struct hub_call *call, json_t *result)
-{
-    const char *outcome = json_get_text(result, "route");
-    struct failure failure;
-    json_t *reply = NULL;
-    if (text_equal(outcome, "sent")) {
-        snprintf(call->run, sizeof call->run, "%s", json_get_text(result, "run"));
-        detour_leave(call);
-        return;
-    }
-    if (text_equal(outcome, "again")) {
-        detour_enter(call);
-        return;
-    }
-    if (text_equal(outcome, "closed"))
-        reply = json_object();
-    else if (text_equal(outcome, "unowned"))
-        reply = unowned_reply(call->request, json_object_get(result, "session"), &failure);
-    else
-        fail_no_session(&failure, call->session);
-    hub_call_finish(call, reply, NULL, 0, reply ? NULL : &failure);
-    json_decref(reply);
-}
-
-static void on_routed(void *context, json_t *result, const struct failure *failure)
+static void on_routed(void *context, const struct bus_routed *routed, const struct failure *refusal)
 {
     struct hub_call *call = context;
-    if (failure)
-        hub_call_finish(call, NULL, NULL, 0, failure);
-    else if (!call->finished && !call->awaits_retry)
-        follow_route(call, result);
-    hub_call_release(call);
-}
-
-static void add_placement(struct hub_call *call, struct redis_command *command)
-{
-    bool creates = text_equal(call->type, "create");
-    char incarnation[INCARNATION_SIZE] = "";
-    json_t *options = creates ? create_options(call->request) : NULL;
-    if (creates)
-        crypto_random_hex(incarnation, sizeof incarnation);
-    redis_add_owned(command, text_copy(incarnation));
-    redis_add_json(command, options);
-    if (json_get_text(options, "parent"))
-        add_session_id(command, call->user, json_get_text(options, "parent"));
-    else
-        redis_add_text(command, "");
-    json_decref(options);
+    call->asking = NULL;
+    if (refusal) {
+        hub_call_finish(call, NULL, NULL, 0, refusal);
+        return;
+    }
+    struct failure failure = {0};
+    json_t *reply = NULL;
+    switch (routed->outcome) {
+    case BUS_ROUTED_SENT:
+        snprintf(call->run, sizeof call->run, "%s", routed->run);
+        retry_leave_queue(call);
+        return;
+    case BUS_ROUTED_AGAIN:
+        retry_later(call);
+        return;
+    case BUS_ROUTED_CLOSED:
+        reply = json_object();
+        break;
+    case BUS_ROUTED_UNOWNED:
+        reply = unowned_reply(call->type, call->request, routed->session, &failure);
+        break;
+    case BUS_ROUTED_MISSING:
+        fail_no_session(&failure, call->session);
+        break;
+    }
+    hub_call_finish(call, reply, NULL, 0, reply ? NULL : &failure);
+    json_decref(reply);
 }
 
 void route_send(struct hub_call *call)
 {
     struct hub *hub = call->hub;
-    /* Reading, answering and freeing room all work when Redis is out of memory. */
-    bool is_urgent =
-        call->frees_room || call->is_direct || (request_type_find(call->type)->scopes & SCOPE_WATCH);
-    struct redis_command command = bus_script(hub->bus, is_urgent ? "route_urgent" : "route");
-    add_session_id(&command, call->user, call->session);
-    redis_add_text(&command, call->allowed_incarnation);
-    redis_add_text(&command, call->type);
-    redis_add_text(&command, hub->id);
-    redis_add_text(&command, call->number);
-    redis_add_integer(&command, bus_time_ms(hub->bus) + (int64_t)(call->deadline_ms - uv_now(hub->loop)));
-    redis_add_json(&command, call->request);
-    redis_add_text(&command, call->is_direct ? "1" : "0");
-    redis_add_bytes(&command, call->payload, call->payload_size);
+    assert(!call->asking && !call->finished);
     bool has_few = shares_held_by(&hub->requests, call->user) <= FEW_REQUESTS;
-    redis_add_integer(&command, has_few || call->frees_room ? 2 * MAX_INBOX : MAX_INBOX);
-    redis_add_integer(&command, settings_integer(hub->settings, "quota.live_sessions"));
-    redis_add_integer(&command, settings_integer(hub->settings, "quota.kept_sessions"));
-    redis_add_text(&command, watch_is_recovering(hub) ? "1" : "0");
-    redis_add_text(&command, call->may_wake ? "1" : "0");
-    add_placement(call, &command);
+    json_t *options = call->type->creates ? create_options(call->request) : NULL;
+    struct bus_route route = {.target = {call->user, call->session, call->allowed_incarnation},
+                              .gateway = hub->id,
+                              .number = call->number,
+                              .type = call->type->name,
+                              .request = call->request,
+                              .payload = call->payload,
+                              .payload_size = call->payload_size,
+                              .delivery = call->delivery,
+                              .timeout_ms = call->deadline_ms - uv_now(hub->loop),
+                              .max_inbox = has_few || call->type->frees_room ? 2 * MAX_INBOX : MAX_INBOX,
+                              .awaits_workers = heartbeats_expect_sessions(hub),
+                              .options = options};
     call->awaits_retry = false;
-    call->references++;
-    bus_query(hub->bus, &command, on_routed, call);
+    call->asking = bus_route(hub->bus, &route, on_routed, call);
+    json_decref(options);
 }
 
 static bool may_move_bulk(const char *user, void *hub)
@@ -168,11 +143,8 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
         return failure->code;
 
     fill_in_id(request, "session");
-    call->type = type->name;
-    call->frees_room = type->frees_room;
-    call->may_wake = (caller->scopes & SCOPE_EXECUTE) != 0;
-    call->is_direct =
-        call->is_direct || text_equal(type->name, "answer") || text_equal(type->name, "file_abort");
+    call->type = type;
+    call->delivery = delivery_plan(type, caller->scopes, call->payload_size);
     snprintf(call->user, sizeof call->user, "%s", caller->user);
     snprintf(call->session, sizeof call->session, "%s", json_get_text(request, "session"));
     snprintf(call->allowed_incarnation, sizeof call->allowed_incarnation, "%s", caller_incarnation(caller));
@@ -180,7 +152,7 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
     json_object_set_new(rights, "scopes", json_integer(caller->scopes));
     json_object_set_new(request, "caller", rights);
     json_object_set_new(request, "by", caller_by_json(caller));
-    if (text_equal(type->name, "fork"))
+    if (type->makes_copy)
         json_object_set_new(request, "quota",
                             json_pack("{sIsI}", "live",
                                       (json_int_t)settings_integer(settings, "quota.live_sessions"), "kept",
@@ -195,13 +167,13 @@ static struct hub_call *submit(struct hub_call *call, const struct caller *calle
         failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway is stopping.");
     if (call->hub->closing || prepare(call, caller, request, &failure) != 0)
         return hub_call_refuse(call, &failure);
-    metric_add(&routed, NULL, 1);
+    metric_add(&requests_sent, NULL, 1);
     shares_add(&call->hub->requests, &call->open, call->user, 1);
-    if (call->payload_size > BULK_BYTES || text_equal(call->type, "file_read")) {
+    if (delivery_is_bulk(call->type, call->payload_size)) {
         call->bulk = BULK_WAITING;
         shares_add(&call->hub->bulk_waiting, &call->bulk_place, call->user, 1);
         move_bulk(call->hub);
-    } else if (!detour_join(call)) {
+    } else if (!retry_join_queue(call)) {
         route_send(call);
     }
     return call;
@@ -221,7 +193,6 @@ struct hub_call *hub_request_payload(struct hub *hub, const struct caller *calle
     call->payload_callback = callback;
     call->payload = size > 0 ? memory_copy(payload, size) : NULL;
     call->payload_size = size;
-    call->is_direct = size > 0;
     return submit(call, caller, request);
 }
 
@@ -233,34 +204,35 @@ static void fail_for_lost_worker(struct hub_call *call)
     hub_call_finish(call, NULL, NULL, 0, &failure);
 }
 
-void route_on_reply(void *context, const char *data, size_t size)
+void route_on_reply(void *context, const struct bus_reply *reply)
 {
     struct hub *hub = context;
-    struct bus_frame reply;
-    struct hub_call *call = bus_frame_parse(data, size, REPLY_WORDS, &reply)
-                                ? table_get(&hub->calls, reply.words[REPLY_NUMBER])
-                                : NULL;
+    struct hub_call *call = table_get(&hub->calls, reply->number);
+    struct failure failure;
     if (!call || !call->type)
         return;
-    const char *kind = reply.words[REPLY_KIND];
-    if (call->awaits_retry && text_equal(kind, "wait"))
-        return;
-    json_t *fields = json_load_stored(reply.json, reply.json_size);
-    if (text_equal(kind, "wait")) {
-        hub_call_extend(call);
-        route_end_bulk(call);
-    } else if (text_equal(kind, "again")) {
-        detour_enter(call);
-    } else if (!fields) {
+    switch (reply->kind) {
+    case BUS_REPLY_WAIT:
+        /* One about the previous attempt can still arrive. Resetting the timer would cancel the retry. */
+        if (!call->awaits_retry) {
+            hub_call_extend(call);
+            route_end_bulk(call);
+        }
+        break;
+    case BUS_REPLY_AGAIN:
+        retry_later(call);
+        break;
+    case BUS_REPLY_UNKNOWN:
         fail_for_lost_worker(call);
-    } else if (text_equal(kind, "ok")) {
-        hub_call_finish(call, fields, reply.rest, reply.rest_size, NULL);
-    } else {
-        struct failure failure;
-        failure_from_json(&failure, fields);
+        break;
+    case BUS_REPLY_OK:
+        hub_call_finish(call, reply->fields, reply->payload, reply->payload_size, NULL);
+        break;
+    case BUS_REPLY_REFUSED:
+        failure_from_json(&failure, reply->fields);
         hub_call_finish(call, NULL, NULL, 0, &failure);
+        break;
     }
-    json_decref(fields);
 }
 
 static void abandon_if_sent_to(void *value, void *run)

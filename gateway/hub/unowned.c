@@ -34,16 +34,16 @@ static bool has_limits(json_t *wanted, const json_t *in_force)
 }
 
 /* An option that was left out had its default, which is false or empty unless the table says otherwise. */
-static bool is_default(const char *name, const json_t *value)
+static bool is_default(const struct field *field, const json_t *value)
 {
-    const struct field *field = schema_find(request_type_find("create")->fields, name);
     if (json_is_boolean(value))
         return json_is_true(value) == text_equal(field->default_json, "true");
     return (json_is_array(value) || json_is_object(value)) &&
            json_array_size(value) + json_object_size(value) == 0;
 }
 
-static json_t *reply_to_create(json_t *request, json_t *session, struct failure *failure)
+static json_t *reply_to_create(const struct request_type *type, json_t *request, json_t *session,
+                               struct failure *failure)
 {
     json_t *wanted = create_options(request), *value;
     const char *name;
@@ -51,7 +51,7 @@ static json_t *reply_to_create(json_t *request, json_t *session, struct failure 
     json_object_foreach(wanted, name, value)
     {
         const json_t *had = json_object_get(json_object_get(session, "options"), name);
-        bool matches = had ? is_same(value, had) : is_default(name, value);
+        bool matches = had ? is_same(value, had) : is_default(schema_find(type->fields, name), value);
         if (!matches && text_equal(name, "limits"))
             matches = has_limits(value, json_object_get(json_object_get(session, "details"), "limits"));
         if (!matches) {
@@ -68,20 +68,20 @@ static json_t *reply_to_create(json_t *request, json_t *session, struct failure 
     return json_incref(session);
 }
 
-json_t *unowned_reply(json_t *request, json_t *session, struct failure *failure)
+json_t *unowned_reply(const struct request_type *type, json_t *request, json_t *session,
+                      struct failure *failure)
 {
-    const char *type = json_get_text(request, "type");
-    if (text_equal(type, "create"))
-        return reply_to_create(request, session, failure);
-    if (text_equal(type, "interrupt") || text_equal(type, "file_abort"))
+    if (type->if_unowned == UNOWNED_COMPARE_OPTIONS)
+        return reply_to_create(type, request, session, failure);
+    if (type->if_unowned == UNOWNED_SUCCEED)
         return json_object();
-    if (text_equal(type, "answer")) {
+    if (type->if_unowned == UNOWNED_WAKE_FOR_PROMPT) {
         failure_set(failure, FAILURE_CONFLICT, "The prompt is not open: its session is %s.",
                     json_get_text(session, "state"));
         return NULL;
     }
     bool is_paused = text_equal(json_get_text(session, "state"), "paused");
-    if (is_paused && text_equal(type, "pause")) {
+    if (is_paused && type->if_unowned == UNOWNED_REPEAT_SAVE) {
         json_t *skipped = json_object_get(json_object_get(session, "checkpoint"), "skipped");
         return json_pack("{so}", "skipped", skipped ? json_incref(skipped) : json_array());
     }

@@ -1,9 +1,10 @@
 /*
- * A process's link to Redis, which reconnects by itself. Gateways use it through the hub, workers through
- * bus_worker.h, and both through records.h and journal.h.
+ * A process's connections to Redis, which come back by themselves. Gateways use them through bus_gateway.h,
+ * workers through bus_worker.h, and both through records.h and journal.h.
  *
- * Every call that takes a callback calls it exactly once, and never before it has returned. While Redis is
- * away the failure is `unavailable`. Calls reach Redis in the order in which they were made.
+ * Each call calls back exactly once unless it is cancelled, and never before it has returned. Its handle is
+ * dead once the callback begins, and there is none if the callback is NULL. While Redis is away the failure
+ * is `unavailable`. Calls reach Redis in the order in which they were made.
  */
 #ifndef KERNELGATE_BUS_H
 #define KERNELGATE_BUS_H
@@ -15,16 +16,20 @@
 #include "kernelgate/failure.h"
 #include "kernelgate/settings.h"
 
-/* The most that a request or reply can carry beside its JSON. */
 enum {
-    BUS_MAX_PAYLOAD_BYTES = 1 << 20
+    BUS_MAX_PAYLOAD_BYTES = 1 << 20, /* The most that a request or reply can carry beside its JSON. */
+    BUS_INCARNATION_SIZE = 33,
 };
 
 struct bus;
+struct bus_call;
 
 /* Exactly one of `result` and `failure` is set. Both are borrowed; `result` may be changed or kept by incref.
  */
 typedef void bus_callback(void *context, json_t *result, const struct failure *failure);
+
+/* For a subscription. `data` is NULL once messages are sure to arrive, and again after each reconnection. */
+typedef void bus_message_callback(void *context, const char *data, size_t size);
 
 struct bus_report {
     char server[512];  /* Such as "Redis 7.0.15 at host:6379". */
@@ -45,5 +50,11 @@ struct bus *bus_open(uv_loop_t *loop, const struct settings *settings, struct fa
 /* Fails the calls that still wait, and frees the bus as the loop runs on. */
 void bus_close(struct bus *bus);
 bool bus_is_up(const struct bus *bus);
+
+/* The callback will not be called. What was asked may still happen. NULL is allowed. */
+void bus_cancel(struct bus_call *call);
+
+/* A setting in seconds, as milliseconds. */
+int64_t bus_setting_ms(const struct settings *settings, const char *name);
 
 #endif

@@ -27,8 +27,9 @@ struct journal_page {
 };
 
 /* {records: [...], next?}; each entry gains an `id`. A malformed `after` is `bad_request`. */
-void journal_read_audit(struct bus *bus, struct journal_page page, bus_callback *callback, void *context);
-void journal_read_history(struct bus *bus, const char *user, struct journal_page page, bus_callback *callback,
-                          void *context);
+struct bus_call *journal_read_audit(struct bus *bus, struct journal_page page, bus_callback *callback,
+                                    void *context);
+struct bus_call *journal_read_history(struct bus *bus, const char *user, struct journal_page page,
+                                      bus_callback *callback, void *context);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * Small lasting JSON records, and signals between processes. Callbacks follow bus.h, and may be NULL.
+ * Small lasting JSON records, and signals between processes. Calls follow bus.h, and bus_cancel ends one.
  * Values are borrowed. A record reads as {key, version, value, expires_at?}; its version starts at 1.
  */
 #ifndef KERNELGATE_RECORDS_H
@@ -36,20 +36,20 @@ struct record_write {
 };
 
 /* The record, or `not_found`. */
-void records_get(struct bus *bus, struct record_id id, bus_callback *callback, void *context);
+struct bus_call *records_get(struct bus *bus, struct record_id id, bus_callback *callback, void *context);
 /* {version}, or `rate_limited` past the quota. A NULL `write` replaces whatever is there, for good. */
-void records_put(struct bus *bus, struct record_id id, const json_t *value, const struct record_write *write,
-                 bus_callback *callback, void *context);
+struct bus_call *records_put(struct bus *bus, struct record_id id, const json_t *value,
+                             const struct record_write *write, bus_callback *callback, void *context);
 /* The record as it was, or `not_found`. */
-void records_delete(struct bus *bus, struct record_id id, bus_callback *callback, void *context);
+struct bus_call *records_delete(struct bus *bus, struct record_id id, bus_callback *callback, void *context);
 /* Adds to a record whose value is an integer, from 0, and gives {value}. `ttl_ms` counts from its creation.
  */
-void records_count(struct bus *bus, struct record_id id, int64_t amount, int64_t ttl_ms,
-                   bus_callback *callback, void *context);
+struct bus_call *records_count(struct bus *bus, struct record_id id, int64_t amount, int64_t ttl_ms,
+                               bus_callback *callback, void *context);
 /* {records: [...], next?}, in the byte order of keys, after the key `after` (NULL: from the first). A page
  * also ends at about 4 MB; pass `next` as `after` to go on. */
-void records_list(struct bus *bus, const char *kind, const char *owner, const char *after, int limit,
-                  bus_callback *callback, void *context);
+struct bus_call *records_list(struct bus *bus, const char *kind, const char *owner, const char *after,
+                              int limit, bus_callback *callback, void *context);
 
 /* Reaches every process that listens to `topic` just now, this one included. Borrows `message`, an object. */
 void signal_send(struct bus *bus, const char *topic, const json_t *message);

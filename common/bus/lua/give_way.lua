@@ -4,7 +4,7 @@
 local MAX_HOLDERS, MAX_EXAMINED, SEARCH_AGAIN_MS = 16, 2000, 200
 
 -- How many slots the user holds, and which of their sessions on `runs` would go first: {held, examined, idle, busy}.
-local function survey_holder(user, runs, limit, now)
+local function examine_holder(user, runs, limit, now)
   local names = call('SRANDMEMBER', key('live', user), limit)
   local holder = {held = call('SCARD', key('live', user)), examined = #names}
   for _, name in ipairs(names) do
@@ -35,7 +35,7 @@ local function find_surplus(asker, runs, now)
   local wanted, left, busy = call('SCARD', key('live', asker)) + 1, MAX_EXAMINED, nil
   for _, user in ipairs(call('ZREVRANGEBYSCORE', USERS, '+inf', wanted + 1, 'LIMIT', 0, MAX_HOLDERS)) do
     count_user(user)
-    local holder = survey_holder(user, runs, left, now)
+    local holder = examine_holder(user, runs, left, now)
     if holder.idle and holder.held > wanted then
       return holder.idle.id
     end

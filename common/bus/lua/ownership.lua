@@ -4,9 +4,6 @@
 local CLOSED_MARK_S, SESSION_BYTES = 600, 1000
 local DEAD_MARK_S, DISCARDS, MAX_DISCARDS, SEQ_LEAP = 30 * 86400, prefix .. 'discards', 100000, 1000000
 
--- The requests that a paused or lost session is not woken for.
-local NEEDS_NO_KERNEL = {create = true, close = true, pause = true, interrupt = true, answer = true, file_abort = true}
-
 -- For the events that no worker is there to write. `members` is JSON text.
 local function append_own_event(session, kind, execution, prompt, state, members)
   local seq = session.seq + 1

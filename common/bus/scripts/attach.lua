@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Where a session stands, for a new follower.
 -- include describe
-local session = load_session(take())
+local session = load_session(take(), take())
 if not session then
   return '{"missing":true}'
 end

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Ends a worker's run: its own farewell (`beat` is ''), or a gateway's verdict on a heartbeat that has not changed.
+-- Ends a worker's run: because it is stopping (`beat` is ''), or because a gateway saw its heartbeat stay at `beat`.
 -- include append
 -- include describe
 -- include ownership

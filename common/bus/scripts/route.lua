@@ -1,8 +1,9 @@
 #!lua
 -- Sends a request to its session's worker, placing the session first if it has none.
+-- `kind` is only passed on: what to do with the request is in the other arguments (`struct bus_route`).
 local id, only_incarnation = take(), take()
 local kind, gateway, number, deadline, json = take(), take(), take(), take(), take()
-local is_direct, payload, max_inbox = take() == '1', take(), take_number()
+local is_direct, payload, max_inbox, takes_room = take() == '1', take(), take_number(), take() == '1'
 
 local function sent(run)
   return '{"route":"sent","run":"' .. run .. '"}'
@@ -13,9 +14,8 @@ local AGAIN = '{"route":"again"}'
 -- A refusal if the user has no room for what the request makes the session keep, or for the request itself. Large
 -- ones count while they wait in the inbox, until the worker's next heartbeat.
 local function check_request(session)
-  local ADDS_TO_SESSION = {execute = true, ask_user = true, configure = true}
   if #json <= SMALL_BYTES then
-    return ADDS_TO_SESSION[kind] and check_room(session.user, #json)
+    return takes_room and check_room(session.user, #json)
   end
   local unread = key('unread', session.run)
   local refused = check_room(session.user, #json + (call('HGET', unread, session.user) or 0))
@@ -26,7 +26,7 @@ local function check_request(session)
   return refused
 end
 
--- On this path it is the worker that drops a late request.
+-- The usual case: the session has a worker. That checks the deadline itself, which saves asking for the time here.
 local session = load_session(id, only_incarnation)
 if session and session.run ~= '' then
   local message = envelope(kind, session, gateway, number, deadline, json, payload)
@@ -51,8 +51,8 @@ end
 -- include append
 -- include describe
 -- include ownership
-local max_live, max_kept, is_recovering, may_wake = take_number(), take_number(), take() == '1', take() == '1'
-local incarnation, options, parent_id = take(), take(), take()
+local max_live, max_kept, is_recovering, if_paused, if_lost = take_number(), take_number(), take() == '1', take(), take()
+local incarnation, options, parent_id = take(), take(), take() -- All '' unless it may make the session.
 
 -- Just after an outage, workers may not have registered their sessions again yet.
 if is_recovering and not session then
@@ -61,16 +61,15 @@ end
 if not session and only_incarnation ~= '' then
   return refusal('not_found', 'The session that this token was made for has been closed.', 'Ask for a new token or link.')
 end
-if not session and kind ~= 'create' then
+if not session and incarnation == '' then
   return '{"route":"missing"}'
 end
-if session and kind == 'close' then
+local action = session and (session.state == 'lost' and if_lost or if_paused)
+if action == 'close' then
   close_unowned(session, 'It was closed.')
   return '{"route":"closed"}'
 end
-local has_prompt = session and kind == 'answer' and call('EXISTS', key('open', session.incarnation)) == 1
-local stays_lost = session and session.state == 'lost' and kind ~= 'restart' and kind ~= 'resume'
-if session and not has_prompt and (NEEDS_NO_KERNEL[kind] or stays_lost or not may_wake) then
+if action == 'describe' or (action == 'wake_for_prompt' and call('EXISTS', key('open', session.incarnation)) == 0) then
   return '{"route":"unowned","session":' .. describe_session(session) .. '}'
 end
 

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "common/bus/link.h"
+#include "common/bus/internal.h"
 #include "common/bus/worker/worker.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/crypto.h"
@@ -77,7 +77,7 @@ void worker_beat(struct bus_worker *worker)
     worker->beating = true;
     worker->has_news = false;
     worker->untrimmed_bytes = 0;
-    bus_query(worker->bus, &command, on_beat_answered, worker);
+    bus_call_json(worker->bus, &command, on_beat_answered, worker);
     json_decref(metrics);
 }
 
@@ -126,7 +126,7 @@ static void on_registered(void *context, json_t *result, const struct failure *f
         bus_unsubscribe(worker->bus, "direct", worker->run);
         begin_run(worker);
         /* The read of the old inbox would hold up the new one's, so the connections are made anew too. */
-        link_drop(worker->bus, FAILURE_UNAVAILABLE, "Connecting to Redis anew.");
+        bus_reconnect(worker->bus, FAILURE_UNAVAILABLE, "Connecting to Redis anew.");
         return;
     }
     if (json_get_flag(result, "has_twin", false))
@@ -162,7 +162,7 @@ void worker_register(struct bus_worker *worker)
     redis_add_integer(&command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
     table_each(&worker->sessions, add_session_id, &command);
     worker->registering = true;
-    bus_query(worker->bus, &command, on_registered, worker);
+    bus_call_json(worker->bus, &command, on_registered, worker);
 }
 
 static void on_heartbeat(uv_timer_t *timer)
@@ -203,7 +203,7 @@ static void on_bus_freed(void *context)
 
 static void on_turn_ending(uv_prepare_t *flusher)
 {
-    store_flush(flusher->data);
+    batches_flush(flusher->data);
 }
 
 static char *choose_name(const struct settings *settings)
@@ -307,7 +307,7 @@ static void on_closing_tick(uv_timer_t *timer)
         redis_add_text(&command, worker->run);
         redis_add_text(&command, "");
         redis_add_integer(&command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
-        bus_query(worker->bus, &command, on_left, worker);
+        bus_call_json(worker->bus, &command, on_left, worker);
     }
 }
 

@@ -95,7 +95,7 @@ static bool answer(struct open_request *request, const char *kind, json_t *field
     /* A payload has no events to wait for, and is spared the copies that a script would make. */
     if (!session->gone && size == 0) {
         STAILQ_INSERT_TAIL(&session->replies, reply, link);
-        store_schedule(session);
+        batches_schedule(session);
     } else {
         if (session->fenced)
             reply_send_word(session->worker, reply->gateway, reply->number, "unknown");

@@ -17,7 +17,7 @@ static struct metric fenced_sessions = {"kernelgate_bus_fenced_sessions_total",
 struct claim {
     struct owned_session *origin;
     char *id;
-    char incarnation[33];
+    char incarnation[BUS_INCARNATION_SIZE];
     void (*on_claimed)(void *context, struct bus_session *session, const struct failure *failure);
     void *context;
 };
@@ -94,7 +94,7 @@ void owned_session_end(struct owned_session *session, bool fenced)
     session->gone = true;
     session->fenced = fenced;
     table_remove(&worker->sessions, session->id);
-    store_drop_pending(session);
+    batches_drop_pending(session);
     log_account_trim(&worker->budget, &session->log, 0);
     if (!session->released && !worker->closing) {
         metric_add(&fenced_sessions, NULL, 1);
@@ -151,7 +151,7 @@ static void change_record(struct owned_session *session, json_t **member, json_t
     json_decref(*member);
     *member = value;
     session->record_changed = true;
-    store_schedule(session);
+    batches_schedule(session);
 }
 
 void bus_session_describe(struct bus_session *session, json_t *details)
@@ -176,7 +176,7 @@ void bus_session_release(struct bus_session *session, enum bus_release how)
 {
     owned(session)->released = true;
     owned(session)->release = how;
-    store_schedule(owned(session));
+    batches_schedule(owned(session));
 }
 
 static void on_claim_answered(void *context, json_t *record, const struct failure *failure)
@@ -216,5 +216,5 @@ void bus_session_claim(struct bus_request *request, const char *name,
     redis_add_json(&command, origin->options);
     redis_add_integer(&command, json_get_integer(quota, "live", INT32_MAX));
     redis_add_integer(&command, json_get_integer(quota, "kept", INT32_MAX));
-    bus_query(origin->worker->bus, &command, on_claim_answered, claim);
+    bus_call_json(origin->worker->bus, &command, on_claim_answered, claim);
 }

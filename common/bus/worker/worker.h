@@ -144,9 +144,9 @@ void owned_session_unref(struct owned_session *session);
 void owned_session_end(struct owned_session *session, bool fenced);
 void owned_session_restore(struct owned_session *session);
 
-/* store.c */
-void store_schedule(struct owned_session *session);
-void store_flush(struct bus_worker *worker);
-void store_drop_pending(struct owned_session *session);
+/* batches.c */
+void batches_schedule(struct owned_session *session);
+void batches_flush(struct bus_worker *worker);
+void batches_drop_pending(struct owned_session *session);
 
 #endif

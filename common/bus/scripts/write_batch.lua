@@ -33,13 +33,17 @@ end
 -- include ownership
 -- include placement
 local how, ttl_ms, last_read, first_seq = take(), take_number(), take(), take()
+local wakes = cjson.decode(take()) -- By request type.
 call('HSET', session.key, 'log_bytes', log_bytes)
 trim_log(incarnation, first_seq)
 
 -- The requests that this worker will not serve: those it hands back, then those it has not read yet.
-local waiting = {}
+local waiting, is_wanted = {}, how == 'moved'
 local function pass_on(message)
-  if message:match('^%S+') ~= 'give_way' then
+  local kind, gateway = message:match('^(%S+) %S+ %S+ (%S+)')
+  is_wanted = is_wanted or (how == 'paused' and wakes[kind])
+  -- If nobody awaits its reply and it wakes nothing, it was meant for this worker alone.
+  if gateway ~= '.' or wakes[kind] then
     table.insert(waiting, message)
   end
 end
@@ -59,13 +63,6 @@ else
   set_aside(session, how == 'lost' and 'lost' or 'paused', ttl_ms)
 end
 
--- A token without `execute` can send these, so it is for `route` to say whether they wake the session.
-local MAY_ONLY_WATCH = {variables = true, file_stat = true, file_list = true, file_read = true, command_read = true}
-local is_wanted = how == 'moved'
-for _, message in ipairs(waiting) do
-  local kind = message:match('^%S+')
-  is_wanted = is_wanted or (how == 'paused' and not NEEDS_NO_KERNEL[kind] and not MAY_ONLY_WATCH[kind])
-end
 local heir = is_wanted and roomiest(fitting_workers(needs_of_session(session)))
 if heir then
   assign(session, heir, own_envelope('resume', session))

@@ -1,9 +1,9 @@
 /*
- * Keeps the link up: locate the primary, connect, greet, ping. Its connections go up and down together, so
+ * Keeps the bus up: locate the primary, connect, greet, ping. Its connections go up and down together, so
  * that users see one state. Any fault drops them all, and the next attempt follows after a growing, jittered
  * wait.
  */
-#include "common/bus/link.h"
+#include "common/bus/internal.h"
 
 #include <signal.h>
 #include <stdarg.h>
@@ -26,9 +26,9 @@ enum {
     MAX_CLOCK_ROUND_TRIP_MS = 200
 };
 
-static struct metric link_up = {"kernelgate_redis_up", "Whether the link to Redis is up."};
-static struct metric link_drops = {"kernelgate_redis_disconnects_total",
-                                   "How often the link to Redis was lost."};
+static struct metric redis_up = {"kernelgate_redis_up", "Whether the link to Redis is up."};
+static struct metric disconnects = {"kernelgate_redis_disconnects_total",
+                                    "How often the link to Redis was lost."};
 
 static void attempt(uv_timer_t *timer);
 
@@ -41,7 +41,7 @@ static void close_lanes(struct bus *bus)
     }
 }
 
-/* A worker must be back well within its heartbeat timeout of the moment when a gateway is. */
+/* Once a gateway has reconnected it counts workers' silence, so a worker must not wait long to do so too. */
 static uint64_t retry_delay_ms(const struct bus *bus)
 {
     int64_t ceiling = MIN(MAX_RETRY_MS, bus_setting_ms(bus->settings, "worker.heartbeat_timeout_s") / 4);
@@ -49,9 +49,9 @@ static uint64_t retry_delay_ms(const struct bus *bus)
     return delay / 2 + uv_hrtime() / 1000 % (delay / 2);
 }
 
-void link_drop(struct bus *bus, enum failure_code code, const char *format, ...)
+void bus_reconnect(struct bus *bus, enum failure_code code, const char *format, ...)
 {
-    if (bus->state == LINK_WAITING || bus->state == LINK_CLOSED)
+    if (bus->state == BUS_WAITING || bus->state == BUS_CLOSED)
         return;
     char message[sizeof bus->failure.message];
     va_list arguments;
@@ -62,15 +62,15 @@ void link_drop(struct bus *bus, enum failure_code code, const char *format, ...)
         log_warning("%s", message);
     failure_set(&bus->failure, code, "%s", message);
 
-    bool was_up = bus->state == LINK_UP;
-    if (bus->state == LINK_GREETING && bus->sentinel)
+    bool was_up = bus->state == BUS_UP;
+    if (bus->state == BUS_GREETING && bus->sentinel)
         sentinel_distrust(bus->sentinel);
-    bus->state = LINK_WAITING;
+    bus->state = BUS_WAITING;
     uv_timer_start(&bus->timer, attempt, retry_delay_ms(bus), 0);
     bus->failed_attempts++;
     if (was_up) {
-        metric_set(&link_up, NULL, 0);
-        metric_add(&link_drops, NULL, 1);
+        metric_set(&redis_up, NULL, 0);
+        metric_add(&disconnects, NULL, 1);
         if (bus->observer.on_down)
             bus->observer.on_down(bus->observer.context);
     }
@@ -92,7 +92,7 @@ static void on_time(void *context, redisReply *reply)
     bus->clock_offset_ms = redis_ms + round_trip_ms / 2 - clock_unix_ms();
 }
 
-void link_ask_time(struct bus *bus)
+void bus_ask_time(struct bus *bus)
 {
     if (bus->clock_asked_ns)
         return;
@@ -103,21 +103,21 @@ void link_ask_time(struct bus *bus)
 static void ping(uv_timer_t *timer)
 {
     struct bus *bus = timer->data;
-    link_ask_time(bus);
+    bus_ask_time(bus);
     redis_send(bus->lanes[LANE_MESSAGES], REDIS_WORDS("PING"), NULL, NULL);
     /* A primary that was replaced while it was cut off from the Sentinels goes on taking writes. */
     if (bus->sentinel)
         sentinel_ask(bus->sentinel);
 }
 
-void link_come_up(struct bus *bus)
+void bus_come_up(struct bus *bus)
 {
     if (bus->failure.code && !bus->is_probe)
         log_info("Redis is back.");
-    bus->state = LINK_UP;
+    bus->state = BUS_UP;
     bus->failure = (struct failure){0};
     bus->failed_attempts = 0;
-    metric_set(&link_up, NULL, 1);
+    metric_set(&redis_up, NULL, 1);
     uv_timer_start(&bus->timer, ping, PING_MS, PING_MS);
     calls_release_held(bus);
     if (bus->observer.on_up)
@@ -128,20 +128,20 @@ void link_come_up(struct bus *bus)
 static void on_located(void *context, const struct redis_endpoint *primary, const char *reason)
 {
     struct bus *bus = context;
-    if (bus->state == LINK_LOCATING && primary) {
+    if (bus->state == BUS_LOCATING && primary) {
         bus->primary = *primary;
-        link_greet(bus);
-    } else if (bus->state == LINK_LOCATING && bus->primary.port != 0) {
-        link_greet(
-            bus); /* With no Sentinel up there is no failover, so the last primary is the best guess. */
-    } else if (bus->state == LINK_LOCATING) {
-        link_drop(bus, FAILURE_UNAVAILABLE,
-                  "No Sentinel says where the primary %s is (%s): check redis.sentinels, and the name in "
-                  "redis.url.",
-                  bus->url.endpoint.host, reason);
+        bus_greet(bus);
+    } else if (bus->state == BUS_LOCATING && bus->primary.port != 0) {
+        /* With no Sentinel up there is no failover, so the last primary is the best guess. */
+        bus_greet(bus);
+    } else if (bus->state == BUS_LOCATING) {
+        bus_reconnect(bus, FAILURE_UNAVAILABLE,
+                      "No Sentinel says where the primary %s is (%s): check redis.sentinels, and the name in "
+                      "redis.url.",
+                      bus->url.endpoint.host, reason);
     } else if (primary &&
                (primary->port != bus->primary.port || !text_equal(primary->host, bus->primary.host))) {
-        link_drop(bus, FAILURE_UNAVAILABLE, "Sentinel names a new primary; following it.");
+        bus_reconnect(bus, FAILURE_UNAVAILABLE, "Sentinel names a new primary; following it.");
     }
 }
 
@@ -149,15 +149,15 @@ static void attempt(uv_timer_t *timer)
 {
     struct bus *bus = timer->data;
     if (bus->sentinel) {
-        bus->state = LINK_LOCATING;
+        bus->state = BUS_LOCATING;
         sentinel_ask(bus->sentinel);
     } else {
         bus->primary = bus->url.endpoint;
-        link_greet(bus);
+        bus_greet(bus);
     }
 }
 
-static struct bus *link_new(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
+static struct bus *bus_new(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
 {
     struct bus *bus = memory_new(sizeof *bus);
     bool has_sentinels = json_array_size(settings_list(settings, "redis.sentinels")) > 0;
@@ -174,6 +174,7 @@ static struct bus *link_new(uv_loop_t *loop, const struct settings *settings, st
     bus->prefix = text_format(bus->url.database ? "%s:db%d:" : "%s:", settings_text(settings, "redis.prefix"),
                               bus->url.database);
     STAILQ_INIT(&bus->held);
+    STAILQ_INIT(&bus->refused);
     signal(SIGPIPE, SIG_IGN);
     uv_timer_init(loop, &bus->timer);
     bus->timer.data = bus;
@@ -184,6 +185,7 @@ static struct bus *link_new(uv_loop_t *loop, const struct settings *settings, st
 static void on_closed(uv_handle_t *timer)
 {
     struct bus *bus = timer->data;
+    calls_fail_refused(bus);
     while (!STAILQ_EMPTY(&bus->held))
         calls_release_held(bus);
     if (bus->observer.on_freed)
@@ -196,7 +198,7 @@ static void on_closed(uv_handle_t *timer)
 void bus_close(struct bus *bus)
 {
     journal_close(bus);
-    bus->state = LINK_CLOSED;
+    bus->state = BUS_CLOSED;
     sentinel_free(bus->sentinel);
     close_lanes(bus);
     calls_release_held(bus);
@@ -209,10 +211,10 @@ int bus_check(const struct settings *settings, struct bus_report *report, struct
     if (uv_loop_init(&loop) != 0)
         return failure_set(failure, FAILURE_UNAVAILABLE,
                            "Cannot check Redis: there are too many open files.");
-    struct bus *bus = link_new(&loop, settings, failure);
+    struct bus *bus = bus_new(&loop, settings, failure);
     if (bus) {
         bus->is_probe = true;
-        while (bus->state != LINK_UP && !bus->failure.code)
+        while (bus->state != BUS_UP && !bus->failure.code)
             uv_run(&loop, UV_RUN_ONCE);
         *failure = bus->failure;
         if (report)
@@ -226,7 +228,7 @@ int bus_check(const struct settings *settings, struct bus_report *report, struct
 
 struct bus *bus_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
 {
-    return bus_check(settings, NULL, failure) == 0 ? link_new(loop, settings, failure) : NULL;
+    return bus_check(settings, NULL, failure) == 0 ? bus_new(loop, settings, failure) : NULL;
 }
 
 void bus_observe(struct bus *bus, struct bus_observer observer)
@@ -236,7 +238,7 @@ void bus_observe(struct bus *bus, struct bus_observer observer)
 
 bool bus_is_up(const struct bus *bus)
 {
-    return bus->state == LINK_UP;
+    return bus->state == BUS_UP;
 }
 
 int64_t bus_time_ms(const struct bus *bus)

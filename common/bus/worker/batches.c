@@ -12,6 +12,7 @@
 #include "common/bus/worker/worker.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/requests.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -53,7 +54,7 @@ static void move_to(struct owned_session *session, struct session_queue *queue)
         uv_timer_stop(&session->worker->linger);
 }
 
-void store_schedule(struct owned_session *session)
+void batches_schedule(struct owned_session *session)
 {
     if (!session->gone && !session->batch.active)
         move_to(session, &session->worker->dirty);
@@ -105,7 +106,7 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
     if (text_equal(event->type, "started") || text_equal(event->type, "result"))
         schedule_soon(session);
     else
-        store_schedule(session);
+        batches_schedule(session);
 }
 
 bool bus_session_congested(const struct bus_session *public)
@@ -139,7 +140,7 @@ static void drop_first_reply(struct owned_session *session)
     free(reply);
 }
 
-void store_drop_pending(struct owned_session *session)
+void batches_drop_pending(struct owned_session *session)
 {
     struct bus_worker *worker = session->worker;
     move_to(session, NULL);
@@ -221,21 +222,21 @@ static void settle_batch(struct owned_session *session)
 
     if (!STAILQ_EMPTY(&session->events) || !STAILQ_EMPTY(&session->replies) || session->record_changed ||
         session->released)
-        store_schedule(session);
+        batches_schedule(session);
     if (session->batch.events > 0 && !session->released && !worker->closing)
         worker->handlers.on_stored(worker->context, &session->public);
 }
 
 static void on_retry_due(uv_timer_t *timer)
 {
-    store_flush(timer->data);
+    batches_flush(timer->data);
 }
 
 static void retry_batch(struct owned_session *session, const redisReply *reply)
 {
     struct bus_worker *worker = session->worker;
     session->record_changed |= session->batch.has_record;
-    store_schedule(session);
+    batches_schedule(session);
     if (reply && text_equal(reply->str, "missing"))
         worker_register(worker);
     else if (reply)
@@ -248,7 +249,7 @@ static void settle_part(struct owned_session *session, int64_t number)
         session->parts.first = number;
     session->parts.last = number;
     session->parts.bytes += session->batch.bytes;
-    store_schedule(session);
+    batches_schedule(session);
 }
 
 static void on_batch_answered(void *context, redisReply *reply)
@@ -301,6 +302,22 @@ static void plan_batch(struct owned_session *session)
     session->record_changed = false;
 }
 
+/*
+ * The set of request types that wake a session which is being paused, if one waits for it. The script cannot
+ * see a sender's scopes, so the types that a mere watcher can send are left out: their gateways route them
+ * anew.
+ */
+static json_t *waking_types(void)
+{
+    json_t *names = json_object();
+    for (const struct request_type *type = request_types; type->name; type++) {
+        bool wakes = type->if_unowned == UNOWNED_WAKE || type->if_unowned == UNOWNED_WAKE_EVEN_LOST;
+        if (wakes && type->scopes == SCOPE_EXECUTE)
+            json_object_set_new(names, type->name, json_true());
+    }
+    return names;
+}
+
 static void add_release(struct owned_session *session, struct redis_command *command)
 {
     struct bus_worker *worker = session->worker;
@@ -309,6 +326,9 @@ static void add_release(struct owned_session *session, struct redis_command *com
     redis_add_integer(command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
     redis_add_text(command, worker->last_read);
     redis_add_integer(command, session->log.first_seq);
+    json_t *waking = waking_types();
+    redis_add_json(command, waking);
+    json_decref(waking);
     const struct open_request *request;
     STAILQ_FOREACH(request, &session->forwarded, forwarded_link)
     {
@@ -352,7 +372,7 @@ static void send_part(struct owned_session *session, const struct unstored_event
     memset(&session->batch, 0, sizeof session->batch);
     session->batch.bytes = MIN(PART_BYTES, event->size - session->parts.bytes);
     struct redis_command command =
-        begin_call(session, is_urgent(session) ? "store_part_urgent" : "store_part");
+        begin_call(session, is_urgent(session) ? "write_part_urgent" : "write_part");
     redis_add_integer(&command, event->seq);
     redis_add_bytes(&command, event->json + session->parts.bytes, session->batch.bytes);
     send_call(session, &command);
@@ -366,7 +386,8 @@ static void send_batch(struct owned_session *session)
         log_account_trim(&worker->budget, &session->log,
                          (size_t)(settings_number(worker->settings, "bus.paused_log_mb") * 1e6));
 
-    struct redis_command command = begin_call(session, is_urgent(session) ? "store_urgent" : "store");
+    struct redis_command command =
+        begin_call(session, is_urgent(session) ? "write_batch_urgent" : "write_batch");
     redis_add_integer(&command, bus_time_ms(worker->bus));
     redis_add_integer(&command, (int64_t)(session->log.bytes + session->parts.bytes + session->batch.bytes));
     redis_add_json(&command, !session->batch.has_record ? NULL
@@ -401,7 +422,7 @@ static void send_batch(struct owned_session *session)
     send_call(session, &command);
 }
 
-void store_flush(struct bus_worker *worker)
+void batches_flush(struct bus_worker *worker)
 {
     while (!TAILQ_EMPTY(&worker->dirty) && worker->registered && worker->sending_bytes < MAX_SENDING_BYTES &&
            !uv_is_active((uv_handle_t *)&worker->flush_retry)) {

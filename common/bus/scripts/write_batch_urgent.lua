@@ -1,3 +1,3 @@
 #!lua flags=allow-oom
 -- For what must get through when Redis is out of memory.
--- same as store
+-- same as write_batch
