@@ -1,7 +1,6 @@
 #include "worker/offers.h"
 
 #include "kernelgate/json.h"
-#include "kernelgate/text.h"
 #include "worker/launcher/launcher.h"
 #include "worker/sandbox/mounts.h"
 
@@ -9,13 +8,13 @@ json_t *offers_describe(const struct worker *worker)
 {
     const char *tier = launcher_tier(worker->launcher);
     const json_t *mounts =
-        text_equal(tier, "bubblewrap") ? settings_list(worker->settings, "sandbox.mounts") : NULL;
+        launcher_has_mounts(worker->launcher) ? settings_list(worker->settings, "sandbox.mounts") : NULL;
     json_t *features = json_array();
-    if (settings_flag(worker->settings, "sandbox.network") && !text_equal(tier, "landlock"))
+    if (launcher_has_network(worker->launcher))
         json_array_append_new(features, json_string("network"));
-    json_t *offers =
-        json_pack("{so so so}", "feature", features, "read_mount", mounts_list_allowed(mounts, false),
-                  "write_mount", mounts_list_allowed(mounts, true));
+    json_t *offers = json_pack("{so so so so}", "environment", launcher_environments(worker->launcher),
+                               "feature", features, "read_mount", mounts_list_allowed(mounts, false),
+                               "write_mount", mounts_list_allowed(mounts, true));
     if (settings_flag(worker->settings, "worker.takes_any_tier"))
         json_object_set_new(offers, "sandbox", json_pack("[sss]", "none", "landlock", "bubblewrap"));
     return json_pack("{ss ss so}", "sandbox", tier, "python", launcher_python_version(worker->launcher),

@@ -5,7 +5,7 @@
  * Priorities cannot mend that: autogroups ignore them, and a lowered one cannot be raised again. So while
  * there are not enough CPUs, those who want more than their share are kept to some of them.
  */
-#include "worker/launcher/verdict.h"
+#include "worker/launcher/enforce.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,7 @@
 #include "kernelgate/text.h"
 
 #define IDLE_THREADS 0.2   /* A sandbox that averages fewer makes no claim. */
-#define BRIEF_THREADS 0.25 /* The claim of work that is too brief for a survey to see. */
+#define BRIEF_THREADS 0.25 /* The claim of work that is too brief for an inspection to see. */
 
 enum {
     SWAMPING_THREADS_PER_CPU = 40,
@@ -30,37 +30,37 @@ static struct metric confined_gauge = {
     "kernelgate_sessions_kept_to_cpu_share",
     "Sessions that are kept to some CPUs, so that others get their share."};
 
-static void move_threads(uv_work_t *work)
+static void move_threads(struct pool_job *job)
 {
-    struct survey *survey = work->data;
-    struct cpu_share *share = &survey->sandbox->cpu;
-    census_take(&survey->census, survey->roots, survey->root_count);
-    if (share->confined)
-        share->escaped = affinity_confine(&share->affinity, &survey->census, &share->allowed,
-                                          &survey->sandbox->launcher->cpus);
+    struct inspection *inspection = inspection_of(job);
+    struct cpu_share *share = &inspection->sandbox->cpu;
+    process_tree_read(&inspection->tree, inspection->roots, inspection->root_count);
+    if (share->pinned)
+        share->escaped = affinity_confine(&share->affinity, &inspection->tree, &share->allowed,
+                                          &inspection->sandbox->launcher->cpus);
     else
-        affinity_restore(&share->affinity, &survey->census);
+        affinity_restore(&share->affinity, &inspection->tree);
 }
 
-static void on_threads_moved(uv_work_t *work, int status)
+static void on_threads_moved(struct pool_job *job)
 {
-    struct survey *survey = work->data;
-    struct cpu_share *share = &survey->sandbox->cpu;
+    struct inspection *inspection = inspection_of(job);
+    struct cpu_share *share = &inspection->sandbox->cpu;
     share->moving = false;
-    share->restores_left = share->confined ? RESTORE_PASSES : share->restores_left - 1;
+    share->restores_left = share->pinned ? RESTORE_PASSES : share->restores_left - 1;
     if (share->restores_left == 0)
         affinity_free(&share->affinity);
     /* Libraries bind their threads once. Code that does so again and again is taking the others' CPUs. */
-    share->escape_rounds = share->confined && share->escaped >= MANY_ESCAPED ? share->escape_rounds + 1 : 0;
-    if (share->escape_rounds >= MAX_ESCAPE_ROUNDS && survey_is_current(survey)) {
+    share->escape_rounds = share->pinned && share->escaped >= MANY_ESCAPED ? share->escape_rounds + 1 : 0;
+    if (share->escape_rounds >= MAX_ESCAPE_ROUNDS && inspection_is_current(inspection)) {
         struct failure failure;
         failure_set(&failure, FAILURE_TOO_LARGE,
                     "the session kept moving its threads to CPUs that are other sessions' share");
         failure_hint(&failure, "Do not call sched_setaffinity or taskset again and again on a busy host.");
         share->escape_rounds = 0;
-        verdict_purge(survey->sandbox, &failure, true);
+        sandbox_purge(inspection->sandbox, &failure, true);
     }
-    survey_free(survey);
+    inspection_free(inspection);
 }
 
 static cpu_set_t cpus_in(const cpu_set_t *all, struct cpu_range range)
@@ -81,13 +81,14 @@ static void assign(struct sandbox *sandbox, const struct cpu_range *range)
     struct cpu_share *share = &sandbox->cpu;
     if (share->moving)
         return;
-    share->confined = range != NULL && range->count < launcher->shared_cpus.count;
-    if (share->confined)
+    share->pinned = range != NULL && range->count < launcher->shared_cpus.count;
+    if (share->pinned)
         share->allowed = cpus_in(&launcher->cpus, *range);
     else if (share->restores_left == 0)
         return;
     share->moving = true;
-    uv_queue_work(launcher->loop, &survey_new(sandbox)->work, move_threads, on_threads_moved);
+    thread_pool_submit(launcher->process_threads, &inspection_new(sandbox)->job, move_threads,
+                       on_threads_moved);
 }
 
 static const char *user_of(const struct cpu_claim *session)
@@ -121,7 +122,8 @@ static void divide(struct cpu_claim *sessions, size_t count, struct cpu_range cp
         users[user_count - 1].threads += sessions[i].threads;
         threads += sessions[i].threads;
     }
-    /* With autogroups, so many would starve kernelgate's own processes. Those then claim a CPU too. */
+    /* With autogroups, this many threads would starve kernelgate's own processes. Count those as one more
+     * user, so that a CPU is kept free for them. */
     if (threads > SWAMPING_THREADS_PER_CPU * cpus.count)
         users[user_count++].threads = BRIEF_THREADS;
     cpu_shares_divide(users, user_count, cpus);
@@ -148,10 +150,10 @@ void cpu_sharing_review(struct launcher *launcher)
     struct cpu_claim *sessions = memory_new((launcher->sandbox_count + 1) * sizeof *sessions);
     size_t count = 0;
     struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
         struct cpu_share *share = &sandbox->cpu;
-        share->threads = (share->threads + (sandbox->watch.lively ? share->runnable : 0)) / 2;
+        share->threads = (share->threads + (sandbox->watchdog.active ? share->runnable : 0)) / 2;
         share->threads = MAX(share->threads, share->began_cell ? BRIEF_THREADS : 0);
         share->began_cell = false;
         if (share->threads >= IDLE_THREADS)
@@ -164,7 +166,7 @@ void cpu_sharing_review(struct launcher *launcher)
     for (size_t i = 0; i < count; i++) {
         sandbox = sessions[i].claimant;
         assign(sandbox, &sessions[i].range);
-        confined += sandbox->cpu.confined;
+        confined += sandbox->cpu.pinned;
     }
     metric_set(&confined_gauge, NULL, confined);
     free(sessions);
@@ -173,6 +175,6 @@ void cpu_sharing_review(struct launcher *launcher)
 void cpu_sharing_admit(const struct process *process)
 {
     const struct cpu_share *share = &process->sandbox->cpu;
-    if (share->confined && process->running)
+    if (share->pinned && process->running)
         sched_setaffinity(process->pid, sizeof share->allowed, &share->allowed);
 }

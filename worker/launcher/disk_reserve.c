@@ -6,7 +6,7 @@
  * most is stopped, and only then is a part of the reserve given up for the others. It is taken back once
  * there is room again.
  */
-#include "worker/launcher/verdict.h"
+#include "worker/launcher/enforce.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,13 +17,14 @@
 
 #include "kernelgate/disk.h"
 #include "kernelgate/log.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
 
 enum {
     RESERVE_MARGINS = 4, /* The reserve's size. It is given up one margin at a time. */
-    SPARE_MARGINS = 2,   /* What taking it leaves free. */
-    MAX_STOPS = 2,       /* So that one user cannot have all of it. */
+    SPARE_MARGINS = 2,   /* The reserve grows only while this much stays free. */
+    MAX_STOPS = 2,       /* For each user, or one could use up the whole reserve. */
     LATELY_MS = 5000,
     MEASURING_PATIENCE_MS = 2000,
     REST_MS = 1000
@@ -52,9 +53,9 @@ static bool is_short(const struct disk_reserve *reserve)
     return affordable_bytes(reserve, room) < RESERVE_MARGINS * room.margin_bytes;
 }
 
-static void resize(uv_work_t *work)
+static void resize(struct pool_job *job)
 {
-    struct disk_reserve *reserve = &((struct launcher *)work->data)->reserve;
+    struct disk_reserve *reserve = CONTAINER_OF(job, struct disk_reserve, job);
     if (reserve->wanted_bytes > reserve->bytes && fallocate(reserve->fd, 0, 0, reserve->wanted_bytes) != 0)
         reserve->wanted_bytes = reserve->bytes;
     /* This also frees what a failed fallocate took. */
@@ -62,9 +63,9 @@ static void resize(uv_work_t *work)
         reserve->wanted_bytes = reserve->bytes;
 }
 
-static void on_resized(uv_work_t *work, int status)
+static void on_resized(struct pool_job *job)
 {
-    struct launcher *launcher = work->data;
+    struct launcher *launcher = CONTAINER_OF(job, struct launcher, reserve.job);
     struct disk_reserve *reserve = &launcher->reserve;
     if (reserve->wanted_bytes < reserve->bytes)
         log_warning("the disk is full: gave up a part of the reserve, of which %lld MB are left",
@@ -82,12 +83,11 @@ static void start_resize(struct launcher *launcher, int64_t bytes)
     struct disk_reserve *reserve = &launcher->reserve;
     reserve->stage = RESERVE_RESIZING;
     reserve->wanted_bytes = bytes;
-    reserve->work.data = launcher;
-    launcher->references++;
-    uv_queue_work(launcher->loop, &reserve->work, resize, on_resized);
+    launcher_hold(launcher);
+    thread_pool_submit(launcher->process_threads, &reserve->job, resize, on_resized);
 }
 
-int disk_reserve_start(struct launcher *launcher, struct failure *failure)
+int disk_reserve_open(struct launcher *launcher, struct failure *failure)
 {
     struct disk_reserve *reserve = &launcher->reserve;
     char *path = text_format("%s/reserve-XXXXXX", launcher->root);
@@ -97,36 +97,40 @@ int disk_reserve_start(struct launcher *launcher, struct failure *failure)
     if (error != 0)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot make a file in %s: %s", launcher->root,
                            strerror(error));
-    start_resize(launcher, affordable_bytes(reserve, disk_room_of(reserve->fd)));
     return 0;
 }
 
-void disk_reserve_note(const struct survey *survey)
+void disk_reserve_start(struct launcher *launcher)
 {
-    struct disk_use *use = &survey->sandbox->watch.disk_use;
-    uint64_t now = uv_now(survey->sandbox->launcher->loop);
-    if (survey->began_ms < use->measured_at_ms)
-        return;
-    /* In a shortage, writing a little at a time adds up. */
-    if (now > use->grew_at_ms + LATELY_MS && !survey->sandbox->launcher->reserve.in_shortage)
-        use->taken_bytes = 0;
-    if (survey->stored_bytes > use->bytes)
-        use->grew_at_ms = now;
-    use->taken_bytes = MAX(0, use->taken_bytes + survey->stored_bytes - use->bytes);
-    use->bytes = survey->stored_bytes;
-    use->measured_at_ms = survey->began_ms;
+    start_resize(launcher, affordable_bytes(&launcher->reserve, disk_room_of(launcher->reserve.fd)));
 }
 
-/* Asks for what is missing. */
+void disk_reserve_note(const struct inspection *inspection)
+{
+    struct disk_use *use = &inspection->sandbox->watchdog.disk_use;
+    uint64_t now = uv_now(inspection->sandbox->launcher->loop);
+    if (inspection->began_ms < use->measured_at_ms)
+        return;
+    /* In a shortage, writing a little at a time adds up. */
+    if (now > use->grew_at_ms + LATELY_MS && !inspection->sandbox->launcher->reserve.in_shortage)
+        use->taken_bytes = 0;
+    if (inspection->stored_bytes > use->bytes)
+        use->grew_at_ms = now;
+    use->taken_bytes = MAX(0, use->taken_bytes + inspection->stored_bytes - use->bytes);
+    use->bytes = inspection->stored_bytes;
+    use->measured_at_ms = inspection->began_ms;
+}
+
+/* Whether each active sandbox was measured since the disk filled. Those that were not become due at once. */
 static bool all_are_measured(struct launcher *launcher)
 {
     bool measured = true;
     struct sandbox *sandbox;
-    LIST_FOREACH(sandbox, &launcher->lively, watch.lively_link)
+    LIST_FOREACH(sandbox, &launcher->active, watchdog.active_link)
     {
-        if (sandbox->watch.disk_use.measured_at_ms < launcher->reserve.full_at_ms) {
-            sandbox->watch.disk_stale = true;
-            sandbox->watch.disk_due_ms = 0;
+        if (sandbox->watchdog.disk_use.measured_at_ms < launcher->reserve.full_at_ms) {
+            sandbox->watchdog.disk_stale = true;
+            sandbox->watchdog.disk_due_ms = 0;
             measured = false;
         }
     }
@@ -135,7 +139,7 @@ static bool all_are_measured(struct launcher *launcher)
 
 static int64_t taken_lately(const struct sandbox *sandbox)
 {
-    const struct disk_use *use = &sandbox->watch.disk_use;
+    const struct disk_use *use = &sandbox->watchdog.disk_use;
     return use->grew_at_ms + LATELY_MS >= sandbox->launcher->reserve.full_at_ms ? use->taken_bytes : 0;
 }
 
@@ -148,11 +152,11 @@ static struct user_total add_up(const struct launcher *launcher, const char *use
 {
     struct user_total total = {0};
     const struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
         if (text_equal(sandbox->user, user)) {
             total.taken_bytes += taken_lately(sandbox);
-            total.stops += sandbox->watch.disk_use.stops;
+            total.stops += sandbox->watchdog.disk_use.stops;
         }
     }
     return total;
@@ -166,7 +170,7 @@ static struct sandbox *find_heaviest_writer(const struct launcher *launcher, str
 {
     struct sandbox *sandbox, *heaviest = NULL;
     int64_t most = 0;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
         if (taken_lately(sandbox) == 0)
             continue;
@@ -187,10 +191,10 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
     struct sandbox *sandbox, *heaviest = find_heaviest_writer(launcher, room);
     int64_t heavy_bytes = heaviest != NULL ? taken_lately(heaviest) / 4 : 0;
     struct failure failure;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
-        struct disk_use *use = &sandbox->watch.disk_use;
-        /* An installer writes to the shared cache, which no survey measures. */
+        struct disk_use *use = &sandbox->watchdog.disk_use;
+        /* An installer writes to the shared cache, which no inspection measures. */
         if (sandbox->target) {
             failure_set(&failure, FAILURE_TOO_LARGE, "the worker's disk is full");
         } else if (heaviest != NULL && text_equal(sandbox->user, heaviest->user) &&
@@ -204,12 +208,12 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
         }
         failure_hint(&failure, "Delete some files, or ask the operator for a larger disk.");
         /* An idle kernel is spared the first time, since an upload or a command may be the cause. */
-        if (!sandbox->watch.purging)
-            verdict_purge(sandbox, &failure, sandbox_is_in_cell(sandbox) || use->stops > 0);
+        if (!sandbox->watchdog.purging)
+            sandbox_purge(sandbox, &failure, sandbox_is_in_cell(sandbox) || use->stops > 0);
     }
     if (heaviest == NULL)
         return;
-    heaviest->watch.disk_use.stops++;
+    heaviest->watchdog.disk_use.stops++;
     metric_add(&stopped_metric, NULL, 1);
     log_warning("the disk is full: stopped %s, who was writing the most", heaviest->user);
 }
@@ -217,8 +221,8 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
 static bool is_any_purging(const struct launcher *launcher)
 {
     const struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
-    if (sandbox->watch.purging)
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
+    if (sandbox->watchdog.purging)
         return true;
     return false;
 }
@@ -226,8 +230,8 @@ static bool is_any_purging(const struct launcher *launcher)
 static void end_shortage(struct launcher *launcher)
 {
     struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
-    sandbox->watch.disk_use.stops = 0;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
+    sandbox->watchdog.disk_use.stops = 0;
     launcher->reserve.in_shortage = false;
 }
 
@@ -275,9 +279,9 @@ int sandbox_check_disk_stops(const struct sandbox *asker, struct failure *failur
                         "Use DELETE /v1/sessions/SESSION/files/PATH, or close the session that filled it.");
 }
 
-int sandbox_check_room_to_install(const struct sandbox *sandbox, struct failure *failure)
+int disk_reserve_check_install(const struct launcher *launcher, struct failure *failure)
 {
-    struct disk_room room = disk_room_of(sandbox->launcher->reserve.fd);
+    struct disk_room room = disk_room_of(launcher->reserve.fd);
     if (room.free_bytes >= SPARE_MARGINS * room.margin_bytes)
         return 0;
     failure_set(failure, FAILURE_TOO_LARGE, "cannot install: the worker's disk is full");

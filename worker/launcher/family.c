@@ -26,23 +26,23 @@ void process_end_cell(struct process *kernel)
     kernel->in_cell = false;
 }
 
-static struct census take_census(const struct process *process)
+static struct process_tree read_tree(const struct process *process)
 {
-    struct census census = {0};
-    census_take(&census, &process->keeper_pid, process->keeper_pid > 0);
-    return census;
+    struct process_tree tree = {0};
+    process_tree_read(&tree, &process->keeper_pid, process->keeper_pid > 0);
+    return tree;
 }
 
 void process_signal_cell(struct process *kernel, int signal)
 {
     /* Listed first, or a child started to clean up after the signal would get it too. */
-    struct census census = take_census(kernel);
+    struct process_tree tree = read_tree(kernel);
     process_signal(kernel, signal);
-    /* What a server from an earlier cell starts meanwhile is the server's, so only new lines of descent
-     * count. */
-    bool *in_line = memory_new(census.count + 1);
-    for (size_t i = 0; kernel->running && i < census.count; i++) {
-        const struct member *member = &census.members[i];
+    /* A process is the cell's only if it and its ancestors below the kernel all began after the cell did.
+     * That spares what a server from an earlier cell has started since. */
+    bool *in_line = memory_new(tree.count + 1);
+    for (size_t i = 0; kernel->running && i < tree.count; i++) {
+        const struct tree_member *member = &tree.members[i];
         if (member->parent < 0 || member->pid == kernel->pid) {
             in_line[i] = true;
         } else if (in_line[member->parent] && member->inner_pid != kernel->inner_standby_pid &&
@@ -52,7 +52,7 @@ void process_signal_cell(struct process *kernel, int signal)
         }
     }
     free(in_line);
-    census_free(&census);
+    process_tree_free(&tree);
 }
 
 void process_set_standby(struct process *kernel, int pid)
@@ -65,10 +65,10 @@ static pid_t find_standby(const struct process *kernel)
 {
     if (kernel->inner_standby_pid <= 0)
         return 0;
-    struct census census = take_census(kernel);
-    const struct member *standby = census_find(&census, kernel->inner_standby_pid);
+    struct process_tree tree = read_tree(kernel);
+    const struct tree_member *standby = process_tree_find(&tree, kernel->inner_standby_pid);
     pid_t pid = standby != NULL ? standby->pid : 0;
-    census_free(&census);
+    process_tree_free(&tree);
     return pid;
 }
 
@@ -95,7 +95,7 @@ bool process_promote_standby(struct process *kernel)
     kernel->exit_told = false;
     kernel->cpu_due_ms = 0;
     kernel->cpu_read_at_ns = kernel->usage.cpu_ms = 0;
-    kernel->sandbox->watch.standby_pid = 0;
+    kernel->sandbox->watchdog.standby_pid = 0;
     proc_set_oom_score(pid, kernel->sandbox->launcher->kernel_oom_score);
     watchdog_wake(kernel->sandbox);
     return true;

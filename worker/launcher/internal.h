@@ -1,33 +1,26 @@
-/* What the launcher's own files and the package installer share. */
+/* What the launcher's own files share. */
 #ifndef WORKER_LAUNCHER_INTERNAL_H
 #define WORKER_LAUNCHER_INTERNAL_H
 
 #include <sys/queue.h>
 
-#include "kernelgate/buffer.h"
 #include "kernelgate/requests.h"
 #include "worker/launcher/cpu_shares.h"
-#include "worker/launcher/launcher.h"
+#include "worker/launcher/disk_limit.h"
+#include "worker/launcher/environment.h"
+#include "worker/launcher/tier.h"
 #include "worker/sandbox/affinity.h"
-#include "worker/sandbox/census.h"
+#include "worker/sandbox/confinement.h"
 #include "worker/sandbox/proc.h"
-#include "worker/sandbox/reports.h"
+#include "worker/sandbox/process_tree.h"
 #include "worker/sandbox/spawn.h"
-#include "worker/sandbox/tier.h"
-#include "worker/sandbox/walls.h"
+#include "worker/sandbox/tier_choice.h"
 #include "worker/volume/tree.h"
 
 enum {
     MB = 1000000,
     SANDBOX_ID_SIZE = 17,
     STANDBY_OOM_SCORE = 1000
-};
-
-/* A program that reports on a packet socket and ends when that is hung up. */
-struct helper {
-    pid_t pid;
-    struct reports *reports; /* NULL unless it runs. */
-    struct buffer said;      /* The end of what it wrote that was no report: the reason, if it fails. */
 };
 
 /* A file without a name that holds a part of the disk; see disk_reserve.c. */
@@ -38,54 +31,42 @@ struct disk_reserve {
         RESERVE_WATCHING,
         RESERVE_MEASURING,
         RESERVE_STOPPING,
-        RESERVE_RESIZING /* In libuv's pool. */
+        RESERVE_RESIZING /* On one of the watchdog's threads. */
     } stage;
     uint64_t full_at_ms, next_look_ms;
     bool in_shortage; /* From when the disk is full until the whole reserve can be held again. */
-    uv_work_t work;
+    struct pool_job job;
 };
 
 struct launcher {
     uv_loop_t *loop;
     const struct settings *settings;
-    enum tier tier;
-    char *bwrap;
+    const struct tier *tier;
+    char *tier_program; /* The path of the program that builds sandboxes, if the tier has one. */
     char *state_dir, *root, *runtime;
     char *sandboxes; /* ID/ in it is a sandbox's own folder, or holds a volume's home folder. */
     char *installed; /* ID/ in it is a volume's packages. */
-    char python_version[32];
-    json_t *shared_paths;         /* NULL until the template has first been warm. */
+    TAILQ_HEAD(, environment) environments;
     cpu_set_t cpus;               /* The worker's own. */
     struct cpu_range shared_cpus; /* As many of them as its quota is worth. */
     int kernel_oom_score;
     struct disk_reserve reserve;
 
-    void (*ready)(void *context, const struct failure *failure); /* NULL once called. */
-    void *ready_context;
     bool stopping;
-    int references; /* Sandboxes, timers, the template and the owner. */
+    int references; /* The owner, sandboxes, timers, templates and background jobs. */
     int sandbox_count;
 
-    struct helper template;
-    bool template_warm;
-    int template_failures; /* In a row. */
-    int forks_in_flight;
-    TAILQ_HEAD(, process) fork_queue;
-    uv_timer_t template_timer;
-
-    TAILQ_HEAD(, sandbox) spares;
-    int spare_count;
-    uv_timer_t spare_timer;
-
     TAILQ_HEAD(, sandbox) watched;
-    LIST_HEAD(, sandbox) lively; /* Those of `watched` that are looked at on every tick. */
-    uv_timer_t watch_timer;
+    LIST_HEAD(, sandbox) active; /* Those of `watched` that are looked at on every tick. */
+    uv_timer_t watchdog_timer;
     uint64_t next_sweep_ms;
-    int memory_surveys, disk_surveys; /* In libuv's pool now. */
+    int memory_inspections, disk_inspections; /* Routine ones that are under way. */
+    /* Apart, so that a kill or a look at memory never waits behind slow walks through folders. */
+    struct thread_pool *process_threads, *disk_threads;
 };
 
 enum {
-    WATCH_MAX_CLOCKS = 64
+    WATCHDOG_MAX_CLOCKS = 64
 };
 
 /* What a walk through a sandbox's folders found. */
@@ -105,84 +86,97 @@ struct disk_use {
 
 /* A sandbox's part of the CPUs; see cpu_sharing.c. */
 struct cpu_share {
-    int runnable;    /* Its threads that were ready to run, at the last survey. */
+    int runnable;    /* Its threads that were ready to run, at the last inspection. */
     double threads;  /* The recent average of that. */
     bool began_cell; /* Since the last review. */
-    bool confined;
+    bool pinned;     /* Kept to `allowed`. */
     cpu_set_t allowed;
     int restores_left, escape_rounds;
-    bool moving; /* Meanwhile libuv's pool owns the next two, and the rest stays as it is. */
+    bool moving; /* Meanwhile a watchdog thread owns the next two, and the rest stays as it is. */
     struct affinity affinity;
     int escaped;
 };
 
-/* The watchdog's notes on one sandbox. */
-struct watch {
+/* The watchdog's state for one sandbox. */
+struct watchdog_state {
     TAILQ_ENTRY(sandbox) link;
-    LIST_ENTRY(sandbox) lively_link;
-    bool enrolled, lively;
-    bool surveying_memory, memory_stale, memory_suspect;
-    bool surveying_disk, disk_stale, disk_settling;
-    bool purging;
-    unsigned purges; /* Counts their beginnings and ends. */
+    LIST_ENTRY(sandbox) active_link;
+    bool enrolled, active;
+    bool measuring_memory, measuring_disk;
+    bool memory_stale, disk_stale; /* It may have changed since its last measurement began. */
     uint64_t memory_due_ms, disk_due_ms;
+    bool memory_suspect; /* It was over the memory or process limit once; a second measurement decides. */
+    bool purging;
+    unsigned purges; /* Goes up as a purge begins and as it ends, which shows what was measured too early. */
     /* While these processes use no processor time, nothing in the sandbox can have changed. -1: not known. */
     int clock_count;
-    pid_t clock_pids[WATCH_MAX_CLOCKS];
+    pid_t clock_pids[WATCHDOG_MAX_CLOCKS];
     int64_t clock_sum_ns;
-    struct folders_size folders;
     struct disk_use disk_use;
-    int64_t disk_bytes, disk_excused_bytes;
-    int disk_strikes, disk_overruns; /* Both since it was last within the limit. */
-    int64_t processes;               /* As last surveyed. */
-    pid_t standby_pid;               /* As last surveyed. */
-    int64_t standby_bytes;
+    struct disk_limit disk_limit;
+
+    /* As last measured. */
+    struct folders_size folders;
+    int64_t disk_bytes, processes, standby_bytes;
+    pid_t standby_pid;
+
+    /* The sandbox_check that is under way, if `checked` is set. */
     void (*checked)(void *context, const struct failure *passed);
     void *checked_context;
     bool check_must_walk;
-    struct failure *held_verdict; /* The answer to a check, while its purge runs. */
+    struct failure *held_answer; /* Kept until a purge has ended. */
+};
+
+/* A sandbox's folders, as the code inside it names them. Borrowed. */
+struct inner_paths {
+    const char *home, *packages, *runtime, *pip, *tmp;
 };
 
 struct sandbox {
     struct launcher *launcher;
-    int references; /* The owner, processes, helpers and surveys. */
+    struct environment *environment;
+    int references; /* The owner, processes, helpers and inspections. */
     bool destroyed, is_spare;
     TAILQ_ENTRY(sandbox) spare_link;
 
-    char id[SANDBOX_ID_SIZE];
     char user[ID_SIZE];
     struct volume *volume; /* Held. */
     struct volume *target; /* Held. For an installer, the volume whose packages it writes; otherwise NULL. */
-    char *folder, *tmp, *cwd;
+    char *folder, *pip, *tmp; /* On the host. These end with the sandbox, unlike the volume. */
+    struct inner_paths inner;
+    char *cwd;
     json_t *env;
     int64_t memory_mb, disk_mb, processes;
     bool network;
 
-    struct walls walls;
-    struct helper holder, connector; /* bubblewrap, and pasta's keeper. */
-    pid_t first_pid;                 /* Process 1 inside. */
+    struct confinement confinement;
+    struct helper container; /* Keeps its namespaces alive, in a tier that has them. */
+    struct helper connector; /* Connects it to the network. */
+    pid_t init_pid;          /* Process 1 inside. */
     bool built;
-    struct failure *broken; /* Why the walls could not be built. */
+    struct failure *broken; /* Why it could not be built, or has ended. */
 
     LIST_HEAD(, process) all_processes;
     struct process *kernel;  /* The one that is in use. */
     struct process *waiting; /* A spare's kernel, which has no task yet. */
-    struct watch watch;
+    struct watchdog_state watchdog;
     struct cpu_share cpu;
     uv_work_t removal;
+};
+
+enum process_stage {
+    PROCESS_AWAITS_SANDBOX,
+    PROCESS_QUEUED,  /* For the template. */
+    PROCESS_FORKING, /* The template has the request. */
+    PROCESS_KEPT,    /* Its keeper, the parent that reports its start and exit, is running. */
+    PROCESS_OVER
 };
 
 struct process {
     struct sandbox *sandbox;
     LIST_ENTRY(process) link;
     TAILQ_ENTRY(process) queue_link;
-    enum {
-        PROCESS_NEEDS_WALLS,
-        PROCESS_QUEUED,
-        PROCESS_FORKING,
-        PROCESS_KEPT,
-        PROCESS_OVER
-    } stage;
+    enum process_stage stage;
     bool owned, running, exit_told, in_cell;
     process_exit_callback *exited;
     void *context;
@@ -203,39 +197,29 @@ struct process {
 };
 
 /* launcher.c */
+void launcher_hold(struct launcher *launcher);
 void launcher_release(struct launcher *launcher);
-void launcher_on_template_warm(struct launcher *launcher, const json_t *description);
-void launcher_on_spare_started(struct launcher *launcher);
-void launcher_on_spare_lost(struct sandbox *spare, const struct failure *failure);
-/* Tells the owner that the launcher cannot start. False if it already has. */
-bool launcher_fail_to_start(struct launcher *launcher, const struct failure *failure);
-/* The oldest spare, or NULL. */
-struct sandbox *launcher_take_spare(struct launcher *launcher);
+/* Once it is stopping and has no sandbox left, this ends the templates. */
+void launcher_end_templates_if_done(struct launcher *launcher);
 
-/* runtime.c: clears what an earlier run left, and unpacks the embedded files. It blocks. */
-int runtime_prepare(const struct launcher *launcher, struct failure *failure);
+/* runtime.c; both block. The first clears what an earlier run left, and unpacks the embedded files. */
+int runtime_prepare(struct launcher *launcher, struct failure *failure);
+/* Writes that tier's seccomp programs. False with errno. */
+bool runtime_put_filters(const struct launcher *launcher, enum tier_kind kind);
 
-/* helper.c. False with errno if it has no socket. If it cannot be run, `ended` follows; `said` has why. */
-bool helper_start(struct helper *helper, uv_loop_t *loop, const struct report_events *events, void *context,
-                  const json_t *argv, const json_t *env, const char *folder, const struct walls *mounts);
-void helper_note(struct helper *helper, const char *text);
-/* For `ended`: collects the process, and gives the last thing that it said, to free(). */
-char *helper_finish(struct helper *helper, uv_loop_t *loop);
-
-/* template.c */
-void template_start(struct launcher *launcher);
-void template_stop(struct launcher *launcher);
-/* Hands queued processes to the template, a few at a time. */
-void template_feed(struct launcher *launcher);
-
-/* sandbox.c. A new one has its folders; grant it more, then build it. */
-struct sandbox *sandbox_new(struct launcher *launcher, const struct sandbox_options *options,
+/* sandbox.c. A new one has its folders; grant it more, then have the tier build it. */
+struct sandbox *sandbox_new(struct environment *environment, const struct sandbox_options *options,
                             struct failure *failure);
+void sandbox_hold(struct sandbox *sandbox);
 void sandbox_release(struct sandbox *sandbox);
+/* Whether a `cwd` (or NULL) lies in the home folder or /tmp, which every sandbox has. */
+bool cwd_is_in_own_folders(const char *cwd);
 
 /* building.c */
-void sandbox_build(struct sandbox *sandbox);
-/* Walls that failed or were killed get another try with each new process. */
+void sandbox_on_built(struct sandbox *sandbox);
+/* `part` names what failed, for the user: "sandbox" or "network". */
+void sandbox_on_broken(struct sandbox *sandbox, const char *part, const char *reason);
+/* A sandbox that failed or was killed gets another try with each new process. */
 void sandbox_rebuild_if_broken(struct sandbox *sandbox);
 /* Ends its processes, whose exits give `failure` (which may be NULL), and its helpers. */
 void sandbox_take_down(struct sandbox *sandbox, const struct failure *failure);
@@ -258,12 +242,13 @@ struct process *process_new(struct sandbox *sandbox, enum process_input input, s
 /* Takes `task`. On failure it closes the process and returns NULL. */
 struct process *process_assign(struct process *process, json_t *task, struct process_pipes *pipes,
                                process_exit_callback *exited, void *context, struct failure *failure);
-void process_on_walls_built(struct process *process);
+void process_on_sandbox_built(struct process *process);
 /* The template has its descriptors now. */
 void process_on_sent(struct process *process);
 /* Kills it and all that it started. Its exit gives `failure`, if that is not NULL. */
 void process_end(struct process *process, const struct failure *failure);
-void process_blame(struct process *process, const struct failure *failure);
+/* Its exit will give `failure`, unless that is NULL or it has an earlier one. */
+void process_note_failure(struct process *process, const struct failure *failure);
 /* From now on it stands for that child of its keeper. False with errno if that is gone. */
 bool process_adopt(struct process *process, pid_t pid, pid_t inner_pid);
 /* It is being killed: see to it that its exit is reported, whatever has been done to its keeper. */
@@ -282,13 +267,16 @@ void cpu_sharing_review(struct launcher *launcher);
 void cpu_sharing_admit(const struct process *process);
 
 /* disk_reserve.c */
-struct survey;
-int disk_reserve_start(struct launcher *launcher, struct failure *failure);
+struct inspection;
+int disk_reserve_open(struct launcher *launcher, struct failure *failure);
+void disk_reserve_start(struct launcher *launcher);
 void disk_reserve_tend(struct launcher *launcher);
-void disk_reserve_note(const struct survey *survey);
-int sandbox_check_room_to_install(const struct sandbox *sandbox, struct failure *failure);
+void disk_reserve_note(const struct inspection *inspection);
+int disk_reserve_check_install(const struct launcher *launcher, struct failure *failure);
 
 /* watchdog.c */
+int watchdog_start(struct launcher *launcher, struct failure *failure);
+void watchdog_stop(struct launcher *launcher);
 void watchdog_enroll(struct sandbox *sandbox);
 void watchdog_withdraw(struct sandbox *sandbox);
 /* Something is about to run in it. */

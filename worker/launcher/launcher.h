@@ -1,8 +1,9 @@
 /*
- * Sandboxes and the processes in them. The launcher runs the warm template, keeps spares, and watches limits.
+ * Sandboxes and the processes in them. The launcher keeps the environments, and enforces limits.
  *
- * A sandbox is a session's folders and walls; it outlives its kernels. Nothing here blocks the loop, and no
- * callback is made from inside the call that asked for it. Any of these may be called from any callback.
+ * A sandbox confines processes to a volume's files, and outlives its kernels. Nothing here blocks the loop,
+ * and no callback is made from inside the call that asked for it. Any of these may be called from any
+ * callback.
  */
 #ifndef KERNELGATE_LAUNCHER_H
 #define KERNELGATE_LAUNCHER_H
@@ -16,6 +17,9 @@
 #include "kernelgate/settings.h"
 #include "worker/volume/volume.h"
 
+/* The environment that the settings describe, and that whatever names none belongs to. */
+#define DEFAULT_ENVIRONMENT "default"
+
 struct launcher;
 struct sandbox;
 struct process;
@@ -28,7 +32,12 @@ struct launcher *launcher_start(uv_loop_t *loop, const struct settings *settings
 void launcher_stop(struct launcher *launcher);
 /* "bubblewrap", "landlock" or "none". */
 const char *launcher_tier(const struct launcher *launcher);
-/* The version of the kernels' Python, such as "3.11.2", once ready. */
+/* Whether its tier and the settings let a session ask for the network, and for mounts. */
+bool launcher_has_network(const struct launcher *launcher);
+bool launcher_has_mounts(const struct launcher *launcher);
+/* The names of its environments, in a new array. */
+json_t *launcher_environments(const struct launcher *launcher);
+/* The version of the default environment's Python, such as "3.11.2", once ready. */
 const char *launcher_python_version(const struct launcher *launcher);
 
 /*
@@ -46,11 +55,12 @@ struct sandbox_options {
     struct volume
         *volume;      /* The files to work on, which others may be using too; NULL for new, empty ones. */
     const char *user; /* Whose share of the CPUs and the disk it uses; NULL for the worker's own. */
+    const char *environment; /* Its name; NULL for the default one. */
 };
 
 /*
  * The folders exist on return, so a checkpoint can be unpacked and packages installed before a kernel starts.
- * NULL if the options are not allowed; a later failure to build the walls shows as its processes' exit.
+ * NULL if the options are not allowed; a later failure to build it shows as its processes' exit.
  */
 struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_options *options,
                                struct failure *failure);
@@ -62,10 +72,8 @@ struct volume *sandbox_volume(const struct sandbox *sandbox);
 /* The volume's home folder as the worker sees it, and as the session does. */
 const char *sandbox_home(const struct sandbox *sandbox);
 const char *sandbox_inner_home(const struct sandbox *sandbox);
-/* Its /tmp as the worker sees it, or NULL while the walls are being built. */
+/* Its /tmp as the worker sees it, or NULL while the sandbox is being built. */
 const char *sandbox_tmp(const struct sandbox *sandbox);
-/* What `disk_mb` still allowed at the last measurement, for refusing an install. */
-int64_t sandbox_disk_room(struct sandbox *sandbox);
 
 /* Refuses while the worker's disk is short because its user kept filling it. Ask before each upload. */
 int sandbox_check_disk_stops(const struct sandbox *sandbox, struct failure *failure);
@@ -82,7 +90,7 @@ bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), 
 void sandbox_check(struct sandbox *sandbox, bool wrote_files,
                    void (*done)(void *context, const struct failure *passed), void *context);
 
-/* Whether a cell may have started too many processes since the watchdog looked. It is cheap. */
+/* Whether a cell may have started too many processes since the watchdog last counted. It is cheap. */
 bool sandbox_is_suspect(const struct sandbox *sandbox);
 
 /* Whether the kernel's main thread is in `time.sleep` or waits for a child. One read of /proc. */

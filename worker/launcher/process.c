@@ -1,10 +1,12 @@
 /*
- * One kernel or command, known through its keeper's socket. The reports come in this order: "keeper",
+ * One kernel or command, known through the socket of its keeper: the parent that waits for it.
+ * The reports come in this order: "keeper",
  * "started PID", then "exit PID STATUS" for each child of the keeper. Anything else is the reason why it
  * could not start. However it ends, the socket closes, so that is the one place where a process is wound up.
  */
 #include "worker/launcher/internal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -18,7 +20,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
-/* Users' code can stop its keeper, and would then never be reported dead. */
+/* Users' code can send its keeper SIGSTOP, and no exit would be reported. A keeper this late is killed. */
 enum {
     KEEPER_PATIENCE_MS = 10000
 };
@@ -47,20 +49,23 @@ static void close_far_ends(struct process *process)
     descriptor_close(&process->far_errors);
 }
 
-static void set_stage(struct process *process, int stage)
+static void set_stage(struct process *process, enum process_stage stage)
 {
-    struct launcher *launcher = process->sandbox->launcher;
+    struct warm_template *template = &process->sandbox->environment->template;
+    assert(stage >= process->stage);
     if (process->stage == PROCESS_QUEUED)
-        TAILQ_REMOVE(&launcher->fork_queue, process, queue_link);
+        TAILQ_REMOVE(&template->queue, process, queue_link);
     if (stage == PROCESS_QUEUED)
-        TAILQ_INSERT_TAIL(&launcher->fork_queue, process, queue_link);
-    launcher->forks_in_flight += (stage == PROCESS_FORKING) - (process->stage == PROCESS_FORKING);
+        TAILQ_INSERT_TAIL(&template->queue, process, queue_link);
+    template->forks_in_flight += (stage == PROCESS_FORKING) - (process->stage == PROCESS_FORKING);
+    assert(template->forks_in_flight >= 0);
     process->stage = stage;
 }
 
 static void tell_exit(struct process *process, int status)
 {
     struct sandbox *sandbox = process->sandbox;
+    assert(!process->exit_told);
     process->running = process->in_cell = false;
     process->exit_told = true;
     descriptor_close(&process->pidfd);
@@ -70,7 +75,7 @@ static void tell_exit(struct process *process, int status)
     process->failure = NULL;
 
     if (process == sandbox->waiting && sandbox->is_spare) {
-        launcher_on_spare_lost(sandbox, failure);
+        environment_on_spare_lost(sandbox, failure);
     } else if (process == sandbox->waiting) {
         process_close(process);
     } else if (process->owned && !sandbox->destroyed) {
@@ -98,17 +103,17 @@ static void on_started(struct process *process, pid_t pid, pid_t inner_pid)
     if (process->early_signal != 0)
         process_signal(process, process->early_signal);
     if (process->sandbox->is_spare)
-        launcher_on_spare_started(process->sandbox->launcher);
+        environment_tell_ready(process->sandbox->environment, NULL);
     else
         watchdog_wake(process->sandbox);
 }
 
-static void blame_start(struct process *process, const char *reason)
+static void note_failed_start(struct process *process, const char *reason)
 {
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE, "a process could not be started in the sandbox: %s", reason);
     failure_hint(&failure, "Try again. `kernelgate doctor` on the worker's host tests the sandbox.");
-    process_blame(process, &failure);
+    process_note_failure(process, &failure);
 }
 
 static void on_packet(void *context, const char *text, pid_t sender)
@@ -117,7 +122,7 @@ static void on_packet(void *context, const char *text, pid_t sender)
     if (process->stage == PROCESS_FORKING && text_equal(text, "keeper")) {
         process->keeper_pid = sender;
         set_stage(process, PROCESS_KEPT);
-        template_feed(process->sandbox->launcher);
+        template_feed(process->sandbox->environment);
     } else if (process->pid == 0 && text_starts_with(text, "started ")) {
         on_started(process, sender, (pid_t)strtol(strchr(text, ' '), NULL, 10));
     } else if (text_starts_with(text, "exit ")) {
@@ -125,7 +130,7 @@ static void on_packet(void *context, const char *text, pid_t sender)
         if (strtol(strchr(text, ' '), &rest, 10) == process->inner_pid && !process->exit_told)
             tell_exit(process, (int)strtol(rest, NULL, 10));
     } else if (!process->exit_told) {
-        blame_start(process, text);
+        note_failed_start(process, text);
         process_end(process, NULL);
     }
 }
@@ -137,12 +142,12 @@ static void on_ended(void *context)
     process->keeper_pid = 0;
     if (!process->exit_told) {
         if (process->pid == 0)
-            blame_start(process, "it ended before it could say why");
+            note_failed_start(process, "it ended before it could say why");
         process_signal(process, SIGKILL);
         tell_exit(process, SIGKILL);
     }
     process->reports = NULL;
-    template_feed(process->sandbox->launcher);
+    template_feed(process->sandbox->environment);
     free_if_done(process);
 }
 
@@ -189,7 +194,7 @@ struct process *process_new(struct sandbox *sandbox, enum process_input input, s
                                 .pipes = {-1, -1, -1},
                                 .kill_timer.data = process};
     process->far_reports = process->far_control = process->far_output = process->far_errors = -1;
-    sandbox->references++;
+    sandbox_hold(sandbox);
     LIST_INSERT_HEAD(&sandbox->all_processes, process, link);
     uv_timer_init(loop, &process->kill_timer);
 
@@ -200,7 +205,7 @@ struct process *process_new(struct sandbox *sandbox, enum process_input input, s
     if (sandbox->broken != NULL)
         process_end(process, sandbox->broken);
     else if (sandbox->built)
-        process_on_walls_built(process);
+        process_on_sandbox_built(process);
     return process;
 }
 
@@ -223,12 +228,12 @@ struct process *process_assign(struct process *process, json_t *task, struct pro
     return process;
 }
 
-void process_on_walls_built(struct process *process)
+void process_on_sandbox_built(struct process *process)
 {
-    if (process->stage != PROCESS_NEEDS_WALLS)
+    if (process->stage != PROCESS_AWAITS_SANDBOX)
         return;
     set_stage(process, PROCESS_QUEUED);
-    template_feed(process->sandbox->launcher);
+    template_feed(process->sandbox->environment);
 }
 
 void process_on_sent(struct process *process)
@@ -237,7 +242,7 @@ void process_on_sent(struct process *process)
     close_far_ends(process);
 }
 
-void process_blame(struct process *process, const struct failure *failure)
+void process_note_failure(struct process *process, const struct failure *failure)
 {
     if (failure != NULL && process->failure == NULL && !process->exit_told)
         process->failure = (struct failure *)memory_copy(failure, sizeof *failure);
@@ -245,7 +250,7 @@ void process_blame(struct process *process, const struct failure *failure)
 
 void process_end(struct process *process, const struct failure *failure)
 {
-    process_blame(process, failure);
+    process_note_failure(process, failure);
     if (process->stage < PROCESS_FORKING)
         set_stage(process, PROCESS_OVER);
     close_far_ends(process);
@@ -257,6 +262,7 @@ void process_end(struct process *process, const struct failure *failure)
 void process_release(struct process *process)
 {
     struct sandbox *sandbox = process->sandbox;
+    assert(process->owned);
     if (sandbox->kernel == process)
         sandbox->kernel = NULL;
     if (sandbox->waiting == process)

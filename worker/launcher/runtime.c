@@ -51,19 +51,24 @@ static int put_files(const struct launcher *launcher)
     return done ? 0 : -1;
 }
 
-static int put_filter(const struct launcher *launcher, const char *name)
+static int put_filter(const struct launcher *launcher, enum tier_kind kind, const char *name)
 {
     char *path = text_format("%s/%s.bpf", launcher->runtime, name);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     int result = -errno;
     if (fd >= 0)
-        result = text_equal(name, "pinning")
-                     ? filter_export_pinning(fd)
-                     : filter_export(launcher->tier, text_equal(name, "installer"), fd);
+        result = text_equal(name, "pinning") ? filter_export_pinning(fd)
+                                             : filter_export(kind, text_equal(name, "installer"), fd);
     descriptor_close(&fd);
     free(path);
     errno = -result;
     return result;
+}
+
+bool runtime_put_filters(const struct launcher *launcher, enum tier_kind kind)
+{
+    return put_filter(launcher, kind, "session") == 0 && put_filter(launcher, kind, "installer") == 0 &&
+           put_filter(launcher, kind, "pinning") == 0;
 }
 
 static int renew_folder(const struct launcher *launcher, const char *name)
@@ -75,20 +80,13 @@ static int renew_folder(const struct launcher *launcher, const char *name)
     return result;
 }
 
-int runtime_prepare(const struct launcher *launcher, struct failure *failure)
+int runtime_prepare(struct launcher *launcher, struct failure *failure)
 {
-    char *etc = text_format("%s/etc", launcher->runtime);
     bool done = renew_folder(launcher, "sandboxes") == 0 &&
                 renew_folder(launcher, "packages/sessions") == 0 && renew_folder(launcher, "template") == 0 &&
-                put_files(launcher) == 0 &&
-                (launcher->tier != TIER_BUBBLEWRAP || walls_write_etc(etc) == 0) &&
-                (launcher->tier == TIER_NONE ||
-                 (put_filter(launcher, "session") == 0 && put_filter(launcher, "installer") == 0 &&
-                  put_filter(launcher, "pinning") == 0));
-    int error = errno;
-    free(etc);
+                put_files(launcher) == 0 && (!launcher->tier->prepare || launcher->tier->prepare(launcher));
     if (!done)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot prepare %s: %s", launcher->root,
-                           strerror(error));
+                           strerror(errno));
     return 0;
 }

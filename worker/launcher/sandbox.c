@@ -1,6 +1,7 @@
-/* A sandbox's options and folders. The folders are removed once all that ran in it is gone. */
+/* A sandbox's options and folders. It keeps them, and its volume, until all that ran in it is gone. */
 #include "worker/launcher/internal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -26,23 +27,32 @@ static void on_folders_removed(uv_work_t *work, int status)
 {
     struct sandbox *sandbox = work->data;
     struct launcher *launcher = sandbox->launcher;
-    walls_free(&sandbox->walls);
+    confinement_free(&sandbox->confinement);
     affinity_free(&sandbox->cpu.affinity);
     json_decref(sandbox->env);
     free(sandbox->broken);
     free(sandbox->folder);
+    free(sandbox->pip);
     free(sandbox->tmp);
     free(sandbox->cwd);
     free(sandbox);
-    if (--launcher->sandbox_count == 0 && launcher->stopping)
-        template_stop(launcher);
+    launcher->sandbox_count--;
+    launcher_end_templates_if_done(launcher);
     launcher_release(launcher);
+}
+
+void sandbox_hold(struct sandbox *sandbox)
+{
+    assert(sandbox->references > 0);
+    sandbox->references++;
 }
 
 void sandbox_release(struct sandbox *sandbox)
 {
+    assert(sandbox->references > 0);
     if (--sandbox->references > 0)
         return;
+    assert(sandbox->destroyed && LIST_EMPTY(&sandbox->all_processes));
     volume_release(sandbox->volume);
     volume_release(sandbox->target);
     sandbox->removal.data = sandbox;
@@ -51,11 +61,14 @@ void sandbox_release(struct sandbox *sandbox)
 
 void sandbox_destroy(struct sandbox *sandbox)
 {
+    assert(!sandbox->destroyed && !sandbox->is_spare);
     sandbox->destroyed = true;
     watchdog_withdraw(sandbox);
     if (sandbox->waiting != NULL)
         process_close(sandbox->waiting);
     sandbox_take_down(sandbox, NULL);
+    if (sandbox->target)
+        package_cache_release(sandbox->environment);
     sandbox_release(sandbox);
 }
 
@@ -69,8 +82,7 @@ static bool make_member(const struct sandbox *sandbox, const char *name, mode_t 
 static bool make_folders(const struct sandbox *sandbox)
 {
     return mkdir(sandbox->folder, 0700) == 0 && make_member(sandbox, "pip", S_IFDIR) &&
-           make_member(sandbox, "pip/request", S_IFIFO) && make_member(sandbox, "pip/reply", S_IFIFO) &&
-           (sandbox->tmp == NULL || mkdir(sandbox->tmp, 0700) == 0);
+           make_member(sandbox, "pip/request", S_IFIFO) && make_member(sandbox, "pip/reply", S_IFIFO);
 }
 
 static void set_options(struct sandbox *sandbox, const struct sandbox_options *options)
@@ -80,41 +92,44 @@ static void set_options(struct sandbox *sandbox, const struct sandbox_options *o
     sandbox->processes = options->processes;
     sandbox->network = options->network;
     snprintf(sandbox->user, sizeof sandbox->user, "%s", options->user != NULL ? options->user : "");
+    free(sandbox->cwd);
+    sandbox->cwd = text_copy(options->cwd);
     json_decref(sandbox->env);
     sandbox->env = json_copy(options->env);
 }
 
-struct sandbox *sandbox_new(struct launcher *launcher, const struct sandbox_options *options,
+static bool set_up_folders(struct sandbox *sandbox, struct volume *volume)
+{
+    const struct launcher *launcher = sandbox->launcher;
+    const struct volume_roots roots = {launcher->sandboxes, launcher->installed};
+    char id[SANDBOX_ID_SIZE];
+    crypto_random_hex(id, sizeof id);
+    sandbox->folder = text_format("%s/%s", launcher->sandboxes, id);
+    sandbox->pip = text_format("%s/pip", sandbox->folder);
+    sandbox->volume = volume ? volume_hold(volume) : volume_open(launcher->loop, &roots);
+    if (!sandbox->volume || !make_folders(sandbox))
+        return false;
+    confinement_grant(&sandbox->confinement, volume_home(sandbox->volume), INNER_HOME, ACCESS_WRITE);
+    confinement_grant(&sandbox->confinement, volume_packages(sandbox->volume), INNER_PACKAGES, ACCESS_READ);
+    confinement_grant(&sandbox->confinement, sandbox->pip, INNER_PIP, ACCESS_PIPES);
+    return launcher->tier->lay_out(sandbox);
+}
+
+struct sandbox *sandbox_new(struct environment *environment, const struct sandbox_options *options,
                             struct failure *failure)
 {
     struct sandbox *sandbox = memory_new(sizeof *sandbox);
-    *sandbox = (struct sandbox){.launcher = launcher, .references = 1};
-    launcher->references++;
-    launcher->sandbox_count++;
+    *sandbox =
+        (struct sandbox){.launcher = environment->launcher, .environment = environment, .references = 1};
+    launcher_hold(sandbox->launcher);
+    sandbox->launcher->sandbox_count++;
     set_options(sandbox, options);
-    crypto_random_hex(sandbox->id, sizeof sandbox->id);
-    sandbox->folder = text_format("%s/%s", launcher->sandboxes, sandbox->id);
-    sandbox->tmp = launcher->tier == TIER_BUBBLEWRAP ? NULL : text_format("%s/tmp", sandbox->folder);
-    const struct volume_roots roots = {launcher->sandboxes, launcher->installed};
-    sandbox->volume = options->volume ? volume_hold(options->volume) : volume_open(launcher->loop, &roots);
-    if (!sandbox->volume || !make_folders(sandbox)) {
-        failure_set(failure, FAILURE_NO_CAPACITY, "the worker cannot make a session's folders: %s",
-                    strerror(errno));
-        sandbox_destroy(sandbox);
-        return NULL;
-    }
-
-    /* A little past each limit, so that the watchdog sees it passed and can name it. */
-    sandbox->walls.tmp_bytes = (options->disk_mb + 1) * MB;
-    sandbox->walls.shared_memory_bytes = (options->memory_mb + 1) * MB;
-    char *pip = text_format("%s/pip", sandbox->folder);
-    walls_grant(&sandbox->walls, volume_home(sandbox->volume), INNER_HOME, ACCESS_WRITE);
-    walls_grant(&sandbox->walls, volume_packages(sandbox->volume), INNER_PACKAGES, ACCESS_READ);
-    walls_grant(&sandbox->walls, pip, INNER_PIP, ACCESS_PIPES);
-    if (sandbox->tmp != NULL)
-        walls_grant(&sandbox->walls, sandbox->tmp, "/tmp", ACCESS_WRITE);
-    free(pip);
-    return sandbox;
+    if (set_up_folders(sandbox, options->volume))
+        return sandbox;
+    failure_set(failure, FAILURE_NO_CAPACITY, "the worker cannot make a session's folders: %s",
+                strerror(errno));
+    sandbox_destroy(sandbox);
+    return NULL;
 }
 
 static int check_options(const struct launcher *launcher, const struct sandbox_options *options,
@@ -125,42 +140,25 @@ static int check_options(const struct launcher *launcher, const struct sandbox_o
         return failure_hint(failure,
                             "The operator can set sandbox.network. Installing packages works without it.");
     }
-    /* Landlock cannot tell a public address from a private one. */
-    if ((options->network && launcher->tier == TIER_LANDLOCK) ||
-        (json_array_size(options->mounts) > 0 && launcher->tier != TIER_BUBBLEWRAP)) {
+    if ((options->network && !launcher->tier->has_network) ||
+        (json_array_size(options->mounts) > 0 && !launcher->tier->has_mounts)) {
         failure_set(failure, FAILURE_FORBIDDEN, "%s only in the bubblewrap sandbox, and this worker's is %s",
                     json_array_size(options->mounts) > 0 ? "mounts work" : "a network works",
-                    tier_name(launcher->tier));
+                    launcher->tier->name);
         return failure_hint(failure, "`kernelgate doctor` on the worker's host says what bubblewrap needs.");
     }
     return task_check_env(options->env, failure);
 }
 
-static bool is_in_own_folders(const char *cwd)
+bool cwd_is_in_own_folders(const char *cwd)
 {
     return cwd == NULL || cwd[0] != '/' || path_is_within(cwd, INNER_HOME) || path_is_within(cwd, "/tmp");
-}
-
-/* The rest of the tree is read-only, so a working folder such as /app is made of one in the session's own. */
-static void grant_cwd(struct sandbox *sandbox, const char *cwd)
-{
-    if (is_in_own_folders(cwd) || !path_is_plain(cwd) ||
-        path_is_reserved(cwd, sandbox->launcher->shared_paths))
-        return;
-    for (size_t i = 0; i < json_array_size(sandbox->walls.grants); i++)
-        if (path_is_within(
-                cwd, json_string_value(json_object_get(json_array_get(sandbox->walls.grants, i), "inner"))))
-            return;
-    char *folder = text_format("%s/cwd", sandbox->folder);
-    if (mkdir(folder, 0700) == 0)
-        walls_grant(&sandbox->walls, folder, cwd, ACCESS_WRITE);
-    free(folder);
 }
 
 static bool suits_a_spare(const struct launcher *launcher, const struct sandbox_options *options)
 {
     return options->volume == NULL && !options->network && json_array_size(options->mounts) == 0 &&
-           is_in_own_folders(options->cwd) &&
+           cwd_is_in_own_folders(options->cwd) &&
            options->memory_mb <= settings_integer(launcher->settings, "limits.memory_mb") &&
            options->disk_mb <= settings_integer(launcher->settings, "limits.disk_mb");
 }
@@ -168,27 +166,30 @@ static bool suits_a_spare(const struct launcher *launcher, const struct sandbox_
 struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_options *options,
                                struct failure *failure)
 {
+    struct environment *environment = environment_find(launcher, options->environment);
+    if (!environment) {
+        failure_set(failure, FAILURE_UNAVAILABLE, "this worker has no environment called \"%.100s\"",
+                    options->environment);
+        return NULL;
+    }
     if (check_options(launcher, options, failure) != 0)
         return NULL;
-    struct sandbox *sandbox = suits_a_spare(launcher, options) ? launcher_take_spare(launcher) : NULL;
+    struct sandbox *sandbox = suits_a_spare(launcher, options) ? environment_take_spare(environment) : NULL;
     metric_add(&created, sandbox != NULL ? "spare" : "new", 1);
     if (sandbox != NULL) {
         set_options(sandbox, options);
     } else {
-        if ((sandbox = sandbox_new(launcher, options, failure)) == NULL)
+        if ((sandbox = sandbox_new(environment, options, failure)) == NULL)
             return NULL;
         const struct mount_rules rules = {settings_list(launcher->settings, "sandbox.mounts"),
-                                          launcher->shared_paths, launcher->state_dir,
+                                          environment->shared_paths, launcher->state_dir,
                                           options->volume != NULL};
-        if (mounts_grant(&sandbox->walls, options->mounts, &rules, failure) != 0) {
+        if (mounts_grant(&sandbox->confinement, options->mounts, &rules, failure) != 0) {
             sandbox_destroy(sandbox);
             return NULL;
         }
-        if (launcher->tier == TIER_BUBBLEWRAP)
-            grant_cwd(sandbox, options->cwd);
-        sandbox_build(sandbox);
+        launcher->tier->build(sandbox);
     }
-    sandbox->cwd = text_copy(options->cwd);
     watchdog_enroll(sandbox);
     return sandbox;
 }
@@ -226,7 +227,7 @@ const char *sandbox_home(const struct sandbox *sandbox)
 
 const char *sandbox_inner_home(const struct sandbox *sandbox)
 {
-    return sandbox->launcher->tier == TIER_BUBBLEWRAP ? INNER_HOME : volume_home(sandbox->volume);
+    return sandbox->inner.home;
 }
 
 struct volume *sandbox_volume(const struct sandbox *sandbox)

@@ -1,6 +1,7 @@
 /*
- * Runs the template (worker/kernel/template.py) and hands it processes to fork. Running kernels do not depend
- * on it. If it dies it is started again, and requests wait meanwhile; if it then cannot start, they fail.
+ * Runs an environment's template (worker/kernel/template.py) and hands it processes to fork. Running kernels
+ * do not depend on it. If it dies it is started again, and requests wait meanwhile; if it then cannot start,
+ * they fail.
  */
 #include "worker/launcher/internal.h"
 
@@ -8,7 +9,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "kernelgate/json.h"
@@ -27,16 +27,16 @@ static struct metric restarts = {"kernelgate_template_restarts_total",
 
 static void on_packet(void *context, const char *text, pid_t sender)
 {
-    struct launcher *launcher = context;
-    json_t *description = launcher->template_warm ? NULL : json_loads(text, 0, NULL);
+    struct environment *environment = context;
+    json_t *description = environment->template.warm ? NULL : json_loads(text, 0, NULL);
     if (json_get_text(description, "version") == NULL) {
-        helper_note(&launcher->template, text);
-    } else if (!launcher->stopping) {
-        launcher->template_warm = true;
-        launcher->template_failures = 0;
-        buffer_free(&launcher->template.said);
-        launcher_on_template_warm(launcher, description);
-        template_feed(launcher);
+        helper_note(&environment->template.helper, text);
+    } else if (!environment->launcher->stopping) {
+        environment->template.warm = true;
+        environment->template.failures = 0;
+        buffer_free(&environment->template.helper.output);
+        environment_on_template_warm(environment, description);
+        template_feed(environment);
     }
     json_decref(description);
 }
@@ -47,86 +47,90 @@ static void on_retry(uv_timer_t *timer)
     template_start(timer->data);
 }
 
-static void recover(struct launcher *launcher, const char *reason)
+static void recover(struct environment *environment, const char *reason)
 {
-    if (launcher->template_warm) {
+    if (environment->template.warm) {
         log_warning("the template died, and is being started again");
     } else {
         struct failure failure;
         failure_set(&failure, FAILURE_UNAVAILABLE, "Python (%s) could not start a kernel: %s",
-                    settings_text(launcher->settings, "python.path"), reason);
+                    environment->options.python, reason);
         failure_hint(&failure, "Check python.path and launcher.preload; `kernelgate doctor` tests them.");
-        if (launcher_fail_to_start(launcher, &failure))
+        if (environment_tell_ready(environment, &failure))
             return;
         log_error("%s", failure.message);
-        launcher->template_failures += launcher->template_failures < MAX_RETRY_STEPS;
-        while (!TAILQ_EMPTY(&launcher->fork_queue))
-            process_end(TAILQ_FIRST(&launcher->fork_queue), &failure);
+        environment->template.failures += environment->template.failures < MAX_RETRY_STEPS;
+        while (!TAILQ_EMPTY(&environment->template.queue))
+            process_end(TAILQ_FIRST(&environment->template.queue), &failure);
     }
-    launcher->template_warm = false;
-    uv_timer_start(&launcher->template_timer, on_retry, launcher->template_failures * RETRY_STEP_MS, 0);
+    environment->template.warm = false;
+    uv_timer_start(&environment->template.retry_timer, on_retry,
+                   environment->template.failures * RETRY_STEP_MS, 0);
 }
 
 static void on_ended(void *context)
 {
-    struct launcher *launcher = context;
-    char *reason = helper_finish(&launcher->template, launcher->loop);
-    if (!launcher->stopping)
-        recover(launcher, reason);
+    struct environment *environment = context;
+    char *reason = helper_finish(&environment->template.helper, environment->launcher->loop);
+    if (!environment->launcher->stopping)
+        recover(environment, reason);
     free(reason);
-    launcher_release(launcher);
+    launcher_release(environment->launcher);
 }
 
-void template_start(struct launcher *launcher)
+void template_start(struct environment *environment)
 {
     static const struct report_events events = {on_packet, on_ended};
-    json_t *argv = json_pack("[sssss]", settings_text(launcher->settings, "python.path"), "-s", "-m",
-                             "kernelgate_kernel", "template");
-    json_array_extend(argv, settings_list(launcher->settings, "launcher.preload"));
+    struct launcher *launcher = environment->launcher;
+    json_t *argv =
+        json_pack("[sssss]", environment->options.python, "-s", "-m", "kernelgate_kernel", "template");
+    json_array_extend(argv, (json_t *)environment->options.preload);
     json_t *env = json_pack("[sss++s++s++]", "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8",
                             "HOME=", launcher->root, "/template", "TMPDIR=", launcher->root, "/template",
                             "MPLCONFIGDIR=", launcher->runtime, "/matplotlib");
-    if (helper_start(&launcher->template, launcher->loop, &events, launcher, argv, env, launcher->runtime,
-                     NULL))
-        launcher->references++;
+    if (helper_start(&environment->template.helper, launcher->loop, &events, environment, argv, env,
+                     launcher->runtime, NULL))
+        launcher_hold(launcher);
     else
-        uv_timer_start(&launcher->template_timer, on_retry, RETRY_STEP_MS, 0);
+        uv_timer_start(&environment->template.retry_timer, on_retry, RETRY_STEP_MS, 0);
     json_decref(argv);
     json_decref(env);
 }
 
-void template_stop(struct launcher *launcher)
+void template_stop(struct environment *environment)
 {
-    if (launcher->template.pid > 0)
-        kill(launcher->template.pid, SIGKILL);
+    if (environment->template.helper.pid > 0)
+        kill(environment->template.helper.pid, SIGKILL);
 }
 
 /* Returns 0 or an errno. */
-static int send_request(struct launcher *launcher, const struct process *process)
+static int send_request(const struct process *process)
 {
-    bool joins = launcher->tier == TIER_BUBBLEWRAP;
-    json_t *plan = task_entry_plan(process->sandbox);
-    int plan_fd = json_to_descriptor(plan);
-    int walls = joins && plan_fd >= 0 ? (int)syscall(SYS_pidfd_open, process->sandbox->first_pid, 0) : -1;
+    const struct sandbox *sandbox = process->sandbox;
+    const struct tier *tier = sandbox->launcher->tier;
+    json_t *plan = task_entry_plan(sandbox);
+    int tier_fd = -1;
+    bool planned = !tier->plan_entry || tier->plan_entry(sandbox, plan, &tier_fd);
+    int plan_fd = planned ? json_to_descriptor(plan) : -1;
     int fds[] = {process->far_reports, plan_fd, process->far_control, process->far_output,
-                 process->far_errors,  walls};
-    bool sent = plan_fd >= 0 && (!joins || walls >= 0) &&
-                reports_send(launcher->template.reports, process->sandbox->walls.host_network ? 'h' : '.',
-                             fds, joins ? 6 : 5);
+                 process->far_errors,  tier_fd};
+    bool sent = plan_fd >= 0 &&
+                reports_send(sandbox->environment->template.helper.reports,
+                             sandbox->confinement.host_network ? 'h' : '.', fds, tier_fd >= 0 ? 6 : 5);
     int error = sent ? 0 : errno;
     descriptor_close(&plan_fd);
-    descriptor_close(&walls);
+    descriptor_close(&tier_fd);
     json_decref(plan);
     return error;
 }
 
-void template_feed(struct launcher *launcher)
+void template_feed(struct environment *environment)
 {
     struct process *process;
-    while (launcher->template_warm && launcher->template.reports != NULL &&
-           launcher->forks_in_flight < MAX_FORKS_IN_FLIGHT &&
-           (process = TAILQ_FIRST(&launcher->fork_queue)) != NULL) {
-        int error = send_request(launcher, process);
+    while (environment->template.warm && environment->template.helper.reports != NULL &&
+           environment->template.forks_in_flight < MAX_FORKS_IN_FLIGHT &&
+           (process = TAILQ_FIRST(&environment->template.queue)) != NULL) {
+        int error = send_request(process);
         if (error == EPIPE || error == ECONNRESET)
             return; /* It has just died; its successor will take the request. */
         if (error == 0) {

@@ -2,12 +2,15 @@
  * Holds sandboxes to their limits without cgroups.
  *
  * A quiet sandbox costs a few clock reads at each sweep: while none of its processes has used the processor,
- * nothing in it has changed. A lively one is surveyed in libuv's pool, less often the longer that takes, and
- * a running cell's own memory is read at every tick.
+ * nothing in it has changed. An active one is measured on the watchdog's own threads, less often the longer
+ * that takes, and a running cell's own memory is read at every tick.
  */
-#include "worker/launcher/verdict.h"
+#include "worker/launcher/enforce.h"
 
+#include <assert.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernelgate/host_memory.h"
 #include "kernelgate/log.h"
@@ -18,9 +21,11 @@ enum {
     SWEEP_MS = 500,
     MEMORY_EVERY_MS = 100,
     DISK_EVERY_MS = 250,
-    REST_FACTOR = 10, /* A survey is followed by this many times its length. */
+    REST_FACTOR = 10, /* An inspection is followed by a rest this many times as long. */
     MAX_MEMORY_REST_MS = 1000,
-    MAX_MEMORY_SURVEYS = 2,
+    MAX_MEMORY_INSPECTIONS = 2,
+    PROCESS_THREADS = MAX_MEMORY_INSPECTIONS + 2, /* The others serve checks and purges. */
+    DISK_THREADS = 3,                             /* One for routine walks, and the others for checks. */
     QUIET_CELL_MS = 30000, /* A cell that has been still for this long is left to the sweep. */
 };
 
@@ -30,93 +35,112 @@ static struct metric dropped_metric = {"kernelgate_standbys_dropped_total",
 static void on_tick(uv_timer_t *timer);
 static void dispatch(struct launcher *launcher);
 
-static void start_survey(struct sandbox *sandbox, bool is_check, uv_work_cb run, uv_after_work_cb done)
+static void on_memory_measured(struct pool_job *job);
+static void on_disk_measured(struct pool_job *job);
+
+static struct pool_job *new_job(struct sandbox *sandbox, bool is_check)
 {
-    struct survey *survey = survey_new(sandbox);
-    survey->is_check = is_check;
-    survey->may_skip_walk = is_check && !sandbox->watch.check_must_walk;
-    survey->purges = sandbox->watch.purges;
-    uv_queue_work(sandbox->launcher->loop, &survey->work, run, done);
+    struct inspection *inspection = inspection_new(sandbox);
+    inspection->is_check = is_check;
+    inspection->may_skip_walk = is_check && !sandbox->watchdog.check_must_walk;
+    inspection->purges = sandbox->watchdog.purges;
+    return &inspection->job;
 }
 
-static void on_disk_surveyed(uv_work_t *work, int status)
+static void measure_memory(struct sandbox *sandbox, bool is_check)
 {
-    struct survey *survey = work->data;
-    struct sandbox *sandbox = survey->sandbox;
-    struct watch *watch = &sandbox->watch;
+    const struct launcher *launcher = sandbox->launcher;
+    thread_pool_submit(launcher->process_threads, new_job(sandbox, is_check), launcher->tier->measure_memory,
+                       on_memory_measured);
+}
+
+static void measure_disk(struct sandbox *sandbox, bool is_check)
+{
+    const struct launcher *launcher = sandbox->launcher;
+    thread_pool_submit(launcher->disk_threads, new_job(sandbox, is_check), launcher->tier->measure_disk,
+                       on_disk_measured);
+}
+
+static void on_disk_measured(struct pool_job *job)
+{
+    struct inspection *inspection = inspection_of(job);
+    struct sandbox *sandbox = inspection->sandbox;
+    struct watchdog_state *state = &sandbox->watchdog;
     uint64_t now = uv_now(sandbox->launcher->loop);
     struct failure failure;
-    bool passed = verdict_on_disk(survey, &failure);
-    watch->folders = survey->folders;
-    disk_reserve_note(survey);
+    bool passed = enforce_disk_limit(inspection, &failure);
+    state->folders = inspection->folders;
+    disk_reserve_note(inspection);
     /* After a purge, look again at once: what was written until the kill is not the next cell's doing. */
     if (passed)
-        watch->disk_due_ms = now;
-    else if (!survey->is_check) /* A check may have skipped the walk, so it cannot put the next one off. */
-        watch->disk_due_ms = now + DISK_EVERY_MS + survey->took_ms * REST_FACTOR;
-    watch->disk_stale |= passed;
-    if (survey->is_check && !passed && watch->checked != NULL && !survey_is_current(survey)) {
-        /* The watchdog got there first, too late to end the cell. Its `done` must still name the limit. */
-        start_survey(sandbox, true, survey_disk, on_disk_surveyed);
-    } else if (survey->is_check) {
-        verdict_finish_check(sandbox, passed ? &failure : NULL);
+        state->disk_due_ms = now;
+    else if (!inspection
+                  ->is_check) /* A check may have skipped the walk, so it cannot put the next one off. */
+        state->disk_due_ms = now + DISK_EVERY_MS + inspection->took_ms * REST_FACTOR;
+    state->disk_stale |= passed;
+    if (inspection->is_check && !passed && state->checked != NULL && !inspection_is_current(inspection)) {
+        /* A purge began during this check, so the result was discarded. Measure again, or the cell's `done`
+         * would not name the limit. */
+        measure_disk(sandbox, true);
+    } else if (inspection->is_check) {
+        sandbox_finish_check(sandbox, passed ? &failure : NULL);
     } else {
-        watch->surveying_disk = false;
-        sandbox->launcher->disk_surveys--;
+        state->measuring_disk = false;
+        sandbox->launcher->disk_inspections--;
     }
     dispatch(sandbox->launcher);
-    survey_free(survey);
+    inspection_free(inspection);
 }
 
-static void remember_clocks(struct watch *watch, const struct census *census)
+static void remember_clocks(struct watchdog_state *state, const struct process_tree *tree)
 {
-    watch->clock_count = census->count <= WATCH_MAX_CLOCKS ? (int)census->count : -1;
-    watch->clock_sum_ns = 0;
-    for (int i = 0; i < watch->clock_count; i++) {
-        watch->clock_pids[i] = census->members[i].pid;
-        watch->clock_sum_ns += census->members[i].cpu_ns;
+    state->clock_count = tree->count <= WATCHDOG_MAX_CLOCKS ? (int)tree->count : -1;
+    state->clock_sum_ns = 0;
+    for (int i = 0; i < state->clock_count; i++) {
+        state->clock_pids[i] = tree->members[i].pid;
+        state->clock_sum_ns += tree->members[i].cpu_ns;
     }
 }
 
-static bool has_stirred(const struct watch *watch)
+static bool has_used_cpu(const struct watchdog_state *state)
 {
     int64_t sum_ns = 0;
-    for (int i = 0; i < watch->clock_count; i++)
-        sum_ns += proc_cpu_ns(watch->clock_pids[i]);
-    return watch->clock_count < 0 || sum_ns != watch->clock_sum_ns;
+    for (int i = 0; i < state->clock_count; i++)
+        sum_ns += proc_cpu_ns(state->clock_pids[i]);
+    return state->clock_count < 0 || sum_ns != state->clock_sum_ns;
 }
 
-static void on_memory_surveyed(uv_work_t *work, int status)
+static void on_memory_measured(struct pool_job *job)
 {
-    struct survey *survey = work->data;
-    struct sandbox *sandbox = survey->sandbox;
-    struct watch *watch = &sandbox->watch;
+    struct inspection *inspection = inspection_of(job);
+    struct sandbox *sandbox = inspection->sandbox;
+    struct watchdog_state *state = &sandbox->watchdog;
     struct failure failure;
-    if (survey->purges == watch->purges)
-        remember_clocks(watch, &survey->census);
-    bool passed = verdict_on_memory(survey, &failure);
-    uint64_t rest_ms = MEMORY_EVERY_MS + survey->took_ms * REST_FACTOR;
+    if (inspection->purges == state->purges)
+        remember_clocks(state, &inspection->tree);
+    bool passed = enforce_memory_limit(inspection, &failure);
+    uint64_t rest_ms = MEMORY_EVERY_MS + inspection->took_ms * REST_FACTOR;
     rest_ms = rest_ms < MAX_MEMORY_REST_MS ? rest_ms : MAX_MEMORY_REST_MS;
-    watch->memory_due_ms = uv_now(sandbox->launcher->loop) + (watch->memory_suspect ? 2 * TICK_MS : rest_ms);
-    if (!survey->is_check) {
-        watch->surveying_memory = false;
-        sandbox->launcher->memory_surveys--;
+    state->memory_due_ms = uv_now(sandbox->launcher->loop) + (state->memory_suspect ? 2 * TICK_MS : rest_ms);
+    if (!inspection->is_check) {
+        state->measuring_memory = false;
+        sandbox->launcher->memory_inspections--;
     } else if (passed) {
-        verdict_finish_check(sandbox, &failure);
-    } else if (watch->checked != NULL) {
-        start_survey(sandbox, true, survey_disk, on_disk_surveyed);
+        sandbox_finish_check(sandbox, &failure);
+    } else if (state->checked != NULL) {
+        measure_disk(sandbox, true);
     }
     dispatch(sandbox->launcher);
-    survey_free(survey);
+    inspection_free(inspection);
 }
 
 void sandbox_check(struct sandbox *sandbox, bool wrote_files,
                    void (*done)(void *context, const struct failure *passed), void *context)
 {
-    sandbox->watch.check_must_walk = wrote_files;
-    sandbox->watch.checked = done;
-    sandbox->watch.checked_context = context;
-    start_survey(sandbox, true, survey_memory, on_memory_surveyed);
+    sandbox->watchdog.check_must_walk = wrote_files;
+    sandbox->watchdog.checked = done;
+    sandbox->watchdog.checked_context = context;
+    measure_memory(sandbox, true);
 }
 
 bool sandbox_is_suspect(const struct sandbox *sandbox)
@@ -126,83 +150,76 @@ bool sandbox_is_suspect(const struct sandbox *sandbox)
         return false;
     /* The whole host's new processes and threads, so never fewer than the cell's own. */
     int64_t begun = llabs((int64_t)proc_mark_now().last_pid - kernel->cell_start.last_pid);
-    return sandbox->watch.processes + begun > sandbox->processes;
+    return sandbox->watchdog.processes + begun > sandbox->processes;
 }
 
-int64_t sandbox_disk_room(struct sandbox *sandbox)
-{
-    int64_t room = sandbox->disk_mb * MB - sandbox->watch.disk_bytes;
-    watchdog_wake(sandbox); /* The caller is about to write. */
-    return room > 0 ? room : 0;
-}
-
-/* Starts the surveys that are most overdue, as far as the pool's share allows. */
+/* Starts the inspections that are most overdue, as many as may run at once. */
 static void dispatch(struct launcher *launcher)
 {
     uint64_t now = uv_now(launcher->loop);
     for (bool started = true; started;) {
         struct sandbox *sandbox, *memory = NULL, *disk = NULL;
-        LIST_FOREACH(sandbox, &launcher->lively, watch.lively_link)
+        LIST_FOREACH(sandbox, &launcher->active, watchdog.active_link)
         {
-            const struct watch *watch = &sandbox->watch;
-            if (!watch->purging && !watch->surveying_memory && watch->memory_stale &&
-                watch->memory_due_ms <= now &&
-                (memory == NULL || watch->memory_due_ms < memory->watch.memory_due_ms))
+            const struct watchdog_state *state = &sandbox->watchdog;
+            if (!state->purging && !state->measuring_memory && state->memory_stale &&
+                state->memory_due_ms <= now &&
+                (memory == NULL || state->memory_due_ms < memory->watchdog.memory_due_ms))
                 memory = sandbox;
-            if (!watch->purging && !watch->surveying_disk && watch->disk_stale && watch->disk_due_ms <= now &&
-                (disk == NULL || watch->disk_due_ms < disk->watch.disk_due_ms))
+            if (!state->purging && !state->measuring_disk && state->disk_stale && state->disk_due_ms <= now &&
+                (disk == NULL || state->disk_due_ms < disk->watchdog.disk_due_ms))
                 disk = sandbox;
         }
-        started = memory != NULL && launcher->memory_surveys < MAX_MEMORY_SURVEYS;
+        started = memory != NULL && launcher->memory_inspections < MAX_MEMORY_INSPECTIONS;
         if (started) {
-            launcher->memory_surveys++;
-            memory->watch.surveying_memory = true;
-            memory->watch.memory_stale = false;
-            start_survey(memory, false, survey_memory, on_memory_surveyed);
+            launcher->memory_inspections++;
+            memory->watchdog.measuring_memory = true;
+            memory->watchdog.memory_stale = false;
+            measure_memory(memory, false);
         }
-        if (disk != NULL && launcher->disk_surveys == 0) {
-            launcher->disk_surveys++;
-            disk->watch.surveying_disk = true;
-            disk->watch.disk_stale = false;
-            start_survey(disk, false, survey_disk, on_disk_surveyed);
+        if (disk != NULL && launcher->disk_inspections == 0) {
+            launcher->disk_inspections++;
+            disk->watchdog.measuring_disk = true;
+            disk->watchdog.disk_stale = false;
+            measure_disk(disk, false);
         }
     }
 }
 
-static void set_lively(struct sandbox *sandbox, bool lively)
+static void set_active(struct sandbox *sandbox, bool active)
 {
-    if (lively && !sandbox->watch.lively)
-        LIST_INSERT_HEAD(&sandbox->launcher->lively, sandbox, watch.lively_link);
-    else if (!lively && sandbox->watch.lively)
-        LIST_REMOVE(sandbox, watch.lively_link);
-    sandbox->watch.lively = lively;
+    if (active && !sandbox->watchdog.active)
+        LIST_INSERT_HEAD(&sandbox->launcher->active, sandbox, watchdog.active_link);
+    else if (!active && sandbox->watchdog.active)
+        LIST_REMOVE(sandbox, watchdog.active_link);
+    sandbox->watchdog.active = active;
 }
 
 static void look_at(struct sandbox *sandbox, uint64_t now)
 {
-    struct watch *watch = &sandbox->watch;
-    if (watch->memory_stale || watch->surveying_memory || watch->memory_suspect || has_stirred(watch)) {
-        verdict_on_running_cell(sandbox);
-        if (!watch->surveying_memory)
-            watch->memory_stale = watch->disk_stale = true;
-    } else if (!watch->disk_stale && !watch->surveying_disk && now > watch->memory_due_ms &&
-               (!sandbox_is_in_cell(sandbox) || now > watch->memory_due_ms + QUIET_CELL_MS)) {
-        set_lively(sandbox, false);
+    struct watchdog_state *state = &sandbox->watchdog;
+    if (state->memory_stale || state->measuring_memory || state->memory_suspect || has_used_cpu(state)) {
+        enforce_cell_memory(sandbox);
+        if (!state->measuring_memory)
+            state->memory_stale = state->disk_stale = true;
+    } else if (!state->disk_stale && !state->measuring_disk && now > state->memory_due_ms &&
+               (!sandbox_is_in_cell(sandbox) || now > state->memory_due_ms + QUIET_CELL_MS)) {
+        set_active(sandbox, false);
     }
 }
 
 static void drop_largest_standby(struct launcher *launcher)
 {
     struct sandbox *sandbox, *largest = NULL;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
-        if (sandbox->watch.standby_pid != 0 &&
-            (largest == NULL || sandbox->watch.standby_bytes > largest->watch.standby_bytes))
+        if (sandbox->watchdog.standby_pid != 0 &&
+            (largest == NULL || sandbox->watchdog.standby_bytes > largest->watchdog.standby_bytes))
             largest = sandbox;
     }
     if (largest == NULL)
         return;
-    largest->watch.standby_pid = 0;
+    largest->watchdog.standby_pid = 0;
     if (largest->kernel != NULL && process_drop_standby(largest->kernel)) {
         metric_add(&dropped_metric, NULL, 1);
         log_warning("ended a standby, because the host is short of memory");
@@ -212,10 +229,10 @@ static void drop_largest_standby(struct launcher *launcher)
 static void sweep(struct launcher *launcher)
 {
     struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watch.link)
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
-        if (!sandbox->watch.lively && has_stirred(&sandbox->watch))
-            set_lively(sandbox, true);
+        if (!sandbox->watchdog.active && has_used_cpu(&sandbox->watchdog))
+            set_active(sandbox, true);
     }
     if (host_available_bytes() < settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB)
         drop_largest_standby(launcher);
@@ -230,63 +247,91 @@ static void on_tick(uv_timer_t *timer)
         launcher->next_sweep_ms = now + SWEEP_MS;
         sweep(launcher);
     }
-    for (struct sandbox *sandbox = LIST_FIRST(&launcher->lively), *next; sandbox != NULL; sandbox = next) {
-        next = LIST_NEXT(sandbox, watch.lively_link);
+    for (struct sandbox *sandbox = LIST_FIRST(&launcher->active), *next; sandbox != NULL; sandbox = next) {
+        next = LIST_NEXT(sandbox, watchdog.active_link);
         look_at(sandbox, now);
     }
     disk_reserve_tend(launcher);
     dispatch(launcher);
     if (!TAILQ_EMPTY(&launcher->watched))
-        uv_timer_start(timer, on_tick, LIST_EMPTY(&launcher->lively) ? SWEEP_MS : TICK_MS, 0);
+        uv_timer_start(timer, on_tick, LIST_EMPTY(&launcher->active) ? SWEEP_MS : TICK_MS, 0);
 }
 
 void watchdog_wake(struct sandbox *sandbox)
 {
     struct launcher *launcher = sandbox->launcher;
-    if (!sandbox->watch.enrolled)
+    if (!sandbox->watchdog.enrolled)
         return;
-    sandbox->watch.memory_stale = sandbox->watch.disk_stale = true;
-    if (LIST_EMPTY(&launcher->lively) && !launcher->stopping)
-        uv_timer_start(&launcher->watch_timer, on_tick, TICK_MS, 0);
-    set_lively(sandbox, true);
+    sandbox->watchdog.memory_stale = sandbox->watchdog.disk_stale = true;
+    if (LIST_EMPTY(&launcher->active) && !launcher->stopping)
+        uv_timer_start(&launcher->watchdog_timer, on_tick, TICK_MS, 0);
+    set_active(sandbox, true);
 }
 
-static void on_recounted(uv_work_t *work, int status)
+static void on_recounted(struct pool_job *job)
 {
-    struct survey *survey = work->data;
-    struct sandbox *sandbox = survey->sandbox;
-    if (survey->disk_bytes <= sandbox->disk_mb * MB)
-        sandbox->watch.disk_overruns = 0;
-    sandbox->watch.disk_bytes = survey->disk_bytes;
-    survey->done(survey->context);
-    survey_free(survey);
+    struct inspection *inspection = inspection_of(job);
+    struct sandbox *sandbox = inspection->sandbox;
+    if (inspection->disk_bytes <= sandbox->disk_mb * MB)
+        sandbox->watchdog.disk_limit.overruns = 0;
+    sandbox->watchdog.disk_bytes = inspection->disk_bytes;
+    inspection->done(inspection->context);
+    inspection_free(inspection);
 }
 
 bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), void *context)
 {
-    if (sandbox->watch.disk_overruns == 0)
+    if (sandbox->watchdog.disk_limit.overruns == 0)
         return false;
-    struct survey *survey = survey_new(sandbox);
-    survey->done = done;
-    survey->context = context;
-    uv_queue_work(sandbox->launcher->loop, &survey->work, survey_disk, on_recounted);
+    struct inspection *inspection = inspection_new(sandbox);
+    inspection->done = done;
+    inspection->context = context;
+    thread_pool_submit(sandbox->launcher->disk_threads, &inspection->job,
+                       sandbox->launcher->tier->measure_disk, on_recounted);
     return true;
+}
+
+int watchdog_start(struct launcher *launcher, struct failure *failure)
+{
+    launcher->process_threads = thread_pool_new(launcher->loop, PROCESS_THREADS);
+    if (launcher->process_threads)
+        launcher->disk_threads = thread_pool_new(launcher->loop, DISK_THREADS);
+    if (!launcher->disk_threads)
+        return failure_set(failure, FAILURE_UNAVAILABLE, "cannot start the watchdog's threads: %s",
+                           strerror(errno));
+    TAILQ_INIT(&launcher->watched);
+    uv_timer_init(launcher->loop, &launcher->watchdog_timer);
+    launcher->watchdog_timer.data = launcher;
+    launcher_hold(launcher);
+    disk_reserve_start(launcher);
+    return 0;
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    launcher_release(timer->data);
+}
+
+void watchdog_stop(struct launcher *launcher)
+{
+    uv_close((uv_handle_t *)&launcher->watchdog_timer, on_timer_closed);
 }
 
 void watchdog_enroll(struct sandbox *sandbox)
 {
+    assert(!sandbox->watchdog.enrolled);
     uint64_t now = uv_now(sandbox->launcher->loop);
-    sandbox->watch = (struct watch){
+    sandbox->watchdog = (struct watchdog_state){
         .enrolled = true, .memory_due_ms = now + MEMORY_EVERY_MS, .disk_due_ms = now + DISK_EVERY_MS};
-    TAILQ_INSERT_TAIL(&sandbox->launcher->watched, sandbox, watch.link);
+    TAILQ_INSERT_TAIL(&sandbox->launcher->watched, sandbox, watchdog.link);
     watchdog_wake(sandbox);
 }
 
 void watchdog_withdraw(struct sandbox *sandbox)
 {
-    if (sandbox->watch.enrolled)
-        TAILQ_REMOVE(&sandbox->launcher->watched, sandbox, watch.link);
-    set_lively(sandbox, false);
-    sandbox->watch.enrolled = false;
-    sandbox->watch.checked = NULL;
+    if (sandbox->watchdog.enrolled)
+        TAILQ_REMOVE(&sandbox->launcher->watched, sandbox, watchdog.link);
+    set_active(sandbox, false);
+    sandbox->watchdog.enrolled = false;
+    sandbox->watchdog.checked = NULL;
 }

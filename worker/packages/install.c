@@ -6,6 +6,7 @@
  */
 #include "worker/packages/internal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,20 +16,15 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
-#include "worker/launcher/internal.h"
+#include "worker/launcher/installer.h"
 
 enum {
     FORBIDDEN_STATUS = 3,
     MAX_TEXT_BYTES = 65536,
     MAX_PROGRESS_BYTES = 1000000
 };
-enum {
-    INSTALLER_MEMORY_MB = 4096,
-    INSTALLER_SCRATCH_MB = 8192,
-    INSTALLER_PROCESSES = 1024
-};
 
-struct stream {
+struct output_pipe {
     uv_poll_t poll;
     int fd;
     struct buffer text;
@@ -37,7 +33,7 @@ struct stream {
 struct install {
     struct sandbox *session, *sandbox;
     struct process *process;
-    struct stream reason, progress;
+    struct output_pipe reason, progress;
     size_t progress_bytes;
     uv_timer_t timer;
     int open_handles;
@@ -60,11 +56,11 @@ static void on_handle_closed(uv_handle_t *handle)
 
 void install_cancel(struct install *install)
 {
+    assert(!install->finished);
     install->finished = true;
     process_close(install->process);
-    cache_release(install->session->launcher);
     sandbox_destroy(install->sandbox);
-    watchdog_wake(install->session);
+    sandbox_note_written(install->session);
     uv_close((uv_handle_t *)&install->reason.poll, on_handle_closed);
     uv_close((uv_handle_t *)&install->progress.poll, on_handle_closed);
     uv_close((uv_handle_t *)&install->timer, on_handle_closed);
@@ -95,28 +91,28 @@ static void pass_on_lines(struct install *install)
 }
 
 /* One read takes all that a pipe can hold. What passes the buffer's cap is dropped. */
-static void read_stream(struct install *install, struct stream *stream)
+static void read_output(struct install *install, struct output_pipe *output)
 {
     char bytes[MAX_TEXT_BYTES];
-    ssize_t size = read(stream->fd, bytes, sizeof bytes);
+    ssize_t size = read(output->fd, bytes, sizeof bytes);
     if (size > 0)
-        buffer_append(&stream->text, bytes, size);
+        buffer_append(&output->text, bytes, size);
     else if (size == 0 || errno != EAGAIN)
-        uv_poll_stop(&stream->poll);
+        uv_poll_stop(&output->poll);
     pass_on_lines(install);
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
-    read_stream(poll->data, CONTAINER_OF(poll, struct stream, poll));
+    read_output(poll->data, CONTAINER_OF(poll, struct output_pipe, poll));
 }
 
 static void on_exited(void *context, const struct process_exit *exit)
 {
     struct install *install = context;
-    read_stream(install, &install->progress);
+    read_output(install, &install->progress);
     if (!install->finished)
-        read_stream(install, &install->reason);
+        read_output(install, &install->reason);
     if (install->finished)
         return;
     if (exit->failure == NULL && exit->signal == 0 && exit->code == 0) {
@@ -146,97 +142,68 @@ static void on_timeout(uv_timer_t *timer)
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE,
                 "cannot install: it took longer than %g s (packages.timeout_s)",
-                settings_number(install->session->launcher->settings, "packages.timeout_s"));
+                settings_number(sandbox_settings(install->session), "packages.timeout_s"));
     finish(install, &failure);
 }
 
-static struct sandbox *build_sandbox(struct sandbox *session, const char *cache, struct failure *failure)
+static struct sandbox *create_installer(struct sandbox *session, struct failure *failure)
 {
-    struct launcher *launcher = session->launcher;
-    bool builds = settings_flag(launcher->settings, "packages.source_builds");
-    const struct sandbox_options options = {INSTALLER_MEMORY_MB, INSTALLER_SCRATCH_MB, INSTALLER_PROCESSES,
-                                            .env = sources_env(launcher->settings, builds ? "cache" : cache),
-                                            .user = session->user};
-    struct sandbox *sandbox = sandbox_new(launcher, &options, failure);
-    json_decref(options.env);
-    if (sandbox == NULL)
-        return NULL;
-    sandbox->walls.host_network = true;
-    /* Held so that the session's folder is not removed while uv may still be writing to it. */
-    sandbox->target = volume_hold(session->volume);
-    /* Hard links cannot cross mounts, so the cache and the target are given as one. */
-    char *both = text_format("%s/packages", launcher->root);
-    const char *writable = builds ? volume_packages(session->volume) : both;
-    walls_grant(&sandbox->walls, writable, writable, ACCESS_WRITE);
-    free(both);
-    sources_grant(sandbox);
-    sandbox_build(sandbox);
-    watchdog_enroll(sandbox);
-    return sandbox;
+    const struct settings *settings = sandbox_settings(session);
+    bool with_cache = !settings_flag(settings, "packages.source_builds");
+    json_t *env = sources_env(settings, with_cache ? sandbox_package_cache(session) : "cache");
+    json_t *read_paths = sources_read_paths(settings, env);
+    struct sandbox *installer =
+        installer_create(session, &(struct installer_options){env, read_paths, with_cache}, failure);
+    json_decref(read_paths);
+    json_decref(env);
+    return installer;
 }
 
-static json_t *make_task(const struct install *install, json_t *requirements, bool upgrade)
+static json_t *make_job(const struct settings *settings, json_t *requirements, bool upgrade)
 {
-    const struct launcher *launcher = install->session->launcher;
-    const struct settings *settings = launcher->settings;
-    /* Only a read-only mount keeps a session from changing a file that it shares with the cache. */
-    const char *link_mode = launcher->tier == TIER_BUBBLEWRAP ? "hardlink" : "copy";
-    json_t *task = task_new(install->sandbox, "install");
-    json_object_update_new(task,
-                           json_pack("{sOsbsssssOsOsOsbsb}", "requirements", requirements, "upgrade", upgrade,
-                                     "target", volume_packages(install->session->volume), "link_mode",
-                                     link_mode, "allow", settings_list(settings, "packages.allow"), "deny",
-                                     settings_list(settings, "packages.deny"), "find_links",
-                                     settings_list(settings, "packages.find_links"), "offline",
-                                     settings_flag(settings, "packages.offline"), "source_builds",
-                                     settings_flag(settings, "packages.source_builds")));
-    json_object_set_new(task, "pip_files", sources_pip_files());
-    json_object_set_new(task, "own_index",
-                        json_boolean(settings_text(settings, "packages.index_url")[0] != '\0'));
-    return task;
+    return json_pack("{sO sb sO sO sO sb sb so sb}", "requirements", requirements, "upgrade", upgrade,
+                     "allow", settings_list(settings, "packages.allow"), "deny",
+                     settings_list(settings, "packages.deny"), "find_links",
+                     settings_list(settings, "packages.find_links"), "offline",
+                     settings_flag(settings, "packages.offline"), "source_builds",
+                     settings_flag(settings, "packages.source_builds"), "pip_files", sources_pip_files(),
+                     "own_index", settings_text(settings, "packages.index_url")[0] != '\0');
 }
 
-static void watch_stream(struct install *install, struct stream *stream, int fd)
+static void watch_output(struct install *install, struct output_pipe *output, int fd)
 {
-    *stream = (struct stream){.poll.data = install, .fd = fd, .text.max_size = 2 * MAX_TEXT_BYTES};
-    uv_poll_init(install->session->launcher->loop, &stream->poll, fd);
-    uv_poll_start(&stream->poll, UV_READABLE, on_readable);
+    *output = (struct output_pipe){.poll.data = install, .fd = fd, .text.max_size = 2 * MAX_TEXT_BYTES};
+    uv_poll_init(sandbox_loop(install->session), &output->poll, fd);
+    uv_poll_start(&output->poll, UV_READABLE, on_readable);
 }
 
 struct install *install_start(struct sandbox *session, json_t *requirements, bool upgrade,
                               const struct packages_events *events, void *context, struct failure *failure)
 {
-    struct launcher *launcher = session->launcher;
-    if (sandbox_disk_room(session) == 0) {
-        failure_set(failure, FAILURE_TOO_LARGE,
-                    "cannot install: the session has used all of its disk limit (limits.disk_mb)");
-        return NULL;
-    }
-    if (sandbox_check_room_to_install(session, failure) != 0)
+    const struct settings *settings = sandbox_settings(session);
+    struct sandbox *installer = create_installer(session, failure);
+    if (!installer)
         return NULL;
     struct install *install = memory_new(sizeof *install);
-    *install = (struct install){
-        .session = session, .events = *events, .context = context, .open_handles = 3, .timer.data = install};
-    char *cache = cache_hold(launcher);
-    install->sandbox = build_sandbox(session, cache, failure);
-    free(cache);
+    *install = (struct install){.session = session,
+                                .sandbox = installer,
+                                .events = *events,
+                                .context = context,
+                                .open_handles = 3,
+                                .timer.data = install};
     struct process_pipes pipes;
-    struct process *process =
-        install->sandbox != NULL ? process_new(install->sandbox, INPUT_NONE, failure) : NULL;
-    if (process != NULL)
-        install->process = process_assign(process, make_task(install, requirements, upgrade), &pipes,
-                                          on_exited, install, failure);
-    if (install->process == NULL) {
-        if (install->sandbox != NULL)
-            sandbox_destroy(install->sandbox);
-        cache_release(launcher);
+    json_t *job = make_job(settings, requirements, upgrade);
+    install->process = installer_start(installer, job, &pipes, on_exited, install, failure);
+    json_decref(job);
+    if (!install->process) {
+        sandbox_destroy(installer);
         free(install);
         return NULL;
     }
-    watch_stream(install, &install->reason, pipes.output);
-    watch_stream(install, &install->progress, pipes.errors);
-    uv_timer_init(launcher->loop, &install->timer);
+    watch_output(install, &install->reason, pipes.output);
+    watch_output(install, &install->progress, pipes.errors);
+    uv_timer_init(sandbox_loop(session), &install->timer);
     uv_timer_start(&install->timer, on_timeout,
-                   (uint64_t)(settings_number(launcher->settings, "packages.timeout_s") * 1000), 0);
+                   (uint64_t)(settings_number(settings, "packages.timeout_s") * 1000), 0);
     return install;
 }

@@ -12,19 +12,17 @@ struct install *install_start(struct sandbox *session, json_t *requirements, boo
                               const struct packages_events *events, void *context, struct failure *failure);
 void install_cancel(struct install *install);
 
-/* An installer's environment; pip's settings files on this host, the weakest first; and sight of them all. */
+/* An installer's variables, which name uv's `cache` folder. Each of these three returns a new value. */
 json_t *sources_env(const struct settings *settings, const char *cache);
+/* pip's settings files on this host, the weakest first. */
 json_t *sources_pip_files(void);
-void sources_grant(struct sandbox *sandbox);
+/* The host paths that an installer with those variables must be able to read. */
+json_t *sources_read_paths(const struct settings *settings, const json_t *env);
 
 /* Serves the `pip` command inside one sandbox; see worker/kernel/packages_pip.py. */
 struct pip_server;
 /* NULL if the worker is out of descriptors. */
 struct pip_server *pip_server_open(struct sandbox *sandbox, packages_audit_callback *audit, void *context);
 void pip_server_close(struct pip_server *server);
-
-/* uv's cache. An install holds it; when the last one lets go, it is emptied if it has grown too large. */
-char *cache_hold(const struct launcher *launcher);
-void cache_release(struct launcher *launcher);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "kernelgate/memory.h"
-#include "worker/launcher/internal.h"
+#include "worker/launcher/installer.h"
 
 struct packages {
     struct sandbox *sandbox;
@@ -49,7 +49,7 @@ int packages_install(struct packages *packages, json_t *requirements, const stru
     static const struct packages_events relay = {on_progress, on_done};
     if (packages->install != NULL)
         return failure_set(failure, FAILURE_CONFLICT, "the session is already installing packages");
-    if (packages_check(packages->sandbox->launcher->settings, requirements, failure) != 0)
+    if (packages_check(sandbox_settings(packages->sandbox), requirements, failure) != 0)
         return failure->code;
     packages->events = *events;
     packages->context = context;

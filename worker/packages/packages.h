@@ -1,7 +1,6 @@
 /*
- * Installs packages into one session, with uv, in a sandbox of their own that has the network. `%pip install`
- * and
- * `!pip install` come here by themselves, once the sandbox is served; `dependencies` come by
+ * Installs packages into one session, with uv, in a sandbox of their own that has the network. After
+ * packages_open, `%pip install` and `!pip install` come here by themselves; `dependencies` come by
  * packages_install.
  */
 #ifndef KERNELGATE_PACKAGES_H

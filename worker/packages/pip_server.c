@@ -13,7 +13,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/launcher/internal.h"
+#include "worker/launcher/installer.h"
 
 enum {
     MAX_REQUEST_BYTES = 300000,
@@ -46,7 +46,7 @@ struct pip_server {
 
 static int open_pipe(const struct sandbox *sandbox, const char *name, int flags)
 {
-    char *path = text_format("%s/pip/%s", sandbox->folder, name);
+    char *path = text_format("%s/%s", sandbox_pip_folder(sandbox), name);
     int fd = open(path, flags | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
     free(path);
     return fd;
@@ -136,7 +136,7 @@ static void serve(struct pip_server *server, const json_t *request)
                             .server = server,
                             .unsent.max_size = MAX_UNSENT_BYTES,
                             .quiet = json_get_flag(request, "quiet", false)};
-    uv_poll_init(server->sandbox->launcher->loop, &reply->poll, fd);
+    uv_poll_init(sandbox_loop(server->sandbox), &reply->poll, fd);
     uv_poll_start(&reply->poll, UV_DISCONNECT, on_reply_ready);
 
     json_t *requirements = json_object_get(request, "requirements");
@@ -144,7 +144,7 @@ static void serve(struct pip_server *server, const json_t *request)
     int refusal =
         json_array_size(requirements) == 0
             ? failure_set(&failure, FAILURE_BAD_REQUEST, "the request names no package, or is too long")
-            : packages_check(server->sandbox->launcher->settings, requirements, &failure);
+            : packages_check(sandbox_settings(server->sandbox), requirements, &failure);
     /* Only what is well formed, and so bounded, goes into the audit. */
     if (refusal == 0 || refusal == FAILURE_POLICY)
         reply->requirements = json_incref(requirements);
@@ -206,8 +206,8 @@ struct pip_server *pip_server_open(struct sandbox *sandbox, packages_audit_callb
                                   .open_handles = 2,
                                   .fd = fd,
                                   .request.max_size = MAX_REQUEST_BYTES};
-    uv_timer_init(sandbox->launcher->loop, &server->pace);
-    uv_poll_init(sandbox->launcher->loop, &server->poll, fd);
+    uv_timer_init(sandbox_loop(sandbox), &server->pace);
+    uv_poll_init(sandbox_loop(sandbox), &server->poll, fd);
     uv_poll_start(&server->poll, UV_READABLE, on_request_readable);
     return server;
 }

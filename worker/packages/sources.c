@@ -9,7 +9,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/launcher/internal.h"
+#include "worker/sandbox/confinement.h"
 
 static const char *const inherited_variables[] = {
     "UV_*INDEX*",       "UV_HTTP_*",       "UV_NATIVE_TLS",    "UV_SYSTEM_CERTS", "UV_INSECURE_HOST",
@@ -22,7 +22,7 @@ static const char *const host_files[] = {"/etc/resolv.conf", "/etc/hosts", "/etc
 json_t *sources_env(const struct settings *settings, const char *cache)
 {
     json_t *env =
-        json_pack("{ssssss}", "UV_CACHE_DIR", cache, "UV_PYTHON_DOWNLOADS", "never", "UV_NO_PROGRESS", "1");
+        json_pack("{ss ss ss}", "UV_CACHE_DIR", cache, "UV_PYTHON_DOWNLOADS", "never", "UV_NO_PROGRESS", "1");
     for (char **entry = environ; *entry != NULL; entry++) {
         size_t size = strcspn(*entry, "=");
         char *name = memory_copy(*entry, size);
@@ -72,32 +72,27 @@ json_t *sources_pip_files(void)
     return files;
 }
 
-static void grant(struct sandbox *sandbox, const char *path)
+static void add_each(json_t *paths, const json_t *more)
 {
-    if (is_readable(path))
-        walls_grant(&sandbox->walls, path, path, ACCESS_READ);
+    for (size_t i = 0; i < json_array_size(more); i++)
+        add_file(paths, json_string_value(json_array_get(more, i)), "");
 }
 
-static void grant_each(struct sandbox *sandbox, const json_t *paths)
+json_t *sources_read_paths(const struct settings *settings, const json_t *env)
 {
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        grant(sandbox, json_string_value(json_array_get(paths, i)));
-}
-
-void sources_grant(struct sandbox *sandbox)
-{
-    const struct settings *settings = sandbox->launcher->settings;
+    json_t *paths = json_array();
     for (size_t i = 0; i < COUNT_OF(host_files); i++)
-        grant(sandbox, host_files[i]);
+        add_file(paths, host_files[i], "");
     for (size_t i = 0; i < COUNT_OF(certificate_variables); i++) {
-        const char *path = json_get_text(sandbox->env, certificate_variables[i]);
-        if (path != NULL && !path_is_within(path, "/etc/ssl/certs") && !path_is_within(path, "/usr"))
-            grant(sandbox, path);
+        const char *path = json_get_text(env, certificate_variables[i]);
+        if (path && !path_is_within(path, "/etc/ssl/certs") && !path_is_within(path, "/usr"))
+            add_file(paths, path, "");
     }
     json_t *pip_files = sources_pip_files();
-    grant_each(sandbox, pip_files);
+    add_each(paths, pip_files);
     json_decref(pip_files);
-    grant_each(sandbox, settings_list(settings, "packages.find_links"));
+    add_each(paths, settings_list(settings, "packages.find_links"));
     const char *index = settings_text(settings, "packages.index_url");
-    grant(sandbox, text_starts_with(index, "file://") ? index + strlen("file://") : index);
+    add_file(paths, text_starts_with(index, "file://") ? index + strlen("file://") : index, "");
+    return paths;
 }

@@ -63,11 +63,11 @@ static void confine_thread(void *context, pid_t process, pid_t id)
         remember(&pass->after, thread);
 }
 
-int affinity_confine(struct affinity *affinity, const struct census *census, const cpu_set_t *allowed,
+int affinity_confine(struct affinity *affinity, const struct process_tree *tree, const cpu_set_t *allowed,
                      const cpu_set_t *all)
 {
     struct pass pass = {.before = affinity, .after.allowed = *allowed};
-    census_each_thread(census, confine_thread, &pass);
+    process_tree_each_thread(tree, confine_thread, &pass);
     /* These stand for parents that we never saw. A thread that began during this pass has the old set. */
     remember(&pass.after, (struct moved_thread){0, *all, *allowed});
     remember(&pass.after, (struct moved_thread){0, *all, affinity->allowed});
@@ -87,9 +87,9 @@ static void restore_thread(void *context, pid_t process, pid_t id)
         sched_setaffinity(id, sizeof *own, own);
 }
 
-void affinity_restore(const struct affinity *affinity, const struct census *census)
+void affinity_restore(const struct affinity *affinity, const struct process_tree *tree)
 {
-    census_each_thread(census, restore_thread, &(struct pass){.before = affinity});
+    process_tree_each_thread(tree, restore_thread, &(struct pass){.before = affinity});
 }
 
 void affinity_free(struct affinity *affinity)

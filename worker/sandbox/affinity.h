@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-#include "worker/sandbox/census.h"
+#include "worker/sandbox/process_tree.h"
 
 /* What was done to each thread. A zeroed one is empty. */
 struct affinity {
@@ -17,10 +17,10 @@ struct affinity {
  * `all` is what a thread has unless it chose otherwise. No thread gets more CPUs than it chose. Returns how
  * many had left the CPUs that the previous call allowed.
  */
-int affinity_confine(struct affinity *affinity, const struct census *census, const cpu_set_t *allowed,
+int affinity_confine(struct affinity *affinity, const struct process_tree *tree, const cpu_set_t *allowed,
                      const cpu_set_t *all);
-/* Call it again later, for the threads that began after this census. */
-void affinity_restore(const struct affinity *affinity, const struct census *census);
+/* Call it again later, for the threads that began after this tree. */
+void affinity_restore(const struct affinity *affinity, const struct process_tree *tree);
 void affinity_free(struct affinity *affinity);
 
 #endif

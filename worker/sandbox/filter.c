@@ -2,7 +2,7 @@
  * The seccomp filters. They list what is refused, because scientific code uses most of what remains. Calls
  * made through another architecture's table kill the process, so those are no way round.
  */
-#include "worker/sandbox/tier.h"
+#include "worker/sandbox/tier_choice.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -164,7 +164,7 @@ int filter_export_pinning(int fd)
     return finish(&builder, fd);
 }
 
-int filter_export(enum tier tier, bool with_network, int fd)
+int filter_export(enum tier_kind tier, bool with_network, int fd)
 {
     struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
     if (builder.filter == NULL)

@@ -87,8 +87,8 @@ static enum permission permission_for(const char *path, const json_t *allowed)
     return best;
 }
 
-static int check_inner_path(const struct walls *walls, const char *inner, const struct mount_rules *rules,
-                            struct failure *failure)
+static int check_inner_path(const struct confinement *confinement, const char *inner,
+                            const struct mount_rules *rules, struct failure *failure)
 {
     if (!path_is_plain(inner))
         return failure_set(failure, FAILURE_BAD_REQUEST,
@@ -101,15 +101,15 @@ static int check_inner_path(const struct walls *walls, const char *inner, const 
         strchr(inner + sizeof INNER_HOME, '/') != NULL)
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "in a shared home folder, a mount must lie directly beneath it: %s", inner);
-    for (size_t i = 0; i < json_array_size(walls->grants); i++) {
-        const json_t *grant = json_array_get(walls->grants, i);
+    for (size_t i = 0; i < json_array_size(confinement->grants); i++) {
+        const json_t *grant = json_array_get(confinement->grants, i);
         if (json_get_text(grant, "host") == NULL && overlap(inner, json_get_text(grant, "inner")))
             return failure_set(failure, FAILURE_BAD_REQUEST, "the mount at %s overlaps another", inner);
     }
     return 0;
 }
 
-static int grant_mount(struct walls *walls, const json_t *mount, const struct mount_rules *rules,
+static int grant_mount(struct confinement *confinement, const json_t *mount, const struct mount_rules *rules,
                        struct failure *failure)
 {
     const char *host = json_get_text(mount, "host_path");
@@ -137,25 +137,25 @@ static int grant_mount(struct walls *walls, const json_t *mount, const struct mo
     }
     if (overlap(resolved, rules->state_dir))
         return failure_set(failure, FAILURE_FORBIDDEN, "%s overlaps kernelgate's own state folder", host);
-    if (check_inner_path(walls, inner, rules, failure) != 0)
+    if (check_inner_path(confinement, inner, rules, failure) != 0)
         return failure->code;
 
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, resolved, &how, sizeof how);
     if (fd < 0)
         return failure_set(failure, FAILURE_BAD_REQUEST, "cannot mount %s: %s", host, strerror(errno));
-    walls_grant_mount(walls, fd, inner, writable ? ACCESS_WRITE : ACCESS_READ);
+    confinement_grant_mount(confinement, fd, inner, writable ? ACCESS_WRITE : ACCESS_READ);
     return 0;
 }
 
-int mounts_grant(struct walls *walls, const json_t *mounts, const struct mount_rules *rules,
+int mounts_grant(struct confinement *confinement, const json_t *mounts, const struct mount_rules *rules,
                  struct failure *failure)
 {
-    if (json_array_size(mounts) > WALLS_MAX_MOUNTS)
+    if (json_array_size(mounts) > CONFINEMENT_MAX_MOUNTS)
         return failure_set(failure, FAILURE_TOO_LARGE, "a session can have %d mounts at most",
-                           WALLS_MAX_MOUNTS);
+                           CONFINEMENT_MAX_MOUNTS);
     for (size_t i = 0; i < json_array_size(mounts); i++)
-        if (grant_mount(walls, json_array_get(mounts, i), rules, failure) != 0)
+        if (grant_mount(confinement, json_array_get(mounts, i), rules, failure) != 0)
             return failure->code;
     return 0;
 }

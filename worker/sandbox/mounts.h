@@ -3,7 +3,7 @@
 #define WORKER_SANDBOX_MOUNTS_H
 
 #include "kernelgate/failure.h"
-#include "worker/sandbox/walls.h"
+#include "worker/sandbox/confinement.h"
 
 struct mount_rules {
     const json_t *allowed; /* sandbox.mounts */
@@ -12,8 +12,8 @@ struct mount_rules {
     bool shared_home;      /* Another session's code is already running in the home folder. */
 };
 
-/* Adds each of `mounts`, as in `create`, to the walls. */
-int mounts_grant(struct walls *walls, const json_t *mounts, const struct mount_rules *rules,
+/* Adds each of `mounts`, as in `create`, to the confinement. */
+int mounts_grant(struct confinement *confinement, const json_t *mounts, const struct mount_rules *rules,
                  struct failure *failure);
 
 /* The folders that `allowed` names, as written and as resolved. The caller owns the array. */

@@ -11,8 +11,8 @@
 #include "kernelgate/file.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "worker/sandbox/confinement.h"
 #include "worker/sandbox/spawn.h"
-#include "worker/sandbox/walls.h"
 
 #define AZURE_HOST_AGENT "168.63.129.16" /* It only looks public. */
 

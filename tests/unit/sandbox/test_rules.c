@@ -9,7 +9,7 @@
 #include "worker/packages/packages.h"
 #include "worker/sandbox/mounts.h"
 
-static int verdict(const char *setting, const char *value, const char *requirement)
+static int check(const char *setting, const char *value, const char *requirement)
 {
     struct failure failure;
     struct settings *settings = settings_new();
@@ -27,7 +27,7 @@ static void names_with_versions_extras_and_markers_pass(void **state)
         "scipy",  " NumPy >= 2, <3 ", "polars[excel,pandas]~=1.2",      "zope.interface",
         "a==1.*", "torch==2.1+cpu",   "tomli; python_version < '3.11'", "more-zip"};
     for (size_t i = 0; i < COUNT_OF(good); i++)
-        assert_int_equal(verdict("packages.enabled", "true", good[i]), 0);
+        assert_int_equal(check("packages.enabled", "true", good[i]), 0);
 }
 
 static void options_files_addresses_and_shell_words_do_not(void **state)
@@ -47,17 +47,17 @@ static void options_files_addresses_and_shell_words_do_not(void **state)
                                       "a`id`",
                                       "\xc3\xa9"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_int_equal(verdict("packages.enabled", "true", bad[i]), FAILURE_BAD_REQUEST);
+        assert_int_equal(check("packages.enabled", "true", bad[i]), FAILURE_BAD_REQUEST);
 }
 
 static void lists_compare_names_as_indexes_do(void **state)
 {
-    assert_int_equal(verdict("packages.deny", "Bad_Apple", "bad.-apple[x]>=1"), FAILURE_POLICY);
-    assert_int_equal(verdict("packages.deny", "bad-*", "BAD_pear"), FAILURE_POLICY);
-    assert_int_equal(verdict("packages.deny", "bad", "badger"), 0);
-    assert_int_equal(verdict("packages.allow", "scikit-*", "scikit_learn"), 0);
-    assert_int_equal(verdict("packages.allow", "scikit-*", "scipy"), FAILURE_POLICY);
-    assert_int_equal(verdict("packages.enabled", "false", "scipy"), FAILURE_POLICY);
+    assert_int_equal(check("packages.deny", "Bad_Apple", "bad.-apple[x]>=1"), FAILURE_POLICY);
+    assert_int_equal(check("packages.deny", "bad-*", "BAD_pear"), FAILURE_POLICY);
+    assert_int_equal(check("packages.deny", "bad", "badger"), 0);
+    assert_int_equal(check("packages.allow", "scikit-*", "scikit_learn"), 0);
+    assert_int_equal(check("packages.allow", "scikit-*", "scipy"), FAILURE_POLICY);
+    assert_int_equal(check("packages.enabled", "false", "scipy"), FAILURE_POLICY);
 }
 
 static void paths_are_compared_by_whole_parts(void **state)

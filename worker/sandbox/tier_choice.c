@@ -1,4 +1,4 @@
-#include "worker/sandbox/tier.h"
+#include "worker/sandbox/tier_choice.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,14 +11,8 @@
 
 #include "kernelgate/file.h"
 #include "kernelgate/text.h"
+#include "worker/sandbox/confinement.h"
 #include "worker/sandbox/spawn.h"
-#include "worker/sandbox/walls.h"
-
-const char *tier_name(enum tier tier)
-{
-    static const char *const names[] = {NULL, "none", "landlock", "bubblewrap"};
-    return names[tier];
-}
 
 static bool file_starts_with(const char *path, const char *text)
 {
@@ -50,7 +44,7 @@ static int try_bubblewrap(struct failure *advice)
         failure_set(advice, FAILURE_UNAVAILABLE, "bubblewrap is not installed");
         return failure_hint(advice, "Install it, as with: apt install bubblewrap");
     }
-    json_t *argv = walls_probe_command(program);
+    json_t *argv = bubblewrap_probe_command(program);
     struct buffer said = {.max_size = 4096};
     int ends[2], status = -1;
     if (pipe2(ends, O_CLOEXEC) == 0) {
@@ -75,7 +69,7 @@ static int try_bubblewrap(struct failure *advice)
     return status == 0 ? 0 : FAILURE_UNAVAILABLE;
 }
 
-enum tier tier_choose(const struct settings *settings, struct failure *advice)
+enum tier_kind tier_choose(const struct settings *settings, struct failure *advice)
 {
     const char *wanted = settings_text(settings, "sandbox.tier");
     *advice = (struct failure){0};

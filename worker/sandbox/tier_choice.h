@@ -1,11 +1,11 @@
 /* Which kind of sandbox this host can build, and the seccomp filter of each. */
-#ifndef WORKER_SANDBOX_TIER_H
-#define WORKER_SANDBOX_TIER_H
+#ifndef WORKER_SANDBOX_TIER_CHOICE_H
+#define WORKER_SANDBOX_TIER_CHOICE_H
 
 #include "kernelgate/failure.h"
 #include "kernelgate/settings.h"
 
-enum tier {
+enum tier_kind {
     TIER_UNAVAILABLE,
     TIER_NONE,
     TIER_LANDLOCK,
@@ -13,12 +13,10 @@ enum tier {
 };
 
 /* Tries them, so it blocks. Unless the answer is bubblewrap, `advice` says why not and how to mend it. */
-enum tier tier_choose(const struct settings *settings, struct failure *advice);
-/* NULL for TIER_UNAVAILABLE. */
-const char *tier_name(enum tier tier);
+enum tier_kind tier_choose(const struct settings *settings, struct failure *advice);
 
 /* Writes the tier's seccomp program to `fd`. `with_network` matters only to Landlock. Returns 0 or -errno. */
-int filter_export(enum tier tier, bool with_network, int fd);
+int filter_export(enum tier_kind tier, bool with_network, int fd);
 /* The same for a further program that keeps a process to the CPUs that it has. */
 int filter_export_pinning(int fd);
 

@@ -1,4 +1,4 @@
-#include "worker/sandbox/census.h"
+#include "worker/sandbox/process_tree.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -30,50 +30,50 @@ static int64_t labelled(const char *text, const char *label)
     return value;
 }
 
-static void read_memory(struct member *member, const char *status)
+static void read_memory(struct tree_member *member, const char *status)
 {
     member->own_bytes = (labelled(status, "\nRssAnon:") + labelled(status, "\nVmSwap:")) * KIB;
     member->shared_bytes = labelled(status, "\nRssShmem:") * KIB;
 }
 
-static void add_member(struct census *census, pid_t pid, int parent)
+static void add_member(struct process_tree *tree, pid_t pid, int parent)
 {
     char status[PROC_TEXT_SIZE];
-    struct member member = {.pid = pid, .parent = parent, .cpu_ns = proc_cpu_ns(pid)};
-    if (census->count == MAX_MEMBERS || !proc_read(pid, "status", status))
+    struct tree_member member = {.pid = pid, .parent = parent, .cpu_ns = proc_cpu_ns(pid)};
+    if (tree->count == MAX_MEMBERS || !proc_read(pid, "status", status))
         return;
     /* The number may have passed to a stranger since the parent listed it. */
-    if (parent >= 0 && labelled(status, "\nPPid:") != census->members[parent].pid)
+    if (parent >= 0 && labelled(status, "\nPPid:") != tree->members[parent].pid)
         return;
     member.inner_pid = (pid_t)labelled(status, "\nNSpid:");
     member.threads = (int)labelled(status, "\nThreads:");
     member.dead = member.threads <= 1 && strstr(status, "\nState:\tZ") != NULL;
     read_memory(&member, status);
-    if (census->count == census->capacity) {
-        census->capacity = census->capacity * 2 + 8;
-        census->members = memory_resize(census->members, census->capacity * sizeof member);
+    if (tree->count == tree->capacity) {
+        tree->capacity = tree->capacity * 2 + 8;
+        tree->members = memory_resize(tree->members, tree->capacity * sizeof member);
     }
-    census->members[census->count++] = member;
+    tree->members[tree->count++] = member;
 }
 
-static void add_children_of_thread(struct census *census, int parent, pid_t thread)
+static void add_children_of_thread(struct process_tree *tree, int parent, pid_t thread)
 {
     char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/children", census->members[parent].pid, thread);
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", tree->members[parent].pid, thread);
     struct buffer list = {0};
     if (file_read(path, &list) == 0 && list.size > 0) {
         char *at = list.data;
         for (long child; (child = strtol(at, &at, 10)) > 0;)
-            add_member(census, (pid_t)child, parent);
+            add_member(tree, (pid_t)child, parent);
     }
     buffer_free(&list);
 }
 
-static void add_children(struct census *census, int parent)
+static void add_children(struct process_tree *tree, int parent)
 {
-    pid_t pid = census->members[parent].pid;
-    if (census->members[parent].threads <= 1) {
-        add_children_of_thread(census, parent, pid);
+    pid_t pid = tree->members[parent].pid;
+    if (tree->members[parent].threads <= 1) {
+        add_children_of_thread(tree, parent, pid);
         return;
     }
     char path[PATH_SIZE], status[PROC_TEXT_SIZE];
@@ -86,42 +86,41 @@ static void add_children(struct census *census, int parent)
         if (thread <= 0)
             continue;
         /* A process whose first thread has ended shows its memory only through the others. */
-        if (census->members[parent].own_bytes == 0 && proc_read(thread, "status", status))
-            read_memory(&census->members[parent], status);
-        add_children_of_thread(census, parent, thread);
+        if (tree->members[parent].own_bytes == 0 && proc_read(thread, "status", status))
+            read_memory(&tree->members[parent], status);
+        add_children_of_thread(tree, parent, thread);
     }
     closedir(threads);
 }
 
-void census_take(struct census *census, const pid_t *roots, size_t root_count)
+void process_tree_read(struct process_tree *tree, const pid_t *roots, size_t root_count)
 {
-    census->count = 0;
+    tree->count = 0;
     for (size_t i = 0; i < root_count; i++)
-        add_member(census, roots[i], -1);
-    for (size_t i = 0; i < census->count; i++)
-        add_children(census, (int)i);
+        add_member(tree, roots[i], -1);
+    for (size_t i = 0; i < tree->count; i++)
+        add_children(tree, (int)i);
 }
 
-void census_free(struct census *census)
+void process_tree_free(struct process_tree *tree)
 {
-    free(census->members);
-    *census = (struct census){0};
+    free(tree->members);
+    *tree = (struct process_tree){0};
 }
 
-const struct member *census_find(const struct census *census, pid_t inner_pid)
+const struct tree_member *process_tree_find(const struct process_tree *tree, pid_t inner_pid)
 {
-    for (size_t i = 0; inner_pid > 0 && i < census->count; i++)
-        if (census->members[i].inner_pid == inner_pid && census->members[i].parent >= 0 &&
-            !census->members[i].dead)
-            return &census->members[i];
+    for (size_t i = 0; inner_pid > 0 && i < tree->count; i++)
+        if (tree->members[i].inner_pid == inner_pid && tree->members[i].parent >= 0 && !tree->members[i].dead)
+            return &tree->members[i];
     return NULL;
 }
 
-void census_each_thread(const struct census *census,
-                        void (*visit)(void *context, pid_t process, pid_t thread), void *context)
+void process_tree_each_thread(const struct process_tree *tree,
+                              void (*visit)(void *context, pid_t process, pid_t thread), void *context)
 {
-    for (size_t i = 0; i < census->count; i++) {
-        const struct member *member = &census->members[i];
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct tree_member *member = &tree->members[i];
         if (member->parent < 0 || member->dead)
             continue;
         if (member->threads <= 1) {
@@ -147,10 +146,10 @@ static void count_if_runnable(void *context, pid_t process, pid_t thread)
     *(int *)context += proc_is_runnable(process, thread);
 }
 
-int census_runnable_threads(const struct census *census)
+int process_tree_runnable_threads(const struct process_tree *tree)
 {
     int count = 0;
-    census_each_thread(census, count_if_runnable, &count);
+    process_tree_each_thread(tree, count_if_runnable, &count);
     return count;
 }
 
@@ -158,11 +157,11 @@ int census_runnable_threads(const struct census *census)
  * Two sums, each of which can only fall short. Proportional sizes miss the share of the standby and the
  * template; the largest process plus the others' private pages misses what only the others share.
  */
-int64_t census_exact_memory(const struct census *census, const struct member *exempt)
+int64_t process_tree_exact_memory(const struct process_tree *tree, const struct tree_member *exempt)
 {
     int64_t proportional = 0, private = 0, largest_shared = 0;
-    for (size_t i = 0; i < census->count; i++) {
-        const struct member *member = &census->members[i];
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct tree_member *member = &tree->members[i];
         if (member->parent < 0 || member == exempt || member->dead)
             continue;
         char text[PROC_TEXT_SIZE];
@@ -184,14 +183,14 @@ int64_t census_exact_memory(const struct census *census, const struct member *ex
     return proportional > private + largest_shared ? proportional : private + largest_shared;
 }
 
-int64_t census_nameless_bytes(const struct census *census, dev_t skipped_device)
+int64_t process_tree_nameless_bytes(const struct process_tree *tree, dev_t skipped_device)
 {
     int64_t bytes = 0;
     struct table seen = {0};
-    for (size_t i = 0; i < census->count; i++) {
+    for (size_t i = 0; i < tree->count; i++) {
         char text[PATH_SIZE];
-        snprintf(text, sizeof text, "/proc/%d/fd", census->members[i].pid);
-        DIR *fds = census->members[i].parent < 0 ? NULL : opendir(text);
+        snprintf(text, sizeof text, "/proc/%d/fd", tree->members[i].pid);
+        DIR *fds = tree->members[i].parent < 0 ? NULL : opendir(text);
         if (fds == NULL)
             continue;
         for (const struct dirent *entry; (entry = readdir(fds)) != NULL;) {

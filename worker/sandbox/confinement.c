@@ -1,4 +1,4 @@
-#include "worker/sandbox/walls.h"
+#include "worker/sandbox/confinement.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -53,26 +53,27 @@ bool path_is_within(const char *path, const char *folder)
     return strncmp(path, folder, size) == 0 && (path[size] == '/' || path[size] == '\0');
 }
 
-void walls_grant(struct walls *walls, const char *host, const char *inner, enum access access)
+void confinement_grant(struct confinement *confinement, const char *host, const char *inner,
+                       enum access access)
 {
-    if (walls->grants == NULL)
-        walls->grants = json_array();
-    json_array_append_new(walls->grants,
+    if (confinement->grants == NULL)
+        confinement->grants = json_array();
+    json_array_append_new(confinement->grants,
                           json_pack("{ss*sssi}", "host", host, "inner", inner, "access", access));
 }
 
-void walls_grant_mount(struct walls *walls, int fd, const char *inner, enum access access)
+void confinement_grant_mount(struct confinement *confinement, int fd, const char *inner, enum access access)
 {
-    walls->mount_fds[walls->mount_count++] = fd;
-    walls_grant(walls, NULL, inner, access);
+    confinement->mount_fds[confinement->mount_count++] = fd;
+    confinement_grant(confinement, NULL, inner, access);
 }
 
-void walls_free(struct walls *walls)
+void confinement_free(struct confinement *confinement)
 {
-    while (walls->mount_count > 0)
-        close(walls->mount_fds[--walls->mount_count]);
-    json_decref(walls->grants);
-    walls->grants = NULL;
+    while (confinement->mount_count > 0)
+        close(confinement->mount_fds[--confinement->mount_count]);
+    json_decref(confinement->grants);
+    confinement->grants = NULL;
 }
 
 static void add_if_uncovered(json_t *paths, const char *path)
@@ -84,7 +85,7 @@ static void add_if_uncovered(json_t *paths, const char *path)
         ADD_STRINGS(paths, path);
 }
 
-json_t *walls_shared_paths(const json_t *more)
+json_t *confinement_shared_paths(const json_t *more)
 {
     json_t *paths = json_array();
     for (size_t i = 0; i < COUNT_OF(system_paths); i++)
@@ -96,7 +97,7 @@ json_t *walls_shared_paths(const json_t *more)
     return paths;
 }
 
-int walls_write_etc(const char *folder)
+int confinement_write_etc(const char *folder)
 {
     char path[PATH_MAX];
     int result = folder_make(folder, 0755);
@@ -149,20 +150,21 @@ static void add_memory_folder(json_t *argv, const char *path, int64_t bytes)
     ADD_STRINGS(argv, "--size", size, "--tmpfs", path);
 }
 
-json_t *walls_command(const struct walls *walls, const char *bwrap, const char *runtime, const json_t *shared)
+json_t *bubblewrap_command(const struct confinement *confinement, const char *bwrap, const char *runtime,
+                           const json_t *shared)
 {
-    json_t *argv = begin_command(bwrap, walls->host_network);
+    json_t *argv = begin_command(bwrap, confinement->host_network);
     char etc[PATH_MAX];
     snprintf(etc, sizeof etc, "%s/etc", runtime);
     /* Before the shared paths, which may lie beneath /tmp or /etc. bubblewrap makes their mount points. */
-    add_memory_folder(argv, "/tmp", walls->tmp_bytes);
-    add_memory_folder(argv, "/dev/shm", walls->shared_memory_bytes);
+    add_memory_folder(argv, "/tmp", confinement->tmp_bytes);
+    add_memory_folder(argv, "/dev/shm", confinement->shared_memory_bytes);
     ADD_STRINGS(argv, "--bind", etc, "/etc", "--ro-bind", runtime, INNER_RUNTIME);
 
     int next_fd = 3;
     bool shared_added = false;
-    for (size_t i = 0; i < json_array_size(walls->grants); i++) {
-        const json_t *grant = json_array_get(walls->grants, i);
+    for (size_t i = 0; i < json_array_size(confinement->grants); i++) {
+        const json_t *grant = json_array_get(confinement->grants, i);
         const char *host = json_get_text(grant, "host"), *inner = json_get_text(grant, "inner");
         bool writable = json_get_integer(grant, "access", 0) == ACCESS_WRITE;
         if (host != NULL) {
@@ -183,9 +185,9 @@ json_t *walls_command(const struct walls *walls, const char *bwrap, const char *
     return argv;
 }
 
-json_t *walls_probe_command(const char *bwrap)
+json_t *bubblewrap_probe_command(const char *bwrap)
 {
-    json_t *argv = begin_command(bwrap, false), *shared = walls_shared_paths(NULL);
+    json_t *argv = begin_command(bwrap, false), *shared = confinement_shared_paths(NULL);
     add_memory_folder(argv, "/tmp", 1000000);
     add_shared(argv, shared);
     ADD_STRINGS(argv, "/bin/true");
@@ -193,7 +195,7 @@ json_t *walls_probe_command(const char *bwrap)
     return argv;
 }
 
-json_t *walls_landlock_grants(const struct walls *walls, const char *runtime, const json_t *shared)
+json_t *landlock_grants(const struct confinement *confinement, const char *runtime, const json_t *shared)
 {
     static const char *const access_names[] = {"read", "use", "write"};
     json_t *grants = json_pack("[[ss]]", runtime, "read");
@@ -203,8 +205,8 @@ json_t *walls_landlock_grants(const struct walls *walls, const char *runtime, co
         json_array_append_new(grants, json_pack("[s+s]", "/etc/", etc_files[i], "read"));
     for (size_t i = 0; i < COUNT_OF(landlock_extras); i++)
         json_array_append_new(grants, json_pack("[ss]", landlock_extras[i][0], landlock_extras[i][1]));
-    for (size_t i = 0; i < json_array_size(walls->grants); i++) {
-        const json_t *grant = json_array_get(walls->grants, i);
+    for (size_t i = 0; i < json_array_size(confinement->grants); i++) {
+        const json_t *grant = json_array_get(confinement->grants, i);
         json_array_append_new(grants, json_pack("[ss]", json_get_text(grant, "host"),
                                                 access_names[json_get_integer(grant, "access", 0)]));
     }

@@ -1,6 +1,6 @@
 /* What a sandbox may reach, said once and then put in bubblewrap's terms or in Landlock's. */
-#ifndef WORKER_SANDBOX_WALLS_H
-#define WORKER_SANDBOX_WALLS_H
+#ifndef WORKER_SANDBOX_CONFINEMENT_H
+#define WORKER_SANDBOX_CONFINEMENT_H
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -14,7 +14,7 @@
 #define INNER_PIP "/opt/kernelgate/pip"
 
 enum {
-    WALLS_MAX_MOUNTS = 16
+    CONFINEMENT_MAX_MOUNTS = 16
 };
 
 enum access {
@@ -23,33 +23,34 @@ enum access {
     ACCESS_WRITE,
 };
 
-struct walls {
-    json_t *grants; /* Owned; made by walls_grant. */
+struct confinement {
+    json_t *grants; /* Owned; made by confinement_grant. */
     /* Host folders that a session chose, held open so that they cannot be swapped after the check. */
-    int mount_fds[WALLS_MAX_MOUNTS];
+    int mount_fds[CONFINEMENT_MAX_MOUNTS];
     int mount_count;
     bool host_network;
     int64_t tmp_bytes, shared_memory_bytes;
 };
 
 /* `inner` matters only to bubblewrap; Landlock cannot move a path. A missing `host` is passed over. */
-void walls_grant(struct walls *walls, const char *host, const char *inner, enum access access);
+void confinement_grant(struct confinement *confinement, const char *host, const char *inner,
+                       enum access access);
 /* Takes `fd`. */
-void walls_grant_mount(struct walls *walls, int fd, const char *inner, enum access access);
-void walls_free(struct walls *walls);
+void confinement_grant_mount(struct confinement *confinement, int fd, const char *inner, enum access access);
+void confinement_free(struct confinement *confinement);
 
 /* The host paths that every sandbox reads: the system's, then those of `more` that they do not cover. */
-json_t *walls_shared_paths(const json_t *more);
+json_t *confinement_shared_paths(const json_t *more);
 /* Fills the folder that stands in for /etc. Returns 0, or -1 with errno. */
-int walls_write_etc(const char *folder);
+int confinement_write_etc(const char *folder);
 
 /* The command that builds and holds the sandbox. It expects `mount_fds` as descriptors 3 and up. */
-json_t *walls_command(const struct walls *walls, const char *bwrap, const char *runtime,
-                      const json_t *shared);
+json_t *bubblewrap_command(const struct confinement *confinement, const char *bwrap, const char *runtime,
+                           const json_t *shared);
 /* A command that succeeds only where that one would. */
-json_t *walls_probe_command(const char *bwrap);
+json_t *bubblewrap_probe_command(const char *bwrap);
 /* Pairs of a path and a kind of access, for confine.py. */
-json_t *walls_landlock_grants(const struct walls *walls, const char *runtime, const json_t *shared);
+json_t *landlock_grants(const struct confinement *confinement, const char *runtime, const json_t *shared);
 
 /* Whether `path` is `folder` or lies beneath it. Both are absolute, with no dots or doubled slashes. */
 bool path_is_within(const char *path, const char *folder);

@@ -1,6 +1,7 @@
 /* The bound on uv's cache. Installed files are hard links or copies, so emptying it harms no session. */
-#include "worker/packages/internal.h"
+#include "worker/launcher/internal.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,36 +9,25 @@
 #include "kernelgate/file.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/launcher/internal.h"
 
 struct trim {
     uv_work_t work;
-    struct launcher *launcher;
+    struct environment *environment;
     char *path;
     int64_t bytes;
 };
 
-static int holders;
-static bool trimming;
-
-static char *cache_path(const struct launcher *launcher)
+void package_cache_hold(struct environment *environment)
 {
-    return text_format("%s/packages/cache", launcher->root);
-}
-
-char *cache_hold(const struct launcher *launcher)
-{
-    holders++;
-    char *path = cache_path(launcher);
-    folder_make(path, 0700); /* If this fails, uv says so. */
-    return path;
+    environment->cache.holders++;
+    folder_make(environment->cache.path, 0700); /* If this fails, uv says so. */
 }
 
 static void on_trimmed(uv_work_t *work, int status)
 {
     struct trim *trim = work->data;
-    trimming = false;
-    launcher_release(trim->launcher);
+    trim->environment->cache.trimming = false;
+    launcher_release(trim->environment->launcher);
     free(trim->path);
     free(trim);
 }
@@ -56,12 +46,12 @@ static void measure(uv_work_t *work)
 static void on_measured(uv_work_t *work, int status)
 {
     struct trim *trim = work->data;
-    const struct launcher *launcher = trim->launcher;
+    const struct launcher *launcher = trim->environment->launcher;
     char name[SANDBOX_ID_SIZE];
     crypto_random_hex(name, sizeof name);
     /* Moved aside first, to where the next start would clear it, so that no install finds half a cache. */
-    char *aside = text_format("%s/packages/sessions/%s", launcher->root, name);
-    bool moved = holders == 0 && !launcher->stopping &&
+    char *aside = text_format("%s/%s", launcher->installed, name);
+    bool moved = trim->environment->cache.holders == 0 && !launcher->stopping &&
                  trim->bytes > settings_integer(launcher->settings, "packages.cache_mb") * MB &&
                  rename(trim->path, aside) == 0;
     free(trim->path);
@@ -72,13 +62,16 @@ static void on_measured(uv_work_t *work, int status)
         on_trimmed(work, 0);
 }
 
-void cache_release(struct launcher *launcher)
+void package_cache_release(struct environment *environment)
 {
-    if (--holders > 0 || trimming)
+    struct launcher *launcher = environment->launcher;
+    struct package_cache *cache = &environment->cache;
+    assert(cache->holders > 0);
+    if (--cache->holders > 0 || cache->trimming)
         return;
-    trimming = true;
-    launcher->references++;
+    cache->trimming = true;
+    launcher_hold(launcher);
     struct trim *trim = memory_new(sizeof *trim);
-    *trim = (struct trim){.work.data = trim, .launcher = launcher, .path = cache_path(launcher)};
+    *trim = (struct trim){.work.data = trim, .environment = environment, .path = text_copy(cache->path)};
     uv_queue_work(launcher->loop, &trim->work, measure, on_measured);
 }

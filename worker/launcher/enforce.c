@@ -1,0 +1,200 @@
+#include "worker/launcher/enforce.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "kernelgate/memory.h"
+#include "kernelgate/metrics.h"
+
+enum {
+    MAX_DISK_OVERRUNS = 3
+};
+
+static struct metric passed_metric = {"kernelgate_limits_passed_total",
+                                      "Times that a session passed a limit.", "limit"};
+
+static void name_limit(struct failure *failure, const char *name, const char *what, int64_t limit,
+                       int64_t used, const char *unit)
+{
+    metric_add(&passed_metric, name, 1);
+    failure_set(
+        failure, FAILURE_TOO_LARGE,
+        "the session passed its %s limit of %lld%s (it reached %lld%s); to raise it, set limits.%s when "
+        "creating the session",
+        what, (long long)limit, unit, (long long)used, unit, name);
+    failure_hint(failure, "Create the session with a higher limits.%s; the operator sets the ceiling.", name);
+}
+
+static void name_memory_limit(struct failure *failure, const struct sandbox *sandbox, int64_t bytes)
+{
+    name_limit(failure, "memory_mb", "memory", sandbox->memory_mb, (bytes + MB - 1) / MB, " MB");
+}
+
+void sandbox_finish_check(struct sandbox *sandbox, const struct failure *passed)
+{
+    struct watchdog_state *state = &sandbox->watchdog;
+    void (*checked)(void *, const struct failure *) = state->checked;
+    /* The next cell must not start while a purge could take its children. */
+    if (checked != NULL && passed != NULL && state->purging) {
+        free(state->held_answer);
+        state->held_answer = (struct failure *)memory_copy(passed, sizeof *passed);
+        return;
+    }
+    state->checked = NULL;
+    if (checked != NULL)
+        checked(state->checked_context, passed);
+}
+
+static void on_purged(struct pool_job *job)
+{
+    struct inspection *inspection = inspection_of(job);
+    struct sandbox *sandbox = inspection->sandbox;
+    /* The kernel is killed last, so that its standby takes over only when the rest are gone. */
+    if (sandbox->kernel != NULL && sandbox->kernel->failure != NULL &&
+        sandbox->kernel->pid == inspection->kernel_pid)
+        process_signal(sandbox->kernel, SIGKILL);
+    sandbox->watchdog.purging = false;
+    sandbox->watchdog.purges++;
+    watchdog_wake(sandbox);
+    struct failure *held = sandbox->watchdog.held_answer;
+    sandbox->watchdog.held_answer = NULL;
+    if (held != NULL)
+        sandbox_finish_check(sandbox, held);
+    free(held);
+    inspection_free(inspection);
+}
+
+static void kill_processes(struct deferred *delay)
+{
+    struct inspection *inspection = CONTAINER_OF(delay, struct inspection, delay);
+    const struct launcher *launcher = inspection->sandbox->launcher;
+    const struct process *kernel = inspection->sandbox->kernel;
+    if (kernel != NULL && kernel->running && kernel->pid == inspection->kernel_pid)
+        inspection->inner_standby_pid = kernel->inner_standby_pid;
+    thread_pool_submit(launcher->process_threads, &inspection->job, launcher->tier->kill_processes,
+                       on_purged);
+}
+
+/*
+ * The kernel's unread messages may name a new standby, which the purge must spare. A turn of the loop runs
+ * deferred work before it reads sockets, so it takes a second deferral to be sure that they have been read.
+ */
+static void wait_for_messages(struct deferred *delay)
+{
+    deferred_start(CONTAINER_OF(delay, struct inspection, delay)->sandbox->launcher->loop, delay,
+                   kill_processes);
+}
+
+void sandbox_purge(struct sandbox *sandbox, const struct failure *failure, bool with_kernel)
+{
+    struct process *process;
+    LIST_FOREACH(process, &sandbox->all_processes, link)
+    {
+        if (process->running && (with_kernel || process != sandbox->kernel)) {
+            process_note_failure(process, failure);
+            process_signal(process, SIGSTOP);
+            process_expect_death(process);
+        }
+    }
+    sandbox->watchdog.purging = true;
+    sandbox->watchdog.purges++;
+    sandbox->watchdog.memory_suspect = false;
+    deferred_start(sandbox->launcher->loop, &inspection_new(sandbox)->delay, wait_for_messages);
+}
+
+bool sandbox_is_in_cell(const struct sandbox *sandbox)
+{
+    return sandbox->kernel != NULL && sandbox->kernel->in_cell;
+}
+
+static void note_peak(struct sandbox *sandbox, int64_t bytes)
+{
+    if (sandbox_is_in_cell(sandbox) && bytes > sandbox->kernel->usage.memory_bytes)
+        sandbox->kernel->usage.memory_bytes = bytes;
+}
+
+bool inspection_is_current(const struct inspection *inspection)
+{
+    const struct watchdog_state *state = &inspection->sandbox->watchdog;
+    return state->enrolled && !state->purging && state->purges == inspection->purges;
+}
+
+bool enforce_disk_limit(const struct inspection *inspection, struct failure *failure)
+{
+    if (!inspection_is_current(inspection))
+        return false;
+    struct sandbox *sandbox = inspection->sandbox;
+    int64_t bytes = sandbox->watchdog.disk_bytes = inspection->disk_bytes;
+    enum disk_occasion occasion = inspection->is_check          ? DISK_AFTER_CELL
+                                  : sandbox_is_in_cell(sandbox) ? DISK_DURING_CELL
+                                                                : DISK_WHILE_IDLE;
+    enum disk_action action =
+        disk_limit_step(&sandbox->watchdog.disk_limit, bytes, sandbox->disk_mb * MB, occasion);
+    if (action == DISK_ALLOW)
+        return false;
+    name_limit(failure, "disk_mb", "disk", sandbox->disk_mb, (bytes + MB - 1) / MB, " MB");
+    if (action != DISK_REPORT)
+        sandbox_purge(sandbox, failure, action == DISK_KILL_ALL);
+    return true;
+}
+
+/* Each overrun leaves behind what was written before the watchdog looked, so their number needs a bound. */
+int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure)
+{
+    if (sandbox->watchdog.disk_limit.overruns < MAX_DISK_OVERRUNS)
+        return sandbox_check_disk_stops(sandbox, failure);
+    watchdog_wake(sandbox);
+    failure_set(
+        failure, FAILURE_TOO_LARGE,
+        "the session has passed its disk limit of %lld MB (limits.disk_mb) %d times, and holds %lld MB; "
+        "it runs no more code until files are deleted from outside it",
+        (long long)sandbox->disk_mb, MAX_DISK_OVERRUNS, (long long)(sandbox->watchdog.disk_bytes / MB));
+    return failure_hint(
+        failure,
+        "Use DELETE /v1/sessions/SESSION/files/PATH, or create a session with a higher limits.disk_mb.");
+}
+
+bool enforce_memory_limit(const struct inspection *inspection, struct failure *failure)
+{
+    if (!inspection_is_current(inspection))
+        return false;
+    struct sandbox *sandbox = inspection->sandbox;
+    struct watchdog_state *state = &sandbox->watchdog;
+    note_peak(sandbox, inspection->memory_bytes);
+    state->processes = inspection->processes;
+    sandbox->cpu.runnable = inspection->runnable;
+    if (inspection->standby_pid != 0 && inspection->standby_pid != state->standby_pid &&
+        sandbox->kernel != NULL && sandbox->kernel->pid != inspection->standby_pid)
+        proc_set_oom_score(inspection->standby_pid, STANDBY_OOM_SCORE);
+    state->standby_pid = inspection->standby_pid;
+    state->standby_bytes = inspection->standby_bytes;
+
+    /* For a moment after each cell there are two standbys, and the old one counts. So a limit is passed only
+     * if two measurements in a row say so. */
+    bool too_large = inspection->memory_bytes > sandbox->memory_mb * MB,
+         too_many = inspection->processes > sandbox->processes;
+    bool sure = state->memory_suspect || (inspection->is_check && !too_large);
+    state->memory_suspect = (too_large || too_many) && !sure;
+    if (!sure || !(too_large || too_many))
+        return false;
+    if (too_large)
+        name_memory_limit(failure, sandbox, inspection->memory_bytes);
+    else
+        name_limit(failure, "processes", "process and thread", sandbox->processes, inspection->processes, "");
+    sandbox_purge(sandbox, failure, !inspection->is_check);
+    return true;
+}
+
+void enforce_cell_memory(struct sandbox *sandbox)
+{
+    if (!sandbox_is_in_cell(sandbox) || !sandbox->kernel->running || sandbox->watchdog.purging ||
+        sandbox->kernel->failure != NULL)
+        return;
+    int64_t bytes = process_own_bytes(sandbox->kernel);
+    note_peak(sandbox, bytes);
+    if (bytes > sandbox->memory_mb * MB) {
+        struct failure failure;
+        name_memory_limit(&failure, sandbox, bytes);
+        sandbox_purge(sandbox, &failure, true);
+    }
+}

@@ -1,0 +1,193 @@
+#include "worker/launcher/inspection.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#include "kernelgate/memory.h"
+
+enum {
+    MAX_FREEZE_ROUNDS = 20,
+    MIN_ENTRY_BYTES = 1024,
+    SLOW_WALK_NS = 10000000
+};
+
+static void add_root(struct inspection *inspection, pid_t pid)
+{
+    inspection->roots = memory_resize(inspection->roots, (inspection->root_count + 1) * sizeof pid);
+    if (pid > 0)
+        inspection->roots[inspection->root_count++] = pid;
+}
+
+struct inspection *inspection_new(struct sandbox *sandbox)
+{
+    struct inspection *inspection = memory_new(sizeof *inspection);
+    *inspection = (struct inspection){.sandbox = sandbox, .init_pid = sandbox->init_pid};
+    inspection->folders = sandbox->watchdog.folders;
+    inspection->began_ms = uv_now(sandbox->launcher->loop);
+    sandbox_hold(sandbox);
+    add_root(inspection, sandbox->init_pid);
+    const struct process *process;
+    LIST_FOREACH(process, &sandbox->all_processes, link)
+    add_root(inspection, process->keeper_pid);
+    if (sandbox->kernel != NULL) {
+        inspection->kernel_pid = sandbox->kernel->running ? sandbox->kernel->pid : 0;
+        inspection->inner_standby_pid = sandbox->kernel->inner_standby_pid;
+    }
+    return inspection;
+}
+
+struct inspection *inspection_of(struct pool_job *job)
+{
+    return CONTAINER_OF(job, struct inspection, job);
+}
+
+void inspection_free(struct inspection *inspection)
+{
+    sandbox_release(inspection->sandbox);
+    process_tree_free(&inspection->tree);
+    free(inspection->roots);
+    free(inspection);
+}
+
+/*
+ * Lists the processes, and returns the standby, which does not count towards limits. Users' code could name
+ * any process as that, so one that is over the memory limit by itself is not believed.
+ */
+static const struct tree_member *read_tree(struct inspection *inspection)
+{
+    process_tree_read(&inspection->tree, inspection->roots, inspection->root_count);
+    const struct tree_member *standby = process_tree_find(&inspection->tree, inspection->inner_standby_pid);
+    if (standby == NULL || standby->own_bytes + standby->shared_bytes > inspection->sandbox->memory_mb * MB)
+        return NULL;
+    return standby;
+}
+
+/* The bytes in a tmpfs of the sandbox's own; 0 where it has no mount namespace. */
+static int64_t memory_folder_bytes(const struct inspection *inspection, const char *inner, dev_t *device)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/root%s", inspection->init_pid, inner);
+    struct statvfs folder;
+    struct stat status;
+    if (inspection->init_pid == 0 || statvfs(path, &folder) != 0)
+        return 0;
+    if (device != NULL && stat(path, &status) == 0)
+        *device = status.st_dev;
+    return (int64_t)((folder.f_blocks - folder.f_bfree) * folder.f_frsize +
+                     (folder.f_files - folder.f_ffree) * MIN_ENTRY_BYTES);
+}
+
+void inspect_memory(struct pool_job *job)
+{
+    struct inspection *inspection = inspection_of(job);
+    uint64_t started_ns = uv_hrtime();
+    const struct tree_member *standby = read_tree(inspection);
+    inspection->runnable = process_tree_runnable_threads(&inspection->tree);
+    int64_t own = 0, mapped = 0, largest = 0;
+    for (size_t i = 0; i < inspection->tree.count; i++) {
+        const struct tree_member *member = &inspection->tree.members[i];
+        if (member->parent < 0)
+            continue;
+        inspection->processes += member->threads - (member == standby);
+        if (member != standby) {
+            own += member->own_bytes;
+            mapped += member->shared_bytes;
+            largest = member->own_bytes > largest ? member->own_bytes : largest;
+        }
+    }
+    int64_t unmapped = memory_folder_bytes(inspection, "/dev/shm", NULL) - mapped;
+    unmapped = unmapped > 0 ? unmapped : 0;
+    /* The quick sum counts a page once for each fork that shares it. It can show that a sandbox is within its
+     * limit, but only the slow, exact sum can show that it is over. */
+    bool may_be_over = own + mapped + unmapped > inspection->sandbox->memory_mb * MB;
+    inspection->memory_bytes =
+        may_be_over ? process_tree_exact_memory(&inspection->tree, standby) + unmapped : largest;
+    if (standby != NULL) {
+        inspection->standby_pid = standby->pid;
+        inspection->standby_bytes = standby->own_bytes;
+    }
+    inspection->took_ms = (uv_hrtime() - started_ns) / 1000000;
+}
+
+/* What cannot be measured, such as folders nested too deep, counts as too much. */
+static int64_t or_too_much(const struct inspection *inspection, int64_t bytes)
+{
+    return bytes >= 0 ? bytes : inspection->sandbox->disk_mb * MB + 1;
+}
+
+static int64_t thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
+
+/*
+ * A failed cell's `done` waits for its check, so a walk that is known to be slow is skipped if the cell was
+ * not seen to write, and the file system has lost too little room to put the sandbox over. If deletions
+ * elsewhere hide the loss, the watchdog's next walk finds it.
+ */
+static int64_t all_folders_bytes(struct inspection *inspection, int64_t room_bytes)
+{
+    const struct sandbox *sandbox = inspection->sandbox;
+    struct folders_size *size = &inspection->folders;
+    struct statvfs disk;
+    bool known = statvfs(sandbox->folder, &disk) == 0;
+    int64_t free_bytes = known ? (int64_t)(disk.f_bfree * disk.f_frsize) : 0;
+    int64_t grown_bytes = size->free_bytes > free_bytes ? size->free_bytes - free_bytes : 0;
+    if (inspection->may_skip_walk && size->slow && known && size->bytes + grown_bytes < room_bytes)
+        return size->bytes;
+
+    int64_t started_ns = thread_cpu_ns();
+    size->bytes = or_too_much(inspection, tree_measure(sandbox->folder)) +
+                  or_too_much(inspection, volume_measure(sandbox->volume));
+    size->free_bytes = free_bytes;
+    size->slow = thread_cpu_ns() - started_ns > SLOW_WALK_NS;
+    return size->bytes;
+}
+
+void inspect_disk(struct pool_job *job)
+{
+    struct inspection *inspection = inspection_of(job);
+    const struct sandbox *sandbox = inspection->sandbox;
+    uint64_t started_ns = uv_hrtime();
+    dev_t tmp_device = 0;
+    read_tree(inspection);
+    int64_t tmp_bytes = memory_folder_bytes(inspection, "/tmp", &tmp_device);
+    inspection->disk_bytes = tmp_bytes + process_tree_nameless_bytes(&inspection->tree, tmp_device);
+    inspection->disk_bytes += all_folders_bytes(inspection, sandbox->disk_mb * MB - inspection->disk_bytes);
+    inspection->stored_bytes = inspection->disk_bytes - tmp_bytes;
+    inspection->took_ms = (uv_hrtime() - started_ns) / 1000000;
+}
+
+/* Returns how many were signalled. The kernel is left to the loop. */
+static size_t signal_all(const struct inspection *inspection, const struct tree_member *standby, int signal)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < inspection->tree.count; i++) {
+        const struct tree_member *member = &inspection->tree.members[i];
+        if (member->parent >= 0 && member != standby && member->pid != inspection->kernel_pid)
+            count += kill(member->pid, signal) == 0;
+    }
+    return count;
+}
+
+void kill_tree(struct pool_job *job)
+{
+    struct inspection *inspection = inspection_of(job);
+    /* Frozen first, or survivors would fork into the places of the dead. */
+    const struct tree_member *standby = NULL;
+    size_t before = 0;
+    for (int round = 0; round < MAX_FREEZE_ROUNDS; round++) {
+        standby = read_tree(inspection);
+        size_t frozen = signal_all(inspection, standby, SIGSTOP);
+        if (frozen == before)
+            break;
+        before = frozen;
+    }
+    signal_all(inspection, standby, SIGKILL);
+}

@@ -1,0 +1,45 @@
+/*
+ * An inspection is one piece of the watchdog's blocking work on a sandbox: measuring it, killing its
+ * processes or moving its threads. It runs on another thread, so it carries a copy of what it needs to know.
+ */
+#ifndef WORKER_LAUNCHER_INSPECTION_H
+#define WORKER_LAUNCHER_INSPECTION_H
+
+#include "kernelgate/deferred.h"
+#include "worker/launcher/internal.h"
+
+struct inspection {
+    struct pool_job job;
+    struct deferred delay;   /* Before a purge. */
+    struct sandbox *sandbox; /* Held. The thread reads only its folders and limits, which do not change. */
+    bool is_check;           /* Asked for by sandbox_check. */
+    bool may_skip_walk;
+    unsigned purges;             /* The sandbox's count when this began. */
+    void (*done)(void *context); /* For sandbox_recount_disk. */
+    void *context;
+    pid_t *roots; /* Every process in the sandbox descends from one of these. */
+    size_t root_count;
+    pid_t init_pid, kernel_pid, inner_standby_pid;
+
+    struct folders_size folders; /* The last walk's, until this inspection makes its own. */
+
+    /* What it finds. */
+    struct process_tree tree;
+    int64_t memory_bytes, processes, disk_bytes;
+    int64_t stored_bytes; /* The part of `disk_bytes` that is not in memory. */
+    int runnable;
+    pid_t standby_pid;
+    int64_t standby_bytes;
+    uint64_t began_ms, took_ms;
+};
+
+struct inspection *inspection_new(struct sandbox *sandbox);
+void inspection_free(struct inspection *inspection);
+struct inspection *inspection_of(struct pool_job *job);
+
+/* A tier's ways to measure and kill, for tiers that find their processes through /proc. */
+void inspect_memory(struct pool_job *job);
+void inspect_disk(struct pool_job *job);
+void kill_tree(struct pool_job *job);
+
+#endif

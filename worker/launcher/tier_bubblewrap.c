@@ -1,0 +1,163 @@
+/*
+ * The bubblewrap tier. A sandbox is built in the background: its process 1 reports from inside, the network
+ * is connected if there is one, and only then does anything enter, by joining that process's namespaces.
+ */
+#include "worker/launcher/inspection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "kernelgate/text.h"
+#include "worker/sandbox/mounts.h"
+#include "worker/sandbox/network.h"
+
+static int check_host(const struct settings *settings, struct failure *failure)
+{
+    return settings_flag(settings, "sandbox.network") ? network_check(settings, failure) : 0;
+}
+
+static bool prepare(struct launcher *launcher)
+{
+    launcher->tier_program = spawn_find("bwrap");
+    char *etc = text_format("%s/etc", launcher->runtime);
+    bool written = confinement_write_etc(etc) == 0;
+    free(etc);
+    return written && runtime_put_filters(launcher, TIER_BUBBLEWRAP);
+}
+
+static bool lay_out(struct sandbox *sandbox)
+{
+    sandbox->inner = (struct inner_paths){INNER_HOME, INNER_PACKAGES, INNER_RUNTIME, INNER_PIP, "/tmp"};
+    /* A little past each limit, so that the watchdog sees it passed and can name it. */
+    sandbox->confinement.tmp_bytes = (sandbox->disk_mb + 1) * MB;
+    sandbox->confinement.shared_memory_bytes = (sandbox->memory_mb + 1) * MB;
+    return true;
+}
+
+static json_t *resolve_path(const struct sandbox *sandbox, const char *path)
+{
+    return json_string(path);
+}
+
+/* The root is read-only, so a `cwd` such as /app must be a mount of a folder that the sandbox owns. */
+static void grant_cwd(struct sandbox *sandbox, const char *cwd)
+{
+    if (cwd_is_in_own_folders(cwd) || !path_is_plain(cwd) ||
+        path_is_reserved(cwd, sandbox->environment->shared_paths))
+        return;
+    for (size_t i = 0; i < json_array_size(sandbox->confinement.grants); i++)
+        if (path_is_within(cwd, json_string_value(json_object_get(
+                                    json_array_get(sandbox->confinement.grants, i), "inner"))))
+            return;
+    char *folder = text_format("%s/cwd", sandbox->folder);
+    if (mkdir(folder, 0700) == 0)
+        confinement_grant(&sandbox->confinement, folder, cwd, ACCESS_WRITE);
+    free(folder);
+}
+
+static void on_connector_packet(void *context, const char *text, pid_t sender)
+{
+    struct sandbox *sandbox = context;
+    if (text_equal(text, "ready") && sandbox->broken == NULL)
+        sandbox_on_built(sandbox);
+    else
+        helper_note(&sandbox->connector, text);
+}
+
+static void on_connector_ended(void *context)
+{
+    struct sandbox *sandbox = context;
+    char *reason = helper_finish(&sandbox->connector, sandbox->launcher->loop);
+    /* Once it is built, the sandbox goes on without a network, since ending it would lose the variables. */
+    if (!sandbox->built)
+        sandbox_on_broken(sandbox, "network", reason);
+    free(reason);
+    sandbox_release(sandbox);
+}
+
+static void connect_network(struct sandbox *sandbox)
+{
+    static const struct report_events events = {on_connector_packet, on_connector_ended};
+    const struct launcher *launcher = sandbox->launcher;
+    char *keeper = text_format("%s/kernelgate_kernel/keeper", launcher->runtime);
+    char *rules = text_format("%s/network-rules", sandbox->folder);
+    struct failure failure;
+    json_t *argv = network_command(launcher->settings, keeper, sandbox->init_pid, rules, &failure);
+    if (argv != NULL &&
+        helper_start(&sandbox->connector, launcher->loop, &events, sandbox, argv, NULL, "/", NULL))
+        sandbox_hold(sandbox);
+    else
+        sandbox_on_broken(sandbox, "network", argv == NULL ? failure.message : strerror(errno));
+    json_decref(argv);
+    free(keeper);
+    free(rules);
+}
+
+static void on_container_packet(void *context, const char *text, pid_t sender)
+{
+    struct sandbox *sandbox = context;
+    if (!text_equal(text, "ready") || sandbox->init_pid != 0 || sandbox->destroyed) {
+        helper_note(&sandbox->container, text);
+        return;
+    }
+    sandbox->init_pid = sender;
+    sandbox->tmp = text_format("/proc/%d/root/tmp", sender);
+    if (sandbox->network)
+        connect_network(sandbox);
+    else
+        sandbox_on_built(sandbox);
+}
+
+static void on_container_ended(void *context)
+{
+    struct sandbox *sandbox = context;
+    char *reason = helper_finish(&sandbox->container, sandbox->launcher->loop);
+    sandbox->init_pid = 0;
+    free(sandbox->tmp);
+    sandbox->tmp = NULL;
+    sandbox_on_broken(sandbox, "sandbox", reason);
+    free(reason);
+    sandbox_release(sandbox);
+}
+
+static void build(struct sandbox *sandbox)
+{
+    static const struct report_events events = {on_container_packet, on_container_ended};
+    const struct launcher *launcher = sandbox->launcher;
+    grant_cwd(sandbox, sandbox->cwd);
+    json_t *argv = bubblewrap_command(&sandbox->confinement, launcher->tier_program, launcher->runtime,
+                                      sandbox->environment->shared_paths);
+    if (helper_start(&sandbox->container, launcher->loop, &events, sandbox, argv, NULL, "/",
+                     &sandbox->confinement))
+        sandbox_hold(sandbox);
+    else
+        sandbox_on_broken(sandbox, "sandbox", strerror(errno));
+    json_decref(argv);
+}
+
+static bool plan_entry(const struct sandbox *sandbox, json_t *plan, int *fd)
+{
+    *fd = (int)syscall(SYS_pidfd_open, sandbox->init_pid, 0);
+    return *fd >= 0;
+}
+
+const struct tier tier_bubblewrap = {
+    .name = "bubblewrap",
+    .confines = true,
+    .has_network = true,
+    .has_mounts = true,
+    .counts_processes = true,
+    .check_host = check_host,
+    .prepare = prepare,
+    .lay_out = lay_out,
+    .resolve_path = resolve_path,
+    .build = build,
+    .plan_entry = plan_entry,
+    .measure_memory = inspect_memory,
+    .measure_disk = inspect_disk,
+    .kill_processes = kill_tree,
+};

@@ -1,0 +1,81 @@
+/*
+ * The two tiers that have no namespaces: Landlock, and none at all. Their processes see the host's own paths,
+ * and there is nothing to build, since each process confines itself as it starts.
+ */
+#include "worker/launcher/inspection.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "kernelgate/text.h"
+
+static bool lay_out(struct sandbox *sandbox)
+{
+    sandbox->tmp = text_format("%s/tmp", sandbox->folder);
+    sandbox->inner = (struct inner_paths){.home = volume_home(sandbox->volume),
+                                          .packages = volume_packages(sandbox->volume),
+                                          .runtime = sandbox->launcher->runtime,
+                                          .pip = sandbox->pip,
+                                          .tmp = sandbox->tmp};
+    confinement_grant(&sandbox->confinement, sandbox->tmp, "/tmp", ACCESS_WRITE);
+    return mkdir(sandbox->tmp, 0700) == 0;
+}
+
+/* A path outside the session's own folders is taken to mean the same path beneath its home folder. */
+static json_t *resolve_path(const struct sandbox *sandbox, const char *path)
+{
+    const char *home = sandbox->inner.home;
+    if (path_is_within(path, home))
+        return json_string(path);
+    if (path_is_within(path, "/tmp"))
+        return json_sprintf("%s%s", sandbox->tmp, path + strlen("/tmp"));
+    return json_sprintf("%s%s", home, path_is_within(path, INNER_HOME) ? path + strlen(INNER_HOME) : path);
+}
+
+static bool prepare_landlock(struct launcher *launcher)
+{
+    return runtime_put_filters(launcher, TIER_LANDLOCK);
+}
+
+static bool plan_landlock_entry(const struct sandbox *sandbox, json_t *plan, int *fd)
+{
+    json_object_set_new(
+        plan, "grants",
+        landlock_grants(&sandbox->confinement, sandbox->inner.runtime, sandbox->environment->shared_paths));
+    return true;
+}
+
+static void adapt_landlock_env(const struct sandbox *sandbox, json_t *env)
+{
+    const char *runtime = sandbox->inner.runtime;
+    json_object_set_new(env, "PYTHONPATH",
+                        json_sprintf("%s/kernelgate_kernel/landlock_site:%s", runtime, runtime));
+    /* git gives up on a file that exists but may not be read. */
+    json_object_set_new(env, "GIT_CONFIG_NOSYSTEM", json_string("1"));
+}
+
+/* It has no network, because Landlock cannot tell a public address from a private one. */
+const struct tier tier_landlock = {
+    .name = "landlock",
+    .confines = true,
+    .prepare = prepare_landlock,
+    .lay_out = lay_out,
+    .resolve_path = resolve_path,
+    .build = sandbox_on_built,
+    .plan_entry = plan_landlock_entry,
+    .adapt_env = adapt_landlock_env,
+    .measure_memory = inspect_memory,
+    .measure_disk = inspect_disk,
+    .kill_processes = kill_tree,
+};
+
+const struct tier tier_none = {
+    .name = "none",
+    .has_network = true,
+    .lay_out = lay_out,
+    .resolve_path = resolve_path,
+    .build = sandbox_on_built,
+    .measure_memory = inspect_memory,
+    .measure_disk = inspect_disk,
+    .kill_processes = kill_tree,
+};
