@@ -17,7 +17,7 @@ struct installer_options {
  */
 struct sandbox *installer_create(struct sandbox *session, const struct installer_options *options,
                                  struct failure *failure);
-/* Runs packages_install.py, adding to `job` (borrowed) where and how to put the files. */
+/* Runs packages/install.py, adding to `job` (borrowed) where and how to put the files. */
 struct process *installer_start(struct sandbox *installer, json_t *job, struct process_pipes *pipes,
                                 process_exit_callback *exited, void *context, struct failure *failure);
 

@@ -224,7 +224,7 @@ void sandbox_rebuild_if_broken(struct sandbox *sandbox);
 /* Ends its processes, whose exits give `failure` (which may be NULL), and its helpers. */
 void sandbox_take_down(struct sandbox *sandbox, const struct failure *failure);
 
-/* task.c: what a process is told to do; see template_tasks.py. */
+/* task.c: what a process is told to do; see tasks.py. */
 json_t *task_new(const struct sandbox *sandbox, const char *kind);
 json_t *task_for_kernel(const struct sandbox *sandbox);
 json_t *task_for_command(const struct sandbox *sandbox, const struct command_options *options);

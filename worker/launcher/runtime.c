@@ -42,7 +42,7 @@ static int put_files(const struct launcher *launcher)
             put(launcher, "kernelgate_kernel", asset->name + strlen(ASSET_PREFIX), asset->data,
                 asset->size) != 0)
             return -1;
-    const struct asset *pip = asset_find(ASSET_PREFIX "packages_pip.py");
+    const struct asset *pip = asset_find(ASSET_PREFIX "packages/pip_command.py");
     bool done = put(launcher, "pip", "__main__.py", pip->data, pip->size) == 0 &&
                 put(launcher, "pip", "__init__.py", "\n", 1) == 0 &&
                 put(launcher, "bin", "pip", pip_command, strlen(pip_command)) == 0 &&

@@ -1,5 +1,5 @@
 /*
- * One install: packages_install.py, in a sandbox that has the host's network, the cache and the session's
+ * One install: packages/install.py, in a sandbox that has the host's network, the cache and the session's
  * packages, but none of its files. Installing a wheel runs none of its code, so nothing that a session
  * chooses can touch the cache. Where source builds are allowed that does not hold, and the installer sees
  * only the one session's folder.

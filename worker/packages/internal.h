@@ -19,7 +19,7 @@ json_t *sources_pip_files(void);
 /* The host paths that an installer with those variables must be able to read. */
 json_t *sources_read_paths(const struct settings *settings, const json_t *env);
 
-/* Serves the `pip` command inside one sandbox; see worker/kernel/packages_pip.py. */
+/* Serves the `pip` command inside one sandbox; see worker/kernel/packages/pip_command.py. */
 struct pip_server;
 /* NULL if the worker is out of descriptors. */
 struct pip_server *pip_server_open(struct sandbox *sandbox, packages_audit_callback *audit, void *context);

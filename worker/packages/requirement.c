@@ -1,4 +1,4 @@
-/* Which requirements may be installed. packages_install.py applies the same lists to what they depend on. */
+/* Which requirements may be installed. packages/install.py applies the same lists to what they depend on. */
 #include "worker/packages/packages.h"
 
 #include <ctype.h>

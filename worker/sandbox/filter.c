@@ -60,25 +60,25 @@ static const char *const never_in_landlock[] = {
     "shmat",  "shmctl",    "msgsnd",     "msgrcv",        "msgctl",     "semop",    "semtimedop",
     "semctl", "mq_unlink", "ioprio_set", "migrate_pages", "move_pages", "truncate", "inotify_add_watch"};
 
-/* These name a process; see keeper_referee.c. */
-static const char *const refereed[] = {"kill",
-                                       "tkill",
-                                       "tgkill",
-                                       "rt_sigqueueinfo",
-                                       "rt_tgsigqueueinfo",
-                                       "pidfd_open",
-                                       "prlimit64",
-                                       "sched_setaffinity",
-                                       "sched_setscheduler",
-                                       "sched_setparam",
-                                       "sched_setattr"};
+/* These name a process; see keeper/supervisor.c. */
+static const char *const supervised[] = {"kill",
+                                         "tkill",
+                                         "tgkill",
+                                         "rt_sigqueueinfo",
+                                         "rt_tgsigqueueinfo",
+                                         "pidfd_open",
+                                         "prlimit64",
+                                         "sched_setaffinity",
+                                         "sched_setscheduler",
+                                         "sched_setparam",
+                                         "sched_setattr"};
 
 /* Newer ways to change a file's mode or attributes, which libseccomp may not know by name: fchmodat2,
  * setxattrat, removexattrat and file_setattr. Calls this new have one number on every architecture. */
 static const int unknown_in_landlock[] = {452, 463, 466, 469};
 
 static const struct rule landlock_rules[] = {
-    /* See keeper_modes.c. An access control list, which is an extended attribute, sets the mode too. */
+    /* See keeper/modes.c. An access control list, which is an extended attribute, sets the mode too. */
     {"chmod", SCMP_ACT_NOTIFY},
     {"fchmod", SCMP_ACT_NOTIFY},
     {"fchmodat", SCMP_ACT_NOTIFY},
@@ -124,8 +124,8 @@ static void add_landlock_rules(struct builder *builder, bool with_network)
 {
     for (size_t i = 0; i < COUNT_OF(never_in_landlock); i++)
         add(builder, (struct rule){never_in_landlock[i], DENY});
-    for (size_t i = 0; i < COUNT_OF(refereed); i++)
-        add(builder, (struct rule){refereed[i], SCMP_ACT_NOTIFY, {0, SCMP_CMP_NE, 0}});
+    for (size_t i = 0; i < COUNT_OF(supervised); i++)
+        add(builder, (struct rule){supervised[i], SCMP_ACT_NOTIFY, {0, SCMP_CMP_NE, 0}});
     for (size_t i = 0; i < COUNT_OF(landlock_rules); i++)
         add(builder, landlock_rules[i]);
     for (size_t i = 0; i < COUNT_OF(unknown_in_landlock) && builder->error == 0; i++)

@@ -41,7 +41,9 @@ local function needs_of_session(session)
   -- The options can be large, so they are decoded only once.
   local needs = record[1] and cjson.decode(record[1]) or needs_of_options(call('HGET', session.key, 'options'))
   call('HSETNX', session.key, 'needs', quote(needs))
-  needs.sandbox = {decode_object(record[2]).sandbox}
+  local details = decode_object(record[2])
+  needs.sandbox = {details.sandbox}
+  needs.environment = {details.environment or 'default'}
   needs.python = {minor_version(decode_object(record[3]).python)}
   return needs
 end
@@ -67,6 +69,7 @@ local function load_worker(run, now)
   local offers = info.offers or {}
   offers.sandbox = offers.sandbox or TIERS_SERVED[info.sandbox]
   offers.python = {minor_version(info.python)}
+  offers.environment = offers.environment or {'default'}
   local worker = {run = run, offers = offers, is_open = fields[3] == '0' and is_connected(run)}
   -- A worker from before there were offers does not know the request `give_way` either.
   worker.can_give_way = info.offers ~= nil

@@ -190,3 +190,20 @@ def test_a_slow_request_outlasts_the_request_timeout(start_cluster):
     )
     session.request("pause")
     assert session.request("resume")["skipped"] == []
+
+
+def test_a_session_goes_to_a_worker_that_has_its_environment(start_cluster):
+    stack = start_cluster()
+    stack.add_worker({"worker.max_sessions": 1})
+    session, db = stack.connect().create(), stack.redis.db
+    assert session.info["worker"] == "worker1"
+    session.request("pause")
+
+    # All have only the default environment, so another is planted in what the roomier worker has published.
+    (key,) = (key for key in db.keys("kernelgate:worker:*") if db.hget(key, "name") == b"worker1")
+    info = json.loads(db.hget(key, "info"))
+    assert info["offers"]["environment"] == ["default"]
+    info["offers"]["environment"] = ["other"]
+    db.hset(key, "info", json.dumps(info))
+    session.request("resume")
+    assert stack.http.get(f"/v1/sessions/{session.name}").json()["worker"] == "worker2"
