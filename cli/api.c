@@ -13,57 +13,57 @@ enum {
     SILENCE_TIMEOUT_S = 600
 };
 
-struct exchange {
+struct rest_call {
     CURL *curl;
     FILE *target; /* Takes a successful reply's body in place of `reply`. */
     struct buffer reply;
 };
 
-static long reply_status(const struct exchange *exchange)
+static long reply_status(const struct rest_call *call)
 {
     long status = 0;
-    curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
 static size_t on_body(char *data, size_t unit, size_t size, void *argument)
 {
-    struct exchange *exchange = argument;
-    if (exchange->target != NULL && reply_status(exchange) == 200)
-        return fwrite(data, 1, size, exchange->target);
-    return buffer_append(&exchange->reply, data, size) ? size : 0;
+    struct rest_call *call = argument;
+    if (call->target != NULL && reply_status(call) == 200)
+        return fwrite(data, 1, size, call->target);
+    return buffer_append(&call->reply, data, size) ? size : 0;
 }
 
-static json_t *read_reply(const struct exchange *exchange, const char *url, struct failure *failure)
+static json_t *read_reply(const struct rest_call *call, const char *url, struct failure *failure)
 {
-    json_t *reply = json_parse_whole(exchange->reply.data, exchange->reply.size, failure);
-    if (reply_status(exchange) / 100 == 2)
+    json_t *reply = json_parse_whole(call->reply.data, call->reply.size, failure);
+    if (reply_status(call) / 100 == 2)
         return reply != NULL ? reply : json_object();
     if (json_is_object(json_object_get(reply, "error")))
         failure_from_json(failure, json_object_get(reply, "error"));
     else
         failure_set(failure, FAILURE_UNAVAILABLE, "%s answered with HTTP status %ld.", url,
-                    reply_status(exchange));
+                    reply_status(call));
     if (failure->code == FAILURE_UNAUTHORIZED)
         failure_hint(failure, "Give a valid one with --token or KERNELGATE_TOKEN.");
     json_decref(reply);
     return NULL;
 }
 
-/* Consumes the exchange. */
-static json_t *perform(struct exchange *exchange, const struct connection *connection, const char *path,
+/* Frees what `call` holds. */
+static json_t *perform(struct rest_call *call, const struct endpoint *endpoint, const char *path,
                        struct curl_slist *headers, struct failure *failure)
 {
-    char *url = text_format("%s%s", connection->url, path);
-    char *authorization = text_format("Authorization: Bearer %s", connection->token);
-    if (connection->token[0] != '\0')
+    char *url = text_format("%s%s", endpoint->url, path);
+    char *authorization = text_format("Authorization: Bearer %s", endpoint->token);
+    if (endpoint->token[0] != '\0')
         headers = curl_slist_append(headers, authorization);
-    exchange->reply.max_size = REPLY_MAX_BYTES;
-    CURL *curl = exchange->curl;
+    call->reply.max_size = REPLY_MAX_BYTES;
+    CURL *curl = call->curl;
     curl_easy_setopt(curl, CURLOPT_URL, url);
-    /* As for the WebSocket: the token goes to the gateway alone. */
+    /* Ignore proxy variables, as the WebSocket does, so that the token reaches only the gateway. */
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    /* OpenSSL reads it for the WebSocket, but libcurl does not. */
+    /* The WebSocket honours SSL_CERT_FILE through OpenSSL, but libcurl has to be told. */
     if (getenv("SSL_CERT_FILE") != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
@@ -71,44 +71,44 @@ static json_t *perform(struct exchange *exchange, const struct connection *conne
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
 
     CURLcode outcome = curl_easy_perform(curl);
-    json_t *reply = outcome == CURLE_OK ? read_reply(exchange, connection->url, failure) : NULL;
+    json_t *reply = outcome == CURLE_OK ? read_reply(call, endpoint->url, failure) : NULL;
     if (outcome != CURLE_OK)
         failure_set(failure, FAILURE_UNAVAILABLE,
-                    "No answer from %s (%s): check --url, and that the gateway runs.", connection->url,
+                    "No answer from %s (%s): check --url, and that the gateway runs.", endpoint->url,
                     curl_easy_strerror(outcome));
     curl_easy_cleanup(curl);
     curl_slist_free_all(headers);
-    buffer_free(&exchange->reply);
+    buffer_free(&call->reply);
     free(authorization);
     free(url);
     return reply;
 }
 
-json_t *api_call(const struct connection *connection, const char *method, const char *path, json_t *body,
+json_t *api_call(const struct endpoint *endpoint, const char *method, const char *path, json_t *body,
                  struct failure *failure)
 {
-    struct exchange exchange = {curl_easy_init()};
+    struct rest_call call = {curl_easy_init()};
     struct curl_slist *headers = NULL;
-    curl_easy_setopt(exchange.curl, CURLOPT_CUSTOMREQUEST, method);
+    curl_easy_setopt(call.curl, CURLOPT_CUSTOMREQUEST, method);
     if (body != NULL) {
         char *text = json_dumps(body, JSON_COMPACT);
-        curl_easy_setopt(exchange.curl, CURLOPT_COPYPOSTFIELDS, text);
+        curl_easy_setopt(call.curl, CURLOPT_COPYPOSTFIELDS, text);
         headers = curl_slist_append(headers, "Content-Type: application/json");
         free(text);
         json_decref(body);
     }
-    return perform(&exchange, connection, path, headers, failure);
+    return perform(&call, endpoint, path, headers, failure);
 }
 
 bool api_is_ready(const char *url, long timeout_ms)
 {
-    struct exchange exchange = {curl_easy_init()};
+    struct rest_call call = {curl_easy_init()};
     struct failure failure;
-    curl_easy_setopt(exchange.curl, CURLOPT_TIMEOUT_MS, timeout_ms);
-    json_t *reply = perform(&exchange, &(struct connection){(char *)url, ""}, "/readyz", NULL, &failure);
+    curl_easy_setopt(call.curl, CURLOPT_TIMEOUT_MS, timeout_ms);
+    json_t *reply = perform(&call, &(struct endpoint){(char *)url, ""}, "/readyz", NULL, &failure);
     bool ready = reply != NULL;
     json_decref(reply);
     return ready;
@@ -129,11 +129,11 @@ char *api_notebook_link(const char *url, const char *token)
     return link;
 }
 
-static int transfer(struct exchange *exchange, const struct connection *connection, const char *session,
+static int transfer(struct rest_call *call, const struct endpoint *endpoint, const char *session,
                     const char *name, struct failure *failure)
 {
     char *escaped = api_escape(name), *path = text_format("/v1/sessions/%s/files/%s", session, escaped);
-    json_t *reply = perform(exchange, connection, path, NULL, failure);
+    json_t *reply = perform(call, endpoint, path, NULL, failure);
     int rv = reply != NULL ? 0 : (int)failure->code;
     json_decref(reply);
     free(path);
@@ -141,18 +141,18 @@ static int transfer(struct exchange *exchange, const struct connection *connecti
     return rv;
 }
 
-int api_upload(const struct connection *connection, const char *session, const char *name, FILE *source,
+int api_upload(const struct endpoint *endpoint, const char *session, const char *name, FILE *source,
                struct failure *failure)
 {
-    struct exchange exchange = {curl_easy_init()};
-    curl_easy_setopt(exchange.curl, CURLOPT_UPLOAD, 1L);
-    curl_easy_setopt(exchange.curl, CURLOPT_READDATA, source);
-    return transfer(&exchange, connection, session, name, failure);
+    struct rest_call call = {curl_easy_init()};
+    curl_easy_setopt(call.curl, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(call.curl, CURLOPT_READDATA, source);
+    return transfer(&call, endpoint, session, name, failure);
 }
 
-int api_download(const struct connection *connection, const char *session, const char *name, FILE *target,
+int api_download(const struct endpoint *endpoint, const char *session, const char *name, FILE *target,
                  struct failure *failure)
 {
-    struct exchange exchange = {curl_easy_init(), target};
-    return transfer(&exchange, connection, session, name, failure);
+    struct rest_call call = {curl_easy_init(), target};
+    return transfer(&call, endpoint, session, name, failure);
 }

@@ -4,16 +4,16 @@
 
 #include <stdio.h>
 
-#include "cli/connect.h"
+#include "cli/endpoint.h"
 
 /* Takes `body`, which may be NULL. Returns the reply (an empty object if it had no JSON), or NULL. */
-json_t *api_call(const struct connection *connection, const char *method, const char *path, json_t *body,
+json_t *api_call(const struct endpoint *endpoint, const char *method, const char *path, json_t *body,
                  struct failure *failure);
 
 /* Copy between a local file and `name` in a session's folder. */
-int api_upload(const struct connection *connection, const char *session, const char *name, FILE *source,
+int api_upload(const struct endpoint *endpoint, const char *session, const char *name, FILE *source,
                struct failure *failure);
-int api_download(const struct connection *connection, const char *session, const char *name, FILE *target,
+int api_download(const struct endpoint *endpoint, const char *session, const char *name, FILE *target,
                  struct failure *failure);
 
 bool api_is_ready(const char *url, long timeout_ms);

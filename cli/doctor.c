@@ -34,10 +34,10 @@ enum {
     READY_TIMEOUT_MS = 5000
 };
 
-enum verdict {
-    VERDICT_OK,
-    VERDICT_WEAK, /* It works, but the operator should know something. */
-    VERDICT_FAIL
+enum grade {
+    GRADE_OK,
+    GRADE_WEAK, /* It works, but the operator should know something. */
+    GRADE_FAIL
 };
 
 struct host {
@@ -47,19 +47,19 @@ struct host {
     bool failed;  /* Whether an earlier check failed. */
 };
 
-/* Puts what a check found where a failure's message would be, and returns the verdict. */
-static enum verdict found(enum verdict verdict, struct failure *finding, const char *text)
+/* Puts what a check found where a failure's message would be, and returns the grade. */
+static enum grade found(enum grade grade, struct failure *finding, const char *text)
 {
     failure_set(finding, FAILURE_UNAVAILABLE, "%s", text);
-    return verdict;
+    return grade;
 }
 
-static enum verdict check_python(struct host *host, struct failure *finding)
+static enum grade check_python(struct host *host, struct failure *finding)
 {
     if (python_prepare(host->settings, finding) != 0 || identity_assume(&host->identity, finding) != 0 ||
         python_check(host->settings, finding) != 0)
-        return VERDICT_FAIL;
-    return found(VERDICT_OK, finding, settings_text(host->settings, "python.path"));
+        return GRADE_FAIL;
+    return found(GRADE_OK, finding, settings_text(host->settings, "python.path"));
 }
 
 static int check_folder(const struct settings *settings, const char *name, struct failure *failure)
@@ -74,19 +74,19 @@ static int check_folder(const struct settings *settings, const char *name, struc
     return rv;
 }
 
-static enum verdict check_state(struct host *host, struct failure *finding)
+static enum grade check_state(struct host *host, struct failure *finding)
 {
     struct settings *settings = host->settings;
     if ((!host->running && notice_claim(settings, finding) != 0) ||
         identity_assume(&host->identity, finding) != 0 || state_check_reach(settings, finding) != 0 ||
         check_folder(settings, "worker", finding) != 0 || check_folder(settings, "redis", finding) != 0)
-        return VERDICT_FAIL;
+        return GRADE_FAIL;
     failure_set(finding, FAILURE_UNAVAILABLE, "%s%s", settings_text(settings, "state.dir"),
                 host->running ? ", where kernelgate is running already" : "");
-    return VERDICT_OK;
+    return GRADE_OK;
 }
 
-static enum verdict check_port(struct host *host, struct failure *finding)
+static enum grade check_port(struct host *host, struct failure *finding)
 {
     json_t *notice = notice_read(host->settings);
     const char *url = json_get_text(notice, "url");
@@ -95,110 +95,109 @@ static enum verdict check_port(struct host *host, struct failure *finding)
         failure_set(finding, FAILURE_UNAVAILABLE, "kernelgate is up at %s%s", url,
                     ready ? "" : ", but is not ready: see its log.");
         json_decref(notice);
-        return ready ? VERDICT_OK : VERDICT_FAIL;
+        return ready ? GRADE_OK : GRADE_FAIL;
     }
-    found(VERDICT_OK, finding, settings_text(host->settings, "gateway.listen"));
+    found(GRADE_OK, finding, settings_text(host->settings, "gateway.listen"));
     if (listener_open(host->settings, finding) >= 0)
-        return VERDICT_OK;
+        return GRADE_OK;
     if (!host->running || finding->code != FAILURE_UNAVAILABLE)
-        return VERDICT_FAIL;
+        return GRADE_FAIL;
     failure_hint(finding, "That is as it should be if the running worker's gateway has the address.");
-    return VERDICT_WEAK;
+    return GRADE_WEAK;
 }
 
-static enum verdict check_redis(struct host *host, struct failure *finding)
+static enum grade check_redis(struct host *host, struct failure *finding)
 {
     if (settings_text(host->settings, "redis.url")[0] != '\0') {
         struct bus_report redis;
         if (identity_assume(&host->identity, finding) != 0 || bus_check(host->settings, &redis, finding) != 0)
-            return VERDICT_FAIL;
+            return GRADE_FAIL;
         if (redis.warning[0] != '\0')
-            return found(VERDICT_WEAK, finding, redis.warning);
-        found(VERDICT_OK, finding, redis.server);
+            return found(GRADE_WEAK, finding, redis.warning);
+        found(GRADE_OK, finding, redis.server);
         if (!redis.knows_policy)
             failure_hint(finding,
                          "(its ACL user lacks +info: see for yourself that maxmemory-policy is noeviction)");
-        return VERDICT_OK;
+        return GRADE_OK;
     }
     if (host->running)
-        return found(VERDICT_OK, finding, "up runs its own");
+        return found(GRADE_OK, finding, "up runs its own");
     if (trial_redis(host->settings, &host->identity, finding) != 0)
-        return VERDICT_FAIL;
-    return found(VERDICT_OK, finding, "up starts its own, which can load its data");
+        return GRADE_FAIL;
+    return found(GRADE_OK, finding, "up starts its own, which can load its data");
 }
 
-static enum verdict check_sandbox(struct host *host, struct failure *finding)
+static enum grade check_sandbox(struct host *host, struct failure *finding)
 {
     if (identity_assume(&host->identity, finding) != 0)
-        return VERDICT_FAIL;
+        return GRADE_FAIL;
     struct failure advice = {0};
     const char *tier = launcher_probe(host->settings, &advice);
     if (text_equal(tier, "bubblewrap"))
-        return found(VERDICT_OK, finding, tier);
+        return found(GRADE_OK, finding, tier);
     *finding = advice;
     if (tier == NULL)
-        return VERDICT_FAIL;
+        return GRADE_FAIL;
     failure_set(finding, advice.code, "%s. %s", tier, advice.message);
     failure_hint(finding, "%s", advice.hint);
-    return VERDICT_WEAK;
+    return GRADE_WEAK;
 }
 
-static enum verdict check_store(struct host *host, struct failure *finding)
+static enum grade check_store(struct host *host, struct failure *finding)
 {
     const char *weakness = NULL;
     if (state_prepare_store(host->settings, &host->identity, finding) != 0 ||
         identity_assume(&host->identity, finding) != 0 ||
         store_check(host->settings, &weakness, finding) != 0)
-        return VERDICT_FAIL;
+        return GRADE_FAIL;
     if (weakness != NULL)
-        return found(VERDICT_WEAK, finding, weakness);
-    return found(VERDICT_OK, finding, settings_text(host->settings, "store.url"));
+        return found(GRADE_WEAK, finding, weakness);
+    return found(GRADE_OK, finding, settings_text(host->settings, "store.url"));
 }
 
-static enum verdict check_disk(struct host *host, struct failure *finding)
+static enum grade check_disk(struct host *host, struct failure *finding)
 {
     struct disk_room room =
         disk_room_of(open(settings_text(host->settings, "state.dir"), O_PATH | O_CLOEXEC));
     if (room.free_bytes >= 2 * room.margin_bytes)
-        return found(VERDICT_OK, finding, "the state folder has room");
+        return found(GRADE_OK, finding, "the state folder has room");
     failure_set(finding, FAILURE_UNAVAILABLE,
                 "The state folder has %lld MB free, so installs and large uploads are refused.",
                 (long long)room.free_bytes / 1000000);
     failure_hint(finding, "Free some room, or choose another disk with --state-dir.");
-    return VERDICT_WEAK;
+    return GRADE_WEAK;
 }
 
-static enum verdict check_memory(struct host *host, struct failure *finding)
+static enum grade check_memory(struct host *host, struct failure *finding)
 {
     if (!cgroup_is_killed_whole(""))
-        return found(VERDICT_OK, finding, "when it runs out, Linux ends standbys and sessions one by one");
+        return found(GRADE_OK, finding, "when it runs out, Linux ends standbys and sessions one by one");
     failure_set(finding, FAILURE_UNAVAILABLE,
                 "This cgroup has memory.oom.group set, so running out ends the worker and all its sessions.");
     failure_hint(finding,
                  "In Kubernetes 1.32 or newer, set the kubelet's singleProcessOOMKill. Otherwise allow the "
                  "worker more memory than its sessions can use.");
-    return VERDICT_WEAK;
+    return GRADE_WEAK;
 }
 
-static enum verdict check_kernel(struct host *host, struct failure *finding)
+static enum grade check_kernel(struct host *host, struct failure *finding)
 {
     if (host->failed)
-        return found(VERDICT_FAIL, finding, "Not tried: mend what failed above first.");
+        return found(GRADE_FAIL, finding, "Not tried: mend what failed above first.");
     char *redis = private_redis_find(finding);
     if (redis == NULL)
-        return found(VERDICT_WEAK, finding, "Not tried, since the trial needs redis-server on PATH.");
+        return found(GRADE_WEAK, finding, "Not tried, since the trial needs redis-server on PATH.");
     free(redis);
     if (token_prepare(host->settings, finding) != 0 || python_prepare(host->settings, finding) != 0 ||
         trial_cell(host->settings, finding) != 0)
-        return VERDICT_FAIL;
-    return found(VERDICT_OK, finding,
-                 "a trial worker and gateway started with these settings, and ran a cell");
+        return GRADE_FAIL;
+    return found(GRADE_OK, finding, "a trial worker and gateway started with these settings, and ran a cell");
 }
 
 static const struct check {
     const char *subject;
-    /* Starts as the user who ran `doctor`, and fills in `finding` whatever its verdict. */
-    enum verdict (*run)(struct host *host, struct failure *finding);
+    /* Starts as the user who ran `doctor`, and fills in `finding` whatever its grade. */
+    enum grade (*run)(struct host *host, struct failure *finding);
 } CHECKS[] = {
     {"Python", check_python},
     {"State", check_state},
@@ -212,12 +211,11 @@ static const struct check {
     {"Kernel", check_kernel},
 };
 
-static void report(const char *subject, enum verdict verdict, const struct failure *finding)
+static void report(const char *subject, enum grade grade, const struct failure *finding)
 {
-    static const char *const WORDS[] = {
-        [VERDICT_OK] = "ok", [VERDICT_WEAK] = "weak", [VERDICT_FAIL] = "FAIL"};
-    printf("%-5s %-8s %s%s%s\n", WORDS[verdict], subject, finding->message,
-           finding->hint[0] != '\0' ? " " : "", finding->hint);
+    static const char *const WORDS[] = {[GRADE_OK] = "ok", [GRADE_WEAK] = "weak", [GRADE_FAIL] = "FAIL"};
+    printf("%-5s %-8s %s%s%s\n", WORDS[grade], subject, finding->message, finding->hint[0] != '\0' ? " " : "",
+           finding->hint);
     fflush(stdout);
 }
 
@@ -227,9 +225,9 @@ static bool run_check(const struct check *check, struct host *host)
     struct failure finding = {0};
     pid_t pid = fork();
     if (pid == 0) {
-        enum verdict verdict = check->run(host, &finding);
-        report(check->subject, verdict, &finding);
-        _exit(verdict == VERDICT_FAIL);
+        enum grade grade = check->run(host, &finding);
+        report(check->subject, grade, &finding);
+        _exit(grade == GRADE_FAIL);
     }
     int status = 0;
     bool ended = pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid;
@@ -237,7 +235,7 @@ static bool run_check(const struct check *check, struct host *host)
         return WEXITSTATUS(status) == 0;
     failure_set(&finding, FAILURE_UNAVAILABLE, "The check did not finish: %s.",
                 ended ? strsignal(WTERMSIG(status)) : strerror(errno));
-    report(check->subject, VERDICT_FAIL, &finding);
+    report(check->subject, GRADE_FAIL, &finding);
     return false;
 }
 

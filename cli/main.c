@@ -28,7 +28,7 @@ static int serve_mcp(struct options *options)
 
 #define CLIENT_FLAGS "url token state-dir"
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     const char *operand; /* In brackets if it is optional. */
     const char *summary;
@@ -63,14 +63,14 @@ static void describe_commands(FILE *out)
     fputs("kernelgate gives people and agents Python sessions that stay alive.\n\n"
           "Usage: kernelgate COMMAND [FLAGS]\n\n",
           out);
-    for (const struct command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++)
+    for (const struct subcommand *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++)
         fprintf(out, "  %-10s%s\n", command->name, command->summary);
     fputs("\n`kernelgate COMMAND --help` lists a command's flags, and `kernelgate --version` gives the "
           "version.\n",
           out);
 }
 
-static int check_operand(const struct command *command, const char *operand, struct failure *failure)
+static int check_operand(const struct subcommand *command, const char *operand, struct failure *failure)
 {
     if (operand != NULL && command->operand == NULL)
         return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", command->name, operand);
@@ -80,7 +80,7 @@ static int check_operand(const struct command *command, const char *operand, str
     return 0;
 }
 
-static int run_command(const struct command *command, int argc, char **argv)
+static int run_command(const struct subcommand *command, int argc, char **argv)
 {
     struct options options;
     struct failure failure;
@@ -103,7 +103,7 @@ static int run_command(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
-    /* `up` starts its parts as /proc/self/exe, which ps would show as "exe". */
+    /* `up` starts its children as /proc/self/exe, which ps would show as "exe". */
     prctl(PR_SET_NAME, "kernelgate");
 
     if (argc < 2) {
@@ -118,7 +118,7 @@ int main(int argc, char **argv)
         puts("kernelgate " KERNELGATE_VERSION);
         return 0;
     }
-    for (const struct command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++) {
+    for (const struct subcommand *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++) {
         if (text_equal(command->name, argv[1]))
             return run_command(command, argc - 1, argv + 1);
     }

@@ -29,27 +29,27 @@ static void report(const json_t *reply, const char *verb, const char *name)
 
 static int manage(struct options *options, const char *collection, const char *verb)
 {
-    struct connection connection;
+    struct endpoint endpoint;
     struct failure failure;
     json_t *reply = NULL;
-    if (connection_open(&connection, options->settings, &failure) == 0) {
+    if (endpoint_open(&endpoint, options->settings, &failure) == 0) {
         char *name = api_escape(options->operand), *path;
         /* Only `close` takes a user. */
         if (options->user != NULL) {
             char *user = api_escape(options->user);
             path = text_format("/v1/%s/%s?user=%s", collection, name, user);
-            reply = api_call(&connection, "DELETE", path, NULL, &failure);
+            reply = api_call(&endpoint, "DELETE", path, NULL, &failure);
             free(user);
         } else {
             json_t *into =
                 options->into != NULL ? json_from_bytes(options->into, strlen(options->into)) : NULL;
             path = text_format("/v1/%s/%s/%s", collection, name, verb);
-            reply = api_call(&connection, "POST", path, json_pack("{so*}", "into", into), &failure);
+            reply = api_call(&endpoint, "POST", path, json_pack("{so*}", "into", into), &failure);
         }
         free(path);
         free(name);
     }
-    connection_close(&connection);
+    endpoint_close(&endpoint);
     if (reply == NULL)
         return command_fail(&failure, EXIT_FAILURE);
     report(reply, verb, options->operand);

@@ -9,7 +9,7 @@
 #include <uv.h>
 
 #include "cli/commands.h"
-#include "cli/mcp_link.h"
+#include "cli/mcp_relay.h"
 #include "common/settings/table.h"
 #include "kernelgate/file.h"
 #include "kernelgate/long_numbers.h"
@@ -20,7 +20,7 @@ enum {
     READ_BYTES = 65536,
     MAX_PENDING = 256,
     IDLE_MS = 3600000,
-    LAST_REPLIES_MS = 5000, /* So that requests piped in are answered before the end of input ends us. */
+    LAST_REPLIES_MS = 5000, /* How long to wait for open requests after the end of input. */
 };
 
 struct input {
@@ -46,7 +46,7 @@ static void refuse_line(int code, const char *message)
     buffer_free(&line);
 }
 
-static void end_line(struct input *input, struct mcp_link *link)
+static void end_line(struct input *input, struct mcp_relay *relay)
 {
     struct buffer *line = &input->line;
     struct failure failure;
@@ -57,7 +57,7 @@ static void end_line(struct input *input, struct mcp_link *link)
         if (!message)
             message = long_numbers_parse_answer(line->data, line->size, "content");
         if (message)
-            mcp_link_send(link, message);
+            mcp_relay_send(relay, message);
         else
             refuse_line(RPC_PARSE_ERROR, failure.message);
     }
@@ -65,14 +65,14 @@ static void end_line(struct input *input, struct mcp_link *link)
     buffer_free(line);
 }
 
-static void read_input(struct input *input, struct mcp_link *link)
+static void read_input(struct input *input, struct mcp_relay *relay)
 {
     char chunk[READ_BYTES];
     ssize_t size = read(STDIN_FILENO, chunk, sizeof chunk);
     if (size <= 0) {
         input->ended = size == 0 || (errno != EINTR && errno != EAGAIN);
         if (input->ended)
-            end_line(input, link);
+            end_line(input, relay);
         return;
     }
     for (const char *at = chunk, *end = chunk + size, *stop; at < end; at = stop + 1) {
@@ -80,29 +80,30 @@ static void read_input(struct input *input, struct mcp_link *link)
         input->too_long |= !buffer_append(&input->line, at, (size_t)((stop ? stop : end) - at));
         if (!stop)
             break;
-        end_line(input, link);
+        end_line(input, relay);
     }
 }
 
-/* libcurl wakes for a closed pipe but does not report it, so we ask for ourselves. */
+/* libcurl's wait wakes for a closed pipe but sets no event for it, so this polls it again. */
 static bool is_readable(int fd)
 {
     return poll(&(struct pollfd){fd, POLLIN}, 1, 0) > 0;
 }
 
-static void serve(struct mcp_link *link, int signals)
+static void serve(struct mcp_relay *relay, int signals)
 {
     struct input input = {.line.max_size = REQUEST_MAX_BYTES};
     struct curl_waitfd watched[] = {{signals, CURL_WAIT_POLLIN}, {STDIN_FILENO, CURL_WAIT_POLLIN}};
     while (!input.ended && !is_readable(signals)) {
-        bool has_room = mcp_link_pending(link) < MAX_PENDING;
-        mcp_link_wait(link, watched, has_room ? 2 : 1, IDLE_MS);
+        bool has_room = mcp_relay_pending(relay) < MAX_PENDING;
+        mcp_relay_wait(relay, watched, has_room ? 2 : 1, IDLE_MS);
         if (has_room && is_readable(STDIN_FILENO))
-            read_input(&input, link);
+            read_input(&input, relay);
     }
     uint64_t deadline_ms = uv_hrtime() / 1000000 + LAST_REPLIES_MS, now_ms;
-    while (mcp_link_pending(link) && !is_readable(signals) && (now_ms = uv_hrtime() / 1000000) < deadline_ms)
-        mcp_link_wait(link, watched, 1, (int)(deadline_ms - now_ms));
+    while (mcp_relay_pending(relay) && !is_readable(signals) &&
+           (now_ms = uv_hrtime() / 1000000) < deadline_ms)
+        mcp_relay_wait(relay, watched, 1, (int)(deadline_ms - now_ms));
     buffer_free(&input.line);
 }
 
@@ -121,7 +122,7 @@ static int catch_signals(void)
 
 int command_mcp(struct settings *settings)
 {
-    struct connection connection;
+    struct endpoint endpoint;
     struct failure failure;
     const char *session = settings_was_given(settings, "mcp.default_session")
                               ? settings_text(settings, "mcp.default_session")
@@ -131,15 +132,15 @@ int command_mcp(struct settings *settings)
                     "mcp.default_session must be 1 to 64 letters, digits, _ or -.");
         return command_fail(&failure, EX_USAGE);
     }
-    if (connection_open(&connection, settings, &failure) != 0) {
-        connection_close(&connection);
+    if (endpoint_open(&endpoint, settings, &failure) != 0) {
+        endpoint_close(&endpoint);
         return command_fail(&failure, EX_UNAVAILABLE);
     }
     int signals = catch_signals();
-    struct mcp_link *link = mcp_link_new(&connection, session, write_line);
-    serve(link, signals);
-    mcp_link_free(link);
-    connection_close(&connection);
+    struct mcp_relay *relay = mcp_relay_new(&endpoint, session, write_line);
+    serve(relay, signals);
+    mcp_relay_free(relay);
+    endpoint_close(&endpoint);
     close(signals);
     return 0;
 }

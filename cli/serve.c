@@ -1,4 +1,4 @@
-/* `gateway`, `worker` and `prepare`: what the starting user must do before a service runs as an ordinary one.
+/* `gateway`, `worker` and `prepare`: the set-up that comes before a service gives up root.
  */
 #include <errno.h>
 #include <stdlib.h>

@@ -67,11 +67,11 @@ static void print_table(const struct column *columns, const json_t *rows)
 }
 
 /* Prints nothing if the caller is no admin, or the gateway is too old to have the list. */
-static int print_admin_list(const struct connection *connection, const char *name,
-                            const struct column *columns, struct failure *failure)
+static int print_admin_list(const struct endpoint *endpoint, const char *name, const struct column *columns,
+                            struct failure *failure)
 {
     char *path = text_format("/v1/%s", name);
-    json_t *reply = api_call(connection, "GET", path, NULL, failure);
+    json_t *reply = api_call(endpoint, "GET", path, NULL, failure);
     free(path);
     if (reply == NULL)
         return failure->code == FAILURE_FORBIDDEN || failure->code == FAILURE_NOT_FOUND ? 0
@@ -84,14 +84,14 @@ static int print_admin_list(const struct connection *connection, const char *nam
     return 0;
 }
 
-static int print_sessions(const struct connection *connection, const char *user, struct failure *failure)
+static int print_sessions(const struct endpoint *endpoint, const char *user, struct failure *failure)
 {
     json_t *sessions = json_array();
     char *escaped = user != NULL ? api_escape(user) : NULL;
     char *first = user != NULL ? text_format("/v1/sessions?user=%s&", escaped) : text_copy("/v1/sessions?");
     int rv = 0;
     for (char *path = text_copy(first); path != NULL;) {
-        json_t *page = api_call(connection, "GET", path, NULL, failure);
+        json_t *page = api_call(endpoint, "GET", path, NULL, failure);
         rv = page != NULL ? 0 : (int)failure->code;
         json_array_extend(sessions, json_object_get(page, "sessions"));
         char *next = json_get_text(page, "next") != NULL ? api_escape(json_get_text(page, "next")) : NULL;
@@ -108,24 +108,24 @@ static int print_sessions(const struct connection *connection, const char *user,
     return rv;
 }
 
-/* An `up` that mcp started has shown its link to nobody. */
-static void print_link(const struct connection *connection)
+/* An `up` that `mcp` started has no terminal, so this is how the user gets the notebook's link. */
+static void print_link(const struct endpoint *endpoint)
 {
-    char *link = api_notebook_link(connection->url, connection->token);
+    char *link = api_notebook_link(endpoint->url, endpoint->token);
     printf("\nNotebook: %s\n", link);
     free(link);
 }
 
 int command_status(struct options *options)
 {
-    struct connection connection;
+    struct endpoint endpoint;
     struct failure failure;
-    bool shown = connection_open(&connection, options->settings, &failure) == 0 &&
-                 print_admin_list(&connection, "workers", WORKER_COLUMNS, &failure) == 0 &&
-                 print_admin_list(&connection, "users", USER_COLUMNS, &failure) == 0 &&
-                 print_sessions(&connection, options->user, &failure) == 0;
+    bool shown = endpoint_open(&endpoint, options->settings, &failure) == 0 &&
+                 print_admin_list(&endpoint, "workers", WORKER_COLUMNS, &failure) == 0 &&
+                 print_admin_list(&endpoint, "users", USER_COLUMNS, &failure) == 0 &&
+                 print_sessions(&endpoint, options->user, &failure) == 0;
     if (shown && settings_text(options->settings, "client.url")[0] == '\0')
-        print_link(&connection);
-    connection_close(&connection);
+        print_link(&endpoint);
+    endpoint_close(&endpoint);
     return shown ? EXIT_SUCCESS : command_fail(&failure, EXIT_FAILURE);
 }

@@ -44,7 +44,7 @@ int state_open(struct settings *settings, struct failure *failure)
     return rv;
 }
 
-/* Root's usual folder is also that of the systemd unit, which runs as a user of its own. */
+/* Root's default state folder is also the systemd unit's, so another user's files may be in it. */
 static int check_last_user(const struct settings *settings, const struct identity *identity,
                            struct failure *failure)
 {
@@ -69,7 +69,7 @@ int state_open_for_services(struct settings *settings, struct identity *identity
         return 0;
     if (check_last_user(settings, identity, failure) != 0)
         return failure->code;
-    /* The services must pass through it once they are no longer root. */
+    /* The services must still be able to enter the state folder after they give up root. */
     const char *folder = settings_text(settings, "state.dir");
     struct stat found;
     if (stat(folder, &found) == 0 && !(found.st_mode & S_IXOTH))

@@ -46,7 +46,7 @@ int run_files_check(const json_t *paths, struct failure *failure)
     return rv;
 }
 
-int run_files_upload(const struct connection *connection, const char *session, const json_t *paths,
+int run_files_upload(const struct endpoint *endpoint, const char *session, const json_t *paths,
                      struct failure *failure)
 {
     for (size_t i = 0; i < json_array_size(paths); i++) {
@@ -54,7 +54,7 @@ int run_files_upload(const struct connection *connection, const char *session, c
         FILE *source = fopen(path, "rbe");
         if (source == NULL)
             return fail_to_read(path, failure);
-        int rv = api_upload(connection, session, basename(path), source, failure);
+        int rv = api_upload(endpoint, session, basename(path), source, failure);
         fclose(source);
         if (rv != 0)
             return rv;
@@ -63,12 +63,12 @@ int run_files_upload(const struct connection *connection, const char *session, c
 }
 
 /* Adds every file of the session to `names`. False if there may be more. */
-static bool add_whole_folder(const struct connection *connection, const char *session, json_t *names,
-                             struct output *output)
+static bool add_whole_folder(const struct endpoint *endpoint, const char *session, json_t *names,
+                             struct printer *printer)
 {
     struct failure failure;
     char *path = text_format("/v1/sessions/%s/files/?depth=%d", session, LISTING_MAX_DEPTH);
-    json_t *listing = api_call(connection, "GET", path, NULL, &failure);
+    json_t *listing = api_call(endpoint, "GET", path, NULL, &failure);
     const json_t *entries = json_object_get(listing, "entries");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
@@ -77,8 +77,9 @@ static bool add_whole_folder(const struct connection *connection, const char *se
     }
     bool whole = listing != NULL && !json_get_flag(listing, "truncated", false);
     if (!whole)
-        output_remark(output, "Not every file can be saved. %s",
-                      listing == NULL ? failure.message : "The code wrote too many: put them in an archive.");
+        printer_remark(printer, "Not every file can be saved. %s",
+                       listing == NULL ? failure.message
+                                       : "The code wrote too many: put them in an archive.");
     json_decref(listing);
     free(path);
     return whole;
@@ -90,13 +91,13 @@ static bool is_wanted(const char *name)
     return name[0] != '.' && strstr(name, "/../") == NULL && strstr(name, "__pycache__/") == NULL;
 }
 
-static int download_file(const struct connection *connection, const char *session, const char *name,
+static int download_file(const struct endpoint *endpoint, const char *session, const char *name,
                          const char *path, struct failure *failure)
 {
     char *parent = memory_copy(path, strrchr(path, '/') - path);
     FILE *target = folder_make(parent, 0777) == 0 ? fopen(path, "wbe") : NULL;
     free(parent);
-    int rv = target != NULL ? api_download(connection, session, name, target, failure) : 0;
+    int rv = target != NULL ? api_download(endpoint, session, name, target, failure) : 0;
     if (target == NULL || fclose(target) != 0)
         rv = failure_set(failure, FAILURE_UNAVAILABLE, "%s.", strerror(errno));
     if (rv != 0 && target != NULL)
@@ -104,12 +105,12 @@ static int download_file(const struct connection *connection, const char *sessio
     return rv;
 }
 
-/* They get a folder of their own, so that code cannot replace a file of the user's. */
-bool run_files_download(const struct connection *connection, const char *session, json_t *written,
-                        struct output *output)
+/* Downloads go into a folder of their own, so that code cannot replace a file of the user's. */
+bool run_files_download(const struct endpoint *endpoint, const char *session, json_t *written,
+                        struct printer *printer)
 {
     bool complete =
-        json_object_size(written) < DONE_MAX_PATHS || add_whole_folder(connection, session, written, output);
+        json_object_size(written) < DONE_MAX_PATHS || add_whole_folder(endpoint, session, written, printer);
     const char *name;
     json_t *unused;
     json_object_foreach(written, name, unused)
@@ -117,12 +118,12 @@ bool run_files_download(const struct connection *connection, const char *session
         if (!is_wanted(name))
             continue;
         struct failure failure;
-        char *path = text_format("%s/%s-files/%s", output->folder, output->stem, name);
-        int rv = download_file(connection, session, name, path, &failure);
+        char *path = text_format("%s/%s-files/%s", printer->folder, printer->stem, name);
+        int rv = download_file(endpoint, session, name, path, &failure);
         if (rv == 0)
-            output_saved(output, path);
+            printer_saved(printer, path);
         else if (rv != FAILURE_NOT_FOUND) /* A later cell deleted it. */
-            output_remark(output, "Cannot save %s: %s", path, failure.message);
+            printer_remark(printer, "Cannot save %s: %s", path, failure.message);
         complete &= rv == 0 || rv == FAILURE_NOT_FOUND;
         free(path);
     }

@@ -13,7 +13,7 @@ static struct {
     uv_async_t line_read;
     pthread_t thread;
     bool reading, hidden;
-    /* The thread's, while it runs. */
+    /* Only the reading thread touches these while it runs. */
     struct buffer line;
     bool ended;
 } keyboard;

@@ -30,7 +30,7 @@ struct player {
     uv_timer_t resend;
     uv_signal_t signals[COUNT_OF(STOP_SIGNALS)];
     struct socket *socket;
-    struct output *output;
+    struct printer *printer;
     const char *session;
     const json_t *cells;
     json_t *written;
@@ -88,13 +88,13 @@ static void interrupt(struct player *player)
     else
         send_request(player, "interrupt", json_pack("{ss}", "execution", player->execution));
     if (player->interrupts == SIGNALS_TO_LEAVE - 1)
-        output_remark(player->output, "Interrupting again. Another Ctrl-C leaves without waiting.");
+        printer_remark(player->printer, "Interrupting again. Another Ctrl-C leaves without waiting.");
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct player *player = handle->data;
-    player->output->mid_line |= isatty(STDERR_FILENO); /* The terminal has echoed ^C. */
+    player->printer->mid_line |= isatty(STDERR_FILENO); /* The terminal has echoed ^C. */
     interrupt(player);
 }
 
@@ -112,7 +112,7 @@ static void ask(struct player *player)
         return;
     struct buffer text = {0};
     question_render(&text, prompt);
-    output_prompt(player->output, text.data, text.size);
+    printer_prompt(player->printer, text.data, text.size);
     buffer_free(&text);
     keyboard_request();
 }
@@ -123,9 +123,9 @@ static void on_line(void *context, const char *line, size_t size)
     if (!player->typing)
         return;
     player->typing = false;
-    if (player->output->mid_line && (line == NULL || !isatty(STDIN_FILENO)))
-        output_prompt(player->output, "\n", 1);
-    player->output->mid_line = false;
+    if (player->printer->mid_line && (line == NULL || !isatty(STDIN_FILENO)))
+        printer_prompt(player->printer, "\n", 1);
+    player->printer->mid_line = false;
     const json_t *prompt = shown_prompt(player);
     json_t *answer = line != NULL ? question_answer(prompt, line, size) : json_pack("{sb}", "decline", true);
     json_object_set(answer, "prompt", json_object_get(prompt, "prompt"));
@@ -136,9 +136,9 @@ static void open_prompt(struct player *player, json_t *event)
 {
     const char *kind = json_get_text(event, "kind");
     if (text_equal(kind, "approval"))
-        output_remark(player->output, "Waiting for a person to approve this code.");
+        printer_remark(player->printer, "Waiting for a person to approve this code.");
     else if (text_equal(kind, "tool"))
-        output_remark(player->output, "Waiting for the program that supplies the session's tools.");
+        printer_remark(player->printer, "Waiting for the program that supplies the session's tools.");
     else if (json_object_set(player->prompts, json_get_text(event, "prompt"), event) == 0 &&
              shown_prompt(player) == event)
         ask(player);
@@ -152,8 +152,8 @@ static void close_prompt(struct player *player, const json_t *event)
     if (!was_shown)
         return;
     if (player->typing && !text_equal(outcome, "cancelled"))
-        output_remark(player->output, text_equal(outcome, "timeout") ? "The time to answer ran out."
-                                                                     : "Someone else answered.");
+        printer_remark(player->printer, text_equal(outcome, "timeout") ? "The time to answer ran out."
+                                                                       : "Someone else answered.");
     ask(player);
 }
 
@@ -176,8 +176,9 @@ static void take_event(struct player *player, json_t *event)
     player->cursor =
         (int64_t)json_get_number(event, type == EVENT_GAP ? "to" : "seq", (double)player->cursor);
     if (type == EVENT_GAP) {
-        output_remark(player->output, "Some output is missing here: the service no longer has it.");
-        /* Our `done` may be among it, and a repeat of the request would bring that. */
+        printer_remark(player->printer, "Some output is missing here: the service no longer has it.");
+        /* The cell's `done` may be in the gap. Repeating the request runs nothing, and its reply has that
+         * event. */
         json_t *again =
             json_pack("{ss ss ss sO*}", "type", "execute", "id", player->execution, "session",
                       player->session, "code", json_array_get(player->cells, player->next_cell - 1));
@@ -186,14 +187,14 @@ static void take_event(struct player *player, json_t *event)
     }
     if (!text_equal(json_get_text(event, "execution"), player->execution))
         return;
-    output_show(player->output, event);
+    printer_show(player->printer, event);
     if (type == EVENT_ASK_USER)
         open_prompt(player, event);
     else if (type == EVENT_ANSWERED)
         close_prompt(player, event);
     else if (type == EVENT_DONE)
         end_cell(player, event);
-    else if (player->output->broken && player->interrupts == 0)
+    else if (player->printer->broken && player->interrupts == 0)
         interrupt(player);
 }
 
@@ -210,9 +211,9 @@ static void note_trouble(struct player *player, const char *reason)
     uint64_t now_ms = uv_now(&player->loop);
     if (player->troubled_since_ms == 0) {
         player->troubled_since_ms = now_ms;
-        output_remark(player->output, "Lost touch with the service (%s); trying again.", reason);
+        printer_remark(player->printer, "Lost touch with the service (%s); trying again.", reason);
     } else if (now_ms - player->troubled_since_ms > PATIENCE_MS) {
-        output_remark(player->output, "Giving up: %s", reason);
+        printer_remark(player->printer, "Giving up: %s", reason);
         finish(player, PLAY_ABANDONED);
     }
 }
@@ -247,13 +248,13 @@ static void take_reply(struct player *player, const json_t *request, json_t *rep
     json_object_del(player->unanswered, json_get_text(reply, "id"));
     bool is_answer = text_equal(type, "answer");
     if (is_answer && (failure.code == FAILURE_CONFLICT || failure.code == FAILURE_NOT_FOUND))
-        return; /* It closed meanwhile, and its `answered` tells how. */
+        return; /* The prompt closed meanwhile; its `answered` event says how. */
     if (is_answer && failure.code == FAILURE_BAD_REQUEST) {
-        output_remark(player->output, "%s", failure.message);
+        printer_remark(player->printer, "%s", failure.message);
         ask(player);
         return;
     }
-    output_remark(player->output, "%s %s", failure.message, failure.hint);
+    printer_remark(player->printer, "%s %s", failure.message, failure.hint);
     if (!is_answer)
         finish(player, PLAY_FAILED);
 }
@@ -289,11 +290,11 @@ static void on_lost(void *context, const char *reason)
     note_trouble(context, reason);
 }
 
-enum play_result player_run(const struct connection *connection, const char *session, const json_t *cells,
-                            struct output *output, json_t *written)
+enum play_result player_run(const struct endpoint *endpoint, const char *session, const json_t *cells,
+                            struct printer *printer, json_t *written)
 {
     static const struct socket_callbacks CALLBACKS = {on_opened, on_received, on_lost};
-    struct player player = {.output = output,
+    struct player player = {.printer = printer,
                             .session = session,
                             .cells = cells,
                             .written = written,
@@ -310,7 +311,7 @@ enum play_result player_run(const struct connection *connection, const char *ses
             uv_signal_start(&player.signals[i], on_signal, STOP_SIGNALS[i]);
     }
     keyboard_open(&player.loop, on_line, &player);
-    player.socket = socket_open(&player.loop, connection, &CALLBACKS, &player);
+    player.socket = socket_open(&player.loop, endpoint, &CALLBACKS, &player);
 
     uv_run(&player.loop, UV_RUN_DEFAULT);
 

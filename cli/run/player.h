@@ -2,8 +2,8 @@
 #ifndef CLI_RUN_PLAYER_H
 #define CLI_RUN_PLAYER_H
 
-#include "cli/connect.h"
-#include "cli/run/output.h"
+#include "cli/endpoint.h"
+#include "cli/run/printer.h"
 
 enum play_result {
     PLAY_OK,
@@ -13,7 +13,7 @@ enum play_result {
 };
 
 /* Adds the paths that the cells wrote to the object `written`, as its keys. */
-enum play_result player_run(const struct connection *connection, const char *session, const json_t *cells,
-                            struct output *output, json_t *written);
+enum play_result player_run(const struct endpoint *endpoint, const char *session, const json_t *cells,
+                            struct printer *printer, json_t *written);
 
 #endif

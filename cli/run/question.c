@@ -110,7 +110,7 @@ static json_t *interpret_number(const char *word)
         return exact;
     json_decref(exact);
     char *end;
-    double number = strtod(word, &end); /* Also what JSON forbids, such as .5 and +3. */
+    double number = strtod(word, &end); /* It accepts forms that JSON does not, such as .5 and +3. */
     return end != word && *end == '\0' ? json_real(number) : NULL;
 }
 

@@ -29,11 +29,11 @@ static json_t *load_cells(const struct options *options, struct failure *failure
     return NULL;
 }
 
-static void close_session(const struct connection *connection, const char *session)
+static void close_session(const struct endpoint *endpoint, const char *session)
 {
     struct failure ignored; /* An idle session expires anyway. */
     char *path = text_format("/v1/sessions/%s", session);
-    json_decref(api_call(connection, "DELETE", path, NULL, &ignored));
+    json_decref(api_call(endpoint, "DELETE", path, NULL, &ignored));
     free(path);
 }
 
@@ -45,42 +45,43 @@ static char *output_stem(const char *operand)
     return memory_copy(name, dot != NULL && dot != name ? (size_t)(dot - name) : strlen(name));
 }
 
-static int exit_status(enum play_result result, const struct output *output)
+static int exit_status(enum play_result result, const struct printer *printer)
 {
     if (result == PLAY_INTERRUPTED)
         return EXIT_INTERRUPTED;
-    if (result == PLAY_FAILED && output->exit_status >= 0 && !output->lossy)
-        return output->exit_status;
-    return result == PLAY_OK && !output->lossy ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (result == PLAY_FAILED && printer->exit_status >= 0 && !printer->lossy)
+        return printer->exit_status;
+    return result == PLAY_OK && !printer->lossy ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int run_in_session(const struct connection *connection, const char *session,
-                          const struct options *options, const json_t *cells)
+static int run_in_session(const struct endpoint *endpoint, const char *session, const struct options *options,
+                          const json_t *cells)
 {
     char *stem = output_stem(options->operand);
-    struct output output = {options->output, stem, .image_paths = json_object(), .exit_status = -1};
+    struct printer printer = {options->output, stem, .image_paths = json_object(), .exit_status = -1};
     json_t *written = json_object();
     struct failure failure;
 
     enum play_result result = PLAY_FAILED;
-    if (run_files_upload(connection, session, options->uploads, &failure) != 0)
+    if (run_files_upload(endpoint, session, options->uploads, &failure) != 0)
         command_fail(&failure, EXIT_FAILURE);
     else
-        result = player_run(connection, session, cells, &output, written);
+        result = player_run(endpoint, session, cells, &printer, written);
 
     bool keep = options->session != NULL || result == PLAY_ABANDONED ||
-                (result == PLAY_INTERRUPTED && !output.broken);
-    if (!keep && !run_files_download(connection, session, written, &output))
-        keep = output.lossy = true;
+                (result == PLAY_INTERRUPTED && !printer.broken);
+    if (!keep && !run_files_download(endpoint, session, written, &printer))
+        keep = printer.lossy = true;
     if (!keep)
-        close_session(connection, session);
+        close_session(endpoint, session);
     else if (options->session == NULL || result == PLAY_ABANDONED)
-        output_remark(&output, "The session is kept%s. Go on in it with: kernelgate run --session %s -c CODE",
-                      result == PLAY_ABANDONED ? ", and the code may still be running" : "", session);
+        printer_remark(&printer,
+                       "The session is kept%s. Go on in it with: kernelgate run --session %s -c CODE",
+                       result == PLAY_ABANDONED ? ", and the code may still be running" : "", session);
     json_decref(written);
-    json_decref(output.image_paths);
+    json_decref(printer.image_paths);
     free(stem);
-    return exit_status(result, &output);
+    return exit_status(result, &printer);
 }
 
 int command_run(struct options *options)
@@ -93,14 +94,14 @@ int command_run(struct options *options)
     char made_up[] = "run-XXXXXXXX";
     crypto_random_hex(made_up + strlen("run-"), sizeof made_up - strlen("run-"));
     const char *session = options->session != NULL ? options->session : made_up;
-    struct connection connection;
+    struct endpoint endpoint;
     json_t *created = NULL;
-    if (connection_open(&connection, options->settings, &failure) == 0)
-        created = api_call(&connection, "POST", "/v1/sessions",
+    if (endpoint_open(&endpoint, options->settings, &failure) == 0)
+        created = api_call(&endpoint, "POST", "/v1/sessions",
                            json_pack("{so}", "session", json_from_bytes(session, strlen(session))), &failure);
-    int status = created != NULL ? run_in_session(&connection, session, options, cells)
+    int status = created != NULL ? run_in_session(&endpoint, session, options, cells)
                                  : command_fail(&failure, EXIT_FAILURE);
-    connection_close(&connection);
+    endpoint_close(&endpoint);
     json_decref(created);
     json_decref(cells);
     return status;

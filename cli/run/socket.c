@@ -132,14 +132,15 @@ static void start_connecting(struct socket *socket)
         target.ssl_connection = text_equal(scheme, "https") ? LCCSCF_USE_SSL : 0;
         if (lws_client_connect_via_info(&target) == NULL)
             note_loss(socket, "no connection");
-        lws_cancel_service(socket->lws); /* Or its timeout for connecting would not run. */
+        lws_cancel_service(
+            socket->lws); /* Wakes libwebsockets, which would otherwise not arm its connect timeout. */
         free(host);
         free(absolute_path);
     }
     free(pieces);
 }
 
-struct socket *socket_open(uv_loop_t *loop, const struct connection *connection,
+struct socket *socket_open(uv_loop_t *loop, const struct endpoint *endpoint,
                            const struct socket_callbacks *callbacks, void *context)
 {
     static const struct lws_protocols PROTOCOLS[] = {{"kernelgate", on_lws, 0, READ_BYTES}, {0}};
@@ -147,14 +148,14 @@ struct socket *socket_open(uv_loop_t *loop, const struct connection *connection,
     *socket = (struct socket){loop,
                               callbacks,
                               context,
-                              text_format("%s/v1/ws", connection->url),
+                              text_format("%s/v1/ws", endpoint->url),
                               .outgoing = json_array(),
                               .incoming.max_size = MESSAGE_MAX_BYTES};
-    if (connection->token[0] != '\0')
-        socket->authorization = text_format("Bearer %s", connection->token);
+    if (endpoint->token[0] != '\0')
+        socket->authorization = text_format("Bearer %s", endpoint->token);
 
     lws_set_log_level(0, NULL);
-    bool secure = text_starts_with(connection->url, "https:");
+    bool secure = text_starts_with(endpoint->url, "https:");
     socket->lws = lws_create_context(&(struct lws_context_creation_info){
         .port = CONTEXT_PORT_NO_LISTEN,
         .protocols = PROTOCOLS,

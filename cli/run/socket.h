@@ -5,7 +5,7 @@
 
 #include <uv.h>
 
-#include "cli/connect.h"
+#include "cli/endpoint.h"
 
 struct socket;
 
@@ -15,7 +15,7 @@ struct socket_callbacks {
     void (*lost)(void *context, const char *reason);  /* After each connection or attempt that ends. */
 };
 
-struct socket *socket_open(uv_loop_t *loop, const struct connection *connection,
+struct socket *socket_open(uv_loop_t *loop, const struct endpoint *endpoint,
                            const struct socket_callbacks *callbacks, void *context);
 /* Does nothing while there is no connection. */
 void socket_send(struct socket *socket, const json_t *message);

@@ -38,7 +38,7 @@ static int place_socket(struct private_redis *redis, const struct identity *iden
     return identity_make_folder(identity, redis->socket_folder, failure);
 }
 
-int private_redis_prepare(struct private_redis *redis, struct part *part, struct settings *settings,
+int private_redis_prepare(struct private_redis *redis, struct child *child, struct settings *settings,
                           const struct identity *identity, struct failure *failure)
 {
     redis->folder = state_path(settings, "redis");
@@ -73,8 +73,8 @@ int private_redis_prepare(struct private_redis *redis, struct part *part, struct
         NULL,
     };
     memcpy(redis->argv, argv, sizeof argv);
-    *part = (struct part){"Redis", redis->program, redis->argv, part_environment(NULL, NULL),
-                          -1,      identity,       SIGTERM};
+    *child = (struct child){"Redis", redis->program, redis->argv, child_environment(NULL, NULL),
+                            -1,      identity,       SIGTERM};
 
     char *url = text_format("unix://%s", redis->socket_path);
     int rv = settings_set(settings, "redis.url", url, failure);

@@ -2,7 +2,7 @@
 #ifndef CLI_UP_PRIVATE_REDIS_H
 #define CLI_UP_PRIVATE_REDIS_H
 
-#include "cli/up/part.h"
+#include "cli/up/child.h"
 
 struct private_redis {
     char *program;
@@ -17,8 +17,8 @@ struct private_redis {
 /* The path of redis-server or valkey-server, to free(), or NULL. */
 char *private_redis_find(struct failure *failure);
 
-/* Fills in `part`, and points `redis.url` at the socket. */
-int private_redis_prepare(struct private_redis *redis, struct part *part, struct settings *settings,
+/* Fills in `child`, and points `redis.url` at the socket. */
+int private_redis_prepare(struct private_redis *redis, struct child *child, struct settings *settings,
                           const struct identity *identity, struct failure *failure);
 
 /* The text of its answer, to free(). NULL for an error, or if it takes more than a second. */

@@ -78,7 +78,7 @@ static void tend_in_folder(struct private_redis *redis, int folder)
     char *info = private_redis_ask(redis, "INFO");
     if (info == NULL)
         return;
-    /* Redis is asked, because one that was started again has forgotten what it was told. */
+    /* Ask Redis each time, because a restart turns its append-only file back on. */
     redis->memory_only = strstr(info, "aof_enabled:0") != NULL;
     if (redis->memory_only) {
         if (room.free_bytes >= room.margin_bytes + used_memory_bytes(info) && set_appending(redis, true)) {

@@ -41,29 +41,29 @@ static int explain_redis_death(const struct private_redis *redis, struct failure
 int trial_redis(struct settings *settings, const struct identity *identity, struct failure *failure)
 {
     struct private_redis redis = {0};
-    struct part part = {0};
+    struct child child = {0};
     int rv, status;
-    /* The claim keeps `up` from starting a second Redis on the same files meanwhile. */
+    /* Holding UP_LOCK keeps `up` from starting a second Redis on the same files meanwhile. */
     if ((rv = notice_claim(settings, failure)) != 0 ||
-        (rv = private_redis_prepare(&redis, &part, settings, identity, failure)) != 0)
+        (rv = private_redis_prepare(&redis, &child, settings, identity, failure)) != 0)
         goto out;
-    part_start(&part, 0);
-    while (part.pid != 0 && !part_reap(&part, 0, &status) && !private_redis_is_ready(&redis))
+    child_start(&child, 0);
+    while (child.pid != 0 && !child_reap(&child, 0, &status) && !private_redis_is_ready(&redis))
         poll(NULL, 0, POLL_MS);
-    if (part.pid == 0) {
+    if (child.pid == 0) {
         rv = explain_redis_death(&redis, failure);
         goto out;
     }
     rv = bus_check(settings, NULL, failure);
-    kill(part.pid, SIGTERM);
-    TEMP_FAILURE_RETRY(waitpid(part.pid, NULL, 0));
+    kill(child.pid, SIGTERM);
+    TEMP_FAILURE_RETRY(waitpid(child.pid, NULL, 0));
 out:
-    part_environment_free(part.environment);
+    child_environment_free(child.environment);
     private_redis_free(&redis);
     return rv;
 }
 
-/* The host stays, since some settings are allowed only on a loopback address. */
+/* Only the port changes, since some settings are allowed only on a loopback address. */
 static char *with_any_port(const char *address)
 {
     const char *colon = strrchr(address, ':');
@@ -85,9 +85,9 @@ static void isolate(struct settings *settings, const char *folder)
     settings_set(settings, "client.url", "", &ignored);
 }
 
-static int run_cell(const struct connection *connection, struct failure *failure)
+static int run_cell(const struct endpoint *endpoint, struct failure *failure)
 {
-    json_t *reply = api_call(connection, "POST", "/v1/execute", json_pack("{ss}", "code", "6 * 7"), failure);
+    json_t *reply = api_call(endpoint, "POST", "/v1/execute", json_pack("{ss}", "code", "6 * 7"), failure);
     if (reply == NULL)
         return failure->code;
     int rv = 0;
@@ -115,11 +115,11 @@ int trial_cell(struct settings *settings, struct failure *failure)
     char *folder = state_path(settings, "trial");
     remove_folder(folder);
     isolate(settings, folder);
-    struct connection connection;
-    int rv = connection_open(&connection, settings, failure);
+    struct endpoint endpoint;
+    int rv = endpoint_open(&endpoint, settings, failure);
     if (rv == 0)
-        rv = run_cell(&connection, failure);
-    connection_close(&connection);
+        rv = run_cell(&endpoint, failure);
+    endpoint_close(&endpoint);
     remove_folder(folder);
     free(folder);
     return rv;

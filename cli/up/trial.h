@@ -1,6 +1,6 @@
 /*
- * Starting the parts of `up` for a moment, for `doctor`. Each call blocks, changes `settings`, and holds a
- * lock until the process ends.
+ * Starting the processes of `up` for a moment, for `doctor`. Each call blocks, changes `settings`, and holds
+ * a lock until the process ends.
  */
 #ifndef CLI_UP_TRIAL_H
 #define CLI_UP_TRIAL_H

@@ -1,7 +1,7 @@
 /*
- * `up` starts Redis, then the worker, then the gateway, and starts again any that dies. A part that fails
- * before all are ready ends it. It stops the worker first, which needs Redis to save its sessions and the
- * gateway to say so.
+ * `up` starts Redis, then the worker, then the gateway, and starts again any that dies. A child that fails
+ * before all are ready ends it. It stops the worker first, since that needs Redis to save its sessions, and
+ * the gateway to tell their clients.
  */
 #include <errno.h>
 #include <signal.h>
@@ -36,11 +36,11 @@ enum {
     PROBE_TIMEOUT_MS = 500,
     ORPHAN_PATIENCE_MS = 3000
 };
-enum part_index {
-    PART_WORKER,
-    PART_GATEWAY,
-    PART_REDIS,
-    PART_COUNT
+enum child_index {
+    CHILD_WORKER,
+    CHILD_GATEWAY,
+    CHILD_REDIS,
+    CHILD_COUNT
 };
 
 struct up {
@@ -48,7 +48,8 @@ struct up {
     bool on_demand;
     struct identity identity;
     struct private_redis redis;
-    struct part parts[PART_COUNT]; /* In the order of stopping. Redis has no program if it is not ours. */
+    struct child
+        children[CHILD_COUNT]; /* In the order of stopping. Redis has no program if it is not ours. */
     char *url;
     sigset_t signals;
     bool ready;
@@ -78,16 +79,16 @@ static int prepare(struct up *up, struct failure *failure)
         return failure->code;
     up->url = listener_url(listener);
     if (settings_text(settings, "redis.url")[0] == '\0' &&
-        private_redis_prepare(&up->redis, &up->parts[PART_REDIS], settings, &up->identity, failure) != 0)
+        private_redis_prepare(&up->redis, &up->children[CHILD_REDIS], settings, &up->identity, failure) != 0)
         return failure->code;
     if (identity_try(&up->identity, state_check_reach, settings, failure) != 0 ||
         token_prepare(settings, failure) != 0 || python_prepare(settings, failure) != 0 ||
         identity_try(&up->identity, python_check, settings, failure) != 0)
         return failure->code;
-    up->parts[PART_WORKER] = (struct part){
-        "worker", "/proc/self/exe", WORKER, part_environment(settings, "auth.token"), -1, NULL, SIGKILL};
-    up->parts[PART_GATEWAY] = (struct part){
-        "gateway", "/proc/self/exe", GATEWAY, part_environment(settings, NULL), listener, NULL, SIGKILL};
+    up->children[CHILD_WORKER] = (struct child){
+        "worker", "/proc/self/exe", WORKER, child_environment(settings, "auth.token"), -1, NULL, SIGKILL};
+    up->children[CHILD_GATEWAY] = (struct child){
+        "gateway", "/proc/self/exe", GATEWAY, child_environment(settings, NULL), listener, NULL, SIGKILL};
     return 0;
 }
 
@@ -103,48 +104,49 @@ static void announce(struct up *up)
     free(link);
 }
 
-static void report_death(const struct up *up, const struct part *part, int status)
+static void report_death(const struct up *up, const struct child *child, int status)
 {
-    /* A part that exits with EX_CONFIG has said what to do. */
+    /* A child that exits with EX_CONFIG has already logged the cause and the remedy. */
     if (!up->ready && WIFEXITED(status) && WEXITSTATUS(status) == EX_CONFIG)
         return;
     char *cause = WIFEXITED(status) ? text_format("exit status %d", WEXITSTATUS(status))
                                     : text_copy(strsignal(WTERMSIG(status)));
-    if (part == &up->parts[PART_REDIS])
+    if (child == &up->children[CHILD_REDIS])
         log_error("Redis ended (%s); see %s.%s", cause, up->redis.log_path,
                   up->ready ? " Starting it again." : "");
     else
-        log_error("The %s ended (%s).%s", part->name, cause, up->ready ? " Starting it again." : "");
+        log_error("The %s ended (%s).%s", child->name, cause, up->ready ? " Starting it again." : "");
     free(cause);
 }
 
-/* Starts what is due. False if a part failed during start-up. */
-static bool tend_parts(struct up *up)
+/* Starts what is due. False if a child failed during start-up. */
+static bool tend_children(struct up *up)
 {
-    for (struct part *part = up->parts + PART_COUNT - 1; part >= up->parts; part--) {
+    for (struct child *child = up->children + CHILD_COUNT - 1; child >= up->children; child--) {
         int status;
-        if (part_reap(part, now_ms(), &status)) {
-            report_death(up, part, status);
+        if (child_reap(child, now_ms(), &status)) {
+            report_death(up, child, status);
             if (!up->ready)
                 return false;
         }
-        if (part->program == NULL || part->pid != 0 || now_ms() < part->restart_at_ms)
+        if (child->program == NULL || child->pid != 0 || now_ms() < child->restart_at_ms)
             continue;
-        if (part == &up->parts[PART_REDIS] || up->redis.program == NULL || private_redis_is_ready(&up->redis))
-            part_start(part, now_ms());
+        if (child == &up->children[CHILD_REDIS] || up->redis.program == NULL ||
+            private_redis_is_ready(&up->redis))
+            child_start(child, now_ms());
     }
     return true;
 }
 
-/* Collects the processes that a dead part left to us. Returns whether any child is left. */
+/* Collects the processes that a dead child left to us. Returns whether any child is left. */
 static bool reap_orphans(const struct up *up)
 {
     for (;;) {
         siginfo_t ended = {0};
         if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0)
             return false;
-        for (int i = 0; i < PART_COUNT; i++) {
-            if (ended.si_pid == 0 || ended.si_pid == up->parts[i].pid)
+        for (int i = 0; i < CHILD_COUNT; i++) {
+            if (ended.si_pid == 0 || ended.si_pid == up->children[i].pid)
                 return true;
         }
         waitpid(ended.si_pid, NULL, 0);
@@ -153,11 +155,11 @@ static bool reap_orphans(const struct up *up)
 
 static int64_t tick_ms(const struct up *up, int64_t age_ms)
 {
-    /* On a slow host, asking at a steady pace whether the parts are ready takes the CPU that they need. */
+    /* On a slow host, asking at a steady pace whether the children are ready takes the CPU that they need. */
     if (!up->ready)
         return MIN(STARTING_TICK_MS + age_ms / STARTING_SLOWDOWN, RUNNING_TICK_MS);
-    for (int i = 0; i < PART_COUNT; i++) {
-        if (up->parts[i].program != NULL && up->parts[i].pid == 0)
+    for (int i = 0; i < CHILD_COUNT; i++) {
+        if (up->children[i].program != NULL && up->children[i].pid == 0)
             return STARTING_TICK_MS;
     }
     return RUNNING_TICK_MS;
@@ -167,12 +169,12 @@ static int supervise(struct up *up)
 {
     int64_t began_ms = now_ms();
     for (;;) {
-        if (!tend_parts(up))
+        if (!tend_children(up))
             return EX_CONFIG;
         reap_orphans(up);
-        if (!up->ready && up->parts[PART_GATEWAY].pid != 0 && api_is_ready(up->url, PROBE_TIMEOUT_MS))
+        if (!up->ready && up->children[CHILD_GATEWAY].pid != 0 && api_is_ready(up->url, PROBE_TIMEOUT_MS))
             announce(up);
-        if (up->ready && up->parts[PART_REDIS].pid != 0)
+        if (up->ready && up->children[CHILD_REDIS].pid != 0)
             redis_disk_tend(&up->redis);
         /* Holding the lock from here on makes a new client wait until we are gone. */
         if (up->on_demand && state_lock(up->settings, CLIENTS_LOCK, LOCK_EX | LOCK_NB) >= 0)
@@ -182,17 +184,17 @@ static int supervise(struct up *up)
     }
 }
 
-static void stop_parts(struct up *up)
+static void stop_children(struct up *up)
 {
     if (up->ready && !up->on_demand)
         log_info("Saving the sessions and stopping. Ctrl-C again stops at once.");
-    for (struct part *part = up->parts; part < up->parts + PART_COUNT; part++) {
+    for (struct child *child = up->children; child < up->children + CHILD_COUNT; child++) {
         int status;
-        if (part->pid != 0)
-            kill(part->pid, up->ready || part == &up->parts[PART_REDIS] ? SIGTERM : SIGKILL);
-        while (part->pid != 0 && !part_reap(part, now_ms(), &status)) {
+        if (child->pid != 0)
+            kill(child->pid, up->ready || child == &up->children[CHILD_REDIS] ? SIGTERM : SIGKILL);
+        while (child->pid != 0 && !child_reap(child, now_ms(), &status)) {
             if (wait_for_signal(up, RUNNING_TICK_MS))
-                kill(part->pid, SIGKILL);
+                kill(child->pid, SIGKILL);
         }
     }
     for (int64_t deadline = now_ms() + ORPHAN_PATIENCE_MS; reap_orphans(up) && now_ms() < deadline;)
@@ -222,10 +224,10 @@ int command_up(struct options *options)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
         status = supervise(&up);
         notice_withdraw(up.settings);
-        stop_parts(&up);
+        stop_children(&up);
     }
-    for (int i = 0; i < PART_COUNT; i++)
-        part_environment_free(up.parts[i].environment);
+    for (int i = 0; i < CHILD_COUNT; i++)
+        child_environment_free(up.children[i].environment);
     private_redis_free(&up.redis);
     free(up.url);
     return status;

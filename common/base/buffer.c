@@ -27,7 +27,8 @@ char *buffer_reserve(struct buffer *buffer, size_t size)
         return NULL;
     size_t needed = buffer->size + size + 1;
     if (buffer->data == NULL || buffer->consumed + needed > buffer->capacity) {
-        /* Unless moving frees as much as it copies, a queue would turn quadratic. */
+        /* Moving the bytes to the front makes room. Grow as well unless that frees as many bytes as it
+         * copies, or a nearly full queue would be copied on every append. */
         bool moving_is_enough = buffer->consumed >= buffer->size && needed <= buffer->capacity;
         move_to_front(buffer);
         if (buffer->data == NULL || !moving_is_enough) {

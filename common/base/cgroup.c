@@ -37,7 +37,8 @@ int64_t cgroup_read_number(const char *folder, const char *name, const char *lab
     return number;
 }
 
-/* Every group up to the top binds. A container may see only its own, at the top, whatever the path says. */
+/* The limits of all ancestor groups apply, so this walks up to the root. In a container the process's own
+ * group may be mounted as that root, while /proc still gives its longer path. */
 int64_t cgroup_least(const char *root, const struct cgroup_hierarchy *hierarchy,
                      int64_t (*measure)(const char *folder, const void *context), const void *context)
 {

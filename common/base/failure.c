@@ -29,7 +29,7 @@ static const struct {
 
 static void format_whole_characters(char *out, size_t size, const char *format, va_list arguments)
 {
-    /* An argument may be the very text that is being replaced. */
+    /* Format into a copy, since an argument may be the message or hint that is being replaced. */
     char text[sizeof((struct failure *)0)->message];
     vsnprintf(text, size, format, arguments);
     size_t length = utf8_whole_length(text, strlen(text));

@@ -75,7 +75,7 @@ int folder_make(const char *path, mode_t mode)
     char *parent = text_copy(path);
     for (char *slash = strchr(parent, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(parent, 0755); /* A failure shows in the last step. */
+        mkdir(parent, 0755); /* If this fails, so does the final mkdir, which reports it. */
         *slash = '/';
     }
     free(parent);

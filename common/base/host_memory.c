@@ -1,4 +1,4 @@
-/* libuv's own figures will not do: before 1.45 they take the file cache for used, and miss cgroups' usage. */
+/* This does not use libuv, which before 1.45 counts the file cache as used and ignores cgroups' usage. */
 #include "kernelgate/host_memory.h"
 
 #include "kernelgate/cgroup.h"

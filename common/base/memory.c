@@ -26,7 +26,7 @@ void *memory_new(size_t size)
     return checked(calloc(1, size > 0 ? size : 1));
 }
 
-/* Faulting in a large block page by page holds the loop for longer than filling it does. */
+/* With small pages, the page faults of a large new block stall the loop for longer than filling it does. */
 static void prefer_huge_pages(char *block, size_t size)
 {
     size_t before = (uintptr_t)block % (uintptr_t)getpagesize();
@@ -52,7 +52,8 @@ char *memory_copy(const void *data, size_t size)
 
 void memory_tune(void)
 {
-    /* By default each buffer of a flood goes back to Linux when it is freed, and the next is faulted in anew.
+    /* By default glibc returns each large buffer to Linux when it is freed, so in a flood of output every new
+     * buffer pays its page faults again.
      */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);

@@ -16,7 +16,7 @@ static struct metric cpu_metric = {"kernelgate_process_cpu_seconds_total",
 static struct metric descriptors_metric = {"kernelgate_process_descriptors",
                                            "The process's open descriptors."};
 
-/* Past the bound on series, the last one takes the rest. */
+/* Once a metric has all the series that it may, further label values are counted in its last one. */
 static double *series_value(struct metric *metric, const char *label_value)
 {
     if (label_value == NULL)

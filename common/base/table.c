@@ -1,4 +1,5 @@
-/* jansson's objects are a seeded hash table that keeps insertion order; pointers ride in it as integers. */
+/* jansson's objects are a seeded hash table that keeps insertion order; it stores the pointers as integers.
+ */
 #include "kernelgate/table.h"
 
 #include <stdint.h>

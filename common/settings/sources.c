@@ -141,7 +141,7 @@ static int load_variable(struct settings *settings, const char *entry, struct fa
     char *variable = memory_copy(entry, strcspn(entry, "="));
     char *name = variable_setting(variable + strlen(PREFIX));
     char *value = text_copy(strchr(entry, '=') + 1);
-    /* A file of variables that was saved with CRLF leaves a CR on each. */
+    /* A file of variables that was saved with CRLF leaves a CR at the end of each value. */
     for (size_t length = strlen(value); length > 0 && value[length - 1] == '\r'; length--)
         value[length - 1] = '\0';
     int rv = 0;

@@ -19,7 +19,8 @@ int64_t cgroup_least(const char *root, const struct cgroup_hierarchy *hierarchy,
 /* The number after the first `label` in a small file. */
 int64_t cgroup_read_number(const char *folder, const char *name, const char *label, int64_t fallback);
 
-/* These two know only version 2. How many CPUs' time the quota is worth, rounded up; INT64_MAX without one.
+/* These two read only cgroups version 2. How many CPUs' time the quota is worth, rounded up; INT64_MAX
+ * without one.
  */
 int64_t cgroup_cpu_limit(const char *root);
 /* Whether the out-of-memory killer ends the whole group when it picks one process. */

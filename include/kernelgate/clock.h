@@ -7,7 +7,7 @@ enum {
     CLOCK_ISO_SIZE = 40
 };
 
-/* For telling people when. For measuring, use the loop's monotonic uv_now. */
+/* The wall clock, for timestamps. It can jump, so for durations use the loop's monotonic uv_now. */
 int64_t clock_unix_ms(void);
 /* As in 2026-01-02T03:04:05.678000Z. */
 void clock_format_iso(int64_t unix_ms, char out[CLOCK_ISO_SIZE]);

@@ -22,7 +22,7 @@ json_t *long_numbers_parse_rounded(const char *text, size_t size, struct failure
 
 /*
  * For a message that json_parse refused: parses it with `value_json` in place of its `value`, which is a
- * member of the message itself, or else of an object called `holder`. NULL if that does not mend it.
+ * member of the message itself, or else of an object called `holder`. NULL if it still cannot be parsed.
  */
 json_t *long_numbers_parse_answer(const char *text, size_t size, const char *holder);
 

@@ -1,4 +1,5 @@
-/* Allocation that cannot fail. Every input is bounded, so running out means that the host has: we abort. */
+/* Allocation that cannot fail. Every input is bounded, so a failure means that the host is out of memory, and
+ * the process aborts. */
 #ifndef KERNELGATE_MEMORY_H
 #define KERNELGATE_MEMORY_H
 

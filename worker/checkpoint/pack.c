@@ -21,7 +21,7 @@ struct packer {
     struct archive_entry_linkresolver *links;
     struct part *part;
     struct failure *failure;
-    char path[PATH_MAX]; /* Of the entry in hand. */
+    char path[PATH_MAX]; /* Of the entry being packed. */
     char bytes[PART_BLOCK_BYTES];
 };
 

@@ -22,7 +22,8 @@ struct folder_note {
 struct unpacker {
     struct archive *archive;
     int root;
-    struct buffer folders; /* Notes: a folder's own mode and time are set once it is full. */
+    struct buffer folders; /* Their modes and times, which are set last: adding a file changes the time, and
+                              the mode may forbid it. */
 };
 
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
@@ -92,7 +93,8 @@ static int make_entry(struct unpacker *unpacker, struct archive_entry *entry, co
         return parent;
     const char *name = path_name(path), *source = archive_entry_hardlink(entry),
                *target = archive_entry_symlink(entry);
-    /* What is there may be a link into the package cache, and must not be written through. */
+    /* Unlink first: an existing file may be a link into the package cache, which writing to it would change.
+     */
     unlinkat(parent, name, 0);
     int rv;
     if (source)

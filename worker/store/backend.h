@@ -1,4 +1,5 @@
-/* What each kind of store provides. Its own structs begin with these two. */
+/* What each kind of store provides. A backend's own store and stream structs embed these as their first
+ * member. */
 #ifndef WORKER_STORE_BACKEND_H
 #define WORKER_STORE_BACKEND_H
 
@@ -6,12 +7,19 @@
 
 struct store {
     const struct store_backend *backend;
-    bool checking;        /* In store_check, whose one thread someone waits for: nothing is tried again. */
-    const char *weakness; /* Static text, set only while `checking`. */
+    bool checking;        /* Set by store_check. A person is waiting, so nothing is tried again. */
+    const char *weakness; /* For store_check's caller: static text, or NULL. */
+};
+
+enum store_stream_state {
+    STORE_READING,
+    STORE_WRITING,
+    STORE_COMMITTED, /* Or its commit failed. It can only be closed. */
 };
 
 struct store_stream {
     const struct store_backend *backend;
+    enum store_stream_state state; /* Kept by store.c. */
 };
 
 struct store_backend {

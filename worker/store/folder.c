@@ -59,7 +59,7 @@ static struct store_stream *stream_open(struct store *base, const char *group, c
     char *path = text_format("%s/%s", stream->folder, name);
     if (!writing || folder_make(stream->folder, 0700) == 0)
         stream->fd = open(path, O_CLOEXEC | (writing ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY), 0600);
-    /* A store that is missing altogether may only be unmounted. */
+    /* Say `not_found` only if the store's folder exists. Otherwise it may just be unmounted, and return. */
     if (stream->fd < 0 && !writing && errno == ENOENT && access(store->path, F_OK) == 0)
         failure_set(failure, FAILURE_NOT_FOUND, "%s does not exist.", path);
     else if (stream->fd < 0)
@@ -90,7 +90,7 @@ static int folder_write(struct store_stream *base, const void *data, size_t size
         file_write_descriptor(stream->fd, data, size) != 0)
         return fail(stream->store, "written", failure);
     stream->written += (off_t)size;
-    /* The disk works while we do, so that the final fsync has little left. */
+    /* Start writing to disk now, so that the fsync at the commit has little left to wait for. */
     if (stream->written - stream->flushing >= WRITEBACK_BYTES) {
         sync_file_range(stream->fd, stream->flushing, stream->written - stream->flushing,
                         SYNC_FILE_RANGE_WRITE);

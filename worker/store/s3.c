@@ -147,8 +147,8 @@ static char *listing_target(const char *prefix, bool keys, const char *token)
 }
 
 /*
- * What starts with the store's prefix and then `start`: whole keys, or else groups' names. Any page may be
- * short or empty; the last is the one with no token for the next.
+ * Lists the keys, or else the groups' names, that begin with the store's prefix and then `start`. Any page
+ * may be short or empty; the last is the one with no token for the next.
  */
 static int list_names(const struct s3_store *store, struct s3_client *client, const char *start, bool keys,
                       json_t *found, struct failure *failure)

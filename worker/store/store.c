@@ -1,5 +1,6 @@
 #include "worker/store/backend.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "kernelgate/crypto.h"
@@ -27,16 +28,22 @@ void store_free(struct store *store)
 struct store_stream *store_create(struct store *store, const char *group, const char *name,
                                   const atomic_bool *stop, struct failure *failure)
 {
-    return store->backend->create(store, group, name, stop, failure);
+    struct store_stream *stream = store->backend->create(store, group, name, stop, failure);
+    if (stream)
+        stream->state = STORE_WRITING;
+    return stream;
 }
 
 int store_write(struct store_stream *stream, const void *data, size_t size, struct failure *failure)
 {
+    assert(stream->state == STORE_WRITING);
     return stream->backend->write(stream, data, size, failure);
 }
 
 int store_commit(struct store_stream *stream, struct failure *failure)
 {
+    assert(stream->state == STORE_WRITING);
+    stream->state = STORE_COMMITTED;
     return stream->backend->commit(stream, failure);
 }
 
@@ -48,6 +55,7 @@ struct store_stream *store_open(struct store *store, const char *group, const ch
 
 ssize_t store_read(struct store_stream *stream, void *data, size_t size, struct failure *failure)
 {
+    assert(stream->state == STORE_READING);
     return stream->backend->read(stream, data, size, failure);
 }
 

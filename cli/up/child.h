@@ -1,13 +1,13 @@
 /* A process that `up` keeps running. It has a session of its own, so that Ctrl-C reaches only `up`, and dies
  * with us. */
-#ifndef CLI_UP_PART_H
-#define CLI_UP_PART_H
+#ifndef CLI_UP_CHILD_H
+#define CLI_UP_CHILD_H
 
 #include <stdint.h>
 
 #include "cli/host/identity.h"
 
-struct part {
+struct child {
     const char *name;
     const char *program;
     const char *const *argv;
@@ -22,14 +22,14 @@ struct part {
     int64_t restart_at_ms;
 };
 
-void part_start(struct part *part, int64_t now_ms);
+void child_start(struct child *child, int64_t now_ms);
 
 /* If it has ended, gives its wait status and plans the next start, later for one that keeps failing. */
-bool part_reap(struct part *part, int64_t now_ms, int *status);
+bool child_reap(struct child *child, int64_t now_ms, int *status);
 
-/* Our environment, with the given settings in place of any KERNELGATE_ variables; secrets stay out of argv
- * that way. */
-char **part_environment(const struct settings *settings, const char *withheld_setting);
-void part_environment_free(char **environment);
+/* Our environment, with `settings` in place of any KERNELGATE_ variables. Settings travel this way because
+ * any user can read a command line. */
+char **child_environment(const struct settings *settings, const char *withheld_setting);
+void child_environment_free(char **environment);
 
 #endif

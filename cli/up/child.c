@@ -1,5 +1,6 @@
-#include "cli/up/part.h"
+#include "cli/up/child.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -22,55 +23,56 @@ enum {
     STEADY_AFTER_MS = 10000
 };
 
-static _Noreturn void become(const struct part *part, pid_t parent)
+static _Noreturn void become(const struct child *child, pid_t parent)
 {
     struct failure failure;
     sigset_t none;
     sigemptyset(&none);
     setsid();
     sigprocmask(SIG_SETMASK, &none, NULL);
-    prctl(PR_SET_PDEATHSIG, part->death_signal);
+    prctl(PR_SET_PDEATHSIG, child->death_signal);
     if (getppid() != parent)
         _exit(EX_UNAVAILABLE);
-    if (part->inherited_fd >= 0)
-        fcntl(part->inherited_fd, F_SETFD, 0);
+    if (child->inherited_fd >= 0)
+        fcntl(child->inherited_fd, F_SETFD, 0);
     if (freopen("/dev/null", "r", stdin) != NULL && chdir("/") == 0) {
-        if (part->identity != NULL && identity_assume(part->identity, &failure) != 0)
+        if (child->identity != NULL && identity_assume(child->identity, &failure) != 0)
             _exit(command_fail(&failure, EX_CONFIG));
-        execve(part->program, (char *const *)part->argv, part->environment);
+        execve(child->program, (char *const *)child->argv, child->environment);
     }
-    failure_set(&failure, FAILURE_UNAVAILABLE, "Cannot start %s: %s.", part->program, strerror(errno));
+    failure_set(&failure, FAILURE_UNAVAILABLE, "Cannot start %s: %s.", child->program, strerror(errno));
     _exit(command_fail(&failure, EX_CONFIG));
 }
 
 /* This cannot use spawn_start(): posix_spawn neither sets a death signal nor changes the user. */
-void part_start(struct part *part, int64_t now_ms)
+void child_start(struct child *child, int64_t now_ms)
 {
+    assert(child->pid == 0);
     pid_t parent = getpid(), pid = fork();
     if (pid == 0)
-        become(part, parent);
+        become(child, parent);
     if (pid < 0)
-        log_error("Cannot start the %s: %s.", part->name, strerror(errno));
-    part->pid = pid > 0 ? pid : 0;
-    part->started_ms = now_ms;
-    part->restart_at_ms = now_ms + LONGEST_DELAY_MS;
+        log_error("Cannot start the %s: %s.", child->name, strerror(errno));
+    child->pid = pid > 0 ? pid : 0;
+    child->started_ms = now_ms;
+    child->restart_at_ms = now_ms + LONGEST_DELAY_MS;
 }
 
-bool part_reap(struct part *part, int64_t now_ms, int *status)
+bool child_reap(struct child *child, int64_t now_ms, int *status)
 {
-    if (part->pid == 0 || waitpid(part->pid, status, WNOHANG) != part->pid)
+    if (child->pid == 0 || waitpid(child->pid, status, WNOHANG) != child->pid)
         return false;
-    part->pid = 0;
-    if (now_ms - part->started_ms > STEADY_AFTER_MS)
-        part->restart_delay_ms = 0;
-    part->restart_at_ms = now_ms + part->restart_delay_ms;
-    part->restart_delay_ms = part->restart_delay_ms * 2 + FIRST_DELAY_MS;
-    if (part->restart_delay_ms > LONGEST_DELAY_MS)
-        part->restart_delay_ms = LONGEST_DELAY_MS;
+    child->pid = 0;
+    if (now_ms - child->started_ms > STEADY_AFTER_MS)
+        child->restart_delay_ms = 0;
+    child->restart_at_ms = now_ms + child->restart_delay_ms;
+    child->restart_delay_ms = child->restart_delay_ms * 2 + FIRST_DELAY_MS;
+    if (child->restart_delay_ms > LONGEST_DELAY_MS)
+        child->restart_delay_ms = LONGEST_DELAY_MS;
     return true;
 }
 
-char **part_environment(const struct settings *settings, const char *withheld_setting)
+char **child_environment(const struct settings *settings, const char *withheld_setting)
 {
     struct buffer entries = {0};
     char *entry;
@@ -92,7 +94,7 @@ char **part_environment(const struct settings *settings, const char *withheld_se
     return (char **)buffer_take(&entries);
 }
 
-void part_environment_free(char **environment)
+void child_environment_free(char **environment)
 {
     for (char **entry = environment; entry != NULL && *entry != NULL; entry++)
         free(*entry);

@@ -1,4 +1,4 @@
-#include "cli/mcp_link.h"
+#include "cli/mcp_relay.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@ enum {
 };
 
 struct post {
-    struct mcp_link *link;
+    struct mcp_relay *relay;
     json_t *message;
     CURL *curl; /* NULL while it waits for its turn. */
     struct curl_slist *headers;
@@ -23,12 +23,12 @@ struct post {
     size_t scanned; /* How much of an event stream's `reply` is known to hold no line break. */
     bool sent;
     bool answered;
-    bool silent;  /* It is ours, or was cancelled: the client expects no response. */
+    bool silent;  /* The relay made it, or it was cancelled: the client expects no response. */
     bool renewed; /* It has been sent again already, in a new session. */
     TAILQ_ENTRY(post) order;
 };
 
-struct mcp_link {
+struct mcp_relay {
     CURLM *multi;
     char *url;
     const char *token;
@@ -36,7 +36,7 @@ struct mcp_link {
     TAILQ_HEAD(, post) posts;
     size_t count;
 
-    /* The legacy era's session, and the message that started it. */
+    /* The session of an MCP revision that has a handshake, and the `initialize` that started it. */
     char *session_id;
     json_t *initialize;
 };
@@ -71,12 +71,12 @@ static void add_header(struct curl_slist **headers, const char *name, const char
     buffer_free(&line);
 }
 
-static CURL *new_request(const struct mcp_link *link, const json_t *message, struct curl_slist **headers)
+static CURL *new_request(const struct mcp_relay *relay, const json_t *message, struct curl_slist **headers)
 {
-    char *authorization = text_format("Authorization: Bearer %s", link->token);
+    char *authorization = text_format("Authorization: Bearer %s", relay->token);
     *headers = curl_slist_append(NULL, "Content-Type: application/json");
     *headers = curl_slist_append(*headers, "Accept: application/json, text/event-stream");
-    if (*link->token)
+    if (*relay->token)
         *headers = curl_slist_append(*headers, authorization);
     free(authorization);
     if (modern_version(message)) {
@@ -84,12 +84,12 @@ static CURL *new_request(const struct mcp_link *link, const json_t *message, str
         add_header(headers, "Mcp-Method", json_get_text(message, "method"));
         add_header(headers, "Mcp-Name", mcp_target_name(message));
     } else {
-        add_header(headers, "Mcp-Session-Id", link->session_id);
+        add_header(headers, "Mcp-Session-Id", relay->session_id);
     }
     CURL *curl = curl_easy_init();
-    curl_easy_setopt(curl, CURLOPT_URL, link->url);
-    curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* The token goes to the gateway alone. */
-    if (getenv("SSL_CERT_FILE"))               /* The other commands honour it; libcurl by itself does not. */
+    curl_easy_setopt(curl, CURLOPT_URL, relay->url);
+    curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* So that the token reaches no proxy. */
+    if (getenv("SSL_CERT_FILE"))               /* libcurl ignores it unless told. */
         curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, *headers);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
@@ -102,7 +102,7 @@ static void pass_event(struct post *post, const char *data, size_t size)
     json_t *message = json_loadb(data, size, JSON_ALLOW_NUL, NULL);
     post->answered |= message && !json_object_get(message, "method");
     if (message)
-        post->link->deliver(data, size);
+        post->relay->deliver(data, size);
     json_decref(message);
 }
 
@@ -148,20 +148,20 @@ static void start(struct post *post)
     post->sent = false;
     json_append(&post->body, post->message);
     post->reply.max_size = REPLY_MAX_BYTES;
-    post->curl = new_request(post->link, post->message, &post->headers);
+    post->curl = new_request(post->relay, post->message, &post->headers);
     curl_easy_setopt(post->curl, CURLOPT_POSTFIELDS, post->body.data);
     curl_easy_setopt(post->curl, CURLOPT_PREREQFUNCTION, on_sending);
     curl_easy_setopt(post->curl, CURLOPT_PREREQDATA, post);
     curl_easy_setopt(post->curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(post->curl, CURLOPT_WRITEDATA, post);
     curl_easy_setopt(post->curl, CURLOPT_PRIVATE, post);
-    curl_multi_add_handle(post->link->multi, post->curl);
+    curl_multi_add_handle(post->relay->multi, post->curl);
 }
 
 static void stop(struct post *post)
 {
     if (post->curl)
-        curl_multi_remove_handle(post->link->multi, post->curl);
+        curl_multi_remove_handle(post->relay->multi, post->curl);
     curl_easy_cleanup(post->curl);
     curl_slist_free_all(post->headers);
     buffer_free(&post->body);
@@ -170,20 +170,20 @@ static void stop(struct post *post)
     post->headers = NULL;
 }
 
-static void discard(struct mcp_link *link, struct post *post)
+static void discard(struct mcp_relay *relay, struct post *post)
 {
     stop(post);
-    TAILQ_REMOVE(&link->posts, post, order);
-    link->count--;
+    TAILQ_REMOVE(&relay->posts, post, order);
+    relay->count--;
     json_decref(post->message);
     free(post);
 }
 
 /* What follows an `initialize` needs the session id from its reply. */
-static void start_those_due(struct mcp_link *link)
+static void start_those_due(struct mcp_relay *relay)
 {
     struct post *post;
-    TAILQ_FOREACH(post, &link->posts, order)
+    TAILQ_FOREACH(post, &relay->posts, order)
     {
         if (!post->curl)
             start(post);
@@ -192,53 +192,54 @@ static void start_those_due(struct mcp_link *link)
     }
 }
 
-static struct post *new_post(struct mcp_link *link, json_t *message)
+static struct post *new_post(struct mcp_relay *relay, json_t *message)
 {
     struct post *post = memory_new(sizeof *post);
-    *post = (struct post){link, message};
-    link->count++;
+    *post = (struct post){relay, message};
+    relay->count++;
     return post;
 }
 
-/* Returns whether the gateway need not be told: to it, a modern call is cancelled by hanging up. */
-static bool cancel_here(struct mcp_link *link, const json_t *id)
+/* Returns true if the gateway needs no message. In the revision without sessions, closing the POST cancels
+ * it. */
+static bool cancel_here(struct mcp_relay *relay, const json_t *id)
 {
     struct post *post;
-    TAILQ_FOREACH(post, &link->posts, order)
+    TAILQ_FOREACH(post, &relay->posts, order)
     {
         if (!json_equal(request_id(post->message), id))
             continue;
         post->silent = true;
         if (post->curl && !modern_version(post->message))
             return false;
-        discard(link, post);
+        discard(relay, post);
         break;
     }
     return true;
 }
 
-void mcp_link_send(struct mcp_link *link, json_t *message)
+void mcp_relay_send(struct mcp_relay *relay, json_t *message)
 {
     if (is_method(message, "notifications/cancelled") &&
-        cancel_here(link, json_object_get(json_object_get(message, "params"), "requestId"))) {
+        cancel_here(relay, json_object_get(json_object_get(message, "params"), "requestId"))) {
         json_decref(message);
     } else {
-        struct post *post = new_post(link, message);
-        TAILQ_INSERT_TAIL(&link->posts, post, order);
+        struct post *post = new_post(relay, message);
+        TAILQ_INSERT_TAIL(&relay->posts, post, order);
     }
-    start_those_due(link);
+    start_those_due(relay);
 }
 
-static void deliver_json(struct mcp_link *link, json_t *message)
+static void deliver_json(struct mcp_relay *relay, json_t *message)
 {
     struct buffer line = {0};
     json_append(&line, message);
-    link->deliver(line.data, line.size);
+    relay->deliver(line.data, line.size);
     buffer_free(&line);
     json_decref(message);
 }
 
-/* An error that the gateway could not tie to a request gets this one's id. */
+/* The gateway's error has no id if it could not read the request. The client needs one, so this adds it. */
 static void respond(struct post *post, CURLcode outcome, long status)
 {
     json_t *id = request_id(post->message);
@@ -249,89 +250,88 @@ static void respond(struct post *post, CURLcode outcome, long status)
         if (id)
             json_object_set(reply, "id", id);
         if (id || json_is_array(reply) || status == 400)
-            deliver_json(post->link, json_incref(reply));
+            deliver_json(post->relay, json_incref(reply));
     } else if (id) {
         char *cause = outcome == CURLE_ABORTED_BY_CALLBACK ? text_copy("the connection broke")
                       : outcome != CURLE_OK                ? text_copy(curl_easy_strerror(outcome))
                                             : text_format("HTTP status %ld without a response", status);
         struct failure failure;
-        failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway at %s gave no answer: %s.", post->link->url,
+        failure_set(&failure, FAILURE_UNAVAILABLE, "The gateway at %s gave no answer: %s.", post->relay->url,
                     cause);
         failure_hint(&failure, "Check that it is up. Code that had been sent may have run.");
-        deliver_json(post->link,
+        deliver_json(post->relay,
                      mcp_error(id, RPC_INTERNAL_ERROR, failure_to_json(&failure), failure.message));
         free(cause);
     }
     json_decref(reply);
 }
 
-static void note_session(struct mcp_link *link, const struct post *post)
+static void note_session(struct mcp_relay *relay, const struct post *post)
 {
     struct curl_header *header;
     if (curl_easy_header(post->curl, "Mcp-Session-Id", 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
         return;
-    free(link->session_id);
-    link->session_id = text_copy(header->value);
+    free(relay->session_id);
+    relay->session_id = text_copy(header->value);
     json_incref(post->message);
-    json_decref(link->initialize);
-    link->initialize = post->message;
+    json_decref(relay->initialize);
+    relay->initialize = post->message;
 }
 
 /* A client on standard input cannot know that its session has expired, so we start another for it. */
-static void renew_session(struct mcp_link *link, struct post *refused)
+static void renew_session(struct mcp_relay *relay, struct post *refused)
 {
     stop(refused);
     refused->renewed = true;
-    if (!is_method(TAILQ_FIRST(&link->posts)->message, "initialize")) {
-        struct post *handshake = new_post(link, json_incref(link->initialize));
+    if (!is_method(TAILQ_FIRST(&relay->posts)->message, "initialize")) {
+        struct post *handshake = new_post(relay, json_incref(relay->initialize));
         handshake->silent = true;
-        TAILQ_INSERT_HEAD(&link->posts, handshake, order);
+        TAILQ_INSERT_HEAD(&relay->posts, handshake, order);
     }
 }
 
-static void finish(struct mcp_link *link, struct post *post, CURLcode outcome)
+static void finish(struct mcp_relay *relay, struct post *post, CURLcode outcome)
 {
     long status = 0;
     curl_easy_getinfo(post->curl, CURLINFO_RESPONSE_CODE, &status);
-    if (status == 404 && link->initialize && !post->renewed && !post->silent &&
+    if (status == 404 && relay->initialize && !post->renewed && !post->silent &&
         !modern_version(post->message)) {
-        renew_session(link, post);
+        renew_session(relay, post);
         return;
     }
     if (is_method(post->message, "initialize"))
-        note_session(link, post);
+        note_session(relay, post);
     if (!post->answered && !post->silent)
         respond(post, outcome, status);
-    discard(link, post);
+    discard(relay, post);
 }
 
-void mcp_link_wait(struct mcp_link *link, struct curl_waitfd *watched, unsigned count, int timeout_ms)
+void mcp_relay_wait(struct mcp_relay *relay, struct curl_waitfd *watched, unsigned count, int timeout_ms)
 {
     int ignored;
-    curl_multi_poll(link->multi, watched, count, timeout_ms, NULL);
-    curl_multi_perform(link->multi, &ignored);
-    for (CURLMsg *news; (news = curl_multi_info_read(link->multi, &ignored));) {
+    curl_multi_poll(relay->multi, watched, count, timeout_ms, NULL);
+    curl_multi_perform(relay->multi, &ignored);
+    for (CURLMsg *news; (news = curl_multi_info_read(relay->multi, &ignored));) {
         char *post = NULL;
         curl_easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &post);
-        finish(link, (struct post *)post, news->data.result);
+        finish(relay, (struct post *)post, news->data.result);
     }
-    start_those_due(link);
+    start_those_due(relay);
 }
 
-size_t mcp_link_pending(const struct mcp_link *link)
+size_t mcp_relay_pending(const struct mcp_relay *relay)
 {
-    return link->count;
+    return relay->count;
 }
 
-struct mcp_link *mcp_link_new(const struct connection *connection, const char *session,
-                              void (*deliver)(const char *line, size_t size))
+struct mcp_relay *mcp_relay_new(const struct endpoint *endpoint, const char *session,
+                                void (*deliver)(const char *line, size_t size))
 {
-    struct mcp_link *link = memory_new(sizeof *link);
-    char *url =
-        text_format("%s/mcp%s%s", connection->url, session ? "?session=" : "", session ? session : "");
-    *link = (struct mcp_link){curl_multi_init(), url, connection->token, deliver};
-    TAILQ_INIT(&link->posts);
-    return link;
+    struct mcp_relay *relay = memory_new(sizeof *relay);
+    char *url = text_format("%s/mcp%s%s", endpoint->url, session ? "?session=" : "", session ? session : "");
+    *relay = (struct mcp_relay){curl_multi_init(), url, endpoint->token, deliver};
+    TAILQ_INIT(&relay->posts);
+    return relay;
 }
 
 static size_t ignore_body(char *data, size_t unit, size_t size, void *context)
@@ -340,10 +340,10 @@ static size_t ignore_body(char *data, size_t unit, size_t size, void *context)
 }
 
 /* POSTs `message`, which it takes, or without one ends the session. Returns whether the gateway was there. */
-static bool say_farewell(const struct mcp_link *link, json_t *message)
+static bool say_farewell(const struct mcp_relay *relay, json_t *message)
 {
     struct curl_slist *headers;
-    CURL *curl = new_request(link, message, &headers);
+    CURL *curl = new_request(relay, message, &headers);
     char *body = message ? json_dumps(message, JSON_COMPACT) : NULL;
     curl_easy_setopt(curl, body ? CURLOPT_POSTFIELDS : CURLOPT_CUSTOMREQUEST, body ? body : "DELETE");
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)FAREWELL_TIMEOUT_MS);
@@ -356,22 +356,22 @@ static bool say_farewell(const struct mcp_link *link, json_t *message)
     return reached;
 }
 
-void mcp_link_free(struct mcp_link *link)
+void mcp_relay_free(struct mcp_relay *relay)
 {
-    bool in_session = link->session_id != NULL;
-    for (struct post *post = TAILQ_FIRST(&link->posts), *next; post; post = next) {
+    bool in_session = relay->session_id != NULL;
+    for (struct post *post = TAILQ_FIRST(&relay->posts), *next; post; post = next) {
         next = TAILQ_NEXT(post, order);
         if (in_session && post->curl && request_id(post->message))
-            in_session = say_farewell(link, json_pack("{ss ss s{sO}}", "jsonrpc", "2.0", "method",
-                                                      "notifications/cancelled", "params", "requestId",
-                                                      request_id(post->message)));
-        discard(link, post);
+            in_session = say_farewell(relay, json_pack("{ss ss s{sO}}", "jsonrpc", "2.0", "method",
+                                                       "notifications/cancelled", "params", "requestId",
+                                                       request_id(post->message)));
+        discard(relay, post);
     }
     if (in_session)
-        say_farewell(link, NULL);
-    curl_multi_cleanup(link->multi);
-    json_decref(link->initialize);
-    free(link->session_id);
-    free(link->url);
-    free(link);
+        say_farewell(relay, NULL);
+    curl_multi_cleanup(relay->multi);
+    json_decref(relay->initialize);
+    free(relay->session_id);
+    free(relay->url);
+    free(relay);
 }

@@ -1,11 +1,11 @@
 /* Shows an execution's events in a terminal, and saves its images. Our own remarks go to standard error. */
-#ifndef CLI_RUN_OUTPUT_H
-#define CLI_RUN_OUTPUT_H
+#ifndef CLI_RUN_PRINTER_H
+#define CLI_RUN_PRINTER_H
 
 #include <jansson.h>
 #include <stdbool.h>
 
-struct output {
+struct printer {
     const char *folder;
     const char *stem; /* Images are STEM-1.png and so on, never in place of a file that is there. */
     unsigned last_image;
@@ -17,10 +17,10 @@ struct output {
     int exit_status; /* What the code gave to sys.exit(), or -1. */
 };
 
-void output_show(struct output *output, const json_t *event);
-void output_remark(struct output *output, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void output_saved(struct output *output, const char *path);
+void printer_show(struct printer *printer, const json_t *event);
+void printer_remark(struct printer *printer, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void printer_saved(struct printer *printer, const char *path);
 /* Writes to standard error as it is. */
-void output_prompt(struct output *output, const char *text, size_t size);
+void printer_prompt(struct printer *printer, const char *text, size_t size);
 
 #endif

@@ -1,4 +1,4 @@
-#include "cli/connect.h"
+#include "cli/endpoint.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,8 +13,8 @@
 
 #include "cli/host/python.h"
 #include "cli/host/state.h"
+#include "cli/up/child.h"
 #include "cli/up/notice.h"
-#include "cli/up/part.h"
 #include "common/settings/table.h"
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"
@@ -32,11 +32,11 @@ static int spawn_up(struct settings *settings, pid_t *pid, struct failure *failu
     struct identity identity;
     if (state_open_for_services(settings, &identity, failure) != 0 || python_prepare(settings, failure) != 0)
         return failure->code;
-    /* The usual port may belong to something else, and nobody needs to know ours. */
+    /* Take any free port: the usual one may be in use, and clients read the address from UP_NOTICE. */
     if (!settings_was_given(settings, "gateway.listen"))
         settings_set(settings, "gateway.listen", "127.0.0.1:0", failure);
 
-    char *log = state_path(settings, UP_LOG), **environment = part_environment(settings, NULL);
+    char *log = state_path(settings, UP_LOG), **environment = child_environment(settings, NULL);
     int log_fd = open(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     const struct spawn up = {
         .program = "/proc/self/exe",
@@ -51,7 +51,7 @@ static int spawn_up(struct settings *settings, pid_t *pid, struct failure *failu
     int cause = *pid < 0 ? errno : 0;
     if (log_fd >= 0)
         close(log_fd);
-    part_environment_free(environment);
+    child_environment_free(environment);
     free(log);
     return cause == 0 ? 0
                       : failure_set(failure, FAILURE_UNAVAILABLE, "Cannot start kernelgate up: %s.",
@@ -103,36 +103,36 @@ static json_t *find_or_start_up(struct settings *settings, struct failure *failu
     return notice;
 }
 
-static int use_named_gateway(struct connection *connection, const char *url, struct failure *failure)
+static int use_named_gateway(struct endpoint *endpoint, const char *url, struct failure *failure)
 {
     if (!text_starts_with(url, "http://") && !text_starts_with(url, "https://"))
         return failure_set(failure, FAILURE_BAD_REQUEST, "--url must start with http:// or https://.");
     size_t length = strcspn(url, "?#");
     while (url[length - 1] == '/')
         length--;
-    connection->url = text_format("%.*s", (int)length, url);
+    endpoint->url = text_format("%.*s", (int)length, url);
     return 0;
 }
 
-int connection_open(struct connection *connection, struct settings *settings, struct failure *failure)
+int endpoint_open(struct endpoint *endpoint, struct settings *settings, struct failure *failure)
 {
     const char *url = settings_text(settings, "client.url");
-    *connection = (struct connection){NULL, text_copy(settings_text(settings, "auth.token")), settings, -1};
-    if (connection->token[strcspn(connection->token, "\r\n")] != '\0')
+    *endpoint = (struct endpoint){NULL, text_copy(settings_text(settings, "auth.token")), settings, -1};
+    if (endpoint->token[strcspn(endpoint->token, "\r\n")] != '\0')
         return failure_set(failure, FAILURE_BAD_REQUEST, "The token must not hold a line break.");
     if (url[0] != '\0')
-        return use_named_gateway(connection, url, failure);
+        return use_named_gateway(endpoint, url, failure);
 
     if (state_open(settings, failure) != 0)
         return failure->code;
-    connection->lease_fd = state_lock(settings, CLIENTS_LOCK, LOCK_SH);
+    endpoint->lease_fd = state_lock(settings, CLIENTS_LOCK, LOCK_SH);
     json_t *notice = find_or_start_up(settings, failure);
     if (notice == NULL)
         return failure->code;
-    connection->url = text_copy(json_get_text(notice, "url"));
-    if (connection->token[0] == '\0') {
-        free(connection->token);
-        connection->token = text_copy(json_get_text(notice, "token"));
+    endpoint->url = text_copy(json_get_text(notice, "url"));
+    if (endpoint->token[0] == '\0') {
+        free(endpoint->token);
+        endpoint->token = text_copy(json_get_text(notice, "token"));
     }
     json_decref(notice);
     return 0;
@@ -152,14 +152,14 @@ static void stop_if_on_demand(const struct settings *settings)
     waitpid(pid, NULL, WNOHANG);
 }
 
-void connection_close(struct connection *connection)
+void endpoint_close(struct endpoint *endpoint)
 {
-    if (connection->lease_fd >= 0) {
-        if (flock(connection->lease_fd, LOCK_EX | LOCK_NB) == 0)
-            stop_if_on_demand(connection->settings);
-        close(connection->lease_fd);
+    if (endpoint->lease_fd >= 0) {
+        if (flock(endpoint->lease_fd, LOCK_EX | LOCK_NB) == 0)
+            stop_if_on_demand(endpoint->settings);
+        close(endpoint->lease_fd);
     }
-    free(connection->url);
-    free(connection->token);
-    *connection = (struct connection){.lease_fd = -1};
+    free(endpoint->url);
+    free(endpoint->token);
+    *endpoint = (struct endpoint){.lease_fd = -1};
 }
