@@ -68,8 +68,7 @@ void worker_session_freed(struct worker *worker)
 
 static void move_session(void *session, void *context)
 {
-    struct worker *worker = context;
-    saving_depart(session, DEPARTURE_MOVE, "Its worker is being drained.", worker->drain_ends_ms);
+    session_move(session, "Its worker is being drained.");
 }
 
 static void drain(struct worker *worker, double timeout_s)
@@ -78,7 +77,7 @@ static void drain(struct worker *worker, double timeout_s)
     worker->draining = true;
     worker->drain_ends_ms = (int64_t)uv_now(worker->loop) + (int64_t)(timeout_s * 1000);
     bus_worker_drain(worker->bus);
-    table_each(&worker->sessions, move_session, worker);
+    table_each(&worker->sessions, move_session, NULL);
 }
 
 static void on_signal(uv_signal_t *signal, int number)

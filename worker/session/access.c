@@ -1,4 +1,5 @@
 /* What modules may know of a session, and do to it. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "worker/session/session.h"
@@ -11,19 +12,9 @@ void **session_data(struct session *session, const struct worker_module *module)
     abort();
 }
 
-const char *session_user(const struct session *session)
-{
-    return session->user;
-}
-
-const char *session_name(const struct session *session)
-{
-    return session->name;
-}
-
 bool session_has_ended(const struct session *session)
 {
-    return session->state == SESSION_GONE;
+    return life_state(session->life) == LIFE_ENDED;
 }
 
 json_t *session_options(const struct session *session)
@@ -49,7 +40,8 @@ void session_hold(struct session *session)
 
 void session_unhold(struct session *session)
 {
+    assert(session->holds > 0);
     session->holds--;
-    session->active_ms = session_now(session).ms;
+    life_touch(session->life, session_now(session));
     session_wake(session);
 }

@@ -1,4 +1,5 @@
 /* Requests, from their arrival to their reply: their order, what each needs first, and approval. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "kernelgate/json.h"
@@ -25,10 +26,11 @@ static void end_call(struct open_call *open, const char *outcome)
 {
     struct session *session = open->call.session;
     metric_add(&requests_seen, outcome, 1);
-    if (session->current == open)
-        session->current = NULL;
-    session->open_calls--;
-    session->working -= open->at_work;
+    if (session->calls.blocking == open)
+        session->calls.blocking = NULL;
+    assert(session->calls.open > 0 && session->calls.in_modules >= open->at_work);
+    session->calls.open--;
+    session->calls.in_modules -= open->at_work;
     session_touch(session);
     session_wake(session);
     free(open);
@@ -55,7 +57,8 @@ void call_refuse(struct call *call, const struct failure *failure)
 
 void call_block(struct call *call)
 {
-    call->session->current = opened(call);
+    assert(!call->session->calls.blocking);
+    call->session->calls.blocking = opened(call);
 }
 
 static const struct request_handler *find_among(const struct request_handler *handlers, const char *type)
@@ -82,17 +85,17 @@ static size_t weigh(const struct call *call)
 
 static void hold(struct session *session, struct open_call *open, bool in_front)
 {
-    session->held_bytes += weigh(&open->call);
+    session->calls.held_bytes += weigh(&open->call);
     if (in_front)
-        TAILQ_INSERT_HEAD(&session->held, open, order);
+        TAILQ_INSERT_HEAD(&session->calls.held, open, order);
     else
-        TAILQ_INSERT_TAIL(&session->held, open, order);
+        TAILQ_INSERT_TAIL(&session->calls.held, open, order);
 }
 
 static struct call *unhold(struct session *session, struct open_call *open)
 {
-    session->held_bytes -= weigh(&open->call);
-    TAILQ_REMOVE(&session->held, open, order);
+    session->calls.held_bytes -= weigh(&open->call);
+    TAILQ_REMOVE(&session->calls.held, open, order);
     return &open->call;
 }
 
@@ -102,7 +105,7 @@ void calls_receive(struct session *session, struct bus_request *request)
     open->call = (struct call){session, request->body, request->payload, request->payload_size};
     open->bus_request = request;
     find_handler(open, request->type);
-    session->open_calls++;
+    session->calls.open++;
 
     struct failure failure;
     if (!open->handler) {
@@ -111,14 +114,12 @@ void calls_receive(struct session *session, struct bus_request *request)
         call_refuse(&open->call, &failure);
     } else if (open->handler->needs & NEEDS_NO_TURN) {
         open->handler->handle(&open->call);
-    } else if (session->open_calls > MAX_HELD_CALLS || session->held_bytes > MAX_HELD_BYTES) {
+    } else if (session->calls.open > MAX_HELD_CALLS || session->calls.held_bytes > MAX_HELD_BYTES) {
         failure_set(&failure, FAILURE_RATE_LIMITED, "Too many requests are waiting for this session.");
         call_refuse(&open->call, &failure);
     } else {
-        /* It is placed anew, since another worker may be able to load what this one could not. */
-        if (session->mishap.code && text_equal(request->type, "resume"))
-            saving_depart(session, DEPARTURE_PAUSE, "Its checkpoint is to be tried again.",
-                          session_now(session).ms);
+        if (open->handler->handle == handle_resume)
+            life_resume_requested(session->life, session_now(session));
         hold(session, open, false);
     }
     session_step(session);
@@ -137,7 +138,7 @@ static bool seek_approval(struct session *session, struct open_call *open)
     if (!question)
         return false;
     struct failure failure;
-    open->approval_number = ++session->approvals_asked;
+    open->approval_number = ++session->calls.approvals_asked;
     struct approval approval = {
         .request = call->request,
         .headline = question,
@@ -146,7 +147,7 @@ static bool seek_approval(struct session *session, struct open_call *open)
         .timeout_s = settings_number(session->worker->settings, "limits.approval_timeout_s"),
         .number = open->approval_number};
     if (machine_ask_approval(session->machine, session_now(session), &approval, &failure) == 0)
-        TAILQ_INSERT_TAIL(&session->unapproved, open, order);
+        TAILQ_INSERT_TAIL(&session->calls.unapproved, open, order);
     else
         call_refuse(call, &failure);
     json_decref(approval.details);
@@ -156,10 +157,10 @@ static bool seek_approval(struct session *session, struct open_call *open)
 
 void calls_decide(struct session *session, int64_t number, const char *decision)
 {
-    struct open_call *open = TAILQ_FIRST(&session->unapproved);
+    struct open_call *open = TAILQ_FIRST(&session->calls.unapproved);
     while (open->approval_number != number)
         open = TAILQ_NEXT(open, order);
-    TAILQ_REMOVE(&session->unapproved, open, order);
+    TAILQ_REMOVE(&session->calls.unapproved, open, order);
     open->approved = text_equal(decision, "approved");
     if (open->approved) {
         hold(session, open, true);
@@ -174,10 +175,10 @@ void calls_decide(struct session *session, int64_t number, const char *decision)
     call_refuse(&open->call, &failure);
 }
 
-/* It would run code or change files, and a session that keeps its old checkpoint could save neither. */
+/* A read-only session is never saved, so it must not run code or change files. */
 static bool is_barred(const struct session *session, const struct request_handler *handler)
 {
-    return session->mishap.code && ((handler->needs & NEEDS_KERNEL) || handler->approval_question);
+    return life_load_error(session->life) && ((handler->needs & NEEDS_KERNEL) || handler->approval_question);
 }
 
 static void begin(struct session *session, struct call *call)
@@ -186,7 +187,7 @@ static void begin(struct session *session, struct call *call)
     unsigned needs = open->handler->needs;
     struct failure failure;
     if (is_barred(session, open->handler)) {
-        call_refuse(call, &session->mishap);
+        call_refuse(call, life_load_error(session->life));
     } else if ((needs & NEEDS_IDLE) && machine_open_executions(session->machine) > 0) {
         failure_set(&failure, FAILURE_CONFLICT,
                     "'%s' needs an idle session, and a cell is running or waiting.", open->handler->name);
@@ -194,22 +195,21 @@ static void begin(struct session *session, struct call *call)
         call_refuse(call, &failure);
     } else if (!seek_approval(session, open)) {
         open->at_work = open->by_module;
-        session->working += open->at_work;
+        session->calls.in_modules += open->at_work;
         open->handler->handle(call);
     }
 }
 
 /*
- * New cells wait for the next worker while a session moves, or a busy one would never come to rest. A
- * repeated id is no new cell, and its sender may need the reply to go on.
+ * Whether the call is left for the next worker. An `execute` that repeats an id is not: it starts no cell,
+ * and its sender may need the reply to go on.
  */
 static bool waits_for_move(const struct session *session, const struct open_call *open)
 {
-    if (session->departure != DEPARTURE_NONE && is_barred(session, open->handler))
+    if (life_is_departing(session->life) && is_barred(session, open->handler))
         return true;
     const struct session *mover = session->parent ? session->parent : session;
-    return mover->departure != DEPARTURE_NONE && (mover->failed_saves == 0 || mover->worker->stopping) &&
-           text_equal(open->handler->name, "execute") &&
+    return open->handler->handle == handle_execute && life_holds_back_cells(mover->life) &&
            !machine_knows_id(session->machine, json_get_text(open->call.request, "id"));
 }
 
@@ -225,33 +225,53 @@ static void refuse_to_start_kernel(struct call *call)
     call_refuse(call, &failure);
 }
 
+static void open_session(struct session *session)
+{
+    struct open_call *first = TAILQ_FIRST(&session->calls.held);
+    bool for_restart = first->handler->handle == handle_restart;
+    if (for_restart)
+        call_block(unhold(session, first));
+    life_open(session->life, for_restart);
+    lifecycle_run(session);
+}
+
+/* Has a kernel started for the call, unless one is on its way. */
+static void ask_for_kernel(struct session *session, struct open_call *open)
+{
+    if (life_kernel(session->life) != KERNEL_NONE)
+        return;
+    if (may_execute(&open->call))
+        life_need_kernel(session->life, session_now(session));
+    else
+        refuse_to_start_kernel(unhold(session, open));
+    lifecycle_run(session);
+}
+
 void calls_step(struct session *session)
 {
-    if (session->state == SESSION_ASSIGNED && !session->original && !TAILQ_EMPTY(&session->held) &&
+    if (life_state(session->life) == LIFE_ASSIGNED && !TAILQ_EMPTY(&session->calls.held) &&
         !opening_awaits_parent(session))
-        opening_begin(session);
-    while (session->state == SESSION_READY && !session->current && !session->query) {
-        struct open_call *open = TAILQ_FIRST(&session->held);
+        open_session(session);
+    while (life_takes_requests(session->life) && !session->calls.blocking && !session->query) {
+        struct open_call *open = TAILQ_FIRST(&session->calls.held);
         while (open && waits_for_move(session, open))
             open = TAILQ_NEXT(open, order);
         if (!open)
             return;
-        if ((open->handler->needs & NEEDS_KERNEL) && !session->kernel_ready && !session->mishap.code) {
-            bool has_none = !session->link && !session->wants_kernel;
-            if (has_none && !may_execute(&open->call))
-                refuse_to_start_kernel(unhold(session, open));
-            else if (has_none)
-                kernel_renew(session, "fresh", "A new kernel starts with no variables.");
+        if ((open->handler->needs & NEEDS_KERNEL) && !kernel_is_ready(session) &&
+            !life_load_error(session->life)) {
+            ask_for_kernel(session, open);
             return;
         }
         begin(session, unhold(session, open));
+        lifecycle_run(session);
         effects_run(session);
     }
 }
 
 void calls_refuse_held(struct session *session, const struct failure *failure)
 {
-    for (struct open_call *open = TAILQ_FIRST(&session->held), *next; open; open = next) {
+    for (struct open_call *open = TAILQ_FIRST(&session->calls.held), *next; open; open = next) {
         next = TAILQ_NEXT(open, order);
         call_refuse(unhold(session, open), failure);
     }
@@ -259,16 +279,16 @@ void calls_refuse_held(struct session *session, const struct failure *failure)
 
 void calls_dismiss(struct session *session, const struct failure *failure)
 {
-    if (session->policy_check)
-        policy_cancel(session->policy_check);
-    session->policy_check = NULL;
+    if (session->calls.policy_check)
+        policy_cancel(session->calls.policy_check);
+    session->calls.policy_check = NULL;
     if (failure) {
-        if (session->current)
-            call_refuse(&session->current->call, failure);
+        if (session->calls.blocking)
+            call_refuse(&session->calls.blocking->call, failure);
         calls_refuse_held(session, failure);
         return;
     }
-    for (struct open_call *open = TAILQ_FIRST(&session->held), *next; open; open = next) {
+    for (struct open_call *open = TAILQ_FIRST(&session->calls.held), *next; open; open = next) {
         next = TAILQ_NEXT(open, order);
         unhold(session, open);
         bus_request_forward(open->bus_request);

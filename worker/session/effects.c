@@ -1,4 +1,4 @@
-/* Carries out what the machine has decided. */
+/* Carries out what the rules for cells and prompts have decided. */
 #include <stdio.h>
 
 #include "kernelgate/json.h"
@@ -26,8 +26,8 @@ static void on_installed(void *context, const struct failure *failure)
 {
     struct session *session = context;
     end_install(session, failure);
-    if (session->state == SESSION_OPENING)
-        opening_installed(session, failure);
+    if (life_state(session->life) == LIFE_OPENING)
+        life_installed(session->life, session_now(session), failure);
     else
         machine_installed(session->machine, session_now(session), failure);
     session_step(session);
@@ -56,17 +56,17 @@ static void cancel_install(struct session *session)
 static void report_measurement(struct session *session, const struct failure *limit)
 {
     output_reset(&session->output);
-    session->measurement.limit = limit;
-    machine_measured(session->machine, session_now(session), &session->measurement);
-    json_decref(session->measurement.files);
-    session->measurement = (struct measurement){0};
+    session->cell.measurement.limit = limit;
+    machine_measured(session->machine, session_now(session), &session->cell.measurement);
+    json_decref(session->cell.measurement.files);
+    session->cell.measurement = (struct measurement){0};
 }
 
 static void on_checked(void *context, const struct failure *passed)
 {
     struct session *session = context;
-    bool wanted = session->check == CHECK_UNDER_WAY;
-    session->check = CHECK_NONE;
+    bool wanted = session->cell.check == CHECK_UNDER_WAY;
+    session->cell.check = CHECK_NONE;
     if (wanted)
         report_measurement(session, passed);
     session_step(session);
@@ -75,11 +75,11 @@ static void on_checked(void *context, const struct failure *passed)
 /* A quick cell can pass a limit, or fail at the hard stop behind one, before the watchdog has looked. */
 static void take_changes(struct session *session, json_t *paths)
 {
-    session->measurement.files = paths;
+    session->cell.measurement.files = paths;
     bool in_doubt =
-        session->cell_failed || json_array_size(paths) > 0 || sandbox_is_suspect(session->sandbox);
-    if (in_doubt && session->check == CHECK_NONE) {
-        session->check = CHECK_UNDER_WAY;
+        session->cell.failed || json_array_size(paths) > 0 || sandbox_is_suspect(session->sandbox);
+    if (in_doubt && session->cell.check == CHECK_NONE) {
+        session->cell.check = CHECK_UNDER_WAY;
         sandbox_check(session->sandbox, json_array_size(paths) > 0, on_checked, session);
     } else {
         report_measurement(session, NULL);
@@ -94,7 +94,7 @@ static void on_changes(void *context, json_t *paths)
 
 static void measure(struct session *session, const char *status)
 {
-    session->cell_failed = text_equal(status, "error");
+    session->cell.failed = text_equal(status, "error");
     json_t *paths = changes_collect(session->changes, on_changes, session);
     if (paths)
         take_changes(session, paths);
@@ -105,16 +105,16 @@ void effects_cancel(struct session *session)
     cancel_install(session);
     changes_free(session->changes);
     session->changes = NULL;
-    if (session->check == CHECK_UNDER_WAY)
-        session->check = CHECK_ABANDONED;
-    json_decref(session->measurement.files);
-    session->measurement = (struct measurement){0};
+    if (session->cell.check == CHECK_UNDER_WAY)
+        session->cell.check = CHECK_ABANDONED;
+    json_decref(session->cell.measurement.files);
+    session->cell.measurement = (struct measurement){0};
 }
 
 static void begin_cell(struct session *session, const json_t *request)
 {
     output_reset(&session->output);
-    snprintf(session->execution, sizeof session->execution, "%s", json_get_text(request, "id"));
+    snprintf(session->cell.id, sizeof session->cell.id, "%s", json_get_text(request, "id"));
     if (!session->changes)
         session->changes = changes_new(session->worker->loop, volume_home(session->volume));
     changes_begin(session->changes);
@@ -132,9 +132,9 @@ static void write_event(struct session *session, const struct effect *effect)
         record_answer(session, effect->subject, effect->event);
     if (done || answered)
         session_touch(session);
-    if (done && text_equal(json_get_text(effect->event, "execution"), session->execution)) {
-        session->execution[0] = '\0';
-        excerpt_free(&session->excerpt);
+    if (done && text_equal(json_get_text(effect->event, "execution"), session->cell.id)) {
+        session->cell.id[0] = '\0';
+        excerpt_free(&session->cell.excerpt);
     }
 }
 
@@ -168,7 +168,7 @@ static void carry_out(struct session *session, const struct effect *effect)
         link_kill(session->link, NULL);
         break;
     case EFFECT_ANSWER:
-        if (session->kernel_ready)
+        if (kernel_is_ready(session))
             link_answer(session->link, effect->number, effect->text, effect->value);
         break;
     case EFFECT_DECISION:

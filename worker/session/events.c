@@ -16,7 +16,7 @@ static const char *const stream_names[] = {[LINK_STDOUT] = "stdout", [LINK_STDER
 
 static const char *current_execution(const struct session *session)
 {
-    return session->execution[0] ? session->execution : NULL;
+    return session->cell.id[0] ? session->cell.id : NULL;
 }
 
 static void pace_reading(struct session *session)
@@ -60,7 +60,7 @@ static void begin_event(struct session *session, struct buffer *text, const char
                   session->name, (long long)machine_take_seq(session->machine),
                   (long long)session_now(session).unix_ms);
     if (current_execution(session))
-        buffer_printf(text, "\"execution\":\"%s\",", session->execution);
+        buffer_printf(text, "\"execution\":\"%s\",", session->cell.id);
     else
         buffer_append_text(text, "\"execution\":null,");
 }
@@ -69,7 +69,7 @@ static void on_text(void *context, int stream, const char *data, size_t size)
 {
     struct session *session = context;
     if (current_execution(session))
-        excerpt_add(&session->excerpt, data, size);
+        excerpt_add(&session->cell.excerpt, data, size);
     if (machine_has_effects(session->machine)) {
         /* Events with earlier numbers are still to be written, so this one goes behind them. */
         machine_emit(session->machine, session_now(session), "stream",
@@ -117,7 +117,7 @@ static bool send_output(struct session *session, const char *type, const char *m
     }
     effects_run(session);
     if (ending && current_execution(session))
-        excerpt_add_output(&session->excerpt, members, size);
+        excerpt_add_output(&session->cell.excerpt, members, size);
     struct buffer text = {0};
     begin_event(session, &text, type);
     buffer_append(&text, members, size);
@@ -141,7 +141,7 @@ void events_output(struct session *session, const char *type, const char *member
 void events_status(struct session *session, const char *state, const char *reason, json_t *fields)
 {
     json_t *status = json_pack("{ss}", "state", state);
-    if (session->state != SESSION_GONE)
+    if (!session_has_ended(session))
         json_object_set_new(status, "worker", json_string(bus_worker_name(session->worker->bus)));
     if (reason)
         json_object_set_new(status, "reason", json_from_bytes(reason, strlen(reason)));

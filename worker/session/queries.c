@@ -10,14 +10,15 @@
 #include "worker/link/link.h"
 #include "worker/session/session.h"
 
-struct query {
+struct kernel_query {
     struct call *call; /* NULL once it has been refused as overdue. */
+    int64_t deadline_ms;
 };
 
 static void set_deadline(struct session *session)
 {
     double timeout_s = settings_number(session->worker->settings, "worker.query_timeout_s");
-    session->kernel_deadline_ms = session_now(session).ms + (int64_t)(timeout_s * 1000);
+    session->query->deadline_ms = session_now(session).ms + (int64_t)(timeout_s * 1000);
 }
 
 static void end_query(struct session *session, json_t *reply, const struct failure *failure)
@@ -25,7 +26,6 @@ static void end_query(struct session *session, json_t *reply, const struct failu
     struct call *call = session->query->call;
     free(session->query);
     session->query = NULL;
-    session->kernel_deadline_ms = NEVER;
     if (call && reply) {
         json_t *fields = json_copy(reply);
         json_object_del(fields, "type");
@@ -40,7 +40,7 @@ static void on_reply(void *argument, json_t *reply, const struct failure *failur
 {
     struct session *session = argument;
     end_query(session, reply, failure);
-    /* Not at once: if the kernel has died, that is reported next. */
+    /* Do not step yet: if the query failed because the kernel died, the link reports that death next. */
     session_wake(session);
 }
 
@@ -78,10 +78,17 @@ char *query_question(const struct call *call)
     return buffer_take(&text);
 }
 
-void query_overdue(struct session *session)
+int64_t query_deadline(const struct session *session)
 {
+    return session->query ? session->query->deadline_ms : NEVER;
+}
+
+void query_step(struct session *session)
+{
+    if (!session->query || session_now(session).ms < session->query->deadline_ms)
+        return;
     if (!session->query->call) {
-        session->kernel_deadline_ms = NEVER;
+        session->query->deadline_ms = NEVER;
         link_kill(session->link, "It did not answer a request for completions, help or variables.");
         return;
     }

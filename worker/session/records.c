@@ -63,7 +63,7 @@ void record_execution(struct session *session, const json_t *request, json_t *do
     if (json_get_flag(request, "silent", false) || json_object_get(request, "comm"))
         return;
     json_t *output =
-        text_equal(id, session->execution) ? excerpt_to_json(&session->excerpt) : json_string("");
+        text_equal(id, session->cell.id) ? excerpt_to_json(&session->cell.excerpt) : json_string("");
     journal_history(bus_worker_bus(session->worker->bus), session->user,
                     json_pack("{sssssssososs}", "kind", "execution", "session", session->name, "execution",
                               id, "code", shorten(json_object_get(request, "code")), "output", output,
@@ -106,6 +106,6 @@ void record_install(struct session *session, const json_t *request, json_t *requ
                     const struct failure *failure)
 {
     audit(session, json_object_get(request, "by"), "install",
-          json_pack("{ss*sOss}", "execution", session->execution[0] ? session->execution : NULL,
-                    "requirements", requirements, "outcome", failure ? "failed" : "ok"));
+          json_pack("{ss*sOss}", "execution", session->cell.id[0] ? session->cell.id : NULL, "requirements",
+                    requirements, "outcome", failure ? "failed" : "ok"));
 }

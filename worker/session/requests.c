@@ -29,42 +29,67 @@ static void handle_create(struct call *call)
 
 static void handle_close(struct call *call)
 {
-    session_leave(call->session, BUS_RELEASE_CLOSED, "The session was closed.");
+    life_close(call->session->life, "The session was closed.");
+    lifecycle_run(call->session);
     call_reply(call, NULL);
 }
 
-static void handle_restart(struct call *call)
+void handle_restart(struct call *call)
 {
-    struct session *session = call->session;
-    if (session->opened_for == call) {
-        session->opened_for = NULL;
-        /* Its sender expects the files to be kept, and must first hear that not all came back. */
-        if (session->mishap.code)
-            call_refuse(call, &session->mishap);
-        else
-            call_reply(call, NULL);
-        return;
-    }
-    json_decref(session->resumed);
-    session->resumed = NULL;
-    session->mishap.code = FAILURE_NONE;
-    effects_cancel(session);
-    output_flush(&session->output);
-    kernel_stop(session);
-    machine_abort(session->machine, session_now(session), "The session was restarted.");
-    session->restarting = true;
     call_block(call);
-    kernel_renew(session, "restarted", "The session was restarted.");
+    life_restart(call->session->life, session_now(call->session));
 }
 
-static void handle_resume(struct call *call)
+static void handle_pause(struct call *call)
+{
+    struct session *session = call->session;
+    struct failure failure;
+    if (session->parent) {
+        failure_set(&failure, FAILURE_CONFLICT,
+                    "This session shares the folder of '%s', so it cannot pause alone.",
+                    session->parent->name);
+        call_refuse(call, &failure);
+    } else if (session_has_busy_child(session)) {
+        failure_set(&failure, FAILURE_CONFLICT,
+                    "A cell is running in a session that shares this one's folder.");
+        call_refuse(call, &failure);
+    } else {
+        call_block(call);
+        life_pause(session->life, json_get_flag(call->request, "variables", true));
+    }
+}
+
+static void handle_give_way(struct call *call)
+{
+    struct session *session = call->session->parent ? call->session->parent : call->session;
+    double timeout_s = settings_number(session->worker->settings, "worker.give_way_timeout_s");
+    life_give_way(session->life, session_now(session).ms + (int64_t)(timeout_s * 1000));
+    session_wake(session);
+    call_reply(call, NULL);
+}
+
+static void handle_fork(struct call *call)
+{
+    struct session *session = call->session;
+    if (session->parent) {
+        struct failure failure;
+        failure_set(&failure, FAILURE_CONFLICT,
+                    "This session shares the folder of '%s'; fork that one instead.", session->parent->name);
+        call_refuse(call, &failure);
+        return;
+    }
+    call_block(call);
+    life_fork(session->life);
+}
+
+void handle_resume(struct call *call)
 {
     struct session *session = call->session;
     if (json_object_get(call->request, "lifetime_s") || json_object_get(call->request, "on_expiry")) {
-        expiry_configure(session, call->request);
+        life_set_expiry(session->life, session_now(session), call->request);
         session_describe(session);
     }
-    call_reply(call, session->resumed ? json_copy(session->resumed) : json_pack("{s[]}", "skipped"));
+    call_reply(call, life_describe_resume(session->life));
 }
 
 static void handle_configure(struct call *call)
@@ -81,10 +106,10 @@ static void handle_configure(struct call *call)
     }
     json_decref(session->labels);
     session->labels = labels;
-    expiry_configure(session, call->request);
+    life_set_expiry(session->life, session_now(session), call->request);
     session_describe(session);
-    call_reply(call,
-               session->expires_at ? json_pack("{sI}", "expires_at", (json_int_t)session->expires_at) : NULL);
+    json_int_t expires_at = life_expires_at(session->life);
+    call_reply(call, expires_at ? json_pack("{sI}", "expires_at", expires_at) : NULL);
 }
 
 static int check_dependencies(const struct call *call, struct failure *failure)
@@ -110,7 +135,7 @@ static void on_policy_checked(void *argument, json_t *report, const struct failu
 {
     struct call *call = argument;
     struct session *session = call->session;
-    session->policy_check = NULL;
+    session->calls.policy_check = NULL;
     if (report && json_get_flag(call->request, "dry_run", false)) {
         reply_dry_run(call, report);
     } else if (refusal) {
@@ -122,7 +147,7 @@ static void on_policy_checked(void *argument, json_t *report, const struct failu
     session_step(session);
 }
 
-static void handle_execute(struct call *call)
+void handle_execute(struct call *call)
 {
     struct session *session = call->session;
     json_t *request = call->request;
@@ -136,7 +161,7 @@ static void handle_execute(struct call *call)
         call_refuse(call, &failure);
     } else if (!repeated && policy_applies(session->worker->policy, request)) {
         call_block(call);
-        session->policy_check = policy_check(session->worker->policy, request, on_policy_checked, call);
+        session->calls.policy_check = policy_check(session->worker->policy, request, on_policy_checked, call);
     } else {
         apply(call, machine_execute);
     }

@@ -1,4 +1,4 @@
-/* A session's birth and end, and the step that moves it along. */
+/* Making, finding and freeing a session, and the step that moves it along. */
 #include "worker/session/session.h"
 
 #include <stdarg.h>
@@ -11,7 +11,6 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
-#include "worker/checkpoint/checkpoint.h"
 #include "worker/files/changes.h"
 #include "worker/link/link.h"
 #include "worker/packages/packages.h"
@@ -23,8 +22,6 @@ enum {
 };
 
 static struct metric live_sessions = {"kernelgate_sessions", "Live sessions on this worker."};
-static struct metric departures = {"kernelgate_sessions_left_total", "Sessions that left this worker.",
-                                   "how"};
 
 static const char *make_key(char key[KEY_SIZE], const char *user, const char *name)
 {
@@ -60,6 +57,25 @@ static void make_machine(struct session *session, const struct bus_assignment *f
                            json_object_get(from->checkpoint, "prompts"));
 }
 
+static void make_life(struct session *session, const struct bus_assignment *from)
+{
+    const struct settings *settings = session->worker->settings;
+    enum life_origin origin = session->is_new                  ? ORIGIN_NEW
+                              : text_equal(from->from, "lost") ? ORIGIN_LOST
+                              : text_equal(from->from, "fork") ? ORIGIN_FORK
+                                                               : ORIGIN_PAUSED;
+    struct life_config config = {.session = session->name,
+                                 .origin = origin,
+                                 .checkpoint = from->checkpoint,
+                                 .is_child = json_get_text(session->options, "parent") != NULL,
+                                 .expiry = from->details ? from->details : from->options,
+                                 .idle_timeout_s = json_get_number(session->options, "idle_timeout_s", 0),
+                                 .max_idle_timeout_s = settings_number(settings, "limits.max_idle_timeout_s"),
+                                 .closes_when_idle =
+                                     text_equal(settings_text(settings, "limits.on_idle"), "close")};
+    session->life = life_new(&config, session_now(session));
+}
+
 /* A child takes its parent's surroundings, except those that it names itself. */
 static json_t *settle_options(const struct session *session, json_t *given)
 {
@@ -85,18 +101,12 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     snprintf(session->user, sizeof session->user, "%s", bus->user);
     snprintf(session->name, sizeof session->name, "%s", bus->name);
     session->options = settle_options(session, from->options);
-    const json_t *latest = from->details ? from->details : from->options;
-    json_t *labels = json_object_get(latest, "labels");
+    json_t *labels = json_object_get(from->details ? from->details : from->options, "labels");
     session->labels = labels ? json_copy(labels) : json_object();
-    session->checkpoint = json_incref(from->checkpoint);
     session->is_new = text_equal(from->from, "new");
-    session->was_lost = text_equal(from->from, "lost");
-    session->kernel_deadline_ms = session->wind_down_ms = NEVER;
-    session->active_ms = session_now(session).ms;
-    session->expires_at = json_get_integer(from->details, "expires_at", 0);
-    expiry_configure(session, latest);
-    TAILQ_INIT(&session->held);
-    TAILQ_INIT(&session->unapproved);
+    TAILQ_INIT(&session->calls.held);
+    TAILQ_INIT(&session->calls.unapproved);
+    make_life(session, from);
     make_machine(session, from);
     setup_restore(session, from);
 
@@ -112,93 +122,74 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     worker->allocated_sessions++;
     metric_add(&live_sessions, NULL, 1);
     if (worker->draining)
-        saving_depart(session, DEPARTURE_MOVE, "Its worker is stopping.", worker->drain_ends_ms);
+        session_move(session, "Its worker is stopping.");
     return session;
+}
+
+void session_move(struct session *session, const char *reason)
+{
+    life_move(session->life, reason, session->worker->drain_ends_ms, session->worker->stopping);
+    session_wake(session);
 }
 
 void session_describe(struct session *session)
 {
-    json_t *details =
-        json_pack("{sOsssOss*}", "limits", json_object_get(session->options, "limits"), "sandbox",
-                  launcher_tier(session->worker->launcher), "labels", session->labels, "on_expiry",
-                  session->on_expiry[0] ? session->on_expiry : NULL);
-    if (session->expires_at)
-        json_object_set_new(details, "expires_at", json_integer(session->expires_at));
+    json_t *details = json_pack("{sOsssOss*}", "limits", json_object_get(session->options, "limits"),
+                                "sandbox", launcher_tier(session->worker->launcher), "labels",
+                                session->labels, "on_expiry", life_on_expiry(session->life));
+    if (life_expires_at(session->life))
+        json_object_set_new(details, "expires_at", json_integer(life_expires_at(session->life)));
     json_object_set_new(details, "unapproved", setup_to_record(session));
     bus_session_describe(session->bus, details);
 }
 
-void session_release_modules(struct session *session)
+void session_touch(struct session *session)
 {
-    for (size_t i = 0; worker_modules[i]; i++) {
-        if (worker_modules[i]->release && session->sandbox)
-            worker_modules[i]->release(session);
-        session->module_data[i] = NULL;
+    struct moment now = session_now(session);
+    life_touch(session->life, now);
+    if (session->parent) {
+        life_touch(session->parent->life, now);
+        session_wake(session->parent);
     }
 }
 
-/* Stops all that is under way, and says the last that the session has to say. */
-static void wind_up(struct session *session, const char *reason)
+bool session_has_busy_child(const struct session *session)
+{
+    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+        if (machine_open_executions(child->machine) > 0)
+            return true;
+    return false;
+}
+
+void session_wake_children(struct session *session)
+{
+    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+        session_wake(child);
+}
+
+void session_detach(struct session *session)
 {
     char key[KEY_SIZE];
+    /* What was decided for the cells may need the kernel, which is stopped next. */
     effects_run(session);
-    session->state = SESSION_GONE;
     table_remove(&session->worker->sessions, make_key(key, session->user, session->name));
     metric_add(&live_sessions, NULL, -1);
-    while (!LIST_EMPTY(&session->children))
-        session_leave(LIST_FIRST(&session->children), BUS_RELEASE_CLOSED,
-                      "Its parent session has ended or paused.");
+    for (struct session *child; (child = LIST_FIRST(&session->children));) {
+        life_close(child->life, "Its parent session has ended or paused.");
+        lifecycle_run(child);
+    }
     if (session->parent) {
         LIST_REMOVE(session, sibling);
         session_wake(session->parent);
         session->parent = NULL;
     }
-    fork_cancel(session);
-    saving_cancel(session);
-    effects_cancel(session);
-    output_flush(&session->output);
-    kernel_stop(session);
-    machine_abort(session->machine, session_now(session), reason);
-    session_release_modules(session);
-    session_wake(session);
-}
-
-void session_leave(struct session *session, enum bus_release how, const char *reason)
-{
-    static const char *const states[] = {[BUS_RELEASE_CLOSED] = "closed",
-                                         [BUS_RELEASE_PAUSED] = "paused",
-                                         [BUS_RELEASE_MOVED] = "paused",
-                                         [BUS_RELEASE_LOST] = "lost"};
-    wind_up(session, reason);
-    if (how != BUS_RELEASE_MOVED)
-        machine_cancel_prompts(session->machine, session_now(session));
-    events_status(session, states[how], reason, NULL);
-
-    struct failure failure;
-    failure_set(&failure, how == BUS_RELEASE_CLOSED ? FAILURE_NOT_FOUND : FAILURE_CONFLICT,
-                "The session '%s' is %s. %s", session->name, states[how], reason);
-    calls_dismiss(session, how == BUS_RELEASE_PAUSED || how == BUS_RELEASE_MOVED ? NULL : &failure);
-    if (how == BUS_RELEASE_CLOSED && session->checkpoint)
-        checkpoint_delete(session->worker->checkpoints, session->checkpoint);
-    const char *word = how == BUS_RELEASE_MOVED ? "moved" : states[how];
-    metric_add(&departures, word, 1);
-    session_log(session, how == BUS_RELEASE_LOST ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, "session %s. %s", word,
-                reason);
-    bus_session_release(session->bus, how);
-    session->bus = NULL;
 }
 
 void session_fenced(struct session *session)
 {
-    static const char reason[] = "Its worker was taken for dead.";
-    struct failure failure;
-    failure_set(&failure, FAILURE_UNAVAILABLE, "The session '%s' was lost. %s", session->name, reason);
     session->bus = NULL;
-    wind_up(session, reason);
-    effects_run(session);
-    calls_dismiss(session, &failure);
-    metric_add(&departures, "fenced", 1);
-    session_log(session, LOG_LEVEL_WARNING, "session fenced. %s", reason);
+    life_fenced(session->life);
+    lifecycle_run(session);
 }
 
 static void on_closed(uv_handle_t *timer)
@@ -213,13 +204,12 @@ static void on_closed(uv_handle_t *timer)
     if (session->plain_sandbox)
         sandbox_destroy(session->plain_sandbox);
     volume_release(session->volume);
+    life_free(session->life);
     machine_free(session->machine);
     output_free(&session->output);
-    excerpt_free(&session->excerpt);
+    excerpt_free(&session->cell.excerpt);
     json_decref(session->options);
     json_decref(session->labels);
-    json_decref(session->checkpoint);
-    json_decref(session->resumed);
     free(session);
     worker_session_freed(worker);
 }
@@ -237,27 +227,28 @@ void session_wake(struct session *session)
         uv_timer_start(&session->timer, on_timer, 0, 0);
 }
 
-/* While the kernel is not being read, it cannot be seen to finish or to take a signal: do not judge it. */
-static int64_t rules_deadline(const struct session *session)
+/* While the kernel's messages go unread, a cell that has ended would seem to be late, so no deadline holds.
+ */
+static int64_t cells_deadline(const struct session *session)
 {
     return session->reading_paused ? NEVER : machine_deadline(session->machine);
 }
 
 static void arm_timer(struct session *session)
 {
-    int64_t first = NEVER, now_ms = (int64_t)uv_now(session->worker->loop);
-    const int64_t deadlines[] = {rules_deadline(session),
-                                 session->kernel_deadline_ms,
-                                 saving_deadline(session),
-                                 expiry_deadline(session),
+    struct moment now = session_now(session);
+    struct life_activity activity = lifecycle_activity(session);
+    int64_t first = NEVER;
+    const int64_t deadlines[] = {cells_deadline(session), query_deadline(session),
+                                 life_deadline(session->life, now, &activity),
                                  session->output.flush_at_ms ? session->output.flush_at_ms : NEVER,
-                                 opening_awaits_parent(session) ? now_ms + PARENT_POLL_MS : NEVER};
+                                 opening_awaits_parent(session) ? now.ms + PARENT_POLL_MS : NEVER};
     for (size_t i = 0; i < COUNT_OF(deadlines); i++)
         first = deadlines[i] < first ? deadlines[i] : first;
     if (first == NEVER)
         uv_timer_stop(&session->timer);
     else
-        uv_timer_start(&session->timer, on_timer, first > now_ms ? (uint64_t)(first - now_ms) : 1, 0);
+        uv_timer_start(&session->timer, on_timer, first > now.ms ? (uint64_t)(first - now.ms) : 1, 0);
 }
 
 static void tick(struct session *session)
@@ -265,31 +256,32 @@ static void tick(struct session *session)
     struct moment now = session_now(session);
     if (session->output.flush_at_ms && now.ms >= session->output.flush_at_ms)
         output_flush(&session->output);
-    if (now.ms >= rules_deadline(session)) {
+    if (now.ms >= cells_deadline(session)) {
         kernel_note_activity(session);
-        machine_tick(session->machine, now, session->kernel_ready && link_has_current_standby(session->link));
+        machine_tick(session->machine, now,
+                     kernel_is_ready(session) && link_has_current_standby(session->link));
     }
     effects_run(session);
 }
 
 void session_step(struct session *session)
 {
-    static void (*const parts[])(struct session *) = {effects_run, tick,        setup_step,
-                                                      kernel_step, calls_step,  effects_run,
-                                                      expiry_step, saving_step, effects_run};
+    static void (*const parts[])(struct session *) = {effects_run, tick,        setup_step,     query_step,
+                                                      calls_step,  effects_run, lifecycle_step, effects_run};
+    lifecycle_run(session);
     session->step_again = true;
     if (session->stepping)
         return;
     session->stepping = true;
     while (session->step_again) {
         session->step_again = false;
-        for (size_t i = 0; i < COUNT_OF(parts) && session->state != SESSION_GONE; i++)
+        for (size_t i = 0; i < COUNT_OF(parts) && !session_has_ended(session); i++)
             parts[i](session);
     }
     session->stepping = false;
-    if (session->state != SESSION_GONE)
+    if (!session_has_ended(session))
         arm_timer(session);
-    else if (session->open_calls == 0 && !uv_is_closing((uv_handle_t *)&session->timer))
+    else if (session->calls.open == 0 && !uv_is_closing((uv_handle_t *)&session->timer))
         uv_close((uv_handle_t *)&session->timer, on_closed);
 }
 
@@ -302,6 +294,6 @@ void session_log(const struct session *session, int level, const char *format, .
     va_end(arguments);
     log_write(level,
               json_pack("{ssssss*}", "user", session->user, "session", session->name, "execution",
-                        session->execution[0] ? session->execution : NULL),
+                        session->cell.id[0] ? session->cell.id : NULL),
               "%s", text);
 }

@@ -103,12 +103,14 @@ struct sandbox *setup_kernel_sandbox(struct session *session, struct failure *fa
 
 void setup_step(struct session *session)
 {
-    if (!session->plain_sandbox || session->state != SESSION_READY ||
-        machine_withheld_setup(session->machine))
+    if (!session->plain_sandbox || !life_is_awake(session->life) || machine_withheld_setup(session->machine))
         return;
-    kernel_stop(session);
+    life_setup_approved(session->life, session_now(session));
+    lifecycle_run(session);
+}
+
+void setup_apply(struct session *session)
+{
     sandbox_destroy(session->plain_sandbox);
     session->plain_sandbox = NULL;
-    session_describe(session);
-    kernel_launch(session);
 }

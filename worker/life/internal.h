@@ -1,0 +1,135 @@
+/* What the files of worker/life share. */
+#ifndef KERNELGATE_LIFE_INTERNAL_H
+#define KERNELGATE_LIFE_INTERNAL_H
+
+#include <assert.h>
+#include <sys/queue.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+#include "worker/life/life.h"
+
+enum opening_step {
+    OPENING_SANDBOX,
+    OPENING_PACKAGES,
+    OPENING_FILES,
+    OPENING_KERNEL,
+    OPENING_VARIABLES,
+};
+
+enum save_scope {
+    SAVE_EVERYTHING,
+    SAVE_FILES,
+    SAVE_NOTHING, /* A read-only session leaves with the checkpoint that it came with. */
+};
+
+enum life_request {
+    REQUEST_NONE,
+    REQUEST_RESTART,
+    REQUEST_FORK,
+    REQUEST_PAUSE,
+    REQUEST_PAUSE_FILES, /* A `pause` with `variables: false`. */
+};
+
+/* In rising order of urgency. A more urgent departure replaces a lesser one. */
+enum departure_kind {
+    DEPARTURE_NONE,
+    DEPARTURE_PAUSE,
+    DEPARTURE_GIVE_WAY, /* A pause, because another user has been given its slot. */
+    DEPARTURE_MOVE,
+    DEPARTURE_EVACUATE, /* A move off a worker that is stopping, so staying is no choice. */
+};
+
+/* An order to leave can come in any state, and stands until the session has left or a save has failed. */
+struct departure {
+    enum departure_kind kind;
+    enum {
+        WORK_MAY_FINISH, /* Until `deadline_ms`. */
+        WORK_TOLD_TO_STOP,
+    } work;
+    const char *reason;
+    int64_t deadline_ms;
+    int failed_saves;
+    struct failure variables_error; /* Once it is set, only the files are saved. */
+};
+
+struct expiry {
+    int64_t used_ms;
+    int64_t at_unix_ms; /* Or 0. */
+    enum {
+        ON_EXPIRY_DEFAULT,
+        ON_EXPIRY_CLOSE,
+        ON_EXPIRY_PAUSE,
+    } action;
+};
+
+struct pending_life_effect {
+    struct life_effect effect;
+    STAILQ_ENTRY(pending_life_effect) order;
+};
+
+struct life {
+    enum life_state state;
+    union {
+        enum opening_step step;    /* LIFE_OPENING */
+        struct failure load_error; /* LIFE_READ_ONLY */
+        enum save_scope scope;     /* LIFE_QUIETING */
+    };
+    enum life_request request; /* The one that DO_REPLY or DO_REFUSE has yet to end. */
+    struct departure departure;
+    struct expiry expiry;
+
+    enum life_kernel kernel;
+    int64_t kernel_deadline_ms; /* KERNEL_STARTING */
+
+    struct life_config config; /* Without its pointers, for which the next two stand. */
+    char *name;
+    json_t *checkpoint;
+    json_t *resumed;      /* What came back from the checkpoint, or NULL. */
+    int64_t next_save_ms; /* No save that nobody asked for starts before this. */
+    STAILQ_HEAD(, pending_life_effect) effects;
+};
+
+/* life.c */
+struct life_effect *life_do(struct life *life, enum life_effect_type type);
+/* `text` is copied, and may be NULL. */
+struct life_effect *life_do_text(struct life *life, enum life_effect_type type, const char *text);
+/* These take `fields`, which may be NULL. */
+void life_announce(struct life *life, const char *state, const char *reason, json_t *fields);
+void life_reply(struct life *life, json_t *fields);
+void life_refuse(struct life *life, const struct failure *failure);
+bool life_is_asked_to_pause(const struct life *life);
+bool life_is_saving(const struct life *life);
+void life_keep_checkpoint(struct life *life, json_t *description, bool with_prompts);
+void life_end(struct life *life, enum life_ending ending, const char *reason);
+
+/* opening.c */
+void opening_fail(struct life *life, const struct failure *failure);
+void opening_kernel_ready(struct life *life, struct moment now);
+void opening_fall_back_to_files(struct life *life, struct moment now, const char *cause);
+
+/* kernel.c */
+void life_start_kernel(struct life *life, struct moment now);
+void life_stop_kernel(struct life *life);
+/* True if it did something, whose outcome the other rules must wait for. */
+bool life_tick_kernel(struct life *life, struct moment now, const struct life_activity *activity);
+
+/* departure.c */
+void departure_order(struct life *life, enum departure_kind kind, const char *reason, int64_t deadline_ms);
+void departure_saved(struct life *life, struct moment now, json_t *description,
+                     const struct failure *failure);
+int64_t departure_deadline(const struct life *life, const struct life_activity *activity);
+void departure_tick(struct life *life, struct moment now, const struct life_activity *activity);
+
+/* fork.c */
+void fork_saved(struct life *life, json_t *description, const struct failure *failure);
+/* If this is a copy whose original still waits, ends that wait. */
+void fork_tell_original(struct life *life, json_t *skipped, const struct failure *failure);
+/* The session is ending, whichever side of a fork it is on. */
+void fork_abandon(struct life *life);
+
+/* expiry.c */
+int64_t expiry_deadline(const struct life *life, struct moment now, const struct life_activity *activity);
+void expiry_tick(struct life *life, struct moment now, const struct life_activity *activity);
+
+#endif

@@ -1,0 +1,140 @@
+/* When a session's kernel is started, stopped and replaced. */
+#include "worker/life/internal.h"
+
+enum {
+    START_TIMEOUT_MS = 120000
+};
+
+enum life_kernel life_kernel(const struct life *life)
+{
+    return life->kernel;
+}
+
+void life_start_kernel(struct life *life, struct moment now)
+{
+    assert(life->kernel == KERNEL_NONE || life->kernel == KERNEL_DEAD);
+    life->kernel = KERNEL_STARTING;
+    life->kernel_deadline_ms = now.ms + START_TIMEOUT_MS;
+    life_do(life, DO_START_KERNEL);
+}
+
+void life_stop_kernel(struct life *life)
+{
+    if (life->kernel == KERNEL_STARTING || life->kernel == KERNEL_READY)
+        life_do(life, DO_STOP_KERNEL);
+    life->kernel = KERNEL_NONE;
+}
+
+/* Starts a kernel in place of an earlier one, announced by a `status` event in which `flag` is true. */
+static void renew(struct life *life, struct moment now, const char *flag, const char *reason)
+{
+    life_do(life, DO_SET_COUNT)->number = 0;
+    life_announce(life, "starting", reason, json_pack("{sb}", flag, true));
+    life_start_kernel(life, now);
+}
+
+void life_need_kernel(struct life *life, struct moment now)
+{
+    assert(life->state == LIFE_READY && life->kernel == KERNEL_NONE);
+    renew(life, now, "fresh", "A new kernel starts with no variables.");
+}
+
+void life_restart(struct life *life, struct moment now)
+{
+    static const char reason[] = "The session was restarted.";
+    assert(life_takes_requests(life));
+    life->state = LIFE_RESTARTING;
+    life->request = REQUEST_RESTART;
+    json_decref(life->resumed);
+    life->resumed = NULL;
+    life_stop_kernel(life);
+    life_do_text(life, DO_ABORT_CELLS, reason);
+    renew(life, now, "restarted", reason);
+}
+
+void life_setup_approved(struct life *life, struct moment now)
+{
+    assert(life_is_awake(life));
+    life_stop_kernel(life);
+    life_do(life, DO_APPLY_SETUP);
+    life_do(life, DO_DESCRIBE);
+    life_start_kernel(life, now);
+}
+
+/* A save that is under way may be reading the kernel, so it is cancelled first, and fails. */
+static void lose_kernel(struct life *life, struct moment now, enum life_kernel next)
+{
+    if (life_is_saving(life))
+        life_do(life, DO_CANCEL_JOB);
+    life_stop_kernel(life);
+    life->kernel = next;
+    if (!life_is_saving(life))
+        return;
+    struct failure failure;
+    failure_set(&failure, FAILURE_CONFLICT, "The kernel died while its variables were being saved.");
+    life_saved(life, now, NULL, &failure);
+}
+
+/* The files are still worth having, so the session stays, and its next cell tries again. */
+static void go_on_without_kernel(struct life *life, struct moment now, const struct failure *failure)
+{
+    lose_kernel(life, now, KERNEL_NONE);
+    if (life->state == LIFE_ENDED)
+        return;
+    life_announce(life, "ready", failure->message, NULL);
+    life_do(life, DO_LOG)->failure = *failure;
+    life_do_text(life, DO_ABORT_CELLS, failure->message);
+    if (life->state == LIFE_RESTARTING) {
+        life->state = LIFE_READY;
+        life_refuse(life, failure);
+    }
+    life_do(life, DO_REFUSE_HELD)->failure = *failure;
+}
+
+void life_kernel_started(struct life *life, struct moment now, const struct failure *failure)
+{
+    assert(life->kernel == KERNEL_STARTING);
+    if (failure && life->state == LIFE_OPENING) {
+        opening_fail(life, failure);
+        return;
+    }
+    if (failure) {
+        go_on_without_kernel(life, now, failure);
+        return;
+    }
+    life->kernel = KERNEL_READY;
+    if (life->state == LIFE_OPENING) {
+        opening_kernel_ready(life, now);
+        return;
+    }
+    life_announce(life, "ready", NULL, NULL);
+    life_do(life, DO_RUN_CELLS);
+    if (life->state == LIFE_RESTARTING) {
+        life->state = LIFE_READY;
+        life_reply(life, NULL);
+    }
+}
+
+void life_kernel_died(struct life *life, struct moment now, const char *cause)
+{
+    assert(life->kernel == KERNEL_READY);
+    if (life->state == LIFE_OPENING)
+        opening_fall_back_to_files(life, now, cause);
+    else
+        lose_kernel(life, now, KERNEL_DEAD);
+}
+
+bool life_tick_kernel(struct life *life, struct moment now, const struct life_activity *activity)
+{
+    if (life->kernel == KERNEL_DEAD && life_is_awake(life) && !activity->cell_running) {
+        renew(life, now, "fresh", "The kernel died, and a new one starts with no variables.");
+        return true;
+    }
+    if (life->kernel != KERNEL_STARTING || now.ms < life->kernel_deadline_ms)
+        return false;
+    struct failure failure;
+    failure_set(&failure, FAILURE_NO_CAPACITY, "The session's Python did not start within %d s.",
+                START_TIMEOUT_MS / 1000);
+    life_kernel_started(life, now, &failure);
+    return true;
+}

@@ -1,0 +1,196 @@
+/*
+ * The rules of a session's life on one worker: opening, restarting, forking, pausing, moving, expiring and
+ * ending. Nothing here touches a socket, a process, a clock or the settings. Each event is a function that
+ * leaves effects, which the caller takes with life_take_effect and carries out in order.
+ *
+ * A session gives up its processes only once its checkpoint is stored, or with a word of what was lost.
+ */
+#ifndef KERNELGATE_LIFE_H
+#define KERNELGATE_LIFE_H
+
+#include "worker/machine/machine.h"
+
+struct life;
+
+enum life_state {
+    LIFE_ASSIGNED,  /* Waiting for its first request. */
+    LIFE_RESERVED,  /* The copy that a fork makes, waiting for its original's checkpoint. */
+    LIFE_OPENING,   /* Getting its sandbox, files, kernel and variables. */
+    LIFE_READY,     /* Taking requests. */
+    LIFE_READ_ONLY, /* The same, with no kernel: its checkpoint did not load, and is kept. */
+    LIFE_RESTARTING,
+    LIFE_CLAIMING_NAME, /* This and the next two are the steps of a fork, as the original sees them. */
+    LIFE_SAVING_FOR_COPY,
+    LIFE_AWAITING_COPY,
+    LIFE_QUIETING, /* About to be saved and leave, once the modules' calls have ended. */
+    LIFE_SAVING_TO_LEAVE,
+    LIFE_ENDED, /* No longer this worker's. */
+};
+
+enum life_kernel {
+    KERNEL_NONE,
+    KERNEL_DEAD, /* A new one starts once the cell that it died under has ended. */
+    KERNEL_STARTING,
+    KERNEL_READY,
+};
+
+enum life_origin {
+    ORIGIN_NEW,
+    ORIGIN_PAUSED,
+    ORIGIN_LOST,
+    ORIGIN_FORK,
+};
+
+enum life_ending {
+    ENDING_CLOSED,
+    ENDING_PAUSED,
+    ENDING_MOVED,
+    ENDING_LOST,
+    ENDING_FENCED, /* This worker was taken for dead, so it may say nothing more about the session. */
+};
+
+/* All is borrowed. */
+struct life_config {
+    const char *session;
+    enum life_origin origin;
+    json_t *checkpoint;   /* The description of its last one, or NULL. */
+    bool is_child;        /* It shares a parent's folder, so it is never saved, and leaves with the parent. */
+    const json_t *expiry; /* As for life_set_expiry, perhaps with an earlier `expires_at`. */
+    double idle_timeout_s, max_idle_timeout_s; /* 0 for none. */
+    bool closes_when_idle;                     /* Unless `on_expiry` says otherwise. */
+};
+
+/* What goes on in the session that the rules here only wait for. */
+struct life_activity {
+    bool in_use;          /* Something is open in it or a child, so it is not idle. */
+    bool busy;            /* It has a cell, a query or a policy check open, or a child has a cell. */
+    bool cell_running;    /* One of its own has started, and is not done. */
+    bool background_work; /* A transfer, a command, or a request that awaits approval. */
+    bool module_calls;    /* A module has a call open. */
+    bool saves_queued;    /* A save would have to wait its turn. */
+};
+
+/* Where an event is named, it must follow, unless the work is cancelled or its kernel stopped first. */
+enum life_effect_type {
+    DO_STATUS, /* Append the `status` `word`, with the reason `text` and the members of `value`, if any. */
+    DO_LOG,    /* Log `failure` as an error if it is set, and otherwise `text`. */
+    DO_NOTICE, /* Begin the next cell's stderr with `text`. */
+
+    DO_BUILD_SANDBOX,     /* life_sandbox_built */
+    DO_INSTALL,           /* The session's `dependencies`: life_installed. */
+    DO_RESTORE_FILES,     /* From the checkpoint `value`: life_files_restored. */
+    DO_RESTORE_VARIABLES, /* The same: life_variables_restored. */
+    DO_SAVE,              /* With the variables if `flag`: life_saved. */
+    DO_CANCEL_JOB,        /* The save or restore that is under way. */
+    DO_SAVE_FAILED,       /* Record `failure`. */
+    DO_KEEP_CHECKPOINT,   /* Record `value` as the session's, along with its open prompts if `flag`. */
+    DO_DELETE_CHECKPOINT, /* `value` */
+
+    DO_START_KERNEL, /* life_kernel_started */
+    DO_STOP_KERNEL,
+    DO_APPLY_SETUP,     /* From now on, start kernels with the options that have been approved. */
+    DO_SET_COUNT,       /* `number` cells have run. */
+    DO_RUN_CELLS,       /* The kernel can take them. */
+    DO_WIND_DOWN,       /* Cancel and interrupt the cells, its children's too, for the reason `text`. */
+    DO_ABORT_CELLS,     /* End them at once, for the reason `text`. */
+    DO_RELEASE_MODULES, /* They must end their calls and let go of the sandbox. */
+
+    DO_CLAIM_NAME, /* For the copy: life_name_claimed. */
+    DO_CANCEL_CLAIM,
+    DO_OPEN_COPY,     /* Give the copy life_open_copy, with the checkpoint `value`. */
+    DO_CLOSE_COPY,    /* Give the copy life_close_copy, with the reason `text`. */
+    DO_TELL_ORIGINAL, /* Give the original life_copy_opened, with `failure` or else `value`. */
+
+    DO_REPLY,         /* End the `restart`, `pause` or `fork` with the fields `value`. */
+    DO_REFUSE,        /* End it with `failure`. */
+    DO_REFUSE_HELD,   /* Refuse the requests that wait their turn, with `failure`. */
+    DO_DISMISS_CALLS, /* The same and any other that blocks them; or, with no failure, forward them. */
+
+    DO_DESCRIBE,       /* Bring the session's record up to date. */
+    DO_DETACH,         /* Take it off the worker's and its parent's lists, and close its children. */
+    DO_CANCEL_PROMPTS, /* Those that requests made. */
+    DO_RELEASE,        /* Hand it back to the bus, after the enum life_ending `number`, called `word`. */
+};
+
+struct life_effect {
+    enum life_effect_type type;
+    struct failure failure; /* Its code is FAILURE_NONE where there is none. */
+    json_t *value;          /* Owned, as is `text`; release them with life_effect_clear. */
+    char *text;
+    const char *word; /* Static. */
+    int64_t number;
+    bool flag;
+};
+
+struct life *life_new(const struct life_config *config, struct moment now);
+void life_free(struct life *life);
+bool life_take_effect(struct life *life, struct life_effect *effect);
+void life_effect_clear(struct life_effect *effect);
+
+/* Tick whenever the activity may have changed, after each batch of effects, and at the deadline, if any. */
+void life_tick(struct life *life, struct moment now, const struct life_activity *activity);
+int64_t life_deadline(const struct life *life, struct moment now, const struct life_activity *activity);
+
+/* Opening. `for_restart`: the first request is a `restart`, which DO_REPLY or DO_REFUSE will end. */
+void life_open(struct life *life, bool for_restart);
+void life_sandbox_built(struct life *life, struct moment now, bool must_install,
+                        const struct failure *failure);
+void life_installed(struct life *life, struct moment now, const struct failure *failure);
+void life_files_restored(struct life *life, struct moment now, const struct failure *failure);
+void life_variables_restored(struct life *life, struct moment now, json_t *result,
+                             const struct failure *failure);
+
+/* The kernel. A death that a standby has made good counts only while the session opens. */
+void life_kernel_started(struct life *life, struct moment now, const struct failure *failure);
+void life_kernel_died(struct life *life, struct moment now, const char *cause);
+/* A request needs a kernel, and there is none. */
+void life_need_kernel(struct life *life, struct moment now);
+void life_setup_approved(struct life *life, struct moment now);
+
+/* Requests, for when life_takes_requests. DO_REPLY or DO_REFUSE ends each exactly once. */
+void life_restart(struct life *life, struct moment now);
+void life_pause(struct life *life, bool with_variables);
+void life_fork(struct life *life);
+
+/* `description` is borrowed, and gains members. */
+void life_saved(struct life *life, struct moment now, json_t *description, const struct failure *failure);
+
+/* A fork: the original's events, and then the copy's. */
+void life_name_claimed(struct life *life, const struct failure *failure);
+void life_copy_opened(struct life *life, json_t *reply, const struct failure *failure);
+void life_open_copy(struct life *life, json_t *checkpoint, bool has_room);
+void life_close_copy(struct life *life, const char *reason);
+
+/* Orders to leave, for any time before the end. Cells may run until `deadline_ms`. `reason` is static. */
+void life_give_way(struct life *life, int64_t deadline_ms);
+void life_move(struct life *life, const char *reason, int64_t deadline_ms, bool worker_is_stopping);
+/* A read-only session pauses, since the worker that it is placed on next may be able to load it. */
+void life_resume_requested(struct life *life, struct moment now);
+void life_close(struct life *life, const char *reason);
+void life_fenced(struct life *life);
+
+/* It has just been used, so its idle time starts again. */
+void life_touch(struct life *life, struct moment now);
+/* Takes `lifetime_s` and `on_expiry` from `fields`, where they are given. */
+void life_set_expiry(struct life *life, struct moment now, const json_t *fields);
+/* Unix time, or 0. */
+int64_t life_expires_at(const struct life *life);
+/* "close", "pause", or NULL if nobody has chosen. */
+const char *life_on_expiry(const struct life *life);
+
+enum life_state life_state(const struct life *life);
+enum life_kernel life_kernel(const struct life *life);
+/* It is open, and is neither being saved nor about to be. */
+bool life_is_awake(const struct life *life);
+bool life_takes_requests(const struct life *life);
+bool life_is_departing(const struct life *life);
+/* New cells must wait for the next worker, or a busy session would never come to rest. */
+bool life_holds_back_cells(const struct life *life);
+/* Why it is read-only, or NULL. */
+const struct failure *life_load_error(const struct life *life);
+/* Borrowed, or NULL. */
+json_t *life_checkpoint(const struct life *life);
+/* What `resume` replies, as a new object. */
+json_t *life_describe_resume(const struct life *life);
+
+#endif

@@ -1,0 +1,100 @@
+/* Saves and restores a session when the rules of its life say so, and tells them how it went. */
+#include <assert.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/log.h"
+#include "kernelgate/metrics.h"
+#include "worker/session/session.h"
+#include "worker/volume/volume.h"
+
+enum {
+    KEEP_MARGIN_S = 3600 /* So that a checkpoint outlasts the record that names it. */
+};
+
+static struct metric saves = {"kernelgate_checkpoints_total", "Checkpoints that were attempted.", "outcome"};
+
+static struct checkpoint_folders folders_of(const struct session *session)
+{
+    return (struct checkpoint_folders){volume_home(session->volume), volume_packages(session->volume)};
+}
+
+static void on_saved(void *context, json_t *description, const struct failure *failure)
+{
+    struct session *session = context;
+    session->job = NULL;
+    if (!failure) {
+        metric_add(&saves, "ok", 1);
+        json_object_set_new(description, "count", json_integer(machine_count(session->machine)));
+        if (machine_has_deferred_dependencies(session->machine))
+            json_object_set_new(description, "dependencies_deferred", json_true());
+    }
+    life_saved(session->life, session_now(session), description, failure);
+    session_step(session);
+}
+
+void save_begin(struct session *session, bool with_variables)
+{
+    assert(!session->job);
+    struct worker *worker = session->worker;
+    struct checkpoint_folders folders = folders_of(session);
+    session->job = checkpoint_save(
+        worker->checkpoints, with_variables ? session->link : NULL, &folders,
+        (int64_t)settings_number(worker->settings, "bus.paused_ttl_s") + KEEP_MARGIN_S, on_saved, session);
+    bus_session_note_save((session->fork.copy ? session->fork.copy : session)->bus,
+                          checkpoint_describe_begun(session->job));
+}
+
+void save_failed(struct session *session, const struct failure *failure)
+{
+    metric_add(&saves, "failed", 1);
+    session_log(session, LOG_LEVEL_ERROR, "checkpoint failed: %s", failure->message);
+    /* Their new cells were held back while this session was leaving. */
+    session_wake_children(session);
+}
+
+void save_keep(struct session *session, json_t *description, bool with_prompts)
+{
+    if (with_prompts)
+        json_object_set_new(description, "prompts", machine_export_prompts(session->machine));
+    bus_session_set_checkpoint(session->bus, json_incref(description));
+}
+
+static void on_files_restored(void *context, json_t *result, const struct failure *failure)
+{
+    struct session *session = context;
+    session->job = NULL;
+    if (json_get_flag(life_checkpoint(session->life), "dependencies_deferred", false))
+        machine_defer_dependencies(session->machine, json_object_get(session->options, "dependencies"));
+    life_files_restored(session->life, session_now(session), failure);
+    session_step(session);
+}
+
+void restore_files(struct session *session, const json_t *description)
+{
+    assert(!session->job);
+    struct checkpoint_folders folders = folders_of(session);
+    session->job = checkpoint_restore_files(session->worker->checkpoints, description, &folders,
+                                            on_files_restored, session);
+}
+
+static void on_variables_restored(void *context, json_t *result, const struct failure *failure)
+{
+    struct session *session = context;
+    session->job = NULL;
+    life_variables_restored(session->life, session_now(session), result, failure);
+    session_step(session);
+}
+
+void restore_variables(struct session *session, const json_t *description)
+{
+    assert(!session->job);
+    session->job = checkpoint_restore_variables(session->worker->checkpoints, description, session->link,
+                                                on_variables_restored, session);
+}
+
+void job_cancel(struct session *session)
+{
+    if (session->job)
+        checkpoint_cancel(session->job);
+    session->job = NULL;
+}
