@@ -9,6 +9,7 @@
 
 enum {
     BLOCK_BYTES = 4096,
+    USUAL_VALUE_BYTES = 16,
     STEP_BYTES = sizeof(uint64_t),
     /* Each byte of a step becomes six at most, and the last is written as nine. */
     LONGEST_STEP_BYTES = 6 * STEP_BYTES + 3
@@ -177,6 +178,17 @@ size_t json_text_size(const json_t *value)
     struct buffer text = {0};
     size_t size = json_append(&text, value) ? text.size : 0;
     buffer_free(&text);
+    return size;
+}
+
+size_t json_rough_size(const json_t *value, size_t enough)
+{
+    size_t size = USUAL_VALUE_BYTES + json_string_length(value);
+    for (size_t i = 0; i < json_array_size(value) && size < enough; i++)
+        size += json_rough_size(json_array_get(value, i), enough - size);
+    for (void *member = json_object_iter((json_t *)value); member && size < enough;
+         member = json_object_iter_next((json_t *)value, member))
+        size += json_rough_size(json_object_iter_value(member), enough - size);
     return size;
 }
 

@@ -83,6 +83,8 @@ void http_reply(struct http_request *request, int status, const char *content_ty
                 size_t size);
 /* Takes `body`. Its strings and numbers must not be changed in place afterwards. */
 void http_reply_json(struct http_request *request, int status, json_t *body);
+/* The same, as the last part of a reply that has begun. */
+void http_end_json(struct http_request *request, json_t *body);
 /* Replies through the route's `refuse`; if the reply has begun, aborts it. */
 void http_fail(struct http_request *request, const struct failure *failure);
 /* http_fail with a failure made on the spot. */
@@ -106,5 +108,11 @@ void http_keep_alive(struct http_request *request, uint64_t interval_ms, const c
 void http_end(struct http_request *request);
 /* Closes after what was written, with no last chunk, so that the client sees a broken reply. */
 void http_abort(struct http_request *request);
+
+/* Sets `request->json` from `request->body`. It may run on another thread, and must change nothing else. */
+typedef int http_body_parser(struct http_request *request, struct failure *failure);
+typedef void http_parsed_handler(struct http_request *request, struct failure *failure);
+/* For a route that BODY_JSON does not suit. `handler` is not called if the client leaves meanwhile. */
+void http_parse_body(struct http_request *request, http_body_parser *parser, http_parsed_handler *handler);
 
 #endif

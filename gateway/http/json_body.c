@@ -5,24 +5,20 @@
 #include "gateway/http/internal.h"
 #include "kernelgate/long_numbers.h"
 #include "kernelgate/memory.h"
-
-enum {
-    LARGE_REQUEST_BYTES = 128 * 1024,
-    LARGE_REPLY_BYTES = 1024 * 1024,
-    /* Writing any value takes about as long as so much text. */
-    VALUE_WEIGHT_BYTES = 100
-};
+#include "kernelgate/offload.h"
 
 struct reading {
-    uv_work_t work;
+    struct offload offload;
     struct exchange *exchange;
+    http_body_parser *parse;
+    http_parsed_handler *handle;
     struct failure failure;
 };
 
 struct writing {
-    uv_work_t work;
+    struct offload offload;
     struct http_request *request;
-    int status;
+    int status; /* 0 if the reply has begun. */
     json_t *body;
     struct buffer text;
 };
@@ -57,45 +53,32 @@ static void handle_or_refuse(struct http_request *request, struct failure *failu
         request->route->handle(request);
 }
 
-static void read_in_pool(uv_work_t *work)
+static void read_body(struct offload *offload)
 {
-    struct reading *reading = CONTAINER_OF(work, struct reading, work);
-    parse(&reading->exchange->request, &reading->failure);
+    struct reading *reading = CONTAINER_OF(offload, struct reading, offload);
+    reading->parse(&reading->exchange->request, &reading->failure);
 }
 
-static void on_read(uv_work_t *work, int status)
+static void on_read(struct offload *offload)
 {
-    struct reading *reading = CONTAINER_OF(work, struct reading, work);
-    if (reading->exchange->connection == NULL)
+    struct reading *reading = CONTAINER_OF(offload, struct reading, offload);
+    if (!reading->exchange->connection)
         exchange_finish(reading->exchange);
     else
-        handle_or_refuse(&reading->exchange->request, &reading->failure);
+        reading->handle(&reading->exchange->request, &reading->failure);
     free(reading);
+}
+
+void http_parse_body(struct http_request *request, http_body_parser *parser, http_parsed_handler *handler)
+{
+    struct reading *reading = memory_new(sizeof *reading);
+    *reading = (struct reading){{read_body, on_read}, exchange_of(request), parser, handler};
+    offload_run(request->gateway->loop, &reading->offload, request->body.size);
 }
 
 void json_body_handle(struct exchange *exchange)
 {
-    struct http_request *request = &exchange->request;
-    if (request->body.size < LARGE_REQUEST_BYTES) {
-        struct failure failure = {0};
-        parse(request, &failure);
-        handle_or_refuse(request, &failure);
-        return;
-    }
-    struct reading *reading = memory_new(sizeof *reading);
-    reading->exchange = exchange;
-    uv_queue_work(request->gateway->loop, &reading->work, read_in_pool, on_read);
-}
-
-static size_t weigh(json_t *value)
-{
-    size_t weight = VALUE_WEIGHT_BYTES + json_string_length(value);
-    for (size_t i = 0; i < json_array_size(value) && weight < LARGE_REPLY_BYTES; i++)
-        weight += weigh(json_array_get(value, i));
-    for (void *member = json_object_iter(value); member != NULL && weight < LARGE_REPLY_BYTES;
-         member = json_object_iter_next(value, member))
-        weight += weigh(json_object_iter_value(member));
-    return weight;
+    http_parse_body(&exchange->request, parse, handle_or_refuse);
 }
 
 /* Others may still hold, and change, a reply's objects and arrays. */
@@ -114,39 +97,48 @@ static json_t *copy_containers(json_t *value)
     return copy;
 }
 
-static void write_in_pool(uv_work_t *work)
+static void write_body(struct offload *offload)
 {
-    struct writing *writing = CONTAINER_OF(work, struct writing, work);
+    struct writing *writing = CONTAINER_OF(offload, struct writing, offload);
     json_append(&writing->text, writing->body);
-}
-
-static void send_text(struct writing *writing)
-{
     json_decref(writing->body);
-    http_reply(writing->request, writing->status, "application/json", writing->text.data, writing->text.size);
-    buffer_free(&writing->text);
 }
 
-static void on_written(uv_work_t *work, int status)
+static void on_written(struct offload *offload)
 {
-    struct writing *writing = CONTAINER_OF(work, struct writing, work);
-    send_text(writing);
+    struct writing *writing = CONTAINER_OF(offload, struct writing, offload);
+    struct buffer *text = &writing->text;
+    if (writing->status) {
+        http_reply(writing->request, writing->status, "application/json", text->data, text->size);
+    } else {
+        http_write(writing->request, text->data, text->size);
+        http_end(writing->request);
+    }
+    buffer_free(text);
     free(writing);
+}
+
+static void finish_with(struct http_request *request, int status, json_t *body)
+{
+    /* To the door, the request is finished now. */
+    struct exchange *exchange = exchange_of(request);
+    exchange->on_gone = exchange->on_body_end = exchange->on_drain = NULL;
+    size_t size = json_rough_size(body, OFFLOAD_BYTES);
+    struct writing *writing = memory_new(sizeof *writing);
+    *writing = (struct writing){{write_body, on_written},
+                                request,
+                                status,
+                                size >= OFFLOAD_BYTES ? copy_containers(body) : json_incref(body)};
+    json_decref(body);
+    offload_run(request->gateway->loop, &writing->offload, size);
 }
 
 void http_reply_json(struct http_request *request, int status, json_t *body)
 {
-    if (weigh(body) < LARGE_REPLY_BYTES) {
-        struct writing writing = {.request = request, .status = status, .body = body};
-        json_append(&writing.text, body);
-        send_text(&writing);
-        return;
-    }
-    /* To the door, the request is finished now. */
-    struct exchange *exchange = exchange_of(request);
-    exchange->on_gone = exchange->on_body_end = NULL;
-    struct writing *writing = memory_new(sizeof *writing);
-    *writing = (struct writing){.request = request, .status = status, .body = copy_containers(body)};
-    json_decref(body);
-    uv_queue_work(request->gateway->loop, &writing->work, write_in_pool, on_written);
+    finish_with(request, status, body);
+}
+
+void http_end_json(struct http_request *request, json_t *body)
+{
+    finish_with(request, 0, body);
 }

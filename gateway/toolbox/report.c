@@ -8,6 +8,7 @@
 #include "gateway/toolbox/screen.h"
 #include "kernelgate/events.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/offload.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -243,16 +244,33 @@ static void explain_state(const struct tool_user *user, json_t *result, json_t *
                                  "shows any open question.\n");
 }
 
-json_t *report_execution(const struct tool_user *user, json_t *result, struct report_options options)
-{
-    json_t *structured = tool_pick(report_fields, result), *items = json_array();
-    struct buffer note = {0}, text = {0};
-    size_t max_bytes = (size_t)settings_integer(user->gateway->settings, "mcp.output_bytes");
+struct report {
+    struct offload offload;
+    struct tool_call *call;
+    json_t *result, *structured, *items;
+    struct report_options options; /* With its own copy of the remark. */
+    size_t max_bytes;
+    struct buffer note;
+};
 
-    output_add_images(items, result, &note);
-    if (add_output(structured, result, max_bytes, !options.throw_away) && !options.throw_away)
-        json_array_append_new(
-            items, link_output_item(json_get_text(result, "session"), json_get_text(result, "execution")));
+static void render_outputs(struct offload *offload)
+{
+    struct report *report = CONTAINER_OF(offload, struct report, offload);
+    const json_t *result = report->result;
+    bool linkable = !report->options.throw_away;
+    output_add_images(report->items, result, &report->note);
+    if (add_output(report->structured, result, report->max_bytes, linkable) && linkable)
+        json_array_append_new(report->items, link_output_item(json_get_text(result, "session"),
+                                                              json_get_text(result, "execution")));
+}
+
+/* Takes the report's `structured`, `items` and `note`. */
+static json_t *make_reply(const struct report *report)
+{
+    const struct tool_user *user = report->call->user;
+    json_t *result = report->result, *structured = report->structured, *items = report->items;
+    struct report_options options = report->options;
+    struct buffer note = report->note, text = {0};
     explain_state(user, result, structured, &note);
     json_t *error = explain_ending(&note, result);
     if (options.throw_away) {
@@ -283,4 +301,31 @@ json_t *report_execution(const struct tool_user *user, json_t *result, struct re
     buffer_free(&note);
     buffer_free(&text);
     return reply;
+}
+
+static void on_rendered(struct offload *offload)
+{
+    struct report *report = CONTAINER_OF(offload, struct report, offload);
+    json_t *reply = make_reply(report);
+    json_array_extend(json_object_get(reply, "content"), report->options.links);
+    tool_finish(report->call, reply);
+    json_decref(report->options.links);
+    free((char *)report->options.remark);
+    json_decref(report->result);
+    free(report);
+}
+
+void report_execution(struct tool_call *call, json_t *result, struct report_options options)
+{
+    const struct gateway *gateway = call->user->gateway;
+    struct report *report = memory_new(sizeof *report);
+    options.remark = text_copy(options.remark);
+    *report = (struct report){.offload = {render_outputs, on_rendered},
+                              .call = call,
+                              .result = json_incref(result),
+                              .structured = tool_pick(report_fields, result),
+                              .items = json_array(),
+                              .options = options,
+                              .max_bytes = (size_t)settings_integer(gateway->settings, "mcp.output_bytes")};
+    offload_run(gateway->loop, &report->offload, json_rough_size(result, OFFLOAD_BYTES));
 }

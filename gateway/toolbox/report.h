@@ -18,10 +18,14 @@ extern const struct field report_fields[];
 struct report_options {
     const char *remark; /* A sentence to add, or NULL. */
     bool throw_away;    /* The session is gone, so nothing in it can be linked to. */
+    json_t *links;      /* More items for the end, or NULL. The report takes them. */
 };
 
-/* A tool's result: one text that holds everything, then images, then links. */
-json_t *report_execution(const struct tool_user *user, json_t *result, struct report_options options);
+/*
+ * Finishes the call, at once or soon, with one text that holds everything, then images, then links. `result`
+ * is borrowed, and must not be changed afterwards.
+ */
+void report_execution(struct tool_call *call, json_t *result, struct report_options options);
 
 /* Says in both forms that `prompt`, an `ask_user` event, is open, and how to go on. */
 void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *structured,

@@ -155,19 +155,15 @@ static void on_artifacts_kept(struct tool_call *call, json_t *files)
         json_array_append_new(links, link_file_item(keeper, path));
     }
     json_object_set(result, "artifacts", files);
-    json_t *reply =
-        report_execution(call->user, result, (struct report_options){remark.data, .throw_away = true});
-    json_array_extend(json_object_get(reply, "content"), links);
-    json_decref(links);
+    report_execution(call, result, (struct report_options){remark.data, .throw_away = true, .links = links});
     buffer_free(&remark);
-    tool_finish(call, reply);
 }
 
 void temp_code_present(struct tool_call *call, json_t *result)
 {
     const char *status = json_get_text(result, "status");
     if (text_equal(status, "waiting") || text_equal(status, "running") || text_equal(status, "queued")) {
-        tool_finish(call, report_execution(call->user, result, (struct report_options){0}));
+        report_execution(call, result, (struct report_options){0});
         return;
     }
     json_object_set(call->notes, "result", result);

@@ -103,7 +103,7 @@ static void present(struct watch *watch, json_t *result)
         bool remark = watch->new_session && text_equal(json_get_text(result, "status"), "error");
         struct report_options options = {.remark =
                                              remark ? "This session did not exist before this call." : NULL};
-        tool_finish(call, report_execution(call->user, result, options));
+        report_execution(call, result, options);
     }
 }
 

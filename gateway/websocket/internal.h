@@ -44,7 +44,8 @@ struct websocket {
     struct http_seat seat;
     struct deferred later;
 
-    struct buffer incoming; /* The pieces of a message so far. */
+    struct buffer incoming;  /* The pieces of a message so far. */
+    struct parsing *parsing; /* A large message, while it is parsed off the loop. */
     STAILQ_HEAD(, outgoing) queue;
     size_t queued_bytes;
 

@@ -1,4 +1,5 @@
 /* One socket's messages, in and out, and its end. */
+#include <assert.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include "gateway/websocket/internal.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/offload.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -30,6 +32,16 @@ struct outgoing {
     unsigned char bytes[]; /* LWS_PRE bytes for the frame's header, then the message. */
 };
 
+struct parsing {
+    struct offload offload;
+    struct websocket *socket; /* NULL if it has closed meanwhile. */
+    const struct websocket_handlers *handlers;
+    struct buffer bytes;
+    bool binary, is_bad_text;
+    json_t *message;
+    struct failure failure;
+};
+
 static void on_later(struct deferred *deferred);
 
 static void act_later(struct websocket *socket)
@@ -41,7 +53,7 @@ static bool should_be_deaf(const struct websocket *socket)
 {
     /* A closing socket must hear the peer's goodbye. */
     return socket->close_code == 0 &&
-           (socket->paused || socket->held || socket->queued_bytes > FAR_BEHIND_BYTES);
+           (socket->paused || socket->held || socket->parsing || socket->queued_bytes > FAR_BEHIND_BYTES);
 }
 
 static void update_hearing(struct websocket *socket)
@@ -273,6 +285,51 @@ int websocket_on_writable(struct websocket *socket)
     return 0;
 }
 
+static void parse(struct offload *offload)
+{
+    struct parsing *parsing = CONTAINER_OF(offload, struct parsing, offload);
+    const char *data = parsing->bytes.size > 0 ? parsing->bytes.data : "";
+    parsing->is_bad_text = !parsing->binary && !utf8_is_valid(data, parsing->bytes.size);
+    if (!parsing->is_bad_text)
+        parsing->message =
+            parsing->handlers->parse(data, parsing->bytes.size, parsing->binary, &parsing->failure);
+}
+
+static void on_parsed(struct offload *offload)
+{
+    struct parsing *parsing = CONTAINER_OF(offload, struct parsing, offload);
+    struct websocket *socket = parsing->socket;
+    size_t size = parsing->bytes.size;
+    buffer_free(&parsing->bytes);
+    if (socket && socket->parsing) {
+        socket->parsing = NULL;
+        act_later(socket);
+    }
+    if (socket && parsing->is_bad_text)
+        websocket_close(socket, CLOSE_NOT_UTF8, "A text message must be UTF-8.");
+    else if (socket && socket->close_code == 0)
+        socket->handlers->on_message(socket->arg, parsing->message, size,
+                                     parsing->message ? NULL : &parsing->failure);
+    json_decref(parsing->message);
+    free(parsing);
+}
+
+static void take_message(struct websocket *socket, bool binary)
+{
+    assert(!socket->parsing);
+    struct parsing *parsing = memory_new(sizeof *parsing);
+    *parsing = (struct parsing){.offload = {parse, on_parsed},
+                                .socket = socket,
+                                .handlers = socket->handlers,
+                                .bytes = socket->incoming,
+                                .binary = binary};
+    socket->incoming = (struct buffer){0};
+    if (offload_run(socket->server->gateway->loop, &parsing->offload, parsing->bytes.size)) {
+        socket->parsing = parsing;
+        update_hearing(socket);
+    }
+}
+
 int websocket_on_receive(struct websocket *socket, const char *data, size_t size)
 {
     if (socket->close_code != 0)
@@ -290,15 +347,8 @@ int websocket_on_receive(struct websocket *socket, const char *data, size_t size
     }
     if (size > 0)
         buffer_append(&socket->incoming, data, size);
-    if (!lws_is_final_fragment(socket->wsi))
-        return 0;
-    const char *message = socket->incoming.size > 0 ? socket->incoming.data : "";
-    bool binary = lws_frame_is_binary(socket->wsi);
-    if (binary || utf8_is_valid(message, socket->incoming.size))
-        socket->handlers->on_message(socket->arg, message, socket->incoming.size, binary);
-    else
-        websocket_close(socket, CLOSE_NOT_UTF8, "A text message must be UTF-8.");
-    buffer_free(&socket->incoming);
+    if (lws_is_final_fragment(socket->wsi))
+        take_message(socket, lws_frame_is_binary(socket->wsi));
     return 0;
 }
 
@@ -314,7 +364,7 @@ static bool is_reading_backlog(struct websocket *socket)
 void websocket_on_ping_interval(struct websocket *socket)
 {
     /* While the door holds messages back, pongs wait among them. */
-    if (is_reading_backlog(socket) || (socket->paused && socket->close_code == 0))
+    if (is_reading_backlog(socket) || ((socket->paused || socket->parsing) && socket->close_code == 0))
         socket->silent_intervals = 0;
     if (++socket->silent_intervals > MAX_SILENT_INTERVALS) {
         drop(socket);
@@ -328,6 +378,8 @@ void websocket_on_closed(struct websocket *socket)
 {
     struct websocket_server *server = socket->server;
     socket->wsi = NULL;
+    if (socket->parsing)
+        socket->parsing->socket = NULL;
     deferred_cancel(&socket->later);
     /* websocket_accept finds out for itself. */
     if (socket == server->adopting)

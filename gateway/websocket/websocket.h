@@ -12,8 +12,13 @@
 struct websocket;
 
 struct websocket_handlers {
-    /* A whole message, borrowed. Text is valid UTF-8. */
-    void (*on_message)(void *arg, const char *data, size_t size, bool binary);
+    /*
+     * Turns a whole message, whose text is valid UTF-8, into JSON, or sets the failure and gives NULL. For a
+     * large message it runs on another thread, and the socket's next messages wait.
+     */
+    json_t *(*parse)(const char *data, size_t size, bool binary, struct failure *failure);
+    /* What `parse` gave, borrowed, for a message of `size` bytes. `failure` is set if `message` is NULL. */
+    void (*on_message)(void *arg, json_t *message, size_t size, const struct failure *failure);
     /* Optional. The queue has emptied, after a send returned false. */
     void (*on_drain)(void *arg);
     void (*on_close)(void *arg);

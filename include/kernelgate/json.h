@@ -45,6 +45,8 @@ bool json_append(struct buffer *out, const json_t *value);
 bool json_append_ascii(struct buffer *out, const json_t *value);
 /* How many bytes json_append would add. */
 size_t json_text_size(const json_t *value);
+/* About the same, without writing anything. It stops counting soon after `enough`. */
+size_t json_rough_size(const json_t *value, size_t enough);
 /* Compact JSON to free(); empty for NULL. */
 char *json_to_text(const json_t *value);
 /* Appends any bytes as a quoted JSON string, repairing bad UTF-8. */

@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -11,6 +12,7 @@
 
 enum {
     MAX_BUFFERS = 10000,
+    MAX_CHANNEL_BYTES = 64, /* A longer name is unknown whether or not it is cut. */
     V1_PARTS = 5
 };
 
@@ -67,18 +69,25 @@ static struct json_span *split(const struct layout *layout, const char *data, si
     return parts;
 }
 
+/* The parts are read as one text, so that they share one allowance of memory. */
 static json_t *parse_v1_parts(const struct json_span *parts, struct failure *failure)
 {
     static const char *const names[] = {"header", "parent_header", "metadata", "content"};
-    json_t *message = json_pack("{so}", "channel", json_from_bytes(parts[0].data, parts[0].size));
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        json_t *part = json_parse(parts[i + 1].data, parts[i + 1].size, failure);
-        if (!part) {
-            json_decref(message);
+    for (size_t i = 1; i < V1_PARTS; i++) {
+        struct json_scanner scanner = {parts[i].data, parts[i].data + parts[i].size};
+        if (!json_scan_value(&scanner, JSON_MAX_DEPTH) || !json_scan_end(&scanner)) {
+            json_scan_explain(&scanner, parts[i].data, failure);
             return NULL;
         }
-        json_object_set_new(message, names[i], part);
     }
+    struct buffer text = {0};
+    buffer_append_text(&text, "{\"channel\":");
+    json_append_string(&text, parts[0].data, MIN(parts[0].size, MAX_CHANNEL_BYTES));
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        json_span_append_member(&text, names[i], parts[i + 1]);
+    buffer_append_text(&text, "}");
+    json_t *message = json_parse(text.data, text.size, failure);
+    buffer_free(&text);
     return message;
 }
 

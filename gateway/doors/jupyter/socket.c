@@ -141,18 +141,25 @@ static void socket_free(struct jupyter_socket *socket)
     uv_close((uv_handle_t *)&socket->retry_timer, on_timers_closed);
 }
 
-static void on_message(void *context, const char *data, size_t size, bool binary)
+static json_t *parse_default(const char *data, size_t size, bool binary, struct failure *failure)
+{
+    return framing_parse(data, size, binary, false, failure);
+}
+
+static json_t *parse_v1(const char *data, size_t size, bool binary, struct failure *failure)
+{
+    return framing_parse(data, size, binary, true, failure);
+}
+
+static void on_message(void *context, json_t *message, size_t size, const struct failure *failure)
 {
     struct jupyter_socket *socket = context;
-    struct failure failure;
-    json_t *message = framing_parse(data, size, binary, socket->v1, &failure);
     if (message)
         requests_receive(socket, message, size);
-    else if (failure.code == FAILURE_TOO_LARGE)
-        websocket_close(socket->websocket, CLOSE_TOO_LARGE, failure.message);
+    else if (failure->code == FAILURE_TOO_LARGE)
+        websocket_close(socket->websocket, CLOSE_TOO_LARGE, failure->message);
     else /* The protocol has no way to refuse what has no header. */
-        log_debug("A Jupyter client's message was dropped: %s", failure.message);
-    json_decref(message);
+        log_debug("A Jupyter client's message was dropped: %s", failure->message);
 }
 
 static void on_drain(void *context)
@@ -171,10 +178,11 @@ static void on_close(void *context)
 /* False if the client has gone; the socket is then freed. */
 static bool accept_once(struct jupyter_socket *socket)
 {
-    static const struct websocket_handlers handlers = {on_message, on_drain, on_close};
+    static const struct websocket_handlers handlers = {parse_default, on_message, on_drain, on_close},
+                                           v1_handlers = {parse_v1, on_message, on_drain, on_close};
     if (socket->upgrade)
-        socket->websocket =
-            websocket_accept(socket->upgrade, socket->v1 ? FRAMING_V1_PROTOCOL : NULL, &handlers, socket);
+        socket->websocket = websocket_accept(socket->upgrade, socket->v1 ? FRAMING_V1_PROTOCOL : NULL,
+                                             socket->v1 ? &v1_handlers : &handlers, socket);
     socket->upgrade = NULL;
     if (socket->websocket)
         return true;

@@ -52,18 +52,23 @@ static bool is_message_or_batch(const json_t *body)
     return is_message(body) || (count > 0 && count <= MAX_BATCH && good == count);
 }
 
-static void post(struct http_request *request)
+static int parse(struct http_request *request, struct failure *failure)
 {
-    struct failure failure;
-    json_t *body = json_parse(request->body.data, request->body.size, &failure);
-    struct exchange *exchange = exchange_new(
-        request, body ? body : long_numbers_parse_answer(request->body.data, request->body.size, "content"));
+    request->json = json_parse(request->body.data, request->body.size, failure);
+    if (!request->json)
+        request->json = long_numbers_parse_answer(request->body.data, request->body.size, "content");
+    buffer_free(&request->body);
+    return request->json ? 0 : failure->code;
+}
+
+static void on_parsed(struct http_request *request, struct failure *failure)
+{
+    struct exchange *exchange = exchange_new(request, json_incref(request->json));
     const char *chosen = http_query(request, "session"), *tied = exchange->user.caller.session;
     chosen = chosen ? chosen : settings_text(request->gateway->settings, "mcp.default_session");
     exchange->user.default_session = *tied ? tied : chosen;
-    buffer_free(&request->body);
     if (!exchange->body)
-        exchange_refuse(exchange, 400, RPC_PARSE_ERROR, NULL, failure.message);
+        exchange_refuse(exchange, 400, RPC_PARSE_ERROR, NULL, failure->message);
     else if (!is_message_or_batch(exchange->body))
         exchange_refuse(exchange, 400, RPC_INVALID_REQUEST, NULL,
                         "The body must be a JSON-RPC 2.0 message, or a batch of up to 50. An id is a string "
@@ -75,6 +80,11 @@ static void post(struct http_request *request)
         legacy_admit(exchange);
     else if (modern_admit(exchange))
         methods_start(exchange);
+}
+
+static void post(struct http_request *request)
+{
+    http_parse_body(request, parse, on_parsed);
 }
 
 static void refuse_method(struct http_request *request)

@@ -146,21 +146,19 @@ static json_t *parse_request(const char *data, size_t size, bool binary, struct 
     return NULL;
 }
 
-static void on_message(void *arg, const char *data, size_t size, bool binary)
+static void on_message(void *arg, json_t *request, size_t size, const struct failure *malformed)
 {
     struct native_client *client = arg;
-    struct failure failure;
-    json_t *request = parse_request(data, size, binary, &failure);
-    if (request == NULL) {
-        native_refuse(client, NULL, &failure);
+    if (malformed) {
+        native_refuse(client, NULL, malformed);
         return;
     }
+    struct failure failure;
     char id[ID_SIZE];
     snprintf(id, sizeof id, "%s", json_get_text(request, "id"));
     if (auth_spend(client->gateway, websocket_caller(client->socket), &failure) != 0 ||
         handle_request(client, id, request, size, &failure) != 0)
         native_refuse(client, id, &failure);
-    json_decref(request);
 }
 
 static void on_drain(void *client)
@@ -184,7 +182,7 @@ static void on_close(void *arg)
 
 static void handle_upgrade(struct http_request *request)
 {
-    static const struct websocket_handlers handlers = {on_message, on_drain, on_close};
+    static const struct websocket_handlers handlers = {parse_request, on_message, on_drain, on_close};
     struct native_client *client = memory_new(sizeof *client);
     client->gateway = request->gateway;
     client->socket = websocket_accept(request, NULL, &handlers, client);

@@ -81,12 +81,7 @@ static void end_call(struct call *call, const json_t *result, const struct failu
     if (http_has_begun(request)) {
         json_t *body = json_pack("{s{ss ss so} sn}", "data", "session_id", call->session, "status", "success",
                                  "outputs", together_outputs(result, failure), "errors");
-        struct buffer text = {0};
-        json_append(&text, body);
-        http_write(request, text.data, text.size);
-        http_end(request);
-        buffer_free(&text);
-        json_decref(body);
+        http_end_json(request, body);
     } else {
         http_fail(request, failure);
     }

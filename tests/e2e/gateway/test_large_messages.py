@@ -2,6 +2,8 @@
 
 import json
 import signal
+import socket
+import struct
 
 import pytest
 from harness import wait_until
@@ -169,3 +171,22 @@ def test_large_requests_that_wait_together_each_run_once_and_in_order(stack, cli
         stack.worker.popen.send_signal(signal.SIGCONT)
     assert not any(client.reply(id).get("duplicate") for id in sent)
     assert session.value("seen") == str(list(range(12)))
+
+
+def test_requests_on_a_socket_keep_their_order_whatever_their_size(session):
+    session.run("seen = []")
+    for n in range(12):
+        code = f"seen.append({n}) # " + "é" * (300_000 if n % 3 == 0 else 1)
+        request = {"type": "execute", "id": f"n{n}", "session": session.name, "code": code}
+        session.client.socket.send(json.dumps(request))
+    assert session.value("seen") == str(list(range(12)))
+
+
+def test_a_client_may_leave_while_its_large_request_is_read(stack, session):
+    request = {"type": "status", "id": "x", "session": session.name, "more": [[0.5]] * 500_000}
+    for _ in range(3):
+        leaver = stack.connect().socket
+        leaver.send(json.dumps(request))
+        leaver.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        leaver.close_socket()
+    assert session.value("1") == "1"
