@@ -29,7 +29,7 @@ static long reply_status(const struct rest_call *call)
 static size_t on_body(char *data, size_t unit, size_t size, void *argument)
 {
     struct rest_call *call = argument;
-    if (call->target != NULL && reply_status(call) == 200)
+    if (call->target && reply_status(call) == 200)
         return fwrite(data, 1, size, call->target);
     return buffer_append(&call->reply, data, size) ? size : 0;
 }
@@ -38,7 +38,7 @@ static json_t *read_reply(const struct rest_call *call, const char *url, struct 
 {
     json_t *reply = json_parse_whole(call->reply.data, call->reply.size, failure);
     if (reply_status(call) / 100 == 2)
-        return reply != NULL ? reply : json_object();
+        return reply ? reply : json_object();
     if (json_is_object(json_object_get(reply, "error")))
         failure_from_json(failure, json_object_get(reply, "error"));
     else
@@ -64,7 +64,7 @@ static json_t *perform(struct rest_call *call, const struct endpoint *endpoint, 
     /* Ignore proxy variables, as the WebSocket does, so that the token reaches only the gateway. */
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     /* The WebSocket honours SSL_CERT_FILE through OpenSSL, but libcurl has to be told. */
-    if (getenv("SSL_CERT_FILE") != NULL)
+    if (getenv("SSL_CERT_FILE"))
         curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
@@ -93,7 +93,7 @@ json_t *api_call(const struct endpoint *endpoint, const char *method, const char
     struct rest_call call = {curl_easy_init()};
     struct curl_slist *headers = NULL;
     curl_easy_setopt(call.curl, CURLOPT_CUSTOMREQUEST, method);
-    if (body != NULL) {
+    if (body) {
         char *text = json_dumps(body, JSON_COMPACT);
         curl_easy_setopt(call.curl, CURLOPT_COPYPOSTFIELDS, text);
         headers = curl_slist_append(headers, "Content-Type: application/json");
@@ -134,7 +134,7 @@ static int transfer(struct rest_call *call, const struct endpoint *endpoint, con
 {
     char *escaped = api_escape(name), *path = text_format("/v1/sessions/%s/files/%s", session, escaped);
     json_t *reply = perform(call, endpoint, path, NULL, failure);
-    int rv = reply != NULL ? 0 : (int)failure->code;
+    int rv = reply ? 0 : (int)failure->code;
     json_decref(reply);
     free(path);
     free(escaped);

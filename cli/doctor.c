@@ -90,7 +90,7 @@ static enum grade check_port(struct host *host, struct failure *finding)
 {
     json_t *notice = notice_read(host->settings);
     const char *url = json_get_text(notice, "url");
-    if (url != NULL) {
+    if (url) {
         bool ready = api_is_ready(url, READY_TIMEOUT_MS);
         failure_set(finding, FAILURE_UNAVAILABLE, "kernelgate is up at %s%s", url,
                     ready ? "" : ", but is not ready: see its log.");
@@ -136,7 +136,7 @@ static enum grade check_sandbox(struct host *host, struct failure *finding)
     if (text_equal(tier, "bubblewrap"))
         return found(GRADE_OK, finding, tier);
     *finding = advice;
-    if (tier == NULL)
+    if (!tier)
         return GRADE_FAIL;
     failure_set(finding, advice.code, "%s. %s", tier, advice.message);
     failure_hint(finding, "%s", advice.hint);
@@ -150,7 +150,7 @@ static enum grade check_store(struct host *host, struct failure *finding)
         identity_assume(&host->identity, finding) != 0 ||
         store_check(host->settings, &weakness, finding) != 0)
         return GRADE_FAIL;
-    if (weakness != NULL)
+    if (weakness)
         return found(GRADE_WEAK, finding, weakness);
     return found(GRADE_OK, finding, settings_text(host->settings, "store.url"));
 }
@@ -185,7 +185,7 @@ static enum grade check_kernel(struct host *host, struct failure *finding)
     if (host->failed)
         return found(GRADE_FAIL, finding, "Not tried: mend what failed above first.");
     char *redis = private_redis_find(finding);
-    if (redis == NULL)
+    if (!redis)
         return found(GRADE_WEAK, finding, "Not tried, since the trial needs redis-server on PATH.");
     free(redis);
     if (token_prepare(host->settings, finding) != 0 || python_prepare(host->settings, finding) != 0 ||

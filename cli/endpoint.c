@@ -67,7 +67,7 @@ static const char *first_error(const char *log)
         const char *error = memmem(line, length, ERROR, strlen(ERROR));
         if (text_starts_with(line, REFUSAL))
             return line + strlen(REFUSAL);
-        if (error != NULL)
+        if (error)
             return error + strlen(ERROR);
         line += length;
     }
@@ -90,7 +90,7 @@ static json_t *find_or_start_up(struct settings *settings, struct failure *failu
     /* Of several clients that come at once, one starts it and the rest wait here. */
     int starting = state_lock(settings, "start.lock", LOCK_EX);
     json_t *notice;
-    for (pid_t pid = 0; (notice = notice_read(settings)) == NULL; poll(NULL, 0, POLL_MS)) {
+    for (pid_t pid = 0; !(notice = notice_read(settings)); poll(NULL, 0, POLL_MS)) {
         if (pid == 0 && !notice_is_held(settings) && spawn_up(settings, &pid, failure) != 0)
             break;
         if (pid != 0 && waitpid(pid, NULL, WNOHANG) == pid) {
@@ -127,7 +127,7 @@ int endpoint_open(struct endpoint *endpoint, struct settings *settings, struct f
         return failure->code;
     endpoint->lease_fd = state_lock(settings, CLIENTS_LOCK, LOCK_SH);
     json_t *notice = find_or_start_up(settings, failure);
-    if (notice == NULL)
+    if (!notice)
         return failure->code;
     endpoint->url = text_copy(json_get_text(notice, "url"));
     if (endpoint->token[0] == '\0') {

@@ -72,9 +72,9 @@ static void describe_commands(FILE *out)
 
 static int check_operand(const struct subcommand *command, const char *operand, struct failure *failure)
 {
-    if (operand != NULL && command->operand == NULL)
+    if (operand && !command->operand)
         return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", command->name, operand);
-    if (operand == NULL && command->operand != NULL && command->operand[0] != '[')
+    if (!operand && command->operand && command->operand[0] != '[')
         return failure_set(failure, FAILURE_BAD_REQUEST, "Usage: kernelgate %s %s", command->name,
                            command->operand);
     return 0;
@@ -90,7 +90,7 @@ static int run_command(const struct subcommand *command, int argc, char **argv)
         status = command_fail(&failure, EX_USAGE);
     } else if (options.help) {
         printf("%s\n\nUsage: kernelgate %s [FLAGS] %s\n\n", command->summary, command->name,
-               command->operand != NULL ? command->operand : "");
+               command->operand ? command->operand : "");
         options_describe(stdout, command->flags);
     } else {
         log_configure(options.settings, command->name);

@@ -35,14 +35,13 @@ static int manage(struct options *options, const char *collection, const char *v
     if (endpoint_open(&endpoint, options->settings, &failure) == 0) {
         char *name = api_escape(options->operand), *path;
         /* Only `close` takes a user. */
-        if (options->user != NULL) {
+        if (options->user) {
             char *user = api_escape(options->user);
             path = text_format("/v1/%s/%s?user=%s", collection, name, user);
             reply = api_call(&endpoint, "DELETE", path, NULL, &failure);
             free(user);
         } else {
-            json_t *into =
-                options->into != NULL ? json_from_bytes(options->into, strlen(options->into)) : NULL;
+            json_t *into = options->into ? json_from_bytes(options->into, strlen(options->into)) : NULL;
             path = text_format("/v1/%s/%s/%s", collection, name, verb);
             reply = api_call(&endpoint, "POST", path, json_pack("{so*}", "into", into), &failure);
         }
@@ -50,7 +49,7 @@ static int manage(struct options *options, const char *collection, const char *v
         free(name);
     }
     endpoint_close(&endpoint);
-    if (reply == NULL)
+    if (!reply)
         return command_fail(&failure, EXIT_FAILURE);
     report(reply, verb, options->operand);
     json_decref(reply);

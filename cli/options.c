@@ -55,7 +55,7 @@ void options_describe(FILE *out, const char *flags)
     for (const struct flag *flag = FLAGS; flag < FLAGS + COUNT_OF(FLAGS); flag++) {
         if (!is_listed(flags, flag->name))
             continue;
-        int width = fprintf(out, "  --%s %s", flag->name, flag->value != NULL ? flag->value : "");
+        int width = fprintf(out, "  --%s %s", flag->name, flag->value ? flag->value : "");
         fprintf(out, "%*s%s\n", 28 - width, "", flag->help);
     }
 }
@@ -63,7 +63,7 @@ void options_describe(FILE *out, const char *flags)
 static int set_any(struct settings *settings, const char *assignment, struct failure *failure)
 {
     const char *equals = strchr(assignment, '=');
-    if (equals == NULL)
+    if (!equals)
         return failure_set(failure, FAILURE_BAD_REQUEST, "--set takes SECTION.KEY=VALUE, and %s has no =.",
                            assignment);
     char *name = memory_copy(assignment, equals - assignment);
@@ -74,7 +74,7 @@ static int set_any(struct settings *settings, const char *assignment, struct fai
 
 static int apply(struct options *options, const struct flag *flag, const char *value, struct failure *failure)
 {
-    if (flag->setting != NULL)
+    if (flag->setting)
         return settings_set(options->settings, flag->setting, value, failure);
     if (text_equal(flag->name, "set"))
         return set_any(options->settings, value, failure);
@@ -121,11 +121,11 @@ static const struct flag *next_flag(int argc, char **argv, const char *flags, st
     const struct flag *flag = find_flag(found);
     if (found == ':')
         failure_set(failure, FAILURE_BAD_REQUEST, "%s needs a value.", word);
-    else if (flag == NULL && optopt > 0 && optopt < FIRST_FLAG)
+    else if (!flag && optopt > 0 && optopt < FIRST_FLAG)
         failure_set(failure, FAILURE_BAD_REQUEST, "There is no flag -%c.", optopt);
-    else if (flag == NULL)
+    else if (!flag)
         failure_set(failure, FAILURE_BAD_REQUEST, "There is no flag %.*s.", (int)strcspn(word, "="), word);
-    else if (flag->setting == NULL && !is_listed(flags, flag->name))
+    else if (!flag->setting && !is_listed(flags, flag->name))
         failure_set(failure, FAILURE_BAD_REQUEST, "%s does not take --%s.", argv[0], flag->name);
     else
         return flag;
@@ -142,22 +142,22 @@ int options_parse(struct options *options, int argc, char **argv, const char *fl
     /* Flags outrank the file that one of them names, so they are read twice. */
     const char *config = getenv("KERNELGATE_CONFIG");
     const struct flag *flag;
-    for (optind = 0; (flag = next_flag(argc, argv, flags, failure)) != NULL;) {
+    for (optind = 0; (flag = next_flag(argc, argv, flags, failure));) {
         if (text_equal(flag->name, "config"))
             config = optarg;
         options->help |= text_equal(flag->name, "help");
     }
     if (failure->code != FAILURE_NONE || options->help)
         return failure->code;
-    if (config != NULL && config[0] != '\0' && settings_load_file(options->settings, config, failure) != 0)
+    if (config && config[0] != '\0' && settings_load_file(options->settings, config, failure) != 0)
         return failure->code;
     if (settings_load_environment(options->settings, environ, failure) != 0)
         return failure->code;
-    for (optind = 0; (flag = next_flag(argc, argv, flags, failure)) != NULL;) {
+    for (optind = 0; (flag = next_flag(argc, argv, flags, failure));) {
         char *source = text_format("--%s", flag->name);
         settings_name_source(options->settings, source);
         free(source);
-        if (apply(options, flag, optarg != NULL ? optarg : "", failure) != 0)
+        if (apply(options, flag, optarg ? optarg : "", failure) != 0)
             return failure->code;
     }
     settings_name_source(options->settings, NULL);

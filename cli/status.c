@@ -52,12 +52,12 @@ static int column_width(const json_t *rows, const struct column *column)
 static void print_table(const struct column *columns, const json_t *rows)
 {
     int widths[MAX_COLUMNS] = {0};
-    for (int i = 0; columns[i].heading != NULL; i++)
+    for (int i = 0; columns[i].heading; i++)
         widths[i] = column_width(rows, &columns[i]);
     for (size_t line = 0; line <= json_array_size(rows); line++) {
-        for (int i = 0; columns[i].heading != NULL; i++) {
+        for (int i = 0; columns[i].heading; i++) {
             char *text = cell_text(rows, line, &columns[i]);
-            if (columns[i + 1].heading != NULL)
+            if (columns[i + 1].heading)
                 printf("%-*s  ", widths[i], text);
             else
                 puts(text);
@@ -73,7 +73,7 @@ static int print_admin_list(const struct endpoint *endpoint, const char *name, c
     char *path = text_format("/v1/%s", name);
     json_t *reply = api_call(endpoint, "GET", path, NULL, failure);
     free(path);
-    if (reply == NULL)
+    if (!reply)
         return failure->code == FAILURE_FORBIDDEN || failure->code == FAILURE_NOT_FOUND ? 0
                                                                                         : (int)failure->code;
     print_table(columns, json_object_get(reply, name));
@@ -87,16 +87,16 @@ static int print_admin_list(const struct endpoint *endpoint, const char *name, c
 static int print_sessions(const struct endpoint *endpoint, const char *user, struct failure *failure)
 {
     json_t *sessions = json_array();
-    char *escaped = user != NULL ? api_escape(user) : NULL;
-    char *first = user != NULL ? text_format("/v1/sessions?user=%s&", escaped) : text_copy("/v1/sessions?");
+    char *escaped = user ? api_escape(user) : NULL;
+    char *first = user ? text_format("/v1/sessions?user=%s&", escaped) : text_copy("/v1/sessions?");
     int rv = 0;
-    for (char *path = text_copy(first); path != NULL;) {
+    for (char *path = text_copy(first); path;) {
         json_t *page = api_call(endpoint, "GET", path, NULL, failure);
-        rv = page != NULL ? 0 : (int)failure->code;
+        rv = page ? 0 : (int)failure->code;
         json_array_extend(sessions, json_object_get(page, "sessions"));
-        char *next = json_get_text(page, "next") != NULL ? api_escape(json_get_text(page, "next")) : NULL;
+        char *next = json_get_text(page, "next") ? api_escape(json_get_text(page, "next")) : NULL;
         free(path);
-        path = next != NULL ? text_format("%safter=%s", first, next) : NULL;
+        path = next ? text_format("%safter=%s", first, next) : NULL;
         free(next);
         json_decref(page);
     }

@@ -44,9 +44,9 @@ static void close_inside(struct deferred *deferred)
     struct service *service = CONTAINER_OF(deferred, struct service, close_inside);
     struct gateway *gateway = &service->gateway;
     router_stop(gateway->router);
-    if (gateway->auth != NULL)
+    if (gateway->auth)
         auth_stop(gateway->auth);
-    if (gateway->hub != NULL)
+    if (gateway->hub)
         hub_close(gateway->hub);
     uv_timer_start(&service->stop_timer, on_close_timeout, CLOSE_TIMEOUT_MS, 0);
     uv_unref((uv_handle_t *)&service->stop_timer);
@@ -57,9 +57,9 @@ static void close_outside(struct service *service)
     struct gateway *gateway = &service->gateway;
     gateway->stopping = true;
     uv_timer_stop(&service->stop_timer);
-    if (gateway->http != NULL)
+    if (gateway->http)
         http_server_close(gateway->http);
-    if (gateway->websockets != NULL)
+    if (gateway->websockets)
         websocket_server_close(gateway->websockets);
     /* Behind the doors' `on_gone`, which may still use the hub. */
     deferred_start(gateway->loop, &service->close_inside, close_inside);
@@ -93,15 +93,15 @@ static void on_signal(uv_signal_t *signal, int number)
 static int open_parts(struct gateway *gateway, struct failure *failure)
 {
     gateway->http = http_server_new(gateway, failure);
-    if (gateway->http == NULL || auth_check_settings(gateway, failure) != 0)
+    if (!gateway->http || auth_check_settings(gateway, failure) != 0)
         return failure->code;
     gateway->hub = hub_open(gateway->loop, gateway->settings, failure);
-    if (gateway->hub == NULL)
+    if (!gateway->hub)
         return failure->code;
     gateway->bus = hub_bus(gateway->hub);
     gateway->auth = auth_new(gateway);
     gateway->websockets = websocket_server_new(gateway, failure);
-    if (gateway->websockets == NULL)
+    if (!gateway->websockets)
         return failure->code;
     return router_open(gateway, failure);
 }

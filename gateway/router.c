@@ -38,9 +38,9 @@ int router_open(struct gateway *gateway, struct failure *failure)
     struct router *router = gateway->router = memory_new(sizeof *router);
     for (; router->opened < COUNT_OF(doors); router->opened++) {
         const struct door *door = doors[router->opened];
-        for (const struct route *route = door->routes; route != NULL && route->pattern != NULL; route++)
+        for (const struct route *route = door->routes; route && route->pattern; route++)
             door_add_route(gateway, door, route);
-        if (door->open != NULL && door->open(gateway, &router->states[router->opened], failure) != 0)
+        if (door->open && door->open(gateway, &router->states[router->opened], failure) != 0)
             return failure->code;
     }
     return 0;
@@ -48,18 +48,18 @@ int router_open(struct gateway *gateway, struct failure *failure)
 
 void router_stop(struct router *router)
 {
-    for (size_t i = 0; router != NULL && i < router->opened; i++) {
-        if (doors[i]->stop != NULL)
+    for (size_t i = 0; router && i < router->opened; i++) {
+        if (doors[i]->stop)
             doors[i]->stop(router->states[i]);
     }
 }
 
 void router_free(struct router *router)
 {
-    if (router == NULL)
+    if (!router)
         return;
     for (size_t i = 0; i < router->opened; i++) {
-        if (doors[i]->free != NULL)
+        if (doors[i]->free)
             doors[i]->free(router->states[i]);
     }
     free(router->routes);
@@ -85,7 +85,7 @@ const struct mounted_route *router_find(const struct router *router, const struc
         const struct route *route = router->routes[i].route;
         uint64_t method_rank = rank_method(route, request->method);
         uint64_t path_rank = method_rank != 0 ? target_match(target, route->pattern, NULL) : 0;
-        if (path_rank == 0 || (route->claims != NULL && !route->claims(request)))
+        if (path_rank == 0 || (route->claims && !route->claims(request)))
             continue;
         uint64_t rank = path_rank << 3 | method_rank << 1 | (route->claims != NULL);
         if (rank > best_rank) {
@@ -101,8 +101,8 @@ char *router_methods(const struct router *router, const struct target *target)
     struct buffer methods = {0};
     for (size_t i = 0; i < router->route_count; i++) {
         const struct route *route = router->routes[i].route;
-        if (route->claims == NULL && target_match(target, route->pattern, NULL) != 0 &&
-            (methods.size == 0 || strstr(methods.data, route->method) == NULL))
+        if (!route->claims && target_match(target, route->pattern, NULL) != 0 &&
+            (methods.size == 0 || !strstr(methods.data, route->method)))
             buffer_printf(&methods, "%s%s", methods.size > 0 ? ", " : "", route->method);
     }
     return methods.size > 0 ? buffer_take(&methods) : NULL;

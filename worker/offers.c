@@ -16,7 +16,7 @@ json_t *offers_describe(const struct worker *worker)
                                "feature", features, "read_mount", mounts_list_allowed(mounts, false),
                                "write_mount", mounts_list_allowed(mounts, true));
     if (settings_flag(worker->settings, "worker.takes_any_tier"))
-        json_object_set_new(offers, "sandbox", json_pack("[sss]", "none", "landlock", "bubblewrap"));
+        json_object_set_new(offers, "sandbox", json_pack("[s s s]", "none", "landlock", "bubblewrap"));
     return json_pack("{ss ss so}", "sandbox", tier, "python", launcher_python_version(worker->launcher),
                      "offers", offers);
 }

@@ -95,7 +95,7 @@ static void on_registered(void *context)
 {
     struct worker *worker = context;
     log_write(LOG_LEVEL_INFO,
-              json_pack("{ssss}", "worker", bus_worker_name(worker->bus), "sandbox",
+              json_pack("{ss ss}", "worker", bus_worker_name(worker->bus), "sandbox",
                         launcher_tier(worker->launcher)),
               "worker ready");
 }

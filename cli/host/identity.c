@@ -20,7 +20,7 @@ int identity_find(const struct settings *settings, struct identity *identity, st
         return 0;
     const char *name = settings_text(settings, "state.user");
     const struct passwd *account = getpwnam(name);
-    if (account == NULL || account->pw_uid == 0)
+    if (!account || account->pw_uid == 0)
         return failure_set(
             failure, FAILURE_BAD_REQUEST,
             "Users' code never runs as root: set state.user to an ordinary user, which `%s` is not.", name);

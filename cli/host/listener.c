@@ -36,7 +36,7 @@ static int listen_on(const struct addrinfo *address)
 static int open_address(const char *address, struct failure *failure)
 {
     const char *colon = strrchr(address, ':');
-    if (colon == NULL || colon == address || small_number(colon + 1) < 0) {
+    if (!colon || colon == address || small_number(colon + 1) < 0) {
         failure_set(failure, FAILURE_BAD_REQUEST,
                     "gateway.listen (--listen) must be HOST:PORT, as in 127.0.0.1:8787, not `%s`.", address);
         return -1;
@@ -51,7 +51,7 @@ static int open_address(const char *address, struct failure *failure)
         failure_set(failure, FAILURE_UNAVAILABLE,
                     "Cannot listen on %s (%s): choose another address with --listen HOST:PORT.", address,
                     cause != 0 ? gai_strerror(cause) : strerror(errno));
-    if (found != NULL)
+    if (found)
         freeaddrinfo(found);
     return fd;
 }

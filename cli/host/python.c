@@ -34,7 +34,7 @@ static char *wanted_requirements(const struct settings *settings)
 {
     struct buffer text = {0};
     char *interpreter = realpath(SYSTEM_PYTHON, NULL);
-    buffer_printf(&text, "# For %s\n%s", interpreter != NULL ? interpreter : SYSTEM_PYTHON, OWN_REQUIREMENTS);
+    buffer_printf(&text, "# For %s\n%s", interpreter ? interpreter : SYSTEM_PYTHON, OWN_REQUIREMENTS);
     free(interpreter);
     const json_t *packages = settings_list(settings, "python.packages");
     for (size_t i = 0; i < json_array_size(packages); i++)
@@ -102,7 +102,7 @@ int python_prepare(struct settings *settings, struct failure *failure)
 {
     const char *given = settings_text(settings, "python.path");
     char *python = given[0] != '\0' ? program_find(given) : state_path(settings, "python/bin/python");
-    if (python == NULL)
+    if (!python)
         return failure_set(failure, FAILURE_BAD_REQUEST, "There is no %s on PATH: give --python a full path.",
                            given);
     int rv = 0;

@@ -16,7 +16,7 @@ static char *chosen_folder(const struct settings *settings)
 {
     const char *given = settings_text(settings, "state.dir");
     const char *home = getenv("HOME"), *state_home = getenv("XDG_STATE_HOME");
-    if (text_starts_with(given, "~/") && home != NULL)
+    if (text_starts_with(given, "~/") && home)
         return text_format("%s%s", home, given + 1);
     if (given[0] != '\0')
         return text_copy(given);
@@ -24,14 +24,14 @@ static char *chosen_folder(const struct settings *settings)
         return text_copy("/var/lib/kernelgate");
     if (text_starts_with(state_home, "/"))
         return text_format("%s/kernelgate", state_home);
-    return text_format("%s/.local/state/kernelgate", home != NULL ? home : "");
+    return text_format("%s/.local/state/kernelgate", home ? home : "");
 }
 
 int state_open(struct settings *settings, struct failure *failure)
 {
     char *folder = chosen_folder(settings), *absolute = NULL;
     int rv;
-    if (folder_make(folder, 0700) != 0 || (absolute = realpath(folder, NULL)) == NULL ||
+    if (folder_make(folder, 0700) != 0 || !(absolute = realpath(folder, NULL)) ||
         access(absolute, W_OK | X_OK) != 0) {
         rv = failure_set(failure, FAILURE_BAD_REQUEST,
                          "Cannot use %s as the state folder (%s): choose another with --state-dir.", folder,
@@ -58,7 +58,7 @@ static int check_last_user(const struct settings *settings, const struct identit
     return failure_set(
         failure, FAILURE_BAD_REQUEST,
         "%s holds the data of the user %s: run this command as that user, or choose another --state-dir.",
-        settings_text(settings, "state.dir"), owner != NULL ? owner->pw_name : "that owns it");
+        settings_text(settings, "state.dir"), owner ? owner->pw_name : "that owns it");
 }
 
 int state_open_for_services(struct settings *settings, struct identity *identity, struct failure *failure)

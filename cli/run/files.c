@@ -36,7 +36,7 @@ int run_files_check(const json_t *paths, struct failure *failure)
         else if (S_ISDIR(found.st_mode))
             rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s is a folder: give --upload each of its files.",
                              path);
-        else if (namesake != NULL && !text_equal(namesake, path))
+        else if (namesake && !text_equal(namesake, path))
             rv =
                 failure_set(failure, FAILURE_BAD_REQUEST,
                             "%s and %s would have the same name in the session: rename one.", namesake, path);
@@ -52,7 +52,7 @@ int run_files_upload(const struct endpoint *endpoint, const char *session, const
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
         FILE *source = fopen(path, "rbe");
-        if (source == NULL)
+        if (!source)
             return fail_to_read(path, failure);
         int rv = api_upload(endpoint, session, basename(path), source, failure);
         fclose(source);
@@ -75,11 +75,10 @@ static bool add_whole_folder(const struct endpoint *endpoint, const char *sessio
         if (text_equal(json_get_text(entry, "type"), "file"))
             json_object_set_new(names, json_get_text(entry, "path"), json_true());
     }
-    bool whole = listing != NULL && !json_get_flag(listing, "truncated", false);
+    bool whole = listing && !json_get_flag(listing, "truncated", false);
     if (!whole)
         printer_remark(printer, "Not every file can be saved. %s",
-                       listing == NULL ? failure.message
-                                       : "The code wrote too many: put them in an archive.");
+                       !listing ? failure.message : "The code wrote too many: put them in an archive.");
     json_decref(listing);
     free(path);
     return whole;
@@ -88,7 +87,7 @@ static bool add_whole_folder(const struct endpoint *endpoint, const char *sessio
 /* The working folder is also $HOME, so its hidden entries are libraries' caches and settings. */
 static bool is_wanted(const char *name)
 {
-    return name[0] != '.' && strstr(name, "/../") == NULL && strstr(name, "__pycache__/") == NULL;
+    return name[0] != '.' && !strstr(name, "/../") && !strstr(name, "__pycache__/");
 }
 
 static int download_file(const struct endpoint *endpoint, const char *session, const char *name,
@@ -97,10 +96,10 @@ static int download_file(const struct endpoint *endpoint, const char *session, c
     char *parent = memory_copy(path, strrchr(path, '/') - path);
     FILE *target = folder_make(parent, 0777) == 0 ? fopen(path, "wbe") : NULL;
     free(parent);
-    int rv = target != NULL ? api_download(endpoint, session, name, target, failure) : 0;
-    if (target == NULL || fclose(target) != 0)
+    int rv = target ? api_download(endpoint, session, name, target, failure) : 0;
+    if (!target || fclose(target) != 0)
         rv = failure_set(failure, FAILURE_UNAVAILABLE, "%s.", strerror(errno));
-    if (rv != 0 && target != NULL)
+    if (rv != 0 && target)
         unlink(path);
     return rv;
 }

@@ -70,7 +70,7 @@ static const char *send_request(struct player *player, const char *type, json_t 
 static void start_next_cell(struct player *player)
 {
     json_t *code = json_array_get(player->cells, player->next_cell++);
-    if (code == NULL)
+    if (!code)
         finish(player, PLAY_OK);
     else if (player->interrupts > 0)
         finish(player, PLAY_INTERRUPTED);
@@ -108,7 +108,7 @@ static void ask(struct player *player)
     const json_t *prompt = shown_prompt(player);
     keyboard_hide(text_equal(json_get_text(prompt, "kind"), "secret"));
     player->typing = prompt != NULL;
-    if (prompt == NULL)
+    if (!prompt)
         return;
     struct buffer text = {0};
     question_render(&text, prompt);
@@ -123,11 +123,11 @@ static void on_line(void *context, const char *line, size_t size)
     if (!player->typing)
         return;
     player->typing = false;
-    if (player->printer->mid_line && (line == NULL || !isatty(STDIN_FILENO)))
+    if (player->printer->mid_line && (!line || !isatty(STDIN_FILENO)))
         printer_prompt(player->printer, "\n", 1);
     player->printer->mid_line = false;
     const json_t *prompt = shown_prompt(player);
-    json_t *answer = line != NULL ? question_answer(prompt, line, size) : json_pack("{sb}", "decline", true);
+    json_t *answer = line ? question_answer(prompt, line, size) : json_pack("{sb}", "decline", true);
     json_object_set(answer, "prompt", json_object_get(prompt, "prompt"));
     send_request(player, "answer", answer);
 }
@@ -269,8 +269,8 @@ static void on_received(void *context, json_t *message)
         take_event(player, message);
         return;
     }
-    json_t *request = json_incref(id != NULL ? json_object_get(player->unanswered, id) : NULL);
-    if (request != NULL)
+    json_t *request = json_incref(id ? json_object_get(player->unanswered, id) : NULL);
+    if (request)
         take_reply(player, request, message);
     json_decref(request);
 }

@@ -88,10 +88,10 @@ static void save_image(struct printer *printer, const json_t *event, const struc
                        const struct buffer *bytes)
 {
     const char *display = json_get_text(event, "display_id");
-    char *path = display != NULL && json_get_flag(event, "update", false)
+    char *path = display && json_get_flag(event, "update", false)
                      ? text_copy(json_get_text(printer->image_paths, display))
                      : NULL;
-    bool is_update = path != NULL && text_equal(strrchr(path, '.') + 1, picture->extension);
+    bool is_update = path && text_equal(strrchr(path, '.') + 1, picture->extension);
     int fd = is_update ? open(path, O_WRONLY | O_TRUNC | O_CLOEXEC)
                        : create_image_file(printer, picture->extension, &path);
     if (fd < 0 || file_write_descriptor(fd, bytes->data, bytes->size) != 0) {
@@ -100,7 +100,7 @@ static void save_image(struct printer *printer, const json_t *event, const struc
         printer->lossy = true;
     } else if (!is_update) {
         printer_saved(printer, path);
-        if (display != NULL)
+        if (display)
             json_object_set_new(printer->image_paths, display, json_string_nocheck(path));
     }
     if (fd >= 0)
@@ -125,8 +125,8 @@ static void show_bundle(struct printer *printer, const json_t *event)
             return;
     }
     const json_t *markdown = json_object_get(bundle, "text/markdown");
-    const json_t *text = markdown != NULL ? markdown : json_object_get(bundle, "text/plain");
-    if (text == NULL && json_object_size(bundle) > 0 && !printer->mentioned_browser) {
+    const json_t *text = markdown ? markdown : json_object_get(bundle, "text/plain");
+    if (!text && json_object_size(bundle) > 0 && !printer->mentioned_browser) {
         printer->mentioned_browser = true;
         printer_remark(printer, "Some output needs a browser: to keep it, have the code write it to a file.");
     }
@@ -144,7 +144,7 @@ static void show_stream(struct printer *printer, const json_t *event)
 static int quiet_exit_status(const json_t *error)
 {
     const char *code = json_get_text(error, "evalue");
-    if (!text_equal(json_get_text(error, "ename"), "SystemExit") || code == NULL ||
+    if (!text_equal(json_get_text(error, "ename"), "SystemExit") || !code ||
         json_get_flag(error, "exit_message", false))
         return -1;
     if (text_equal(code, "None") || text_equal(code, "False") || text_equal(code, "True"))
@@ -179,8 +179,8 @@ static void show_done(struct printer *printer, const json_t *event)
     const char *status = json_get_text(event, "status"), *variables = json_get_text(event, "variables");
     const char *message = json_get_text(json_object_get(event, "error"), "message");
     if (!text_equal(status, "ok") && !text_equal(status, "error") && !text_equal(status, "interrupted"))
-        printer_remark(printer, "The code ended as `%s`. %s", status, message != NULL ? message : "");
-    else if (message != NULL && text_equal(status, "error"))
+        printer_remark(printer, "The code ended as `%s`. %s", status, message ? message : "");
+    else if (message && text_equal(status, "error"))
         printer_remark(printer, "%s", message);
 
     if (!text_equal(status, "error"))

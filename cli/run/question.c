@@ -34,10 +34,10 @@ void question_render(struct buffer *out, const json_t *prompt)
                            has_kind(prompt, "multi") ? "\nChoose any, with commas between" : "\nChoose one");
 
     if (has_kind(prompt, "confirm")) {
-        buffer_append_text(out, fallback == NULL ? " [y/n]" : json_is_true(fallback) ? " [Y/n]" : " [y/N]");
-    } else if (json_get_text(prompt, "default_json") != NULL) {
+        buffer_append_text(out, !fallback ? " [y/n]" : json_is_true(fallback) ? " [Y/n]" : " [y/N]");
+    } else if (json_get_text(prompt, "default_json")) {
         buffer_printf(out, " [%s]", json_get_text(prompt, "default_json"));
-    } else if (fallback != NULL && !has_kind(prompt, "secret")) {
+    } else if (fallback && !has_kind(prompt, "secret")) {
         char *shown = json_dumps(fallback, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
         buffer_printf(out, " [%s]", json_is_string(fallback) ? json_string_value(fallback) : shown);
         free(shown);
@@ -65,25 +65,25 @@ static json_t *find_option(const json_t *options, const char *word)
         json_t *option = json_array_get(options, i);
         if (text_equal(json_string_value(option), word))
             return option;
-        if (loose == NULL && json_is_string(option) && strcasecmp(json_string_value(option), word) == 0)
+        if (!loose && json_is_string(option) && strcasecmp(json_string_value(option), word) == 0)
             loose = option;
     }
     bool is_position = word[0] != '\0' && word[strspn(word, "0123456789")] == '\0';
-    return loose != NULL || !is_position ? loose : json_array_get(options, strtoul(word, NULL, 10) - 1);
+    return loose || !is_position ? loose : json_array_get(options, strtoul(word, NULL, 10) - 1);
 }
 
 static json_t *interpret_choice(const json_t *options, const char *text, size_t size)
 {
     char *word = trimmed(text, size);
     json_t *option = find_option(options, word);
-    json_t *value = option != NULL ? json_incref(option) : json_from_bytes(word, strlen(word));
+    json_t *value = option ? json_incref(option) : json_from_bytes(word, strlen(word));
     free(word);
     return value;
 }
 
 static json_t *interpret_multi(const json_t *options, const char *words)
 {
-    if (find_option(options, words) != NULL)
+    if (find_option(options, words))
         return json_pack("[O]", find_option(options, words));
     json_t *chosen = json_array();
     for (const char *at = words + strspn(words, ", "); *at != '\0'; at += strspn(at, ", ")) {
@@ -116,7 +116,7 @@ static json_t *interpret_number(const char *word)
 
 json_t *question_interpret(const json_t *prompt, const char *line, size_t size)
 {
-    if (size == 0 && default_answer(prompt) != NULL)
+    if (size == 0 && default_answer(prompt))
         return json_incref(default_answer(prompt));
     const json_t *options = json_object_get(prompt, "options");
     char *word = trimmed(line, size);
@@ -130,7 +130,7 @@ json_t *question_interpret(const json_t *prompt, const char *line, size_t size)
     else if (has_kind(prompt, "number"))
         value = interpret_number(word);
     free(word);
-    return value != NULL ? value : json_from_bytes(line, size);
+    return value ? value : json_from_bytes(line, size);
 }
 
 json_t *question_answer(const json_t *prompt, const char *line, size_t size)

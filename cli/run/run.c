@@ -20,10 +20,10 @@ enum {
 
 static json_t *load_cells(const struct options *options, struct failure *failure)
 {
-    if (options->code != NULL && options->operand == NULL)
+    if (options->code && !options->operand)
         return source_parse("The code", options->code, strlen(options->code), failure);
-    if (options->code == NULL && (options->operand != NULL || !isatty(STDIN_FILENO)))
-        return source_load(options->operand != NULL ? options->operand : "-", failure);
+    if (!options->code && (options->operand || !isatty(STDIN_FILENO)))
+        return source_load(options->operand ? options->operand : "-", failure);
     failure_set(failure, FAILURE_BAD_REQUEST,
                 "Give run one thing to run: a FILE, -c CODE, or - for standard input.");
     return NULL;
@@ -40,9 +40,9 @@ static void close_session(const struct endpoint *endpoint, const char *session)
 /* What saved images and files are named after. */
 static char *output_stem(const char *operand)
 {
-    const char *name = operand != NULL && !text_equal(operand, "-") ? basename(operand) : "output";
+    const char *name = operand && !text_equal(operand, "-") ? basename(operand) : "output";
     const char *dot = strrchr(name, '.');
-    return memory_copy(name, dot != NULL && dot != name ? (size_t)(dot - name) : strlen(name));
+    return memory_copy(name, dot && dot != name ? (size_t)(dot - name) : strlen(name));
 }
 
 static int exit_status(enum play_result result, const struct printer *printer)
@@ -68,13 +68,13 @@ static int run_in_session(const struct endpoint *endpoint, const char *session, 
     else
         result = player_run(endpoint, session, cells, &printer, written);
 
-    bool keep = options->session != NULL || result == PLAY_ABANDONED ||
-                (result == PLAY_INTERRUPTED && !printer.broken);
+    bool keep =
+        options->session || result == PLAY_ABANDONED || (result == PLAY_INTERRUPTED && !printer.broken);
     if (!keep && !run_files_download(endpoint, session, written, &printer))
         keep = printer.lossy = true;
     if (!keep)
         close_session(endpoint, session);
-    else if (options->session == NULL || result == PLAY_ABANDONED)
+    else if (!options->session || result == PLAY_ABANDONED)
         printer_remark(&printer,
                        "The session is kept%s. Go on in it with: kernelgate run --session %s -c CODE",
                        result == PLAY_ABANDONED ? ", and the code may still be running" : "", session);
@@ -88,19 +88,19 @@ int command_run(struct options *options)
 {
     struct failure failure;
     json_t *cells = run_files_check(options->uploads, &failure) == 0 ? load_cells(options, &failure) : NULL;
-    if (cells == NULL)
+    if (!cells)
         return command_fail(&failure, EX_USAGE);
 
     char made_up[] = "run-XXXXXXXX";
     crypto_random_hex(made_up + strlen("run-"), sizeof made_up - strlen("run-"));
-    const char *session = options->session != NULL ? options->session : made_up;
+    const char *session = options->session ? options->session : made_up;
     struct endpoint endpoint;
     json_t *created = NULL;
     if (endpoint_open(&endpoint, options->settings, &failure) == 0)
         created = api_call(&endpoint, "POST", "/v1/sessions",
                            json_pack("{so}", "session", json_from_bytes(session, strlen(session))), &failure);
-    int status = created != NULL ? run_in_session(&endpoint, session, options, cells)
-                                 : command_fail(&failure, EXIT_FAILURE);
+    int status =
+        created ? run_in_session(&endpoint, session, options, cells) : command_fail(&failure, EXIT_FAILURE);
     endpoint_close(&endpoint);
     json_decref(created);
     json_decref(cells);

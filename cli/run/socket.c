@@ -75,7 +75,7 @@ static int take_piece(struct socket *socket, struct lws *connection, const void 
     json_t *message =
         json_loadb(socket->incoming.data, socket->incoming.size, JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL);
     /* Output may hold an integer that is too large for jansson. */
-    if (message == NULL)
+    if (!message)
         message = json_loadb(socket->incoming.data, socket->incoming.size,
                              JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
     buffer_truncate(&socket->incoming, 0);
@@ -88,14 +88,14 @@ static int on_lws(struct lws *connection, enum lws_callback_reasons reason, void
                   size_t size)
 {
     struct socket *socket = lws_context_user(lws_get_context(connection));
-    if (socket->callbacks == NULL)
+    if (!socket->callbacks)
         return 0;
     switch (reason) {
     case LWS_CALLBACK_CLIENT_APPEND_HANDSHAKE_HEADER:
-        return socket->authorization != NULL &&
-               lws_add_http_header_by_token(
-                   connection, WSI_TOKEN_HTTP_AUTHORIZATION, (unsigned char *)socket->authorization,
-                   (int)strlen(socket->authorization), data, *(unsigned char **)data + size);
+        return socket->authorization && lws_add_http_header_by_token(connection, WSI_TOKEN_HTTP_AUTHORIZATION,
+                                                                     (unsigned char *)socket->authorization,
+                                                                     (int)strlen(socket->authorization), data,
+                                                                     *(unsigned char **)data + size);
     case LWS_CALLBACK_CLIENT_ESTABLISHED:
         socket->open_connection = connection;
         socket->callbacks->opened(socket->context);
@@ -106,7 +106,7 @@ static int on_lws(struct lws *connection, enum lws_callback_reasons reason, void
         lws_validity_confirmed(connection);
         return take_piece(socket, connection, data, size);
     case LWS_CALLBACK_CLIENT_CONNECTION_ERROR:
-        note_loss(socket, data != NULL ? data : "no connection");
+        note_loss(socket, data ? data : "no connection");
         return 0;
     case LWS_CALLBACK_CLIENT_CLOSED:
         note_loss(socket, "the connection closed");
@@ -121,7 +121,7 @@ static void start_connecting(struct socket *socket)
     char *pieces = text_copy(socket->url);
     const char *scheme, *path;
     struct lws_client_connect_info target = {.context = socket->lws, .local_protocol_name = "kernelgate"};
-    if (socket->lws == NULL || lws_parse_uri(pieces, &scheme, &target.address, &target.port, &path) != 0) {
+    if (!socket->lws || lws_parse_uri(pieces, &scheme, &target.address, &target.port, &path) != 0) {
         note_loss(socket, "libwebsockets cannot use this address");
     } else {
         char *absolute_path = text_format("/%s", path);
@@ -130,7 +130,7 @@ static void start_connecting(struct socket *socket)
         target.path = absolute_path;
         target.host = host;
         target.ssl_connection = text_equal(scheme, "https") ? LCCSCF_USE_SSL : 0;
-        if (lws_client_connect_via_info(&target) == NULL)
+        if (!lws_client_connect_via_info(&target))
             note_loss(socket, "no connection");
         lws_cancel_service(
             socket->lws); /* Wakes libwebsockets, which would otherwise not arm its connect timeout. */
@@ -176,7 +176,7 @@ struct socket *socket_open(uv_loop_t *loop, const struct endpoint *endpoint,
 
 void socket_send(struct socket *socket, const json_t *message)
 {
-    if (socket->open_connection == NULL)
+    if (!socket->open_connection)
         return;
     json_array_append(socket->outgoing, (json_t *)message);
     lws_callback_on_writable(socket->open_connection);
@@ -189,7 +189,7 @@ void socket_free(struct socket *socket)
     uv_close((uv_handle_t *)&socket->retry, NULL);
     lws_context_destroy(socket->lws);
     uv_run(socket->loop, UV_RUN_DEFAULT);
-    if (socket->lws != NULL)
+    if (socket->lws)
         lws_context_destroy(socket->lws);
     json_decref(socket->outgoing);
     buffer_free(&socket->incoming);

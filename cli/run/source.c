@@ -21,7 +21,7 @@ static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
 static bool is_notebook(const char *name)
 {
     const char *extension = strrchr(name, '.');
-    return extension != NULL && strcasecmp(extension, ".ipynb") == 0;
+    return extension && strcasecmp(extension, ".ipynb") == 0;
 }
 
 /* Python reads any line ending as \n, but magics and !commands would keep a \r. */
@@ -58,14 +58,14 @@ static int collect_cells(const char *name, const json_t *notebook, json_t *codes
     const json_t *cells = json_object_get(notebook, "cells");
     const char *language =
         json_get_text(json_object_get(json_object_get(notebook, "metadata"), "language_info"), "name");
-    if (json_object_get(notebook, "worksheets") != NULL)
+    if (json_object_get(notebook, "worksheets"))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "%s is in notebook format 3: convert it with `jupyter nbconvert --to notebook`.",
                            name);
     if (!json_is_array(cells))
         return failure_set(failure, FAILURE_BAD_REQUEST, "%s is not a notebook: it has no list of cells.",
                            name);
-    if (language != NULL && language[0] != '\0' && strcasestr(language, "python") == NULL)
+    if (language && language[0] != '\0' && !strcasestr(language, "python"))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "%s is written in %s, and kernelgate runs only Python.", name, language);
     for (size_t i = 0; i < json_array_size(cells); i++) {
@@ -90,7 +90,7 @@ json_t *source_parse(const char *name, const char *data, size_t size, struct fai
         data += mark;
         size -= mark;
     }
-    if (!utf8_is_valid(data, size) || memchr(data, '\0', size) != NULL) {
+    if (!utf8_is_valid(data, size) || memchr(data, '\0', size)) {
         failure_set(failure, FAILURE_BAD_REQUEST, "%s is not UTF-8 text: save it as UTF-8.", name);
         return NULL;
     }
@@ -98,9 +98,9 @@ json_t *source_parse(const char *name, const char *data, size_t size, struct fai
         return json_pack("[o]", with_plain_line_ends(data, size));
 
     json_t *notebook = json_parse_whole(data, size, failure), *codes = json_array();
-    if (notebook == NULL)
+    if (!notebook)
         failure_set(failure, FAILURE_BAD_REQUEST, "%s is not a notebook. %s", name, failure->message);
-    if (notebook == NULL || collect_cells(name, notebook, codes, failure) != 0) {
+    if (!notebook || collect_cells(name, notebook, codes, failure) != 0) {
         json_decref(codes);
         codes = NULL;
     }
@@ -111,7 +111,7 @@ json_t *source_parse(const char *name, const char *data, size_t size, struct fai
 /* A cell has no __file__. Setting it in a cell of its own leaves the script's line numbers true. */
 static void define_file_name(json_t *codes, const char *path)
 {
-    if (strstr(json_string_value(json_array_get(codes, 0)), "__file__") == NULL)
+    if (!strstr(json_string_value(json_array_get(codes, 0)), "__file__"))
         return;
     json_t *name = json_from_bytes(basename(path), strlen(basename(path)));
     char *literal = json_dumps(name, JSON_ENCODE_ANY);
@@ -133,7 +133,7 @@ json_t *source_load(const char *path, struct failure *failure)
                     name, bytes.max_size / 1000000);
     else
         failure_set(failure, FAILURE_BAD_REQUEST, "Cannot read %s: %s.", name, strerror(errno));
-    if (codes != NULL && !piped && !is_notebook(path))
+    if (codes && !piped && !is_notebook(path))
         define_file_name(codes, path);
     buffer_free(&bytes);
     return codes;

@@ -35,8 +35,8 @@ static _Noreturn void become(const struct child *child, pid_t parent)
         _exit(EX_UNAVAILABLE);
     if (child->inherited_fd >= 0)
         fcntl(child->inherited_fd, F_SETFD, 0);
-    if (freopen("/dev/null", "r", stdin) != NULL && chdir("/") == 0) {
-        if (child->identity != NULL && identity_assume(child->identity, &failure) != 0)
+    if (freopen("/dev/null", "r", stdin) && chdir("/") == 0) {
+        if (child->identity && identity_assume(child->identity, &failure) != 0)
             _exit(command_fail(&failure, EX_CONFIG));
         execve(child->program, (char *const *)child->argv, child->environment);
     }
@@ -76,14 +76,14 @@ char **child_environment(const struct settings *settings, const char *withheld_s
 {
     struct buffer entries = {0};
     char *entry;
-    for (char **own = environ; *own != NULL; own++) {
+    for (char **own = environ; *own; own++) {
         if (text_starts_with(*own, "KERNELGATE_"))
             continue;
         entry = text_copy(*own);
         buffer_append(&entries, &entry, sizeof entry);
     }
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
-        if (settings == NULL || !settings_was_given(settings, setting->name) ||
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
+        if (!settings || !settings_was_given(settings, setting->name) ||
             text_equal(setting->name, withheld_setting))
             continue;
         entry = settings_export(settings, setting);
@@ -96,7 +96,7 @@ char **child_environment(const struct settings *settings, const char *withheld_s
 
 void child_environment_free(char **environment)
 {
-    for (char **entry = environment; entry != NULL && *entry != NULL; entry++)
+    for (char **entry = environment; entry && *entry; entry++)
         free(*entry);
     free(environment);
 }

@@ -40,7 +40,7 @@ json_t *notice_read(const struct settings *settings)
     char *path = state_path(settings, UP_NOTICE);
     json_t *notice = notice_is_held(settings) ? json_load_file(path, 0, NULL) : NULL;
     free(path);
-    if (json_get_text(notice, "url") != NULL && json_get_text(notice, "token") != NULL)
+    if (json_get_text(notice, "url") && json_get_text(notice, "token"))
         return notice;
     json_decref(notice);
     return NULL;
@@ -75,7 +75,7 @@ int notice_claim(const struct settings *settings, struct failure *failure)
     failure_set(failure, FAILURE_CONFLICT,
                 "kernelgate is already up%s%s with the state folder %s: use it, stop it, or give this one "
                 "another --state-dir.",
-                url != NULL ? " at " : "", url != NULL ? url : "", folder);
+                url ? " at " : "", url ? url : "", folder);
     json_decref(notice);
     return failure->code;
 }

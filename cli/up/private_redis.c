@@ -15,9 +15,9 @@
 char *private_redis_find(struct failure *failure)
 {
     char *program = program_find("redis-server");
-    if (program == NULL)
+    if (!program)
         program = program_find("valkey-server");
-    if (program == NULL)
+    if (!program)
         failure_set(failure, FAILURE_UNAVAILABLE,
                     "There is no redis-server on PATH: install it (apt-get install redis-server), or name a "
                     "Redis with --redis.");
@@ -30,7 +30,7 @@ static int place_socket(struct private_redis *redis, const struct identity *iden
     if (strlen(redis->socket_path) < sizeof((struct sockaddr_un *)0)->sun_path)
         return 0;
     redis->socket_folder = text_copy("/tmp/kernelgate-XXXXXX");
-    if (mkdtemp(redis->socket_folder) == NULL)
+    if (!mkdtemp(redis->socket_folder))
         return failure_set(failure, FAILURE_UNAVAILABLE,
                            "Cannot make a folder in /tmp for Redis's socket: %s.", strerror(errno));
     free(redis->socket_path);
@@ -43,7 +43,7 @@ int private_redis_prepare(struct private_redis *redis, struct child *child, stru
 {
     redis->folder = state_path(settings, "redis");
     redis->log_path = state_path(settings, "redis/redis.log");
-    if ((redis->program = private_redis_find(failure)) == NULL ||
+    if (!(redis->program = private_redis_find(failure)) ||
         identity_make_folder(identity, redis->folder, failure) != 0 ||
         place_socket(redis, identity, failure) != 0)
         return failure->code;
@@ -86,9 +86,9 @@ char *private_redis_ask(const struct private_redis *redis, const char *command)
 {
     const struct timeval patience = {.tv_sec = 1};
     redisContext *context = redisConnectUnixWithTimeout(redis->socket_path, patience);
-    bool connected = context != NULL && context->err == 0 && redisSetTimeout(context, patience) == REDIS_OK;
+    bool connected = context && context->err == 0 && redisSetTimeout(context, patience) == REDIS_OK;
     redisReply *reply = connected ? redisCommand(context, command) : NULL;
-    char *answer = reply != NULL && reply->type != REDIS_REPLY_ERROR ? text_copy(reply->str) : NULL;
+    char *answer = reply && reply->type != REDIS_REPLY_ERROR ? text_copy(reply->str) : NULL;
     freeReplyObject(reply);
     redisFree(context);
     return answer;
@@ -104,7 +104,7 @@ bool private_redis_is_ready(const struct private_redis *redis)
 
 void private_redis_free(struct private_redis *redis)
 {
-    if (redis->socket_folder != NULL) {
+    if (redis->socket_folder) {
         unlink(redis->socket_path);
         rmdir(redis->socket_folder);
     }

@@ -23,10 +23,10 @@ static int open_newest_file(int folder)
 {
     int files = openat(folder, "appendonlydir", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *listing = files >= 0 ? fdopendir(files) : NULL;
-    if (listing == NULL)
+    if (!listing)
         return -1;
     long newest = 0;
-    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+    for (const struct dirent *entry; (entry = readdir(listing));) {
         char *rest = NULL;
         long number = text_starts_with(entry->d_name, FILE_PREFIX)
                           ? strtol(entry->d_name + strlen(FILE_PREFIX), &rest, 10)
@@ -66,7 +66,7 @@ static bool set_appending(const struct private_redis *redis, bool on)
 static int64_t used_memory_bytes(const char *info)
 {
     const char *found = strstr(info, "used_memory:");
-    return found != NULL ? strtoll(strchr(found, ':') + 1, NULL, 10) : 0;
+    return found ? strtoll(strchr(found, ':') + 1, NULL, 10) : 0;
 }
 
 static void tend_in_folder(struct private_redis *redis, int folder)
@@ -76,7 +76,7 @@ static void tend_in_folder(struct private_redis *redis, int folder)
     if (!redis->memory_only && room.free_bytes >= room.margin_bytes)
         return;
     char *info = private_redis_ask(redis, "INFO");
-    if (info == NULL)
+    if (!info)
         return;
     /* Ask Redis each time, because a restart turns its append-only file back on. */
     redis->memory_only = strstr(info, "aof_enabled:0") != NULL;
@@ -86,7 +86,7 @@ static void tend_in_folder(struct private_redis *redis, int folder)
             log_info("The disk has room again, so Redis saves its data again.");
         }
     } else if (aside_bytes + room.free_bytes < room.small_bytes ||
-               strstr(info, "aof_last_write_status:err") != NULL) {
+               strstr(info, "aof_last_write_status:err")) {
         if ((redis->memory_only = set_appending(redis, false)))
             log_error(
                 "The disk of %s is full. Until it has room, Redis keeps changes to notebooks, tokens and "

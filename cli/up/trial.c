@@ -30,7 +30,7 @@ static int explain_redis_death(const struct private_redis *redis, struct failure
     struct buffer log = {.max_size = LOG_MAX_BYTES};
     const char *reason = "it left no log";
     file_read(redis->log_path, &log);
-    for (const char *at = log.data; at != NULL && (at = strstr(at, " # ")) != NULL;)
+    for (const char *at = log.data; at && (at = strstr(at, " # "));)
         reason = at += strlen(" # ");
     failure_set(failure, FAILURE_UNAVAILABLE, "Redis cannot start in %s: %.*s", redis->folder,
                 (int)strcspn(reason, "\n"), reason);
@@ -67,7 +67,7 @@ out:
 static char *with_any_port(const char *address)
 {
     const char *colon = strrchr(address, ':');
-    if (colon == NULL || text_starts_with(address, "fd:"))
+    if (!colon || text_starts_with(address, "fd:"))
         return text_copy("127.0.0.1:0");
     return text_format("%.*s:0", (int)(colon - address), address);
 }
@@ -88,13 +88,13 @@ static void isolate(struct settings *settings, const char *folder)
 static int run_cell(const struct endpoint *endpoint, struct failure *failure)
 {
     json_t *reply = api_call(endpoint, "POST", "/v1/execute", json_pack("{ss}", "code", "6 * 7"), failure);
-    if (reply == NULL)
+    if (!reply)
         return failure->code;
     int rv = 0;
     if (!text_equal(json_get_text(reply, "status"), "ok")) {
         char *error = json_dumps(json_object_get(reply, "error"), JSON_ENCODE_ANY);
         rv = failure_set(failure, FAILURE_UNAVAILABLE, "A kernel could not work out 6 * 7: %s",
-                         error != NULL ? error : "it gave no reason");
+                         error ? error : "it gave no reason");
         free(error);
     }
     json_decref(reply);

@@ -97,7 +97,7 @@ static void announce(struct up *up)
     up->ready = true;
     notice_publish(up->settings, up->url, up->on_demand);
     /* Under systemd, standard output is a log. */
-    bool show_token = getenv("JOURNAL_STREAM") == NULL || isatty(STDOUT_FILENO);
+    bool show_token = !getenv("JOURNAL_STREAM") || isatty(STDOUT_FILENO);
     char *link = api_notebook_link(up->url, show_token ? settings_text(up->settings, "auth.token") : "");
     printf("\nkernelgate is up. Open the notebook:\n\n    %s\n\n", link);
     fflush(stdout);
@@ -129,10 +129,9 @@ static bool tend_children(struct up *up)
             if (!up->ready)
                 return false;
         }
-        if (child->program == NULL || child->pid != 0 || now_ms() < child->restart_at_ms)
+        if (!child->program || child->pid != 0 || now_ms() < child->restart_at_ms)
             continue;
-        if (child == &up->children[CHILD_REDIS] || up->redis.program == NULL ||
-            private_redis_is_ready(&up->redis))
+        if (child == &up->children[CHILD_REDIS] || !up->redis.program || private_redis_is_ready(&up->redis))
             child_start(child, now_ms());
     }
     return true;
@@ -159,7 +158,7 @@ static int64_t tick_ms(const struct up *up, int64_t age_ms)
     if (!up->ready)
         return MIN(STARTING_TICK_MS + age_ms / STARTING_SLOWDOWN, RUNNING_TICK_MS);
     for (int i = 0; i < CHILD_COUNT; i++) {
-        if (up->children[i].program != NULL && up->children[i].pid == 0)
+        if (up->children[i].program && up->children[i].pid == 0)
             return STARTING_TICK_MS;
     }
     return RUNNING_TICK_MS;

@@ -4,7 +4,7 @@
 
 const struct asset *asset_find(const char *name)
 {
-    for (const struct asset *asset = assets; asset->name != NULL; asset++) {
+    for (const struct asset *asset = assets; asset->name; asset++) {
         if (text_equal(asset->name, name))
             return asset;
     }

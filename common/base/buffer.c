@@ -10,7 +10,7 @@
 
 static char *allocation(const struct buffer *buffer)
 {
-    return buffer->data == NULL ? NULL : buffer->data - buffer->consumed;
+    return !buffer->data ? NULL : buffer->data - buffer->consumed;
 }
 
 static void move_to_front(struct buffer *buffer)
@@ -26,12 +26,12 @@ char *buffer_reserve(struct buffer *buffer, size_t size)
     if (buffer->max_size > 0 && (size > buffer->max_size || buffer->size > buffer->max_size - size))
         return NULL;
     size_t needed = buffer->size + size + 1;
-    if (buffer->data == NULL || buffer->consumed + needed > buffer->capacity) {
+    if (!buffer->data || buffer->consumed + needed > buffer->capacity) {
         /* Moving the bytes to the front makes room. Grow as well unless that frees as many bytes as it
          * copies, or a nearly full queue would be copied on every append. */
         bool moving_is_enough = buffer->consumed >= buffer->size && needed <= buffer->capacity;
         move_to_front(buffer);
-        if (buffer->data == NULL || !moving_is_enough) {
+        if (!buffer->data || !moving_is_enough) {
             size_t doubled = buffer->capacity < 64 ? 128 : buffer->capacity * 2;
             buffer->capacity = needed > doubled ? needed : doubled;
             buffer->data = memory_resize(buffer->data, buffer->capacity);
@@ -51,7 +51,7 @@ void buffer_commit(struct buffer *buffer, size_t size)
 bool buffer_append(struct buffer *buffer, const void *data, size_t size)
 {
     char *room = buffer_reserve(buffer, size);
-    if (room == NULL)
+    if (!room)
         return false;
     if (size > 0)
         memcpy(room, data, size);
@@ -77,7 +77,7 @@ bool buffer_printf(struct buffer *buffer, const char *format, ...)
         return buffer_append(buffer, small, size);
 
     char *room = buffer_reserve(buffer, size);
-    if (room == NULL)
+    if (!room)
         return false;
     va_start(arguments, format);
     vsnprintf(room, (size_t)size + 1, format, arguments);
@@ -109,7 +109,7 @@ void buffer_truncate(struct buffer *buffer, size_t size)
 char *buffer_take(struct buffer *buffer)
 {
     move_to_front(buffer);
-    char *text = buffer->data != NULL ? buffer->data : memory_new(1);
+    char *text = buffer->data ? buffer->data : memory_new(1);
     *buffer = (struct buffer){.max_size = buffer->max_size};
     return text;
 }

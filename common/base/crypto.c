@@ -57,14 +57,14 @@ void crypto_sha256_hex(const void *data, size_t size, char out[SHA256_HEX_SIZE])
 void crypto_hmac_hex(const char *key, const void *data, size_t size, char out[SHA256_HEX_SIZE])
 {
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    if (HMAC(EVP_sha256(), key, (int)strlen(key), data, size, digest, NULL) == NULL)
+    if (!HMAC(EVP_sha256(), key, (int)strlen(key), data, size, digest, NULL))
         abort();
     digest_to_hex(digest, out);
 }
 
 bool crypto_equal(const char *left, const char *right)
 {
-    if (left == NULL || right == NULL)
+    if (!left || !right)
         return false;
     size_t size = strlen(left);
     return size == strlen(right) && CRYPTO_memcmp(left, right, size) == 0;

@@ -86,6 +86,6 @@ int failure_from_json(struct failure *failure, const json_t *error)
     while (code < FAILURE_UNAVAILABLE && !text_equal(CODES[code].name, json_get_text(error, "code")))
         code++;
     const char *message = json_get_text(error, "message"), *hint = json_get_text(error, "hint");
-    failure_set(failure, code, "%s", message != NULL ? message : "The request failed.");
-    return failure_hint(failure, "%s", hint != NULL ? hint : "");
+    failure_set(failure, code, "%s", message ? message : "The request failed.");
+    return failure_hint(failure, "%s", hint ? hint : "");
 }

@@ -73,7 +73,7 @@ int file_replace(const char *path, const void *data, size_t size, mode_t mode)
 int folder_make(const char *path, mode_t mode)
 {
     char *parent = text_copy(path);
-    for (char *slash = strchr(parent, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+    for (char *slash = strchr(parent, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         mkdir(parent, 0755); /* If this fails, so does the final mkdir, which reports it. */
         *slash = '/';

@@ -14,7 +14,7 @@ enum {
 
 static void *checked(void *block)
 {
-    if (block == NULL) {
+    if (!block) {
         fputs("kernelgate: out of memory\n", stderr);
         abort();
     }

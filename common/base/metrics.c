@@ -19,7 +19,7 @@ static struct metric descriptors_metric = {"kernelgate_process_descriptors",
 /* Once a metric has all the series that it may, further label values are counted in its last one. */
 static double *series_value(struct metric *metric, const char *label_value)
 {
-    if (label_value == NULL)
+    if (!label_value)
         label_value = "";
     if (metric->series_count == 0) {
         metric->next = used_metrics;
@@ -55,9 +55,9 @@ static void measure_process(void)
     metric_set(&cpu_metric, NULL, (double)clock() / CLOCKS_PER_SEC);
 
     DIR *folder = opendir("/proc/self/fd");
-    if (folder != NULL) {
+    if (folder) {
         int count = -3; /* ".", ".." and the folder's own descriptor. */
-        while (readdir(folder) != NULL)
+        while (readdir(folder))
             count++;
         closedir(folder);
         metric_set(&descriptors_metric, NULL, count);
@@ -68,7 +68,7 @@ json_t *metrics_snapshot(void)
 {
     measure_process();
     json_t *snapshot = json_object();
-    for (const struct metric *metric = used_metrics; metric != NULL; metric = metric->next) {
+    for (const struct metric *metric = used_metrics; metric; metric = metric->next) {
         json_t *values = json_object();
         for (int i = 0; i < metric->series_count; i++)
             json_object_set_new(values, metric->series[i].label_value, json_real(metric->series[i].value));
@@ -92,12 +92,11 @@ static void render_series(struct buffer *out, const char *name, const char *work
             json_append_string(out, worker, strlen(worker));
             separator = ",";
         }
-        if (label != NULL) {
+        if (label) {
             buffer_printf(out, "%s%s=", separator, label);
             json_append_string(out, label_value, strlen(label_value));
         }
-        buffer_printf(out, "%s %.15g\n", label != NULL || worker[0] != '\0' ? "}" : "",
-                      json_number_value(value));
+        buffer_printf(out, "%s %.15g\n", label || worker[0] != '\0' ? "}" : "", json_number_value(value));
     }
 }
 
@@ -111,8 +110,8 @@ void metrics_render(struct buffer *out, const json_t *snapshots)
     json_object_foreach(families, name, family)
     {
         const char *suffix = strrchr(name, '_'), *help = json_get_text(family, "help");
-        buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help != NULL ? help : "", name,
-                      suffix != NULL && strcmp(suffix, "_total") == 0 ? "counter" : "gauge");
+        buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help ? help : "", name,
+                      suffix && strcmp(suffix, "_total") == 0 ? "counter" : "gauge");
         json_object_foreach((json_t *)snapshots, worker, snapshot)
             render_series(out, name, worker, json_object_get(snapshot, name));
     }

@@ -30,9 +30,9 @@ static struct share *share_new(struct shares *shares, const char *user)
 
 void shares_add(struct shares *shares, struct holding *holding, const char *user, size_t amount)
 {
-    assert(holding->share == NULL);
+    assert(!holding->share);
     struct share *share = table_get(&shares->by_user, user);
-    if (share == NULL)
+    if (!share)
         share = share_new(shares, user);
     *holding = (struct holding){.share = share, .amount = amount};
     TAILQ_INSERT_TAIL(&share->holdings, holding, link);
@@ -43,7 +43,7 @@ void shares_add(struct shares *shares, struct holding *holding, const char *user
 void holding_remove(struct holding *holding)
 {
     struct share *share = holding->share;
-    if (share == NULL)
+    if (!share)
         return;
     struct shares *shares = share->shares;
     holding->share = NULL;
@@ -60,7 +60,7 @@ void holding_remove(struct holding *holding)
 
 void holding_renew(struct holding *holding)
 {
-    if (holding->share == NULL)
+    if (!holding->share)
         return;
     TAILQ_REMOVE(&holding->share->holdings, holding, link);
     TAILQ_INSERT_TAIL(&holding->share->holdings, holding, link);
@@ -69,7 +69,7 @@ void holding_renew(struct holding *holding)
 size_t shares_held_by(const struct shares *shares, const char *user)
 {
     const struct share *share = table_get(&shares->by_user, user);
-    return share != NULL ? share->amount : 0;
+    return share ? share->amount : 0;
 }
 
 bool shares_have_room(const struct shares *shares, const char *user, size_t amount, size_t limit)
@@ -95,9 +95,9 @@ struct holding *shares_next_turn(struct shares *shares, bool (*is_ready)(const c
                                  void *context)
 {
     struct share *share = TAILQ_FIRST(&shares->turns);
-    while (share != NULL && !is_ready(share->user, context))
+    while (share && !is_ready(share->user, context))
         share = TAILQ_NEXT(share, turn);
-    if (share == NULL)
+    if (!share)
         return NULL;
     TAILQ_REMOVE(&shares->turns, share, turn);
     TAILQ_INSERT_TAIL(&shares->turns, share, turn);

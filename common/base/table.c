@@ -16,7 +16,7 @@ void *table_get(const struct table *table, const char *key)
 
 void table_put(struct table *table, const char *key, void *value)
 {
-    if (table->entries == NULL)
+    if (!table->entries)
         table->entries = json_object();
     json_object_set_new_nocheck(table->entries, key, json_integer((intptr_t)value));
 }

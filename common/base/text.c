@@ -12,7 +12,7 @@
 
 char *text_copy(const char *text)
 {
-    return text == NULL ? NULL : memory_copy(text, strlen(text));
+    return !text ? NULL : memory_copy(text, strlen(text));
 }
 
 char *text_vformat(const char *format, va_list arguments)
@@ -34,12 +34,12 @@ char *text_format(const char *format, ...)
 
 bool text_equal(const char *left, const char *right)
 {
-    return left != NULL && right != NULL && strcmp(left, right) == 0;
+    return left && right && strcmp(left, right) == 0;
 }
 
 bool text_starts_with(const char *text, const char *prefix)
 {
-    return text != NULL && strncmp(text, prefix, strlen(prefix)) == 0;
+    return text && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 void text_append_url_encoded(struct buffer *out, const char *text)
@@ -202,7 +202,7 @@ bool text_append_plain(struct buffer *out, const char *data, size_t size)
 {
     for (;;) {
         const char *escape = size > 0 ? memchr(data, '\x1b', size) : NULL;
-        if (escape == NULL)
+        if (!escape)
             return buffer_append(out, data, size);
         size_t plain = escape - data;
         if (!buffer_append(out, data, plain))
@@ -216,7 +216,7 @@ bool text_append_plain(struct buffer *out, const char *data, size_t size)
 bool base64_append(struct buffer *out, const void *data, size_t size)
 {
     char *room = size <= INT_MAX / 2 ? buffer_reserve(out, (size + 2) / 3 * 4) : NULL;
-    if (room == NULL)
+    if (!room)
         return false;
     buffer_commit(out, EVP_EncodeBlock((unsigned char *)room, data, (int)size));
     return true;
@@ -225,12 +225,12 @@ bool base64_append(struct buffer *out, const void *data, size_t size)
 bool base64_append_decoded(struct buffer *out, const char *text, size_t size)
 {
     /* OpenSSL takes a hyphen for the start of a PEM footer, and would silently stop there. */
-    if (size > INT_MAX / 2 || (size > 0 && memchr(text, '-', size) != NULL))
+    if (size > INT_MAX / 2 || (size > 0 && memchr(text, '-', size)))
         return false;
     unsigned char *room = (unsigned char *)buffer_reserve(out, (size + 3) / 4 * 3);
     EVP_ENCODE_CTX *decoder = EVP_ENCODE_CTX_new();
     int body = 0, tail = 0;
-    bool decoded = room != NULL && decoder != NULL;
+    bool decoded = room && decoder;
     if (decoded) {
         EVP_DecodeInit(decoder);
         decoded = EVP_DecodeUpdate(decoder, room, &body, (const unsigned char *)text, (int)size) >= 0 &&

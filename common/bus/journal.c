@@ -180,7 +180,7 @@ void bus_audit_lost(struct bus *bus, const json_t *result)
     json_t *execution;
     json_array_foreach(json_object_get(result, "lost"), i, execution)
     {
-        json_t *entry = json_pack("{ssss}", "action", "execute", "outcome", "lost");
+        json_t *entry = json_pack("{ss ss}", "action", "execute", "outcome", "lost");
         json_object_update(entry, execution);
         journal_audit(bus, entry);
     }

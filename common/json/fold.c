@@ -13,7 +13,7 @@ json_t *json_fold(const char *text, size_t size)
 {
     json_t *inner = json_stringn_nocheck(text + 1, size - 2), *holder = json_object();
     /* Events are sent one to a line. A raw line break can only be white space between values. */
-    if (memchr(text, '\n', size) != NULL || memchr(text, '\r', size) != NULL) {
+    if (memchr(text, '\n', size) || memchr(text, '\r', size)) {
         unsigned char *copy = (unsigned char *)json_string_value(inner);
         for (size_t i = 0; i < size - 2; i++)
             copy[i] = copy[i] < ' ' ? ' ' : copy[i];
@@ -34,7 +34,7 @@ bool json_holds_folded(const json_t *value)
     bool holds = json_folded_text(value) != NULL;
     for (size_t i = 0; !holds && i < json_array_size(value); i++)
         holds = json_holds_folded(json_array_get(value, i));
-    for (void *member = json_object_iter((json_t *)value); !holds && member != NULL;
+    for (void *member = json_object_iter((json_t *)value); !holds && member;
          member = json_object_iter_next((json_t *)value, member))
         holds = json_holds_folded(json_object_iter_value(member));
     return holds;
@@ -43,7 +43,7 @@ bool json_holds_folded(const json_t *value)
 int json_refuse_folded(const char *name, struct failure *failure)
 {
     static const char limit[] = "too many values: the limit is about 2,000 objects or 8,000 strings";
-    if (name != NULL)
+    if (name)
         failure_set(failure, FAILURE_TOO_LARGE, "`%s` holds %s.", name, limit);
     else
         failure_set(failure, FAILURE_TOO_LARGE, "The message holds %s.", limit);

@@ -110,7 +110,7 @@ static void unescape(struct buffer *buffer, const char *at, const char *end)
 static json_t *make_string(struct reader *reader, const char *quote)
 {
     const char *start = quote + 1, *end = reader->scanner.at - 1;
-    if (memchr(start, '\\', (size_t)(end - start)) == NULL)
+    if (!memchr(start, '\\', (size_t)(end - start)))
         return json_stringn_nocheck(start, (size_t)(end - start));
     unescape(&reader->unescaped, start, end);
     return json_stringn_nocheck(reader->unescaped.data, reader->unescaped.size);
@@ -126,8 +126,7 @@ static json_t *make_scalar(struct reader *reader, const char *start)
         return json_boolean(*start == 't');
     char text[JSON_MAX_NUMBER_LENGTH + 1];
     *(char *)mempcpy(text, start, (size_t)(reader->scanner.at - start)) = '\0';
-    return strpbrk(text, ".eE") == NULL ? json_integer(strtoll(text, NULL, 10))
-                                        : json_real(strtod(text, NULL));
+    return !strpbrk(text, ".eE") ? json_integer(strtoll(text, NULL, 10)) : json_real(strtod(text, NULL));
 }
 
 static bool expect(struct reader *reader, char mark)
@@ -161,9 +160,9 @@ static json_t *read_member(struct reader *reader, const char *name, int depth, s
 {
     bool is_collection = is_next(reader, '{') || is_next(reader, '[');
     const struct carried *carried = is_collection && !reader->is_in_carried ? reader->carried : nowhere;
-    while (carried->name != NULL && strcmp(carried->name, name) != 0)
+    while (carried->name && strcmp(carried->name, name) != 0)
         carried++;
-    if (carried->name == NULL)
+    if (!carried->name)
         return read_value(reader, depth, limit_for_item(reader, limit));
     reader->is_in_carried = true;
     json_t *value = carried->allowance > 0 ? read_items(reader, depth, reader->spent + carried->allowance)
@@ -257,7 +256,7 @@ static json_t *read_text(struct reader *reader, const char *text, size_t size, s
     }
     json_t *value = read_value(reader, 0, limit);
     buffer_free(&reader->unescaped);
-    if (value == NULL || json_scan_end(scanner))
+    if (!value || json_scan_end(scanner))
         return value;
     json_decref(value);
     return NULL;
@@ -268,9 +267,9 @@ static json_t *parse(const char *text, size_t size, size_t limit, struct failure
     struct reader reader = {.max_depth = JSON_MAX_DEPTH, .open_depth = PEER_OPEN_DEPTH, .carried = nowhere};
     text = size > 0 ? text : "";
     json_t *value = read_text(&reader, text, size, limit);
-    if (value == NULL)
+    if (!value)
         json_scan_explain(&reader.scanner, text, failure);
-    if (json_folded_text(value) == NULL)
+    if (!json_folded_text(value))
         return value;
     json_decref(value);
     json_refuse_folded(NULL, failure);

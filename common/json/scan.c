@@ -175,7 +175,7 @@ static inline const char *pass_number(struct json_scanner *scanner, const char *
         const char *largest = digits == start ? "9223372036854775807" : "9223372036854775808";
         at = at - digits == INTEGER_DIGITS && memcmp(digits, largest, INTEGER_DIGITS) <= 0 ? at : NULL;
     }
-    return at != NULL && at - start <= JSON_MAX_NUMBER_LENGTH ? at : fail(scanner, start, JSON_FAULT_NUMBER);
+    return at && at - start <= JSON_MAX_NUMBER_LENGTH ? at : fail(scanner, start, JSON_FAULT_NUMBER);
 }
 
 static inline const char *pass_word(struct json_scanner *scanner, const char *at, const char *word)
@@ -211,7 +211,7 @@ static inline const char *pass_key(struct json_scanner *scanner, const char *at)
 
 static inline const char *pass_key_and_colon(struct json_scanner *scanner, const char *at)
 {
-    if ((at = pass_key(scanner, at)) == NULL)
+    if (!(at = pass_key(scanner, at)))
         return NULL;
     at = pass_space(at, scanner->end);
     return at < scanner->end && *at == ':' ? at + 1 : fail(scanner, at, JSON_FAULT_SEPARATOR);
@@ -231,7 +231,7 @@ static const char *pass_value(struct json_scanner *scanner, char closing, int ma
     for (int depth = closing != '\0';;) {
         if (closing == '}') {
             weight += JSON_KEY_WEIGHT;
-            if ((at = pass_key_and_colon(scanner, at)) == NULL)
+            if (!(at = pass_key_and_colon(scanner, at)))
                 return NULL;
         }
         if ((at = pass_space(at, end)) == end)
@@ -246,7 +246,7 @@ static const char *pass_value(struct json_scanner *scanner, char closing, int ma
                 continue;
         } else {
             weight += *at == '"' ? JSON_STRING_WEIGHT : JSON_SCALAR_WEIGHT;
-            if ((at = pass_scalar(scanner, at)) == NULL)
+            if (!(at = pass_scalar(scanner, at)))
                 return NULL;
         }
         while (depth > 0 && (at = pass_space(at, end)) < end && *at == closing) {
@@ -269,7 +269,7 @@ static const char *pass_value(struct json_scanner *scanner, char closing, int ma
 
 static bool move_to(struct json_scanner *scanner, const char *at)
 {
-    if (at != NULL)
+    if (at)
         scanner->at = at;
     return at != NULL;
 }

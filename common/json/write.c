@@ -116,7 +116,7 @@ static bool append_value(struct buffer *out, json_t *value)
     if (json_is_string(value))
         return json_append_string(out, json_string_value(value), json_string_length(value));
     const json_t *folded = json_folded_text(value);
-    if (folded != NULL)
+    if (folded)
         return buffer_append_text(out, json_is_object(value) ? "{" : "[") &&
                buffer_append(out, json_string_value(folded), json_string_length(folded)) &&
                buffer_append_text(out, json_is_object(value) ? "}" : "]");
@@ -159,14 +159,14 @@ bool json_append_ascii(struct buffer *out, const json_t *value)
     /* Two bytes become six at most, and four twelve. */
     char *room = buffer_reserve(out, 3 * size), *to = room;
     const char *at = rest, *end = at + size;
-    while (room != NULL && at < end) {
+    while (room && at < end) {
         if ((unsigned char)*at < 0x80)
             *to++ = *at++;
         else
             to += escape_character(utf8_take(&at), to);
     }
     free(rest);
-    if (room != NULL)
+    if (room)
         buffer_commit(out, (size_t)(to - room));
     else
         buffer_truncate(out, start);
@@ -195,7 +195,7 @@ size_t json_rough_size(const json_t *value, size_t enough)
 char *json_to_text(const json_t *value)
 {
     struct buffer text = {0};
-    if (value != NULL)
+    if (value)
         json_append(&text, value);
     return buffer_take(&text);
 }

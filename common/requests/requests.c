@@ -42,7 +42,7 @@ json_t *scopes_to_json(unsigned scopes)
 
 const struct request_type *request_type_find(const char *name)
 {
-    for (const struct request_type *type = request_types; type->name != NULL; type++) {
+    for (const struct request_type *type = request_types; type->name; type++) {
         if (text_equal(type->name, name))
             return type;
     }
@@ -54,7 +54,7 @@ const struct request_type *request_check(json_t *request, struct failure *failur
     if (schema_check(ENVELOPE, request, failure) != 0)
         return NULL;
     const struct request_type *type = request_type_find(json_get_text(request, "type"));
-    if (type == NULL) {
+    if (!type) {
         failure_set(failure, FAILURE_BAD_REQUEST, "There is no request of type `%s`.",
                     json_get_text(request, "type"));
         return NULL;
@@ -64,7 +64,7 @@ const struct request_type *request_check(json_t *request, struct failure *failur
     void *next;
     json_object_foreach_safe(request, next, key, value)
     {
-        if (schema_find(ENVELOPE, key) == NULL && schema_find(type->fields, key) == NULL)
+        if (!schema_find(ENVELOPE, key) && !schema_find(type->fields, key))
             json_object_del(request, key);
     }
     return schema_check(type->fields, request, failure) == 0 ? type : NULL;

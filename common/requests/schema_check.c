@@ -31,12 +31,12 @@ static bool is_id(const char *text, size_t length)
 
 bool schema_is_id(const char *text)
 {
-    return text != NULL && is_id(text, strlen(text));
+    return text && is_id(text, strlen(text));
 }
 
 const struct field *schema_find(const struct field *fields, const char *name)
 {
-    for (; fields != NULL && fields->name != NULL; fields++) {
+    for (; fields && fields->name; fields++) {
         if (text_equal(fields->name, name))
             return fields;
     }
@@ -91,11 +91,11 @@ static int check_choice(const struct field *field, const char *path, const char 
                         struct failure *failure)
 {
     struct buffer names = {0};
-    for (const char *const *choice = field->choices; *choice != NULL; choice++) {
+    for (const char *const *choice = field->choices; *choice; choice++) {
         if (text_equal(*choice, text))
             return 0;
     }
-    for (const char *const *choice = field->choices; *choice != NULL; choice++)
+    for (const char *const *choice = field->choices; *choice; choice++)
         buffer_printf(&names, "%s%s", names.size > 0 ? ", " : "", *choice);
     failure_set(failure, FAILURE_BAD_REQUEST, "`%s` must be one of: %s.", path, names.data);
     buffer_free(&names);
@@ -112,7 +112,7 @@ static int check_string(const struct field *field, const char *path, const json_
                            path, ID_MAX_LENGTH);
     if (field->type == FIELD_TEXT && strlen(text) != length)
         return failure_set(failure, FAILURE_BAD_REQUEST, "`%s` must not hold a NUL character.", path);
-    if (field->choices != NULL)
+    if (field->choices)
         return check_choice(field, path, text, failure);
     return check_size(field, path, length, "bytes", failure);
 }
@@ -167,7 +167,7 @@ static int check_items(const struct field *item, const char *path, json_t *colle
         snprintf(item_path, sizeof item_path, "%.120s[%zu]", path, index);
         if (check_value(item, item_path, value, failure) != 0)
             return failure->code;
-        if ((integer = as_integer(item, value)) != NULL)
+        if ((integer = as_integer(item, value)))
             json_array_set_new(collection, index, integer);
     }
     json_object_foreach(collection, key, value)
@@ -182,24 +182,24 @@ static int check_items(const struct field *item, const char *path, json_t *colle
 static int check_members(const struct field *fields, const char *path, json_t *object,
                          struct failure *failure)
 {
-    for (const struct field *field = fields; field != NULL && field->name != NULL; field++) {
+    for (const struct field *field = fields; field && field->name; field++) {
         json_t *value = json_object_get(object, field->name), *integer;
         if (json_is_null(value) && !field->required && field->type != FIELD_ANY) {
             json_object_del(object, field->name);
             continue;
         }
-        if (value == NULL && !field->required)
+        if (!value && !field->required)
             continue;
         char member_path[PATH_SIZE];
         snprintf(member_path, sizeof member_path, "%.120s%s%.64s", path, path[0] != '\0' ? "." : "",
                  field->name);
-        if (value == NULL)
+        if (!value)
             return failure_set(failure, FAILURE_BAD_REQUEST, "`%s` is required.", member_path);
         if (!field->opaque && json_holds_folded(value))
             return json_refuse_folded(member_path, failure);
         if (check_value(field, member_path, value, failure) != 0)
             return failure->code;
-        if ((integer = as_integer(field, value)) != NULL)
+        if ((integer = as_integer(field, value)))
             json_object_set_new(object, field->name, integer);
     }
     return 0;
@@ -221,15 +221,15 @@ static int check_value(const struct field *field, const char *path, json_t *valu
         return failure->code;
     if (field->environment && check_environment(path, value, failure) != 0)
         return failure->code;
-    return field->item != NULL ? check_items(field->item, path, value, failure)
-                               : check_members(field->fields, path, value, failure);
+    return field->item ? check_items(field->item, path, value, failure)
+                       : check_members(field->fields, path, value, failure);
 }
 
 int schema_check(const struct field *fields, json_t *object, struct failure *failure)
 {
     if (!json_is_object(object))
         return failure_set(failure, FAILURE_BAD_REQUEST, "A JSON object is needed.");
-    if (json_folded_text(object) != NULL)
+    if (json_folded_text(object))
         return json_refuse_folded(NULL, failure);
     return check_members(fields, "", object, failure);
 }
@@ -241,7 +241,7 @@ void schema_drop_unknown(const struct field *fields, json_t *object)
     void *next;
     json_object_foreach_safe(object, next, key, value)
     {
-        if (schema_find(fields, key) == NULL)
+        if (!schema_find(fields, key))
             json_object_del(object, key);
     }
 }

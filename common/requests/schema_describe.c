@@ -28,7 +28,7 @@ static void describe_bounds(json_t *schema, const struct field *field, const cha
 static void describe_choices(json_t *schema, const struct field *field)
 {
     json_t *choices = json_array();
-    for (const char *const *choice = field->choices; *choice != NULL; choice++)
+    for (const char *const *choice = field->choices; *choice; choice++)
         json_array_append_new(choices, json_string(*choice));
     if (field->nullable)
         json_array_append_new(choices, json_null());
@@ -37,18 +37,18 @@ static void describe_choices(json_t *schema, const struct field *field)
 
 json_t *schema_field_to_json(const struct field *field)
 {
-    json_t *schema = field->fields != NULL ? schema_to_json(field->fields) : json_object();
+    json_t *schema = field->fields ? schema_to_json(field->fields) : json_object();
     const char *type = TYPE_NAMES[field->type];
-    if (type != NULL)
+    if (type)
         json_object_set_new(schema, "type",
-                            field->nullable ? json_pack("[ss]", type, "null") : json_string(type));
-    if (field->description != NULL)
+                            field->nullable ? json_pack("[s s]", type, "null") : json_string(type));
+    if (field->description)
         json_object_set_new(schema, "description", json_string(field->description));
-    if (field->default_json != NULL)
+    if (field->default_json)
         json_object_set_new(schema, "default", json_loads(field->default_json, JSON_DECODE_ANY, NULL));
-    if (field->choices != NULL)
+    if (field->choices)
         describe_choices(schema, field);
-    if (field->item != NULL)
+    if (field->item)
         json_object_set_new(schema, field->type == FIELD_LIST ? "items" : "additionalProperties",
                             schema_field_to_json(field->item));
 
@@ -82,7 +82,7 @@ json_t *schema_field_to_json(const struct field *field)
 json_t *schema_to_json(const struct field *fields)
 {
     json_t *properties = json_object(), *required = json_array();
-    for (const struct field *field = fields; field != NULL && field->name != NULL; field++) {
+    for (const struct field *field = fields; field && field->name; field++) {
         json_object_set_new(properties, field->name, schema_field_to_json(field));
         if (field->required)
             json_array_append_new(required, json_string(field->name));

@@ -39,7 +39,7 @@ static char *explanation(const struct setting *setting)
 {
     struct buffer text = {0};
     buffer_append_text(&text, setting->description);
-    if (setting->choices != NULL)
+    if (setting->choices)
         buffer_printf(&text, " One of: %s.", setting->choices);
     if (setting->type == SETTING_INTEGER || setting->type == SETTING_NUMBER)
         buffer_printf(&text, " From %.15g to %.15g.", setting->min, setting->max);
@@ -51,7 +51,7 @@ static void append_comment(struct buffer *out, const char *text)
     while (*text != '\0') {
         size_t length = strlen(text);
         const char *space = length > COMMENT_WIDTH ? memrchr(text, ' ', COMMENT_WIDTH) : NULL;
-        if (space != NULL)
+        if (space)
             length = space - text;
         buffer_printf(out, "# %.*s\n", (int)length, text);
         text += length + (space != NULL);
@@ -61,7 +61,7 @@ static void append_comment(struct buffer *out, const char *text)
 void settings_describe_toml(struct buffer *out)
 {
     buffer_append_text(out, "# Every kernelgate setting, with its default. Use a copy with --config FILE.\n");
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
         buffer_append_text(out, "\n");
         if (starts_section(setting))
             buffer_printf(out, "[%.*s]\n", section_length(setting), setting->name);
@@ -79,9 +79,9 @@ static void append_masked_text(struct buffer *out, const char *text)
 {
     struct buffer masked = {0};
     const char *scheme_end = strstr(text, "://");
-    const char *rest = scheme_end != NULL ? scheme_end + strlen("://") : text + strlen(text);
+    const char *rest = scheme_end ? scheme_end + strlen("://") : text + strlen(text);
     buffer_append(&masked, text, rest - text);
-    if (strchr(rest, '@') != NULL) {
+    if (strchr(rest, '@')) {
         buffer_append_text(&masked, MASK);
         rest = strrchr(rest, '@');
     }
@@ -115,11 +115,11 @@ static void append_masked(struct buffer *out, const struct setting *setting, con
 
 void settings_describe_in_force(struct buffer *out, const struct settings *settings)
 {
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
         const char *source = settings_source(settings, setting->name);
         buffer_printf(out, "%s = ", setting->name);
         append_masked(out, setting, settings_value(settings, setting->name));
-        if (source == NULL) {
+        if (!source) {
             buffer_append_text(out, "  # default\n");
             continue;
         }

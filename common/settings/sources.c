@@ -67,8 +67,8 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
     const struct setting *setting = setting_find(name);
     if (!utf8_is_valid(text, strlen(text)))
         return failure_set(failure, FAILURE_BAD_REQUEST, "The value of %s is not UTF-8.", name);
-    json_t *value = setting != NULL ? PARSERS[setting->type](text) : NULL;
-    return settings_set_value(settings, name, value != NULL ? value : json_string(text), failure);
+    json_t *value = setting ? PARSERS[setting->type](text) : NULL;
+    return settings_set_value(settings, name, value ? value : json_string(text), failure);
 }
 
 static int load_table(struct settings *settings, const char *section, json_t *table, struct failure *failure)
@@ -77,8 +77,8 @@ static int load_table(struct settings *settings, const char *section, json_t *ta
     json_t *value;
     json_object_foreach(table, key, value)
     {
-        char *name = section == NULL ? text_copy(key) : text_format("%s.%s", section, key);
-        int rv = json_is_object(value) && setting_find(name) == NULL
+        char *name = !section ? text_copy(key) : text_format("%s.%s", section, key);
+        int rv = json_is_object(value) && !setting_find(name)
                      ? load_table(settings, name, value, failure)
                      : settings_set_value(settings, name, json_incref(value), failure);
         free(name);
@@ -97,9 +97,9 @@ int settings_load_file(struct settings *settings, const char *path, struct failu
     settings_name_source(settings, path);
     if (file_read(path, &text) != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "Cannot read %s: %s.", path, strerror(errno));
-    else if ((json = toml_to_json(text.data, text.size, error, sizeof error)) == NULL)
+    else if (!(json = toml_to_json(text.data, text.size, error, sizeof error)))
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s is not valid TOML in UTF-8: %s.", path, error);
-    else if ((table = json_parse_whole(json, strlen(json), failure)) == NULL ||
+    else if (!(table = json_parse_whole(json, strlen(json), failure)) ||
              load_table(settings, NULL, table, failure) != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST, "%s: %s", path, failure->message);
     settings_name_source(settings, NULL);
@@ -116,7 +116,7 @@ static char *variable_setting(const char *suffix)
         if (text_equal(SHORT_VARIABLES[i][0], suffix))
             return text_copy(SHORT_VARIABLES[i][1]);
     }
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
         size_t section_length = strcspn(setting->name, ".");
         if (strncasecmp(setting->name, suffix, section_length) != 0 || suffix[section_length] != '_')
             continue;
@@ -133,7 +133,7 @@ static char *variable_setting(const char *suffix)
 static bool is_service_link(const char *variable)
 {
     const char *port = strstr(variable, "_PORT");
-    return strstr(variable, "_SERVICE_") != NULL || (port != NULL && (port[5] == '\0' || port[5] == '_'));
+    return strstr(variable, "_SERVICE_") || (port && (port[5] == '\0' || port[5] == '_'));
 }
 
 static int load_variable(struct settings *settings, const char *entry, struct failure *failure)
@@ -145,11 +145,10 @@ static int load_variable(struct settings *settings, const char *entry, struct fa
     for (size_t length = strlen(value); length > 0 && value[length - 1] == '\r'; length--)
         value[length - 1] = '\0';
     int rv = 0;
-    if (text_equal(variable, "KERNELGATE_CONFIG") ||
-        (setting_find(name) == NULL && is_service_link(variable)))
+    if (text_equal(variable, "KERNELGATE_CONFIG") || (!setting_find(name) && is_service_link(variable)))
         goto out;
     settings_name_source(settings, variable);
-    if (name == NULL)
+    if (!name)
         rv = failure_set(failure, FAILURE_BAD_REQUEST,
                          "%s is not a setting; `kernelgate settings` lists them.", variable);
     else if (settings_set(settings, name, value, failure) != 0)
@@ -164,8 +163,8 @@ out:
 
 int settings_load_environment(struct settings *settings, char **environment, struct failure *failure)
 {
-    for (char **entry = environment; *entry != NULL; entry++) {
-        if (text_starts_with(*entry, PREFIX) && strchr(*entry, '=') != NULL &&
+    for (char **entry = environment; *entry; entry++) {
+        if (text_starts_with(*entry, PREFIX) && strchr(*entry, '=') &&
             load_variable(settings, *entry, failure) != 0)
             return failure->code;
     }

@@ -20,7 +20,7 @@ const struct setting setting_table[] = {
 
 const struct setting *setting_find(const char *name)
 {
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
         if (text_equal(setting->name, name))
             return setting;
     }

@@ -28,14 +28,14 @@ struct settings *settings_new(void)
     settings->defaults = json_object();
     settings->given = json_object();
     settings->sources = json_object();
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++)
+    for (const struct setting *setting = setting_table; setting->name; setting++)
         json_object_set_new(settings->defaults, setting->name, setting_default(setting));
     return settings;
 }
 
 void settings_free(struct settings *settings)
 {
-    if (settings == NULL)
+    if (!settings)
         return;
     json_decref(settings->defaults);
     json_decref(settings->given);
@@ -65,8 +65,8 @@ static int refuse_unknown(const char *name, struct failure *failure)
 {
     const struct setting *nearest = NULL;
     size_t least = MAX_TYPOS + 1;
-    const char *key = strchr(name, '.') != NULL ? strchr(name, '.') + 1 : name;
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+    const char *key = strchr(name, '.') ? strchr(name, '.') + 1 : name;
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
         size_t distance = edit_distance(name, setting->name);
         if (distance > MAX_TYPOS && text_equal(key, strchr(setting->name, '.') + 1))
             distance = MAX_TYPOS; /* The right key in the wrong section. */
@@ -75,7 +75,7 @@ static int refuse_unknown(const char *name, struct failure *failure)
             nearest = setting;
         }
     }
-    if (nearest != NULL)
+    if (nearest)
         return failure_set(failure, FAILURE_BAD_REQUEST, "There is no setting %s. Did you mean %s?", name,
                            nearest->name);
     return failure_set(failure, FAILURE_BAD_REQUEST,
@@ -90,7 +90,7 @@ static bool is_text(const json_t *value)
 /* The choice that `text` names, in the table's spelling. */
 static json_t *match_choice(const char *choices, const char *text)
 {
-    for (const char *at = choices; text != NULL && *at != '\0'; at += strspn(at, " ")) {
+    for (const char *at = choices; text && *at != '\0'; at += strspn(at, " ")) {
         size_t length = strcspn(at, " ");
         if (strlen(text) == length && strncasecmp(at, text, length) == 0)
             return json_stringn(at, length);
@@ -112,7 +112,7 @@ static json_t *accept_value(const struct setting *setting, json_t *value)
     case SETTING_NUMBER:
         return in_range ? json_real(number) : NULL;
     case SETTING_TEXT:
-        if (setting->choices != NULL)
+        if (setting->choices)
             return match_choice(setting->choices, json_string_value(value));
         return is_text(value) ? json_incref(value) : NULL;
     case SETTING_LIST:
@@ -131,14 +131,14 @@ static int refuse_value(const struct setting *setting, const json_t *value, stru
                                         "a list of texts"};
     struct buffer message = {0};
     buffer_printf(&message, "%s must be ", setting->name);
-    if (setting->choices != NULL)
+    if (setting->choices)
         buffer_printf(&message, "one of: %s", setting->choices);
     else
         buffer_append_text(&message, KINDS[setting->type]);
     if (setting->type == SETTING_INTEGER || setting->type == SETTING_NUMBER)
         buffer_printf(&message, " from %.15g to %.15g", setting->min, setting->max);
     char *shown = setting->secret ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    if (shown != NULL)
+    if (shown)
         buffer_printf(&message, ", not %.80s", shown);
     failure_set(failure, FAILURE_BAD_REQUEST, "%s.", message.data);
     free(shown);
@@ -149,13 +149,13 @@ static int refuse_value(const struct setting *setting, const json_t *value, stru
 int settings_set_value(struct settings *settings, const char *name, json_t *value, struct failure *failure)
 {
     const struct setting *setting = setting_find(name);
-    json_t *accepted = setting != NULL ? accept_value(setting, value) : NULL;
+    json_t *accepted = setting ? accept_value(setting, value) : NULL;
     int rv = 0;
-    if (accepted != NULL) {
+    if (accepted) {
         json_object_set_new(settings->given, name, accepted);
-        json_object_set(settings->sources, name, settings->source != NULL ? settings->source : json_null());
+        json_object_set(settings->sources, name, settings->source ? settings->source : json_null());
     } else {
-        rv = setting == NULL ? refuse_unknown(name, failure) : refuse_value(setting, value, failure);
+        rv = !setting ? refuse_unknown(name, failure) : refuse_value(setting, value, failure);
     }
     json_decref(value);
     return rv;
@@ -164,7 +164,7 @@ int settings_set_value(struct settings *settings, const char *name, json_t *valu
 void settings_name_source(struct settings *settings, const char *source)
 {
     json_decref(settings->source);
-    settings->source = source != NULL ? json_from_bytes(source, strlen(source)) : NULL;
+    settings->source = source ? json_from_bytes(source, strlen(source)) : NULL;
 }
 
 const char *settings_source(const struct settings *settings, const char *name)
@@ -180,14 +180,14 @@ bool settings_was_given(const struct settings *settings, const char *name)
 json_t *settings_value(const struct settings *settings, const char *name)
 {
     json_t *value = json_object_get(settings->given, name);
-    return value != NULL ? value : json_object_get(settings->defaults, name);
+    return value ? value : json_object_get(settings->defaults, name);
 }
 
 static json_t *typed_value(const struct settings *settings, const char *name, json_type type,
                            json_type or_type)
 {
     json_t *value = settings_value(settings, name);
-    if (value == NULL || (json_typeof(value) != type && json_typeof(value) != or_type)) {
+    if (!value || (json_typeof(value) != type && json_typeof(value) != or_type)) {
         fprintf(stderr, "kernelgate: the table has no setting %s of the type asked for\n", name);
         abort();
     }

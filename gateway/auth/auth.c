@@ -69,7 +69,7 @@ static bool holds_hash(const json_t *record, const char *hash)
     bool held = crypto_equal(hash, json_get_text(record, "hash"));
     for (size_t i = 0; i < json_array_size(others) && !held; i++) {
         const char *other = json_string_value(json_array_get(others, i));
-        held = other != NULL && crypto_equal(hash, other);
+        held = other && crypto_equal(hash, other);
     }
     return held;
 }
@@ -87,7 +87,7 @@ static void answer_waiters(struct known_token *token, const struct failure *fail
     while (!STAILQ_EMPTY(&token->waiters)) {
         struct waiter *waiter = STAILQ_FIRST(&token->waiters);
         STAILQ_REMOVE_HEAD(&token->waiters, link);
-        if (failure != NULL)
+        if (failure)
             waiter->callback(waiter->arg, NULL, failure);
         else
             answer(token, waiter->hash, waiter->callback, waiter->arg);
@@ -151,7 +151,7 @@ static void start_timer(struct known_token *token)
 static void accept_record(struct known_token *token)
 {
     if (json_get_integer(token->reading, "format", 0) != TOKEN_FORMAT ||
-        json_get_text(token->reading, "hash") == NULL ||
+        !json_get_text(token->reading, "hash") ||
         !caller_from_json(&token->caller, json_object_get(token->reading, "caller"))) {
         end_token(token, NULL);
         return;
@@ -160,7 +160,7 @@ static void accept_record(struct known_token *token)
     if (is_sign_in_id(token->id))
         memcpy(token->caller.sign_in, token->id, sizeof token->id);
     token->ends_at_ms = json_get_integer(token->reading, "ends_at", token->caller.expires_at_ms);
-    if (token->record == NULL)
+    if (!token->record)
         start_timer(token);
     json_decref(token->record);
     token->record = json_incref(token->reading);
@@ -175,12 +175,12 @@ static void on_record(void *context, json_t *record, const struct failure *failu
         free_if_idle(token);
         return;
     }
-    if (failure != NULL) {
-        if (failure->code == FAILURE_NOT_FOUND || token->record == NULL)
+    if (failure) {
+        if (failure->code == FAILURE_NOT_FOUND || !token->record)
             end_token(token, failure->code == FAILURE_NOT_FOUND ? NULL : failure);
         return;
     }
-    if (token->reading == NULL)
+    if (!token->reading)
         token->reading = json_incref(json_object_get(record, "value"));
     json_t *next = json_array_get(json_object_get(token->reading, "depends_on"), token->dependencies_read++);
     if (json_is_string(next)) {
@@ -208,7 +208,7 @@ static void load(struct known_token *token)
 void auth_look_up(struct auth *auth, const char *id, const char *hash, auth_callback callback, void *arg)
 {
     struct known_token *token = table_get(&auth->known, id);
-    if (token != NULL && token->record != NULL) {
+    if (token && token->record) {
         token->used = true;
         answer(token, hash, callback, arg);
         return;
@@ -219,7 +219,7 @@ void auth_look_up(struct auth *auth, const char *id, const char *hash, auth_call
         callback(arg, NULL, &failure);
         return;
     }
-    if (token == NULL) {
+    if (!token) {
         token = memory_new(sizeof *token);
         token->auth = auth;
         token->used = true;
@@ -251,7 +251,7 @@ void auth_identify(struct gateway *gateway, const char *token, auth_callback cal
     struct auth *auth = gateway->auth;
     char hash[SHA256_HEX_SIZE];
     char id[TOKEN_ID_SIZE];
-    token = token != NULL ? token : "";
+    token = token ? token : "";
     crypto_sha256_hex(token, strlen(token), hash);
     snprintf(id, sizeof id, "%.*s", TOKEN_ID_SIZE - 1, hash);
 
@@ -270,7 +270,7 @@ void auth_recall(struct gateway *gateway, const char *token_id, auth_callback ca
 {
     if (text_equal(token_id, OPERATOR_TOKEN_ID))
         admit_operator(callback, arg);
-    else if (token_id == NULL || !is_hex(token_id, TOKEN_ID_SIZE - 1))
+    else if (!token_id || !is_hex(token_id, TOKEN_ID_SIZE - 1))
         auth_reject(callback, arg, UNKNOWN_TOKEN);
     else
         auth_look_up(gateway->auth, token_id, "", callback, arg);
@@ -285,7 +285,7 @@ void auth_watch(struct gateway *gateway, struct auth_watch *watch, const struct 
                 void (*on_end)(struct auth_watch *watch))
 {
     struct known_token *token = find_known(gateway->auth, caller);
-    if (token == NULL)
+    if (!token)
         return;
     watch->on_end = on_end;
     LIST_INSERT_HEAD(&token->watches, watch, link);
@@ -293,7 +293,7 @@ void auth_watch(struct gateway *gateway, struct auth_watch *watch, const struct 
 
 void auth_unwatch(struct auth_watch *watch)
 {
-    if (watch->on_end != NULL)
+    if (watch->on_end)
         LIST_REMOVE(watch, link);
     watch->on_end = NULL;
 }
@@ -305,7 +305,7 @@ json_t *auth_dependencies(const struct auth *auth, const struct caller *caller)
     if (caller->lineage_count == 1)
         return ids;
     const struct known_token *token = find_known(auth, caller);
-    if (token != NULL)
+    if (token)
         json_array_extend(ids, json_object_get(token->record, "depends_on"));
     if (!json_array_has_text(ids, caller->token_id))
         json_array_insert_new(ids, 0, json_string(caller->token_id));
@@ -315,7 +315,7 @@ json_t *auth_dependencies(const struct auth *auth, const struct caller *caller)
 static void end_if_revoked(void *value, void *revoked_id)
 {
     struct known_token *token = value;
-    json_t *record = token->record != NULL ? token->record : token->reading;
+    json_t *record = token->record ? token->record : token->reading;
     if (strcmp(token->id, revoked_id) == 0 ||
         json_array_has_text(json_object_get(record, "depends_on"), revoked_id))
         end_token(token, NULL);
@@ -342,9 +342,9 @@ static void read_again(void *token, void *context)
 static void on_revoked(void *context, json_t *message)
 {
     struct auth *auth = context;
-    if (message == NULL)
+    if (!message)
         table_each(&auth->known, read_again, NULL);
-    else if (json_get_text(message, "id") != NULL)
+    else if (json_get_text(message, "id"))
         forget(auth, json_get_text(message, "id"));
 }
 
@@ -401,7 +401,7 @@ void auth_stop(struct auth *auth)
 
 void auth_free(struct auth *auth)
 {
-    if (auth == NULL)
+    if (!auth)
         return;
     table_free(&auth->known);
     rate_buckets_free(auth);

@@ -44,7 +44,7 @@ json_t *caller_to_json(const struct caller *caller)
 
 void caller_set_label(struct caller *caller, const char *label)
 {
-    if (label != NULL)
+    if (label)
         snprintf(caller->label, sizeof caller->label, "%s", label);
 }
 
@@ -54,13 +54,13 @@ bool caller_from_json(struct caller *caller, const json_t *object)
     const char *token_id = json_get_text(object, "token_id");
     const char *session = json_get_text(object, "session");
     const char *incarnation = json_get_text(object, "incarnation");
-    if (user == NULL || token_id == NULL)
+    if (!user || !token_id)
         return false;
 
     *caller = caller_make(user, token_id, 0);
-    snprintf(caller->session, sizeof caller->session, "%s", session != NULL ? session : "");
+    snprintf(caller->session, sizeof caller->session, "%s", session ? session : "");
     caller_set_label(caller, json_get_text(object, "label"));
-    snprintf(caller->incarnation, sizeof caller->incarnation, "%s", incarnation != NULL ? incarnation : "");
+    snprintf(caller->incarnation, sizeof caller->incarnation, "%s", incarnation ? incarnation : "");
     caller->approval = json_get_flag(object, "approval", false);
     caller->delegated = json_get_flag(object, "delegated", false);
     caller->expires_at_ms = json_get_integer(object, "expires_at", 0);
@@ -118,7 +118,7 @@ int access_require(const struct caller *caller, unsigned scopes, const char *ses
     if (caller_sees_session(caller, session))
         return 0;
     /* Whether the user has such a session is none of a share link's business. */
-    if (session != NULL)
+    if (session)
         return failure_set(failure, FAILURE_NOT_FOUND, "There is no session `%s` for this token.", session);
     return failure_set(failure, FAILURE_FORBIDDEN, "This token works only within the session `%s`.",
                        caller->session);

@@ -44,11 +44,11 @@ int grant_derive(struct caller *made, const struct caller *maker, const json_t *
     const char *incarnation = json_get_text(options, "incarnation");
     const json_t *scopes = json_object_get(options, "scopes");
     double life_s = json_get_number(options, "expires_in_s", 0);
-    *made = caller_make(user != NULL ? user : maker->user, token_id, 0);
+    *made = caller_make(user ? user : maker->user, token_id, 0);
     for (size_t i = 0; i < json_array_size(scopes); i++)
         made->scopes |= scope_from_name(json_string_value(json_array_get(scopes, i)));
-    snprintf(made->session, sizeof made->session, "%s", session != NULL ? session : "");
-    snprintf(made->incarnation, sizeof made->incarnation, "%s", incarnation != NULL ? incarnation : "");
+    snprintf(made->session, sizeof made->session, "%s", session ? session : "");
+    snprintf(made->incarnation, sizeof made->incarnation, "%s", incarnation ? incarnation : "");
     made->approval = json_get_flag(options, "approval", false);
     made->delegated = json_get_flag(options, "delegated", false);
     made->expires_at_ms = life_s > 0 ? now_ms + (int64_t)ceil(life_s * 1000) : 0;
@@ -56,7 +56,7 @@ int grant_derive(struct caller *made, const struct caller *maker, const json_t *
     made->lineage_count = maker->lineage_count + 1;
 
     /* An admin could lift either restriction by making another token. */
-    if ((made->scopes & SCOPE_ADMIN) != 0 && (session != NULL || made->approval))
+    if ((made->scopes & SCOPE_ADMIN) != 0 && (session || made->approval))
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "The scope `admin` cannot go with `session` or `approval`.");
     return grant_is_dependent(made, maker) ? narrow(made, maker, failure) : 0;

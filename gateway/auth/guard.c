@@ -12,7 +12,7 @@
 
 static void on_identified(void *request, const struct caller *caller, const struct failure *failure)
 {
-    if (failure != NULL)
+    if (failure)
         http_fail(request, failure);
     else
         http_admit(request, caller);
@@ -53,16 +53,16 @@ static bool origin_is_listed(const struct settings *settings, const char *origin
 static bool needs_proof(const struct http_request *request)
 {
     const char *origin = http_header(request, "origin");
-    return origin == NULL || !origin_is_listed(request->gateway->settings, origin) ||
+    return !origin || !origin_is_listed(request->gateway->settings, origin) ||
            !text_equal(request->method, "GET") || !http_header_lists(request, "upgrade", "websocket");
 }
 
 static void guard_sign_in(struct http_request *request, enum proof_kind kind, const char *proof)
 {
     const char *bearer = guard_authorization(request, "Bearer");
-    const char *cookie = bearer == NULL && proof != NULL ? guard_cookie(request) : NULL;
+    const char *cookie = !bearer && proof ? guard_cookie(request) : NULL;
     struct failure failure;
-    if (cookie == NULL)
+    if (!cookie)
         guard_token(request, bearer);
     else if (guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
@@ -73,8 +73,8 @@ static void guard_sign_in(struct http_request *request, enum proof_kind kind, co
 void guard_standard(struct http_request *request)
 {
     const char *proof = http_header(request, "sign-in-proof");
-    proof = proof != NULL ? proof : http_query(request, "proof");
-    if (proof == NULL && !needs_proof(request))
+    proof = proof ? proof : http_query(request, "proof");
+    if (!proof && !needs_proof(request))
         guard_sign_in(request, PROOF_NONE, "");
     else
         guard_sign_in(request, PROOF_FULL, proof);
@@ -83,7 +83,7 @@ void guard_standard(struct http_request *request)
 void guard_file_address(struct http_request *request)
 {
     const char *proof = http_query(request, "file_proof");
-    if (proof != NULL)
+    if (proof)
         guard_sign_in(request, PROOF_FILES, proof);
     else
         guard_standard(request);
@@ -98,7 +98,7 @@ const char *guard_authorization(const struct http_request *request, const char *
 {
     const char *header = http_header(request, "authorization");
     size_t length = strlen(scheme);
-    if (header == NULL || strcspn(header, " \t") != length || strncasecmp(header, scheme, length) != 0)
+    if (!header || strcspn(header, " \t") != length || strncasecmp(header, scheme, length) != 0)
         return NULL;
     return header + length + strspn(header + length, " \t");
 }
@@ -124,7 +124,7 @@ static bool host_is_ours(const struct gateway *gateway, const char *host)
     const char *public_host = strstr(settings_text(gateway->settings, "gateway.public_url"), "//");
     const json_t *listed = settings_list(gateway->settings, "gateway.allowed_hosts");
     /* A gateway that faces a network, and was told none of its names, cannot tell them from others. */
-    if (!gateway->loopback && public_host == NULL && json_array_size(listed) == 0)
+    if (!gateway->loopback && !public_host && json_array_size(listed) == 0)
         return true;
 
     /* Rebinding needs a name, so an address is always safe. */
@@ -132,7 +132,7 @@ static bool host_is_ours(const struct gateway *gateway, const char *host)
     struct in6_addr address;
     bool ours = strcasecmp(name, "localhost") == 0 || inet_pton(AF_INET, name, &address) == 1 ||
                 inet_pton(AF_INET6, name, &address) == 1 ||
-                (public_host != NULL && names_host(public_host + 2, name));
+                (public_host && names_host(public_host + 2, name));
     for (size_t i = 0; i < json_array_size(listed) && !ours; i++)
         ours = names_host(json_string_value(json_array_get(listed, i)), name);
     free(name);
@@ -160,21 +160,21 @@ static bool origin_is_allowed(const struct http_request *request, const char *or
     const struct settings *settings = request->gateway->settings;
     const char *host = http_header(request, "host");
     const char *authority = strstr(origin, "://");
-    return authority != NULL && ((host != NULL && strcasecmp(authority + 3, host) == 0) ||
-                                 url_has_origin(settings_text(settings, "gateway.public_url"), origin) ||
-                                 origin_is_listed(settings, origin));
+    return authority && ((host && strcasecmp(authority + 3, host) == 0) ||
+                         url_has_origin(settings_text(settings, "gateway.public_url"), origin) ||
+                         origin_is_listed(settings, origin));
 }
 
 int guard_check_origin(const struct http_request *request, struct failure *failure)
 {
     const char *host = http_header(request, "host");
     const char *origin = http_header(request, "origin");
-    if (host != NULL && !host_is_ours(request->gateway, host)) {
+    if (host && !host_is_ours(request->gateway, host)) {
         failure_set(failure, FAILURE_FORBIDDEN, "This gateway is not known by the host name `%.200s`.", host);
         return failure_hint(
             failure, "The operator can set gateway.public_url, or add the name to gateway.allowed_hosts.");
     }
-    if (origin != NULL && !origin_is_allowed(request, origin)) {
+    if (origin && !origin_is_allowed(request, origin)) {
         failure_set(failure, FAILURE_FORBIDDEN, "Pages from the origin `%.200s` may not send this request.",
                     origin);
         return failure_hint(failure,

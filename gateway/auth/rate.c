@@ -18,7 +18,7 @@ int auth_spend(struct gateway *gateway, const struct caller *caller, struct fail
     uint64_t now = uv_now(gateway->loop);
 
     struct rate_bucket *bucket = table_get(&gateway->auth->buckets, caller->user);
-    if (bucket == NULL) {
+    if (!bucket) {
         bucket = memory_new(sizeof *bucket);
         *bucket = (struct rate_bucket){burst, now};
         table_put(&gateway->auth->buckets, caller->user, bucket);

@@ -75,7 +75,7 @@ void sign_in_file_proof(const char *proof, char file_proof[SHA256_HEX_SIZE])
 void sign_in_identify(struct gateway *gateway, const char *cookie, enum proof_kind kind, const char *proof,
                       auth_callback callback, void *arg)
 {
-    if (cookie == NULL || strlen(cookie) != COOKIE_SIZE - 1 ||
+    if (!cookie || strlen(cookie) != COOKIE_SIZE - 1 ||
         strspn(cookie + 1, "0123456789abcdef") != COOKIE_SIZE - 2) {
         auth_reject(callback, arg, SIGN_IN_ENDED);
         return;
@@ -97,7 +97,7 @@ static struct sign_in_job *job_new(struct gateway *gateway, token_callback callb
 /* Takes `reply`. */
 static void job_end(struct sign_in_job *job, json_t *reply, const struct failure *failure)
 {
-    if (job->callback != NULL)
+    if (job->callback)
         job->callback(job->arg, reply, failure);
     json_decref(reply);
     json_decref(job->depends_on);
@@ -109,7 +109,7 @@ static void job_end(struct sign_in_job *job, json_t *reply, const struct failure
 static void on_deleted(void *context, json_t *record, const struct failure *failure)
 {
     struct sign_in_job *job = context;
-    if (failure != NULL && failure->code != FAILURE_NOT_FOUND) {
+    if (failure && failure->code != FAILURE_NOT_FOUND) {
         job_end(job, NULL, failure);
         return;
     }
@@ -126,7 +126,7 @@ static void delete_sign_in(struct sign_in_job *job, const char *id)
 
 static void on_ending_identified(void *context, const struct caller *caller, const struct failure *failure)
 {
-    if (caller != NULL)
+    if (caller)
         delete_sign_in(context, caller->sign_in);
     else if (failure->code == FAILURE_UNAUTHORIZED)
         job_end(context, json_object(), NULL);
@@ -137,7 +137,7 @@ static void on_ending_identified(void *context, const struct caller *caller, con
 void sign_in_end(struct gateway *gateway, const char *cookie, token_callback callback, void *arg)
 {
     struct sign_in_job *job = job_new(gateway, callback, arg);
-    if (cookie != NULL)
+    if (cookie)
         sign_in_identify(gateway, cookie, PROOF_NONE, "", on_ending_identified, job);
     else
         job_end(job, json_object(), NULL);
@@ -148,12 +148,12 @@ static void store(struct sign_in_job *job);
 static void on_oldest_listed(void *context, json_t *page, const struct failure *failure)
 {
     struct sign_in_job *job = context;
-    if (failure != NULL) {
+    if (failure) {
         job_end(job, NULL, failure);
         return;
     }
     const char *oldest = json_get_text(json_array_get(json_object_get(page, "records"), 0), "key");
-    if (oldest != NULL)
+    if (oldest)
         delete_sign_in(job_new(job->gateway, NULL, NULL), oldest);
     store(job);
 }
@@ -162,7 +162,7 @@ static void on_stored(void *context, json_t *result, const struct failure *failu
 {
     struct sign_in_job *job = context;
     char shelf[SIGN_IN_SHELF_SIZE];
-    if (failure == NULL)
+    if (!failure)
         job_end(job, json_pack("{ss ss}", "cookie", job->cookie, "proof", job->proof), NULL);
     else if (failure->code == FAILURE_TOO_LARGE && job->evictions++ < MAX_EVICTIONS)
         records_list(job->gateway->bus, RECORD_KIND, sign_in_record(job->id, shelf).owner, NULL, 1,
@@ -193,7 +193,7 @@ static void store(struct sign_in_job *job)
                                  .payer = job->caller.user,
                                  .urgent = true, /* A person must sign in to delete a notebook. */
                                  .max_records = settings_integer(settings, "auth.max_tokens_per_user")};
-    json_t *record = json_pack("{si so sO ss s[ss] sI}", "format", TOKEN_FORMAT, "caller",
+    json_t *record = json_pack("{si so sO ss s[s s] sI}", "format", TOKEN_FORMAT, "caller",
                                caller_to_json(&job->caller), "depends_on", job->depends_on, "hash", hash,
                                "other_hashes", file_hash, cookie_hash, "ends_at", (json_int_t)ends_at_ms);
     records_put(job->gateway->bus, sign_in_record(job->id, shelf), record, &write, on_stored, job);
@@ -216,12 +216,12 @@ static void make_cookie(const struct caller *caller, char cookie[COOKIE_SIZE])
 static void on_old_identified(void *context, const struct caller *old, const struct failure *failure)
 {
     struct sign_in_job *job = context;
-    bool renews = old != NULL && text_equal(old->token_id, job->caller.token_id);
+    bool renews = old && text_equal(old->token_id, job->caller.token_id);
     if (renews)
         snprintf(job->cookie, sizeof job->cookie, "%s", job->old_cookie);
     else
         make_cookie(&job->caller, job->cookie);
-    if (old != NULL && !renews)
+    if (old && !renews)
         delete_sign_in(job_new(job->gateway, NULL, NULL), old->sign_in);
     snprintf(job->id, sizeof job->id, "%.*s", SIGN_IN_ID_SIZE - 1, job->cookie);
     /* The same at each renewal, so that opening a link again does not sign out the tabs that are open. */
@@ -233,13 +233,13 @@ static void on_token_identified(void *context, const struct caller *caller, cons
 {
     struct sign_in_job *job = context;
     struct failure failure;
-    if (refusal != NULL || auth_spend(job->gateway, caller, &failure) != 0) {
-        job_end(job, NULL, refusal != NULL ? refusal : &failure);
+    if (refusal || auth_spend(job->gateway, caller, &failure) != 0) {
+        job_end(job, NULL, refusal ? refusal : &failure);
         return;
     }
     job->caller = *caller;
     job->depends_on = auth_dependencies(job->gateway->auth, caller);
-    if (job->old_cookie != NULL)
+    if (job->old_cookie)
         sign_in_identify(job->gateway, job->old_cookie, PROOF_NONE, "", on_old_identified, job);
     else
         on_old_identified(job, NULL, NULL);

@@ -46,7 +46,7 @@ static struct token_job *job_new(struct gateway *gateway, const struct caller *c
 /* Takes `reply`. */
 static void job_end(struct token_job *job, json_t *reply, const struct failure *failure)
 {
-    if (job->callback != NULL)
+    if (job->callback)
         job->callback(job->arg, reply, failure);
     json_decref(reply);
     json_decref(job->record);
@@ -93,7 +93,7 @@ static struct record_write write_of(const struct caller *token)
 static void on_stored(void *context, json_t *result, const struct failure *failure)
 {
     struct token_job *job = context;
-    if (failure != NULL) {
+    if (failure) {
         records_delete(job->gateway->bus, index_id(&job->subject), NULL, NULL);
         job_end(job, NULL, failure);
         return;
@@ -109,14 +109,14 @@ static void on_indexed(void *context, json_t *result, const struct failure *fail
     struct token_job *job = context;
     struct record_write write = write_of(&job->subject);
     struct failure full;
-    if (failure != NULL && failure->code == FAILURE_TOO_LARGE) {
+    if (failure && failure->code == FAILURE_TOO_LARGE) {
         failure_set(&full, FAILURE_TOO_LARGE,
                     "The user `%s` has all the tokens that auth.max_tokens_per_user allows.",
                     job->subject.user);
         failure_hint(&full, "Revoke some; GET /v1/tokens lists them.");
         failure = &full;
     }
-    if (failure != NULL)
+    if (failure)
         job_end(job, NULL, failure);
     else
         records_put(job->gateway->bus, TOKEN_RECORD(job->subject.token_id), job->record, &write, on_stored,
@@ -171,7 +171,7 @@ static void on_sweep_page(void *context, json_t *page, const struct failure *fai
         records_delete(bus, TOKEN_RECORD(id), NULL, NULL);
         records_delete(bus, (struct record_id){TOKEN_INDEX_KIND, job->subject.user, id}, NULL, NULL);
     }
-    if (json_get_text(page, "next") != NULL)
+    if (json_get_text(page, "next"))
         records_list(bus, TOKEN_INDEX_KIND, job->subject.user, json_get_text(page, "next"), RECORDS_MAX_PAGE,
                      on_sweep_page, job);
     else
@@ -190,11 +190,11 @@ static void on_deleted(void *context, json_t *result, const struct failure *fail
 {
     struct token_job *job = context;
     struct bus *bus = job->gateway->bus;
-    if (failure != NULL && failure->code == FAILURE_NOT_FOUND) {
+    if (failure && failure->code == FAILURE_NOT_FOUND) {
         end_unknown(job);
         return;
     }
-    if (failure != NULL) {
+    if (failure) {
         job_end(job, NULL, failure);
         return;
     }
@@ -208,7 +208,7 @@ static void on_found(void *context, json_t *record, const struct failure *failur
 {
     struct token_job *job = context;
     job->record = json_incref(json_object_get(record, "value"));
-    if (failure != NULL && failure->code != FAILURE_NOT_FOUND)
+    if (failure && failure->code != FAILURE_NOT_FOUND)
         job_end(job, NULL, failure);
     else if (!caller_from_json(&job->subject, json_object_get(job->record, "caller")) ||
              !grant_may_manage(&job->caller, &job->subject))
@@ -230,7 +230,7 @@ void token_revoke(struct gateway *gateway, const struct caller *caller, const ch
 static void on_listed(void *context, json_t *page, const struct failure *failure)
 {
     struct token_job *job = context;
-    if (failure != NULL) {
+    if (failure) {
         job_end(job, NULL, failure);
         return;
     }

@@ -84,7 +84,7 @@ static void on_unseated(struct http_seat *seat, const char *reason)
     struct connection *connection = CONTAINER_OF(seat, struct connection, seat);
     struct failure failure;
     failure_set(&failure, FAILURE_NO_CAPACITY, "%s", reason);
-    if (connection->exchange != NULL)
+    if (connection->exchange)
         http_connection_refuse(connection, failure_http_status(failure.code), &failure);
     http_connection_close(connection);
 }
@@ -97,7 +97,7 @@ static bool find_seat(struct http_server *server, const struct caller *caller)
     /* Its holder must be left with as many as the caller, or the two would take it back and forth. */
     size_t wanted = shares_held_by(&server->seats, caller->user) + 1;
     struct holding *surplus = shares_find_surplus(&server->seats, wanted);
-    if (surplus == NULL)
+    if (!surplus)
         return false;
     struct http_seat *seat = CONTAINER_OF(surplus, struct http_seat, holding);
     holding_remove(surplus);

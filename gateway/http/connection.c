@@ -61,7 +61,7 @@ void http_connection_close(struct connection *connection)
     if (connection->closing)
         return;
     connection->closing = true;
-    if (connection->exchange != NULL)
+    if (connection->exchange)
         exchange_abandon(connection->exchange);
     if (connection->output.size > 0 && connection->writing.size == 0) {
         skip_sent_early(connection);
@@ -80,14 +80,14 @@ void http_connection_end(struct connection *connection)
 {
     connection->ending = true;
     connection->read_deadline_ms = 0;
-    if (connection->exchange != NULL)
+    if (connection->exchange)
         exchange_abandon(connection->exchange);
     http_connection_wake(connection);
 }
 
 void http_connection_refuse(struct connection *connection, int status, const struct failure *failure)
 {
-    if (connection->exchange == NULL || !connection->exchange->begun)
+    if (!connection->exchange || !connection->exchange->begun)
         reply_append_refusal(&connection->output, status, failure);
     http_connection_end(connection);
 }
@@ -114,7 +114,7 @@ static enum parse_step parse(struct connection *connection, struct buffer *body)
 
 static void read_head(struct connection *connection)
 {
-    if (connection->parser == NULL) {
+    if (!connection->parser) {
         connection->parser = http_parser_new();
         /* For the whole head, so that sending it a byte at a time gains nothing. */
         connection->read_deadline_ms = now_ms(connection) + connection->server->client_timeout_ms;
@@ -132,7 +132,7 @@ static void read_body(struct connection *connection)
     size_t size_before = exchange->request.body.size;
     if (!exchange->body_complete) {
         exchange->body_complete = parse(connection, &exchange->request.body) == PARSE_COMPLETE;
-        if (connection->exchange == NULL)
+        if (!connection->exchange)
             return;
     }
     connection->read_deadline_ms = 0;
@@ -148,9 +148,9 @@ static void read_input(struct connection *connection)
 {
     while (!connection->ending && !connection->closing) {
         const struct exchange *exchange = connection->exchange;
-        if (exchange == NULL && connection->input.size > 0 && !has_output(connection))
+        if (!exchange && connection->input.size > 0 && !has_output(connection))
             read_head(connection);
-        else if (exchange != NULL && exchange_wants_body(exchange) &&
+        else if (exchange && exchange_wants_body(exchange) &&
                  (connection->input.size > 0 || exchange->body_complete))
             read_body(connection);
         else
@@ -244,13 +244,13 @@ static void on_timer(uv_timer_t *timer)
     bool read_late = connection->read_deadline_ms != 0 && now >= connection->read_deadline_ms;
     bool write_late = connection->writing.size > 0 &&
                       now >= connection->written_at_ms + connection->server->client_timeout_ms;
-    if (write_late || (read_late && (connection->ending || connection->parser == NULL))) {
+    if (write_late || (read_late && (connection->ending || !connection->parser))) {
         http_connection_close(connection);
     } else if (read_late) {
         struct failure failure;
         failure_set(&failure, FAILURE_BAD_REQUEST, "The rest of the request did not arrive in time.");
         http_connection_refuse(connection, 408, &failure);
-    } else if (exchange != NULL && exchange->filler != NULL && !has_output(connection) &&
+    } else if (exchange && exchange->filler && !has_output(connection) &&
                now >= exchange->replied_at_ms + exchange->filler_interval_ms) {
         http_write(&exchange->request, exchange->filler, strlen(exchange->filler));
     }
@@ -262,9 +262,9 @@ static void update_timer(struct connection *connection)
     const struct http_server *server = connection->server;
     const struct exchange *exchange = connection->exchange;
     uint64_t now = now_ms(connection);
-    if (exchange != NULL && !exchange_wants_body(exchange))
+    if (exchange && !exchange_wants_body(exchange))
         connection->read_deadline_ms = 0;
-    else if (exchange != NULL && connection->read_deadline_ms == 0)
+    else if (exchange && connection->read_deadline_ms == 0)
         connection->read_deadline_ms = now + server->client_timeout_ms;
     else if (connection->read_deadline_ms == 0 && !has_output(connection))
         connection->read_deadline_ms = now + (connection->ending ? LINGER_MS : server->keep_alive_ms);
@@ -272,11 +272,11 @@ static void update_timer(struct connection *connection)
     uint64_t due = UINT64_MAX;
     if (connection->writing.size > 0)
         due = connection->written_at_ms + server->client_timeout_ms;
-    else if (exchange != NULL && exchange->filler != NULL)
+    else if (exchange && exchange->filler)
         due = exchange->replied_at_ms + exchange->filler_interval_ms;
     if (connection->read_deadline_ms != 0 && connection->read_deadline_ms < due)
         due = connection->read_deadline_ms;
-    if (exchange != NULL && connection->probed_at_ms != 0)
+    if (exchange && connection->probed_at_ms != 0)
         due = MIN(due, half_close_next_check_ms(connection, now));
 
     if (due == UINT64_MAX)
@@ -287,7 +287,7 @@ static void update_timer(struct connection *connection)
 
 static void notice_peer_closed(struct connection *connection)
 {
-    if (connection->exchange == NULL || !connection->exchange->body_complete)
+    if (!connection->exchange || !connection->exchange->body_complete)
         http_connection_end(connection);
     else if (half_close_has_left(connection, now_ms(connection)))
         http_connection_close(connection);
@@ -298,9 +298,9 @@ static void notice_endings(struct connection *connection)
     const struct exchange *exchange = connection->exchange;
     if (connection->ending || connection->closing)
         return;
-    bool unread = connection->input.size > 0 && (exchange == NULL || !exchange->body_complete);
-    bool idle = exchange == NULL && connection->parser == NULL && !unread;
-    bool open_ended = exchange != NULL && exchange->filler != NULL;
+    bool unread = connection->input.size > 0 && (!exchange || !exchange->body_complete);
+    bool idle = !exchange && !connection->parser && !unread;
+    bool open_ended = exchange && exchange->filler;
     if (connection->server->gateway->stopping && idle && !has_output(connection))
         http_connection_close(connection);
     else if (connection->server->gateway->stopping && open_ended)
@@ -315,12 +315,12 @@ static void pump(struct connection *connection)
     notice_endings(connection);
 
     struct exchange *exchange = connection->exchange;
-    if (exchange != NULL && exchange->behind && connection->writing.size == 0) {
+    if (exchange && exchange->behind && connection->writing.size == 0) {
         write_output(connection);
         exchange = connection->exchange;
-        if (exchange != NULL) {
+        if (exchange) {
             exchange->behind = false;
-            if (exchange->on_drain != NULL)
+            if (exchange->on_drain)
                 exchange->on_drain(exchange->drain_arg);
         }
     }
@@ -336,7 +336,7 @@ static void pump(struct connection *connection)
     if (connection->closing)
         return;
     holding_renew(&connection->seat.holding);
-    if (!connection->is_visitor && connection->exchange == NULL && !has_output(connection))
+    if (!connection->is_visitor && !connection->exchange && !has_output(connection))
         capacity_add_visitor(connection);
     update_reading(connection);
     update_timer(connection);

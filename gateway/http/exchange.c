@@ -31,7 +31,7 @@ static void exchange_free(struct exchange *exchange)
 void exchange_finish(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
-    if (connection != NULL) {
+    if (connection) {
         connection->exchange = NULL;
         connection->read_deadline_ms = 0;
         connection->ending |= !exchange->head.keep_alive;
@@ -47,7 +47,7 @@ static void report_gone(struct deferred *deferred)
     struct exchange *exchange = CONTAINER_OF(deferred, struct exchange, report_gone);
     http_callback on_gone = exchange->on_gone;
     exchange->on_gone = NULL;
-    if (on_gone != NULL)
+    if (on_gone)
         on_gone(exchange->gone_arg);
 }
 
@@ -66,20 +66,20 @@ void http_on_gone(struct http_request *request, http_callback on_gone, void *arg
     struct exchange *exchange = exchange_of(request);
     exchange->on_gone = on_gone;
     exchange->gone_arg = arg;
-    if (exchange->connection == NULL)
+    if (!exchange->connection)
         deferred_start(request->gateway->loop, &exchange->report_gone, report_gone);
 }
 
 bool http_is_gone(const struct http_request *request)
 {
-    return exchange_of(request)->connection == NULL;
+    return !exchange_of(request)->connection;
 }
 
 static void refuse_unrouted(struct http_request *request)
 {
     struct failure failure;
     char *methods = router_methods(request->gateway->router, &exchange_of(request)->target);
-    if (methods == NULL) {
+    if (!methods) {
         failure_set(&failure, FAILURE_NOT_FOUND, "There is no route %s %s.", request->method, request->path);
         failure_hint(&failure, "/openapi.json lists the routes.");
         http_fail(request, &failure);
@@ -95,7 +95,7 @@ static void refuse_unrouted(struct http_request *request)
 static int check_host(const struct exchange *exchange, struct failure *failure)
 {
     const char *host = http_header(&exchange->request, "host");
-    if (host == NULL ? exchange->head.http_1_0 : strpbrk(host, ", \t/\\@?#") == NULL)
+    if (!host ? exchange->head.http_1_0 : !strpbrk(host, ", \t/\\@?#"))
         return 0;
     return failure_set(failure, FAILURE_BAD_REQUEST, "A request needs one Host header, with a host's name.");
 }
@@ -127,7 +127,7 @@ void exchange_start(struct connection *connection, bool body_complete)
     }
 
     const struct mounted_route *found = router_find(request->gateway->router, request, &exchange->target);
-    if (found == NULL) {
+    if (!found) {
         refuse_unrouted(request);
         return;
     }
@@ -136,9 +136,9 @@ void exchange_start(struct connection *connection, bool body_complete)
     exchange->door = found->door;
     target_match(&exchange->target, found->route->pattern, exchange->params);
 
-    if (found->route->authenticate != NULL)
+    if (found->route->authenticate)
         found->route->authenticate(request);
-    else if (found->door->authenticate != NULL)
+    else if (found->door->authenticate)
         found->door->authenticate(request);
     else
         guard_standard(request);
@@ -162,7 +162,7 @@ static int check_body_size(const struct exchange *exchange, uint64_t size, struc
 static int check_transfer_coding(const struct http_request *request, struct failure *failure)
 {
     const char *coding = http_header(request, "transfer-encoding");
-    if (coding != NULL && strcasecmp(coding, "chunked") != 0)
+    if (coding && strcasecmp(coding, "chunked") != 0)
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "The only Transfer-Encoding that is taken is chunked.");
     return 0;
@@ -187,7 +187,7 @@ static void on_token_end(struct auth_watch *watch)
 {
     struct exchange *exchange = CONTAINER_OF(watch, struct exchange, token_watch);
     /* A token may revoke itself, and should hear that it has. */
-    if (exchange->connection == NULL || strcmp(exchange->request.method, "DELETE") == 0)
+    if (!exchange->connection || strcmp(exchange->request.method, "DELETE") == 0)
         return;
     struct failure failure;
     failure_set(&failure, FAILURE_UNAUTHORIZED, "The token was revoked or has expired.");
@@ -205,7 +205,7 @@ static void run_handler(struct exchange *exchange)
 
 static void invite_body(struct exchange *exchange)
 {
-    if (exchange->connection == NULL)
+    if (!exchange->connection)
         return;
     if (!exchange->body_complete && !exchange->begun && !exchange->head.http_1_0 &&
         http_header_lists(&exchange->request, "expect", "100-continue"))
@@ -218,7 +218,7 @@ void http_admit(struct http_request *request, const struct caller *caller)
     struct exchange *exchange = exchange_of(request);
     struct failure failure;
     request->caller = *caller;
-    if (exchange->connection == NULL) {
+    if (!exchange->connection) {
         exchange_free(exchange);
         return;
     }
@@ -254,13 +254,13 @@ void http_resume_body(struct http_request *request)
 {
     struct exchange *exchange = exchange_of(request);
     exchange->body_paused = false;
-    if (exchange->connection != NULL)
+    if (exchange->connection)
         http_connection_wake(exchange->connection);
 }
 
 bool exchange_wants_body(const struct exchange *exchange)
 {
-    return exchange->phase == PHASE_READING || (exchange->on_body_end != NULL && !exchange->body_paused);
+    return exchange->phase == PHASE_READING || (exchange->on_body_end && !exchange->body_paused);
 }
 
 void exchange_take_body(struct exchange *exchange, size_t new_bytes)
@@ -294,7 +294,7 @@ int http_hand_over(struct http_request *request, struct buffer *unread)
 {
     struct exchange *exchange = exchange_of(request);
     struct connection *connection = exchange->connection;
-    if (connection == NULL || request->gateway->stopping) {
+    if (!connection || request->gateway->stopping) {
         http_refuse(request, FAILURE_UNAVAILABLE, "This gateway is stopping.");
         return -1;
     }

@@ -22,7 +22,7 @@ static void send_probe(struct connection *connection)
         /* Whatever the reply will be, its status line starts with this. */
         uv_buf_t first = uv_buf_init((char *)"H", 1);
         connection->sent_early = uv_try_write((uv_stream_t *)&connection->socket, &first, 1) == 1;
-    } else if (exchange->filler != NULL) {
+    } else if (exchange->filler) {
         http_write(&exchange->request, exchange->filler, strlen(exchange->filler));
     }
 }

@@ -32,20 +32,19 @@ static int parse(struct http_request *request, struct failure *failure)
     if (body->size >= 3 && memcmp(body->data, byte_order_mark, 3) == 0)
         buffer_consume(body, 3);
     request->json = body->size == 0 ? json_object() : json_parse(body->data, body->size, failure);
-    if (request->json == NULL && request->route->fields != NULL &&
-        schema_find(request->route->fields, "value_json") != NULL &&
-        (request->json = long_numbers_parse_answer(body->data, body->size, NULL)) != NULL)
+    if (!request->json && request->route->fields && schema_find(request->route->fields, "value_json") &&
+        (request->json = long_numbers_parse_answer(body->data, body->size, NULL)))
         failure->code = FAILURE_NONE;
-    if (request->json == NULL)
+    if (!request->json)
         return failure->code;
     if (!json_is_object(request->json))
         return failure_set(failure, FAILURE_BAD_REQUEST, "The body must be a JSON object.");
-    return request->route->fields != NULL ? schema_check(request->route->fields, request->json, failure) : 0;
+    return request->route->fields ? schema_check(request->route->fields, request->json, failure) : 0;
 }
 
 static void handle_or_refuse(struct http_request *request, struct failure *failure)
 {
-    if (request->json == NULL && http_header(request, "content-encoding") != NULL)
+    if (!request->json && http_header(request, "content-encoding"))
         failure_hint(failure, "Send the JSON uncompressed, with no Content-Encoding.");
     if (failure->code != FAILURE_NONE)
         http_fail(request, failure);

@@ -57,8 +57,8 @@ static int on_header_value_complete(llhttp_t *llhttp)
 
     const char *earlier = json_string_value(json_object_get(parser->head.headers, parser->name.data));
     const char *separator = strcmp(parser->name.data, "cookie") == 0 ? "; " : ", ";
-    char *value = text_format("%s%s%.*s", earlier != NULL ? earlier : "", earlier != NULL ? separator : "",
-                              (int)length, length > 0 ? parser->value.data : "");
+    char *value = text_format("%s%s%.*s", earlier ? earlier : "", earlier ? separator : "", (int)length,
+                              length > 0 ? parser->value.data : "");
     json_object_set_new_nocheck(parser->head.headers, parser->name.data, json_string_nocheck(value));
     free(value);
     buffer_truncate(&parser->name, 0);
@@ -118,7 +118,7 @@ struct http_parser *http_parser_new(void)
 
 void http_parser_free(struct http_parser *parser)
 {
-    if (parser == NULL)
+    if (!parser)
         return;
     buffer_free(&parser->target);
     buffer_free(&parser->name);

@@ -12,7 +12,7 @@ int relay_page_limit(struct http_request *request)
 
 void relay_reply(void *request, json_t *result, const struct failure *failure)
 {
-    if (failure != NULL)
+    if (failure)
         http_fail(request, failure);
     else
         http_reply_json(request, 200, json_incref(result));

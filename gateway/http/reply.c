@@ -85,7 +85,7 @@ static void set_default_header(struct http_request *request, const char *name, c
 {
     const struct buffer *headers = &exchange_of(request)->reply_headers;
     size_t length = strlen(name);
-    for (const char *line = headers->data; line != NULL && *line != '\0'; line = strchr(line, '\n') + 1) {
+    for (const char *line = headers->data; line && *line != '\0'; line = strchr(line, '\n') + 1) {
         if (strncasecmp(line, name, length) == 0 && line[length] == ':')
             return;
     }
@@ -105,10 +105,10 @@ static void send_head(struct exchange *exchange, int status, const char *content
     /* What is left of an unread body would be taken for the next request. */
     if (!exchange->body_complete || request->gateway->stopping)
         exchange->head.keep_alive = false;
-    if (exchange->connection == NULL)
+    if (!exchange->connection)
         return;
 
-    if (content_type != NULL)
+    if (content_type)
         set_default_header(request, "Content-Type", content_type);
     if (exchange->chunked)
         http_set_header(request, "Transfer-Encoding", "chunked");
@@ -134,7 +134,7 @@ void http_reply(struct http_request *request, int status, const char *content_ty
 {
     struct exchange *exchange = exchange_of(request);
     send_head(exchange, status, content_type, (int64_t)size);
-    if (exchange->connection != NULL && size > 0 && !is_head(exchange))
+    if (exchange->connection && size > 0 && !is_head(exchange))
         buffer_append(&exchange->connection->output, data, size);
     exchange_finish(exchange);
 }
@@ -168,9 +168,9 @@ void http_fail(struct http_request *request, const struct failure *failure)
     const struct exchange *exchange = exchange_of(request);
     if (exchange->begun)
         http_abort(request);
-    else if (request->route != NULL && request->route->refuse != NULL)
+    else if (request->route && request->route->refuse)
         request->route->refuse(request, failure);
-    else if (exchange->door != NULL && exchange->door->refuse != NULL)
+    else if (exchange->door && exchange->door->refuse)
         exchange->door->refuse(request, failure);
     else
         reply_failure_as(request, failure_http_status(failure->code), failure);
@@ -196,9 +196,9 @@ void http_begin(struct http_request *request, int status, const char *content_ty
     exchange->reply_bytes_left = length;
     exchange->replied_at_ms = uv_now(request->gateway->loop);
     send_head(exchange, status, content_type, length);
-    if (exchange->connection != NULL && is_head(exchange))
+    if (exchange->connection && is_head(exchange))
         http_connection_end(exchange->connection);
-    else if (exchange->connection != NULL)
+    else if (exchange->connection)
         http_connection_wake(exchange->connection);
 }
 
@@ -211,7 +211,7 @@ bool http_write(struct http_request *request, const void *data, size_t size)
 {
     struct exchange *exchange = exchange_of(request);
     struct connection *connection = exchange->connection;
-    if (connection == NULL)
+    if (!connection)
         return false;
     if (connection->output.size > MAX_OUTPUT_BYTES) {
         http_connection_close(connection);
@@ -235,9 +235,9 @@ bool http_write_event(struct http_request *request, const char *id, const char *
                       size_t size)
 {
     struct buffer event = {0};
-    if (id != NULL)
+    if (id)
         buffer_printf(&event, "id: %s\n", id);
-    if (name != NULL)
+    if (name)
         buffer_printf(&event, "event: %s\n", name);
     buffer_append_text(&event, "data: ");
     buffer_append(&event, data, size);
@@ -258,14 +258,14 @@ void http_keep_alive(struct http_request *request, uint64_t interval_ms, const c
     struct exchange *exchange = exchange_of(request);
     exchange->filler = filler;
     exchange->filler_interval_ms = interval_ms;
-    if (exchange->connection != NULL)
+    if (exchange->connection)
         http_connection_wake(exchange->connection);
 }
 
 void http_end(struct http_request *request)
 {
     struct exchange *exchange = exchange_of(request);
-    if (exchange->connection != NULL && exchange->chunked)
+    if (exchange->connection && exchange->chunked)
         buffer_append_text(&exchange->connection->output, "0\r\n\r\n");
     else if (exchange->reply_bytes_left != 0)
         exchange->head.keep_alive = false;

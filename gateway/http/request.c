@@ -27,7 +27,7 @@ int http_query_integer(const struct http_request *request, const char *name, int
                        int64_t *value, struct failure *failure)
 {
     const char *text = http_query(request, name);
-    if (text == NULL)
+    if (!text)
         return 0;
     char *end = NULL;
     errno = 0;
@@ -43,7 +43,7 @@ int http_query_flag(const struct http_request *request, const char *name, bool *
                     struct failure *failure)
 {
     const char *text = http_query(request, name);
-    if (text == NULL)
+    if (!text)
         return 0;
     *value = strcasecmp(text, "true") == 0 || text_equal(text, "1");
     if (!*value && strcasecmp(text, "false") != 0 && !text_equal(text, "0"))
@@ -55,7 +55,7 @@ int http_query_flag(const struct http_request *request, const char *name, bool *
 static const char *keep(const struct http_request *request, const char *key, const char *text, size_t size)
 {
     json_t *texts = exchange_of(request)->texts;
-    if (json_object_get(texts, key) == NULL)
+    if (!json_object_get(texts, key))
         json_object_set_new(texts, key, json_from_bytes(text, size));
     return json_string_value(json_object_get(texts, key));
 }
@@ -63,7 +63,7 @@ static const char *keep(const struct http_request *request, const char *key, con
 const char *http_cookie(const struct http_request *request, const char *name)
 {
     size_t name_length = strlen(name);
-    for (const char *at = http_header(request, "cookie"); at != NULL; at = strchr(at, ';')) {
+    for (const char *at = http_header(request, "cookie"); at; at = strchr(at, ';')) {
         at += strspn(at, "; \t");
         if (strncmp(at, name, name_length) == 0 && at[name_length] == '=')
             return keep(request, name, at + name_length + 1, strcspn(at + name_length + 1, ";"));
@@ -84,7 +84,7 @@ static bool is_declined(const char *at)
 
 bool http_header_lists(const struct http_request *request, const char *name, const char *item)
 {
-    for (const char *at = http_header(request, name); at != NULL; at = strchr(at, ',')) {
+    for (const char *at = http_header(request, name); at; at = strchr(at, ',')) {
         at += strspn(at, ", \t");
         if (strcspn(at, ",; \t") == strlen(item) && strncasecmp(at, item, strlen(item)) == 0)
             return !is_declined(at);
@@ -107,7 +107,7 @@ static const char *url_part(const struct http_request *request, const char *name
 {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~%:[]/";
     const char *value = http_header(request, name);
-    return value != NULL && value[0] != '\0' && value[strspn(value, allowed)] == '\0' ? value : fallback;
+    return value && value[0] != '\0' && value[strspn(value, allowed)] == '\0' ? value : fallback;
 }
 
 const char *http_base_url(const struct http_request *request)

@@ -124,7 +124,7 @@ void http_server_close(struct http_server *server)
     http_server_stop(server);
     while (!LIST_EMPTY(&server->connections)) {
         struct connection *connection = LIST_FIRST(&server->connections);
-        if (connection->exchange != NULL)
+        if (connection->exchange)
             http_connection_refuse(connection, failure_http_status(failure.code), &failure);
         http_connection_close(connection);
     }
@@ -132,7 +132,7 @@ void http_server_close(struct http_server *server)
 
 void http_server_free(struct http_server *server)
 {
-    if (server == NULL)
+    if (!server)
         return;
     free(server->public_url);
     free(server);

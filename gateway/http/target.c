@@ -78,7 +78,7 @@ int target_parse(struct target *target, const char *text, const char *prefix, st
         text += strcspn(text, "/?");
     }
     size_t prefix_length = strlen(prefix);
-    if (strncmp(text, prefix, prefix_length) == 0 && strchr("/?", text[prefix_length]) != NULL)
+    if (strncmp(text, prefix, prefix_length) == 0 && strchr("/?", text[prefix_length]))
         text += prefix_length;
 
     size_t path_length = strcspn(text, "?");
@@ -129,14 +129,14 @@ uint64_t target_match(const struct target *target, const char *pattern, json_t *
         size_t length = strcspn(at, "/");
         json_t *segment = json_array_get(target->segments, index);
         if (at[0] == '{' && strcmp(at + strcspn(at, "./"), "...}") == 0) {
-            if (params != NULL)
+            if (params)
                 json_object_setn_new(params, at + 1, length - strlen("{...}"), join_segments(target, index));
             return rank | rank_at(index, RANK_REST);
         }
-        if (segment == NULL)
+        if (!segment)
             return 0;
         if (at[0] == '{') {
-            if (params != NULL)
+            if (params)
                 json_object_setn(params, at + 1, length - strlen("{}"), segment);
             rank |= rank_at(index, RANK_PARAMETER);
         } else if (json_string_length(segment) == length &&

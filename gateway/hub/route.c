@@ -154,7 +154,7 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
     json_object_set_new(request, "by", caller_by_json(caller));
     if (type->makes_copy)
         json_object_set_new(request, "quota",
-                            json_pack("{sIsI}", "live",
+                            json_pack("{sI sI}", "live",
                                       (json_int_t)settings_integer(settings, "quota.live_sessions"), "kept",
                                       (json_int_t)settings_integer(settings, "quota.kept_sessions")));
     return 0;

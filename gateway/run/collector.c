@@ -86,7 +86,7 @@ static json_t *text_of(const struct buffer *buffer)
 
 static void append_streams(const struct collector *collector, json_t *outputs)
 {
-    for (size_t i = 0; i < COUNT_OF(collector->streams) && collector->streams[i].event != NULL; i++) {
+    for (size_t i = 0; i < COUNT_OF(collector->streams) && collector->streams[i].event; i++) {
         json_t *event = json_copy(collector->streams[i].event);
         json_object_set_new(event, "text", text_of(&collector->streams[i].text));
         json_array_append_new(outputs, event);
@@ -154,23 +154,23 @@ static void add_stream(struct collector *collector, json_t *event)
         return;
     clear_if_due(collector);
     struct open_stream *stream = &collector->streams[0];
-    if (stream->event != NULL && !text_equal(name, json_get_text(stream->event, "name"))) {
+    if (stream->event && !text_equal(name, json_get_text(stream->event, "name"))) {
         if (is_full(collector->outputs))
             stream++;
         else
             close_streams(collector);
     }
-    if (stream->event == NULL)
+    if (!stream->event)
         stream->event = json_incref(event);
     buffer_append(&stream->text, text, size);
 }
 
 static void remember_id(struct collector *collector, const char *id, json_t *event)
 {
-    if (id == NULL || collector->displays_with_id >= MAX_OUTPUTS)
+    if (!id || collector->displays_with_id >= MAX_OUTPUTS)
         return;
     collector->displays_with_id++;
-    if (json_object_get(collector->displays_by_id, id) == NULL)
+    if (!json_object_get(collector->displays_by_id, id))
         json_object_set_new(collector->displays_by_id, id, json_pack("{s[]}", "events"));
     json_array_append(json_object_get(json_object_get(collector->displays_by_id, id), "events"), event);
 }
@@ -178,8 +178,8 @@ static void remember_id(struct collector *collector, const char *id, json_t *eve
 static void add_display(struct collector *collector, json_t *event)
 {
     const char *id = json_get_text(event, "display_id");
-    json_t *namesakes = id != NULL ? json_object_get(collector->displays_by_id, id) : NULL;
-    if (namesakes != NULL && json_get_flag(event, "update", false)) {
+    json_t *namesakes = id ? json_object_get(collector->displays_by_id, id) : NULL;
+    if (namesakes && json_get_flag(event, "update", false)) {
         json_int_t count = (json_int_t)json_array_size(json_object_get(namesakes, "events"));
         json_object_update_new(namesakes, json_pack("{sO sI}", "update", event, "updated", count));
         return;

@@ -42,7 +42,7 @@ void run_cancel(struct run *run, bool interrupt)
 {
     if (run->ended)
         return;
-    if (interrupt && run->request == NULL && !run->owns_session)
+    if (interrupt && !run->request && !run->owns_session)
         send_and_forget(run, json_pack("{ss ss ss}", "type", "interrupt", "session", run->session,
                                        "execution", run->execution));
     release(run);
@@ -96,14 +96,14 @@ static void end_waiting(struct run *run, json_t *prompt)
 
 static void emit(struct run *run, const struct run_event *event)
 {
-    if (run->handlers->on_event != NULL)
+    if (run->handlers->on_event)
         run->handlers->on_event(run->arg, event);
 }
 
 static void end_if_done_was_missed(struct run *run)
 {
     int64_t seq = json_get_integer(run->known_done, "seq", 0);
-    if (run->ended || run->known_done == NULL || seq > run->cursor)
+    if (run->ended || !run->known_done || seq > run->cursor)
         return;
     struct buffer text = {0};
     json_append(&text, run->known_done);
@@ -115,7 +115,7 @@ static void end_if_done_was_missed(struct run *run)
 
 static void note_done(struct run *run, json_t *done)
 {
-    if (run->known_done == NULL && json_is_object(done))
+    if (!run->known_done && json_is_object(done))
         run->known_done = json_incref(done);
 }
 
@@ -123,7 +123,7 @@ static void on_gap_looked_up(void *context, json_t *found, const struct failure 
 {
     struct run *run = context;
     run->call = NULL;
-    if (failure != NULL) {
+    if (failure) {
         lose_track(run, "Part of the session's log is gone.");
         return;
     }
@@ -157,7 +157,7 @@ static void on_event(void *context, const struct hub_event *event)
     if (is_gap || text_equal(event->execution, run->execution))
         take_event(run, event, is_gap);
     end_if_done_was_missed(run);
-    if (is_gap && !run->ended && run->known_done == NULL) {
+    if (is_gap && !run->ended && !run->known_done) {
         hub_cancel(run->call);
         run->call = hub_find_execution(run->gateway->hub, &run->caller, run->session, run->execution,
                                        on_gap_looked_up, run);
@@ -183,10 +183,10 @@ static void on_follow_end(void *context, const struct failure *failure)
 {
     struct run *run = context;
     run->follower = NULL;
-    if (failure != NULL && !run->submitted)
+    if (failure && !run->submitted)
         run_fail(run, failure);
     else
-        lose_track(run, failure != NULL ? failure->message : "Its session was closed.");
+        lose_track(run, failure ? failure->message : "Its session was closed.");
 }
 
 void run_follow(struct run *run, const json_t *found, json_t *done)
@@ -229,14 +229,14 @@ const char *run_execution(const struct run *run)
 
 void run_pause(struct run *run)
 {
-    if (!run->paused && run->follower != NULL)
+    if (!run->paused && run->follower)
         hub_follower_pause(run->follower);
     run->paused = true;
 }
 
 void run_resume(struct run *run)
 {
-    if (run->paused && run->follower != NULL)
+    if (run->paused && run->follower)
         hub_follower_resume(run->follower);
     run->paused = false;
 }

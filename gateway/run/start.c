@@ -15,7 +15,7 @@ static void on_submitted(void *context, json_t *ok, const struct failure *failur
 {
     struct run *run = context;
     run->call = NULL;
-    if (failure != NULL) {
+    if (failure) {
         run_fail(run, failure);
         return;
     }
@@ -28,7 +28,7 @@ static void on_submitted(void *context, json_t *ok, const struct failure *failur
     }
     run->submitted = true;
     run_follow(run, ok, json_object_get(ok, "done"));
-    if (run->handlers->on_accepted != NULL)
+    if (run->handlers->on_accepted)
         run->handlers->on_accepted(run->arg, ok);
 }
 
@@ -43,7 +43,7 @@ static void on_created(void *context, json_t *ok, const struct failure *failure)
 {
     struct run *run = context;
     run->call = NULL;
-    if (failure == NULL) {
+    if (!failure) {
         submit(run);
         return;
     }
@@ -66,7 +66,7 @@ static void refuse_later(struct run *run, const struct failure *failure)
 static void name_at_random(json_t *request, const char *key)
 {
     char name[RANDOM_ID_SIZE];
-    if (json_object_get(request, key) != NULL && !json_is_null(json_object_get(request, key)))
+    if (json_object_get(request, key) && !json_is_null(json_object_get(request, key)))
         return;
     crypto_random_hex(name, sizeof name);
     json_object_set_new(request, key, json_string(name));
@@ -79,19 +79,19 @@ struct run *run_start(struct gateway *gateway, const struct caller *caller, json
     run->request = json_copy(request);
     json_object_set_new(run->request, "type", json_string("execute"));
     name_at_random(run->request, "id");
-    if (options->create != NULL)
+    if (options->create)
         name_at_random(run->request, "session");
 
     /* Checked here too, so that no session is made for a request that must be refused. */
     struct failure failure;
-    if (request_check(run->request, &failure) == NULL) {
+    if (!request_check(run->request, &failure)) {
         refuse_later(run, &failure);
         return run;
     }
     snprintf(run->session, sizeof run->session, "%s", json_get_text(run->request, "session"));
     snprintf(run->execution, sizeof run->execution, "%s", json_get_text(run->request, "id"));
     run->dry_run = json_get_flag(run->request, "dry_run", false);
-    if (options->create == NULL) {
+    if (!options->create) {
         submit(run);
         return run;
     }
@@ -107,12 +107,12 @@ static void on_found(void *context, json_t *found, const struct failure *failure
 {
     struct run *run = context;
     run->call = NULL;
-    if (failure != NULL) {
+    if (failure) {
         run_fail(run, failure);
         return;
     }
     json_t *end = json_object_get(found, "end");
-    if (end != NULL && event_type_of(end) != EVENT_DONE) {
+    if (end && event_type_of(end) != EVENT_DONE) {
         struct failure mistaken;
         failure_set(&mistaken, FAILURE_NOT_FOUND, "`%s` is a prompt, not an execution.", run->execution);
         run_fail(run, &mistaken);

@@ -49,7 +49,7 @@ bool keywords_match(const char *query, const json_t *object, const char *const *
     char *word = strtok_r(words, BLANKS, &rest);
     while (word && strstr(text, word))
         word = strtok_r(NULL, BLANKS, &rest);
-    bool all_found = word == NULL;
+    bool all_found = !word;
     free(words);
     free(text);
     buffer_free(&joined);

@@ -29,7 +29,7 @@ static int add_subprotocol(struct lws *wsi, struct lws_process_html_args *header
 {
     const char *name = server_of(wsi)->subprotocol;
     unsigned char *end = (unsigned char *)headers->p + headers->max_len;
-    if (name == NULL)
+    if (!name)
         return 0;
     return lws_add_http_header_by_name(
         wsi, (const unsigned char *)"Sec-WebSocket-Protocol:", (const unsigned char *)name, (int)strlen(name),
@@ -44,23 +44,23 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
         return add_subprotocol(wsi, data);
     case LWS_CALLBACK_ESTABLISHED:
         *slot = server_of(wsi)->adopting;
-        if (*slot == NULL)
+        if (!*slot)
             return -1;
         (*slot)->wsi = wsi;
         if ((*slot)->held)
             websocket_hold(*slot);
         return 0;
     case LWS_CALLBACK_RECEIVE:
-        return *slot != NULL ? websocket_on_receive(*slot, data, size) : -1;
+        return *slot ? websocket_on_receive(*slot, data, size) : -1;
     case LWS_CALLBACK_RECEIVE_PONG:
-        if (*slot != NULL && (*slot)->close_code == 0)
+        if (*slot && (*slot)->close_code == 0)
             (*slot)->silent_intervals = 0;
         return 0;
     case LWS_CALLBACK_SERVER_WRITEABLE:
-        return *slot != NULL ? websocket_on_writable(*slot) : -1;
+        return *slot ? websocket_on_writable(*slot) : -1;
     case LWS_CALLBACK_CLOSED:
     case LWS_CALLBACK_WSI_DESTROY:
-        if (slot != NULL && *slot != NULL) {
+        if (slot && *slot) {
             struct websocket *socket = *slot;
             *slot = NULL;
             websocket_on_closed(socket);
@@ -86,7 +86,7 @@ static const lws_retry_bo_t no_pings = {0};
 static void on_log(int level, const char *line)
 {
     /* It reports every adoption, and every client's mistake, as an error. */
-    if (strstr(line, "calling service") == NULL)
+    if (!strstr(line, "calling service"))
         log_debug("libwebsockets: %.*s", (int)strcspn(line, "\n"), line);
 }
 
@@ -120,7 +120,7 @@ struct websocket_server *websocket_server_new(struct gateway *gateway, struct fa
     server->gateway = gateway;
     lws_set_log_level(LLL_ERR, on_log);
     server->context = lws_create_context(&info);
-    if (server->context == NULL) {
+    if (!server->context) {
         failure_set(failure, FAILURE_BAD_REQUEST,
                     "libwebsockets cannot start; install its libuv plugin (Debian: libwebsockets-evlib-uv).");
         free(server);
@@ -157,10 +157,10 @@ void websocket_server_close(struct websocket_server *server)
 
 void websocket_server_free(struct websocket_server *server)
 {
-    if (server == NULL)
+    if (!server)
         return;
     /* On a loop that is not its own, the first call only closes its handles. */
-    if (server->context != NULL)
+    if (server->context)
         lws_context_destroy(server->context);
     free(server);
 }
@@ -174,7 +174,7 @@ static bool is_upgrade(const struct http_request *request)
 {
     const char *key = http_header(request, "sec-websocket-key");
     struct buffer decoded = {0};
-    bool key_is_valid = key != NULL && strlen(key) == KEY_LENGTH &&
+    bool key_is_valid = key && strlen(key) == KEY_LENGTH &&
                         base64_append_decoded(&decoded, key, KEY_LENGTH) && decoded.size == KEY_BYTES;
     buffer_free(&decoded);
     return key_is_valid && strcmp(request->method, "GET") == 0 && http_content_length(request) == 0 &&
@@ -224,7 +224,7 @@ struct websocket *websocket_accept(struct http_request *request, const char *sub
     }
     free(selected);
     buffer_free(&received);
-    if (socket->wsi == NULL) {
+    if (!socket->wsi) {
         free(socket);
         return NULL;
     }

@@ -90,23 +90,23 @@ void websocket_hold(struct websocket *socket)
 void websocket_pause(struct websocket *socket)
 {
     socket->paused = true;
-    if (socket->wsi != NULL)
+    if (socket->wsi)
         update_hearing(socket);
 }
 
 void websocket_resume(struct websocket *socket)
 {
     socket->paused = false;
-    if (socket->wsi != NULL && socket->deaf)
+    if (socket->wsi && socket->deaf)
         act_later(socket);
 }
 
 void websocket_close(struct websocket *socket, int code, const char *reason)
 {
-    if (socket->close_code != 0 || socket->wsi == NULL)
+    if (socket->close_code != 0 || !socket->wsi)
         return;
     socket->close_code = code;
-    size_t length = reason != NULL ? strnlen(reason, CLOSE_REASON_SIZE - 1) : 0;
+    size_t length = reason ? strnlen(reason, CLOSE_REASON_SIZE - 1) : 0;
     if (length > 0)
         memcpy(socket->close_reason, reason, utf8_whole_length(reason, length));
     lws_callback_on_writable(socket->wsi);
@@ -127,7 +127,7 @@ const struct caller *websocket_caller(const struct websocket *socket)
 
 static bool send_message(struct websocket *socket, const void *data, size_t size, bool binary)
 {
-    if (socket->close_code != 0 || socket->wsi == NULL)
+    if (socket->close_code != 0 || !socket->wsi)
         return false;
     if (socket->queued_bytes > MAX_QUEUED_BYTES) {
         drop(socket);
@@ -279,7 +279,7 @@ int websocket_on_writable(struct websocket *socket)
 
     if (socket->behind && STAILQ_EMPTY(&socket->queue) && socket->close_code == 0) {
         socket->behind = false;
-        if (socket->handlers->on_drain != NULL)
+        if (socket->handlers->on_drain)
             socket->handlers->on_drain(socket->arg);
     }
     return 0;

@@ -17,7 +17,7 @@ static pid_t service;
 __attribute__((constructor)) static void map_file(void)
 {
     const char *path = getenv("LONGEST_TURN_FILE");
-    int fd = path != NULL ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     longest_ns = mmap(NULL, sizeof *longest_ns, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (longest_ns == MAP_FAILED)
         abort();

@@ -14,8 +14,8 @@ static void answer(const json_t *question, const char *line, size_t size)
     question_render(&shown, question);
     json_t *typed = question_interpret(question, line, size);
     json_t *value = question_check_answer(question, typed, &failure);
-    assert(value != NULL || failure.code != FAILURE_NONE);
-    if (value != NULL) {
+    assert(value || failure.code != FAILURE_NONE);
+    if (value) {
         json_t *again = question_check_answer(question, value, &failure);
         assert(json_equal(again, value));
         json_decref(again);
@@ -28,12 +28,12 @@ static void answer(const json_t *question, const char *line, size_t size)
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
     const char *line_end = memchr(data, '\n', size);
-    if (line_end == NULL)
+    if (!line_end)
         return 0;
     struct failure failure;
     json_t *asked = json_parse(data, line_end - data, &failure), *question = NULL;
     json_object_update_new(asked, json_pack("{ss ss ss}", "type", "ask_user", "id", "a", "session", "s"));
-    if (request_check(asked, &failure) != NULL && (question = question_make(asked, &failure)) != NULL)
+    if (request_check(asked, &failure) && (question = question_make(asked, &failure)))
         answer(question, line_end + 1, data + size - line_end - 1);
     json_decref(question);
     json_decref(asked);

@@ -7,7 +7,7 @@ static void parse(const char *data, size_t size)
 {
     struct failure failure;
     json_t *message = connect_parse_request(data, size, &failure);
-    if (message == NULL) {
+    if (!message) {
         assert(failure.code == FAILURE_BAD_REQUEST);
         return;
     }

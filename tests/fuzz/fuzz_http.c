@@ -20,14 +20,13 @@ static void read_headers(struct http_head head)
 {
     static struct http_server server = {.address = "127.0.0.1:8787", .public_url = ""};
     static struct gateway gateway = {.loopback = true, .http = &server};
-    if (gateway.settings == NULL)
+    if (!gateway.settings)
         gateway.settings = settings_new();
     struct exchange exchange = {.request.gateway = &gateway, .head = head, .texts = json_object()};
     const struct http_request *request = &exchange.request;
     struct failure failure;
     const char *cookie = http_cookie(request, SIGN_IN_COOKIE);
-    if ((cookie != NULL && strchr(cookie, ';') != NULL) ||
-        strpbrk(http_base_url(request), " \"<>@?#") != NULL)
+    if ((cookie && strchr(cookie, ';')) || strpbrk(http_base_url(request), " \"<>@?#"))
         abort();
     http_header_lists(request, "accept", "text/event-stream");
     guard_authorization(request, "Bearer");

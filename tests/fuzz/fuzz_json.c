@@ -14,11 +14,11 @@ static json_t *judge(const char *text, size_t size)
 static void check_same(json_t *ours, const json_t *theirs)
 {
     bool (*const writers[])(struct buffer *, const json_t *) = {json_append, json_append_ascii};
-    for (size_t i = 0; ours != NULL && i < 2; i++) {
+    for (size_t i = 0; ours && i < 2; i++) {
         struct buffer text = {0};
         writers[i](&text, ours);
         json_t *read_back = judge(text.data, text.size);
-        assert(json_equal(read_back, theirs) && memchr(text.data, '\n', text.size) == NULL);
+        assert(json_equal(read_back, theirs) && !memchr(text.data, '\n', text.size));
         json_decref(read_back);
         buffer_free(&text);
     }
@@ -31,12 +31,12 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     json_t *theirs = judge(data, size), *whole = json_parse_whole(data, size, &failure);
     /* Only jansson takes deeper nesting, longer numbers, the very largest double, or a NUL byte after a
      * number or a word. */
-    if (theirs != NULL && whole == NULL)
+    if (theirs && !whole)
         assert(strstr(failure.message, "nested") || size > JSON_MAX_NUMBER_LENGTH || memchr(data, 0, size) ||
                memmem(data, size, "5807", 4));
-    assert(whole == NULL || json_equal(whole, theirs));
+    assert(!whole || json_equal(whole, theirs));
     json_t *stored = json_load_stored(data, size);
-    assert(whole == NULL || stored != NULL);
+    assert(!whole || stored);
     check_same(stored, theirs);
     check_same(whole, theirs);
     check_same(json_parse(data, size, &failure), theirs);

@@ -19,7 +19,7 @@ static void parse_as_frame(const char *data, size_t size)
     struct failure failure;
     if (frame_parse(bytes.data, bytes.size, &frame, &failure) == 0 && frame.members) {
         json_t *event = json_loadb(data + 1, body, JSON_ALLOW_NUL, NULL);
-        assert(event != NULL); /* Every client must be able to read what is passed on. */
+        assert(event); /* Every client must be able to read what is passed on. */
         json_t *stored = json_load_stored(data + 1, body);
         char *written = json_to_text(stored);
         json_t *read_back = json_parse_whole(written, strlen(written), &failure);

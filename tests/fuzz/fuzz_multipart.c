@@ -19,7 +19,7 @@ static bool read_parts(const char *content_type, const char *body, size_t size, 
             if (step == MULTIPART_DATA)
                 buffer_append(parts, parser.data, parser.size);
             else if (step == MULTIPART_BEGIN)
-                buffer_printf(parts, "<%s>", parser.filename != NULL ? parser.filename : "");
+                buffer_printf(parts, "<%s>", parser.filename ? parser.filename : "");
         }
     }
     multipart_free(&parser);
@@ -29,7 +29,7 @@ static bool read_parts(const char *content_type, const char *body, size_t size, 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
     const char *line_end = memchr(data, '\n', size);
-    if (line_end == NULL)
+    if (!line_end)
         return 0;
     char *content_type = memory_copy(data, line_end - data);
     size_t body_size = data + size - line_end - 1;

@@ -7,12 +7,12 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
     struct failure failure;
     json_t *request = json_parse(data, size, &failure);
-    if (request != NULL && request_check(request, &failure) != NULL) {
+    if (request && request_check(request, &failure)) {
         const struct request_type *again = request_check(request, &failure);
-        assert(again != NULL);
+        assert(again);
     } else {
         json_t *error = failure_to_json(&failure);
-        assert(error != NULL);
+        assert(error);
         json_decref(error);
     }
     json_decref(request);

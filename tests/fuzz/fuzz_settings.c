@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     struct failure failure;
     char *entry = text_format("KERNELGATE_%.*s", (int)size, data);
     settings_load_environment(parent, (char *[]){entry, NULL}, &failure);
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
         if (!settings_was_given(parent, setting->name))
             continue;
         char *exported = settings_export(parent, setting);

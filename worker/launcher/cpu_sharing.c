@@ -81,7 +81,7 @@ static void assign(struct sandbox *sandbox, const struct cpu_range *range)
     struct cpu_share *share = &sandbox->cpu;
     if (share->moving)
         return;
-    share->pinned = range != NULL && range->count < launcher->shared_cpus.count;
+    share->pinned = range && range->count < launcher->shared_cpus.count;
     if (share->pinned)
         share->allowed = cpus_in(&launcher->cpus, *range);
     else if (share->restores_left == 0)
@@ -129,7 +129,7 @@ static void divide(struct cpu_claim *sessions, size_t count, struct cpu_range cp
     cpu_shares_divide(users, user_count, cpus);
     for (size_t i = 0; i < user_count; i++) {
         struct cpu_claim *first = users[i].claimant;
-        if (first != NULL)
+        if (first)
             cpu_shares_divide(first, count_of_same_user(first, sessions + count), users[i].range);
     }
     free(users);

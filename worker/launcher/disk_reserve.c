@@ -177,7 +177,7 @@ static struct sandbox *find_heaviest_writer(const struct launcher *launcher, str
         struct user_total total = add_up(launcher, sandbox->user);
         if (total.taken_bytes <= (total.stops > 0 ? room.small_bytes : room.margin_bytes))
             continue;
-        if (heaviest == NULL || total.taken_bytes > most ||
+        if (!heaviest || total.taken_bytes > most ||
             (total.taken_bytes == most && taken_lately(sandbox) > taken_lately(heaviest))) {
             heaviest = sandbox;
             most = total.taken_bytes;
@@ -189,7 +189,7 @@ static struct sandbox *find_heaviest_writer(const struct launcher *launcher, str
 static void stop_writers(struct launcher *launcher, struct disk_room room)
 {
     struct sandbox *sandbox, *heaviest = find_heaviest_writer(launcher, room);
-    int64_t heavy_bytes = heaviest != NULL ? taken_lately(heaviest) / 4 : 0;
+    int64_t heavy_bytes = heaviest ? taken_lately(heaviest) / 4 : 0;
     struct failure failure;
     TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
@@ -197,7 +197,7 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
         /* An installer writes to the shared cache, which no inspection measures. */
         if (sandbox->target) {
             failure_set(&failure, FAILURE_TOO_LARGE, "the worker's disk is full");
-        } else if (heaviest != NULL && text_equal(sandbox->user, heaviest->user) &&
+        } else if (heaviest && text_equal(sandbox->user, heaviest->user) &&
                    taken_lately(sandbox) > heavy_bytes) {
             failure_set(&failure, FAILURE_TOO_LARGE,
                         "the worker's disk is full, and this session was writing the most (it holds %lld MB)",
@@ -211,7 +211,7 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
         if (!sandbox->watchdog.purging)
             sandbox_purge(sandbox, &failure, sandbox_is_in_cell(sandbox) || use->stops > 0);
     }
-    if (heaviest == NULL)
+    if (!heaviest)
         return;
     heaviest->watchdog.disk_use.stops++;
     metric_add(&stopped_metric, NULL, 1);

@@ -35,13 +35,13 @@ void sandbox_finish_check(struct sandbox *sandbox, const struct failure *passed)
     struct watchdog_state *state = &sandbox->watchdog;
     void (*checked)(void *, const struct failure *) = state->checked;
     /* The next cell must not start while a purge could take its children. */
-    if (checked != NULL && passed != NULL && state->purging) {
+    if (checked && passed && state->purging) {
         free(state->held_answer);
         state->held_answer = (struct failure *)memory_copy(passed, sizeof *passed);
         return;
     }
     state->checked = NULL;
-    if (checked != NULL)
+    if (checked)
         checked(state->checked_context, passed);
 }
 
@@ -50,15 +50,14 @@ static void on_purged(struct pool_job *job)
     struct inspection *inspection = inspection_of(job);
     struct sandbox *sandbox = inspection->sandbox;
     /* The kernel is killed last, so that its standby takes over only when the rest are gone. */
-    if (sandbox->kernel != NULL && sandbox->kernel->failure != NULL &&
-        sandbox->kernel->pid == inspection->kernel_pid)
+    if (sandbox->kernel && sandbox->kernel->failure && sandbox->kernel->pid == inspection->kernel_pid)
         process_signal(sandbox->kernel, SIGKILL);
     sandbox->watchdog.purging = false;
     sandbox->watchdog.purges++;
     watchdog_wake(sandbox);
     struct failure *held = sandbox->watchdog.held_answer;
     sandbox->watchdog.held_answer = NULL;
-    if (held != NULL)
+    if (held)
         sandbox_finish_check(sandbox, held);
     free(held);
     inspection_free(inspection);
@@ -69,7 +68,7 @@ static void kill_processes(struct deferred *delay)
     struct inspection *inspection = CONTAINER_OF(delay, struct inspection, delay);
     const struct launcher *launcher = inspection->sandbox->launcher;
     const struct process *kernel = inspection->sandbox->kernel;
-    if (kernel != NULL && kernel->running && kernel->pid == inspection->kernel_pid)
+    if (kernel && kernel->running && kernel->pid == inspection->kernel_pid)
         inspection->inner_standby_pid = kernel->inner_standby_pid;
     thread_pool_submit(launcher->process_threads, &inspection->job, launcher->tier->kill_processes,
                        on_purged);
@@ -104,7 +103,7 @@ void sandbox_purge(struct sandbox *sandbox, const struct failure *failure, bool 
 
 bool sandbox_is_in_cell(const struct sandbox *sandbox)
 {
-    return sandbox->kernel != NULL && sandbox->kernel->in_cell;
+    return sandbox->kernel && sandbox->kernel->in_cell;
 }
 
 static void note_peak(struct sandbox *sandbox, int64_t bytes)
@@ -163,8 +162,8 @@ bool enforce_memory_limit(const struct inspection *inspection, struct failure *f
     note_peak(sandbox, inspection->memory_bytes);
     state->processes = inspection->processes;
     sandbox->cpu.runnable = inspection->runnable;
-    if (inspection->standby_pid != 0 && inspection->standby_pid != state->standby_pid &&
-        sandbox->kernel != NULL && sandbox->kernel->pid != inspection->standby_pid)
+    if (inspection->standby_pid != 0 && inspection->standby_pid != state->standby_pid && sandbox->kernel &&
+        sandbox->kernel->pid != inspection->standby_pid)
         proc_set_oom_score(inspection->standby_pid, STANDBY_OOM_SCORE);
     state->standby_pid = inspection->standby_pid;
     state->standby_bytes = inspection->standby_bytes;
@@ -188,7 +187,7 @@ bool enforce_memory_limit(const struct inspection *inspection, struct failure *f
 void enforce_cell_memory(struct sandbox *sandbox)
 {
     if (!sandbox_is_in_cell(sandbox) || !sandbox->kernel->running || sandbox->watchdog.purging ||
-        sandbox->kernel->failure != NULL)
+        sandbox->kernel->failure)
         return;
     int64_t bytes = process_own_bytes(sandbox->kernel);
     note_peak(sandbox, bytes);

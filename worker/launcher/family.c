@@ -67,7 +67,7 @@ static pid_t find_standby(const struct process *kernel)
         return 0;
     struct process_tree tree = read_tree(kernel);
     const struct tree_member *standby = process_tree_find(&tree, kernel->inner_standby_pid);
-    pid_t pid = standby != NULL ? standby->pid : 0;
+    pid_t pid = standby ? standby->pid : 0;
     process_tree_free(&tree);
     return pid;
 }
@@ -117,7 +117,7 @@ int64_t process_cpu_ms(struct process *process)
 
 bool sandbox_kernel_is_sleeping(const struct sandbox *sandbox)
 {
-    return sandbox->kernel != NULL && sandbox->kernel->running && proc_is_sleeping(sandbox->kernel->pid);
+    return sandbox->kernel && sandbox->kernel->running && proc_is_sleeping(sandbox->kernel->pid);
 }
 
 int64_t process_own_bytes(struct process *process)

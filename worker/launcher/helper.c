@@ -16,10 +16,10 @@ bool helper_start(struct helper *helper, uv_loop_t *loop, const struct report_ev
 {
     int far_end;
     helper->reports = reports_open(loop, events, context, &far_end);
-    if (helper->reports == NULL)
+    if (!helper->reports)
         return false;
-    helper->pid = spawn_program(argv, env, folder, far_end, mounts != NULL ? mounts->mount_fds : NULL,
-                                mounts != NULL ? mounts->mount_count : 0);
+    helper->pid = spawn_program(argv, env, folder, far_end, mounts ? mounts->mount_fds : NULL,
+                                mounts ? mounts->mount_count : 0);
     if (helper->pid < 0)
         buffer_printf(&helper->output, "%s: %s", json_string_value(json_array_get(argv, 0)), strerror(errno));
     close(far_end);
@@ -45,7 +45,7 @@ char *helper_finish(struct helper *helper, uv_loop_t *loop)
     while (output->size > 0 && output->data[output->size - 1] == '\n')
         buffer_truncate(output, output->size - 1);
     const char *all = output->size > 0 ? output->data : "it gave no reason", *last = strrchr(all, '\n');
-    last = last != NULL ? last + 1 : all;
+    last = last ? last + 1 : all;
     utf8_append_repaired(&line, last, strlen(last));
     buffer_free(output);
     *helper = (struct helper){0};

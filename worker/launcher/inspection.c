@@ -33,7 +33,7 @@ struct inspection *inspection_new(struct sandbox *sandbox)
     const struct process *process;
     LIST_FOREACH(process, &sandbox->all_processes, link)
     add_root(inspection, process->keeper_pid);
-    if (sandbox->kernel != NULL) {
+    if (sandbox->kernel) {
         inspection->kernel_pid = sandbox->kernel->running ? sandbox->kernel->pid : 0;
         inspection->inner_standby_pid = sandbox->kernel->inner_standby_pid;
     }
@@ -61,7 +61,7 @@ static const struct tree_member *read_tree(struct inspection *inspection)
 {
     process_tree_read(&inspection->tree, inspection->roots, inspection->root_count);
     const struct tree_member *standby = process_tree_find(&inspection->tree, inspection->inner_standby_pid);
-    if (standby == NULL || standby->own_bytes + standby->shared_bytes > inspection->sandbox->memory_mb * MB)
+    if (!standby || standby->own_bytes + standby->shared_bytes > inspection->sandbox->memory_mb * MB)
         return NULL;
     return standby;
 }
@@ -75,7 +75,7 @@ static int64_t memory_folder_bytes(const struct inspection *inspection, const ch
     struct stat status;
     if (inspection->init_pid == 0 || statvfs(path, &folder) != 0)
         return 0;
-    if (device != NULL && stat(path, &status) == 0)
+    if (device && stat(path, &status) == 0)
         *device = status.st_dev;
     return (int64_t)((folder.f_blocks - folder.f_bfree) * folder.f_frsize +
                      (folder.f_files - folder.f_ffree) * MIN_ENTRY_BYTES);
@@ -106,7 +106,7 @@ void inspect_memory(struct pool_job *job)
     bool may_be_over = own + mapped + unmapped > inspection->sandbox->memory_mb * MB;
     inspection->memory_bytes =
         may_be_over ? process_tree_exact_memory(&inspection->tree, standby) + unmapped : largest;
-    if (standby != NULL) {
+    if (standby) {
         inspection->standby_pid = standby->pid;
         inspection->standby_bytes = standby->own_bytes;
     }

@@ -82,7 +82,7 @@ static int configure(struct launcher *launcher, struct failure *failure)
 
     const char *state_dir = settings_text(settings, "state.dir");
     launcher->state_dir = realpath(state_dir, NULL);
-    if (launcher->state_dir == NULL)
+    if (!launcher->state_dir)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot use %s: %s", state_dir, strerror(errno));
     launcher->root = text_format("%s/worker/launcher", launcher->state_dir);
     launcher->runtime = text_format("%s/runtime", launcher->root);

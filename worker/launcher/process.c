@@ -35,7 +35,7 @@ static void on_closed(uv_handle_t *timer)
 
 static void free_if_done(struct process *process)
 {
-    if (process->owned || process->reports != NULL)
+    if (process->owned || process->reports)
         return;
     LIST_REMOVE(process, link);
     uv_close((uv_handle_t *)&process->kill_timer, on_closed);
@@ -200,9 +200,9 @@ struct process *process_new(struct sandbox *sandbox, enum process_input input, s
 
     if (!open_input(process, input) || !open_ends(&process->pipes.output, &process->far_output, false) ||
         !open_ends(&process->pipes.errors, &process->far_errors, false) ||
-        (process->reports = reports_open(loop, &events, process, &process->far_reports)) == NULL)
+        !(process->reports = reports_open(loop, &events, process, &process->far_reports)))
         return give_up(process, failure);
-    if (sandbox->broken != NULL)
+    if (sandbox->broken)
         process_end(process, sandbox->broken);
     else if (sandbox->built)
         process_on_sandbox_built(process);
@@ -244,7 +244,7 @@ void process_on_sent(struct process *process)
 
 void process_note_failure(struct process *process, const struct failure *failure)
 {
-    if (failure != NULL && process->failure == NULL && !process->exit_told)
+    if (failure && !process->failure && !process->exit_told)
         process->failure = (struct failure *)memory_copy(failure, sizeof *failure);
 }
 
@@ -254,7 +254,7 @@ void process_end(struct process *process, const struct failure *failure)
     if (process->stage < PROCESS_FORKING)
         set_stage(process, PROCESS_OVER);
     close_far_ends(process);
-    if (process->reports != NULL)
+    if (process->reports)
         reports_hang_up(process->reports);
     process_signal(process, SIGKILL);
 }

@@ -37,7 +37,7 @@ static int put_files(const struct launcher *launcher)
         "#!/bin/sh\n"
         "[ \"$1 $2$VIRTUAL_ENV\" = 'pip install' ] && shift && exec \"${0%/*}/pip\" \"$@\"\n"
         "exec \"$SANDBOX_PYTHON\" -m uv \"$@\"\n";
-    for (const struct asset *asset = assets; asset->name != NULL; asset++)
+    for (const struct asset *asset = assets; asset->name; asset++)
         if (text_starts_with(asset->name, ASSET_PREFIX) &&
             put(launcher, "kernelgate_kernel", asset->name + strlen(ASSET_PREFIX), asset->data,
                 asset->size) != 0)

@@ -64,7 +64,7 @@ void sandbox_destroy(struct sandbox *sandbox)
     assert(!sandbox->destroyed && !sandbox->is_spare);
     sandbox->destroyed = true;
     watchdog_withdraw(sandbox);
-    if (sandbox->waiting != NULL)
+    if (sandbox->waiting)
         process_close(sandbox->waiting);
     sandbox_take_down(sandbox, NULL);
     if (sandbox->target)
@@ -91,7 +91,7 @@ static void set_options(struct sandbox *sandbox, const struct sandbox_options *o
     sandbox->disk_mb = options->disk_mb;
     sandbox->processes = options->processes;
     sandbox->network = options->network;
-    snprintf(sandbox->user, sizeof sandbox->user, "%s", options->user != NULL ? options->user : "");
+    snprintf(sandbox->user, sizeof sandbox->user, "%s", options->user ? options->user : "");
     free(sandbox->cwd);
     sandbox->cwd = text_copy(options->cwd);
     json_decref(sandbox->env);
@@ -152,12 +152,12 @@ static int check_options(const struct launcher *launcher, const struct sandbox_o
 
 bool cwd_is_in_own_folders(const char *cwd)
 {
-    return cwd == NULL || cwd[0] != '/' || path_is_within(cwd, INNER_HOME) || path_is_within(cwd, "/tmp");
+    return !cwd || cwd[0] != '/' || path_is_within(cwd, INNER_HOME) || path_is_within(cwd, "/tmp");
 }
 
 static bool suits_a_spare(const struct launcher *launcher, const struct sandbox_options *options)
 {
-    return options->volume == NULL && !options->network && json_array_size(options->mounts) == 0 &&
+    return !options->volume && !options->network && json_array_size(options->mounts) == 0 &&
            cwd_is_in_own_folders(options->cwd) &&
            options->memory_mb <= settings_integer(launcher->settings, "limits.memory_mb") &&
            options->disk_mb <= settings_integer(launcher->settings, "limits.disk_mb");
@@ -175,11 +175,11 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
     if (check_options(launcher, options, failure) != 0)
         return NULL;
     struct sandbox *sandbox = suits_a_spare(launcher, options) ? environment_take_spare(environment) : NULL;
-    metric_add(&created, sandbox != NULL ? "spare" : "new", 1);
-    if (sandbox != NULL) {
+    metric_add(&created, sandbox ? "spare" : "new", 1);
+    if (sandbox) {
         set_options(sandbox, options);
     } else {
-        if ((sandbox = sandbox_new(environment, options, failure)) == NULL)
+        if (!(sandbox = sandbox_new(environment, options, failure)))
             return NULL;
         const struct mount_rules rules = {settings_list(launcher->settings, "sandbox.mounts"),
                                           environment->shared_paths, launcher->state_dir,
@@ -199,9 +199,9 @@ struct process *sandbox_start_kernel(struct sandbox *sandbox, struct process_pip
 {
     sandbox_rebuild_if_broken(sandbox);
     struct process *kernel =
-        sandbox->waiting != NULL ? sandbox->waiting : process_new(sandbox, INPUT_SOCKET, failure);
+        sandbox->waiting ? sandbox->waiting : process_new(sandbox, INPUT_SOCKET, failure);
     sandbox->waiting = NULL;
-    if (kernel == NULL)
+    if (!kernel)
         return NULL;
     return sandbox->kernel =
                process_assign(kernel, task_for_kernel(sandbox), pipes, exited, context, failure);
@@ -215,7 +215,7 @@ struct process *sandbox_start_command(struct sandbox *sandbox, const struct comm
         return NULL;
     sandbox_rebuild_if_broken(sandbox);
     struct process *command = process_new(sandbox, options->input ? INPUT_PIPE : INPUT_NONE, failure);
-    if (command == NULL)
+    if (!command)
         return NULL;
     return process_assign(command, task_for_command(sandbox, options), pipes, exited, context, failure);
 }

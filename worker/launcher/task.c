@@ -28,7 +28,7 @@ int task_check_env(json_t *env, struct failure *failure)
     json_t *value;
     json_object_foreach(env, name, value)
     {
-        if (name[0] == '\0' || strchr(name, '=') != NULL)
+        if (name[0] == '\0' || strchr(name, '='))
             return failure_set(failure, FAILURE_BAD_REQUEST,
                                "\"%.100s\" cannot be the name of an environment variable", name);
     }
@@ -53,7 +53,7 @@ static json_t *make_env(const struct sandbox *sandbox)
     json_object_set_new(env, "MPLCONFIGDIR", json_sprintf("%s/.matplotlib", tmp));
     json_object_set_new(env, "PATH",
                         json_sprintf("%s/bin:%s/bin:%.*s:/usr/local/bin:/usr/bin:/bin", runtime, packages,
-                                     slash != NULL ? (int)(slash - python) : 0, python));
+                                     slash ? (int)(slash - python) : 0, python));
     if (sandbox->launcher->tier->adapt_env)
         sandbox->launcher->tier->adapt_env(sandbox, env);
     json_t *python_path = make_python_path(sandbox, json_get_text(env, "PYTHONPATH"));
@@ -76,7 +76,7 @@ static json_t *make_limits(const struct sandbox *sandbox)
                                : settings_integer(sandbox->launcher->settings, "sandbox.shared_processes");
     json_int_t file_bytes = (sandbox->disk_mb + 1) * MB;
     /* The hard limit leaves room for a checkpoint, which also holds what was in memory. */
-    return json_pack("{s[ii] s[ii] s[II] s[II]}", "CORE", 0, 0, "NOFILE", MAX_OPEN_FILES, MAX_OPEN_FILES,
+    return json_pack("{s[i i] s[i i] s[I I] s[I I]}", "CORE", 0, 0, "NOFILE", MAX_OPEN_FILES, MAX_OPEN_FILES,
                      "NPROC", processes, processes, "FSIZE", file_bytes,
                      file_bytes + 4 * sandbox->memory_mb * MB);
 }
@@ -84,7 +84,7 @@ static json_t *make_limits(const struct sandbox *sandbox)
 static json_t *resolve_cwd(const struct sandbox *sandbox, const char *cwd)
 {
     const char *home = sandbox->inner.home;
-    if (cwd == NULL)
+    if (!cwd)
         return json_string(home);
     if (cwd[0] != '/')
         return json_sprintf("%s/%s", home, cwd);

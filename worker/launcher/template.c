@@ -29,7 +29,7 @@ static void on_packet(void *context, const char *text, pid_t sender)
 {
     struct environment *environment = context;
     json_t *description = environment->template.warm ? NULL : json_loads(text, 0, NULL);
-    if (json_get_text(description, "version") == NULL) {
+    if (!json_get_text(description, "version")) {
         helper_note(&environment->template.helper, text);
     } else if (!environment->launcher->stopping) {
         environment->template.warm = true;
@@ -83,7 +83,7 @@ void template_start(struct environment *environment)
     static const struct report_events events = {on_packet, on_ended};
     struct launcher *launcher = environment->launcher;
     json_t *argv =
-        json_pack("[sssss]", environment->options.python, "-s", "-m", "kernelgate_kernel", "template");
+        json_pack("[s s s s s]", environment->options.python, "-s", "-m", "kernelgate_kernel", "template");
     json_array_extend(argv, (json_t *)environment->options.preload);
     json_t *env = json_pack("[sss++s++s++]", "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8",
                             "HOME=", launcher->root, "/template", "TMPDIR=", launcher->root, "/template",
@@ -127,9 +127,9 @@ static int send_request(const struct process *process)
 void template_feed(struct environment *environment)
 {
     struct process *process;
-    while (environment->template.warm && environment->template.helper.reports != NULL &&
+    while (environment->template.warm && environment->template.helper.reports &&
            environment->template.forks_in_flight < MAX_FORKS_IN_FLIGHT &&
-           (process = TAILQ_FIRST(&environment->template.queue)) != NULL) {
+           (process = TAILQ_FIRST(&environment->template.queue))) {
         int error = send_request(process);
         if (error == EPIPE || error == ECONNRESET)
             return; /* It has just died; its successor will take the request. */

@@ -62,7 +62,7 @@ static void grant_cwd(struct sandbox *sandbox, const char *cwd)
 static void on_connector_packet(void *context, const char *text, pid_t sender)
 {
     struct sandbox *sandbox = context;
-    if (text_equal(text, "ready") && sandbox->broken == NULL)
+    if (text_equal(text, "ready") && !sandbox->broken)
         sandbox_on_built(sandbox);
     else
         helper_note(&sandbox->connector, text);
@@ -87,11 +87,10 @@ static void connect_network(struct sandbox *sandbox)
     char *rules = text_format("%s/network-rules", sandbox->folder);
     struct failure failure;
     json_t *argv = network_command(launcher->settings, keeper, sandbox->init_pid, rules, &failure);
-    if (argv != NULL &&
-        helper_start(&sandbox->connector, launcher->loop, &events, sandbox, argv, NULL, "/", NULL))
+    if (argv && helper_start(&sandbox->connector, launcher->loop, &events, sandbox, argv, NULL, "/", NULL))
         sandbox_hold(sandbox);
     else
-        sandbox_on_broken(sandbox, "network", argv == NULL ? failure.message : strerror(errno));
+        sandbox_on_broken(sandbox, "network", !argv ? failure.message : strerror(errno));
     json_decref(argv);
     free(keeper);
     free(rules);

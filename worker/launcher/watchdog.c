@@ -78,7 +78,7 @@ static void on_disk_measured(struct pool_job *job)
                   ->is_check) /* A check may have skipped the walk, so it cannot put the next one off. */
         state->disk_due_ms = now + DISK_EVERY_MS + inspection->took_ms * REST_FACTOR;
     state->disk_stale |= passed;
-    if (inspection->is_check && !passed && state->checked != NULL && !inspection_is_current(inspection)) {
+    if (inspection->is_check && !passed && state->checked && !inspection_is_current(inspection)) {
         /* A purge began during this check, so the result was discarded. Measure again, or the cell's `done`
          * would not name the limit. */
         measure_disk(sandbox, true);
@@ -127,7 +127,7 @@ static void on_memory_measured(struct pool_job *job)
         sandbox->launcher->memory_inspections--;
     } else if (passed) {
         sandbox_finish_check(sandbox, &failure);
-    } else if (state->checked != NULL) {
+    } else if (state->checked) {
         measure_disk(sandbox, true);
     }
     dispatch(sandbox->launcher);
@@ -146,7 +146,7 @@ void sandbox_check(struct sandbox *sandbox, bool wrote_files,
 bool sandbox_is_suspect(const struct sandbox *sandbox)
 {
     const struct process *kernel = sandbox->kernel;
-    if (kernel == NULL || !kernel->running)
+    if (!kernel || !kernel->running)
         return false;
     /* The whole host's new processes and threads, so never fewer than the cell's own. */
     int64_t begun = llabs((int64_t)proc_mark_now().last_pid - kernel->cell_start.last_pid);
@@ -164,20 +164,20 @@ static void dispatch(struct launcher *launcher)
             const struct watchdog_state *state = &sandbox->watchdog;
             if (!state->purging && !state->measuring_memory && state->memory_stale &&
                 state->memory_due_ms <= now &&
-                (memory == NULL || state->memory_due_ms < memory->watchdog.memory_due_ms))
+                (!memory || state->memory_due_ms < memory->watchdog.memory_due_ms))
                 memory = sandbox;
             if (!state->purging && !state->measuring_disk && state->disk_stale && state->disk_due_ms <= now &&
-                (disk == NULL || state->disk_due_ms < disk->watchdog.disk_due_ms))
+                (!disk || state->disk_due_ms < disk->watchdog.disk_due_ms))
                 disk = sandbox;
         }
-        started = memory != NULL && launcher->memory_inspections < MAX_MEMORY_INSPECTIONS;
+        started = memory && launcher->memory_inspections < MAX_MEMORY_INSPECTIONS;
         if (started) {
             launcher->memory_inspections++;
             memory->watchdog.measuring_memory = true;
             memory->watchdog.memory_stale = false;
             measure_memory(memory, false);
         }
-        if (disk != NULL && launcher->disk_inspections == 0) {
+        if (disk && launcher->disk_inspections == 0) {
             launcher->disk_inspections++;
             disk->watchdog.measuring_disk = true;
             disk->watchdog.disk_stale = false;
@@ -214,13 +214,13 @@ static void drop_largest_standby(struct launcher *launcher)
     TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
         if (sandbox->watchdog.standby_pid != 0 &&
-            (largest == NULL || sandbox->watchdog.standby_bytes > largest->watchdog.standby_bytes))
+            (!largest || sandbox->watchdog.standby_bytes > largest->watchdog.standby_bytes))
             largest = sandbox;
     }
-    if (largest == NULL)
+    if (!largest)
         return;
     largest->watchdog.standby_pid = 0;
-    if (largest->kernel != NULL && process_drop_standby(largest->kernel)) {
+    if (largest->kernel && process_drop_standby(largest->kernel)) {
         metric_add(&dropped_metric, NULL, 1);
         log_warning("ended a standby, because the host is short of memory");
     }
@@ -247,7 +247,7 @@ static void on_tick(uv_timer_t *timer)
         launcher->next_sweep_ms = now + SWEEP_MS;
         sweep(launcher);
     }
-    for (struct sandbox *sandbox = LIST_FIRST(&launcher->active), *next; sandbox != NULL; sandbox = next) {
+    for (struct sandbox *sandbox = LIST_FIRST(&launcher->active), *next; sandbox; sandbox = next) {
         next = LIST_NEXT(sandbox, watchdog.active_link);
         look_at(sandbox, now);
     }

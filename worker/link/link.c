@@ -177,7 +177,7 @@ struct link_usage link_usage(struct link *link)
 void link_answer(struct link *link, int64_t token, const char *outcome, json_t *value)
 {
     control_send(&link->control,
-                 json_pack("{sssIsssO*}", "type", "answer", "token", (json_int_t)token, "outcome", outcome,
+                 json_pack("{ss sI ss sO*}", "type", "answer", "token", (json_int_t)token, "outcome", outcome,
                            "value", value),
                  -1);
 }
@@ -191,9 +191,9 @@ struct link_query *link_query(struct link *link, const char *name, const json_t 
     STAILQ_INSERT_TAIL(&link->queries, query, entry);
     link->idle_rollbacks = 0;
     int copy = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    control_send(&link->control,
-                 json_pack("{sssssbsO*}", "type", "query", "name", name, "fd", copy >= 0, "fields", fields),
-                 copy);
+    control_send(
+        &link->control,
+        json_pack("{ss ss sb sO*}", "type", "query", "name", name, "fd", copy >= 0, "fields", fields), copy);
     return query;
 }
 
@@ -223,8 +223,8 @@ void link_interrupt(struct link *link)
     }
     link_read_notices(link); /* Discard an earlier interrupt's notice, or it would count for this one. */
     polled_fd_await(link->notices, UV_READABLE);
-    control_send(&link->control, json_pack("{sssI}", "type", "interrupt", "serial", (json_int_t)link->serial),
-                 -1);
+    control_send(&link->control,
+                 json_pack("{ss sI}", "type", "interrupt", "serial", (json_int_t)link->serial), -1);
     process_signal(link->process, INTERRUPT_PROBE);
     process_signal_cell(link->process, SIGINT);
     uv_timer_start(&link->probe_timer, on_probe_due, PROBE_AGAIN_MS, PROBE_AGAIN_MS);

@@ -30,7 +30,7 @@ void cell_clear(struct cell *cell)
 void cell_say(struct machine *machine, struct moment now, const char *text)
 {
     event_add(machine, now, "stream",
-              json_pack("{ss?ssso}", "execution", machine_running(machine), "name", "stderr", "text",
+              json_pack("{ss? ss so}", "execution", machine_running(machine), "name", "stderr", "text",
                         json_from_bytes(text, strlen(text))));
 }
 
@@ -43,7 +43,7 @@ void cell_raise_error(struct machine *machine, struct moment now, const char *na
         json_array_append_new(traceback, json_from_bytes(trace, strlen(trace)));
     json_array_append_new(traceback, json_from_bytes(last_line, strlen(last_line)));
     event_add(machine, now, "error",
-              json_pack("{sssssoso}", "execution", machine_running(machine), "ename", name, "evalue",
+              json_pack("{ss ss so so}", "execution", machine_running(machine), "ename", name, "evalue",
                         json_from_bytes(message, strlen(message)), "traceback", traceback));
     free(last_line);
 }
@@ -76,7 +76,7 @@ void cell_start(struct machine *machine, struct moment now)
     machine->count += is_counted(execution->request);
     execution->phase = PHASE_INSTALLING;
     event_add(machine, now, "started",
-              json_pack("{sssI}", "execution", execution->entry->id, "count", (json_int_t)machine->count));
+              json_pack("{ss sI}", "execution", execution->entry->id, "count", (json_int_t)machine->count));
     effect_add(machine, EFFECT_BEGIN)->subject = json_incref(execution->request);
     if (machine->notice && is_counted(execution->request)) {
         cell_say(machine, now, machine->notice);
@@ -156,7 +156,7 @@ void machine_measured(struct machine *machine, struct moment now, const struct m
     }
     json_t *files = measurement->files ? json_incref(measurement->files) : json_array();
     json_t *details = json_pack(
-        "{sssO*s{sIsIsI}sosO*}", "variables", cell->variables, "undone",
+        "{ss sO* s{sI sI sI} so sO*}", "variables", cell->variables, "undone",
         json_array_size(cell->undone) > 0 ? cell->undone : NULL, "usage", "wall_ms",
         (json_int_t)(cell->ended_ms - cell->started_ms), "cpu_ms", (json_int_t)measurement->cpu_ms,
         "memory_mb", (json_int_t)ceil(measurement->memory_mb), "files", files, "error", cell->error);

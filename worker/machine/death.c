@@ -41,7 +41,7 @@ static void report_idle_death(struct machine *machine, struct moment now, const 
         text_format("The kernel died between cells. %s %s\n",
                     death->limit ? death->limit->message : death->cause, fate_of_variables(death));
     event_add(machine, now, "status",
-              json_pack("{sssosssO*}", "state", "ready", "reason",
+              json_pack("{ss so ss sO*}", "state", "ready", "reason",
                         json_from_bytes(machine->notice, strlen(machine->notice) - 1), "variables",
                         death->rolled_back ? "rolled_back" : "lost", "undone",
                         json_array_size(undone) > 0 ? undone : NULL));

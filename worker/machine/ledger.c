@@ -107,7 +107,7 @@ json_t *ledger_repeat(const struct ledger_entry *entry, const char *digest, bool
         failure_hint(failure, "Give each request a new, random id.");
         return NULL;
     }
-    json_t *reply = json_pack("{sbsI}", "duplicate", true, "seq", (json_int_t)entry->seq);
+    json_t *reply = json_pack("{sb sI}", "duplicate", true, "seq", (json_int_t)entry->seq);
     if (entry->end)
         json_object_set_new(reply, is_prompt ? "answered" : "done",
                             json_loads(entry->end, JSON_ALLOW_NUL, NULL));

@@ -79,7 +79,7 @@ void effect_clear(struct effect *effect)
 struct effect *event_add(struct machine *machine, struct moment now, const char *type, json_t *fields)
 {
     struct effect *effect = effect_add(machine, EFFECT_EVENT);
-    effect->event = json_pack("{sssOsIsI}", "type", type, "session", machine->session, "seq",
+    effect->event = json_pack("{ss sO sI sI}", "type", type, "session", machine->session, "seq",
                               (json_int_t)machine_take_seq(machine), "time", (json_int_t)now.unix_ms);
     json_object_update_missing(effect->event, fields);
     json_decref(fields);

@@ -84,7 +84,7 @@ static size_t walk_text(const char *text, size_t most)
 void output_shorten_error(struct buffer *out, const char *members, size_t size)
 {
     const char *end = members + size, *opening;
-    while ((opening = memchr(members, '"', end - members)) != NULL) {
+    while ((opening = memchr(members, '"', end - members))) {
         const char *text = opening + 1, *closing = text + walk_text(text, end - text);
         const char *cut = text + utf8_whole_length(text, walk_text(text, OUTPUT_ERROR_TEXT_BYTES));
         buffer_append(out, members, cut - members);

@@ -50,7 +50,7 @@ static struct effect *prompt_open(struct machine *machine, struct moment now, st
     snprintf(made_id, sizeof made_id, "%s%lld", machine->prompt_prefix, (long long)machine->seq + 1);
     const char *execution = model.of_cell ? TAILQ_FIRST(&machine->queue)->entry->id : NULL;
     json_t *fields =
-        json_pack("{ssss*}", "prompt", model.entry ? model.entry->id : made_id, "execution", execution);
+        json_pack("{ss ss*}", "prompt", model.entry ? model.entry->id : made_id, "execution", execution);
     json_object_update_new(fields, question);
     model.expires_ms = NEVER;
     if (timeout_s >= 0) {

@@ -76,7 +76,7 @@ json_t *machine_execute(struct machine *machine, struct moment now, json_t *requ
 
     struct effect *queued =
         event_add(machine, now, "queued",
-                  json_pack("{sssOsO*sO*sO*}", "execution", id, "code", code, "by",
+                  json_pack("{ss sO sO* sO* sO*}", "execution", id, "code", code, "by",
                             json_object_get(request, "by"), "silent", json_object_get(request, "silent"),
                             "client", json_object_get(request, "client")));
     memcpy(queued->digest, digest, sizeof digest);
@@ -142,12 +142,12 @@ static void end_one(struct machine *machine, struct moment now, struct execution
     if (execution == TAILQ_FIRST(&machine->queue))
         prompts_cancel_of_cell(machine, now);
     json_t *fields =
-        json_pack("{ssssss}", "execution", execution->entry->id, "status", status, "variables", "kept");
+        json_pack("{ss ss ss}", "execution", execution->entry->id, "status", status, "variables", "kept");
     json_object_update(fields, details);
     json_decref(details);
     if (!json_object_get(fields, "usage"))
-        json_object_update_new(
-            fields, json_pack("{s{sisisi}s[]}", "usage", "wall_ms", 0, "cpu_ms", 0, "memory_mb", 0, "files"));
+        json_object_update_new(fields, json_pack("{s{si si si} s[]}", "usage", "wall_ms", 0, "cpu_ms", 0,
+                                                 "memory_mb", 0, "files"));
     struct effect *done = event_add(machine, now, "done", fields);
     done->subject = json_incref(execution->request);
     memcpy(done->digest, execution->entry->digest, sizeof done->digest);

@@ -70,7 +70,7 @@ void install_cancel(struct install *install)
 
 static void finish(struct install *install, const struct failure *failure)
 {
-    metric_add(&installs, failure == NULL ? "ok" : "failed", 1);
+    metric_add(&installs, !failure ? "ok" : "failed", 1);
     install_cancel(install);
     install->events.done(install->context, failure);
 }
@@ -79,13 +79,13 @@ static void pass_on_lines(struct install *install)
 {
     struct buffer *text = &install->progress.text, clean = {0};
     const char *end = text->size > 0 ? memrchr(text->data, '\n', text->size) : NULL;
-    if (end == NULL)
+    if (!end)
         return;
     size_t size = end + 1 - text->data;
     utf8_append_repaired(&clean, text->data, size);
     buffer_consume(text, size);
     install->progress_bytes += size;
-    if (install->events.progress != NULL && install->progress_bytes <= MAX_PROGRESS_BYTES)
+    if (install->events.progress && install->progress_bytes <= MAX_PROGRESS_BYTES)
         install->events.progress(install->context, clean.data, clean.size);
     buffer_free(&clean);
 }
@@ -115,15 +115,15 @@ static void on_exited(void *context, const struct process_exit *exit)
         read_output(install, &install->reason);
     if (install->finished)
         return;
-    if (exit->failure == NULL && exit->signal == 0 && exit->code == 0) {
+    if (!exit->failure && exit->signal == 0 && exit->code == 0) {
         finish(install, NULL);
         return;
     }
     struct failure failure;
     const struct buffer *reason = &install->reason.text;
-    if (exit->failure != NULL && exit->failure->code != FAILURE_TOO_LARGE) {
+    if (exit->failure && exit->failure->code != FAILURE_TOO_LARGE) {
         failure = *exit->failure;
-    } else if (exit->failure != NULL) {
+    } else if (exit->failure) {
         failure_set(&failure, FAILURE_TOO_LARGE,
                     "cannot install: the installer ran out of memory, disk or processes");
     } else {

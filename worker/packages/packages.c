@@ -24,7 +24,7 @@ struct packages *packages_open(struct sandbox *sandbox, packages_audit_callback 
 void packages_close(struct packages *packages)
 {
     packages_cancel(packages);
-    if (packages->pip != NULL)
+    if (packages->pip)
         pip_server_close(packages->pip);
     free(packages);
 }
@@ -32,7 +32,7 @@ void packages_close(struct packages *packages)
 static void on_progress(void *context, const char *text, size_t size)
 {
     const struct packages *packages = context;
-    if (packages->events.progress != NULL)
+    if (packages->events.progress)
         packages->events.progress(packages->context, text, size);
 }
 
@@ -47,19 +47,19 @@ int packages_install(struct packages *packages, json_t *requirements, const stru
                      void *context, struct failure *failure)
 {
     static const struct packages_events relay = {on_progress, on_done};
-    if (packages->install != NULL)
+    if (packages->install)
         return failure_set(failure, FAILURE_CONFLICT, "the session is already installing packages");
     if (packages_check(sandbox_settings(packages->sandbox), requirements, failure) != 0)
         return failure->code;
     packages->events = *events;
     packages->context = context;
     packages->install = install_start(packages->sandbox, requirements, false, &relay, packages, failure);
-    return packages->install != NULL ? 0 : (int)failure->code;
+    return packages->install ? 0 : (int)failure->code;
 }
 
 void packages_cancel(struct packages *packages)
 {
-    if (packages->install != NULL)
+    if (packages->install)
         install_cancel(packages->install);
     packages->install = NULL;
 }

@@ -63,17 +63,17 @@ static void on_reply_closed(uv_handle_t *poll)
 static void audit(const struct reply *reply, const struct failure *failure)
 {
     const struct pip_server *server = reply->server;
-    if (server->audit != NULL && reply->requirements != NULL)
+    if (server->audit && reply->requirements)
         server->audit(server->context, reply->requirements, failure);
 }
 
 static void close_reply(struct pip_server *server)
 {
     struct reply *reply = server->reply;
-    if (reply == NULL)
+    if (!reply)
         return;
     server->reply = NULL;
-    if (reply->install != NULL)
+    if (reply->install)
         install_cancel(reply->install);
     uv_close((uv_handle_t *)&reply->poll, on_reply_closed);
     close(reply->fd);
@@ -83,7 +83,7 @@ static void abandon_reply(struct pip_server *server)
 {
     struct failure failure;
     failure_set(&failure, FAILURE_CONFLICT, "the install was interrupted");
-    if (server->reply != NULL && server->reply->install != NULL)
+    if (server->reply && server->reply->install)
         audit(server->reply, &failure);
     close_reply(server);
 }
@@ -97,7 +97,7 @@ static void on_reply_ready(uv_poll_t *poll, int status, int events)
     }
     ssize_t written = reply->unsent.size > 0 ? write(reply->fd, reply->unsent.data, reply->unsent.size) : 0;
     buffer_consume(&reply->unsent, written > 0 ? written : 0);
-    if (reply->unsent.size == 0 && reply->install == NULL)
+    if (reply->unsent.size == 0 && !reply->install)
         close_reply(reply->server);
     else if (reply->unsent.size == 0)
         uv_poll_start(poll, UV_DISCONNECT, on_reply_ready);
@@ -115,10 +115,10 @@ static void on_done(void *context, const struct failure *failure)
     struct reply *reply = context;
     reply->install = NULL;
     reply->unsent.max_size = 0;
-    if (failure != NULL)
+    if (failure)
         buffer_printf(&reply->unsent, "ERROR: %s\n%s%s", failure->message, failure->hint,
                       failure->hint[0] != '\0' ? "\n" : "");
-    buffer_append(&reply->unsent, (const char[]){'\0', failure != NULL ? '1' : '0'}, 2);
+    buffer_append(&reply->unsent, (const char[]){'\0', failure ? '1' : '0'}, 2);
     uv_poll_start(&reply->poll, UV_WRITABLE, on_reply_ready);
     audit(reply, failure);
 }
@@ -151,7 +151,7 @@ static void serve(struct pip_server *server, const json_t *request)
     if (refusal == 0)
         reply->install = install_start(server->sandbox, requirements,
                                        json_get_flag(request, "upgrade", false), &events, reply, &failure);
-    if (reply->install == NULL)
+    if (!reply->install)
         on_done(reply, &failure);
 }
 
@@ -178,10 +178,10 @@ static void on_request_readable(uv_poll_t *poll, int status, int events)
         buffer_append(&server->request, bytes, size);
     }
     const char *text = server->request.data, *end = memrchr(text, '\n', server->request.size);
-    if (end == NULL)
+    if (!end)
         return;
     const char *start = memrchr(text, '\n', end - text);
-    start = start != NULL ? start + 1 : text;
+    start = start ? start + 1 : text;
     struct failure failure;
     json_t *request = json_parse(start, end - start, &failure);
     bool blank = start == end;

@@ -17,7 +17,7 @@ static void normalize(const char *text, size_t size, char name[MAX_REQUIREMENT_B
 {
     size_t used = 0;
     for (size_t i = 0; i < size && used < MAX_REQUIREMENT_BYTES; i++) {
-        if (strchr("-_.", text[i]) == NULL)
+        if (!strchr("-_.", text[i]))
             name[used++] = (char)tolower((unsigned char)text[i]);
         else if (used == 0 || name[used - 1] != '-')
             name[used++] = '-';
@@ -52,7 +52,7 @@ static bool names_a_file(const char *name)
 static int check_one(const struct settings *settings, const json_t *requirement, struct failure *failure)
 {
     const char *text = json_string_value(requirement);
-    if (text == NULL || json_string_length(requirement) > MAX_REQUIREMENT_BYTES ||
+    if (!text || json_string_length(requirement) > MAX_REQUIREMENT_BYTES ||
         strlen(text) != json_string_length(requirement))
         return failure_set(failure, FAILURE_BAD_REQUEST, "a requirement must be text of at most %d bytes",
                            MAX_REQUIREMENT_BYTES);
@@ -64,7 +64,7 @@ static int check_one(const struct settings *settings, const json_t *requirement,
     normalize(text, name_size, name);
 
     /* No @, / or colon, so no address or path; no dash in front, so no option. */
-    if (!isalnum((unsigned char)text[0]) || strchr("[(<>=!~;", *rest) == NULL ||
+    if (!isalnum((unsigned char)text[0]) || !strchr("[(<>=!~;", *rest) ||
         rest[strspn(rest, ALPHANUMERIC " -_.,*+[]()<>=!~;'\"")] != '\0' ||
         (names_a_file(name) && text[name_size - 1 - strlen(strrchr(name, '-') + 1)] == '.')) {
         failure_set(failure, FAILURE_BAD_REQUEST, "\"%s\" is not a package's name with an optional version",

@@ -23,7 +23,7 @@ json_t *sources_env(const struct settings *settings, const char *cache)
 {
     json_t *env =
         json_pack("{ss ss ss}", "UV_CACHE_DIR", cache, "UV_PYTHON_DOWNLOADS", "never", "UV_NO_PROGRESS", "1");
-    for (char **entry = environ; *entry != NULL; entry++) {
+    for (char **entry = environ; *entry; entry++) {
         size_t size = strcspn(*entry, "=");
         char *name = memory_copy(*entry, size);
         for (size_t i = 0; (*entry)[size] == '=' && i < COUNT_OF(inherited_variables); i++)
@@ -41,12 +41,12 @@ json_t *sources_env(const struct settings *settings, const char *cache)
 /* A worker that began as root may have been left the names of files that it cannot read. */
 static bool is_readable(const char *path)
 {
-    return path != NULL && path[0] == '/' && access(path, R_OK) == 0;
+    return path && path[0] == '/' && access(path, R_OK) == 0;
 }
 
 static void add_file(json_t *files, const char *folder, const char *name)
 {
-    char *path = folder != NULL ? text_format("%s%s", folder, name) : NULL;
+    char *path = folder ? text_format("%s%s", folder, name) : NULL;
     if (is_readable(path))
         json_array_append_new(files, json_string(path));
     free(path);
@@ -65,7 +65,7 @@ json_t *sources_pip_files(void)
         return files;
     }
     add_file(files, getenv("HOME"), "/.pip/pip.conf");
-    if (config_home != NULL)
+    if (config_home)
         add_file(files, config_home, "/pip/pip.conf");
     else
         add_file(files, getenv("HOME"), "/.config/pip/pip.conf");

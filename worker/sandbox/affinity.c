@@ -24,10 +24,10 @@ static const cpu_set_t *own_cpus(const struct affinity *affinity, pid_t id, cons
         const struct moved_thread *thread = &affinity->threads[i];
         if (thread->id == id)
             return CPU_EQUAL(&thread->given, current) ? &thread->own : current;
-        if (inherited == NULL && CPU_EQUAL(&thread->given, current))
+        if (!inherited && CPU_EQUAL(&thread->given, current))
             inherited = &thread->own;
     }
-    return inherited != NULL ? inherited : current;
+    return inherited ? inherited : current;
 }
 
 /* Those of its own that are allowed. If none is, as many others, starting at a place that `id` picks. */

@@ -43,7 +43,7 @@ static const char *const landlock_extras[][2] = {
 
 void add_strings(json_t *array, const char *const *strings)
 {
-    for (; *strings != NULL; strings++)
+    for (; *strings; strings++)
         json_array_append_new(array, json_string_nocheck(*strings));
 }
 
@@ -56,10 +56,10 @@ bool path_is_within(const char *path, const char *folder)
 void confinement_grant(struct confinement *confinement, const char *host, const char *inner,
                        enum access access)
 {
-    if (confinement->grants == NULL)
+    if (!confinement->grants)
         confinement->grants = json_array();
     json_array_append_new(confinement->grants,
-                          json_pack("{ss*sssi}", "host", host, "inner", inner, "access", access));
+                          json_pack("{ss* ss si}", "host", host, "inner", inner, "access", access));
 }
 
 void confinement_grant_mount(struct confinement *confinement, int fd, const char *inner, enum access access)
@@ -135,7 +135,7 @@ static void add_shared(json_t *argv, const json_t *shared)
         const char *path = json_string_value(json_array_get(shared, i));
         char target[PATH_MAX] = "";
         /* /bin and its like are links into /usr on most systems. */
-        if (strchr(path + 1, '/') == NULL && readlink(path, target, sizeof target - 1) > 0 &&
+        if (!strchr(path + 1, '/') && readlink(path, target, sizeof target - 1) > 0 &&
             path_is_within(target + (target[0] == '/'), "usr"))
             ADD_STRINGS(argv, "--symlink", target, path);
         else
@@ -167,7 +167,7 @@ json_t *bubblewrap_command(const struct confinement *confinement, const char *bw
         const json_t *grant = json_array_get(confinement->grants, i);
         const char *host = json_get_text(grant, "host"), *inner = json_get_text(grant, "inner");
         bool writable = json_get_integer(grant, "access", 0) == ACCESS_WRITE;
-        if (host != NULL) {
+        if (host) {
             ADD_STRINGS(argv, writable ? "--bind-try" : "--ro-bind-try", host, inner);
         } else {
             char number[16];
@@ -198,16 +198,16 @@ json_t *bubblewrap_probe_command(const char *bwrap)
 json_t *landlock_grants(const struct confinement *confinement, const char *runtime, const json_t *shared)
 {
     static const char *const access_names[] = {"read", "use", "write"};
-    json_t *grants = json_pack("[[ss]]", runtime, "read");
+    json_t *grants = json_pack("[[s s]]", runtime, "read");
     for (size_t i = 0; i < json_array_size(shared); i++)
-        json_array_append_new(grants, json_pack("[Os]", json_array_get(shared, i), "read"));
+        json_array_append_new(grants, json_pack("[O s]", json_array_get(shared, i), "read"));
     for (size_t i = 0; i < COUNT_OF(etc_files); i++)
         json_array_append_new(grants, json_pack("[s+s]", "/etc/", etc_files[i], "read"));
     for (size_t i = 0; i < COUNT_OF(landlock_extras); i++)
-        json_array_append_new(grants, json_pack("[ss]", landlock_extras[i][0], landlock_extras[i][1]));
+        json_array_append_new(grants, json_pack("[s s]", landlock_extras[i][0], landlock_extras[i][1]));
     for (size_t i = 0; i < json_array_size(confinement->grants); i++) {
         const json_t *grant = json_array_get(confinement->grants, i);
-        json_array_append_new(grants, json_pack("[ss]", json_get_text(grant, "host"),
+        json_array_append_new(grants, json_pack("[s s]", json_get_text(grant, "host"),
                                                 access_names[json_get_integer(grant, "access", 0)]));
     }
     return grants;

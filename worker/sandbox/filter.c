@@ -157,7 +157,7 @@ static int finish(struct builder *builder, int fd)
 int filter_export_pinning(int fd)
 {
     struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
-    if (builder.filter == NULL)
+    if (!builder.filter)
         return -ENOMEM;
     /* It claims success, since some OpenMP runtimes abort when they cannot bind a thread. */
     add(&builder, (struct rule){"sched_setaffinity", SCMP_ACT_ERRNO(0)});
@@ -167,7 +167,7 @@ int filter_export_pinning(int fd)
 int filter_export(enum tier_kind tier, bool with_network, int fd)
 {
     struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
-    if (builder.filter == NULL)
+    if (!builder.filter)
         return -ENOMEM;
     builder.error = seccomp_attr_set(builder.filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     for (size_t i = 0; i < COUNT_OF(never); i++)

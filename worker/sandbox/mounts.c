@@ -53,8 +53,8 @@ static enum permission parse_entry(const json_t *text, char folder[PATH_MAX])
 {
     snprintf(folder, PATH_MAX, "%s", json_string_value(text));
     char *suffix = strrchr(folder, ':');
-    enum permission given = suffix != NULL && strcmp(suffix, ":rw") == 0 ? PERMISSION_WRITE : PERMISSION_READ;
-    if (suffix != NULL && (given == PERMISSION_WRITE || strcmp(suffix, ":ro") == 0))
+    enum permission given = suffix && strcmp(suffix, ":rw") == 0 ? PERMISSION_WRITE : PERMISSION_READ;
+    if (suffix && (given == PERMISSION_WRITE || strcmp(suffix, ":ro") == 0))
         *suffix = '\0';
     return given;
 }
@@ -68,7 +68,7 @@ json_t *mounts_list_allowed(const json_t *allowed, bool for_writing)
         if (for_writing && given != PERMISSION_WRITE)
             continue;
         json_array_append_new(folders, json_string(entry));
-        if (realpath(entry, resolved) != NULL && strcmp(entry, resolved) != 0)
+        if (realpath(entry, resolved) && strcmp(entry, resolved) != 0)
             json_array_append_new(folders, json_string(resolved));
     }
     return folders;
@@ -80,7 +80,7 @@ static enum permission permission_for(const char *path, const json_t *allowed)
     for (size_t i = 0; i < json_array_size(allowed); i++) {
         char entry[PATH_MAX], resolved[PATH_MAX];
         enum permission given = parse_entry(json_array_get(allowed, i), entry);
-        if (given > best && realpath(entry, resolved) != NULL &&
+        if (given > best && realpath(entry, resolved) &&
             (path_is_within(path, resolved) || path_is_within(path, entry)))
             best = given;
     }
@@ -97,13 +97,12 @@ static int check_inner_path(const struct confinement *confinement, const char *i
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "a mount at %s would cover part of the sandbox; try one beneath /mnt", inner);
     /* Running code could put a link on the way to the mount point, and bubblewrap would follow it. */
-    if (rules->shared_home && path_is_within(inner, INNER_HOME) &&
-        strchr(inner + sizeof INNER_HOME, '/') != NULL)
+    if (rules->shared_home && path_is_within(inner, INNER_HOME) && strchr(inner + sizeof INNER_HOME, '/'))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "in a shared home folder, a mount must lie directly beneath it: %s", inner);
     for (size_t i = 0; i < json_array_size(confinement->grants); i++) {
         const json_t *grant = json_array_get(confinement->grants, i);
-        if (json_get_text(grant, "host") == NULL && overlap(inner, json_get_text(grant, "inner")))
+        if (!json_get_text(grant, "host") && overlap(inner, json_get_text(grant, "inner")))
             return failure_set(failure, FAILURE_BAD_REQUEST, "the mount at %s overlaps another", inner);
     }
     return 0;
@@ -120,7 +119,7 @@ static int grant_mount(struct confinement *confinement, const json_t *mount, con
         inner[size - 1] = '\0';
 
     /* Whether a path exists is told only for those on the list. */
-    if (host[0] != '/' || realpath(host, resolved) == NULL) {
+    if (host[0] != '/' || !realpath(host, resolved)) {
         int error = errno;
         if (path_is_plain(host) && permission_for(host, rules->allowed) != PERMISSION_NONE)
             return failure_set(failure, FAILURE_BAD_REQUEST, "cannot mount %s: %s", host, strerror(error));

@@ -49,7 +49,7 @@ static bool is_range(const char *entry)
 static char *find_program(const char *name, const char *package, struct failure *failure)
 {
     char *path = spawn_find(name);
-    if (path == NULL) {
+    if (!path) {
         failure_set(failure, FAILURE_UNAVAILABLE, "sandbox.network needs the program %s", name);
         failure_hint(failure, "Install it, as with: apt install %s", package);
     }
@@ -61,7 +61,7 @@ int network_check(const struct settings *settings, struct failure *failure)
     const json_t *allowed = settings_list(settings, "sandbox.network_allow");
     for (size_t i = 0; i < json_array_size(allowed); i++) {
         const char *entry = json_string_value(json_array_get(allowed, i));
-        if (loopback_port(entry) == NULL && !is_range(entry))
+        if (!loopback_port(entry) && !is_range(entry))
             return failure_set(
                 failure, FAILURE_BAD_REQUEST,
                 "sandbox.network_allow: \"%s\" is not an IPv4 address, a range such as 10.1.0.0/16, "
@@ -75,7 +75,7 @@ int network_check(const struct settings *settings, struct failure *failure)
             "Let the worker's user open it (mode 0666 is usual); in Docker, add --device /dev/net/tun.");
     }
     char *pasta = find_program("pasta", "passt", failure), *nft = find_program("nft", "nftables", failure);
-    int result = pasta != NULL && nft != NULL ? 0 : FAILURE_UNAVAILABLE;
+    int result = pasta && nft ? 0 : FAILURE_UNAVAILABLE;
     free(pasta);
     free(nft);
     return result;
@@ -87,11 +87,10 @@ static bool forbid_host_addresses(struct buffer *rules)
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) != 0)
         return false;
-    for (const struct ifaddrs *each = interfaces; each != NULL; each = each->ifa_next) {
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
         char text[INET_ADDRSTRLEN];
-        if (each->ifa_addr != NULL && each->ifa_addr->sa_family == AF_INET &&
-            inet_ntop(AF_INET, &((const struct sockaddr_in *)each->ifa_addr)->sin_addr, text, sizeof text) !=
-                NULL)
+        if (each->ifa_addr && each->ifa_addr->sa_family == AF_INET &&
+            inet_ntop(AF_INET, &((const struct sockaddr_in *)each->ifa_addr)->sin_addr, text, sizeof text))
             buffer_printf(rules, "ip daddr %s reject\n", text);
     }
     freeifaddrs(interfaces);
@@ -130,13 +129,13 @@ json_t *network_command(const struct settings *settings, const char *keeper, pid
     struct buffer ports = {0};
     for (size_t i = 0; i < json_array_size(allowed); i++) {
         const char *port = loopback_port(json_string_value(json_array_get(allowed, i)));
-        if (port != NULL)
+        if (port)
             buffer_printf(&ports, "%s%s", ports.size > 0 ? "," : "", port);
     }
     char *pasta = find_program("pasta", "passt", failure), *nft = find_program("nft", "nftables", failure);
     char *pid = text_format("%d", holder);
     json_t *argv = NULL;
-    if (pasta != NULL && nft != NULL) {
+    if (pasta && nft) {
         argv = json_array();
         ADD_STRINGS(argv, keeper, "network", pid, rules_path, nft, pasta, "--quiet", "--config-net",
                     "--ipv4-only", "--no-netns-quit", "--address", "169.254.77.2", "--netmask", "24",

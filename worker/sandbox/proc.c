@@ -42,10 +42,10 @@ static int64_t stat_fields(pid_t pid, int first, int count)
 {
     char text[PROC_TEXT_SIZE];
     char *at = proc_read(pid, "stat", text) ? strrchr(text, ')') : NULL;
-    for (int field = STAT_STATE; at != NULL && field <= first; field++)
+    for (int field = STAT_STATE; at && field <= first; field++)
         at = strchr(at + 1, ' ');
-    int64_t sum = at != NULL ? 0 : -1;
-    while (at != NULL && count-- > 0)
+    int64_t sum = at ? 0 : -1;
+    while (at && count-- > 0)
         sum += strtoll(at, &at, 10);
     return sum;
 }
@@ -106,7 +106,7 @@ bool proc_is_runnable(pid_t pid, pid_t thread)
     char name[PATH_SIZE / 2], text[PROC_TEXT_SIZE];
     snprintf(name, sizeof name, "task/%d/stat", thread);
     const char *name_end = proc_read(pid, name, text) ? strrchr(text, ')') : NULL;
-    return name_end != NULL && strncmp(name_end, ") R", 3) == 0;
+    return name_end && strncmp(name_end, ") R", 3) == 0;
 }
 
 int proc_oom_score(pid_t pid)
@@ -136,7 +136,7 @@ struct proc_mark proc_mark_now(void)
     clock_gettime(CLOCK_BOOTTIME, &now);
     int64_t rate = sysconf(_SC_CLK_TCK);
     return (struct proc_mark){now.tv_sec * rate + now.tv_nsec * rate / 1000000000,
-                              last != NULL ? (pid_t)strtol(last, NULL, 10) : 0};
+                              last ? (pid_t)strtol(last, NULL, 10) : 0};
 }
 
 /* Start times are in hundredths of a second, which holds many cells. Within one, pids give the order. */

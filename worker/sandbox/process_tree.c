@@ -22,7 +22,7 @@ static int64_t labelled(const char *text, const char *label)
 {
     const char *found = strstr(text, label);
     int64_t value = 0;
-    for (char *at = found != NULL ? (char *)found + strlen(label) : ""; *at == ' ' || *at == '\t';) {
+    for (char *at = found ? (char *)found + strlen(label) : ""; *at == ' ' || *at == '\t';) {
         at += strspn(at, " \t");
         if (*at >= '0' && *at <= '9')
             value = strtoll(at, &at, 10);
@@ -47,7 +47,7 @@ static void add_member(struct process_tree *tree, pid_t pid, int parent)
         return;
     member.inner_pid = (pid_t)labelled(status, "\nNSpid:");
     member.threads = (int)labelled(status, "\nThreads:");
-    member.dead = member.threads <= 1 && strstr(status, "\nState:\tZ") != NULL;
+    member.dead = member.threads <= 1 && strstr(status, "\nState:\tZ");
     read_memory(&member, status);
     if (tree->count == tree->capacity) {
         tree->capacity = tree->capacity * 2 + 8;
@@ -79,9 +79,9 @@ static void add_children(struct process_tree *tree, int parent)
     char path[PATH_SIZE], status[PROC_TEXT_SIZE];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     DIR *threads = opendir(path);
-    if (threads == NULL)
+    if (!threads)
         return;
-    for (const struct dirent *entry; (entry = readdir(threads)) != NULL;) {
+    for (const struct dirent *entry; (entry = readdir(threads));) {
         pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
         if (thread <= 0)
             continue;
@@ -130,9 +130,9 @@ void process_tree_each_thread(const struct process_tree *tree,
         char path[PATH_SIZE];
         snprintf(path, sizeof path, "/proc/%d/task", member->pid);
         DIR *threads = opendir(path);
-        if (threads == NULL)
+        if (!threads)
             continue;
-        for (const struct dirent *entry; (entry = readdir(threads)) != NULL;) {
+        for (const struct dirent *entry; (entry = readdir(threads));) {
             pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
             if (thread > 0)
                 visit(context, member->pid, thread);
@@ -191,15 +191,15 @@ int64_t process_tree_nameless_bytes(const struct process_tree *tree, dev_t skipp
         char text[PATH_SIZE];
         snprintf(text, sizeof text, "/proc/%d/fd", tree->members[i].pid);
         DIR *fds = tree->members[i].parent < 0 ? NULL : opendir(text);
-        if (fds == NULL)
+        if (!fds)
             continue;
-        for (const struct dirent *entry; (entry = readdir(fds)) != NULL;) {
+        for (const struct dirent *entry; (entry = readdir(fds));) {
             struct stat file;
             if (fstatat(dirfd(fds), entry->d_name, &file, 0) != 0 || !S_ISREG(file.st_mode) ||
                 file.st_nlink > 0 || file.st_dev == skipped_device)
                 continue;
             snprintf(text, sizeof text, "%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
-            if (table_get(&seen, text) == NULL)
+            if (!table_get(&seen, text))
                 bytes += file.st_blocks * S_BLKSIZE;
             table_put(&seen, text, &seen);
         }

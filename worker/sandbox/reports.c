@@ -43,7 +43,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
         if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
             return;
         const struct cmsghdr *header = size < 0 ? NULL : CMSG_FIRSTHDR(&message);
-        if (header == NULL) { /* Even an empty packet has credentials. */
+        if (!header) { /* Even an empty packet has credentials. */
             reports->events->ended(reports->context);
             uv_close((uv_handle_t *)poll, on_closed);
             close(reports->fd);

@@ -19,9 +19,9 @@
 char *spawn_find(const char *name)
 {
     const char *path = getenv("PATH");
-    char *folders = text_format("%s:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", path != NULL ? path : "");
+    char *folders = text_format("%s:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", path ? path : "");
     char *found = NULL, *rest = folders;
-    for (char *folder; found == NULL && (folder = strsep(&rest, ":")) != NULL;) {
+    for (char *folder; !found && (folder = strsep(&rest, ":"));) {
         found = text_format("%s/%s", folder, name);
         if (folder[0] != '/' || access(found, X_OK) != 0) {
             free(found);
@@ -71,9 +71,8 @@ pid_t spawn_program(const json_t *argv, const json_t *env, const char *folder, i
 
     char **arguments = borrow_strings(argv), **variables = borrow_strings(env);
     pid_t pid = -1;
-    int error = arguments[0] == NULL
-                    ? EINVAL
-                    : posix_spawn(&pid, arguments[0], &actions, &attributes, arguments, variables);
+    int error =
+        !arguments[0] ? EINVAL : posix_spawn(&pid, arguments[0], &actions, &attributes, arguments, variables);
     free(arguments);
     free(variables);
     posix_spawnattr_destroy(&attributes);

@@ -24,7 +24,7 @@ static bool file_starts_with(const char *path, const char *text)
 
 static const char *remedy_for(const char *complaint)
 {
-    if (strstr(complaint, "Unknown option") != NULL)
+    if (strstr(complaint, "Unknown option"))
         return "Install bubblewrap 0.8 or newer.";
     if (file_starts_with("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"))
         return "AppArmor forbids user namespaces. Allow them with: sysctl "
@@ -40,7 +40,7 @@ static const char *remedy_for(const char *complaint)
 static int try_bubblewrap(struct failure *advice)
 {
     char *program = spawn_find("bwrap");
-    if (program == NULL) {
+    if (!program) {
         failure_set(advice, FAILURE_UNAVAILABLE, "bubblewrap is not installed");
         return failure_hint(advice, "Install it, as with: apt install bubblewrap");
     }

@@ -36,7 +36,7 @@ static void on_installed(void *context, const struct failure *failure)
 int install_begin(struct session *session, json_t *request, json_t *requirements, struct failure *failure)
 {
     static const struct packages_events events = {on_progress, on_installed};
-    session->installing = json_pack("{sO*sO}", "request", request, "requirements", requirements);
+    session->installing = json_pack("{sO* sO}", "request", request, "requirements", requirements);
     if (packages_install(session->packages, requirements, &events, session, failure) == 0)
         return 0;
     end_install(session, failure);

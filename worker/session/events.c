@@ -73,7 +73,7 @@ static void on_text(void *context, int stream, const char *data, size_t size)
     if (machine_has_effects(session->machine)) {
         /* Events with earlier numbers are still to be written, so this one goes behind them. */
         machine_emit(session->machine, session_now(session), "stream",
-                     json_pack("{ss?ssso}", "execution", current_execution(session), "name",
+                     json_pack("{ss? ss so}", "execution", current_execution(session), "name",
                                stream_names[stream], "text", json_from_bytes(data, size)));
         return;
     }
@@ -91,7 +91,8 @@ static void on_dropped(void *context, int64_t bytes)
     metric_add(&dropped_bytes, NULL, (double)bytes);
     machine_emit(
         session->machine, session_now(session), "truncated",
-        json_pack("{ss?sIso}", "execution", current_execution(session), "bytes", (json_int_t)bytes, "message",
+        json_pack("{ss? sI so}", "execution", current_execution(session), "bytes", (json_int_t)bytes,
+                  "message",
                   json_sprintf("Output passed its limit of %g MB, so only the newest lines are shown. "
                                "Raise limits.output_mb when creating the session, or write to a file.",
                                (double)session->output.limit_bytes / 1e6)));

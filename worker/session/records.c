@@ -35,7 +35,7 @@ static json_t *shorten(const json_t *value)
 /* `by` names who acted, or is NULL where nobody did. Takes `fields`. */
 static void audit(const struct session *session, const json_t *by, const char *action, json_t *fields)
 {
-    json_t *entry = json_pack("{sssssO*ssss}", "action", action, "user", session->user, "token_id",
+    json_t *entry = json_pack("{ss ss sO* ss ss}", "action", action, "user", session->user, "token_id",
                               json_object_get(by, "token_id"), "session", session->name, "worker",
                               bus_worker_name(session->worker->bus));
     json_object_update(entry, fields);
@@ -56,7 +56,7 @@ void record_execution(struct session *session, const json_t *request, json_t *do
     metric_add(&execution_seconds, NULL, json_get_number(usage, "wall_ms", 0) / 1000);
     metric_add(&rollbacks, NULL, text_equal(json_get_text(done, "variables"), "rolled_back"));
 
-    json_t *fields = json_pack("{ssssss}", "execution", id, "code_sha256", digest, "outcome", status);
+    json_t *fields = json_pack("{ss ss ss}", "execution", id, "code_sha256", digest, "outcome", status);
     json_object_update(fields, usage);
     audit(session, json_object_get(request, "by"), "execute", fields);
 
@@ -65,9 +65,9 @@ void record_execution(struct session *session, const json_t *request, json_t *do
     json_t *output =
         text_equal(id, session->cell.id) ? excerpt_to_json(&session->cell.excerpt) : json_string("");
     journal_history(bus_worker_bus(session->worker->bus), session->user,
-                    json_pack("{sssssssososs}", "kind", "execution", "session", session->name, "execution",
-                              id, "code", shorten(json_object_get(request, "code")), "output", output,
-                              "status", status));
+                    json_pack("{ss ss ss so so ss}", "kind", "execution", "session", session->name,
+                              "execution", id, "code", shorten(json_object_get(request, "code")), "output",
+                              output, "status", status));
 }
 
 void record_refusal(struct session *session, const json_t *request, const struct failure *failure)
@@ -76,8 +76,8 @@ void record_refusal(struct session *session, const json_t *request, const struct
     char digest[SHA256_HEX_SIZE];
     crypto_sha256_hex(json_string_value(code), json_string_length(code), digest);
     audit(session, json_object_get(request, "by"), "execute",
-          json_pack("{ssssssss}", "execution", json_get_text(request, "id"), "code_sha256", digest, "outcome",
-                    "refused", "refusal", failure_code_name(failure->code)));
+          json_pack("{ss ss ss ss}", "execution", json_get_text(request, "id"), "code_sha256", digest,
+                    "outcome", "refused", "refusal", failure_code_name(failure->code)));
 }
 
 void record_answer(struct session *session, const json_t *asked, const json_t *answered)
@@ -91,13 +91,13 @@ void record_answer(struct session *session, const json_t *asked, const json_t *a
     if (is_approval && json_object_get(answered, "by"))
         outcome = json_is_true(value) ? "approved" : "denied";
     audit(session, json_object_get(answered, "by"), is_approval ? "approval" : "answer",
-          json_pack("{sssO*ssss}", "prompt", id, "execution", json_object_get(asked, "execution"), "kind",
+          json_pack("{ss sO* ss ss}", "prompt", id, "execution", json_object_get(asked, "execution"), "kind",
                     kind, "outcome", outcome));
     if (is_approval || text_equal(kind, "tool"))
         return;
     journal_history(bus_worker_bus(session->worker->bus), session->user,
-                    json_pack("{sssssssO*so*so*ss}", "kind", "prompt", "session", session->name, "prompt", id,
-                              "execution", json_object_get(asked, "execution"), "question",
+                    json_pack("{ss ss ss sO* so* so* ss}", "kind", "prompt", "session", session->name,
+                              "prompt", id, "execution", json_object_get(asked, "execution"), "question",
                               shorten(json_object_get(asked, "question")), "answer",
                               shorten(exact ? exact : value), "outcome", outcome));
 }
@@ -106,6 +106,6 @@ void record_install(struct session *session, const json_t *request, json_t *requ
                     const struct failure *failure)
 {
     audit(session, json_object_get(request, "by"), "install",
-          json_pack("{ss*sOss}", "execution", session->cell.id[0] ? session->cell.id : NULL, "requirements",
+          json_pack("{ss* sO ss}", "execution", session->cell.id[0] ? session->cell.id : NULL, "requirements",
                     requirements, "outcome", failure ? "failed" : "ok"));
 }

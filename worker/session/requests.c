@@ -19,7 +19,7 @@ static void apply(struct call *call, rule *decide)
 static void handle_create(struct call *call)
 {
     struct session *session = call->session;
-    call_reply(call, json_pack("{sssbsssssOss}", "session", session->name, "created", session->is_new,
+    call_reply(call, json_pack("{ss sb ss ss sO ss}", "session", session->name, "created", session->is_new,
                                "incarnation", session->bus->incarnation, "worker",
                                bus_worker_name(session->worker->bus), "limits",
                                json_object_get(session->options, "limits"), "sandbox",
@@ -125,8 +125,9 @@ static void reply_dry_run(struct call *call, json_t *report)
     struct failure failure;
     json_t *reply = json_deep_copy(report);
     if (check_dependencies(call, &failure) != 0)
-        json_array_append_new(json_object_get(reply, "problems"),
-                              json_pack("{snssss}", "line", "message", failure.message, "rule", "packages"));
+        json_array_append_new(
+            json_object_get(reply, "problems"),
+            json_pack("{sn ss ss}", "line", "message", failure.message, "rule", "packages"));
     json_object_set_new(reply, "dry_run", json_true());
     call_reply(call, reply);
 }

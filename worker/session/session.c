@@ -134,7 +134,7 @@ void session_move(struct session *session, const char *reason)
 
 void session_describe(struct session *session)
 {
-    json_t *details = json_pack("{sOsssOss*}", "limits", json_object_get(session->options, "limits"),
+    json_t *details = json_pack("{sO ss sO ss*}", "limits", json_object_get(session->options, "limits"),
                                 "sandbox", launcher_tier(session->worker->launcher), "labels",
                                 session->labels, "on_expiry", life_on_expiry(session->life));
     if (life_expires_at(session->life))
@@ -293,7 +293,7 @@ void session_log(const struct session *session, int level, const char *format, .
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     log_write(level,
-              json_pack("{ssssss*}", "user", session->user, "session", session->name, "execution",
+              json_pack("{ss ss ss*}", "user", session->user, "session", session->name, "execution",
                         session->cell.id[0] ? session->cell.id : NULL),
               "%s", text);
 }

@@ -9,7 +9,7 @@
 static void handle_audit(struct http_request *request)
 {
     const char *order = http_query(request, "order");
-    if (order != NULL && !text_equal(order, "oldest") && !text_equal(order, "newest")) {
+    if (order && !text_equal(order, "oldest") && !text_equal(order, "newest")) {
         http_refuse(request, FAILURE_BAD_REQUEST, "`order` must be newest or oldest.");
         return;
     }
@@ -35,7 +35,7 @@ static void handle_users(struct http_request *request)
 static void on_draining(void *context, json_t *result, const struct failure *failure)
 {
     struct http_request *request = context;
-    if (failure == NULL) {
+    if (!failure) {
         json_t *entry = caller_by_json(&request->caller);
         json_object_update_new(entry, json_pack("{ss ss ss}", "action", "drain", "worker",
                                                 http_param(request, "name"), "outcome", "ok"));

@@ -7,11 +7,10 @@ static void authenticate(struct http_request *request)
 {
     const char *user = settings_text(request->gateway->settings, "codebox.user");
     /* A proxy on this host would make every caller look local. */
-    bool proxied =
-        http_header(request, "x-forwarded-for") != NULL || http_header(request, "forwarded") != NULL ||
-        http_header(request, "x-forwarded-proto") != NULL || http_header(request, "x-real-ip") != NULL;
+    bool proxied = http_header(request, "x-forwarded-for") || http_header(request, "forwarded") ||
+                   http_header(request, "x-forwarded-proto") || http_header(request, "x-real-ip");
     if (user[0] == '\0' || proxied || !http_peer_is_loopback(request) ||
-        http_header(request, "authorization") != NULL) {
+        http_header(request, "authorization")) {
         guard_standard(request);
         return;
     }

@@ -82,13 +82,13 @@ static void on_accepted(void *arg, json_t *ok)
 static void on_ran(void *arg, json_t *result, const struct failure *failure)
 {
     struct job *job = arg;
-    if (job->request != NULL && failure->code != FAILURE_UNAVAILABLE)
+    if (job->request && failure->code != FAILURE_UNAVAILABLE)
         records_delete(job->gateway->bus, record_of(job), NULL, NULL);
-    if (job->request != NULL && failure->code == FAILURE_NOT_FOUND)
+    if (job->request && failure->code == FAILURE_NOT_FOUND)
         codebox_reply_detail(job->request, 404, "Session not found");
-    else if (job->request != NULL)
+    else if (job->request)
         http_fail(job->request, failure);
-    else if (result != NULL)
+    else if (result)
         store_result(job, result);
     job_free(job);
 }
@@ -108,7 +108,7 @@ static void on_recorded(void *context, json_t *stored, const struct failure *fai
     static const struct run_handlers handlers = {.on_accepted = on_accepted, .on_end = on_ran};
     struct job *job = context;
     struct http_request *request = job->request;
-    if (failure != NULL) {
+    if (failure) {
         http_fail(request, failure);
         job_free(job);
         return;
@@ -167,16 +167,16 @@ void codebox_execute(struct http_request *request)
 static void answer_poll(struct job *job, const char *status)
 {
     json_t *result = json_object_get(job->record, "result");
-    if (job->wants_results && result != NULL)
+    if (job->wants_results && result)
         http_reply_json(job->request, 200, json_incref(result));
     else if (job->wants_results)
         codebox_reply_detail(job->request, 404, "Results not available");
-    else if (result == NULL && status == NULL)
+    else if (!result && !status)
         codebox_reply_detail(job->request, 404, "Request not found");
     else
         http_reply_json(job->request, 200,
                         json_pack("{ss ss sO sO?}", "request_id", job->id, "status",
-                                  result != NULL ? json_get_text(result, "status") : status, "created_at",
+                                  result ? json_get_text(result, "status") : status, "created_at",
                                   json_object_get(job->record, "created_at"), "completed_at",
                                   json_object_get(result, "completed_at")));
     job_free(job);
@@ -186,12 +186,12 @@ static void on_peeked(void *arg, json_t *result, const struct failure *failure)
 {
     struct job *job = arg;
     const char *status = json_get_text(result, "status");
-    if (failure != NULL && failure->code != FAILURE_NOT_FOUND) {
+    if (failure && failure->code != FAILURE_NOT_FOUND) {
         http_fail(job->request, failure);
         job_free(job);
         return;
     }
-    if (failure != NULL)
+    if (failure)
         json_object_set_new(job->record, "result",
                             codebox_failed_result("Its session is gone, and its result with it."));
     else if (!text_equal(status, "queued") && !text_equal(status, "running"))
@@ -205,13 +205,13 @@ static void on_polled(void *context, json_t *record, const struct failure *failu
     struct job *job = context;
     const struct caller *caller = &job->request->caller;
     const char *session = json_get_text(json_object_get(record, "value"), "session");
-    if (session != NULL && caller_sees_session(caller, session))
+    if (session && caller_sees_session(caller, session))
         job->record = json_incref(json_object_get(record, "value"));
 
-    if (failure != NULL && failure->code != FAILURE_NOT_FOUND) {
+    if (failure && failure->code != FAILURE_NOT_FOUND) {
         http_fail(job->request, failure);
         job_free(job);
-    } else if (job->record == NULL || json_object_get(job->record, "result") != NULL) {
+    } else if (!job->record || json_object_get(job->record, "result")) {
         answer_poll(job, NULL);
     } else {
         run_peek(job->gateway, caller, session, job->id, &(struct run_options){.collect_outputs = true},

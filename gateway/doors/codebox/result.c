@@ -18,8 +18,8 @@ json_t *codebox_time(int64_t unix_ms)
 /* Takes `output`, `error` (NULL for none) and `files`. */
 static json_t *make_result(json_t *output, json_t *error, json_t *files, int64_t completed_ms)
 {
-    return json_pack("{ss so so? so so}", "status", error != NULL ? "error" : "completed", "output", output,
-                     "error", error, "files", files, "completed_at", codebox_time(completed_ms));
+    return json_pack("{ss so so? so so}", "status", error ? "error" : "completed", "output", output, "error",
+                     error, "files", files, "completed_at", codebox_time(completed_ms));
 }
 
 json_t *codebox_failed_result(const char *cause)
@@ -38,13 +38,13 @@ json_t *codebox_result(const json_t *result)
         const json_t *bundle = json_object_get(event, "data");
         if (event_type_of(event) == EVENT_ERROR)
             raised = event;
-        if (json_get_text(event, "text") != NULL)
+        if (json_get_text(event, "text"))
             json_array_append_new(
                 output, json_pack("{ss sO}", "type", "stream", "content", json_object_get(event, "text")));
-        if (json_get_text(bundle, "text/plain") != NULL)
+        if (json_get_text(bundle, "text/plain"))
             json_array_append_new(output, json_pack("{ss sO}", "type", "result", "content",
                                                     json_object_get(bundle, "text/plain")));
-        if (json_get_text(bundle, "image/png") != NULL)
+        if (json_get_text(bundle, "image/png"))
             json_array_append(files, json_object_get(bundle, "image/png"));
     }
     if (json_get_integer(result, "truncated_bytes", 0) > 0 || json_get_flag(result, "incomplete", false))
@@ -54,9 +54,9 @@ json_t *codebox_result(const json_t *result)
 
     char *ending = ending_describe(result);
     json_t *error = NULL;
-    if (ending != NULL)
+    if (ending)
         error = json_sprintf("Execution error: %s", ending);
-    else if (raised != NULL)
+    else if (raised)
         error =
             json_pack("{sO? sO? sO?}", "ename", json_object_get(raised, "ename"), "evalue",
                       json_object_get(raised, "evalue"), "traceback", json_object_get(raised, "traceback"));

@@ -42,7 +42,7 @@ static double parse_size_mb(const char *text)
     double bytes = strtod(text, &rest);
     rest += strspn(rest, " ");
     const char *unit = *rest != '\0' ? strchr(units, tolower((unsigned char)*rest)) : NULL;
-    if (unit != NULL) {
+    if (unit) {
         bytes *= pow(1024, (double)(unit - units + 1));
         rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
     }
@@ -54,7 +54,7 @@ static double parse_size_mb(const char *text)
 static int read_cpu_limit(const struct http_request *request)
 {
     const char *text = json_get_text(json_object_get(request->json, "execution_options"), "cpu_limit");
-    if (text == NULL)
+    if (!text)
         return 0;
     char *rest = NULL;
     double cpus = strtod(text, &rest);
@@ -65,7 +65,7 @@ static json_t *make_create(const struct http_request *request, const char *name,
 {
     const json_t *options = json_object_get(request->json, "execution_options");
     const char *memory = json_get_text(options, "memory_limit");
-    if (memory != NULL && parse_size_mb(memory) == 0) {
+    if (memory && parse_size_mb(memory) == 0) {
         failure_set(failure, FAILURE_BAD_REQUEST, "`memory_limit` must be a size such as 512M or 2G.");
         return NULL;
     }
@@ -77,7 +77,7 @@ static json_t *make_create(const struct http_request *request, const char *name,
         json_pack("{sf so*}", "timeout_s",
                   json_get_number(options, "timeout",
                                   ceiling_apply(request->gateway, "limits.max_timeout_s", DEFAULT_TIMEOUT_S)),
-                  "memory_mb", memory != NULL ? json_real(parse_size_mb(memory)) : NULL);
+                  "memory_mb", memory ? json_real(parse_size_mb(memory)) : NULL);
     json_t *env = json_object();
     json_object_update(env, json_object_get(options, "environment_variables"));
     if (read_cpu_limit(request) > 0)
@@ -117,14 +117,14 @@ static void on_prepared(void *arg, json_t *result, const struct failure *failure
     }
     if (!request->gateway->stopping)
         close_session(request, json_get_text(request->json, "session_id"), NULL);
-    if (failure != NULL) {
+    if (failure) {
         http_fail(request, failure);
         return;
     }
     const char *cause = json_get_text(json_object_get(result, "error"), "message");
-    if (cause == NULL)
+    if (!cause)
         cause = json_get_text(json_object_get(result, "exception"), "evalue");
-    char *detail = text_format("Failed to install dependencies: %s\n%s", cause != NULL ? cause : "",
+    char *detail = text_format("Failed to install dependencies: %s\n%s", cause ? cause : "",
                                json_get_text(result, "stderr"));
     codebox_reply_detail(request, 400, detail);
     free(detail);
@@ -135,7 +135,7 @@ static void on_created(void *context, json_t *ok, const struct failure *failure)
     static const struct run_handlers handlers = {.on_end = on_prepared};
     struct http_request *request = context;
     json_t *dependencies = json_object_get(request->json, "dependencies");
-    if (failure != NULL) {
+    if (failure) {
         /* CodeBox reports a mount that it will not make as a bad field. */
         struct failure shown = *failure;
         shown.code = failure->code == FAILURE_FORBIDDEN ? FAILURE_BAD_REQUEST : failure->code;
@@ -158,7 +158,7 @@ void codebox_create_session(struct http_request *request)
     struct failure failure;
     crypto_random_uuid(name);
     json_t *create = make_create(request, name, &failure);
-    if (create == NULL) {
+    if (!create) {
         http_fail(request, &failure);
         return;
     }
@@ -169,7 +169,7 @@ void codebox_create_session(struct http_request *request)
 
 static void on_deleted(void *request, json_t *ok, const struct failure *failure)
 {
-    if (failure == NULL)
+    if (!failure)
         http_reply_json(request, 200, json_pack("{ss}", "status", "cleaned up"));
     else if (failure->code == FAILURE_NOT_FOUND || failure->code == FAILURE_BAD_REQUEST)
         codebox_reply_detail(request, 404, "Session not found");

@@ -101,7 +101,7 @@ static int check_upload(const struct http_request *request, struct failure *fail
                     "The path ends in a slash, so it names a folder, not a file.");
         return failure_hint(failure, "Add the file's name, or POST {\"folder\": true} to make a folder.");
     }
-    if (http_header(request, "content-range") != NULL)
+    if (http_header(request, "content-range"))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "An upload cannot be resumed: send the whole file, with no Content-Range.");
     return 0;

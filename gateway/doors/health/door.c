@@ -34,7 +34,7 @@ static void on_worker_metrics(void *context, json_t *workers, const struct failu
     struct http_request *request = context;
     struct failure unready;
     metric_set(&connections, NULL, (double)request->gateway->connections);
-    metric_set(&ready, NULL, failure == NULL && hub_check_ready(request->gateway->hub, &unready) == 0);
+    metric_set(&ready, NULL, !failure && hub_check_ready(request->gateway->hub, &unready) == 0);
 
     /* Without Redis there are only the gateway's own, which is when they matter most. */
     json_t *snapshots = json_pack("{so}", "", metrics_snapshot());

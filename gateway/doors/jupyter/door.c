@@ -14,7 +14,7 @@ static void refuse(struct http_request *request, const struct failure *failure)
     int status = failure->code == FAILURE_UNAUTHORIZED ? 403 : failure_http_status(failure->code);
     http_reply_json(
         request, status,
-        json_pack("{ssss}", "message", failure->message, "reason", failure_code_name(failure->code)));
+        json_pack("{ss ss}", "message", failure->message, "reason", failure_code_name(failure->code)));
 }
 
 static void authenticate(struct http_request *request)
@@ -30,9 +30,10 @@ static void authenticate(struct http_request *request)
 
 static json_t *kernel_spec(void)
 {
-    return json_pack("{sss{}s{s[sss]sssss{}s{}ss}}", "name", JUPYTER_KERNEL_NAME, "resources", "spec", "argv",
-                     "kernelgate", "-f", "{connection_file}", "display_name", "Python 3 (kernelgate)",
-                     "language", "python", "env", "metadata", "interrupt_mode", "signal");
+    return json_pack("{ss s{} s{s[s s s] ss ss s{} s{} ss}}", "name", JUPYTER_KERNEL_NAME, "resources",
+                     "spec", "argv", "kernelgate", "-f", "{connection_file}", "display_name",
+                     "Python 3 (kernelgate)", "language", "python", "env", "metadata", "interrupt_mode",
+                     "signal");
 }
 
 static void get_version(struct http_request *request)
@@ -43,8 +44,8 @@ static void get_version(struct http_request *request)
 static void get_specs(struct http_request *request)
 {
     http_reply_json(request, 200,
-                    json_pack("{sss{so}}", "default", JUPYTER_KERNEL_NAME, "kernelspecs", JUPYTER_KERNEL_NAME,
-                              kernel_spec()));
+                    json_pack("{ss s{so}}", "default", JUPYTER_KERNEL_NAME, "kernelspecs",
+                              JUPYTER_KERNEL_NAME, kernel_spec()));
 }
 
 static void get_spec(struct http_request *request)

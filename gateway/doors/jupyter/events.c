@@ -72,7 +72,7 @@ static void on_clear(struct jupyter_socket *socket, const struct incoming *in)
 static void on_error(struct jupyter_socket *socket, const struct incoming *in)
 {
     json_t *content =
-        json_pack("{sOsOsO}", "ename", json_object_get(in->event, "ename"), "evalue",
+        json_pack("{sO sO sO}", "ename", json_object_get(in->event, "ename"), "evalue",
                   json_object_get(in->event, "evalue"), "traceback", json_object_get(in->event, "traceback"));
     if (in->execution)
         json_object_set(in->execution, "error", content);
@@ -115,7 +115,7 @@ static void on_queued(struct jupyter_socket *socket, const struct incoming *in)
         if (json_is_object(header))
             json_append(&parent, header);
         execution =
-            json_pack("{ss*sbsbsb}", "parent", parent.data, "mine",
+            json_pack("{ss* sb sb sb}", "parent", parent.data, "mine",
                       text_equal(json_get_text(client, "socket"), socket->client), "comm",
                       json_get_flag(client, "comm", false), "stops", json_get_flag(client, "stops", false));
         buffer_free(&parent);
@@ -135,7 +135,7 @@ static void on_started(struct jupyter_socket *socket, const struct incoming *in)
     json_t *code = json_object_get(in->execution, "code");
     if (code)
         send_json(socket, "iopub", "execute_input", in->parent,
-                  json_pack("{sOsI}", "code", code, "execution_count", (json_int_t)socket->count));
+                  json_pack("{sO sI}", "code", code, "execution_count", (json_int_t)socket->count));
     json_object_del(in->execution, "code");
     json_decref(socket->latest);
     socket->latest = json_incref(in->execution);
@@ -156,7 +156,7 @@ static void finish(struct jupyter_socket *socket, const char *id, const char *st
         json_t *content = json_pack("{ss}", "status", status);
         if (!text_equal(status, "aborted"))
             json_object_update_new(content,
-                                   json_pack("{sIs[]so}", "execution_count", (json_int_t)socket->count,
+                                   json_pack("{sI s[] so}", "execution_count", (json_int_t)socket->count,
                                              "payload", "user_expressions",
                                              expressions ? json_incref(expressions) : json_object()));
         if (text_equal(status, "error"))
@@ -227,7 +227,8 @@ static void on_status(struct jupyter_socket *socket, const struct incoming *in)
     bool was_lost = socket->lost, restarted = json_get_flag(in->event, "restarted", false);
     socket->lost = text_equal(json_get_text(in->event, "state"), "lost");
     if (restarted) {
-        send_json(socket, "iopub", "shutdown_reply", NULL, json_pack("{sssb}", "status", "ok", "restart", 1));
+        send_json(socket, "iopub", "shutdown_reply", NULL,
+                  json_pack("{ss sb}", "status", "ok", "restart", 1));
         crypto_random_uuid(socket->session);
     } else if (socket->lost || (json_get_flag(in->event, "fresh", false) && !was_lost)) {
         send_status(socket, NULL, "restarting");

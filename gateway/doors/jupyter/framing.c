@@ -122,8 +122,8 @@ json_t *framing_parse(const char *data, size_t size, bool binary, bool v1, struc
     }
     if (message) {
         json_object_set_new(message, "buffers", encode_buffers(parts, json_parts, count));
-        json_object_update_missing_new(
-            message, json_pack("{sss{}s{}s{}}", "channel", "shell", "parent_header", "metadata", "content"));
+        json_object_update_missing_new(message, json_pack("{ss s{} s{} s{}}", "channel", "shell",
+                                                          "parent_header", "metadata", "content"));
     }
     free(parts);
     return message;

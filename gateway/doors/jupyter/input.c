@@ -39,7 +39,7 @@ static void ask_first(struct jupyter_socket *socket)
     else if (is_kind(prompt, "confirm"))
         buffer_append_text(&text, " [y/n] ");
     send_json(socket, "stdin", "input_request", json_get_text(prompt, "parent"),
-              json_pack("{sosb}", "prompt", json_from_bytes(text.size ? text.data : "", text.size),
+              json_pack("{so sb}", "prompt", json_from_bytes(text.size ? text.data : "", text.size),
                         "password", is_kind(prompt, "secret")));
     buffer_free(&text);
     json_object_del(prompt, "replied");
@@ -160,7 +160,7 @@ void input_reply(struct jupyter_socket *socket, json_t *message)
     if (!prompt || !json_is_string(line) || json_object_get(prompt, "replied"))
         return;
     json_object_set_new(prompt, "replied", json_true());
-    json_t *request = json_pack("{sssO}", "type", "answer", "prompt", json_object_get(prompt, "prompt"));
+    json_t *request = json_pack("{ss sO}", "type", "answer", "prompt", json_object_get(prompt, "prompt"));
     if (text_equal(json_string_value(line), END_OF_FILE))
         json_object_set_new(request, "decline", json_true());
     else if (is_kind(prompt, "number") && long_number_is(json_string_value(line)))

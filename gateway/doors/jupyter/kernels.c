@@ -49,7 +49,7 @@ static json_t *kernel_model(const struct http_request *request, const json_t *se
     const char *id = json_get_text(session, "session"), *state = json_get_text(session, "state");
     const char *activity = json_get_integer(session, "running", 0) ? "busy" : "idle";
     /* Clients give up on a dead kernel, but a lost one comes back as soon as one of them uses it. */
-    return json_pack("{sssssosssi}", "id", id, "name", JUPYTER_KERNEL_NAME, "last_activity",
+    return json_pack("{ss ss so ss si}", "id", id, "name", JUPYTER_KERNEL_NAME, "last_activity",
                      iso_time(json_get_integer(session, "active_at", clock_unix_ms())), "execution_state",
                      text_equal(state, "starting") ? "starting"
                                                    : (text_equal(state, "lost") ? "restarting" : activity),
@@ -97,7 +97,7 @@ void jupyter_kernel_start(struct http_request *request, const char *id, json_t *
     char uuid[UUID_SIZE];
     crypto_random_uuid(uuid);
     send_request(request,
-                 json_pack("{sssss{ss}so*}", "type", "create", "session", id ? id : uuid, "labels", LABEL,
+                 json_pack("{ss ss s{ss} so*}", "type", "create", "session", id ? id : uuid, "labels", LABEL,
                            JUPYTER_KERNEL_NAME, "env", usable_variables(env)),
                  on_session, lookup_new(request, callback, context));
 }
@@ -110,7 +110,7 @@ void jupyter_kernel_get(struct http_request *request, const char *id, bus_callba
 
 void jupyter_kernel_close(struct http_request *request, const char *id, bus_callback *callback, void *context)
 {
-    send_request(request, json_pack("{ssss}", "type", "close", "session", id), callback, context);
+    send_request(request, json_pack("{ss ss}", "type", "close", "session", id), callback, context);
 }
 
 static void on_page(void *context, json_t *page, const struct failure *failure)
@@ -164,7 +164,7 @@ static void reply_status(void *context, json_t *kernels, const struct failure *f
             latest = json_object_get(kernel, "last_activity");
     }
     http_reply_json(request, 200,
-                    json_pack("{sosOsIsI}", "started", started, "last_activity", latest, "connections",
+                    json_pack("{so sO sI sI}", "started", started, "last_activity", latest, "connections",
                               connections, "kernels", (json_int_t)json_object_size(kernels)));
 }
 
@@ -235,10 +235,10 @@ void jupyter_delete_kernel(struct http_request *request)
 
 void jupyter_interrupt_kernel(struct http_request *request)
 {
-    send_request(
-        request,
-        json_pack("{sssssb}", "type", "interrupt", "session", http_param(request, "kernel"), "keep_queue", 1),
-        reply_nothing, request);
+    send_request(request,
+                 json_pack("{ss ss sb}", "type", "interrupt", "session", http_param(request, "kernel"),
+                           "keep_queue", 1),
+                 reply_nothing, request);
 }
 
 static void on_restarted(void *request, json_t *result, const struct failure *failure)
@@ -249,6 +249,6 @@ static void on_restarted(void *request, json_t *result, const struct failure *fa
 
 void jupyter_restart_kernel(struct http_request *request)
 {
-    send_request(request, json_pack("{ssss}", "type", "restart", "session", http_param(request, "kernel")),
+    send_request(request, json_pack("{ss ss}", "type", "restart", "session", http_param(request, "kernel")),
                  on_restarted, request);
 }

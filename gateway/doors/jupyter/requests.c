@@ -76,16 +76,16 @@ static json_t *completions(struct jupyter_socket *socket, json_t *result)
     json_array_foreach(matches, index, match)
     {
         json_array_append_new(
-            types, json_pack("{sIsIsOsO*ss}", "start", start, "end", end, "text", match, "type",
+            types, json_pack("{sI sI sO sO* ss}", "start", start, "end", end, "text", match, "type",
                              json_array_get(json_object_get(result, "types"), index), "signature", ""));
     }
-    return json_pack("{sO*sIsIs{so}}", "matches", matches, "cursor_start", start, "cursor_end", end,
+    return json_pack("{sO* sI sI s{so}}", "matches", matches, "cursor_start", start, "cursor_end", end,
                      "metadata", "_jupyter_types_experimental", types);
 }
 
 static json_t *help(struct jupyter_socket *socket, json_t *result)
 {
-    return json_pack("{sbsO*s{}}", "found", json_get_flag(result, "found", false), "data",
+    return json_pack("{sb sO* s{}}", "found", json_get_flag(result, "found", false), "data",
                      json_object_get(result, "data"), "metadata");
 }
 
@@ -167,7 +167,7 @@ static json_t *execute_request(const json_t *content)
 {
     bool silent = json_get_flag(content, "silent", false);
     json_t *expressions = json_object_get(content, "user_expressions");
-    return json_pack("{sO*sbsbsbsbsO*}", "code", json_object_get(content, "code"), "silent", silent,
+    return json_pack("{sO* sb sb sb sb sO*}", "code", json_object_get(content, "code"), "silent", silent,
                      "store_history", json_get_flag(content, "store_history", !silent), "interactive",
                      json_get_flag(content, "allow_stdin", false), "stop_on_error",
                      !silent && json_get_flag(content, "stop_on_error", true), "user_expressions",
@@ -177,7 +177,7 @@ static json_t *execute_request(const json_t *content)
 /* A comm message runs the user's callbacks, so it takes its turn among the cells, as a silent one. */
 static json_t *comm_request(const json_t *message)
 {
-    return json_pack("{sssbsbs{sssOsOsO}}", "code", "", "silent", 1, "interactive", 0, "comm", "action",
+    return json_pack("{ss sb sb s{ss sO sO sO}}", "code", "", "silent", 1, "interactive", 0, "comm", "action",
                      header_field(message, "msg_type"), "content", json_object_get(message, "content"),
                      "metadata", json_object_get(message, "metadata"), "buffers",
                      json_object_get(message, "buffers"));
@@ -189,13 +189,13 @@ static void start_execution(struct jupyter_socket *socket, json_t *message, bool
     crypto_random_hex(id, sizeof(id));
     json_t *request = is_comm ? comm_request(message) : execute_request(json_object_get(message, "content"));
     bool stops = json_get_flag(request, "stop_on_error", false);
-    json_object_update_new(request, json_pack("{sssss{sOsssbsb}}", "type", "execute", "id", id, "client",
+    json_object_update_new(request, json_pack("{ss ss s{sO ss sb sb}}", "type", "execute", "id", id, "client",
                                               "header", json_object_get(message, "header"), "socket",
                                               socket->client, "comm", is_comm, "stops", stops));
     json_int_t size = json_get_integer(message, "size", 0);
     json_object_set_new(socket->executions, id,
-                        json_pack("{sssbsbsbsI}", "parent", parent_of(message), "mine", 1, "comm", is_comm,
-                                  "stops", stops, "awaited", size));
+                        json_pack("{ss sb sb sb sI}", "parent", parent_of(message), "mine", 1, "comm",
+                                  is_comm, "stops", stops, "awaited", size));
     socket->outstanding++;
     socket->outstanding_bytes += size;
     json_t *key = json_string(id);
@@ -282,7 +282,7 @@ static bool handle_control(struct jupyter_socket *socket, json_t *message)
             on_control_ended(socket, message, NULL, &failure);
         else
             socket_call(socket,
-                        json_pack("{sssb}", "type", interrupts ? "interrupt" : "restart", "keep_queue", 1),
+                        json_pack("{ss sb}", "type", interrupts ? "interrupt" : "restart", "keep_queue", 1),
                         message, on_control_ended);
         return true;
     }
@@ -305,7 +305,7 @@ void requests_receive(struct jupyter_socket *socket, json_t *message, size_t siz
     struct buffer header = {0};
     json_append(&header, json_object_get(message, "header"));
     json_object_update_new(
-        message, json_pack("{sssIsb}", "parent", header.data, "size", (json_int_t)size, "aborted", 0));
+        message, json_pack("{ss sI sb}", "parent", header.data, "size", (json_int_t)size, "aborted", 0));
     buffer_free(&header);
     if (handle_control(socket, message))
         return;

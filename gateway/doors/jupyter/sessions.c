@@ -61,9 +61,9 @@ static json_t *session_model(const struct job *job, const char *id)
     json_t *record = json_object_get(job->records, id);
     const char *path = json_get_text(record, "path"), *name = json_get_text(record, "name");
     const char *type = json_get_text(record, "type");
-    return json_pack("{sssssssssOso*}", "id", id, "path", path, "name", name, "type", type, "kernel",
+    return json_pack("{ss ss ss ss sO so*}", "id", id, "path", path, "name", name, "type", type, "kernel",
                      json_object_get(job->kernels, json_get_text(record, "kernel")), "notebook",
-                     text_equal(type, "notebook") ? json_pack("{ssss}", "path", path, "name", name) : NULL);
+                     text_equal(type, "notebook") ? json_pack("{ss ss}", "path", path, "name", name) : NULL);
 }
 
 static void on_kernels(void *context, json_t *kernels, const struct failure *failure)
@@ -216,7 +216,7 @@ static void create(struct job *job)
         }
     }
     crypto_random_uuid(job->id);
-    job->record = json_pack("{siss}", "format", FORMAT, "name", "");
+    job->record = json_pack("{si ss}", "format", FORMAT, "name", "");
     json_object_set_new(job->records, job->id, job->record);
     change(job);
 }

@@ -33,9 +33,9 @@ static void save_cursor(struct jupyter_socket *socket)
     if (!socket->resumable || !*socket->incarnation)
         return;
     json_t *cursor =
-        json_pack("{sisssIsIsssOsO}", "format", CURSOR_FORMAT, "incarnation", socket->incarnation, "seq",
-                  (json_int_t)socket->seq, "count", (json_int_t)socket->count, "session", socket->session,
-                  "executions", socket->executions, "prompts", socket->prompts);
+        json_pack("{si ss sI sI ss sO sO}", "format", CURSOR_FORMAT, "incarnation", socket->incarnation,
+                  "seq", (json_int_t)socket->seq, "count", (json_int_t)socket->count, "session",
+                  socket->session, "executions", socket->executions, "prompts", socket->prompts);
     const struct record_write write = {RECORD_ANY_VERSION, CURSOR_TTL_MS, MAX_CURSORS};
     records_put(socket->gateway->bus, cursor_id(socket), cursor, &write, NULL, NULL);
     json_decref(cursor);
@@ -234,7 +234,7 @@ static void on_end(void *context, const struct failure *failure)
             records_delete(socket->gateway->bus, cursor_id(socket), NULL, NULL);
             stop_serving(socket);
             send_json(socket, "iopub", "shutdown_reply", NULL,
-                      json_pack("{sssb}", "status", "ok", "restart", 0));
+                      json_pack("{ss sb}", "status", "ok", "restart", 0));
             send_status(socket, NULL, "dead");
         }
         websocket_close(socket->websocket, gone ? CLOSE_NORMAL : CLOSE_TRY_AGAIN,

@@ -67,7 +67,7 @@ static json_t *describe_template(const char *pattern, const char *name, const ch
 
 void resources_list_templates(struct rpc *rpc)
 {
-    rpc_reply_uncached(rpc, json_pack("{s[ooo]}", "resourceTemplates",
+    rpc_reply_uncached(rpc, json_pack("{s[o o o]}", "resourceTemplates",
                                       describe_template(SESSION_SCHEME "{session_id}", "session",
                                                         "A session's times and state."),
                                       describe_template(SESSION_SCHEME "{session_id}/files/{+path}", "file",

@@ -29,9 +29,9 @@ static void settle(struct attachment *attachment, json_t *attached, const struct
 {
     if (attachment->owed_id[0] == '\0')
         return;
-    if (attachment->created != NULL || failure == NULL)
+    if (attachment->created || !failure)
         native_reply_ok(attachment->client, attachment->owed_id,
-                        attachment->created != NULL ? attachment->created : attached);
+                        attachment->created ? attachment->created : attached);
     else
         native_refuse(attachment->client, attachment->owed_id, failure);
     attachment->owed_id[0] = '\0';
@@ -54,12 +54,12 @@ static void on_caught_up(void *context, json_t *attached)
 static void on_end(void *context, const struct failure *failure)
 {
     struct attachment *attachment = context;
-    bool refused = attachment->owed_id[0] != '\0' && attachment->created == NULL;
+    bool refused = attachment->owed_id[0] != '\0' && !attachment->created;
     json_t *closed =
         json_pack("{ss ss sn s[]}", "session", attachment->session, "state", "closed", "worker", "prompts");
     settle(attachment, closed, failure);
     json_decref(closed);
-    if (failure != NULL && !refused)
+    if (failure && !refused)
         websocket_send_json(attachment->client->socket,
                             json_pack("{ss ss so}", "type", "detached", "session", attachment->session,
                                       "error", failure_to_json(failure)));
@@ -70,7 +70,7 @@ static void on_end(void *context, const struct failure *failure)
 static void detach(struct native_client *client, const char *session)
 {
     struct attachment *attachment = table_get(&client->attachments, session);
-    if (attachment == NULL)
+    if (!attachment)
         return;
     struct failure failure;
     failure_set(&failure, FAILURE_CONFLICT, "A later request on this socket detached, or attached anew.");
@@ -103,7 +103,7 @@ void native_attach(struct native_client *client, const char *id, const json_t *r
 void native_attach_created(struct native_client *client, const char *id, json_t *created)
 {
     bool is_new = json_get_flag(created, "created", true);
-    if (!is_new && table_get(&client->attachments, json_get_text(created, "session")) != NULL) {
+    if (!is_new && table_get(&client->attachments, json_get_text(created, "session"))) {
         native_reply_ok(client, id, created);
         return;
     }
@@ -137,7 +137,7 @@ void native_resume_attachments(struct native_client *client)
 
 void native_free_attachments(struct native_client *client)
 {
-    for (struct attachment *attachment; (attachment = table_first(&client->attachments)) != NULL;)
+    for (struct attachment *attachment; (attachment = table_first(&client->attachments));)
         attachment_free(attachment);
     table_free(&client->attachments);
 }

@@ -58,7 +58,7 @@ static void on_reply(void *context, json_t *result, const struct failure *failur
 {
     struct pending_request *pending = context;
     struct native_client *client = pending->client;
-    if (failure != NULL)
+    if (failure)
         native_refuse(client, pending->id, failure);
     else if (pending->attaches)
         native_attach_created(client, pending->id, result);
@@ -99,15 +99,15 @@ static int handle_request(struct native_client *client, const char *id, json_t *
 {
     const struct caller *caller = websocket_caller(client->socket);
     const char *name = json_get_text(request, "type");
-    const struct request_type *type = name != NULL ? request_type_find(name) : NULL;
-    if (type != NULL && type->internal)
+    const struct request_type *type = name ? request_type_find(name) : NULL;
+    if (type && type->internal)
         return failure_set(failure, FAILURE_BAD_REQUEST, "There is no request of the type `%s`.", name);
-    if (type != NULL && !type->socket_only) {
+    if (type && !type->socket_only) {
         forward(client, id, type, request, size);
         return 0;
     }
     type = request_check(request, failure);
-    if (type == NULL || access_check(caller, type, request, failure) != 0)
+    if (!type || access_check(caller, type, request, failure) != 0)
         return failure->code;
     for (size_t i = 0; i < COUNT_OF(socket_handlers); i++) {
         if (request_type_find(socket_handlers[i].name) == type)
@@ -133,11 +133,11 @@ static json_t *parse_request(const char *data, size_t size, bool binary, struct 
         return NULL;
     }
     json_t *request = json_parse(data, size, failure);
-    if (request == NULL)
+    if (!request)
         request = parse_long_answer(data, size);
     const char *id = json_get_text(request, "id");
-    if (request == NULL ||
-        (id != NULL && schema_is_id(id) && strlen(id) == json_string_length(json_object_get(request, "id"))))
+    if (!request ||
+        (id && schema_is_id(id) && strlen(id) == json_string_length(json_object_get(request, "id"))))
         return request;
     failure_set(
         failure, FAILURE_BAD_REQUEST,
@@ -169,8 +169,7 @@ static void on_drain(void *client)
 static void on_close(void *arg)
 {
     struct native_client *client = arg;
-    for (struct pending_request *pending = LIST_FIRST(&client->pending), *next; pending != NULL;
-         pending = next) {
+    for (struct pending_request *pending = LIST_FIRST(&client->pending), *next; pending; pending = next) {
         next = LIST_NEXT(pending, link);
         hub_cancel(pending->call);
         free(pending);
@@ -186,7 +185,7 @@ static void handle_upgrade(struct http_request *request)
     struct native_client *client = memory_new(sizeof *client);
     client->gateway = request->gateway;
     client->socket = websocket_accept(request, NULL, &handlers, client);
-    if (client->socket == NULL)
+    if (!client->socket)
         free(client);
     else
         metric_add(&sockets, NULL, 1);

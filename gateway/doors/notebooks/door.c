@@ -21,7 +21,7 @@ static int check_access(const struct http_request *request, struct failure *fail
     if (request->caller.approval && strcmp(request->route->method, "GET") != 0)
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "A token that needs approval cannot change notebooks.");
-    if (id != NULL && !schema_is_id(id))
+    if (id && !schema_is_id(id))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "A notebook's id is 1 to 64 letters, digits, `_` or `-`.");
     return 0;
@@ -31,9 +31,9 @@ static int check_write(const struct http_request *request, int64_t *version, str
 {
     const char *name = http_query(request, "name");
     const char *session = http_query(request, "session");
-    if (name != NULL && (name[0] == '\0' || strlen(name) > NAME_MAX_BYTES))
+    if (name && (name[0] == '\0' || strlen(name) > NAME_MAX_BYTES))
         return failure_set(failure, FAILURE_BAD_REQUEST, "`name` must have 1 to %d bytes.", NAME_MAX_BYTES);
-    if (session != NULL && !schema_is_id(session))
+    if (session && !schema_is_id(session))
         return failure_set(failure, FAILURE_BAD_REQUEST, "`session` is not the name of a session.");
     if (request->body.size == 0)
         return failure_set(failure, FAILURE_BAD_REQUEST, "The body is empty; it should be an .ipynb file.");

@@ -91,7 +91,7 @@ static struct record_id record_of(const struct job *job)
 static void on_first_listed(void *context, json_t *page, const struct failure *failure)
 {
     struct job *job = context;
-    if (failure != NULL) {
+    if (failure) {
         job_fail(job, failure);
         return;
     }
@@ -118,7 +118,7 @@ static void find(struct job *job, void (*on_found)(struct job *job))
 static bool take_record(struct job *job, const json_t *record, const struct failure *failure)
 {
     const json_t *value = json_object_get(record, "value");
-    if (failure != NULL) {
+    if (failure) {
         job_fail(job, failure);
         return false;
     }
@@ -137,7 +137,7 @@ static bool take_record(struct job *job, const json_t *record, const struct fail
 static void on_stored(void *context, json_t *result, const struct failure *failure)
 {
     struct job *job = context;
-    if (failure == NULL) {
+    if (!failure) {
         http_reply_json(job->request, job->record_version == RECORD_ABSENT ? 201 : 200,
                         json_incref(job->summary));
         job_free(job);
@@ -158,7 +158,7 @@ static void store(struct job *job)
     int64_t last = json_get_integer(job->summary, "version", 0);
     json_object_set_new(job->summary, "version", json_integer(now_ms > last ? now_ms : last + 1));
     json_object_set_new(job->summary, "updated_at", json_integer(now_ms));
-    if (job->name != NULL)
+    if (job->name)
         json_object_set_new(job->summary, "name", json_string(job->name));
 
     json_t *value =
@@ -191,7 +191,7 @@ static void on_packed(uv_work_t *work, int status)
         job_refuse(job, FAILURE_UNAVAILABLE, "The gateway is stopping.", "Save it again.");
     else if (job->malformed.code != FAILURE_NONE)
         job_fail(job, &job->malformed);
-    else if (job->content == NULL)
+    else if (!job->content)
         job_refuse(job, FAILURE_TOO_LARGE, "The notebook is over 12 MB when compressed.",
                    "Clear its largest outputs.");
     else
@@ -204,9 +204,9 @@ static void write_if_current(struct job *job)
         refuse_as_changed(job);
         return;
     }
-    if (job->summary == NULL)
+    if (!job->summary)
         job->summary = json_pack("{ss ss}", "id", job->id, "name", "Untitled");
-    if (job->session != NULL)
+    if (job->session)
         json_object_set_new(job->summary, "session", json_string(job->session));
     json_object_set_new(job->summary, "size", json_integer((json_int_t)job->request->body.size));
     uv_queue_work(job->request->gateway->loop, &job->work, pack, on_packed);
@@ -283,7 +283,7 @@ static void on_read(void *context, json_t *record, const struct failure *failure
 
 static void read_if_changed(struct job *job)
 {
-    if (job->summary == NULL || json_get_integer(job->summary, "version", 0) != job->version) {
+    if (!job->summary || json_get_integer(job->summary, "version", 0) != job->version) {
         records_get(job->request->gateway->bus, record_of(job), on_read, job);
         return;
     }
@@ -304,7 +304,7 @@ void shelf_read(struct http_request *request, int64_t unless_version)
 static void on_deleted(void *context, json_t *record, const struct failure *failure)
 {
     struct job *job = context;
-    if (failure != NULL) {
+    if (failure) {
         job_fail(job, failure);
         return;
     }
@@ -320,7 +320,7 @@ void shelf_delete(struct http_request *request)
 
 static void on_listed(void *request, json_t *page, const struct failure *failure)
 {
-    if (failure != NULL) {
+    if (failure) {
         http_fail(request, failure);
         return;
     }

@@ -26,7 +26,7 @@ static json_t *json_content(json_t *schema)
 /* Adds the pattern's parameters, and returns it as an OpenAPI path, to free(). */
 static char *describe_path(const char *pattern, json_t *parameters)
 {
-    for (const char *at = strchr(pattern, '{'); at != NULL; at = strchr(at + 1, '{')) {
+    for (const char *at = strchr(pattern, '{'); at; at = strchr(at + 1, '{')) {
         char *name = memory_copy(at + 1, strcspn(at + 1, ".}"));
         bool is_id = strcmp(name, "session") == 0 || strcmp(name, "execution") == 0;
         struct field field = {.type = is_id ? FIELD_ID : FIELD_TEXT};
@@ -35,12 +35,12 @@ static char *describe_path(const char *pattern, json_t *parameters)
         free(name);
     }
     const char *rest = strstr(pattern, "...}");
-    return rest != NULL ? text_format("%.*s}", (int)(rest - pattern), pattern) : text_copy(pattern);
+    return rest ? text_format("%.*s}", (int)(rest - pattern), pattern) : text_copy(pattern);
 }
 
 static void describe_query(const struct field *fields, json_t *parameters)
 {
-    for (const struct field *field = fields; field != NULL && field->name != NULL; field++)
+    for (const struct field *field = fields; field && field->name; field++)
         json_array_append_new(parameters,
                               json_pack("{ss ss sb ss* so}", "name", field->name, "in", "query", "required",
                                         field->required, "description", field->description, "schema",
@@ -61,8 +61,8 @@ static json_t *describe_body(const struct route *route)
 
 static json_t *describe_replies(const struct route_doc *doc)
 {
-    json_t *content = doc->reply != NULL ? json_content(schema_to_json(doc->reply)) : json_object();
-    for (const char *const *media = doc->media; media != NULL && *media != NULL; media++)
+    json_t *content = doc->reply ? json_content(schema_to_json(doc->reply)) : json_object();
+    for (const char *const *media = doc->media; media && *media; media++)
         json_object_set_new(content, *media, json_object());
 
     json_t *replies = json_object();
@@ -93,7 +93,7 @@ static void describe_route(const struct mounted_route *mounted, json_t *paths)
         json_pack("{ss ss* s[s] so so* so}", "operationId", route->doc.name, "summary", route->doc.summary,
                   "tags", mounted->door->name, "parameters", parameters, "requestBody", describe_body(route),
                   "responses", describe_replies(&route->doc));
-    if ((route->authenticate != NULL ? route->authenticate : mounted->door->authenticate) == guard_public)
+    if ((route->authenticate ? route->authenticate : mounted->door->authenticate) == guard_public)
         json_object_set_new(operation, "security", json_array());
     if (route->scopes != 0)
         json_object_set_new(operation, "x-scopes", scopes_to_json(route->scopes));
@@ -111,8 +111,8 @@ static void handle_document(struct http_request *request)
 {
     json_t *paths = json_object();
     const struct mounted_route *mounted;
-    for (size_t i = 0; (mounted = router_route(request->gateway->router, i)) != NULL; i++) {
-        if (mounted->route->doc.name != NULL)
+    for (size_t i = 0; (mounted = router_route(request->gateway->router, i)); i++) {
+        if (mounted->route->doc.name)
             describe_route(mounted, paths);
     }
     json_t *info = json_pack("{ss ss ss}", "title", "kernelgate", "version", KERNELGATE_VERSION,

@@ -31,7 +31,7 @@ static void serve_page(struct http_request *request)
 {
     struct page *page = request->door_state;
     http_set_header(request, "Referrer-Policy", "same-origin");
-    if (http_query(request, "token") != NULL) {
+    if (http_query(request, "token")) {
         sign_in_by_link(request);
         return;
     }
@@ -59,7 +59,7 @@ static void serve_asset(struct http_request *request)
 static bool is_site(const char *text)
 {
     return (text_starts_with(text, "https://") || text_starts_with(text, "http://")) &&
-           strpbrk(text, " \t\r\n;,'") == NULL;
+           !strpbrk(text, " \t\r\n;,'");
 }
 
 static int open_page(struct gateway *gateway, void **state, struct failure *failure)
@@ -86,7 +86,7 @@ static int open_page(struct gateway *gateway, void **state, struct failure *fail
 static void free_page(void *state)
 {
     struct page *page = state;
-    if (page == NULL)
+    if (!page)
         return;
     page_files_free(page->files);
     buffer_free(&page->output_sources);

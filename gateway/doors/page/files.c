@@ -25,7 +25,7 @@ struct page_files *page_files_open(void)
 {
     struct page_files *files = memory_new(sizeof *files);
     const struct asset *pack = asset_find("web/page.pack");
-    assert(pack != NULL);
+    assert(pack);
     for (const char *entry = pack->data; entry < pack->data + pack->size;) {
         size_t name_length = strcspn(entry, " ");
         char *line_end;
@@ -75,7 +75,7 @@ static void serve(struct page_file *file, struct http_request *request)
         http_reply(request, 200, content_type(file->name), file->gzip, file->gzip_size);
         return;
     }
-    if (file->plain.data == NULL)
+    if (!file->plain.data)
         gzip_append_decoded(&file->plain, file->gzip, file->gzip_size);
     http_reply(request, 200, content_type(file->name), file->plain.data, file->plain.size);
 }

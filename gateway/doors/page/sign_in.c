@@ -28,7 +28,7 @@ static void set_cookie(struct http_request *request, const char *name, const cha
 
 static void clear_token_cookie(struct http_request *request)
 {
-    if (http_cookie(request, TOKEN_COOKIE) != NULL)
+    if (http_cookie(request, TOKEN_COOKIE))
         set_cookie(request, TOKEN_COOKIE, "", 0);
 }
 
@@ -37,8 +37,8 @@ static void set_sign_in_cookie(struct http_request *request, const char *value)
 {
     char name[COOKIE_NAME_SIZE];
     guard_cookie_name(request, name);
-    double days = value != NULL ? settings_number(request->gateway->settings, "notebook.sign_in_days") : 0;
-    set_cookie(request, name, value != NULL ? value : "", (int64_t)(days * SECONDS_PER_DAY));
+    double days = value ? settings_number(request->gateway->settings, "notebook.sign_in_days") : 0;
+    set_cookie(request, name, value ? value : "", (int64_t)(days * SECONDS_PER_DAY));
     clear_token_cookie(request);
 }
 
@@ -57,7 +57,7 @@ static void redirect_without_token(struct http_request *request, const char *pro
             buffer_printf(&query, "%c%.*s", query.size == 0 ? '?' : '&', (int)length, argument);
         argument += length + (argument[length] == '&');
     }
-    if (proof != NULL)
+    if (proof)
         buffer_printf(&query, "#proof=%s", proof);
     else
         buffer_append_text(&query, query.size == 0 ? "?refused" : "&refused");
@@ -69,11 +69,11 @@ static void redirect_without_token(struct http_request *request, const char *pro
 static void on_link_checked(void *arg, json_t *sign_in, const struct failure *failure)
 {
     struct http_request *request = arg;
-    if (failure != NULL && failure->code != FAILURE_UNAUTHORIZED) {
+    if (failure && failure->code != FAILURE_UNAUTHORIZED) {
         http_fail(request, failure);
         return;
     }
-    if (failure == NULL)
+    if (!failure)
         set_sign_in_cookie(request, json_get_text(sign_in, "cookie"));
     redirect_without_token(request, json_get_text(sign_in, "proof"));
 }
@@ -81,7 +81,7 @@ static void on_link_checked(void *arg, json_t *sign_in, const struct failure *fa
 static void on_form_checked(void *arg, json_t *sign_in, const struct failure *failure)
 {
     struct http_request *request = arg;
-    if (failure != NULL) {
+    if (failure) {
         http_fail(request, failure);
         return;
     }
@@ -104,8 +104,8 @@ static bool comes_from_us(struct http_request *request)
 static bool is_part_of_a_page(const struct http_request *request)
 {
     const char *destination = http_header(request, "sec-fetch-dest");
-    return destination != NULL ? !text_equal(destination, "document")
-                               : text_starts_with(http_header(request, "accept"), "image/");
+    return destination ? !text_equal(destination, "document")
+                       : text_starts_with(http_header(request, "accept"), "image/");
 }
 
 void sign_in_by_link(struct http_request *request)
@@ -139,7 +139,7 @@ void sign_in_describe(struct http_request *request)
     json_object_set_new(identity, "signed_in", json_boolean(needs_token));
     json_object_set_new(identity, "time", json_integer(clock_unix_ms()));
     const char *proof = http_header(request, "sign-in-proof");
-    if (proof != NULL) {
+    if (proof) {
         char file_proof[SHA256_HEX_SIZE];
         sign_in_file_proof(proof, file_proof);
         json_object_set_new(identity, "file_proof", json_string(file_proof));
@@ -150,7 +150,7 @@ void sign_in_describe(struct http_request *request)
 static void on_signed_out(void *arg, json_t *reply, const struct failure *failure)
 {
     struct http_request *request = arg;
-    if (failure != NULL) {
+    if (failure) {
         http_fail(request, failure);
         return;
     }

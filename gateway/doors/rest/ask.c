@@ -50,7 +50,7 @@ static void on_gap_looked_up(void *context, json_t *found, const struct failure 
 {
     struct question *question = context;
     question->call = NULL;
-    if (failure != NULL)
+    if (failure)
         lose_track(question);
     else if (json_is_object(json_object_get(found, "end")))
         question_end(question, json_object_get(found, "end"), NULL);
@@ -85,7 +85,7 @@ static void on_asked(void *context, json_t *ok, const struct failure *failure)
     struct question *question = context;
     struct http_request *request = question->request;
     question->call = NULL;
-    if (failure != NULL)
+    if (failure)
         question_end(question, NULL, failure);
     else if (json_is_object(json_object_get(ok, "answered")))
         question_end(question, json_object_get(ok, "answered"), NULL);

@@ -60,9 +60,9 @@ static struct field *join_fields(const struct field *const *lists, const char *o
 {
     struct field *joined = memory_new(sizeof *joined);
     size_t count = 0;
-    for (; *lists != NULL; lists++) {
-        for (const struct field *field = *lists; field->name != NULL; field++) {
-            if (text_equal(field->name, omitted) || schema_find(joined, field->name) != NULL)
+    for (; *lists; lists++) {
+        for (const struct field *field = *lists; field->name; field++) {
+            if (text_equal(field->name, omitted) || schema_find(joined, field->name))
                 continue;
             joined = memory_resize(joined, (count + 2) * sizeof *joined);
             joined[count++] = *field;
@@ -121,7 +121,7 @@ static void use_own_handler(struct route *route, const struct request_type *type
 
 static int open_door(struct gateway *gateway, void **state, struct failure *failure)
 {
-    for (const struct request_type *type = request_types; type->name != NULL; type++) {
+    for (const struct request_type *type = request_types; type->name; type++) {
         if (!type->socket_only && !type->internal)
             use_own_handler(add_request_route(gateway, state, type), type);
     }
@@ -137,7 +137,7 @@ static int open_door(struct gateway *gateway, void **state, struct failure *fail
 
 static void free_door(void *state)
 {
-    for (struct made_route *made = state, *next; made != NULL; made = next) {
+    for (struct made_route *made = state, *next; made; made = next) {
         next = made->next;
         free((char *)made->route.pattern);
         free((struct field *)made->route.fields);

@@ -45,7 +45,7 @@ static void on_caught_up(void *request, json_t *attached)
 
 static void on_end(void *request, const struct failure *failure)
 {
-    if (failure != NULL) {
+    if (failure) {
         http_fail(request, failure);
         return;
     }
@@ -63,7 +63,7 @@ static void on_gone(void *arg)
 static int read_cursor(const struct http_request *request, int64_t *after, struct failure *failure)
 {
     const char *last = http_header(request, "last-event-id");
-    if (last == NULL || last[0] == '\0')
+    if (!last || last[0] == '\0')
         return http_query_integer(request, "after", 0, INT64_C(1) << 53, after, failure);
     char *end = NULL;
     errno = 0;

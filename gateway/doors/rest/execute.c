@@ -93,7 +93,7 @@ static void on_stream_end(void *arg, json_t *result, const struct failure *failu
         relay_reply(request, result, failure);
         return;
     }
-    if (failure != NULL) {
+    if (failure) {
         struct buffer text = {0};
         json_t *refusal = json_pack("{ss ss so}", "type", "refused", "id", run_execution(request->data),
                                     "error", failure_to_json(failure));
@@ -135,7 +135,7 @@ void rest_execute_once(struct http_request *request)
     }
     /* Named after the id, so that the same request finds it again after a prompt. */
     char id[ID_SIZE], hash[SHA256_HEX_SIZE];
-    if (json_get_text(request->json, "id") != NULL)
+    if (json_get_text(request->json, "id"))
         snprintf(id, sizeof id, "%s", json_get_text(request->json, "id"));
     else
         crypto_random_hex(id, ID_SIZE / 2);

@@ -30,7 +30,7 @@ json_t *rest_as_request(struct http_request *request, const char *type)
 {
     const char *session = http_param(request, "session");
     json_object_set_new(request->json, "type", json_string(type));
-    if (session != NULL)
+    if (session)
         json_object_set_new(request->json, "session", json_string(session));
     return request->json;
 }
@@ -57,7 +57,7 @@ static void on_described(void *context, json_t *description, const struct failur
 static void on_created(void *context, json_t *created, const struct failure *failure)
 {
     struct http_request *request = context;
-    if (failure != NULL) {
+    if (failure) {
         http_fail(request, failure);
         return;
     }
@@ -85,7 +85,7 @@ static bool find_owner(struct http_request *request, struct caller *owner)
     const char *user = other_user(request);
     struct failure failure;
     *owner = request->caller;
-    if (user == NULL)
+    if (!user)
         return true;
     if (access_require(&request->caller, SCOPE_ADMIN, NULL, &failure) != 0) {
         http_fail(request, &failure);
@@ -104,7 +104,7 @@ static bool find_owner(struct http_request *request, struct caller *owner)
 static void reply_audited(void *context, json_t *result, const struct failure *failure)
 {
     struct http_request *request = context;
-    if (failure == NULL && other_user(request) != NULL) {
+    if (!failure && other_user(request)) {
         json_t *entry = caller_by_json(&request->caller);
         const char *action = text_equal(request->method, "DELETE") ? "close_session" : "list_sessions";
         json_object_update_new(entry,

@@ -73,7 +73,7 @@ static void record_usage(struct call *call, bool in_call)
 static void end_call(struct call *call, const json_t *result, const struct failure *failure)
 {
     struct http_request *request = call->request;
-    if (call->usage != NULL && !request->gateway->stopping)
+    if (call->usage && !request->gateway->stopping)
         record_usage(call, false);
     if (call->recorded && !request->gateway->stopping && !http_is_gone(request))
         record_call(call, RETRY_WINDOW_MS, NULL);
@@ -132,9 +132,9 @@ static void write_next_file(void *context, json_t *ok, const struct failure *fai
     const json_t *content = json_object_get(file, "content");
     struct transfer_target target = {request->gateway->hub, &request->caller, call->session,
                                      json_get_text(file, "name")};
-    if (failure != NULL)
+    if (failure)
         end_call(call, NULL, failure);
-    else if (file == NULL)
+    else if (!file)
         run_code(call);
     else
         transfer_write(&target, json_string_value(content), json_string_length(content), write_next_file,
@@ -146,8 +146,7 @@ static void create_session(void *arg);
 static void on_created(void *context, json_t *ok, const struct failure *failure)
 {
     struct call *call = context;
-    bool full =
-        failure != NULL && (failure->code == FAILURE_NO_CAPACITY || failure->code == FAILURE_RATE_LIMITED);
+    bool full = failure && (failure->code == FAILURE_NO_CAPACITY || failure->code == FAILURE_RATE_LIMITED);
     if (full && call->placements < MAX_PLACEMENTS) {
         together_make_room(call->request, true, create_session, call);
         return;
@@ -187,11 +186,11 @@ static void refuse_session(struct call *call)
 static void on_usage(void *context, json_t *record, const struct failure *failure)
 {
     struct call *call = context;
-    if (failure != NULL && failure->code == FAILURE_NOT_FOUND) {
+    if (failure && failure->code == FAILURE_NOT_FOUND) {
         refuse_session(call);
         return;
     }
-    if (failure == NULL) {
+    if (!failure) {
         call->usage = json_incref(json_object_get(record, "value"));
         json_object_set_new(call->usage, "execute_count",
                             json_integer(json_get_integer(call->usage, "execute_count", 0) + 1));
@@ -203,7 +202,7 @@ static void on_usage(void *context, json_t *record, const struct failure *failur
 static void on_recorded(void *context, json_t *result, const struct failure *failure)
 {
     struct call *call = context;
-    if (failure != NULL) {
+    if (failure) {
         end_call(call, NULL, failure);
     } else if (call->makes_session) {
         /* The record comes first: a session without one is closed as expired. */
@@ -221,7 +220,7 @@ static void on_rejoined(void *arg, json_t *result, const struct failure *failure
     struct call *call = arg;
     /* The first attempt never reached its code, or has yet to. With the same ids, only one of the two will.
      */
-    if (failure != NULL && failure->code == FAILURE_NOT_FOUND && !http_has_begun(call->request))
+    if (failure && failure->code == FAILURE_NOT_FOUND && !http_has_begun(call->request))
         record_call(call, OPEN_CALL_MS, on_recorded);
     else
         end_call(call, result, failure);
@@ -234,9 +233,9 @@ static void on_earlier_call(void *context, json_t *record, const struct failure 
     struct http_request *request = call->request;
     const json_t *earlier = json_object_get(record, "value");
     bool numbered = http_header(request, "x-stainless-retry-count") != NULL;
-    if (failure != NULL && failure->code != FAILURE_NOT_FOUND) {
+    if (failure && failure->code != FAILURE_NOT_FOUND) {
         end_call(call, NULL, failure);
-    } else if (earlier != NULL && (numbered || json_get_flag(earlier, "abandoned", false))) {
+    } else if (earlier && (numbered || json_get_flag(earlier, "abandoned", false))) {
         snprintf(call->session, sizeof call->session, "%s", json_get_text(earlier, "session"));
         snprintf(call->execution, sizeof call->execution, "%s", json_get_text(earlier, "execution"));
         record_call(call, OPEN_CALL_MS, NULL);
@@ -250,7 +249,7 @@ static void on_earlier_call(void *context, json_t *record, const struct failure 
 static bool leaves_folder(const char *name)
 {
     char *wrapped = text_format("/%s/", name);
-    bool leaves = name[0] == '/' || strstr(wrapped, "/../") != NULL;
+    bool leaves = name[0] == '/' || strstr(wrapped, "/../");
     free(wrapped);
     return leaves;
 }
@@ -280,7 +279,7 @@ void together_execute(struct http_request *request)
 {
     const char *session = json_get_text(request->json, "session_id");
     struct call *call = memory_new(sizeof *call);
-    *call = (struct call){.request = request, .makes_session = session == NULL || session[0] == '\0'};
+    *call = (struct call){.request = request, .makes_session = !session || session[0] == '\0'};
     struct failure failure;
     if (!call->makes_session && !schema_is_id(session)) {
         refuse_session(call);

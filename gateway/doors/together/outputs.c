@@ -19,7 +19,7 @@ enum {
 
 static bool holds(const struct buffer *text, const char *part)
 {
-    return text->size > 0 && memmem(text->data, text->size, part, strlen(part)) != NULL;
+    return text->size > 0 && memmem(text->data, text->size, part, strlen(part));
 }
 
 /* The traceback without colours, and `Name: message` unless it has them already. */
@@ -36,8 +36,7 @@ static json_t *error_text(const json_t *event)
         buffer_truncate(&text, text.size - 1);
 
     const char *name = json_get_text(event, "ename"), *message = json_get_text(event, "evalue");
-    if (!holds(&text, name) ||
-        (message != NULL && strlen(message) > LONG_MESSAGE_BYTES && !holds(&text, message)))
+    if (!holds(&text, name) || (message && strlen(message) > LONG_MESSAGE_BYTES && !holds(&text, message)))
         buffer_printf(&text, "%s%s: %s", text.size > 0 ? "\n" : "", name, message);
     json_t *value = json_from_bytes(text.data, text.size);
     buffer_free(&text);
@@ -47,7 +46,7 @@ static json_t *error_text(const json_t *event)
 json_t *together_outputs(const json_t *result, const struct failure *failure)
 {
     json_t *outputs = json_array();
-    if (result == NULL) {
+    if (!result) {
         add(outputs, "error", json_from_bytes(failure->message, strlen(failure->message)));
         return outputs;
     }
@@ -67,7 +66,7 @@ json_t *together_outputs(const json_t *result, const struct failure *failure)
         add(outputs, "stderr",
             json_string("[Some output is missing: there was more than the session keeps.]\n"));
     char *ending = ending_describe(result);
-    if (ending != NULL)
+    if (ending)
         add(outputs, "error", json_string(ending));
     free(ending);
     return outputs;

@@ -46,7 +46,7 @@ static void on_usage(void *context, json_t *page, const struct failure *failure)
         json_object_set(json_object_get(survey->sessions, json_get_text(record, "key")), "usage",
                         json_object_get(record, "value"));
     }
-    if (json_get_text(page, "next") != NULL)
+    if (json_get_text(page, "next"))
         records_list(request->gateway->bus, TOGETHER_USAGE_KIND, request->caller.user,
                      json_get_text(page, "next"), RECORDS_MAX_PAGE, on_usage, survey);
     else
@@ -57,7 +57,7 @@ static void on_sessions(void *context, json_t *page, const struct failure *failu
 {
     struct survey *survey = context;
     struct http_request *request = survey->request;
-    if (failure != NULL) {
+    if (failure) {
         survey->on_surveyed(survey, failure);
         return;
     }
@@ -97,7 +97,7 @@ static json_t *time_text(int64_t unix_ms)
 
 static void reply_with_list(struct survey *survey, const struct failure *failure)
 {
-    if (failure != NULL) {
+    if (failure) {
         http_fail(survey->request, failure);
         survey_free(survey);
         return;
@@ -109,7 +109,7 @@ static void reply_with_list(struct survey *survey, const struct failure *failure
     {
         json_t *usage = json_object_get(session, "usage");
         int64_t last_ms = json_get_integer(usage, "last_execute_at", 0);
-        if (usage != NULL)
+        if (usage)
             json_array_append_new(
                 listed, json_pack("{ss sO so so so}", "id", name, "execute_count",
                                   json_object_get(usage, "execute_count"), "started_at",
@@ -149,19 +149,19 @@ static json_t *choose_victim(const struct survey *survey)
     json_t *session;
     json_object_foreach(survey->sessions, name, session)
     {
-        if (!is_busy(session) && (victim == NULL || worth(session) < worth(victim)))
+        if (!is_busy(session) && (!victim || worth(session) < worth(victim)))
             victim = session;
     }
     bool crowded = survey->cluster_is_full || json_object_size(survey->sessions) >= survey->allowed;
-    return crowded || json_object_get(victim, "usage") == NULL ? victim : NULL;
+    return crowded || !json_object_get(victim, "usage") ? victim : NULL;
 }
 
 static void close_next(void *context, json_t *result, const struct failure *failure)
 {
     struct survey *survey = context;
     struct http_request *request = survey->request;
-    json_t *victim = failure == NULL || failure->code == FAILURE_NOT_FOUND ? choose_victim(survey) : NULL;
-    if (victim == NULL) {
+    json_t *victim = !failure || failure->code == FAILURE_NOT_FOUND ? choose_victim(survey) : NULL;
+    if (!victim) {
         survey->then(survey->arg);
         survey_free(survey);
         return;
@@ -194,7 +194,7 @@ static void on_workers(void *context, json_t *result, const struct failure *fail
 
 static void on_surveyed_for_room(struct survey *survey, const struct failure *failure)
 {
-    if (failure != NULL)
+    if (failure)
         close_next(survey, NULL, failure);
     else
         hub_list_workers(survey->request->gateway->hub, on_workers, survey);

@@ -26,7 +26,7 @@
 
 static void on_created(void *request, json_t *token, const struct failure *failure)
 {
-    if (failure != NULL)
+    if (failure)
         http_fail(request, failure);
     else
         http_reply_json(request, 201, json_incref(token));
@@ -36,7 +36,7 @@ static void on_created(void *request, json_t *token, const struct failure *failu
 static void on_session_found(void *context, json_t *session, const struct failure *failure)
 {
     struct http_request *request = context;
-    if (failure != NULL && failure->code != FAILURE_NOT_FOUND) {
+    if (failure && failure->code != FAILURE_NOT_FOUND) {
         http_fail(request, failure);
         return;
     }
@@ -55,7 +55,7 @@ static void handle_create(struct http_request *request)
     json_t *value;
     json_object_foreach(request->json, name, value)
     {
-        if (schema_find(token_fields, name) == NULL) {
+        if (!schema_find(token_fields, name)) {
             http_refuse(request, FAILURE_BAD_REQUEST,
                         "A token has no `%.64s`; it has user, scopes, session, later_sessions, expires_in_s, "
                         "approval and label.",
@@ -66,10 +66,10 @@ static void handle_create(struct http_request *request)
     const char *session = json_get_text(request->json, "session");
     const char *user = json_get_text(request->json, "user");
     struct caller owner = request->caller;
-    if (user != NULL && (owner.scopes & SCOPE_ADMIN) != 0)
+    if (user && (owner.scopes & SCOPE_ADMIN) != 0)
         snprintf(owner.user, sizeof owner.user, "%s", user);
     /* A token that is tied to a session passes that on. */
-    session = session != NULL ? session : request->caller.session;
+    session = session ? session : request->caller.session;
     if (session[0] != '\0')
         hub_get_session(request->gateway->hub, &owner, session, on_session_found, request);
     else
@@ -81,7 +81,7 @@ static void handle_list(struct http_request *request)
     const char *user = http_query(request, "user");
     int limit = relay_page_limit(request);
     if (limit > 0)
-        token_list(request->gateway, &request->caller, user != NULL ? user : request->caller.user,
+        token_list(request->gateway, &request->caller, user ? user : request->caller.user,
                    http_query(request, "after"), limit, relay_reply, request);
 }
 

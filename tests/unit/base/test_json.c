@@ -161,7 +161,7 @@ static void numbers_pass_exactly_when_jansson_takes_them(void **state)
         struct failure failure;
         json_t *theirs = json_loads(numbers[i], JSON_DECODE_ANY, NULL);
         json_t *ours = json_parse(numbers[i], strlen(numbers[i]), &failure);
-        if (theirs == NULL ? ours != NULL : !json_equal(ours, theirs))
+        if (!theirs ? ours != NULL : !json_equal(ours, theirs))
             fail_msg("they differ on %s", numbers[i]);
         json_decref(theirs);
         json_decref(ours);
@@ -216,7 +216,7 @@ static void bulk_is_folded_and_what_follows_it_is_not(void **state)
     unsigned seed = 5;
     for (int round = 0; round < 12; round++) {
         json_t *message =
-            json_pack("{s{soss}sos{s[s]}}", "data", "application/json", random_bulk(&seed, 60000),
+            json_pack("{s{so ss} so s{s[s]}}", "data", "application/json", random_bulk(&seed, 60000),
                       "text/plain", "shown", "value", random_bulk(&seed, 60000), "last", "names", "kept");
         char *text = json_dumps(message, round % 2 ? JSON_INDENT(1) : JSON_COMPACT);
         struct failure failure;

@@ -27,7 +27,7 @@ static void a_refusal_names_the_field(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         char *text = memory_copy(CASES[i][0], strlen(CASES[i][0]));
-        for (char *quote; (quote = strchr(text, '\'')) != NULL;)
+        for (char *quote; (quote = strchr(text, '\''));)
             *quote = '"';
         struct failure failure;
         json_t *request = json_parse(text, strlen(text), &failure);
@@ -66,11 +66,11 @@ static void code_past_the_limit_is_too_large(void **state)
 
 static void every_request_and_field_is_described(void **state)
 {
-    for (const struct request_type *type = request_types; type->name != NULL; type++) {
+    for (const struct request_type *type = request_types; type->name; type++) {
         assert_ptr_equal(request_type_find(type->name), type);
         assert_non_null(type->description);
         assert_int_not_equal(type->scopes, 0);
-        for (const struct field *field = type->fields; field->name != NULL; field++)
+        for (const struct field *field = type->fields; field->name; field++)
             assert_non_null(field->description);
     }
 }

@@ -12,7 +12,7 @@
 static void every_default_is_valid_and_survives_the_environment(void **state)
 {
     struct settings *parent = settings_new(), *child = settings_new();
-    for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
         struct failure failure;
         assert_ptr_equal(setting_find(setting->name), setting);
         char *environment[] = {settings_export(parent, setting), NULL};
@@ -35,7 +35,7 @@ static void typed_values_are_read_as_people_write_them(void **state)
     assert_int_equal(settings_set(settings, "python.packages", " scipy , polars,", &failure), 0);
     assert_true(settings_flag(settings, "auth.disabled"));
     assert_string_equal(settings_text(settings, "log.level"), "debug");
-    json_t *expected = json_pack("[ss]", "scipy", "polars");
+    json_t *expected = json_pack("[s s]", "scipy", "polars");
     assert_true(json_equal(settings_list(settings, "python.packages"), expected));
     json_decref(expected);
     settings_free(settings);
@@ -55,8 +55,8 @@ static void variables_saved_with_crlf_read_the_same(void **state)
 static void a_number_must_be_whole_finite_and_in_range(void **state)
 {
     struct settings *settings = settings_new();
-    for (const char *const *text = (const char *const[]){"", "0", "1.5", "nan", "inf", "12x", NULL};
-         *text != NULL; text++) {
+    for (const char *const *text = (const char *const[]){"", "0", "1.5", "nan", "inf", "12x", NULL}; *text;
+         text++) {
         struct failure failure;
         assert_int_equal(settings_set(settings, "worker.max_sessions", *text, &failure), FAILURE_BAD_REQUEST);
         assert_non_null(strstr(failure.message, "worker.max_sessions must be a whole number"));

@@ -22,7 +22,7 @@ static void expect_answer(json_t *prompt, const char *typed, const char *expecte
 
 static json_t *with_options(const char *kind)
 {
-    return json_pack("{ss s[sss]}", "kind", kind, "options", "North", "3", "South, East");
+    return json_pack("{ss s[s s s]}", "kind", kind, "options", "North", "3", "South, East");
 }
 
 static void a_choice_is_a_name_or_a_position(void **state)

@@ -35,7 +35,7 @@ static void both_framings_carry_buffers(void **state)
         assert_memory_equal(frame.data, v1 ? "\x08\0\0\0\0\0\0\0" : "\0\0\0\x03\0\0\0\x10", 8);
         struct failure failure;
         json_t *message = framing_parse(frame.data, frame.size, true, v1, &failure);
-        json_t *expected = json_pack("[ss]", "AP8=", "");
+        json_t *expected = json_pack("[s s]", "AP8=", "");
         assert_string_equal(json_get_text(json_object_get(message, "content"), "comm_id"), "c");
         assert_true(json_equal(json_object_get(message, "buffers"), expected));
         json_decref(expected);

@@ -90,7 +90,7 @@ enum failure_code send_request(rule *decide, const char *text)
         json_pack("{sO*}", "prompt", json_object_get(json_object_get(story.last, "ask_user"), "prompt")));
     struct failure failure = {0};
     json_t *reply = decide(story.machine, story.now, request, &failure);
-    assert_true((reply == NULL) == (failure.code != FAILURE_NONE));
+    assert_true((!reply) == (failure.code != FAILURE_NONE));
     json_object_set_new(story.last, "ok", reply);
     json_decref(request);
     json_decref(usual);

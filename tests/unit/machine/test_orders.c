@@ -130,7 +130,7 @@ static void check_effects(struct world *world)
 static void send_request(struct world *world)
 {
     json_t *request =
-        json_pack("{sosssss{ss}s{sisb}sb}", "id", json_sprintf("i%d", roll(world, IDS)), "code", "1",
+        json_pack("{so ss ss s{ss} s{si sb} sb}", "id", json_sprintf("i%d", roll(world, IDS)), "code", "1",
                   "question", "?", "by", "token_id", roll(world, 2) ? "a" : "b", "caller", "scopes",
                   SCOPE_ALL, "approval", roll(world, 4) == 0, "stop_on_error", roll(world, 4) == 0);
     if (roll(world, 2))
@@ -165,7 +165,7 @@ static void kernel_acts(struct world *world)
         machine_cell_ended(world->machine, world->now, act ? "ok" : "error", NULL);
     } else if (act < 8) {
         json_t *prompt =
-            json_pack("{sssi}", "kind", act == 5 ? "tool" : "text", "timeout_s", roll(world, 9) - 4);
+            json_pack("{ss si}", "kind", act == 5 ? "tool" : "text", "timeout_s", roll(world, 9) - 4);
         machine_kernel_asked(world->machine, world->now, roll(world, 3), prompt);
         json_decref(prompt);
     } else if (act == 8) {
@@ -234,7 +234,7 @@ static void run_to_the_end(struct world *world)
             continue;
         struct failure failure;
         json_t *answer =
-            json_pack("{sssbs{si}}", "prompt", prompt, "decline", true, "caller", "scopes", SCOPE_ALL);
+            json_pack("{ss sb s{si}}", "prompt", prompt, "decline", true, "caller", "scopes", SCOPE_ALL);
         json_decref(machine_answer(world->machine, world->now, answer, &failure));
         json_decref(answer);
         check_effects(world);

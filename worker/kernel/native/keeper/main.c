@@ -37,7 +37,7 @@ static void end_descendants(void)
 {
     do {
         FILE *children = fopen("/proc/thread-self/children", "re");
-        if (children == NULL)
+        if (!children)
             return;
         char word[16];
         while (fscanf(children, "%15s", word) == 1) {

@@ -52,7 +52,7 @@ static int read_path(pid_t caller, uint64_t address, char path[PATH_MAX])
         return -EPERM;
     ssize_t size = pread(memory, path, PATH_MAX, (off_t)address);
     close(memory);
-    return size <= 0 ? -EFAULT : memchr(path, '\0', size) == NULL ? -ENAMETOOLONG : 0;
+    return size <= 0 ? -EFAULT : !memchr(path, '\0', size) ? -ENAMETOOLONG : 0;
 }
 
 static int open_path(pid_t caller, int folder_fd, uint64_t address)
@@ -89,7 +89,7 @@ static bool lies_in(const char *link, char *const *folders)
     char path[PATH_MAX] = "";
     if (readlink(link, path, sizeof path - 1) < 0)
         return false;
-    for (; *folders != NULL; folders++) {
+    for (; *folders; folders++) {
         size_t size = strlen(*folders);
         if (strncmp(path, *folders, size) == 0 && (path[size] == '/' || path[size] == '\0'))
             return true;

@@ -40,7 +40,7 @@ static bool run_pasta(char **command, char *network_path)
     char user_path[PATH_SIZE];
     snprintf(user_path, sizeof user_path, "/proc/%d/fd/%d", getpid(), USER_NAMESPACE_FD);
     char *whole[MAX_PASTA_ARGUMENTS] = {*command++, "--userns", user_path, "--netns", network_path};
-    for (int count = 5; *command != NULL; count++) {
+    for (int count = 5; *command; count++) {
         assert(count < MAX_PASTA_ARGUMENTS - 1);
         whole[count] = *command++;
     }

@@ -27,7 +27,7 @@ static pid_t parent_of(pid_t pid)
     close(fd);
     text[size > 0 ? size : 0] = '\0';
     const char *name_end = strrchr(text, ')');
-    return name_end != NULL && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
+    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
 }
 
 static int refusal_for(const struct seccomp_data *call)
