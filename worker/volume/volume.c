@@ -15,27 +15,46 @@ struct volume {
     int holders;
     char *folder; /* Holds `home`. No sandbox sees it, so users' code cannot change its permissions. */
     char *home, *packages;
+    bool is_outside;
     uv_work_t removal;
 };
 
-struct volume *volume_open(uv_loop_t *loop, const struct volume_roots *roots)
+static struct volume *make(uv_loop_t *loop, const struct volume_roots *roots, const char *outside)
 {
     char id[17];
     crypto_random_hex(id, sizeof id);
     struct volume *volume = memory_new(sizeof *volume);
-    *volume = (struct volume){.loop = loop,
-                              .holders = 1,
-                              .folder = text_format("%s/%s", roots->homes, id),
-                              .home = text_format("%s/%s/home", roots->homes, id),
-                              .packages = text_format("%s/%s", roots->packages, id),
-                              .removal.data = volume};
-    if (mkdir(volume->folder, 0700) == 0 && mkdir(volume->home, 0700) == 0 &&
+    *volume =
+        (struct volume){.loop = loop,
+                        .holders = 1,
+                        .folder = text_format("%s/%s", roots->homes, id),
+                        .home = outside ? text_copy(outside) : text_format("%s/%s/home", roots->homes, id),
+                        .is_outside = outside != NULL,
+                        .packages = text_format("%s/%s", roots->packages, id),
+                        .removal.data = volume};
+    if (mkdir(volume->folder, 0700) == 0 && (outside || mkdir(volume->home, 0700) == 0) &&
         mkdir(volume->packages, 0700) == 0)
         return volume;
     int error = errno;
     volume_release(volume);
     errno = error;
     return NULL;
+}
+
+struct volume *volume_open(uv_loop_t *loop, const struct volume_roots *roots)
+{
+    return make(loop, roots, NULL);
+}
+
+struct volume *volume_open_outside(uv_loop_t *loop, const struct volume_roots *roots, const char *home)
+{
+    assert(home);
+    return make(loop, roots, home);
+}
+
+bool volume_is_outside(const struct volume *volume)
+{
+    return volume->is_outside;
 }
 
 struct volume *volume_hold(struct volume *volume)

@@ -11,6 +11,7 @@
 #ifndef WORKER_VOLUME_VOLUME_H
 #define WORKER_VOLUME_VOLUME_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <uv.h>
 
@@ -24,6 +25,12 @@ struct volume_roots {
 
 /* A new, empty volume, which the caller holds. NULL with errno if its folders cannot be made. */
 struct volume *volume_open(uv_loop_t *loop, const struct volume_roots *roots);
+/*
+ * The same, but its home is `home`, an existing folder that is someone else's: nothing in it is ever removed,
+ * measured or set aside here. Only the packages are the volume's own.
+ */
+struct volume *volume_open_outside(uv_loop_t *loop, const struct volume_roots *roots, const char *home);
+bool volume_is_outside(const struct volume *volume);
 /* Returns `volume`. */
 struct volume *volume_hold(struct volume *volume);
 /* Accepts NULL. After the last release the folders are removed in the background, which the loop waits for.
@@ -35,7 +42,7 @@ const char *volume_home(const struct volume *volume);
 /* Its files are hard links into a cache: never write to one. */
 const char *volume_packages(const struct volume *volume);
 
-/* The bytes on disk in both folders, or -1 if folders are nested too deep to measure. It blocks. */
+/* The bytes on disk in its own folders, or -1 if folders are nested too deep to measure. It blocks. */
 int64_t volume_measure(const struct volume *volume);
 
 #endif

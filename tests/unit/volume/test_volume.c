@@ -102,6 +102,21 @@ static void a_volume_that_is_half_made_leaves_nothing(void **state)
     free(missing);
 }
 
+static void an_outside_home_is_neither_measured_nor_removed(void **state)
+{
+    char outside[] = "/tmp/kernelgate-outside-XXXXXX";
+    assert_non_null(mkdtemp(outside));
+    write_file(outside, 1000000);
+    struct volume *volume = volume_open_outside(&loop, &(struct volume_roots){homes, packages}, outside);
+    assert_string_equal(volume_home(volume), outside);
+    assert_in_range(volume_measure(volume), 0, 100000);
+    volume_release(volume);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    char *file = text_format("%s/data", outside);
+    assert_int_equal(unlink(file) | rmdir(outside), 0);
+    free(file);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -110,6 +125,7 @@ int main(void)
         TEST(the_files_last_until_the_last_holder_lets_go),
         TEST(each_volume_counts_its_own_home_and_packages),
         TEST(folders_too_deep_to_measure_are_still_removed),
+        TEST(an_outside_home_is_neither_measured_nor_removed),
         TEST(a_volume_that_is_half_made_leaves_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
