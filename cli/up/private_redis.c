@@ -1,15 +1,18 @@
 #include "cli/up/private_redis.h"
 
 #include <errno.h>
-#include <hiredis/hiredis.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "cli/host/program.h"
 #include "cli/host/state.h"
+#include "cli/up/append_file.h"
+#include "kernelgate/bus.h"
+#include "kernelgate/log.h"
 #include "kernelgate/text.h"
 
 char *private_redis_find(struct failure *failure)
@@ -38,6 +41,19 @@ static int place_socket(struct private_redis *redis, const struct identity *iden
     return identity_make_folder(identity, redis->socket_folder, failure);
 }
 
+/*
+ * The Redis of an `up` that was killed outlives it for a moment, still writing its file, and would remove our
+ * socket as it ends. So each Redis inherits this lock, which is held until we and it have both exited.
+ */
+static int wait_for_earlier_redis(const struct settings *settings)
+{
+    int lock = state_lock(settings, "redis.lock", LOCK_EX | LOCK_NB);
+    if (lock >= 0 || errno != EWOULDBLOCK)
+        return lock;
+    log_info("Waiting for the Redis of an earlier run to stop.");
+    return state_lock(settings, "redis.lock", LOCK_EX);
+}
+
 int private_redis_prepare(struct private_redis *redis, struct child *child, struct settings *settings,
                           const struct identity *identity, struct failure *failure)
 {
@@ -47,7 +63,9 @@ int private_redis_prepare(struct private_redis *redis, struct child *child, stru
         identity_make_folder(identity, redis->folder, failure) != 0 ||
         place_socket(redis, identity, failure) != 0)
         return failure->code;
+    int lock = wait_for_earlier_redis(settings);
     unlink(redis->log_path);
+    append_file_mend(redis->folder);
 
     /* The name matters: Debian's redis-server is a link to a program that acts by what it is called. */
     const char *const argv[] = {
@@ -74,7 +92,7 @@ int private_redis_prepare(struct private_redis *redis, struct child *child, stru
     };
     memcpy(redis->argv, argv, sizeof argv);
     *child = (struct child){"Redis", redis->program, redis->argv, child_environment(NULL, NULL),
-                            -1,      identity,       SIGTERM};
+                            lock,    identity,       SIGTERM};
 
     char *url = text_format("unix://%s", redis->socket_path);
     int rv = settings_set(settings, "redis.url", url, failure);
@@ -82,21 +100,9 @@ int private_redis_prepare(struct private_redis *redis, struct child *child, stru
     return rv;
 }
 
-char *private_redis_ask(const struct private_redis *redis, const char *command)
-{
-    const struct timeval patience = {.tv_sec = 1};
-    redisContext *context = redisConnectUnixWithTimeout(redis->socket_path, patience);
-    bool connected = context && context->err == 0 && redisSetTimeout(context, patience) == REDIS_OK;
-    redisReply *reply = connected ? redisCommand(context, command) : NULL;
-    char *answer = reply && reply->type != REDIS_REPLY_ERROR ? text_copy(reply->str) : NULL;
-    freeReplyObject(reply);
-    redisFree(context);
-    return answer;
-}
-
 bool private_redis_is_ready(const struct private_redis *redis)
 {
-    char *answer = private_redis_ask(redis, "PING");
+    char *answer = bus_ask_local(redis->socket_path, "PING");
     bool ready = answer != NULL;
     free(answer);
     return ready;

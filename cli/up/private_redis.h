@@ -17,12 +17,10 @@ struct private_redis {
 /* The path of redis-server or valkey-server, to free(), or NULL. */
 char *private_redis_find(struct failure *failure);
 
-/* Fills in `child`, and points `redis.url` at the socket. */
+/* Mends its file if that is torn, fills in `child`, and points `redis.url` at the socket. */
 int private_redis_prepare(struct private_redis *redis, struct child *child, struct settings *settings,
                           const struct identity *identity, struct failure *failure);
 
-/* The text of its answer, to free(). NULL for an error, or if it takes more than a second. */
-char *private_redis_ask(const struct private_redis *redis, const char *command);
 /* Whether it has loaded its data and answers. */
 bool private_redis_is_ready(const struct private_redis *redis);
 

@@ -4,47 +4,22 @@
  */
 #include "cli/up/redis_disk.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/up/append_file.h"
+#include "kernelgate/bus.h"
 #include "kernelgate/disk.h"
 #include "kernelgate/log.h"
 #include "kernelgate/text.h"
 
-#define FILE_PREFIX "appendonly.aof."
-
-/* The file that Redis appends to: the one with the highest number. Links are not followed, as we may be root.
- */
-static int open_newest_file(int folder)
-{
-    int files = openat(folder, "appendonlydir", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = files >= 0 ? fdopendir(files) : NULL;
-    if (!listing)
-        return -1;
-    long newest = 0;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        char *rest = NULL;
-        long number = text_starts_with(entry->d_name, FILE_PREFIX)
-                          ? strtol(entry->d_name + strlen(FILE_PREFIX), &rest, 10)
-                          : 0;
-        if (number > newest && text_equal(rest, ".incr.aof"))
-            newest = number;
-    }
-    char *name = text_format(FILE_PREFIX "%ld.incr.aof", newest);
-    int fd = openat(files, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    free(name);
-    closedir(listing);
-    return fd;
-}
-
 /* Returns how much is set aside afterwards. Some file systems cannot do it. */
 static int64_t set_aside(int folder, int64_t bytes)
 {
-    int fd = open_newest_file(folder);
+    int fd = append_file_open(folder);
     if (fd < 0)
         return 0;
     struct stat file;
@@ -57,7 +32,8 @@ static int64_t set_aside(int folder, int64_t bytes)
 
 static bool set_appending(const struct private_redis *redis, bool on)
 {
-    char *answer = private_redis_ask(redis, on ? "CONFIG SET appendonly yes" : "CONFIG SET appendonly no");
+    char *answer =
+        bus_ask_local(redis->socket_path, on ? "CONFIG SET appendonly yes" : "CONFIG SET appendonly no");
     bool done = text_equal(answer, "OK");
     free(answer);
     return done;
@@ -75,7 +51,7 @@ static void tend_in_folder(struct private_redis *redis, int folder)
     int64_t aside_bytes = redis->memory_only ? 0 : set_aside(folder, room.margin_bytes);
     if (!redis->memory_only && room.free_bytes >= room.margin_bytes)
         return;
-    char *info = private_redis_ask(redis, "INFO");
+    char *info = bus_ask_local(redis->socket_path, "INFO");
     if (!info)
         return;
     /* Ask Redis each time, because a restart turns its append-only file back on. */

@@ -189,8 +189,9 @@ static void stop_children(struct up *up)
         log_info("Saving the sessions and stopping. Ctrl-C again stops at once.");
     for (struct child *child = up->children; child < up->children + CHILD_COUNT; child++) {
         int status;
+        /* Never SIGKILL: even before we have seen them ready, a client may have made a session. */
         if (child->pid != 0)
-            kill(child->pid, up->ready || child == &up->children[CHILD_REDIS] ? SIGTERM : SIGKILL);
+            kill(child->pid, SIGTERM);
         while (child->pid != 0 && !child_reap(child, now_ms(), &status)) {
             if (wait_for_signal(up, RUNNING_TICK_MS))
                 kill(child->pid, SIGKILL);

@@ -45,6 +45,9 @@ struct bus_report {
  */
 int bus_check(const struct settings *settings, struct bus_report *report, struct failure *failure);
 
+/* Blocks for the text of one command's answer, to free(). NULL for an error, or if it takes over a second. */
+char *bus_ask_local(const char *socket_path, const char *command);
+
 /* Runs bus_check, and gives NULL if that fails. Borrows `settings` until it is closed. */
 struct bus *bus_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure);
 /* Fails the calls that still wait, and frees the bus as the loop runs on. */

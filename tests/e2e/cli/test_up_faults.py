@@ -1,0 +1,68 @@
+"""Starting `up` again after a power cut or a kill, and stopping it as it starts."""
+
+import contextlib
+
+import httpx
+import psutil
+import pytest
+from harness import Process, wait_until
+
+QUICK = {"launcher.preload": []}
+
+
+@pytest.mark.parametrize(
+    "torn", [bytes(100_000), b"*3\r\n$3\r\nSET\r\n$5\r\nha" + bytes(4096)], ids=["zeros", "half a command"]
+)
+def test_a_torn_append_only_file_is_mended_and_its_original_kept(start_up, torn):
+    up = start_up(QUICK)
+    up.connect().create(session="work").value("total = 42")
+    up.stop()
+    [log] = up.state_dir.glob("redis/appendonlydir/*.incr.aof")
+    original = log.read_bytes() + torn
+    log.write_bytes(original)
+    assert up.start().connect().attach("work").value("total") == "42"
+    [kept] = up.state_dir.glob("redis/torn-*.aof")
+    assert kept.read_bytes() == original and str(kept) in up.log
+
+
+def test_it_waits_for_the_redis_that_a_killed_up_left(start_up):
+    up = start_up(QUICK)
+    token = up.make_token("ada")["token"]
+    redis = child_of(up, "redis-server")
+    redis.suspend()  # As if it were slow to write its file.
+    try:
+        up.kill()
+        wait_until(lambda: not is_listening(up), "the old gateway to end")
+        Process.start(up).wait_for_log("Waiting for the Redis")
+    finally:
+        redis.resume()
+    up.wait_for_log("kernelgate is up")
+    assert up.http_as(token).get("/v1/me").json()["user"] == "ada"
+
+
+def child_of(up, role):
+    children = psutil.Process(up.pid).children()
+    return next((child for child in children if role in " ".join(child.cmdline()[:2])), None)
+
+
+def is_listening(up):
+    with contextlib.suppress(httpx.TransportError):
+        return up.http.get("/healthz").is_success
+
+
+def test_a_stop_before_up_has_seen_itself_ready_saves_sessions(start_up):
+    up = start_up(QUICK)
+    up.stop()
+    Process.start(up)
+    # The worker is held back until `up` is frozen, so that `up` never learns that it is ready.
+    worker = wait_until(lambda: child_of(up, "worker"), "the worker to exist")
+    worker.suspend()
+    try:
+        wait_until(lambda: is_listening(up), "the gateway to listen")
+        up.freeze()
+    finally:
+        worker.resume()
+    up.wait_until_ready()
+    up.connect().create(session="work").value("total = 42")
+    assert up.stop() == 0
+    assert up.start().connect().attach("work").value("total") == "42"
