@@ -1,16 +1,20 @@
 #include "worker/launcher/inspection.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "kernelgate/memory.h"
 
 enum {
     MAX_FREEZE_ROUNDS = 20,
+    DYING_PATIENCE_MS = 1000,
     MIN_ENTRY_BYTES = 1024,
     SLOW_WALK_NS = 10000000
 };
@@ -164,16 +168,40 @@ void inspect_disk(struct pool_job *job)
     inspection->took_ms = (uv_hrtime() - started_ns) / 1000000;
 }
 
-/* Returns how many were signalled. The kernel is left to the loop. */
+/* The kernel is left to the loop. */
+static bool is_purged(const struct inspection *inspection, const struct tree_member *standby,
+                      const struct tree_member *member)
+{
+    return member->parent >= 0 && member != standby && member->pid != inspection->kernel_pid;
+}
+
+/* Returns how many were signalled. */
 static size_t signal_all(const struct inspection *inspection, const struct tree_member *standby, int signal)
 {
     size_t count = 0;
     for (size_t i = 0; i < inspection->tree.count; i++) {
         const struct tree_member *member = &inspection->tree.members[i];
-        if (member->parent >= 0 && member != standby && member->pid != inspection->kernel_pid)
+        if (is_purged(inspection, standby, member))
             count += kill(member->pid, signal) == 0;
     }
     return count;
+}
+
+/* On a busy host a killed process takes a while to die, and would count against the next cell. */
+static void await_deaths(const struct inspection *inspection, const struct tree_member *standby)
+{
+    int64_t deadline_ms = (int64_t)(uv_hrtime() / 1000000) + DYING_PATIENCE_MS;
+    for (size_t i = 0; i < inspection->tree.count; i++) {
+        const struct tree_member *member = &inspection->tree.members[i];
+        int64_t left_ms = deadline_ms - (int64_t)(uv_hrtime() / 1000000);
+        if (left_ms <= 0 || !is_purged(inspection, standby, member))
+            continue;
+        struct pollfd death = {.fd = (int)syscall(SYS_pidfd_open, member->pid, 0), .events = POLLIN};
+        if (death.fd >= 0) {
+            poll(&death, 1, (int)left_ms);
+            close(death.fd);
+        }
+    }
 }
 
 void kill_tree(struct pool_job *job)
@@ -190,4 +218,5 @@ void kill_tree(struct pool_job *job)
         before = frozen;
     }
     signal_all(inspection, standby, SIGKILL);
+    await_deaths(inspection, standby);
 }
