@@ -71,6 +71,7 @@ void listing_shape_session(json_t *session)
     if (json_object_get(session, "expires_at"))
         json_object_del(details, "expires_at");
     json_object_del(details, "unapproved");
+    json_object_del(details, "notices");
     json_object_del(details, "environment");
     json_object_update(session, details);
     json_object_del(session, "details");

@@ -94,6 +94,9 @@ struct life {
 struct life_effect *life_do(struct life *life, enum life_effect_type type);
 /* `text` is copied, and may be NULL. */
 struct life_effect *life_do_text(struct life *life, enum life_effect_type type, const char *text);
+/* One line for the next cell: what was lost, and what to do about it. Notices add up, and outlast a move. */
+void life_notify(struct life *life, enum notice_topic topic, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 /* These take `fields`, which may be NULL. */
 void life_announce(struct life *life, const char *state, const char *reason, json_t *fields);
 void life_reply(struct life *life, json_t *fields);
@@ -107,6 +110,10 @@ void life_end(struct life *life, enum life_ending ending, const char *reason);
 void opening_fail(struct life *life, const struct failure *failure);
 void opening_kernel_ready(struct life *life, struct moment now);
 void opening_fall_back_to_files(struct life *life, struct moment now, const char *cause);
+
+/* losses.c */
+/* For a session that has just come back: leaves notices of whatever did not come back with it. */
+void losses_tell(struct life *life, struct moment now);
 
 /* kernel.c */
 void life_start_kernel(struct life *life, struct moment now);

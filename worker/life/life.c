@@ -47,6 +47,16 @@ struct life_effect *life_do_text(struct life *life, enum life_effect_type type, 
     return effect;
 }
 
+void life_notify(struct life *life, enum notice_topic topic, const char *format, ...)
+{
+    struct life_effect *effect = life_do(life, DO_NOTICE);
+    va_list arguments;
+    va_start(arguments, format);
+    effect->text = text_vformat(format, arguments);
+    va_end(arguments);
+    effect->number = topic;
+}
+
 bool life_take_effect(struct life *life, struct life_effect *effect)
 {
     struct pending_life_effect *pending = STAILQ_FIRST(&life->effects);

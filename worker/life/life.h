@@ -74,7 +74,8 @@ struct life_activity {
 enum life_effect_type {
     DO_STATUS, /* Append the `status` `word`, with the reason `text` and the members of `value`, if any. */
     DO_LOG,    /* Log `failure` as an error if it is set, and otherwise `text`. */
-    DO_NOTICE, /* Begin the next cell's stderr with `text`. */
+    DO_NOTICE, /* Add `text`, on the enum notice_topic `number`, to what the next cell is told. */
+    DO_DROP_KERNEL_NOTICES,
 
     DO_BUILD_SANDBOX,     /* life_sandbox_built */
     DO_INSTALL,           /* The session's `dependencies`: life_installed. */

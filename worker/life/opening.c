@@ -62,33 +62,6 @@ static char *describe_return(struct life *life, struct moment now)
     return NULL;
 }
 
-static char *describe_giving_way(const json_t *skipped)
-{
-    struct buffer text = {0};
-    buffer_append_text(&text, "This session was paused to make room for another user's, which ended any "
-                              "threads and processes that it had started.");
-    for (size_t i = 0; i < json_array_size(skipped); i++)
-        buffer_printf(&text, "%s%s", i == 0 ? " These variables could not be kept: " : ", ",
-                      json_get_text(json_array_get(skipped, i), "name"));
-    buffer_append_text(&text, json_array_size(skipped) > 0 ? ".\n" : "\n");
-    return buffer_take(&text);
-}
-
-/* A save that the worker made unasked had no reply to list its losses in, so the next cell tells of them. */
-static void warn_if_unsaved(struct life *life)
-{
-    const json_t *skipped = json_object_get(life->resumed, "skipped"), *first = json_array_get(skipped, 0);
-    bool gave_way = json_get_flag(life->checkpoint, "gave_way", false);
-    if (text_equal(json_get_text(first, "name"), "*"))
-        life_do(life, DO_NOTICE)->text =
-            text_format("The variables could not be saved when %s; the files were. %s\n",
-                        gave_way ? "the session was paused to make room for another user's"
-                                 : "the session's worker stopped",
-                        json_get_text(first, "reason"));
-    else if (gave_way && restores_variables(life))
-        life_do(life, DO_NOTICE)->text = describe_giving_way(skipped);
-}
-
 static void finish(struct life *life, struct moment now, enum life_state state, json_t *restored)
 {
     bool is_new = life->config.origin == ORIGIN_NEW;
@@ -97,7 +70,7 @@ static void finish(struct life *life, struct moment now, enum life_state state, 
     if (!is_new) {
         life->resumed = restored ? json_copy(restored) : json_pack("{s[]}", "skipped");
         reason = describe_return(life, now);
-        warn_if_unsaved(life);
+        losses_tell(life, now);
     }
     life_announce(life, "ready", reason, json_copy(life->resumed));
     if (reason)

@@ -78,11 +78,7 @@ void cell_start(struct machine *machine, struct moment now)
     event_add(machine, now, "started",
               json_pack("{ss sI}", "execution", execution->entry->id, "count", (json_int_t)machine->count));
     effect_add(machine, EFFECT_BEGIN)->subject = json_incref(execution->request);
-    if (machine->notice && is_counted(execution->request)) {
-        cell_say(machine, now, machine->notice);
-        free(machine->notice);
-        machine->notice = NULL;
-    }
+    notices_tell(machine, now, execution->request);
     if (!execution->dependencies) {
         run(machine, now, execution);
         return;

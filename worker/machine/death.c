@@ -33,17 +33,35 @@ static void end_by_death(struct machine *machine, struct moment now, const struc
     cell_conclude(machine, now, interrupted ? "interrupted" : "crashed");
 }
 
-static void report_idle_death(struct machine *machine, struct moment now, const struct kernel_death *death,
-                              json_t *undone)
+/* No result that the user reads has told of this death, so the next cell's does. */
+static void leave_notice(struct machine *machine, const char *news, const struct kernel_death *death,
+                         const json_t *undone)
 {
-    free(machine->notice);
-    machine->notice =
-        text_format("The kernel died between cells. %s %s\n",
-                    death->limit ? death->limit->message : death->cause, fate_of_variables(death));
+    struct buffer text = {0};
+    buffer_append_text(&text, news);
+    buffer_append_text(&text, death->rolled_back ? " The files were not, and any threads have ended."
+                                                 : " Run again the code that made the variables you need.");
+    for (size_t i = 0; i < json_array_size(undone); i++)
+        buffer_printf(&text, "%s%s%s",
+                      i == 0 ? " These executions were undone, so run them again if you need them: " : "",
+                      json_string_value(json_array_get(undone, i)),
+                      i + 1 < json_array_size(undone) ? ", " : ".");
+    machine_add_notice(machine, NOTICE_OF_KERNEL, text.data);
+    buffer_free(&text);
+}
+
+static char *describe_death(const struct kernel_death *death)
+{
+    return text_format("The kernel died between cells. %s %s",
+                       death->limit ? death->limit->message : death->cause, fate_of_variables(death));
+}
+
+static void report_idle_death(struct machine *machine, struct moment now, const struct kernel_death *death,
+                              const char *news, json_t *undone)
+{
     event_add(machine, now, "status",
-              json_pack("{ss so ss sO*}", "state", "ready", "reason",
-                        json_from_bytes(machine->notice, strlen(machine->notice) - 1), "variables",
-                        death->rolled_back ? "rolled_back" : "lost", "undone",
+              json_pack("{ss so ss sO*}", "state", "ready", "reason", json_from_bytes(news, strlen(news)),
+                        "variables", death->rolled_back ? "rolled_back" : "lost", "undone",
                         json_array_size(undone) > 0 ? undone : NULL));
 }
 
@@ -65,10 +83,15 @@ void machine_kernel_died(struct machine *machine, struct moment now, const struc
         json_decref(cell->undone);
         cell->undone = json_incref(undone);
     }
-    if (cell_execution(machine) && !cell_in_phase(machine, PHASE_MEASURING))
+    char *news = describe_death(death);
+    bool under_cell = cell_execution(machine) && !cell_in_phase(machine, PHASE_MEASURING);
+    if (!under_cell || json_get_flag(machine_running_request(machine), "silent", false))
+        leave_notice(machine, news, death, undone);
+    if (under_cell)
         end_by_death(machine, now, death);
     else
-        report_idle_death(machine, now, death, undone);
+        report_idle_death(machine, now, death, news, undone);
+    free(news);
     json_decref(undone);
 }
 
@@ -94,6 +117,4 @@ void machine_abort(struct machine *machine, struct moment now, const char *reaso
         machine_measured(machine, now, &(struct measurement){0});
     }
     json_decref(ledger_undo_after(&machine->ledger, 0));
-    free(machine->notice);
-    machine->notice = NULL;
 }

@@ -80,7 +80,8 @@ struct machine {
     size_t prompt_count;
     json_t *deferred_dependencies;
     json_t *setup; /* See machine_withhold_setup. */
-    char *notice;  /* What the next cell's user should know, or NULL. */
+    json_t *notices;
+    bool notices_shown; /* To a cell that did not use them up. */
     STAILQ_HEAD(, pending_effect) effects;
 };
 
@@ -111,6 +112,9 @@ void cell_explain(struct cell *cell, const struct failure *failure);
 /* It runs no more, and is to be measured. A status that is already decided stands. */
 void cell_conclude(struct machine *machine, struct moment now, const char *status);
 void cell_clear(struct cell *cell);
+
+/* notices.c */
+void notices_tell(struct machine *machine, struct moment now, const json_t *request);
 
 /* stopping.c */
 void cell_interrupt(struct machine *machine, struct moment now);

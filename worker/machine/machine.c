@@ -15,6 +15,7 @@ struct machine *machine_new(const struct machine_config *config)
     machine->session = json_string(config->session);
     snprintf(machine->prompt_prefix, sizeof machine->prompt_prefix, "p%.10s-", config->incarnation);
     machine->seq = machine->stored_seq = config->seq;
+    machine->notices = json_array();
     ledger_init(&machine->ledger);
     TAILQ_INIT(&machine->queue);
     TAILQ_INIT(&machine->prompts);
@@ -40,7 +41,7 @@ void machine_free(struct machine *machine)
     json_decref(machine->deferred_dependencies);
     json_decref(machine->setup);
     json_decref(machine->session);
-    free(machine->notice);
+    json_decref(machine->notices);
     free(machine);
 }
 
@@ -119,12 +120,6 @@ void machine_tick(struct machine *machine, struct moment now, bool standby_is_cu
     prompts_tick(machine, now);
     cell_tick(machine, now, standby_is_current);
     queue_advance(machine, now);
-}
-
-void machine_set_notice(struct machine *machine, char *text)
-{
-    free(machine->notice);
-    machine->notice = text;
 }
 
 void machine_set_count(struct machine *machine, int64_t count)

@@ -18,6 +18,8 @@ enum {
     MACHINE_MAX_WAITING = 1000,
     MACHINE_MAX_WAITING_BYTES = 64000000,
     MACHINE_MAX_PROMPTS = 64,
+    MACHINE_MAX_NOTICES = 8,
+    MACHINE_MAX_NOTICE_BYTES = 2000,
 };
 
 #define NEVER INT64_MAX
@@ -44,12 +46,13 @@ enum effect_type {
     EFFECT_BEGIN,   /* The cell whose request is `subject` begins: start watching its files and usage. */
     EFFECT_INSTALL, /* Install `value` for `subject`, then call machine_installed. */
     EFFECT_CANCEL_INSTALL,
-    EFFECT_RUN,       /* Send `subject` to the kernel as cell `number`. */
-    EFFECT_INTERRUPT, /* Signal the kernel and the cell's children. */
-    EFFECT_KILL,      /* Kill the kernel; machine_kernel_died must follow. */
-    EFFECT_ANSWER,    /* Give the kernel's prompt `number` the outcome `text`, with `value`. */
-    EFFECT_DECISION,  /* The approval `number` ended with `text`: approved, denied or cancelled. */
-    EFFECT_MEASURE,   /* The cell is over, with the status `text`: call machine_measured. */
+    EFFECT_RUN,          /* Send `subject` to the kernel as cell `number`. */
+    EFFECT_INTERRUPT,    /* Signal the kernel and the cell's children. */
+    EFFECT_KILL,         /* Kill the kernel; machine_kernel_died must follow. */
+    EFFECT_ANSWER,       /* Give the kernel's prompt `number` the outcome `text`, with `value`. */
+    EFFECT_DECISION,     /* The approval `number` ended with `text`: approved, denied or cancelled. */
+    EFFECT_MEASURE,      /* The cell is over, with the status `text`: call machine_measured. */
+    EFFECT_KEEP_NOTICES, /* They have changed: put machine_export_notices in the session's record. */
 };
 
 struct effect {
@@ -150,9 +153,19 @@ void machine_wind_down(struct machine *machine, struct moment now, const char *r
 /* The kernel is gone for good: ends every execution at once, and every prompt that no request made. */
 void machine_abort(struct machine *machine, struct moment now, const char *reason);
 void machine_cancel_prompts(struct machine *machine, struct moment now);
-/* Takes `text`, which the next cell's stderr begins with. */
-void machine_set_notice(struct machine *machine, char *text);
 void machine_set_count(struct machine *machine, int64_t count);
+
+enum notice_topic {
+    NOTICE_OF_KERNEL, /* Variables, threads or processes. A restart makes it pointless. */
+    NOTICE_OF_FILES,
+};
+
+/* Adds a line for the next cell's stderr to begin with, unless the same one is waiting. A long one is cut. */
+void machine_add_notice(struct machine *machine, enum notice_topic topic, const char *text);
+void machine_drop_kernel_notices(struct machine *machine);
+/* Those that are waiting, for the session's next worker: a new array, or NULL for none. */
+json_t *machine_export_notices(const struct machine *machine);
+void machine_import_notices(struct machine *machine, json_t *notices);
 
 /* The execution that has started and is not done, or NULL. */
 const char *machine_running(const struct machine *machine);

@@ -177,6 +177,10 @@ static void carry_out(struct session *session, const struct effect *effect)
     case EFFECT_MEASURE:
         measure(session, effect->text);
         break;
+    case EFFECT_KEEP_NOTICES:
+        if (session->bus)
+            session_describe(session);
+        break;
     }
 }
 

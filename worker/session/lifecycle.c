@@ -89,7 +89,10 @@ static void carry_out(struct session *session, const struct life_effect *effect)
                     failure ? failure->message : effect->text);
         break;
     case DO_NOTICE:
-        machine_set_notice(session->machine, text_copy(effect->text));
+        machine_add_notice(session->machine, (enum notice_topic)effect->number, effect->text);
+        break;
+    case DO_DROP_KERNEL_NOTICES:
+        machine_drop_kernel_notices(session->machine);
         break;
     case DO_BUILD_SANDBOX:
         opening_build_sandbox(session);

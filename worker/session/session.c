@@ -53,6 +53,7 @@ static void make_machine(struct session *session, const struct bus_assignment *f
         .grace_ms = (int64_t)(settings_number(settings, "worker.interrupt_grace_s") * 1000),
     });
     machine_remember(session->machine, from->remembered);
+    machine_import_notices(session->machine, json_object_get(from->details, "notices"));
     machine_import_prompts(session->machine, session_now(session),
                            json_object_get(from->checkpoint, "prompts"));
 }
@@ -140,6 +141,7 @@ void session_describe(struct session *session)
     if (life_expires_at(session->life))
         json_object_set_new(details, "expires_at", json_integer(life_expires_at(session->life)));
     json_object_set_new(details, "unapproved", setup_to_record(session));
+    json_object_set_new(details, "notices", machine_export_notices(session->machine));
     bus_session_describe(session->bus, details);
 }
 

@@ -55,7 +55,7 @@ def test_idle_sessions_give_way_until_the_shares_are_even(stack, connect):
     resting.request("close")
     woken = sessions[1].run("kept")
     assert woken.result == "2"
-    assert "to make room" in woken.stderr and "could not be kept: lazy." in woken.stderr
+    assert "to make room" in woken.stderr and "could not be kept: lazy (" in woken.stderr
 
 
 def test_a_busy_session_gives_way_last_and_keeps_its_variables(stack, connect):
@@ -93,7 +93,7 @@ def test_variables_that_cannot_be_saved_hold_no_slot(stack, connect):
     newcomer.request("close")
     woken = sessions[0].run("open('file').read()")
     assert woken.result == "'safe'"
-    assert "variables could not be saved when the session was paused to make room" in woken.stderr
+    assert "to make room for another user's. The variables could not be saved" in woken.stderr
 
 
 def test_a_parent_is_spared_and_a_child_gets_room(stack, connect):

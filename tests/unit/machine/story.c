@@ -37,7 +37,7 @@ static void settle(void)
             note_event(effect.event);
         else if (effect.type == EFFECT_MEASURE)
             machine_measured(story.machine, story.now, &(struct measurement){0});
-        else if (effect.type != EFFECT_BEGIN)
+        else if (effect.type != EFFECT_BEGIN && effect.type != EFFECT_KEEP_NOTICES)
             note(words[effect.type], effect.text, NULL);
         if (effect.type == EFFECT_ANSWER)
             json_object_set(story.last, "kernel got", effect.value);

@@ -1,0 +1,86 @@
+/*
+ * What a session that comes back from a checkpoint has lost, in words for its next cell. The reader may be a
+ * model that saw no event and no reply, so each notice says what happened, what is gone and what to do.
+ */
+#include "worker/life/internal.h"
+
+enum {
+    REASONS_BYTES = 900, /* Past this much text, variables are only named; and past the next, counted. */
+    NAMES_BYTES = 1600,
+    REASON_BYTES = 200,
+};
+
+static const char *what_happened(const struct life *life)
+{
+    if (life->config.origin == ORIGIN_FORK)
+        return "This session was forked from another";
+    if (life->config.origin == ORIGIN_LOST)
+        return "This session was restored from a checkpoint";
+    if (json_get_flag(life->checkpoint, "gave_way", false))
+        return "This session was paused to make room for another user's";
+    return "This session was paused and resumed";
+}
+
+static void append_skipped(struct buffer *text, const json_t *skipped)
+{
+    size_t count = json_array_size(skipped), i = 0;
+    for (; i < count && text->size < NAMES_BYTES; i++) {
+        const json_t *entry = json_array_get(skipped, i);
+        const char *name = json_get_text(entry, "name"), *reason = json_get_text(entry, "reason");
+        buffer_printf(text, "%s%.100s", i > 0 ? ", " : "", name ? name : "?");
+        if (reason && text->size < REASONS_BYTES)
+            buffer_printf(text, " (%.*s)", (int)REASON_BYTES, reason);
+    }
+    if (i < count)
+        buffer_printf(text, " and %zu more", count - i);
+}
+
+static void tell_of_variables(struct life *life)
+{
+    const json_t *skipped = json_object_get(life->resumed, "skipped"), *first = json_array_get(skipped, 0);
+    if (text_equal(json_get_text(first, "name"), "*")) {
+        life_notify(
+            life, NOTICE_OF_KERNEL,
+            "%s. The variables could not be saved; the files were. %s Run again the code that made them.",
+            what_happened(life), json_get_text(first, "reason"));
+    } else if (first) {
+        struct buffer names = {0};
+        append_skipped(&names, skipped);
+        life_notify(life, NOTICE_OF_KERNEL,
+                    "%s. These variables could not be kept: %s. Make them again before you use them.",
+                    what_happened(life), names.data);
+        buffer_free(&names);
+    }
+}
+
+static void tell_of_worker_death(struct life *life, struct moment now)
+{
+    if (!life->checkpoint) {
+        life_notify(life, NOTICE_OF_FILES,
+                    "This session's worker was lost before the session had a checkpoint, so it has started "
+                    "empty. Its variables and files are gone: make them again.");
+        return;
+    }
+    double age_s = (double)(now.unix_ms - json_get_integer(life->checkpoint, "created_at", 0)) / 1000;
+    life_notify(life, NOTICE_OF_FILES,
+                "This session's worker was lost, so it went back to a checkpoint from %.0f s before. What "
+                "was done after that is gone, as are its threads and processes: run those cells again.",
+                age_s);
+}
+
+void losses_tell(struct life *life, struct moment now)
+{
+    /* It runs no cell, and each refusal says why. */
+    if (life->state == LIFE_READ_ONLY)
+        return;
+    if (life->config.origin == ORIGIN_LOST)
+        tell_of_worker_death(life, now);
+    if (life->request == REQUEST_RESTART) {
+        life_do(life, DO_DROP_KERNEL_NOTICES);
+        return;
+    }
+    tell_of_variables(life);
+    if (life->config.origin == ORIGIN_PAUSED && json_get_flag(life->checkpoint, "gave_way", false))
+        life_notify(life, NOTICE_OF_KERNEL, "%s, which ended any threads and processes that it had started.",
+                    what_happened(life));
+}
