@@ -1,4 +1,9 @@
-/* A fork whose child is not ours, so that neither wait() nor SIGCHLD ever tells of it. */
+/*
+ * A fork whose child is not ours, so that neither wait() nor SIGCHLD ever tells of it.
+ *
+ * Only one thread of a process may ever call orphan_fork: its stacks and its saved context are static, and
+ * nothing locks them. Other threads may call fork() at any time.
+ */
 #ifndef KERNELGATE_ORPHAN_H
 #define KERNELGATE_ORPHAN_H
 
@@ -10,7 +15,6 @@ int orphan_install(void);
 /*
  * Like fork(), but the nearest subreaper adopts the child. The child calls `hold` first, with one thread and
  * all signals blocked. The libraries' child handlers run, and fork returns there, only when `hold` returns.
- * Only one thread may use this.
  */
 pid_t orphan_fork(void (*hold)(void *), void *argument);
 
