@@ -3,6 +3,7 @@
  * while it is in use. A revocation reaches every gateway as a signal; since signals can be missed, each token
  * is also read again after a reconnection and every little while. While Redis is away, what was known stands.
  */
+#include <assert.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,12 +51,10 @@ struct known_token {
     bool timer_closed;
 };
 
-void auth_reject(auth_callback callback, void *arg, const char *message)
+void auth_reject(struct identity *identity, const char *message)
 {
-    struct failure failure;
-    failure_set(&failure, FAILURE_UNAUTHORIZED, "%s", message);
+    failure_set(&identity->failure, FAILURE_UNAUTHORIZED, "%s", message);
     metric_add(&rejections, NULL, 1);
-    callback(arg, NULL, &failure);
 }
 
 static bool has_expired(const struct known_token *token)
@@ -74,12 +73,12 @@ static bool holds_hash(const json_t *record, const char *hash)
     return held;
 }
 
-static void answer(const struct known_token *token, const char *hash, auth_callback callback, void *arg)
+static void answer(const struct known_token *token, const char *hash, struct identity *identity)
 {
     if (token->ended || has_expired(token) || (hash[0] != '\0' && !holds_hash(token->record, hash)))
-        auth_reject(callback, arg, is_sign_in_id(token->id) ? SIGN_IN_ENDED : UNKNOWN_TOKEN);
+        auth_reject(identity, is_sign_in_id(token->id) ? SIGN_IN_ENDED : UNKNOWN_TOKEN);
     else
-        callback(arg, &token->caller, NULL);
+        *identity = (struct identity){.caller = token->caller};
 }
 
 static void answer_waiters(struct known_token *token, const struct failure *failure)
@@ -87,10 +86,12 @@ static void answer_waiters(struct known_token *token, const struct failure *fail
     while (!STAILQ_EMPTY(&token->waiters)) {
         struct waiter *waiter = STAILQ_FIRST(&token->waiters);
         STAILQ_REMOVE_HEAD(&token->waiters, link);
+        struct identity identity;
         if (failure)
-            waiter->callback(waiter->arg, NULL, failure);
+            identity.failure = *failure;
         else
-            answer(token, waiter->hash, waiter->callback, waiter->arg);
+            answer(token, waiter->hash, &identity);
+        waiter->callback(waiter->arg, &identity);
         free(waiter);
     }
 }
@@ -99,6 +100,7 @@ static void free_if_idle(struct known_token *token)
 {
     if (token->loading || !token->timer_closed)
         return;
+    assert(STAILQ_EMPTY(&token->waiters) && LIST_EMPTY(&token->watches));
     json_decref(token->record);
     json_decref(token->reading);
     free(token);
@@ -114,6 +116,7 @@ static void on_timer_closed(uv_handle_t *timer)
 /* Those who wait get `failure`, or else hear that the token is unknown. */
 static void end_token(struct known_token *token, const struct failure *failure)
 {
+    assert(!token->ended);
     token->ended = true;
     table_remove(&token->auth->known, token->id);
     uv_close((uv_handle_t *)&token->timer, on_timer_closed);
@@ -170,6 +173,7 @@ static void accept_record(struct known_token *token)
 static void on_record(void *context, json_t *record, const struct failure *failure)
 {
     struct known_token *token = context;
+    assert(token->loading);
     token->loading = false;
     if (token->ended) {
         free_if_idle(token);
@@ -199,25 +203,24 @@ static void load(struct known_token *token)
     token->reading = NULL;
     token->dependencies_read = 0;
     token->loading = true;
-    char shelf[SIGN_IN_SHELF_SIZE];
+    char owner[SIGN_IN_OWNER_SIZE];
     struct record_id id =
-        is_sign_in_id(token->id) ? sign_in_record(token->id, shelf) : TOKEN_RECORD(token->id);
+        is_sign_in_id(token->id) ? sign_in_record(token->id, owner) : TOKEN_RECORD(token->id);
     records_get(token->auth->gateway->bus, id, on_record, token);
 }
 
-void auth_look_up(struct auth *auth, const char *id, const char *hash, auth_callback callback, void *arg)
+bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct identity *now,
+                  auth_callback callback, void *arg)
 {
     struct known_token *token = table_get(&auth->known, id);
     if (token && token->record) {
         token->used = true;
-        answer(token, hash, callback, arg);
-        return;
+        answer(token, hash, now);
+        return true;
     }
     if (auth->stopped) {
-        struct failure failure;
-        failure_set(&failure, FAILURE_UNAVAILABLE, "This gateway is stopping.");
-        callback(arg, NULL, &failure);
-        return;
+        failure_set(&now->failure, FAILURE_UNAVAILABLE, "This gateway is stopping.");
+        return true;
     }
     if (!token) {
         token = memory_new(sizeof *token);
@@ -233,12 +236,12 @@ void auth_look_up(struct auth *auth, const char *id, const char *hash, auth_call
     *waiter = (struct waiter){.callback = callback, .arg = arg};
     snprintf(waiter->hash, sizeof waiter->hash, "%s", hash);
     STAILQ_INSERT_TAIL(&token->waiters, waiter, link);
+    return false;
 }
 
-static void admit_operator(auth_callback callback, void *arg)
+static struct identity operator_identity(void)
 {
-    struct caller caller = caller_make(OPERATOR_USER, OPERATOR_TOKEN_ID, SCOPE_ALL);
-    callback(arg, &caller, NULL);
+    return (struct identity){.caller = caller_make(OPERATOR_USER, OPERATOR_TOKEN_ID, SCOPE_ALL)};
 }
 
 static bool is_hex(const char *text, size_t length)
@@ -246,7 +249,8 @@ static bool is_hex(const char *text, size_t length)
     return strlen(text) == length && strspn(text, "0123456789abcdef") == length;
 }
 
-void auth_identify(struct gateway *gateway, const char *token, auth_callback callback, void *arg)
+bool auth_identify(struct gateway *gateway, const char *token, struct identity *now, auth_callback callback,
+                   void *arg)
 {
     struct auth *auth = gateway->auth;
     char hash[SHA256_HEX_SIZE];
@@ -257,23 +261,26 @@ void auth_identify(struct gateway *gateway, const char *token, auth_callback cal
 
     /* With auth.disabled, a token of ours still gives no more than it was made for. */
     if (crypto_equal(hash, auth->operator_hash) || (auth->disabled && !is_hex(token, TOKEN_SIZE - 1)))
-        admit_operator(callback, arg);
+        *now = operator_identity();
     else if (token[0] == '\0')
-        auth_reject(callback, arg, "This needs a token, sent as `Authorization: Bearer TOKEN`.");
+        auth_reject(now, "This needs a token, sent as `Authorization: Bearer TOKEN`.");
     else if (!is_hex(token, TOKEN_SIZE - 1))
-        auth_reject(callback, arg, UNKNOWN_TOKEN);
+        auth_reject(now, UNKNOWN_TOKEN);
     else
-        auth_look_up(auth, id, hash, callback, arg);
+        return auth_look_up(auth, id, hash, now, callback, arg);
+    return true;
 }
 
-void auth_recall(struct gateway *gateway, const char *token_id, auth_callback callback, void *arg)
+bool auth_recall(struct gateway *gateway, const char *token_id, struct identity *now, auth_callback callback,
+                 void *arg)
 {
     if (text_equal(token_id, OPERATOR_TOKEN_ID))
-        admit_operator(callback, arg);
+        *now = operator_identity();
     else if (!token_id || !is_hex(token_id, TOKEN_ID_SIZE - 1))
-        auth_reject(callback, arg, UNKNOWN_TOKEN);
+        auth_reject(now, UNKNOWN_TOKEN);
     else
-        auth_look_up(gateway->auth, token_id, "", callback, arg);
+        return auth_look_up(gateway->auth, token_id, "", now, callback, arg);
+    return true;
 }
 
 static struct known_token *find_known(const struct auth *auth, const struct caller *caller)
@@ -284,6 +291,7 @@ static struct known_token *find_known(const struct auth *auth, const struct call
 void auth_watch(struct gateway *gateway, struct auth_watch *watch, const struct caller *caller,
                 void (*on_end)(struct auth_watch *watch))
 {
+    assert(!watch->on_end);
     struct known_token *token = find_known(gateway->auth, caller);
     if (!token)
         return;

@@ -7,8 +7,14 @@
 #include "gateway/auth/caller.h"
 #include "gateway/gateway.h"
 
+/* Whose a token is. `caller` is set only if `failure.code` is FAILURE_NONE. */
+struct identity {
+    struct caller caller;
+    struct failure failure;
+};
+
+typedef void (*auth_callback)(void *arg, const struct identity *identity);
 /* Exactly one of the two is set; both are borrowed. */
-typedef void (*auth_callback)(void *arg, const struct caller *caller, const struct failure *failure);
 typedef void (*token_callback)(void *arg, json_t *reply, const struct failure *failure);
 
 /* Refuses settings that would leave the gateway open by mistake. */
@@ -18,14 +24,19 @@ void auth_stop(struct auth *auth);
 /* After the loop has ended. */
 void auth_free(struct auth *auth);
 
-/* `token` may be NULL. Calls back once, and before returning if the token is known already. */
-void auth_identify(struct gateway *gateway, const char *token, auth_callback callback, void *arg);
+/*
+ * `token` may be NULL. Most tokens are known already: then this sets `*now`, returns true and never calls
+ * back. Otherwise it asks Redis, returns false, and calls back once on a later turn.
+ */
+bool auth_identify(struct gateway *gateway, const char *token, struct identity *now, auth_callback callback,
+                   void *arg);
 
 /*
  * The same by a token's id, which is no secret: only for a door that has checked a credential of its own,
  * made on behalf of that token.
  */
-void auth_recall(struct gateway *gateway, const char *token_id, auth_callback callback, void *arg);
+bool auth_recall(struct gateway *gateway, const char *token_id, struct identity *now, auth_callback callback,
+                 void *arg);
 
 /* Embed it, zeroed, in a connection that must end with its token. */
 struct auth_watch {

@@ -10,23 +10,24 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
-static void on_identified(void *request, const struct caller *caller, const struct failure *failure)
+static void on_identified(void *request, const struct identity *identity)
 {
-    if (failure)
-        http_fail(request, failure);
+    if (identity->failure.code != FAILURE_NONE)
+        http_fail(request, &identity->failure);
     else
-        http_admit(request, caller);
+        http_admit(request, &identity->caller);
 }
 
 void guard_token(struct http_request *request, const char *token)
 {
     /* With no token asked for, only this keeps the pages that the user visits from running code. */
     struct failure failure;
+    struct identity identity;
     if (settings_flag(request->gateway->settings, "auth.disabled") &&
         guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
-    else
-        auth_identify(request->gateway, token, on_identified, request);
+    else if (auth_identify(request->gateway, token, &identity, on_identified, request))
+        on_identified(request, &identity);
 }
 
 void guard_cookie_name(const struct http_request *request, char name[COOKIE_NAME_SIZE])
@@ -62,12 +63,13 @@ static void guard_sign_in(struct http_request *request, enum proof_kind kind, co
     const char *bearer = guard_authorization(request, "Bearer");
     const char *cookie = !bearer && proof ? guard_cookie(request) : NULL;
     struct failure failure;
+    struct identity identity;
     if (!cookie)
         guard_token(request, bearer);
     else if (guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
-    else
-        sign_in_identify(request->gateway, cookie, kind, proof, on_identified, request);
+    else if (sign_in_identify(request->gateway, cookie, kind, proof, &identity, on_identified, request))
+        on_identified(request, &identity);
 }
 
 void guard_standard(struct http_request *request)

@@ -15,7 +15,7 @@
 enum {
     TOKEN_SIZE = 65,
     TOKEN_FORMAT = 1,
-    SIGN_IN_SHELF_SIZE = 21
+    SIGN_IN_OWNER_SIZE = 21
 };
 
 #define TOKEN_RECORD(id) ((struct record_id){"token", "", (id)})
@@ -33,9 +33,11 @@ struct auth {
 };
 
 /* Refuses as `unauthorized`. */
-void auth_reject(auth_callback callback, void *arg, const char *message);
-/* Finds a token or a sign-in by its id. `hash` must be one that its record holds, or "" for no check. */
-void auth_look_up(struct auth *auth, const char *id, const char *hash, auth_callback callback, void *arg);
+void auth_reject(struct identity *identity, const char *message);
+/* auth_identify by a token's or a sign-in's id. `hash` must be one that its record holds, or "" for no check.
+ */
+bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct identity *now,
+                  auth_callback callback, void *arg);
 /* For a token or sign-in whose record is deleted: it ends on every gateway, with all that depend on it. */
 void auth_announce_end(struct auth *auth, const char *id);
 /* A new list of the ids that something depends on if it is to end with the caller's token. */
@@ -43,7 +45,7 @@ json_t *auth_dependencies(const struct auth *auth, const struct caller *caller);
 
 bool is_sign_in_id(const char *id);
 /* The result borrows both arguments. */
-struct record_id sign_in_record(const char *id, char shelf[SIGN_IN_SHELF_SIZE]);
+struct record_id sign_in_record(const char *id, char owner[SIGN_IN_OWNER_SIZE]);
 
 void rate_buckets_free(struct auth *auth);
 

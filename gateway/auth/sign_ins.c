@@ -1,6 +1,6 @@
 /*
- * A cookie is a sign-in's id and then 64 random hex digits. The id is its shelf, the time when it began and a
- * few random digits, so a shelf lists its oldest sign-in first. The record is like a token's, but holds a
+ * A cookie is a sign-in's id and then 64 random hex digits. The id is its owner, the time when it began and a
+ * few random digits, so a owner lists its oldest sign-in first. The record is like a token's, but holds a
  * hash of the cookie with each kind of proof.
  */
 #include "gateway/auth/sign_ins.h"
@@ -25,11 +25,14 @@ enum {
     MS_PER_DAY = 86400000
 };
 
-/* A shelf's first letter. Guests have their own, so that a share link cannot crowd its owner out. */
+/*
+ * The first letter of the owner that a sign-in's record is counted against. Guests count apart, or visitors
+ * to a share link could use up the user's sign-ins and so sign the user out.
+ */
 enum {
-    SHELF_OPERATOR = 'o',
-    SHELF_USER = 'u',
-    SHELF_GUEST = 'g'
+    OWNER_OPERATOR = 'o',
+    OWNER_USER = 'u',
+    OWNER_GUEST = 'g'
 };
 
 struct sign_in_job {
@@ -51,17 +54,17 @@ bool is_sign_in_id(const char *id)
     return strlen(id) == SIGN_IN_ID_SIZE - 1;
 }
 
-struct record_id sign_in_record(const char *id, char shelf[SIGN_IN_SHELF_SIZE])
+struct record_id sign_in_record(const char *id, char owner[SIGN_IN_OWNER_SIZE])
 {
-    snprintf(shelf, SIGN_IN_SHELF_SIZE, "%.*s", SIGN_IN_SHELF_SIZE - 1, id);
-    return (struct record_id){RECORD_KIND, shelf, id};
+    snprintf(owner, SIGN_IN_OWNER_SIZE, "%.*s", SIGN_IN_OWNER_SIZE - 1, id);
+    return (struct record_id){RECORD_KIND, owner, id};
 }
 
 /* The operator's token has no record to depend on. It is in the hash, so another token gives another hash. */
 static void hash_secrets(const struct auth *auth, const char *cookie, enum proof_kind kind, const char *proof,
                          char hash[SHA256_HEX_SIZE])
 {
-    const char *operator_hash = cookie[0] == SHELF_OPERATOR && !auth->disabled ? auth->operator_hash : "";
+    const char *operator_hash = cookie[0] == OWNER_OPERATOR && !auth->disabled ? auth->operator_hash : "";
     char *text = text_format("%s %d %s", operator_hash, kind, proof);
     crypto_hmac_hex(cookie, text, strlen(text), hash);
     free(text);
@@ -72,19 +75,19 @@ void sign_in_file_proof(const char *proof, char file_proof[SHA256_HEX_SIZE])
     crypto_sha256_hex(proof, strlen(proof), file_proof);
 }
 
-void sign_in_identify(struct gateway *gateway, const char *cookie, enum proof_kind kind, const char *proof,
-                      auth_callback callback, void *arg)
+bool sign_in_identify(struct gateway *gateway, const char *cookie, enum proof_kind kind, const char *proof,
+                      struct identity *now, auth_callback callback, void *arg)
 {
     if (!cookie || strlen(cookie) != COOKIE_SIZE - 1 ||
         strspn(cookie + 1, "0123456789abcdef") != COOKIE_SIZE - 2) {
-        auth_reject(callback, arg, SIGN_IN_ENDED);
-        return;
+        auth_reject(now, SIGN_IN_ENDED);
+        return true;
     }
     char id[SIGN_IN_ID_SIZE];
     char hash[SHA256_HEX_SIZE];
     snprintf(id, sizeof id, "%.*s", SIGN_IN_ID_SIZE - 1, cookie);
     hash_secrets(gateway->auth, cookie, kind, proof, hash);
-    auth_look_up(gateway->auth, id, hash, callback, arg);
+    return auth_look_up(gateway->auth, id, hash, now, callback, arg);
 }
 
 static struct sign_in_job *job_new(struct gateway *gateway, token_callback callback, void *arg)
@@ -119,15 +122,16 @@ static void on_deleted(void *context, json_t *record, const struct failure *fail
 
 static void delete_sign_in(struct sign_in_job *job, const char *id)
 {
-    char shelf[SIGN_IN_SHELF_SIZE];
+    char owner[SIGN_IN_OWNER_SIZE];
     snprintf(job->id, sizeof job->id, "%s", id);
-    records_delete(job->gateway->bus, sign_in_record(job->id, shelf), on_deleted, job);
+    records_delete(job->gateway->bus, sign_in_record(job->id, owner), on_deleted, job);
 }
 
-static void on_ending_identified(void *context, const struct caller *caller, const struct failure *failure)
+static void on_ending_identified(void *context, const struct identity *identity)
 {
-    if (caller)
-        delete_sign_in(context, caller->sign_in);
+    const struct failure *failure = &identity->failure;
+    if (failure->code == FAILURE_NONE)
+        delete_sign_in(context, identity->caller.sign_in);
     else if (failure->code == FAILURE_UNAUTHORIZED)
         job_end(context, json_object(), NULL);
     else
@@ -137,10 +141,11 @@ static void on_ending_identified(void *context, const struct caller *caller, con
 void sign_in_end(struct gateway *gateway, const char *cookie, token_callback callback, void *arg)
 {
     struct sign_in_job *job = job_new(gateway, callback, arg);
-    if (cookie)
-        sign_in_identify(gateway, cookie, PROOF_NONE, "", on_ending_identified, job);
-    else
+    struct identity identity;
+    if (!cookie)
         job_end(job, json_object(), NULL);
+    else if (sign_in_identify(gateway, cookie, PROOF_NONE, "", &identity, on_ending_identified, job))
+        on_ending_identified(job, &identity);
 }
 
 static void store(struct sign_in_job *job);
@@ -161,11 +166,11 @@ static void on_oldest_listed(void *context, json_t *page, const struct failure *
 static void on_stored(void *context, json_t *result, const struct failure *failure)
 {
     struct sign_in_job *job = context;
-    char shelf[SIGN_IN_SHELF_SIZE];
+    char owner[SIGN_IN_OWNER_SIZE];
     if (!failure)
         job_end(job, json_pack("{ss ss}", "cookie", job->cookie, "proof", job->proof), NULL);
     else if (failure->code == FAILURE_TOO_LARGE && job->evictions++ < MAX_EVICTIONS)
-        records_list(job->gateway->bus, RECORD_KIND, sign_in_record(job->id, shelf).owner, NULL, 1,
+        records_list(job->gateway->bus, RECORD_KIND, sign_in_record(job->id, owner).owner, NULL, 1,
                      on_oldest_listed, job);
     else
         job_end(job, NULL, failure);
@@ -178,7 +183,7 @@ static void store(struct sign_in_job *job)
     char file_proof[SHA256_HEX_SIZE];
     char file_hash[SHA256_HEX_SIZE];
     char cookie_hash[SHA256_HEX_SIZE];
-    char shelf[SIGN_IN_SHELF_SIZE];
+    char owner[SIGN_IN_OWNER_SIZE];
     sign_in_file_proof(job->proof, file_proof);
     hash_secrets(job->gateway->auth, job->cookie, PROOF_FULL, job->proof, hash);
     hash_secrets(job->gateway->auth, job->cookie, PROOF_FILES, file_proof, file_hash);
@@ -196,7 +201,7 @@ static void store(struct sign_in_job *job)
     json_t *record = json_pack("{si so sO ss s[s s] sI}", "format", TOKEN_FORMAT, "caller",
                                caller_to_json(&job->caller), "depends_on", job->depends_on, "hash", hash,
                                "other_hashes", file_hash, cookie_hash, "ends_at", (json_int_t)ends_at_ms);
-    records_put(job->gateway->bus, sign_in_record(job->id, shelf), record, &write, on_stored, job);
+    records_put(job->gateway->bus, sign_in_record(job->id, owner), record, &write, on_stored, job);
     json_decref(record);
 }
 
@@ -204,18 +209,17 @@ static void make_cookie(const struct caller *caller, char cookie[COOKIE_SIZE])
 {
     char user_hash[SHA256_HEX_SIZE];
     crypto_sha256_hex(caller->user, strlen(caller->user), user_hash);
-    int shelf = text_equal(caller->token_id, OPERATOR_TOKEN_ID) ? SHELF_OPERATOR
-                : caller->session[0] != '\0'                    ? SHELF_GUEST
-                                                                : SHELF_USER;
-    int length = snprintf(cookie, COOKIE_SIZE, "%c%.*s%0*" PRIx64, shelf, SIGN_IN_SHELF_SIZE - 2, user_hash,
+    int owner = text_equal(caller->token_id, OPERATOR_TOKEN_ID) ? OWNER_OPERATOR
+                : caller->session[0] != '\0'                    ? OWNER_GUEST
+                                                                : OWNER_USER;
+    int length = snprintf(cookie, COOKIE_SIZE, "%c%.*s%0*" PRIx64, owner, SIGN_IN_OWNER_SIZE - 2, user_hash,
                           TIME_DIGITS, (uint64_t)clock_unix_ms());
     crypto_random_hex(cookie + length, (size_t)(COOKIE_SIZE - length));
 }
 
 /* `old` is who the browser was signed in as, or NULL. */
-static void on_old_identified(void *context, const struct caller *old, const struct failure *failure)
+static void renew_or_replace(struct sign_in_job *job, const struct caller *old)
 {
-    struct sign_in_job *job = context;
     bool renews = old && text_equal(old->token_id, job->caller.token_id);
     if (renews)
         snprintf(job->cookie, sizeof job->cookie, "%s", job->old_cookie);
@@ -229,20 +233,27 @@ static void on_old_identified(void *context, const struct caller *old, const str
     store(job);
 }
 
-static void on_token_identified(void *context, const struct caller *caller, const struct failure *refusal)
+static void on_old_identified(void *job, const struct identity *old)
+{
+    renew_or_replace(job, old->failure.code == FAILURE_NONE ? &old->caller : NULL);
+}
+
+static void on_token_identified(void *context, const struct identity *identity)
 {
     struct sign_in_job *job = context;
-    struct failure failure;
-    if (refusal || auth_spend(job->gateway, caller, &failure) != 0) {
-        job_end(job, NULL, refusal ? refusal : &failure);
+    const struct caller *caller = &identity->caller;
+    struct failure failure = identity->failure;
+    if (failure.code != FAILURE_NONE || auth_spend(job->gateway, caller, &failure) != 0) {
+        job_end(job, NULL, &failure);
         return;
     }
     job->caller = *caller;
     job->depends_on = auth_dependencies(job->gateway->auth, caller);
-    if (job->old_cookie)
-        sign_in_identify(job->gateway, job->old_cookie, PROOF_NONE, "", on_old_identified, job);
-    else
-        on_old_identified(job, NULL, NULL);
+    struct identity old;
+    if (!job->old_cookie)
+        renew_or_replace(job, NULL);
+    else if (sign_in_identify(job->gateway, job->old_cookie, PROOF_NONE, "", &old, on_old_identified, job))
+        on_old_identified(job, &old);
 }
 
 void sign_in_begin(struct gateway *gateway, const char *token, const char *cookie, token_callback callback,
@@ -251,5 +262,7 @@ void sign_in_begin(struct gateway *gateway, const char *token, const char *cooki
     struct sign_in_job *job = job_new(gateway, callback, arg);
     job->token = text_copy(token);
     job->old_cookie = text_copy(cookie);
-    auth_identify(gateway, token, on_token_identified, job);
+    struct identity identity;
+    if (auth_identify(gateway, token, &identity, on_token_identified, job))
+        on_token_identified(job, &identity);
 }

@@ -12,8 +12,8 @@
 
 /*
  * Signs in as `token`, and gives {cookie, proof}. `cookie` is the one that the browser has, or NULL: its
- * sign-in is renewed if it is of the same token, and otherwise ended. Each function here calls back once, and
- * perhaps before it returns.
+ * sign-in is renewed if it is of the same token, and otherwise ended. This and sign_in_end call back once,
+ * and before returning if they need not ask Redis.
  */
 void sign_in_begin(struct gateway *gateway, const char *token, const char *cookie, token_callback callback,
                    void *arg);
@@ -25,8 +25,9 @@ enum proof_kind {
     PROOF_NONE   /* The cookie alone; `proof` is "". */
 };
 
-void sign_in_identify(struct gateway *gateway, const char *cookie, enum proof_kind kind, const char *proof,
-                      auth_callback callback, void *arg);
+/* Answers as auth_identify does. */
+bool sign_in_identify(struct gateway *gateway, const char *cookie, enum proof_kind kind, const char *proof,
+                      struct identity *now, auth_callback callback, void *arg);
 void sign_in_file_proof(const char *proof, char file_proof[SHA256_HEX_SIZE]);
 
 /* Ends the sign-in, and its sockets and streams, on every gateway. It is no failure if there is none. */

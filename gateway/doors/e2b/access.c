@@ -115,15 +115,15 @@ static void on_session(void *context, json_t *session, const struct failure *fai
         http_admit(request, &caller);
 }
 
-static void on_recalled(void *context, const struct caller *caller, const struct failure *failure)
+static void on_recalled(void *context, const struct identity *identity)
 {
     struct http_request *request = context;
-    if (failure) {
-        http_fail(request, failure);
+    if (identity->failure.code != FAILURE_NONE) {
+        http_fail(request, &identity->failure);
         return;
     }
-    request->caller = *caller;
-    hub_get_session(request->gateway->hub, caller, e2b_sandbox_id(request), on_session, request);
+    request->caller = identity->caller;
+    hub_get_session(request->gateway->hub, &request->caller, e2b_sandbox_id(request), on_session, request);
 }
 
 /* The operator's id stays the same when the token is changed, so check that today's token made this one. */
@@ -142,6 +142,7 @@ static void on_record(void *context, json_t *record, const struct failure *failu
 {
     struct http_request *request = context;
     const char *token_id = json_get_text(json_object_get(record, "value"), "token_id");
+    struct identity identity;
     if (failure && failure->code != FAILURE_NOT_FOUND)
         http_fail(request, failure);
     else if (!token_id)
@@ -150,8 +151,8 @@ static void on_record(void *context, json_t *record, const struct failure *failu
     else if (is_from_former_operator(request, token_id))
         http_refuse(request, FAILURE_UNAUTHORIZED,
                     "The API key that this access token came from was changed. Connect with the new one.");
-    else
-        auth_recall(request->gateway, token_id, on_recalled, request);
+    else if (auth_recall(request->gateway, token_id, &identity, on_recalled, request))
+        on_recalled(request, &identity);
 }
 
 void e2b_guard_sandbox(struct http_request *request)
