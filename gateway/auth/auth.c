@@ -51,7 +51,7 @@ struct known_token {
     bool timer_closed;
 };
 
-void auth_reject(struct identity *identity, const char *message)
+void auth_reject(struct auth_result *identity, const char *message)
 {
     failure_set(&identity->failure, FAILURE_UNAUTHORIZED, "%s", message);
     metric_add(&rejections, NULL, 1);
@@ -73,12 +73,12 @@ static bool holds_hash(const json_t *record, const char *hash)
     return held;
 }
 
-static void answer(const struct known_token *token, const char *hash, struct identity *identity)
+static void answer(const struct known_token *token, const char *hash, struct auth_result *identity)
 {
     if (token->ended || has_expired(token) || (hash[0] != '\0' && !holds_hash(token->record, hash)))
         auth_reject(identity, is_sign_in_id(token->id) ? SIGN_IN_ENDED : UNKNOWN_TOKEN);
     else
-        *identity = (struct identity){.caller = token->caller};
+        *identity = (struct auth_result){.caller = token->caller};
 }
 
 static void answer_waiters(struct known_token *token, const struct failure *failure)
@@ -86,7 +86,7 @@ static void answer_waiters(struct known_token *token, const struct failure *fail
     while (!STAILQ_EMPTY(&token->waiters)) {
         struct waiter *waiter = STAILQ_FIRST(&token->waiters);
         STAILQ_REMOVE_HEAD(&token->waiters, link);
-        struct identity identity;
+        struct auth_result identity;
         if (failure)
             identity.failure = *failure;
         else
@@ -209,7 +209,7 @@ static void load(struct known_token *token)
     records_get(token->auth->gateway->bus, id, on_record, token);
 }
 
-bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct identity *now,
+bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct auth_result *now,
                   auth_callback callback, void *arg)
 {
     struct known_token *token = table_get(&auth->known, id);
@@ -239,9 +239,9 @@ bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct id
     return false;
 }
 
-static struct identity operator_identity(void)
+static struct auth_result operator_identity(void)
 {
-    return (struct identity){.caller = caller_make(OPERATOR_USER, OPERATOR_TOKEN_ID, SCOPE_ALL)};
+    return (struct auth_result){.caller = caller_make(OPERATOR_USER, OPERATOR_TOKEN_ID, SCOPE_ALL)};
 }
 
 static bool is_hex(const char *text, size_t length)
@@ -249,8 +249,8 @@ static bool is_hex(const char *text, size_t length)
     return strlen(text) == length && strspn(text, "0123456789abcdef") == length;
 }
 
-bool auth_identify(struct gateway *gateway, const char *token, struct identity *now, auth_callback callback,
-                   void *arg)
+bool auth_identify(struct gateway *gateway, const char *token, struct auth_result *now,
+                   auth_callback callback, void *arg)
 {
     struct auth *auth = gateway->auth;
     char hash[SHA256_HEX_SIZE];
@@ -271,8 +271,8 @@ bool auth_identify(struct gateway *gateway, const char *token, struct identity *
     return true;
 }
 
-bool auth_recall(struct gateway *gateway, const char *token_id, struct identity *now, auth_callback callback,
-                 void *arg)
+bool auth_recall(struct gateway *gateway, const char *token_id, struct auth_result *now,
+                 auth_callback callback, void *arg)
 {
     if (text_equal(token_id, OPERATOR_TOKEN_ID))
         *now = operator_identity();

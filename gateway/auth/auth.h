@@ -8,12 +8,12 @@
 #include "gateway/gateway.h"
 
 /* Whose a token is. `caller` is set only if `failure.code` is FAILURE_NONE. */
-struct identity {
+struct auth_result {
     struct caller caller;
     struct failure failure;
 };
 
-typedef void (*auth_callback)(void *arg, const struct identity *identity);
+typedef void (*auth_callback)(void *arg, const struct auth_result *identity);
 /* Exactly one of the two is set; both are borrowed. */
 typedef void (*token_callback)(void *arg, json_t *reply, const struct failure *failure);
 
@@ -28,15 +28,15 @@ void auth_free(struct auth *auth);
  * `token` may be NULL. Most tokens are known already: then this sets `*now`, returns true and never calls
  * back. Otherwise it asks Redis, returns false, and calls back once on a later turn.
  */
-bool auth_identify(struct gateway *gateway, const char *token, struct identity *now, auth_callback callback,
-                   void *arg);
+bool auth_identify(struct gateway *gateway, const char *token, struct auth_result *now,
+                   auth_callback callback, void *arg);
 
 /*
  * The same by a token's id, which is no secret: only for a door that has checked a credential of its own,
  * made on behalf of that token.
  */
-bool auth_recall(struct gateway *gateway, const char *token_id, struct identity *now, auth_callback callback,
-                 void *arg);
+bool auth_recall(struct gateway *gateway, const char *token_id, struct auth_result *now,
+                 auth_callback callback, void *arg);
 
 /* Embed it, zeroed, in a connection that must end with its token. */
 struct auth_watch {

@@ -33,10 +33,10 @@ struct auth {
 };
 
 /* Refuses as `unauthorized`. */
-void auth_reject(struct identity *identity, const char *message);
+void auth_reject(struct auth_result *identity, const char *message);
 /* auth_identify by a token's or a sign-in's id. `hash` must be one that its record holds, or "" for no check.
  */
-bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct identity *now,
+bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct auth_result *now,
                   auth_callback callback, void *arg);
 /* For a token or sign-in whose record is deleted: it ends on every gateway, with all that depend on it. */
 void auth_announce_end(struct auth *auth, const char *id);

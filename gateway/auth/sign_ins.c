@@ -76,7 +76,7 @@ void sign_in_file_proof(const char *proof, char file_proof[SHA256_HEX_SIZE])
 }
 
 bool sign_in_identify(struct gateway *gateway, const char *cookie, enum proof_kind kind, const char *proof,
-                      struct identity *now, auth_callback callback, void *arg)
+                      struct auth_result *now, auth_callback callback, void *arg)
 {
     if (!cookie || strlen(cookie) != COOKIE_SIZE - 1 ||
         strspn(cookie + 1, "0123456789abcdef") != COOKIE_SIZE - 2) {
@@ -127,7 +127,7 @@ static void delete_sign_in(struct sign_in_job *job, const char *id)
     records_delete(job->gateway->bus, sign_in_record(job->id, owner), on_deleted, job);
 }
 
-static void on_ending_identified(void *context, const struct identity *identity)
+static void on_ending_identified(void *context, const struct auth_result *identity)
 {
     const struct failure *failure = &identity->failure;
     if (failure->code == FAILURE_NONE)
@@ -141,7 +141,7 @@ static void on_ending_identified(void *context, const struct identity *identity)
 void sign_in_end(struct gateway *gateway, const char *cookie, token_callback callback, void *arg)
 {
     struct sign_in_job *job = job_new(gateway, callback, arg);
-    struct identity identity;
+    struct auth_result identity;
     if (!cookie)
         job_end(job, json_object(), NULL);
     else if (sign_in_identify(gateway, cookie, PROOF_NONE, "", &identity, on_ending_identified, job))
@@ -233,12 +233,12 @@ static void renew_or_replace(struct sign_in_job *job, const struct caller *old)
     store(job);
 }
 
-static void on_old_identified(void *job, const struct identity *old)
+static void on_old_identified(void *job, const struct auth_result *old)
 {
     renew_or_replace(job, old->failure.code == FAILURE_NONE ? &old->caller : NULL);
 }
 
-static void on_token_identified(void *context, const struct identity *identity)
+static void on_token_identified(void *context, const struct auth_result *identity)
 {
     struct sign_in_job *job = context;
     const struct caller *caller = &identity->caller;
@@ -249,7 +249,7 @@ static void on_token_identified(void *context, const struct identity *identity)
     }
     job->caller = *caller;
     job->depends_on = auth_dependencies(job->gateway->auth, caller);
-    struct identity old;
+    struct auth_result old;
     if (!job->old_cookie)
         renew_or_replace(job, NULL);
     else if (sign_in_identify(job->gateway, job->old_cookie, PROOF_NONE, "", &old, on_old_identified, job))
@@ -262,7 +262,7 @@ void sign_in_begin(struct gateway *gateway, const char *token, const char *cooki
     struct sign_in_job *job = job_new(gateway, callback, arg);
     job->token = text_copy(token);
     job->old_cookie = text_copy(cookie);
-    struct identity identity;
+    struct auth_result identity;
     if (auth_identify(gateway, token, &identity, on_token_identified, job))
         on_token_identified(job, &identity);
 }

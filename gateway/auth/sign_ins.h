@@ -27,7 +27,7 @@ enum proof_kind {
 
 /* Answers as auth_identify does. */
 bool sign_in_identify(struct gateway *gateway, const char *cookie, enum proof_kind kind, const char *proof,
-                      struct identity *now, auth_callback callback, void *arg);
+                      struct auth_result *now, auth_callback callback, void *arg);
 void sign_in_file_proof(const char *proof, char file_proof[SHA256_HEX_SIZE]);
 
 /* Ends the sign-in, and its sockets and streams, on every gateway. It is no failure if there is none. */

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_DOORS_DOOR_H
 #define GATEWAY_DOORS_DOOR_H
 
-#include "gateway/auth/guard.h"
+#include "gateway/doors/guard.h"
 #include "gateway/http/http.h"
 
 enum route_body {

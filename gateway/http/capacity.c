@@ -13,7 +13,6 @@
 #include "gateway/http/internal.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
-#include "kernelgate/text.h"
 
 enum {
     /* For Redis and the loop. With none left, libuv would hang up on every new client without a word. */
@@ -90,12 +89,13 @@ static void on_unseated(struct http_seat *seat, const char *reason)
 }
 
 /* True if a seat is free, or has been freed. */
-static bool find_seat(struct http_server *server, const struct caller *caller)
+static bool free_seat_for(struct http_server *server, const char *user)
 {
     if (server->seats.total < server->max_connections)
         return true;
-    /* Its holder must be left with as many as the caller, or the two would take it back and forth. */
-    size_t wanted = shares_held_by(&server->seats, caller->user) + 1;
+    /* Take a seat only from someone who would still have as many as `user` afterwards. Otherwise the two
+     * would keep taking it from each other. */
+    size_t wanted = shares_held_by(&server->seats, user) + 1;
     struct holding *surplus = shares_find_surplus(&server->seats, wanted);
     if (!surplus)
         return false;
@@ -106,21 +106,15 @@ static bool find_seat(struct http_server *server, const struct caller *caller)
     return true;
 }
 
-static bool needs_no_seat(const struct http_request *request)
+int http_find_seat(struct http_request *request, const char *user, bool required, struct failure *failure)
 {
-    return request->caller.user[0] == '\0' || (request->caller.scopes & SCOPE_ADMIN) != 0 ||
-           request->route->frees_room || text_equal(request->method, "DELETE");
-}
-
-int capacity_admit(struct connection *connection, const struct http_request *request, struct failure *failure)
-{
+    struct connection *connection = exchange_of(request)->connection;
     struct http_server *server = connection->server;
-    const struct caller *caller = &request->caller;
     capacity_remove(connection);
-    if (caller->user[0] != '\0' && find_seat(server, caller)) {
-        http_seat_take(server, &connection->seat, caller->user, on_unseated);
+    if (user[0] != '\0' && free_seat_for(server, user)) {
+        http_seat_take(server, &connection->seat, user, on_unseated);
         return 0;
     }
     capacity_add_visitor(connection);
-    return needs_no_seat(request) ? 0 : capacity_fail_full(server, failure);
+    return required ? capacity_fail_full(server, failure) : 0;
 }

@@ -1,4 +1,5 @@
-/* A request's way to its handler: route, authenticate, read the body. And its end, whoever causes it. */
+/* A request's way to its handler: check the head, dispatch, read the body. And its end, whoever causes it. */
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,17 +8,13 @@
 
 #include "gateway/http/internal.h"
 #include "gateway/http/server.h"
-#include "gateway/router.h"
 #include "kernelgate/memory.h"
-
-enum {
-    MAX_TOKENLESS_BODY_BYTES = 65536
-};
 
 static void exchange_free(struct exchange *exchange)
 {
     deferred_cancel(&exchange->report_gone);
-    auth_unwatch(&exchange->token_watch);
+    if (exchange->on_free)
+        exchange->on_free(exchange->free_arg);
     buffer_free(&exchange->request.body);
     buffer_free(&exchange->reply_headers);
     json_decref(exchange->request.json);
@@ -32,6 +29,7 @@ void exchange_finish(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
     if (connection) {
+        assert(connection->exchange == exchange);
         connection->exchange = NULL;
         connection->read_deadline_ms = 0;
         connection->ending |= !exchange->head.keep_alive;
@@ -75,20 +73,19 @@ bool http_is_gone(const struct http_request *request)
     return !exchange_of(request)->connection;
 }
 
-static void refuse_unrouted(struct http_request *request)
+void http_on_free(struct http_request *request, http_callback on_free, void *arg)
 {
-    struct failure failure;
-    char *methods = router_methods(request->gateway->router, &exchange_of(request)->target);
-    if (!methods) {
-        failure_set(&failure, FAILURE_NOT_FOUND, "There is no route %s %s.", request->method, request->path);
-        failure_hint(&failure, "/openapi.json lists the routes.");
-        http_fail(request, &failure);
-        return;
-    }
-    failure_set(&failure, FAILURE_BAD_REQUEST, "This path takes %s, not %s.", methods, request->method);
-    http_set_header(request, "Allow", "%s", methods);
-    reply_failure_as(request, 405, &failure);
-    free(methods);
+    struct exchange *exchange = exchange_of(request);
+    assert(!exchange->on_free);
+    exchange->on_free = on_free;
+    exchange->free_arg = arg;
+}
+
+void http_cut_off(struct http_request *request, const struct failure *failure)
+{
+    struct connection *connection = exchange_of(request)->connection;
+    if (connection)
+        http_connection_refuse(connection, failure_http_status(failure->code), failure);
 }
 
 /* The parser joins repeated headers with a comma, which no host's name holds. */
@@ -104,6 +101,7 @@ void exchange_start(struct connection *connection, bool body_complete)
 {
     struct exchange *exchange = memory_new(sizeof *exchange);
     struct http_request *request = &exchange->request;
+    assert(!connection->exchange);
     connection->exchange = exchange;
     exchange->connection = connection;
     exchange->head = http_parser_take_head(connection->parser);
@@ -125,33 +123,22 @@ void exchange_start(struct connection *connection, bool body_complete)
         http_fail(request, &failure);
         return;
     }
+    connection->server->on_request(request);
+}
 
-    const struct mounted_route *found = router_find(request->gateway->router, request, &exchange->target);
-    if (!found) {
-        refuse_unrouted(request);
-        return;
-    }
-    request->route = found->route;
-    request->door_state = *found->door_state;
-    exchange->door = found->door;
-    target_match(&exchange->target, found->route->pattern, exchange->params);
+const struct target *http_target(const struct http_request *request)
+{
+    return &exchange_of(request)->target;
+}
 
-    if (found->route->authenticate)
-        found->route->authenticate(request);
-    else if (found->door->authenticate)
-        found->door->authenticate(request);
-    else
-        guard_standard(request);
+void http_bind_params(struct http_request *request, const char *pattern)
+{
+    target_match(http_target(request), pattern, exchange_of(request)->params);
 }
 
 static int check_body_size(const struct exchange *exchange, uint64_t size, struct failure *failure)
 {
-    const struct route *route = exchange->request.route;
-    size_t limit = route->max_body_bytes;
-    if (limit == 0 && exchange->request.caller.user[0] == '\0')
-        limit = MAX_TOKENLESS_BODY_BYTES;
-    else if (limit == 0)
-        limit = route->body == BODY_STREAM ? SIZE_MAX : REQUEST_MAX_BYTES;
+    size_t limit = exchange->max_body_bytes;
     if (size > limit)
         return failure_set(failure, FAILURE_TOO_LARGE, "The request's body passes the limit of %zu bytes.",
                            limit);
@@ -159,7 +146,7 @@ static int check_body_size(const struct exchange *exchange, uint64_t size, struc
 }
 
 /* llhttp undoes `chunked` and passes over any coding before it, which would leave the body packed. */
-static int check_transfer_coding(const struct http_request *request, struct failure *failure)
+int http_check_coding(const struct http_request *request, struct failure *failure)
 {
     const char *coding = http_header(request, "transfer-encoding");
     if (coding && strcasecmp(coding, "chunked") != 0)
@@ -168,39 +155,11 @@ static int check_transfer_coding(const struct http_request *request, struct fail
     return 0;
 }
 
-static int check_admission(const struct exchange *exchange, struct failure *failure)
-{
-    const struct http_request *request = &exchange->request;
-    const struct caller *caller = &request->caller;
-    if (caller->delegated && !request->route->allows_delegated)
-        return failure_set(failure, FAILURE_FORBIDDEN,
-                           "This token was delegated to a sub-agent and works only at /mcp.");
-    if (capacity_admit(exchange->connection, request, failure) != 0 ||
-        auth_spend(request->gateway, caller, failure) != 0 || check_transfer_coding(request, failure) != 0 ||
-        access_require(caller, request->route->scopes, caller->session, failure) != 0)
-        return failure->code;
-    return check_body_size(exchange, exchange->head.content_length > 0 ? exchange->head.content_length : 0,
-                           failure);
-}
-
-static void on_token_end(struct auth_watch *watch)
-{
-    struct exchange *exchange = CONTAINER_OF(watch, struct exchange, token_watch);
-    /* A token may revoke itself, and should hear that it has. */
-    if (!exchange->connection || strcmp(exchange->request.method, "DELETE") == 0)
-        return;
-    struct failure failure;
-    failure_set(&failure, FAILURE_UNAUTHORIZED, "The token was revoked or has expired.");
-    http_connection_refuse(exchange->connection, failure_http_status(failure.code), &failure);
-}
-
 static void run_handler(struct exchange *exchange)
 {
+    assert(exchange->phase != PHASE_HANDLING);
     exchange->phase = PHASE_HANDLING;
-    if (exchange->request.route->body == BODY_JSON)
-        json_body_handle(exchange);
-    else
-        exchange->request.route->handle(&exchange->request);
+    exchange->handle(&exchange->request);
 }
 
 static void invite_body(struct exchange *exchange)
@@ -213,21 +172,19 @@ static void invite_body(struct exchange *exchange)
     http_connection_wake(exchange->connection);
 }
 
-void http_admit(struct http_request *request, const struct caller *caller)
+void http_serve(struct http_request *request, http_handler handle, bool streamed, size_t max_body_bytes)
 {
     struct exchange *exchange = exchange_of(request);
+    assert(exchange->phase == PHASE_DISPATCHING && exchange->connection);
+    exchange->handle = handle;
+    exchange->max_body_bytes = max_body_bytes;
     struct failure failure;
-    request->caller = *caller;
-    if (!exchange->connection) {
-        exchange_free(exchange);
-        return;
-    }
-    if (check_admission(exchange, &failure) != 0) {
+    uint64_t announced = exchange->head.content_length > 0 ? exchange->head.content_length : 0;
+    if (check_body_size(exchange, announced, &failure) != 0) {
         http_fail(request, &failure);
         return;
     }
-    auth_watch(request->gateway, &exchange->token_watch, caller, on_token_end);
-    if (request->route->body == BODY_STREAM || exchange->body_complete) {
+    if (streamed || exchange->body_complete) {
         run_handler(exchange);
         return;
     }

@@ -1,11 +1,11 @@
 /*
- * One HTTP request and its reply, as a door sees them.
+ * One HTTP request and its reply, as its handler sees them.
  *
- * A door must finish each request exactly once, now or later: by an http_reply*, http_fail, http_end,
+ * A handler must finish each request exactly once, now or later: by an http_reply*, http_fail, http_end,
  * http_abort or websocket_accept. The request is valid until then, EVEN IF ITS CLIENT HAS GONE (what is
  * written is dropped), and not afterwards. So a short wait needs no cancelling; a long one should use
- * http_on_gone. No function here calls one of the door's callbacks before it returns, but for `refuse` in
- * http_fail and the handler in http_admit.
+ * http_on_gone. No function here calls one of the handler's callbacks before it returns, but for the refuser
+ * in http_fail.
  */
 #ifndef GATEWAY_HTTP_HTTP_H
 #define GATEWAY_HTTP_HTTP_H
@@ -16,15 +16,17 @@
 
 struct http_request {
     struct gateway *gateway;
+    const char *method;
+    const char *path;   /* As sent, less the query and the public URL's prefix. */
+    const char *query;  /* As sent, without the `?`; "" if there is none. */
+    struct buffer body; /* A handler may take it, with buffer_take. */
+    json_t *json;       /* Borrowed; a handler may change it or keep a reference. */
+
+    /* Whoever dispatches the request sets these for the handler. This folder never reads them. */
     const struct route *route;
     void *door_state;
-    const char *method;
-    const char *path;     /* As sent, less the query and the public URL's prefix. */
-    const char *query;    /* As sent, without the `?`; "" if there is none. */
-    struct caller caller; /* Set by http_admit. */
-    struct buffer body;   /* A door may take it, with buffer_take. */
-    json_t *json;         /* Borrowed; a door may change it or keep a reference. */
-    void *data;           /* The door's own. */
+    struct caller caller;
+    void *data; /* The handler's own. */
 };
 
 typedef void (*http_handler)(struct http_request *request);
@@ -52,13 +54,10 @@ bool http_peer_is_loopback(const struct http_request *request);
 /* Where this client reaches the gateway, with no final slash, as in https://example.org/python. */
 const char *http_base_url(const struct http_request *request);
 
-/* Ends a route's `authenticate`: checks the limits and the route's scopes, reads the body, runs the handler.
- */
-void http_admit(struct http_request *request, const struct caller *caller);
-
 /*
- * With BODY_STREAM. Pieces are at most 64 kB. `on_end` comes only for a body that arrived whole; one that is
- * cut, broken, stalled or too large counts as the client going. A door may reply before the body has ended.
+ * For a streamed body. Pieces are at most 64 kB. `on_end` comes only for a body that arrived whole; one that
+ * is cut, broken, stalled or too large counts as the client going. A handler may reply before the body has
+ * ended.
  */
 void http_read_body(struct http_request *request, void (*on_data)(void *arg, const char *data, size_t size),
                     http_callback on_end, void *arg);
@@ -67,8 +66,8 @@ void http_pause_body(struct http_request *request);
 void http_resume_body(struct http_request *request);
 
 /*
- * Called at most once, if the client leaves, its token ends or the gateway stops. The door must still finish
- * the request, there or later. If the client has gone already, it is called soon.
+ * Called at most once, if the client leaves, the request is cut off or the gateway stops. The handler must
+ * still finish the request, there or later. If the client has gone already, it is called soon.
  */
 void http_on_gone(struct http_request *request, http_callback on_gone, void *arg);
 bool http_is_gone(const struct http_request *request);
@@ -85,7 +84,7 @@ void http_reply(struct http_request *request, int status, const char *content_ty
 void http_reply_json(struct http_request *request, int status, json_t *body);
 /* The same, as the last part of a reply that has begun. */
 void http_end_json(struct http_request *request, json_t *body);
-/* Replies through the route's `refuse`; if the reply has begun, aborts it. */
+/* Replies through the request's refuser; if the reply has begun, aborts it. */
 void http_fail(struct http_request *request, const struct failure *failure);
 /* http_fail with a failure made on the spot. */
 void http_refuse(struct http_request *request, enum failure_code code, const char *format, ...)
@@ -112,7 +111,8 @@ void http_abort(struct http_request *request);
 /* Sets `request->json` from `request->body`. It may run on another thread, and must change nothing else. */
 typedef int http_body_parser(struct http_request *request, struct failure *failure);
 typedef void http_parsed_handler(struct http_request *request, struct failure *failure);
-/* For a route that BODY_JSON does not suit. `handler` is not called if the client leaves meanwhile. */
+/* Runs `parser`, off the loop if the body is large. `handler` is not called if the client leaves meanwhile.
+ */
 void http_parse_body(struct http_request *request, http_body_parser *parser, http_parsed_handler *handler);
 
 #endif

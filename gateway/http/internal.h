@@ -2,8 +2,7 @@
 #ifndef GATEWAY_HTTP_INTERNAL_H
 #define GATEWAY_HTTP_INTERNAL_H
 
-#include "gateway/auth/auth.h"
-#include "gateway/doors/door.h"
+#include "gateway/http/dispatch.h"
 #include "gateway/http/parser.h"
 #include "gateway/http/server.h"
 #include "gateway/http/target.h"
@@ -15,6 +14,7 @@ enum {
 
 struct http_server {
     struct gateway *gateway;
+    http_handler on_request; /* See dispatch.h. */
     uv_tcp_t listener;
     char address[80];
     char *public_url;   /* Without a final slash; "" if unset. */
@@ -63,24 +63,24 @@ struct connection {
 };
 
 enum exchange_phase {
-    PHASE_AUTHENTICATING, /* The route's `authenticate` holds the request. */
-    PHASE_READING,        /* Nobody does: the body is being read. */
-    PHASE_HANDLING,       /* The door does. */
+    PHASE_DISPATCHING, /* The server's `on_request` holds the request. */
+    PHASE_READING,     /* Nobody does: the body is being read. */
+    PHASE_HANDLING,    /* The handler does. */
 };
 
 struct exchange {
     struct http_request request;
     struct connection *connection; /* NULL once the client has gone. */
-    const struct door *door;       /* NULL without a route. */
     enum exchange_phase phase;
     struct http_head head;
     struct target target;
     json_t *params;
-    json_t *texts; /* Strings made for the door to borrow. */
-    struct auth_watch token_watch;
+    json_t *texts; /* Strings made for the handler to borrow. */
+    http_handler handle;
+    http_refuser refuse;
     bool peer_is_loopback;
 
-    size_t body_bytes;
+    size_t body_bytes, max_body_bytes;
     bool body_complete;
     bool body_paused;
     void (*on_body)(void *arg, const char *data, size_t size);
@@ -88,8 +88,8 @@ struct exchange {
     void *body_arg;
 
     struct deferred report_gone;
-    http_callback on_gone, on_drain;
-    void *gone_arg, *drain_arg;
+    http_callback on_gone, on_drain, on_free;
+    void *gone_arg, *drain_arg, *free_arg;
 
     struct buffer reply_headers;
     bool begun, chunked, behind;
@@ -109,7 +109,7 @@ void http_connection_wake(struct connection *connection);
 /* Gives up on the exchange, if any, and closes once the output has been sent. */
 void http_connection_end(struct connection *connection);
 void http_connection_close(struct connection *connection);
-/* Answers in place of the door unless its reply has begun, and ends the connection. */
+/* Answers in place of the handler unless its reply has begun, and ends the connection. */
 void http_connection_refuse(struct connection *connection, int status, const struct failure *failure);
 
 void capacity_init(struct http_server *server);
@@ -117,9 +117,6 @@ void capacity_init(struct http_server *server);
 void capacity_add_visitor(struct connection *connection);
 /* Gives up its seat, or its place among the visitors. */
 void capacity_remove(struct connection *connection);
-/* For each request, once its caller is known. */
-int capacity_admit(struct connection *connection, const struct http_request *request,
-                   struct failure *failure);
 int capacity_fail_full(const struct http_server *server, struct failure *failure);
 
 /* For a client that has sent a whole request and then closed its side: whether it has closed the other too.
@@ -127,22 +124,16 @@ int capacity_fail_full(const struct http_server *server, struct failure *failure
 bool half_close_has_left(struct connection *connection, uint64_t now_ms);
 uint64_t half_close_next_check_ms(const struct connection *connection, uint64_t now_ms);
 
-/* Routes and authenticates the request whose head the connection has just read. */
+/* Checks and dispatches the request whose head the connection has just read. */
 void exchange_start(struct connection *connection, bool body_complete);
 bool exchange_wants_body(const struct exchange *exchange);
 /* Passes on what has arrived in the request's `body`. The exchange may be finished afterwards. */
 void exchange_take_body(struct exchange *exchange, size_t new_bytes);
-/* Parts the exchange from its connection, and tells the door. */
+/* Parts the exchange from its connection, and tells the handler. */
 void exchange_abandon(struct exchange *exchange);
 void exchange_finish(struct exchange *exchange);
 
-/* Parses and checks the whole body, then runs the route's handler or refuses: now, or later if it is large.
- */
-void json_body_handle(struct exchange *exchange);
-
 /* A whole reply in the default shape, after which the connection closes. */
 void reply_append_refusal(struct buffer *out, int status, const struct failure *failure);
-/* Finishes the request with a failure in the default shape. */
-void reply_failure_as(struct http_request *request, int status, const struct failure *failure);
 
 #endif

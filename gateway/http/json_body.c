@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "gateway/http/internal.h"
-#include "kernelgate/long_numbers.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/offload.h"
 
@@ -22,35 +21,6 @@ struct writing {
     json_t *body;
     struct buffer text;
 };
-
-/* Touches only the request's `body` and `json`, which nobody else holds yet. */
-static int parse(struct http_request *request, struct failure *failure)
-{
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    struct buffer *body = &request->body;
-    /* curl -d @file sends a file as an editor saved it. */
-    if (body->size >= 3 && memcmp(body->data, byte_order_mark, 3) == 0)
-        buffer_consume(body, 3);
-    request->json = body->size == 0 ? json_object() : json_parse(body->data, body->size, failure);
-    if (!request->json && request->route->fields && schema_find(request->route->fields, "value_json") &&
-        (request->json = long_numbers_parse_answer(body->data, body->size, NULL)))
-        failure->code = FAILURE_NONE;
-    if (!request->json)
-        return failure->code;
-    if (!json_is_object(request->json))
-        return failure_set(failure, FAILURE_BAD_REQUEST, "The body must be a JSON object.");
-    return request->route->fields ? schema_check(request->route->fields, request->json, failure) : 0;
-}
-
-static void handle_or_refuse(struct http_request *request, struct failure *failure)
-{
-    if (!request->json && http_header(request, "content-encoding"))
-        failure_hint(failure, "Send the JSON uncompressed, with no Content-Encoding.");
-    if (failure->code != FAILURE_NONE)
-        http_fail(request, failure);
-    else
-        request->route->handle(request);
-}
 
 static void read_body(struct offload *offload)
 {
@@ -75,12 +45,7 @@ void http_parse_body(struct http_request *request, http_body_parser *parser, htt
     offload_run(request->gateway->loop, &reading->offload, request->body.size);
 }
 
-void json_body_handle(struct exchange *exchange)
-{
-    http_parse_body(&exchange->request, parse, handle_or_refuse);
-}
-
-/* Others may still hold, and change, a reply's objects and arrays. */
+/* The loop may change a reply's objects and arrays while the pool writes it, so the pool gets copies. */
 static json_t *copy_containers(json_t *value)
 {
     if (!json_is_array(value) && !json_is_object(value))

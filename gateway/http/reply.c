@@ -156,11 +156,16 @@ void reply_append_refusal(struct buffer *out, int status, const struct failure *
     buffer_free(&text);
 }
 
-void reply_failure_as(struct http_request *request, int status, const struct failure *failure)
+void http_fail_as(struct http_request *request, int status, const struct failure *failure)
 {
     if (failure_retryable(failure->code))
         set_default_header(request, "Retry-After", "1");
     http_reply_json(request, status, failure_body(failure));
+}
+
+void http_set_refuser(struct http_request *request, http_refuser refuse)
+{
+    exchange_of(request)->refuse = refuse;
 }
 
 void http_fail(struct http_request *request, const struct failure *failure)
@@ -168,12 +173,10 @@ void http_fail(struct http_request *request, const struct failure *failure)
     const struct exchange *exchange = exchange_of(request);
     if (exchange->begun)
         http_abort(request);
-    else if (request->route && request->route->refuse)
-        request->route->refuse(request, failure);
-    else if (exchange->door && exchange->door->refuse)
-        exchange->door->refuse(request, failure);
+    else if (exchange->refuse)
+        exchange->refuse(request, failure);
     else
-        reply_failure_as(request, failure_http_status(failure->code), failure);
+        http_fail_as(request, failure_http_status(failure->code), failure);
 }
 
 void http_refuse(struct http_request *request, enum failure_code code, const char *format, ...)

@@ -85,10 +85,11 @@ static void free_on_close(uv_handle_t *listener)
     http_server_free(CONTAINER_OF(listener, struct http_server, listener));
 }
 
-struct http_server *http_server_new(struct gateway *gateway, struct failure *failure)
+struct http_server *http_server_new(struct gateway *gateway, http_handler on_request, struct failure *failure)
 {
     struct http_server *server = memory_new(sizeof *server);
     server->gateway = gateway;
+    server->on_request = on_request;
     server->client_timeout_ms =
         (uint64_t)(settings_number(gateway->settings, "gateway.client_timeout_s") * 1000);
     server->keep_alive_ms = (uint64_t)(settings_number(gateway->settings, "gateway.keep_alive_s") * 1000);

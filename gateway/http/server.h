@@ -6,7 +6,8 @@
 #include "kernelgate/shares.h"
 
 /* Serves the socket that `gateway.listen` names as fd:N, and sets `gateway->loopback`. NULL on failure. */
-struct http_server *http_server_new(struct gateway *gateway, struct failure *failure);
+struct http_server *http_server_new(struct gateway *gateway, http_handler on_request,
+                                    struct failure *failure);
 /* As in 127.0.0.1:8787. */
 const char *http_server_address(const struct http_server *server);
 

@@ -19,7 +19,7 @@ static void authenticate(struct http_request *request)
     if (guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
     else
-        http_admit(request, &caller);
+        guard_admit(request, &caller);
 }
 
 void codebox_reply_detail(struct http_request *request, int status, const char *text)

@@ -112,10 +112,10 @@ static void on_session(void *context, json_t *session, const struct failure *fai
     else if (!wakes && !e2b_is_running(session))
         e2b_reply_error(request, 502, "The sandbox is paused. Connect to resume it.");
     else
-        http_admit(request, &caller);
+        guard_admit(request, &caller);
 }
 
-static void on_recalled(void *context, const struct identity *identity)
+static void on_recalled(void *context, const struct auth_result *identity)
 {
     struct http_request *request = context;
     if (identity->failure.code != FAILURE_NONE) {
@@ -142,7 +142,7 @@ static void on_record(void *context, json_t *record, const struct failure *failu
 {
     struct http_request *request = context;
     const char *token_id = json_get_text(json_object_get(record, "value"), "token_id");
-    struct identity identity;
+    struct auth_result identity;
     if (failure && failure->code != FAILURE_NOT_FOUND)
         http_fail(request, failure);
     else if (!token_id)

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "gateway/auth/guard.h"
 #include "gateway/doors/door.h"
+#include "gateway/doors/guard.h"
 #include "gateway/transfer/serve.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/json.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gateway/router.h"
+#include "gateway/doors/router.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 

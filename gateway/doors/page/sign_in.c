@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "gateway/auth/guard.h"
 #include "gateway/auth/sign_ins.h"
+#include "gateway/doors/guard.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"

@@ -1,4 +1,4 @@
-#include "gateway/auth/guard.h"
+#include "gateway/doors/guard.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -10,19 +10,19 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
-static void on_identified(void *request, const struct identity *identity)
+static void on_identified(void *request, const struct auth_result *identity)
 {
     if (identity->failure.code != FAILURE_NONE)
         http_fail(request, &identity->failure);
     else
-        http_admit(request, &identity->caller);
+        guard_admit(request, &identity->caller);
 }
 
 void guard_token(struct http_request *request, const char *token)
 {
     /* With no token asked for, only this keeps the pages that the user visits from running code. */
     struct failure failure;
-    struct identity identity;
+    struct auth_result identity;
     if (settings_flag(request->gateway->settings, "auth.disabled") &&
         guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
@@ -63,7 +63,7 @@ static void guard_sign_in(struct http_request *request, enum proof_kind kind, co
     const char *bearer = guard_authorization(request, "Bearer");
     const char *cookie = !bearer && proof ? guard_cookie(request) : NULL;
     struct failure failure;
-    struct identity identity;
+    struct auth_result identity;
     if (!cookie)
         guard_token(request, bearer);
     else if (guard_check_origin(request, &failure) != 0)
@@ -93,7 +93,7 @@ void guard_file_address(struct http_request *request)
 
 void guard_public(struct http_request *request)
 {
-    http_admit(request, &(struct caller){0});
+    guard_admit(request, &(struct caller){0});
 }
 
 const char *guard_authorization(const struct http_request *request, const char *scheme)

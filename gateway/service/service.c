@@ -3,16 +3,15 @@
  * for them. Once they have gone, or time is up, the parts close from the outside in: clients, doors, tokens,
  * the hub.
  */
-#include "gateway/gateway.h"
-
 #include <signal.h>
 #include <stdlib.h>
 #include <sysexits.h>
 
 #include "gateway/auth/auth.h"
+#include "gateway/doors/router.h"
+#include "gateway/gateway.h"
 #include "gateway/http/server.h"
 #include "gateway/hub/hub.h"
-#include "gateway/router.h"
 #include "gateway/websocket/server.h"
 #include "kernelgate/deferred.h"
 #include "kernelgate/log.h"
@@ -92,7 +91,7 @@ static void on_signal(uv_signal_t *signal, int number)
 
 static int open_parts(struct gateway *gateway, struct failure *failure)
 {
-    gateway->http = http_server_new(gateway, failure);
+    gateway->http = http_server_new(gateway, router_dispatch, failure);
     if (!gateway->http || auth_check_settings(gateway, failure) != 0)
         return failure->code;
     gateway->hub = hub_open(gateway->loop, gateway->settings, failure);

@@ -1,8 +1,9 @@
-#include "gateway/router.h"
+#include "gateway/doors/router.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "gateway/http/dispatch.h"
 #include "kernelgate/memory.h"
 
 #define DOOR(name) extern const struct door name##_door;
@@ -76,8 +77,8 @@ static uint64_t rank_method(const struct route *route, const char *method)
     return strcmp(route->method, "*") == 0;
 }
 
-const struct mounted_route *router_find(const struct router *router, const struct http_request *request,
-                                        const struct target *target)
+static const struct mounted_route *find_route(const struct router *router, const struct http_request *request,
+                                              const struct target *target)
 {
     const struct mounted_route *best = NULL;
     uint64_t best_rank = 0;
@@ -96,7 +97,8 @@ const struct mounted_route *router_find(const struct router *router, const struc
     return best;
 }
 
-char *router_methods(const struct router *router, const struct target *target)
+/* The methods that serve this path, as for an Allow header, to free(); NULL if none does. */
+static char *allowed_methods(const struct router *router, const struct target *target)
 {
     struct buffer methods = {0};
     for (size_t i = 0; i < router->route_count; i++) {
@@ -106,6 +108,42 @@ char *router_methods(const struct router *router, const struct target *target)
             buffer_printf(&methods, "%s%s", methods.size > 0 ? ", " : "", route->method);
     }
     return methods.size > 0 ? buffer_take(&methods) : NULL;
+}
+
+static void refuse_unrouted(struct http_request *request)
+{
+    struct failure failure;
+    char *methods = allowed_methods(request->gateway->router, http_target(request));
+    if (!methods) {
+        failure_set(&failure, FAILURE_NOT_FOUND, "There is no route %s %s.", request->method, request->path);
+        failure_hint(&failure, "/openapi.json lists the routes.");
+        http_fail(request, &failure);
+        return;
+    }
+    failure_set(&failure, FAILURE_BAD_REQUEST, "This path takes %s, not %s.", methods, request->method);
+    http_set_header(request, "Allow", "%s", methods);
+    http_fail_as(request, 405, &failure);
+    free(methods);
+}
+
+void router_dispatch(struct http_request *request)
+{
+    const struct mounted_route *found = find_route(request->gateway->router, request, http_target(request));
+    if (!found) {
+        refuse_unrouted(request);
+        return;
+    }
+    const struct route *route = request->route = found->route;
+    request->door_state = *found->door_state;
+    http_bind_params(request, route->pattern);
+    http_set_refuser(request, route->refuse ? route->refuse : found->door->refuse);
+
+    if (route->authenticate)
+        route->authenticate(request);
+    else if (found->door->authenticate)
+        found->door->authenticate(request);
+    else
+        guard_standard(request);
 }
 
 const struct mounted_route *router_route(const struct router *router, size_t index)

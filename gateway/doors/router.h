@@ -1,9 +1,8 @@
 /* Every door's routes, and the life of the doors. */
-#ifndef GATEWAY_ROUTER_H
-#define GATEWAY_ROUTER_H
+#ifndef GATEWAY_DOORS_ROUTER_H
+#define GATEWAY_DOORS_ROUTER_H
 
 #include "gateway/doors/door.h"
-#include "gateway/http/target.h"
 
 struct mounted_route {
     const struct route *route;
@@ -16,10 +15,8 @@ int router_open(struct gateway *gateway, struct failure *failure);
 void router_stop(struct router *router);
 void router_free(struct router *router);
 
-const struct mounted_route *router_find(const struct router *router, const struct http_request *request,
-                                        const struct target *target);
-/* The methods that serve this path, as for an Allow header, to free(); NULL if none does. */
-char *router_methods(const struct router *router, const struct target *target);
+/* The HTTP server's `on_request`: finds the route, and has it authenticate the request. */
+void router_dispatch(struct http_request *request);
 
 /* The routes in turn; NULL past the last. */
 const struct mounted_route *router_route(const struct router *router, size_t index);

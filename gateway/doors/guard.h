@@ -1,12 +1,16 @@
-/* Ways for a route to authenticate a request. Each ends in http_admit or http_fail. */
-#ifndef GATEWAY_AUTH_GUARD_H
-#define GATEWAY_AUTH_GUARD_H
+/* Ways for a route to authenticate a request. Each ends in guard_admit or http_fail. */
+#ifndef GATEWAY_DOORS_GUARD_H
+#define GATEWAY_DOORS_GUARD_H
 
 #include "gateway/http/http.h"
 
 enum {
     COOKIE_NAME_SIZE = 32
 };
+
+/* Ends a route's `authenticate`: checks the limits and the route's scopes, reads the body, runs the handler.
+ */
+void guard_admit(struct http_request *request, const struct caller *caller);
 
 /* The sign-in cookie's name ends in the port, so that two gateways on one host do not replace each other's.
  */
