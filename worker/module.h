@@ -16,6 +16,7 @@
 
 struct sandbox;
 struct session;
+struct stream_carrier;
 
 /* One request. It lasts, and keeps its session allocated, until one of the call_ replies below ends it. */
 struct call {
@@ -24,6 +25,8 @@ struct call {
     const char *payload; /* The bytes that came with it, or NULL. */
     size_t payload_size;
 };
+
+const char *call_user(const struct call *call);
 
 /* Each takes `fields`, the members of `ok`, which may be NULL. The payload is copied. */
 void call_reply(struct call *call, json_t *fields);
@@ -67,8 +70,6 @@ struct worker_module {
 /* One pointer that a module may keep for each session; NULL at first, and again after `release`. */
 void **session_data(struct session *session, const struct worker_module *module);
 
-const char *session_user(const struct session *session);
-const char *session_name(const struct session *session);
 /* In `release`: whether it has ended, rather than being about to pause or move. */
 bool session_has_ended(const struct session *session);
 /* The options of `create`, with every member of `limits` filled in. Borrowed. */
@@ -83,5 +84,11 @@ void call_audit(const struct call *call, const char *action, json_t *fields);
 /* Work that outlasts its call, such as a running command, keeps the session from counting as idle. */
 void session_hold(struct session *session);
 void session_unhold(struct session *session);
+/* Brief work on the session's folder, such as a job for a stream. It keeps the session as an open call does.
+ */
+void session_begin_work(struct session *session);
+void session_end_work(struct session *session);
+/* For worker/streams/; a module uses call_accept_stream. */
+struct stream_carrier *session_streams(const struct session *session);
 
 #endif

@@ -29,8 +29,10 @@ static void on_bus_freed(void *context)
 
 static void on_bus_down(void *context)
 {
-    heartbeats_note_outage(context);
-    follow_recheck_all(context);
+    struct hub *hub = context;
+    heartbeats_note_outage(hub);
+    follow_recheck_all(hub);
+    stream_carrier_on_down(hub->streams);
 }
 
 struct hub *hub_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
@@ -47,6 +49,7 @@ struct hub *hub_open(uv_loop_t *loop, const struct settings *settings, struct fa
         free(hub);
         return NULL;
     }
+    hub->streams = stream_carrier_open(loop, hub->bus, settings);
     heartbeats_start(hub);
     return hub;
 }
@@ -62,6 +65,7 @@ void hub_close(struct hub *hub)
 {
     hub->closing = true;
     table_each(&hub->calls, fail_for_closing, NULL);
+    stream_carrier_close(hub->streams);
     follow_end_all(hub);
     heartbeats_stop(hub);
     bus_close(hub->bus);

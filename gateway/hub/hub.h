@@ -18,6 +18,8 @@ struct caller;
 struct hub;
 struct hub_call;
 struct hub_follower;
+struct stream;
+struct stream_handlers;
 
 /* NULL if Redis cannot be used; the failure is bus_check's. */
 struct hub *hub_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure);
@@ -47,6 +49,16 @@ typedef void hub_payload_callback(void *context, json_t *result, const char *pay
 struct hub_call *hub_request_payload(struct hub *hub, const struct caller *caller, json_t *request,
                                      const void *payload, size_t size, hub_payload_callback *callback,
                                      void *context);
+
+/*
+ * Makes a request that opens a stream (kernelgate/stream.h), which is checked, routed and approved like any
+ * other. The `first` bytes, at most STREAM_WINDOW_BYTES, are copied and go with it, so that an approval can
+ * show them. The stream can be used at once, but has no room until after on_opened. A refusal comes as
+ * on_closed.
+ */
+struct stream *hub_open_stream(struct hub *hub, const struct caller *caller, json_t *request,
+                               const void *first, size_t size, const struct stream_handlers *handlers,
+                               void *context);
 
 /* Borrowed for the callback. A gap is an EVENT_GAP, whose `seq` is the last one missing. */
 struct hub_event {

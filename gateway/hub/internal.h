@@ -9,6 +9,7 @@
 #include "kernelgate/bus_gateway.h"
 #include "kernelgate/deferred.h"
 #include "kernelgate/shares.h"
+#include "kernelgate/stream_carrier.h"
 #include "kernelgate/table.h"
 
 enum {
@@ -79,6 +80,8 @@ struct hub {
     struct table calls;
     struct table retry_queues;
     struct shares requests, bulk_waiting, bulk_moving;
+
+    struct stream_carrier *streams;
 
     struct table feeds;
     LIST_HEAD(, hub_follower) followers;

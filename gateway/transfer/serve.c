@@ -83,9 +83,11 @@ static void on_opened(void *context, json_t *entry)
         http_end(serving_end(serving));
 }
 
-static bool on_data(void *context, const char *data, size_t size)
+static void on_data(void *context, const char *data, size_t size)
 {
-    return http_write(((struct serving *)context)->request, data, size);
+    struct serving *serving = context;
+    if (!http_write(serving->request, data, size))
+        transfer_pause(serving->transfer);
 }
 
 static void on_done(void *context, json_t *ok, const struct failure *failure)

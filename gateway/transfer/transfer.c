@@ -1,84 +1,71 @@
-/* A transfer has one request in flight at most, so its chunks stay in order and its memory is bounded. */
 #include "gateway/transfer/transfer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "gateway/auth/caller.h"
 #include "gateway/hub/hub.h"
-#include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/stream.h"
 #include "kernelgate/text.h"
-
-enum {
-    CHUNK_BYTES = 512 * 1024
-};
 
 struct transfer {
     struct hub *hub;
     struct caller caller;
-    json_t *request; /* The last one sent. */
-    struct hub_call *call;
-    void (*advance)(struct transfer *transfer, json_t *ok, const char *payload, size_t size);
+    json_t *request;
+    struct hub_call *call; /* For a request that moves no content, */
+    struct stream *stream; /* or else this, from when it is opened. */
     transfer_done done;
     void *context;
-    bool open;         /* The worker may hold a file for it. */
-    bool calling_back; /* So a cancel must leave the freeing to on_reply. */
-    bool cancelled;
-    int64_t offset;
-    struct buffer bytes; /* Of an upload, those not yet acknowledged; of a whole read, those so far. */
+    struct buffer bytes; /* Of an upload, those not yet sent; of a whole read, those so far. */
 
     struct download_callbacks download;
     json_t *entry;
-    bool paused;
     transfer_content content;
     size_t max_bytes;
 
     void (*drained)(void *context);
-    size_t sent; /* The size of the chunk in flight. */
-    bool finishing, sender_waits;
+    enum {
+        UPLOAD_TAKING,
+        UPLOAD_FULL, /* Its sender waits for `drained`. */
+        UPLOAD_FINISHING,
+        UPLOAD_SENT
+    } state; /* Of an upload. */
 };
 
 static struct transfer *transfer_new(const struct transfer_target *target, const char *type,
                                      transfer_done done, void *context)
 {
-    char id[25];
-    crypto_random_hex(id, sizeof id);
     struct transfer *transfer = memory_new(sizeof *transfer);
     transfer->hub = target->hub;
     transfer->caller = *target->caller;
     transfer->done = done;
     transfer->context = context;
-    transfer->request = json_pack("{ss so so ss}", "type", type, "session",
+    transfer->request = json_pack("{ss so so}", "type", type, "session",
                                   json_from_bytes(target->session, strlen(target->session)), "path",
-                                  json_from_bytes(target->path, strlen(target->path)), "transfer", id);
+                                  json_from_bytes(target->path, strlen(target->path)));
     return transfer;
 }
 
-static void transfer_free(struct transfer *transfer)
+void transfer_cancel(struct transfer *transfer)
 {
+    if (!transfer)
+        return;
     hub_cancel(transfer->call);
-    if (transfer->open) {
-        json_t *abort = json_pack("{ss sO sO}", "type", "file_abort", "session",
-                                  json_object_get(transfer->request, "session"), "transfer",
-                                  json_object_get(transfer->request, "transfer"));
-        /* By the chunks' own way, so that it cannot overtake one. */
-        hub_request_payload(transfer->hub, &transfer->caller, abort, "", 0, NULL, NULL);
-        json_decref(abort);
-    }
+    stream_close(transfer->stream, NULL);
     json_decref(transfer->request);
     json_decref(transfer->entry);
     buffer_free(&transfer->bytes);
     free(transfer);
 }
 
-/* Only from on_reply, which frees the transfer afterwards. */
-static void transfer_end(struct transfer *transfer, json_t *ok, const struct failure *failure)
+static void transfer_end(void *context, json_t *ok, const struct failure *failure)
 {
-    if (transfer->cancelled)
-        return;
-    transfer->cancelled = true;
+    struct transfer *transfer = context;
+    transfer->call = NULL;
     if (!transfer->content)
         transfer->done(transfer->context, ok, failure);
     else if (failure)
@@ -86,49 +73,28 @@ static void transfer_end(struct transfer *transfer, json_t *ok, const struct fai
     else
         transfer->content(transfer->context, transfer->entry,
                           transfer->bytes.data ? transfer->bytes.data : "", transfer->bytes.size, NULL);
+    transfer_cancel(transfer);
 }
-
-static void on_reply(void *context, json_t *ok, const char *payload, size_t size,
-                     const struct failure *failure);
 
 static struct transfer *transfer_ask(struct transfer *transfer)
 {
-    json_t *request = json_copy(transfer->request);
-    json_object_set_new(request, "offset", json_integer(transfer->offset));
-    transfer->call =
-        hub_request_payload(transfer->hub, &transfer->caller, request,
-                            transfer->sent ? transfer->bytes.data : "", transfer->sent, on_reply, transfer);
-    json_decref(request);
+    transfer->call = hub_request(transfer->hub, &transfer->caller, transfer->request, transfer_end, transfer);
     return transfer;
 }
 
-static void on_reply(void *context, json_t *ok, const char *payload, size_t size,
-                     const struct failure *failure)
+static void on_end(void *context, json_t *result)
 {
-    struct transfer *transfer = context;
-    transfer->call = NULL;
-    transfer->calling_back = true;
-    if (failure) {
-        /* The worker drops a transfer that it refuses, and times out one that it never hears of again. */
-        transfer->open = false;
-        transfer_end(transfer, NULL, failure);
-    } else if (transfer->advance) {
-        transfer->advance(transfer, ok, payload, size);
-    } else {
-        transfer_end(transfer, ok, NULL);
-    }
-    transfer->calling_back = false;
-    if (transfer->cancelled)
-        transfer_free(transfer);
+    transfer_end(context, result, NULL);
 }
 
-void transfer_cancel(struct transfer *transfer)
+/* A transfer that the worker completed has closed its stream in on_end. */
+static void on_closed(void *context, const struct failure *failure)
 {
-    if (!transfer)
-        return;
-    transfer->cancelled = true;
-    if (!transfer->calling_back)
-        transfer_free(transfer);
+    struct transfer *transfer = context;
+    struct failure unexplained;
+    failure_set(&unexplained, FAILURE_UNAVAILABLE, "The worker ended the transfer early.");
+    transfer->stream = NULL;
+    transfer_end(transfer, NULL, failure ? failure : &unexplained);
 }
 
 struct transfer *transfer_stat(const struct transfer_target *target, transfer_done done, void *context)
@@ -176,48 +142,48 @@ static int check_whole_read(const struct transfer *transfer, struct failure *fai
                         "Download it from /v1/sessions/SESSION/files/PATH, or read a part with code.");
 }
 
-static void download_advance(struct transfer *transfer, json_t *ok, const char *payload, size_t size)
+static void on_download_opened(void *context, json_t *reply)
 {
-    transfer->open = !json_get_flag(ok, "last", true);
-    transfer->offset += (int64_t)size;
-    if (!transfer->entry) {
-        struct failure failure;
-        transfer->entry = json_incref(json_object_get(ok, "entry"));
-        if (!transfer->content)
-            transfer->download.opened(transfer->context, transfer->entry);
-        else if (check_whole_read(transfer, &failure) != 0)
-            transfer_end(transfer, NULL, &failure);
-    }
-    if (transfer->content)
-        buffer_append(&transfer->bytes, payload, size);
-    else if (size > 0 && !transfer->cancelled)
-        transfer->paused = !transfer->download.data(transfer->context, payload, size);
+    struct transfer *transfer = context;
+    struct failure failure;
+    transfer->entry = json_incref(json_object_get(reply, "entry"));
+    if (!transfer->content)
+        transfer->download.opened(transfer->context, transfer->entry);
+    else if (check_whole_read(transfer, &failure) != 0)
+        transfer_end(transfer, NULL, &failure);
+}
 
-    if (!transfer->open) {
-        json_t *result = json_pack("{sO}", "entry", transfer->entry);
-        transfer_end(transfer, result, NULL);
-        json_decref(result);
-    } else if (!transfer->paused && !transfer->cancelled) {
-        transfer_ask(transfer);
-    }
+static void on_download_data(void *context, int tag, const char *data, size_t size)
+{
+    struct transfer *transfer = context;
+    if (transfer->content)
+        buffer_append(&transfer->bytes, data, size);
+    else
+        transfer->download.data(transfer->context, data, size);
 }
 
 struct transfer *transfer_download(const struct transfer_target *target,
                                    const struct download_callbacks *callbacks, void *context)
 {
+    static const struct stream_handlers handlers = {.on_opened = on_download_opened,
+                                                    .on_data = on_download_data,
+                                                    .on_end = on_end,
+                                                    .on_closed = on_closed};
     struct transfer *transfer = transfer_new(target, "file_read", callbacks->done, context);
     transfer->download = *callbacks;
-    transfer->advance = download_advance;
-    transfer->open = true;
-    return transfer_ask(transfer);
+    transfer->stream =
+        hub_open_stream(transfer->hub, &transfer->caller, transfer->request, NULL, 0, &handlers, transfer);
+    return transfer;
+}
+
+void transfer_pause(struct transfer *download)
+{
+    stream_pause(download->stream);
 }
 
 void transfer_resume(struct transfer *download)
 {
-    if (!download->paused)
-        return;
-    download->paused = false;
-    transfer_ask(download);
+    stream_resume(download->stream);
 }
 
 struct transfer *transfer_read(const struct transfer_target *target, size_t max_bytes, transfer_content done,
@@ -229,37 +195,45 @@ struct transfer *transfer_read(const struct transfer_target *target, size_t max_
     return transfer;
 }
 
-/*
- * The first chunk waits until it is full, so that a small file takes one request. Later ones go with what
- * there is, so that a slow sender is not taken for one that has left.
- */
-static void upload_pump(struct transfer *transfer)
+static void send_waiting(struct transfer *upload)
 {
-    size_t waiting = transfer->bytes.size;
-    if (transfer->call || transfer->cancelled ||
-        (!transfer->finishing && waiting < (transfer->open ? 1 : CHUNK_BYTES)))
-        return;
-    transfer->sent = waiting < CHUNK_BYTES ? waiting : CHUNK_BYTES;
-    json_object_set_new(transfer->request, "last",
-                        json_boolean(transfer->finishing && transfer->sent == waiting));
-    transfer->open = true;
-    transfer_ask(transfer);
+    stream_offer(upload->stream, (int64_t)upload->bytes.size);
+    for (size_t room; (room = stream_room(upload->stream)) > 0;) {
+        stream_write(upload->stream, 0, upload->bytes.data, room);
+        buffer_consume(&upload->bytes, room);
+    }
+    if (upload->state == UPLOAD_FINISHING && upload->bytes.size == 0) {
+        upload->state = UPLOAD_SENT;
+        stream_end(upload->stream, NULL);
+    }
 }
 
-static void upload_advance(struct transfer *transfer, json_t *ok, const char *payload, size_t size)
+static void on_upload_room(void *context)
 {
-    if (json_get_flag(transfer->request, "last", false)) {
-        transfer->open = false;
-        transfer_end(transfer, ok, NULL);
-        return;
+    struct transfer *upload = context;
+    send_waiting(upload);
+    if (upload->state == UPLOAD_FULL && upload->bytes.size < STREAM_WINDOW_BYTES) {
+        upload->state = UPLOAD_TAKING;
+        upload->drained(upload->context);
     }
-    buffer_consume(&transfer->bytes, transfer->sent);
-    transfer->offset += (int64_t)transfer->sent;
-    upload_pump(transfer);
-    if (transfer->sender_waits && transfer->bytes.size < 2 * CHUNK_BYTES) {
-        transfer->sender_waits = false;
-        transfer->drained(transfer->context);
+}
+
+/* The request waits for a window of bytes: a small file then needs nothing more, and an approval shows them.
+ */
+static void upload_advance(struct transfer *upload)
+{
+    static const struct stream_handlers handlers = {
+        .on_room = on_upload_room, .on_end = on_end, .on_closed = on_closed};
+    size_t size = MIN(upload->bytes.size, STREAM_WINDOW_BYTES);
+    bool is_whole = upload->state == UPLOAD_FINISHING && size == upload->bytes.size;
+    if (!upload->stream && (is_whole || size == STREAM_WINDOW_BYTES)) {
+        json_object_set_new(upload->request, "last", json_boolean(is_whole));
+        upload->stream = hub_open_stream(upload->hub, &upload->caller, upload->request, upload->bytes.data,
+                                         size, &handlers, upload);
+        buffer_consume(&upload->bytes, size);
     }
+    if (upload->stream)
+        send_waiting(upload);
 }
 
 struct transfer *transfer_check_upload(const struct transfer_target *target, int64_t size, transfer_done done,
@@ -275,7 +249,6 @@ struct transfer *transfer_upload(const struct transfer_target *target, int64_t s
 {
     struct transfer *transfer = transfer_new(target, "file_write", callbacks->done, context);
     transfer->drained = callbacks->drained;
-    transfer->advance = upload_advance;
     if (size >= 0)
         json_object_set_new(transfer->request, "size", json_integer(size));
     return transfer;
@@ -288,17 +261,17 @@ void transfer_replace_nothing(struct transfer *upload)
 
 bool transfer_send(struct transfer *upload, const char *data, size_t size)
 {
+    assert(upload->state == UPLOAD_TAKING || upload->state == UPLOAD_FULL);
     buffer_append(&upload->bytes, data, size);
-    upload_pump(upload);
-    upload->sender_waits = upload->bytes.size >= 2 * CHUNK_BYTES;
-    return !upload->sender_waits;
+    upload_advance(upload);
+    upload->state = upload->bytes.size < STREAM_WINDOW_BYTES ? UPLOAD_TAKING : UPLOAD_FULL;
+    return upload->state == UPLOAD_TAKING;
 }
 
 void transfer_finish(struct transfer *upload)
 {
-    upload->finishing = true;
-    upload->sender_waits = false;
-    upload_pump(upload);
+    upload->state = UPLOAD_FINISHING;
+    upload_advance(upload);
 }
 
 struct transfer *transfer_write(const struct transfer_target *target, const char *data, size_t size,

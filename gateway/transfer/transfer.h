@@ -1,6 +1,6 @@
 /*
- * A session's files, for any door. Bytes cross the bus in acknowledged chunks, so a transfer holds a few of
- * them at most, whatever the file's size.
+ * A session's files, for any door. Their content rides a stream, so a transfer holds about a megabyte
+ * at most, whatever the file's size.
  *
  * A path is relative to the working folder, or starts with /home/user or /tmp. An entry is
  *   {name, path, type: file|folder|link|other, size, mode, modified_at, target?, leads_to?}
@@ -59,12 +59,13 @@ struct transfer *transfer_write(const struct transfer_target *target, const char
 struct download_callbacks {
     /* Comes first. Exactly `entry.size` bytes follow for a file, and none for a folder. */
     void (*opened)(void *context, json_t *entry);
-    /* Return false to get no more until transfer_resume. */
-    bool (*data)(void *context, const char *data, size_t size);
-    transfer_done done; /* ok: {entry} */
+    void (*data)(void *context, const char *data, size_t size);
+    transfer_done done;
 };
 struct transfer *transfer_download(const struct transfer_target *target,
                                    const struct download_callbacks *callbacks, void *context);
+/* For a slow reader. What is already on its way still arrives, as may `done`. */
+void transfer_pause(struct transfer *download);
 void transfer_resume(struct transfer *download);
 
 /* As transfer_stat, but `too_large` if an upload of `size` bytes to the path would not fit. */

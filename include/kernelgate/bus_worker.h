@@ -13,6 +13,7 @@
 #include "kernelgate/bus.h"
 
 struct bus_worker;
+struct stream_carrier;
 
 /* A session that this worker owns. Only `data` is the worker's to change. */
 struct bus_session {
@@ -74,6 +75,7 @@ struct bus_worker *bus_worker_open(uv_loop_t *loop, const struct settings *setti
                                    const struct bus_worker_handlers *handlers, void *context,
                                    struct failure *failure);
 struct bus *bus_worker_bus(struct bus_worker *worker);
+struct stream_carrier *bus_worker_streams(struct bus_worker *worker);
 /* `worker.name`, or the host's. */
 const char *bus_worker_name(const struct bus_worker *worker);
 /* Asks that nothing more be placed here. What is already on its way may still be assigned. */
@@ -85,7 +87,8 @@ void bus_worker_drain(struct bus_worker *worker);
 void bus_worker_close(struct bus_worker *worker, void (*on_closed)(void *context));
 
 /* A reply leaves once the events that its session has appended, up to the end of this loop turn, are stored.
- * These take `fields`, what `ok` carries besides `type` and `id`; NULL is {}. A request may take any time. */
+ * These take `fields`, what `ok` carries besides `type` and `id`; NULL is {}. A request may take any time.
+ * A reply with a payload, even an empty one, leaves at once instead. */
 void bus_reply(struct bus_request *request, json_t *fields);
 void bus_reply_payload(struct bus_request *request, json_t *fields, const void *payload, size_t size);
 void bus_refuse(struct bus_request *request, const struct failure *failure);

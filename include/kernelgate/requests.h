@@ -78,6 +78,12 @@ struct request_type {
         "session", FIELD_ID, "The session's name.", .required = true                                         \
     }
 
+/* In a request that opens a stream, and in its reply. */
+#define STREAM_FIELD                                                                                         \
+    {                                                                                                        \
+        "stream", FIELD_TEXT, "Names the sender's end of the stream.", .max = 39                             \
+    }
+
 /* Ends with a NULL name. */
 extern const struct request_type request_types[];
 

@@ -50,6 +50,14 @@ def work_through(gateway, name, step):
     commands.close_stdin(echo.pid)
     assert echo.wait().stdout == f"step {step}"
 
+    # What is given up half-way leaves nothing waiting for it.
+    with gateway.http.stream("GET", f"{files}/0") as download:
+        next(download.iter_raw())
+    flood = commands.run("read; seq 2000000; touch /tmp/flooded", background=True, stdin=True)
+    flood.disconnect()
+    commands.send_stdin(flood.pid, "\n")
+    commands.run("until rm /tmp/flooded; do sleep 0.1; done", timeout=30)
+
 
 @pytest.mark.parametrize("order", [("worker", "gateway"), ("gateway", "worker")], ids="-then-".join)
 def test_each_mix_serves_a_live_session(release, start_stack, order):

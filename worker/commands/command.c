@@ -1,19 +1,23 @@
 /*
- * Output waits in a backlog until a reader has asked for what follows it. When that is full the pipes are
- * left unread, which slows the program down to its reader. Without a reader, the oldest output is dropped
+ * Output waits in a backlog until it is written to a reader's stream. When that is full the pipes are left
+ * unread, which slows the program down to its fastest reader. Without a reader, the oldest output is dropped
  * instead.
  */
 #include "worker/commands/command.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/commands/backlog.h"
 #include "worker/launcher/launcher.h"
+#include "worker/streams/accept.h"
+#include "worker/streams/backlog.h"
 
 #define HOME "/home/user"
 
@@ -21,16 +25,24 @@ enum {
     BACKLOG_BYTES = 256 * 1024,
     INPUT_QUEUE_BYTES = 4 << 20,
     READERS_MAX = 16,
-    POLL_MS = 10000,            /* A read is answered by then, so that a reader who has gone is forgotten. */
-    READER_PATIENCE_MS = 60000, /* One that asks nothing for so long counts as gone. */
+    READER_PATIENCE_MS = 60000, /* Readers that take nothing for so long no longer hold the program up. */
     LINGER_MS = 500,            /* After its exit, for pipes that a child of its own keeps open. */
 };
 
+/* The first two are also the tags of a reader's stream. */
 enum {
     OUTPUT,
     ERRORS,
     INPUT,
     PIPE_COUNT
+};
+
+struct reader {
+    LIST_ENTRY(reader) link;
+    struct command *command;
+    struct stream *stream;
+    int64_t offset; /* Of the next byte to write. */
+    bool has_end;
 };
 
 struct command {
@@ -40,14 +52,14 @@ struct command {
     json_t *exit;
     uv_pipe_t pipes[PIPE_COUNT];
     bool open[PIPE_COUNT];
-    uv_timer_t poll_timer, linger_timer;
+    uv_timer_t patience_timer, linger_timer;
     int handles;
     int writes;
     bool input_ending, paused, ended, end_read;
     struct backlog backlog;
-    int64_t asked_offset;
+    int64_t sent_offset; /* The furthest that any reader has come. */
     uint64_t reader_until_ms;
-    struct call *readers[READERS_MAX];
+    LIST_HEAD(, reader) readers;
     int reader_count;
 };
 
@@ -76,39 +88,61 @@ static void close_pipe(struct command *command, int which)
 
 static uint64_t now_ms(const struct command *command)
 {
-    return uv_now(command->poll_timer.loop);
+    return uv_now(command->patience_timer.loop);
 }
 
-/* False if there is nothing to say yet, and `always` is not set. */
-static bool answer(struct command *command, struct call *call, bool always)
+static void await_readers(struct command *command)
 {
-    int64_t offset = json_get_integer(call->request, "offset", 0);
-    if (offset < command->backlog.start || offset > command->backlog.end) {
+    command->reader_until_ms = now_ms(command) + READER_PATIENCE_MS;
+}
+
+static void fail_dropped(struct failure *failure)
+{
+    failure_set(failure, FAILURE_CONFLICT,
+                "Some of the command's output was dropped, as it was not read in time.");
+}
+
+static void reader_close(struct reader *reader, const struct failure *failure)
+{
+    stream_close(reader->stream, failure);
+    LIST_REMOVE(reader, link);
+    assert(reader->command->reader_count > 0);
+    reader->command->reader_count--;
+    free(reader);
+}
+
+static void feed(struct reader *reader)
+{
+    struct command *command = reader->command;
+    const struct backlog *backlog = &command->backlog;
+    if (reader->offset < backlog->start) {
         struct failure failure;
-        failure_set(&failure, FAILURE_CONFLICT,
-                    "Some of the command's output was dropped, as it was not read in time.");
-        call_refuse(call, &failure);
-        return true;
+        fail_dropped(&failure);
+        reader_close(reader, &failure);
+        return;
     }
-    int stream = OUTPUT;
-    const char *data = "";
-    size_t size = backlog_peek(&command->backlog, offset, &stream, &data);
-    int64_t next = offset + (int64_t)size;
-    bool last = command->ended && next == command->backlog.end;
-    if (size == 0 && !last && !always)
-        return false;
-    command->end_read |= last;
-    call_reply_payload(call,
-                       json_pack("{sI ss sO*}", "next", (json_int_t)next, "name",
-                                 stream == OUTPUT ? "stdout" : "stderr", "exit", last ? command->exit : NULL),
-                       data, size);
-    return true;
+    stream_offer(reader->stream, backlog->end - reader->offset);
+    for (size_t room; (room = stream_room(reader->stream)) > 0;) {
+        int which;
+        const char *data;
+        size_t size = backlog_peek(backlog, reader->offset, &which, &data);
+        stream_write(reader->stream, which, data, MIN(size, room));
+        reader->offset += (int64_t)MIN(size, room);
+        await_readers(command);
+    }
+    command->sent_offset = MAX(command->sent_offset, reader->offset);
+    if (command->ended && reader->offset == backlog->end && !reader->has_end) {
+        reader->has_end = true;
+        stream_end(reader->stream, command->exit);
+    }
 }
 
-static void answer_readers(struct command *command)
+static void feed_readers(struct command *command)
 {
-    while (command->reader_count > 0)
-        answer(command, command->readers[--command->reader_count], true);
+    for (struct reader *reader = LIST_FIRST(&command->readers), *next; reader; reader = next) {
+        next = LIST_NEXT(reader, link);
+        feed(reader);
+    }
 }
 
 static void end(struct command *command)
@@ -116,11 +150,11 @@ static void end(struct command *command)
     if (command->ended)
         return;
     command->ended = true;
-    command->reader_until_ms = now_ms(command) + READER_PATIENCE_MS;
+    await_readers(command);
     uv_timer_stop(&command->linger_timer);
-    uv_timer_stop(&command->poll_timer);
+    uv_timer_stop(&command->patience_timer);
     close_pipe(command, INPUT);
-    answer_readers(command);
+    feed_readers(command);
     session_unhold(command->session);
 }
 
@@ -142,21 +176,22 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
 static void on_output(uv_stream_t *pipe, ssize_t size, const uv_buf_t *space)
 {
     struct command *command = pipe->data;
-    int stream = pipe == (uv_stream_t *)&command->pipes[OUTPUT] ? OUTPUT : ERRORS;
+    int which = pipe == (uv_stream_t *)&command->pipes[OUTPUT] ? OUTPUT : ERRORS;
     if (size < 0) {
-        close_pipe(command, stream);
+        close_pipe(command, which);
         if (command->exit && !command->open[OUTPUT] && !command->open[ERRORS])
             end(command);
     } else if (size > 0 && !command->ended) {
-        backlog_append(&command->backlog, stream, space->base, size);
-        answer_readers(command);
+        if (command->reader_count > 0 && command->sent_offset == command->backlog.end)
+            await_readers(command);
+        backlog_append(&command->backlog, which, space->base, size);
+        feed_readers(command);
         pace(command);
     }
 }
 
-static void on_poll_timer(uv_timer_t *timer)
+static void on_patience_timer(uv_timer_t *timer)
 {
-    answer_readers(timer->data);
     pace(timer->data);
 }
 
@@ -164,12 +199,14 @@ static void pace(struct command *command)
 {
     struct backlog *backlog = &command->backlog;
     int64_t oldest = backlog->end - BACKLOG_BYTES;
-    bool pause =
-        !command->ended && now_ms(command) < command->reader_until_ms && command->asked_offset < oldest;
+    bool has_reader = now_ms(command) < command->reader_until_ms;
+    bool pause = !command->ended && has_reader && command->sent_offset < oldest;
+    /* A window more is kept for a reader that is a little behind the fastest, or whose stream broke off. */
     if (!pause && !command->ended)
-        backlog_trim(backlog, oldest);
-    if (pause && !uv_is_active((uv_handle_t *)&command->poll_timer))
-        uv_timer_start(&command->poll_timer, on_poll_timer, POLL_MS, 0);
+        backlog_trim(backlog, has_reader ? oldest - STREAM_WINDOW_BYTES : oldest);
+    if (pause)
+        uv_timer_start(&command->patience_timer, on_patience_timer,
+                       command->reader_until_ms - now_ms(command), 0);
     if (pause == command->paused)
         return;
     command->paused = pause;
@@ -249,9 +286,9 @@ struct command *command_start(uv_loop_t *loop, const struct call *call, struct f
     command->session = call->session;
     command->request = json_incref(call->request);
     command->reader_until_ms = uv_now(loop) + READER_PATIENCE_MS;
-    uv_timer_init(loop, &command->poll_timer);
+    uv_timer_init(loop, &command->patience_timer);
     uv_timer_init(loop, &command->linger_timer);
-    command->poll_timer.data = command->linger_timer.data = command;
+    command->patience_timer.data = command->linger_timer.data = command;
     command->handles = 2;
     open_pipe(command, loop, OUTPUT, pipes.output);
     open_pipe(command, loop, ERRORS, pipes.errors);
@@ -274,9 +311,14 @@ void command_close(struct command *command)
     failure_set(&reason, FAILURE_UNAVAILABLE, "The session was closed, paused or moved.");
     kill_command(command, &reason);
     end(command);
+    failure_set(&reason, FAILURE_NOT_FOUND, "The command is gone, with output that was not read.");
+    for (struct reader *reader = LIST_FIRST(&command->readers), *next; reader; reader = next) {
+        next = LIST_NEXT(reader, link);
+        reader_close(reader, &reason);
+    }
     close_pipe(command, OUTPUT);
     close_pipe(command, ERRORS);
-    uv_close((uv_handle_t *)&command->poll_timer, on_handle_closed);
+    uv_close((uv_handle_t *)&command->patience_timer, on_handle_closed);
     uv_close((uv_handle_t *)&command->linger_timer, on_handle_closed);
 }
 
@@ -297,32 +339,47 @@ json_t *command_request(const struct command *command)
     return command->request;
 }
 
+static void on_reader_room(void *context)
+{
+    struct command *command = ((struct reader *)context)->command;
+    feed(context);
+    pace(command);
+}
+
+/* After a failure the command goes on waiting for a while, since that reader may come back. */
+static void on_reader_closed(void *context, const struct failure *failure)
+{
+    struct reader *reader = context;
+    struct command *command = reader->command;
+    command->end_read |= reader->has_end && !failure;
+    reader->stream = NULL;
+    reader_close(reader, NULL);
+    if (!failure && command->reader_count == 0)
+        command->reader_until_ms = 0;
+    pace(command);
+}
+
 void command_read(struct command *command, struct call *call)
 {
-    if (json_get_flag(call->request, "leave", false)) {
-        command->reader_until_ms = 0;
-        answer_readers(command);
-        pace(command);
-        call_reply(call, NULL);
+    static const struct stream_handlers handlers = {.on_room = on_reader_room, .on_closed = on_reader_closed};
+    int64_t offset = json_get_integer(call->request, "offset", command->backlog.end);
+    struct failure failure = {0};
+    if (command->reader_count == READERS_MAX)
+        failure_set(&failure, FAILURE_RATE_LIMITED, "The command has %d readers already.", READERS_MAX);
+    else if (offset < command->backlog.start || offset > command->backlog.end)
+        fail_dropped(&failure);
+    if (failure.code) {
+        call_refuse(call, &failure);
         return;
     }
-    /* A newcomer is told at once where "now" is. */
-    bool newcomer = !json_object_get(call->request, "offset");
-    if (newcomer)
-        json_object_set_new(call->request, "offset", json_integer(command->backlog.end));
-    int64_t offset = json_get_integer(call->request, "offset", 0);
-    if (offset > command->asked_offset)
-        command->asked_offset = offset;
-    command->reader_until_ms = now_ms(command) + READER_PATIENCE_MS;
-    if (command->reader_count == READERS_MAX) {
-        struct failure failure;
-        failure_set(&failure, FAILURE_RATE_LIMITED, "The command has %d readers already.", READERS_MAX);
-        call_refuse(call, &failure);
-    } else if (!answer(command, call, newcomer)) {
-        command->readers[command->reader_count++] = call;
-        uv_timer_start(&command->poll_timer, on_poll_timer, POLL_MS, 0);
-    }
-    pace(command);
+    struct reader *reader = memory_new(sizeof *reader);
+    *reader = (struct reader){.command = command, .offset = offset};
+    LIST_INSERT_HEAD(&command->readers, reader, link);
+    command->reader_count++;
+    await_readers(command);
+    reader->stream =
+        call_accept_stream(call, json_pack("{sI}", "next", (json_int_t)offset), NULL, 0, &handlers, reader);
+    on_reader_room(reader);
 }
 
 static void refuse_input(struct call *call, enum failure_code code, const char *words)

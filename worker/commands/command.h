@@ -1,4 +1,4 @@
-/* One program in a sandbox, and the calls that wait on it. */
+/* One program in a sandbox, and the streams and calls that wait on it. */
 #ifndef WORKER_COMMANDS_COMMAND_H
 #define WORKER_COMMANDS_COMMAND_H
 
@@ -8,7 +8,7 @@ struct command;
 
 /* Starts what a `command_start` call asks for, and does not end the call. NULL on failure. */
 struct command *command_start(uv_loop_t *loop, const struct call *call, struct failure *failure);
-/* Kills it if it still runs, and ends the calls that wait. */
+/* Kills it if it still runs, and ends the streams and calls that wait. */
 void command_close(struct command *command);
 
 bool command_is_running(const struct command *command);

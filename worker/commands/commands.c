@@ -9,6 +9,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/commands/command.h"
+#include "worker/streams/released_gateway.h"
 
 enum {
     COMMANDS_MAX = 128,
@@ -123,7 +124,8 @@ static void pass_on(struct call *call, bool even_if_ended, void (*handle)(struct
 
 static void handle_read(struct call *call)
 {
-    pass_on(call, json_object_get(call->request, "offset") != NULL, command_read);
+    if (!released_gateway_take(call))
+        pass_on(call, json_object_get(call->request, "offset") != NULL, command_read);
 }
 
 static void handle_input(struct call *call)

@@ -8,13 +8,9 @@
 #include "kernelgate/buffer.h"
 #include "worker/files/path.h"
 
-enum {
-    FILE_CHUNK_BYTES = 512 * 1024
-};
-
-/* An upload or a download, from one chunk to the next. */
+/* An upload or a download, from one job to the next. */
 struct open_file {
-    int fd; /* -1 before the first chunk. */
+    int fd; /* -1 before the first job. */
     int64_t offset;
     int64_t size;           /* Of a download. */
     int64_t replaced_bytes; /* What an upload will free. */
@@ -32,8 +28,8 @@ struct file_job {
     int root; /* The folder that `path` is beneath. */
     struct path path, to;
     int depth;
-    const char *chunk;
-    size_t chunk_size;
+    const char *data; /* To write. */
+    size_t size;      /* Of `data`, or the most to read. */
     int64_t announced_bytes;
     bool only_new;
     bool last; /* Given to a write, and found by a read. */

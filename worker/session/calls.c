@@ -36,6 +36,26 @@ static void end_call(struct open_call *open, const char *outcome)
     free(open);
 }
 
+void session_begin_work(struct session *session)
+{
+    session->calls.open++;
+    session->calls.in_modules++;
+}
+
+void session_end_work(struct session *session)
+{
+    assert(session->calls.open > 0 && session->calls.in_modules > 0);
+    session->calls.open--;
+    session->calls.in_modules--;
+    session_touch(session);
+    session_wake(session);
+}
+
+const char *call_user(const struct call *call)
+{
+    return call->session->user;
+}
+
 void call_reply(struct call *call, json_t *fields)
 {
     effects_run(call->session);

@@ -18,6 +18,7 @@
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/stream_carrier.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -181,6 +182,7 @@ static void on_down(void *context)
 {
     struct bus_worker *worker = context;
     worker->registered = worker->listening = false;
+    stream_carrier_on_down(worker->streams);
 }
 
 void worker_release(struct bus_worker *worker)
@@ -249,6 +251,7 @@ struct bus_worker *bus_worker_open(uv_loop_t *loop, const struct settings *setti
     uint64_t beat_ms = (uint64_t)MIN(MAX_BEAT_MS, timeout_ms / BEATS_IN_TIMEOUT);
     uv_timer_start(&worker->heartbeat, on_heartbeat, beat_ms, beat_ms);
     uv_prepare_start(&worker->flusher, on_turn_ending);
+    worker->streams = stream_carrier_open(loop, bus, settings);
     begin_run(worker);
     return worker;
 }
@@ -256,6 +259,11 @@ struct bus_worker *bus_worker_open(uv_loop_t *loop, const struct settings *setti
 struct bus *bus_worker_bus(struct bus_worker *worker)
 {
     return worker->bus;
+}
+
+struct stream_carrier *bus_worker_streams(struct bus_worker *worker)
+{
+    return worker->streams;
 }
 
 const char *bus_worker_name(const struct bus_worker *worker)
@@ -285,6 +293,7 @@ static void finish_closing(struct bus_worker *worker)
     uv_close((uv_handle_t *)&worker->flush_retry, on_handle_closed);
     uv_close((uv_handle_t *)&worker->linger, on_handle_closed);
     uv_close((uv_handle_t *)&worker->flusher, on_handle_closed);
+    stream_carrier_close(worker->streams);
     bus_close(worker->bus);
 }
 

@@ -93,7 +93,7 @@ static bool answer(struct open_request *request, const char *kind, json_t *field
 
     struct owned_session *session = request->session;
     /* A payload has no events to wait for, and is spared the copies that a script would make. */
-    if (!session->gone && size == 0) {
+    if (!session->gone && !payload) {
         STAILQ_INSERT_TAIL(&session->replies, reply, link);
         batches_schedule(session);
     } else {

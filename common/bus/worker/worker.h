@@ -84,6 +84,7 @@ struct owned_session {
 
 struct bus_worker {
     struct bus *bus;
+    struct stream_carrier *streams;
     uv_loop_t *loop;
     const struct settings *settings;
     struct bus_worker_handlers handlers;

@@ -6,13 +6,23 @@
 
 #include "gateway/doors/e2b/connect.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/stream.h"
 
-struct stream {
+enum {
+    KEEPALIVE_MS = 10000,
+    REOPEN_MS = 250
+};
+
+/* Passes one command's output on to one client. */
+struct relay {
     struct http_request *request;
-    struct hub_call *call;
+    struct hub_call *call; /* That starts the command. */
+    struct stream *output;
     json_int_t pid;
-    int64_t offset; /* -1 until it is known. */
-    uv_timer_t deadline;
+    int64_t offset; /* Of the next byte of output; -1 until it is known. */
+    bool is_open;   /* The worker has accepted `output`. */
+    uint64_t reopen_until_ms;
+    uv_timer_t deadline, timer; /* The second sends keepalives, or opens `output` again. */
 };
 
 static json_t *message_new(const struct http_request *request, const char *type, json_int_t pid)
@@ -36,37 +46,39 @@ static bool send_message(struct http_request *request, enum connect_flag flag, j
     return has_room;
 }
 
-static bool send_event(struct stream *stream, const char *name, json_t *fields)
+static bool send_event(struct relay *relay, const char *name, json_t *fields)
 {
-    return send_message(stream->request, CONNECT_MESSAGE, json_pack("{s{so}}", "event", name, fields));
+    return send_message(relay->request, CONNECT_MESSAGE, json_pack("{s{so}}", "event", name, fields));
 }
 
-static bool send_output(struct stream *stream, const char *name, const char *data, size_t size)
+static bool send_output(struct relay *relay, const char *name, const char *data, size_t size)
 {
     struct buffer encoded = {0};
     base64_append(&encoded, data, size);
-    bool has_room = send_event(stream, "data", json_pack("{ss%}", name, encoded.data, encoded.size));
+    bool has_room = send_event(relay, "data", json_pack("{ss%}", name, encoded.data, encoded.size));
     buffer_free(&encoded);
     return has_room;
 }
 
-static void on_stream_closed(uv_handle_t *handle)
+static void on_timer_closed(uv_handle_t *handle)
 {
-    free(CONTAINER_OF(handle, struct stream, deadline));
+    free(CONTAINER_OF(handle, struct relay, timer));
+}
+
+static void on_deadline_closed(uv_handle_t *handle)
+{
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct relay, deadline)->timer, on_timer_closed);
 }
 
 /* Takes `error`, which is NULL after the command's end. */
-static void stream_end(struct stream *stream, json_t *error)
+static void relay_end(struct relay *relay, json_t *error)
 {
-    hub_cancel(stream->call);
-    if (error && stream->offset >= 0) {
-        json_t *leave = message_new(stream->request, "command_read", stream->pid);
-        json_object_set_new(leave, "leave", json_true());
-        e2b_ask(stream->request, leave, NULL, NULL);
-    }
-    send_message(stream->request, CONNECT_END_OF_STREAM, json_pack("{so*}", "error", error));
-    http_end(stream->request);
-    uv_close((uv_handle_t *)&stream->deadline, on_stream_closed);
+    hub_cancel(relay->call);
+    stream_close(relay->output, NULL);
+    uv_timer_stop(&relay->timer);
+    send_message(relay->request, CONNECT_END_OF_STREAM, json_pack("{so*}", "error", error));
+    http_end(relay->request);
+    uv_close((uv_handle_t *)&relay->deadline, on_deadline_closed);
 }
 
 static json_t *end_event(const json_t *exit)
@@ -82,80 +94,122 @@ static json_t *end_event(const json_t *exit)
                      "status", status);
 }
 
-static void read_output(void *context);
-
-static void on_output(void *context, json_t *ok, const char *payload, size_t size,
-                      const struct failure *failure)
+/* On `unavailable` the SDKs look at the sandbox, and raise their error for one that was killed. */
+static void end_with_sandbox(struct relay *relay)
 {
-    struct stream *stream = context;
-    stream->call = NULL;
-    json_t *exit = json_object_get(ok, "exit");
-    bool is_gone = failure && failure->code == FAILURE_NOT_FOUND && stream->offset >= 0;
-    /* On `unavailable` the SDKs look at the sandbox, and raise their error for one that was killed. */
-    if (is_gone || json_get_flag(exit, "session_ended", false)) {
-        stream_end(stream, json_pack("{ss ss}", "code", "unavailable", "message",
-                                     "The sandbox ended while the command ran."));
+    relay_end(relay, json_pack("{ss ss}", "code", "unavailable", "message",
+                               "The sandbox ended while the command ran."));
+}
+
+static void on_keepalive_due(uv_timer_t *timer)
+{
+    send_event(CONTAINER_OF(timer, struct relay, timer), "keepalive", json_object());
+}
+
+static void on_opened(void *context, json_t *reply)
+{
+    struct relay *relay = context;
+    relay->is_open = true;
+    uv_timer_start(&relay->timer, on_keepalive_due, KEEPALIVE_MS, KEEPALIVE_MS);
+    if (relay->offset >= 0)
+        return;
+    relay->offset = json_get_integer(reply, "next", 0);
+    send_event(relay, "start", json_pack("{sI}", "pid", relay->pid));
+}
+
+static void on_output(void *context, int tag, const char *data, size_t size)
+{
+    struct relay *relay = context;
+    relay->offset += (int64_t)size;
+    uv_timer_again(&relay->timer);
+    if (!send_output(relay, tag == 0 ? "stdout" : "stderr", data, size))
+        stream_pause(relay->output);
+}
+
+static void on_drain(void *context)
+{
+    struct relay *relay = context;
+    if (relay->output)
+        stream_resume(relay->output);
+}
+
+static void on_exit_known(void *context, json_t *exit)
+{
+    struct relay *relay = context;
+    if (json_get_flag(exit, "session_ended", false)) {
+        end_with_sandbox(relay);
         return;
     }
-    if (failure) {
-        stream_end(stream, e2b_rpc_error(failure));
-        return;
-    }
-    bool has_room = true;
-    if (stream->offset < 0) {
-        send_event(stream, "start", json_pack("{sI}", "pid", stream->pid));
-    } else if (size > 0) {
-        has_room = send_output(stream, json_get_text(ok, "name"), payload, size);
-    } else if (!exit) {
-        has_room = send_event(stream, "keepalive", json_object());
-    }
-    stream->offset = json_get_integer(ok, "next", 0);
     /* The Python SDK's exception shows only standard error. */
     if (json_get_text(exit, "reason")) {
         char *note = text_format("[Killed: %s]\n", json_get_text(exit, "reason"));
-        send_output(stream, "stderr", note, strlen(note));
+        send_output(relay, "stderr", note, strlen(note));
         free(note);
     }
-    if (exit) {
-        send_event(stream, "end", end_event(exit));
-        stream_end(stream, NULL);
-    } else if (has_room) {
-        read_output(stream);
-    }
+    send_event(relay, "end", end_event(exit));
+    relay_end(relay, NULL);
 }
 
-static void read_output(void *context)
+static void read_output(struct relay *relay);
+
+static void on_reopen_due(uv_timer_t *timer)
 {
-    struct stream *stream = context;
-    struct http_request *request = stream->request;
-    if (stream->call)
-        return;
-    json_t *read = message_new(request, "command_read", stream->pid);
-    if (stream->offset >= 0)
-        json_object_set_new(read, "offset", json_integer(stream->offset));
-    stream->call =
-        hub_request_payload(request->gateway->hub, &request->caller, read, "", 0, on_output, stream);
+    read_output(CONTAINER_OF(timer, struct relay, timer));
+}
+
+/* The worker keeps recent output, so a short break in the link to Redis need not end a long command's. */
+static void on_output_closed(void *context, const struct failure *failure)
+{
+    struct relay *relay = context;
+    const struct gateway *gateway = relay->request->gateway;
+    uint64_t now_ms = uv_now(gateway->loop);
+    bool was_reopening = !relay->is_open && relay->reopen_until_ms > 0;
+    if (relay->is_open)
+        relay->reopen_until_ms =
+            now_ms + (uint64_t)(settings_number(gateway->settings, "bus.request_timeout_s") * 1000);
+    relay->is_open = false;
+    relay->output = NULL;
+    if (!failure || (failure->code == FAILURE_NOT_FOUND && relay->offset >= 0))
+        end_with_sandbox(relay);
+    else if (failure->code == FAILURE_UNAVAILABLE && now_ms < relay->reopen_until_ms)
+        uv_timer_start(&relay->timer, on_reopen_due, REOPEN_MS, 0);
+    else if (was_reopening)
+        relay_end(relay, json_pack("{ss ss}", "code", "unavailable", "message", failure->message));
+    else
+        relay_end(relay, e2b_rpc_error(failure));
+}
+
+static void read_output(struct relay *relay)
+{
+    static const struct stream_handlers handlers = {
+        .on_opened = on_opened, .on_data = on_output, .on_end = on_exit_known, .on_closed = on_output_closed};
+    struct http_request *request = relay->request;
+    json_t *read = message_new(request, "command_read", relay->pid);
+    if (relay->offset >= 0)
+        json_object_set_new(read, "offset", json_integer(relay->offset));
+    relay->output = hub_open_stream(request->gateway->hub, &request->caller, read, NULL, 0, &handlers, relay);
     json_decref(read);
 }
 
 static void on_deadline(uv_timer_t *timer)
 {
-    stream_end(CONTAINER_OF(timer, struct stream, deadline),
-               json_pack("{ss ss}", "code", "deadline_exceeded", "message", "The command is still running."));
+    relay_end(CONTAINER_OF(timer, struct relay, deadline),
+              json_pack("{ss ss}", "code", "deadline_exceeded", "message", "The command is still running."));
 }
 
 static void on_gone(void *context)
 {
-    stream_end(context, json_pack("{ss ss}", "code", "unavailable", "message", "The connection is ending."));
+    relay_end(context, json_pack("{ss ss}", "code", "unavailable", "message", "The connection is ending."));
 }
 
-/* Begins the reply, and gives the request's one message in `*body`. NULL if the stream has been ended. */
-static struct stream *stream_open(struct http_request *request, json_t **body)
+/* Begins the reply, and gives the request's one message in `*body`. NULL if it has been ended. */
+static struct relay *relay_open(struct http_request *request, json_t **body)
 {
-    struct stream *stream = memory_new(sizeof *stream);
-    stream->request = request;
-    stream->offset = -1;
-    uv_timer_init(request->gateway->loop, &stream->deadline);
+    struct relay *relay = memory_new(sizeof *relay);
+    relay->request = request;
+    relay->offset = -1;
+    uv_timer_init(request->gateway->loop, &relay->deadline);
+    uv_timer_init(request->gateway->loop, &relay->timer);
     http_begin(request, 200, "application/connect+json", -1);
 
     struct failure failure;
@@ -166,37 +220,37 @@ static struct stream *stream_open(struct http_request *request, json_t **body)
         *body = NULL;
     }
     if (!*body) {
-        stream_end(stream, e2b_rpc_error(&failure));
+        relay_end(relay, e2b_rpc_error(&failure));
         return NULL;
     }
     const char *timeout = http_header(request, "connect-timeout-ms");
     uint64_t timeout_ms = timeout ? strtoull(timeout, NULL, 10) : 0;
     if (timeout_ms > 0)
-        uv_timer_start(&stream->deadline, on_deadline, timeout_ms, 0);
-    http_on_drain(request, read_output, stream);
-    http_on_gone(request, on_gone, stream);
-    return stream;
+        uv_timer_start(&relay->deadline, on_deadline, timeout_ms, 0);
+    http_on_drain(request, on_drain, relay);
+    http_on_gone(request, on_gone, relay);
+    return relay;
 }
 
 static void on_started(void *context, json_t *ok, const struct failure *failure)
 {
-    struct stream *stream = context;
-    stream->call = NULL;
+    struct relay *relay = context;
+    relay->call = NULL;
     if (failure) {
-        stream_end(stream, e2b_rpc_error(failure));
+        relay_end(relay, e2b_rpc_error(failure));
         return;
     }
-    stream->pid = json_get_integer(ok, "pid", 0);
-    stream->offset = 0;
-    send_event(stream, "start", json_pack("{sI}", "pid", stream->pid));
-    read_output(stream);
+    relay->pid = json_get_integer(ok, "pid", 0);
+    relay->offset = 0;
+    send_event(relay, "start", json_pack("{sI}", "pid", relay->pid));
+    read_output(relay);
 }
 
 void e2b_start_process(struct http_request *request)
 {
     json_t *body;
-    struct stream *stream = stream_open(request, &body);
-    if (!stream)
+    struct relay *relay = relay_open(request, &body);
+    if (!relay)
         return;
     json_t *process = json_object_get(body, "process"),
            *argv = json_pack("[O?]", json_object_get(process, "cmd"));
@@ -209,19 +263,19 @@ void e2b_start_process(struct http_request *request)
         json_pack("{ss ss so sO* sO* sb}", "type", "command_start", "session", e2b_sandbox_id(request),
                   "argv", argv, "env", json_object_get(process, "envs"), "cwd",
                   json_object_get(process, "cwd"), "stdin", json_get_flag(body, "stdin", false));
-    stream->call = e2b_ask(request, start, on_started, stream);
+    relay->call = e2b_ask(request, start, on_started, relay);
     json_decref(body);
 }
 
 void e2b_connect_process(struct http_request *request)
 {
     json_t *body;
-    struct stream *stream = stream_open(request, &body);
-    if (!stream)
+    struct relay *relay = relay_open(request, &body);
+    if (!relay)
         return;
-    stream->pid = pid_in(body);
+    relay->pid = pid_in(body);
     json_decref(body);
-    read_output(stream);
+    read_output(relay);
 }
 
 static void on_listed(void *context, json_t *ok, const struct failure *failure)

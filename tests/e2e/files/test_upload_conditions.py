@@ -62,13 +62,16 @@ def test_an_upload_given_up_at_its_first_chunk_holds_no_room(stack, client):
             while word not in monitor.connection.read_response(disable_decoding=True):
                 pass
 
-        stack.worker.freeze()  # So that it finds the chunk and the abort waiting together.
+        stack.worker.freeze()  # So that it finds the first bytes only after their sender has left.
         try:
             with begin_upload(stack, session, 900_000) as sender:
                 sender.sendall(bytes(600_000))
                 wait_for(b'"PUBLISH" "kernelgate:direct:')
-            wait_for(b"file_abort")
+                sender.shutdown(socket.SHUT_WR)
+                while sender.recv(4096):
+                    pass
         finally:
             stack.worker.thaw()
+        wait_for(b" close ")
     session.value("1")
     assert stack.http.put(url(session, "other"), content=bytes(900_000)).is_success

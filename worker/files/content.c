@@ -38,7 +38,7 @@ int job_read(struct file_job *job)
         return job_fail(job, &job->path, rv);
 
     int64_t left = file->size - file->offset;
-    size_t wanted = left < FILE_CHUNK_BYTES ? (size_t)left : FILE_CHUNK_BYTES;
+    size_t wanted = (size_t)left < job->size ? (size_t)left : job->size;
     if (wanted > 0) {
         ssize_t size = pread(file->fd, buffer_reserve(&job->payload, wanted), wanted, file->offset);
         if (size < 0)
@@ -50,7 +50,6 @@ int job_read(struct file_job *job)
         file->offset += size;
     }
     job->last = file->offset == file->size;
-    json_object_set_new(job->reply, "last", json_boolean(job->last));
     return 0;
 }
 
@@ -109,10 +108,10 @@ static int check_room(struct file_job *job, int64_t size)
                         "Delete some files, or create the session with a higher limits.disk_mb.");
 }
 
-static int write_chunk(struct file_job *job)
+static int write_data(struct file_job *job)
 {
-    for (size_t done = 0; done < job->chunk_size;) {
-        ssize_t size = pwrite(job->file->fd, job->chunk + done, job->chunk_size - done, job->file->offset);
+    for (size_t done = 0; done < job->size;) {
+        ssize_t size = pwrite(job->file->fd, job->data + done, job->size - done, job->file->offset);
         if (size < 0)
             return -errno;
         done += size;
@@ -121,24 +120,24 @@ static int write_chunk(struct file_job *job)
     return 0;
 }
 
-/* linkat cannot replace a file, so it takes a passing name and a rename. */
+/* linkat cannot replace a file, so it takes a temporary name and a rename. */
 static int put_in_place(struct file_job *job)
 {
     int parent = beneath_open_parent(job->root, job->path.relative, true);
     if (parent < 0)
         return parent;
-    char source[32], passing[32] = ".upload-";
+    char source[32], temporary[32] = ".upload-";
     snprintf(source, sizeof source, "/proc/self/fd/%d", job->file->fd);
-    crypto_random_hex(passing + 8, 17);
+    crypto_random_hex(temporary + 8, 17);
     const char *name = path_name(job->path.relative);
     struct stat status;
     int rv = 0;
     if (fstat(job->file->fd, &status) != 0 ||
-        linkat(AT_FDCWD, source, parent, job->only_new ? name : passing, AT_SYMLINK_FOLLOW) != 0) {
+        linkat(AT_FDCWD, source, parent, job->only_new ? name : temporary, AT_SYMLINK_FOLLOW) != 0) {
         rv = -errno;
-    } else if (!job->only_new && renameat(parent, passing, parent, name) != 0) {
+    } else if (!job->only_new && renameat(parent, temporary, parent, name) != 0) {
         rv = -errno;
-        unlinkat(parent, passing, 0);
+        unlinkat(parent, temporary, 0);
     } else {
         job_describe(job, &job->path, &status);
     }
@@ -151,10 +150,10 @@ int job_write(struct file_job *job)
     int rv = job->file->fd < 0 ? open_upload(job) : 0;
     if (rv)
         return job_fail(job, &job->path, rv);
-    int64_t size = job->file->offset + (int64_t)job->chunk_size;
+    int64_t size = job->file->offset + (int64_t)job->size;
     if (check_room(job, size > job->announced_bytes ? size : job->announced_bytes) != 0)
         return job->failure.code;
-    rv = write_chunk(job);
+    rv = write_data(job);
     if (rv == 0 && job->last)
         rv = put_in_place(job);
     if (rv == -EEXIST && job->only_new)

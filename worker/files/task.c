@@ -1,0 +1,69 @@
+#include "worker/files/task.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/memory.h"
+#include "kernelgate/text.h"
+#include "worker/launcher/launcher.h"
+
+int file_task_init(struct file_task *task, struct call *call, int (*run)(struct file_job *job))
+{
+    struct file_job *job = &task->job;
+    task->call = call;
+    task->run = run;
+    job->reply = json_object();
+    const char *to = json_get_text(call->request, "to");
+    if (path_parse(&job->path, json_get_text(call->request, "path"), &job->failure) != 0 ||
+        (to && path_parse(&job->to, to, &job->failure) != 0))
+        return job->failure.code;
+
+    struct sandbox *sandbox = session_sandbox(call->session);
+    task->root = text_copy(job->path.root == PATH_IN_TMP ? sandbox_tmp(sandbox) : sandbox_home(sandbox));
+    if (!task->root)
+        return failure_set(&job->failure, FAILURE_UNAVAILABLE, "The session's /tmp is not ready yet.");
+    job->depth = (int)json_get_integer(call->request, "depth", 1);
+    return 0;
+}
+
+static void run_task(uv_work_t *work)
+{
+    struct file_task *task = CONTAINER_OF(work, struct file_task, work);
+    struct file_job *job = &task->job;
+    job->root = open(task->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (job->root < 0) {
+        failure_set(&job->failure, FAILURE_UNAVAILABLE, "The session's folder cannot be opened: %s.",
+                    strerror(errno));
+        return;
+    }
+    task->run(job);
+    close(job->root);
+}
+
+void file_task_start(struct file_task *task, uv_loop_t *loop, uv_after_work_cb on_done)
+{
+    uv_queue_work(loop, &task->work, run_task, on_done);
+}
+
+void file_task_answer(struct file_task *task)
+{
+    struct file_job *job = &task->job;
+    if (job->failure.code)
+        call_refuse(task->call, &job->failure);
+    else if (job->payload.size > 0)
+        call_reply_payload(task->call, json_incref(job->reply), job->payload.data, job->payload.size);
+    else
+        call_reply(task->call, json_incref(job->reply));
+    task->call = NULL;
+}
+
+void file_task_clear(struct file_task *task)
+{
+    json_decref(task->job.reply);
+    buffer_free(&task->job.payload);
+    free(task->root);
+}
