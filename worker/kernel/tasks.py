@@ -56,6 +56,7 @@ def perform(task: dict[str, Any]) -> NoReturn:
             del os.environ[name]
         os.environ.update(task["env"])
         tempfile.tempdir = None
+        sys.dont_write_bytecode |= bool(task["env"].get("PYTHONDONTWRITEBYTECODE"))
         if "TZ" in task["env"]:
             time.tzset()
         {"kernel": _serve, "command": _run_command, "install": _install}[task["kind"]](task)

@@ -16,6 +16,7 @@ struct disk_limit {
     bool just_killed;        /* What was written until the kill took effect is not new growth. */
     int overruns;            /* Kills since it was last within the limit. */
     int idle_overruns;       /* Those of them that came while no cell ran. */
+    int pardons;             /* Times that it grew over the limit, and that was put down to other writers. */
 };
 
 enum disk_occasion {
@@ -33,5 +34,11 @@ enum disk_action {
 
 enum disk_action disk_limit_step(struct disk_limit *state, int64_t bytes, int64_t limit_bytes,
                                  enum disk_occasion occasion);
+/*
+ * The same for a workspace, which others write to as well. `written_bytes` is what this sandbox was seen to
+ * write since the last step. Not every way to take room shows in that, so it is believed only a few times.
+ */
+enum disk_action disk_limit_step_shared(struct disk_limit *state, int64_t bytes, int64_t limit_bytes,
+                                        enum disk_occasion occasion, int64_t written_bytes);
 
 #endif

@@ -118,17 +118,66 @@ bool inspection_is_current(const struct inspection *inspection)
     return state->enrolled && !state->purging && state->purges == inspection->purges;
 }
 
+static enum disk_occasion occasion_of(const struct inspection *inspection)
+{
+    return inspection->is_check                      ? DISK_AFTER_CELL
+           : sandbox_is_in_cell(inspection->sandbox) ? DISK_DURING_CELL
+                                                     : DISK_WHILE_IDLE;
+}
+
+bool enforce_quota(const struct inspection *inspection, struct failure *failure)
+{
+    if (!inspection->walked_workspace || !inspection_is_current(inspection))
+        return false;
+    struct sandbox *sandbox = inspection->sandbox;
+    struct watchdog_state *state = &sandbox->watchdog;
+    struct quota *quota = sandbox->quota;
+    /* The sum falls when a process ends that nobody in the sandbox waits for. */
+    int64_t written_bytes = llabs(inspection->workspace.written_bytes - state->workspace.written_bytes);
+    state->workspace = inspection->workspace;
+    quota->used_bytes = state->workspace.bytes;
+    if (quota->used_bytes <= quota->limit_bytes)
+        quota->overruns = 0;
+    enum disk_action action =
+        disk_limit_step_shared(&state->workspace_limit, quota->used_bytes, quota->limit_bytes,
+                               occasion_of(inspection), written_bytes);
+    if (action == DISK_ALLOW)
+        return false;
+    metric_add(&passed_metric, "workspace_quota", 1);
+    failure_set(failure, FAILURE_TOO_LARGE,
+                "the workspace passed its quota of %lld MB (it holds %lld MB); nothing was deleted, but "
+                "nothing more may be written until there is room",
+                (long long)(quota->limit_bytes / MB), (long long)((quota->used_bytes + MB - 1) / MB));
+    failure_hint(failure, "Delete some files, or ask the operator to raise workspaces.quota_mb.");
+    if (action != DISK_REPORT) {
+        quota->overruns++;
+        sandbox_purge(sandbox, failure, action == DISK_KILL_ALL);
+    }
+    return true;
+}
+
+static int check_quota_overruns(struct sandbox *sandbox, struct failure *failure)
+{
+    const struct quota *quota = sandbox->quota;
+    if (!quota || quota->overruns < MAX_DISK_OVERRUNS)
+        return 0;
+    watchdog_wake(sandbox);
+    failure_set(
+        failure, FAILURE_TOO_LARGE,
+        "the workspace has passed its quota of %lld MB (workspaces.quota_mb) %d times, and holds %lld "
+        "MB; its sessions run no more code until files are deleted from outside them",
+        (long long)(quota->limit_bytes / MB), MAX_DISK_OVERRUNS, (long long)(quota->used_bytes / MB));
+    return failure_hint(failure, "Use DELETE /v1/workspaces/WORKSPACE/files/PATH.");
+}
+
 bool enforce_disk_limit(const struct inspection *inspection, struct failure *failure)
 {
     if (!inspection_is_current(inspection))
         return false;
     struct sandbox *sandbox = inspection->sandbox;
     int64_t bytes = sandbox->watchdog.disk_bytes = inspection->disk_bytes;
-    enum disk_occasion occasion = inspection->is_check          ? DISK_AFTER_CELL
-                                  : sandbox_is_in_cell(sandbox) ? DISK_DURING_CELL
-                                                                : DISK_WHILE_IDLE;
     enum disk_action action =
-        disk_limit_step(&sandbox->watchdog.disk_limit, bytes, sandbox->disk_mb * MB, occasion);
+        disk_limit_step(&sandbox->watchdog.disk_limit, bytes, sandbox->disk_mb * MB, occasion_of(inspection));
     if (action == DISK_ALLOW)
         return false;
     name_limit(failure, "disk_mb", "disk", sandbox->disk_mb, (bytes + MB - 1) / MB, " MB");
@@ -140,6 +189,8 @@ bool enforce_disk_limit(const struct inspection *inspection, struct failure *fai
 /* Each overrun leaves behind what was written before the watchdog looked, so their number needs a bound. */
 int sandbox_check_overruns(struct sandbox *sandbox, struct failure *failure)
 {
+    if (check_quota_overruns(sandbox, failure) != 0)
+        return failure->code;
     if (sandbox->watchdog.disk_limit.overruns < MAX_DISK_OVERRUNS)
         return sandbox_check_disk_stops(sandbox, failure);
     watchdog_wake(sandbox);

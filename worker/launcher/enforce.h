@@ -12,6 +12,7 @@ bool inspection_is_current(const struct inspection *inspection);
 /* True if a limit was passed, which `failure` then names. The first covers processes too. */
 bool enforce_memory_limit(const struct inspection *inspection, struct failure *failure);
 bool enforce_disk_limit(const struct inspection *inspection, struct failure *failure);
+bool enforce_quota(const struct inspection *inspection, struct failure *failure);
 /* Reads the kernel's own memory, on the loop. */
 void enforce_cell_memory(struct sandbox *sandbox);
 /* Kills what the sandbox's kernel and commands started, and the commands. Their exits give `failure`. */

@@ -16,7 +16,8 @@ enum {
     MAX_FREEZE_ROUNDS = 20,
     DYING_PATIENCE_MS = 1000,
     MIN_ENTRY_BYTES = 1024,
-    SLOW_WALK_NS = 10000000
+    SLOW_WALK_NS = 10000000,
+    SLOW_WORKSPACE_WALK_NS = 100000000 /* By the clock, since its file system may be remote. */
 };
 
 static void add_root(struct inspection *inspection, pid_t pid)
@@ -31,6 +32,7 @@ struct inspection *inspection_new(struct sandbox *sandbox)
     struct inspection *inspection = memory_new(sizeof *inspection);
     *inspection = (struct inspection){.sandbox = sandbox, .init_pid = sandbox->init_pid};
     inspection->folders = sandbox->watchdog.folders;
+    inspection->workspace = sandbox->watchdog.workspace;
     inspection->began_ms = uv_now(sandbox->launcher->loop);
     sandbox_hold(sandbox);
     add_root(inspection, sandbox->init_pid);
@@ -154,6 +156,26 @@ static int64_t all_folders_bytes(struct inspection *inspection, int64_t room_byt
     return size->bytes;
 }
 
+/* A cell's `done` waits for a check, so that skips a slow walk if too little was written to pass the quota.
+ */
+static void inspect_workspace(struct inspection *inspection)
+{
+    const struct sandbox *sandbox = inspection->sandbox;
+    struct workspace_use *use = &inspection->workspace;
+    int64_t written_bytes = process_tree_written_bytes(&inspection->tree);
+    if (inspection->is_check && use->slow &&
+        use->bytes + llabs(written_bytes - use->written_bytes) < sandbox->quota_bytes)
+        return;
+
+    uint64_t started_ns = uv_hrtime();
+    int64_t bytes = tree_measure(volume_home(sandbox->volume));
+    use->bytes = bytes >= 0 ? bytes : sandbox->quota_bytes + 1;
+    use->first_bytes = use->measured ? use->first_bytes : use->bytes;
+    use->written_bytes = written_bytes;
+    use->slow = uv_hrtime() - started_ns > SLOW_WORKSPACE_WALK_NS;
+    use->measured = inspection->walked_workspace = true;
+}
+
 void inspect_disk(struct pool_job *job)
 {
     struct inspection *inspection = inspection_of(job);
@@ -164,7 +186,10 @@ void inspect_disk(struct pool_job *job)
     int64_t tmp_bytes = memory_folder_bytes(inspection, "/tmp", &tmp_device);
     inspection->disk_bytes = tmp_bytes + process_tree_nameless_bytes(&inspection->tree, tmp_device);
     inspection->disk_bytes += all_folders_bytes(inspection, sandbox->disk_mb * MB - inspection->disk_bytes);
-    inspection->stored_bytes = inspection->disk_bytes - tmp_bytes;
+    if (sandbox->quota_bytes > 0)
+        inspect_workspace(inspection);
+    inspection->stored_bytes =
+        inspection->disk_bytes - tmp_bytes + inspection->workspace.bytes - inspection->workspace.first_bytes;
     inspection->took_ms = (uv_hrtime() - started_ns) / 1000000;
 }
 

@@ -21,12 +21,14 @@ struct inspection {
     size_t root_count;
     pid_t init_pid, kernel_pid, inner_standby_pid;
 
-    struct folders_size folders; /* The last walk's, until this inspection makes its own. */
+    struct folders_size folders;    /* The last walk's, until this inspection makes its own. */
+    struct workspace_use workspace; /* Likewise. */
+    bool walked_workspace;
 
     /* What it finds. */
     struct process_tree tree;
     int64_t memory_bytes, processes, disk_bytes;
-    int64_t stored_bytes; /* The part of `disk_bytes` that is not in memory. */
+    int64_t stored_bytes; /* `disk_bytes` less what is in memory, plus the workspace's growth. */
     int runnable;
     pid_t standby_pid;
     int64_t standby_bytes;

@@ -97,6 +97,13 @@ struct cpu_share {
     int escaped;
 };
 
+/* A workspace, as one of its sandboxes last measured it. */
+struct workspace_use {
+    bool measured, slow;
+    int64_t bytes, first_bytes;
+    int64_t written_bytes; /* By the sandbox's processes until then, to anywhere. */
+};
+
 /* The watchdog's state for one sandbox. */
 struct watchdog_state {
     TAILQ_ENTRY(sandbox) link;
@@ -114,6 +121,8 @@ struct watchdog_state {
     int64_t clock_sum_ns;
     struct disk_use disk_use;
     struct disk_limit disk_limit;
+    struct workspace_use workspace;
+    struct disk_limit workspace_limit;
 
     /* As last measured. */
     struct folders_size folders;
@@ -147,6 +156,8 @@ struct sandbox {
     char *cwd;
     json_t *env;
     int64_t memory_mb, disk_mb, processes;
+    struct quota *quota; /* Its workspace's, or NULL. Borrowed until it is destroyed. */
+    int64_t quota_bytes; /* That quota's limit, for other threads; 0 without one. */
     bool network;
 
     struct confinement confinement;

@@ -15,6 +15,7 @@
 
 #include "kernelgate/failure.h"
 #include "kernelgate/settings.h"
+#include "worker/volume/quota.h"
 #include "worker/volume/volume.h"
 
 /* The environment that the settings describe, and that whatever names none belongs to. */
@@ -56,6 +57,8 @@ struct sandbox_options {
         *volume;      /* The files to work on, which others may be using too; NULL for new, empty ones. */
     const char *user; /* Whose share of the CPUs and the disk it uses; NULL for the worker's own. */
     const char *environment; /* Its name; NULL for the default one. */
+    const char *workspace;   /* Without `volume`: an outside folder to be the new volume's home, or NULL. */
+    struct quota *quota;     /* Set if its home is an outside folder. Borrowed until sandbox_destroy. */
 };
 
 /*

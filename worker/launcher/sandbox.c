@@ -90,6 +90,8 @@ static void set_options(struct sandbox *sandbox, const struct sandbox_options *o
     sandbox->memory_mb = options->memory_mb;
     sandbox->disk_mb = options->disk_mb;
     sandbox->processes = options->processes;
+    sandbox->quota = options->quota;
+    sandbox->quota_bytes = options->quota ? options->quota->limit_bytes : 0;
     sandbox->network = options->network;
     snprintf(sandbox->user, sizeof sandbox->user, "%s", options->user ? options->user : "");
     free(sandbox->cwd);
@@ -98,7 +100,7 @@ static void set_options(struct sandbox *sandbox, const struct sandbox_options *o
     sandbox->env = json_copy(options->env);
 }
 
-static bool set_up_folders(struct sandbox *sandbox, struct volume *volume)
+static bool set_up_folders(struct sandbox *sandbox, const struct sandbox_options *options)
 {
     const struct launcher *launcher = sandbox->launcher;
     const struct volume_roots roots = {launcher->sandboxes, launcher->installed};
@@ -106,7 +108,9 @@ static bool set_up_folders(struct sandbox *sandbox, struct volume *volume)
     crypto_random_hex(id, sizeof id);
     sandbox->folder = text_format("%s/%s", launcher->sandboxes, id);
     sandbox->pip = text_format("%s/pip", sandbox->folder);
-    sandbox->volume = volume ? volume_hold(volume) : volume_open(launcher->loop, &roots);
+    sandbox->volume = options->volume      ? volume_hold(options->volume)
+                      : options->workspace ? volume_open_outside(launcher->loop, &roots, options->workspace)
+                                           : volume_open(launcher->loop, &roots);
     if (!sandbox->volume || !make_folders(sandbox))
         return false;
     confinement_grant(&sandbox->confinement, volume_home(sandbox->volume), INNER_HOME, ACCESS_WRITE);
@@ -124,7 +128,7 @@ struct sandbox *sandbox_new(struct environment *environment, const struct sandbo
     launcher_hold(sandbox->launcher);
     sandbox->launcher->sandbox_count++;
     set_options(sandbox, options);
-    if (set_up_folders(sandbox, options->volume))
+    if (set_up_folders(sandbox, options))
         return sandbox;
     failure_set(failure, FAILURE_NO_CAPACITY, "the worker cannot make a session's folders: %s",
                 strerror(errno));
@@ -157,8 +161,8 @@ bool cwd_is_in_own_folders(const char *cwd)
 
 static bool suits_a_spare(const struct launcher *launcher, const struct sandbox_options *options)
 {
-    return !options->volume && !options->network && json_array_size(options->mounts) == 0 &&
-           cwd_is_in_own_folders(options->cwd) &&
+    return !options->volume && !options->workspace && !options->network &&
+           json_array_size(options->mounts) == 0 && cwd_is_in_own_folders(options->cwd) &&
            options->memory_mb <= settings_integer(launcher->settings, "limits.memory_mb") &&
            options->disk_mb <= settings_integer(launcher->settings, "limits.disk_mb");
 }
@@ -183,7 +187,7 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
             return NULL;
         const struct mount_rules rules = {settings_list(launcher->settings, "sandbox.mounts"),
                                           environment->shared_paths, launcher->state_dir,
-                                          options->volume != NULL};
+                                          options->volume != NULL, volume_is_outside(sandbox->volume)};
         if (mounts_grant(&sandbox->confinement, options->mounts, &rules, failure) != 0) {
             sandbox_destroy(sandbox);
             return NULL;

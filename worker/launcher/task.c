@@ -4,8 +4,10 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "kernelgate/json.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -42,6 +44,19 @@ static json_t *make_python_path(const struct sandbox *sandbox, const char *ours)
     return json_sprintf("%s:%s%s%s", ours, sandbox->inner.packages, own ? ":" : "", own ? own : "");
 }
 
+/* A workspace is $HOME too, and nobody wants libraries' caches among their own files. */
+static void keep_caches_out_of_home(json_t *env, const char *tmp)
+{
+    static const char *const folders[][2] = {{"XDG_CACHE_HOME", ".cache"},
+                                             {"XDG_CONFIG_HOME", ".config"},
+                                             {"XDG_DATA_HOME", ".local/share"},
+                                             {"XDG_STATE_HOME", ".local/state"},
+                                             {"IPYTHONDIR", ".ipython"}};
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        json_object_set_new(env, folders[i][0], json_sprintf("%s/%s", tmp, folders[i][1]));
+    json_object_set_new(env, "PYTHONDONTWRITEBYTECODE", json_string("1"));
+}
+
 static json_t *make_env(const struct sandbox *sandbox)
 {
     const char *python = sandbox->environment->options.python;
@@ -54,6 +69,8 @@ static json_t *make_env(const struct sandbox *sandbox)
     json_object_set_new(env, "PATH",
                         json_sprintf("%s/bin:%s/bin:%.*s:/usr/local/bin:/usr/bin:/bin", runtime, packages,
                                      slash ? (int)(slash - python) : 0, python));
+    if (volume_is_outside(sandbox->volume))
+        keep_caches_out_of_home(env, tmp);
     if (sandbox->launcher->tier->adapt_env)
         sandbox->launcher->tier->adapt_env(sandbox, env);
     json_t *python_path = make_python_path(sandbox, json_get_text(env, "PYTHONPATH"));
@@ -74,7 +91,9 @@ static json_t *make_limits(const struct sandbox *sandbox)
     json_int_t processes = sandbox->launcher->tier->counts_processes
                                ? sandbox->processes + PROCESS_SLACK
                                : settings_integer(sandbox->launcher->settings, "sandbox.shared_processes");
-    json_int_t file_bytes = (sandbox->disk_mb + 1) * MB;
+    bool is_unbounded = volume_is_outside(sandbox->volume) && sandbox->quota_bytes == 0;
+    json_int_t file_bytes =
+        is_unbounded ? INT64_MAX / 2 : MAX(sandbox->disk_mb * MB, sandbox->quota_bytes) + MB;
     /* The hard limit leaves room for a checkpoint, which also holds what was in memory. */
     return json_pack("{s[i i] s[i i] s[I I] s[I I]}", "CORE", 0, 0, "NOFILE", MAX_OPEN_FILES, MAX_OPEN_FILES,
                      "NPROC", processes, processes, "FSIZE", file_bytes,

@@ -68,7 +68,7 @@ static void on_disk_measured(struct pool_job *job)
     struct watchdog_state *state = &sandbox->watchdog;
     uint64_t now = uv_now(sandbox->launcher->loop);
     struct failure failure;
-    bool passed = enforce_disk_limit(inspection, &failure);
+    bool passed = enforce_disk_limit(inspection, &failure) || enforce_quota(inspection, &failure);
     state->folders = inspection->folders;
     disk_reserve_note(inspection);
     /* After a purge, look again at once: what was written until the kill is not the next cell's doing. */

@@ -96,6 +96,10 @@ static int check_inner_path(const struct confinement *confinement, const char *i
     if (path_is_reserved(inner, rules->shared))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "a mount at %s would cover part of the sandbox; try one beneath /mnt", inner);
+    if (rules->outside_home && path_is_within(inner, INNER_HOME))
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "a mount at %s would leave an empty folder in the workspace; try one beneath /mnt",
+                           inner);
     /* Running code could put a link on the way to the mount point, and bubblewrap would follow it. */
     if (rules->shared_home && path_is_within(inner, INNER_HOME) && strchr(inner + sizeof INNER_HOME, '/'))
         return failure_set(failure, FAILURE_BAD_REQUEST,

@@ -10,6 +10,7 @@ struct mount_rules {
     const json_t *shared;  /* Paths that a mount may not hide. */
     const char *state_dir; /* Resolved. No mount may overlap it. */
     bool shared_home;      /* Another session's code is already running in the home folder. */
+    bool outside_home;     /* It is a workspace. */
 };
 
 /* Adds each of `mounts`, as in `create`, to the confinement. */

@@ -208,3 +208,15 @@ int64_t process_tree_nameless_bytes(const struct process_tree *tree, dev_t skipp
     table_free(&seen);
     return bytes;
 }
+
+/* `wchar` misses what goes through a mapping, and `write_bytes` what some file systems take. */
+int64_t process_tree_written_bytes(const struct process_tree *tree)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < tree->count; i++) {
+        char text[PROC_TEXT_SIZE];
+        if (proc_read(tree->members[i].pid, "io", text))
+            bytes += labelled(text, "\nwchar:") + labelled(text, "\nwrite_bytes:");
+    }
+    return bytes;
+}

@@ -38,5 +38,7 @@ int process_tree_runnable_threads(const struct process_tree *tree);
 int64_t process_tree_exact_memory(const struct process_tree *tree, const struct tree_member *exempt);
 /* The bytes in the nameless files that the members hold open, except those on `skipped_device`. */
 int64_t process_tree_nameless_bytes(const struct process_tree *tree, dev_t skipped_device);
+/* What the members, and the children that they have waited for, have written to files, pipes and sockets. */
+int64_t process_tree_written_bytes(const struct process_tree *tree);
 
 #endif

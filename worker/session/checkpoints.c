@@ -15,7 +15,7 @@ static struct metric saves = {"kernelgate_checkpoints_total", "Checkpoints that 
 
 static struct checkpoint_folders folders_of(const struct session *session)
 {
-    return (struct checkpoint_folders){volume_home(session->volume), volume_packages(session->volume)};
+    return (struct checkpoint_folders){volume_own_home(session->volume), volume_packages(session->volume)};
 }
 
 static void on_saved(void *context, json_t *description, const struct failure *failure)

@@ -14,7 +14,7 @@ struct volume {
     uv_loop_t *loop;
     int holders;
     char *folder; /* Holds `home`. No sandbox sees it, so users' code cannot change its permissions. */
-    char *home, *packages;
+    char *home, *own_home, *packages;
     bool is_outside;
     uv_work_t removal;
 };
@@ -29,10 +29,11 @@ static struct volume *make(uv_loop_t *loop, const struct volume_roots *roots, co
                         .holders = 1,
                         .folder = text_format("%s/%s", roots->homes, id),
                         .home = outside ? text_copy(outside) : text_format("%s/%s/home", roots->homes, id),
+                        .own_home = text_format("%s/%s/home", roots->homes, id),
                         .is_outside = outside != NULL,
                         .packages = text_format("%s/%s", roots->packages, id),
                         .removal.data = volume};
-    if (mkdir(volume->folder, 0700) == 0 && (outside || mkdir(volume->home, 0700) == 0) &&
+    if (mkdir(volume->folder, 0700) == 0 && mkdir(volume->own_home, 0700) == 0 &&
         mkdir(volume->packages, 0700) == 0)
         return volume;
     int error = errno;
@@ -76,6 +77,7 @@ static void on_folders_removed(uv_work_t *work, int status)
     struct volume *volume = work->data;
     free(volume->folder);
     free(volume->home);
+    free(volume->own_home);
     free(volume->packages);
     free(volume);
 }
@@ -92,6 +94,11 @@ void volume_release(struct volume *volume)
 const char *volume_home(const struct volume *volume)
 {
     return volume->home;
+}
+
+const char *volume_own_home(const struct volume *volume)
+{
+    return volume->own_home;
 }
 
 const char *volume_packages(const struct volume *volume)

@@ -39,6 +39,8 @@ void volume_release(struct volume *volume);
 
 /* Paths on the host. Untrusted code may be changing the home folder, so reach into it through beneath.h. */
 const char *volume_home(const struct volume *volume);
+/* What a checkpoint saves and restores: the same, or an empty folder if the home is an outside one. */
+const char *volume_own_home(const struct volume *volume);
 /* Its files are hard links into a cache: never write to one. */
 const char *volume_packages(const struct volume *volume);
 
