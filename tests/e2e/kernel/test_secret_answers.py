@@ -68,3 +68,43 @@ def test_a_short_secret_takes_no_other_variable_with_it(session):
     }
     assert previews == {"pin": f"'{MASK}'", "card": f"['{MASK}']", "years": f"['{MASK}', '120245']"}
     assert {item["name"] for item in session.request("pause")["skipped"]} == {"pin", "card"}
+
+
+BYSTANDERS = '''
+import collections, dataclasses, json
+databases = [{'db': 'postgresql'}, {'user': 'postgres'}]
+serials = ['A91234567']
+digits = list('3121')
+form = json.loads('{"password": ""}')
+def log_in(user, *, password: str = ''):
+    """Checks the password."""
+@dataclasses.dataclass
+class Login:
+    password: str
+    def check(self, password): return password == self.password
+login = Login('other')
+Pair = collections.namedtuple('Pair', 'user password')
+'''
+COPIES = """
+import getpass
+key = getpass.getpass()
+url = f'db://me:{key}@host'
+copy = json.loads(json.dumps([key]))
+by_key = {key: 1}
+def connect(password=key): pass
+class Settings: password = key
+"""
+
+
+@pytest.mark.parametrize("secret", ["postgres", "123456", "password", "1"])
+def test_a_common_secret_drops_only_what_holds_it(session, secret):
+    session.run(BYSTANDERS + COPIES, [secret])
+    holders = {"key", "url", "copy", "by_key", "connect", "Settings"} if len(secret) > 1 else set()
+    assert {item["name"] for item in session.request("pause")["skipped"]} == holders
+
+
+def test_a_word_that_a_secret_shares_is_shown_elsewhere(session):
+    code = "url = ask_user('URL?', kind='secret'); host = 'localhost'; cut = url[:14] + '...'"
+    session.run(code, ["postgresql://me:hunter2@localhost/shop"])
+    previews = {item["name"]: item["preview"] for item in session.request("variables")["variables"]}
+    assert previews == {"url": f"'{MASK}'", "host": "'localhost'", "cut": f"'{MASK}...'"}

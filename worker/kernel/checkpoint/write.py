@@ -15,6 +15,7 @@ from IPython.core.getipython import get_ipython
 
 from .. import secret_answers
 from . import read, rebuild
+from .secret_finder import SecretFinder
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _DISPATCHER_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
@@ -97,6 +98,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return make, (*arguments, empty_cells), state, *rest
 
 
+class _Searcher(SecretFinder, _Pickler):
+    def holds_secret(self, value: Any) -> bool:
+        self.dump(value)
+        return self.found
+
+
 def _views(variables: dict[str, Any]) -> set[int]:
     """The arrays that are views of another variable. Others are copied: pandas counts on that."""
     array = getattr(sys.modules.get("numpy"), "ndarray", None)
@@ -122,13 +129,13 @@ def dump(namespace: dict[str, Any], variables: dict[str, Any]) -> tuple[list[Any
             start = len(pickler.pieces)
             try:
                 pickler.dump(value)
+                is_suspect = secret_answers.may_be_in_pickle(pickler.pieces[start:])
+                if is_suspect and _Searcher(namespace, views).holds_secret(value):
+                    reasons[name] = secret_answers.SKIP_REASON
             except MemoryError:
                 raise
             except (Exception, SystemExit) as error:
                 reasons[name] = secret_answers.mask(read.describe(error))
-            else:
-                if secret_answers.is_in_pickle(pickler.pieces[start:], pickler.memo.copy):
-                    reasons[name] = secret_answers.SKIP_REASON
             if name in reasons:
                 pickler = _Pickler(namespace, views)
         if len(reasons) == known:

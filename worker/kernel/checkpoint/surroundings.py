@@ -1,0 +1,141 @@
+"""What a session has changed beside its variables. It is the JSON header of a checkpoint."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import linecache
+import os
+import platform
+import random
+import sys
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from .. import secret_answers
+from ..registry import Json
+
+if TYPE_CHECKING:
+    from ..shell import Shell
+
+
+@dataclass
+class _Baseline:
+    """How a fresh kernel starts. Only what differs is saved, since another worker's start is not the same."""
+
+    home: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
+    path: list[str] = field(default_factory=list)
+    namespace: dict[str, Any] = field(default_factory=dict)
+
+
+_baseline = _Baseline()
+
+
+def mark_baseline(shell: Shell) -> None:
+    _baseline.home = os.environ.get("HOME", "")
+    _baseline.environment = dict(os.environ)
+    _baseline.path = list(sys.path)
+    _baseline.namespace = dict(shell.user_ns)
+
+
+def own_variables(shell: Shell) -> dict[str, Any]:
+    """The user's own, with modules and definitions first, as loading an object may run code that needs them."""
+    absent = object()
+    own = [
+        (name, value)
+        for name, value in list(shell.user_ns.items())
+        if isinstance(name, str)
+        and name != "__builtins__"
+        and shell.user_ns_hidden.get(name, absent) is not value
+        and _baseline.namespace.get(name, absent) is not value
+    ]
+    own.sort(key=lambda item: 0 if issubclass(type(item[1]), ModuleType) else 1 if callable(item[1]) else 2)
+    return dict(own)
+
+
+def _submodules(variables: dict[str, Any]) -> list[str]:
+    """`import a.b` binds only `a`, and importing `a` again need not bring `b`."""
+    packages = {
+        vars(value).get("__name__") for value in variables.values() if issubclass(type(value), ModuleType)
+    }
+    return [
+        name
+        for name in list(sys.modules)
+        if "." in name and "._" not in name and name.split(".")[0] in packages
+    ]
+
+
+def _working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+def _describe(shell: Shell, variables: dict[str, Any]) -> Json:
+    cells = getattr(shell.compile, "_filename_map", {})
+    numpy_random = sys.modules.get("numpy.random")
+    return {
+        "python": platform.python_version(),
+        "bytecode": sys.implementation.cache_tag,
+        "home": _baseline.home,
+        "folder": _working_folder(),
+        "environment": {
+            name: os.environ.get(name)
+            for name in {*os.environ, *_baseline.environment}
+            if os.environ.get(name) != _baseline.environment.get(name)
+        },
+        "path": [[at, str(entry)] for at, entry in enumerate(sys.path) if entry not in _baseline.path],
+        "modules": _submodules(variables),
+        "cells": {name: [cells[name], linecache.getlines(name)] for name in cells if name in linecache.cache},
+        "compiler_flags": shell.compile.flags,
+        "random": random.getstate(),
+        "numpy_random": numpy_random and numpy_random.get_state(legacy=False),
+    }
+
+
+def take(shell: Shell, variables: dict[str, Any], reasons: dict[str, str]) -> Json:
+    """Adds what it leaves out to `reasons`."""
+    header = _describe(shell, variables)
+    for name, value in list(header["environment"].items()):
+        if value is not None and secret_answers.is_in_setting(value):
+            del header["environment"][name]
+            reasons[f"os.environ[{name!r}]"] = secret_answers.SKIP_REASON
+    return header
+
+
+def restore(shell: Shell, saved: Json) -> None:
+    def moved(text: str) -> str:
+        """Without bubblewrap, the working folder has another path in each sandbox."""
+        return text.replace(saved["home"], _baseline.home) if saved["home"] else text
+
+    for name, value in saved["environment"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = moved(value)
+    for at, entry in saved["path"]:
+        if moved(entry) not in sys.path:
+            sys.path.insert(at, moved(entry))
+    # It may have been under /tmp, which is not saved.
+    with contextlib.suppress(OSError):
+        os.chdir(moved(saved["folder"] or saved["home"]))
+    for name, (count, lines) in saved["cells"].items():
+        linecache.cache[name] = (sum(map(len, lines)), None, lines, name)
+        getattr(shell.compile, "_filename_map", {})[name] = count
+    shell.compile.flags |= saved["compiler_flags"]  # Set by `from __future__ import`.
+    importlib.invalidate_caches()
+    for name in saved["modules"]:
+        # If this matters, the variable that needs the module is reported as skipped.
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+
+
+def restore_random_streams(saved: Json) -> None:
+    version, words, gauss = saved["random"]
+    random.setstate((version, tuple(words), gauss))
+    if saved["numpy_random"]:
+        with contextlib.suppress(ImportError, ValueError):  # No numpy here, or not its default generator.
+            importlib.import_module("numpy.random").set_state(saved["numpy_random"])
