@@ -11,10 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/host/child_environment.h"
+#include "cli/host/notice.h"
 #include "cli/host/python.h"
 #include "cli/host/state.h"
-#include "cli/up/child.h"
-#include "cli/up/notice.h"
 #include "common/settings/table.h"
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"

@@ -55,7 +55,7 @@ struct request_handler {
     json_t *(*approval_details)(const struct call *call);
 };
 
-/* Listed in worker/modules.c. Every member is optional. */
+/* Listed in worker/service/modules.c. Every member is optional. */
 struct worker_module {
     const struct request_handler *handlers; /* Ends with a NULL name. */
     int (*start)(uv_loop_t *loop, const struct settings *settings, struct failure *failure);

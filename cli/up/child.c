@@ -12,10 +12,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "common/settings/table.h"
 #include "kernelgate/log.h"
-#include "kernelgate/memory.h"
-#include "kernelgate/text.h"
 
 enum {
     FIRST_DELAY_MS = 100,
@@ -70,33 +67,4 @@ bool child_reap(struct child *child, int64_t now_ms, int *status)
     if (child->restart_delay_ms > LONGEST_DELAY_MS)
         child->restart_delay_ms = LONGEST_DELAY_MS;
     return true;
-}
-
-char **child_environment(const struct settings *settings, const char *withheld_setting)
-{
-    struct buffer entries = {0};
-    char *entry;
-    for (char **own = environ; *own; own++) {
-        if (text_starts_with(*own, "KERNELGATE_"))
-            continue;
-        entry = text_copy(*own);
-        buffer_append(&entries, &entry, sizeof entry);
-    }
-    for (const struct setting *setting = setting_table; setting->name; setting++) {
-        if (!settings || !settings_was_given(settings, setting->name) ||
-            text_equal(setting->name, withheld_setting))
-            continue;
-        entry = settings_export(settings, setting);
-        buffer_append(&entries, &entry, sizeof entry);
-    }
-    entry = NULL;
-    buffer_append(&entries, &entry, sizeof entry);
-    return (char **)buffer_take(&entries);
-}
-
-void child_environment_free(char **environment)
-{
-    for (char **entry = environment; entry && *entry; entry++)
-        free(*entry);
-    free(environment);
 }

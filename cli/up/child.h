@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#include "cli/host/child_environment.h"
 #include "cli/host/identity.h"
 
 struct child {
@@ -26,10 +27,5 @@ void child_start(struct child *child, int64_t now_ms);
 
 /* If it has ended, gives its wait status and plans the next start, later for one that keeps failing. */
 bool child_reap(struct child *child, int64_t now_ms, int *status);
-
-/* Our environment, with `settings` in place of any KERNELGATE_ variables. Settings travel this way because
- * any user can read a command line. */
-char **child_environment(const struct settings *settings, const char *withheld_setting);
-void child_environment_free(char **environment);
 
 #endif

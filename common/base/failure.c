@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
 static const struct {
@@ -72,20 +71,32 @@ bool failure_retryable(enum failure_code code)
     return CODES[code].retryable;
 }
 
+/* A message may quote bytes that are not UTF-8. */
+static json_t *repaired(const char *text)
+{
+    struct buffer valid = {0};
+    utf8_append_repaired(&valid, text, strlen(text));
+    json_t *string = json_stringn_nocheck(valid.size > 0 ? valid.data : "", valid.size);
+    buffer_free(&valid);
+    return string;
+}
+
 json_t *failure_to_json(const struct failure *failure)
 {
     const char *hint = failure->hint[0] != '\0' ? failure->hint : CODES[failure->code].hint;
     return json_pack("{ss so sb so}", "code", CODES[failure->code].name, "message",
-                     json_from_bytes(failure->message, strlen(failure->message)), "retryable",
-                     CODES[failure->code].retryable, "hint", json_from_bytes(hint, strlen(hint)));
+                     repaired(failure->message), "retryable", CODES[failure->code].retryable, "hint",
+                     repaired(hint));
 }
 
 int failure_from_json(struct failure *failure, const json_t *error)
 {
+    const char *name = json_string_value(json_object_get(error, "code"));
+    const char *message = json_string_value(json_object_get(error, "message"));
+    const char *hint = json_string_value(json_object_get(error, "hint"));
     enum failure_code code = FAILURE_BAD_REQUEST;
-    while (code < FAILURE_UNAVAILABLE && !text_equal(CODES[code].name, json_get_text(error, "code")))
+    while (code < FAILURE_UNAVAILABLE && !text_equal(CODES[code].name, name))
         code++;
-    const char *message = json_get_text(error, "message"), *hint = json_get_text(error, "hint");
     failure_set(failure, code, "%s", message ? message : "The request failed.");
     return failure_hint(failure, "%s", hint ? hint : "");
 }

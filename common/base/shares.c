@@ -1,25 +1,25 @@
 #include "kernelgate/shares.h"
 
 #include <assert.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernelgate/memory.h"
-#include "kernelgate/requests.h"
 
 struct share {
     struct shares *shares;
     TAILQ_ENTRY(share) turn;
     TAILQ_HEAD(, holding) holdings; /* Oldest first, and never empty. */
     size_t amount;
-    char user[ID_SIZE];
+    char user[];
 };
 
 static struct share *share_new(struct shares *shares, const char *user)
 {
-    struct share *share = memory_new(sizeof *share);
+    size_t user_size = strlen(user) + 1;
+    struct share *share = memory_new(sizeof *share + user_size);
     share->shares = shares;
-    snprintf(share->user, sizeof share->user, "%s", user);
+    memcpy(share->user, user, user_size);
     TAILQ_INIT(&share->holdings);
     if (TAILQ_EMPTY(&shares->turns))
         TAILQ_INIT(&shares->turns);

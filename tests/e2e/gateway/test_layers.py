@@ -1,31 +1,159 @@
-"""Doors and the toolbox see the cluster only through the hub, and no door sees another."""
+"""Includes run one way. A new C folder needs a row here, and a new dependency a word in its folder's row."""
 
+import graphlib
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
-OUT_OF_BOUNDS = re.compile(
-    r"""hiredis | common/ | worker/ | cli/ | kernelgate/bus_worker\.h
-    | gateway/hub/(?!hub\.h) | gateway/.*/internal\.h | gateway/doors/.*/ | .*\.\./""",
-    re.VERBOSE,
-)
+
+BASICS = "common/base common/json common/requests common/settings common/telemetry"
+DOOR = f"{BASICS} gateway/doors gateway/http"
+
+# What each folder's files may include, besides each other.
+MAY_INCLUDE = {
+    "common/base": "",
+    "common/json": "common/base",
+    "common/mcp": "common/base common/json",
+    "common/requests": "common/base common/json",
+    "common/settings": "common/base common/json",
+    "common/telemetry": "common/base common/json common/settings",
+    "common/bus": BASICS,
+    "common/stream": f"{BASICS} common/bus",
+    "common/bus/gateway": f"{BASICS} common/bus",
+    "common/bus/worker": f"{BASICS} common/bus common/stream",
+    "gateway": BASICS,
+    "gateway/http": f"{BASICS} gateway gateway/auth",
+    "gateway/auth": f"{BASICS} common/bus gateway",
+    "gateway/websocket": f"{BASICS} gateway gateway/auth gateway/http",
+    "gateway/hub": f"{BASICS} common/bus common/bus/gateway common/stream gateway/auth",
+    "gateway/run": f"{BASICS} gateway gateway/auth gateway/hub",
+    "gateway/transfer": f"{BASICS} common/stream gateway/auth gateway/http gateway/hub",
+    "gateway/toolbox": f"{BASICS} common/bus gateway gateway/auth gateway/hub gateway/run gateway/transfer",
+    "gateway/doors": f"{BASICS} gateway/auth gateway/http",
+    "gateway/doors/admin": f"{DOOR} common/bus gateway/hub",
+    "gateway/doors/codebox": f"{DOOR} common/bus gateway/hub gateway/run",
+    "gateway/doors/e2b": f"{DOOR} common/bus common/stream gateway/auth gateway/hub gateway/run gateway/transfer",
+    "gateway/doors/files": f"{DOOR} gateway/transfer",
+    "gateway/doors/health": f"{DOOR} gateway/hub",
+    "gateway/doors/jupyter": f"{DOOR} common/bus gateway/hub gateway/websocket",
+    "gateway/doors/mcp": f"{DOOR} common/bus common/mcp gateway/hub gateway/run gateway/toolbox gateway/transfer",
+    "gateway/doors/native": f"{DOOR} gateway/auth gateway/hub gateway/websocket",
+    "gateway/doors/notebooks": f"{DOOR} common/bus",
+    "gateway/doors/openapi": DOOR,
+    "gateway/doors/page": f"{DOOR} gateway/auth",
+    "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
+    "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
+    "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
+    "gateway/service": f"{DOOR} gateway gateway/auth gateway/hub gateway/websocket",
+    "worker": BASICS,
+    "worker/kernel/native": "",
+    "worker/kernel/native/keeper": "",
+    "worker/machine": BASICS,
+    "worker/life": f"{BASICS} worker/machine",
+    "worker/sandbox": BASICS,
+    "worker/volume": BASICS,
+    "worker/store": f"{BASICS} worker/volume",
+    "worker/launcher": f"{BASICS} worker/sandbox worker/volume",
+    "worker/link": f"{BASICS} worker/launcher",
+    "worker/packages": f"{BASICS} worker/launcher worker/sandbox",
+    "worker/policy": f"{BASICS} worker/launcher worker/link",
+    "worker/streams": f"{BASICS} common/stream worker",
+    "worker/commands": f"{BASICS} worker worker/launcher worker/streams",
+    "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume",
+    "worker/checkpoint": f"{BASICS} worker/files worker/link worker/store worker/volume",
+    "worker/session": f"""{BASICS} common/bus common/bus/worker worker worker/checkpoint worker/files
+        worker/launcher worker/life worker/link worker/machine worker/packages worker/policy worker/volume""",
+    "worker/service": f"""{BASICS} worker worker/commands worker/files worker/launcher worker/policy
+        worker/sandbox worker/session worker/store worker/streams""",
+    "cli/host": BASICS,
+    "cli": f"{BASICS} common/mcp cli/host",
+    "cli/run": f"{BASICS} cli cli/host",
+    "cli/up": f"{BASICS} common/bus cli cli/host",
+    "cli/doctor": f"{BASICS} common/bus cli cli/host cli/up worker/launcher worker/store",
+}
+
+# A header in include/kernelgate counts as part of the folder in common/ that has a C file of its name, or else:
+HEADER_FOLDERS = {
+    "bus_gateway": "common/bus/gateway",
+    "bus_worker": "common/bus/worker",
+    "json": "common/json",
+    "json_scan": "common/json",
+    "json_shape": "common/json",
+    "json_span": "common/json",
+    "requests": "common/requests",
+    "schema": "common/requests",
+    "services": "common/settings",  # Only the two entry points, which take the settings.
+    "settings": "common/settings",
+    "stream_carrier": "common/stream",
+    "table": "common/base",
+}
+
+SOURCES = [
+    path.relative_to(ROOT)
+    for top in ("include", "common", "gateway", "worker", "cli")
+    for path in (ROOT / top).rglob("*")
+    if path.suffix in (".c", ".h", ".cpp")
+]
 
 
-def reached_from(path, seen):
-    """Adds every header that `path` includes, directly or not."""
-    for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', path.read_text(), re.MULTILINE):
-        if name not in seen:
-            seen.add(name)
-            for header in (ROOT / name, ROOT / "include" / name):
-                if header.is_file():
-                    reached_from(header, seen)
+def folder_of(path):
+    if path.parts[0] != "include":
+        return str(path.parent)
+    if path.stem in HEADER_FOLDERS:
+        return HEADER_FOLDERS[path.stem]
+    found = list(ROOT.glob(f"common/*/{path.stem}.c"))
+    assert len(found) == 1, f"{path} needs a row in HEADER_FOLDERS"
+    return str(found[0].parent.relative_to(ROOT))
 
 
-def test_no_door_reaches_past_the_hub_or_into_another_door():
-    doors = [door.parent for door in ROOT.glob("gateway/doors/*/door.c")]
-    assert doors
-    for folder in [*doors, ROOT / "gateway/toolbox"]:
-        own, headers = f"{folder.relative_to(ROOT)}/", set()
-        for source in folder.rglob("*.[ch]"):
-            reached_from(source, headers)
-        assert [name for name in headers if OUT_OF_BOUNDS.match(name.removeprefix(own))] == [], own
+def included_by(path):
+    """The project's own headers that it names, wherever the compiler would find them."""
+    for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', (ROOT / path).read_text(), re.MULTILINE):
+        for base in (path.parent, "", "include"):
+            if (header := ROOT / base / name).is_file():
+                yield header.resolve().relative_to(ROOT.resolve())
+                break
+
+
+INCLUDES = [(source, header) for source in SOURCES for header in included_by(source)]
+
+
+def test_the_table_lists_every_folder():
+    assert {folder_of(source) for source in SOURCES} == set(MAY_INCLUDE)
+
+
+def test_the_table_has_no_cycle():
+    graphlib.TopologicalSorter({folder: row.split() for folder, row in MAY_INCLUDE.items()}).prepare()
+
+
+def test_each_folder_includes_only_what_its_row_allows():
+    assert INCLUDES
+    assert [
+        f"{source} includes {header}"
+        for source, header in INCLUDES
+        if folder_of(header) not in (folder_of(source), *MAY_INCLUDE.get(folder_of(source), "").split())
+    ] == []
+
+
+def is_private(header):
+    """Of the hub and of common/, the others see only hub.h and include/, and the table of settings."""
+    return header.name == "internal.h" or (
+        str(header).startswith(("gateway/hub/", "common/"))
+        and str(header) not in ("gateway/hub/hub.h", "common/settings/table.h")
+    )
+
+
+def test_private_headers_stay_in_their_part():
+    assert [
+        f"{source} includes {header}"
+        for source, header in INCLUDES
+        if is_private(header)
+        and not source.is_relative_to(header.parent)
+        and (source.parts[0] != "common" or header.name == "internal.h")
+    ] == []
+
+
+def test_only_the_bus_knows_hiredis():
+    knowing = [path for path in SOURCES if re.search(r"<hiredis/|\bredisReply\b", (ROOT / path).read_text())]
+    assert knowing
+    assert [path for path in knowing if not path.is_relative_to("common/bus")] == []

@@ -1,4 +1,4 @@
-#include "cli/up/trial.h"
+#include "cli/doctor/trial.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "cli/api.h"
+#include "cli/host/notice.h"
 #include "cli/host/program.h"
 #include "cli/host/state.h"
-#include "cli/up/notice.h"
 #include "cli/up/private_redis.h"
 #include "kernelgate/bus.h"
 #include "kernelgate/file.h"

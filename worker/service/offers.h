@@ -1,6 +1,6 @@
 /* What a worker tells the cluster about itself, so that a session is placed only where it can run. */
-#ifndef WORKER_OFFERS_H
-#define WORKER_OFFERS_H
+#ifndef WORKER_SERVICE_OFFERS_H
+#define WORKER_SERVICE_OFFERS_H
 
 #include "worker/worker.h"
 

@@ -9,8 +9,8 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/services.h"
 #include "worker/launcher/launcher.h"
-#include "worker/offers.h"
 #include "worker/policy/policy.h"
+#include "worker/service/offers.h"
 #include "worker/session/session.h"
 #include "worker/store/store.h"
 

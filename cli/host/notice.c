@@ -1,4 +1,4 @@
-#include "cli/up/notice.h"
+#include "cli/host/notice.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "worker/offers.h"
+#include "worker/service/offers.h"
 
 #include "kernelgate/json.h"
 #include "worker/launcher/launcher.h"

@@ -2,8 +2,8 @@
  * How client commands find the local `up`. It holds UP_LOCK while it runs, and once it is ready writes
  * {version, url, token, pid, on_demand} to UP_NOTICE. Each client holds CLIENTS_LOCK shared.
  */
-#ifndef CLI_UP_NOTICE_H
-#define CLI_UP_NOTICE_H
+#ifndef CLI_HOST_NOTICE_H
+#define CLI_HOST_NOTICE_H
 
 #include "kernelgate/settings.h"
 

@@ -2,8 +2,8 @@
  * Starting the processes of `up` for a moment, for `doctor`. Each call blocks, changes `settings`, and holds
  * a lock until the process ends.
  */
-#ifndef CLI_UP_TRIAL_H
-#define CLI_UP_TRIAL_H
+#ifndef CLI_DOCTOR_TRIAL_H
+#define CLI_DOCTOR_TRIAL_H
 
 #include "cli/host/identity.h"
 
