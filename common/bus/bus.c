@@ -157,6 +157,11 @@ static void attempt(uv_timer_t *timer)
     }
 }
 
+static void attempt_first(struct deferred *first_attempt)
+{
+    attempt(&CONTAINER_OF(first_attempt, struct bus, first_attempt)->timer);
+}
+
 static struct bus *bus_new(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
 {
     struct bus *bus = memory_new(sizeof *bus);
@@ -178,7 +183,7 @@ static struct bus *bus_new(uv_loop_t *loop, const struct settings *settings, str
     signal(SIGPIPE, SIG_IGN);
     uv_timer_init(loop, &bus->timer);
     bus->timer.data = bus;
-    uv_timer_start(&bus->timer, attempt, 0, 0);
+    deferred_start(loop, &bus->first_attempt, attempt_first);
     return bus;
 }
 
@@ -199,6 +204,7 @@ void bus_close(struct bus *bus)
 {
     journal_close(bus);
     bus->state = BUS_CLOSED;
+    deferred_cancel(&bus->first_attempt);
     sentinel_free(bus->sentinel);
     close_lanes(bus);
     calls_release_held(bus);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
+#include "kernelgate/deferred.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -43,7 +44,8 @@ struct redis_connection {
     size_t unwritten_at_tick;
     int silent_ticks;
     int references; /* The timer, each socket and the lookup. */
-    int error;
+    int error;      /* The first one. `failing` reports it. */
+    struct deferred failing;
     bool connected, closing;
 };
 
@@ -74,20 +76,12 @@ static void close_socket(struct redis_connection *connection)
     connection->socket = NULL;
 }
 
-static void on_tick(uv_timer_t *timer)
+static void report_error(struct deferred *failing)
 {
-    struct redis_connection *connection = timer->data;
-    size_t unwritten =
-        connection->connected ? uv_stream_get_write_queue_size(&connection->socket->stream) : 0;
-    if (STAILQ_EMPTY(&connection->pending) || unwritten < connection->unwritten_at_tick)
-        connection->silent_ticks = 0;
-    else if (++connection->silent_ticks > TICKS_TO_TIMEOUT && !connection->error)
-        connection->error = UV_ETIMEDOUT;
-    connection->unwritten_at_tick = unwritten;
-    if (connection->error)
-        connection->handlers.on_lost(connection->context, connection->error == UV_EOF
-                                                              ? "it closed the connection"
-                                                              : uv_strerror(connection->error));
+    struct redis_connection *connection = CONTAINER_OF(failing, struct redis_connection, failing);
+    connection->handlers.on_lost(connection->context, connection->error == UV_EOF
+                                                          ? "it closed the connection"
+                                                          : uv_strerror(connection->error));
 }
 
 static void fail(struct redis_connection *connection, int error)
@@ -95,7 +89,19 @@ static void fail(struct redis_connection *connection, int error)
     if (connection->closing || connection->error)
         return;
     connection->error = error;
-    uv_timer_start(&connection->timer, on_tick, 0, 0);
+    deferred_start(connection->timer.loop, &connection->failing, report_error);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct redis_connection *connection = timer->data;
+    size_t unwritten =
+        connection->connected ? uv_stream_get_write_queue_size(&connection->socket->stream) : 0;
+    if (STAILQ_EMPTY(&connection->pending) || unwritten < connection->unwritten_at_tick)
+        connection->silent_ticks = 0;
+    else if (++connection->silent_ticks > TICKS_TO_TIMEOUT)
+        fail(connection, UV_ETIMEDOUT);
+    connection->unwritten_at_tick = unwritten;
 }
 
 static void on_written(uv_write_t *request, int status)
@@ -281,6 +287,7 @@ void redis_close(struct redis_connection *connection)
         return;
     connection->closing = true;
     connection->connected = false;
+    deferred_cancel(&connection->failing);
     close_socket(connection);
     uv_close((uv_handle_t *)&connection->timer, on_timer_closed);
     while (!STAILQ_EMPTY(&connection->pending))

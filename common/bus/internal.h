@@ -41,6 +41,7 @@ struct bus {
     struct sentinel *sentinel; /* NULL without Sentinel. */
     struct redis_endpoint primary;
     struct redis_connection *lanes[LANE_COUNT];
+    struct deferred first_attempt;
     uv_timer_t timer; /* Starts the next attempt to connect or, once up, the next ping. */
     int greetings_due;
     int failed_attempts;

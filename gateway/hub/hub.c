@@ -127,7 +127,7 @@ void hub_call_finish(struct hub_call *call, json_t *result, const char *payload,
     assert(!call->finished);
     call->finished = true;
     bus_cancel(call->asking);
-    deferred_cancel(&call->refusing);
+    deferred_cancel(&call->next_turn);
     table_remove(&call->hub->calls, call->number);
     uv_close((uv_handle_t *)&call->timer, on_timer_closed);
     holding_remove(&call->open);
@@ -139,9 +139,9 @@ void hub_call_finish(struct hub_call *call, json_t *result, const char *payload,
         call->callback(call->context, result, failure);
 }
 
-static void on_refusal_due(struct deferred *refusing)
+static void on_refusal_due(struct deferred *next_turn)
 {
-    struct hub_call *call = CONTAINER_OF(refusing, struct hub_call, refusing);
+    struct hub_call *call = CONTAINER_OF(next_turn, struct hub_call, next_turn);
     hub_call_finish(call, NULL, NULL, 0, call->refusal);
 }
 
@@ -149,7 +149,7 @@ struct hub_call *hub_call_refuse(struct hub_call *call, const struct failure *fa
 {
     call->refusal = (struct failure *)memory_copy(failure, sizeof *failure);
     uv_timer_stop(&call->timer);
-    deferred_start(call->hub->loop, &call->refusing, on_refusal_due);
+    deferred_start(call->hub->loop, &call->next_turn, on_refusal_due);
     return call;
 }
 

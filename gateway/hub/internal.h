@@ -26,8 +26,8 @@ struct hub_call {
     hub_payload_callback *payload_callback;
     void *context;
     bool finished;
-    struct failure *refusal; /* Known at once. `refusing` reports it in the next loop turn. */
-    struct deferred refusing;
+    struct failure *refusal;   /* Known at once. */
+    struct deferred next_turn; /* Reports the refusal, or routes it once it leads its retry queue. */
 
     /* For a listing: turns what Redis gave into the result, or gives a failure. */
     int (*shape)(struct hub_call *call, json_t *result, struct failure *failure);

@@ -19,12 +19,21 @@ struct retry_queue {
     TAILQ_HEAD(, hub_call) calls;
 };
 
+static void route_again(struct hub_call *call)
+{
+    hub_call_await_deadline(call);
+    if (uv_now(call->hub->loop) < call->deadline_ms)
+        route_send(call);
+}
+
 static void on_retry_due(uv_timer_t *timer)
 {
-    struct hub_call *call = timer->data;
-    hub_call_await_deadline(call);
-    if (uv_now(timer->loop) < call->deadline_ms)
-        route_send(call);
+    route_again(timer->data);
+}
+
+static void on_first_in_queue(struct deferred *next_turn)
+{
+    route_again(CONTAINER_OF(next_turn, struct hub_call, next_turn));
 }
 
 static bool join(struct hub_call *call, bool may_start)
@@ -61,6 +70,7 @@ void retry_later(struct hub_call *call)
         join(call, true);
     if (call->retry_queue && TAILQ_FIRST(&call->retry_queue->calls) != call)
         return;
+    deferred_cancel(&call->next_turn);
     uv_timer_start(&call->timer, on_retry_due, MIN(MAX_RETRY_MS, FIRST_RETRY_MS << MIN(call->retries, 8)), 0);
     call->retries++;
 }
@@ -76,5 +86,5 @@ void retry_leave_queue(struct hub_call *call)
     if (TAILQ_EMPTY(&queue->calls))
         free(table_remove(&call->hub->retry_queues, queue->session_id));
     else if (was_first)
-        uv_timer_start(&TAILQ_FIRST(&queue->calls)->timer, on_retry_due, 0, 0);
+        deferred_start(call->hub->loop, &TAILQ_FIRST(&queue->calls)->next_turn, on_first_in_queue);
 }

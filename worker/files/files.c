@@ -29,31 +29,43 @@ static void on_task_done(uv_work_t *work, int status)
         task_end(task);
 }
 
-static void handle_job(struct call *call)
+static void start_task(struct call *call, struct file_task *task, int (*run)(struct file_job *job))
 {
-    static const struct {
-        const char *type;
-        int (*run)(struct file_job *job);
-    } jobs[] = {
-        {"file_stat", job_stat},     {"file_list", job_list},
-        {"file_move", job_move},     {"file_make_folder", job_make_folder},
-        {"file_delete", job_delete},
-    };
-    struct file_task *task = memory_new(sizeof *task);
-    int (*run)(struct file_job * job) = NULL;
-    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
-        if (text_equal(jobs[i].type, json_get_text(call->request, "type")))
-            run = jobs[i].run;
-    }
-    if (json_object_get(call->request, "upload_size")) {
-        run = job_check_upload;
-        task->job.announced_bytes = json_get_integer(call->request, "upload_size", 0);
-        task->job.budget = transfers_budget(call->session);
-    }
     if (file_task_init(task, call, run) == 0)
         file_task_start(task, loop, on_task_done);
     else
         task_end(task);
+}
+
+static void handle_stat(struct call *call)
+{
+    struct file_task *task = memory_new(sizeof *task);
+    bool checks_upload = json_object_get(call->request, "upload_size");
+    if (checks_upload) {
+        task->job.announced_bytes = json_get_integer(call->request, "upload_size", 0);
+        task->job.budget = transfers_budget(call->session);
+    }
+    start_task(call, task, checks_upload ? job_check_upload : job_stat);
+}
+
+static void handle_list(struct call *call)
+{
+    start_task(call, memory_new(sizeof(struct file_task)), job_list);
+}
+
+static void handle_delete(struct call *call)
+{
+    start_task(call, memory_new(sizeof(struct file_task)), job_delete);
+}
+
+static void handle_move(struct call *call)
+{
+    start_task(call, memory_new(sizeof(struct file_task)), job_move);
+}
+
+static void handle_make_folder(struct call *call)
+{
+    start_task(call, memory_new(sizeof(struct file_task)), job_make_folder);
 }
 
 static char *ask_to_delete(const struct call *call)
@@ -79,11 +91,11 @@ static int start(uv_loop_t *worker_loop, const struct settings *settings, struct
 }
 
 static const struct request_handler handlers[] = {
-    {"file_stat", 0, handle_job},
-    {"file_list", 0, handle_job},
-    {"file_delete", 0, handle_job, ask_to_delete},
-    {"file_move", 0, handle_job, ask_to_move},
-    {"file_make_folder", 0, handle_job, ask_to_make_folder},
+    {"file_stat", 0, handle_stat},
+    {"file_list", 0, handle_list},
+    {"file_delete", 0, handle_delete, ask_to_delete},
+    {"file_move", 0, handle_move, ask_to_move},
+    {"file_make_folder", 0, handle_make_folder, ask_to_make_folder},
     {0},
 };
 

@@ -1,9 +1,6 @@
 #include "worker/sandbox/spawn.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,6 +11,7 @@
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/spawn.h"
 #include "kernelgate/text.h"
 
 char *spawn_find(const char *name)
@@ -32,53 +30,31 @@ char *spawn_find(const char *name)
     return found;
 }
 
-static char **borrow_strings(const json_t *array)
+static const char **borrow_strings(const json_t *array)
 {
-    char **strings = memory_new((json_array_size(array) + 1) * sizeof *strings);
+    const char **strings = memory_new((json_array_size(array) + 1) * sizeof *strings);
     for (size_t i = 0; i < json_array_size(array); i++)
-        strings[i] = (char *)json_string_value(json_array_get(array, i));
+        strings[i] = json_string_value(json_array_get(array, i));
     return strings;
 }
 
-/* posix_spawn, because libuv would copy the worker's page tables for each child. */
 pid_t spawn_program(const json_t *argv, const json_t *env, const char *folder, int channel, const int *extra,
                     int extra_count)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (int fd = 0; fd < 3; fd++)
-        posix_spawn_file_actions_adddup2(&actions, channel, fd);
-    /* By way of higher numbers, so that none is overwritten before it has been moved. */
-    int clear = 3 + extra_count;
-    for (int i = 0; i < extra_count; i++)
-        clear = extra[i] >= clear ? extra[i] + 1 : clear;
-    for (int i = 0; i < extra_count; i++)
-        posix_spawn_file_actions_adddup2(&actions, extra[i], clear + i);
-    for (int i = 0; i < extra_count; i++)
-        posix_spawn_file_actions_adddup2(&actions, clear + i, 3 + i);
-    posix_spawn_file_actions_addclosefrom_np(&actions, 3 + extra_count);
-    posix_spawn_file_actions_addchdir_np(&actions, folder);
-
-    posix_spawnattr_t attributes;
-    sigset_t all, none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-
-    char **arguments = borrow_strings(argv), **variables = borrow_strings(env);
-    pid_t pid = -1;
-    int error =
-        !arguments[0] ? EINVAL : posix_spawn(&pid, arguments[0], &actions, &attributes, arguments, variables);
+    const char **arguments = borrow_strings(argv), **variables = borrow_strings(env);
+    int fd_count = 3 + extra_count, *fds = memory_new((size_t)fd_count * sizeof *fds);
+    for (int i = 0; i < fd_count; i++)
+        fds[i] = i < 3 ? channel : extra[i - 3];
+    pid_t pid = spawn_start(&(struct spawn){.argv = arguments,
+                                            .environment = variables,
+                                            .folder = folder,
+                                            .fds = fds,
+                                            .fd_count = fd_count,
+                                            .detached = true});
+    free(fds);
     free(arguments);
     free(variables);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    errno = error;
-    return error == 0 ? pid : -1;
+    return pid;
 }
 
 struct reaper {
