@@ -40,7 +40,7 @@ struct route {
     bool allows_delegated;      /* Every other route refuses a delegated token. */
     bool frees_room;            /* It is served even when the gateway is full, as every DELETE is. */
     /* Where two doors share a path: a route with this is tried first, and passed over if it returns false. */
-    bool (*claims)(const struct http_request *request);
+    bool (*wants)(const struct http_request *request);
     http_handler authenticate; /* In place of the door's. */
     http_refuser refuse;       /* In place of the door's. */
     const void *data;          /* For the handler. */

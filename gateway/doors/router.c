@@ -86,9 +86,9 @@ static const struct mounted_route *find_route(const struct router *router, const
         const struct route *route = router->routes[i].route;
         uint64_t method_rank = rank_method(route, request->method);
         uint64_t path_rank = method_rank != 0 ? target_match(target, route->pattern, NULL) : 0;
-        if (path_rank == 0 || (route->claims && !route->claims(request)))
+        if (path_rank == 0 || (route->wants && !route->wants(request)))
             continue;
-        uint64_t rank = path_rank << 3 | method_rank << 1 | (route->claims != NULL);
+        uint64_t rank = path_rank << 3 | method_rank << 1 | (route->wants != NULL);
         if (rank > best_rank) {
             best = &router->routes[i];
             best_rank = rank;
@@ -103,7 +103,7 @@ static char *allowed_methods(const struct router *router, const struct target *t
     struct buffer methods = {0};
     for (size_t i = 0; i < router->route_count; i++) {
         const struct route *route = router->routes[i].route;
-        if (!route->claims && target_match(target, route->pattern, NULL) != 0 &&
+        if (!route->wants && target_match(target, route->pattern, NULL) != 0 &&
             (methods.size == 0 || !strstr(methods.data, route->method)))
             buffer_printf(&methods, "%s%s", methods.size > 0 ? ", " : "", route->method);
     }

@@ -3,9 +3,9 @@
 
 #include "gateway/auth/auth.h"
 #include "gateway/toolbox/catalog.h"
-#include "gateway/toolbox/links.h"
 #include "gateway/toolbox/saved.h"
 #include "gateway/toolbox/sessions.h"
+#include "gateway/toolbox/urls.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
 
@@ -45,9 +45,9 @@ static void on_limits_stored(void *context, json_t *stored, const struct failure
         json_object_set_new(call->notes, "briefing",
                             json_sprintf("%s%s%s", task ? task : "", task && background ? "\n\n" : "",
                                          background ? background : ""));
-    json_object_set_new(call->notes, "url", link_to_mcp(call->user));
+    json_object_set_new(call->notes, "url", url_of_mcp(call->user));
     json_object_set_new(call->notes, "notebook_url",
-                        link_to_notebook(call->user, json_get_text(call->notes, "session")));
+                        url_of_notebook(call->user, json_get_text(call->notes, "session")));
     tool_reply(call, json_incref(call->notes));
 }
 

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "gateway/toolbox/catalog.h"
-#include "gateway/toolbox/links.h"
 #include "gateway/toolbox/page.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
+#include "gateway/toolbox/urls.h"
 #include "gateway/toolbox/writing.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/text.h"
@@ -34,7 +34,7 @@ json_t *files_describe(const char *base_url, const char *session, const json_t *
 {
     const char *path = json_get_text(entry, "path");
     return json_pack("{ss sI so}", "path", path, "size", (json_int_t)json_get_integer(entry, "size", 0),
-                     "url", link_to_download(base_url, session, path));
+                     "url", url_of_download(base_url, session, path));
 }
 
 static json_t *describe(const struct tool_call *call, const json_t *entry)
@@ -44,8 +44,8 @@ static json_t *describe(const struct tool_call *call, const json_t *entry)
 
 static json_t *binary_result(const struct tool_call *call, const json_t *entry, const char *data, size_t size)
 {
-    const char *path = json_get_text(entry, "path"), *image_type = link_image_type(path);
-    char *uri = link_to_file(tool_session(call), path);
+    const char *path = json_get_text(entry, "path"), *image_type = url_image_type(path);
+    char *uri = url_of_file(tool_session(call), path);
     struct buffer encoded = {0};
     base64_append(&encoded, data, size);
     json_t *result = tool_result(describe(call, entry), NULL);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gateway/toolbox/links.h"
 #include "gateway/toolbox/output.h"
 #include "gateway/toolbox/screen.h"
+#include "gateway/toolbox/urls.h"
 #include "kernelgate/events.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/offload.h"
@@ -77,7 +77,7 @@ static bool set_cut(json_t *object, const char *key, struct buffer *text, size_t
 static bool add_output(json_t *structured, const json_t *result, size_t max_bytes, bool linkable)
 {
     const char *session = json_get_text(result, "session"), *execution = json_get_text(result, "execution");
-    char *link = link_to_output(session, execution);
+    char *link = url_of_output(session, execution);
     char *advice =
         text_format("For the rest, call read_output with session \"%s\" and execution \"%s\", or read %s",
                     session, execution, link);
@@ -110,7 +110,7 @@ static void add_files(json_t *structured, json_t *items, const json_t *result, s
     for (size_t i = 0; i < json_array_size(files) && i < MAX_FILES; i++) {
         const char *path = json_string_value(json_array_get(files, i));
         buffer_printf(note, "%s%s", i ? ", " : "Files made or changed: ", path);
-        json_array_append_new(items, link_file_item(json_get_text(result, "session"), path));
+        json_array_append_new(items, url_file_item(json_get_text(result, "session"), path));
         json_array_append(shown, json_array_get(files, i));
     }
     if (json_array_size(files) > MAX_FILES)
@@ -140,7 +140,7 @@ void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *st
     const char *session = json_get_text(prompt, "session"), *execution = json_get_text(prompt, "execution");
     const char *id = json_get_text(prompt, "prompt"), *kind = json_get_text(prompt, "kind");
     const char *question = json_get_text(prompt, "question");
-    json_t *link = link_to_notebook(user, session);
+    json_t *link = url_of_notebook(user, session);
     buffer_printf(text, "Waiting for %s (prompt %s): %.2000s\n",
                   text_equal(kind, "approval") ? "a person's approval"
                   : text_equal(kind, "tool")   ? "the program that supplies this session's tools"
@@ -260,8 +260,8 @@ static void render_outputs(struct offload *offload)
     bool linkable = !report->options.throw_away;
     output_add_images(report->items, result, &report->note);
     if (add_output(report->structured, result, report->max_bytes, linkable) && linkable)
-        json_array_append_new(report->items, link_output_item(json_get_text(result, "session"),
-                                                              json_get_text(result, "execution")));
+        json_array_append_new(report->items, url_output_item(json_get_text(result, "session"),
+                                                             json_get_text(result, "execution")));
 }
 
 /* Takes the report's `structured`, `items` and `note`. */

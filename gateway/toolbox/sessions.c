@@ -1,7 +1,7 @@
 #include "gateway/toolbox/sessions.h"
 
 #include "gateway/toolbox/catalog.h"
-#include "gateway/toolbox/links.h"
+#include "gateway/toolbox/urls.h"
 
 enum {
     SESSIONS_PER_PAGE = 100
@@ -105,7 +105,7 @@ static void on_listed(void *context, json_t *page, const struct failure *failure
     {
         json_t *shown = tool_pick(session_fields, session);
         json_object_set_new(shown, "notebook_url",
-                            link_to_notebook(call->user, json_get_text(session, "session")));
+                            url_of_notebook(call->user, json_get_text(session, "session")));
         json_array_append_new(sessions, shown);
     }
     tool_reply(call, json_pack("{so ss ss*}", "sessions", sessions, "default", call->user->default_session,

@@ -6,8 +6,8 @@
 #include "gateway/hub/hub.h"
 #include "gateway/toolbox/artifacts.h"
 #include "gateway/toolbox/catalog.h"
-#include "gateway/toolbox/links.h"
 #include "gateway/toolbox/report.h"
+#include "gateway/toolbox/urls.h"
 #include "gateway/toolbox/watch.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
@@ -149,10 +149,10 @@ static void on_artifacts_kept(struct tool_call *call, json_t *files)
                           json_get_text(file, "error"));
             continue;
         }
-        json_t *url = link_to_download(call->user->base_url, keeper, path);
+        json_t *url = url_of_download(call->user->base_url, keeper, path);
         buffer_printf(&remark, "Artifact: %s in the session %s (%s)", path, keeper, json_string_value(url));
         json_object_set_new(file, "url", url);
-        json_array_append_new(links, link_file_item(keeper, path));
+        json_array_append_new(links, url_file_item(keeper, path));
     }
     json_object_set(result, "artifacts", files);
     report_execution(call, result, (struct report_options){remark.data, .throw_away = true, .links = links});

@@ -9,16 +9,16 @@ struct cpu_range {
     int first, count;
 };
 
-struct cpu_claim {
+struct cpu_demand {
     double threads; /* How many are ready to run, on average. */
-    void *claimant;
+    void *owner;
     struct cpu_range range; /* The answer: where it may run. */
 };
 
 /*
- * Sorts the claims, largest first, and gives each its range. Those that want more than an equal share get
+ * Sorts the demands, largest first, and gives each its range. Those that want more than an equal share get
  * ranges of about that size. The others get `all`, and Linux moves them to the CPUs that are left free.
  */
-void cpu_shares_divide(struct cpu_claim *claims, size_t count, struct cpu_range all);
+void cpu_shares_divide(struct cpu_demand *demands, size_t count, struct cpu_range all);
 
 #endif

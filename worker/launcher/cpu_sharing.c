@@ -16,8 +16,8 @@
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
 
-#define IDLE_THREADS 0.2   /* A sandbox that averages fewer makes no claim. */
-#define BRIEF_THREADS 0.25 /* The claim of work that is too brief for an inspection to see. */
+#define IDLE_THREADS 0.2   /* A sandbox that averages fewer makes no demand. */
+#define BRIEF_THREADS 0.25 /* The demand of work that is too brief for an inspection to see. */
 
 enum {
     SWAMPING_THREADS_PER_CPU = 40,
@@ -91,9 +91,9 @@ static void assign(struct sandbox *sandbox, const struct cpu_range *range)
                        on_threads_moved);
 }
 
-static const char *user_of(const struct cpu_claim *session)
+static const char *user_of(const struct cpu_demand *session)
 {
-    return ((const struct sandbox *)session->claimant)->user;
+    return ((const struct sandbox *)session->owner)->user;
 }
 
 static int by_user(const void *left, const void *right)
@@ -101,7 +101,7 @@ static int by_user(const void *left, const void *right)
     return strcmp(user_of(left), user_of(right));
 }
 
-static size_t count_of_same_user(const struct cpu_claim *first, const struct cpu_claim *end)
+static size_t count_of_same_user(const struct cpu_demand *first, const struct cpu_demand *end)
 {
     size_t count = 1;
     while (first + count < end && text_equal(user_of(first + count), user_of(first)))
@@ -109,16 +109,16 @@ static size_t count_of_same_user(const struct cpu_claim *first, const struct cpu
     return count;
 }
 
-static void divide(struct cpu_claim *sessions, size_t count, struct cpu_range cpus)
+static void divide(struct cpu_demand *sessions, size_t count, struct cpu_range cpus)
 {
     qsort(sessions, count, sizeof *sessions, by_user);
-    /* A user's claimant is the first of their sessions. */
-    struct cpu_claim *users = memory_new((count + 1) * sizeof *users);
+    /* A user's owner is the first of their sessions. */
+    struct cpu_demand *users = memory_new((count + 1) * sizeof *users);
     size_t user_count = 0;
     double threads = 0;
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || by_user(&sessions[i - 1], &sessions[i]) != 0)
-            users[user_count++].claimant = &sessions[i];
+            users[user_count++].owner = &sessions[i];
         users[user_count - 1].threads += sessions[i].threads;
         threads += sessions[i].threads;
     }
@@ -128,7 +128,7 @@ static void divide(struct cpu_claim *sessions, size_t count, struct cpu_range cp
         users[user_count++].threads = BRIEF_THREADS;
     cpu_shares_divide(users, user_count, cpus);
     for (size_t i = 0; i < user_count; i++) {
-        struct cpu_claim *first = users[i].claimant;
+        struct cpu_demand *first = users[i].owner;
         if (first)
             cpu_shares_divide(first, count_of_same_user(first, sessions + count), users[i].range);
     }
@@ -147,7 +147,7 @@ void cpu_sharing_start(struct launcher *launcher)
 
 void cpu_sharing_review(struct launcher *launcher)
 {
-    struct cpu_claim *sessions = memory_new((launcher->sandbox_count + 1) * sizeof *sessions);
+    struct cpu_demand *sessions = memory_new((launcher->sandbox_count + 1) * sizeof *sessions);
     size_t count = 0;
     struct sandbox *sandbox;
     TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
@@ -157,14 +157,14 @@ void cpu_sharing_review(struct launcher *launcher)
         share->threads = MAX(share->threads, share->began_cell ? BRIEF_THREADS : 0);
         share->began_cell = false;
         if (share->threads >= IDLE_THREADS)
-            sessions[count++] = (struct cpu_claim){share->threads, sandbox};
+            sessions[count++] = (struct cpu_demand){share->threads, sandbox};
         else
             assign(sandbox, NULL);
     }
     divide(sessions, count, launcher->shared_cpus);
     int confined = 0;
     for (size_t i = 0; i < count; i++) {
-        sandbox = sessions[i].claimant;
+        sandbox = sessions[i].owner;
         assign(sandbox, &sessions[i].range);
         confined += sandbox->cpu.pinned;
     }

@@ -62,7 +62,7 @@ static struct record_id record_of(const struct job *job)
 }
 
 /* A result too large for a record is still read from the log, for as long as that lasts. */
-static void store_result(struct job *job, const json_t *result)
+static void keep_result(struct job *job, const json_t *result)
 {
     int64_t ttl_ms = (int64_t)(settings_number(job->gateway->settings, "codebox.result_life_s") * 1000);
     json_object_set_new(job->record, "result", codebox_result(result));
@@ -89,7 +89,7 @@ static void on_ran(void *arg, json_t *result, const struct failure *failure)
     else if (job->request)
         http_fail(job->request, failure);
     else if (result)
-        store_result(job, result);
+        keep_result(job, result);
     job_free(job);
 }
 
@@ -195,7 +195,7 @@ static void on_peeked(void *arg, json_t *result, const struct failure *failure)
         json_object_set_new(job->record, "result",
                             codebox_failed_result("Its session is gone, and its result with it."));
     else if (!text_equal(status, "queued") && !text_equal(status, "running"))
-        store_result(job, result);
+        keep_result(job, result);
     answer_poll(job, text_equal(status, "queued") ? "initializing" : "running");
 }
 

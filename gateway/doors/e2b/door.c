@@ -46,8 +46,8 @@ static const struct route routes[] = {
     {"*", "/secrets/{rest...}", refuse_feature, KEYED, .data = "secrets"},
     {"*", "/default-templates", refuse_feature, KEYED, .data = "templates"},
 
-    {"GET", "/health", handle_health, .claims = e2b_names_sandbox},
-    {"POST", "/execute", e2b_execute, BODY_JSON, .fields = e2b_execute_fields, .claims = e2b_names_sandbox},
+    {"GET", "/health", handle_health, .wants = e2b_names_sandbox},
+    {"POST", "/execute", e2b_execute, BODY_JSON, .fields = e2b_execute_fields, .wants = e2b_names_sandbox},
     {"POST", "/contexts", e2b_create_context, BODY_JSON, .fields = e2b_context_fields},
     {"GET", "/contexts", e2b_list_contexts},
     {"POST", "/contexts/{context}/restart", e2b_restart_context},

@@ -94,7 +94,7 @@ static json_t *as_it_is(struct jupyter_socket *socket, json_t *result)
     return json_copy(result);
 }
 
-static const struct query {
+static const struct query_kind {
     const char *type, *request;
     json_t *(*content)(struct jupyter_socket *socket, json_t *result);
 } queries[] = {
@@ -106,7 +106,7 @@ static const struct query {
     {"comm_info_request", "comm_info", as_it_is},
 };
 
-static const struct query *find_query(const json_t *message)
+static const struct query_kind *find_query(const json_t *message)
 {
     for (size_t i = 0; i < COUNT_OF(queries); i++)
         if (text_equal(header_field(message, "msg_type"), queries[i].type))
@@ -134,7 +134,7 @@ static void on_query_ended(struct jupyter_socket *socket, json_t *message, json_
         uv_timer_start(&socket->retry_timer, on_retry, RETRY_MS, 0);
         return;
     }
-    const struct query *query = find_query(message);
+    const struct query_kind *query = find_query(message);
     /* A client that may only watch must still get through its handshake. */
     bool answerable = !failure || (failure->code == FAILURE_FORBIDDEN && query->content == kernel_info);
     reply(socket, message, answerable ? query->content(socket, result) : failure_content(failure));
@@ -142,7 +142,7 @@ static void on_query_ended(struct jupyter_socket *socket, json_t *message, json_
     on_retry(&socket->retry_timer);
 }
 
-static void start_query(struct jupyter_socket *socket, const struct query *query, json_t *message)
+static void start_query(struct jupyter_socket *socket, const struct query_kind *query, json_t *message)
 {
     json_t *content = json_object_get(message, "content"), *request = json_copy(content);
     json_object_del(request, "id");
@@ -215,7 +215,7 @@ static void on_revived(struct jupyter_socket *socket, json_t *message, json_t *r
 static bool start_first(struct jupyter_socket *socket, json_t *message)
 {
     const char *type = header_field(message, "msg_type");
-    const struct query *query = find_query(message);
+    const struct query_kind *query = find_query(message);
     bool is_comm =
         text_equal(type, "comm_open") || text_equal(type, "comm_msg") || text_equal(type, "comm_close");
     bool aborted = json_get_flag(message, "aborted", false);

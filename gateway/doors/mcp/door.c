@@ -76,7 +76,7 @@ static void on_parsed(struct http_request *request, struct failure *failure)
     else if (!schema_is_id(exchange->user.default_session))
         exchange_refuse(exchange, 400, RPC_INVALID_REQUEST, NULL,
                         "The address's `session` must be 1 to 64 letters, digits, _ or -.");
-    else if (!modern_claims(exchange))
+    else if (!modern_wants(exchange))
         legacy_admit(exchange);
     else if (modern_admit(exchange))
         methods_start(exchange);

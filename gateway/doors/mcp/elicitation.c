@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "gateway/hub/hub.h"
-#include "gateway/toolbox/links.h"
+#include "gateway/toolbox/urls.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -90,7 +90,7 @@ json_t *elicitation_params(const struct exchange *exchange, const json_t *prompt
         json_object_set_new(params, "mode", json_string(elicitation_needs_page(prompt) ? "url" : "form"));
     if (elicitation_needs_page(prompt))
         json_object_set_new(params, "url",
-                            link_to_notebook(&exchange->user, json_get_text(prompt, "session")));
+                            url_of_notebook(&exchange->user, json_get_text(prompt, "session")));
     else
         json_object_set_new(params, "requestedSchema", form_schema(exchange, prompt));
     return params;

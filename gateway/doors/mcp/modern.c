@@ -8,7 +8,7 @@
 #define ENCODED_START "=?base64?"
 #define ENCODED_END "?="
 
-bool modern_claims(const struct exchange *exchange)
+bool modern_wants(const struct exchange *exchange)
 {
     const char *header = http_header(exchange->http, "mcp-protocol-version");
     enum mcp_revision revision = mcp_revision_find(header);

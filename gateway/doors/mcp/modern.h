@@ -4,7 +4,7 @@
 
 #include "gateway/doors/mcp/rpc.h"
 
-bool modern_claims(const struct exchange *exchange);
+bool modern_wants(const struct exchange *exchange);
 /* Checks the request. If it will not do, this ends the exchange and returns false. */
 bool modern_admit(struct exchange *exchange);
 void modern_discover(struct rpc *rpc);

@@ -8,8 +8,8 @@
 #include "gateway/run/run.h"
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/files.h"
-#include "gateway/toolbox/links.h"
 #include "gateway/toolbox/output.h"
+#include "gateway/toolbox/urls.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/text.h"
@@ -177,7 +177,7 @@ static void on_file(void *context, json_t *entry, const char *data, size_t size,
         reply_content(context, "text/plain", "text", json_from_bytes(data, size));
         return;
     }
-    const char *image_type = link_image_type(json_get_text(entry, "path"));
+    const char *image_type = url_image_type(json_get_text(entry, "path"));
     base64_append(&encoded, data, size);
     reply_content(context, image_type ? image_type : "application/octet-stream", "blob",
                   json_from_bytes(encoded.data, encoded.size));

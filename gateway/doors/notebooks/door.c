@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "gateway/doors/notebooks/shelf.h"
+#include "gateway/doors/notebooks/notebook.h"
 #include "kernelgate/json.h"
 #include "kernelgate/records.h"
 
@@ -48,7 +48,7 @@ static void list_notebooks(struct http_request *request)
         http_query_integer(request, "limit", 1, RECORDS_MAX_PAGE, &limit, &failure) != 0)
         http_fail(request, &failure);
     else
-        shelf_list(request, http_query(request, "after"), (int)limit);
+        notebook_list(request, http_query(request, "after"), (int)limit);
 }
 
 static void get_notebook(struct http_request *request)
@@ -59,7 +59,7 @@ static void get_notebook(struct http_request *request)
         http_query_integer(request, "unless_version", 0, VERSION_MAX, &version, &failure) != 0)
         http_fail(request, &failure);
     else
-        shelf_read(request, version);
+        notebook_read(request, version);
 }
 
 static void put_notebook(struct http_request *request)
@@ -69,7 +69,7 @@ static void put_notebook(struct http_request *request)
     if (check_access(request, &failure) != 0 || check_write(request, &version, &failure) != 0)
         http_fail(request, &failure);
     else
-        shelf_write(request, version, http_query(request, "name"), http_query(request, "session"));
+        notebook_write(request, version, http_query(request, "name"), http_query(request, "session"));
 }
 
 static void rename_notebook(struct http_request *request)
@@ -78,7 +78,7 @@ static void rename_notebook(struct http_request *request)
     if (check_access(request, &failure) != 0)
         http_fail(request, &failure);
     else
-        shelf_rename(request, json_get_text(request->json, "name"));
+        notebook_rename(request, json_get_text(request->json, "name"));
 }
 
 static void delete_notebook(struct http_request *request)
@@ -87,7 +87,7 @@ static void delete_notebook(struct http_request *request)
     if (check_access(request, &failure) != 0)
         http_fail(request, &failure);
     else
-        shelf_delete(request);
+        notebook_delete(request);
 }
 
 static const struct field summary_fields[] = {

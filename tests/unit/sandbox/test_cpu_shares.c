@@ -9,18 +9,18 @@
 #include "kernelgate/buffer.h"
 #include "worker/launcher/cpu_shares.h"
 
-/* `threads` lists the claims. `expected` lists their ranges as FIRST-LAST, the largest claim's first. */
+/* `threads` lists the demands. `expected` lists their ranges as FIRST-LAST, the largest demand's first. */
 static void assert_division(struct cpu_range all, const char *threads, const char *expected)
 {
-    struct cpu_claim claims[16];
+    struct cpu_demand demands[16];
     size_t count = 0;
     for (char *at = (char *)threads; *at != '\0';)
-        claims[count++] = (struct cpu_claim){strtod(at, &at)};
-    cpu_shares_divide(claims, count, all);
+        demands[count++] = (struct cpu_demand){strtod(at, &at)};
+    cpu_shares_divide(demands, count, all);
     struct buffer ranges = {0};
     for (size_t i = 0; i < count; i++)
-        buffer_printf(&ranges, "%s%d-%d", i > 0 ? " " : "", claims[i].range.first,
-                      claims[i].range.first + claims[i].range.count - 1);
+        buffer_printf(&ranges, "%s%d-%d", i > 0 ? " " : "", demands[i].range.first,
+                      demands[i].range.first + demands[i].range.count - 1);
     assert_string_equal(ranges.data, expected);
     buffer_free(&ranges);
 }
@@ -33,7 +33,7 @@ static void nobody_is_confined_without_need(void **state)
     assert_division((struct cpu_range){0, 1}, "200 1", "0-0 0-0");
 }
 
-static void a_large_claim_gets_all_that_the_small_ones_leave(void **state)
+static void a_large_demand_gets_all_that_the_small_ones_leave(void **state)
 {
     assert_division((struct cpu_range){0, 2}, "1 20", "0-0 0-1");
     assert_division((struct cpu_range){0, 64}, "1 640 3", "0-59 0-63 0-63");
@@ -41,7 +41,7 @@ static void a_large_claim_gets_all_that_the_small_ones_leave(void **state)
     assert_division((struct cpu_range){4, 4}, "1 20", "4-6 4-7");
 }
 
-static void large_claims_get_equal_parts_whatever_their_size(void **state)
+static void large_demands_get_equal_parts_whatever_their_size(void **state)
 {
     assert_division((struct cpu_range){0, 2}, "4 200", "0-0 1-1");
     assert_division((struct cpu_range){0, 9}, "1 16 200", "0-3 4-7 0-8");
@@ -58,8 +58,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nobody_is_confined_without_need),
-        cmocka_unit_test(a_large_claim_gets_all_that_the_small_ones_leave),
-        cmocka_unit_test(large_claims_get_equal_parts_whatever_their_size),
+        cmocka_unit_test(a_large_demand_gets_all_that_the_small_ones_leave),
+        cmocka_unit_test(large_demands_get_equal_parts_whatever_their_size),
         cmocka_unit_test(with_too_few_cpus_the_largest_crowd_each_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-#include "gateway/toolbox/links.h"
+#include "gateway/toolbox/urls.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -29,27 +29,27 @@ static json_t *as_json(char *link)
     return value;
 }
 
-json_t *link_to_mcp(const struct tool_user *user)
+json_t *url_of_mcp(const struct tool_user *user)
 {
     return as_json(text_format("%s/mcp", user->base_url));
 }
 
-json_t *link_to_notebook(const struct tool_user *user, const char *session)
+json_t *url_of_notebook(const struct tool_user *user, const char *session)
 {
     return as_json(text_format("%s/?session=%s", user->base_url, session));
 }
 
-char *link_to_file(const char *session, const char *path)
+char *url_of_file(const char *session, const char *path)
 {
     return with_path(text_format(SESSION_SCHEME "%s/files/", session), path);
 }
 
-json_t *link_to_download(const char *base_url, const char *session, const char *path)
+json_t *url_of_download(const char *base_url, const char *session, const char *path)
 {
     return as_json(with_path(text_format("%s/v1/sessions/%s/files/", base_url, session), path));
 }
 
-char *link_to_output(const char *session, const char *execution)
+char *url_of_output(const char *session, const char *execution)
 {
     return text_format(SESSION_SCHEME "%s/executions/%s", session, execution);
 }
@@ -63,17 +63,17 @@ static json_t *item(char *uri, const char *name, const char *media_type)
     return link;
 }
 
-json_t *link_file_item(const char *session, const char *path)
+json_t *url_file_item(const char *session, const char *path)
 {
-    return item(link_to_file(session, path), path, link_image_type(path));
+    return item(url_of_file(session, path), path, url_image_type(path));
 }
 
-json_t *link_output_item(const char *session, const char *execution)
+json_t *url_output_item(const char *session, const char *execution)
 {
-    return item(link_to_output(session, execution), "The whole output", "text/plain");
+    return item(url_of_output(session, execution), "The whole output", "text/plain");
 }
 
-const char *link_image_type(const char *path)
+const char *url_image_type(const char *path)
 {
     static const char *const types[][2] = {{".png", "image/png"},
                                            {".jpg", "image/jpeg"},

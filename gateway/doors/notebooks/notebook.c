@@ -5,7 +5,7 @@
  * record's own version, it does not start again when a notebook is deleted and saved anew, so a tab that was
  * open all along cannot mistake the new notebook for the one that it knows.
  */
-#include "gateway/doors/notebooks/shelf.h"
+#include "gateway/doors/notebooks/notebook.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -212,7 +212,7 @@ static void write_if_current(struct job *job)
     uv_queue_work(job->request->gateway->loop, &job->work, pack, on_packed);
 }
 
-void shelf_write(struct http_request *request, int64_t version, const char *name, const char *session)
+void notebook_write(struct http_request *request, int64_t version, const char *name, const char *session)
 {
     struct job *job = job_new(request);
     job->version = version;
@@ -227,7 +227,7 @@ static void on_read_for_renaming(void *job, json_t *record, const struct failure
         store(job);
 }
 
-void shelf_rename(struct http_request *request, const char *name)
+void notebook_rename(struct http_request *request, const char *name)
 {
     struct job *job = job_new(request);
     job->name = name;
@@ -291,7 +291,7 @@ static void read_if_changed(struct job *job)
     job_free(job);
 }
 
-void shelf_read(struct http_request *request, int64_t unless_version)
+void notebook_read(struct http_request *request, int64_t unless_version)
 {
     struct job *job = job_new(request);
     job->version = unless_version;
@@ -312,7 +312,7 @@ static void on_deleted(void *context, json_t *record, const struct failure *fail
     job_free(job);
 }
 
-void shelf_delete(struct http_request *request)
+void notebook_delete(struct http_request *request)
 {
     struct job *job = job_new(request);
     records_delete(request->gateway->bus, record_of(job), on_deleted, job);
@@ -332,7 +332,7 @@ static void on_listed(void *request, json_t *page, const struct failure *failure
                     json_pack("{so sO*}", "notebooks", notebooks, "next", json_object_get(page, "next")));
 }
 
-void shelf_list(struct http_request *request, const char *after, int limit)
+void notebook_list(struct http_request *request, const char *after, int limit)
 {
     records_list(request->gateway->bus, KIND, request->caller.user, after, limit, on_listed, request);
 }
