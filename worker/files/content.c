@@ -117,6 +117,11 @@ static int write_data(struct file_job *job)
         done += size;
         job->file->offset += size;
     }
+    /* Before it gets its name, or a power cut could leave half a file in place of the old one. */
+    if (job->last)
+        return fsync(job->file->fd) == 0 ? 0 : -errno;
+    /* Start writing to disk now, so that the fsync has little left to wait for. */
+    sync_file_range(job->file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return 0;
 }
 

@@ -10,6 +10,8 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/launcher.h"
+#include "worker/volume/beneath.h"
+#include "worker/volume/record.h"
 
 int file_task_init(struct file_task *task, struct call *call, int (*run)(struct file_job *job))
 {
@@ -24,10 +26,32 @@ int file_task_init(struct file_task *task, struct call *call, int (*run)(struct 
 
     struct sandbox *sandbox = session_sandbox(call->session);
     task->root = text_copy(job->path.root == PATH_IN_TMP ? sandbox_tmp(sandbox) : sandbox_home(sandbox));
+    task->volume = sandbox_volume(sandbox);
     if (!task->root)
         return failure_set(&job->failure, FAILURE_UNAVAILABLE, "The session's /tmp is not ready yet.");
     job->depth = (int)json_get_integer(call->request, "depth", 1);
     return 0;
+}
+
+static bool has_changed_home(const struct file_task *task)
+{
+    return task->job.path.root == PATH_IN_HOME &&
+           (task->run == job_move || task->run == job_make_folder || task->run == job_delete ||
+            (task->run == job_write && task->job.last));
+}
+
+/* The volume's record too, or after a power cut nobody would know whose the files are. */
+static void put_change_on_disk(struct file_task *task)
+{
+    struct file_job *job = &task->job;
+    int rv = beneath_sync_way(job->root, job->path.relative);
+    if (rv == 0 && task->run == job_move)
+        rv = beneath_sync_way(job->root, job->to.relative);
+    /* Deleting must work on a full disk, where the record may not. */
+    if (rv == 0 && task->run != job_delete && task->volume)
+        rv = volume_sync(task->volume);
+    if (rv != 0)
+        job_fail(job, &job->path, rv);
 }
 
 static void run_task(uv_work_t *work)
@@ -40,7 +64,8 @@ static void run_task(uv_work_t *work)
                     strerror(errno));
         return;
     }
-    task->run(job);
+    if (task->run(job) == 0 && has_changed_home(task))
+        put_change_on_disk(task);
     close(job->root);
 }
 

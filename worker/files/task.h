@@ -1,4 +1,4 @@
-/* Runs jobs in the pool, on the path that a request names. */
+/* Runs jobs in the pool, on the path that a request names. A change is on disk when its job ends. */
 #ifndef WORKER_FILES_TASK_H
 #define WORKER_FILES_TASK_H
 
@@ -9,6 +9,7 @@ struct file_task {
     uv_work_t work;
     struct call *call; /* NULL once it is answered. */
     char *root;
+    struct volume *volume; /* The session's, which outlasts the task. */
     int (*run)(struct file_job *job);
     struct file_job job;
 };

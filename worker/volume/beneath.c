@@ -58,6 +58,27 @@ int beneath_open_parent(int root, const char *path, bool make)
     return make ? beneath_make_folder(root, parent) : beneath_open(root, parent, O_PATH | O_DIRECTORY);
 }
 
+int beneath_sync_way(int root, const char *path)
+{
+    size_t length = strlen(path);
+    for (size_t end = 0; end <= length; end++) {
+        if (end > 0 && end < length && path[end] != '/')
+            continue;
+        char prefix[PATH_MAX];
+        snprintf(prefix, sizeof prefix, "%.*s", (int)end, path);
+        /* The path itself may be a file, or gone. A folder that may not be read cannot be synced. */
+        int folder = beneath_open(root, prefix, O_RDONLY | O_DIRECTORY);
+        if (folder < 0 && end < length && folder != -EACCES && folder != -ENOENT)
+            return folder;
+        int rv = folder < 0 || fsync(folder) == 0 || errno == EINVAL ? 0 : -errno;
+        if (folder >= 0)
+            close(folder);
+        if (rv != 0)
+            return rv;
+    }
+    return 0;
+}
+
 /* Sets the mode of what an O_PATH descriptor names, which fchmod cannot. */
 static int set_mode(int handle, mode_t mode)
 {

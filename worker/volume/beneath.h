@@ -21,6 +21,8 @@ int beneath_make_folder(int root, const char *path);
 int beneath_open_parent(int root, const char *path, bool make);
 /* Opens one member of a folder to read it, even if its owner has taken that permission away. */
 int beneath_open_member(int folder, const char *name, int flags);
+/* Puts on disk the folders from `root` down to `path`, so that a change of its name outlasts a power cut. */
+int beneath_sync_way(int root, const char *path);
 
 struct walk_entry {
     int folder; /* The one that holds it. */

@@ -49,6 +49,57 @@ int64_t tree_measure(const char *path)
     return result == -ENAMETOOLONG ? -1 : bytes;
 }
 
+static int stop_at_first(void *context, const struct walk_entry *entry)
+{
+    return -ENOTEMPTY;
+}
+
+bool tree_is_empty(const char *path)
+{
+    int fd = open_folder(path);
+    if (fd < 0)
+        return errno == ENOENT;
+    int result = beneath_walk(fd, &(struct walker){.visit = stop_at_first, .thorough = true}, NULL);
+    close(fd);
+    return result == 0;
+}
+
+struct syncing {
+    time_t since;
+    bool waits;
+};
+
+static int sync_entry(void *context, const struct walk_entry *entry)
+{
+    const struct syncing *syncing = context;
+    mode_t mode = entry->status.st_mode;
+    if (entry->status.st_ctime < syncing->since || !(S_ISREG(mode) || S_ISDIR(mode)))
+        return WALK_ON;
+    int fd = openat(entry->folder, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return WALK_ON;
+    if (!syncing->waits)
+        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    int result = !syncing->waits || fsync(fd) == 0 || errno == EINVAL ? WALK_ON : -errno;
+    close(fd);
+    return result;
+}
+
+int tree_sync(const char *path, time_t since)
+{
+    static const struct walker walker = {.visit = sync_entry};
+    int fd = open_folder(path);
+    if (fd < 0)
+        return -errno;
+    /* With all the writing started first, one commit of the file system's journal covers every file. */
+    beneath_walk(fd, &walker, &(struct syncing){since, false});
+    int result = beneath_walk(fd, &walker, &(struct syncing){since, true});
+    if (result == 0 && fsync(fd) != 0)
+        result = -errno;
+    close(fd);
+    return result;
+}
+
 struct hoisting {
     int top;
     bool moved;

@@ -1,11 +1,17 @@
-/* Measuring and removing folders that users' code has filled, whatever their permissions. Both block. */
+/* Work on whole folders that users' code has filled, whatever their permissions. All of it blocks. */
 #ifndef WORKER_VOLUME_TREE_H
 #define WORKER_VOLUME_TREE_H
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 /* The bytes on disk beneath `path`: 0 if it is missing, and -1 if folders are nested too deep to measure. */
 int64_t tree_measure(const char *path);
+/* True if it is missing, too. */
+bool tree_is_empty(const char *path);
+/* Puts on disk whatever can be read and has changed `since`. 0 or a negated errno. */
+int tree_sync(const char *path, time_t since);
 /* Removes `path` at any depth. It logs what it cannot remove. */
 void tree_remove(const char *path);
 

@@ -4,7 +4,8 @@
  *
  * Volumes are counted. A session holds its volume for as long as it wants the files, and a child session
  * holds its parent's. A sandbox or an installer that is given one holds it until its last process has died,
- * so that nothing writes to a folder that is being removed. The last release removes the folders.
+ * so that nothing writes to a folder that is being removed. The last release removes the folders,
+ * unless they are kept.
  *
  * Open, hold and release on the loop's thread. A holder may ask for the paths and the size on any thread.
  */
@@ -30,13 +31,22 @@ struct volume *volume_open(uv_loop_t *loop, const struct volume_roots *roots);
  * measured or set aside here. Only the packages are the volume's own.
  */
 struct volume *volume_open_outside(uv_loop_t *loop, const struct volume_roots *roots, const char *home);
+/* One that an earlier worker left, and that is kept. `outside` is its outside home, or NULL. */
+struct volume *volume_reopen(uv_loop_t *loop, const struct volume_roots *roots, const char *id,
+                             const char *outside);
 bool volume_is_outside(const struct volume *volume);
 /* Returns `volume`. */
 struct volume *volume_hold(struct volume *volume);
 /* Accepts NULL. After the last release the folders are removed in the background, which the loop waits for.
  */
 void volume_release(struct volume *volume);
+/* Whether the last release is to leave the folders on disk. */
+void volume_keep(struct volume *volume, bool is_kept);
+/* If so, no process is left in it but those of that holder. */
+bool volume_has_one_holder(const struct volume *volume);
 
+/* Its name in both roots. */
+const char *volume_id(const struct volume *volume);
 /* Paths on the host. Untrusted code may be changing the home folder, so reach into it through beneath.h. */
 const char *volume_home(const struct volume *volume);
 /* What a checkpoint saves and restores: the same, or an empty folder if the home is an outside one. */

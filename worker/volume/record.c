@@ -1,0 +1,133 @@
+#include "worker/volume/record.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernelgate/file.h"
+#include "kernelgate/json.h"
+#include "kernelgate/text.h"
+#include "worker/volume/internal.h"
+#include "worker/volume/tree.h"
+
+#define RECORD_NAME "record"
+#define SYNCED_NAME "files-synced"
+
+enum unsynced {
+    UNSYNCED_RECORD = 1,
+    UNSYNCED_FILES = 2,
+};
+
+enum {
+    CLOCK_SLACK_S = 2 /* Files' times come from a coarser clock than ours. */
+};
+
+static int open_member(const char *folder, const char *name, int flags)
+{
+    char *path = text_format("%s/%s", folder, name);
+    int fd = open(path, flags | O_CLOEXEC, 0600), rv = fd >= 0 ? fd : -errno;
+    free(path);
+    return rv;
+}
+
+int volume_write_record(struct volume *volume, json_t *record)
+{
+    json_object_set_new(record, "format", json_integer(VOLUME_RECORD_FORMAT));
+    /* The first newline ends a line that was torn. */
+    struct buffer line = {0};
+    buffer_append_text(&line, "\n");
+    json_append(&line, record);
+    buffer_append_text(&line, "\n");
+    int fd = open_member(volume->folder, RECORD_NAME, O_WRONLY | O_APPEND | O_CREAT);
+    int rv = fd < 0 ? fd : file_write_descriptor(fd, line.data, line.size) == 0 ? 0 : -errno;
+    if (fd >= 0)
+        close(fd);
+    buffer_free(&line);
+    volume->record_error = rv;
+    volume->unsynced |= UNSYNCED_RECORD;
+    return rv;
+}
+
+json_t *volume_read_record(const char *folder)
+{
+    char *path = text_format("%s/" RECORD_NAME, folder), *line = NULL;
+    FILE *file = fopen(path, "re");
+    json_t *last = NULL;
+    size_t room = 0;
+    for (ssize_t size; file && (size = getline(&line, &room, file)) > 0;) {
+        json_t *record = json_load_stored(line, (size_t)size);
+        bool is_whole = json_is_object(record);
+        json_decref(is_whole ? last : record);
+        last = is_whole ? record : last;
+    }
+    if (file)
+        fclose(file);
+    free(line);
+    free(path);
+    return last;
+}
+
+void volume_note_unsynced_files(struct volume *volume)
+{
+    volume->unsynced |= UNSYNCED_FILES;
+}
+
+bool volume_needs_sync(const struct volume *volume)
+{
+    return volume->unsynced != 0;
+}
+
+bool volume_files_were_synced(const struct volume *volume)
+{
+    int fd = open_member(volume->folder, SYNCED_NAME, O_PATH);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
+static int sync_member(const struct volume *volume, const char *name, int flags)
+{
+    int fd = open_member(volume->folder, name, O_RDONLY | flags);
+    if (fd < 0)
+        return fd;
+    int rv = fsync(fd) == 0 ? 0 : -errno;
+    close(fd);
+    return rv;
+}
+
+static int sync_files(struct volume *volume)
+{
+    time_t began = time(NULL) - CLOCK_SLACK_S;
+    int rv;
+    if ((rv = tree_sync(volume->own_home, volume->files_synced_at)) != 0 ||
+        (rv = tree_sync(volume->packages, volume->files_synced_at)) != 0 ||
+        (volume->files_synced_at == 0 && (rv = sync_member(volume, SYNCED_NAME, O_CREAT)) != 0))
+        return rv;
+    volume->files_synced_at = began;
+    return 0;
+}
+
+static int sync_parts(struct volume *volume, unsigned parts)
+{
+    int rv;
+    if (((parts & UNSYNCED_FILES) && (rv = sync_files(volume)) != 0) ||
+        (rv = sync_member(volume, RECORD_NAME, 0)) != 0 || (rv = sync_member(volume, ".", 0)) != 0)
+        return rv;
+    return sync_member(volume, "..", 0);
+}
+
+int volume_sync(struct volume *volume)
+{
+    uv_mutex_lock(&volume->syncing);
+    unsigned parts = atomic_exchange(&volume->unsynced, 0);
+    int rv = volume->record_error;
+    if (rv == 0 && parts)
+        rv = sync_parts(volume, parts);
+    if (rv != 0)
+        volume->unsynced |= parts;
+    uv_mutex_unlock(&volume->syncing);
+    return rv;
+}
