@@ -14,7 +14,7 @@
 #define SCRIPT_FOLDER "common/bus/scripts/"
 
 enum {
-    MAX_SCRIPTS = 40
+    MAX_SCRIPTS = 64
 };
 
 static struct script {

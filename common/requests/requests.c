@@ -69,3 +69,9 @@ const struct request_type *request_check(json_t *request, struct failure *failur
     }
     return schema_check(type->fields, request, failure) == 0 ? type : NULL;
 }
+
+bool request_is_for_workspace(const struct request_type *type, const json_t *request)
+{
+    return type->on_workspace == WORKSPACE_LIST ||
+           (type->on_workspace && json_get_text(request, "workspace"));
+}

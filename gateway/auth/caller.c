@@ -37,6 +37,8 @@ json_t *caller_to_json(const struct caller *caller)
         json_object_set_new(object, "session", json_string(caller->session));
     if (caller_incarnation(caller)[0] != '\0')
         json_object_set_new(object, "incarnation", json_string(caller->incarnation));
+    if (caller->workspace_access)
+        json_object_set_new(object, "workspace_access", json_true());
     if (caller->expires_at_ms != 0)
         json_object_set_new(object, "expires_at", json_integer(caller->expires_at_ms));
     return object;
@@ -62,6 +64,7 @@ bool caller_from_json(struct caller *caller, const json_t *object)
     caller_set_label(caller, json_get_text(object, "label"));
     snprintf(caller->incarnation, sizeof caller->incarnation, "%s", incarnation ? incarnation : "");
     caller->approval = json_get_flag(object, "approval", false);
+    caller->workspace_access = json_get_flag(object, "workspace_access", false);
     caller->delegated = json_get_flag(object, "delegated", false);
     caller->expires_at_ms = json_get_integer(object, "expires_at", 0);
 
@@ -127,8 +130,18 @@ int access_require(const struct caller *caller, unsigned scopes, const char *ses
 int access_check(const struct caller *caller, const struct request_type *type, const json_t *request,
                  struct failure *failure)
 {
+    bool is_for_workspace = request_is_for_workspace(type, request);
+    if (caller->session[0] != '\0' && (is_for_workspace || json_get_text(request, "workspace")))
+        return failure_set(failure, FAILURE_FORBIDDEN,
+                           "A token tied to one session cannot name or list workspaces.");
     if (access_require(caller, type->scopes, json_get_text(request, "session"), failure) != 0)
         return failure->code;
+    bool writes = type->approval != APPROVAL_NONE || type->on_workspace == WORKSPACE_DELETE;
+    if (caller->approval && is_for_workspace && writes) {
+        failure_set(failure, FAILURE_FORBIDDEN,
+                    "This token needs approval, so it can change a workspace only through a session.");
+        return failure_hint(failure, "Create a session on the workspace, and use that session's files.");
+    }
     if (caller->session[0] != '\0' && type->makes_copy)
         return failure_set(failure, FAILURE_FORBIDDEN, "A token tied to one session cannot make another.");
     if (caller->delegated && type->asks_person)

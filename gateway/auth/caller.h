@@ -25,6 +25,7 @@ struct caller {
     unsigned scopes;                    /* Of enum scope. `admin` does not imply the others. */
     char session[ID_SIZE];              /* The one session that it may use, or "" for all of the user's. */
     char incarnation[INCARNATION_SIZE]; /* Which session of that name, or "" for any. */
+    bool workspace_access;              /* Though tied to a session, it may use that session's workspace. */
     bool approval;                      /* All that it runs, installs or writes waits for approval. */
     bool delegated;                     /* A sub-agent: it can neither ask a person nor make tokens. */
     int64_t expires_at_ms;              /* Unix time, or 0 for never. */
@@ -37,8 +38,8 @@ struct caller caller_make(const char *user, const char *token_id, unsigned scope
 
 /* {user, token_id, label?}, owned by the caller. */
 json_t *caller_by_json(const struct caller *caller);
-/* The same with {scopes, lineage, approval, delegated?, session?, incarnation?, expires_at?}, owned by the
- * caller. */
+/* The same with {scopes, lineage, approval, delegated?, session?, incarnation?, workspace_access?,
+ * expires_at?}, owned by the caller. */
 json_t *caller_to_json(const struct caller *caller);
 /* The reverse. False if `object` is not one. */
 bool caller_from_json(struct caller *caller, const json_t *object);

@@ -17,6 +17,9 @@ static int narrow(struct caller *made, const struct caller *maker, struct failur
         return failure_set(failure, FAILURE_FORBIDDEN, "Only an admin can make a token for another user.");
     if ((made->scopes & ~maker->scopes) != 0)
         return failure_set(failure, FAILURE_FORBIDDEN, "A token cannot grant `scopes` that it lacks itself.");
+    if (made->workspace_access && maker->session[0] != '\0' && !maker->workspace_access)
+        return failure_set(failure, FAILURE_FORBIDDEN,
+                           "A token cannot grant `workspace_access` that it lacks itself.");
     if (made->session[0] == '\0')
         memcpy(made->session, maker->session, sizeof made->session);
     else if (!caller_sees_session(maker, made->session))
@@ -50,6 +53,7 @@ int grant_derive(struct caller *made, const struct caller *maker, const json_t *
     snprintf(made->session, sizeof made->session, "%s", session ? session : "");
     snprintf(made->incarnation, sizeof made->incarnation, "%s", incarnation ? incarnation : "");
     made->approval = json_get_flag(options, "approval", false);
+    made->workspace_access = json_get_flag(options, "workspace_access", false);
     made->delegated = json_get_flag(options, "delegated", false);
     made->expires_at_ms = life_s > 0 ? now_ms + (int64_t)ceil(life_s * 1000) : 0;
     memcpy(made->lineage[1], maker->lineage, (size_t)maker->lineage_count * TOKEN_ID_SIZE);

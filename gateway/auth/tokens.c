@@ -17,6 +17,10 @@ const struct field token_fields[] = {
     {"session", FIELD_ID, "Ties it to one session, as for a share link."},
     {"later_sessions", FIELD_FLAG,
      "Whether it also reaches later sessions of that name; by default, only with `execute`."},
+    {"workspace_access", FIELD_FLAG,
+     "With `session`: lets it use files and run code there even if that session is on a workspace, all of "
+     "which it can then read.",
+     .default_json = "false"},
     {"expires_in_s", FIELD_NUMBER, "How long it lasts; by default, until it is revoked.", .min = 0.001,
      .max = 1e10},
     {"approval", FIELD_FLAG, "Makes all that it runs, installs or writes wait for approval.",

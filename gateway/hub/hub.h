@@ -117,7 +117,7 @@ struct hub_call *hub_list_prompts(struct hub *hub, const struct caller *caller, 
 struct hub_call *hub_find_execution(struct hub *hub, const struct caller *caller, const char *session,
                                     const char *id, bus_callback *callback, void *context);
 
-/* These four check no caller: the door must ask for `admin`. */
+/* These five check no caller: the door must ask for `admin`. */
 
 /* {users: [{user, live_sessions, kept_sessions}], total}: the `limit` users with the most live sessions. */
 struct hub_call *hub_list_users(struct hub *hub, int limit, bus_callback *callback, void *context);
@@ -128,6 +128,9 @@ struct hub_call *hub_list_workers(struct hub *hub, bus_callback *callback, void 
 struct hub_call *hub_worker_metrics(struct hub *hub, bus_callback *callback, void *context);
 /* {worker, sessions}, or `not_found`. */
 struct hub_call *hub_drain_worker(struct hub *hub, const char *name, bus_callback *callback, void *context);
+/* {worker, workspaces}, or `not_found` unless that worker holds some and is away. */
+struct hub_call *hub_forget_workspaces(struct hub *hub, const char *name, bus_callback *callback,
+                                       void *context);
 
 /* For /readyz: 0 when Redis takes writes and a worker takes sessions, or else `unavailable` with the reason.
  */

@@ -66,6 +66,7 @@ void listing_shape_session(json_t *session)
     json_t *options = json_object_get(session, "options"), *labels = json_object_get(options, "labels");
     json_t *details = json_object_get(session, "details");
     json_object_del(options, "env");
+    json_object_set(session, "workspace", json_object_get(options, "workspace"));
     json_object_set_new(session, "labels", labels ? json_incref(labels) : json_object());
     /* Once a session is set aside, the lifetime that its worker recorded no longer counts. */
     if (json_object_get(session, "expires_at"))
@@ -240,4 +241,13 @@ struct hub_call *hub_drain_worker(struct hub *hub, const char *name, bus_callbac
     if (!admit(call, NULL, NULL))
         return call;
     return await(call, bus_drain_worker(hub->bus, name, on_answer, call), NULL);
+}
+
+struct hub_call *hub_forget_workspaces(struct hub *hub, const char *name, bus_callback *callback,
+                                       void *context)
+{
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, NULL, NULL))
+        return call;
+    return await(call, bus_forget_workspaces(hub->bus, name, on_answer, call), NULL);
 }

@@ -53,6 +53,9 @@ static void on_routed(void *context, const struct bus_routed *routed, const stru
     case BUS_ROUTED_UNOWNED:
         reply = unowned_reply(call->type, call->request, routed->session, &failure);
         break;
+    case BUS_ROUTED_ANSWERED:
+        reply = json_incref(routed->reply);
+        break;
     case BUS_ROUTED_MISSING:
         fail_no_session(&failure, call->session);
         break;
@@ -80,7 +83,9 @@ void route_send(struct hub_call *call)
                               .awaits_workers = heartbeats_expect_sessions(hub),
                               .options = options};
     call->awaits_retry = false;
-    call->asking = bus_route(hub->bus, &route, on_routed, call);
+    call->asking = request_is_for_workspace(call->type, call->request)
+                       ? bus_route_to_workspace(hub->bus, &route, call->type->on_workspace, on_routed, call)
+                       : bus_route(hub->bus, &route, on_routed, call);
     json_decref(options);
 }
 
@@ -141,12 +146,21 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
     const char *parent = json_get_text(request, "parent");
     if (parent && access_require(caller, 0, parent, failure) != 0)
         return failure->code;
+    const char *workspace = json_get_text(request, "workspace");
+    if (parent && workspace)
+        return failure_set(
+            failure, FAILURE_BAD_REQUEST,
+            "A session with a `parent` works in its parent's folder, so it takes no `workspace`.");
 
-    fill_in_id(request, "session");
+    bool is_for_workspace = request_is_for_workspace(type, request);
+    if (!is_for_workspace)
+        fill_in_id(request, "session");
+    const char *name = is_for_workspace ? workspace : json_get_text(request, "session");
     call->type = type;
     call->delivery = delivery_plan(type, caller->scopes, call->payload_size);
+    call->delivery.is_direct |= is_for_workspace;
     snprintf(call->user, sizeof call->user, "%s", caller->user);
-    snprintf(call->session, sizeof call->session, "%s", json_get_text(request, "session"));
+    snprintf(call->session, sizeof call->session, "%s", name ? name : "");
     snprintf(call->allowed_incarnation, sizeof call->allowed_incarnation, "%s", caller_incarnation(caller));
     json_t *rights = caller_to_json(caller);
     json_object_set_new(rights, "scopes", json_integer(caller->scopes));
@@ -199,9 +213,20 @@ struct hub_call *hub_request_payload(struct hub *hub, const struct caller *calle
 static void fail_for_lost_worker(struct hub_call *call)
 {
     struct failure failure;
-    failure_set(&failure, FAILURE_UNAVAILABLE,
-                "The session lost its worker while this request was under way.");
+    failure_set(&failure, FAILURE_UNAVAILABLE, "The %s lost its worker while this request was under way.",
+                request_is_for_workspace(call->type, call->request) ? "workspace" : "session");
     hub_call_finish(call, NULL, NULL, 0, &failure);
+}
+
+/* Whoever asked for a workspace must not be handed a session whose files are somewhere else. */
+static int check_same_workspace(const struct hub_call *call, const json_t *reply, struct failure *failure)
+{
+    const char *wanted = call->type->creates ? json_get_text(call->request, "workspace") : NULL;
+    if (!wanted || text_equal(wanted, json_get_text(reply, "workspace")))
+        return 0;
+    failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `workspace`.",
+                call->session);
+    return failure_hint(failure, "Leave that option out, close the session, or choose another name.");
 }
 
 void route_on_reply(void *context, const struct bus_reply *reply)
@@ -226,7 +251,10 @@ void route_on_reply(void *context, const struct bus_reply *reply)
         fail_for_lost_worker(call);
         break;
     case BUS_REPLY_OK:
-        hub_call_finish(call, reply->fields, reply->payload, reply->payload_size, NULL);
+        if (check_same_workspace(call, reply->fields, &failure) != 0)
+            hub_call_finish(call, NULL, NULL, 0, &failure);
+        else
+            hub_call_finish(call, reply->fields, reply->payload, reply->payload_size, NULL);
         break;
     case BUS_REPLY_REFUSED:
         failure_from_json(&failure, reply->fields);

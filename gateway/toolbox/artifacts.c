@@ -8,6 +8,7 @@
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 
 #define FOLDER "artifacts"
 
@@ -38,8 +39,12 @@ static struct courier *courier_new(struct tool_call *call, const char *from, con
     return courier;
 }
 
-static struct transfer_target target_in(const struct courier *courier, const char *session, const char *path)
+static struct transfer_target target_in(struct courier *courier, const char *session, const char *path)
 {
+    /* In the token's own session it stays tied, or it would reach a workspace that it was not given. */
+    const char *own = courier->call->user->caller.session;
+    snprintf(courier->caller.session, sizeof courier->caller.session, "%s",
+             text_equal(session, own) ? own : "");
     return (struct transfer_target){courier->call->user->gateway->hub, &courier->caller, session, path};
 }
 

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "gateway/transfer/transfer.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -110,15 +109,14 @@ static void on_gone(void *context)
     http_abort(serving_end(context));
 }
 
-void transfer_serve(struct http_request *request, const char *session, const char *path,
+void transfer_serve(struct http_request *request, const struct transfer_target *target,
                     http_handler on_folder)
 {
     static const struct download_callbacks callbacks = {on_opened, on_data, on_done};
     struct serving *serving = memory_new(sizeof *serving);
-    struct transfer_target target = {request->gateway->hub, &request->caller, session, path};
     serving->request = request;
     serving->on_folder = on_folder;
-    serving->transfer = transfer_download(&target, &callbacks, serving);
+    serving->transfer = transfer_download(target, &callbacks, serving);
     http_on_drain(request, on_drain, serving);
     http_on_gone(request, on_gone, serving);
 }

@@ -44,8 +44,9 @@ static struct transfer *transfer_new(const struct transfer_target *target, const
     transfer->caller = *target->caller;
     transfer->done = done;
     transfer->context = context;
-    transfer->request = json_pack("{ss so so}", "type", type, "session",
-                                  json_from_bytes(target->session, strlen(target->session)), "path",
+    const char *name = target->workspace ? target->workspace : target->session;
+    transfer->request = json_pack("{ss so so}", "type", type, target->workspace ? "workspace" : "session",
+                                  json_from_bytes(name, strlen(name)), "path",
                                   json_from_bytes(target->path, strlen(target->path)));
     return transfer;
 }

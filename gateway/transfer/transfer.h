@@ -1,6 +1,6 @@
 /*
- * A session's files, for any door. Their content rides a stream, so a transfer holds about a megabyte
- * at most, whatever the file's size.
+ * A session's or a workspace's files, for any door. Their content rides a stream, so a transfer holds about a
+ * megabyte at most, whatever the file's size.
  *
  * A path is relative to the working folder, or starts with /home/user or /tmp. An entry is
  *   {name, path, type: file|folder|link|other, size, mode, modified_at, target?, leads_to?}
@@ -28,6 +28,7 @@ struct transfer_target {
     const struct caller *caller;
     const char *session;
     const char *path;
+    const char *workspace; /* In place of `session`, or NULL. */
 };
 
 /* Exactly one of `ok` and `failure` is set; both are borrowed. */

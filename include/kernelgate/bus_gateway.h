@@ -11,6 +11,7 @@
 
 #include "kernelgate/bus.h"
 #include "kernelgate/events.h"
+#include "kernelgate/requests.h"
 
 /* What a worker says about a request. Each kind but the first ends the attempt. */
 struct bus_reply {
@@ -83,9 +84,11 @@ struct bus_routed {
         BUS_ROUTED_UNOWNED, /* After BUS_DESCRIBE. */
         BUS_ROUTED_CLOSED,  /* After BUS_CLOSE. */
         BUS_ROUTED_MISSING,
+        BUS_ROUTED_ANSWERED, /* By Redis itself. */
     } outcome;
     const char *run; /* If sent: the worker's. */
     json_t *session; /* If unowned: as in bus_list_sessions. */
+    json_t *reply;   /* If answered. */
 };
 
 /* Exactly one of `routed` and `failure` is set. */
@@ -93,6 +96,11 @@ typedef void bus_route_callback(void *context, const struct bus_routed *routed,
                                 const struct failure *failure);
 struct bus_call *bus_route(struct bus *bus, const struct bus_route *route, bus_route_callback *callback,
                            void *context);
+
+/* The same for the workspace that `target.session` names. It always travels directly. */
+struct bus_call *bus_route_to_workspace(struct bus *bus, const struct bus_route *route,
+                                        enum request_on_workspace action, bus_route_callback *callback,
+                                        void *context);
 
 /* Logs */
 
@@ -186,6 +194,9 @@ struct bus_call *bus_list_workers(struct bus *bus, enum bus_worker_extra extra, 
                                   void *context);
 /* {worker, sessions}, or `not_found`. */
 struct bus_call *bus_drain_worker(struct bus *bus, const char *name, bus_callback *callback, void *context);
+/* {worker, workspaces}, or `not_found` unless a worker of that name holds some and is away. */
+struct bus_call *bus_forget_workspaces(struct bus *bus, const char *name, bus_callback *callback,
+                                       void *context);
 /*
  * Ends a worker's run, unless its heartbeat has moved on from `beat`. Its sessions become lost, and their
  * executions are audited. The result has `lost` if this call was the one that did so.

@@ -58,6 +58,10 @@ struct bus_worker_handlers {
      */
     void (*on_assigned)(void *context, struct bus_session *session, const struct bus_assignment *assignment);
     void (*on_request)(void *context, struct bus_session *session, struct bus_request *request);
+    /* A request for a workspace, with no session. Its reply leaves at once. */
+    void (*on_workspace_request)(void *context, const char *user, struct bus_request *request);
+    /* After each registration. Redis may have lost what this worker told it, so list the workspaces again. */
+    void (*on_joined)(void *context);
     /* `stored_seq` rose. Start code only once its `queued` is stored; read on if no longer congested. */
     void (*on_stored)(void *context, struct bus_session *session);
     /* The session is another's now: kill its kernel and say nothing. It is freed when this returns; its open
@@ -85,6 +89,25 @@ void bus_worker_drain(struct bus_worker *worker);
  * which may be NULL. Sessions not yet released become lost. No handler is called from here on.
  */
 void bus_worker_close(struct bus_worker *worker, void (*on_closed)(void *context));
+
+/*
+ * Says what the workspaces.dir with the id `dir` holds: `ids`, each USER:NAME, or NULL if it cannot be read.
+ * Gives {holders: {DIR: a worker's name}, is_settled}. Keep `holders` on disk and pass it next time, so that
+ * the cluster still knows who may hold a workspace after Redis has lost its data. If not `is_settled`, a
+ * recent change stood in the way: list them again later.
+ */
+struct bus_call *bus_worker_list_workspaces(struct bus_worker *worker, const char *dir, const json_t *ids,
+                                            const json_t *holders, bus_callback *callback, void *context);
+
+enum bus_workspace_news {
+    BUS_WORKSPACE_PRESENT,
+    BUS_WORKSPACE_GONE,
+    BUS_WORKSPACE_NOT_DELETED, /* After a request to delete it, which others wait for. */
+};
+
+/* The same for one workspace. Redis has it before any reply that is made afterwards. */
+void bus_worker_note_workspace(struct bus_worker *worker, const char *dir, const char *id,
+                               enum bus_workspace_news news);
 
 /* A reply leaves once the events that its session has appended, up to the end of this loop turn, are stored.
  * These take `fields`, what `ok` carries besides `type` and `id`; NULL is {}. A request may take any time.

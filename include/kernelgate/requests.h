@@ -54,6 +54,15 @@ enum request_if_unowned {
     UNOWNED_REPEAT_SAVE,     /* The reply is that of the save which paused it. */
 };
 
+/* What it does when it is sent to a workspace in place of a session. */
+enum request_on_workspace {
+    WORKSPACE_NEVER,
+    WORKSPACE_USE,
+    WORKSPACE_MAKE, /* It makes the workspace if there is none. */
+    WORKSPACE_DELETE,
+    WORKSPACE_LIST, /* It concerns all of the user's. */
+};
+
 /* A row is written REQUEST("name", APPROVAL_..., .member = value, ...). */
 struct request_type {
     const char *name;
@@ -62,6 +71,7 @@ struct request_type {
     unsigned scopes; /* The caller needs one of these. */
     enum request_travel travel;
     enum request_if_unowned if_unowned;
+    enum request_on_workspace on_workspace;
     bool socket_only;           /* It concerns a connection, so it has no REST route. */
     bool internal;              /* Clients cannot send it: the native socket and REST do not know it. */
     bool creates;               /* It makes its session if there is none. Its fields are the options. */
@@ -94,5 +104,8 @@ const struct request_type *request_type_find(const char *name);
  * client cannot supply what only the gateway may add. NULL on failure.
  */
 const struct request_type *request_check(json_t *request, struct failure *failure);
+
+/* Whether a checked request is for a workspace, or for all of them, and not for a session. */
+bool request_is_for_workspace(const struct request_type *type, const json_t *request);
 
 #endif

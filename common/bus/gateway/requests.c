@@ -20,11 +20,9 @@ static const char *const action_names[] = {[BUS_WAKE] = "wake",
                                            [BUS_WAKE_FOR_PROMPT] = "wake_for_prompt",
                                            [BUS_DESCRIBE] = "describe",
                                            [BUS_CLOSE] = "close"};
-static const char *const outcome_names[] = {[BUS_ROUTED_SENT] = "sent",
-                                            [BUS_ROUTED_AGAIN] = "again",
-                                            [BUS_ROUTED_UNOWNED] = "unowned",
-                                            [BUS_ROUTED_CLOSED] = "closed",
-                                            [BUS_ROUTED_MISSING] = "missing"};
+static const char *const outcome_names[] = {
+    [BUS_ROUTED_SENT] = "sent",     [BUS_ROUTED_AGAIN] = "again",     [BUS_ROUTED_UNOWNED] = "unowned",
+    [BUS_ROUTED_CLOSED] = "closed", [BUS_ROUTED_MISSING] = "missing", [BUS_ROUTED_ANSWERED] = "answered"};
 
 static void on_reply_message(void *context, const char *data, size_t size)
 {
@@ -89,7 +87,8 @@ static void decode_routed(struct bus *bus, redisReply *reply, bus_any_callback *
     struct failure failure;
     json_t *result = bus_reply_json(reply, &failure);
     struct bus_routed routed = {.run = json_get_text(result, "run"),
-                                .session = json_object_get(result, "session")};
+                                .session = json_object_get(result, "session"),
+                                .reply = json_object_get(result, "reply")};
     while (result && !text_equal(outcome_names[routed.outcome], json_get_text(result, "route"))) {
         routed.outcome++;
         assert(routed.outcome < COUNT_OF(outcome_names));
@@ -132,4 +131,33 @@ struct bus_call *bus_route(struct bus *bus, const struct bus_route *route, bus_r
     redis_add_text(&command, action_names[delivery->if_lost]);
     add_new_session(&command, route);
     return bus_call_decoded(bus, &command, decode_routed, (bus_any_callback *)callback, context);
+}
+
+struct bus_call *bus_route_to_workspace(struct bus *bus, const struct bus_route *route,
+                                        enum request_on_workspace action, bus_route_callback *callback,
+                                        void *context)
+{
+    static const char *const names[] = {[WORKSPACE_USE] = "use",
+                                        [WORKSPACE_MAKE] = "make",
+                                        [WORKSPACE_DELETE] = "delete",
+                                        [WORKSPACE_LIST] = "list"};
+    struct redis_command command = bus_script(bus, "route_workspace");
+    redis_add_owned(&command, text_format("%s:%s", route->target.user, route->target.session));
+    redis_add_text(&command, route->type);
+    redis_add_text(&command, route->gateway);
+    redis_add_text(&command, route->number);
+    redis_add_integer(&command, bus_time_ms(bus) + (int64_t)route->timeout_ms);
+    redis_add_json(&command, route->request);
+    redis_add_bytes(&command, route->payload, route->payload_size);
+    redis_add_text(&command, names[action]);
+    redis_add_text(&command, route->awaits_workers ? "1" : "0");
+    return bus_call_decoded(bus, &command, decode_routed, (bus_any_callback *)callback, context);
+}
+
+struct bus_call *bus_forget_workspaces(struct bus *bus, const char *name, bus_callback *callback,
+                                       void *context)
+{
+    struct redis_command command = bus_script(bus, "forget_workspaces");
+    redis_add_text(&command, name);
+    return bus_call_json(bus, &command, callback, context);
 }

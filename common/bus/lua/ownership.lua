@@ -51,12 +51,23 @@ local function check_quota(user, is_new, max_live, max_kept)
   end
 end
 
+-- The options can be large, so they are decoded only if they may name one.
+local function workspace_in(options)
+  local workspace = options:find('"workspace"', 1, true) and cjson.decode(options).workspace
+  return type(workspace) == 'string' and workspace or nil
+end
+
 local function new_session(id, incarnation, options, created_at)
   call('HSET', key('session', id), 'incarnation', incarnation, 'epoch', 0, 'run', '', 'state', 'new', 'seq', 0,
     'options', options, 'created_at', created_at, 'active_at', created_at, 'log_bytes', 0)
   local session = load_session(id)
   call('ZADD', key('sessions', session.user), 0, session.name)
   set_held(session.user, session.key, SESSION_BYTES + #options)
+  local workspace = workspace_in(options)
+  if workspace then
+    call('HSET', session.key, 'workspace', workspace)
+    call('HSET', key('workspace_sessions', session.user), session.name, workspace)
+  end
   return session
 end
 
@@ -143,6 +154,7 @@ local function forget(session)
   set_held(session.user, session.key, 0)
   set_owner(session, '', session.epoch + 1, 'closed')
   call('ZREM', key('sessions', session.user), session.name)
+  call('HDEL', key('workspace_sessions', session.user), session.name)
   count_user(session.user)
   call('ZREM', EXPIRY, session.id)
   call('UNLINK', session.key, key('open', session.incarnation), key('ids', session.incarnation), key('order', session.incarnation))

@@ -1,5 +1,6 @@
 -- Choosing a session's worker. Workers publish what they offer, and a session records what it needs; both are
 -- {KIND: [values]}. A kind that a worker does not mention is left for that worker to judge.
+-- include workspaces
 local function is_same(needed, offered)
   return needed == offered
 end
@@ -36,8 +37,9 @@ local function needs_of_options(json)
   return needs
 end
 
+-- With them comes a script's reply, if the session's workspace cannot be had.
 local function needs_of_session(session)
-  local record = call('HMGET', session.key, 'needs', 'details', 'checkpoint')
+  local record = call('HMGET', session.key, 'needs', 'details', 'checkpoint', 'workspace')
   -- The options can be large, so they are decoded only once.
   local needs = record[1] and cjson.decode(record[1]) or needs_of_options(call('HGET', session.key, 'options'))
   call('HSETNX', session.key, 'needs', quote(needs))
@@ -45,7 +47,11 @@ local function needs_of_session(session)
   needs.sandbox = {details.sandbox}
   needs.environment = {details.environment or 'default'}
   needs.python = {minor_version(decode_object(record[3]).python)}
-  return needs
+  local reply = record[4] and need_workspace(needs, session.user .. ':' .. record[4], false)
+  if reply then
+    needs.workspace_dir = {'none'}
+  end
+  return needs, reply
 end
 
 local function meets(offers, needs)
@@ -70,6 +76,7 @@ local function load_worker(run, now)
   offers.sandbox = offers.sandbox or TIERS_SERVED[info.sandbox]
   offers.python = {minor_version(info.python)}
   offers.environment = offers.environment or {'default'}
+  offers.workspace_dir = offers.workspace_dir or {}
   local worker = {run = run, offers = offers, is_open = fields[3] == '0' and is_connected(run)}
   -- A worker from before there were offers does not know the request `give_way` either.
   worker.can_give_way = info.offers ~= nil
@@ -95,6 +102,10 @@ local function fitting_workers(needs)
     end
   end
   return workers
+end
+
+local function workspace_dir_of(run)
+  return load_worker(run, now_ms()).offers.workspace_dir[1]
 end
 
 -- The run of the one with the most room, or nil if all are full.

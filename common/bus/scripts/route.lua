@@ -90,14 +90,23 @@ end
 -- include placement
 -- include give_way
 local workers, needs
+local workspace = not session and workspace_in(options)
 if parent and parent.run ~= '' then
   workers = {load_worker(parent.run, now_ms())}
 else
-  needs = (session or parent) and needs_of_session(session or parent) or needs_of_options(options)
+  if session or parent then
+    needs, refused = needs_of_session(session or parent)
+  else
+    needs = needs_of_options(options)
+    refused = workspace and need_workspace(needs, user .. ':' .. workspace, true)
+  end
+  if refused then
+    return is_recovering and AGAIN or refused
+  end
   workers = fitting_workers(needs)
-  -- A worker checks all but the sandbox for itself, and says best what is missing.
+  -- A worker checks all but the sandbox and the workspace for itself, and says best what is missing.
   if not workers[1] then
-    workers = fitting_workers({sandbox = needs.sandbox})
+    workers = fitting_workers({sandbox = needs.sandbox, workspace_dir = needs.workspace_dir})
   end
 end
 local run = roomiest(workers) or (workers[1] and make_room(user, workers))
@@ -106,13 +115,16 @@ if not run and is_recovering then
 elseif not run and workers[1] then
   return refusal('no_capacity', 'Every worker that can run this session is full.',
     'Close or pause a session, add a worker or raise worker.max_sessions.')
-elseif not run and fitting_workers({})[1] then
+elseif not run and needs.sandbox and needs.sandbox[1] and fitting_workers({})[1] then
   return refusal('no_capacity', 'This session has run in the ' .. needs.sandbox[1] .. ' sandbox, and every worker has a weaker one.',
     'The operator can start a worker with that sandbox, or set worker.takes_any_tier.')
 elseif not run then
   return refusal('no_capacity', 'No worker is taking sessions.', 'Start one with: kernelgate worker --redis URL')
 end
 
+if workspace and not needs.workspace_dir then
+  reserve_workspace(user .. ':' .. workspace, workspace_dir_of(run))
+end
 session = session or new_session(id, incarnation, options, now_ms())
 if parent then
   if parent.run == '' then

@@ -1,5 +1,6 @@
 /* Takes assignments and requests, from the inbox stream and from the worker's own channel. */
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/bus/worker/worker.h"
@@ -70,7 +71,7 @@ static void take_request(struct bus_worker *worker, const struct bus_frame *enve
         return;
     }
     /* The script that released a session has already passed on the requests for it that were still unread. */
-    struct open_request *request = is_held ? request_new(session, envelope, is_direct) : NULL;
+    struct open_request *request = is_held ? request_new(worker, session, envelope, is_direct) : NULL;
     if (request && is_served)
         worker->handlers.on_request(worker->context, &session->public, &request->public);
     else if (request)
@@ -125,9 +126,29 @@ void inbox_read(struct bus_worker *worker)
                    on_entries, worker);
 }
 
+static void take_workspace_request(struct bus_worker *worker, const struct bus_frame *envelope)
+{
+    if (is_late(worker, envelope)) {
+        metric_add(&late_requests, NULL, 1);
+        return;
+    }
+    const char *id = envelope->words[ENVELOPE_SESSION];
+    char user[FRAME_WORD_SIZE];
+    snprintf(user, sizeof user, "%.*s", (int)strcspn(id, ":"), id);
+    struct open_request *request = request_new(worker, NULL, envelope, true);
+    if (request && worker->closing)
+        bus_request_forward(&request->public);
+    else if (request)
+        worker->handlers.on_workspace_request(worker->context, user, &request->public);
+}
+
 void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size)
 {
     struct bus_frame envelope;
-    if (bus_frame_parse(data, size, ENVELOPE_WORDS, &envelope))
+    if (!bus_frame_parse(data, size, ENVELOPE_WORDS, &envelope))
+        return;
+    if (text_equal(envelope.words[ENVELOPE_INCARNATION], "workspace"))
+        take_workspace_request(worker, &envelope);
+    else
         take_request(worker, &envelope, true, false);
 }

@@ -15,8 +15,8 @@ enum {
     SLOW_REQUEST_MS = 50
 };
 
-struct open_request *request_new(struct owned_session *session, const struct bus_frame *envelope,
-                                 bool is_direct)
+struct open_request *request_new(struct bus_worker *worker, struct owned_session *session,
+                                 const struct bus_frame *envelope, bool is_direct)
 {
     json_t *body = json_load_stored(envelope->json, envelope->json_size);
     if (!body)
@@ -29,19 +29,24 @@ struct open_request *request_new(struct owned_session *session, const struct bus
         .body = body,
         .payload = envelope->rest_size > 0 ? memory_copy(envelope->rest, envelope->rest_size) : NULL,
         .payload_size = envelope->rest_size};
+    request->worker = worker;
     request->session = session;
     request->number = bus_frame_integer(envelope, ENVELOPE_NUMBER);
-    request->arrived_at_ms = uv_now(session->worker->loop);
+    request->arrived_at_ms = uv_now(worker->loop);
     request->is_direct = is_direct;
-    session->references++;
-    TAILQ_INSERT_TAIL(&session->worker->requests, request, link);
+    worker->references++;
+    if (session)
+        session->references++;
+    TAILQ_INSERT_TAIL(&worker->requests, request, link);
     return request;
 }
 
 void request_free(struct open_request *request)
 {
-    TAILQ_REMOVE(&request->session->worker->requests, request, link);
-    owned_session_unref(request->session);
+    TAILQ_REMOVE(&request->worker->requests, request, link);
+    if (request->session)
+        owned_session_unref(request->session);
+    worker_release(request->worker);
     json_decref(request->public.body);
     free((char *)request->public.payload);
     free(request);
@@ -93,14 +98,14 @@ static bool answer(struct open_request *request, const char *kind, json_t *field
 
     struct owned_session *session = request->session;
     /* A payload has no events to wait for, and is spared the copies that a script would make. */
-    if (!session->gone && !payload) {
+    if (session && !session->gone && !payload) {
         STAILQ_INSERT_TAIL(&session->replies, reply, link);
         batches_schedule(session);
     } else {
-        if (session->fenced)
-            reply_send_word(session->worker, reply->gateway, reply->number, "unknown");
+        if (session && session->fenced)
+            reply_send_word(request->worker, reply->gateway, reply->number, "unknown");
         else
-            publish(session->worker, reply->gateway, &reply->frame);
+            publish(request->worker, reply->gateway, &reply->frame);
         buffer_free(&reply->frame);
         free(reply);
     }
@@ -132,7 +137,7 @@ void bus_request_forward(struct bus_request *public)
 {
     struct open_request *request = CONTAINER_OF(public, struct open_request, public);
     if (request->is_direct || request->session->gone) {
-        reply_send_word(request->session->worker, request->gateway, request->number, "again");
+        reply_send_word(request->worker, request->gateway, request->number, "again");
         request_free(request);
     } else {
         STAILQ_INSERT_TAIL(&request->session->forwarded, request, forwarded_link);

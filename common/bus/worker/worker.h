@@ -31,7 +31,8 @@ struct open_request {
     struct bus_request public;
     TAILQ_ENTRY(open_request) link;            /* In the worker's list. */
     STAILQ_ENTRY(open_request) forwarded_link; /* In its session's, once it is handed back. */
-    struct owned_session *session;
+    struct bus_worker *worker;
+    struct owned_session *session; /* NULL if it is for a workspace. */
     char type[FRAME_WORD_SIZE];
     char gateway[RUN_ID_SIZE]; /* "." if no one waits for it. */
     int64_t number;
@@ -114,7 +115,7 @@ struct bus_worker {
 
     bool closing, leaving, closed;
     uint64_t close_by_ms;
-    int references; /* The bus, each handle and each session. */
+    int references; /* The bus, each handle, each session and each request. */
     void (*on_closed)(void *context);
 };
 
@@ -128,8 +129,8 @@ void inbox_read(struct bus_worker *worker);
 void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size);
 
 /* requests.c */
-struct open_request *request_new(struct owned_session *session, const struct bus_frame *envelope,
-                                 bool is_direct);
+struct open_request *request_new(struct bus_worker *worker, struct owned_session *session,
+                                 const struct bus_frame *envelope, bool is_direct);
 void request_free(struct open_request *request);
 /* Tells gateways that their slow requests are still in hand. */
 void requests_reassure(struct bus_worker *worker);

@@ -26,8 +26,9 @@ static void refuse_folder(struct http_request *request)
 void e2b_read_file(struct http_request *request)
 {
     const char *path = http_query(request, "path");
+    struct transfer_target target = {request->gateway->hub, &request->caller, e2b_sandbox_id(request), path};
     if (path)
-        transfer_serve(request, e2b_sandbox_id(request), path, refuse_folder);
+        transfer_serve(request, &target, refuse_folder);
     else
         http_refuse(request, FAILURE_BAD_REQUEST, "The argument `path` is missing.");
 }

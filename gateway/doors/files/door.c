@@ -1,4 +1,4 @@
-/* A session's files over plain HTTP. */
+/* A session's or a workspace's files over plain HTTP. */
 #include <string.h>
 #include <sys/param.h>
 
@@ -15,7 +15,7 @@ static const char PATH_IS_TAKEN[] = "The path exists, and If-None-Match: * forbi
 static struct transfer_target target_of(struct http_request *request)
 {
     return (struct transfer_target){request->gateway->hub, &request->caller, http_param(request, "session"),
-                                    http_param(request, "path")};
+                                    http_param(request, "path"), http_param(request, "workspace")};
 }
 
 static void on_gone(void *context)
@@ -68,7 +68,7 @@ static void handle_get(struct http_request *request)
     else if (!*target.path)
         list_folder(request);
     else
-        transfer_serve(request, target.session, target.path, list_folder);
+        transfer_serve(request, &target, list_folder);
 }
 
 static void on_body(void *context, const char *data, size_t size)
@@ -184,6 +184,7 @@ static void handle_post(struct http_request *request)
 }
 
 #define PATTERN "/v1/sessions/{session}/files/{path...}"
+#define WORKSPACE_PATTERN "/v1/workspaces/{workspace}/files/{path...}"
 #define ENTRY_FIELDS                                                                                         \
     {"name", FIELD_TEXT, "The path's last part."}, {"path", FIELD_TEXT, "Relative to the working folder."},  \
         {"type", FIELD_TEXT, "What it is.", .choices = CHOICES("file", "folder", "link", "other")},          \
@@ -230,6 +231,18 @@ static const struct route routes[] = {
      .doc = {"delete_file", "Delete a file, or a folder with all that it holds.", .reply = NO_FIELDS}},
     {"POST", PATTERN, handle_post, BODY_JSON, .fields = post_fields, .allows_delegated = true,
      .doc = {"change_file", "Move a file or folder, or make a folder.", .reply = entry_reply}},
+    {"GET", WORKSPACE_PATTERN, handle_get, .authenticate = guard_file_address,
+     .doc = {"read_workspace_file", "Download a workspace's file, or list a folder.", get_query,
+             .reply = listing_reply, .media = CHOICES("*/*")}},
+    {"PUT", WORKSPACE_PATTERN, handle_put, BODY_STREAM, .scopes = SCOPE_EXECUTE,
+     .doc = {"write_workspace_file", "Upload a file to a workspace, which is made on first use.",
+             .reply = entry_reply}},
+    {"DELETE", WORKSPACE_PATTERN, handle_delete,
+     .doc = {"delete_workspace_file", "Delete a workspace's file, or a folder with all that it holds.",
+             .reply = NO_FIELDS}},
+    {"POST", WORKSPACE_PATTERN, handle_post, BODY_JSON, .fields = post_fields,
+     .doc = {"change_workspace_file", "Move a workspace's file or folder, or make a folder.",
+             .reply = entry_reply}},
     {0},
 };
 

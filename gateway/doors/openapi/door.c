@@ -28,7 +28,8 @@ static char *describe_path(const char *pattern, json_t *parameters)
 {
     for (const char *at = strchr(pattern, '{'); at; at = strchr(at + 1, '{')) {
         char *name = memory_copy(at + 1, strcspn(at + 1, ".}"));
-        bool is_id = strcmp(name, "session") == 0 || strcmp(name, "execution") == 0;
+        bool is_id =
+            strcmp(name, "session") == 0 || strcmp(name, "execution") == 0 || strcmp(name, "workspace") == 0;
         struct field field = {.type = is_id ? FIELD_ID : FIELD_TEXT};
         json_array_append_new(parameters, json_pack("{ss ss sb so}", "name", name, "in", "path", "required",
                                                     true, "schema", schema_field_to_json(&field)));

@@ -21,6 +21,7 @@ const struct field rest_session_fields[] = {
     {"waiting", FIELD_INTEGER, "How many prompts are open."},
     {"limits", FIELD_OBJECT, "The limits in force."},
     {"sandbox", FIELD_TEXT, "The sandbox's tier.", .nullable = true},
+    {"workspace", FIELD_ID, "The workspace that is its working folder, if it has one."},
     {"labels", FIELD_OBJECT, "The notes given when it was made."},
     {0},
 };

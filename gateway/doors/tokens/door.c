@@ -15,6 +15,7 @@
     {"approval", FIELD_FLAG, "Whether all that it runs waits for approval.", .required = true}, \
     {"session", FIELD_ID, "The one session that it is tied to."}, \
     {"incarnation", FIELD_TEXT, "Which session of that name, if one existed when the token was made."}, \
+    {"workspace_access", FIELD_FLAG, "Whether it may use that session's workspace."}, \
     {"expires_at", FIELD_INTEGER, "When it ends, in Unix milliseconds."}
 #define TOKEN_FIELDS \
     {"id", FIELD_ID, "Names it in listings, the audit and DELETE.", .required = true}, \
@@ -58,7 +59,7 @@ static void handle_create(struct http_request *request)
         if (!schema_find(token_fields, name)) {
             http_refuse(request, FAILURE_BAD_REQUEST,
                         "A token has no `%.64s`; it has user, scopes, session, later_sessions, expires_in_s, "
-                        "approval and label.",
+                        "workspace_access, approval and label.",
                         name);
             return;
         }

@@ -44,6 +44,7 @@ MAY_INCLUDE = {
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
     "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
+    "gateway/doors/workspaces": f"{DOOR} common/bus gateway/hub",
     "gateway/service": f"{DOOR} gateway gateway/auth gateway/hub gateway/websocket",
     "worker": BASICS,
     "worker/kernel/native": "",

@@ -1,0 +1,124 @@
+-- Where workspaces are. Each `workspaces.dir` has an id, so workers on a shared file system offer the same one.
+-- Their disks are the truth: Redis holds only what workers have listed, and they list it again if that is lost.
+-- A workspace's `id` is USER:NAME.
+local WORKSPACE_DIRS, KNOWN_DIRS = prefix .. 'workspace_dirs', prefix .. 'known_workspace_dirs'
+-- Stands for a dir where a worker serves the operator's own folder as this workspace.
+local FOLDER, FOLDER_ID = 'folder', 'operator:default'
+-- A workspace's mark is the dir where it is being made or has just been made, or one of these.
+local DELETING, DELETED, MARK_MS = 'deleting', 'deleted', 60000
+
+-- `servers` maps a dir to the workers that can be reached for it. `holders` maps each dir that has workspaces to a
+-- worker's name, and `unheard` names those whose lists Redis lacks.
+local function survey_workspaces()
+  local survey = {servers = {}, holders = read_hash(WORKSPACE_DIRS) or {}, unheard = {}}
+  for _, run in ipairs(call('SMEMBERS', WORKERS)) do
+    local fields = call('HMGET', key('worker', run), 'name', 'info', 'draining', 'has_listed')
+    local info = cjson.decode(fields[2])
+    local dirs = info.offers and info.offers.workspace_dir
+    survey.released = survey.released or (not dirs and fields[1])
+    for _, dir in ipairs(dirs and is_connected(run) and dirs or {}) do
+      survey.is_unsettled = survey.is_unsettled or not fields[4]
+      survey.servers[dir] = survey.servers[dir] or {}
+      table.insert(survey.servers[dir], {run = run, name = fields[1], is_draining = fields[3] == '1', quota_mb = info.workspace_quota_mb})
+    end
+  end
+  for dir, name in pairs(survey.holders) do
+    if call('EXISTS', key('workspaces', dir)) == 0 then
+      table.insert(survey.unheard, name)
+    end
+  end
+  table.sort(survey.unheard)
+  return survey
+end
+
+local function dirs_holding(survey, id)
+  if id == FOLDER_ID and survey.servers[FOLDER] then
+    return {FOLDER}
+  end
+  local dirs = {}
+  for dir in pairs(survey.holders) do
+    dirs[#dirs + 1] = call('ZSCORE', key('workspaces', dir), id) and dir or nil
+  end
+  return dirs
+end
+
+-- The code, message and hint that say why a workspace in `dirs` cannot be used; nothing if it can.
+local function workspace_obstacle(survey, id, dirs)
+  local name = id:match(':(.*)$')
+  if dirs[2] then
+    return 'conflict', 'The workers ' .. survey.holders[dirs[1]] .. ' and ' .. survey.holders[dirs[2]]
+      .. ' each hold a different workspace called `' .. name .. '`.', 'The operator can rename one of the two folders in workspaces.dir.'
+  elseif not survey.servers[dirs[1]] then
+    return 'unavailable', 'The workspace `' .. name .. '` is on the worker ' .. (survey.holders[dirs[1]] or 'that was making it')
+      .. ', which is away.', 'Its files are safe there. Try again when that worker is back.'
+  end
+end
+
+-- Gives the workspace's dir; or nil and a script's reply; or nothing, if there is no such workspace.
+local function locate_workspace(survey, id)
+  local mark, dirs = call('GET', key('workspace_mark', id)), dirs_holding(survey, id)
+  if mark == DELETING or (survey.is_unsettled and not dirs[1]) then
+    return nil, '{"route":"again"}'
+  end
+  dirs[1] = dirs[1] or (survey.servers[mark] and mark) or nil
+  if not dirs[1] and survey.unheard[1] then
+    return nil, refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` may be on the worker ' .. survey.unheard[1]
+      .. ', which has not listed its workspaces since Redis lost its data.',
+      'Try again when that worker is back. If it is gone for good, an admin can send DELETE /v1/workers/NAME/workspaces.')
+  elseif not dirs[1] then
+    return nil
+  end
+  local code, message, hint = workspace_obstacle(survey, id, dirs)
+  if code then
+    return nil, refusal(code, message, hint)
+  end
+  return dirs[1]
+end
+
+-- A released worker would ignore the option, and give the session an empty folder that `close` deletes.
+local function check_workspaces_are_on(survey)
+  return survey.released and refusal('conflict', 'Workspaces are off until every worker has been upgraded, and '
+    .. survey.released .. ' has not.', 'The operator can upgrade or stop that worker.')
+end
+
+-- Keeps other requests from making the same workspace elsewhere, until its worker has reported it.
+local function reserve_workspace(id, dir)
+  call('SET', key('workspace_mark', id), dir, 'PX', MARK_MS)
+end
+
+-- The names of a user's sessions, by workspace. An earlier version closes sessions without updating the index.
+local function sessions_by_workspace(user)
+  local found = {}
+  for name, workspace in pairs(read_hash(key('workspace_sessions', user)) or {}) do
+    if call('HGET', key('session', user .. ':' .. name), 'workspace') == workspace then
+      found[workspace] = found[workspace] or {}
+      table.insert(found[workspace], name)
+    end
+  end
+  for _, names in pairs(found) do
+    table.sort(names)
+  end
+  return found
+end
+
+-- For a session that is about to be placed on the workspace `id`: adds that to its needs, or gives a script's reply.
+-- A new workspace adds no need.
+local function need_workspace(needs, id, is_new_session)
+  local survey = survey_workspaces()
+  local dir, reply = locate_workspace(survey, id)
+  reply = (is_new_session and check_workspaces_are_on(survey)) or reply
+  if reply then
+    return reply
+  elseif not dir then
+    return not is_new_session and refusal('conflict', "The session's workspace `" .. id:match(':(.*)$') .. '` is no longer there.',
+      'Put its folder back, make it anew by uploading a file to it, or close the session.') or nil
+  end
+  needs.workspace_dir = {dir}
+  for _, server in ipairs(survey.servers[dir]) do
+    if not server.is_draining then
+      return nil
+    end
+  end
+  return refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` is on the worker ' .. survey.servers[dir][1].name
+    .. ', which is draining.', 'Its files are safe there. Try again when that worker is back.')
+end
