@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sysexits.h>
 
+#include "kernelgate/deferred.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/services.h"
@@ -17,7 +18,7 @@
 struct service {
     struct worker worker;
     uv_signal_t signals[2];
-    uv_timer_t closer; /* Closes the parts from the loop, never from inside one of their own callbacks. */
+    struct deferred closer; /* So that no part is closed from inside one of its own callbacks. */
     size_t started_modules;
     bool closing;
     int status;
@@ -38,12 +39,11 @@ static void close_parts(void *context)
         launcher_stop(worker->launcher);
     for (size_t i = 0; i < COUNT_OF(service->signals); i++)
         uv_close((uv_handle_t *)&service->signals[i], NULL);
-    uv_close((uv_handle_t *)&service->closer, NULL);
 }
 
-static void on_close_due(uv_timer_t *timer)
+static void on_close_due(struct deferred *closer)
 {
-    struct service *service = timer->data;
+    struct service *service = CONTAINER_OF(closer, struct service, closer);
     if (service->closing || service->worker.allocated_sessions > 0)
         return;
     service->closing = true;
@@ -56,7 +56,7 @@ static void on_close_due(uv_timer_t *timer)
 static void stop_when_empty(struct service *service)
 {
     if (service->worker.stopping && !service->closing)
-        uv_timer_start(&service->closer, on_close_due, 0, 0);
+        deferred_start(service->worker.loop, &service->closer, on_close_due);
 }
 
 void worker_session_freed(struct worker *worker)
@@ -211,8 +211,6 @@ int worker_run(const struct settings *settings)
     struct service service = {.worker = {.loop = &loop, .settings = settings}};
     signal(SIGPIPE, SIG_IGN);
     uv_loop_init(&loop);
-    uv_timer_init(&loop, &service.closer);
-    service.closer.data = &service;
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(&loop, &service.signals[i]);
         service.signals[i].data = &service;
