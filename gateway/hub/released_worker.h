@@ -11,8 +11,7 @@
 
 /* Adds to an opening request what such a worker needs. */
 void released_worker_prepare(json_t *request);
-/* For a reply without `stream`: the worker's end, which takes over `payload`, or NULL if no more is to come.
- */
+/* For a reply without `stream`: the worker's end, which takes over `payload`. NULL if no more will come. */
 struct stream *released_worker_stand_in(struct hub *hub, const struct caller *caller, json_t *request,
                                         size_t sent_bytes, json_t *reply, const char *payload, size_t size,
                                         const char *peer);

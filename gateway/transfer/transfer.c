@@ -219,8 +219,7 @@ static void on_upload_room(void *context)
     }
 }
 
-/* The request waits for a window of bytes: a small file then needs nothing more, and an approval shows them.
- */
+/* The request waits for a window of bytes, so that a small file goes whole and an approval can show it. */
 static void upload_advance(struct transfer *upload)
 {
     static const struct stream_handlers handlers = {

@@ -1,5 +1,4 @@
-/* Tagged bytes that wait for a reader, such as a command's output and errors. An offset counts bytes from its
- * start. */
+/* Tagged bytes that wait for a reader, such as a command's output. Offsets count from the first ever. */
 #ifndef WORKER_STREAMS_BACKLOG_H
 #define WORKER_STREAMS_BACKLOG_H
 

@@ -182,8 +182,7 @@ struct stream *released_gateway_stand_in(const struct call *call, json_t *fields
     return stand_in->stream;
 }
 
-/* The request does not say which of a command's readers leaves, so all are dropped, and the others ask again.
- */
+/* The request does not say which of a command's readers leaves. All are dropped; the others ask again. */
 static void handle_leave(struct call *call)
 {
     char *key = key_of(call);

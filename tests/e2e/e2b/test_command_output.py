@@ -2,6 +2,21 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from e2b import SandboxException
+from e2b_code_interpreter import Sandbox
+
+
+@pytest.fixture
+def fragile(start_stack, monkeypatch):
+    """A stack that the test may break. The SDK uses the first of its two gateways."""
+    settings = {"launcher.preload": "[]", "bus.request_timeout_s": 5, "worker.heartbeat_timeout_s": 5}
+    stack = start_stack(settings, gateways=2)
+    monkeypatch.setenv("E2B_API_URL", stack.url)
+    monkeypatch.setenv("E2B_SANDBOX_URL", stack.url)
+    monkeypatch.setenv("E2B_API_KEY", f"e2b_{stack.token}")
+    return stack
+
 
 def test_output_goes_on_after_a_reconnection_to_redis(stack, sandbox):
     commands = sandbox.commands
@@ -28,3 +43,22 @@ def test_two_readers_both_get_all_of_it(sandbox):
         commands.send_stdin(first.pid, "\n")
         expected = "".join(f"{n}\n" for n in range(1, 100001)), "1\n2\n3\n"
         assert [(result.stdout, result.stderr) for result in results] == [expected] * 2
+
+
+def test_a_workers_death_ends_the_wait_for_a_command(fragile):
+    command = Sandbox.create().commands.run("echo started; sleep 600", background=True, timeout=0)
+    with pytest.raises(SandboxException, match="lost with its worker"):
+        command.wait(on_stdout=lambda _: fragile.worker.kill())
+
+
+def test_a_command_outlasts_the_gateway_that_was_reading_it(fragile, monkeypatch):
+    sandbox = Sandbox.create()
+    first = sandbox.commands.run("echo started; read; seq 300000", background=True, stdin=True)
+    next(iter(first))
+    fragile.gateway.kill()
+    for name in "E2B_API_URL", "E2B_SANDBOX_URL":
+        monkeypatch.setenv(name, fragile.gateways[1].url)
+    commands = Sandbox.connect(sandbox.sandbox_id).commands
+    second = commands.connect(first.pid)
+    commands.send_stdin(first.pid, "\n")
+    assert second.wait().stdout == "".join(f"{n}\n" for n in range(1, 300001))

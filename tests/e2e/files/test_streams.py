@@ -11,6 +11,7 @@ from harness.process import TIMEOUT_S, wait_until
 
 SIZE = 30_000_000
 CONTENT = random.Random(1).randbytes(SIZE)
+IMPATIENT = {"launcher.preload": "[]", "bus.request_timeout_s": 3}
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,18 @@ def download_disturbed(stack, session, disturb):
     return b"".join(pieces)
 
 
+@contextlib.contextmanager
+def upload_under_way(stack, session):
+    """Gives the socket of an upload over the file b"old", once the worker has 2 MB of it."""
+    stack.http.put(url(session), content=b"old").raise_for_status()
+    relayed = stack.redis.db.info()["total_net_output_bytes"]
+    head = f"PUT {url(session)} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {stack.token}\r\n"
+    with socket.create_connection(("127.0.0.1", stack.gateway.port), TIMEOUT_S) as sender:
+        sender.sendall(f"{head}Content-Length: 2500000\r\n\r\n".encode() + CONTENT[:2_000_000])
+        wait_until(lambda: stack.redis.db.info()["total_net_output_bytes"] > relayed + 1_900_000)
+        yield sender
+
+
 def test_a_transfer_needs_no_script_for_each_frame_and_stores_nothing(stack, session):
     before = calls(stack, "evalsha")
     stack.http.put(url(session), content=CONTENT).raise_for_status()
@@ -58,12 +71,7 @@ def test_a_frame_out_of_order_ends_a_download_short_and_never_wrong(stack, sessi
 
 
 def test_a_reconnection_ends_an_upload_with_an_error_and_keeps_the_old_file(stack, session):
-    stack.http.put(url(session), content=b"old").raise_for_status()
-    relayed = stack.redis.db.info()["total_net_output_bytes"]
-    head = f"PUT {url(session)} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {stack.token}\r\n"
-    with socket.create_connection(("127.0.0.1", stack.gateway.port), TIMEOUT_S) as sender:
-        sender.sendall(f"{head}Content-Length: {SIZE}\r\n\r\n".encode() + CONTENT[:2_000_000])
-        wait_until(lambda: stack.redis.db.info()["total_net_output_bytes"] > relayed + 1_900_000)
+    with upload_under_way(stack, session) as sender:
         stack.redis.db.client_kill_filter(_type="pubsub")
         reply = sender.recv(4096)
     assert reply.startswith(b"HTTP/1.1 503") and b"the link to Redis was lost" in reply
@@ -71,12 +79,35 @@ def test_a_reconnection_ends_an_upload_with_an_error_and_keeps_the_old_file(stac
 
 
 def test_a_silent_worker_ends_a_download(start_stack):
-    stack = start_stack({"launcher.preload": "[]", "bus.request_timeout_s": 3})
+    stack = start_stack(IMPATIENT)
     try:
         arrived = download_disturbed(stack, stack.connect().create(), stack.worker.freeze)
     finally:
         stack.worker.thaw()
     assert CONTENT.startswith(arrived)
+
+
+def test_a_workers_death_ends_an_upload_with_an_error(start_stack):
+    stack = start_stack(IMPATIENT)
+    with upload_under_way(stack, stack.connect().create()) as sender:
+        stack.worker.kill()
+        reply = sender.recv(4096)
+    assert reply.startswith(b"HTTP/1.1 503") and b"has stopped answering" in reply
+
+
+def test_a_gateways_death_frees_its_uploads_room_and_keeps_the_old_file(start_stack):
+    stack = start_stack(IMPATIENT | {"files.transfer_timeout_s": 10 * TIMEOUT_S}, gateways=2)
+    survivor = stack.gateways[1]
+    session = survivor.connect().create(limits={"disk_mb": 3})
+
+    def fits():
+        return survivor.http.put(url(session, "other"), content=CONTENT[:2_000_000]).is_success
+
+    with upload_under_way(stack, session):
+        assert not fits()
+        stack.gateway.kill()
+    wait_until(fits, "room for another file")
+    assert survivor.http.get(url(session)).content == b"old"
 
 
 def test_many_downloads_fit_in_redis_and_stalled_ones_hold_nobody_up(stack, session):
