@@ -95,22 +95,42 @@ void follower_report_if_caught_up(struct hub_follower *follower)
     json_decref(attached);
 }
 
-void follower_deliver(struct hub_follower *follower, const struct hub_event *event)
+struct hub_prepared *hub_prepared(const struct hub_event *event)
 {
-    assert(event->seq > follower->cursor);
-    size_t start_size = MIN(event->size, EVENT_START_BYTES);
-    memcpy(follower->last_start, event->json, start_size);
+    struct preparation *preparation = event->preparation;
+    if (preparation->prepare)
+        preparation->prepare(event, &preparation->prepared);
+    preparation->prepare = NULL;
+    return &preparation->prepared;
+}
+
+void preparation_free(struct preparation *preparation)
+{
+    json_decref(preparation->prepared.value);
+    buffer_free(&preparation->prepared.text);
+    *preparation = (struct preparation){0};
+}
+
+void follower_deliver(struct hub_follower *follower, struct hub_event event)
+{
+    assert(event.seq > follower->cursor);
+    size_t start_size = MIN(event.size, EVENT_START_BYTES);
+    memcpy(follower->last_start, event.json, start_size);
     follower->last_start[start_size] = '\0';
-    follower->last_size = event->size;
-    follower->cursor = event->seq;
-    follower->handlers.on_event(follower->context, event);
+    follower->last_size = event.size;
+    follower->cursor = event.seq;
+    struct preparation when_asked = {follower->handlers.prepare};
+    if (!event.preparation)
+        event.preparation = &when_asked;
+    follower->handlers.on_event(follower->context, &event);
+    preparation_free(event.preparation);
     follower_report_if_caught_up(follower);
 }
 
 void follower_deliver_entry(struct hub_follower *follower, const struct bus_log_entry *entry)
 {
-    follower_deliver(
-        follower, &(struct hub_event){entry->seq, entry->type, entry->execution, entry->json, entry->size});
+    follower_deliver(follower,
+                     (struct hub_event){entry->seq, entry->type, entry->execution, entry->json, entry->size});
 }
 
 /* Published events are also offered during a read, so that a small cell does not wait for it. */

@@ -11,6 +11,11 @@ enum {
 
 struct large_event;
 
+struct preparation {
+    hub_prepare *prepare; /* NULL once it has run. */
+    struct hub_prepared prepared;
+};
+
 struct feed {
     struct hub *hub;
     char incarnation[INCARNATION_SIZE];
@@ -52,7 +57,9 @@ void follower_release(struct hub_follower *follower);
 void follower_end(struct hub_follower *follower, const struct failure *failure);
 bool follower_is_taking(const struct hub_follower *follower);
 void follower_report_if_caught_up(struct hub_follower *follower);
-void follower_deliver(struct hub_follower *follower, const struct hub_event *event);
+/* Takes what `event.preparation` holds, if there is one. */
+void follower_deliver(struct hub_follower *follower, struct hub_event event);
+void preparation_free(struct preparation *preparation);
 void follower_deliver_entry(struct hub_follower *follower, const struct bus_log_entry *entry);
 /* Makes the follower's next call to Redis, if it needs one. */
 void follower_advance(struct hub_follower *follower);

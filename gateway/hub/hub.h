@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernelgate/buffer.h"
 #include "kernelgate/bus.h"
 #include "kernelgate/events.h"
 
@@ -60,6 +61,12 @@ struct stream *hub_open_stream(struct hub *hub, const struct caller *caller, jso
                                const void *first, size_t size, const struct stream_handlers *handlers,
                                void *context);
 
+/* What a follower's `prepare` made of an event. `on_event` may change both, and then the hub frees them. */
+struct hub_prepared {
+    json_t *value;
+    struct buffer text;
+};
+
 /* Borrowed for the callback. A gap is an EVENT_GAP, whose `seq` is the last one missing. */
 struct hub_event {
     int64_t seq;
@@ -67,7 +74,13 @@ struct hub_event {
     const char *execution; /* Or NULL. */
     const char *json;      /* As clients get it. Not NUL-terminated. */
     size_t size;
+    struct preparation *preparation; /* For hub_prepared. */
 };
+
+/* Does the work that grows with an event's size. For a large event it runs on another thread. */
+typedef void hub_prepare(const struct hub_event *event, struct hub_prepared *prepared);
+/* During `on_event`. A small event is prepared only now, so one that is ignored costs nothing. */
+struct hub_prepared *hub_prepared(const struct hub_event *event);
 
 /* Any of these may pause, resume or unfollow. Only on_event is required. */
 struct hub_follow_handlers {
@@ -77,6 +90,7 @@ struct hub_follow_handlers {
     /* The follower is gone. `failure` is NULL after the session's last event, `status` closed. Once caught
      * up, a follower outlasts any outage of Redis that leaves it the same log. */
     void (*on_end)(void *context, const struct failure *failure);
+    hub_prepare *prepare;
 };
 
 enum {

@@ -9,6 +9,7 @@
 #include "kernelgate/buffer.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/offload.h"
 #include "kernelgate/text.h"
 
 static struct metric gaps = {"kernelgate_gaps_total",
@@ -24,6 +25,9 @@ struct large_event {
     enum event_type type;
     char *execution;
     struct buffer json;
+    struct hub_follower *follower;
+    struct offload offload;
+    struct preparation preparation;
 };
 
 static void deliver_gap(struct hub_follower *follower, int64_t last_missing)
@@ -37,7 +41,7 @@ static void deliver_gap(struct hub_follower *follower, int64_t last_missing)
     metric_add(&gaps, NULL, 1);
     follower_deliver(
         follower,
-        &(struct hub_event){.seq = last_missing, .type = EVENT_GAP, .json = json, .size = (size_t)size});
+        (struct hub_event){.seq = last_missing, .type = EVENT_GAP, .json = json, .size = (size_t)size});
 }
 
 static void begin_large(struct hub_follower *follower, const struct bus_log_entry *entry)
@@ -47,7 +51,9 @@ static void begin_large(struct hub_follower *follower, const struct bus_log_entr
                                             .next_part = entry->first_part,
                                             .last_part = entry->last_part,
                                             .type = entry->type,
-                                            .execution = text_copy(entry->execution)};
+                                            .execution = text_copy(entry->execution),
+                                            .follower = follower,
+                                            .preparation = {follower->handlers.prepare}};
 }
 
 void reading_drop_large(struct hub_follower *follower)
@@ -56,6 +62,7 @@ void reading_drop_large(struct hub_follower *follower)
         return;
     free(follower->large->execution);
     buffer_free(&follower->large->json);
+    preparation_free(&follower->large->preparation);
     free(follower->large);
     follower->large = NULL;
 }
@@ -67,28 +74,47 @@ static void finish_call(struct hub_follower *follower)
     follower_release(follower);
 }
 
-static void take_part(struct hub_follower *follower, const char *data, size_t size)
+static struct hub_event event_of(struct large_event *large)
 {
-    struct large_event *large = follower->large;
-    if (!data) {
-        deliver_gap(follower, large->seq);
-    } else {
-        buffer_append(&large->json, data, size);
-        if (large->next_part++ < large->last_part)
-            return;
-        follower_deliver(follower, &(struct hub_event){large->seq, large->type, large->execution,
-                                                       large->json.data, large->json.size});
-    }
+    return (struct hub_event){large->seq,       large->type,      large->execution,
+                              large->json.data, large->json.size, &large->preparation};
+}
+
+static void prepare_large(struct offload *offload)
+{
+    struct hub_event event = event_of(CONTAINER_OF(offload, struct large_event, offload));
+    hub_prepared(&event);
+}
+
+/* A follower that has paused meanwhile will read the event again. */
+static void on_large_prepared(struct offload *offload)
+{
+    struct hub_follower *follower = CONTAINER_OF(offload, struct large_event, offload)->follower;
+    if (follower_is_taking(follower))
+        follower_deliver(follower, event_of(follower->large));
     reading_drop_large(follower);
+    finish_call(follower);
 }
 
 static void on_part(void *context, const char *data, size_t size, const struct failure *failure)
 {
     struct hub_follower *follower = context;
-    if (failure)
+    struct large_event *large = follower->large;
+    if (failure) {
         follower->put_off = true;
-    else if (follower_is_taking(follower))
-        take_part(follower, data, size);
+    } else if (follower_is_taking(follower) && !data) {
+        deliver_gap(follower, large->seq);
+        reading_drop_large(follower);
+    } else if (follower_is_taking(follower)) {
+        buffer_append(&large->json, data, size);
+        if (large->next_part++ >= large->last_part) {
+            /* The call is not finished until then, so the follower reads nothing further. */
+            large->offload = (struct offload){prepare_large, on_large_prepared};
+            offload_run(follower->hub->loop, &large->offload,
+                        large->preparation.prepare ? large->json.size : 0);
+            return;
+        }
+    }
     finish_call(follower);
 }
 

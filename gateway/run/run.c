@@ -137,11 +137,12 @@ static void take_event(struct run *run, const struct hub_event *event, bool is_g
     bool stops = event->type == EVENT_ASK_USER && run->options.stop_at_prompt && run->caught_up;
     run->started |= event->type == EVENT_STARTED;
 
-    json_t *parsed = NULL;
-    if (is_done || is_gap || stops || run->options.collect || run->options.collect_outputs)
+    struct hub_prepared prepared = *hub_prepared(event);
+    json_t *parsed = json_incref(prepared.value);
+    if (!parsed && (is_done || is_gap || stops))
         parsed = json_load_stored(event->json, event->size);
     collector_add(run->collector, parsed);
-    emit(run, &(struct run_event){event->type, is_gap ? 0 : event->seq, event->json, event->size});
+    emit(run, &(struct run_event){event->type, is_gap ? 0 : event->seq, event->json, event->size, prepared});
     if (!run->ended && is_done)
         run_succeed(run, run_make_result(run, "", parsed));
     else if (!run->ended && stops)
@@ -189,9 +190,16 @@ static void on_follow_end(void *context, const struct failure *failure)
         lose_track(run, failure ? failure->message : "Its session was closed.");
 }
 
+static void parse_event(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    prepared->value = json_load_stored(event->json, event->size);
+}
+
 void run_follow(struct run *run, const json_t *found, json_t *done)
 {
-    static const struct hub_follow_handlers handlers = {on_event, on_caught_up, on_follow_end};
+    bool collects = run->options.collect || run->options.collect_outputs;
+    struct hub_follow_handlers handlers = {on_event, on_caught_up, on_follow_end,
+                                           collects ? parse_event : run->handlers->prepare};
     int64_t seq = json_get_integer(found, "seq", 0);
     note_done(run, done);
     run->cursor = seq > 0 ? seq - 1 : 0;

@@ -9,6 +9,7 @@
 
 #include "gateway/auth/caller.h"
 #include "gateway/gateway.h"
+#include "gateway/hub/hub.h"
 #include "kernelgate/events.h"
 
 struct run;
@@ -19,6 +20,7 @@ struct run_event {
     int64_t seq;
     const char *data; /* The event as one line of JSON. */
     size_t size;
+    struct hub_prepared prepared; /* By the handlers' `prepare`. */
 };
 
 struct run_handlers {
@@ -39,6 +41,8 @@ struct run_handlers {
      * one stream joined and updates applied.
      */
     void (*on_end)(void *arg, json_t *result, const struct failure *failure);
+    /* Optional, and not for a run that collects. A `done` may come unprepared. */
+    hub_prepare *prepare;
 };
 
 struct run_options {

@@ -1,7 +1,9 @@
 /* A kernel has ended: its last output is read, the cause is found, and the standby takes over if it can. */
+#include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
 
+#include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/link/cause.h"
 #include "worker/link/internal.h"
@@ -9,6 +11,12 @@
 enum {
     MAX_LAST_READS = 64,
     MAX_IDLE_ROLLBACKS = 2, /* A background thread that crashes would crash each standby in turn. */
+};
+
+struct last_words {
+    struct process_exit exit;
+    struct failure failure; /* What `exit.failure` points to, if anything. */
+    int reads;
 };
 
 static bool promote_standby(struct link *link)
@@ -36,13 +44,9 @@ static void report_death(struct link *link, const struct link_death *death)
         link->callbacks.died(link->context, death);
 }
 
-void death_on_exit(void *context, const struct process_exit *exit)
+static void settle(struct link *link, const struct process_exit *exit)
 {
-    struct link *link = context;
-    for (int i = 0; i < MAX_LAST_READS && messages_receive(link) == CONTROL_READ && !link->closed; i++)
-        ;
-    if (!link->closed)
-        pipes_end_cell(link->pipes);
+    pipes_end_cell(link->pipes);
     if (link->closed)
         return;
     uv_timer_stop(&link->exit_timer);
@@ -65,4 +69,30 @@ void death_on_exit(void *context, const struct process_exit *exit)
     report_death(link, &death);
     free(cause);
     free(trace);
+}
+
+void death_continue(struct link *link)
+{
+    while (!link->closed && !link->parsing && link->last_words->reads++ < MAX_LAST_READS &&
+           messages_receive(link) == CONTROL_READ)
+        ;
+    if (link->closed || link->parsing)
+        return;
+    struct last_words *words = link->last_words;
+    link->last_words = NULL;
+    settle(link, &words->exit);
+    free(words);
+}
+
+void death_on_exit(void *context, const struct process_exit *exit)
+{
+    struct link *link = context;
+    assert(!link->last_words);
+    struct last_words *words = link->last_words = memory_new(sizeof *words);
+    words->exit = *exit;
+    if (exit->failure) {
+        words->failure = *exit->failure;
+        words->exit.failure = &words->failure;
+    }
+    death_continue(link);
 }

@@ -109,14 +109,26 @@ static json_t *parse_message(const char *body, size_t size, struct failure *fail
     return message;
 }
 
+static size_t read_body_size(const char *data)
+{
+    const unsigned char *head = (const unsigned char *)data;
+    return head[0] | head[1] << 8 | head[2] << 16 | (size_t)head[3] << 24;
+}
+
+size_t frame_whole_size(const char *data, size_t size)
+{
+    return size >= FRAME_HEAD_BYTES && size - FRAME_HEAD_BYTES >= read_body_size(data)
+               ? FRAME_HEAD_BYTES + read_body_size(data)
+               : 0;
+}
+
 int frame_parse(const char *data, size_t size, struct frame *frame, struct failure *failure)
 {
     *frame = (struct frame){0};
     if (size < FRAME_HEAD_BYTES)
         return 0;
-    const unsigned char *head = (const unsigned char *)data;
-    size_t body_size = head[0] | head[1] << 8 | head[2] << 16 | (size_t)head[3] << 24;
-    unsigned kind = head[4];
+    size_t body_size = read_body_size(data);
+    unsigned kind = (unsigned char)data[4];
     if (kind >= COUNT_OF(events))
         return failure_set(failure, FAILURE_BAD_REQUEST, "a frame of an unknown kind");
     if (body_size > (kind ? (size_t)LINK_MAX_OUTPUT_BYTES : (size_t)FRAME_MAX_MESSAGE_BYTES))

@@ -23,6 +23,8 @@ struct frame {
 
 /* Reads the first frame in `data`. Fails as soon as the bytes can no longer become a valid one. */
 int frame_parse(const char *data, size_t size, struct frame *frame, struct failure *failure);
+/* The size of the first frame in `data`, unchecked, or 0 while it is incomplete. */
+size_t frame_whole_size(const char *data, size_t size);
 /* Appends a message for the kernel. */
 void frame_append(struct buffer *out, const json_t *message);
 

@@ -45,7 +45,9 @@ struct link {
         int64_t behind; /* Executions that have finished since it was made. */
         bool current;   /* No execution has finished since it was made. */
     } standby;
-    int idle_rollbacks; /* Since the latest execution or query was sent. */
+    struct parsing *parsing; /* A large frame, while it is checked off the loop. Nothing is read meanwhile. */
+    struct last_words *last_words; /* From the kernel's exit until all that it sent has been handled. */
+    int idle_rollbacks;            /* Since the latest execution or query was sent. */
     bool running, paused, closed;
 };
 
@@ -59,8 +61,14 @@ bool link_read_notices(struct link *link);
 /* messages.c */
 void messages_connect(struct link *link, int socket);
 enum control_result messages_receive(struct link *link);
+/* Starts or stops reading the pipes and the control socket, as `paused` and `parsing` say. */
+void messages_update_reading(struct link *link);
+/* For a link that closes: a frame that is still being checked will be dropped. */
+void messages_abandon(struct link *link);
 
 /* death.c */
 void death_on_exit(void *context, const struct process_exit *exit);
+/* Goes on with a death that had to wait for a large frame. */
+void death_continue(struct link *link);
 
 #endif

@@ -140,6 +140,9 @@ void link_close(struct link *link)
     process_close(link->process);
     if (link->standby.socket >= 0)
         close(link->standby.socket);
+    messages_abandon(link);
+    free(link->last_words);
+    link->last_words = NULL;
     pipes_close(link->pipes);
     control_close(&link->control);
     polled_fd_close(link->notices);
@@ -245,6 +248,5 @@ bool link_has_current_standby(const struct link *link)
 void link_pause_reading(struct link *link, bool paused)
 {
     link->paused = paused;
-    pipes_pause(link->pipes, paused);
-    control_set_reading(&link->control, !paused);
+    messages_update_reading(link);
 }

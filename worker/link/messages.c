@@ -4,6 +4,7 @@
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/offload.h"
 #include "kernelgate/text.h"
 #include "worker/link/frame.h"
 #include "worker/link/internal.h"
@@ -116,30 +117,107 @@ static int dispatch(struct link *link, const struct frame *frame, struct failure
     return failure_set(failure, FAILURE_BAD_REQUEST, "an unexpected `%s`", frame->type);
 }
 
-static void handle_input(struct link *link)
-{
-    /* Take the input out of the link: a callback may close the link, which would free it under us. */
-    struct buffer input = link->control.input;
-    link->control.input = (struct buffer){0};
+/* The input is taken out of the link: a callback may close the link, which would free it under us. */
+struct parsing {
+    struct offload offload;
+    struct link *link; /* NULL if it has closed meanwhile. */
+    struct buffer input;
+    struct frame frame; /* The first in `input`. */
+    int failed;
     struct failure failure;
-    struct frame frame;
-    int failed = 0;
-    while (!link->closed && !failed && !(failed = frame_parse(input.data, input.size, &frame, &failure)) &&
-           frame.size) {
-        failed = dispatch(link, &frame, &failure);
-        json_decref(frame.message);
-        buffer_consume(&input, frame.size);
-    }
-    if (link->closed || failed || !input.size)
-        buffer_free(&input);
+};
+
+static void parse_first(struct offload *offload)
+{
+    struct parsing *parsing = CONTAINER_OF(offload, struct parsing, offload);
+    parsing->failed =
+        frame_parse(parsing->input.data, parsing->input.size, &parsing->frame, &parsing->failure);
+}
+
+/* Returns whether another frame may follow. */
+static bool handle_first(struct parsing *parsing)
+{
+    if (parsing->failed || !parsing->frame.size)
+        return false;
+    parsing->failed = dispatch(parsing->link, &parsing->frame, &parsing->failure);
+    json_decref(parsing->frame.message);
+    buffer_consume(&parsing->input, parsing->frame.size);
+    return !parsing->failed && !parsing->link->closed;
+}
+
+static void end_parsing(struct parsing *parsing)
+{
+    struct link *link = parsing->link;
+    if (link->closed || parsing->failed || !parsing->input.size)
+        buffer_free(&parsing->input);
     else
-        link->control.input = input;
-    if (failed && !link->closed) {
-        char *cause = text_format("Python was stopped because it sent the worker %s", failure.message);
+        link->control.input = parsing->input;
+    if (parsing->failed && !link->closed) {
+        char *cause =
+            text_format("Python was stopped because it sent the worker %s", parsing->failure.message);
         link_kill(link, cause);
         free(cause);
         control_close(&link->control);
     }
+    free(parsing);
+}
+
+/* Handles frames until the input runs out, or until a large one has gone to the pool. */
+static void handle_frames(struct parsing *parsing)
+{
+    struct link *link = parsing->link;
+    do {
+        size_t size = frame_whole_size(parsing->input.data, parsing->input.size);
+        if (size >= OFFLOAD_BYTES) {
+            link->parsing = parsing;
+            messages_update_reading(link);
+            offload_run(link->exit_timer.loop, &parsing->offload, size);
+            return;
+        }
+        parse_first(&parsing->offload);
+    } while (handle_first(parsing));
+    end_parsing(parsing);
+}
+
+static void on_large_parsed(struct offload *offload)
+{
+    struct parsing *parsing = CONTAINER_OF(offload, struct parsing, offload);
+    struct link *link = parsing->link;
+    if (!link) {
+        json_decref(parsing->frame.message);
+        buffer_free(&parsing->input);
+        free(parsing);
+        return;
+    }
+    link->parsing = NULL;
+    messages_update_reading(link);
+    if (handle_first(parsing))
+        handle_frames(parsing);
+    else
+        end_parsing(parsing);
+    if (link->last_words)
+        death_continue(link);
+}
+
+static void handle_input(struct link *link)
+{
+    struct parsing *parsing = memory_new(sizeof *parsing);
+    *parsing = (struct parsing){{parse_first, on_large_parsed}, link, link->control.input};
+    link->control.input = (struct buffer){0};
+    handle_frames(parsing);
+}
+
+void messages_abandon(struct link *link)
+{
+    if (link->parsing)
+        link->parsing->link = NULL;
+}
+
+void messages_update_reading(struct link *link)
+{
+    bool waits = link->paused || link->parsing;
+    pipes_pause(link->pipes, waits);
+    control_set_reading(&link->control, !waits);
 }
 
 static void on_exit_overdue(uv_timer_t *timer)
@@ -154,6 +232,8 @@ static void on_exit_overdue(uv_timer_t *timer)
  */
 enum control_result messages_receive(struct link *link)
 {
+    if (link->parsing)
+        return CONTROL_EMPTY;
     pipes_drain(link->pipes);
     if (link->closed)
         return CONTROL_ENDED;

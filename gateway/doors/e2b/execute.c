@@ -24,15 +24,20 @@ struct cell {
 };
 
 /* Takes `line`. It is ASCII, since the JavaScript SDK breaks a character that spans two reads. */
-static bool send_line(struct http_request *request, json_t *line)
+static void append_line(struct buffer *text, json_t *line)
+{
+    json_append_ascii(text, line);
+    json_decref(line);
+    buffer_append_text(text, "\n");
+}
+
+/* Takes `line`. */
+static void send_line(struct http_request *request, json_t *line)
 {
     struct buffer text = {0};
-    json_append_ascii(&text, line);
-    json_decref(line);
-    buffer_append_text(&text, "\n");
-    bool has_room = http_write(request, text.data, text.size);
+    append_line(&text, line);
+    http_write(request, text.data, text.size);
     buffer_free(&text);
-    return has_room;
 }
 
 static void on_accepted(void *context, json_t *ok)
@@ -42,13 +47,20 @@ static void on_accepted(void *context, json_t *ok)
     http_keep_alive(cell->request, KEEP_ALIVE_MS, "{\"type\":\"keepalive\"}\n");
 }
 
+static void prepare_line(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    json_t *parsed = json_load_stored(event->json, event->size);
+    json_t *line = e2b_line_of_event(parsed);
+    json_decref(parsed);
+    if (line)
+        append_line(&prepared->text, line);
+}
+
 static void on_event(void *context, const struct run_event *event)
 {
     struct cell *cell = context;
-    json_t *parsed = json_load_stored(event->data, event->size);
-    json_t *line = e2b_line_of_event(parsed);
-    json_decref(parsed);
-    if (line && !send_line(cell->request, line))
+    const struct buffer *line = &event->prepared.text;
+    if (line->size > 0 && !http_write(cell->request, line->data, line->size))
         run_pause(cell->run);
 }
 
@@ -133,7 +145,7 @@ static void on_gone(void *context)
 void e2b_execute(struct http_request *request)
 {
     static const struct run_handlers handlers = {
-        .on_accepted = on_accepted, .on_event = on_event, .on_end = on_end};
+        .on_accepted = on_accepted, .on_event = on_event, .on_end = on_end, .prepare = prepare_line};
     json_t *body = request->json;
     const char *context = json_get_text(body, "context_id");
     char session[ID_SIZE];

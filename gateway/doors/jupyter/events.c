@@ -10,100 +10,143 @@
 
 struct incoming {
     const struct hub_event *stored;
-    json_t *event;     /* Parsed only for the types that are always small. */
+    json_t *event;     /* What its type's `prepare` has built. */
     json_t *execution; /* NULL if it began before this client connected, or between cells. */
     const char *parent;
+    struct buffer *content; /* What `prepare` has written: an object that is still open. */
 };
 
-/* Starts a content object with those of the event's members, as they are stored. */
-static struct buffer copy_members(const struct incoming *in, const char *const *names, size_t copied,
-                                  struct json_span *values)
+static void parse_whole(const struct hub_event *event, struct hub_prepared *prepared)
 {
-    struct buffer content = {0};
-    buffer_append_text(&content, "{");
-    json_span_find_members((struct json_span){in->stored->json, in->stored->size}, names, values);
-    for (size_t i = 0; i < copied; i++)
-        json_span_append_member(&content, names[i], values[i]);
-    return content;
+    prepared->value = json_load_stored(event->json, event->size);
 }
 
-static void publish(struct jupyter_socket *socket, const struct incoming *in, const char *type,
-                    struct buffer *content)
+/* Starts a content object with the first `copied` of those members, as they are stored. */
+static void copy_members(const struct hub_event *event, struct buffer *content, const char *const *names,
+                         size_t copied, struct json_span *values)
 {
-    buffer_append_text(content, "}");
+    buffer_append_text(content, "{");
+    json_span_find_members((struct json_span){event->json, event->size}, names, values);
+    for (size_t i = 0; i < copied; i++)
+        json_span_append_member(content, names[i], values[i]);
+}
+
+static void publish(struct jupyter_socket *socket, const struct incoming *in, const char *type)
+{
+    buffer_append_text(in->content, "}");
     send_message(socket, type, in->parent,
-                 (struct framing_message){.content = {content->data, content->size}});
-    buffer_free(content);
+                 (struct framing_message){.content = {in->content->data, in->content->size}});
+}
+
+static void prepare_stream(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    copy_members(event, &prepared->text, CHOICES("name", "text"), 2, (struct json_span[2]){0});
 }
 
 static void on_stream(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct json_span values[2];
-    struct buffer content = copy_members(in, CHOICES("name", "text"), 2, values);
-    publish(socket, in, "stream", &content);
+    publish(socket, in, "stream");
+}
+
+/* The value says whether it is an update. */
+static void prepare_display(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    struct json_span values[4];
+    copy_members(event, &prepared->text, CHOICES("data", "metadata", "display_id", "update"), 2, values);
+    buffer_append_text(&prepared->text, ",\"transient\":{");
+    json_span_append_member(&prepared->text, "display_id", values[2]);
+    buffer_append_text(&prepared->text, "}");
+    prepared->value = json_span_parse(values[3]);
 }
 
 static void on_display(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct json_span values[4];
-    struct buffer content = copy_members(in, CHOICES("data", "metadata", "display_id", "update"), 2, values);
-    buffer_append_text(&content, ",\"transient\":{");
-    json_span_append_member(&content, "display_id", values[2]);
-    buffer_append_text(&content, "}");
-    publish(socket, in, values[3].data && *values[3].data == 't' ? "update_display_data" : "display_data",
-            &content);
+    publish(socket, in, json_is_true(in->event) ? "update_display_data" : "display_data");
+}
+
+static void prepare_result(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    copy_members(event, &prepared->text, CHOICES("data", "metadata"), 2, (struct json_span[2]){0});
 }
 
 static void on_result(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct json_span values[2];
-    struct buffer content = copy_members(in, CHOICES("data", "metadata"), 2, values);
-    buffer_printf(&content, ",\"execution_count\":%lld", (long long)socket->count);
-    publish(socket, in, "execute_result", &content);
+    buffer_printf(in->content, ",\"execution_count\":%lld", (long long)socket->count);
+    publish(socket, in, "execute_result");
+}
+
+static void prepare_clear(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    copy_members(event, &prepared->text, CHOICES("wait"), 1, (struct json_span[1]){0});
 }
 
 static void on_clear(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct json_span values[1];
-    struct buffer content = copy_members(in, CHOICES("wait"), 1, values);
-    publish(socket, in, "clear_output", &content);
+    publish(socket, in, "clear_output");
+}
+
+static void prepare_error(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    struct json_span values[3];
+    copy_members(event, &prepared->text, CHOICES("ename", "evalue", "traceback"), 3, values);
+    prepared->value = json_pack("{so so so}", "ename", json_span_parse(values[0]), "evalue",
+                                json_span_parse(values[1]), "traceback", json_span_parse(values[2]));
 }
 
 static void on_error(struct jupyter_socket *socket, const struct incoming *in)
 {
-    json_t *content =
-        json_pack("{sO sO sO}", "ename", json_object_get(in->event, "ename"), "evalue",
-                  json_object_get(in->event, "evalue"), "traceback", json_object_get(in->event, "traceback"));
     if (in->execution)
-        json_object_set(in->execution, "error", content);
-    send_json(socket, "iopub", "error", in->parent, content);
+        json_object_set(in->execution, "error", in->event);
+    publish(socket, in, "error");
+}
+
+static json_t *string_of(struct json_span bytes)
+{
+    return json_stringn_nocheck(bytes.size > 0 ? bytes.data : "", bytes.size);
+}
+
+static struct json_span span_of(const json_t *string)
+{
+    return (struct json_span){json_string_value(string), json_string_length(string)};
+}
+
+/* The value has the `action`, the text of `content` and of `metadata`, and the bytes of the `buffers`. */
+static void prepare_comm(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    struct json_span values[4];
+    json_span_find_members((struct json_span){event->json, event->size},
+                           CHOICES("action", "content", "metadata", "buffers"), values);
+    json_t *buffers = json_span_parse(values[3]);
+    for (size_t i = 0; i < json_array_size(buffers); i++) {
+        struct json_span encoded = span_of(json_array_get(buffers, i));
+        struct buffer bytes = {0};
+        base64_append_decoded(&bytes, encoded.data, encoded.size);
+        json_array_set_new(buffers, i, string_of((struct json_span){bytes.data, bytes.size}));
+        buffer_free(&bytes);
+    }
+    prepared->value = json_pack("{so? so so so?}", "action", json_span_parse(values[0]), "content",
+                                string_of(values[1]), "metadata", string_of(values[2]), "buffers", buffers);
 }
 
 static void on_comm(struct jupyter_socket *socket, const struct incoming *in)
 {
-    struct json_span values[4];
-    json_span_find_members((struct json_span){in->stored->json, in->stored->size},
-                           CHOICES("action", "content", "metadata", "buffers"), values);
-    json_t *action = json_span_parse(values[0]), *encoded = json_span_parse(values[3]), *text;
-    const char *type = json_string_value(action);
-    size_t count = json_array_size(encoded), index;
-    struct buffer *buffers = memory_new((count + 1) * sizeof(*buffers));
-    json_array_foreach(encoded, index, text)
-    {
-        base64_append_decoded(&buffers[index], json_string_value(text), json_string_length(text));
+    const char *type = json_get_text(in->event, "action");
+    const json_t *decoded = json_object_get(in->event, "buffers");
+    size_t count = json_array_size(decoded);
+    struct buffer *buffers = memory_new((count + 1) * sizeof(*buffers)); /* Their bytes are borrowed. */
+    for (size_t i = 0; i < count; i++) {
+        struct json_span bytes = span_of(json_array_get(decoded, i));
+        buffers[i] = (struct buffer){.data = (char *)bytes.data, .size = bytes.size};
     }
     bool known =
         text_equal(type, "comm_open") || text_equal(type, "comm_msg") || text_equal(type, "comm_close");
     if (known && (!count || socket->v1 || !settings_flag(socket->gateway->settings, "jupyter.drop_buffers")))
-        send_message(
-            socket, type, in->parent,
-            (struct framing_message){
-                .content = values[1], .metadata = values[2], .buffers = buffers, .buffer_count = count});
-    for (size_t i = 0; i < count; i++)
-        buffer_free(&buffers[i]);
+        send_message(socket, type, in->parent,
+                     (struct framing_message){.content = span_of(json_object_get(in->event, "content")),
+                                              .metadata = span_of(json_object_get(in->event, "metadata")),
+                                              .buffers = buffers,
+                                              .buffer_count = count});
     free(buffers);
-    json_decref(action);
-    json_decref(encoded);
 }
 
 static void on_queued(struct jupyter_socket *socket, const struct incoming *in)
@@ -267,36 +310,35 @@ static void on_gap(struct jupyter_socket *socket, const struct incoming *in)
 
 static const struct {
     void (*handle)(struct jupyter_socket *socket, const struct incoming *in);
-    bool parsed;
+    hub_prepare *prepare;
 } handlers[EVENT_TYPE_COUNT] = {
-    [EVENT_STREAM] = {on_stream},
-    [EVENT_DISPLAY] = {on_display},
-    [EVENT_RESULT] = {on_result},
-    [EVENT_CLEAR] = {on_clear},
-    [EVENT_COMM] = {on_comm},
-    [EVENT_QUEUED] = {on_queued, true},
-    [EVENT_STARTED] = {on_started, true},
-    [EVENT_DONE] = {on_done, true},
-    [EVENT_ERROR] = {on_error, true},
-    [EVENT_ASK_USER] = {on_prompt, true},
-    [EVENT_ANSWERED] = {on_answered, true},
-    [EVENT_TRUNCATED] = {on_truncated, true},
-    [EVENT_STATUS] = {on_status, true},
-    [EVENT_GAP] = {on_gap},
+    [EVENT_STREAM] = {on_stream, prepare_stream},  [EVENT_DISPLAY] = {on_display, prepare_display},
+    [EVENT_RESULT] = {on_result, prepare_result},  [EVENT_CLEAR] = {on_clear, prepare_clear},
+    [EVENT_COMM] = {on_comm, prepare_comm},        [EVENT_QUEUED] = {on_queued, parse_whole},
+    [EVENT_STARTED] = {on_started, parse_whole},   [EVENT_DONE] = {on_done, parse_whole},
+    [EVENT_ERROR] = {on_error, prepare_error},     [EVENT_ASK_USER] = {on_prompt, parse_whole},
+    [EVENT_ANSWERED] = {on_answered, parse_whole}, [EVENT_TRUNCATED] = {on_truncated, parse_whole},
+    [EVENT_STATUS] = {on_status, parse_whole},     [EVENT_GAP] = {on_gap},
 };
+
+void events_prepare(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    if (handlers[event->type].prepare)
+        handlers[event->type].prepare(event, prepared);
+}
 
 void events_translate(struct jupyter_socket *socket, const struct hub_event *event)
 {
     if (!handlers[event->type].handle)
         return;
+    struct hub_prepared *prepared = hub_prepared(event);
     struct incoming in = {
         .stored = event,
-        .event = handlers[event->type].parsed ? json_span_parse((struct json_span){event->json, event->size})
-                                              : NULL,
+        .event = prepared->value,
+        .content = &prepared->text,
         .execution = event->execution ? json_object_get(socket->executions, event->execution) : NULL,
     };
     /* As in ipykernel, what a thread prints between cells goes under the latest one. */
     in.parent = json_get_text(event->execution ? in.execution : socket->latest, "parent");
     handlers[event->type].handle(socket, &in);
-    json_decref(in.event);
 }

@@ -244,7 +244,7 @@ static void on_end(void *context, const struct failure *failure)
 
 static void follow(struct jupyter_socket *socket)
 {
-    static const struct hub_follow_handlers handlers = {on_event, on_caught_up, on_end};
+    static const struct hub_follow_handlers handlers = {on_event, on_caught_up, on_end, events_prepare};
     bool resumes = *socket->incarnation;
     socket->follower = hub_follow(socket->gateway->hub, &socket->caller, socket->kernel,
                                   resumes ? socket->seq : HUB_FROM_NOW, resumes ? socket->incarnation : NULL,

@@ -86,6 +86,7 @@ void requests_advance(struct jupyter_socket *socket);
 void requests_abort_waiting(struct jupyter_socket *socket);
 
 /* events.c */
+void events_prepare(const struct hub_event *event, struct hub_prepared *prepared);
 void events_translate(struct jupyter_socket *socket, const struct hub_event *event);
 /* Ends an execution for which there will be no `done`. */
 void events_fail_execution(struct jupyter_socket *socket, const char *id, const char *name,

@@ -1,5 +1,6 @@
 """Messages of very many values: data is passed on whole, and what a service would have to read is refused."""
 
+import itertools
 import json
 import signal
 import socket
@@ -189,4 +190,15 @@ def test_a_client_may_leave_while_its_large_request_is_read(stack, session):
         leaver.send(json.dumps(request))
         leaver.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         leaver.close_socket()
+    assert session.value("1") == "1"
+
+
+def test_a_large_display_keeps_its_place_among_prints_even_if_the_kernel_then_dies(session):
+    show = "display({'application/json': [[0]] * 500_000}, raw=True)"
+    outcome = session.run(
+        f"import os\nfor n in range(3): print(n); {show}\nprint('last'); {show}; os._exit(1)"
+    )
+    shown = [event["type"] for event in outcome.events if event["type"] in ("stream", "display")]
+    assert [type for type, _ in itertools.groupby(shown)] == ["stream", "display"] * 4
+    assert outcome.status == "crashed"
     assert session.value("1") == "1"
