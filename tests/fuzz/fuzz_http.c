@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gateway/doors/guard.h"
 #include "gateway/http/internal.h"
 
 static void read_target(const char *text)
@@ -25,7 +26,7 @@ static void read_headers(struct http_head head)
     struct exchange exchange = {.request.gateway = &gateway, .head = head, .texts = json_object()};
     const struct http_request *request = &exchange.request;
     struct failure failure;
-    const char *cookie = http_cookie(request, SIGN_IN_COOKIE);
+    const char *cookie = guard_cookie(request);
     if ((cookie && strchr(cookie, ';')) || strpbrk(http_base_url(request), " \"<>@?#"))
         abort();
     http_header_lists(request, "accept", "text/event-stream");

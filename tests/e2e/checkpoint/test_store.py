@@ -155,8 +155,8 @@ earlier, slow = set(filter(is_pipe_out, range(1024))), Slow()
 def test_stuck_saves_hold_up_no_other_session(start_stack):
     stack = start_stack({"launcher.preload": "[]"})
     client = stack.connect()
-    for _ in range(9):
-        stuck = client.create()
+    all_stuck = [client.create() for _ in range(9)]
+    for stuck in all_stuck:
         stuck.value("import time\nclass Slow:\n    def __reduce__(self): time.sleep(600)\nslow = Slow()")
         client.send("pause", session=stuck.name)
     session = client.create()
@@ -164,6 +164,8 @@ def test_stuck_saves_hold_up_no_other_session(start_stack):
     session.request("pause")
     assert client.attach(session.request("fork")["session"]).value("x") == "1"
     client.create(idle_timeout_s=0.1).wait("status", state="paused")
+    for stuck in all_stuck:
+        stuck.request("close")
 
 
 def test_a_save_that_fails_half_way_leaves_the_session_and_no_trace(stack, session):

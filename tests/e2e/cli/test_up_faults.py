@@ -1,6 +1,7 @@
 """Starting `up` again after a power cut or a kill, and stopping it as it starts."""
 
 import contextlib
+import signal
 
 import httpx
 import psutil
@@ -50,19 +51,16 @@ def is_listening(up):
         return up.http.get("/healthz").is_success
 
 
-def test_a_stop_before_up_has_seen_itself_ready_saves_sessions(start_up):
+def test_a_stop_before_up_has_seen_itself_ready_drains_the_worker(start_up):
     up = start_up(QUICK)
     up.stop()
     Process.start(up)
-    # The worker is held back until `up` is frozen, so that `up` never learns that it is ready.
-    worker = wait_until(lambda: child_of(up, "worker"), "the worker to exist")
-    worker.suspend()
+    gateway = wait_until(lambda: child_of(up, "gateway"), "the gateway to exist")
+    gateway.suspend()  # So that `up` cannot learn that the worker is ready.
     try:
-        wait_until(lambda: is_listening(up), "the gateway to listen")
-        up.freeze()
+        up.wait_for_log("worker ready")
+        up.signal(signal.SIGTERM)
+        up.wait_for_log("draining 0 sessions")
     finally:
-        worker.resume()
-    up.wait_until_ready()
-    up.connect().create(session="work").value("total = 42")
-    assert up.stop() == 0
-    assert up.start().connect().attach("work").value("total") == "42"
+        gateway.resume()
+    assert up.wait() == 0

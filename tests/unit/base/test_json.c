@@ -250,7 +250,7 @@ static void utf8_is_valid_exactly_when_jansson_takes_it(void **state)
         struct buffer text = {0};
         for (int count = 1 + rand_r(&seed) % 40; count > 0; count--)
             buffer_append_text(&text, pieces[rand_r(&seed) % COUNT_OF(pieces)]);
-        for (int count = rand_r(&seed) % 3; count > 0; count--)
+        for (int count = rand_r(&seed) % 3; count > 0 && text.size > 0; count--)
             text.data[rand_r(&seed) % text.size] = edges[rand_r(&seed) % (sizeof edges - 1)];
         size_t longest = text.size;
         json_t *taken;
