@@ -31,6 +31,7 @@ enum {
     SLOTS_PER_KIND = 8,
     SLOW_KERNEL_MS = 500,
     PIPE_BYTES = 1 << 20,
+    KEEP_MARGIN_S = 3600, /* So that a checkpoint outlasts the record that names it. */
 };
 
 enum job_kind {
@@ -83,7 +84,23 @@ struct checkpoints {
     bool closing, sweeping;
 };
 
+struct checkpoint_base {
+    struct checkpoints *checkpoints;
+};
+
 static void start_waiting_jobs(struct checkpoints *checkpoints);
+
+struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints)
+{
+    struct checkpoint_base *base = memory_new(sizeof *base);
+    base->checkpoints = checkpoints;
+    return base;
+}
+
+void checkpoint_base_free(struct checkpoint_base *base)
+{
+    free(base);
+}
 
 static void checkpoints_release(struct checkpoints *checkpoints)
 {
@@ -324,10 +341,12 @@ static struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_
     return job;
 }
 
-struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct link *link,
-                                       const struct checkpoint_folders *folders, int64_t keep_s,
-                                       checkpoint_done done, void *context)
+struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct checkpoint_base *base,
+                                       struct link *link, const json_t *kept,
+                                       const struct checkpoint_folders *folders, checkpoint_done done,
+                                       void *context)
 {
+    int64_t keep_s = (int64_t)settings_number(checkpoints->settings, "bus.paused_ttl_s") + KEEP_MARGIN_S;
     struct checkpoint_job *job = job_new(checkpoints, JOB_SAVE, step_save, done, context);
     checkpoint_make_id(job->step.id, clock_unix_ms() + keep_s * 1000);
     job->kernel = link;
@@ -352,21 +371,22 @@ static struct checkpoint_job *restore_new(struct checkpoints *checkpoints, const
     return job;
 }
 
-struct checkpoint_job *checkpoint_restore_files(struct checkpoints *checkpoints, const json_t *description,
+struct checkpoint_job *checkpoint_restore_files(struct checkpoint_base *base, const json_t *description,
                                                 const struct checkpoint_folders *folders,
                                                 checkpoint_done done, void *context)
 {
+    struct checkpoints *checkpoints = base->checkpoints;
     struct checkpoint_job *job = restore_new(checkpoints, description, step_restore_files, done, context);
-    job->step.home = text_copy(folders->home);
+    job->step.home = description_has_part(description, "files") ? text_copy(folders->home) : NULL;
     job->step.packages = description_has_part(description, "packages") ? text_copy(folders->packages) : NULL;
     start_waiting_jobs(checkpoints);
     return job;
 }
 
-struct checkpoint_job *checkpoint_restore_variables(struct checkpoints *checkpoints,
-                                                    const json_t *description, struct link *link,
-                                                    checkpoint_done done, void *context)
+struct checkpoint_job *checkpoint_restore_variables(struct checkpoint_base *base, const json_t *description,
+                                                    struct link *link, checkpoint_done done, void *context)
 {
+    struct checkpoints *checkpoints = base->checkpoints;
     bool saved = description_has_part(description, "variables");
     struct checkpoint_job *job =
         restore_new(checkpoints, description, saved ? step_feed_variables : NULL, done, context);

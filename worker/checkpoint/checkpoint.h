@@ -19,6 +19,7 @@
 #include "kernelgate/settings.h"
 
 struct checkpoints;
+struct checkpoint_base;
 struct checkpoint_job;
 struct link;
 
@@ -28,9 +29,17 @@ struct checkpoints *checkpoints_new(uv_loop_t *loop, const struct settings *sett
 /* Cancels what is under way; the loop runs on until that has ended. */
 void checkpoints_close(struct checkpoints *checkpoints);
 
+/*
+ * What one session is known to have in the store already. Restoring and saving fill it in, and a save writes
+ * only what it lacks. For as long as it exists, that session's checkpoint does not expire, unless it has
+ * format 1. It serves one job at a time; cancel that job before freeing it.
+ */
+struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints);
+void checkpoint_base_free(struct checkpoint_base *base);
+
 /* Paths on the host. */
 struct checkpoint_folders {
-    const char *home;
+    const char *home;     /* NULL where it is not to be saved or restored. */
     const char *packages; /* NULL where the session has none. */
 };
 
@@ -41,12 +50,15 @@ typedef void (*checkpoint_done)(void *context, json_t *result, const struct fail
 bool checkpoints_can_save_now(const struct checkpoints *checkpoints);
 
 /*
- * Saves an idle kernel's variables (none if `link` is NULL) and the folders, for `keep_s` seconds. The result
- * is the description. The kernel is left as it was, whatever the outcome; after a failure nothing is stored.
+ * Saves an idle kernel's variables and the folders, for somewhat longer than `bus.paused_ttl_s`. With no
+ * `link`, the variables are those of the session's checkpoint `kept`, or none if that is NULL too. `base` is
+ * NULL for a checkpoint that another session is to have. The result is the description. The kernel is left as
+ * it was, whatever the outcome; after a failure nothing is stored.
  */
-struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct link *link,
-                                       const struct checkpoint_folders *folders, int64_t keep_s,
-                                       checkpoint_done done, void *context);
+struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct checkpoint_base *base,
+                                       struct link *link, const json_t *kept,
+                                       const struct checkpoint_folders *folders, checkpoint_done done,
+                                       void *context);
 /* A new description of a save that has not ended, with just what checkpoint_delete needs. */
 json_t *checkpoint_describe_begun(const struct checkpoint_job *save);
 
@@ -56,21 +68,23 @@ json_t *checkpoint_describe_begun(const struct checkpoint_job *save);
  *
  * The first unpacks into the folders, which exist. After `conflict` they hold what could be read.
  */
-struct checkpoint_job *checkpoint_restore_files(struct checkpoints *checkpoints, const json_t *description,
+struct checkpoint_job *checkpoint_restore_files(struct checkpoint_base *base, const json_t *description,
                                                 const struct checkpoint_folders *folders,
                                                 checkpoint_done done, void *context);
 /*
  * The second loads the variables into a fresh kernel. The result is {skipped: [{name, reason}]}: what was not
  * saved, and what would not load. After a failure the kernel may hold some of them.
  */
-struct checkpoint_job *checkpoint_restore_variables(struct checkpoints *checkpoints,
-                                                    const json_t *description, struct link *link,
-                                                    checkpoint_done done, void *context);
+struct checkpoint_job *checkpoint_restore_variables(struct checkpoint_base *base, const json_t *description,
+                                                    struct link *link, checkpoint_done done, void *context);
 
 /* Cancel a job before closing its link or removing its folders. */
 void checkpoint_cancel(struct checkpoint_job *job);
 
-/* Deletes in the background. What cannot be deleted now goes when it expires. */
+/*
+ * Deletes in the background. What cannot be deleted now goes later. Never give it a finished checkpoint of a
+ * session that goes on: a session's checkpoints share pieces. One that is not recorded can just be dropped.
+ */
 void checkpoint_delete(struct checkpoints *checkpoints, const json_t *description);
 
 #endif

@@ -40,7 +40,7 @@ json_t *description_skipped(const json_t *description, const json_t *reply)
 
 json_t *description_new(const struct step *save, const json_t *reply)
 {
-    json_t *parts = json_pack("[s]", "files");
+    json_t *parts = save->home ? json_pack("[s]", "files") : json_array();
     json_t *description = json_pack(
         "{ss si sI sI sI so so}", "id", save->id, "format", CHECKPOINT_FORMAT, "created_at",
         (json_int_t)clock_unix_ms(), "expires_at", (json_int_t)checkpoint_id_expiry_ms(save->id), "bytes",

@@ -128,7 +128,7 @@ void step_save(struct step *step)
         step->variables_bytes = save_part(step, "variables", NULL);
         close_pipe(step);
     }
-    if (!step->failure.code)
+    if (!step->failure.code && step->home)
         save_part(step, "files", step->home);
     if (step->packages && is_empty(step->packages)) {
         free(step->packages);
@@ -148,7 +148,8 @@ static void restore_part(struct step *step, const char *name, const char *folder
 
 void step_restore_files(struct step *step)
 {
-    restore_part(step, "files", step->home);
+    if (step->home)
+        restore_part(step, "files", step->home);
     if (!step->failure.code && step->packages)
         restore_part(step, "packages", step->packages);
 }

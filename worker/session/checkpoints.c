@@ -7,10 +7,6 @@
 #include "worker/session/session.h"
 #include "worker/volume/volume.h"
 
-enum {
-    KEEP_MARGIN_S = 3600 /* So that a checkpoint outlasts the record that names it. */
-};
-
 static struct metric saves = {"kernelgate_checkpoints_total", "Checkpoints that were attempted.", "outcome"};
 
 static struct checkpoint_folders folders_of(const struct session *session)
@@ -37,9 +33,8 @@ void save_begin(struct session *session, bool with_variables)
     assert(!session->job);
     struct worker *worker = session->worker;
     struct checkpoint_folders folders = folders_of(session);
-    session->job = checkpoint_save(
-        worker->checkpoints, with_variables ? session->link : NULL, &folders,
-        (int64_t)settings_number(worker->settings, "bus.paused_ttl_s") + KEEP_MARGIN_S, on_saved, session);
+    session->job = checkpoint_save(worker->checkpoints, session->fork.copy ? NULL : session->base,
+                                   with_variables ? session->link : NULL, NULL, &folders, on_saved, session);
     bus_session_note_save((session->fork.copy ? session->fork.copy : session)->bus,
                           checkpoint_describe_begun(session->job));
 }
@@ -73,8 +68,7 @@ void restore_files(struct session *session, const json_t *description)
 {
     assert(!session->job);
     struct checkpoint_folders folders = folders_of(session);
-    session->job = checkpoint_restore_files(session->worker->checkpoints, description, &folders,
-                                            on_files_restored, session);
+    session->job = checkpoint_restore_files(session->base, description, &folders, on_files_restored, session);
 }
 
 static void on_variables_restored(void *context, json_t *result, const struct failure *failure)
@@ -88,7 +82,7 @@ static void on_variables_restored(void *context, json_t *result, const struct fa
 void restore_variables(struct session *session, const json_t *description)
 {
     assert(!session->job);
-    session->job = checkpoint_restore_variables(session->worker->checkpoints, description, session->link,
+    session->job = checkpoint_restore_variables(session->base, description, session->link,
                                                 on_variables_restored, session);
 }
 

@@ -74,6 +74,7 @@ static void make_life(struct session *session, const struct bus_assignment *from
                                  .max_idle_timeout_s = settings_number(settings, "limits.max_idle_timeout_s"),
                                  .closes_when_idle =
                                      text_equal(settings_text(settings, "limits.on_idle"), "close")};
+    session->base = checkpoint_base_new(session->worker->checkpoints);
     session->life = life_new(&config, session_now(session));
 }
 
@@ -207,6 +208,7 @@ static void on_closed(uv_handle_t *timer)
         sandbox_destroy(session->plain_sandbox);
     volume_release(session->volume);
     life_free(session->life);
+    checkpoint_base_free(session->base);
     machine_free(session->machine);
     output_free(&session->output);
     excerpt_free(&session->cell.excerpt);

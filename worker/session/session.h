@@ -88,6 +88,7 @@ struct session {
     struct packages *packages;
     json_t *installing; /* {request, requirements} while packages are being installed. */
     struct changes *changes;
+    struct checkpoint_base *base;
     struct checkpoint_job *job; /* The save or restore that is under way. */
     void *module_data[MAX_MODULES];
     size_t holds; /* Modules' work that outlasts its call. */
