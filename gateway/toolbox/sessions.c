@@ -28,6 +28,8 @@ static const struct field changed_fields[] = {
     {"skipped", FIELD_LIST, "Variables that could not be saved, each with its name and the reason.",
      .item = ITEM(.type = FIELD_OBJECT)},
     {"checkpoint", FIELD_OBJECT, "After resuming: when the state was saved."},
+    {"expires_at", FIELD_INTEGER,
+     "After pausing: when it is deleted if nobody uses it, as Unix time in milliseconds."},
     {0},
 };
 
@@ -90,6 +92,8 @@ static const struct field session_fields[] = {
     {"waiting", FIELD_INTEGER, "How many questions are open."},
     {"created_at", FIELD_INTEGER, "Unix time in milliseconds."},
     {"active_at", FIELD_INTEGER, "When it was last used, in the same form."},
+    {"expires_at", FIELD_INTEGER,
+     "When it will be closed: if it is paused or lost, only if nobody uses it first."},
     {"notebook_url", FIELD_TEXT, "Where a person can open it."},
     {0},
 };

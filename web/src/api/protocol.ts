@@ -85,7 +85,7 @@ export type EventBody =
   | ({ type: "ask_user" } & Omit<Prompt, "session" | "time">)
   | ({ type: "answered"; prompt: string; execution?: string | null } & Answer)
   | ({ type: "done"; execution: string } & Done)
-  | { type: "status"; state: SessionState; worker?: string; reason?: string };
+  | { type: "status"; state: SessionState; worker?: string; reason?: string; expires_at?: number };
 
 export type SessionEvent = EventBody & { session: string; seq: number; time: number };
 export type Gap = { type: "gap"; session: string; from: number; to: number };
@@ -100,6 +100,10 @@ export interface SessionSummary {
   seq: number;
   worker?: string;
   created_at?: number;
+  /** While it is paused or lost, when it will be closed; otherwise when its lifetime ends. */
+  expires_at?: number;
+  paused_ttl_s?: number;
+  options?: { workspace?: string };
 }
 
 export interface Skipped {

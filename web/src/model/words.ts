@@ -22,6 +22,13 @@ export function formatSeconds(seconds: number): string {
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
+export const formatTime = (ms: number): string =>
+  new Date(ms).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export function formatSpan(seconds: number): string {
+  return seconds < 2 * 86400 ? formatSeconds(Math.round(seconds)) : `${Math.floor(seconds / 86400)} days`;
+}
+
 export function formatAge(ms: number): string {
   const minutes = Math.floor(ms / 60_000);
   if (minutes < 1) return "just now";

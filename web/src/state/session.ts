@@ -21,6 +21,12 @@ const RETRY_MS = 2000;
 /** `none` when no session of that name exists. */
 export const sessionState = signal<SessionState | "none" | "unknown">("unknown");
 export const sessionReason = signal<string | undefined>(undefined);
+/** When a paused or lost session will be closed. */
+export const sessionExpiry = signal<number | undefined>(undefined);
+/** How long a paused session is kept, and whether its files go with it. */
+export const retention = signal<{ seconds?: number; withFiles: boolean }>({ withFiles: true });
+/** Whether there is no session because the last one expired. */
+export const hasExpired = signal(false);
 export const openPrompts = signal<ReadonlyMap<string, Prompt>>(new Map());
 /** Rises whenever the variables or files may have changed. */
 export const revision = signal(0);
@@ -44,6 +50,7 @@ function track(event: SessionEvent, prompts: Map<string, Prompt>): void {
   if (event.type === "status") {
     sessionState.value = event.state;
     sessionReason.value = event.reason;
+    sessionExpiry.value = event.expires_at;
     if (event.state === "closed") attached = false;
   }
 }
@@ -72,22 +79,24 @@ function fold(): void {
   });
 }
 
-function markAbsent(): void {
+function markAbsent(expired = false): void {
   batch(() => {
+    hasExpired.value = expired;
     if (notebook.value.cursor.incarnation) notebook.value = startOver(notebook.value, undefined);
     openPrompts.value = new Map();
     sessionState.value = "none";
   });
 }
 
-async function attachTo({ session, incarnation, seq }: SessionSummary): Promise<void> {
+async function attachTo(summary: SessionSummary): Promise<void> {
+  const { session, incarnation, seq } = summary;
   fold();
   const { cursor } = notebook.value;
   if (cursor.incarnation !== incarnation) notebook.value = startOver(notebook.value, incarnation);
   // Only a Redis that lost its newest writes is behind a cursor.
   else if (cursor.seq > seq) notebook.value = { ...notebook.value, cursor: { ...cursor, seq } };
   const after = notebook.value.cursor.seq;
-  const reply = await request<{ state: SessionState; prompts?: Prompt[] }>("attach", {
+  const reply = await request<{ state: SessionState; prompts?: Prompt[]; expires_at?: number }>("attach", {
     session,
     incarnation,
     after,
@@ -96,6 +105,8 @@ async function attachTo({ session, incarnation, seq }: SessionSummary): Promise<
     fold();
     attached = reply.state !== "closed";
     sessionState.value = reply.state;
+    sessionExpiry.value = reply.expires_at;
+    retention.value = { seconds: summary.paused_ttl_s, withFiles: !summary.options?.workspace };
     openPrompts.value = new Map((reply.prompts ?? []).map((prompt) => [prompt.prompt, prompt]));
     revision.value += 1;
   });
@@ -116,7 +127,7 @@ export async function lookForSession(): Promise<void> {
   try {
     await attach(() => call("GET", sessionPath(sessionName.peek())));
   } catch (error) {
-    if (refusedWith(error, "not_found")) markAbsent();
+    if (refusedWith(error, "not_found")) markAbsent(describeError(error).includes("has expired"));
     else if (refusedWith(error, "unavailable", "conflict", "rate_limited"))
       setTimeout(lookForSession, RETRY_MS);
     else if (!refusedWith(error, "unauthorized")) notify(describeError(error), "danger");
@@ -128,8 +139,8 @@ async function create(): Promise<void> {
   if (attached) return;
   const session = sessionName.peek();
   await attach(async () => {
-    const made = await call<SessionSummary & { created?: boolean }>("POST", "v1/sessions", { session });
-    return made.created === false ? call("GET", sessionPath(session)) : { ...made, seq: 0 };
+    await call("POST", "v1/sessions", { session });
+    return call("GET", sessionPath(session));
   });
 }
 

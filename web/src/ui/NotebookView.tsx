@@ -1,4 +1,5 @@
 import { promptRecord } from "../model/notebook";
+import { formatTime } from "../model/words";
 import { commands, isAvailable, perform } from "../state/commands";
 import { insert } from "../state/editing";
 import { promptKey } from "../state/inbox";
@@ -6,7 +7,15 @@ import { showKeys } from "../state/keys";
 import { width } from "../state/layout";
 import { editable, notebook, place } from "../state/page";
 import { activeIndex, editing, range, unrendered } from "../state/selection";
-import { historyMissing, openPrompts, sessionReason, sessionState } from "../state/session";
+import {
+  hasExpired,
+  historyMissing,
+  openPrompts,
+  retention,
+  sessionExpiry,
+  sessionReason,
+  sessionState,
+} from "../state/session";
 import { CellView } from "./CellView";
 import { useFollowing } from "./following";
 import { Icon } from "./Icon";
@@ -16,13 +25,19 @@ function SessionBanner() {
   const state = sessionState.value;
   const watching = place.value?.kind === "session";
   const reason = sessionReason.value ? ` (${sessionReason.value})` : "";
+  const contents = retention.value.withFiles ? "variables and files" : "variables";
+  const expiry = sessionExpiry.value
+    ? ` Unless it is used before ${formatTime(sessionExpiry.value)}, it expires and its ${contents} are deleted.`
+    : "";
   const texts: Partial<Record<typeof state, string>> = {
-    paused: "The session is paused. Its variables and files are kept, and running a cell wakes it.",
-    lost: `The session was lost${reason}. Resume goes back to its last checkpoint, if it has one; Restart begins with no variables.`,
+    paused: `The session is paused. Its variables and files are kept, and running a cell wakes it.${expiry}`,
+    lost: `The session was lost${reason}. Resume goes back to its last checkpoint, if it has one; Restart begins with no variables.${expiry}`,
     closed: `The session was closed${reason}.${editable.value ? " Running a cell starts a new one." : ""}`,
-    none: watching
-      ? `There is no session named “${notebook.value.name}”. It may have been closed.`
-      : undefined,
+    none: hasExpired.value
+      ? `The session was not used for too long, so it expired and its variables and files were deleted.${editable.value ? " Running a cell starts an empty one." : ""}`
+      : watching
+        ? `There is no session named “${notebook.value.name}”. It may have been closed.`
+        : undefined,
   };
   if (!texts[state]) return null;
   return (

@@ -2,6 +2,7 @@
 import { useState } from "preact/hooks";
 import type { Scope } from "../api/protocol";
 import { createToken, listTokens, revokeToken, type Token } from "../api/tokens";
+import { formatTime } from "../model/words";
 import { describeError } from "../state/notices";
 import { can, notebook, sessionLink, viewer } from "../state/page";
 import { ensureSession } from "../state/session";
@@ -32,9 +33,6 @@ const listRights = (scopes: Scope[], type: "conjunction" | "disjunction"): strin
   new Intl.ListFormat("en-GB", { type }).format(
     scopes.map((scope) => (scope === "execute" ? "run code" : scope)),
   );
-
-const formatTime = (ms: number): string =>
-  new Date(ms).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 function findShortfalls(token: Token, chosen: Scope[], lifetimeS: number): string[] {
   const missing = chosen.filter((scope) => !token.scopes.includes(scope));

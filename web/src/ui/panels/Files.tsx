@@ -1,5 +1,5 @@
 import { connection } from "../../api/socket";
-import { formatBytes } from "../../model/words";
+import { formatBytes, formatSpan } from "../../model/words";
 import { chooseFiles } from "../../state/actions";
 import {
   deleteFile,
@@ -13,7 +13,7 @@ import {
 } from "../../state/files";
 import { attempt } from "../../state/notices";
 import { editable } from "../../state/page";
-import { revision, sessionState } from "../../state/session";
+import { hasSession, retention, revision, sessionState } from "../../state/session";
 import { useLoaded } from "../hooks";
 import { Icon, IconButton } from "../Icon";
 
@@ -104,6 +104,12 @@ export function Files() {
         ))}
       </ul>
       {entries && entries.length > MAX_ROWS && <p class="remark">Only the first {MAX_ROWS} are shown.</p>}
+      {hasSession.value && retention.value.withFiles && retention.value.seconds ? (
+        <p class="remark">
+          These files are deleted once the session has been paused for {formatSpan(retention.value.seconds)}.
+          Download those that you want to keep.
+        </p>
+      ) : null}
     </>
   );
 }

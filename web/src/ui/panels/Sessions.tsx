@@ -3,7 +3,7 @@ import { listAll } from "../../api/http";
 import { listNotebooks } from "../../api/notebooks";
 import type { SessionSummary } from "../../api/protocol";
 import { ownSession } from "../../model/notebook";
-import { formatAge } from "../../model/words";
+import { formatAge, formatTime } from "../../model/words";
 import { closeSession } from "../../state/actions";
 import { inbox } from "../../state/inbox";
 import { attempt } from "../../state/notices";
@@ -47,13 +47,14 @@ export function Sessions() {
         </p>
       )}
       <ul class="rows">
-        {value?.map(({ session, state, title, href, created_at }) => (
+        {value?.map(({ session, state, title, href, created_at, expires_at }) => (
           <li key={session} class="row">
             <a href={href} aria-current={session === sessionName.value ? "page" : undefined}>
               <span class="label">{title}</span>
               <small class={`light ${waiting.has(session) ? "waiting" : state}`}>
                 {waiting.has(session) ? "waiting for you" : state}
                 {created_at ? ` · started ${formatAge(serverNow() - created_at)}` : ""}
+                {expires_at ? ` · expires ${formatTime(expires_at)}` : ""}
               </small>
             </a>
             {editable.value && (
