@@ -121,7 +121,8 @@ void departure_saved(struct life *life, struct moment now, json_t *description, 
         json_object_set_new(description, "gave_way", json_true());
     bool moving = departure->kind >= DEPARTURE_MOVE && !life_is_asked_to_pause(life);
     life_keep_checkpoint(life, description, moving);
-    life_end(life, moving ? ENDING_MOVED : ENDING_PAUSED, departure->reason);
+    if (!freezing_begin(life))
+        life_end(life, moving ? ENDING_MOVED : ENDING_PAUSED, departure->reason);
 }
 
 static bool is_leaving(const struct life *life)
@@ -132,6 +133,8 @@ static bool is_leaving(const struct life *life)
 static bool is_at_rest(const struct life *life, const struct life_activity *activity)
 {
     if (activity->busy || life->kernel == KERNEL_STARTING)
+        return false;
+    if (life_is_to_freeze(life) && activity->awake_children)
         return false;
     if (life->request != REQUEST_NONE)
         return life_is_asked_to_pause(life);
@@ -161,7 +164,9 @@ static void begin_quieting(struct life *life)
     life->scope = life->state == LIFE_READ_ONLY ? SAVE_NOTHING : files_only ? SAVE_FILES : SAVE_EVERYTHING;
     life->state = LIFE_QUIETING;
     life->departure.work = WORK_MAY_FINISH;
-    life_do(life, DO_RELEASE_MODULES);
+    /* An idle session has no calls to end, and what its commands have left running is frozen with it. */
+    if (!life_is_to_freeze(life))
+        life_do(life, DO_RELEASE_MODULES);
 }
 
 static void save_and_leave(struct life *life)

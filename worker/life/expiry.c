@@ -36,7 +36,7 @@ static int64_t idle_deadline(const struct life *life, const struct life_activity
     return idle_s > 0 ? life->expiry.used_ms + (int64_t)(idle_s * 1000) : NEVER;
 }
 
-static int64_t lifetime_deadline(const struct life *life, struct moment now)
+int64_t expiry_lifetime_deadline(const struct life *life, struct moment now)
 {
     return life->expiry.at_unix_ms ? now.ms + life->expiry.at_unix_ms - now.unix_ms : NEVER;
 }
@@ -55,7 +55,7 @@ int64_t expiry_deadline(const struct life *life, struct moment now, const struct
 {
     if (!life_is_awake(life) || life_is_departing(life))
         return NEVER;
-    int64_t idle = idle_deadline(life, activity), lifetime = lifetime_deadline(life, now);
+    int64_t idle = idle_deadline(life, activity), lifetime = expiry_lifetime_deadline(life, now);
     /* A pause can fail, which leaves the session expired. It must not be tried again at once. */
     if (!closes(life, true) && idle < life->next_save_ms)
         idle = life->next_save_ms;
@@ -68,10 +68,12 @@ void expiry_tick(struct life *life, struct moment now, const struct life_activit
 {
     if (now.ms < expiry_deadline(life, now, activity))
         return;
-    bool idle = now.ms < lifetime_deadline(life, now);
+    bool idle = now.ms < expiry_lifetime_deadline(life, now);
     const char *reason = idle ? "It was idle for longer than its idle_timeout_s." : "Its lifetime_s ran out.";
     if (closes(life, idle))
         life_close(life, reason);
+    else if (idle)
+        freezing_order(life, now, reason);
     else
         departure_order(life, DEPARTURE_PAUSE, reason, now.ms);
 }

@@ -34,6 +34,7 @@ enum life_request {
 /* In rising order of urgency. A more urgent departure replaces a lesser one. */
 enum departure_kind {
     DEPARTURE_NONE,
+    DEPARTURE_FREEZE, /* For idleness. Any use of the session calls it off. */
     DEPARTURE_PAUSE,
     DEPARTURE_GIVE_WAY, /* A pause, because another user has been given its slot. */
     DEPARTURE_MOVE,
@@ -74,6 +75,7 @@ struct life {
         enum opening_step step;    /* LIFE_OPENING */
         struct failure load_error; /* LIFE_READ_ONLY */
         enum save_scope scope;     /* LIFE_QUIETING */
+        bool all_stopped;          /* LIFE_FREEZING */
     };
     enum life_request request; /* The one that DO_REPLY or DO_REFUSE has yet to end. */
     struct departure departure;
@@ -104,6 +106,7 @@ void life_refuse(struct life *life, const struct failure *failure);
 bool life_is_asked_to_pause(const struct life *life);
 bool life_is_saving(const struct life *life);
 void life_keep_checkpoint(struct life *life, json_t *description, bool with_prompts);
+void life_stop_everything(struct life *life, const char *reason);
 void life_end(struct life *life, enum life_ending ending, const char *reason);
 
 /* opening.c */
@@ -114,6 +117,8 @@ void opening_fall_back_to_files(struct life *life, struct moment now, const char
 /* losses.c */
 /* For a session that has just come back: leaves notices of whatever did not come back with it. */
 void losses_tell(struct life *life, struct moment now);
+/* For a new session. If it takes the name of one that expired, leaves a notice and gives its static gist. */
+const char *losses_tell_of_expiry(struct life *life, struct moment now);
 
 /* kernel.c */
 void life_start_kernel(struct life *life, struct moment now);
@@ -135,7 +140,18 @@ void fork_tell_original(struct life *life, json_t *skipped, const struct failure
 /* The session is ending, whichever side of a fork it is on. */
 void fork_abandon(struct life *life);
 
+/* freezing.c */
+/* It has been idle for too long. */
+void freezing_order(struct life *life, struct moment now, const char *reason);
+/* Once it is saved. False if it is to give up its processes instead. */
+bool freezing_begin(struct life *life);
+/* Its stopped processes are of no more use, so it is left with its checkpoint. */
+void freezing_fail(struct life *life, const char *reason);
+int64_t freezing_deadline(const struct life *life, struct moment now);
+void freezing_tick(struct life *life, struct moment now, const struct life_activity *activity);
+
 /* expiry.c */
+int64_t expiry_lifetime_deadline(const struct life *life, struct moment now);
 int64_t expiry_deadline(const struct life *life, struct moment now, const struct life_activity *activity);
 void expiry_tick(struct life *life, struct moment now, const struct life_activity *activity);
 

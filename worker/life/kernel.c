@@ -121,6 +121,8 @@ void life_kernel_died(struct life *life, struct moment now, const char *cause)
     assert(life->kernel == KERNEL_READY);
     if (life->state == LIFE_OPENING)
         opening_fall_back_to_files(life, now, cause);
+    else if (life_has_stopped_processes(life))
+        freezing_fail(life, cause);
     else
         lose_kernel(life, now, KERNEL_DEAD);
 }

@@ -90,7 +90,10 @@ static struct life_effect *end_request(struct life *life, enum life_effect_type 
 
 void life_reply(struct life *life, json_t *fields)
 {
-    end_request(life, DO_REPLY)->value = fields;
+    bool is_pause = life_is_asked_to_pause(life);
+    struct life_effect *reply = end_request(life, DO_REPLY);
+    reply->value = fields;
+    reply->flag = is_pause;
 }
 
 void life_refuse(struct life *life, const struct failure *failure)
@@ -120,7 +123,7 @@ void life_saved(struct life *life, struct moment now, json_t *description, const
         departure_saved(life, now, description, failure);
 }
 
-static void stop_everything(struct life *life, const char *reason)
+void life_stop_everything(struct life *life, const char *reason)
 {
     bool restoring =
         life->state == LIFE_OPENING && (life->step == OPENING_FILES || life->step == OPENING_VARIABLES);
@@ -147,7 +150,11 @@ void life_end(struct life *life, enum life_ending ending, const char *reason)
         [ENDING_FENCED] = {"fenced", NULL, FAILURE_UNAVAILABLE},
     };
     assert(life->state != LIFE_ENDED);
-    stop_everything(life, reason);
+    if (life->state == LIFE_FROZEN) {
+        life_end_frozen(life, reason);
+        return;
+    }
+    life_stop_everything(life, reason);
     life->state = LIFE_ENDED;
 
     const char *status = endings[ending].status;
@@ -191,6 +198,7 @@ void life_tick(struct life *life, struct moment now, const struct life_activity 
     if (life_tick_kernel(life, now, activity))
         return;
     expiry_tick(life, now, activity);
+    freezing_tick(life, now, activity);
     departure_tick(life, now, activity);
 }
 
@@ -198,7 +206,9 @@ int64_t life_deadline(const struct life *life, struct moment now, const struct l
 {
     int64_t first = life->kernel == KERNEL_STARTING ? life->kernel_deadline_ms : NEVER;
     int64_t expiry = expiry_deadline(life, now, activity), departure = departure_deadline(life, activity);
+    int64_t frozen = freezing_deadline(life, now);
     first = expiry < first ? expiry : first;
+    first = frozen < first ? frozen : first;
     return departure < first ? departure : first;
 }
 

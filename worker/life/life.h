@@ -24,7 +24,9 @@ enum life_state {
     LIFE_AWAITING_COPY,
     LIFE_QUIETING, /* About to be saved and leave, once the modules' calls have ended. */
     LIFE_SAVING_TO_LEAVE,
-    LIFE_ENDED, /* No longer this worker's. */
+    LIFE_FREEZING, /* Idle and saved; its processes are being stopped. */
+    LIFE_FROZEN,   /* Paused, and so not this worker's, but its stopped processes are still here. */
+    LIFE_ENDED,    /* No longer this worker's. */
 };
 
 enum life_kernel {
@@ -58,6 +60,8 @@ struct life_config {
     const json_t *expiry; /* As for life_set_expiry, perhaps with an earlier `expires_at`. */
     double idle_timeout_s, max_idle_timeout_s; /* 0 for none. */
     bool closes_when_idle;                     /* Unless `on_expiry` says otherwise. */
+    bool freezes_when_idle;                    /* Otherwise a pause for idleness ends its processes. */
+    int64_t expired_at; /* Unix time at which an earlier session of its name expired, or 0. */
 };
 
 /* What goes on in the session that the rules here only wait for. */
@@ -68,6 +72,8 @@ struct life_activity {
     bool background_work; /* A transfer, a command, or a request that awaits approval. */
     bool module_calls;    /* A module has a call open. */
     bool saves_queued;    /* A save would have to wait its turn. */
+    bool awake_children;  /* Some child is not frozen. */
+    bool parent_freezes;  /* For a child: life_is_to_freeze holds for its parent. */
 };
 
 /* Where an event is named, it must follow, unless the work is cancelled or its kernel stopped first. */
@@ -96,14 +102,20 @@ enum life_effect_type {
     DO_ABORT_CELLS,     /* End them at once, for the reason `text`. */
     DO_RELEASE_MODULES, /* They must end their calls and let go of the sandbox. */
 
+    DO_FREEZE, /* Stop its processes: life_processes_stopped. */
+    DO_THAW,
+    DO_WAKE_CHILDREN,  /* Tick them, since what they may do has changed. */
+    DO_RELEASE_FROZEN, /* Hand it back to the bus as paused, and keep all else until life_thaw or the end. */
+    DO_FORGET_FROZEN,  /* A frozen session's last effect, in place of DO_RELEASE. `text` says why. */
+
     DO_CLAIM_NAME, /* For the copy: life_name_claimed. */
     DO_CANCEL_CLAIM,
     DO_OPEN_COPY,     /* Give the copy life_open_copy, with the checkpoint `value`. */
     DO_CLOSE_COPY,    /* Give the copy life_close_copy, with the reason `text`. */
     DO_TELL_ORIGINAL, /* Give the original life_copy_opened, with `failure` or else `value`. */
 
-    DO_REPLY,         /* End the `restart`, `pause` or `fork` with the fields `value`. */
-    DO_REFUSE,        /* End it with `failure`. */
+    DO_REPLY,  /* End the `restart`, `pause` or `fork` with the fields `value`, and if `flag` its expiry. */
+    DO_REFUSE, /* End it with `failure`. */
     DO_REFUSE_HELD,   /* Refuse the requests that wait their turn, with `failure`. */
     DO_DISMISS_CALLS, /* The same and any other that blocks them; or, with no failure, forward them. */
 
@@ -169,6 +181,15 @@ void life_move(struct life *life, const char *reason, int64_t deadline_ms, bool 
 void life_resume_requested(struct life *life, struct moment now);
 void life_close(struct life *life, const char *reason);
 void life_fenced(struct life *life);
+
+/* Freezing. If its processes do not stop, or stir at any time before DO_THAW, `stopped` is false. */
+void life_processes_stopped(struct life *life, bool stopped);
+/* For a frozen session: it is this worker's again; or its processes are to end, and it stays paused. */
+void life_thaw(struct life *life, struct moment now);
+void life_end_frozen(struct life *life, const char *reason);
+bool life_is_to_freeze(const struct life *life);
+/* From DO_FREEZE until DO_THAW or the end. */
+bool life_has_stopped_processes(const struct life *life);
 
 /* It has just been used, so its idle time starts again. */
 void life_touch(struct life *life, struct moment now);

@@ -43,6 +43,11 @@ static void tell_of_variables(struct life *life)
             life, NOTICE_OF_KERNEL,
             "%s. The variables could not be saved; the files were. %s Run again the code that made them.",
             what_happened(life), json_get_text(first, "reason"));
+    } else if (json_get_flag(json_object_get(life->checkpoint, "left_behind"), "variables", false)) {
+        life_notify(
+            life, NOTICE_OF_KERNEL,
+            "%s. Only its files were saved, so it has no variables. Run again the code that made them.",
+            what_happened(life));
     } else if (first) {
         struct buffer names = {0};
         append_skipped(&names, skipped);
@@ -51,6 +56,43 @@ static void tell_of_variables(struct life *life)
                     what_happened(life), names.data);
         buffer_free(&names);
     }
+}
+
+static void tell_of_left_behind(struct life *life)
+{
+    static const char *const kinds[][2] = {{"threads", "threads"},
+                                           {"tasks", "asyncio tasks"},
+                                           {"processes", "processes"},
+                                           {"tmp", "files in /tmp"}};
+    struct buffer text = {0};
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        const json_t *names = json_object_get(json_object_get(life->checkpoint, "left_behind"), kinds[i][0]);
+        for (size_t j = 0, count = json_array_size(names); j < count; j++) {
+            if (j == 0)
+                buffer_printf(&text, "%s%s (", text.size > 0 ? "; " : "", kinds[i][1]);
+            buffer_printf(&text, "%s%s", json_string_value(json_array_get(names, j)),
+                          j + 1 < count ? ", " : ")");
+        }
+    }
+    if (text.size > 0)
+        life_notify(life, NOTICE_OF_KERNEL,
+                    "%s. These are gone: %s. Start or make again those that you need.", what_happened(life),
+                    text.data);
+    buffer_free(&text);
+}
+
+const char *losses_tell_of_expiry(struct life *life, struct moment now)
+{
+    static const char news[] =
+        "An earlier session of this name expired, so its variables and files were deleted.";
+    if (!life->config.expired_at)
+        return NULL;
+    life_notify(
+        life, NOTICE_OF_FILES,
+        "%s It had been paused for too long (bus.paused_ttl_s), and ended %.1f days ago. This one started "
+        "empty: make or upload again what you need. Files in a workspace never expire.",
+        news, (double)(now.unix_ms - life->config.expired_at) / 86400e3);
+    return news;
 }
 
 static void tell_of_worker_death(struct life *life, struct moment now)
@@ -80,7 +122,5 @@ void losses_tell(struct life *life, struct moment now)
         return;
     }
     tell_of_variables(life);
-    if (life->config.origin == ORIGIN_PAUSED && json_get_flag(life->checkpoint, "gave_way", false))
-        life_notify(life, NOTICE_OF_KERNEL, "%s, which ended any threads and processes that it had started.",
-                    what_happened(life));
+    tell_of_left_behind(life);
 }

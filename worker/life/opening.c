@@ -18,12 +18,22 @@ static bool restores_variables(const struct life *life)
     return life->checkpoint && life->request != REQUEST_RESTART;
 }
 
+/* It was frozen, and has been placed where its processes are not. A child has nothing else. */
+static bool is_child_without_processes(const struct life *life)
+{
+    return life->config.is_child && life->config.origin == ORIGIN_PAUSED;
+}
+
 void life_open(struct life *life, bool for_restart)
 {
     assert(life->state == LIFE_ASSIGNED);
     life->state = LIFE_OPENING;
     life->step = OPENING_SANDBOX;
     life->request = for_restart ? REQUEST_RESTART : REQUEST_NONE;
+    if (is_child_without_processes(life)) {
+        life_close(life, "Its parent session has ended or paused.");
+        return;
+    }
     life_announce(life, "starting", NULL, for_restart ? json_pack("{sb}", "restarted", true) : NULL);
     life_do(life, DO_BUILD_SANDBOX);
 }
@@ -72,7 +82,8 @@ static void finish(struct life *life, struct moment now, enum life_state state, 
         reason = describe_return(life, now);
         losses_tell(life, now);
     }
-    life_announce(life, "ready", reason, json_copy(life->resumed));
+    life_announce(life, "ready", is_new ? losses_tell_of_expiry(life, now) : reason,
+                  json_copy(life->resumed));
     if (reason)
         json_object_set_new(life->resumed, "message", json_from_bytes(reason, strlen(reason)));
     free(reason);

@@ -101,12 +101,14 @@ bool proc_is_sleeping(pid_t pid)
            (call == SYS_pselect6 && strtol(at, NULL, 16) == 0);
 }
 
-bool proc_is_runnable(pid_t pid, pid_t thread)
+char proc_state(pid_t pid, pid_t thread)
 {
     char name[PATH_SIZE / 2], text[PROC_TEXT_SIZE];
     snprintf(name, sizeof name, "task/%d/stat", thread);
     const char *name_end = proc_read(pid, name, text) ? strrchr(text, ')') : NULL;
-    return name_end && strncmp(name_end, ") R", 3) == 0;
+    if (!name_end || !name_end[1])
+        return 'X';
+    return name_end[2];
 }
 
 int proc_oom_score(pid_t pid)

@@ -24,8 +24,8 @@ int64_t proc_read_own_bytes(int fd);
 int64_t proc_family_cpu_ms(pid_t pid);
 /* Whether its first thread waits for time to pass or a child to end, rather than for another thread. */
 bool proc_is_sleeping(pid_t pid);
-/* Whether that thread is running, or waiting for a CPU. */
-bool proc_is_runnable(pid_t pid, pid_t thread);
+/* That thread's letter, as ps shows it: R if it runs or waits for a CPU, S asleep, T stopped, X gone. */
+char proc_state(pid_t pid, pid_t thread);
 int proc_oom_score(pid_t pid);
 void proc_set_oom_score(pid_t pid, int score);
 

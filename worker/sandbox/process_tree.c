@@ -143,7 +143,7 @@ void process_tree_each_thread(const struct process_tree *tree,
 
 static void count_if_runnable(void *context, pid_t process, pid_t thread)
 {
-    *(int *)context += proc_is_runnable(process, thread);
+    *(int *)context += proc_state(process, thread) == 'R';
 }
 
 int process_tree_runnable_threads(const struct process_tree *tree)

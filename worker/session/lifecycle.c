@@ -145,6 +145,12 @@ static void carry_out(struct session *session, const struct life_effect *effect)
     case DO_RELEASE_MODULES:
         release_modules(session);
         break;
+    case DO_FREEZE:
+    case DO_THAW:
+    case DO_WAKE_CHILDREN:
+    case DO_RELEASE_FROZEN:
+    case DO_FORGET_FROZEN:
+        break; /* No session is given `freezes_when_idle` yet. */
     case DO_CLAIM_NAME:
         forking_claim_name(session);
         break;

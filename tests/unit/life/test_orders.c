@@ -38,6 +38,7 @@ struct world {
     bool files_only_asked, saving_variables;
     bool unsaved_work; /* It has taken requests since its last checkpoint was recorded. */
     json_t *stored;    /* The description that the last save gave. */
+    bool stopped, stopping_processes, frozen;
     bool said_lost, dismissed, released;
 };
 
@@ -83,12 +84,40 @@ static void check_release(struct world *world, enum life_ending ending)
     world->released = true;
 }
 
+static void check_freezing(struct world *world, enum life_effect_type type)
+{
+    if (type == DO_FREEZE || type == DO_THAW) {
+        set(&world->stopped, type == DO_FREEZE);
+        world->stopping_processes = world->stopped;
+        assert_int_equal(world->kernel, KERNEL_READY);
+    } else if (type == DO_RELEASE_FROZEN) {
+        assert_true(world->stopped && !world->stopping_processes);
+        assert_false(world->activity.in_use || world->activity.awake_children || world->call_open);
+        set(&world->frozen, true);
+    } else {
+        assert_true(world->frozen);
+        assert_int_equal(world->kernel, KERNEL_NONE);
+        world->released = true;
+    }
+    /* So its processes can be ended at any time. */
+    assert_true(type == DO_THAW || world->is_child || !world->unsaved_work);
+}
+
 static void check_effect(struct world *world, const struct life_effect *effect)
 {
     effects_seen[effect->type] = true;
     /* Only the answer to the `pause` comes after the end. */
     assert_true(!world->released || effect->type == DO_REPLY);
+    /* A frozen session is not this worker's to speak for. */
+    assert_false(world->frozen && (effect->type == DO_STATUS || effect->type == DO_RELEASE ||
+                                   effect->type == DO_DELETE_CHECKPOINT));
     switch (effect->type) {
+    case DO_FREEZE:
+    case DO_THAW:
+    case DO_RELEASE_FROZEN:
+    case DO_FORGET_FROZEN:
+        check_freezing(world, effect->type);
+        break;
     case DO_STATUS:
         world->said_lost = text_equal(effect->word, "lost") && effect->text;
         break;
@@ -106,7 +135,7 @@ static void check_effect(struct world *world, const struct life_effect *effect)
         begin_job(world, RESTORING_VARIABLES);
         break;
     case DO_SAVE:
-        assert_false(world->is_child || world->activity.busy);
+        assert_false(world->is_child || world->activity.busy || world->stopped);
         assert_true(world->has_copy || !world->activity.module_calls);
         begin_job(world, SAVING);
         world->saving_variables = effect->flag;
@@ -244,6 +273,9 @@ static void worker_catches_up(struct world *world)
         const struct failure *failure = outcome(world, 8);
         world->kernel = failure ? KERNEL_STARTING : KERNEL_READY;
         life_kernel_started(world->life, world->now, failure);
+    } else if (world->stopping_processes) {
+        world->stopping_processes = false;
+        life_processes_stopped(world->life, roll(world, 8));
     } else if (world->claiming) {
         const struct failure *failure = outcome(world, 5);
         world->claiming = world->copy_opening = false;
@@ -260,6 +292,10 @@ static void send_request(struct world *world)
 {
     int kind = roll(world, 8);
     bool can_save = !world->is_child && !world->activity.busy;
+    if (world->frozen) {
+        world->frozen = false;
+        life_thaw(world->life, world->now);
+    }
     if (!life_takes_requests(world->life))
         return;
     if (kind == 0) {
@@ -306,6 +342,8 @@ static void disturb(struct world *world)
         life_close(world->life, "Closed.");
     } else if (kind == 21) {
         life_fenced(world->life);
+    } else if (kind == 23 && world->frozen) {
+        life_end_frozen(world->life, "Short of room.");
     } else if (kind == 22) {
         json_t *fields = json_pack("{si ss}", "lifetime_s", 1 + roll(world, 60), "on_expiry",
                                    roll(world, 3) ? "pause" : "close");
@@ -333,6 +371,8 @@ static void take_turn(struct world *world)
         world->activity = (struct life_activity){.in_use = roll(world, 2),
                                                  .background_work = roll(world, 4) == 0,
                                                  .module_calls = roll(world, 4) == 0,
+                                                 .awake_children = !world->is_child && roll(world, 6) == 0,
+                                                 .parent_freezes = world->is_child && roll(world, 4) == 0,
                                                  .saves_queued = roll(world, 6) == 0};
     } else {
         pass_ms(world, roll(world, roll(world, 12) ? 5000 : 200000));
@@ -375,7 +415,8 @@ static void live_once(unsigned seed)
                                                 .origin = origin,
                                                 .checkpoint = checkpoint,
                                                 .is_child = world.is_child,
-                                                .idle_timeout_s = 100,
+                                                .idle_timeout_s = roll(&world, 2) ? 100 : 2,
+                                                .freezes_when_idle = roll(&world, 4),
                                                 .closes_when_idle = roll(&world, 4) == 0},
                           world.now);
     settle(&world);

@@ -28,6 +28,10 @@ static const char *name_of(const struct life_effect *effect)
         [DO_START_KERNEL] = "start-kernel",
         [DO_STOP_KERNEL] = "stop-kernel",
         [DO_WIND_DOWN] = "wind-down",
+        [DO_FREEZE] = "freeze",
+        [DO_THAW] = "thaw",
+        [DO_RELEASE_FROZEN] = "frozen",
+        [DO_FORGET_FROZEN] = "forget",
         [DO_CLAIM_NAME] = "claim",
         [DO_OPEN_COPY] = "open-copy",
         [DO_CLOSE_COPY] = "close-copy",
@@ -69,7 +73,8 @@ static void begin(enum life_origin origin)
     life = life_new(&(struct life_config){.session = "s",
                                           .origin = origin,
                                           .checkpoint = origin == ORIGIN_NEW ? NULL : checkpoint,
-                                          .idle_timeout_s = 3600},
+                                          .idle_timeout_s = 3600,
+                                          .freezes_when_idle = true},
                     now);
     life_open(life, false);
     life_sandbox_built(life, now, false, NULL);
@@ -117,7 +122,62 @@ static void an_idle_session_that_cannot_be_saved_tries_again_a_minute_later(void
     wait_for_deadline(60000);
     expect("wind-down save");
     life_saved(life, now, checkpoint, NULL);
-    expect("keep stop-kernel paused");
+    expect("keep freeze");
+}
+
+static void freeze_for_idleness(void)
+{
+    wait_for_deadline(3600000);
+    expect("wind-down save");
+    life_saved(life, now, checkpoint, NULL);
+    expect("keep freeze");
+    life_processes_stopped(life, true);
+}
+
+static void an_idle_session_freezes_and_wakes_with_its_kernel(void **state)
+{
+    create();
+    freeze_for_idleness();
+    expect("frozen");
+    assert_true(life_deadline(life, now, &activity) == NEVER);
+    life_thaw(life, now);
+    expect("thaw");
+    freeze_for_idleness();
+    expect("frozen");
+    life_move(life, "Draining.", now.ms + 30000, false);
+    expect("stop-kernel forget");
+}
+
+static void a_request_that_comes_meanwhile_calls_the_freeze_off(void **state)
+{
+    create();
+    freeze_for_idleness();
+    activity.in_use = true;
+    expect("thaw");
+    life_pause(life, true);
+    expect("save");
+    life_saved(life, now, checkpoint, NULL);
+    expect("keep stop-kernel paused reply");
+}
+
+static void processes_that_stir_are_ended(void **state)
+{
+    create();
+    freeze_for_idleness();
+    expect("frozen");
+    life_processes_stopped(life, false);
+    expect("stop-kernel forget");
+}
+
+static void a_parent_is_saved_once_its_children_are_frozen(void **state)
+{
+    create();
+    activity.awake_children = true;
+    wait_for_deadline(3600000);
+    expect("wind-down");
+    assert_true(life_is_to_freeze(life));
+    activity.awake_children = false;
+    expect("save");
 }
 
 static void a_move_lets_a_cell_run_until_the_deadline(void **state)
@@ -181,6 +241,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORY(a_pause_that_fails_leaves_the_session_running),
         STORY(an_idle_session_that_cannot_be_saved_tries_again_a_minute_later),
+        STORY(an_idle_session_freezes_and_wakes_with_its_kernel),
+        STORY(a_request_that_comes_meanwhile_calls_the_freeze_off),
+        STORY(processes_that_stir_are_ended),
+        STORY(a_parent_is_saved_once_its_children_are_frozen),
         STORY(a_move_lets_a_cell_run_until_the_deadline),
         STORY(a_stopping_worker_gives_up_the_variables_to_save_the_files),
         STORY(a_checkpoint_that_will_not_load_is_kept),
