@@ -183,12 +183,27 @@ static int supervise(struct up *up)
     }
 }
 
-static void stop_children(struct up *up)
+/* The exit status of `up`, given how its worker ended. */
+static int judge_stop(const struct up *up, int worker_status)
 {
+    bool was_killed = WIFSIGNALED(worker_status);
+    /* One that failed to start, or did not handle signals yet, had no sessions. */
+    if (was_killed ? WTERMSIG(worker_status) == SIGTERM : WEXITSTATUS(worker_status) != EX_IOERR)
+        return 0;
+    log_error("%s. Their files are kept in %s: start again, and resume them.",
+              was_killed ? "The worker was killed before it had finished saving the sessions"
+                         : "Some sessions could not be saved, as said above",
+              settings_text(up->settings, "state.dir"));
+    return EX_IOERR;
+}
+
+static int stop_children(struct up *up)
+{
+    int result = 0;
     if (up->ready && !up->on_demand)
         log_info("Saving the sessions and stopping. Ctrl-C again stops at once.");
     for (struct child *child = up->children; child < up->children + CHILD_COUNT; child++) {
-        int status;
+        int status = 0;
         /* Never SIGKILL: even before we have seen them ready, a client may have made a session. */
         if (child->pid != 0)
             kill(child->pid, SIGTERM);
@@ -196,9 +211,12 @@ static void stop_children(struct up *up)
             if (wait_for_signal(up, RUNNING_TICK_MS))
                 kill(child->pid, SIGKILL);
         }
+        if (child == &up->children[CHILD_WORKER])
+            result = judge_stop(up, status);
     }
     for (int64_t deadline = now_ms() + ORPHAN_PATIENCE_MS; reap_orphans(up) && now_ms() < deadline;)
         wait_for_signal(up, STARTING_TICK_MS);
+    return result;
 }
 
 static void block_signals(sigset_t *signals)
@@ -224,7 +242,8 @@ int command_up(struct options *options)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
         status = supervise(&up);
         notice_withdraw(up.settings);
-        stop_children(&up);
+        int stop_status = stop_children(&up);
+        status = status ? status : stop_status;
     }
     for (int i = 0; i < CHILD_COUNT; i++)
         child_environment_free(up.children[i].environment);

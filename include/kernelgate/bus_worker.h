@@ -36,6 +36,7 @@ struct bus_assignment {
      * [{id, type: "queued" or "ask_user", seq, digest, end?: its whole `done` or `answered` event}].
      */
     json_t *remembered;
+    json_t *parcels; /* As for on_parcel, or NULL. */
 };
 
 /* Lives until it is given to bus_reply, bus_reply_payload, bus_refuse or bus_request_forward. */
@@ -62,6 +63,8 @@ struct bus_worker_handlers {
     void (*on_workspace_request)(void *context, const char *user, struct bus_request *request);
     /* After each registration. Redis may have lost what this worker told it, so list the workspaces again. */
     void (*on_joined)(void *context);
+    /* A parcel (bus_folders.h), borrowed, waits for the session. This is repeated until it is settled. */
+    void (*on_parcel)(void *context, struct bus_session *session, json_t *parcel);
     /* `stored_seq` rose. Start code only once its `queued` is stored; read on if no longer congested. */
     void (*on_stored)(void *context, struct bus_session *session);
     /* The session is another's now: kill its kernel and say nothing. It is freed when this returns; its open

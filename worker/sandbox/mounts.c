@@ -7,11 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 
 enum permission {
     PERMISSION_NONE,
@@ -110,6 +112,29 @@ static int check_inner_path(const struct confinement *confinement, const char *i
             return failure_set(failure, FAILURE_BAD_REQUEST, "the mount at %s overlaps another", inner);
     }
     return 0;
+}
+
+bool mounts_meet_link(const json_t *mounts, const char *home)
+{
+    bool found = false;
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *inner = json_get_text(json_array_get(mounts, i), "path");
+        if (!path_is_within(inner, INNER_HOME))
+            continue;
+        const char *below = inner + strlen(INNER_HOME);
+        for (size_t end = 1; end <= strlen(below) && !found; end++) {
+            if (below[end] != '/' && below[end] != '\0')
+                continue;
+            char *path = text_format("%s%.*s", home, (int)end, below);
+            struct stat status;
+            found = lstat(path, &status) != 0
+                        ? errno != ENOENT
+                        : S_ISLNK(status.st_mode) ||
+                              (below[end] == '/' && below[end + 1] && !S_ISDIR(status.st_mode));
+            free(path);
+        }
+    }
+    return found;
 }
 
 static int grant_mount(struct confinement *confinement, const json_t *mount, const struct mount_rules *rules,

@@ -13,6 +13,9 @@ struct mount_rules {
     bool outside_home;     /* It is a workspace. */
 };
 
+/* Whether, in this home folder, a link or a file lies on the way to where one of `mounts` goes. */
+bool mounts_meet_link(const json_t *mounts, const char *home);
+
 /* Adds each of `mounts`, as in `create`, to the confinement. */
 int mounts_grant(struct confinement *confinement, const json_t *mounts, const struct mount_rules *rules,
                  struct failure *failure);

@@ -51,9 +51,9 @@ int volume_write_record(struct volume *volume, json_t *record)
     return rv;
 }
 
-json_t *volume_read_record(const char *folder)
+json_t *volume_read_record(const struct volume_roots *roots, const char *id)
 {
-    char *path = text_format("%s/" RECORD_NAME, folder), *line = NULL;
+    char *path = text_format("%s/%s/" RECORD_NAME, roots->homes, id), *line = NULL;
     FILE *file = fopen(path, "re");
     json_t *last = NULL;
     size_t room = 0;

@@ -18,8 +18,8 @@ enum {
 
 /* Adds `format` to `record`, which is borrowed. 0 or a negated errno; volume_sync fails until it works. */
 int volume_write_record(struct volume *volume, json_t *record);
-/* The last whole record in a volume's folder, as a new object, or NULL. It blocks. */
-json_t *volume_read_record(const char *folder);
+/* The last whole record of the volume `id`, as a new object, or NULL. It blocks. */
+json_t *volume_read_record(const struct volume_roots *roots, const char *id);
 
 /* Makes the next sync cover the files and packages too. */
 void volume_note_unsynced_files(struct volume *volume);

@@ -3,6 +3,8 @@
 -- include idle_logs
 local CLOSED_MARK_S, SESSION_BYTES = 600, 1000
 local DEAD_MARK_S, DISCARDS, MAX_DISCARDS, SEQ_LEAP = 30 * 86400, prefix .. 'discards', 100000, 1000000
+-- The latest incarnations to end after a change of owner. A worker that was away may have a folder of one.
+local ENDED, MAX_ENDED = prefix .. 'ended', 50000
 
 -- For the events that no worker is there to write. `members` is JSON text.
 local function append_own_event(session, kind, execution, prompt, state, members)
@@ -121,6 +123,15 @@ local function remembered_ids(session)
   return json_list(texts)
 end
 
+-- Folders that the session has moved on from, on their way to it through the store. '' marks one that has arrived.
+local function waiting_parcels(session)
+  local waiting = {}
+  for _, parcel in ipairs(call('HVALS', key('parcels', session.incarnation))) do
+    waiting[#waiting + 1] = parcel ~= '' and parcel or nil
+  end
+  return waiting
+end
+
 -- Gives the session to a worker, together with its first request.
 local function assign(session, run, message)
   local from = session.state
@@ -135,6 +146,7 @@ local function assign(session, run, message)
   local json = string.format('{"from":"%s","epoch":%d,"seq":%d,"created_at":%s,"log_bytes":%s,"options":', from,
     session.epoch, session.seq, record.created_at, record.log_bytes) .. record.options
     .. ',"details":' .. json_or_null(record.details) .. ',"checkpoint":' .. json_or_null(record.checkpoint)
+    .. ',"parcels":' .. json_list(waiting_parcels(session))
     .. ',"open":' .. quote(open or {}) .. ',"remembered":' .. remembered_ids(session) .. '}'
   local entry = call('XADD', key('inbox', run), '*', 'a', envelope('assign', session, '.', 0, 0, json), 'm', message)
   call('HSET', session.key, 'entry', entry)
@@ -146,8 +158,30 @@ local function set_aside(session, state, ttl_ms)
   call('HSET', session.key, 'paused_log', list_log('paused', session))
 end
 
+local function discard_entry(session, checkpoint)
+  return '{"incarnation":"' .. session.incarnation .. '","checkpoint":' .. checkpoint .. '}'
+end
+
+-- Whichever worker beats next deletes the checkpoint.
+local function discard(session, checkpoint)
+  call('RPUSH', DISCARDS, discard_entry(session, checkpoint))
+  call('LTRIM', DISCARDS, -MAX_DISCARDS, -1)
+end
+
+local function give_up_folders(session)
+  call('ZADD', ENDED, now_ms(), session.incarnation)
+  call('ZREMRANGEBYRANK', ENDED, 0, -MAX_ENDED - 1)
+  for _, parcel in ipairs(waiting_parcels(session)) do
+    discard(session, parcel)
+  end
+  call('UNLINK', key('parcels', session.incarnation))
+end
+
 -- Frees the name. The log stays a little while for followers that are behind.
 local function forget(session)
+  if session.epoch > 1 then
+    give_up_folders(session)
+  end
   call('EXPIRE', key('log', session.incarnation), CLOSED_LOG_S)
   call('EXPIRE', key('parts', session.incarnation), CLOSED_LOG_S)
   list_log('closed', session)
@@ -169,12 +203,6 @@ local function cancel_prompts(session)
     append_own_event(session, 'answered', prompt.execution, prompt.id, '',
       '"prompt":"' .. prompt.id .. '",' .. execution .. '"outcome":"cancelled"')
   end
-end
-
--- Whichever worker beats next deletes the checkpoint.
-local function discard(session, checkpoint)
-  call('RPUSH', DISCARDS, '{"incarnation":"' .. session.incarnation .. '","checkpoint":' .. checkpoint .. '}')
-  call('LTRIM', DISCARDS, -MAX_DISCARDS, -1)
 end
 
 -- The last save that was begun is of no use, unless it became the session's checkpoint.

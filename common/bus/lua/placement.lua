@@ -39,11 +39,12 @@ end
 
 -- With them comes a script's reply, if the session's workspace cannot be had.
 local function needs_of_session(session)
-  local record = call('HMGET', session.key, 'needs', 'details', 'checkpoint', 'workspace')
+  local record = call('HMGET', session.key, 'needs', 'details', 'checkpoint', 'workspace', 'folder_run')
   -- The options can be large, so they are decoded only once.
   local needs = record[1] and cjson.decode(record[1]) or needs_of_options(call('HGET', session.key, 'options'))
   call('HSETNX', session.key, 'needs', quote(needs))
   local details = decode_object(record[2])
+  needs.folder_run = {record[5] or nil} -- Only a wish: no worker offers this kind.
   needs.sandbox = {details.sandbox}
   needs.environment = {details.environment or 'default'}
   needs.python = {minor_version(decode_object(record[3]).python)}
@@ -98,6 +99,8 @@ local function fitting_workers(needs)
   for _, run in ipairs(call('SMEMBERS', WORKERS)) do
     local worker = load_worker(run, now)
     if worker.is_open and meets(worker.offers, needs) then
+      -- The worker that has a session's newest files comes first, if it has a slot.
+      worker.room = needs.folder_run and needs.folder_run[1] == run and math.huge or worker.room
       table.insert(workers, worker)
     end
   end

@@ -43,7 +43,8 @@ static void take_assignment(struct bus_worker *worker, const struct bus_frame *e
                                         .options = session->options,
                                         .details = member_or_null(record, "details"),
                                         .checkpoint = member_or_null(record, "checkpoint"),
-                                        .remembered = json_object_get(record, "remembered")};
+                                        .remembered = json_object_get(record, "remembered"),
+                                        .parcels = json_object_get(record, "parcels")};
     if (!worker->closing && !is_late(worker, request))
         worker->handlers.on_assigned(worker->context, &session->public, &assignment);
     else if (text_equal(assignment.from, "new"))
@@ -60,6 +61,13 @@ static void take_request(struct bus_worker *worker, const struct bus_frame *enve
     struct owned_session *session = table_get(&worker->sessions, envelope->words[ENVELOPE_SESSION]);
     bool is_held = session && text_equal(session->public.incarnation, envelope->words[ENVELOPE_INCARNATION]);
     bool is_served = is_held && !session->released && !worker->closing;
+    if (text_equal(envelope->words[ENVELOPE_TYPE], "parcel")) {
+        json_t *parcel = is_served ? json_load_stored(envelope->json, envelope->json_size) : NULL;
+        if (parcel)
+            worker->handlers.on_parcel(worker->context, &session->public, parcel);
+        json_decref(parcel);
+        return;
+    }
     /* A session that was just taken must get its first request, even if the deadline has passed meanwhile. */
     if (is_late(worker, envelope) && !(is_first && is_served)) {
         metric_add(&late_requests, NULL, 1);

@@ -135,11 +135,11 @@ static void on_registered(void *context, json_t *result, const struct failure *f
     bus_audit_lost(worker->bus, result);
     worker->registered = worker->has_news = true;
     table_each(&worker->sessions, restore, NULL);
+    if (!worker->closing && worker->handlers.on_joined)
+        worker->handlers.on_joined(worker->context);
     /* Gateways take this beat as the sign that the sessions are all back, so it follows them. */
     worker_beat(worker);
     inbox_read(worker);
-    if (!worker->closing && worker->handlers.on_joined)
-        worker->handlers.on_joined(worker->context);
 }
 
 static void add_session_id(void *value, void *context)

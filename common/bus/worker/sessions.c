@@ -96,6 +96,8 @@ void owned_session_end(struct owned_session *session, bool fenced)
     table_remove(&worker->sessions, session->id);
     batches_drop_pending(session);
     log_account_trim(&worker->budget, &session->log, 0);
+    if (session->on_settled)
+        session->on_settled(session->settled_context, !fenced);
     if (!session->released && !worker->closing) {
         metric_add(&fenced_sessions, NULL, 1);
         worker->handlers.on_fenced(worker->context, &session->public);

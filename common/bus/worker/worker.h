@@ -81,6 +81,8 @@ struct owned_session {
 
     bool released, release_was_sent, gone, fenced;
     enum bus_release release;
+    void (*on_settled)(void *context, bool confirmed); /* Or NULL. */
+    void *settled_context;
 };
 
 struct bus_worker {

@@ -62,9 +62,10 @@ MAY_INCLUDE = {
     "worker/commands": f"{BASICS} worker worker/launcher worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume",
     "worker/checkpoint": f"{BASICS} worker/files worker/link worker/store worker/volume",
-    "worker/session": f"""{BASICS} common/bus common/bus/worker worker worker/checkpoint worker/files
+    "worker/folders": f"{BASICS} common/bus/worker worker/checkpoint worker/sandbox worker/volume",
+    "worker/session": f"""{BASICS} common/bus common/bus/worker worker worker/checkpoint worker/files worker/folders
         worker/launcher worker/life worker/link worker/machine worker/packages worker/policy worker/volume""",
-    "worker/service": f"""{BASICS} worker worker/commands worker/files worker/launcher worker/policy
+    "worker/service": f"""{BASICS} worker worker/commands worker/files worker/folders worker/launcher worker/policy
         worker/sandbox worker/session worker/store worker/streams""",
     "cli/host": BASICS,
     "cli": f"{BASICS} common/mcp cli/host",
@@ -75,6 +76,7 @@ MAY_INCLUDE = {
 
 # A header in include/kernelgate counts as part of the folder in common/ that has a C file of its name, or else:
 HEADER_FOLDERS = {
+    "bus_folders": "common/bus/worker",
     "bus_gateway": "common/bus/gateway",
     "bus_worker": "common/bus/worker",
     "json": "common/json",
