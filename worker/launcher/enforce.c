@@ -218,13 +218,15 @@ bool enforce_memory_limit(const struct inspection *inspection, struct failure *f
         proc_set_oom_score(inspection->standby_pid, STANDBY_OOM_SCORE);
     state->standby_pid = inspection->standby_pid;
     state->standby_bytes = inspection->standby_bytes;
+    copy_enforce(inspection);
 
     /* For a moment after each cell there are two standbys, and the old one counts. So a limit is passed only
      * if two measurements in a row say so. */
     bool too_large = inspection->memory_bytes > sandbox->memory_mb * MB,
          too_many = inspection->processes > sandbox->processes;
-    bool sure = state->memory_suspect || (inspection->is_check && !too_large);
-    state->memory_suspect = (too_large || too_many) && !sure;
+    bool sure =
+        !inspection->copy_is_unnamed && (state->memory_suspect || (inspection->is_check && !too_large));
+    state->memory_suspect = (too_large || too_many) && !sure && !inspection->copy_is_unnamed;
     if (!sure || !(too_large || too_many))
         return false;
     if (too_large)

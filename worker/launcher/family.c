@@ -46,7 +46,7 @@ void process_signal_cell(struct process *kernel, int signal)
         if (member->parent < 0 || member->pid == kernel->pid) {
             in_line[i] = true;
         } else if (in_line[member->parent] && member->inner_pid != kernel->inner_standby_pid &&
-                   proc_began_after(member->pid, kernel->cell_start)) {
+                   member->pid != kernel->copy.pid && proc_began_after(member->pid, kernel->cell_start)) {
             in_line[i] = true;
             kill(member->pid, signal);
         }
@@ -60,16 +60,20 @@ void process_set_standby(struct process *kernel, int pid)
     kernel->inner_standby_pid = pid != kernel->inner_pid ? pid : 0;
 }
 
-/* The standby's pid on the host, or 0. */
-static pid_t find_standby(const struct process *kernel)
+pid_t process_find_relative(const struct process *kernel, pid_t inner_pid)
 {
-    if (kernel->inner_standby_pid <= 0)
+    if (inner_pid <= 0)
         return 0;
     struct process_tree tree = read_tree(kernel);
-    const struct tree_member *standby = process_tree_find(&tree, kernel->inner_standby_pid);
-    pid_t pid = standby ? standby->pid : 0;
+    const struct tree_member *relative = process_tree_find(&tree, inner_pid);
+    pid_t pid = relative ? relative->pid : 0;
     process_tree_free(&tree);
     return pid;
+}
+
+static pid_t find_standby(const struct process *kernel)
+{
+    return process_find_relative(kernel, kernel->inner_standby_pid);
 }
 
 bool process_has_standby(struct process *kernel)

@@ -42,6 +42,7 @@ struct inspection *inspection_new(struct sandbox *sandbox)
     if (sandbox->kernel) {
         inspection->kernel_pid = sandbox->kernel->running ? sandbox->kernel->pid : 0;
         inspection->inner_standby_pid = sandbox->kernel->inner_standby_pid;
+        copy_plan_inspection(sandbox->kernel, inspection);
     }
     return inspection;
 }
@@ -87,12 +88,25 @@ static int64_t memory_folder_bytes(const struct inspection *inspection, const ch
                      (folder.f_files - folder.f_ffree) * MIN_ENTRY_BYTES);
 }
 
+/* The standby's copy has bounds of its own. It is listed as a root, since no sum counts those. */
+static void set_copy_apart(struct inspection *inspection)
+{
+    struct process_tree *tree = &inspection->tree;
+    const struct tree_member *copy = process_tree_find(tree, inspection->inner_copy_pid);
+    if (!copy)
+        return;
+    inspection->copy_bytes = copy->own_bytes + copy->shared_bytes;
+    inspection->copy_threads = copy->threads;
+    tree->members[copy - tree->members].parent = -1;
+}
+
 void inspect_memory(struct pool_job *job)
 {
     struct inspection *inspection = inspection_of(job);
     uint64_t started_ns = uv_hrtime();
     const struct tree_member *standby = read_tree(inspection);
     inspection->runnable = process_tree_runnable_threads(&inspection->tree);
+    set_copy_apart(inspection);
     int64_t own = 0, mapped = 0, largest = 0;
     for (size_t i = 0; i < inspection->tree.count; i++) {
         const struct tree_member *member = &inspection->tree.members[i];

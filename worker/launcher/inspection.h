@@ -19,7 +19,8 @@ struct inspection {
     void *context;
     pid_t *roots; /* Every process in the sandbox descends from one of these. */
     size_t root_count;
-    pid_t init_pid, kernel_pid, inner_standby_pid;
+    pid_t init_pid, kernel_pid, inner_standby_pid, inner_copy_pid;
+    bool copy_is_unnamed; /* So it may be counted as the session's. */
 
     struct folders_size folders;    /* The last walk's, until this inspection makes its own. */
     struct workspace_use workspace; /* Likewise. */
@@ -31,7 +32,7 @@ struct inspection {
     int64_t stored_bytes; /* `disk_bytes` less what is in memory, plus the workspace's growth. */
     int runnable;
     pid_t standby_pid;
-    int64_t standby_bytes;
+    int64_t standby_bytes, copy_bytes, copy_threads;
     uint64_t began_ms, took_ms;
 };
 

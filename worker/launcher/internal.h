@@ -20,7 +20,8 @@
 enum {
     MB = 1000000,
     SANDBOX_ID_SIZE = 17,
-    STANDBY_OOM_SCORE = 1000
+    STANDBY_OOM_SCORE = 1000,
+    PROCESS_SLACK = 32, /* Linux's own stop lies past the limit, so that the watchdog can name the limit. */
 };
 
 /* A file without a name that holds a part of the disk; see disk_reserve.c. */
@@ -183,6 +184,14 @@ enum process_stage {
     PROCESS_OVER
 };
 
+struct standby_copy {
+    pid_t pid; /* 0 when there is none, and then `pidfd` is not open. */
+    pid_t inner_pid;
+    int pidfd;
+    uint64_t awaited_until_ms; /* One is being forked, and has not been named yet. */
+    uint64_t dying_until_ms;   /* It was killed, but on a busy host may not be gone yet. */
+};
+
 struct process {
     struct sandbox *sandbox;
     LIST_ENTRY(process) link;
@@ -197,6 +206,7 @@ struct process {
     struct process_pipes pipes;                           /* Held until the owner has them. */
 
     pid_t keeper_pid, pid, inner_pid, inner_standby_pid;
+    struct standby_copy copy;
     int pidfd, early_signal;
     struct failure *failure; /* Why it never started, or why the watchdog is killing it. */
     uv_timer_t kill_timer;
@@ -265,7 +275,17 @@ bool process_adopt(struct process *process, pid_t pid, pid_t inner_pid);
 /* It is being killed: see to it that its exit is reported, whatever has been done to its keeper. */
 void process_expect_death(struct process *process);
 
+/* copy.c */
+struct inspection;
+void copy_plan_inspection(const struct process *kernel, struct inspection *inspection);
+/* Kills the copy if the inspection found it too large. */
+void copy_enforce(const struct inspection *inspection);
+/* False if no sandbox has one. */
+bool copy_end_largest(struct launcher *launcher);
+
 /* family.c */
+/* The pid on the host of the process that the kernel knows by `inner_pid`, or 0. */
+pid_t process_find_relative(const struct process *kernel, pid_t inner_pid);
 /* False if there was none. */
 bool process_drop_standby(struct process *kernel);
 /* Of a running process, as proc_own_bytes gives it. */
@@ -278,7 +298,6 @@ void cpu_sharing_review(struct launcher *launcher);
 void cpu_sharing_admit(const struct process *process);
 
 /* disk_reserve.c */
-struct inspection;
 int disk_reserve_open(struct launcher *launcher, struct failure *failure);
 void disk_reserve_start(struct launcher *launcher);
 void disk_reserve_tend(struct launcher *launcher);

@@ -166,4 +166,18 @@ struct process_usage process_usage(struct process *process);
 /* Its `cpu_ms` alone, which costs less. */
 int64_t process_cpu_ms(struct process *process);
 
+/*
+ * A sealed copy of the standby, of which a kernel has one at a time. Expect it before it is forked, name it
+ * by the pid that it knows itself by, and end it before closing the kernel. It counts towards no limit. It is
+ * killed if it grows to twice the memory limit or crowds out the session's threads, and before any standby
+ * when the host runs short. process_set_copy is false if there is no such process.
+ */
+void process_expect_copy(struct process *kernel);
+bool process_set_copy(struct process *kernel, int pid);
+void process_end_copy(struct process *kernel);
+struct process_usage process_copy_usage(const struct process *kernel);
+
+/* Whether none of its processes has been seen to run since that time of the loop's. */
+bool sandbox_is_still_since(const struct sandbox *sandbox, uint64_t since_ms);
+
 #endif

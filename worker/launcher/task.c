@@ -11,7 +11,6 @@
 #include "kernelgate/text.h"
 
 enum {
-    PROCESS_SLACK = 32, /* Linux's own stop lies past the limit, so that the watchdog can name the limit. */
     MAX_OPEN_FILES = 4096
 };
 

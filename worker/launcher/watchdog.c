@@ -153,6 +153,12 @@ bool sandbox_is_suspect(const struct sandbox *sandbox)
     return sandbox->watchdog.processes + begun > sandbox->processes;
 }
 
+bool sandbox_is_still_since(const struct sandbox *sandbox, uint64_t since_ms)
+{
+    const struct watchdog_state *state = &sandbox->watchdog;
+    return !state->active && state->memory_due_ms < since_ms && !has_used_cpu(state);
+}
+
 /* Starts the inspections that are most overdue, as many as may run at once. */
 static void dispatch(struct launcher *launcher)
 {
@@ -234,7 +240,8 @@ static void sweep(struct launcher *launcher)
         if (!sandbox->watchdog.active && has_used_cpu(&sandbox->watchdog))
             set_active(sandbox, true);
     }
-    if (host_available_bytes() < settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB)
+    if (host_available_bytes() < settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB &&
+        !copy_end_largest(launcher))
         drop_largest_standby(launcher);
     cpu_sharing_review(launcher);
 }
