@@ -159,7 +159,7 @@ class Channel:
                 self._answers[message["token"]] = message
         elif message["type"] == "interrupt":
             self.interrupted_serial = message["serial"]
-        elif message["type"] != "promote":  # That one only woke the standby.
+        else:
             self._requests.append(message)
             if self.on_arrival:
                 self.on_arrival()

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
-from . import commands, wire
+from . import commands, saver, wire
 from .channel import Channel
 from .comms import Comms
 from .figures import Figures
@@ -84,16 +84,18 @@ class Kernel:
                 self.channel.send_frame(wire.Kind.MESSAGE, self.execute(request))
                 self._standby.note_change()
             else:
-                self._answer(request)
+                self._answer(self.channel, request)
 
     def _next_request(self) -> Json:
         loop = self.shell.loop
         while True:
             timeout_s = self._standby.due_in_s()
             if timeout_s == 0:
-                if control := self._standby.refresh([*self._kept_fds, *loop.own_fds()]):
+                if waking := self._standby.refresh([*self._kept_fds, *loop.own_fds()]):
                     self.channel.disconnect()
-                    self.channel.connect(control)
+                    if waking.is_sealed_copy:
+                        self._become_saver(waking.control)
+                    self.channel.connect(waking.control)
                     loop.forget_listeners()
                     continue
                 timeout_s = self._standby.due_in_s()
@@ -102,6 +104,12 @@ class Kernel:
                 timeout_s = 0
             if request := self.channel.next_request(timeout_s):
                 return request
+
+    def _become_saver(self, control: socket.socket) -> NoReturn:
+        """Its descriptors no longer work, so it must not wait for the worker to read them."""
+        self._order.last = self._stdout.buffer.outlet = self._stderr.buffer.outlet = None
+        self.shell.interrupts.notice_fd = None
+        saver.serve(control, self._answer)
 
     def execute(self, request: Json) -> bytes:
         """Returns the `finished` message."""
@@ -167,10 +175,8 @@ class Kernel:
         error: BaseException | None = result.error_before_exec
         return result.error_in_exec if error is None else error
 
-    def _answer(self, request: Json) -> None:
-        query = Query(
-            self.shell, request.get("fields", {}), self.channel.take_fd() if request["fd"] else None
-        )
+    def _answer(self, channel: Channel, request: Json) -> None:
+        query = Query(self.shell, request.get("fields", {}), channel.take_fd() if request["fd"] else None)
         try:
             handler = HANDLERS.get(request["name"])
             if handler is None:
@@ -196,7 +202,7 @@ class Kernel:
             if query.fd is not None:
                 with contextlib.suppress(OSError):  # The handler has closed it.
                     os.close(query.fd)
-        self.channel.send_frame(wire.Kind.MESSAGE, body)
+        channel.send_frame(wire.Kind.MESSAGE, body)
 
 
 def _finished_with(status: str, expressions: Json) -> bytes:

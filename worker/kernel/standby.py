@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from . import takeover
 from .channel import Channel
@@ -19,7 +20,7 @@ from .channel import Channel
 BUDGET_SHARE = 1 / 20  # Of the elapsed time.
 BUDGET_BURST = 25  # Forks.
 _COST_FACTOR = 3  # The old copy's exit, and the next cell's page faults, each cost about as much as the fork.
-_PROMOTED, _THREAD_BUSY = 0, -2
+_PROMOTED, _THREAD_BUSY, _SEALED_COPY = 0, -2, -3
 _BUSY_TRIES = 4
 _RETRY_S = (0.02, 30.0)  # First and longest.
 _IDLE_IN = {("threading", "wait"), ("selectors", "select"), ("concurrent.futures.thread", "_worker")}
@@ -27,6 +28,11 @@ _IDLE_IN = {("threading", "wait"), ("selectors", "select"), ("concurrent.futures
 _library = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so")))
 if _library.orphan_install() != 0:  # At import, which is before any preloaded library registers its own.
     raise MemoryError("cannot register the standby's fork handlers")
+
+
+class Waking(NamedTuple):
+    control: socket.socket  # To the worker.
+    is_sealed_copy: bool  # Otherwise this is the standby itself, and now the kernel.
 
 
 class Standby:
@@ -52,8 +58,8 @@ class Standby:
         """How long until the budget allows the next fork; None if none is needed."""
         return None if self._due_at is None else max(self._due_at - time.monotonic(), 0.0)
 
-    def refresh(self, kept_fds: Sequence[int]) -> socket.socket | None:
-        """Returns None, and perhaps again much later in the copy: then with its socket to the worker."""
+    def refresh(self, kept_fds: Sequence[int]) -> Waking | None:
+        """Returns None. Much later it may return again, in the standby or in a copy of that."""
         started = time.monotonic()
         earned = (started - self._counted_at) / self._seconds_per_fork
         self._forks_left, self._counted_at = min(self._forks_left + earned, BUDGET_BURST), started
@@ -65,12 +71,15 @@ class Standby:
         with workers_end:
             locks, seed = takeover.held_locks(), random.getstate()
             pid = self._fork_when_safe(copys_end.fileno(), [*kept_fds, copys_end.fileno()])
-            if pid == _PROMOTED:
+            if pid in (_PROMOTED, _SEALED_COPY):
                 random.setstate(seed)  # A fork hook has just reseeded it.
+            if pid == _SEALED_COPY:
+                return Waking(copys_end, is_sealed_copy=True)
+            if pid == _PROMOTED:
                 takeover.repair(locks)
                 self._forks_left = max(self._forks_left, 1.0)
                 self.note_change()
-                return copys_end
+                return Waking(copys_end, is_sealed_copy=False)
             copys_end.close()
             workers_end.setblocking(True)
             # The next cell may start only when the copy has let go of the user's pipes, ports and locks.

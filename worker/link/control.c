@@ -63,25 +63,31 @@ void control_close(struct control *control)
     control->socket = NULL;
 }
 
-static ssize_t send_some(int socket, const struct outgoing *outgoing)
+static ssize_t send_some(int socket, void *data, size_t size, int fd)
 {
     union fd_space space = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){outgoing->bytes.data, outgoing->bytes.size},
-                             .msg_iovlen = 1};
-    if (outgoing->fd >= 0) {
+    struct msghdr message = {.msg_iov = &(struct iovec){data, size}, .msg_iovlen = 1};
+    if (fd >= 0) {
         space.header = (struct cmsghdr){
             .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(space.bytes + CMSG_LEN(0), &outgoing->fd, sizeof(int));
+        memcpy(space.bytes + CMSG_LEN(0), &fd, sizeof(int));
         message.msg_control = &space;
         message.msg_controllen = sizeof(space);
     }
     return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+bool control_send_byte(int socket, char byte, int fd)
+{
+    return socket >= 0 && send_some(socket, &byte, 1, fd) == 1;
+}
+
 void control_flush(struct control *control)
 {
     for (struct outgoing *first; (first = STAILQ_FIRST(&control->unsent));) {
-        ssize_t sent = control->socket ? send_some(control->socket->fd, first) : -1;
+        ssize_t sent = control->socket
+                           ? send_some(control->socket->fd, first->bytes.data, first->bytes.size, first->fd)
+                           : -1;
         if (sent < 0 && control->socket && (errno == EAGAIN || errno == EINTR))
             break;
         /* Any other error means that the kernel is gone, which its exit reports. */

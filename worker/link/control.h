@@ -25,6 +25,8 @@ void control_set_reading(struct control *control, bool reading);
 /* Takes `message`, and `fd` unless that is -1. */
 void control_send(struct control *control, json_t *message, int fd);
 void control_flush(struct control *control);
+/* Sends a bare byte now or never, on a socket that is not yet a control's. `fd` is borrowed, or -1. */
+bool control_send_byte(int socket, char byte, int fd);
 
 enum control_result {
     CONTROL_READ,

@@ -5,6 +5,7 @@
 
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "worker/kernel/native/standby_orders.h"
 #include "worker/link/cause.h"
 #include "worker/link/internal.h"
 
@@ -25,8 +26,9 @@ static bool promote_standby(struct link *link)
     if (socket < 0 || ++link->idle_rollbacks > MAX_IDLE_ROLLBACKS || !process_promote_standby(link->process))
         return false;
     link->standby.socket = -1;
+    control_send_byte(socket, STANDBY_TAKE_OVER,
+                      -1); /* If that fails, it has died too, and its exit follows. */
     messages_connect(link, socket);
-    control_send(&link->control, json_pack("{ss}", "type", "promote"), -1);
     return link->control.socket != NULL;
 }
 

@@ -41,6 +41,8 @@ static const struct {
     {"reply",
      FIELDS({"reply", FIELD_OBJECT, .opaque = true}, {"error", FIELD_OBJECT}, {"changed", FIELD_FLAG})},
     {"standby", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
+    {"copy", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
+    {"pickling", FIELDS({"name", FIELD_CONTENT, .max = 10000})},
 };
 
 #define MEMBERS(...) ((const struct shape_member[]){__VA_ARGS__, {0}})

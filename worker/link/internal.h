@@ -49,9 +49,16 @@ struct link {
     struct last_words *last_words; /* From the kernel's exit until all that it sent has been handled. */
     int idle_rollbacks;            /* Since the latest execution or query was sent. */
     bool running, paused, closed;
+
+    bool has_copy;
+    /* A link to a copy of the standby has these, and no process, pipes or notices. */
+    struct link *original;
+    json_t *start; /* Its first message, until the copy has named itself. */
+    bool has_replied;
 };
 
 /* link.c */
+struct link *link_new(uv_loop_t *loop, const struct link_callbacks *callbacks, void *context);
 void link_end_cell(struct link *link);
 /* Removes the oldest query, and calls it back unless it was cancelled. */
 void link_end_first_query(struct link_queries *queries, json_t *reply, const struct failure *failure);
@@ -59,12 +66,21 @@ void link_end_first_query(struct link_queries *queries, json_t *reply, const str
 bool link_read_notices(struct link *link);
 
 /* messages.c */
+bool messages_handle_reply(struct link *link, json_t *message);
 void messages_connect(struct link *link, int socket);
 enum control_result messages_receive(struct link *link);
 /* Starts or stops reading the pipes and the control socket, as `paused` and `parsing` say. */
 void messages_update_reading(struct link *link);
 /* For a link that closes: a frame that is still being checked will be dropped. */
 void messages_abandon(struct link *link);
+
+/* copy.c. The first three handle a copy's messages. */
+bool copy_handle_name(struct link *copy, json_t *message);
+bool copy_handle_pickling(struct link *copy, json_t *message);
+bool copy_handle_reply(struct link *copy, json_t *message);
+/* Kills it, if it still lives, and reports that. */
+void copy_end(struct link *copy);
+void copy_close(struct link *copy);
 
 /* death.c */
 void death_on_exit(void *context, const struct process_exit *exit);

@@ -87,6 +87,21 @@ static json_t *message_with(const char *type, const json_t *source, const char *
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+struct link *link_new(uv_loop_t *loop, const struct link_callbacks *callbacks, void *context)
+{
+    struct link *link = memory_new(sizeof(*link));
+    link->callbacks = *callbacks;
+    link->context = context;
+    link->crash_report.max_size = MAX_REPORT_BYTES;
+    link->standby.socket = -1;
+    STAILQ_INIT(&link->queries);
+    uv_timer_init(loop, &link->exit_timer);
+    uv_timer_init(loop, &link->probe_timer);
+    return link;
+}
+
+static void on_probe_timer_closed(uv_handle_t *handle);
+
 struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *session,
                        const struct link_callbacks *callbacks, void *context, struct failure *failure)
 {
@@ -95,21 +110,14 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
         failure_set(failure, FAILURE_NO_CAPACITY, "the worker cannot make a socket: %s", strerror(errno));
         return NULL;
     }
-    struct link *link = memory_new(sizeof(*link));
+    struct link *link = link_new(loop, callbacks, context);
     struct process_pipes ends;
     if (!(link->process = sandbox_start_kernel(sandbox, &ends, death_on_exit, link, failure))) {
         close(notices[0]);
         close(notices[1]);
-        free(link);
+        uv_close((uv_handle_t *)&link->probe_timer, on_probe_timer_closed);
         return NULL;
     }
-    link->callbacks = *callbacks;
-    link->context = context;
-    link->crash_report.max_size = MAX_REPORT_BYTES;
-    link->standby.socket = -1;
-    STAILQ_INIT(&link->queries);
-    uv_timer_init(loop, &link->exit_timer);
-    uv_timer_init(loop, &link->probe_timer);
     link->pipes = pipes_open(loop, ends.output, ends.errors, on_stream, link);
     link->notices = polled_fd_open(loop, notices[0], on_notice, link);
     messages_connect(link, ends.control);
@@ -135,15 +143,19 @@ static void on_probe_timer_closed(uv_handle_t *handle)
 
 void link_close(struct link *link)
 {
-    assert(!link->closed);
+    assert(!link->closed && !link->has_copy);
     link->closed = true;
-    process_close(link->process);
+    if (link->original) {
+        copy_close(link);
+    } else {
+        process_close(link->process);
+        pipes_close(link->pipes);
+    }
     if (link->standby.socket >= 0)
         close(link->standby.socket);
     messages_abandon(link);
     free(link->last_words);
     link->last_words = NULL;
-    pipes_close(link->pipes);
     control_close(&link->control);
     polled_fd_close(link->notices);
     buffer_free(&link->crash_report);
@@ -219,6 +231,10 @@ static void on_probe_due(uv_timer_t *timer)
 
 void link_interrupt(struct link *link)
 {
+    if (link->original) {
+        copy_end(link);
+        return;
+    }
     if (!link->running) {
         if (!STAILQ_EMPTY(&link->queries))
             process_signal(link->process, SIGINT);
@@ -235,6 +251,10 @@ void link_interrupt(struct link *link)
 
 void link_kill(struct link *link, const char *cause)
 {
+    if (link->original) {
+        copy_end(link);
+        return;
+    }
     if (!link->kill_cause)
         link->kill_cause = text_copy(cause);
     process_signal_cell(link->process, SIGKILL);

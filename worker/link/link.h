@@ -73,6 +73,10 @@ struct link_callbacks {
     void (*finished)(void *context, const struct link_finish *finish);
     /* Comes after the last output, in place of `finished`. Open prompts are void; queries have failed. */
     void (*died)(void *context, const struct link_death *death);
+    /* A new standby has the variables as they are after all that has finished. It may be NULL. */
+    void (*standby_made)(void *context);
+    /* A copy of the standby has begun to pickle that variable; or, with NULL, has done with them all. */
+    void (*pickling)(void *context, const char *name);
 };
 
 /*
@@ -122,6 +126,18 @@ struct link_usage {
 
 /* Of the running or latest cell. It can be asked in `finished` and in `died`. */
 struct link_usage link_usage(struct link *link);
+
+/*
+ * Forks the standby, whether or not a cell runs, and gives a link to the copy; or NULL. The copy is sealed:
+ * nothing that it does has any effect outside it. `fields` are borrowed, and reach worker/kernel/saver.py.
+ *
+ * After `ready` the copy answers one link_query, and exits. If it dies first, `died` comes and the query gets
+ * no answer; link_interrupt kills it. A kernel has one copy at a time, which must be closed before it is.
+ */
+struct link *link_copy_standby(struct link *kernel, json_t *fields, const struct link_callbacks *callbacks,
+                               void *context, struct failure *failure);
+/* All its processor time, and its memory now. */
+struct link_usage link_copy_usage(const struct link *copy);
 
 /* While paused, nothing is read and the kernel blocks once its pipes are full. A death is still reported. */
 void link_pause_reading(struct link *link, bool paused);

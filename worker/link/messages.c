@@ -68,7 +68,7 @@ static bool handle_withdraw(struct link *link, json_t *message)
     return true;
 }
 
-static bool handle_reply(struct link *link, json_t *message)
+bool messages_handle_reply(struct link *link, json_t *message)
 {
     if (STAILQ_EMPTY(&link->queries))
         return false;
@@ -93,15 +93,25 @@ static bool handle_standby(struct link *link, json_t *message)
     link->standby.behind = 0;
     link->standby.current = true;
     process_set_standby(link->process, (int)json_get_integer(message, "pid", 0));
+    if (link->callbacks.standby_made)
+        link->callbacks.standby_made(link->context);
     return true;
 }
 
 static const struct {
     const char *type;
     bool (*handle)(struct link *link, json_t *message);
+    bool of_copy;
 } handlers[] = {
-    {"finished", handle_finished}, {"standby", handle_standby},   {"ready", handle_ready},
-    {"prompt", handle_prompt},     {"withdraw", handle_withdraw}, {"reply", handle_reply},
+    {"finished", handle_finished},
+    {"standby", handle_standby},
+    {"ready", handle_ready},
+    {"prompt", handle_prompt},
+    {"withdraw", handle_withdraw},
+    {"reply", messages_handle_reply},
+    {"copy", copy_handle_name, true},
+    {"pickling", copy_handle_pickling, true},
+    {"reply", copy_handle_reply, true},
 };
 
 static int dispatch(struct link *link, const struct frame *frame, struct failure *failure)
@@ -112,7 +122,8 @@ static int dispatch(struct link *link, const struct frame *frame, struct failure
         return 0;
     }
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
-        if (text_equal(frame->type, handlers[i].type) && handlers[i].handle(link, frame->message))
+        if (text_equal(frame->type, handlers[i].type) && handlers[i].of_copy == (link->original != NULL) &&
+            handlers[i].handle(link, frame->message))
             return 0;
     return failure_set(failure, FAILURE_BAD_REQUEST, "an unexpected `%s`", frame->type);
 }
@@ -216,7 +227,8 @@ void messages_abandon(struct link *link)
 void messages_update_reading(struct link *link)
 {
     bool waits = link->paused || link->parsing;
-    pipes_pause(link->pipes, waits);
+    if (link->pipes)
+        pipes_pause(link->pipes, waits);
     control_set_reading(&link->control, !waits);
 }
 
@@ -234,7 +246,8 @@ enum control_result messages_receive(struct link *link)
 {
     if (link->parsing)
         return CONTROL_EMPTY;
-    pipes_drain(link->pipes);
+    if (link->pipes)
+        pipes_drain(link->pipes);
     if (link->closed)
         return CONTROL_ENDED;
     enum control_result result = control_read(&link->control);
@@ -250,7 +263,7 @@ static void on_control(void *context, int events)
         control_flush(&link->control);
     if (events & UV_READABLE && messages_receive(link) == CONTROL_ENDED && !link->closed) {
         control_close(&link->control);
-        uv_timer_start(&link->exit_timer, on_exit_overdue, EXIT_WAIT_MS, 0);
+        uv_timer_start(&link->exit_timer, on_exit_overdue, link->original ? 0 : EXIT_WAIT_MS, 0);
     }
 }
 

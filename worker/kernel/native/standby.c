@@ -1,5 +1,6 @@
 /*
- * Forks the standby and puts it to sleep. It is loaded with ctypes and called with the GIL held.
+ * Forks the standby and puts it to sleep, until the worker has it take over or make a copy of itself. It is
+ * loaded with ctypes and called with the GIL held.
  *
  * This is C because Python cannot do it unfelt: the copy is an orphan, no Python fork hook runs until it
  * wakes, and it sleeps with one thread and touches none of the shared pages.
@@ -14,22 +15,34 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "orphan.h"
+#include "seal.h"
+#include "standby_orders.h"
 
 enum {
     PROMOTED = 0,
-    THREAD_BUSY = -2
+    THREAD_BUSY = -2,
+    SEALED_COPY = -3,
 };
 
-struct descriptors {
+enum {
+    FRAME_HEAD_BYTES = 5,
+    COPY_NICENESS =
+        5, /* A quarter of a CPU that it shares with the kernel. With less, it might never finish. */
+};
+
+struct sleeper {
     int socket;
     const int *kept;
     int kept_count;
+    int woke_as;
 };
 
 static bool thread_is_running(int thread)
@@ -153,33 +166,104 @@ static int reset_openmp(struct dl_phdr_info *library, size_t size, void *unused)
     return 0;
 }
 
-/* Returns once the worker writes to the socket. If the worker closes it, the copy is no longer wanted. */
-static void sleep_until_promoted(void *argument)
+/* The worker's next order, and the descriptor that came with it or -1. Exits if the socket has closed. */
+static char await_order(int socket, int *fd)
 {
-    const struct descriptors *own = argument;
-    char byte = 0;
-    if (!let_go_of_descriptors(own->kept, own->kept_count) || write(own->socket, &byte, 1) != 1 ||
-        recv(own->socket, &byte, 1, MSG_PEEK) != 1)
+    char order = 0;
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } space = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&order, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &space,
+                             .msg_controllen = sizeof(space)};
+    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) != 1)
         _exit(0);
+    *fd = -1;
+    if (space.header.cmsg_len == CMSG_LEN(sizeof(int)))
+        memcpy(fd, space.bytes + CMSG_LEN(0), sizeof(*fd));
+    return order;
+}
+
+/*
+ * True in the new process. It is an orphan, since the standby may yet become the kernel. _Fork runs no fork
+ * handler: we are still inside the fork() that made the standby, and each copy finishes that call for itself.
+ */
+static bool fork_copy(void)
+{
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    pid_t go_between = vfork();
+    if (go_between == 0) {
+        if (_Fork() == 0)
+            return true;
+        _exit(0);
+    }
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (go_between > 0)
+        waitpid(go_between, NULL, 0);
+    return false;
+}
+
+/*
+ * The copy names itself before any code that could hang has run, and goes on only once the worker has
+ * answered. So whatever becomes of it, the worker can kill it.
+ */
+static bool introduce_copy(int socket)
+{
+    char frame[64] = {0}, answer;
+    int size = snprintf(frame + FRAME_HEAD_BYTES, sizeof(frame) - FRAME_HEAD_BYTES,
+                        "{\"type\":\"copy\",\"pid\":%d}", getpid());
+    frame[0] = (char)size;
+    return send(socket, frame, FRAME_HEAD_BYTES + size, MSG_NOSIGNAL) > 0 &&
+           recv(socket, &answer, 1, MSG_PEEK) == 1;
+}
+
+/* Its own socket takes the place of the standby's. Signals to the kernel's process group no longer reach it.
+ */
+static void become_sealed_copy(int socket, int own_socket)
+{
+    setsid();
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + COPY_NICENESS);
+    if (dup3(own_socket, socket, O_CLOEXEC) < 0 || !introduce_copy(socket) || !seal(socket))
+        _exit(0);
+}
+
+/* Returns in the standby once it is to take over, and in each copy of it. */
+static void sleep_until_wanted(void *argument)
+{
+    struct sleeper *own = argument;
+    if (!let_go_of_descriptors(own->kept, own->kept_count) || write(own->socket, "", 1) != 1)
+        _exit(0);
+    for (int fd; await_order(own->socket, &fd) == STANDBY_MAKE_SEALED_COPY; close(fd)) {
+        if (fd >= 0 && fork_copy()) {
+            become_sealed_copy(own->socket, fd);
+            own->woke_as = SEALED_COPY;
+            break;
+        }
+    }
     sigset_t all;
     sigfillset(&all);
     while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
-        continue; /* They were meant for the kernel that died. */
+        continue; /* They were meant for the kernel. */
     dl_iterate_phdr(reset_openmp, NULL);
 }
 
 /*
- * Gives the copy's pid in the kernel, -1 or THREAD_BUSY. In the copy it returns PROMOTED, once it is the
- * kernel. `kept` are the descriptors that the copy keeps, `socket` among them; it writes one byte there when
- * it has let go of the others. `after_fork` is PyOS_AfterFork_Child.
+ * Gives the standby's pid in the kernel, -1 or THREAD_BUSY. Later it may return again in other processes,
+ * with PROMOTED or SEALED_COPY, and `socket` then leads to the worker. `kept` are the descriptors that the
+ * standby keeps, `socket` among them; it writes one byte there when it has let go of the others. `after_fork`
+ * is PyOS_AfterFork_Child.
  */
 int standby_fork(int socket, const int *kept, int kept_count, const int *threads, int thread_count,
                  void (*after_fork)(void))
 {
     if (any_is_busy(threads, thread_count))
         return THREAD_BUSY;
-    pid_t copy = orphan_fork(sleep_until_promoted, &(struct descriptors){socket, kept, kept_count});
-    if (copy == PROMOTED)
-        after_fork();
-    return copy;
+    struct sleeper sleeper = {socket, kept, kept_count, PROMOTED};
+    pid_t standby = orphan_fork(sleep_until_wanted, &sleeper);
+    if (standby != 0)
+        return standby;
+    after_fork();
+    return sleeper.woke_as;
 }

@@ -1,0 +1,10 @@
+/* What the worker can tell a sleeping standby, in one byte on its socket. Closing that socket ends it. */
+#ifndef KERNELGATE_STANDBY_ORDERS_H
+#define KERNELGATE_STANDBY_ORDERS_H
+
+enum standby_order {
+    STANDBY_TAKE_OVER = 1,    /* The socket becomes its control socket. */
+    STANDBY_MAKE_SEALED_COPY, /* The copy's control socket comes with the order. The standby sleeps on. */
+};
+
+#endif
