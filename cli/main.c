@@ -36,7 +36,7 @@ static const struct subcommand {
     int (*run)(struct options *options);
 } COMMANDS[] = {
     {"up", NULL, "Start Redis, a worker and a gateway, and print the link to open.",
-     "listen token state-dir python redis on-demand", command_up},
+     "listen token state-dir folder python redis on-demand", command_up},
     {"gateway", NULL, "Serve clients, on any host that reaches Redis.", "redis listen token",
      command_gateway},
     {"worker", NULL, "Hold sessions, on any host that reaches Redis.", "redis name state-dir python",

@@ -33,6 +33,7 @@ static const struct flag {
     {"token", "TOKEN", "the token; KERNELGATE_TOKEN keeps it out of the process list", "auth.token"},
     {"name", "NAME", "the worker's name (default: the host's)", "worker.name"},
     {"state-dir", "FOLDER", "where kernelgate keeps its data", "state.dir"},
+    {"folder", "FOLDER", "serve a folder of yours as the workspace `default`", "workspaces.folder"},
     {"python", "PATH", "a Python with IPython (default: one built in the state folder)", "python.path"},
     {"on-demand", NULL, "stop when the last run or mcp command has ended"},
     {"in-force", NULL, "show the values in force and their sources, with secrets masked"},

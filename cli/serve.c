@@ -13,6 +13,7 @@
 #include "cli/host/listener.h"
 #include "cli/host/python.h"
 #include "cli/host/state.h"
+#include "cli/host/workspaces.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/services.h"
 
@@ -63,6 +64,8 @@ static int claim_folders(struct settings *settings, const struct identity *ident
     char *folder = state_path(settings, "worker");
     int rv = identity_make_folder(identity, folder, failure);
     free(folder);
+    if (rv == 0)
+        rv = workspaces_prepare_dir(settings, identity, failure);
     return rv != 0 ? rv : state_prepare_store(settings, identity, failure);
 }
 
@@ -71,11 +74,11 @@ int command_worker(struct options *options)
     struct settings *settings = options->settings;
     struct identity identity;
     struct failure failure;
-    if (prepare_service(settings, &failure) != 0 ||
+    if (prepare_service(settings, &failure) != 0 || workspaces_prepare_folder(settings, &failure) != 0 ||
         state_open_for_services(settings, &identity, &failure) != 0 ||
         claim_folders(settings, &identity, &failure) != 0 || python_prepare(settings, &failure) != 0 ||
         identity_assume(&identity, &failure) != 0 || state_check_reach(settings, &failure) != 0 ||
-        python_check(settings, &failure) != 0)
+        workspaces_check_folder(settings, &failure) != 0 || python_check(settings, &failure) != 0)
         return command_fail(&failure, EX_CONFIG);
     return worker_run(settings);
 }

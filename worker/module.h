@@ -17,10 +17,13 @@
 struct sandbox;
 struct session;
 struct stream_carrier;
+struct workspace;
 
 /* One request. It lasts, and keeps its session allocated, until one of the call_ replies below ends it. */
 struct call {
-    struct session *session;
+    struct session *session; /* NULL only if its row has `on_workspace`, and it was sent to one. */
+    struct workspace
+        *workspace;      /* That one, or the session's, or NULL. A handler that needs no turn has none. */
     json_t *request;     /* Checked against the request table, with `by` and `caller` added. */
     const char *payload; /* The bytes that came with it, or NULL. */
     size_t payload_size;
@@ -89,6 +92,6 @@ void session_unhold(struct session *session);
 void session_begin_work(struct session *session);
 void session_end_work(struct session *session);
 /* For worker/streams/; a module uses call_accept_stream. */
-struct stream_carrier *session_streams(const struct session *session);
+struct stream_carrier *call_streams(const struct call *call);
 
 #endif

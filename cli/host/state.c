@@ -12,7 +12,7 @@
 #include "kernelgate/file.h"
 #include "kernelgate/text.h"
 
-static char *chosen_folder(const struct settings *settings)
+char *state_folder(const struct settings *settings)
 {
     const char *given = settings_text(settings, "state.dir");
     const char *home = getenv("HOME"), *state_home = getenv("XDG_STATE_HOME");
@@ -29,7 +29,7 @@ static char *chosen_folder(const struct settings *settings)
 
 int state_open(struct settings *settings, struct failure *failure)
 {
-    char *folder = chosen_folder(settings), *absolute = NULL;
+    char *folder = state_folder(settings), *absolute = NULL;
     int rv;
     if (folder_make(folder, 0700) != 0 || !(absolute = realpath(folder, NULL)) ||
         access(absolute, W_OK | X_OK) != 0) {

@@ -4,6 +4,9 @@
 
 #include "cli/host/identity.h"
 
+/* Where it is or will be, to free(). */
+char *state_folder(const struct settings *settings);
+
 /* Makes the folder, and turns `state.dir` into its absolute path. */
 int state_open(struct settings *settings, struct failure *failure);
 

@@ -23,6 +23,7 @@
 #include "cli/host/python.h"
 #include "cli/host/signals.h"
 #include "cli/host/state.h"
+#include "cli/host/workspaces.h"
 #include "cli/up/private_redis.h"
 #include "cli/up/redis_disk.h"
 #include "cli/up/token.h"
@@ -74,7 +75,8 @@ static int prepare(struct up *up, struct failure *failure)
     static const char *const GATEWAY[] = {"kernelgate", "gateway", NULL};
     struct settings *settings = up->settings;
     int listener;
-    if (state_open_for_services(settings, &up->identity, failure) != 0 ||
+    if (workspaces_prepare_folder(settings, failure) != 0 ||
+        state_open_for_services(settings, &up->identity, failure) != 0 ||
         notice_claim(settings, failure) != 0 || (listener = listener_open(settings, failure)) < 0)
         return failure->code;
     up->url = listener_url(listener);

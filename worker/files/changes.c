@@ -19,7 +19,8 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/files/folder_watch.h"
-#include "worker/volume/beneath.h"
+#include "worker/files/levels.h"
+#include "worker/files/staging.h"
 
 enum {
     ENTRIES_ON_LOOP = 64,
@@ -28,6 +29,7 @@ enum {
     WORTH_WATCHING = 500, /* Entries walked, where each walk counts as at least WALK_COST. */
     WALK_COST = 50,
     QUIET_MS = 10000,
+    WORKSPACE_SCAN_MS = 1000,
 };
 
 struct stamp {
@@ -39,6 +41,7 @@ struct stamp {
 struct scan {
     const struct changes *changes;
     int entries_left;
+    uint64_t deadline_ns;       /* 0 for none. */
     struct folder_watch *watch; /* Borrowed. NULL without one, or once it could not cover a folder. */
     struct buffer stamps;       /* Of every recent file. */
     struct buffer paths;        /* The `char *` of those that are news. */
@@ -47,6 +50,8 @@ struct scan {
 struct changes {
     uv_loop_t *loop;
     char *home;
+    int workspace_entries;
+    bool was_cut;
     int64_t since_ns;
     struct buffer known;        /* Stamps from the scan before. */
     int entries;                /* As many as the last scan met. */
@@ -103,13 +108,14 @@ static bool is_full(const struct scan *scan)
 static int visit(void *context, const struct walk_entry *entry)
 {
     struct scan *scan = context;
-    if (scan->entries_left-- <= 0 || is_full(scan))
+    if (scan->entries_left-- <= 0 || is_full(scan) || (scan->deadline_ns && uv_hrtime() > scan->deadline_ns))
         return -E2BIG;
     if (S_ISDIR(entry->status.st_mode))
         return is_cache(entry->name) ? WALK_PAST : visit_folder(scan, entry->folder, entry->name);
 
     struct stamp stamp = {entry->status.st_ino, nanoseconds(entry->status.st_ctim), entry->status.st_size};
-    if (!S_ISREG(entry->status.st_mode) || stamp.changed_ns < scan->changes->since_ns)
+    if (!S_ISREG(entry->status.st_mode) || stamp.changed_ns < scan->changes->since_ns ||
+        text_starts_with(entry->name, STAGING_PREFIX))
         return WALK_ON;
     buffer_append(&scan->stamps, &stamp, sizeof stamp);
     if (!is_known(scan->changes, &stamp)) {
@@ -126,11 +132,16 @@ static void scan_run(struct changes *changes, int entries)
     if (scan->watch)
         folder_watch_reset(scan->watch);
     int home = open(changes->home, O_PATH | O_DIRECTORY | O_CLOEXEC), rv = -errno;
-    if (home >= 0) {
+    if (home >= 0 && changes->workspace_entries > 0) {
+        scan->deadline_ns = uv_hrtime() + WORKSPACE_SCAN_MS * UINT64_C(1000000);
+        rv = walk_by_levels(home, changes->since_ns, visit, scan);
+        changes->was_cut = rv != 0;
+    } else if (home >= 0) {
         visit_folder(scan, home, ".");
         rv = beneath_walk(home, &(struct walker){.visit = visit}, scan);
-        close(home);
     }
+    if (home >= 0)
+        close(home);
     changes->entries = entries - scan->entries_left;
     changes->covered = scan->watch && (rv == 0 || changes->entries > ENTRIES_IN_POOL);
 }
@@ -199,10 +210,10 @@ static json_t *scan_end(struct changes *changes, bool whole)
     return array;
 }
 
-/* NULL if the folder is too large for that. */
+/* NULL if the folder is too large for that, or may be remote. */
 static json_t *scan_on_loop(struct changes *changes)
 {
-    if (changes->entries > ENTRIES_ON_LOOP)
+    if (changes->entries > ENTRIES_ON_LOOP || changes->workspace_entries > 0)
         return NULL;
     scan_run(changes, ENTRIES_ON_LOOP);
     bool whole = changes->entries <= ENTRIES_ON_LOOP;
@@ -213,11 +224,13 @@ static json_t *scan_on_loop(struct changes *changes)
     return NULL;
 }
 
-struct changes *changes_new(uv_loop_t *loop, const char *home)
+struct changes *changes_new(uv_loop_t *loop, const char *home, int workspace_entries)
 {
     struct changes *changes = memory_new(sizeof *changes);
     changes->loop = loop;
     changes->home = text_copy(home);
+    changes->workspace_entries = workspace_entries;
+    changes->unwatchable = workspace_entries > 0;
     return changes;
 }
 
@@ -245,7 +258,8 @@ void changes_begin(struct changes *changes)
 
 static void scan_in_pool(uv_work_t *work)
 {
-    scan_run(CONTAINER_OF(work, struct changes, work), ENTRIES_IN_POOL);
+    struct changes *changes = CONTAINER_OF(work, struct changes, work);
+    scan_run(changes, changes->workspace_entries > 0 ? changes->workspace_entries : ENTRIES_IN_POOL);
 }
 
 static void on_scanned(uv_work_t *work, int status)
@@ -273,4 +287,9 @@ json_t *changes_collect(struct changes *changes, changes_found found, void *cont
     changes->scanning = true;
     uv_queue_work(changes->loop, &changes->work, scan_in_pool, on_scanned);
     return NULL;
+}
+
+bool changes_were_cut(const struct changes *changes)
+{
+    return changes->was_cut;
 }

@@ -3,12 +3,14 @@
 #define WORKER_FILES_CHANGES_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <uv.h>
 
 struct changes;
 
-/* `home` is the working folder's path on the host. Touches no disk. */
-struct changes *changes_new(uv_loop_t *loop, const char *home);
+/* `home` is the working folder's path on the host. Touches no disk. A workspace may be remote and of any
+ * size, so only the `workspace_entries` likeliest are looked at. It is 0 for any other folder. */
+struct changes *changes_new(uv_loop_t *loop, const char *home, int workspace_entries);
 /* No callback follows. Accepts NULL. */
 void changes_free(struct changes *changes);
 
@@ -22,5 +24,7 @@ typedef void (*changes_found)(void *context, json_t *paths);
  * Otherwise it returns NULL and calls `found` later; do not begin or collect again before that.
  */
 json_t *changes_collect(struct changes *changes, changes_found found, void *context);
+/* Whether the last paths may be only some of those that changed in a workspace. */
+bool changes_were_cut(const struct changes *changes);
 
 #endif

@@ -1,14 +1,12 @@
 /*
  * The jobs that move a file's bytes. A download keeps its file open, so it ends as it began even if the file
- * is replaced. An upload grows in a file with no name, which vanishes if anything breaks, and gets its name
- * last.
+ * is replaced. An upload grows out of sight (staging.h), and gets its name last.
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "kernelgate/crypto.h"
 #include "kernelgate/disk.h"
 #include "worker/files/job.h"
 #include "worker/volume/beneath.h"
@@ -64,6 +62,26 @@ static int stat_replaced(const struct file_job *job, struct stat *status)
     return rv;
 }
 
+static int open_replaced(const struct file_job *job)
+{
+    return beneath_open(job->root, job->path.relative, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+}
+
+/* In a person's own folder the old file may be another user's, and the worker cannot give a file away. */
+static int take_over_owner(struct file_job *job, const struct stat *old)
+{
+    struct stat staged;
+    int fd = job->file->staged.fd;
+    if (fstat(fd, &staged) != 0)
+        return -errno;
+    if ((staged.st_uid == old->st_uid && staged.st_gid == old->st_gid) ||
+        fchown(fd, old->st_uid, old->st_gid) == 0)
+        return 0;
+    job->file->overwrites = true;
+    int replaced = open_replaced(job);
+    return replaced < 0 ? replaced : close(replaced);
+}
+
 static int open_upload(struct file_job *job)
 {
     struct stat old = {0};
@@ -73,10 +91,24 @@ static int open_upload(struct file_job *job)
     if (S_ISDIR(old.st_mode))
         return -EISDIR;
     job->file->replaced_bytes = (int64_t)old.st_blocks * 512;
-    job->file->fd = openat(job->root, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    if (job->file->fd < 0 || fchmod(job->file->fd, S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644) != 0)
+    if ((rv = staging_open(&job->file->staged, job->root, job->path.relative)) != 0)
+        return rv;
+    if (fchmod(job->file->staged.fd, S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644) != 0)
         return -errno;
-    return 0;
+    return S_ISREG(old.st_mode) && !job->only_new ? take_over_owner(job, &old) : 0;
+}
+
+static int refuse_for_room(struct file_job *job)
+{
+    const struct disk_budget *budget = &job->budget;
+    failure_set(&job->failure, FAILURE_TOO_LARGE,
+                "%s does not fit in the %s of %lld MB, of which %lld MB are in use.", job->path.relative,
+                budget->is_workspace ? "workspace's quota" : "session's disk limit",
+                (long long)budget->limit_bytes / 1000000,
+                (long long)(budget->used_bytes + budget->reserved_bytes) / 1000000);
+    return failure_hint(&job->failure, "Delete some files, or %s.",
+                        budget->is_workspace ? "ask the operator to raise workspaces.quota_mb"
+                                             : "create the session with a higher limits.disk_mb");
 }
 
 static int check_room(struct file_job *job, int64_t size)
@@ -93,25 +125,22 @@ static int check_room(struct file_job *job, int64_t size)
         return 0;
     if (!disk_admits(job->root, size - job->file->offset, size))
         return job_fail(job, &job->path, -errno);
+    bool frees_room = size < job->file->replaced_bytes;
+    if (budget->limit_bytes == 0 || frees_room)
+        return 0;
     int64_t room = budget->limit_bytes - budget->reserved_bytes + job->file->replaced_bytes - size;
     if (budget->used_bytes < 0 || budget->used_bytes > room) {
-        budget->used_bytes = beneath_measure(job->root);
+        /* Where this upload has a name, the walk meets what it has written so far. */
+        budget->used_bytes = beneath_measure(job->root) - (*job->file->staged.name ? job->file->offset : 0);
         budget->measured = true;
     }
-    if (budget->used_bytes <= room)
-        return 0;
-    failure_set(&job->failure, FAILURE_TOO_LARGE,
-                "%s does not fit in the session's disk limit of %lld MB, of which %lld MB are in use.",
-                job->path.relative, (long long)budget->limit_bytes / 1000000,
-                (long long)(budget->used_bytes + budget->reserved_bytes) / 1000000);
-    return failure_hint(&job->failure,
-                        "Delete some files, or create the session with a higher limits.disk_mb.");
+    return budget->used_bytes <= room ? 0 : refuse_for_room(job);
 }
 
 static int write_data(struct file_job *job)
 {
     for (size_t done = 0; done < job->size;) {
-        ssize_t size = pwrite(job->file->fd, job->data + done, job->size - done, job->file->offset);
+        ssize_t size = pwrite(job->file->staged.fd, job->data + done, job->size - done, job->file->offset);
         if (size < 0)
             return -errno;
         done += size;
@@ -119,40 +148,42 @@ static int write_data(struct file_job *job)
     }
     /* Before it gets its name, or a power cut could leave half a file in place of the old one. */
     if (job->last)
-        return fsync(job->file->fd) == 0 ? 0 : -errno;
+        return fsync(job->file->staged.fd) == 0 ? 0 : -errno;
     /* Start writing to disk now, so that the fsync has little left to wait for. */
-    sync_file_range(job->file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    sync_file_range(job->file->staged.fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return 0;
 }
 
-/* linkat cannot replace a file, so it takes a temporary name and a rename. */
-static int put_in_place(struct file_job *job)
+static int overwrite(const struct file_job *job, struct stat *status)
 {
-    int parent = beneath_open_parent(job->root, job->path.relative, true);
-    if (parent < 0)
-        return parent;
-    char source[32], temporary[32] = ".upload-";
-    snprintf(source, sizeof source, "/proc/self/fd/%d", job->file->fd);
-    crypto_random_hex(temporary + 8, 17);
-    const char *name = path_name(job->path.relative);
-    struct stat status;
-    int rv = 0;
-    if (fstat(job->file->fd, &status) != 0 ||
-        linkat(AT_FDCWD, source, parent, job->only_new ? name : temporary, AT_SYMLINK_FOLLOW) != 0) {
-        rv = -errno;
-    } else if (!job->only_new && renameat(parent, temporary, parent, name) != 0) {
-        rv = -errno;
-        unlinkat(parent, temporary, 0);
-    } else {
-        job_describe(job, &job->path, &status);
-    }
-    close(parent);
+    int fd = open_replaced(job);
+    if (fd < 0)
+        return fd;
+    off_t copied = 0, size = job->file->offset;
+    errno = EIO;
+    while (copied < size && sendfile(fd, job->file->staged.fd, &copied, size - copied) > 0)
+        continue;
+    int rv =
+        copied == size && ftruncate(fd, size) == 0 && fsync(fd) == 0 && fstat(fd, status) == 0 ? 0 : -errno;
+    close(fd);
     return rv;
 }
 
-int job_write(struct file_job *job)
+static int put_in_place(struct file_job *job)
 {
-    int rv = job->file->fd < 0 ? open_upload(job) : 0;
+    struct stat status;
+    int rv = job->file->overwrites ? overwrite(job, &status)
+             : fstat(job->file->staged.fd, &status) != 0
+                 ? -errno
+                 : staging_put_in_place(&job->file->staged, job->root, job->path.relative, job->only_new);
+    if (rv == 0)
+        job_describe(job, &job->path, &status);
+    return rv;
+}
+
+static int write_upload(struct file_job *job)
+{
+    int rv = job->file->staged.fd < 0 ? open_upload(job) : 0;
     if (rv)
         return job_fail(job, &job->path, rv);
     int64_t size = job->file->offset + (int64_t)job->size;
@@ -164,6 +195,22 @@ int job_write(struct file_job *job)
     if (rv == -EEXIST && job->only_new)
         return json_object_set_new(job->reply, "exists", json_true());
     return rv ? job_fail(job, &job->path, rv) : 0;
+}
+
+int job_write(struct file_job *job)
+{
+    int rv = write_upload(job);
+    /* Before the reply, so that whoever then looks at the folder finds no hidden name. */
+    if (rv != 0 || job->last)
+        staging_close(&job->file->staged);
+    return rv;
+}
+
+void open_file_close(struct open_file *file)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    staging_close(&file->staged);
 }
 
 int job_check_upload(struct file_job *job)

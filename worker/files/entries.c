@@ -34,6 +34,7 @@ int job_fail(struct file_job *job, const struct path *path, int error)
         {ELOOP, FAILURE_BAD_REQUEST, "goes through links that form a loop"},
         {EACCES, FAILURE_FORBIDDEN, "has permissions that forbid this"},
         {EPERM, FAILURE_FORBIDDEN, "has permissions that forbid this"},
+        {EROFS, FAILURE_FORBIDDEN, "is on a file system that is read-only"},
         {ENAMETOOLONG, FAILURE_BAD_REQUEST, "has a name that is too long, or is nested too deeply"},
         {EINVAL, FAILURE_BAD_REQUEST, "cannot be moved into itself"},
         {ENXIO, FAILURE_BAD_REQUEST, "is not a regular file"},

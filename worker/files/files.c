@@ -9,6 +9,8 @@
 #include "worker/files/task.h"
 #include "worker/files/transfers.h"
 #include "worker/launcher/launcher.h"
+#include "worker/volume/tree.h"
+#include "worker/workspaces/workspaces.h"
 
 static uv_loop_t *loop;
 
@@ -20,13 +22,39 @@ static void task_end(void *context)
     free(task);
 }
 
+static void recount_session(struct file_task *task)
+{
+    struct session *session = task->call->session;
+    if (!session || !sandbox_recount_disk(session_sandbox(session), task_end, task))
+        task_end(task);
+}
+
+static void measure_workspace(uv_work_t *work)
+{
+    struct file_task *task = CONTAINER_OF(work, struct file_task, work);
+    task->job.budget.used_bytes = tree_measure(task->call->workspace->path);
+}
+
+static void on_workspace_measured(uv_work_t *work, int status)
+{
+    struct file_task *task = CONTAINER_OF(work, struct file_task, work);
+    struct quota *quota = &task->call->workspace->quota;
+    if (task->job.budget.used_bytes >= 0 && task->job.budget.used_bytes <= quota->limit_bytes)
+        quota->overruns = 0;
+    recount_session(task);
+}
+
 static void on_task_done(uv_work_t *work, int status)
 {
     struct file_task *task = CONTAINER_OF(work, struct file_task, work);
-    /* So that the very next cell finds the room that was made. */
-    if (task->run != job_delete ||
-        !sandbox_recount_disk(session_sandbox(task->call->session), task_end, task))
+    const struct workspace *workspace = task->call->workspace;
+    /* After a deletion it is measured again, so that the very next cell finds the room that was made. */
+    if (task->run != job_delete)
         task_end(task);
+    else if (workspace && workspace->quota.overruns > 0)
+        uv_queue_work(loop, work, measure_workspace, on_workspace_measured);
+    else
+        recount_session(task);
 }
 
 static void start_task(struct call *call, struct file_task *task, int (*run)(struct file_job *job))
@@ -43,7 +71,7 @@ static void handle_stat(struct call *call)
     bool checks_upload = json_object_get(call->request, "upload_size");
     if (checks_upload) {
         task->job.announced_bytes = json_get_integer(call->request, "upload_size", 0);
-        task->job.budget = transfers_budget(call->session);
+        task->job.budget = transfers_budget(call);
     }
     start_task(call, task, checks_upload ? job_check_upload : job_stat);
 }

@@ -7,17 +7,21 @@
 
 #include "kernelgate/buffer.h"
 #include "worker/files/path.h"
+#include "worker/files/staging.h"
 
 /* An upload or a download, from one job to the next. */
 struct open_file {
-    int fd; /* -1 before the first job. */
+    int fd;                    /* Of a download; -1 before the first job. */
+    struct staged_file staged; /* Of an upload; its `fd` is -1 before the first job. */
+    bool overwrites;           /* An upload will be copied into the old file, to keep that file's owner. */
     int64_t offset;
     int64_t size;           /* Of a download. */
     int64_t replaced_bytes; /* What an upload will free. */
 };
 
 struct disk_budget {
-    int64_t limit_bytes;
+    int64_t limit_bytes; /* 0 for a folder that has no bound, and is never measured. */
+    bool is_workspace;
     int64_t file_limit_bytes;
     int64_t used_bytes;     /* By the working folder, as last measured; -1 if that is too long ago. */
     int64_t reserved_bytes; /* By other uploads. */
@@ -51,6 +55,8 @@ int job_read(struct file_job *job);
 int job_write(struct file_job *job);
 /* As job_stat, once `announced_bytes` are known to fit in the path's place. */
 int job_check_upload(struct file_job *job);
+/* It blocks, since closing an abandoned upload frees its room. */
+void open_file_close(struct open_file *file);
 
 /* Puts a negated errno into words about `path`. */
 int job_fail(struct file_job *job, const struct path *path, int error);

@@ -12,6 +12,7 @@
 #include "worker/launcher/launcher.h"
 #include "worker/volume/beneath.h"
 #include "worker/volume/record.h"
+#include "worker/workspaces/workspaces.h"
 
 int file_task_init(struct file_task *task, struct call *call, int (*run)(struct file_job *job))
 {
@@ -24,12 +25,20 @@ int file_task_init(struct file_task *task, struct call *call, int (*run)(struct 
         (to && path_parse(&job->to, to, &job->failure) != 0))
         return job->failure.code;
 
+    job->depth = (int)json_get_integer(call->request, "depth", 1);
+    if (!call->session) {
+        task->root = text_copy(call->workspace->path);
+        if (job->path.root == PATH_IN_HOME && job->to.root == PATH_IN_HOME)
+            return 0;
+        failure_set(&job->failure, FAILURE_BAD_REQUEST, "/tmp is a session's, and no part of a workspace.");
+        return failure_hint(&job->failure, "Give a relative path, or one beneath /home/user.");
+    }
+
     struct sandbox *sandbox = session_sandbox(call->session);
     task->root = text_copy(job->path.root == PATH_IN_TMP ? sandbox_tmp(sandbox) : sandbox_home(sandbox));
     task->volume = sandbox_volume(sandbox);
     if (!task->root)
         return failure_set(&job->failure, FAILURE_UNAVAILABLE, "The session's /tmp is not ready yet.");
-    job->depth = (int)json_get_integer(call->request, "depth", 1);
     return 0;
 }
 
@@ -60,7 +69,7 @@ static void run_task(uv_work_t *work)
     struct file_job *job = &task->job;
     job->root = open(task->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (job->root < 0) {
-        failure_set(&job->failure, FAILURE_UNAVAILABLE, "The session's folder cannot be opened: %s.",
+        failure_set(&job->failure, FAILURE_UNAVAILABLE, "The working folder cannot be opened: %s.",
                     strerror(errno));
         return;
     }

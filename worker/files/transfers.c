@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 
 #include "kernelgate/json.h"
@@ -13,6 +14,7 @@
 #include "worker/launcher/launcher.h"
 #include "worker/streams/accept.h"
 #include "worker/streams/released_gateway.h"
+#include "worker/workspaces/workspaces.h"
 
 enum {
     TRANSFERS_MAX = 128,
@@ -22,7 +24,8 @@ enum {
 
 struct transfer {
     LIST_ENTRY(transfer) link;
-    struct session *session;
+    struct session *session;     /* NULL if it goes straight to a workspace. */
+    struct workspace *workspace; /* Held, or NULL. */
     struct transfers *transfers; /* NULL once it has been dropped. */
     struct stream *stream;       /* NULL before the reply, and once it is closed. */
     struct file_task task;
@@ -33,78 +36,99 @@ struct transfer {
     bool has_all; /* The upload's last byte has arrived. */
     int64_t reserved_bytes;
     uv_timer_t stall_timer;
-    uv_fs_t closing;
+    uv_work_t closing;
 };
 
-/* One for each session that has moved a file. */
+/* One for each session that has moved a file, and for each workspace that has done so with no session. */
 struct transfers {
     LIST_HEAD(, transfer) list;
     int count;
-    int64_t used_bytes, reserved_bytes;
-    uint64_t measured_at_ms; /* 0 for never. */
+    struct quota *quota; /* The workspace's, or else `own_quota`. */
+    struct quota own_quota;
 };
 
 static uv_loop_t *loop;
 static int64_t file_limit_bytes;
 static uint64_t stall_timeout_ms;
 
-static struct transfers *transfers_of(struct session *session)
+static void end_all(void *context);
+
+static struct transfers *transfers_of(const struct call *call)
 {
-    void **slot = session_data(session, &transfers_module);
-    if (!*slot)
-        *slot = memory_new(sizeof(struct transfers));
-    return *slot;
+    void **slot =
+        call->session ? session_data(call->session, &transfers_module) : &call->workspace->transfers;
+    if (*slot)
+        return *slot;
+    struct transfers *transfers = *slot = memory_new(sizeof *transfers);
+    if (call->workspace) {
+        call->workspace->end_transfers = end_all;
+        transfers->quota = &call->workspace->quota;
+    } else {
+        json_t *limits = json_object_get(session_options(call->session), "limits");
+        transfers->own_quota.limit_bytes = (int64_t)(json_get_number(limits, "disk_mb", 0) * 1e6);
+        transfers->quota = &transfers->own_quota;
+    }
+    return transfers;
 }
 
 /* Measuring walks the whole folder, so a run of uploads shares one measurement and adds its own bytes. */
-struct disk_budget transfers_budget(struct session *session)
+static struct disk_budget budget_of(const struct transfers *transfers)
 {
-    const struct transfers *transfers = transfers_of(session);
-    json_t *limits = json_object_get(session_options(session), "limits");
-    bool fresh = transfers->measured_at_ms && uv_now(loop) - transfers->measured_at_ms < MEASUREMENT_LIFE_MS;
+    const struct quota *quota = transfers->quota;
+    bool fresh = quota->measured_at_ms && uv_now(loop) - quota->measured_at_ms < MEASUREMENT_LIFE_MS;
     return (struct disk_budget){
-        .limit_bytes = (int64_t)(json_get_number(limits, "disk_mb", 0) * 1e6),
+        .limit_bytes = quota->limit_bytes,
+        .is_workspace = quota != &transfers->own_quota,
         .file_limit_bytes = file_limit_bytes,
-        .used_bytes = fresh ? transfers->used_bytes : -1,
-        .reserved_bytes = transfers->reserved_bytes,
+        .used_bytes = fresh ? quota->used_bytes : -1,
+        .reserved_bytes = quota->reserved_bytes,
     };
+}
+
+struct disk_budget transfers_budget(const struct call *call)
+{
+    return budget_of(transfers_of(call));
 }
 
 static void account_before(struct transfer *upload, struct file_job *job)
 {
-    job->budget = transfers_budget(upload->session);
+    job->budget = budget_of(upload->transfers);
     job->budget.reserved_bytes -= upload->reserved_bytes;
     if (job->path.root == PATH_IN_HOME) {
         upload->reserved_bytes += (int64_t)job->size;
-        upload->transfers->reserved_bytes += (int64_t)job->size;
+        upload->transfers->quota->reserved_bytes += (int64_t)job->size;
     }
 }
 
 static void account_after(struct transfer *upload, const struct file_job *job)
 {
-    struct transfers *transfers = upload->transfers;
+    struct quota *quota = upload->transfers->quota;
     if (job->budget.measured) {
-        transfers->used_bytes = job->budget.used_bytes;
-        transfers->measured_at_ms = uv_now(loop);
+        quota->used_bytes = job->budget.used_bytes;
+        quota->measured_at_ms = uv_now(loop);
     }
     if (job->last && !job->failure.code)
-        transfers->used_bytes += upload->reserved_bytes;
+        quota->used_bytes += upload->reserved_bytes;
 }
 
-static void on_file_closed(uv_fs_t *request)
+static void close_file(uv_work_t *work)
 {
-    uv_fs_req_cleanup(request);
-    free(CONTAINER_OF(request, struct transfer, closing));
+    open_file_close(&CONTAINER_OF(work, struct transfer, closing)->file);
 }
 
-/* Closing an abandoned upload frees its blocks, which can take a while. */
+static void on_file_closed(uv_work_t *work, int status)
+{
+    free(CONTAINER_OF(work, struct transfer, closing));
+}
+
 static void on_timer_closed(uv_handle_t *handle)
 {
     struct transfer *transfer = CONTAINER_OF(handle, struct transfer, stall_timer);
     file_task_clear(&transfer->task);
     buffer_free(&transfer->arrived);
-    if (transfer->file.fd >= 0)
-        uv_fs_close(handle->loop, &transfer->closing, transfer->file.fd, on_file_closed);
+    workspace_release(transfer->workspace);
+    if (transfer->file.fd >= 0 || transfer->file.staged.fd >= 0)
+        uv_queue_work(handle->loop, &transfer->closing, close_file, on_file_closed);
     else
         free(transfer);
 }
@@ -129,10 +153,11 @@ static void transfer_drop(struct transfer *transfer)
     if (transfers) {
         LIST_REMOVE(transfer, link);
         transfers->count--;
-        transfers->reserved_bytes -= transfer->reserved_bytes;
-        assert(transfers->count >= 0 && transfers->reserved_bytes >= 0);
+        transfers->quota->reserved_bytes -= transfer->reserved_bytes;
+        assert(transfers->count >= 0 && transfers->quota->reserved_bytes >= 0);
         transfer->transfers = NULL;
-        session_unhold(transfer->session);
+        if (transfer->session)
+            session_unhold(transfer->session);
     }
     if (transfer->busy)
         return;
@@ -151,7 +176,7 @@ static void on_job_done(uv_work_t *work, int status);
 static void start_job(struct transfer *transfer, const char *data, size_t size)
 {
     struct file_job *job = &transfer->task.job;
-    if (transfer->is_upload &&
+    if (transfer->is_upload && transfer->session &&
         sandbox_check_disk_stops(session_sandbox(transfer->session), &job->failure) != 0) {
         buffer_free(&transfer->writing);
         transfer_drop(transfer);
@@ -164,7 +189,8 @@ static void start_job(struct transfer *transfer, const char *data, size_t size)
         account_before(transfer, job);
     transfer->busy = true;
     uv_timer_stop(&transfer->stall_timer);
-    session_begin_work(transfer->session);
+    if (transfer->session)
+        session_begin_work(transfer->session);
     file_task_start(&transfer->task, loop, on_job_done);
 }
 
@@ -239,24 +265,26 @@ static void on_job_done(uv_work_t *work, int status)
         uv_timer_start(&transfer->stall_timer, on_stalled, stall_timeout_ms, 0);
         start_next_job(transfer);
     }
-    session_end_work(transfer->session);
+    if (transfer->session)
+        session_end_work(transfer->session);
 }
 
 static void open_transfer(struct call *call, bool is_upload)
 {
-    if (released_gateway_take(call))
+    if (call->session && released_gateway_take(call))
         return;
-    struct transfers *transfers = transfers_of(call->session);
+    struct transfers *transfers = transfers_of(call);
     struct transfer *transfer = memory_new(sizeof *transfer);
     struct file_job *job = &transfer->task.job;
     transfer->session = call->session;
+    transfer->workspace = call->workspace ? workspace_hold(call->workspace) : NULL;
     transfer->is_upload = is_upload;
-    transfer->file.fd = -1;
+    transfer->file.fd = transfer->file.staged.fd = -1;
     uv_timer_init(loop, &transfer->stall_timer);
     if (file_task_init(&transfer->task, call, is_upload ? job_write : job_read) == 0 &&
         transfers->count == TRANSFERS_MAX)
-        failure_set(&job->failure, FAILURE_RATE_LIMITED, "The session has %d transfers under way.",
-                    TRANSFERS_MAX);
+        failure_set(&job->failure, FAILURE_RATE_LIMITED, "The %s has %d transfers under way.",
+                    call->session ? "session" : "workspace", TRANSFERS_MAX);
     if (job->failure.code) {
         transfer_drop(transfer);
         return;
@@ -264,7 +292,8 @@ static void open_transfer(struct call *call, bool is_upload)
     transfer->transfers = transfers;
     LIST_INSERT_HEAD(&transfers->list, transfer, link);
     transfers->count++;
-    session_hold(call->session);
+    if (call->session)
+        session_hold(call->session);
     transfer->has_all = is_upload && json_get_flag(call->request, "last", false);
     job->file = &transfer->file;
     job->announced_bytes = json_get_integer(call->request, "size", 0);
@@ -316,19 +345,29 @@ static int start(uv_loop_t *worker_loop, const struct settings *settings, struct
     loop = worker_loop;
     file_limit_bytes = settings_integer(settings, "files.max_file_mb") * 1000000;
     stall_timeout_ms = (uint64_t)(settings_number(settings, "files.transfer_timeout_s") * 1000);
-    return 0;
+    char *notes = text_format("%s/worker/uploads", settings_text(settings, "state.dir"));
+    int rv = staging_start(notes);
+    if (rv != 0)
+        rv = failure_set(failure, FAILURE_UNAVAILABLE, "cannot prepare %s: %s", notes, strerror(-rv));
+    free(notes);
+    return rv;
 }
 
-static void release(struct session *session)
+static void end_all(void *context)
 {
-    struct transfers *transfers = *session_data(session, &transfers_module);
-    if (!transfers)
-        return;
+    struct transfers *transfers = context;
     for (struct transfer *transfer = LIST_FIRST(&transfers->list), *next; transfer; transfer = next) {
         next = LIST_NEXT(transfer, link);
         transfer_drop(transfer);
     }
     free(transfers);
+}
+
+static void release(struct session *session)
+{
+    struct transfers *transfers = *session_data(session, &transfers_module);
+    if (transfers)
+        end_all(transfers);
 }
 
 static const struct request_handler handlers[] = {

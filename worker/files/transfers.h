@@ -10,7 +10,7 @@
 
 extern const struct worker_module transfers_module;
 
-/* The room for one more upload to the session. */
-struct disk_budget transfers_budget(struct session *session);
+/* The room for one more upload to the call's session or workspace. */
+struct disk_budget transfers_budget(const struct call *call);
 
 #endif

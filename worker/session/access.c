@@ -45,8 +45,3 @@ void session_unhold(struct session *session)
     life_touch(session->life, session_now(session));
     session_wake(session);
 }
-
-struct stream_carrier *session_streams(const struct session *session)
-{
-    return bus_worker_streams(session->worker->bus);
-}

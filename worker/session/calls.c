@@ -56,6 +56,11 @@ const char *call_user(const struct call *call)
     return call->session->user;
 }
 
+struct stream_carrier *call_streams(const struct call *call)
+{
+    return bus_worker_streams(call->session->worker->bus);
+}
+
 void call_reply(struct call *call, json_t *fields)
 {
     effects_run(call->session);
@@ -122,7 +127,7 @@ static struct call *unhold(struct session *session, struct open_call *open)
 void calls_receive(struct session *session, struct bus_request *request)
 {
     struct open_call *open = memory_new(sizeof *open);
-    open->call = (struct call){session, request->body, request->payload, request->payload_size};
+    open->call = (struct call){session, NULL, request->body, request->payload, request->payload_size};
     open->bus_request = request;
     find_handler(open, request->type);
     session->calls.open++;

@@ -116,7 +116,7 @@ static void begin_cell(struct session *session, const json_t *request)
     output_reset(&session->output);
     snprintf(session->cell.id, sizeof session->cell.id, "%s", json_get_text(request, "id"));
     if (!session->changes)
-        session->changes = changes_new(session->worker->loop, volume_home(session->volume));
+        session->changes = changes_new(session->worker->loop, volume_home(session->volume), 0);
     changes_begin(session->changes);
 }
 

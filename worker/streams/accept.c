@@ -9,7 +9,7 @@ struct stream *call_accept_stream(struct call *call, json_t *fields, const void 
 {
     const char *peer = json_get_text(call->request, "stream");
     struct stream *stand_in = peer ? NULL : released_gateway_stand_in(call, fields, size);
-    struct stream *stream = stream_accept(session_streams(call->session), call_user(call),
+    struct stream *stream = stream_accept(call_streams(call), call_user(call),
                                           peer ? peer : stream_name(stand_in), handlers, context);
     if (stand_in)
         stream_connect(stand_in, stream_name(stream), fields, NULL, 0);

@@ -178,7 +178,7 @@ struct stream *released_gateway_stand_in(const struct call *call, json_t *fields
     uv_timer_start(&stand_in->timer, on_abandoned, stand_in->patience_ms, 0);
     LIST_INSERT_HEAD(&stand_ins, stand_in, link);
     json_object_set_new(fields, "last", json_false());
-    stand_in->stream = stream_new(session_streams(call->session), call_user(call), &handlers, stand_in);
+    stand_in->stream = stream_new(call_streams(call), call_user(call), &handlers, stand_in);
     return stand_in->stream;
 }
 

@@ -15,10 +15,11 @@ local function add_holder(holder, name)
   end
 end
 
--- A mark is newer than the worker's look at its disk may be, so a workspace that has one is left as it is.
+-- A mark is newer than the worker's look at its disk may be, so the list does not overrule it.
 local is_settled = true
 local function correct(command, id, ...)
-  if call('EXISTS', key('workspace_mark', id)) == 1 and call('EXISTS', held) == 1 then
+  local mark = call('GET', key('workspace_mark', id))
+  if mark and not (command == 'ZADD' and mark == dir) then
     is_settled = false
   else
     call(command, held, ...)

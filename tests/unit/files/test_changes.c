@@ -56,7 +56,7 @@ static int set_up(void **state)
         append_to(name);
     }
     uv_loop_init(&loop);
-    changes = changes_new(&loop, path);
+    changes = changes_new(&loop, path, 0);
     changes_begin(changes);
     json_t *first = NULL;
     changes_collect(changes, on_found, &first);
