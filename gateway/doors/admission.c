@@ -15,14 +15,15 @@ enum {
 };
 
 /* Lives as long as its request. */
-struct request_watch {
+struct admission {
+    struct caller caller;
     struct auth_watch token;
     struct http_request *request;
 };
 
 static void on_token_end(struct auth_watch *token)
 {
-    struct http_request *request = CONTAINER_OF(token, struct request_watch, token)->request;
+    struct http_request *request = CONTAINER_OF(token, struct admission, token)->request;
     /* The DELETE may be the one that revoked this token. Let it finish, so that it reports its success. */
     if (text_equal(request->method, "DELETE"))
         return;
@@ -31,19 +32,19 @@ static void on_token_end(struct auth_watch *token)
     http_cut_off(request, &failure);
 }
 
-static void free_watch(void *arg)
+static void free_admission(void *arg)
 {
-    struct request_watch *watch = arg;
-    auth_unwatch(&watch->token);
-    free(watch);
+    struct admission *admission = arg;
+    auth_unwatch(&admission->token);
+    free(admission);
 }
 
-static void end_with_token(struct http_request *request)
+void guard_begin(struct http_request *request)
 {
-    struct request_watch *watch = memory_new(sizeof *watch);
-    watch->request = request;
-    auth_watch(request->gateway, &watch->token, &request->caller, on_token_end);
-    http_on_free(request, free_watch, watch);
+    struct admission *admission = memory_new(sizeof *admission);
+    admission->request = request;
+    request->caller = &admission->caller;
+    http_on_free(request, free_admission, admission);
 }
 
 /* May run in the pool, so it touches only the request's `body` and `json`. */
@@ -85,7 +86,7 @@ static size_t body_limit(const struct http_request *request)
     const struct route *route = request->route;
     if (route->max_body_bytes != 0)
         return route->max_body_bytes;
-    if (request->caller.user[0] == '\0')
+    if (request->caller->user[0] == '\0')
         return MAX_TOKENLESS_BODY_BYTES;
     return route->body == BODY_STREAM ? SIZE_MAX : REQUEST_MAX_BYTES;
 }
@@ -93,13 +94,13 @@ static size_t body_limit(const struct http_request *request)
 /* A full gateway still serves public routes, admins, and requests that would make room. */
 static bool needs_seat(const struct http_request *request)
 {
-    return request->caller.user[0] != '\0' && !(request->caller.scopes & SCOPE_ADMIN) &&
+    return request->caller->user[0] != '\0' && !(request->caller->scopes & SCOPE_ADMIN) &&
            !request->route->frees_room && !text_equal(request->method, "DELETE");
 }
 
 static int check_admission(struct http_request *request, struct failure *failure)
 {
-    const struct caller *caller = &request->caller;
+    const struct caller *caller = request->caller;
     if (caller->delegated && !request->route->allows_delegated)
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "This token was delegated to a sub-agent and works only at /mcp.");
@@ -114,13 +115,14 @@ void guard_admit(struct http_request *request, const struct caller *caller)
     const struct route *route = request->route;
     struct failure failure;
     assert(route);
-    request->caller = *caller;
+    *request->caller = *caller;
     if (http_is_gone(request)) {
         http_abort(request);
     } else if (check_admission(request, &failure) != 0) {
         http_fail(request, &failure);
     } else {
-        end_with_token(request);
+        struct admission *admission = CONTAINER_OF(request->caller, struct admission, caller);
+        auth_watch(request->gateway, &admission->token, request->caller, on_token_end);
         http_serve(request, route->body == BODY_JSON ? handle_json : route->handle,
                    route->body == BODY_STREAM, body_limit(request));
     }

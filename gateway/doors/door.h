@@ -54,7 +54,8 @@ struct door {
     /* The rest is optional. */
     http_handler authenticate; /* Runs before the body is read. The default is guard_standard. */
     http_refuser refuse; /* Replies to a failure in the door's own shape. The default is {"error": {...}}. */
-    /* Before serving. May set `*state`, which requests carry as `door_state`. A failure stops the gateway. */
+    /* Before serving. May set `*state`, which requests carry as `shared_state`. A failure stops the gateway.
+     */
     int (*open)(struct gateway *gateway, void **state, struct failure *failure);
     /* Close timers here: every client has gone, and the hub has yet to fail what still waits. */
     void (*stop)(void *state);

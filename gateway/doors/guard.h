@@ -2,14 +2,16 @@
 #ifndef GATEWAY_DOORS_GUARD_H
 #define GATEWAY_DOORS_GUARD_H
 
+#include "gateway/auth/caller.h"
 #include "gateway/http/http.h"
 
 enum {
     COOKIE_NAME_SIZE = 32
 };
 
-/* Ends a route's `authenticate`: checks the limits and the route's scopes, reads the body, runs the handler.
- */
+/* The router calls this first. It gives the request a `caller` with no user and no scopes. */
+void guard_begin(struct http_request *request);
+/* Ends a route's `authenticate`: checks limits and scopes, reads the body and runs the handler. */
 void guard_admit(struct http_request *request, const struct caller *caller);
 
 /* The sign-in cookie's name ends in the port, so that two gateways on one host do not replace each other's.

@@ -128,13 +128,14 @@ static void refuse_unrouted(struct http_request *request)
 
 void router_dispatch(struct http_request *request)
 {
+    guard_begin(request);
     const struct mounted_route *found = find_route(request->gateway->router, request, http_target(request));
     if (!found) {
         refuse_unrouted(request);
         return;
     }
     const struct route *route = request->route = found->route;
-    request->door_state = *found->door_state;
+    request->shared_state = *found->door_state;
     http_bind_params(request, route->pattern);
     http_set_refuser(request, route->refuse ? route->refuse : found->door->refuse);
 

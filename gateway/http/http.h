@@ -10,7 +10,6 @@
 #ifndef GATEWAY_HTTP_HTTP_H
 #define GATEWAY_HTTP_HTTP_H
 
-#include "gateway/auth/caller.h"
 #include "gateway/gateway.h"
 #include "kernelgate/buffer.h"
 
@@ -24,9 +23,9 @@ struct http_request {
 
     /* Whoever dispatches the request sets these for the handler. This folder never reads them. */
     const struct route *route;
-    void *door_state;
-    struct caller caller;
-    void *data; /* The handler's own. */
+    struct caller *caller;
+    void *shared_state; /* What the handler shares with other requests. */
+    void *data;         /* The handler's own. */
 };
 
 typedef void (*http_handler)(struct http_request *request);

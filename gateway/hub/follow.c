@@ -31,7 +31,7 @@ void follower_release(struct hub_follower *follower)
     assert(follower->references > 0);
     if (--follower->references > 0)
         return;
-    assert(follower->gone && !follower->asking);
+    assert(follower->gone && !follower->awaits_redis);
     if (follower->feed) {
         TAILQ_REMOVE(&follower->feed->followers, follower, feed_link);
         feed_release(follower->feed);
@@ -155,7 +155,7 @@ static void on_news(void *context, const char *data, size_t size)
     if (follower)
         follower->references++;
     while (follower) {
-        follower->put_off = false;
+        follower->postponed = false;
         if (data)
             bus_news_each(data, size, offer, follower);
         else
@@ -210,12 +210,12 @@ static void on_attached(void *context, json_t *attached, const struct failure *f
 {
     struct hub_follower *follower = context;
     struct failure mismatch;
-    follower->asking = false;
+    follower->awaits_redis = false;
     if (failure) {
         follower_end(follower, failure);
     } else if (check_attachment(follower, attached, &mismatch) != 0) {
-        follower->put_off = heartbeats_expect_sessions(follower->hub);
-        if (!follower->put_off)
+        follower->postponed = heartbeats_expect_sessions(follower->hub);
+        if (!follower->postponed)
             follower_end(follower, &mismatch);
     } else if (!follower->gone) {
         cancel_start(follower);
@@ -231,7 +231,7 @@ static void on_attached(void *context, json_t *attached, const struct failure *f
 
 static void attach(struct hub_follower *follower)
 {
-    follower->asking = true;
+    follower->awaits_redis = true;
     follower->references++;
     bus_attach(follower->hub->bus, follower->user, follower->session, on_attached, follower);
 }
@@ -243,7 +243,7 @@ static bool has_more_to_read(const struct hub_follower *follower)
 
 void follower_advance(struct hub_follower *follower)
 {
-    if (follower->gone || follower->asking || follower->put_off || follower->refusal)
+    if (follower->gone || follower->awaits_redis || follower->postponed || follower->refusal)
         return;
     if (!follower->feed)
         attach(follower);
@@ -326,7 +326,7 @@ void follow_retry_all(struct hub *hub)
     struct hub_follower *follower;
     LIST_FOREACH(follower, &hub->followers, hub_link)
     {
-        follower->put_off = false;
+        follower->postponed = false;
         follower_advance(follower);
     }
 }

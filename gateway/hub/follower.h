@@ -47,8 +47,8 @@ struct hub_follower {
     struct large_event *large;              /* The next event, while its parts are read. */
     json_t *attached;                       /* For on_caught_up; NULL once that has been called. */
     bool must_read;                         /* Even if the feed knows of no later event. */
-    bool put_off;                           /* A read failed: wait for news, or for follow_retry_all. */
-    bool asking, was_missing, paused, gone;
+    bool postponed;                         /* A read failed: wait for news, or for follow_retry_all. */
+    bool awaits_redis, was_missing, paused, gone;
 };
 
 /* follow.c */

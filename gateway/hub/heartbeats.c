@@ -64,20 +64,20 @@ static void observe(struct hub *hub, const json_t *worker, uint64_t elapsed_ms)
     bus_declare_dead(hub->bus, run, beat, on_declared_dead, NULL);
 }
 
-struct roll_call {
+struct presence_check {
     struct hub *hub;
     bool all_present;
 };
 
 /* Forgets a worker that Redis no longer lists, unless it may still come back after an outage. */
-static void call_roll(void *value, void *context)
+static void check_presence(void *value, void *context)
 {
     struct watched_worker *watched = value;
-    struct roll_call *roll = context;
-    if (watched->liveness.presence != LIVENESS_PRESENT && heartbeats_expect_sessions(roll->hub))
-        roll->all_present = false;
-    else if (watched->seen_at_ms != uv_now(roll->hub->loop))
-        free(table_remove(&roll->hub->heartbeats.workers, watched->run));
+    struct presence_check *check = context;
+    if (watched->liveness.presence != LIVENESS_PRESENT && heartbeats_expect_sessions(check->hub))
+        check->all_present = false;
+    else if (watched->seen_at_ms != uv_now(check->hub->loop))
+        free(table_remove(&check->hub->heartbeats.workers, watched->run));
 }
 
 static void take_list(struct hub *hub, const json_t *workers)
@@ -103,9 +103,9 @@ static void take_list(struct hub *hub, const json_t *workers)
     metric_set(&ready_workers, NULL, (double)ready);
     metric_set(&cluster_sessions, NULL, (double)sessions);
 
-    struct roll_call roll = {hub, true};
-    table_each(&hub->heartbeats.workers, call_roll, &roll);
-    if (roll.all_present)
+    struct presence_check check = {hub, true};
+    table_each(&hub->heartbeats.workers, check_presence, &check);
+    if (check.all_present)
         hub->heartbeats.awaited_until_ms = 0;
 }
 

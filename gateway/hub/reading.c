@@ -69,7 +69,7 @@ void reading_drop_large(struct hub_follower *follower)
 
 static void finish_call(struct hub_follower *follower)
 {
-    follower->asking = false;
+    follower->awaits_redis = false;
     follower_advance(follower);
     follower_release(follower);
 }
@@ -101,7 +101,7 @@ static void on_part(void *context, const char *data, size_t size, const struct f
     struct hub_follower *follower = context;
     struct large_event *large = follower->large;
     if (failure) {
-        follower->put_off = true;
+        follower->postponed = true;
     } else if (follower_is_taking(follower) && !data) {
         deliver_gap(follower, large->seq);
         reading_drop_large(follower);
@@ -158,7 +158,7 @@ static void take_page(struct hub_follower *follower, const struct bus_log_page *
          * The feed has heard of later events than the log has. If it heard of them during this read, read
          * again at once. If before, Redis has lost them: wait until the worker has stored them anew.
          */
-        follower->put_off = follower->head_when_asked > page->head;
+        follower->postponed = follower->head_when_asked > page->head;
     }
 }
 
@@ -168,7 +168,7 @@ static void on_page(void *context, const struct bus_log_page *page)
     bool is_missing = page && page->state == BUS_LOG_MISSING;
     /* A worker may yet restore a session that Redis has lost, so it must be missing twice to be gone. */
     if (!page || (is_missing && (heartbeats_expect_sessions(follower->hub) || !follower->was_missing))) {
-        follower->must_read = follower->put_off = true;
+        follower->must_read = follower->postponed = true;
     } else if (is_missing) {
         struct failure failure;
         fail_no_session(&failure, follower->session);
@@ -184,7 +184,7 @@ static void on_rechecked(void *context, json_t *result, const struct failure *re
 {
     struct hub_follower *follower = context;
     if (redis_failure) {
-        follower->put_off = true;
+        follower->postponed = true;
     } else if (json_object_get(result, "renumbered")) {
         struct failure failure;
         failure_set(&failure, FAILURE_CONFLICT,
@@ -202,7 +202,7 @@ void reading_ask(struct hub_follower *follower)
 {
     struct bus *bus = follower->hub->bus;
     struct bus_target target = {follower->user, follower->session, follower->feed->incarnation};
-    follower->asking = true;
+    follower->awaits_redis = true;
     follower->references++;
     if (follower->must_recheck) {
         reading_drop_large(follower);

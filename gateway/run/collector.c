@@ -178,10 +178,10 @@ static void remember_id(struct collector *collector, const char *id, json_t *eve
 static void add_display(struct collector *collector, json_t *event)
 {
     const char *id = json_get_text(event, "display_id");
-    json_t *namesakes = id ? json_object_get(collector->displays_by_id, id) : NULL;
-    if (namesakes && json_get_flag(event, "update", false)) {
-        json_int_t count = (json_int_t)json_array_size(json_object_get(namesakes, "events"));
-        json_object_update_new(namesakes, json_pack("{sO sI}", "update", event, "updated", count));
+    json_t *same_id = id ? json_object_get(collector->displays_by_id, id) : NULL;
+    if (same_id && json_get_flag(event, "update", false)) {
+        json_int_t count = (json_int_t)json_array_size(json_object_get(same_id, "events"));
+        json_object_update_new(same_id, json_pack("{sO sI}", "update", event, "updated", count));
         return;
     }
     /* An update to an earlier execution's display is shown here, or this caller would never see it. */
@@ -193,16 +193,17 @@ static void add_display(struct collector *collector, json_t *event)
     remember_id(collector, id, event);
 }
 
-/* Updates are applied only when they are wanted, or each would cost as much as there are namesakes. */
+/* Updates are applied only when they are wanted, or each would cost as much as there are displays with its
+ * id. */
 static void apply_updates(json_t *displays_by_id)
 {
     const char *id;
-    json_t *namesakes;
-    json_object_foreach(displays_by_id, id, namesakes)
+    json_t *same_id;
+    json_object_foreach(displays_by_id, id, same_id)
     {
-        const json_t *update = json_object_get(namesakes, "update");
-        for (int64_t i = json_get_integer(namesakes, "updated", 0); i-- > 0;) {
-            json_t *event = json_array_get(json_object_get(namesakes, "events"), (size_t)i);
+        const json_t *update = json_object_get(same_id, "update");
+        for (int64_t i = json_get_integer(same_id, "updated", 0); i-- > 0;) {
+            json_t *event = json_array_get(json_object_get(same_id, "events"), (size_t)i);
             json_object_set(event, "data", json_object_get(update, "data"));
             json_object_set(event, "metadata", json_object_get(update, "metadata"));
         }

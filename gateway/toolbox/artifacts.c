@@ -20,7 +20,7 @@ enum {
 };
 
 /* Carries files from one session to another, one at a time. */
-struct courier {
+struct copier {
     struct tool_call *call;
     struct caller caller;
     char from[ID_SIZE], to[ID_SIZE];
@@ -29,23 +29,23 @@ struct courier {
     artifacts_callback *done;
 };
 
-static struct courier *courier_new(struct tool_call *call, const char *from, const char *to,
-                                   artifacts_callback *done)
+static struct copier *copier_new(struct tool_call *call, const char *from, const char *to,
+                                 artifacts_callback *done)
 {
-    struct courier *courier = memory_new(sizeof *courier);
-    *courier = (struct courier){call, tool_chore_caller(call), .files = json_array(), .done = done};
-    snprintf(courier->from, sizeof courier->from, "%s", from);
-    snprintf(courier->to, sizeof courier->to, "%s", to);
-    return courier;
+    struct copier *copier = memory_new(sizeof *copier);
+    *copier = (struct copier){call, tool_internal_caller(call), .files = json_array(), .done = done};
+    snprintf(copier->from, sizeof copier->from, "%s", from);
+    snprintf(copier->to, sizeof copier->to, "%s", to);
+    return copier;
 }
 
-static struct transfer_target target_in(struct courier *courier, const char *session, const char *path)
+static struct transfer_target target_in(struct copier *copier, const char *session, const char *path)
 {
     /* In the token's own session it stays tied, or it would reach a workspace that it was not given. */
-    const char *own = courier->call->user->caller.session;
-    snprintf(courier->caller.session, sizeof courier->caller.session, "%s",
+    const char *own = copier->call->user->caller.session;
+    snprintf(copier->caller.session, sizeof copier->caller.session, "%s",
              text_equal(session, own) ? own : "");
-    return (struct transfer_target){courier->call->user->gateway->hub, &courier->caller, session, path};
+    return (struct transfer_target){copier->call->user->gateway->hub, &copier->caller, session, path};
 }
 
 static void give_up(json_t *file, const char *reason)
@@ -54,42 +54,42 @@ static void give_up(json_t *file, const char *reason)
     json_object_set_new(file, "error", json_from_bytes(reason, strlen(reason)));
 }
 
-static void carry_next(struct courier *courier);
+static void carry_next(struct copier *copier);
 
 static void on_written(void *context, json_t *ok, const struct failure *failure)
 {
-    struct courier *courier = context;
-    json_t *file = json_array_get(courier->files, courier->next++);
+    struct copier *copier = context;
+    json_t *file = json_array_get(copier->files, copier->next++);
     if (failure)
         give_up(file, failure->message);
     else
         json_object_set(file, "size", json_object_get(json_object_get(ok, "entry"), "size"));
-    carry_next(courier);
+    carry_next(copier);
 }
 
 static void on_read(void *context, json_t *entry, const char *data, size_t size,
                     const struct failure *failure)
 {
-    struct courier *courier = context;
-    const char *path = json_get_text(json_array_get(courier->files, courier->next), "path");
-    struct transfer_target target = target_in(courier, courier->to, path);
+    struct copier *copier = context;
+    const char *path = json_get_text(json_array_get(copier->files, copier->next), "path");
+    struct transfer_target target = target_in(copier, copier->to, path);
     if (failure)
-        on_written(courier, NULL, failure);
+        on_written(copier, NULL, failure);
     else
-        transfer_write(&target, data, size, on_written, courier);
+        transfer_write(&target, data, size, on_written, copier);
 }
 
-static void carry_next(struct courier *courier)
+static void carry_next(struct copier *copier)
 {
-    json_t *file = json_array_get(courier->files, courier->next);
+    json_t *file = json_array_get(copier->files, copier->next);
     if (file && json_get_text(file, "path")) {
-        struct transfer_target source = target_in(courier, courier->from, json_get_text(file, "name"));
-        transfer_read(&source, MAX_FILE_BYTES, on_read, courier);
+        struct transfer_target source = target_in(copier, copier->from, json_get_text(file, "name"));
+        transfer_read(&source, MAX_FILE_BYTES, on_read, copier);
         return;
     }
-    courier->done(courier->call, courier->files);
-    json_decref(courier->files);
-    free(courier);
+    copier->done(copier->call, copier->files);
+    json_decref(copier->files);
+    free(copier);
 }
 
 static size_t find_newest(const json_t *entries)
@@ -105,7 +105,7 @@ static size_t find_newest(const json_t *entries)
 /* A failure means that there is no such session or folder yet, or that they cannot be had just now. */
 static void on_listed(void *context, json_t *ok, const struct failure *failure)
 {
-    struct courier *courier = context;
+    struct copier *copier = context;
     json_t *entries = json_object_get(ok, "entries");
     int64_t room = MAX_LENT_BYTES;
     for (int i = 0; i < MAX_LENT_FILES && json_array_size(entries); i++) {
@@ -115,18 +115,18 @@ static void on_listed(void *context, json_t *ok, const struct failure *failure)
         int64_t size = json_get_integer(entry, "size", 0);
         if (size <= room) {
             room -= size;
-            json_array_insert_new(courier->files, 0, json_pack("{ss ss}", "name", path, "path", path));
+            json_array_insert_new(copier->files, 0, json_pack("{ss ss}", "name", path, "path", path));
         }
         json_array_remove(entries, newest);
     }
-    carry_next(courier);
+    carry_next(copier);
 }
 
-void artifacts_lend(struct tool_call *call, const char *session, artifacts_callback *done)
+void artifacts_copy_in(struct tool_call *call, const char *session, artifacts_callback *done)
 {
-    struct courier *courier = courier_new(call, call->user->default_session, session, done);
-    struct transfer_target folder = target_in(courier, courier->from, FOLDER);
-    transfer_list(&folder, 1, on_listed, courier);
+    struct copier *copier = copier_new(call, call->user->default_session, session, done);
+    struct transfer_target folder = target_in(copier, copier->from, FOLDER);
+    transfer_list(&folder, 1, on_listed, copier);
 }
 
 /* After a failure, each write says why it could not be done. */
@@ -155,12 +155,12 @@ static void choose(json_t *files, const json_t *paths, bool in_folders)
 void artifacts_keep(struct tool_call *call, const char *session, const json_t *paths,
                     artifacts_callback *done)
 {
-    struct courier *courier = courier_new(call, session, call->user->default_session, done);
+    struct copier *copier = copier_new(call, session, call->user->default_session, done);
     /* The top first, so that an unpacked archive cannot crowd out the result. */
-    choose(courier->files, paths, false);
-    choose(courier->files, paths, true);
-    if (json_array_size(courier->files))
-        sessions_ensure(call->user->gateway, &courier->caller, courier->to, on_keeper_ready, courier);
+    choose(copier->files, paths, false);
+    choose(copier->files, paths, true);
+    if (json_array_size(copier->files))
+        sessions_ensure(call->user->gateway, &copier->caller, copier->to, on_keeper_ready, copier);
     else
-        carry_next(courier);
+        carry_next(copier);
 }

@@ -8,7 +8,7 @@
 typedef void artifacts_callback(struct tool_call *call, json_t *files);
 
 /* Copies the newest artifacts into `session`. Calls back once, perhaps before returning; so does the next. */
-void artifacts_lend(struct tool_call *call, const char *session, artifacts_callback *done);
+void artifacts_copy_in(struct tool_call *call, const char *session, artifacts_callback *done);
 /* Keeps those of `paths`, in `session`, that are not hidden. */
 void artifacts_keep(struct tool_call *call, const char *session, const json_t *paths,
                     artifacts_callback *done);

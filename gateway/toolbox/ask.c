@@ -6,7 +6,7 @@
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
-#include "gateway/toolbox/watch.h"
+#include "gateway/toolbox/tracker.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
 
@@ -47,7 +47,7 @@ static void on_asked(void *context, json_t *ok, const struct failure *failure)
 {
     struct tool_call *call = context;
     if (!tool_failed(call, failure))
-        watch_existing(call, tool_session(call), json_get_text(call->notes, "id"), true, 0);
+        tracker_existing(call, tool_session(call), json_get_text(call->notes, "id"), true, 0);
 }
 
 static void on_session_ready(void *context, json_t *session, const struct failure *failure)

@@ -9,13 +9,13 @@
 #include "kernelgate/metrics.h"
 #include "kernelgate/records.h"
 
-struct group {
+struct tool_group {
     const struct tool *tools;
     const char *setting; /* NULL: always on. */
     bool user_wide;      /* It concerns the user, so a token that is tied to one session lacks it. */
 };
 
-static const struct group groups[] = {
+static const struct tool_group groups[] = {
     {code_tools},
     {session_tools},
     {file_tools},
@@ -36,7 +36,7 @@ static const struct field error_field = {"error", FIELD_OBJECT,
 static struct metric calls_metric = {"kernelgate_tool_calls_total", "MCP tool calls, by the tool's group.",
                                      "group"};
 
-static const struct tool *find(const char *name, const struct group **group)
+static const struct tool *find(const char *name, const struct tool_group **group)
 {
     for (*group = groups; *group < groups + COUNT_OF(groups); (*group)++)
         for (const struct tool *tool = (*group)->tools; tool->name; tool++)
@@ -47,7 +47,7 @@ static const struct tool *find(const char *name, const struct group **group)
 
 const struct tool *catalog_find(const char *name)
 {
-    const struct group *group;
+    const struct tool_group *group;
     return find(name, &group);
 }
 
@@ -74,7 +74,7 @@ static bool has_saved_tools(const struct tool_user *user)
 bool catalog_offers(const struct tool_user *user, const char *name)
 {
     const struct caller *caller = &user->caller;
-    const struct group *group;
+    const struct tool_group *group;
     const struct tool *tool = find(name, &group);
     if (!tool)
         return has_saved_tools(user) && (!caller->delegated || is_delegated(user, name, DELEGATE_BY_DEFAULT));
@@ -178,14 +178,14 @@ static int check_names(const struct tool *tool, json_t *arguments, struct failur
     return 0;
 }
 
-struct lookup {
+struct saved_lookup {
     struct tool_call *call;
     void (*unknown)(struct tool_call *call);
 };
 
 static void on_saved_found(void *context, json_t *record, const struct failure *failure)
 {
-    struct lookup lookup = *(struct lookup *)context;
+    struct saved_lookup lookup = *(struct saved_lookup *)context;
     free(context);
     if (failure && failure->code == FAILURE_NOT_FOUND) {
         lookup.unknown(lookup.call);
@@ -198,7 +198,7 @@ static void on_saved_found(void *context, json_t *record, const struct failure *
 void catalog_call(struct tool_call *call, void (*unknown)(struct tool_call *call))
 {
     const struct tool_user *user = call->user;
-    const struct group *group;
+    const struct tool_group *group;
     const struct tool *tool = find(call->name, &group);
     struct failure failure;
     if (tool ? !is_on(user, group->setting) : !has_saved_tools(user) || !schema_is_id(call->name)) {
@@ -208,8 +208,8 @@ void catalog_call(struct tool_call *call, void (*unknown)(struct tool_call *call
                     user->caller.delegated ? "%s was not delegated to you." : "This token may not call %s.",
                     call->name);
     } else if (!tool) {
-        struct lookup *lookup = memory_new(sizeof *lookup);
-        *lookup = (struct lookup){call, unknown};
+        struct saved_lookup *lookup = memory_new(sizeof *lookup);
+        *lookup = (struct saved_lookup){call, unknown};
         records_get(user->gateway->bus, (struct record_id){SAVED_TOOL_KIND, user->caller.user, call->name},
                     on_saved_found, lookup);
     } else if (check_names(tool, call->arguments, &failure) ||

@@ -1,12 +1,12 @@
 /* The tools that run a cell and follow it. */
 #include "gateway/run/run.h"
 #include "gateway/toolbox/catalog.h"
+#include "gateway/toolbox/file_write.h"
 #include "gateway/toolbox/output.h"
-#include "gateway/toolbox/page.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
-#include "gateway/toolbox/watch.h"
-#include "gateway/toolbox/writing.h"
+#include "gateway/toolbox/text_page.h"
+#include "gateway/toolbox/tracker.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
 
@@ -18,17 +18,17 @@ static void execute_code(struct tool_call *call)
                                 !call->user->caller.delegated);
     json_object_update_missing(request, call->arguments);
     run_default_timeout(call->user->gateway, request);
-    watch_execute(call, request);
+    tracker_execute(call, request);
     json_decref(request);
 }
 
 static void wait_for(struct tool_call *call, const char *id)
 {
     double wait_s = json_get_number(call->arguments, "wait_s", 0);
-    if (text_starts_with(id, WRITING_ID_PREFIX))
-        writing_wait(call, id, wait_s);
+    if (text_starts_with(id, FILE_WRITE_ID_PREFIX))
+        file_write_wait(call, id, wait_s);
     else
-        watch_existing(call, tool_session(call), id, false, wait_s);
+        tracker_existing(call, tool_session(call), id, false, wait_s);
 }
 
 static void on_prompts_listed(void *context, json_t *listing, const struct failure *failure)
@@ -69,7 +69,7 @@ static void on_output_read(void *context, json_t *result, const struct failure *
         return;
     struct buffer output = {0};
     output_render(&output, result, NULL);
-    tool_finish(call, page_result(call, output.data, output.size, json_object()));
+    tool_finish(call, text_page_result(call, output.data, output.size, json_object()));
     buffer_free(&output);
 }
 
@@ -119,7 +119,7 @@ const struct tool code_tools[] = {
      "Reads a cell's output a page at a time. Use it when a result says that some of it was left out.",
      FIELDS(SESSION_ARGUMENT,
             {"execution", FIELD_ID, "The cell's id, from the earlier result.", .required = true},
-            PAGE_OFFSET_ARGUMENT),
-     FIELDS(PAGE_FIELDS), HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_ALWAYS, read_output},
+            TEXT_PAGE_OFFSET_ARGUMENT),
+     FIELDS(TEXT_PAGE_FIELDS), HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_ALWAYS, read_output},
     {0},
 };

@@ -64,8 +64,9 @@ static void on_token_made(void *context, json_t *token, const struct failure *fa
     json_object_set(call->notes, "token", json_object_get(token, "token"));
     json_object_set(call->notes, "token_id", json_object_get(token, "id"));
     json_object_set(call->notes, "expires_at", json_object_get(token, "expires_at"));
-    shelf_put(call, KIND, json_get_text(token, "id"), limits,
-              (struct record_write){RECORD_ANY_VERSION, .ttl_ms = life_s(call) * 1000}, on_limits_stored);
+    tool_records_put(call, KIND, json_get_text(token, "id"), limits,
+                     (struct record_write){RECORD_ANY_VERSION, .ttl_ms = life_s(call) * 1000},
+                     on_limits_stored);
     json_decref(limits);
 }
 
@@ -130,7 +131,7 @@ static void check_and_start(struct tool_call *call, json_t *saved_tools)
 
 static void delegate_session(struct tool_call *call)
 {
-    shelf_load(call, SAVED_TOOL_KIND, check_and_start);
+    tool_records_load(call, SAVED_TOOL_KIND, check_and_start);
 }
 
 const struct tool delegation_tools[] = {

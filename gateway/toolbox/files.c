@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "gateway/toolbox/catalog.h"
-#include "gateway/toolbox/page.h"
+#include "gateway/toolbox/file_write.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
+#include "gateway/toolbox/text_page.h"
 #include "gateway/toolbox/urls.h"
-#include "gateway/toolbox/writing.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/text.h"
 
@@ -68,8 +68,9 @@ static void on_read(void *context, json_t *entry, const char *data, size_t size,
         tool_refuse(call, FAILURE_TOO_LARGE, "Read the part that you need with execute_code.", "%s",
                     failure->message);
     else if (!tool_failed(call, failure))
-        tool_finish(call, files_is_text(data, size) ? page_result(call, data, size, describe(call, entry))
-                                                    : binary_result(call, entry, data, size));
+        tool_finish(call, files_is_text(data, size)
+                              ? text_page_result(call, data, size, describe(call, entry))
+                              : binary_result(call, entry, data, size));
 }
 
 static void read_file(struct tool_call *call)
@@ -94,7 +95,7 @@ static void on_session_ready(void *context, json_t *session, const struct failur
         tool_refuse(call, FAILURE_BAD_REQUEST, "Encode it, or leave `encoding` out for text.",
                     "content is not base64.");
     } else {
-        writing_start(call, encoded ? decoded.data : data, encoded ? decoded.size : size);
+        file_write_start(call, encoded ? decoded.data : data, encoded ? decoded.size : size);
     }
     buffer_free(&decoded);
 }
@@ -150,8 +151,9 @@ const struct tool file_tools[] = {
     {"read_file", "Read a file",
      "Reads a session's file of up to 7 MB. Use it to look at something that code wrote. UTF-8 text comes a "
      "page at a time, a picture as an image item, and anything else as an embedded resource in base64.",
-     FIELDS(PATH_ARGUMENT, SESSION_ARGUMENT, PAGE_OFFSET_ARGUMENT), FIELDS(PLACE_FIELDS, PAGE_FIELDS),
-     HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT, read_file},
+     FIELDS(PATH_ARGUMENT, SESSION_ARGUMENT, TEXT_PAGE_OFFSET_ARGUMENT),
+     FIELDS(PLACE_FIELDS, TEXT_PAGE_FIELDS), HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT,
+     read_file},
     {"write_file", "Write a file",
      "Writes a file into a session, replacing any of that name and making its folders. Use it to give code "
      "its input. The session is started if it does not exist.",

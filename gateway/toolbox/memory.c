@@ -3,7 +3,7 @@
 
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/keywords.h"
-#include "gateway/toolbox/shelf.h"
+#include "gateway/toolbox/tool_records.h"
 #include "kernelgate/text.h"
 
 #define KIND "memory"
@@ -18,7 +18,7 @@ static const struct field memory_fields[] = {
     {"mem_key", FIELD_TEXT, "Its key, if it has one."},
     {"mem_type", FIELD_TEXT, "preference, project, convention or note."},
     {"content", FIELD_TEXT, "What was remembered."},
-    SHELF_UPDATED_FIELD,
+    TOOL_RECORDS_UPDATED_FIELD,
     {0},
 };
 
@@ -44,8 +44,9 @@ static void save_as(struct tool_call *call, json_t *id)
 {
     json_object_set(call->arguments, "mem_id", id);
     char *key = key_of(call->arguments);
-    shelf_put(call, KIND, key, call->arguments,
-              (struct record_write){.if_version = RECORD_ANY_VERSION, .max_records = MAX_MEMORIES}, on_saved);
+    tool_records_put(call, KIND, key, call->arguments,
+                     (struct record_write){.if_version = RECORD_ANY_VERSION, .max_records = MAX_MEMORIES},
+                     on_saved);
     free(key);
 }
 
@@ -58,7 +59,7 @@ static void on_numbered(void *context, json_t *counter, const struct failure *fa
 static void on_earlier_found(void *context, json_t *record, const struct failure *failure)
 {
     if (failure && failure->code == FAILURE_NOT_FOUND)
-        shelf_next_id(context, KIND, on_numbered);
+        tool_records_next_id(context, KIND, on_numbered);
     else if (!tool_failed(context, failure))
         save_as(context, json_object_get(json_object_get(record, "value"), "mem_id"));
 }
@@ -73,11 +74,11 @@ static void save_memory(struct tool_call *call)
         json_object_set_new(call->arguments, "mem_type", json_string("note"));
     if (keywords_is_blank(tool_text(call, "mem_key"))) {
         json_object_del(call->arguments, "mem_key");
-        shelf_next_id(call, KIND, on_numbered);
+        tool_records_next_id(call, KIND, on_numbered);
         return;
     }
     char *key = key_of(call->arguments);
-    shelf_get(call, KIND, key, on_earlier_found);
+    tool_records_get(call, KIND, key, on_earlier_found);
     free(key);
 }
 
@@ -97,7 +98,7 @@ static void on_forgotten(void *context, json_t *record, const struct failure *fa
 static void forget(struct tool_call *call, const json_t *memory)
 {
     char *key = key_of(memory);
-    shelf_discard(call, KIND, key, on_forgotten);
+    tool_records_discard(call, KIND, key, on_forgotten);
     free(key);
 }
 
@@ -118,7 +119,7 @@ static void forget_by_id(struct tool_call *call, json_t *memories)
 static void forget_memory(struct tool_call *call)
 {
     if (json_object_get(call->arguments, "mem_id"))
-        shelf_load(call, KIND, forget_by_id);
+        tool_records_load(call, KIND, forget_by_id);
     else if (tool_text(call, "mem_key"))
         forget(call, call->arguments);
     else
@@ -139,14 +140,14 @@ static void reply_recalled(struct tool_call *call, json_t *memories)
         if (agrees(call, memory, "mem_type") && agrees(call, memory, "mem_key"))
             json_array_append(wanted, memory);
     }
-    shelf_reply_page(call, "memories", shelf_search(call, wanted, CHOICES("mem_key", "content")),
-                     memory_fields);
+    tool_records_reply_page(call, "memories",
+                            tool_records_search(call, wanted, CHOICES("mem_key", "content")), memory_fields);
     json_decref(wanted);
 }
 
 static void recall_memory(struct tool_call *call)
 {
-    shelf_load(call, KIND, reply_recalled);
+    tool_records_load(call, KIND, reply_recalled);
 }
 
 const struct tool memory_tools[] = {
@@ -166,9 +167,9 @@ const struct tool memory_tools[] = {
      FIELDS(KEYWORD_ARGUMENT("the key or the content"),
             {"mem_type", FIELD_TEXT, "Only memories of this sort.", .choices = TYPES},
             {"mem_key", FIELD_TEXT, "Only the memory with exactly this key.", .max = 200},
-            SHELF_PAGE_ARGUMENTS),
-     FIELDS(SHELF_COUNT_FIELD, {"memories", FIELD_LIST, "Newest first.",
-                                .item = ITEM(.type = FIELD_OBJECT, .fields = memory_fields)}),
+            TOOL_RECORDS_PAGE_ARGUMENTS),
+     FIELDS(TOOL_RECORDS_COUNT_FIELD, {"memories", FIELD_LIST, "Newest first.",
+                                       .item = ITEM(.type = FIELD_OBJECT, .fields = memory_fields)}),
      HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_IF_NAMED, recall_memory},
     {"forget_memory", "Forget a memory",
      "Deletes one memory and returns what it held. Use it when the memory is wrong or the person asks. Give "

@@ -106,8 +106,8 @@ static void on_scanned(void *context, json_t *report, const struct failure *fail
     }
     json_t *summary = tool_pick(listed_fields, call->arguments), *tool = json_copy(summary);
     json_object_set(tool, "code", json_object_get(call->arguments, "code"));
-    shelf_put(call, SAVED_TOOL_KIND, tool_text(call, "name"), tool,
-              saved_write(call, summary, SAVED_TOOLS_MAX), on_stored);
+    tool_records_put(call, SAVED_TOOL_KIND, tool_text(call, "name"), tool,
+                     saved_write(call, summary, SAVED_TOOLS_MAX), on_stored);
     json_decref(tool);
     json_decref(summary);
 }
@@ -247,14 +247,14 @@ static void reply_listed(struct tool_call *call, json_t *tools)
     for (size_t i = json_array_size(tools); i-- > 0;)
         if (!catalog_offers(call->user, json_get_text(json_array_get(tools, i), "name")))
             json_array_remove(tools, i);
-    json_t *found = shelf_search(call, tools,
-                                 CHOICES("name", "display_name", "description", "trigger_words", "category"));
-    shelf_reply_page(call, "tools", found, listed_fields);
+    json_t *found = tool_records_search(
+        call, tools, CHOICES("name", "display_name", "description", "trigger_words", "category"));
+    tool_records_reply_page(call, "tools", found, listed_fields);
 }
 
 static void list_available_tools(struct tool_call *call)
 {
-    shelf_load(call, SAVED_TOOL_KIND, reply_listed);
+    tool_records_load(call, SAVED_TOOL_KIND, reply_listed);
 }
 
 static void on_deleted(void *context, json_t *record, const struct failure *failure)
@@ -271,7 +271,7 @@ static void on_deleted(void *context, json_t *record, const struct failure *fail
 
 static void delete_tool(struct tool_call *call)
 {
-    shelf_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), on_deleted);
+    tool_records_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), on_deleted);
 }
 
 static const struct field changed_fields[] = {
@@ -295,9 +295,10 @@ const struct tool saved_tool_tools[] = {
     {"list_available_tools", "List saved tools",
      "Lists the tools that you have saved. Use it before writing code for a job that you may have done "
      "before.",
-     FIELDS(KEYWORD_ARGUMENT("the names, description, category or trigger words"), SHELF_PAGE_ARGUMENTS),
-     FIELDS(SHELF_COUNT_FIELD, {"tools", FIELD_LIST, "Newest first.",
-                                .item = ITEM(.type = FIELD_OBJECT, .fields = listed_fields)}),
+     FIELDS(KEYWORD_ARGUMENT("the names, description, category or trigger words"),
+            TOOL_RECORDS_PAGE_ARGUMENTS),
+     FIELDS(TOOL_RECORDS_COUNT_FIELD, {"tools", FIELD_LIST, "Newest first.",
+                                       .item = ITEM(.type = FIELD_OBJECT, .fields = listed_fields)}),
      HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_IF_NAMED, list_available_tools},
     {"delete_tool", "Delete a saved tool",
      "Deletes a saved tool for good. Use it when it is no longer wanted.",

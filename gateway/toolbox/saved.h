@@ -2,7 +2,7 @@
 #ifndef GATEWAY_TOOLBOX_SAVED_H
 #define GATEWAY_TOOLBOX_SAVED_H
 
-#include "gateway/toolbox/shelf.h"
+#include "gateway/toolbox/tool_records.h"
 
 #define SAVED_TOOL_KIND "tool"
 
@@ -22,7 +22,7 @@ enum {
 #define SAVED_LABEL_FIELDS \
     {"name", FIELD_TEXT, "Its name."}, {"display_name", FIELD_TEXT, "Its title."}, \
     {"description", FIELD_TEXT, "What it does."}, {"trigger_words", FIELD_TEXT, "Words by which to find it."}, \
-    {"category", FIELD_TEXT, "Its group."}, SHELF_UPDATED_FIELD
+    {"category", FIELD_TEXT, "Its group."}, TOOL_RECORDS_UPDATED_FIELD
 #define SAVED_CODE_RULES \
     "It must parse, define run(args) at the top level, and use no network, subprocess, ctypes or pickle " \
     "module, no eval or exec, and no shell command."

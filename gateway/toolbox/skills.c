@@ -43,7 +43,8 @@ static void on_stored(void *context, json_t *stored, const struct failure *failu
 static void store(struct tool_call *call)
 {
     json_t *skill = tool_pick(skill_fields, call->arguments), *summary = tool_pick(listed_fields, skill);
-    shelf_put(call, KIND, tool_text(call, "name"), skill, saved_write(call, summary, MAX_SKILLS), on_stored);
+    tool_records_put(call, KIND, tool_text(call, "name"), skill, saved_write(call, summary, MAX_SKILLS),
+                     on_stored);
     json_decref(summary);
     json_decref(skill);
 }
@@ -60,7 +61,7 @@ static void on_earlier_found(void *context, json_t *record, const struct failure
         saved_create(call, store);
     } else {
         if (is_code_skill(json_object_get(record, "value"))) {
-            shelf_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
+            tool_records_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
             saved_announce_change(call);
         }
         store(call);
@@ -76,20 +77,20 @@ static void create_skill(struct tool_call *call)
         tool_refuse(call, FAILURE_BAD_REQUEST, "Give it, or change skill_type.", "A %s skill needs `%s`.",
                     tool_text(call, "skill_type"), needed);
     else if (!saved_refused_labels(call))
-        shelf_get(call, KIND, tool_text(call, "name"), on_earlier_found);
+        tool_records_get(call, KIND, tool_text(call, "name"), on_earlier_found);
 }
 
 static void reply_listed(struct tool_call *call, json_t *skills)
 {
-    json_t *found = shelf_search(
+    json_t *found = tool_records_search(
         call, skills,
         CHOICES("name", "display_name", "description", "trigger_words", "when_to_use", "category"));
-    shelf_reply_page(call, "skills", found, listed_fields);
+    tool_records_reply_page(call, "skills", found, listed_fields);
 }
 
 static void list_available_skills(struct tool_call *call)
 {
-    shelf_load(call, KIND, reply_listed);
+    tool_records_load(call, KIND, reply_listed);
 }
 
 static void on_found(void *context, json_t *record, const struct failure *failure)
@@ -104,14 +105,14 @@ static void on_found(void *context, json_t *record, const struct failure *failur
 
 static void read_skill(struct tool_call *call)
 {
-    shelf_get(call, KIND, tool_text(call, "name"), on_found);
+    tool_records_get(call, KIND, tool_text(call, "name"), on_found);
 }
 
 static void on_deleted(void *context, json_t *record, const struct failure *failure)
 {
     struct tool_call *call = context;
     if (is_code_skill(json_object_get(record, "value"))) {
-        shelf_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
+        tool_records_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
         saved_announce_change(call);
     }
     on_found(call, record, failure);
@@ -119,7 +120,7 @@ static void on_deleted(void *context, json_t *record, const struct failure *fail
 
 static void delete_skill(struct tool_call *call)
 {
-    shelf_discard(call, KIND, tool_text(call, "name"), on_deleted);
+    tool_records_discard(call, KIND, tool_text(call, "name"), on_deleted);
 }
 
 const struct tool skill_tools[] = {
@@ -143,9 +144,10 @@ const struct tool skill_tools[] = {
     {"list_available_skills", "List skills",
      "Lists your saved skills. Use it at the start of a job to see whether one applies, then call "
      "read_skill.",
-     FIELDS(KEYWORD_ARGUMENT("the names, descriptions, category or trigger words"), SHELF_PAGE_ARGUMENTS),
-     FIELDS(SHELF_COUNT_FIELD, {"skills", FIELD_LIST, "Newest first.",
-                                .item = ITEM(.type = FIELD_OBJECT, .fields = listed_fields)}),
+     FIELDS(KEYWORD_ARGUMENT("the names, descriptions, category or trigger words"),
+            TOOL_RECORDS_PAGE_ARGUMENTS),
+     FIELDS(TOOL_RECORDS_COUNT_FIELD, {"skills", FIELD_LIST, "Newest first.",
+                                       .item = ITEM(.type = FIELD_OBJECT, .fields = listed_fields)}),
      HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_IF_NAMED, list_available_skills},
     {"read_skill", "Read a skill",
      "Returns a skill's instructions, rules and code. Use it before following that skill.",

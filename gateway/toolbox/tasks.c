@@ -4,7 +4,7 @@
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/deadline.h"
 #include "gateway/toolbox/keywords.h"
-#include "gateway/toolbox/shelf.h"
+#include "gateway/toolbox/tool_records.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/text.h"
 
@@ -45,7 +45,7 @@ static const struct field task_fields[] = {
     {"add_blocked_by", FIELD_LIST, "The tasks for which it waits.", .item = ITEM(.type = FIELD_INTEGER)},
     {"session_id", FIELD_TEXT, "The session or conversation to which it belongs."},
     {"created_at", FIELD_TEXT, "When it was made, in UTC."},
-    SHELF_UPDATED_FIELD,
+    TOOL_RECORDS_UPDATED_FIELD,
     {0},
 };
 
@@ -134,7 +134,7 @@ static void change_and_store(struct tool_call *call, json_t *task, int64_t versi
     bool deleted = text_equal(json_get_text(task, "status"), "deleted");
     struct record_write write = {version, deleted ? DELETED_TTL_MS : 0, MAX_TASKS};
     json_object_set(call->notes, "task", task);
-    shelf_put(call, KIND, key_of(key, task, "id"), task, write, on_stored);
+    tool_records_put(call, KIND, key_of(key, task, "id"), task, write, on_stored);
 }
 
 static void on_numbered(void *context, json_t *counter, const struct failure *failure)
@@ -163,7 +163,7 @@ static bool refused_lookup(struct tool_call *call, const char *argument, const s
 static void on_parent_found(void *context, json_t *record, const struct failure *failure)
 {
     if (!refused_lookup(context, "parent_id", failure))
-        shelf_next_id(context, KIND, on_numbered);
+        tool_records_next_id(context, KIND, on_numbered);
 }
 
 static void task_create(struct tool_call *call)
@@ -172,9 +172,9 @@ static void task_create(struct tool_call *call)
     if (refused_details(call))
         return;
     if (json_object_get(call->arguments, "parent_id"))
-        shelf_get(call, KIND, key_of(key, call->arguments, "parent_id"), on_parent_found);
+        tool_records_get(call, KIND, key_of(key, call->arguments, "parent_id"), on_parent_found);
     else
-        shelf_next_id(call, KIND, on_numbered);
+        tool_records_next_id(call, KIND, on_numbered);
 }
 
 static void on_found_to_update(void *context, json_t *record, const struct failure *failure)
@@ -187,7 +187,7 @@ static void task_update(struct tool_call *call)
 {
     char key[KEY_SIZE];
     if (!refused_details(call))
-        shelf_get(call, KIND, key_of(key, call->arguments, "task_id"), on_found_to_update);
+        tool_records_get(call, KIND, key_of(key, call->arguments, "task_id"), on_found_to_update);
 }
 
 static void on_found(void *context, json_t *record, const struct failure *failure)
@@ -199,7 +199,7 @@ static void on_found(void *context, json_t *record, const struct failure *failur
 static void task_get(struct tool_call *call)
 {
     char key[KEY_SIZE];
-    shelf_get(call, KIND, key_of(key, call->arguments, "task_id"), on_found);
+    tool_records_get(call, KIND, key_of(key, call->arguments, "task_id"), on_found);
 }
 
 static void reply_listed(struct tool_call *call, json_t *tasks)
@@ -215,12 +215,12 @@ static void reply_listed(struct tool_call *call, json_t *tasks)
             (!session || text_equal(session, json_get_text(task, "session_id"))))
             json_array_append(shown, task);
     }
-    shelf_reply_page(call, "tasks", shown, task_fields);
+    tool_records_reply_page(call, "tasks", shown, task_fields);
 }
 
 static void task_list(struct tool_call *call)
 {
-    shelf_load(call, KIND, reply_listed);
+    tool_records_load(call, KIND, reply_listed);
 }
 
 const struct tool task_tools[] = {
@@ -247,8 +247,9 @@ const struct tool task_tools[] = {
     {"task_list", "List tasks", "Lists your tasks by id. Use it to see what is left or overdue.",
      FIELDS({"status", FIELD_TEXT, "Only tasks with this status. By default, all but deleted ones.",
              .choices = STATUSES},
-            {"session_id", FIELD_ID, "Only tasks for this session or conversation."}, SHELF_PAGE_ARGUMENTS),
-     FIELDS(SHELF_COUNT_FIELD,
+            {"session_id", FIELD_ID, "Only tasks for this session or conversation."},
+            TOOL_RECORDS_PAGE_ARGUMENTS),
+     FIELDS(TOOL_RECORDS_COUNT_FIELD,
             {"tasks", FIELD_LIST, "By id.", .item = ITEM(.type = FIELD_OBJECT, .fields = task_fields)}),
      HINT_READ_ONLY | HINT_IDEMPOTENT, DELEGATE_IF_NAMED, task_list},
     {0},

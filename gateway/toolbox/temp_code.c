@@ -7,8 +7,8 @@
 #include "gateway/toolbox/artifacts.h"
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/report.h"
+#include "gateway/toolbox/tracker.h"
 #include "gateway/toolbox/urls.h"
-#include "gateway/toolbox/watch.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
 
@@ -70,9 +70,10 @@ bool temp_code_owns(const char *session, const char *execution)
 }
 
 /* Takes `request`. */
-static void send_chore(const struct tool_call *call, json_t *request, bus_callback *callback, void *context)
+static void send_internal(const struct tool_call *call, json_t *request, bus_callback *callback,
+                          void *context)
 {
-    struct caller caller = tool_chore_caller(call);
+    struct caller caller = tool_internal_caller(call);
     hub_request(call->user->gateway->hub, &caller, request, callback, context);
     json_decref(request);
 }
@@ -81,18 +82,18 @@ void temp_code_open(struct tool_call *call, bus_callback *callback)
 {
     char random[25];
     crypto_random_hex(random, sizeof random);
-    send_chore(call,
-               json_pack("{ss ss+ sb si}", "type", "create", "session", PREFIX, random, "recovery", false,
-                         "idle_timeout_s", IDLE_TIMEOUT_S),
-               callback, call);
+    send_internal(call,
+                  json_pack("{ss ss+ sb si}", "type", "create", "session", PREFIX, random, "recovery", false,
+                            "idle_timeout_s", IDLE_TIMEOUT_S),
+                  callback, call);
 }
 
 void temp_code_discard(const struct tool_call *call, const char *session)
 {
-    send_chore(call, json_pack("{ss ss}", "type", "close", "session", session), NULL, NULL);
+    send_internal(call, json_pack("{ss ss}", "type", "close", "session", session), NULL, NULL);
 }
 
-static void on_artifacts_lent(struct tool_call *call, json_t *files)
+static void on_artifacts_copied(struct tool_call *call, json_t *files)
 {
     json_t *args = json_object_get(call->notes, "args"), *code = json_object_get(call->notes, "code");
     json_t *paths = json_array(), *file;
@@ -113,7 +114,7 @@ static void on_artifacts_lent(struct tool_call *call, json_t *files)
                                 settings_number(call->user->gateway->settings, "toolbox.temp_timeout_s"));
     buffer_free(&cell);
     buffer_free(&arguments);
-    watch_execute(call, request);
+    tracker_execute(call, request);
     json_decref(request);
 }
 
@@ -123,7 +124,7 @@ static void on_opened(void *context, json_t *created, const struct failure *fail
     if (tool_failed(call, failure))
         return;
     json_object_set(call->notes, "session", json_object_get(created, "session"));
-    artifacts_lend(call, json_get_text(created, "session"), on_artifacts_lent);
+    artifacts_copy_in(call, json_get_text(created, "session"), on_artifacts_copied);
 }
 
 void temp_code_run(struct tool_call *call, json_t *code, json_t *args)

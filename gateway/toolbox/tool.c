@@ -21,7 +21,7 @@ uint64_t tool_deadline_ms(const struct tool_call *call, double wait_s)
     return uv_now(gateway->loop) + (uint64_t)(wait_s * 1000);
 }
 
-struct caller tool_chore_caller(const struct tool_call *call)
+struct caller tool_internal_caller(const struct tool_call *call)
 {
     struct caller caller = call->user->caller;
     caller.approval = false;

@@ -48,7 +48,7 @@ struct tool_host {
     /* A host has either these two, to show a prompt while the call goes on, ... */
     void (*ask)(struct tool_call *call, json_t *prompt, const char *problem);
     void (*withdraw)(struct tool_call *call);
-    /* ... or this, which ends the call with the prompt, and later gives `state` (taken) to watch_resume. */
+    /* ... or this, which ends the call with the prompt, and later gives `state` (taken) to tracker_resume. */
     void (*park)(struct tool_call *call, json_t *prompt, const char *problem, json_t *state);
 
     void (*tools_changed)(struct tool_call *call); /* Optional. */
@@ -93,8 +93,8 @@ const char *tool_session(const struct tool_call *call);
 /* On the loop's clock, when a call that waits must return. `wait_s` is 0 for the default. */
 uint64_t tool_deadline_ms(const struct tool_call *call, double wait_s);
 
-/* The caller, for the tools' own chores, which need no approval and may use sessions of their own. */
-struct caller tool_chore_caller(const struct tool_call *call);
+/* The caller, for the tools' own requests, which need no approval and may use sessions of their own. */
+struct caller tool_internal_caller(const struct tool_call *call);
 
 /* A result with one text item. Takes `structured`; without `text`, the text is its JSON. */
 json_t *tool_result(json_t *structured, const char *text);

@@ -52,12 +52,12 @@ struct websocket {
     int silent_intervals;
     int unsent_bytes; /* In the system's buffer, at the last ping interval. */
     bool ping_due;
-    bool blocked; /* The last write was not taken whole. */
-    bool behind;  /* The door was told to stop, and is owed `on_drain`. */
-    bool paused;  /* By the door. */
-    bool held;    /* Until websocket_accept has returned. */
-    bool deaf;    /* libwebsockets has been told to deliver nothing. */
-    bool dropped; /* To be closed with no goodbye. */
+    bool blocked;       /* The last write was not taken whole. */
+    bool behind;        /* The door was told to stop, and is owed `on_drain`. */
+    bool paused;        /* By the door. */
+    bool held;          /* Until websocket_accept has returned. */
+    bool input_stopped; /* libwebsockets has been told to deliver nothing. */
+    bool dropped;       /* To be closed with no goodbye. */
     bool said_goodbye;
     int close_code; /* 0 until it is closing. */
     char close_reason[CLOSE_REASON_SIZE];

@@ -202,7 +202,7 @@ struct websocket *websocket_accept(struct http_request *request, const char *sub
 
     struct websocket *socket = memory_new(sizeof *socket);
     *socket =
-        (struct websocket){.server = server, .handlers = handlers, .arg = arg, .caller = request->caller};
+        (struct websocket){.server = server, .handlers = handlers, .arg = arg, .caller = *request->caller};
     STAILQ_INIT(&socket->queue);
     struct buffer received = {0};
     buffer_printf(&received,

@@ -58,13 +58,13 @@ static bool should_be_deaf(const struct websocket *socket)
 
 static void update_hearing(struct websocket *socket)
 {
-    bool deaf = should_be_deaf(socket);
-    if (deaf != socket->deaf)
-        lws_rx_flow_control(socket->wsi, !deaf);
+    bool input_stopped = should_be_deaf(socket);
+    if (input_stopped != socket->input_stopped)
+        lws_rx_flow_control(socket->wsi, !input_stopped);
     /* What it has set aside meanwhile is delivered only when it next wakes. */
-    if (socket->deaf && !deaf)
+    if (socket->input_stopped && !input_stopped)
         lws_cancel_service(socket->server->context);
-    socket->deaf = deaf;
+    socket->input_stopped = input_stopped;
 }
 
 static void on_later(struct deferred *deferred)
@@ -97,7 +97,7 @@ void websocket_pause(struct websocket *socket)
 void websocket_resume(struct websocket *socket)
 {
     socket->paused = false;
-    if (socket->wsi && socket->deaf)
+    if (socket->wsi && socket->input_stopped)
         act_later(socket);
 }
 
@@ -274,7 +274,7 @@ int websocket_on_writable(struct websocket *socket)
     socket->blocked = lws_partial_buffered(socket->wsi) || !STAILQ_EMPTY(&socket->queue);
     if (socket->blocked || socket->close_code != 0)
         lws_callback_on_writable(socket->wsi);
-    if (socket->deaf && !should_be_deaf(socket))
+    if (socket->input_stopped && !should_be_deaf(socket))
         act_later(socket);
 
     if (socket->behind && STAILQ_EMPTY(&socket->queue) && socket->close_code == 0) {

@@ -1,7 +1,7 @@
 /* The operator's routes: the audit, the users and the workers. */
 #include "gateway/doors/door.h"
 
-#include "gateway/http/relay.h"
+#include "gateway/doors/replies.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/journal.h"
 #include "kernelgate/text.h"
@@ -15,33 +15,33 @@ static void handle_audit(struct http_request *request)
     }
     struct journal_page page = {.after = http_query(request, "after"),
                                 .newest_first = !text_equal(order, "oldest")};
-    page.limit = relay_page_limit(request);
+    page.limit = door_page_limit(request);
     if (page.limit > 0)
-        journal_read_audit(request->gateway->bus, page, relay_reply, request);
+        journal_read_audit(request->gateway->bus, page, door_reply, request);
 }
 
 static void handle_workers(struct http_request *request)
 {
-    hub_list_workers(request->gateway->hub, relay_reply, request);
+    hub_list_workers(request->gateway->hub, door_reply, request);
 }
 
 static void handle_users(struct http_request *request)
 {
-    int limit = relay_page_limit(request);
+    int limit = door_page_limit(request);
     if (limit > 0)
-        hub_list_users(request->gateway->hub, limit, relay_reply, request);
+        hub_list_users(request->gateway->hub, limit, door_reply, request);
 }
 
 static void on_draining(void *context, json_t *result, const struct failure *failure)
 {
     struct http_request *request = context;
     if (!failure) {
-        json_t *entry = caller_by_json(&request->caller);
+        json_t *entry = caller_by_json(request->caller);
         json_object_update_new(entry, json_pack("{ss ss ss}", "action", "drain", "worker",
                                                 http_param(request, "name"), "outcome", "ok"));
         journal_audit(request->gateway->bus, entry);
     }
-    relay_reply(request, result, failure);
+    door_reply(request, result, failure);
 }
 
 static void handle_drain(struct http_request *request)

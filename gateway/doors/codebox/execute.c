@@ -45,7 +45,7 @@ static struct job *job_new(struct http_request *request, const char *id)
 {
     struct job *job = memory_new(sizeof *job);
     *job = (struct job){.gateway = request->gateway, .request = request};
-    snprintf(job->user, sizeof job->user, "%s", request->caller.user);
+    snprintf(job->user, sizeof job->user, "%s", request->caller->user);
     snprintf(job->id, sizeof job->id, "%s", id);
     return job;
 }
@@ -117,7 +117,7 @@ static void on_recorded(void *context, json_t *stored, const struct failure *fai
         json_pack("{ss sO sO so sb}", "id", job->id, "session", json_object_get(job->record, "session"),
                   "code", json_object_get(request->json, "code"), "rules",
                   rules_in_force(json_object_get(request->json, "disable_validation")), "interactive", false);
-    run_start(job->gateway, &request->caller, execute, &(struct run_options){.collect_outputs = true},
+    run_start(job->gateway, request->caller, execute, &(struct run_options){.collect_outputs = true},
               &handlers, job);
     json_decref(execute);
 }
@@ -203,7 +203,7 @@ static void on_polled(void *context, json_t *record, const struct failure *failu
 {
     static const struct run_handlers handlers = {.on_end = on_peeked};
     struct job *job = context;
-    const struct caller *caller = &job->request->caller;
+    const struct caller *caller = job->request->caller;
     const char *session = json_get_text(json_object_get(record, "value"), "session");
     if (session && caller_sees_session(caller, session))
         job->record = json_incref(json_object_get(record, "value"));

@@ -97,7 +97,7 @@ static json_t *make_create(const struct http_request *request, const char *name,
 static void close_session(struct http_request *request, const char *name, bus_callback *callback)
 {
     json_t *close = json_pack("{ss ss}", "type", "close", "session", name);
-    hub_request(request->gateway->hub, &request->caller, close, callback, request);
+    hub_request(request->gateway->hub, request->caller, close, callback, request);
     json_decref(close);
 }
 
@@ -146,7 +146,7 @@ static void on_created(void *context, json_t *ok, const struct failure *failure)
         json_t *execute = json_pack("{sO so sO* s[s] sb}", "session", json_object_get(ok, "session"), "code",
                                     json_string(""), "dependencies", dependencies, "rules",
                                     "package_installation", "silent", true);
-        run_start(request->gateway, &request->caller, execute, &(struct run_options){.collect = true},
+        run_start(request->gateway, request->caller, execute, &(struct run_options){.collect = true},
                   &handlers, request);
         json_decref(execute);
     }
@@ -163,7 +163,7 @@ void codebox_create_session(struct http_request *request)
         return;
     }
     json_object_set_new(request->json, "session_id", json_string(name));
-    hub_request(request->gateway->hub, &request->caller, create, on_created, request);
+    hub_request(request->gateway->hub, request->caller, create, on_created, request);
     json_decref(create);
 }
 

@@ -83,9 +83,9 @@ void e2b_grant(struct http_request *request, const char *sandbox, json_t *sessio
     json_object_set_new(grant->description, "envdAccessToken", json_string(token));
     json_object_set_new(grant->description, "trafficAccessToken", json_string(token));
 
-    json_t *value = json_pack("{ss}", "token_id", request->caller.token_id);
+    json_t *value = json_pack("{ss}", "token_id", request->caller->token_id);
     struct record_write write = {
-        .if_version = RECORD_ANY_VERSION, .ttl_ms = GRANT_LIFE_MS, .payer = request->caller.user};
+        .if_version = RECORD_ANY_VERSION, .ttl_ms = GRANT_LIFE_MS, .payer = request->caller->user};
     records_put(request->gateway->bus, record_of(sandbox, token, key), value, &write, on_granted, grant);
     json_decref(value);
 }
@@ -100,7 +100,7 @@ void e2b_withdraw(struct http_request *request, const char *sandbox)
 static void on_session(void *context, json_t *session, const struct failure *failure)
 {
     struct http_request *request = context;
-    struct caller caller = request->caller;
+    struct caller caller = *request->caller;
     const char *state = json_get_text(session, "state");
     bool wakes = json_object_get(json_object_get(session, "labels"), LABEL_AUTO_RESUME) != NULL;
     if (failure && failure->code != FAILURE_NOT_FOUND)
@@ -122,8 +122,8 @@ static void on_recalled(void *context, const struct auth_result *identity)
         http_fail(request, &identity->failure);
         return;
     }
-    request->caller = identity->caller;
-    hub_get_session(request->gateway->hub, &request->caller, e2b_sandbox_id(request), on_session, request);
+    *request->caller = identity->caller;
+    hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_session, request);
 }
 
 /* The operator's id stays the same when the token is changed, so check that today's token made this one. */

@@ -114,7 +114,7 @@ static void on_listed(void *context, json_t *listing, const struct failure *fail
 /* Sessions are listed by name, so a sandbox's children come straight after it. */
 void e2b_list_contexts(struct http_request *request)
 {
-    hub_list_sessions(request->gateway->hub, &request->caller, e2b_sandbox_id(request), CONTEXTS_MAX,
+    hub_list_sessions(request->gateway->hub, request->caller, e2b_sandbox_id(request), CONTEXTS_MAX,
                       on_listed, request);
 }
 

@@ -123,7 +123,7 @@ static void on_end(void *context, json_t *result, const struct failure *failure)
     if (!text_equal(json_get_text(result, "status"), "ok"))
         cell->ending = ending_of(result);
     if (cell->ending)
-        hub_get_session(request->gateway->hub, &request->caller, e2b_sandbox_id(request), on_sandbox_checked,
+        hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_sandbox_checked,
                         cell);
     else
         cell_end(cell, true);
@@ -161,7 +161,7 @@ void e2b_execute(struct http_request *request)
     struct cell *cell = memory_new(sizeof *cell);
     cell->request = request;
     cell->run =
-        run_start(request->gateway, &request->caller, execute, &(struct run_options){0}, &handlers, cell);
+        run_start(request->gateway, request->caller, execute, &(struct run_options){0}, &handlers, cell);
     json_decref(execute);
     http_on_drain(request, on_drain, cell);
     http_on_gone(request, on_gone, cell);

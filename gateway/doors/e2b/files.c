@@ -26,7 +26,7 @@ static void refuse_folder(struct http_request *request)
 void e2b_read_file(struct http_request *request)
 {
     const char *path = http_query(request, "path");
-    struct transfer_target target = {request->gateway->hub, &request->caller, e2b_sandbox_id(request), path};
+    struct transfer_target target = {request->gateway->hub, request->caller, e2b_sandbox_id(request), path};
     if (path)
         transfer_serve(request, &target, refuse_folder);
     else
@@ -76,7 +76,7 @@ static void begin_part(struct upload *upload)
     static const struct upload_callbacks callbacks = {on_drained, on_written};
     struct http_request *request = upload->request;
     const char *path = http_query(request, "path");
-    struct transfer_target target = {request->gateway->hub, &request->caller, e2b_sandbox_id(request),
+    struct transfer_target target = {request->gateway->hub, request->caller, e2b_sandbox_id(request),
                                      path ? path : upload->parser.filename};
     if (target.path)
         upload->transfer = transfer_upload(&target, -1, &callbacks, upload);

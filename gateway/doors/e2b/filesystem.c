@@ -47,7 +47,7 @@ static const char *text_of(const struct http_request *request, const char *name)
 
 static struct transfer_target target_of(struct http_request *request, const char *name)
 {
-    return (struct transfer_target){request->gateway->hub, &request->caller, e2b_sandbox_id(request),
+    return (struct transfer_target){request->gateway->hub, request->caller, e2b_sandbox_id(request),
                                     text_of(request, name)};
 }
 

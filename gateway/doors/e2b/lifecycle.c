@@ -191,7 +191,7 @@ void e2b_create(struct http_request *request)
         return;
     }
     struct operation *operation = operation_new(request, 201);
-    make_sandbox_id(operation->sandbox, http_header(request, "idempotency-key"), request->caller.user);
+    make_sandbox_id(operation->sandbox, http_header(request, "idempotency-key"), request->caller->user);
     json_t *memory = json_object_get(body, "memoryMB");
     json_t *create = json_pack("{ss ss sb sb ss so sO* so*}", "type", "create", "session", operation->sandbox,
                                "rich_results", true, "network", network, "on_expiry",
@@ -231,7 +231,7 @@ void e2b_connect(struct http_request *request)
 {
     struct operation *operation = operation_new(request, 200);
     snprintf(operation->sandbox, sizeof operation->sandbox, "%s", e2b_sandbox_id(request));
-    hub_get_session(request->gateway->hub, &request->caller, operation->sandbox, on_found_to_connect,
+    hub_get_session(request->gateway->hub, request->caller, operation->sandbox, on_found_to_connect,
                     operation);
 }
 
@@ -303,7 +303,7 @@ static void on_found_to_pause(void *context, json_t *session, const struct failu
 
 void e2b_pause(struct http_request *request)
 {
-    hub_get_session(request->gateway->hub, &request->caller, e2b_sandbox_id(request), on_found_to_pause,
+    hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_found_to_pause,
                     request);
 }
 

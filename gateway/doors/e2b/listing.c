@@ -86,7 +86,7 @@ static void on_info(void *context, json_t *session, const struct failure *failur
 
 void e2b_get_info(struct http_request *request)
 {
-    hub_get_session(request->gateway->hub, &request->caller, e2b_sandbox_id(request), on_info, request);
+    hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_info, request);
 }
 
 static void on_metrics(void *context, json_t *session, const struct failure *failure)
@@ -100,7 +100,7 @@ static void on_metrics(void *context, json_t *session, const struct failure *fai
 /* No samples are kept, and an empty list is how E2B says that there are none. */
 void e2b_get_metrics(struct http_request *request)
 {
-    hub_get_session(request->gateway->hub, &request->caller, e2b_sandbox_id(request), on_metrics, request);
+    hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_metrics, request);
 }
 
 /* The SDKs encode each key and value, then the pairs as a form, then that as a query argument. */
@@ -210,7 +210,7 @@ static void on_sessions(void *context, json_t *listing, const struct failure *fa
     }
     const char *next = json_get_text(listing, "next");
     if (next) {
-        hub_list_sessions(request->gateway->hub, &request->caller, next, HUB_PAGE, on_sessions, search);
+        hub_list_sessions(request->gateway->hub, request->caller, next, HUB_PAGE, on_sessions, search);
         return;
     }
     if (failure)
@@ -235,6 +235,6 @@ void e2b_list(struct http_request *request)
         struct search *search = memory_new(sizeof *search);
         *search =
             (struct search){request, parse_metadata(http_query(request, "metadata")), limit, json_object()};
-        hub_list_sessions(request->gateway->hub, &request->caller, NULL, HUB_PAGE, on_sessions, search);
+        hub_list_sessions(request->gateway->hub, request->caller, NULL, HUB_PAGE, on_sessions, search);
     }
 }

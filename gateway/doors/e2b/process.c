@@ -187,7 +187,7 @@ static void read_output(struct relay *relay)
     json_t *read = message_new(request, "command_read", relay->pid);
     if (relay->offset >= 0)
         json_object_set_new(read, "offset", json_integer(relay->offset));
-    relay->output = hub_open_stream(request->gateway->hub, &request->caller, read, NULL, 0, &handlers, relay);
+    relay->output = hub_open_stream(request->gateway->hub, request->caller, read, NULL, 0, &handlers, relay);
     json_decref(read);
 }
 
@@ -318,7 +318,7 @@ static void tell_process(struct http_request *request, const char *type, const c
 {
     json_t *message = message_new(request, type, pid_in(request->json));
     json_object_set_new(message, name, value);
-    hub_request_payload(request->gateway->hub, &request->caller, message, payload->data ? payload->data : "",
+    hub_request_payload(request->gateway->hub, request->caller, message, payload->data ? payload->data : "",
                         payload->size, on_done, request);
     json_decref(message);
 }

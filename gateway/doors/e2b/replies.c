@@ -54,7 +54,7 @@ void e2b_reply_error(struct http_request *request, int status, const char *messa
 
 struct hub_call *e2b_ask(struct http_request *request, json_t *message, bus_callback *done, void *context)
 {
-    struct hub_call *call = hub_request(request->gateway->hub, &request->caller, message, done, context);
+    struct hub_call *call = hub_request(request->gateway->hub, request->caller, message, done, context);
     json_decref(message);
     return call;
 }

@@ -14,7 +14,7 @@ static const char PATH_IS_TAKEN[] = "The path exists, and If-None-Match: * forbi
 
 static struct transfer_target target_of(struct http_request *request)
 {
-    return (struct transfer_target){request->gateway->hub, &request->caller, http_param(request, "session"),
+    return (struct transfer_target){request->gateway->hub, request->caller, http_param(request, "session"),
                                     http_param(request, "path"), http_param(request, "workspace")};
 }
 

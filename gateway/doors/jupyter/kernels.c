@@ -49,11 +49,11 @@ static json_t *kernel_model(const struct http_request *request, const json_t *se
     const char *id = json_get_text(session, "session"), *state = json_get_text(session, "state");
     const char *activity = json_get_integer(session, "running", 0) ? "busy" : "idle";
     /* Clients give up on a dead kernel, but a lost one comes back as soon as one of them uses it. */
-    return json_pack("{ss ss so ss si}", "id", id, "name", JUPYTER_KERNEL_NAME, "last_activity",
-                     iso_time(json_get_integer(session, "active_at", clock_unix_ms())), "execution_state",
-                     text_equal(state, "starting") ? "starting"
-                                                   : (text_equal(state, "lost") ? "restarting" : activity),
-                     "connections", jupyter_count_connections(request->door_state, request->caller.user, id));
+    return json_pack(
+        "{ss ss so ss si}", "id", id, "name", JUPYTER_KERNEL_NAME, "last_activity",
+        iso_time(json_get_integer(session, "active_at", clock_unix_ms())), "execution_state",
+        text_equal(state, "starting") ? "starting" : (text_equal(state, "lost") ? "restarting" : activity),
+        "connections", jupyter_count_connections(request->shared_state, request->caller->user, id));
 }
 
 bool jupyter_kernel_name_is_known(const char *name)
@@ -64,7 +64,7 @@ bool jupyter_kernel_name_is_known(const char *name)
 /* Takes `message`. */
 static void send_request(struct http_request *request, json_t *message, bus_callback *callback, void *context)
 {
-    hub_request(request->gateway->hub, &request->caller, message, callback, context);
+    hub_request(request->gateway->hub, request->caller, message, callback, context);
     json_decref(message);
 }
 
@@ -104,7 +104,7 @@ void jupyter_kernel_start(struct http_request *request, const char *id, json_t *
 
 void jupyter_kernel_get(struct http_request *request, const char *id, bus_callback *callback, void *context)
 {
-    hub_get_session(request->gateway->hub, &request->caller, id, on_session,
+    hub_get_session(request->gateway->hub, request->caller, id, on_session,
                     lookup_new(request, callback, context));
 }
 
@@ -128,7 +128,7 @@ static void on_page(void *context, json_t *page, const struct failure *failure)
     }
     const char *next = json_get_text(page, "next");
     if (next)
-        hub_list_sessions(request->gateway->hub, &request->caller, next, PAGE_SIZE, on_page, lookup);
+        hub_list_sessions(request->gateway->hub, request->caller, next, PAGE_SIZE, on_page, lookup);
     else
         lookup_end(lookup, failure ? NULL : json_incref(lookup->kernels), failure);
 }
@@ -137,7 +137,7 @@ void jupyter_kernel_list(struct http_request *request, bus_callback *callback, v
 {
     struct lookup *lookup = lookup_new(request, callback, context);
     lookup->kernels = json_object();
-    hub_list_sessions(request->gateway->hub, &request->caller, NULL, PAGE_SIZE, on_page, lookup);
+    hub_list_sessions(request->gateway->hub, request->caller, NULL, PAGE_SIZE, on_page, lookup);
 }
 
 /* Returns whether the request has been refused. */
@@ -151,7 +151,7 @@ static bool refused(struct http_request *request, const struct failure *failure)
 static void reply_status(void *context, json_t *kernels, const struct failure *failure)
 {
     struct http_request *request = context;
-    const struct jupyter *door = request->door_state;
+    const struct jupyter *door = request->shared_state;
     if (refused(request, failure))
         return;
     json_t *started = iso_time(door->started_at_ms), *latest = started, *kernel;

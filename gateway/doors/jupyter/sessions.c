@@ -53,7 +53,7 @@ static bool job_failed(struct job *job, const struct failure *failure)
 
 static struct record_id record_id(const struct job *job, const char *id)
 {
-    return (struct record_id){KIND, job->request->caller.user, id};
+    return (struct record_id){KIND, job->request->caller->user, id};
 }
 
 static json_t *session_model(const struct job *job, const char *id)
@@ -109,7 +109,7 @@ static void on_records(void *context, json_t *page, const struct failure *failur
     }
     const char *next = json_get_text(page, "next");
     if (next)
-        records_list(job->request->gateway->bus, KIND, job->request->caller.user, next, RECORDS_MAX_PAGE,
+        records_list(job->request->gateway->bus, KIND, job->request->caller->user, next, RECORDS_MAX_PAGE,
                      on_records, job);
     else
         jupyter_kernel_list(job->request, on_kernels, job);
@@ -118,13 +118,13 @@ static void on_records(void *context, json_t *page, const struct failure *failur
 static void load(struct http_request *request, void (*loaded)(struct job *job))
 {
     struct failure failure;
-    if (access_require(&request->caller, SCOPE_EXECUTE | SCOPE_WATCH, NULL, &failure)) {
+    if (access_require(request->caller, SCOPE_EXECUTE | SCOPE_WATCH, NULL, &failure)) {
         http_fail(request, &failure);
         return;
     }
     struct job *job = memory_new(sizeof(*job));
     *job = (struct job){.request = request, .loaded = loaded, .records = json_object(), .status = 200};
-    records_list(request->gateway->bus, KIND, request->caller.user, NULL, RECORDS_MAX_PAGE, on_records, job);
+    records_list(request->gateway->bus, KIND, request->caller->user, NULL, RECORDS_MAX_PAGE, on_records, job);
 }
 
 static void reply_list(struct job *job)

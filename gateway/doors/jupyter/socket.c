@@ -298,9 +298,9 @@ void jupyter_open_channels(struct http_request *request)
     }
     struct jupyter_socket *socket = memory_new(sizeof(*socket));
     *socket = (struct jupyter_socket){
-        .door = request->door_state,
+        .door = request->shared_state,
         .gateway = request->gateway,
-        .caller = request->caller,
+        .caller = *request->caller,
         .v1 = websocket_offers(request, FRAMING_V1_PROTOCOL),
         .upgrade = request,
         .executions = json_object(),

@@ -29,7 +29,7 @@ static void on_listed(void *context, json_t *listing, const struct failure *fail
         rpc_fail(rpc, failure);
         return;
     }
-    if (rpc->exchange->revision < MCP_2025_06) {
+    if (rpc->post->revision < MCP_2025_06) {
         json_array_foreach(json_object_get(listing, "tools"), index, tool)
         {
             json_object_set(json_object_get(tool, "annotations"), "title", json_object_get(tool, "title"));
@@ -42,13 +42,13 @@ static void on_listed(void *context, json_t *listing, const struct failure *fail
 
 void calls_list(struct rpc *rpc)
 {
-    catalog_list(&rpc->exchange->user, on_listed, rpc);
+    catalog_list(&rpc->post->user, on_listed, rpc);
 }
 
 static void unregister(struct rpc *rpc)
 {
     LIST_REMOVE(rpc, in_door);
-    LIST_REMOVE(rpc, in_exchange);
+    LIST_REMOVE(rpc, in_post);
     json_decref(rpc->call.arguments);
     json_decref(rpc->call.notes);
 }
@@ -94,9 +94,9 @@ static void finish(struct tool_call *call, json_t *result)
     struct rpc *rpc = rpc_of(call);
     bool abandoned = call->cancelled && !call->stop_work;
     unregister(rpc);
-    if (result && rpc->exchange->revision < MCP_2025_06)
+    if (result && rpc->post->revision < MCP_2025_06)
         remove_newer_parts(result);
-    if (result && http_has_begun(rpc->exchange->http))
+    if (result && http_has_begun(rpc->post->http))
         fit_into_event(result);
     if (result)
         rpc_reply(rpc, result);
@@ -115,14 +115,13 @@ static void progress(struct tool_call *call, const char *message)
                  json_pack("{sO si so*}", "progressToken", token, "progress", ++rpc->progress, "message",
                            message ? json_from_bytes(message, strlen(message)) : NULL));
     else if (!message)
-        exchange_stream(rpc->exchange); /* Its comments keep proxies from dropping a silent call. */
+        post_stream(rpc->post); /* Its comments keep proxies from dropping a silent call. */
 }
 
 static bool can_ask(const struct tool_call *call, const json_t *prompt)
 {
-    const struct exchange *exchange = rpc_of(call)->exchange;
-    return elicitation_is_possible(exchange, prompt) &&
-           (exchange->revision == MCP_MODERN || exchange_can_stream(exchange));
+    const struct mcp_post *post = rpc_of(call)->post;
+    return elicitation_is_possible(post, prompt) && (post->revision == MCP_MODERN || post_can_stream(post));
 }
 
 static void tools_changed(struct tool_call *call)
@@ -143,21 +142,21 @@ static void refuse_unknown(struct tool_call *call)
 
 void calls_start(struct rpc *rpc)
 {
-    struct exchange *exchange = rpc->exchange;
+    struct mcp_post *post = rpc->post;
     const char *name = json_get_text(rpc->params, "name");
     const json_t *arguments = json_object_get(rpc->params, "arguments");
-    bool modern = exchange->revision == MCP_MODERN;
+    bool modern = post->revision == MCP_MODERN;
     if (!name || (arguments && !json_is_null(arguments) && !json_is_object(arguments))) {
         rpc_error(rpc, RPC_INVALID_PARAMS, NULL,
                   "tools/call needs `name`, and `arguments` must be an object.");
         return;
     }
     /* A copy, since tools fill in defaults, and a repeat is recognised by the arguments as they were sent. */
-    rpc->call = (struct tool_call){&exchange->user, modern ? &modern_host : &legacy_host, name,
+    rpc->call = (struct tool_call){&post->user, modern ? &modern_host : &legacy_host, name,
                                    json_is_object(arguments) ? json_deep_copy(arguments) : json_object(),
                                    json_object()};
-    LIST_INSERT_HEAD(&exchange->door->calls, rpc, in_door);
-    LIST_INSERT_HEAD(&exchange->calls, rpc, in_exchange);
+    LIST_INSERT_HEAD(&post->door->calls, rpc, in_door);
+    LIST_INSERT_HEAD(&post->calls, rpc, in_post);
     if (modern && parking_is_repeat(rpc))
         parking_resume(rpc);
     else
@@ -167,10 +166,10 @@ void calls_start(struct rpc *rpc)
 /* In the legacy era a call outlives its connection, and only notifications/cancelled stops it. */
 void calls_on_client_gone(void *context)
 {
-    struct exchange *exchange = context;
-    struct rpc *only = LIST_FIRST(&exchange->calls);
-    if (only && exchange->revision == MCP_MODERN)
-        tool_cancel(&only->call, !exchange->door->gateway->stopping);
+    struct mcp_post *post = context;
+    struct rpc *only = LIST_FIRST(&post->calls);
+    if (only && post->revision == MCP_MODERN)
+        tool_cancel(&only->call, !post->door->gateway->stopping);
 }
 
 void calls_stop(struct mcp_door *door)

@@ -9,8 +9,8 @@ void calls_start(struct rpc *rpc);
 /* Ends a call that has started with a protocol error, in place of a result. */
 void calls_refuse(struct rpc *rpc, const char *message);
 
-/* An http_on_gone callback for an exchange. */
-void calls_on_client_gone(void *exchange);
+/* An http_on_gone callback for a POST. */
+void calls_on_client_gone(void *post);
 /* Stops following every call, and leaves their code running. */
 void calls_stop(struct mcp_door *door);
 

@@ -63,23 +63,23 @@ static int parse(struct http_request *request, struct failure *failure)
 
 static void on_parsed(struct http_request *request, struct failure *failure)
 {
-    struct exchange *exchange = exchange_new(request, json_incref(request->json));
-    const char *chosen = http_query(request, "session"), *tied = exchange->user.caller.session;
+    struct mcp_post *post = post_new(request, json_incref(request->json));
+    const char *chosen = http_query(request, "session"), *tied = post->user.caller.session;
     chosen = chosen ? chosen : settings_text(request->gateway->settings, "mcp.default_session");
-    exchange->user.default_session = *tied ? tied : chosen;
-    if (!exchange->body)
-        exchange_refuse(exchange, 400, RPC_PARSE_ERROR, NULL, failure->message);
-    else if (!is_message_or_batch(exchange->body))
-        exchange_refuse(exchange, 400, RPC_INVALID_REQUEST, NULL,
-                        "The body must be a JSON-RPC 2.0 message, or a batch of up to 50. An id is a string "
-                        "or an integer, and params is an object.");
-    else if (!schema_is_id(exchange->user.default_session))
-        exchange_refuse(exchange, 400, RPC_INVALID_REQUEST, NULL,
-                        "The address's `session` must be 1 to 64 letters, digits, _ or -.");
-    else if (!modern_wants(exchange))
-        legacy_admit(exchange);
-    else if (modern_admit(exchange))
-        methods_start(exchange);
+    post->user.default_session = *tied ? tied : chosen;
+    if (!post->body)
+        post_refuse(post, 400, RPC_PARSE_ERROR, NULL, failure->message);
+    else if (!is_message_or_batch(post->body))
+        post_refuse(post, 400, RPC_INVALID_REQUEST, NULL,
+                    "The body must be a JSON-RPC 2.0 message, or a batch of up to 50. An id is a string "
+                    "or an integer, and params is an object.");
+    else if (!schema_is_id(post->user.default_session))
+        post_refuse(post, 400, RPC_INVALID_REQUEST, NULL,
+                    "The address's `session` must be 1 to 64 letters, digits, _ or -.");
+    else if (!modern_wants(post))
+        legacy_admit(post);
+    else if (modern_admit(post))
+        methods_start(post);
 }
 
 static void post(struct http_request *request)

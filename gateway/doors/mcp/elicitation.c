@@ -32,15 +32,15 @@ bool elicitation_needs_page(const json_t *prompt)
     return is_kind(prompt, "secret");
 }
 
-bool elicitation_is_possible(const struct exchange *exchange, const json_t *prompt)
+bool elicitation_is_possible(const struct mcp_post *post, const json_t *prompt)
 {
     /* An approval must not come by way of the program whose code is to be approved. */
-    if (is_kind(prompt, "approval") || !(exchange->user.caller.scopes & SCOPE_ANSWER))
+    if (is_kind(prompt, "approval") || !(post->user.caller.scopes & SCOPE_ANSWER))
         return false;
     if (elicitation_needs_page(prompt))
-        return exchange->revision >= MCP_2025_11 && json_object_get(exchange->elicitation, "url");
-    return exchange->revision >= (is_kind(prompt, "multi") ? MCP_2025_11 : MCP_2025_06) &&
-           has_forms(exchange->elicitation);
+        return post->revision >= MCP_2025_11 && json_object_get(post->elicitation, "url");
+    return post->revision >= (is_kind(prompt, "multi") ? MCP_2025_11 : MCP_2025_06) &&
+           has_forms(post->elicitation);
 }
 
 static json_t *value_schema(const json_t *prompt)
@@ -67,11 +67,11 @@ static bool default_suits(const json_t *prompt, const json_t *value)
     return is_kind(prompt, "number") ? json_is_number(value) : json_is_string(value);
 }
 
-static json_t *form_schema(const struct exchange *exchange, const json_t *prompt)
+static json_t *form_schema(const struct mcp_post *post, const json_t *prompt)
 {
     json_t *value = value_schema(prompt), *suggested = json_object_get(prompt, "default");
     json_object_set_new(value, "title", json_string("Answer"));
-    if (default_suits(prompt, suggested) && (exchange->revision >= MCP_2025_11 || json_is_boolean(suggested)))
+    if (default_suits(prompt, suggested) && (post->revision >= MCP_2025_11 || json_is_boolean(suggested)))
         json_object_set(value, "default", suggested);
     if (is_kind(prompt, "choice") && json_get_flag(prompt, "free_text", false))
         return json_pack("{ss s{so s{ss ss}}}", "type", "object", "properties", "value", value, "other",
@@ -79,20 +79,19 @@ static json_t *form_schema(const struct exchange *exchange, const json_t *prompt
     return json_pack("{ss s{so} s[s]}", "type", "object", "properties", "value", value, "required", "value");
 }
 
-json_t *elicitation_params(const struct exchange *exchange, const json_t *prompt, const char *problem)
+json_t *elicitation_params(const struct mcp_post *post, const json_t *prompt, const char *problem)
 {
     const char *question = json_get_text(prompt, "question");
     char *message = text_format("%s%s%s", question && *question ? question : "The code asks for input.",
                                 problem ? "\n\nThat answer was not accepted: " : "", problem ? problem : "");
     json_t *params = json_pack("{so}", "message", json_from_bytes(message, strlen(message)));
     free(message);
-    if (exchange->revision >= MCP_2025_11)
+    if (post->revision >= MCP_2025_11)
         json_object_set_new(params, "mode", json_string(elicitation_needs_page(prompt) ? "url" : "form"));
     if (elicitation_needs_page(prompt))
-        json_object_set_new(params, "url",
-                            url_of_notebook(&exchange->user, json_get_text(prompt, "session")));
+        json_object_set_new(params, "url", url_of_notebook(&post->user, json_get_text(prompt, "session")));
     else
-        json_object_set_new(params, "requestedSchema", form_schema(exchange, prompt));
+        json_object_set_new(params, "requestedSchema", form_schema(post, prompt));
     return params;
 }
 
@@ -134,7 +133,6 @@ void elicitation_deliver(struct rpc *rpc, struct elicited asked, const json_t *a
         json_object_set_new(request, "decline", json_true());
     struct delivery *delivery = memory_new(sizeof *delivery);
     *delivery = (struct delivery){rpc, callback};
-    hub_request(rpc->exchange->door->gateway->hub, &rpc->exchange->user.caller, request, on_answered,
-                delivery);
+    hub_request(rpc->post->door->gateway->hub, &rpc->post->user.caller, request, on_answered, delivery);
     json_decref(request);
 }

@@ -9,8 +9,8 @@
 
 void legacy_listen(struct mcp_door *door);
 
-/* Finds the exchange's session and calls methods_start, or else ends the exchange. */
-void legacy_admit(struct exchange *exchange);
+/* Finds the post's session and calls methods_start, or else ends the post. */
+void legacy_admit(struct mcp_post *post);
 void legacy_end_session(struct http_request *request);
 
 void legacy_initialize(struct rpc *rpc);

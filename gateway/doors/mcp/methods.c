@@ -45,7 +45,7 @@ static const struct method {
 
 static void serve(struct rpc *rpc)
 {
-    enum era era = rpc->exchange->revision == MCP_MODERN ? MODERN : LEGACY;
+    enum era era = rpc->post->revision == MCP_MODERN ? MODERN : LEGACY;
     for (size_t i = 0; rpc->method && i < COUNT_OF(methods); i++) {
         const struct method *method = &methods[i];
         if (strcmp(method->name, rpc->method) == 0 && (method->eras & era) &&
@@ -60,41 +60,41 @@ static void serve(struct rpc *rpc)
         rpc_drop(rpc);
     } else {
         /* To a legacy client, 404 would mean that its session is gone. */
-        rpc->exchange->status = era == MODERN ? 404 : 200;
+        rpc->post->status = era == MODERN ? 404 : 200;
         rpc_error(rpc, RPC_METHOD_NOT_FOUND, NULL, "Method not found: %.100s", rpc->method);
     }
 }
 
-static void serve_all(struct exchange *exchange)
+static void serve_all(struct mcp_post *post)
 {
     size_t index;
     json_t *message;
-    http_on_gone(exchange->http, calls_on_client_gone, exchange);
-    if (json_is_object(exchange->body))
-        serve(rpc_new(exchange, exchange->body));
-    json_array_foreach(exchange->body, index, message) serve(rpc_new(exchange, message));
-    exchange_release(exchange);
+    http_on_gone(post->http, calls_on_client_gone, post);
+    if (json_is_object(post->body))
+        serve(rpc_new(post, post->body));
+    json_array_foreach(post->body, index, message) serve(rpc_new(post, message));
+    post_release(post);
 }
 
 static void on_delegation_found(void *context, json_t *record, const struct failure *failure)
 {
-    struct exchange *exchange = context;
+    struct mcp_post *post = context;
     if (failure && failure->code == FAILURE_NOT_FOUND) {
-        exchange_refuse(exchange, 403, RPC_SERVER_ERROR, NULL, "This delegation has ended.");
+        post_refuse(post, 403, RPC_SERVER_ERROR, NULL, "This delegation has ended.");
     } else if (failure) {
-        exchange_refuse(exchange, failure_http_status(failure->code), RPC_INTERNAL_ERROR,
-                        failure_to_json(failure), failure->message);
+        post_refuse(post, failure_http_status(failure->code), RPC_INTERNAL_ERROR, failure_to_json(failure),
+                    failure->message);
     } else {
-        exchange->user.allowed_tools =
+        post->user.allowed_tools =
             json_incref(json_object_get(json_object_get(record, "value"), "allowed_tools"));
-        serve_all(exchange);
+        serve_all(post);
     }
 }
 
-void methods_start(struct exchange *exchange)
+void methods_start(struct mcp_post *post)
 {
-    if (exchange->user.caller.delegated)
-        delegation_load(exchange->door->gateway, &exchange->user.caller, on_delegation_found, exchange);
+    if (post->user.caller.delegated)
+        delegation_load(post->door->gateway, &post->user.caller, on_delegation_found, post);
     else
-        serve_all(exchange);
+        serve_all(post);
 }

@@ -7,7 +7,7 @@
 /* What a host tells its model about this server. */
 extern const char mcp_instructions[];
 
-/* Serves each message of an exchange that its era has admitted. */
-void methods_start(struct exchange *exchange);
+/* Serves each message of a POST that its era has admitted. */
+void methods_start(struct mcp_post *post);
 
 #endif

@@ -8,19 +8,19 @@
 #define ENCODED_START "=?base64?"
 #define ENCODED_END "?="
 
-bool modern_wants(const struct exchange *exchange)
+bool modern_wants(const struct mcp_post *post)
 {
-    const char *header = http_header(exchange->http, "mcp-protocol-version");
+    const char *header = http_header(post->http, "mcp-protocol-version");
     enum mcp_revision revision = mcp_revision_find(header);
-    if (mcp_meta(exchange->body, MCP_META("protocolVersion")) || revision == MCP_MODERN)
+    if (mcp_meta(post->body, MCP_META("protocolVersion")) || revision == MCP_MODERN)
         return true;
     return header && revision == MCP_UNKNOWN_REVISION &&
-           !text_equal(json_get_text(exchange->body, "method"), "initialize");
+           !text_equal(json_get_text(post->body, "method"), "initialize");
 }
 
-static bool header_repeats(const struct exchange *exchange, const char *name, const char *expected)
+static bool header_repeats(const struct mcp_post *post, const char *name, const char *expected)
 {
-    const char *value = http_header(exchange->http, name);
+    const char *value = http_header(post->http, name);
     if (!value || !expected)
         return false;
     value += strspn(value, " \t");
@@ -47,40 +47,40 @@ static json_t *supported_versions(void)
     return versions;
 }
 
-static bool refuse(struct exchange *exchange, int code, json_t *data, const char *message)
+static bool refuse(struct mcp_post *post, int code, json_t *data, const char *message)
 {
-    exchange_refuse(exchange, 400, code, data, message);
+    post_refuse(post, 400, code, data, message);
     return false;
 }
 
-bool modern_admit(struct exchange *exchange)
+bool modern_admit(struct mcp_post *post)
 {
-    const json_t *body = exchange->body, *capabilities = mcp_meta(body, MCP_META("clientCapabilities"));
+    const json_t *body = post->body, *capabilities = mcp_meta(body, MCP_META("clientCapabilities"));
     const char *version = json_string_value(mcp_meta(body, MCP_META("protocolVersion")));
     const char *method = json_get_text(body, "method"), *target = mcp_target_name(body);
-    exchange->revision = MCP_MODERN;
+    post->revision = MCP_MODERN;
     if (json_is_array(body))
-        return refuse(exchange, RPC_INVALID_REQUEST, NULL, "This version of the protocol has no batches.");
+        return refuse(post, RPC_INVALID_REQUEST, NULL, "This version of the protocol has no batches.");
     if (!method || !json_object_get(body, "id"))
         return true; /* Nothing but a request is acted on. */
     if (!version || !json_is_object(capabilities))
         return refuse(
-            exchange, RPC_INVALID_PARAMS, NULL,
+            post, RPC_INVALID_PARAMS, NULL,
             "params._meta needs " MCP_META("protocolVersion") " and " MCP_META("clientCapabilities"));
-    if (!header_repeats(exchange, "mcp-protocol-version", version))
-        return refuse(exchange, RPC_HEADER_MISMATCH, NULL,
+    if (!header_repeats(post, "mcp-protocol-version", version))
+        return refuse(post, RPC_HEADER_MISMATCH, NULL,
                       "The MCP-Protocol-Version header must repeat the version in params._meta.");
     if (!text_equal(version, MCP_MODERN_VERSION))
-        return refuse(exchange, RPC_UNSUPPORTED_VERSION,
+        return refuse(post, RPC_UNSUPPORTED_VERSION,
                       json_pack("{so ss}", "supported", supported_versions(), "requested", version),
                       "Unsupported protocol version. Those before " MCP_MODERN_VERSION
                       " start with initialize.");
-    if (!header_repeats(exchange, "mcp-method", method))
-        return refuse(exchange, RPC_HEADER_MISMATCH, NULL, "The Mcp-Method header must repeat the method.");
-    if (target && !header_repeats(exchange, "mcp-name", target))
-        return refuse(exchange, RPC_HEADER_MISMATCH, NULL,
+    if (!header_repeats(post, "mcp-method", method))
+        return refuse(post, RPC_HEADER_MISMATCH, NULL, "The Mcp-Method header must repeat the method.");
+    if (target && !header_repeats(post, "mcp-name", target))
+        return refuse(post, RPC_HEADER_MISMATCH, NULL,
                       "The Mcp-Name header must repeat params.name or params.uri.");
-    exchange->elicitation = json_incref(json_object_get(capabilities, "elicitation"));
+    post->elicitation = json_incref(json_object_get(capabilities, "elicitation"));
     return true;
 }
 

@@ -4,9 +4,9 @@
 
 #include "gateway/doors/mcp/rpc.h"
 
-bool modern_wants(const struct exchange *exchange);
-/* Checks the request. If it will not do, this ends the exchange and returns false. */
-bool modern_admit(struct exchange *exchange);
+bool modern_wants(const struct mcp_post *post);
+/* Checks the request. If it will not do, this ends the post and returns false. */
+bool modern_admit(struct mcp_post *post);
 void modern_discover(struct rpc *rpc);
 
 #endif

@@ -34,7 +34,7 @@ static char *key_of(const struct rpc *rpc, const char *state)
     char *text = json_object_size(arguments) ? arguments_to_text(arguments) : NULL;
     crypto_sha256_hex(text ? text : "", text ? strlen(text) : 0, digest);
     free(text);
-    return text_format("%s/%s/%.64s/%s", state, rpc->exchange->user.caller.token_id, rpc->call.name, digest);
+    return text_format("%s/%s/%.64s/%s", state, rpc->post->user.caller.token_id, rpc->call.name, digest);
 }
 
 static void on_parked(void *context, json_t *stored, const struct failure *failure)
@@ -53,7 +53,7 @@ void parking_park(struct tool_call *call, json_t *prompt, const char *problem, j
     json_object_set_new(call->notes, "interim",
                         json_pack("{ss s{s{ss so}} ss}", "resultType", "input_required", "inputRequests", id,
                                   "method", "elicitation/create", "params",
-                                  elicitation_params(rpc->exchange, prompt, problem), "requestState", name));
+                                  elicitation_params(rpc->post, prompt, problem), "requestState", name));
     json_t *parked =
         json_pack("{si ss ss sb so}", "format", PARKED_FORMAT, "session", json_get_text(prompt, "session"),
                   "prompt", id, "by_page", elicitation_needs_page(prompt), "watch", state);
@@ -73,7 +73,7 @@ bool parking_is_repeat(const struct rpc *rpc)
 
 static void go_on(struct rpc *rpc, enum asking_reply reply, const char *problem)
 {
-    watch_resume(&rpc->call, json_object_get(rpc->call.notes, "watch"), reply, problem);
+    tracker_resume(&rpc->call, json_object_get(rpc->call.notes, "watch"), reply, problem);
 }
 
 static void refuse_state(struct rpc *rpc)

@@ -52,7 +52,7 @@ static void on_page(void *context, json_t *page, const struct failure *failure)
 
 void resources_list(struct rpc *rpc)
 {
-    const struct tool_user *user = &rpc->exchange->user;
+    const struct tool_user *user = &rpc->post->user;
     const char *cursor = json_get_text(rpc->params, "cursor");
     if (cursor && !schema_is_id(cursor))
         rpc_error(rpc, RPC_INVALID_PARAMS, NULL, "The cursor is not one that this server gave.");
@@ -92,7 +92,7 @@ static void reply_text(struct rpc *rpc, struct buffer *text)
 
 static void refuse_missing(struct rpc *rpc, const char *message)
 {
-    rpc_error(rpc, rpc->exchange->revision == MCP_MODERN ? RPC_INVALID_PARAMS : RPC_LEGACY_RESOURCE_NOT_FOUND,
+    rpc_error(rpc, rpc->post->revision == MCP_MODERN ? RPC_INVALID_PARAMS : RPC_LEGACY_RESOURCE_NOT_FOUND,
               json_pack("{ss}", "uri", uri_of(rpc)), "Resource not found. %s", message);
 }
 
@@ -186,7 +186,7 @@ static void on_file(void *context, json_t *entry, const char *data, size_t size,
 
 static void read_file(struct rpc *rpc, const char *session, const char *encoded_path)
 {
-    const struct tool_user *user = &rpc->exchange->user;
+    const struct tool_user *user = &rpc->post->user;
     struct failure failure;
     int size = 0;
     char *path = curl_easy_unescape(NULL, encoded_path, 0, &size);
@@ -205,7 +205,7 @@ static void read_file(struct rpc *rpc, const char *session, const char *encoded_
 void resources_read(struct rpc *rpc)
 {
     static const struct run_handlers output_handlers = {.on_end = on_output};
-    const struct tool_user *user = &rpc->exchange->user;
+    const struct tool_user *user = &rpc->post->user;
     const char *uri = uri_of(rpc);
     char session[ID_SIZE];
     int length = 0;

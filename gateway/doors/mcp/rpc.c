@@ -15,68 +15,68 @@ json_t *rpc_server_info(void)
     return json_pack("{ss ss}", "name", "kernelgate", "version", KERNELGATE_VERSION);
 }
 
-struct exchange *exchange_new(struct http_request *http, json_t *body)
+struct mcp_post *post_new(struct http_request *http, json_t *body)
 {
-    struct exchange *exchange = memory_new(sizeof *exchange);
-    *exchange = (struct exchange){
-        .door = http->door_state,
+    struct mcp_post *post = memory_new(sizeof *post);
+    *post = (struct mcp_post){
+        .door = http->shared_state,
         .http = http,
-        .user = {http->gateway, http->caller, http_base_url(http)},
+        .user = {http->gateway, *http->caller, http_base_url(http)},
         .body = body,
         .open_count = 1,
         .status = 200,
         .replies = json_array(),
     };
-    return exchange;
+    return post;
 }
 
-static void write_event(struct exchange *exchange, const json_t *message)
+static void write_event(struct mcp_post *post, const json_t *message)
 {
     struct buffer line = {0};
     json_append(&line, message);
-    http_write_event(exchange->http, NULL, "message", line.data, line.size);
+    http_write_event(post->http, NULL, "message", line.data, line.size);
     buffer_free(&line);
 }
 
-bool exchange_can_stream(const struct exchange *exchange)
+bool post_can_stream(const struct mcp_post *post)
 {
-    return http_header_lists(exchange->http, "accept", "text/event-stream");
+    return http_header_lists(post->http, "accept", "text/event-stream");
 }
 
-bool exchange_stream(struct exchange *exchange)
+bool post_stream(struct mcp_post *post)
 {
-    if (http_has_begun(exchange->http))
+    if (http_has_begun(post->http))
         return true;
-    if (!exchange_can_stream(exchange))
+    if (!post_can_stream(post))
         return false;
-    http_begin(exchange->http, 200, "text/event-stream", -1);
-    http_keep_alive(exchange->http, KEEP_ALIVE_MS, ":\n\n");
+    http_begin(post->http, 200, "text/event-stream", -1);
+    http_keep_alive(post->http, KEEP_ALIVE_MS, ":\n\n");
     size_t index;
     json_t *reply;
-    json_array_foreach(exchange->replies, index, reply) write_event(exchange, reply);
-    json_array_clear(exchange->replies);
+    json_array_foreach(post->replies, index, reply) write_event(post, reply);
+    json_array_clear(post->replies);
     return true;
 }
 
-void exchange_release(struct exchange *exchange)
+void post_release(struct mcp_post *post)
 {
-    if (--exchange->open_count > 0)
+    if (--post->open_count > 0)
         return;
-    json_t *first = json_array_get(exchange->replies, 0);
+    json_t *first = json_array_get(post->replies, 0);
     /* A cancelled request gets no response, and the way to say so is a stream that ends without one. */
-    if (http_has_begun(exchange->http) || (!first && exchange->had_request && exchange_stream(exchange)))
-        http_end(exchange->http);
+    if (http_has_begun(post->http) || (!first && post->had_request && post_stream(post)))
+        http_end(post->http);
     else if (!first)
-        http_reply(exchange->http, 202, NULL, NULL, 0);
-    else if (json_is_array(exchange->body) && exchange->status == 200)
-        http_reply_json(exchange->http, 200, json_incref(exchange->replies));
+        http_reply(post->http, 202, NULL, NULL, 0);
+    else if (json_is_array(post->body) && post->status == 200)
+        http_reply_json(post->http, 200, json_incref(post->replies));
     else
-        http_reply_json(exchange->http, exchange->status, json_incref(first));
-    json_decref(exchange->replies);
-    json_decref(exchange->body);
-    json_decref(exchange->elicitation);
-    json_decref(exchange->user.allowed_tools);
-    free(exchange);
+        http_reply_json(post->http, post->status, json_incref(first));
+    json_decref(post->replies);
+    json_decref(post->body);
+    json_decref(post->elicitation);
+    json_decref(post->user.allowed_tools);
+    free(post);
 }
 
 static json_t *id_of(const json_t *message)
@@ -85,43 +85,43 @@ static json_t *id_of(const json_t *message)
     return json_is_string(id) || json_is_integer(id) ? id : NULL;
 }
 
-void exchange_refuse(struct exchange *exchange, int status, int code, json_t *data, const char *message)
+void post_refuse(struct mcp_post *post, int status, int code, json_t *data, const char *message)
 {
-    exchange->status = status;
-    json_array_append_new(exchange->replies, mcp_error(id_of(exchange->body), code, data, message));
-    exchange_release(exchange);
+    post->status = status;
+    json_array_append_new(post->replies, mcp_error(id_of(post->body), code, data, message));
+    post_release(post);
 }
 
-struct rpc *rpc_new(struct exchange *exchange, json_t *message)
+struct rpc *rpc_new(struct mcp_post *post, json_t *message)
 {
     struct rpc *rpc = memory_new(sizeof *rpc);
-    *rpc = (struct rpc){exchange, message, id_of(message), json_get_text(message, "method"),
+    *rpc = (struct rpc){post, message, id_of(message), json_get_text(message, "method"),
                         json_object_get(message, "params")};
-    exchange->open_count++;
-    exchange->had_request |= rpc->id && rpc->method;
+    post->open_count++;
+    post->had_request |= rpc->id && rpc->method;
     return rpc;
 }
 
 void rpc_drop(struct rpc *rpc)
 {
-    exchange_release(rpc->exchange);
+    post_release(rpc->post);
     free(rpc);
 }
 
 /* Takes `response`. */
 static void respond(struct rpc *rpc, json_t *response)
 {
-    if (http_has_begun(rpc->exchange->http))
-        write_event(rpc->exchange, response);
+    if (http_has_begun(rpc->post->http))
+        write_event(rpc->post, response);
     else
-        json_array_append(rpc->exchange->replies, response);
+        json_array_append(rpc->post->replies, response);
     json_decref(response);
     rpc_drop(rpc);
 }
 
 void rpc_reply(struct rpc *rpc, json_t *result)
 {
-    if (rpc->exchange->revision == MCP_MODERN)
+    if (rpc->post->revision == MCP_MODERN)
         json_object_update_missing_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
                                                          MCP_META("serverInfo"), rpc_server_info()));
     respond(rpc, json_pack("{ss sO so}", "jsonrpc", "2.0", "id", rpc->id, "result", result));
@@ -129,7 +129,7 @@ void rpc_reply(struct rpc *rpc, json_t *result)
 
 void rpc_reply_uncached(struct rpc *rpc, json_t *result)
 {
-    if (rpc->exchange->revision == MCP_MODERN)
+    if (rpc->post->revision == MCP_MODERN)
         json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
     rpc_reply(rpc, result);
 }
@@ -154,7 +154,7 @@ void rpc_send(struct rpc *rpc, const char *id, const char *method, json_t *param
 {
     json_t *message =
         json_pack("{ss ss* ss so*}", "jsonrpc", "2.0", "id", id, "method", method, "params", params);
-    if (exchange_stream(rpc->exchange))
-        write_event(rpc->exchange, message);
+    if (post_stream(rpc->post))
+        write_event(rpc->post, message);
     json_decref(message);
 }

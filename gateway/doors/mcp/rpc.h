@@ -1,7 +1,7 @@
 /*
- * One POST to /mcp (an exchange) and the JSON-RPC messages in it, of which there are several only in a batch.
+ * One POST to /mcp and the JSON-RPC messages in it, of which there are several only in a batch.
  * Each message ends exactly once, in one of the rpc_reply, rpc_error or rpc_drop calls, and is freed there;
- * the exchange ends with its last message.
+ * the post ends with its last message.
  */
 #ifndef GATEWAY_DOORS_MCP_RPC_H
 #define GATEWAY_DOORS_MCP_RPC_H
@@ -22,7 +22,7 @@ struct mcp_door {
     LIST_HEAD(, rpc) calls; /* The tool calls under way. */
 };
 
-struct exchange {
+struct mcp_post {
     struct mcp_door *door;
     struct http_request *http;
     struct tool_user user;
@@ -39,29 +39,29 @@ struct exchange {
 };
 
 struct rpc {
-    struct exchange *exchange;
-    json_t *message; /* Borrowed from the exchange, like the next three. */
+    struct mcp_post *post;
+    json_t *message; /* Borrowed from the post, like the next three. */
     json_t *id;      /* NULL for a notification. */
     const char *method;
     json_t *params;
 
     /* For tools/call. */
     struct tool_call call;
-    LIST_ENTRY(rpc) in_door, in_exchange;
+    LIST_ENTRY(rpc) in_door, in_post;
     int progress;
     char elicitation_id[ELICITATION_ID_SIZE]; /* Of the question that the client is showing, or "". */
 };
 
-struct exchange *exchange_new(struct http_request *http, json_t *body);
+struct mcp_post *post_new(struct http_request *http, json_t *body);
 /* Says that no more messages will start. */
-void exchange_release(struct exchange *exchange);
-/* Ends an exchange that has started no message, with an HTTP status and one error. Takes `data`, if any. */
-void exchange_refuse(struct exchange *exchange, int status, int code, json_t *data, const char *message);
+void post_release(struct mcp_post *post);
+/* Ends a POST that has started no message, with an HTTP status and one error. Takes `data`, if any. */
+void post_refuse(struct mcp_post *post, int status, int code, json_t *data, const char *message);
 /* Turns the reply into an event stream; false if the client accepts none. */
-bool exchange_stream(struct exchange *exchange);
-bool exchange_can_stream(const struct exchange *exchange);
+bool post_stream(struct mcp_post *post);
+bool post_can_stream(const struct mcp_post *post);
 
-struct rpc *rpc_new(struct exchange *exchange, json_t *message);
+struct rpc *rpc_new(struct mcp_post *post, json_t *message);
 /* Takes `result`. */
 void rpc_reply(struct rpc *rpc, json_t *result);
 /* The same for a result that clients of the modern era may cache, which we ask them not to. */

@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "gateway/auth/caller.h"
 #include "gateway/websocket/websocket.h"
 #include "kernelgate/table.h"
 

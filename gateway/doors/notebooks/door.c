@@ -15,10 +15,10 @@ enum {
 static int check_access(const struct http_request *request, struct failure *failure)
 {
     const char *id = http_param(request, "notebook");
-    if (access_require(&request->caller, request->route->scopes, NULL, failure) != 0)
+    if (access_require(request->caller, request->route->scopes, NULL, failure) != 0)
         return failure->code;
     /* It could otherwise plant code for a person to run, with no approval asked. */
-    if (request->caller.approval && strcmp(request->route->method, "GET") != 0)
+    if (request->caller->approval && strcmp(request->route->method, "GET") != 0)
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "A token that needs approval cannot change notebooks.");
     if (id && !schema_is_id(id))

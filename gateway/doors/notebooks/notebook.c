@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gateway/doors/guard.h"
 #include "gateway/doors/notebooks/ipynb.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/gzip.h"
@@ -85,7 +86,7 @@ static void refuse_as_changed(struct job *job)
 
 static struct record_id record_of(const struct job *job)
 {
-    return (struct record_id){KIND, job->request->caller.user, job->id};
+    return (struct record_id){KIND, job->request->caller->user, job->id};
 }
 
 static void on_first_listed(void *context, json_t *page, const struct failure *failure)
@@ -109,7 +110,7 @@ static void find(struct job *job, void (*on_found)(struct job *job))
     char *before = text_format("%s~", job->id);
     before[strlen(job->id) - 1]--;
     job->on_found = on_found;
-    records_list(job->request->gateway->bus, KIND, job->request->caller.user, before, 1, on_first_listed,
+    records_list(job->request->gateway->bus, KIND, job->request->caller->user, before, 1, on_first_listed,
                  job);
     free(before);
 }
@@ -334,5 +335,5 @@ static void on_listed(void *request, json_t *page, const struct failure *failure
 
 void notebook_list(struct http_request *request, const char *after, int limit)
 {
-    records_list(request->gateway->bus, KIND, request->caller.user, after, limit, on_listed, request);
+    records_list(request->gateway->bus, KIND, request->caller->user, after, limit, on_listed, request);
 }

@@ -29,7 +29,7 @@ struct page {
 
 static void serve_page(struct http_request *request)
 {
-    struct page *page = request->door_state;
+    struct page *page = request->shared_state;
     http_set_header(request, "Referrer-Policy", "same-origin");
     if (http_query(request, "token")) {
         sign_in_by_link(request);
@@ -41,7 +41,7 @@ static void serve_page(struct http_request *request)
 
 static void serve_frame(struct http_request *request)
 {
-    struct page *page = request->door_state;
+    struct page *page = request->shared_state;
     const struct buffer *sources = &page->output_sources;
     http_set_header(request, "Content-Security-Policy", FRAME_POLICY, sources->size > 0 ? sources->data : "");
     http_set_header(request, "Referrer-Policy", "no-referrer");
@@ -50,7 +50,7 @@ static void serve_frame(struct http_request *request)
 
 static void serve_asset(struct http_request *request)
 {
-    struct page *page = request->door_state;
+    struct page *page = request->shared_state;
     char *name = text_format("assets/%s", http_param(request, "name"));
     page_files_serve(page->files, request, name);
     free(name);

@@ -133,7 +133,7 @@ void sign_in_guard(struct http_request *request)
 
 void sign_in_describe(struct http_request *request)
 {
-    json_t *identity = caller_to_json(&request->caller);
+    json_t *identity = caller_to_json(request->caller);
     bool needs_token = !settings_flag(request->gateway->settings, "auth.disabled");
     json_object_del(identity, "lineage");
     json_object_set_new(identity, "signed_in", json_boolean(needs_token));

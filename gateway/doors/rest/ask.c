@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gateway/doors/replies.h"
 #include "gateway/doors/rest/rest.h"
-#include "gateway/http/relay.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
@@ -33,7 +33,7 @@ static void question_end(struct question *question, json_t *answered, const stru
     hub_cancel(question->call);
     hub_unfollow(question->follower);
     json_object_del(answered, "type");
-    relay_reply(question->request, answered, failure);
+    door_reply(question->request, answered, failure);
     free(question);
 }
 
@@ -62,7 +62,7 @@ static void on_event(void *context, const struct hub_event *event)
     struct http_request *request = question->request;
     if (event->type == EVENT_GAP) {
         hub_cancel(question->call);
-        question->call = hub_find_execution(request->gateway->hub, &request->caller, question->session,
+        question->call = hub_find_execution(request->gateway->hub, request->caller, question->session,
                                             question->id, on_gap_looked_up, question);
     } else if (event->type == EVENT_ANSWERED) {
         json_t *answered = json_load_stored(event->json, event->size);
@@ -90,7 +90,7 @@ static void on_asked(void *context, json_t *ok, const struct failure *failure)
     else if (json_is_object(json_object_get(ok, "answered")))
         question_end(question, json_object_get(ok, "answered"), NULL);
     else
-        question->follower = hub_follow(request->gateway->hub, &request->caller, question->session,
+        question->follower = hub_follow(request->gateway->hub, request->caller, question->session,
                                         json_get_integer(ok, "seq", 1) - 1, NULL, &handlers, question);
 }
 
@@ -108,6 +108,6 @@ void rest_ask_user(struct http_request *request)
 
     struct question *question = memory_new(sizeof *question);
     *question = (struct question){request, http_param(request, "session"), json_get_text(body, "id")};
-    question->call = hub_request(request->gateway->hub, &request->caller, body, on_asked, question);
+    question->call = hub_request(request->gateway->hub, request->caller, body, on_asked, question);
     http_on_gone(request, on_gone, question);
 }

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "gateway/doors/replies.h"
 #include "gateway/doors/rest/rest.h"
-#include "gateway/http/relay.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 

@@ -82,7 +82,7 @@ void rest_follow_events(struct http_request *request)
         http_fail(request, &failure);
         return;
     }
-    request->data = hub_follow(request->gateway->hub, &request->caller, http_param(request, "session"), after,
+    request->data = hub_follow(request->gateway->hub, request->caller, http_param(request, "session"), after,
                                http_query(request, "incarnation"), &handlers, request);
     http_on_gone(request, on_gone, request);
 }

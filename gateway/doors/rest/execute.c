@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "gateway/doors/replies.h"
 #include "gateway/doors/rest/rest.h"
-#include "gateway/http/relay.h"
 #include "gateway/run/ceiling.h"
 #include "gateway/run/run.h"
 #include "kernelgate/crypto.h"
@@ -90,7 +90,7 @@ static void on_stream_end(void *arg, json_t *result, const struct failure *failu
 {
     struct http_request *request = arg;
     if (!http_has_begun(request)) {
-        relay_reply(request, result, failure);
+        door_reply(request, result, failure);
         return;
     }
     if (failure) {
@@ -105,7 +105,7 @@ static void on_stream_end(void *arg, json_t *result, const struct failure *failu
     http_end(request);
 }
 
-static const struct run_handlers collected = {.on_end = relay_reply};
+static const struct run_handlers collected = {.on_end = door_reply};
 static const struct run_handlers streamed = {on_accepted, on_event, on_stream_end};
 
 static void start(struct http_request *request, json_t *create)
@@ -115,7 +115,7 @@ static void start(struct http_request *request, json_t *create)
     struct run_options options = {
         .collect = !streams, .stop_at_prompt = !streams, .create = create, .throw_away = create != NULL};
     run_default_timeout(request->gateway, request->json);
-    request->data = run_start(request->gateway, &request->caller, request->json, &options,
+    request->data = run_start(request->gateway, request->caller, request->json, &options,
                               streams ? &streamed : &collected, request);
     http_on_gone(request, on_gone, request);
 }
@@ -129,7 +129,7 @@ void rest_execute(struct http_request *request)
 void rest_execute_once(struct http_request *request)
 {
     struct failure failure;
-    if (access_require(&request->caller, SCOPE_EXECUTE, NULL, &failure) != 0) {
+    if (access_require(request->caller, SCOPE_EXECUTE, NULL, &failure) != 0) {
         http_fail(request, &failure);
         return;
     }
@@ -157,7 +157,7 @@ void rest_execute_once(struct http_request *request)
 void rest_get_execution(struct http_request *request)
 {
     struct run_options options = {.collect = true, .stop_at_prompt = true};
-    request->data = run_peek(request->gateway, &request->caller, http_param(request, "session"),
+    request->data = run_peek(request->gateway, request->caller, http_param(request, "session"),
                              http_param(request, "execution"), &options, &collected, request);
     http_on_gone(request, on_gone, request);
 }

@@ -1,8 +1,8 @@
 /* The routes that are one call to the hub. */
 #include <stdio.h>
 
+#include "gateway/doors/replies.h"
 #include "gateway/doors/rest/rest.h"
-#include "gateway/http/relay.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/journal.h"
 #include "kernelgate/json.h"
@@ -39,7 +39,7 @@ json_t *rest_as_request(struct http_request *request, const char *type)
 void rest_forward(struct http_request *request)
 {
     const struct request_type *type = request->route->data;
-    hub_request(request->gateway->hub, &request->caller, rest_as_request(request, type->name), relay_reply,
+    hub_request(request->gateway->hub, request->caller, rest_as_request(request, type->name), door_reply,
                 request);
 }
 
@@ -63,13 +63,13 @@ static void on_created(void *context, json_t *created, const struct failure *fai
         return;
     }
     request->data = json_incref(created);
-    hub_get_session(request->gateway->hub, &request->caller, json_get_text(created, "session"), on_described,
+    hub_get_session(request->gateway->hub, request->caller, json_get_text(created, "session"), on_described,
                     request);
 }
 
 void rest_create_session(struct http_request *request)
 {
-    hub_request(request->gateway->hub, &request->caller, rest_as_request(request, "create"), on_created,
+    hub_request(request->gateway->hub, request->caller, rest_as_request(request, "create"), on_created,
                 request);
 }
 
@@ -77,7 +77,7 @@ void rest_create_session(struct http_request *request)
 static const char *other_user(const struct http_request *request)
 {
     const char *user = http_query(request, "user");
-    return text_equal(user, request->caller.user) ? NULL : user;
+    return text_equal(user, request->caller->user) ? NULL : user;
 }
 
 /* The caller, or an admin acting as the user whom the query names. False if the request has been refused. */
@@ -85,10 +85,10 @@ static bool find_owner(struct http_request *request, struct caller *owner)
 {
     const char *user = other_user(request);
     struct failure failure;
-    *owner = request->caller;
+    *owner = *request->caller;
     if (!user)
         return true;
-    if (access_require(&request->caller, SCOPE_ADMIN, NULL, &failure) != 0) {
+    if (access_require(request->caller, SCOPE_ADMIN, NULL, &failure) != 0) {
         http_fail(request, &failure);
         return false;
     }
@@ -106,20 +106,20 @@ static void reply_audited(void *context, json_t *result, const struct failure *f
 {
     struct http_request *request = context;
     if (!failure && other_user(request)) {
-        json_t *entry = caller_by_json(&request->caller);
+        json_t *entry = caller_by_json(request->caller);
         const char *action = text_equal(request->method, "DELETE") ? "close_session" : "list_sessions";
         json_object_update_new(entry,
                                json_pack("{ss ss ss* ss}", "action", action, "owner", other_user(request),
                                          "session", http_param(request, "session"), "outcome", "ok"));
         journal_audit(request->gateway->bus, entry);
     }
-    relay_reply(request, result, failure);
+    door_reply(request, result, failure);
 }
 
 void rest_list_sessions(struct http_request *request)
 {
     struct caller owner;
-    int limit = relay_page_limit(request);
+    int limit = door_page_limit(request);
     if (limit > 0 && find_owner(request, &owner))
         hub_list_sessions(request->gateway->hub, &owner, http_query(request, "after"), limit, reply_audited,
                           request);
@@ -145,5 +145,5 @@ void rest_delete_session(struct http_request *request)
 
 void rest_list_prompts(struct http_request *request)
 {
-    hub_list_prompts(request->gateway->hub, &request->caller, relay_reply, request);
+    hub_list_prompts(request->gateway->hub, request->caller, door_reply, request);
 }

@@ -41,12 +41,12 @@ struct call {
 
 static struct record_id call_record(const struct call *call)
 {
-    return (struct record_id){"together-call", call->request->caller.user, call->fingerprint};
+    return (struct record_id){"together-call", call->request->caller->user, call->fingerprint};
 }
 
 static struct record_id usage_record(const struct call *call)
 {
-    return (struct record_id){TOGETHER_USAGE_KIND, call->request->caller.user, call->session};
+    return (struct record_id){TOGETHER_USAGE_KIND, call->request->caller->user, call->session};
 }
 
 static void record_call(struct call *call, int64_t ttl_ms, bus_callback *callback)
@@ -119,7 +119,7 @@ static void run_code(struct call *call)
     json_t *execute = json_pack("{ss ss sO sb}", "id", call->execution, "session", call->session, "code",
                                 json_object_get(request->json, "code"), "interactive", false);
     run_default_timeout(request->gateway, execute);
-    run_start(request->gateway, &request->caller, execute, &(struct run_options){.collect_outputs = true},
+    run_start(request->gateway, request->caller, execute, &(struct run_options){.collect_outputs = true},
               &handlers, call);
     json_decref(execute);
 }
@@ -130,7 +130,7 @@ static void write_next_file(void *context, json_t *ok, const struct failure *fai
     struct http_request *request = call->request;
     const json_t *file = json_array_get(json_object_get(request->json, "files"), call->files_written++);
     const json_t *content = json_object_get(file, "content");
-    struct transfer_target target = {request->gateway->hub, &request->caller, call->session,
+    struct transfer_target target = {request->gateway->hub, request->caller, call->session,
                                      json_get_text(file, "name")};
     if (failure)
         end_call(call, NULL, failure);
@@ -170,7 +170,7 @@ static void create_session(void *arg)
     json_t *create = json_pack("{ss ss sf ss s{ss}}", "type", "create", "session", call->session,
                                "idle_timeout_s", idle_s, "on_expiry", "close", "labels", "door", "together");
     call->placements++;
-    hub_request(request->gateway->hub, &request->caller, create, on_created, call);
+    hub_request(request->gateway->hub, request->caller, create, on_created, call);
     json_decref(create);
 }
 
@@ -239,7 +239,7 @@ static void on_earlier_call(void *context, json_t *record, const struct failure 
         snprintf(call->session, sizeof call->session, "%s", json_get_text(earlier, "session"));
         snprintf(call->execution, sizeof call->execution, "%s", json_get_text(earlier, "execution"));
         record_call(call, OPEN_CALL_MS, NULL);
-        run_join(request->gateway, &request->caller, call->session, call->execution,
+        run_join(request->gateway, request->caller, call->session, call->execution,
                  &(struct run_options){.collect_outputs = true}, &handlers, call);
     } else {
         record_call(call, OPEN_CALL_MS, on_recorded);
@@ -286,12 +286,11 @@ void together_execute(struct http_request *request)
         return;
     }
     if (decode_files(json_object_get(request->json, "files"), &failure) != 0 ||
-        access_require(&request->caller, SCOPE_EXECUTE, call->makes_session ? NULL : session, &failure) !=
-            0) {
+        access_require(request->caller, SCOPE_EXECUTE, call->makes_session ? NULL : session, &failure) != 0) {
         end_call(call, NULL, &failure);
         return;
     }
-    crypto_hmac_hex(request->caller.token_id, request->body.data, request->body.size, call->fingerprint);
+    crypto_hmac_hex(request->caller->token_id, request->body.data, request->body.size, call->fingerprint);
     crypto_random_hex(call->execution, RANDOM_SIZE);
     snprintf(call->session, sizeof call->session, "%s",
              call->makes_session ? TOGETHER_SESSION_PREFIX : session);

@@ -13,11 +13,11 @@ enum {
     CALL_START_MS = 30000
 };
 
-struct survey {
+struct listing {
     struct http_request *request;
     /* The hub's descriptions by name, each with its record as `usage` unless it has expired. */
     json_t *sessions;
-    void (*on_surveyed)(struct survey *survey, const struct failure *failure);
+    void (*on_listed)(struct listing *listing, const struct failure *failure);
 
     size_t allowed;
     bool cluster_is_full;
@@ -30,35 +30,35 @@ int64_t together_session_life_ms(const struct gateway *gateway)
     return (int64_t)(settings_number(gateway->settings, "together.session_life_s") * 1000);
 }
 
-static void survey_free(struct survey *survey)
+static void listing_free(struct listing *listing)
 {
-    json_decref(survey->sessions);
-    free(survey);
+    json_decref(listing->sessions);
+    free(listing);
 }
 
 static void on_usage(void *context, json_t *page, const struct failure *failure)
 {
-    struct survey *survey = context;
-    struct http_request *request = survey->request;
+    struct listing *listing = context;
+    struct http_request *request = listing->request;
     json_t *records = json_object_get(page, "records");
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *record = json_array_get(records, i);
-        json_object_set(json_object_get(survey->sessions, json_get_text(record, "key")), "usage",
+        json_object_set(json_object_get(listing->sessions, json_get_text(record, "key")), "usage",
                         json_object_get(record, "value"));
     }
     if (json_get_text(page, "next"))
-        records_list(request->gateway->bus, TOGETHER_USAGE_KIND, request->caller.user,
-                     json_get_text(page, "next"), RECORDS_MAX_PAGE, on_usage, survey);
+        records_list(request->gateway->bus, TOGETHER_USAGE_KIND, request->caller->user,
+                     json_get_text(page, "next"), RECORDS_MAX_PAGE, on_usage, listing);
     else
-        survey->on_surveyed(survey, failure);
+        listing->on_listed(listing, failure);
 }
 
 static void on_sessions(void *context, json_t *page, const struct failure *failure)
 {
-    struct survey *survey = context;
-    struct http_request *request = survey->request;
+    struct listing *listing = context;
+    struct http_request *request = listing->request;
     if (failure) {
-        survey->on_surveyed(survey, failure);
+        listing->on_listed(listing, failure);
         return;
     }
     json_t *sessions = json_object_get(page, "sessions");
@@ -67,25 +67,25 @@ static void on_sessions(void *context, json_t *page, const struct failure *failu
         const char *name = json_get_text(session, "session");
         if (text_starts_with(name, TOGETHER_SESSION_PREFIX) &&
             text_equal(json_get_text(json_object_get(session, "labels"), "door"), "together"))
-            json_object_set(survey->sessions, name, session);
+            json_object_set(listing->sessions, name, session);
     }
     const char *next = json_get_text(page, "next");
     if (text_starts_with(next, TOGETHER_SESSION_PREFIX))
-        hub_list_sessions(request->gateway->hub, &request->caller, next, RECORDS_MAX_PAGE, on_sessions,
-                          survey);
+        hub_list_sessions(request->gateway->hub, request->caller, next, RECORDS_MAX_PAGE, on_sessions,
+                          listing);
     else
-        records_list(request->gateway->bus, TOGETHER_USAGE_KIND, request->caller.user, NULL, RECORDS_MAX_PAGE,
-                     on_usage, survey);
+        records_list(request->gateway->bus, TOGETHER_USAGE_KIND, request->caller->user, NULL,
+                     RECORDS_MAX_PAGE, on_usage, listing);
 }
 
-static struct survey *survey_start(struct http_request *request,
-                                   void (*on_surveyed)(struct survey *, const struct failure *))
+static struct listing *listing_start(struct http_request *request,
+                                     void (*on_listed)(struct listing *, const struct failure *))
 {
-    struct survey *survey = memory_new(sizeof *survey);
-    *survey = (struct survey){.request = request, .sessions = json_object(), .on_surveyed = on_surveyed};
-    hub_list_sessions(request->gateway->hub, &request->caller, TOGETHER_SESSION_PREFIX, RECORDS_MAX_PAGE,
-                      on_sessions, survey);
-    return survey;
+    struct listing *listing = memory_new(sizeof *listing);
+    *listing = (struct listing){.request = request, .sessions = json_object(), .on_listed = on_listed};
+    hub_list_sessions(request->gateway->hub, request->caller, TOGETHER_SESSION_PREFIX, RECORDS_MAX_PAGE,
+                      on_sessions, listing);
+    return listing;
 }
 
 static json_t *time_text(int64_t unix_ms)
@@ -95,17 +95,17 @@ static json_t *time_text(int64_t unix_ms)
     return json_string(text);
 }
 
-static void reply_with_list(struct survey *survey, const struct failure *failure)
+static void reply_with_list(struct listing *listing, const struct failure *failure)
 {
     if (failure) {
-        http_fail(survey->request, failure);
-        survey_free(survey);
+        http_fail(listing->request, failure);
+        listing_free(listing);
         return;
     }
     json_t *listed = json_array();
     const char *name;
     json_t *session;
-    json_object_foreach(survey->sessions, name, session)
+    json_object_foreach(listing->sessions, name, session)
     {
         json_t *usage = json_object_get(session, "usage");
         int64_t last_ms = json_get_integer(usage, "last_execute_at", 0);
@@ -115,15 +115,15 @@ static void reply_with_list(struct survey *survey, const struct failure *failure
                                   json_object_get(usage, "execute_count"), "started_at",
                                   time_text(json_get_integer(usage, "started_at", 0)), "last_execute_at",
                                   time_text(last_ms), "expires_at",
-                                  time_text(last_ms + together_session_life_ms(survey->request->gateway))));
+                                  time_text(last_ms + together_session_life_ms(listing->request->gateway))));
     }
-    http_reply_json(survey->request, 200, json_pack("{s{so} s[]}", "data", "sessions", listed, "errors"));
-    survey_free(survey);
+    http_reply_json(listing->request, 200, json_pack("{s{so} s[]}", "data", "sessions", listed, "errors"));
+    listing_free(listing);
 }
 
 void together_list_sessions(struct http_request *request)
 {
-    survey_start(request, reply_with_list);
+    listing_start(request, reply_with_list);
 }
 
 static bool is_busy(const json_t *session)
@@ -135,51 +135,51 @@ static bool is_busy(const json_t *session)
 }
 
 /* Lowest for an expired session, then for those that nobody came back to, each kind by its last use. */
-static int64_t worth(const json_t *session)
+static int64_t keep_rank(const json_t *session)
 {
     const json_t *usage = json_object_get(session, "usage");
     return json_get_integer(usage, "last_execute_at", 0) +
            (json_get_integer(usage, "execute_count", 0) > 1 ? INT64_MAX / 2 : 0);
 }
 
-static json_t *choose_victim(const struct survey *survey)
+static json_t *choose_victim(const struct listing *listing)
 {
     json_t *victim = NULL;
     const char *name;
     json_t *session;
-    json_object_foreach(survey->sessions, name, session)
+    json_object_foreach(listing->sessions, name, session)
     {
-        if (!is_busy(session) && (!victim || worth(session) < worth(victim)))
+        if (!is_busy(session) && (!victim || keep_rank(session) < keep_rank(victim)))
             victim = session;
     }
-    bool crowded = survey->cluster_is_full || json_object_size(survey->sessions) >= survey->allowed;
+    bool crowded = listing->cluster_is_full || json_object_size(listing->sessions) >= listing->allowed;
     return crowded || !json_object_get(victim, "usage") ? victim : NULL;
 }
 
 static void close_next(void *context, json_t *result, const struct failure *failure)
 {
-    struct survey *survey = context;
-    struct http_request *request = survey->request;
-    json_t *victim = !failure || failure->code == FAILURE_NOT_FOUND ? choose_victim(survey) : NULL;
+    struct listing *listing = context;
+    struct http_request *request = listing->request;
+    json_t *victim = !failure || failure->code == FAILURE_NOT_FOUND ? choose_victim(listing) : NULL;
     if (!victim) {
-        survey->then(survey->arg);
-        survey_free(survey);
+        listing->then(listing->arg);
+        listing_free(listing);
         return;
     }
     json_t *close = json_pack("{ss sO}", "type", "close", "session", json_object_get(victim, "session"));
     const char *name = json_get_text(close, "session");
-    survey->cluster_is_full = false;
-    json_object_del(survey->sessions, name);
-    records_delete(request->gateway->bus, (struct record_id){TOGETHER_USAGE_KIND, request->caller.user, name},
-                   NULL, NULL);
-    hub_request(request->gateway->hub, &request->caller, close, close_next, survey);
+    listing->cluster_is_full = false;
+    json_object_del(listing->sessions, name);
+    records_delete(request->gateway->bus,
+                   (struct record_id){TOGETHER_USAGE_KIND, request->caller->user, name}, NULL, NULL);
+    hub_request(request->gateway->hub, request->caller, close, close_next, listing);
     json_decref(close);
 }
 
 static void on_workers(void *context, json_t *result, const struct failure *failure)
 {
-    struct survey *survey = context;
-    const struct settings *settings = survey->request->gateway->settings;
+    struct listing *listing = context;
+    const struct settings *settings = listing->request->gateway->settings;
     const json_t *workers = json_object_get(result, "workers");
     int64_t room = 0;
     for (size_t i = 0; i < json_array_size(workers); i++)
@@ -188,22 +188,22 @@ static void on_workers(void *context, json_t *result, const struct failure *fail
         room = settings_integer(settings, "quota.live_sessions");
 
     int64_t allowed = settings_integer(settings, "together.max_sessions");
-    survey->allowed = (size_t)((room + 1) / 2 < allowed ? (room + 1) / 2 : allowed);
-    close_next(survey, NULL, failure);
+    listing->allowed = (size_t)((room + 1) / 2 < allowed ? (room + 1) / 2 : allowed);
+    close_next(listing, NULL, failure);
 }
 
-static void on_surveyed_for_room(struct survey *survey, const struct failure *failure)
+static void on_listed_for_room(struct listing *listing, const struct failure *failure)
 {
     if (failure)
-        close_next(survey, NULL, failure);
+        close_next(listing, NULL, failure);
     else
-        hub_list_workers(survey->request->gateway->hub, on_workers, survey);
+        hub_list_workers(listing->request->gateway->hub, on_workers, listing);
 }
 
 void together_make_room(struct http_request *request, bool cluster_is_full, http_callback then, void *arg)
 {
-    struct survey *survey = survey_start(request, on_surveyed_for_room);
-    survey->cluster_is_full = cluster_is_full;
-    survey->then = then;
-    survey->arg = arg;
+    struct listing *listing = listing_start(request, on_listed_for_room);
+    listing->cluster_is_full = cluster_is_full;
+    listing->then = then;
+    listing->arg = arg;
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "gateway/auth/auth.h"
-#include "gateway/http/relay.h"
+#include "gateway/doors/replies.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/json.h"
 
@@ -46,7 +46,7 @@ static void on_session_found(void *context, json_t *session, const struct failur
     bool can_create = json_array_has_text(json_object_get(request->json, "scopes"), "execute");
     if (session && !json_get_flag(request->json, "later_sessions", can_create))
         json_object_set(request->json, "incarnation", json_object_get(session, "incarnation"));
-    token_create(request->gateway, &request->caller, request->json, on_created, request);
+    token_create(request->gateway, request->caller, request->json, on_created, request);
 }
 
 static void handle_create(struct http_request *request)
@@ -66,34 +66,34 @@ static void handle_create(struct http_request *request)
     }
     const char *session = json_get_text(request->json, "session");
     const char *user = json_get_text(request->json, "user");
-    struct caller owner = request->caller;
+    struct caller owner = *request->caller;
     if (user && (owner.scopes & SCOPE_ADMIN) != 0)
         snprintf(owner.user, sizeof owner.user, "%s", user);
     /* A token that is tied to a session passes that on. */
-    session = session ? session : request->caller.session;
+    session = session ? session : request->caller->session;
     if (session[0] != '\0')
         hub_get_session(request->gateway->hub, &owner, session, on_session_found, request);
     else
-        token_create(request->gateway, &request->caller, request->json, on_created, request);
+        token_create(request->gateway, request->caller, request->json, on_created, request);
 }
 
 static void handle_list(struct http_request *request)
 {
     const char *user = http_query(request, "user");
-    int limit = relay_page_limit(request);
+    int limit = door_page_limit(request);
     if (limit > 0)
-        token_list(request->gateway, &request->caller, user ? user : request->caller.user,
-                   http_query(request, "after"), limit, relay_reply, request);
+        token_list(request->gateway, request->caller, user ? user : request->caller->user,
+                   http_query(request, "after"), limit, door_reply, request);
 }
 
 static void handle_revoke(struct http_request *request)
 {
-    token_revoke(request->gateway, &request->caller, http_param(request, "id"), relay_reply, request);
+    token_revoke(request->gateway, request->caller, http_param(request, "id"), door_reply, request);
 }
 
 static void handle_me(struct http_request *request)
 {
-    http_reply_json(request, 200, caller_to_json(&request->caller));
+    http_reply_json(request, 200, caller_to_json(request->caller));
 }
 
 static const struct route routes[] = {

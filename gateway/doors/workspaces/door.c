@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "gateway/doors/door.h"
-#include "gateway/http/relay.h"
+#include "gateway/doors/replies.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/journal.h"
 #include "kernelgate/json.h"
@@ -10,7 +10,7 @@
 static void handle_list(struct http_request *request)
 {
     json_t *list = json_pack("{ss}", "type", "workspace_list");
-    hub_request(request->gateway->hub, &request->caller, list, relay_reply, request);
+    hub_request(request->gateway->hub, request->caller, list, door_reply, request);
     json_decref(list);
 }
 
@@ -18,12 +18,12 @@ static void on_deleted(void *context, json_t *result, const struct failure *fail
 {
     struct http_request *request = context;
     if (!failure) {
-        json_t *entry = caller_by_json(&request->caller);
+        json_t *entry = caller_by_json(request->caller);
         json_object_update_new(entry, json_pack("{ss ss ss}", "action", "workspace_delete", "workspace",
                                                 http_param(request, "workspace"), "outcome", "ok"));
         journal_audit(request->gateway->bus, entry);
     }
-    relay_reply(request, result, failure);
+    door_reply(request, result, failure);
 }
 
 static void handle_delete(struct http_request *request)
@@ -31,13 +31,13 @@ static void handle_delete(struct http_request *request)
     const char *name = http_param(request, "workspace");
     json_t *deletion =
         json_pack("{ss so}", "type", "workspace_delete", "workspace", json_from_bytes(name, strlen(name)));
-    hub_request(request->gateway->hub, &request->caller, deletion, on_deleted, request);
+    hub_request(request->gateway->hub, request->caller, deletion, on_deleted, request);
     json_decref(deletion);
 }
 
 static void handle_forget(struct http_request *request)
 {
-    hub_forget_workspaces(request->gateway->hub, http_param(request, "name"), relay_reply, request);
+    hub_forget_workspaces(request->gateway->hub, http_param(request, "name"), door_reply, request);
 }
 
 static const struct field workspace_fields[] = {

@@ -5,8 +5,8 @@
  * for its answer. All that a later call needs is in the session's log, so it may come to any gateway, and it
  * never sends the code again.
  */
-#ifndef GATEWAY_TOOLBOX_WATCH_H
-#define GATEWAY_TOOLBOX_WATCH_H
+#ifndef GATEWAY_TOOLBOX_TRACKER_H
+#define GATEWAY_TOOLBOX_TRACKER_H
 
 #include "gateway/toolbox/asking.h"
 
@@ -14,13 +14,14 @@
 #define QUESTION_ID_PREFIX "ask-"
 
 /* Each of these takes over the call. `request` is borrowed, and has `session` and `id`. */
-void watch_execute(struct tool_call *call, json_t *request);
+void tracker_execute(struct tool_call *call, json_t *request);
 /* `owner`: cancelling the call interrupts the cell. `wait_s` is 0 for the default. */
-void watch_existing(struct tool_call *call, const char *session, const char *id, bool owner, double wait_s);
+void tracker_existing(struct tool_call *call, const char *session, const char *id, bool owner, double wait_s);
 /* Goes on from where the host's `park` left off. `problem` says why an answer was refused, or is NULL. */
-void watch_resume(struct tool_call *call, const json_t *state, enum asking_reply reply, const char *problem);
+void tracker_resume(struct tool_call *call, const json_t *state, enum asking_reply reply,
+                    const char *problem);
 
 /* After the host's `ask`, and before its `withdraw`. */
-void watch_replied(struct tool_call *call, enum asking_reply reply, const char *problem);
+void tracker_replied(struct tool_call *call, enum asking_reply reply, const char *problem);
 
 #endif

@@ -1,6 +1,6 @@
-#include "gateway/http/relay.h"
+#include "gateway/doors/replies.h"
 
-int relay_page_limit(struct http_request *request)
+int door_page_limit(struct http_request *request)
 {
     struct failure failure;
     int64_t limit = PAGE_DEFAULT;
@@ -10,7 +10,7 @@ int relay_page_limit(struct http_request *request)
     return 0;
 }
 
-void relay_reply(void *request, json_t *result, const struct failure *failure)
+void door_reply(void *request, json_t *result, const struct failure *failure)
 {
     if (failure)
         http_fail(request, failure);

@@ -1,4 +1,4 @@
-#include "gateway/toolbox/writing.h"
+#include "gateway/toolbox/file_write.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,7 +28,7 @@ enum {
 /* The bytes of the writes whose calls have returned. */
 static struct shares parked;
 
-struct writing {
+struct file_write {
     struct tool_call *call; /* NULL once it has returned. */
     struct gateway *gateway;
     struct caller caller;
@@ -46,7 +46,7 @@ static void free_owner(uv_handle_t *timer)
     free(timer->data);
 }
 
-static void release(struct writing *writing)
+static void release(struct file_write *writing)
 {
     hub_cancel(writing->lookup);
     free(writing->base_url);
@@ -54,7 +54,7 @@ static void release(struct writing *writing)
 }
 
 /* Takes `result`. */
-static void record(const struct writing *writing, json_t *result, int64_t ttl_ms, bus_callback *callback,
+static void record(const struct file_write *writing, json_t *result, int64_t ttl_ms, bus_callback *callback,
                    void *context)
 {
     json_t *value = json_pack("{si so}", "format", FORMAT, "result", result);
@@ -65,7 +65,7 @@ static void record(const struct writing *writing, json_t *result, int64_t ttl_ms
 
 static void on_written(void *context, json_t *ok, const struct failure *failure)
 {
-    struct writing *writing = context;
+    struct file_write *writing = context;
     const json_t *entry = json_object_get(ok, "entry");
     json_t *result = failure ? tool_failure(failure)
                              : tool_result(files_describe(writing->base_url, writing->session, entry), NULL);
@@ -85,7 +85,7 @@ static void on_wait_recorded(void *context, json_t *stored, const struct failure
     tool_finish(call, json_incref(json_object_get(call->notes, "result")));
 }
 
-static void return_early(struct writing *writing, json_t *prompt)
+static void return_early(struct file_write *writing, json_t *prompt)
 {
     struct tool_call *call = writing->call;
     struct buffer text = {0};
@@ -107,7 +107,7 @@ static void return_early(struct writing *writing, json_t *prompt)
 
 static void on_prompts_listed(void *context, json_t *listing, const struct failure *failure)
 {
-    struct writing *writing = context;
+    struct file_write *writing = context;
     const json_t *prompts = json_object_get(listing, "prompts");
     writing->lookup = NULL;
     if (!shares_have_room(&parked, writing->caller.user, writing->size, MAX_USER_BYTES))
@@ -125,7 +125,7 @@ static void on_prompts_listed(void *context, json_t *listing, const struct failu
 
 static void look_for_approval(uv_timer_t *timer)
 {
-    struct writing *writing = timer->data;
+    struct file_write *writing = timer->data;
     if (!writing->lookup)
         writing->lookup =
             hub_list_prompts(writing->gateway->hub, &writing->caller, on_prompts_listed, writing);
@@ -133,21 +133,21 @@ static void look_for_approval(uv_timer_t *timer)
 
 static void on_cancel(struct tool_call *call)
 {
-    struct writing *writing = call->work;
+    struct file_write *writing = call->work;
     transfer_cancel(writing->transfer);
     release(writing);
     tool_finish(call, NULL);
 }
 
-void writing_start(struct tool_call *call, const char *data, size_t size)
+void file_write_start(struct tool_call *call, const char *data, size_t size)
 {
     char random[25];
-    struct writing *writing = call->work = memory_new(sizeof *writing);
-    *writing = (struct writing){call, call->user->gateway, call->user->caller, .size = size,
-                                .base_url = text_copy(call->user->base_url)};
+    struct file_write *writing = call->work = memory_new(sizeof *writing);
+    *writing = (struct file_write){call, call->user->gateway, call->user->caller, .size = size,
+                                   .base_url = text_copy(call->user->base_url)};
     snprintf(writing->session, sizeof writing->session, "%s", tool_session(call));
     crypto_random_hex(random, sizeof random);
-    snprintf(writing->id, sizeof writing->id, WRITING_ID_PREFIX "%s", random);
+    snprintf(writing->id, sizeof writing->id, FILE_WRITE_ID_PREFIX "%s", random);
     uv_timer_init(writing->gateway->loop, &writing->timer);
     writing->timer.data = writing;
     uv_timer_start(&writing->timer, look_for_approval, POLL_MS, POLL_MS);
@@ -157,7 +157,7 @@ void writing_start(struct tool_call *call, const char *data, size_t size)
     writing->transfer = transfer_write(&target, data, size, on_written, writing);
 }
 
-struct poll {
+struct result_poll {
     struct tool_call *call;
     const char *id;
     uint64_t deadline_ms;
@@ -168,7 +168,7 @@ static void read_record(uv_timer_t *timer);
 
 static void on_record(void *context, json_t *found, const struct failure *failure)
 {
-    struct poll *poll = context;
+    struct result_poll *poll = context;
     json_t *result = json_object_get(json_object_get(found, "value"), "result");
     if (text_equal(json_get_text(json_object_get(result, "structuredContent"), "status"), "waiting") &&
         !poll->call->cancelled && uv_now(poll->timer.loop) < poll->deadline_ms) {
@@ -185,15 +185,15 @@ static void on_record(void *context, json_t *found, const struct failure *failur
 
 static void read_record(uv_timer_t *timer)
 {
-    struct poll *poll = timer->data;
+    struct result_poll *poll = timer->data;
     const struct tool_user *user = poll->call->user;
     records_get(user->gateway->bus, (struct record_id){KIND, user->caller.user, poll->id}, on_record, poll);
 }
 
-void writing_wait(struct tool_call *call, const char *id, double wait_s)
+void file_write_wait(struct tool_call *call, const char *id, double wait_s)
 {
-    struct poll *poll = memory_new(sizeof *poll);
-    *poll = (struct poll){call, id, tool_deadline_ms(call, wait_s)};
+    struct result_poll *poll = memory_new(sizeof *poll);
+    *poll = (struct result_poll){call, id, tool_deadline_ms(call, wait_s)};
     uv_timer_init(call->user->gateway->loop, &poll->timer);
     poll->timer.data = poll;
     read_record(&poll->timer);

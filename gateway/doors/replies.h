@@ -1,6 +1,6 @@
 /* What the native API's routes have in common. */
-#ifndef GATEWAY_HTTP_RELAY_H
-#define GATEWAY_HTTP_RELAY_H
+#ifndef GATEWAY_DOORS_REPLIES_H
+#define GATEWAY_DOORS_REPLIES_H
 
 #include "gateway/http/http.h"
 
@@ -21,9 +21,9 @@ enum {
     }
 
 /* The query's `limit`. If that is bad, this refuses the request and returns 0. */
-int relay_page_limit(struct http_request *request);
+int door_page_limit(struct http_request *request);
 
 /* A callback whose context is the request: replies 200 with the result, or fails. */
-void relay_reply(void *request, json_t *result, const struct failure *failure);
+void door_reply(void *request, json_t *result, const struct failure *failure);
 
 #endif

@@ -1,4 +1,4 @@
-#include "gateway/toolbox/shelf.h"
+#include "gateway/toolbox/tool_records.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,22 +17,22 @@ static struct record_id id_of(const struct tool_call *call, const char *kind, co
     return (struct record_id){kind, call->user->caller.user, key};
 }
 
-void shelf_get(struct tool_call *call, const char *kind, const char *key, bus_callback *callback)
+void tool_records_get(struct tool_call *call, const char *kind, const char *key, bus_callback *callback)
 {
     records_get(call->user->gateway->bus, id_of(call, kind, key), callback, call);
 }
 
-void shelf_discard(struct tool_call *call, const char *kind, const char *key, bus_callback *callback)
+void tool_records_discard(struct tool_call *call, const char *kind, const char *key, bus_callback *callback)
 {
     records_delete(call->user->gateway->bus, id_of(call, kind, key), callback, call);
 }
 
-void shelf_put(struct tool_call *call, const char *kind, const char *key, json_t *value,
-               struct record_write write, bus_callback *callback)
+void tool_records_put(struct tool_call *call, const char *kind, const char *key, json_t *value,
+                      struct record_write write, bus_callback *callback)
 {
     char now[CLOCK_ISO_SIZE];
     clock_format_iso(clock_unix_ms(), now);
-    json_t *stamp = json_pack("{si ss}", "format", SHELF_FORMAT, "updated_at", now);
+    json_t *stamp = json_pack("{si ss}", "format", TOOL_RECORDS_FORMAT, "updated_at", now);
     json_object_update(value, stamp);
     if (write.summary)
         json_object_update(write.summary, stamp);
@@ -40,7 +40,7 @@ void shelf_put(struct tool_call *call, const char *kind, const char *key, json_t
     records_put(call->user->gateway->bus, id_of(call, kind, key), value, &write, callback, call);
 }
 
-void shelf_next_id(struct tool_call *call, const char *kind, bus_callback *callback)
+void tool_records_next_id(struct tool_call *call, const char *kind, bus_callback *callback)
 {
     records_count(call->user->gateway->bus, id_of(call, "last_id", kind), 1, 0, callback, call);
 }
@@ -77,15 +77,16 @@ static void load_page(struct loading *loading, const char *after)
     records_list(user->gateway->bus, loading->kind, user->caller.user, after, LOAD_PAGE, on_page, loading);
 }
 
-void shelf_load(struct tool_call *call, const char *kind,
-                void (*loaded)(struct tool_call *call, json_t *values))
+void tool_records_load(struct tool_call *call, const char *kind,
+                       void (*loaded)(struct tool_call *call, json_t *values))
 {
     struct loading *loading = memory_new(sizeof *loading);
     *loading = (struct loading){call, kind, loaded, json_array()};
     load_page(loading, NULL);
 }
 
-void shelf_reply_page(struct tool_call *call, const char *name, json_t *values, const struct field *fields)
+void tool_records_reply_page(struct tool_call *call, const char *name, json_t *values,
+                             const struct field *fields)
 {
     size_t start = (size_t)json_get_integer(call->arguments, "offset", 0);
     size_t end = start + (size_t)json_get_integer(call->arguments, "limit", DEFAULT_PAGE);
@@ -102,7 +103,7 @@ static int newest_first(const void *left, const void *right)
                   json_get_text(*(json_t *const *)left, "updated_at"));
 }
 
-json_t *shelf_search(const struct tool_call *call, const json_t *values, const char *const *members)
+json_t *tool_records_search(const struct tool_call *call, const json_t *values, const char *const *members)
 {
     json_t **found = memory_new((json_array_size(values) + 1) * sizeof *found), *value,
            *sorted = json_array();

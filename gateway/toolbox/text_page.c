@@ -1,8 +1,8 @@
-#include "gateway/toolbox/page.h"
+#include "gateway/toolbox/text_page.h"
 
 #include "gateway/toolbox/screen.h"
 
-json_t *page_result(const struct tool_call *call, const char *text, size_t size, json_t *structured)
+json_t *text_page_result(const struct tool_call *call, const char *text, size_t size, json_t *structured)
 {
     size_t page_bytes = (size_t)settings_integer(call->user->gateway->settings, "mcp.output_bytes");
     size_t start = (size_t)json_get_integer(call->arguments, "offset", 0);
