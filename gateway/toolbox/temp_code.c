@@ -9,6 +9,7 @@
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/tracker.h"
 #include "gateway/toolbox/urls.h"
+#include "kernelgate/assets.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/text.h"
 
@@ -18,33 +19,6 @@ enum {
     IDLE_TIMEOUT_S = 300,
     MAX_INPUT_BYTES = 100000,
 };
-
-/*
- * Follows the user's code in the same cell, so that the operator's policy and an approver see that code as it
- * is. The arguments come as a JSON string, which is a Python string too.
- */
-static const char CALL_RUN[] =
-    "\n\n\ndef _call_run(arguments):\n"
-    "    import json, os.path\n"
-    "    args, artifacts = json.loads(arguments)\n"
-    "    args.setdefault('artifacts', [os.path.abspath(path) for path in artifacts])\n"
-    "    try:\n"
-    "        function = run\n"
-    "    except NameError:\n"
-    "        raise NameError('the code must define run(args)') from None\n"
-    "    value = function(args)\n"
-    "    if hasattr(value, '__await__'):\n"
-    "        value.close()\n"
-    "        raise TypeError('run(args) must be a plain function, not an async one')\n"
-    "    class Returned:\n"
-    "        def _repr_pretty_(self, printer, cycle):\n"
-    "            try:\n"
-    "                text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)\n"
-    "            except (TypeError, ValueError):\n"
-    "                text = str(value)\n"
-    "            printer.text(text)\n"
-    "    return None if value is None else Returned()\n"
-    "\n\n_call_run(";
 
 const struct field temp_code_output[] = {
     {"status", FIELD_TEXT, "ok, error, timeout, crashed or denied; or running or waiting: call wait."},
@@ -105,7 +79,9 @@ static void on_artifacts_copied(struct tool_call *call, json_t *files)
     json_append(&arguments, given);
     json_decref(given);
     buffer_append(&cell, json_string_value(code), json_string_length(code));
-    buffer_append_text(&cell, CALL_RUN);
+    /* One cell, so that the operator's policy and an approver see the user's code as it is. The arguments are
+     * a JSON string, which is a Python string too. */
+    buffer_printf(&cell, "\n\n\n%s\n\n_call_run(", asset_find("gateway/toolbox/call_run.py")->data);
     json_append_string(&cell, arguments.data, arguments.size);
     buffer_append_text(&cell, ")\n");
     const char *session = json_get_text(call->notes, "session");
