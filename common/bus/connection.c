@@ -10,7 +10,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
-/* Silence is counted in ticks, so that time in which this process was itself stopped counts as one. */
+/* Silence is counted in timer ticks, not by the clock, so that a stop of this process causes no timeout. */
 enum {
     TICKS_TO_TIMEOUT = 5,
     READ_BYTES = 256 * 1024,

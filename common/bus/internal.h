@@ -47,14 +47,14 @@ struct bus {
     int failed_attempts;
     struct failure failure; /* Why it last went down. */
     struct bus_report report;
-    bool is_probe; /* For bus_check, which reports for itself. */
+    bool is_probe; /* Opened by bus_check, which reports faults itself. */
 
     int64_t clock_offset_ms;
     uint64_t clock_asked_ns; /* 0 unless an answer is due. */
 
     STAILQ_HEAD(, bus_call) held; /* Made while Redis is away. */
     size_t held_bytes;
-    STAILQ_HEAD(, bus_call) refused; /* Not sent for lack of room. `refusals` fails them. */
+    STAILQ_HEAD(, bus_call) refused; /* Calls with no room to wait. `refusals` fails them next turn. */
     struct deferred refusals;
     struct table channels;
     SLIST_HEAD(, signal_listener) listeners;

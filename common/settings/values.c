@@ -69,7 +69,7 @@ static int refuse_unknown(const char *name, struct failure *failure)
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         size_t distance = edit_distance(name, setting->name);
         if (distance > MAX_TYPOS && text_equal(key, strchr(setting->name, '.') + 1))
-            distance = MAX_TYPOS; /* The right key in the wrong section. */
+            distance = MAX_TYPOS; /* The same key in another section counts as a near miss. */
         if (distance < least) {
             least = distance;
             nearest = setting;

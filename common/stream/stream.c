@@ -326,7 +326,7 @@ static void on_message(void *context, const char *data, size_t size)
     json_decref(fields);
 }
 
-/* Silence is counted in ticks, so that time in which this process was itself stopped counts as one. */
+/* Silence is counted in timer ticks, not by the clock, so that a stop of this process causes no timeout. */
 static void keep_alive(void *value, void *context)
 {
     struct stream *stream = value;

@@ -113,7 +113,7 @@ static void on_timer_closed(uv_handle_t *timer)
     free_if_idle(token);
 }
 
-/* Those who wait get `failure`, or else hear that the token is unknown. */
+/* Requests that wait for this token get `failure` or, if that is NULL, hear that it is unknown. */
 static void end_token(struct known_token *token, const struct failure *failure)
 {
     assert(!token->ended);

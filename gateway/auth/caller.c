@@ -120,7 +120,7 @@ int access_require(const struct caller *caller, unsigned scopes, const char *ses
         return refuse_scopes(scopes, failure);
     if (caller_sees_session(caller, session))
         return 0;
-    /* Whether the user has such a session is none of a share link's business. */
+    /* Answer as for a missing session, so that a share link cannot find out which sessions the user has. */
     if (session)
         return failure_set(failure, FAILURE_NOT_FOUND, "There is no session `%s` for this token.", session);
     return failure_set(failure, FAILURE_FORBIDDEN, "This token works only within the session `%s`.",

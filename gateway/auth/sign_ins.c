@@ -1,6 +1,6 @@
 /*
  * A cookie is a sign-in's id and then 64 random hex digits. The id is its owner, the time when it began and a
- * few random digits, so a owner lists its oldest sign-in first. The record is like a token's, but holds a
+ * few random digits, so a listing gives an owner's oldest first. The record is like a token's, but holds a
  * hash of the cookie with each kind of proof.
  */
 #include "gateway/auth/sign_ins.h"
@@ -196,7 +196,8 @@ static void store(struct sign_in_job *job)
     struct record_write write = {.if_version = RECORD_ANY_VERSION,
                                  .ttl_ms = ends_at_ms > now_ms ? ends_at_ms - now_ms : 1,
                                  .payer = job->caller.user,
-                                 .urgent = true, /* A person must sign in to delete a notebook. */
+                                 .urgent =
+                                     true, /* Even when Redis is full: a person must sign in to free room. */
                                  .max_records = settings_integer(settings, "auth.max_tokens_per_user")};
     json_t *record = json_pack("{si so sO ss s[s s] sI}", "format", TOKEN_FORMAT, "caller",
                                caller_to_json(&job->caller), "depends_on", job->depends_on, "hash", hash,
@@ -228,7 +229,7 @@ static void renew_or_replace(struct sign_in_job *job, const struct caller *old)
     if (old && !renews)
         delete_sign_in(job_new(job->gateway, NULL, NULL), old->sign_in);
     snprintf(job->id, sizeof job->id, "%.*s", SIGN_IN_ID_SIZE - 1, job->cookie);
-    /* The same at each renewal, so that opening a link again does not sign out the tabs that are open. */
+    /* A renewal gives the same proof, so opening a link again does not sign out the tabs that are open. */
     crypto_hmac_hex(job->token, job->cookie, strlen(job->cookie), job->proof);
     store(job);
 }

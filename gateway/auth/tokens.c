@@ -153,7 +153,7 @@ void token_create(struct gateway *gateway, const struct caller *maker, json_t *o
     job->record = json_pack("{si so so sI sO*}", "format", TOKEN_FORMAT, "caller",
                             caller_to_json(&job->subject), "depends_on", list_dependencies(job), "created_at",
                             (json_int_t)clock_unix_ms(), "label", json_object_get(options, "label"));
-    /* The index comes first, so that no live token is ever missing from it. */
+    /* Write the user's index before the token, so that a failure cannot leave a live token unlisted. */
     struct record_write write = write_of(&job->subject);
     write.max_records = settings_integer(gateway->settings, "auth.max_tokens_per_user");
     records_put(gateway->bus, index_id(&job->subject), job->record, &write, on_indexed, job);

@@ -20,7 +20,7 @@ static void on_identified(void *request, const struct auth_result *identity)
 
 void guard_token(struct http_request *request, const char *token)
 {
-    /* With no token asked for, only this keeps the pages that the user visits from running code. */
+    /* With auth.disabled, only the origin check stops any web page that the user visits from running code. */
     struct failure failure;
     struct auth_result identity;
     if (settings_flag(request->gateway->settings, "auth.disabled") &&
@@ -50,7 +50,7 @@ const char *guard_cookie(const struct http_request *request)
 
 static bool origin_is_listed(const struct settings *settings, const char *origin);
 
-/* Another origin cannot read the proof, so the sockets of those that the operator allows go without it. */
+/* Another origin's page cannot read the proof. If the operator allows that origin, its sockets need none. */
 static bool needs_proof(const struct http_request *request)
 {
     const char *origin = http_header(request, "origin");
@@ -129,7 +129,7 @@ static bool host_is_ours(const struct gateway *gateway, const char *host)
     if (!gateway->loopback && !public_host && json_array_size(listed) == 0)
         return true;
 
-    /* Rebinding needs a name, so an address is always safe. */
+    /* DNS rebinding needs a host name, so a numeric address is always safe. */
     char *name = host_name(host);
     struct in6_addr address;
     bool ours = strcasecmp(name, "localhost") == 0 || inet_pton(AF_INET, name, &address) == 1 ||

@@ -3,7 +3,7 @@
  * WebSocket, has one of gateway.max_connections seats. When all are taken, whoever holds the most gives up
  * their quietest to a user who holds fewer.
  *
- * Any other connection is a visitor: it is silent, between requests, or has shown no token. Visitors share
+ * Any other connection is a visitor: it is silent, between requests, or of no known user. Visitors share
  * the descriptors that are left, and the oldest makes way for a new one, so that no number of them can keep a
  * user out. An admin's request, or one that frees room, is served as a visitor if it gets no seat.
  */

@@ -14,7 +14,7 @@
 #include "gateway/http/internal.h"
 #include "kernelgate/memory.h"
 
-/* How long to go on reading after the last reply. Closing with bytes unread would reset it away. */
+/* Read this long after the last reply: closing with bytes unread sends a reset, which can lose it. */
 enum {
     LINGER_MS = 2000
 };
@@ -160,7 +160,7 @@ static void read_input(struct connection *connection)
         buffer_free(&connection->input);
 }
 
-/* Counts the system's buffer too: it holds megabytes, and asks for more only once a third has gone. */
+/* Includes Linux's buffer, which wakes us only when a third is free, or a slow reader would seem stuck. */
 static size_t count_unwritten(const struct connection *connection)
 {
     size_t ours = uv_stream_get_write_queue_size((const uv_stream_t *)&connection->socket);

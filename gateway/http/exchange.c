@@ -235,7 +235,7 @@ void exchange_take_body(struct exchange *exchange, size_t new_bytes)
         if (exchange->body_complete)
             run_handler(exchange);
     } else if (new_bytes > 0) {
-        /* The door may finish the request while it still reads the piece. */
+        /* The handler may finish the request while it still reads the piece. */
         struct buffer piece = exchange->request.body;
         exchange->request.body = (struct buffer){0};
         exchange->on_body(exchange->body_arg, piece.data, piece.size);

@@ -12,7 +12,7 @@ enum {
     MAX_CHECK_MS = 5000
 };
 
-/* Sends nothing if output is on its way already, or will be as soon as the door has it. */
+/* Sends nothing if output is on its way already, or will be as soon as the handler has it. */
 static void send_probe(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;

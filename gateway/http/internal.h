@@ -64,8 +64,8 @@ struct connection {
 
 enum exchange_phase {
     PHASE_DISPATCHING, /* The server's `on_request` holds the request. */
-    PHASE_READING,     /* Nobody does: the body is being read. */
-    PHASE_HANDLING,    /* The handler does. */
+    PHASE_READING,     /* The server holds it while it reads the body. */
+    PHASE_HANDLING,    /* The handler holds it. */
 };
 
 struct exchange {

@@ -84,7 +84,7 @@ static void on_written(struct offload *offload)
 
 static void finish_with(struct http_request *request, int status, json_t *body)
 {
-    /* To the door, the request is finished now. */
+    /* To the handler, the request is finished now. */
     struct exchange *exchange = exchange_of(request);
     exchange->on_gone = exchange->on_body_end = exchange->on_drain = NULL;
     size_t size = json_rough_size(body, OFFLOAD_BYTES);

@@ -194,7 +194,7 @@ void http_refuse(struct http_request *request, enum failure_code code, const cha
 void http_begin(struct http_request *request, int status, const char *content_type, int64_t length)
 {
     struct exchange *exchange = exchange_of(request);
-    /* HEAD gets no body, so the door is spared making one: to it, the client has gone. */
+    /* HEAD gets no body. Tell the handler that the client has gone, so that it does not make one. */
     exchange->head.keep_alive &= !is_head(exchange);
     exchange->reply_bytes_left = length;
     exchange->replied_at_ms = uv_now(request->gateway->loop);

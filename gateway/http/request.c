@@ -123,7 +123,7 @@ const char *http_base_url(const struct http_request *request)
     size_t length = strlen(url);
     while (url[length - 1] == '/')
         length--;
-    /* No cookie has this name, since it holds a space. */
+    /* Cookies are kept in the same table, but no cookie's name holds a space. */
     const char *kept = keep(request, "base URL", url, length);
     free(url);
     return kept;

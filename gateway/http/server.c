@@ -11,7 +11,7 @@
 
 enum {
     LISTEN_BACKLOG = 4096,
-    /* A burst must not displace a visitor whose request has arrived, before it has been read. */
+    /* Few, or a burst of new connections would push out older ones before their requests are read. */
     ACCEPTS_PER_TURN = 8,
     PROBE_AFTER_S = 60
 };

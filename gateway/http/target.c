@@ -147,6 +147,6 @@ uint64_t target_match(const struct target *target, const char *pattern, json_t *
         }
         at += length;
     }
-    /* Ending here beats a {rest...} that would take nothing. */
+    /* A pattern that ends with the path ranks above one whose {rest...} would be empty. */
     return index == json_array_size(target->segments) ? rank | rank_at(index, RANK_LITERAL) | 1 : 0;
 }

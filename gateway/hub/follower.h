@@ -4,7 +4,7 @@
 
 #include "gateway/hub/internal.h"
 
-/* Enough of an event's JSON to include its time, by which bus_recheck_log tells it from another. */
+/* Enough of an event's JSON to hold its time. After an outage, bus_recheck_log compares it with the log. */
 enum {
     EVENT_START_BYTES = 160
 };
@@ -20,7 +20,7 @@ struct feed {
     struct hub *hub;
     char incarnation[INCARNATION_SIZE];
     TAILQ_HEAD(, hub_follower) followers;
-    int references; /* Each follower, and a delivery under way. */
+    int references; /* One for each follower, and one during a delivery. */
     int64_t head;   /* The highest seq heard of. */
     bool subscribed;
 };
@@ -37,16 +37,16 @@ struct hub_follower {
     char *incarnation;
     char allowed_incarnation[INCARNATION_SIZE]; /* The caller's, or "" for any. */
     uv_timer_t *start_timer;                    /* Bounds the wait to be attached. */
-    struct failure *refusal; /* Known at once. `refusing` reports it in the next loop turn. */
+    struct failure *refusal; /* Found by hub_follow. `refusing` reports it in the next loop turn. */
     struct deferred refusing;
 
     int64_t cursor, head_when_asked;
     char last_start[EVENT_START_BYTES + 1]; /* Of the last event delivered. */
     size_t last_size;                       /* Likewise. */
-    bool must_recheck;                      /* Since an outage, in which Redis may have lost events. */
+    bool must_recheck;                      /* Set by an outage, in which Redis may have lost events. */
     struct large_event *large;              /* The next event, while its parts are read. */
     json_t *attached;                       /* For on_caught_up; NULL once that has been called. */
-    bool must_read;                         /* Even if the feed knows of no later event. */
+    bool must_read;                         /* Read the log even if the feed knows of no later event. */
     bool postponed;                         /* A read failed: wait for news, or for follow_retry_all. */
     bool awaits_redis, was_missing, paused, gone;
 };

@@ -163,7 +163,7 @@ static void on_workers_changed(void *context, json_t *message)
     const char *gone = json_get_text(message, "gone");
     if (gone)
         free(table_remove(&hub->heartbeats.workers, gone));
-    /* One that left by itself has answered or handed on every request that it took. */
+    /* Fail only a dead worker's requests. One that stopped in order has answered or passed on them all. */
     if (gone && json_get_flag(message, "died", false))
         route_abandon(hub, gone);
     look(hub);

@@ -26,7 +26,7 @@ struct hub_call {
     hub_payload_callback *payload_callback;
     void *context;
     bool finished;
-    struct failure *refusal;   /* Known at once. */
+    struct failure *refusal;   /* Why the call was refused before anything was sent. */
     struct deferred next_turn; /* Reports the refusal, or routes it once it leads its retry queue. */
 
     /* For a listing: turns what Redis gave into the result, or gives a failure. */
@@ -64,7 +64,7 @@ struct heartbeats {
     uint64_t awaited_until_ms; /* After an outage, how long workers have to bring their sessions back. */
     bool asking, ask_again, has_ready_worker;
     struct failure write_failure; /* Why Redis takes no writes, if it does not. */
-    bool refuses_beats;           /* It takes none from workers either, so their silence means nothing. */
+    bool refuses_beats;           /* Redis refuses heartbeats too, so a silent worker may be alive. */
 };
 
 struct hub {

@@ -238,7 +238,7 @@ void route_on_reply(void *context, const struct bus_reply *reply)
         return;
     switch (reply->kind) {
     case BUS_REPLY_WAIT:
-        /* One about the previous attempt can still arrive. Resetting the timer would cancel the retry. */
+        /* A message about the previous attempt can still arrive. Ignore it, or it would cancel the retry. */
         if (!call->awaits_retry) {
             hub_call_extend(call);
             route_end_bulk(call);

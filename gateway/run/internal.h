@@ -19,9 +19,9 @@ struct run {
     struct hub_call *call;
     struct hub_follower *follower;
     struct collector *collector;
-    json_t *known_done; /* Learnt from the hub, ahead of the log. */
+    json_t *known_done; /* Its `done`, if the hub told of it before the log got there. */
     int64_t cursor;
-    uv_timer_t timer; /* Its closing frees the run, so a handler can never do that under our feet. */
+    uv_timer_t timer; /* Closing it frees the run in a later turn, so never during a handler. */
     struct deferred refusal;
     struct failure *refused;
 

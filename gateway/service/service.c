@@ -60,7 +60,7 @@ static void close_outside(struct service *service)
         http_server_close(gateway->http);
     if (gateway->websockets)
         websocket_server_close(gateway->websockets);
-    /* Behind the doors' `on_gone`, which may still use the hub. */
+    /* Deferred, so that it runs after the doors' `on_gone` callbacks, which may still use the hub. */
     deferred_start(gateway->loop, &service->close_inside, close_inside);
 }
 

@@ -156,7 +156,7 @@ void artifacts_keep(struct tool_call *call, const char *session, const json_t *p
                     artifacts_callback *done)
 {
     struct copier *copier = copier_new(call, session, call->user->default_session, done);
-    /* The top first, so that an unpacked archive cannot crowd out the result. */
+    /* Files outside subfolders come first, so that an unpacked archive cannot crowd out the result. */
     choose(copier->files, paths, false);
     choose(copier->files, paths, true);
     if (json_array_size(copier->files))

@@ -6,7 +6,7 @@
 #include "kernelgate/text.h"
 
 enum {
-    MAX_PARKED_ROUNDS = 8, /* The npm client gives up on a call after ten. */
+    MAX_PARKED_ROUNDS = 8, /* MCP's npm client gives up on a call after ten rounds. */
     MAX_ASKS_OF_ONE_PROMPT = 4,
 };
 

@@ -22,7 +22,7 @@ enum {
     RESULT_TTL_MS = 3600000,
     /* A record that still says `waiting` this long after its prompt has lost its gateway. */
     GRACE_MS = 60000,
-    MAX_USER_BYTES = 200000000, /* Past this, a call stays with its write. */
+    MAX_USER_BYTES = 200000000, /* Past this, a call waits for its write to end. */
 };
 
 /* The bytes of the writes whose calls have returned. */

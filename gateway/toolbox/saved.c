@@ -134,7 +134,7 @@ void saved_create(struct tool_call *call, void (*then)(struct tool_call *call))
         tool_refuse(call, FAILURE_CONFLICT, "Choose another name.", "%s is a built-in tool.",
                     tool_text(call, "name"));
     } else if (call->user->caller.approval) {
-        /* The user's other tokens would run it without asking anybody. */
+        /* The user's other tokens could run the saved code with no approval. */
         tool_refuse(call, FAILURE_FORBIDDEN, "Run it with execute_code or run_temp_code instead.",
                     "This token's code needs approval, so it cannot save code.");
     } else {

@@ -49,7 +49,7 @@ static void store(struct tool_call *call)
     json_decref(skill);
 }
 
-/* Looking first keeps a refused code skill from leaving its tool behind. */
+/* The name is looked up before anything is saved, or a refused code skill would leave its tool behind. */
 static void on_earlier_found(void *context, json_t *record, const struct failure *failure)
 {
     struct tool_call *call = context;

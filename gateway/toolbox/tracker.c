@@ -99,7 +99,7 @@ static void present(struct tracker *tracker, json_t *result)
     } else if (temp_code_owns(tracker->session, tracker->id)) {
         temp_code_present(call, result);
     } else {
-        /* Only where it could surprise: the code may have counted on earlier variables. */
+        /* Say that the session is new only after an error, which missing variables may have caused. */
         bool remark = tracker->new_session && text_equal(json_get_text(result, "status"), "error");
         struct report_options options = {.remark =
                                              remark ? "This session did not exist before this call." : NULL};
@@ -234,7 +234,7 @@ static void on_question_found(void *context, json_t *found, const struct failure
 {
     struct tracker *tracker = context;
     json_t *end = json_object_get(found, "end");
-    /* A long answer is only in the log. */
+    /* The hub remembers only short answers. A long one must be read from the log. */
     bool lacks_answer =
         text_equal(json_get_text(end, "outcome"), "answered") && !json_object_get(end, "value");
     tracker->lookup = NULL;

@@ -80,7 +80,7 @@ static const struct lws_protocols protocols[] = {
     {0},
 };
 
-/* Its own pings are off: it keeps their timers in a sorted list, which is slow with thousands of sockets. */
+/* Turns off libwebsockets' pings: their timers are in a sorted list, which is slow with many sockets. */
 static const lws_retry_bo_t no_pings = {0};
 
 static void on_log(int level, const char *line)
@@ -107,7 +107,7 @@ struct websocket_server *websocket_server_new(struct gateway *gateway, struct fa
     struct lws_context_creation_info info = {
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
         .protocols = protocols,
-        /* Not its UTF-8 check, which also fails pongs and misses a character cut by the last fragment. */
+        /* No VALIDATE_UTF8: it rejects pongs too, and misses a character cut by the last fragment. */
         .options = LWS_SERVER_OPTION_LIBUV | LWS_SERVER_OPTION_UV_NO_SIGSEGV_SIGFPE_SPIN,
         .foreign_loops = loops,
         .uid = -1,

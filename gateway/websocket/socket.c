@@ -14,7 +14,7 @@
 
 enum {
     BEHIND_BYTES = 512 * 1024,
-    /* Past this, requests wait: each would only add a reply. */
+    /* With this much unsent, stop reading requests: each would add another reply. */
     FAR_BEHIND_BYTES = 4 * 1024 * 1024,
     MAX_QUEUED_BYTES = 256 * 1024 * 1024,
     /* So that one fast reader cannot keep the loop to itself. */
@@ -61,7 +61,7 @@ static void update_hearing(struct websocket *socket)
     bool input_stopped = should_be_deaf(socket);
     if (input_stopped != socket->input_stopped)
         lws_rx_flow_control(socket->wsi, !input_stopped);
-    /* What it has set aside meanwhile is delivered only when it next wakes. */
+    /* Wake libwebsockets, or it keeps what it buffered during the pause until more arrives. */
     if (socket->input_stopped && !input_stopped)
         lws_cancel_service(socket->server->context);
     socket->input_stopped = input_stopped;
@@ -263,7 +263,7 @@ int websocket_on_writable(struct websocket *socket)
         return say_goodbye(socket);
 
     if (socket->ping_due) {
-        /* Not empty: libwebsockets does not report a pong that is. */
+        /* The ping carries one byte, because libwebsockets does not report an empty pong. */
         unsigned char ping[LWS_PRE + 1] = {0};
         socket->ping_due = false;
         if (lws_write(socket->wsi, ping + LWS_PRE, 1, LWS_WRITE_PING) < 0)
@@ -381,7 +381,7 @@ void websocket_on_closed(struct websocket *socket)
     if (socket->parsing)
         socket->parsing->socket = NULL;
     deferred_cancel(&socket->later);
-    /* websocket_accept finds out for itself. */
+    /* A failed adoption is handled by websocket_accept, which is still running. */
     if (socket == server->adopting)
         return;
 

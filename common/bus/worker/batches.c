@@ -16,7 +16,7 @@
 #include "kernelgate/text.h"
 
 enum {
-    BATCH_BYTES = 256 << 10, /* Redis's Lua hashes every byte that it is given, and every other call waits. */
+    BATCH_BYTES = 256 << 10, /* Small: Redis serves nobody else while Lua hashes a script's input. */
     BATCH_EVENTS = 500,
     WHOLE_EVENT_BYTES = 512 << 10,
     PART_BYTES = 256 << 10,
@@ -102,7 +102,7 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
     session->worker->unstored_bytes += event->size;
     if (text_equal(event->type, "done") || text_equal(event->type, "status"))
         session->urgent_seq = public->seq;
-    /* A quick cell's `done` is close behind these, and one call then stores them all. */
+    /* Wait a moment after these: a quick cell's `done` follows, and one call then stores them all. */
     if (text_equal(event->type, "started") || text_equal(event->type, "result"))
         schedule_soon(session);
     else

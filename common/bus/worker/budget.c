@@ -114,7 +114,7 @@ struct log_account *log_budget_trim(struct log_budget *budget)
             heaviest = user;
     }
     struct log_segment *oldest = TAILQ_FIRST(&heaviest->segments);
-    /* A user's last segment alone may overspend the budget, or no one could read a large event. */
+    /* Keep a user's only segment even if it alone is over the budget, or a large event is unreadable. */
     if (!TAILQ_NEXT(oldest, user_link) && budget->bytes - oldest->bytes <= budget->max_bytes)
         return NULL;
     struct log_account *account = oldest->account;

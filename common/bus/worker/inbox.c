@@ -118,7 +118,7 @@ static void on_entries(void *context, redisReply *reply)
         take_entry(worker, fields);
     }
     worker->read_halvings = bytes >= BYTES_PER_TURN ? MOST_HALVINGS : MAX(worker->read_halvings - 1, 0);
-    /* What these requests caused is on the path of a cell, and the next read is not. */
+    /* Store these requests' events before the next read of the inbox, since a client waits for them. */
     batches_flush(worker);
     if (worker->untrimmed_bytes > TRIM_AFTER_BYTES)
         worker_beat(worker);

@@ -136,7 +136,7 @@ struct open_request *request_new(struct bus_worker *worker, struct owned_session
 void request_free(struct open_request *request);
 /* Tells gateways that their slow requests are still in hand. */
 void requests_reassure(struct bus_worker *worker);
-/* Sends a reply without JSON: "again" (route it anew), "wait" or "unknown" (the outcome is). */
+/* A reply of one word: "again" (route it anew), "wait" (still in hand) or "unknown" (it may have run). */
 void reply_send_word(struct bus_worker *worker, const char *gateway, int64_t number, const char *word);
 
 /* sessions.c */
@@ -144,7 +144,7 @@ void reply_send_word(struct bus_worker *worker, const char *gateway, int64_t num
 struct owned_session *owned_session_new(struct bus_worker *worker, const char *id, const char *incarnation,
                                         const json_t *record);
 void owned_session_unref(struct owned_session *session);
-/* Lets go of a session that Redis now knows to be released or, if `fenced`, another's. */
+/* Forgets a session once Redis has recorded its release or, if `fenced`, given it to another worker. */
 void owned_session_end(struct owned_session *session, bool fenced);
 void owned_session_restore(struct owned_session *session);
 

@@ -6,7 +6,7 @@
 static void authenticate(struct http_request *request)
 {
     const char *user = settings_text(request->gateway->settings, "codebox.user");
-    /* A proxy on this host would make every caller look local. */
+    /* A proxy on this host makes every caller look local, so a forwarded request never counts as local. */
     bool proxied = http_header(request, "x-forwarded-for") || http_header(request, "forwarded") ||
                    http_header(request, "x-forwarded-proto") || http_header(request, "x-real-ip");
     if (user[0] == '\0' || proxied || !http_peer_is_loopback(request) ||

@@ -263,7 +263,7 @@ static void on_paused(void *context, json_t *result, const struct failure *failu
 {
     struct operation *operation = context;
     const char *until = json_get_text(json_object_get(operation->session, "labels"), LABEL_RUNS_UNTIL);
-    /* It runs on, and must not look paused by its client when it next moves between workers. */
+    /* The pause failed. Restore the mark, or a later move between workers would look like this pause. */
     if (failure && failure->code != FAILURE_UNAVAILABLE && until)
         mark_runs_until(operation, until, NULL, NULL);
     /* To the SDKs, 409 means that it is paused already. */

@@ -36,7 +36,7 @@ static void on_worker_metrics(void *context, json_t *workers, const struct failu
     metric_set(&connections, NULL, (double)request->gateway->connections);
     metric_set(&ready, NULL, !failure && hub_check_ready(request->gateway->hub, &unready) == 0);
 
-    /* Without Redis there are only the gateway's own, which is when they matter most. */
+    /* If Redis is down the workers' metrics are missing. Serve the gateway's own all the same. */
     json_t *snapshots = json_pack("{so}", "", metrics_snapshot());
     json_object_update_missing(snapshots, workers);
     struct buffer text = {0};

@@ -275,7 +275,7 @@ static void on_status(struct jupyter_socket *socket, const struct incoming *in)
         crypto_random_uuid(socket->session);
     } else if (socket->lost || (json_get_flag(in->event, "fresh", false) && !was_lost)) {
         send_status(socket, NULL, "restarting");
-        /* A client drops its unread messages when the session changes, and the dead cell's reply may be one.
+        /* Change `session` later: clients then drop unread messages, maybe the dead cell's reply.
          */
         socket->session_is_stale = true;
     }

@@ -89,7 +89,7 @@ static void on_prompts_listed(struct jupyter_socket *socket, json_t *gap_end, js
     if (failure)
         return;
     json_t *open = json_object_get(listing, "prompts"), *prompt;
-    /* From the back, so that a stale prompt is not asked when the one before it closes. */
+    /* Close the newest first. Closing the oldest shows the next to the client, and that may be stale too. */
     for (size_t i = json_array_size(socket->prompts); i-- > 0;) {
         prompt = json_array_get(socket->prompts, i);
         if (json_get_integer(prompt, "seq", 0) <= json_integer_value(gap_end) && !holds(open, prompt))

@@ -12,7 +12,7 @@
 #include "kernelgate/text.h"
 
 enum {
-    MAX_OUTSTANDING = 500, /* Half of what a session lets wait. */
+    MAX_OUTSTANDING = 500, /* Half of a session's limit on waiting executions. */
     MAX_OUTSTANDING_BYTES = 32000000,
     MAX_WAITING = 2000,
     MAX_WAITING_BYTES = 32000000,
@@ -31,7 +31,7 @@ static const char *parent_of(const json_t *message)
     return json_get_text(message, "parent");
 }
 
-/* Takes `content`; with NULL there is only the bracket of statuses. */
+/* Sends the reply between a busy and an idle status. Takes `content`; NULL sends only the statuses. */
 static void reply(struct jupyter_socket *socket, const json_t *message, json_t *content)
 {
     const char *parent = parent_of(message), *type = header_field(message, "msg_type");
@@ -57,7 +57,7 @@ static json_t *kernel_info(struct jupyter_socket *socket, json_t *result)
 {
     char *version = socket->door->python_version;
     const char *given = json_get_text(result, "python");
-    /* Other users see this too, and kernels are not trusted. */
+    /* The version is shown to all users and comes from an untrusted kernel, so check its characters. */
     if (given && !given[strspn(given, "0123456789.abrc+")])
         snprintf(version, sizeof(socket->door->python_version), "%s", given);
     return json_pack(

@@ -53,7 +53,7 @@ static void load_cursor(struct jupyter_socket *socket, json_t *cursor)
     json_t *execution;
     json_object_foreach(json_object_get(cursor, "executions"), id, execution)
     {
-        /* One that was on its way may never have arrived. If it did, its `queued` will say so. */
+        /* An execution that was still being sent may be lost. If it arrived, its `queued` brings it back. */
         json_object_del(execution, "awaited");
         if (json_get_flag(execution, "queued", false))
             json_object_set(socket->executions, id, execution);
@@ -279,7 +279,7 @@ static void replace_earlier(struct jupyter_socket *socket)
     }
 }
 
-/* The token is part of the name, since `client` is shown to all who watch and must give them nothing. */
+/* All who watch a session see `client`. The token goes into it, so that they cannot pose as that client. */
 static void name_client(struct jupyter_socket *socket, const char *session_id)
 {
     socket->resumable = session_id && *session_id;

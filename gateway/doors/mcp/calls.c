@@ -61,7 +61,7 @@ void calls_refuse(struct rpc *rpc, const char *message)
     rpc_fail(rpc, &failure);
 }
 
-/* The text item holds all that these would have said. */
+/* Removes what older clients cannot read. They lose nothing, since the text item says the same. */
 static void remove_newer_parts(json_t *result)
 {
     json_t *content = json_object_get(result, "content");
@@ -115,7 +115,7 @@ static void progress(struct tool_call *call, const char *message)
                  json_pack("{sO si so*}", "progressToken", token, "progress", ++rpc->progress, "message",
                            message ? json_from_bytes(message, strlen(message)) : NULL));
     else if (!message)
-        post_stream(rpc->post); /* Its comments keep proxies from dropping a silent call. */
+        post_stream(rpc->post); /* A stream's keep-alives stop proxies dropping a silent call. */
 }
 
 static bool can_ask(const struct tool_call *call, const json_t *prompt)

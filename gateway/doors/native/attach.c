@@ -24,7 +24,7 @@ static void attachment_free(struct attachment *attachment)
     free(attachment);
 }
 
-/* Answers what is owed, if anything. A `create` has succeeded, whatever became of following it. */
+/* Answers the request that began this attachment, once. A `create` succeeds even if following failed. */
 static void settle(struct attachment *attachment, json_t *attached, const struct failure *failure)
 {
     if (attachment->owed_id[0] == '\0')
@@ -107,7 +107,7 @@ void native_attach_created(struct native_client *client, const char *id, json_t 
         native_reply_ok(client, id, created);
         return;
     }
-    /* From the reply's seq, so that nothing is missed of requests that were sent without waiting for it. */
+    /* Follow from the reply's seq: the client may have sent more requests, and must get their events. */
     int64_t after = is_new ? 0 : json_get_integer(created, "seq", HUB_FROM_NOW);
     struct attachment *attachment = follow(client, id, created, after);
     attachment->created = json_incref(created);

@@ -20,7 +20,7 @@ static void on_drain(void *arg)
     hub_follower_resume(request->data);
 }
 
-/* Not before the hub has accepted the cursor, so that a refusal can still have its own status. */
+/* Sends the headers. Call it only once the hub has accepted the cursor, so a refusal gets its status. */
 static void begin(struct http_request *request)
 {
     if (http_has_begun(request))

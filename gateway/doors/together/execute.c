@@ -163,7 +163,7 @@ static void create_session(void *arg)
 {
     struct call *call = arg;
     struct http_request *request = call->request;
-    /* It outlives its record a little, and then goes even if this user never calls again. */
+    /* The session's idle timeout is a little longer than its record's life, so an abandoned one ends. */
     double idle_s =
         ceiling_apply(request->gateway, "limits.max_idle_timeout_s",
                       (double)(together_session_life_ms(request->gateway) + RETRY_WINDOW_MS) / 1000);
@@ -218,7 +218,7 @@ static void on_recorded(void *context, json_t *result, const struct failure *fai
 static void on_rejoined(void *arg, json_t *result, const struct failure *failure)
 {
     struct call *call = arg;
-    /* The first attempt never reached its code, or has yet to. With the same ids, only one of the two will.
+    /* The first attempt has not submitted its code. Submit it with the same ids, so it runs only once.
      */
     if (failure && failure->code == FAILURE_NOT_FOUND && !http_has_begun(call->request))
         record_call(call, OPEN_CALL_MS, on_recorded);

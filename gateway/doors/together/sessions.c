@@ -134,7 +134,7 @@ static bool is_busy(const json_t *session)
             clock_unix_ms() < json_get_integer(usage, "last_execute_at", 0) + CALL_START_MS);
 }
 
-/* Lowest for an expired session, then for those that nobody came back to, each kind by its last use. */
+/* The lowest is closed first: expired sessions, then those used only once, each kind oldest first. */
 static int64_t keep_rank(const json_t *session)
 {
     const json_t *usage = json_object_get(session, "usage");
