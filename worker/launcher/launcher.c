@@ -32,6 +32,11 @@ const char *launcher_tier(const struct launcher *launcher)
     return launcher->tier->name;
 }
 
+const struct volume_roots *launcher_volume_roots(const struct launcher *launcher)
+{
+    return &launcher->volume_roots;
+}
+
 bool launcher_has_network(const struct launcher *launcher)
 {
     return launcher->tier->has_network && settings_flag(launcher->settings, "sandbox.network");
@@ -88,6 +93,8 @@ static int configure(struct launcher *launcher, struct failure *failure)
     launcher->runtime = text_format("%s/runtime", launcher->root);
     launcher->sandboxes = text_format("%s/sandboxes", launcher->root);
     launcher->installed = text_format("%s/packages/sessions", launcher->root);
+    launcher->volumes = text_format("%s/volumes", launcher->root);
+    launcher->volume_roots = (struct volume_roots){launcher->volumes, launcher->installed};
     cpu_sharing_start(launcher);
     /* Halfway from the worker's own score, which Kubernetes raises, to that of the standbys. */
     launcher->kernel_oom_score = (MAX(proc_oom_score(getpid()), 0) + STANDBY_OOM_SCORE) / 2;
@@ -121,6 +128,7 @@ void launcher_release(struct launcher *launcher)
     free(launcher->root);
     free(launcher->runtime);
     free(launcher->sandboxes);
+    free(launcher->volumes);
     free(launcher->installed);
     free(launcher);
 }

@@ -33,6 +33,8 @@ struct launcher *launcher_start(uv_loop_t *loop, const struct settings *settings
 void launcher_stop(struct launcher *launcher);
 /* "bubblewrap", "landlock" or "none". */
 const char *launcher_tier(const struct launcher *launcher);
+/* Where its volumes are. They include those that an earlier run kept for its sessions. */
+const struct volume_roots *launcher_volume_roots(const struct launcher *launcher);
 /* Whether its tier and the settings let a session ask for the network, and for mounts. */
 bool launcher_has_network(const struct launcher *launcher);
 bool launcher_has_mounts(const struct launcher *launcher);

@@ -11,6 +11,7 @@
 #include "kernelgate/file.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "worker/volume/leftovers.h"
 
 #define ASSET_PREFIX "worker/kernel/"
 
@@ -82,8 +83,13 @@ static int renew_folder(const struct launcher *launcher, const char *name)
 
 int runtime_prepare(struct launcher *launcher, struct failure *failure)
 {
-    bool done = renew_folder(launcher, "sandboxes") == 0 &&
-                renew_folder(launcher, "packages/sessions") == 0 && renew_folder(launcher, "template") == 0 &&
+    leftovers_end_processes(launcher->root);
+    /* An earlier version kept home folders in its sandboxes' own, with no record of whose they were. */
+    leftovers_tidy(&(struct volume_roots){launcher->sandboxes, launcher->installed});
+    leftovers_tidy(&launcher->volume_roots);
+    leftovers_tidy_packages(&launcher->volume_roots);
+    bool done = folder_make(launcher->sandboxes, 0700) == 0 && folder_make(launcher->volumes, 0700) == 0 &&
+                folder_make(launcher->installed, 0700) == 0 && renew_folder(launcher, "template") == 0 &&
                 put_files(launcher) == 0 && (!launcher->tier->prepare || launcher->tier->prepare(launcher));
     if (!done)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot prepare %s: %s", launcher->root,

@@ -103,14 +103,14 @@ static void set_options(struct sandbox *sandbox, const struct sandbox_options *o
 static bool set_up_folders(struct sandbox *sandbox, const struct sandbox_options *options)
 {
     const struct launcher *launcher = sandbox->launcher;
-    const struct volume_roots roots = {launcher->sandboxes, launcher->installed};
+    const struct volume_roots *roots = &launcher->volume_roots;
     char id[SANDBOX_ID_SIZE];
     crypto_random_hex(id, sizeof id);
     sandbox->folder = text_format("%s/%s", launcher->sandboxes, id);
     sandbox->pip = text_format("%s/pip", sandbox->folder);
     sandbox->volume = options->volume      ? volume_hold(options->volume)
-                      : options->workspace ? volume_open_outside(launcher->loop, &roots, options->workspace)
-                                           : volume_open(launcher->loop, &roots);
+                      : options->workspace ? volume_open_outside(launcher->loop, roots, options->workspace)
+                                           : volume_open(launcher->loop, roots);
     if (!sandbox->volume || !make_folders(sandbox))
         return false;
     confinement_grant(&sandbox->confinement, volume_home(sandbox->volume), INNER_HOME, ACCESS_WRITE);
@@ -183,11 +183,12 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
     if (sandbox) {
         set_options(sandbox, options);
     } else {
+        bool is_shared = options->volume && !volume_has_one_holder(options->volume);
         if (!(sandbox = sandbox_new(environment, options, failure)))
             return NULL;
         const struct mount_rules rules = {settings_list(launcher->settings, "sandbox.mounts"),
-                                          environment->shared_paths, launcher->state_dir,
-                                          options->volume != NULL, volume_is_outside(sandbox->volume)};
+                                          environment->shared_paths, launcher->state_dir, is_shared,
+                                          volume_is_outside(sandbox->volume)};
         if (mounts_grant(&sandbox->confinement, options->mounts, &rules, failure) != 0) {
             sandbox_destroy(sandbox);
             return NULL;

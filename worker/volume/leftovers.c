@@ -11,8 +11,10 @@
 #include <unistd.h>
 
 #include "kernelgate/file.h"
+#include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/text.h"
+#include "worker/volume/record.h"
 #include "worker/volume/tree.h"
 
 enum {
@@ -103,4 +105,39 @@ bool leftovers_set_aside(const struct volume_roots *roots, const char *id, const
     free(shelf);
     free(home);
     return is_safe;
+}
+
+static void tidy(void *context, const char *id)
+{
+    const struct volume_roots *roots = context;
+    json_t *record = volume_read_record(roots, id);
+    char *folder = text_format("%s/%s", roots->homes, id);
+    if (record && json_get_integer(record, "format", 0) != VOLUME_RECORD_FORMAT)
+        log_warning("%s is from a later version of kernelgate, and is left as it is", folder);
+    else if (record ? !json_get_text(record, "session")
+                    : leftovers_set_aside(roots, id, "nothing says whose they are"))
+        tree_remove(folder);
+    free(folder);
+    json_decref(record);
+}
+
+void leftovers_tidy(const struct volume_roots *roots)
+{
+    leftovers_each(roots->homes, tidy, (void *)roots);
+}
+
+static void tidy_packages(void *context, const char *id)
+{
+    const struct volume_roots *roots = context;
+    char *folder = text_format("%s/%s", roots->homes, id),
+         *packages = text_format("%s/%s", roots->packages, id);
+    if (access(folder, F_OK) != 0 && errno == ENOENT)
+        tree_remove(packages);
+    free(packages);
+    free(folder);
+}
+
+void leftovers_tidy_packages(const struct volume_roots *roots)
+{
+    leftovers_each(roots->packages, tidy_packages, (void *)roots);
 }

@@ -18,4 +18,12 @@ void leftovers_each(const char *folder, void (*visit)(void *context, const char 
  */
 bool leftovers_set_aside(const struct volume_roots *roots, const char *id, const char *why);
 
+/*
+ * Leaves in `roots->homes` only the volumes whose records name a session, or have a later format. One whose
+ * record names none is removed, and one that has no record is set aside.
+ */
+void leftovers_tidy(const struct volume_roots *roots);
+/* Removes the packages that belong to no volume. */
+void leftovers_tidy_packages(const struct volume_roots *roots);
+
 #endif

@@ -98,7 +98,7 @@ def test_a_child_session_shares_its_parents_folder(client):
 def test_closing_removes_folders_of_any_depth_and_permission(stack, client):
     session = client.create()
     session.value("import os; open('deep-marker', 'w').close(); os.makedirs('shut/in'); os.chmod('shut', 0)")
-    (marker,) = stack.worker.state_dir.glob("worker/launcher/sandboxes/*/home/deep-marker")
+    (marker,) = stack.worker.state_dir.glob("worker/launcher/volumes/*/home/deep-marker")
     session.run("for _ in range(400): os.mkdir('d'); os.chdir('d')")
     session.request("close")
     wait_until(lambda: not marker.parent.parent.exists(), "the folder to go")

@@ -85,7 +85,7 @@ def test_another_sessions_files_and_processes_are_out_of_reach(stack, client, se
     other.value(
         f"import subprocess; open('{other.name}', 'w').close(); child = subprocess.Popen(['sleep', '601'])"
     )
-    (secret,) = stack.worker.state_dir.glob(f"worker/launcher/sandboxes/*/home/{other.name}")
+    (secret,) = stack.worker.state_dir.glob(f"worker/launcher/volumes/*/home/{other.name}")
     (child,) = wait_until(lambda: find(stack.worker, lambda process: process.name() == "sleep"))
     assert attempt(session, f"open({str(secret)!r})") in ("ENOENT", "EACCES")
     assert attempt(session, f"os.kill({child.pid}, 0)") in ("ESRCH", "EPERM")
