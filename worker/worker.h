@@ -2,6 +2,8 @@
 #ifndef KERNELGATE_WORKER_H
 #define KERNELGATE_WORKER_H
 
+#include <sys/queue.h>
+
 #include "kernelgate/table.h"
 #include "worker/module.h"
 
@@ -17,8 +19,10 @@ struct worker {
     struct policy *policy;
     struct checkpoints *checkpoints;
 
-    struct table sessions; /* By "user/name"; one that is gone is not in it. */
-    size_t allocated_sessions;
+    struct table sessions;        /* By "user/name"; one that is gone is not in it. */
+    TAILQ_HEAD(, session) frozen; /* Not in that either. The one that froze first comes first. */
+    size_t frozen_count, allocated_sessions;
+    uv_timer_t room_check; /* Runs while any is frozen. */
     bool draining, stopping;
     int64_t drain_ends_ms;
 };

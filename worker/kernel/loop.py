@@ -77,6 +77,9 @@ class Loop:
                 for variable, value in context.items():
                     variable.set(value)
 
+    def tasks(self) -> set[asyncio.Task[Any]]:
+        return asyncio.all_tasks(self._loop) if self._loop else set()
+
     def has_work(self) -> bool:
         loop = self._loop
         if loop is None or loop.is_closed() or loop.is_running():

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import checkpoint, e2b, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
+from . import census, checkpoint, e2b, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
 from .imports import when_imported
 from .kernel import Kernel
 

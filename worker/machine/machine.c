@@ -92,6 +92,11 @@ void machine_emit(struct machine *machine, struct moment now, const char *type, 
     event_add(machine, now, type, fields);
 }
 
+void machine_continue_log(struct machine *machine, int64_t seq)
+{
+    machine->seq = machine->stored_seq = seq;
+}
+
 int64_t machine_take_seq(struct machine *machine)
 {
     return ++machine->seq;

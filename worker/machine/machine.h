@@ -113,6 +113,8 @@ bool machine_has_deferred_dependencies(const struct machine *machine);
 
 /* The log. Output is too large to pass through here, so its writer only takes a number. */
 void machine_emit(struct machine *machine, struct moment now, const char *type, json_t *fields);
+/* After a time in which others wrote to the log: its last event is now `seq`. */
+void machine_continue_log(struct machine *machine, int64_t seq);
 int64_t machine_take_seq(struct machine *machine);
 void machine_stored(struct machine *machine, struct moment now, int64_t seq);
 

@@ -24,6 +24,7 @@ static void on_saved(void *context, json_t *description, const struct failure *f
         if (machine_has_deferred_dependencies(session->machine))
             json_object_set_new(description, "dependencies_deferred", json_true());
     }
+    census_end(session, description);
     life_saved(session->life, session_now(session), description, failure);
     session_step(session);
 }
@@ -33,6 +34,7 @@ void save_begin(struct session *session, bool with_variables)
     assert(!session->job);
     struct worker *worker = session->worker;
     struct checkpoint_folders folders = folders_of(session);
+    census_begin(session, with_variables);
     session->job = checkpoint_save(worker->checkpoints, session->fork.copy ? NULL : session->base,
                                    with_variables ? session->link : NULL, NULL, &folders, on_saved, session);
     bus_session_note_save((session->fork.copy ? session->fork.copy : session)->bus,

@@ -139,10 +139,18 @@ void events_output(struct session *session, const char *type, const char *member
     buffer_free(&shortened);
 }
 
+json_t *events_expiry(const struct session *session)
+{
+    double ttl_s = settings_number(session->worker->settings, "bus.paused_ttl_s");
+    return json_integer(session_now(session).unix_ms + (int64_t)(ttl_s * 1000));
+}
+
 void events_status(struct session *session, const char *state, const char *reason, json_t *fields)
 {
     json_t *status = json_pack("{ss}", "state", state);
-    if (!session_has_ended(session))
+    if (text_equal(state, "paused") || text_equal(state, "lost"))
+        json_object_set_new(status, "expires_at", events_expiry(session));
+    else if (!session_has_ended(session))
         json_object_set_new(status, "worker", json_string(bus_worker_name(session->worker->bus)));
     if (reason)
         json_object_set_new(status, "reason", json_from_bytes(reason, strlen(reason)));

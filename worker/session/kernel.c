@@ -89,7 +89,7 @@ static void on_died(void *context, const struct link_death *death)
         failure_set(&failure, death->failure ? death->failure->code : FAILURE_CONFLICT,
                     "The session's Python could not start. %s", cause);
         life_kernel_started(session->life, session_now(session), &failure);
-    } else if (life_state(session->life) == LIFE_OPENING) {
+    } else if (life_state(session->life) == LIFE_OPENING || life_has_stopped_processes(session->life)) {
         life_kernel_died(session->life, session_now(session), cause);
     } else {
         if (machine_running(session->machine))
@@ -134,6 +134,7 @@ void kernel_start(struct session *session)
 void kernel_stop(struct session *session)
 {
     query_abandon(session);
+    census_end(session, NULL);
     if (session->link)
         link_close(session->link);
     session->link = NULL;

@@ -23,8 +23,11 @@ struct life_activity lifecycle_activity(const struct session *session)
         .background_work = session->holds > 0 || !TAILQ_EMPTY(&session->calls.unapproved),
         .module_calls = session->calls.in_modules > 0,
         .saves_queued = !checkpoints_can_save_now(session->worker->checkpoints)};
-    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling)) {
         activity.in_use |= is_in_use(child);
+        activity.awake_children |= life_state(child->life) != LIFE_FROZEN;
+    }
+    activity.parent_freezes = session->parent && life_is_to_freeze(session->parent->life);
     return activity;
 }
 
@@ -167,6 +170,8 @@ static void carry_out(struct session *session, const struct life_effect *effect)
         forking_tell_original(session, effect->value, failure);
         break;
     case DO_REPLY:
+        if (effect->flag)
+            json_object_set_new(effect->value, "expires_at", events_expiry(session));
         call_reply(&session->calls.blocking->call, json_incref(effect->value));
         break;
     case DO_REFUSE:

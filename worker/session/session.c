@@ -119,13 +119,30 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     uv_timer_init(worker->loop, &session->timer);
     session->timer.data = session;
 
-    char key[KEY_SIZE];
-    table_put(&worker->sessions, make_key(key, session->user, session->name), session);
     worker->allocated_sessions++;
+    session_list(session, bus);
+    return session;
+}
+
+void session_list(struct session *session, struct bus_session *bus)
+{
+    struct worker *worker = session->worker;
+    char key[KEY_SIZE];
+    session->bus = bus;
+    table_put(&worker->sessions, make_key(key, session->user, session->name), session);
     metric_add(&live_sessions, NULL, 1);
     if (worker->draining)
         session_move(session, "Its worker is stopping.");
-    return session;
+}
+
+void session_unlist(struct session *session)
+{
+    char key[KEY_SIZE];
+    /* A frozen one has left the list already, and another may have its name by now. */
+    if (session_find(session->worker, session->user, session->name) != session)
+        return;
+    table_remove(&session->worker->sessions, make_key(key, session->user, session->name));
+    metric_add(&live_sessions, NULL, -1);
 }
 
 void session_move(struct session *session, const char *reason)
@@ -143,6 +160,10 @@ void session_describe(struct session *session)
         json_object_set_new(details, "expires_at", json_integer(life_expires_at(session->life)));
     json_object_set_new(details, "unapproved", setup_to_record(session));
     json_object_set_new(details, "notices", machine_export_notices(session->machine));
+    json_object_set_new(details, "paused_ttl_s",
+                        json_real(settings_number(session->worker->settings, "bus.paused_ttl_s")));
+    if (session->works_in_background)
+        json_object_set_new(details, "background", json_true());
     bus_session_describe(session->bus, details);
 }
 
@@ -172,11 +193,9 @@ void session_wake_children(struct session *session)
 
 void session_detach(struct session *session)
 {
-    char key[KEY_SIZE];
     /* What was decided for the cells may need the kernel, which is stopped next. */
     effects_run(session);
-    table_remove(&session->worker->sessions, make_key(key, session->user, session->name));
-    metric_add(&live_sessions, NULL, -1);
+    session_unlist(session);
     for (struct session *child; (child = LIST_FIRST(&session->children));) {
         life_close(child->life, "Its parent session has ended or paused.");
         lifecycle_run(child);
@@ -268,10 +287,20 @@ static void tick(struct session *session)
     effects_run(session);
 }
 
+/* A transfer or a command leaves no event, so placement would take the session for an idle one. */
+static void describe_background_work(struct session *session)
+{
+    if (!session->bus || session->works_in_background == (session->holds > 0))
+        return;
+    session->works_in_background = session->holds > 0;
+    session_describe(session);
+}
+
 void session_step(struct session *session)
 {
-    static void (*const parts[])(struct session *) = {effects_run, tick,        setup_step,     query_step,
-                                                      calls_step,  effects_run, lifecycle_step, effects_run};
+    static void (*const parts[])(struct session *) = {effects_run,    tick,        setup_step,
+                                                      query_step,     calls_step,  effects_run,
+                                                      lifecycle_step, effects_run, describe_background_work};
     lifecycle_run(session);
     session->step_again = true;
     if (session->stepping)

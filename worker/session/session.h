@@ -66,6 +66,12 @@ struct fork_ends {
     struct session *copy, *original;
 };
 
+/* What a checkpoint that is being saved will not hold; see census.c. */
+struct census {
+    struct link_query *query;
+    json_t *found;
+};
+
 struct session {
     struct worker *worker;
     struct bus_session *bus; /* NULL once it is no longer this worker's. */
@@ -81,6 +87,10 @@ struct session {
     LIST_HEAD(, session) children;
     LIST_ENTRY(session) sibling;
     struct fork_ends fork;
+    struct bus_frozen *frozen; /* In place of `bus`, while it is frozen. */
+    TAILQ_ENTRY(session) frozen_order;
+    bool works_in_background; /* As its record has it. */
+    struct census census;
 
     struct volume *volume; /* Held, from when it has a sandbox. A child holds its parent's. */
     struct sandbox *sandbox;
@@ -117,6 +127,9 @@ bool session_has_busy_child(const struct session *session);
 void session_wake_children(struct session *session);
 /* Off this worker, which is draining. `reason` is static. */
 void session_move(struct session *session, const char *reason);
+/* A session is on its worker's list for as long as the bus has it as that worker's. */
+void session_list(struct session *session, struct bus_session *bus);
+void session_unlist(struct session *session);
 void session_detach(struct session *session);
 void session_fenced(struct session *session);
 void session_log(const struct session *session, int level, const char *format, ...)
@@ -141,6 +154,21 @@ void save_keep(struct session *session, json_t *description, bool with_prompts);
 void restore_files(struct session *session, const json_t *description);
 void restore_variables(struct session *session, const json_t *description);
 void job_cancel(struct session *session);
+
+/* census.c */
+void census_begin(struct session *session, bool with_variables);
+/* Adds what it found to `description`, which may be NULL. */
+void census_end(struct session *session, json_t *description);
+
+/* freezing.c */
+void freezing_stop_processes(struct session *session);
+void freezing_continue_processes(struct session *session);
+void freezing_release(struct session *session);
+void freezing_forget(struct session *session, const char *reason);
+void freezing_thaw(struct session *session, struct bus_session *bus);
+void freezing_unwanted(struct session *session);
+/* Ends the oldest frozen sessions' processes, until the live ones all have a slot. */
+void freezing_free_slots(struct worker *worker);
 
 /* setup.c */
 /* For a new session: withholds the options of this `create`, if they need approval. */
@@ -179,6 +207,8 @@ void events_append(struct session *session, const json_t *event, const char *mem
 void events_stream(struct session *session, int stream, const char *text, size_t size);
 void events_output(struct session *session, const char *type, const char *members, size_t size);
 void events_status(struct session *session, const char *state, const char *reason, json_t *fields);
+/* Unix time at which it will be closed, if it is set aside now and never resumed. */
+json_t *events_expiry(const struct session *session);
 void events_stored(struct session *session);
 
 /* calls.c */
