@@ -139,6 +139,22 @@ struct watchdog_state {
     struct failure *held_answer; /* Kept until a purge has ended. */
 };
 
+/* See freezer.c. While it is stopping or continuing, a watchdog thread owns the members after `context`. */
+struct freezer {
+    enum {
+        FREEZER_RUNNING,
+        FREEZER_STOPPING,
+        FREEZER_STOPPED,
+        FREEZER_CONTINUING
+    } stage;
+    void (*report)(void *context, bool stopped); /* Set for as long as the owner wants it frozen. */
+    void *context;
+    struct frozen_process *processes;
+    size_t count;
+    int64_t cpu_ns, late_cpu_ns; /* What they had used when they stopped, and since. */
+    bool escaped;
+};
+
 /* A sandbox's folders, as the code inside it names them. Borrowed. */
 struct inner_paths {
     const char *home, *packages, *runtime, *pip, *tmp;
@@ -175,6 +191,7 @@ struct sandbox {
     struct process *waiting; /* A spare's kernel, which has no task yet. */
     struct watchdog_state watchdog;
     struct cpu_share cpu;
+    struct freezer freezer;
     uv_work_t removal;
 };
 
@@ -305,6 +322,9 @@ void disk_reserve_start(struct launcher *launcher);
 void disk_reserve_tend(struct launcher *launcher);
 void disk_reserve_note(const struct inspection *inspection);
 int disk_reserve_check_install(const struct launcher *launcher, struct failure *failure);
+
+/* freezer.c. Reports it to its owner if a frozen sandbox has run. */
+void freezer_check(struct sandbox *sandbox);
 
 /* watchdog.c */
 int watchdog_start(struct launcher *launcher, struct failure *failure);

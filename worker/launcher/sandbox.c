@@ -30,6 +30,7 @@ static void on_folders_removed(uv_work_t *work, int status)
     confinement_free(&sandbox->confinement);
     affinity_free(&sandbox->cpu.affinity);
     json_decref(sandbox->env);
+    free(sandbox->freezer.processes);
     free(sandbox->broken);
     free(sandbox->folder);
     free(sandbox->pip);

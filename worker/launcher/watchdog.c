@@ -239,6 +239,7 @@ static void sweep(struct launcher *launcher)
     {
         if (!sandbox->watchdog.active && has_used_cpu(&sandbox->watchdog))
             set_active(sandbox, true);
+        freezer_check(sandbox);
     }
     if (host_available_bytes() < settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB &&
         !copy_end_largest(launcher))
