@@ -18,15 +18,17 @@ from .errors import (
     Unauthorized,
     Unavailable,
 )
+from .files import AsyncWorkspace
 from .models import CellError, Event, FileEntry, Prompt, Result, Skipped
 from .options import Mount, RunOptions, SessionOptions
 from .pool import AsyncPool
-from .sync_client import Client, Pool, Session
+from .sync_client import Client, Pool, Session, Workspace
 
 __all__ = [
     "AsyncClient",
     "AsyncPool",
     "AsyncSession",
+    "AsyncWorkspace",
     "BadRequest",
     "CellError",
     "Client",
@@ -53,4 +55,5 @@ __all__ = [
     "TooLarge",
     "Unauthorized",
     "Unavailable",
+    "Workspace",
 ]

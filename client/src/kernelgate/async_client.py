@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .async_session import AsyncSession
 from .connection import Connection, new_id
 from .discovery import find_server
+from .errors import Conflict
 from .execution import Tools
+from .files import AsyncWorkspace
 from .models import Prompt
 from .options import SessionOptions, check_session_options
 from .pool import AsyncPool
@@ -59,6 +62,11 @@ class AsyncClient:
         reply = await self._connection.request(
             "create", session=name or new_id(), tools=list(functions) or None, **options
         )
+        # An older gateway drops the option, and `close` would then delete files that were meant to last.
+        if options.get("workspace") and not reply.get("workspace"):
+            if reply["created"]:
+                await self._connection.request("close", session=reply["session"])
+            raise Conflict("This server has no workspaces.", "Its operator can upgrade it.")
         return self._session(reply["session"], reply["incarnation"], functions, keep=bool(name))
 
     async def attach(self, name: str, *, tools: HostTools = ()) -> AsyncSession:
@@ -73,6 +81,16 @@ class AsyncClient:
 
     async def sessions(self) -> list[dict[str, Any]]:
         return await self._web.get_pages("/v1/sessions", "sessions")
+
+    def workspace(self, name: str) -> AsyncWorkspace:
+        """The files of one of your workspaces, with no session needed."""
+        return AsyncWorkspace(self._web, name)
+
+    async def workspaces(self) -> list[dict[str, Any]]:
+        listing = await self._web.get_json("/v1/workspaces")
+        if away := listing.get("unheard_workers"):
+            warnings.warn(f"Workspaces on {', '.join(away)} cannot be listed just now", stacklevel=2)
+        return list(listing["workspaces"])
 
     async def prompts(self) -> list[Prompt]:
         """The questions that wait for an answer, in all of your sessions."""

@@ -2,40 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import json
-import os
-import tempfile
 import warnings
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
-from urllib.parse import quote
-
-import httpx
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from .connection import Connection, new_id
 from .encoding import answer_with
-from .errors import BadRequest, Decline, KernelgateError, NotFound, TooLarge
+from .errors import Decline, KernelgateError, NotFound
 from .execution import Callbacks, Execution, OnEvent, OnOutput, OnPrompt, Tools
-from .models import FileEntry, MimeBundle, Result, Skipped
+from .files import AsyncFiles
+from .models import MimeBundle, Result, Skipped
 from .options import RunOptions, check_run_options
 from .web import Web
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-CHUNK_BYTES = 1 << 20
 
-
-async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
-    while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
-        yield chunk
-
-
-class AsyncSession:
+class AsyncSession(AsyncFiles):
     """A live Python interpreter. Leaving its `async with` closes it, unless you chose its name."""
 
     def __init__(
@@ -48,11 +35,11 @@ class AsyncSession:
         tools: Tools,
         keep: bool,
     ) -> None:
+        super().__init__(web, f"/v1/sessions/{name}")
         self.name = name
         self.tools = tools
         self.skipped: list[Skipped] = []
         self._connection = connection
-        self._web = web
         self._url = url
         self._incarnation = incarnation
         self._keep = keep
@@ -147,7 +134,7 @@ class AsyncSession:
         return _skipped(await self._request("resume"))
 
     async def fork(self, name: str | None = None) -> AsyncSession:
-        """An independent copy. Its `skipped` lists the variables that could not be copied."""
+        """A copy, which shares only a workspace. Its `skipped` lists the variables that could not be copied."""
         reply = await self._request("fork", into=name or new_id())
         incarnation = await self._web.get_incarnation(reply["session"])
         copy = AsyncSession(
@@ -167,55 +154,6 @@ class AsyncSession:
         reply = await self._request("inspect", code=code, cursor=len(code) if cursor is None else cursor)
         return dict(reply["data"]) if reply["found"] else None
 
-    async def read_file(self, path: str) -> bytes:
-        async with self._open_file(path) as response:
-            return await response.aread()
-
-    async def write_file(self, path: str, content: bytes | str) -> None:
-        await self._web.fetch("PUT", self._file_route(path), content=content)
-
-    async def list_files(self, path: str = "") -> list[FileEntry]:
-        async with self._web.stream("GET", self._file_route(path)) as response:
-            if _is_file(response):
-                raise BadRequest(f"{path!r} is a file, not a folder.", "Use read_file.")
-            listing = json.loads(await response.aread())
-        if listing["truncated"]:
-            raise TooLarge(f"{path!r} holds more than one listing can.", "List it from a cell.")
-        return [FileEntry(e["name"], e["type"] == "folder", e["size"]) for e in listing["entries"]]
-
-    async def delete_file(self, path: str) -> None:
-        await self._web.fetch("DELETE", self._file_route(path))
-
-    async def upload(self, source: str | os.PathLike[str], path: str | None = None) -> None:
-        """Copies a local file of any size into the session, by default under its own name."""
-        with open(source, "rb") as file:
-            await self._web.fetch("PUT", self._file_route(path or Path(source).name), content=_chunks(file))
-
-    async def download(self, path: str, target: str | os.PathLike[str]) -> None:
-        """Copies a file of any size out of the session. `target` is replaced only by a whole copy."""
-        with tempfile.TemporaryDirectory(dir=Path(target).parent) as folder:
-            partial = Path(folder, "partial")
-            with partial.open("wb") as file:
-                async with self._open_file(path) as response:
-                    async for chunk in response.aiter_bytes(CHUNK_BYTES):
-                        await asyncio.to_thread(file.write, chunk)
-            partial.replace(target)
-
-    @asynccontextmanager
-    async def _open_file(self, path: str) -> AsyncIterator[httpx.Response]:
-        async with self._web.stream("GET", self._file_route(path)) as response:
-            if not _is_file(response):
-                raise BadRequest(f"{path!r} is a folder, not a file.", "Use list_files.")
-            yield response
-
-    def _file_route(self, path: str) -> str:
-        # An HTTP library resolves dots itself, which would turn this into a request to some other route.
-        if ".." in path.split("/"):
-            raise BadRequest(f"The path {path!r} has '..' in it.", "Give a path beneath the working folder.")
-        # The server ignores a doubled slash, so an absolute path's first one must be encoded.
-        encoded = "%2F" + quote(path[1:]) if path.startswith("/") else quote(path)
-        return f"/v1/sessions/{self.name}/files/{encoded}"
-
     async def _is_gone(self) -> bool:
         try:
             listed = await self._web.get_json(f"/v1/sessions/{self.name}")
@@ -225,11 +163,6 @@ class AsyncSession:
 
     async def _request(self, request_type: str, /, **fields: Any) -> dict[str, Any]:
         return await self._connection.request(request_type, session=self.name, **fields)
-
-
-def _is_file(response: httpx.Response) -> bool:
-    """One route gives both a file's bytes and a folder's listing."""
-    return "content-disposition" in response.headers
 
 
 def _listed(reply: dict[str, Any], name: str) -> list[Any]:

@@ -98,6 +98,7 @@ class Result:
     usage: dict[str, float] = field(default_factory=dict)
     problems: list[dict[str, Any]] = field(default_factory=list)
     truncated: bool = False
+    files_truncated: bool = False
 
     @property
     def ok(self) -> bool:
@@ -180,6 +181,7 @@ class Collector:
         result.variables = done.get("variables", "kept")
         result.undone = done.get("undone", [])
         result.files = done.get("files", [])
+        result.files_truncated = done.get("files_truncated", False)
         result.usage = done.get("usage", {})
         result.cause = done.get("error", {}).get("message")
         return result

@@ -31,6 +31,7 @@ class SessionOptions(TypedDict, total=False):
     lifetime_s: float
     on_expiry: Literal["close", "pause"]
     parent: str
+    workspace: str
 
 
 class RunOptions(TypedDict, total=False):

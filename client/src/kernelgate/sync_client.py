@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .async_client import AsyncClient, HostTools
 from .async_session import AsyncSession
 from .execution import Callbacks, OnEvent, OnOutput, OnPrompt
+from .files import AsyncFiles, AsyncWorkspace
 from .models import FileEntry, MimeBundle, Prompt, Result, Skipped
 from .options import RunOptions, SessionOptions, check_run_options, check_session_options
 from .pool import AsyncPool
@@ -20,14 +21,53 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Session:
+class Files:
+    def __init__(self, portal: Portal, files: AsyncFiles) -> None:
+        self._portal = portal
+        self._files = files
+
+    def read_file(self, path: str) -> bytes:
+        return self._portal.call(self._files.read_file(path))
+
+    def write_file(self, path: str, content: bytes | str) -> None:
+        self._portal.call(self._files.write_file(path, content))
+
+    def list_files(self, path: str = "") -> list[FileEntry]:
+        return self._portal.call(self._files.list_files(path))
+
+    def delete_file(self, path: str) -> None:
+        self._portal.call(self._files.delete_file(path))
+
+    def upload(self, source: str | os.PathLike[str], path: str | None = None) -> None:
+        """Copies a local file of any size into the folder, by default under its own name."""
+        self._portal.call(self._files.upload(source, path))
+
+    def download(self, path: str, target: str | os.PathLike[str]) -> None:
+        """Copies a file of any size out of the folder. `target` is replaced only by a whole copy."""
+        self._portal.call(self._files.download(path, target))
+
+
+class Workspace(Files):
+    """A named folder that never expires. Its first file or session makes it."""
+
+    def __init__(self, portal: Portal, inner: AsyncWorkspace) -> None:
+        super().__init__(portal, inner)
+        self.name = inner.name
+        self._inner = inner
+
+    def delete(self) -> None:
+        """Deletes it with all of its files, or raises `Conflict` while a session uses it."""
+        self._portal.call(self._inner.delete())
+
+
+class Session(Files):
     """A live Python interpreter. Leaving its `with` closes it, unless you chose its name."""
 
     def __init__(self, portal: Portal, inner: AsyncSession) -> None:
+        super().__init__(portal, inner)
         self.name = inner.name
         self.notebook_url = inner.notebook_url
         self.skipped = inner.skipped
-        self._portal = portal
         self._inner = inner
 
     def __enter__(self) -> Session:
@@ -97,7 +137,7 @@ class Session:
         return self._portal.call(self._inner.resume())
 
     def fork(self, name: str | None = None) -> Session:
-        """An independent copy. Its `skipped` lists the variables that could not be copied."""
+        """A copy, which shares only a workspace. Its `skipped` lists the variables that could not be copied."""
         return Session(self._portal, self._portal.call(self._inner.fork(name)))
 
     def variables(self) -> list[dict[str, Any]]:
@@ -108,26 +148,6 @@ class Session:
 
     def inspect(self, code: str, cursor: int | None = None) -> MimeBundle | None:
         return self._portal.call(self._inner.inspect(code, cursor))
-
-    def read_file(self, path: str) -> bytes:
-        return self._portal.call(self._inner.read_file(path))
-
-    def write_file(self, path: str, content: bytes | str) -> None:
-        self._portal.call(self._inner.write_file(path, content))
-
-    def list_files(self, path: str = "") -> list[FileEntry]:
-        return self._portal.call(self._inner.list_files(path))
-
-    def delete_file(self, path: str) -> None:
-        self._portal.call(self._inner.delete_file(path))
-
-    def upload(self, source: str | os.PathLike[str], path: str | None = None) -> None:
-        """Copies a local file of any size into the session, by default under its own name."""
-        self._portal.call(self._inner.upload(source, path))
-
-    def download(self, path: str, target: str | os.PathLike[str]) -> None:
-        """Copies a file of any size out of the session. `target` is replaced only by a whole copy."""
-        self._portal.call(self._inner.download(path, target))
 
 
 class Pool:
@@ -218,6 +238,13 @@ class Client:
 
     def sessions(self) -> list[dict[str, Any]]:
         return self._portal.call(self._inner.sessions())
+
+    def workspace(self, name: str) -> Workspace:
+        """The files of one of your workspaces, with no session needed."""
+        return Workspace(self._portal, self._inner.workspace(name))
+
+    def workspaces(self) -> list[dict[str, Any]]:
+        return self._portal.call(self._inner.workspaces())
 
     def prompts(self) -> list[Prompt]:
         """The questions that wait for an answer, in all of your sessions."""

@@ -27,6 +27,13 @@ def error_from_response(status: int, body: bytes | bytearray) -> KernelgateError
         return error_from_json({"code": code, "message": f"The server answered with HTTP status {status}."})
 
 
+def check_name(name: str, kind: str) -> str:
+    """It goes into a URL, where other characters could lead to another route."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise BadRequest(f"{name!r} is not a {kind}'s name.", "Use 1 to 64 letters, digits, _ or -.")
+    return name
+
+
 class Web:
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         self._url = url
@@ -69,9 +76,7 @@ class Web:
         return items
 
     async def get_incarnation(self, session: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", session):
-            raise BadRequest(f"{session!r} is not a session's name.", "Use 1 to 64 letters, digits, _ or -.")
-        return str((await self.get_json(f"/v1/sessions/{session}"))["incarnation"])
+        return str((await self.get_json(f"/v1/sessions/{check_name(session, 'session')}"))["incarnation"])
 
     async def close(self) -> None:
         if "_client" in vars(self):
