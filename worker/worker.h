@@ -18,6 +18,7 @@ struct worker {
     struct launcher *launcher;
     struct policy *policy;
     struct checkpoints *checkpoints;
+    struct folders *folders;
 
     struct table sessions;        /* By "user/name"; one that is gone is not in it. */
     TAILQ_HEAD(, session) frozen; /* Not in that either. The one that froze first comes first. */
@@ -25,6 +26,7 @@ struct worker {
     uv_timer_t room_check; /* Runs while any is frozen. */
     bool draining, stopping;
     int64_t drain_ends_ms;
+    size_t unsaved_sessions; /* That it has had to give up since it began to stop. */
 };
 
 /* Ends with NULL. */

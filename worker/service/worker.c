@@ -9,16 +9,24 @@
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/services.h"
+#include "worker/folders/folders.h"
 #include "worker/launcher/launcher.h"
 #include "worker/policy/policy.h"
 #include "worker/service/offers.h"
 #include "worker/session/session.h"
 #include "worker/store/store.h"
 
+enum {
+    REDIS_POLL_MS = 10,
+    POLLS_BEFORE_WARNING = 100,
+};
+
 struct service {
     struct worker worker;
     uv_signal_t signals[2];
     struct deferred closer; /* So that no part is closed from inside one of its own callbacks. */
+    uv_timer_t redis_poll;  /* While a stop waits for Redis to confirm checkpoints. */
+    int redis_polls;
     size_t started_modules;
     bool closing;
     int status;
@@ -33,6 +41,14 @@ static void close_parts(void *context)
             worker_modules[service->started_modules]->stop();
     if (worker->policy)
         policy_free(worker->policy);
+    if (worker->folders)
+        worker->unsaved_sessions += folders_close(worker->folders);
+    if (worker->unsaved_sessions > 0) {
+        log_error("%zu of the sessions could not be saved. Keep %s, which has their files.",
+                  worker->unsaved_sessions, settings_text(worker->settings, "state.dir"));
+        service->status = EX_IOERR;
+    }
+    uv_close((uv_handle_t *)&service->redis_poll, NULL);
     if (worker->checkpoints)
         checkpoints_close(worker->checkpoints);
     if (worker->launcher)
@@ -41,11 +57,27 @@ static void close_parts(void *context)
         uv_close((uv_handle_t *)&service->signals[i], NULL);
 }
 
+static void stop_when_empty(struct service *service);
+
+static void on_redis_poll(uv_timer_t *timer)
+{
+    struct service *service = CONTAINER_OF(timer, struct service, redis_poll);
+    if (++service->redis_polls == POLLS_BEFORE_WARNING)
+        log_warning("waiting for Redis to record the sessions' checkpoints");
+    stop_when_empty(service);
+}
+
 static void on_close_due(struct deferred *closer)
 {
     struct service *service = CONTAINER_OF(closer, struct service, closer);
     if (service->closing || service->worker.allocated_sessions > 0)
         return;
+    struct worker *worker = &service->worker;
+    if (worker->bus && folders_await_redis(worker->folders) &&
+        (int64_t)uv_now(worker->loop) < worker->drain_ends_ms) {
+        uv_timer_start(&service->redis_poll, on_redis_poll, REDIS_POLL_MS, 0);
+        return;
+    }
     service->closing = true;
     if (service->worker.bus)
         bus_worker_close(service->worker.bus, close_parts);
@@ -100,6 +132,17 @@ static void on_registered(void *context)
               "worker ready");
 }
 
+static void on_joined(void *context)
+{
+    struct worker *worker = context;
+    folders_offer_all(worker->folders, worker->bus);
+}
+
+static void on_parcel(void *context, struct bus_session *session, json_t *parcel)
+{
+    recovery_add(session->data, parcel);
+}
+
 static void on_assigned(void *context, struct bus_session *session, const struct bus_assignment *assignment)
 {
     session_new(context, session, assignment);
@@ -146,7 +189,9 @@ static void give_up(struct service *service, const struct failure *failure)
 static void on_launcher_ready(void *context, const struct failure *problem)
 {
     static const struct bus_worker_handlers handlers = {.on_ready = on_registered,
+                                                        .on_joined = on_joined,
                                                         .on_assigned = on_assigned,
+                                                        .on_parcel = on_parcel,
                                                         .on_request = on_request,
                                                         .on_stored = on_stored,
                                                         .on_fenced = on_fenced,
@@ -195,6 +240,8 @@ static int start_parts(struct service *service, struct failure *failure)
     worker->launcher = launcher_start(worker->loop, worker->settings, on_launcher_ready, service, failure);
     if (!worker->launcher)
         return failure->code;
+    worker->folders =
+        folders_open(worker->loop, launcher_volume_roots(worker->launcher), worker->checkpoints);
     worker->policy = policy_new(worker->loop, worker->settings, worker->launcher);
     for (; worker_modules[service->started_modules]; service->started_modules++) {
         const struct worker_module *module = worker_modules[service->started_modules];
@@ -211,6 +258,7 @@ int worker_run(const struct settings *settings)
     struct service service = {.worker = {.loop = &loop, .settings = settings}};
     signal(SIGPIPE, SIG_IGN);
     uv_loop_init(&loop);
+    uv_timer_init(&loop, &service.redis_poll);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(&loop, &service.signals[i]);
         service.signals[i].data = &service;

@@ -1,4 +1,6 @@
 /* Carries out what the rules of a session's life have decided, and tells them what goes on in the session. */
+#include <stdlib.h>
+
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
@@ -74,7 +76,9 @@ static void release(struct session *session, const struct life_effect *effect)
                    [ENDING_LOST] = {LOG_LEVEL_ERROR, BUS_RELEASE_LOST},
                    [ENDING_FENCED] = {LOG_LEVEL_WARNING}};
     metric_add(&departures, effect->word, 1);
-    session_log(session, endings[effect->number].log_level, "session %s. %s", effect->word, effect->text);
+    char *farewell = text_format("session %s. %s", effect->word, effect->text);
+    own_folder_leave(session, (enum life_ending)effect->number, endings[effect->number].log_level, farewell);
+    free(farewell);
     if (effect->number != ENDING_FENCED)
         bus_session_release(session->bus, endings[effect->number].how);
     session->bus = NULL;
@@ -206,4 +210,5 @@ void lifecycle_run(struct session *session)
         life_effect_clear(&effect);
         session_wake(session);
     }
+    own_folder_claim_if_due(session);
 }

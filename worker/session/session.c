@@ -108,6 +108,7 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     session->is_new = text_equal(from->from, "new");
     TAILQ_INIT(&session->calls.held);
     TAILQ_INIT(&session->calls.unapproved);
+    own_folder_find(session, from);
     make_life(session, from);
     make_machine(session, from);
     setup_restore(session, from);
@@ -121,6 +122,8 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
 
     worker->allocated_sessions++;
     session_list(session, bus);
+    for (size_t i = 0; i < json_array_size(from->parcels); i++)
+        recovery_add(session, json_array_get(from->parcels, i));
     return session;
 }
 
@@ -159,6 +162,7 @@ void session_describe(struct session *session)
     if (life_expires_at(session->life))
         json_object_set_new(details, "expires_at", json_integer(life_expires_at(session->life)));
     json_object_set_new(details, "unapproved", setup_to_record(session));
+    json_object_set(details, "folder", session->folder.last);
     json_object_set_new(details, "notices", machine_export_notices(session->machine));
     json_object_set_new(details, "paused_ttl_s",
                         json_real(settings_number(session->worker->settings, "bus.paused_ttl_s")));
@@ -225,6 +229,8 @@ static void on_closed(uv_handle_t *timer)
     }
     if (session->plain_sandbox)
         sandbox_destroy(session->plain_sandbox);
+    recovery_free(session);
+    own_folder_free(session);
     volume_release(session->volume);
     life_free(session->life);
     checkpoint_base_free(session->base);
@@ -298,9 +304,9 @@ static void describe_background_work(struct session *session)
 
 void session_step(struct session *session)
 {
-    static void (*const parts[])(struct session *) = {effects_run,    tick,        setup_step,
-                                                      query_step,     calls_step,  effects_run,
-                                                      lifecycle_step, effects_run, describe_background_work};
+    static void (*const parts[])(struct session *) = {
+        effects_run, tick,        setup_step,     query_step,  recovery_step,
+        calls_step,  effects_run, lifecycle_step, effects_run, describe_background_work};
     lifecycle_run(session);
     session->step_again = true;
     if (session->stepping)

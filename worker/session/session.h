@@ -72,6 +72,22 @@ struct census {
     json_t *found;
 };
 
+/* The session's side of worker/folders. A child has no entry. */
+struct own_folder {
+    struct folder *entry; /* Once it works in it, or from the start if it resumes in one that was kept. */
+    bool was_kept;
+    bool is_claimed; /* It works there, so the folder may hold what no checkpoint does. */
+    json_t *last;    /* The mark of the folder that it last worked in, on whichever worker. */
+};
+
+/* Parcels of files that are on their way to `recovered/`. */
+struct recovery {
+    json_t *waiting;
+    json_t *ignored_until;       /* By each parcel's id. */
+    struct unpacking *unpacking; /* Or NULL. */
+    bool comes_first;            /* They came with the assignment, so requests wait for them. */
+};
+
 struct session {
     struct worker *worker;
     struct bus_session *bus; /* NULL once it is no longer this worker's. */
@@ -93,6 +109,8 @@ struct session {
     struct census census;
 
     struct volume *volume; /* Held, from when it has a sandbox. A child holds its parent's. */
+    struct own_folder folder;
+    struct recovery recovery;
     struct sandbox *sandbox;
     struct sandbox *plain_sandbox; /* Holds the kernel instead, while the setup awaits approval. */
     struct packages *packages;
@@ -154,6 +172,24 @@ void save_keep(struct session *session, json_t *description, bool with_prompts);
 void restore_files(struct session *session, const json_t *description);
 void restore_variables(struct session *session, const json_t *description);
 void job_cancel(struct session *session);
+
+/* folder.c */
+void own_folder_find(struct session *session, const struct bus_assignment *from);
+/* The volume that it is to resume in, or NULL. */
+struct volume *own_folder_kept(const struct session *session);
+/* That volume still has processes of the session's last stay here. */
+bool own_folder_is_busy(const struct session *session);
+/* Once the session can change its files, writes down that they are its own. */
+void own_folder_claim_if_due(struct session *session);
+/* Call it just before the bus releases the session. It logs `farewell`, once that is known to be true. */
+void own_folder_leave(struct session *session, enum life_ending ending, int log_level, const char *farewell);
+void own_folder_free(struct session *session);
+
+/* recovery.c */
+void recovery_add(struct session *session, json_t *parcel);
+void recovery_step(struct session *session);
+bool recovery_holds_requests(const struct session *session);
+void recovery_free(struct session *session);
 
 /* census.c */
 void census_begin(struct session *session, bool with_variables);
