@@ -277,7 +277,8 @@ void calls_step(struct session *session)
     if (life_state(session->life) == LIFE_ASSIGNED && !TAILQ_EMPTY(&session->calls.held) &&
         !opening_awaits_parent(session))
         open_session(session);
-    while (life_takes_requests(session->life) && !session->calls.blocking && !session->query) {
+    while (life_takes_requests(session->life) && !session->calls.blocking && !session->query &&
+           !recovery_holds_requests(session)) {
         struct open_call *open = TAILQ_FIRST(&session->calls.held);
         while (open && waits_for_move(session, open))
             open = TAILQ_NEXT(open, order);

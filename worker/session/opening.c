@@ -1,5 +1,6 @@
 /* Gives a session that is opening its parent, its sandbox and its packages. */
 #include "kernelgate/json.h"
+#include "worker/folders/folders.h"
 #include "worker/packages/packages.h"
 #include "worker/session/limits.h"
 #include "worker/session/session.h"
@@ -13,8 +14,10 @@ static void on_own_install(void *context, json_t *requirements, const struct fai
 bool opening_awaits_parent(const struct session *session)
 {
     const char *name = json_get_text(session->options, "parent");
-    if (!name || life_state(session->life) != LIFE_ASSIGNED)
+    if (life_state(session->life) != LIFE_ASSIGNED)
         return false;
+    if (!name)
+        return own_folder_is_busy(session);
     const struct session *parent = session_find(session->worker, session->user, name);
     return parent && !life_is_awake(parent->life) && !json_get_text(parent->options, "parent");
 }
@@ -55,11 +58,14 @@ static int make_sandbox(struct session *session, struct failure *failure)
                                                  .mounts = json_object_get(options, "mounts"),
                                                  .cwd = json_get_text(options, "cwd"),
                                                  .user = session->user,
-                                                 .volume = session->parent ? session->parent->volume : NULL},
+                                                 .volume = session->parent ? session->parent->volume
+                                                                           : own_folder_kept(session)},
                        failure);
     if (!session->sandbox)
         return failure->code;
     session->volume = volume_hold(sandbox_volume(session->sandbox));
+    if (life_checkpoint(session->life) && !session->parent && !own_folder_kept(session))
+        folders_note_scratch(session->volume);
     session->packages = packages_open(session->sandbox, on_own_install, session);
     return 0;
 }
@@ -81,11 +87,13 @@ static json_t *first_request(const struct session *session)
     return first ? first->call.request : NULL;
 }
 
-/* True if they are to be installed now. A checkpoint brings its own, and unapproved ones wait for a cell. */
+/* True if they are to be installed now. A checkpoint or a kept folder has its own, and unapproved ones wait
+ * for a cell. */
 static bool plan_dependencies(struct session *session, const json_t *request)
 {
     json_t *dependencies = json_object_get(session->options, "dependencies");
-    if (life_checkpoint(session->life) || json_array_size(dependencies) == 0)
+    if (life_checkpoint(session->life) || json_array_size(dependencies) == 0 ||
+        (own_folder_kept(session) && !folder_lacks_dependencies(session->folder.entry)))
         return false;
     if (!machine_needs_approval(session->machine, request) && !machine_withheld_setup(session->machine))
         return true;
