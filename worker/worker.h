@@ -23,6 +23,7 @@ struct worker {
     struct table sessions;        /* By "user/name"; one that is gone is not in it. */
     TAILQ_HEAD(, session) frozen; /* Not in that either. The one that froze first comes first. */
     size_t frozen_count, allocated_sessions;
+    size_t backups;        /* Saves in the background that are under way. */
     uv_timer_t room_check; /* Runs while any is frozen. */
     bool draining, stopping;
     int64_t drain_ends_ms;

@@ -77,6 +77,9 @@ void listing_shape_session(json_t *session)
     json_object_del(details, "environment");
     json_object_update(session, details);
     json_object_del(session, "details");
+    const json_t *checkpoint = json_object_get(session, "checkpoint");
+    json_object_set(session, "checkpoint_at", json_object_get(checkpoint, "created_at"));
+    json_object_set(session, "checkpoint_after", json_object_get(checkpoint, "after"));
     json_object_del(session, "checkpoint");
 }
 

@@ -160,6 +160,7 @@ int64_t departure_deadline(const struct life *life, const struct life_activity *
 
 static void begin_quieting(struct life *life)
 {
+    backup_cancel(life);
     bool files_only = life->departure.variables_error.code || life->request == REQUEST_PAUSE_FILES;
     life->scope = life->state == LIFE_READ_ONLY ? SAVE_NOTHING : files_only ? SAVE_FILES : SAVE_EVERYTHING;
     life->state = LIFE_QUIETING;

@@ -64,6 +64,15 @@ struct expiry {
     } action;
 };
 
+struct backup_schedule {
+    bool is_running;
+    struct failure warning; /* Why it is behind, once the user has been told so. */
+    int failures;           /* In a row. */
+    int64_t due_ms;         /* 0 until the session is first ready. */
+    int64_t began_ms;
+    int64_t safe_ms; /* All that was done before this is in the checkpoint. */
+};
+
 struct pending_life_effect {
     struct life_effect effect;
     STAILQ_ENTRY(pending_life_effect) order;
@@ -80,6 +89,7 @@ struct life {
     enum life_request request; /* The one that DO_REPLY or DO_REFUSE has yet to end. */
     struct departure departure;
     struct expiry expiry;
+    struct backup_schedule backup;
 
     enum life_kernel kernel;
     int64_t kernel_deadline_ms; /* KERNEL_STARTING */
@@ -87,6 +97,7 @@ struct life {
     struct life_config config; /* Without its pointers, for which the next two stand. */
     char *name;
     json_t *checkpoint;
+    json_t *undone;       /* For a session that was lost: the executions that its checkpoint lacks. */
     json_t *resumed;      /* What came back from the checkpoint, or NULL. */
     int64_t next_save_ms; /* No save that nobody asked for starts before this. */
     STAILQ_HEAD(, pending_life_effect) effects;
@@ -119,6 +130,20 @@ void opening_fall_back_to_files(struct life *life, struct moment now, const char
 void losses_tell(struct life *life, struct moment now);
 /* For a new session. If it takes the name of one that expired, leaves a notice and gives its static gist. */
 const char *losses_tell_of_expiry(struct life *life, struct moment now);
+
+/* undone.c */
+/* The ids, in a new array. `checkpoint` may be NULL. */
+json_t *undone_find(const json_t *remembered, const json_t *checkpoint);
+/* Adds them to `resumed`. */
+void undone_describe(struct life *life);
+/* Some sentences, to free. */
+char *undone_tell(const struct life *life);
+
+/* backup.c */
+/* If one is under way. It will begin again as soon as it can. */
+void backup_cancel(struct life *life);
+int64_t backup_deadline(const struct life *life);
+void backup_tick(struct life *life, struct moment now, const struct life_activity *activity);
 
 /* kernel.c */
 void life_start_kernel(struct life *life, struct moment now);

@@ -20,6 +20,7 @@ void life_start_kernel(struct life *life, struct moment now)
 
 void life_stop_kernel(struct life *life)
 {
+    backup_cancel(life);
     if (life->kernel == KERNEL_STARTING || life->kernel == KERNEL_READY)
         life_do(life, DO_STOP_KERNEL);
     life->kernel = KERNEL_NONE;

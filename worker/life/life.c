@@ -10,9 +10,10 @@ struct life *life_new(const struct life_config *config, struct moment now)
     life->state = config->origin == ORIGIN_FORK ? LIFE_RESERVED : LIFE_ASSIGNED;
     life->config = *config;
     life->config.session = NULL;
-    life->config.expiry = life->config.checkpoint = NULL;
+    life->config.remembered = life->config.expiry = life->config.checkpoint = NULL;
     life->name = text_copy(config->session);
     life->checkpoint = json_incref(config->checkpoint);
+    life->undone = config->origin == ORIGIN_LOST ? undone_find(config->remembered, config->checkpoint) : NULL;
     STAILQ_INIT(&life->effects);
 
     /* A lifetime that ran out while the session was paused is dropped, since someone wants it again. */
@@ -27,6 +28,7 @@ void life_free(struct life *life)
 {
     assert(life->state == LIFE_ENDED && STAILQ_EMPTY(&life->effects));
     json_decref(life->checkpoint);
+    json_decref(life->undone);
     json_decref(life->resumed);
     free(life->name);
     free(life);
@@ -127,6 +129,7 @@ void life_stop_everything(struct life *life, const char *reason)
 {
     bool restoring =
         life->state == LIFE_OPENING && (life->step == OPENING_FILES || life->step == OPENING_VARIABLES);
+    backup_cancel(life);
     life_do(life, DO_DETACH);
     fork_abandon(life);
     if (restoring || life_is_saving(life))
@@ -200,6 +203,7 @@ void life_tick(struct life *life, struct moment now, const struct life_activity 
     expiry_tick(life, now, activity);
     freezing_tick(life, now, activity);
     departure_tick(life, now, activity);
+    backup_tick(life, now, activity);
 }
 
 int64_t life_deadline(const struct life *life, struct moment now, const struct life_activity *activity)
@@ -207,6 +211,7 @@ int64_t life_deadline(const struct life *life, struct moment now, const struct l
     int64_t first = life->kernel == KERNEL_STARTING ? life->kernel_deadline_ms : NEVER;
     int64_t expiry = expiry_deadline(life, now, activity), departure = departure_deadline(life, activity);
     int64_t frozen = freezing_deadline(life, now);
+    first = backup_deadline(life) < first ? backup_deadline(life) : first;
     first = expiry < first ? expiry : first;
     first = frozen < first ? frozen : first;
     return departure < first ? departure : first;

@@ -59,6 +59,10 @@ struct life_config {
     bool is_child;        /* It shares a parent's folder, so it is never saved, and leaves with the parent. */
     const json_t *expiry; /* As for life_set_expiry, perhaps with an earlier `expires_at`. */
     double idle_timeout_s, max_idle_timeout_s; /* 0 for none. */
+    double backup_interval_s;                  /* How far its checkpoint may fall behind; 0 for no backups. */
+    double backup_phase;                       /* Random, from 0 to 1. */
+    double kept_s;                             /* How long a lost session is kept. */
+    const json_t *remembered;                  /* As in struct bus_assignment, or NULL. */
     bool closes_when_idle;                     /* Unless `on_expiry` says otherwise. */
     bool freezes_when_idle;                    /* Otherwise a pause for idleness ends its processes. */
     int64_t expired_at; /* Unix time at which an earlier session of its name expired, or 0. */
@@ -71,6 +75,7 @@ struct life_activity {
     bool cell_running;    /* One of its own has started, and is not done. */
     bool background_work; /* A transfer, a command, or a request that awaits approval. */
     bool module_calls;    /* A module has a call open. */
+    bool backups_crowded; /* Enough other sessions are being saved in the background. */
     bool saves_queued;    /* A save would have to wait its turn. */
     bool awake_children;  /* Some child is not frozen. */
     bool parent_freezes;  /* For a child: life_is_to_freeze holds for its parent. */
@@ -89,6 +94,8 @@ enum life_effect_type {
     DO_RESTORE_VARIABLES, /* The same: life_variables_restored. */
     DO_SAVE,              /* With the variables if `flag`: life_saved. */
     DO_CANCEL_JOB,        /* The save or restore that is under way. */
+    DO_BACK_UP,           /* Save what has changed, or if `flag` all, while it works on: life_backed_up. */
+    DO_CANCEL_BACKUP,
     DO_SAVE_FAILED,       /* Record `failure`. */
     DO_KEEP_CHECKPOINT,   /* Record `value` as the session's, along with its open prompts if `flag`. */
     DO_DELETE_CHECKPOINT, /* `value` */
@@ -168,6 +175,9 @@ void life_fork(struct life *life);
 /* `description` is borrowed, and gains members. */
 void life_saved(struct life *life, struct moment now, json_t *description, const struct failure *failure);
 
+/* The same. With neither, nothing had changed; with both, only a part was saved. */
+void life_backed_up(struct life *life, struct moment now, json_t *description, const struct failure *failure);
+
 /* A fork: the original's events, and then the copy's. */
 void life_name_claimed(struct life *life, const struct failure *failure);
 void life_copy_opened(struct life *life, json_t *reply, const struct failure *failure);
@@ -210,6 +220,8 @@ bool life_is_departing(const struct life *life);
 bool life_holds_back_cells(const struct life *life);
 /* Why it is read-only, or NULL. */
 const struct failure *life_load_error(const struct life *life);
+/* Why its checkpoint has fallen too far behind, or NULL. */
+const struct failure *life_backup_error(const struct life *life);
 /* Borrowed, or NULL. */
 json_t *life_checkpoint(const struct life *life);
 /* What `resume` replies, as a new object. */

@@ -2,6 +2,8 @@
  * What a session that comes back from a checkpoint has lost, in words for its next cell. The reader may be a
  * model that saw no event and no reply, so each notice says what happened, what is gone and what to do.
  */
+#include <stdlib.h>
+
 #include "worker/life/internal.h"
 
 enum {
@@ -104,10 +106,11 @@ static void tell_of_worker_death(struct life *life, struct moment now)
         return;
     }
     double age_s = (double)(now.unix_ms - json_get_integer(life->checkpoint, "created_at", 0)) / 1000;
-    life_notify(life, NOTICE_OF_FILES,
-                "This session's worker was lost, so it went back to a checkpoint from %.0f s before. What "
-                "was done after that is gone, as are its threads and processes: run those cells again.",
-                age_s);
+    life_notify(
+        life, NOTICE_OF_FILES,
+        "This session's worker was lost, so it went back to a checkpoint from %.0f s before. Files that "
+        "were written after that are gone, as are its threads and processes.",
+        age_s);
 }
 
 void losses_tell(struct life *life, struct moment now)
@@ -120,6 +123,11 @@ void losses_tell(struct life *life, struct moment now)
     if (life->request == REQUEST_RESTART) {
         life_do(life, DO_DROP_KERNEL_NOTICES);
         return;
+    }
+    if (life->config.origin == ORIGIN_LOST) {
+        char *undone = undone_tell(life);
+        life_notify(life, NOTICE_OF_KERNEL, "%s", undone);
+        free(undone);
     }
     tell_of_variables(life);
     tell_of_left_behind(life);

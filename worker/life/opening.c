@@ -58,14 +58,19 @@ static char *describe_return(struct life *life, struct moment now)
     bool was_lost = life->config.origin == ORIGIN_LOST;
     if (life->state == LIFE_READ_ONLY)
         return text_copy(life->load_error.message);
+    if (was_lost && life->request != REQUEST_RESTART)
+        undone_describe(life);
     if (restores_variables(life)) {
         int64_t saved_at = json_get_integer(life->checkpoint, "created_at", 0);
         double age_s = (double)(now.unix_ms - saved_at) / 1000;
         json_object_set_new(life->resumed, "checkpoint_at", json_integer(saved_at));
         json_object_set_new(life->resumed, "checkpoint_age_s", json_real(age_s));
-        if (was_lost)
-            return text_format("Resumed from a checkpoint that is %.0f s old; what came after it is lost.",
-                               age_s);
+        if (was_lost) {
+            char *undone = undone_tell(life);
+            char *message = text_format("Resumed from a checkpoint that is %.0f s old. %s", age_s, undone);
+            free(undone);
+            return message;
+        }
     }
     if (was_lost && !life->checkpoint)
         return text_copy("There was no checkpoint, so the session starts with no variables and no files.");

@@ -132,6 +132,11 @@ void machine_set_count(struct machine *machine, int64_t count)
     machine->count = count;
 }
 
+int64_t machine_running_seq(const struct machine *machine)
+{
+    return cell_execution(machine)->entry->seq;
+}
+
 const char *machine_running(const struct machine *machine)
 {
     const struct execution *execution = cell_execution(machine);

@@ -171,6 +171,8 @@ void machine_import_notices(struct machine *machine, json_t *notices);
 
 /* The execution that has started and is not done, or NULL. */
 const char *machine_running(const struct machine *machine);
+/* That of its `queued` event. One must be running. */
+int64_t machine_running_seq(const struct machine *machine);
 const json_t *machine_running_request(const struct machine *machine);
 size_t machine_open_executions(const struct machine *machine);
 size_t machine_open_prompts(const struct machine *machine);

@@ -9,7 +9,7 @@
 
 static struct metric saves = {"kernelgate_checkpoints_total", "Checkpoints that were attempted.", "outcome"};
 
-static struct checkpoint_folders folders_of(const struct session *session)
+struct checkpoint_folders save_folders(const struct session *session)
 {
     return (struct checkpoint_folders){volume_own_home(session->volume), volume_packages(session->volume)};
 }
@@ -21,6 +21,10 @@ static void on_saved(void *context, json_t *description, const struct failure *f
     if (!failure) {
         metric_add(&saves, "ok", 1);
         json_object_set_new(description, "count", json_integer(machine_count(session->machine)));
+        /* A copy's log starts empty. */
+        json_object_set_new(description, "seq", json_integer(0));
+        if (!session->fork.copy)
+            backup_note_save(session, description);
         if (machine_has_deferred_dependencies(session->machine))
             json_object_set_new(description, "dependencies_deferred", json_true());
     }
@@ -29,11 +33,21 @@ static void on_saved(void *context, json_t *description, const struct failure *f
     session_step(session);
 }
 
+struct checkpoint_job *save_own(struct session *session, struct link *link, const json_t *kept,
+                                checkpoint_done done, void *context)
+{
+    struct checkpoint_folders folders = save_folders(session);
+    struct checkpoint_job *job =
+        checkpoint_save(session->worker->checkpoints, session->base, link, kept, &folders, done, context);
+    bus_session_note_save(session->bus, checkpoint_describe_begun(job));
+    return job;
+}
+
 void save_begin(struct session *session, bool with_variables)
 {
     assert(!session->job);
     struct worker *worker = session->worker;
-    struct checkpoint_folders folders = folders_of(session);
+    struct checkpoint_folders folders = save_folders(session);
     census_begin(session, with_variables);
     session->job = checkpoint_save(worker->checkpoints, session->fork.copy ? NULL : session->base,
                                    with_variables ? session->link : NULL, NULL, &folders, on_saved, session);
@@ -69,7 +83,7 @@ static void on_files_restored(void *context, json_t *result, const struct failur
 void restore_files(struct session *session, const json_t *description)
 {
     assert(!session->job);
-    struct checkpoint_folders folders = folders_of(session);
+    struct checkpoint_folders folders = save_folders(session);
     session->job = checkpoint_restore_files(session->base, description, &folders, on_files_restored, session);
 }
 
@@ -77,6 +91,8 @@ static void on_variables_restored(void *context, json_t *result, const struct fa
 {
     struct session *session = context;
     session->job = NULL;
+    if (!failure)
+        backup_note_return(session);
     life_variables_restored(session->life, session_now(session), result, failure);
     session_step(session);
 }
@@ -84,6 +100,7 @@ static void on_variables_restored(void *context, json_t *result, const struct fa
 void restore_variables(struct session *session, const json_t *description)
 {
     assert(!session->job);
+    backup_note_restore(session, description);
     session->job = checkpoint_restore_variables(session->base, description, session->link,
                                                 on_variables_restored, session);
 }

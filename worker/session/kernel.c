@@ -74,8 +74,14 @@ static void on_finished(void *context, const struct link_finish *finish)
         [LINK_OK] = "ok", [LINK_ERROR] = "error", [LINK_INTERRUPTED] = "interrupted"};
     struct session *session = context;
     note_usage(session);
+    backup_note_cell(session);
     machine_cell_ended(session->machine, session_now(session), statuses[finish->status], finish->extra);
     session_step(session);
+}
+
+static void on_standby_made(void *context)
+{
+    backup_note_standby(context);
 }
 
 static void on_died(void *context, const struct link_death *death)
@@ -98,7 +104,9 @@ static void on_died(void *context, const struct link_death *death)
         machine_kernel_died(session->machine, session_now(session),
                             &(struct kernel_death){death->cause, death->trace, death->failure,
                                                    death->rolled_back, death->undone_count});
-        if (!death->rolled_back)
+        if (death->rolled_back)
+            backup_note_rollback(session);
+        else
             life_kernel_died(session->life, session_now(session), cause);
     }
     session_step(session);
@@ -113,6 +121,7 @@ static int open_link(struct session *session, struct failure *failure)
                                                     .prompt_withdrawn = on_prompt_withdrawn,
                                                     .interrupt_taken = on_interrupt_taken,
                                                     .finished = on_finished,
+                                                    .standby_made = on_standby_made,
                                                     .died = on_died};
     struct sandbox *sandbox = setup_kernel_sandbox(session, failure);
     if (!sandbox)
@@ -127,6 +136,7 @@ static int open_link(struct session *session, struct failure *failure)
 void kernel_start(struct session *session)
 {
     struct failure failure;
+    backup_note_new_kernel(session);
     if (open_link(session, &failure) != 0)
         life_kernel_started(session->life, session_now(session), &failure);
 }

@@ -24,6 +24,7 @@ struct life_activity lifecycle_activity(const struct session *session)
         .cell_running = machine_running(session->machine) != NULL,
         .background_work = session->holds > 0 || !TAILQ_EMPTY(&session->calls.unapproved),
         .module_calls = session->calls.in_modules > 0,
+        .backups_crowded = backups_are_crowded(session),
         .saves_queued = !checkpoints_can_save_now(session->worker->checkpoints)};
     for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling)) {
         activity.in_use |= is_in_use(child);
@@ -118,6 +119,12 @@ static void carry_out(struct session *session, const struct life_effect *effect)
         break;
     case DO_CANCEL_JOB:
         job_cancel(session);
+        break;
+    case DO_BACK_UP:
+        backup_begin(session, effect->flag);
+        break;
+    case DO_CANCEL_BACKUP:
+        backup_stop(session);
         break;
     case DO_SAVE_FAILED:
         save_failed(session, &effect->failure);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "kernelgate/clock.h"
+#include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
@@ -58,6 +59,13 @@ static void make_machine(struct session *session, const struct bus_assignment *f
                            json_object_get(from->checkpoint, "prompts"));
 }
 
+static double random_fraction(void)
+{
+    char digits[5];
+    crypto_random_hex(digits, sizeof digits);
+    return (double)strtol(digits, NULL, 16) / 0x10000;
+}
+
 static void make_life(struct session *session, const struct bus_assignment *from)
 {
     const struct settings *settings = session->worker->settings;
@@ -65,16 +73,21 @@ static void make_life(struct session *session, const struct bus_assignment *from
                               : text_equal(from->from, "lost") ? ORIGIN_LOST
                               : text_equal(from->from, "fork") ? ORIGIN_FORK
                                                                : ORIGIN_PAUSED;
-    struct life_config config = {.session = session->name,
-                                 .origin = origin,
-                                 .checkpoint = from->checkpoint,
-                                 .is_child = json_get_text(session->options, "parent") != NULL,
-                                 .expiry = from->details ? from->details : from->options,
-                                 .idle_timeout_s = json_get_number(session->options, "idle_timeout_s", 0),
-                                 .max_idle_timeout_s = settings_number(settings, "limits.max_idle_timeout_s"),
-                                 .closes_when_idle =
-                                     text_equal(settings_text(settings, "limits.on_idle"), "close")};
+    struct life_config config = {
+        .session = session->name,
+        .origin = origin,
+        .checkpoint = from->checkpoint,
+        .remembered = from->remembered,
+        .backup_interval_s = settings_number(settings, "store.checkpoint_interval_s"),
+        .backup_phase = random_fraction(),
+        .kept_s = settings_number(settings, "bus.paused_ttl_s"),
+        .is_child = json_get_text(session->options, "parent") != NULL,
+        .expiry = from->details ? from->details : from->options,
+        .idle_timeout_s = json_get_number(session->options, "idle_timeout_s", 0),
+        .max_idle_timeout_s = settings_number(settings, "limits.max_idle_timeout_s"),
+        .closes_when_idle = text_equal(settings_text(settings, "limits.on_idle"), "close")};
     session->base = checkpoint_base_new(session->worker->checkpoints);
+    session->backup.was_lost = origin == ORIGIN_LOST;
     session->life = life_new(&config, session_now(session));
 }
 
@@ -163,6 +176,8 @@ void session_describe(struct session *session)
         json_object_set_new(details, "expires_at", json_integer(life_expires_at(session->life)));
     json_object_set_new(details, "unapproved", setup_to_record(session));
     json_object_set(details, "folder", session->folder.last);
+    if (life_backup_error(session->life))
+        json_object_set_new(details, "backup_error", failure_to_json(life_backup_error(session->life)));
     json_object_set_new(details, "notices", machine_export_notices(session->machine));
     json_object_set_new(details, "paused_ttl_s",
                         json_real(settings_number(session->worker->settings, "bus.paused_ttl_s")));
@@ -175,6 +190,7 @@ void session_touch(struct session *session)
 {
     struct moment now = session_now(session);
     life_touch(session->life, now);
+    backup_note_use(session->parent ? session->parent : session);
     if (session->parent) {
         life_touch(session->parent->life, now);
         session_wake(session->parent);

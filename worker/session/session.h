@@ -15,6 +15,7 @@
 #include "worker/machine/machine.h"
 #include "worker/machine/output.h"
 #include "worker/module.h"
+#include "worker/session/backup.h"
 #include "worker/session/excerpt.h"
 #include "worker/worker.h"
 
@@ -118,6 +119,7 @@ struct session {
     struct changes *changes;
     struct checkpoint_base *base;
     struct checkpoint_job *job; /* The save or restore that is under way. */
+    struct backup backup;
     void *module_data[MAX_MODULES];
     size_t holds; /* Modules' work that outlasts its call. */
 
@@ -166,6 +168,10 @@ void opening_build_sandbox(struct session *session);
 void opening_install(struct session *session);
 
 /* checkpoints.c */
+struct checkpoint_folders save_folders(const struct session *session);
+/* Begins a checkpoint that the session itself is to have. The arguments are those of checkpoint_save. */
+struct checkpoint_job *save_own(struct session *session, struct link *link, const json_t *kept,
+                                checkpoint_done done, void *context);
 void save_begin(struct session *session, bool with_variables);
 void save_failed(struct session *session, const struct failure *failure);
 void save_keep(struct session *session, json_t *description, bool with_prompts);

@@ -34,6 +34,7 @@ struct world {
         SAVING,
     } job;
     bool is_child, stopping;
+    bool backs_up, backing_up;
     bool call_open, claiming, has_copy, copy_opening, original_waits;
     bool files_only_asked, saving_variables;
     bool unsaved_work; /* It has taken requests since its last checkpoint was recorded. */
@@ -65,6 +66,9 @@ static void begin_job(struct world *world, int job)
 static void check_kept(struct world *world, json_t *description)
 {
     assert_ptr_equal(description, world->stored);
+    /* A backup may be older than the session's latest work, so it is never enough to leave with. */
+    if (json_object_get(description, "background"))
+        return;
     const json_t *first = json_array_get(json_object_get(description, "skipped"), 0);
     assert_true(world->saving_variables || (world->call_open && world->files_only_asked) ||
                 text_equal(json_get_text(first, "name"), "*"));
@@ -103,6 +107,20 @@ static void check_freezing(struct world *world, enum life_effect_type type)
     assert_true(type == DO_THAW || world->is_child || !world->unsaved_work);
 }
 
+/* It needs the kernel, the files and the record, and the only save that may run beside it is a fork's. */
+static void check_backup(struct world *world, enum life_effect_type type)
+{
+    if (type == DO_BACK_UP) {
+        assert_true(world->backs_up && !world->stopped && !world->frozen && !life_load_error(world->life));
+        assert_true(world->job == NO_JOB || world->has_copy);
+    }
+    if (type == DO_BACK_UP || type == DO_CANCEL_BACKUP)
+        set(&world->backing_up, type == DO_BACK_UP);
+    if (type == DO_STOP_KERNEL || type == DO_FREEZE || type == DO_DETACH ||
+        (type == DO_SAVE && !world->has_copy))
+        assert_false(world->backing_up);
+}
+
 static void check_effect(struct world *world, const struct life_effect *effect)
 {
     effects_seen[effect->type] = true;
@@ -111,6 +129,7 @@ static void check_effect(struct world *world, const struct life_effect *effect)
     /* A frozen session is not this worker's to speak for. */
     assert_false(world->frozen && (effect->type == DO_STATUS || effect->type == DO_RELEASE ||
                                    effect->type == DO_DELETE_CHECKPOINT));
+    check_backup(world, effect->type);
     switch (effect->type) {
     case DO_FREEZE:
     case DO_THAW:
@@ -230,6 +249,8 @@ static void settle(struct world *world)
     assert_int_equal(world->released, life_state(world->life) == LIFE_ENDED);
     assert_false(world->call_open && (world->released || life_takes_requests(world->life)));
     states_seen[life_state(world->life)] = true;
+    if (world->backs_up && life_state(world->life) == LIFE_READY && !world->stopping && !world->backing_up)
+        assert_true(life_deadline(world->life, world->now, &world->activity) != NEVER);
     world->unsaved_work |= life_state(world->life) == LIFE_READY;
 }
 
@@ -254,6 +275,14 @@ static void finish_job(struct world *world)
         life_saved(world->life, world->now, failure ? NULL : store(world), failure);
 }
 
+static void finish_backup(struct world *world)
+{
+    json_t *description = roll(world, 2) ? store(world) : NULL;
+    json_object_set_new(description, "background", json_true());
+    world->backing_up = false;
+    life_backed_up(world->life, world->now, description, outcome(world, 3));
+}
+
 static void end_copy(struct world *world, const struct failure *failure)
 {
     world->has_copy = world->copy_opening = false;
@@ -273,6 +302,8 @@ static void worker_catches_up(struct world *world)
         const struct failure *failure = outcome(world, 8);
         world->kernel = failure ? KERNEL_STARTING : KERNEL_READY;
         life_kernel_started(world->life, world->now, failure);
+    } else if (world->backing_up && roll(world, 3) == 0) {
+        finish_backup(world);
     } else if (world->stopping_processes) {
         world->stopping_processes = false;
         life_processes_stopped(world->life, roll(world, 8));
@@ -373,6 +404,7 @@ static void take_turn(struct world *world)
                                                  .module_calls = roll(world, 4) == 0,
                                                  .awake_children = !world->is_child && roll(world, 6) == 0,
                                                  .parent_freezes = world->is_child && roll(world, 4) == 0,
+                                                 .backups_crowded = roll(world, 4) == 0,
                                                  .saves_queued = roll(world, 6) == 0};
     } else {
         pass_ms(world, roll(world, roll(world, 12) ? 5000 : 200000));
@@ -408,6 +440,8 @@ static void live_once(unsigned seed)
     enum life_origin origin = (enum life_origin)roll(&world, 4);
     bool has_checkpoint = origin == ORIGIN_PAUSED || (origin == ORIGIN_LOST && roll(&world, 2));
     world.is_child = origin == ORIGIN_NEW && roll(&world, 4) == 0;
+    double backup_interval_s = roll(&world, 3) * 3;
+    world.backs_up = backup_interval_s > 0 && !world.is_child;
     world.original_waits = origin == ORIGIN_FORK;
     json_t *checkpoint = has_checkpoint ? store(&world) : NULL;
     json_object_set_new(checkpoint, "gave_way", json_boolean(roll(&world, 2)));
@@ -415,6 +449,7 @@ static void live_once(unsigned seed)
                                                 .origin = origin,
                                                 .checkpoint = checkpoint,
                                                 .is_child = world.is_child,
+                                                .backup_interval_s = backup_interval_s,
                                                 .idle_timeout_s = roll(&world, 2) ? 100 : 2,
                                                 .freezes_when_idle = roll(&world, 4),
                                                 .closes_when_idle = roll(&world, 4) == 0},

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -15,6 +16,7 @@ static struct life *life;
 static struct moment now;
 static struct life_activity activity;
 static json_t *checkpoint;
+static double backup_interval_s;
 
 static const char *name_of(const struct life_effect *effect)
 {
@@ -28,6 +30,7 @@ static const char *name_of(const struct life_effect *effect)
         [DO_START_KERNEL] = "start-kernel",
         [DO_STOP_KERNEL] = "stop-kernel",
         [DO_WIND_DOWN] = "wind-down",
+        [DO_CANCEL_BACKUP] = "cancel-backup",
         [DO_FREEZE] = "freeze",
         [DO_THAW] = "thaw",
         [DO_RELEASE_FROZEN] = "frozen",
@@ -38,6 +41,10 @@ static const char *name_of(const struct life_effect *effect)
         [DO_REPLY] = "reply",
         [DO_REFUSE] = "refuse",
     };
+    if (effect->type == DO_BACK_UP)
+        return effect->flag ? "renew" : "back-up";
+    if (effect->type == DO_NOTICE && strstr(effect->text, "being backed up"))
+        return strstr(effect->text, "not being") ? "warn" : "reassure";
     if (effect->type == DO_SAVE)
         return effect->flag ? "save" : "save-files";
     return effect->type == DO_RELEASE ? effect->word : names[effect->type];
@@ -74,6 +81,9 @@ static void begin(enum life_origin origin)
                                           .origin = origin,
                                           .checkpoint = origin == ORIGIN_NEW ? NULL : checkpoint,
                                           .idle_timeout_s = 3600,
+                                          .backup_interval_s = backup_interval_s,
+                                          .backup_phase = 0.5,
+                                          .kept_s = 1000,
                                           .freezes_when_idle = true},
                     now);
     life_open(life, false);
@@ -96,6 +106,7 @@ static int tear_down(void **state)
         life_effect_clear(&effect);
     life_free(life);
     json_decref(checkpoint);
+    backup_interval_s = 0;
     return 0;
 }
 
@@ -234,6 +245,138 @@ static void closing_an_original_closes_its_unfinished_copy(void **state)
     expect("close-copy cancel-job stop-kernel refuse closed");
 }
 
+static void pass_ms(int64_t ms)
+{
+    now.ms += ms;
+    now.unix_ms += ms;
+}
+
+static void create_and_begin_a_backup(void)
+{
+    backup_interval_s = 60;
+    create();
+    wait_for_deadline(40001);
+    expect("back-up");
+}
+
+static void each_backup_ends_within_an_interval_of_the_start_of_the_last(void **state)
+{
+    create_and_begin_a_backup();
+    activity.busy = activity.cell_running = true;
+    pass_ms(1000);
+    life_backed_up(life, now, checkpoint, NULL);
+    expect("keep");
+    wait_for_deadline(49000);
+    expect("back-up");
+    pass_ms(10000);
+    life_backed_up(life, now, NULL, NULL);
+    expect("");
+    wait_for_deadline(30000);
+    expect("back-up");
+    pass_ms(100000);
+    life_backed_up(life, now, checkpoint, NULL);
+    expect("keep");
+    wait_for_deadline(50001);
+}
+
+static void the_user_is_warned_once_a_failing_store_makes_the_checkpoint_late(void **state)
+{
+    static const struct {
+        const char *said;
+        int64_t retry_ms;
+    } failures[] = {{"", 5001}, {"", 10001}, {"warn", 20001}, {"", 40001}, {"", 40001}};
+    create_and_begin_a_backup();
+    for (size_t i = 0; i < sizeof failures / sizeof *failures; i++) {
+        life_backed_up(life, now, NULL, &away);
+        expect(failures[i].said);
+        wait_for_deadline(failures[i].retry_ms);
+        expect("back-up");
+    }
+    assert_non_null(life_backup_error(life));
+    life_backed_up(life, now, checkpoint, NULL);
+    expect("keep reassure");
+    assert_null(life_backup_error(life));
+}
+
+static void a_backup_waits_for_others_until_it_is_nearly_late(void **state)
+{
+    backup_interval_s = 60;
+    create();
+    activity.backups_crowded = true;
+    pass_ms(54000);
+    expect("");
+    wait_for_deadline(250);
+    expect("");
+    pass_ms(750);
+    expect("back-up");
+}
+
+static void a_backup_goes_on_beside_a_fork_and_yields_to_a_pause(void **state)
+{
+    create_and_begin_a_backup();
+    life_fork(life);
+    life_name_claimed(life, NULL);
+    life_saved(life, now, checkpoint, NULL);
+    life_copy_opened(life, NULL, NULL);
+    expect("claim save open-copy reply");
+    life_pause(life, true);
+    expect("cancel-backup save");
+    life_saved(life, now, NULL, &away);
+    expect("refuse back-up");
+    life_restart(life, now);
+    expect("cancel-backup stop-kernel start-kernel");
+}
+
+static void a_checkpoint_of_format_1_is_renewed_before_it_expires(void **state)
+{
+    create_and_begin_a_backup();
+    json_object_update_new(checkpoint,
+                           json_pack("{si sI}", "format", 1, "expires_at", now.unix_ms + 1200000));
+    life_backed_up(life, now, checkpoint, NULL);
+    wait_for_deadline(50000);
+    expect("keep back-up");
+    life_backed_up(life, now, NULL, NULL);
+    wait_for_deadline(50000);
+    expect("renew");
+}
+
+/* Resumes a lost session from that checkpoint, and compares the executions that it says are gone. */
+static void expect_undone(const char *description, const char *ids)
+{
+    json_t *remembered = json_loads(
+        "[{\"id\":\"a\",\"type\":\"queued\",\"seq\":1,\"end\":{\"status\":\"ok\",\"time\":10}},"
+        "{\"id\":\"b\",\"type\":\"queued\",\"seq\":2,\"end\":{\"status\":\"error\",\"time\":20}},"
+        "{\"id\":\"c\",\"type\":\"ask_user\",\"seq\":3},"
+        "{\"id\":\"d\",\"type\":\"queued\",\"seq\":4,\"end\":{\"status\":\"cancelled\",\"time\":30}},"
+        "{\"id\":\"e\",\"type\":\"queued\",\"seq\":5,\"end\":{\"status\":\"lost\",\"time\":40}}]",
+        0, NULL);
+    checkpoint = json_loads(description, 0, NULL);
+    life = life_new(
+        &(struct life_config){
+            .session = "s", .origin = ORIGIN_LOST, .checkpoint = checkpoint, .remembered = remembered},
+        now);
+    life_open(life, false);
+    life_sandbox_built(life, now, false, NULL);
+    life_files_restored(life, now, NULL);
+    life_kernel_started(life, now, NULL);
+    life_variables_restored(life, now, NULL, NULL);
+    json_t *reply = life_describe_resume(life), *wanted = json_loads(ids, 0, NULL);
+    assert_true(json_equal(json_object_get(reply, "undone"), wanted));
+    json_decref(reply);
+    json_decref(wanted);
+    json_decref(remembered);
+}
+
+static void a_lost_session_names_what_ran_after_its_checkpoint(void **state)
+{
+    expect_undone("{\"seq\":1,\"created_at\":35}", "[\"b\",\"e\"]");
+}
+
+static void a_released_checkpoint_is_placed_by_its_time(void **state)
+{
+    expect_undone("{\"created_at\":25}", "[\"e\"]");
+}
+
 #define STORY(name) cmocka_unit_test_teardown(name, tear_down)
 
 int main(void)
@@ -249,6 +392,13 @@ int main(void)
         STORY(a_stopping_worker_gives_up_the_variables_to_save_the_files),
         STORY(a_checkpoint_that_will_not_load_is_kept),
         STORY(closing_an_original_closes_its_unfinished_copy),
+        STORY(each_backup_ends_within_an_interval_of_the_start_of_the_last),
+        STORY(the_user_is_warned_once_a_failing_store_makes_the_checkpoint_late),
+        STORY(a_backup_waits_for_others_until_it_is_nearly_late),
+        STORY(a_backup_goes_on_beside_a_fork_and_yields_to_a_pause),
+        STORY(a_checkpoint_of_format_1_is_renewed_before_it_expires),
+        STORY(a_lost_session_names_what_ran_after_its_checkpoint),
+        STORY(a_released_checkpoint_is_placed_by_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
