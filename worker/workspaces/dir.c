@@ -238,7 +238,7 @@ char *dir_move_to_trash(const struct workspace_dir *dir, const char *user, const
     char *path = text_format("%s/%s/%s", dir->path, user, name);
     char *trash = text_format("%s/" OWN_FOLDER "/trash/%s", dir->path, tag);
     /* Moving a folder needs leave to write in it, which its user's code may have taken away. */
-    fchmodat(AT_FDCWD, path, 0700, AT_SYMLINK_NOFOLLOW);
+    (void)!fchmodat(AT_FDCWD, path, 0700, AT_SYMLINK_NOFOLLOW);
     if (rename(path, trash) != 0) {
         fail_disk(failure, "delete the workspace", -errno);
         free(trash);
