@@ -17,6 +17,7 @@ bool bus_frame_parse(const char *data, size_t size, int word_count, struct bus_f
         frame->words[i][space - at] = '\0';
         at = space + 1;
     }
+    frame->loaded = NULL;
     frame->json = line_end + 1;
     size_t left = size - (size_t)(frame->json - data);
     for (frame->json_size = 0; at < line_end; at++) {

@@ -3,6 +3,7 @@
 #ifndef COMMON_BUS_FRAMES_H
 #define COMMON_BUS_FRAMES_H
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -40,6 +41,7 @@ struct bus_frame {
     size_t json_size;
     const char *rest;
     size_t rest_size;
+    json_t *loaded; /* Borrowed: `json` as a value, if that was built off the loop. Otherwise NULL. */
 };
 
 bool bus_frame_parse(const char *data, size_t size, int word_count, struct bus_frame *frame);

@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness.jupyter import Channels
+from harness.jupyter import Channels, v1_frame
 
 MB = 1_000_000
 REQUEST_BYTES, DISPLAY_BYTES = 15 * MB, 31 * MB
@@ -107,7 +107,12 @@ class Subject:
         }
 
 
-LOAD = "import json; payload = json.load(open('payload.json'))\n"
+# The file's text goes into the kernel's message as it is. Building and encoding it would take Python minutes.
+LOAD = """
+from kernelgate_kernel import wire
+payload, text = "PAYLOAD", open("payload.json", "rb").read()
+wire.encode = lambda value, encode=wire.encode: encode(value).replace(b'"PAYLOAD"', text)
+"""
 SHOW = LOAD + "display({'application/json': payload}, raw=True)"
 
 
@@ -148,6 +153,18 @@ def jupyter_comm(subject, payload):
         channels.finish("x")
 
 
+def jupyter_binary_comm(subject, payload):
+    with Channels(subject.stack, subject.post("/api/kernels", "{}", 201).json()["id"], v1=True) as channels:
+        channels.run("1")
+        yield
+        header, content = (
+            '{"msg_id":"x","msg_type":"comm_msg"}',
+            f'{{"comm_id":"c","data":{{"a":{payload}}}}}',
+        )
+        channels.socket.send(v1_frame("shell", [header, "{}", "{}", content]))
+        channels.finish("x")
+
+
 def mcp_arguments(subject, payload):
     yield
     subject.mcp("execute_code", f'{{"code":"1","more":{payload}}}')
@@ -166,6 +183,22 @@ def tool_call(subject, payload):
     asked = subject.post("/v1/sessions/s/execute", json.dumps({"code": LOAD + "tool(payload)"}))
     _check_shown(asked, payload)
     _check_shown(subject.http.get("/v1/prompts"), payload)
+
+
+def _query_answer(subject, payload):
+    subject.give("s", payload)
+    answer = "{**value, 'reply': {'variables': [payload]}} if 'reply' in value else value"
+    subject.session.value(LOAD + f"wire.encode = lambda value, encode=wire.encode: encode({answer})")
+    yield
+    _check_shown(subject.post("/v1/sessions/s/variables", "{}"), payload)
+
+
+def query_answer(subject, payload):
+    return _query_answer(subject, payload)
+
+
+def small_query_answer(subject, payload):
+    return _query_answer(subject, payload)
 
 
 def rest_display(subject, payload):
@@ -209,9 +242,12 @@ WAYS = {
     rest_answer: REQUEST_BYTES,
     rest_refused: REQUEST_BYTES,
     jupyter_comm: REQUEST_BYTES,
+    jupyter_binary_comm: REQUEST_BYTES,
     mcp_arguments: REQUEST_BYTES,
     notebook: REQUEST_BYTES,
     tool_call: REQUEST_BYTES,
+    query_answer: REQUEST_BYTES,
+    small_query_answer: 300_000,
     rest_display: DISPLAY_BYTES,
     jupyter_display: DISPLAY_BYTES,
     mcp_display: DISPLAY_BYTES,
@@ -244,8 +280,6 @@ def _cases():
     """Every shape goes one way in and one way out, and the two costliest go every way."""
     for way, size in WAYS.items():
         for shape, make in SHAPES.items():
-            if way is rest_display and shape == "deep lists":
-                continue  # The cell does not end within a minute: it has 15 million lists to build and encode.
             if way in (socket_comm, rest_display) or shape in ("mixed values", "escaped text"):
                 yield f"{way.__name__.replace('_', ' ')}, {shape}", way, size, make
     for shape, (code, size) in FLOODS.items():

@@ -19,6 +19,11 @@ def _join(parts, code, with_end):
     return b"".join([*(struct.pack(code, n) for n in [count, *offsets][: count + 1]), *parts])
 
 
+def v1_frame(channel, texts, buffers=()):
+    """`texts` has the JSON of each of PARTS."""
+    return _join([channel.encode(), *(text.encode() for text in texts), *buffers], "<Q", True)
+
+
 def _split(frame, code, with_end):
     (count,) = struct.unpack_from(code, frame)
     offsets = list(struct.unpack_from(code[0] + code[1] * (count + 1), frame))[1:]
@@ -57,8 +62,7 @@ class Channels:
         message = {"header": header, "parent_header": {}, "metadata": {}, "content": content}
         text = json.dumps(message | {"channel": channel})
         if self.v1:
-            parts = [channel.encode(), *(json.dumps(message[part]).encode() for part in PARTS)]
-            self.socket.send(_join([*parts, *buffers], "<Q", True))
+            self.socket.send(v1_frame(channel, [json.dumps(message[part]) for part in PARTS], buffers))
         else:
             self.socket.send(_join([text.encode(), *buffers], ">I", False) if buffers else text)
         return header["msg_id"]

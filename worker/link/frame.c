@@ -1,18 +1,16 @@
 #include "worker/link/frame.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/json_shape.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/offload.h"
 #include "kernelgate/schema.h"
 #include "kernelgate/text.h"
 #include "worker/link/link.h"
-
-enum {
-    MAX_REPLY_WEIGHT = 10000000
-};
 
 #define TOKEN_FIELD                                                                                          \
     {                                                                                                        \
@@ -83,30 +81,41 @@ static int check_message(struct frame *frame, struct failure *failure)
     return failure_set(failure, FAILURE_BAD_REQUEST, "a message of an unknown type");
 }
 
-/*
- * Whoever made a query reads every item of the reply, and cannot read folded ones (see json.h). So this
- * parses the reply again in full, or replaces it with an error if that would take too much memory.
- */
-static json_t *unfold_reply(const char *body, size_t size)
+/* Whoever made a query cannot read folded items (see json.h). Only `variables` is passed on unread. */
+static void refuse_unreadable_reply(json_t *message)
 {
-    struct json_scanner scanner = {body, body + size};
-    json_scan_value(&scanner, JSON_MAX_DEPTH);
-    if (scanner.weight <= MAX_REPLY_WEIGHT)
-        return json_load_stored(body, size);
-    struct failure failure;
-    failure_set(&failure, FAILURE_TOO_LARGE,
-                "The kernel's answer holds too many values: the limit is about 50,000.");
-    return json_pack("{ss so}", "type", "reply", "error", failure_to_json(&failure));
+    json_t *read = json_copy(json_object_get(message, "reply"));
+    json_object_del(read, "variables");
+    if (json_holds_folded(read)) {
+        struct failure failure;
+        failure_set(
+            &failure, FAILURE_TOO_LARGE,
+            "The kernel's answer holds too many values: the limit is about 1,000 objects or 7,000 strings.");
+        json_object_del(message, "reply");
+        json_object_set_new(message, "error", failure_to_json(&failure));
+    }
+    json_decref(read);
+}
+
+/* A large frame is read off the loop. Folding what is only passed on spares the loop escaping its strings. */
+static void fold_member(json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    if ((!json_object_size(value) && !json_array_size(value)) || json_folded_text(value))
+        return;
+    char *text = json_to_text(value);
+    json_object_set_new(object, name, json_fold(text, strlen(text)));
+    free(text);
 }
 
 static json_t *parse_message(const char *body, size_t size, struct failure *failure)
 {
     json_t *message = json_parse(body, size, failure);
-    if (text_equal(json_get_text(message, "type"), "reply") && json_holds_folded(message)) {
-        json_t *unfolded = unfold_reply(body, size);
-        json_object_set(unfolded, "changed", json_object_get(message, "changed"));
-        json_decref(message);
-        message = unfolded;
+    refuse_unreadable_reply(message);
+    if (size >= OFFLOAD_BYTES) {
+        fold_member(message, "user_expressions");
+        fold_member(json_object_get(message, "prompt"), "arguments");
+        fold_member(json_object_get(message, "reply"), "variables");
     }
     return message;
 }

@@ -1,11 +1,15 @@
 /* Takes assignments and requests, from the inbox stream and from the worker's own channel. */
+#include <assert.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/bus/worker/worker.h"
 #include "kernelgate/json.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/offload.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -86,19 +90,94 @@ static void take_request(struct bus_worker *worker, const struct bus_frame *enve
         bus_request_forward(&request->public);
 }
 
+/* A request whose JSON is built in the pool: unescaping megabytes of text would hold up the loop. */
+struct large_request {
+    struct offload offload;
+    struct bus_worker *worker;
+    char *json, *payload;
+    struct bus_frame envelope;
+    void (*take)(struct large_request *large);
+    /* For an entry of the inbox: which one it is, and what had been read when it came. */
+    char id[ENTRY_ID_SIZE], last_read[ENTRY_ID_SIZE], run[RUN_ID_SIZE];
+};
+
+static void load_large(struct offload *offload)
+{
+    struct large_request *large = CONTAINER_OF(offload, struct large_request, offload);
+    large->envelope.loaded = json_load_stored(large->json, large->envelope.json_size);
+}
+
+static void on_large_loaded(struct offload *offload)
+{
+    struct large_request *large = CONTAINER_OF(offload, struct large_request, offload);
+    large->take(large);
+    json_decref(large->envelope.loaded);
+    worker_release(large->worker);
+    free(large->json);
+    free(large->payload);
+    free(large);
+}
+
+static struct large_request *load_in_pool(struct bus_worker *worker, const struct bus_frame *envelope,
+                                          void (*take)(struct large_request *large))
+{
+    assert(envelope->json_size >= OFFLOAD_BYTES);
+    struct large_request *large = memory_new(sizeof *large);
+    *large = (struct large_request){
+        .offload = {load_large, on_large_loaded}, .worker = worker, .envelope = *envelope, .take = take};
+    large->envelope.json = large->json = memory_copy(envelope->json, envelope->json_size);
+    large->envelope.rest = large->payload = memory_copy(envelope->rest, envelope->rest_size);
+    worker->references++;
+    offload_run(worker->loop, &large->offload, envelope->json_size);
+    return large;
+}
+
+static void read_on(struct bus_worker *worker)
+{
+    /* Store these requests' events before the next read of the inbox, since a client waits for them. */
+    batches_flush(worker);
+    if (worker->untrimmed_bytes > TRIM_AFTER_BYTES)
+        worker_beat(worker);
+    inbox_read(worker);
+}
+
+/* The entry counts as read only now. If Redis was lost meanwhile, it is left for the next read. */
+static void take_large_entry(struct large_request *large)
+{
+    struct bus_worker *worker = large->worker;
+    worker->reading = false;
+    if (!worker->registered)
+        return;
+    if (text_equal(worker->run, large->run) && text_equal(worker->last_read, large->last_read)) {
+        memcpy(worker->last_read, large->id, sizeof worker->last_read);
+        worker->untrimmed_bytes += large->envelope.json_size;
+        take_request(worker, &large->envelope, false, false);
+    }
+    read_on(worker);
+}
+
 /* The fields are `m` and a request, with `a` and an assignment in front if the session is new here. */
-static void take_entry(struct bus_worker *worker, const redisReply *fields)
+static void take_entry(struct bus_worker *worker, const char *id, const redisReply *fields)
 {
     const redisReply *message = fields->element[fields->elements - 1];
     struct bus_frame request, assignment;
-    worker->untrimmed_bytes += message->len;
-    if (!bus_frame_parse(message->str, message->len, ENVELOPE_WORDS, &request))
-        return;
+    bool is_whole = bus_frame_parse(message->str, message->len, ENVELOPE_WORDS, &request);
     bool is_first = fields->elements == 4 && bus_frame_parse(fields->element[1]->str, fields->element[1]->len,
                                                              ENVELOPE_WORDS, &assignment);
-    if (is_first)
+    if (is_whole && !is_first && request.json_size >= OFFLOAD_BYTES) {
+        struct large_request *large = load_in_pool(worker, &request, take_large_entry);
+        snprintf(large->id, sizeof large->id, "%s", id);
+        memcpy(large->last_read, worker->last_read, sizeof large->last_read);
+        memcpy(large->run, worker->run, sizeof large->run);
+        worker->reading = true; /* Later entries wait, to keep their order. */
+        return;
+    }
+    snprintf(worker->last_read, sizeof worker->last_read, "%s", id);
+    worker->untrimmed_bytes += message->len;
+    if (is_whole && is_first)
         take_assignment(worker, &assignment, &request);
-    take_request(worker, &request, false, is_first);
+    if (is_whole)
+        take_request(worker, &request, false, is_first);
 }
 
 static void on_entries(void *context, redisReply *reply)
@@ -111,18 +190,14 @@ static void on_entries(void *context, redisReply *reply)
         return;
     const redisReply *entries = reply->type == REDIS_REPLY_ARRAY ? reply->element[0]->element[1] : NULL;
     size_t bytes = 0;
-    for (size_t i = 0; entries && i < entries->elements && bytes < BYTES_PER_TURN; i++) {
+    for (size_t i = 0; entries && i < entries->elements && bytes < BYTES_PER_TURN && !worker->reading; i++) {
         const redisReply *fields = entries->element[i]->element[1];
         bytes += fields->element[fields->elements - 1]->len;
-        snprintf(worker->last_read, sizeof worker->last_read, "%s", entries->element[i]->element[0]->str);
-        take_entry(worker, fields);
+        take_entry(worker, entries->element[i]->element[0]->str, fields);
     }
-    worker->read_halvings = bytes >= BYTES_PER_TURN ? MOST_HALVINGS : MAX(worker->read_halvings - 1, 0);
-    /* Store these requests' events before the next read of the inbox, since a client waits for them. */
-    batches_flush(worker);
-    if (worker->untrimmed_bytes > TRIM_AFTER_BYTES)
-        worker_beat(worker);
-    inbox_read(worker);
+    bool was_cut = bytes >= BYTES_PER_TURN || worker->reading;
+    worker->read_halvings = was_cut ? MOST_HALVINGS : MAX(worker->read_halvings - 1, 0);
+    read_on(worker);
 }
 
 void inbox_read(struct bus_worker *worker)
@@ -150,6 +225,12 @@ static void take_workspace_request(struct bus_worker *worker, const struct bus_f
         worker->handlers.on_workspace_request(worker->context, user, &request->public);
 }
 
+static void take_large_direct(struct large_request *large)
+{
+    if (!large->worker->closed)
+        take_request(large->worker, &large->envelope, true, false);
+}
+
 void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size)
 {
     struct bus_frame envelope;
@@ -157,6 +238,8 @@ void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size)
         return;
     if (text_equal(envelope.words[ENVELOPE_INCARNATION], "workspace"))
         take_workspace_request(worker, &envelope);
+    else if (envelope.json_size >= OFFLOAD_BYTES)
+        load_in_pool(worker, &envelope, take_large_direct);
     else
         take_request(worker, &envelope, true, false);
 }

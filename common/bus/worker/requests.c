@@ -18,7 +18,8 @@ enum {
 struct open_request *request_new(struct bus_worker *worker, struct owned_session *session,
                                  const struct bus_frame *envelope, bool is_direct)
 {
-    json_t *body = json_load_stored(envelope->json, envelope->json_size);
+    json_t *body = envelope->loaded ? json_incref(envelope->loaded)
+                                    : json_load_stored(envelope->json, envelope->json_size);
     if (!body)
         return NULL;
     struct open_request *request = memory_new(sizeof *request);

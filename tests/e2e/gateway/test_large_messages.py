@@ -8,7 +8,7 @@ import struct
 
 import pytest
 from harness import wait_until
-from harness.jupyter import Channels
+from harness.jupyter import Channels, v1_frame
 from websockets.exceptions import ConnectionClosed
 
 FIGURE = {"data": [{"x": [n / 10 for n in range(30_000)], "name": "é\n🙂"}, {"rows": [{}] * 10_000}]}
@@ -58,6 +58,15 @@ def test_a_tool_takes_and_gives_large_data(stack, client):
     assert [event["value"] for event in map(json.loads, lines) if event["type"] == "answered"] == [FIGURE]
 
 
+def test_a_tool_takes_and_gives_long_text_with_escapes(stack, client):
+    session = client.create(tools=["echo"])
+    text = 'é"\n\x1b🙂' * 100_000
+    waiting = execute(stack, session, f"text = {text[:5]!r} * 100_000\necho(text) == text").json()
+    assert waiting["prompt"]["arguments"] == {"args": [text], "kwargs": {}}
+    session.request("answer", prompt=waiting["prompt"]["prompt"], value=text)
+    assert session.finish(waiting["execution"]).result == "True"
+
+
 def test_expressions_give_large_values(session):
     code = MAKE_FIGURE + "from IPython.display import JSON"
     done = session.run(code, user_expressions={"a": "JSON(figure)", "b": "1"}).done
@@ -95,6 +104,21 @@ def test_a_message_of_too_many_members_is_refused_on_every_door(stack, client):
             channels.wait("nothing")
 
 
+def test_the_parts_of_a_binary_jupyter_frame_share_one_limit(stack):
+    def frame(id, header, parent):
+        header = {"msg_id": id, "msg_type": "kernel_info_request", **header}
+        return v1_frame("shell", [json.dumps(part) for part in (header, parent, {}, {})])
+
+    bulk = {"unknown": [{}] * 2000}
+    with Channels(stack, stack.http.post("/api/kernels").json()["id"], v1=True) as channels:
+        channels.socket.send(frame("a", bulk, {}))
+        channels.socket.send(frame("b", {}, bulk))
+        channels.wait("kernel_info_reply", "b")
+        channels.socket.send(frame("c", bulk, bulk))
+        with pytest.raises(ConnectionClosed, match=r"1009.*too many values"):
+            channels.wait("nothing")
+
+
 def test_bulk_does_not_hide_what_follows_it_from_the_checks(stack):
     with stack.connect(stack.make_token("watched", approval=True)["token"]) as client:
         bulk = {f"unknown{n}": {str(key): {} for key in range(3000)} for n in range(2)}
@@ -123,7 +147,9 @@ def test_a_kernel_s_long_answers_are_read_up_to_a_limit(session):
         "bulk = {'reply': {'variables': [{}] * 100_000}}\n"
         "wire.encode = lambda value, encode=wire.encode: encode(value | bulk if 'reply' in value else value)"
     )
-    assert "too many values" in session.refusal("variables")["message"]
+    assert session.request("variables")["variables"] == [{}] * 100_000
+    session.value("bulk = {'reply': {'matches': [{}] * 10_000}}")
+    assert "too many values" in session.refusal("complete", code="v", cursor=1)["message"]
     assert session.value("v7") == "7"
 
 
@@ -194,7 +220,7 @@ def test_a_client_may_leave_while_its_large_request_is_read(stack, session):
 
 
 def test_a_large_display_keeps_its_place_among_prints_even_if_the_kernel_then_dies(session):
-    show = "display({'application/json': [[0]] * 500_000}, raw=True)"
+    show = "display({'text/plain': 'é\\n' * 500_000}, raw=True)"
     outcome = session.run(
         f"import os\nfor n in range(3): print(n); {show}\nprint('last'); {show}; os._exit(1)"
     )
