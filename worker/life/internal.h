@@ -126,6 +126,8 @@ void opening_kernel_ready(struct life *life, struct moment now);
 void opening_fall_back_to_files(struct life *life, struct moment now, const char *cause);
 
 /* losses.c */
+/* What has become of the files of a session that comes back after a fault. */
+const char *losses_tell_of_files(const struct life *life);
 /* For a session that has just come back: leaves notices of whatever did not come back with it. */
 void losses_tell(struct life *life, struct moment now);
 /* For a new session. If it takes the name of one that expired, leaves a notice and gives its static gist. */

@@ -97,20 +97,34 @@ const char *losses_tell_of_expiry(struct life *life, struct moment now)
     return news;
 }
 
+const char *losses_tell_of_files(const struct life *life)
+{
+    if (life->config.has_last_files)
+        return life->checkpoint && life->request != REQUEST_RESTART
+                   ? "Its files were kept as it last had them, so they may be newer than the variables."
+                   : "Its files were kept as it last had them.";
+    return life->checkpoint
+               ? "Files that were written after that checkpoint are missing. If the lost worker comes back "
+                 "with them, they will appear in recovered/."
+               : "It has no files. If the lost worker comes back with them, they will appear in recovered/.";
+}
+
 static void tell_of_worker_death(struct life *life, struct moment now)
 {
-    if (!life->checkpoint) {
-        life_notify(life, NOTICE_OF_FILES,
-                    "This session's worker was lost before the session had a checkpoint, so it has started "
-                    "empty. Its variables and files are gone: make them again.");
-        return;
-    }
     double age_s = (double)(now.unix_ms - json_get_integer(life->checkpoint, "created_at", 0)) / 1000;
-    life_notify(
-        life, NOTICE_OF_FILES,
-        "This session's worker was lost, so it went back to a checkpoint from %.0f s before. Files that "
-        "were written after that are gone, as are its threads and processes.",
-        age_s);
+    if (life->config.has_last_files && life->request == REQUEST_RESTART)
+        return;
+    if (!life->checkpoint)
+        life_notify(
+            life, NOTICE_OF_FILES,
+            "This session's worker was lost before the session had a checkpoint, so its variables are "
+            "gone: make them again. %s",
+            losses_tell_of_files(life));
+    else
+        life_notify(life, NOTICE_OF_FILES,
+                    "This session's worker was lost, so it went back to a checkpoint from %.0f s before. Its "
+                    "threads and processes are gone. %s",
+                    age_s, losses_tell_of_files(life));
 }
 
 void losses_tell(struct life *life, struct moment now)
@@ -118,7 +132,7 @@ void losses_tell(struct life *life, struct moment now)
     /* It runs no cell, and each refusal says why. */
     if (life->state == LIFE_READ_ONLY)
         return;
-    if (life->config.origin == ORIGIN_LOST)
+    if (life->config.origin == ORIGIN_LOST || life->config.has_last_files)
         tell_of_worker_death(life, now);
     if (life->request == REQUEST_RESTART) {
         life_do(life, DO_DROP_KERNEL_NOTICES);

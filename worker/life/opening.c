@@ -67,14 +67,16 @@ static char *describe_return(struct life *life, struct moment now)
         json_object_set_new(life->resumed, "checkpoint_age_s", json_real(age_s));
         if (was_lost) {
             char *undone = undone_tell(life);
-            char *message = text_format("Resumed from a checkpoint that is %.0f s old. %s", age_s, undone);
+            char *message = text_format("Resumed from a checkpoint that is %.0f s old. %s %s", age_s, undone,
+                                        losses_tell_of_files(life));
             free(undone);
             return message;
         }
     }
     if (was_lost && !life->checkpoint)
-        return text_copy("There was no checkpoint, so the session starts with no variables and no files.");
-    return NULL;
+        return text_format("There was no checkpoint, so the session starts with no variables. %s",
+                           losses_tell_of_files(life));
+    return life->config.has_last_files ? text_copy(losses_tell_of_files(life)) : NULL;
 }
 
 static void finish(struct life *life, struct moment now, enum life_state state, json_t *restored)

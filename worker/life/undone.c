@@ -60,7 +60,7 @@ char *undone_tell(const struct life *life)
         buffer_printf(&text, "%s%s", i > 0 ? ", " : "", json_string_value(json_array_get(life->undone, i)));
     if (count > 0)
         buffer_append_text(&text, count > MAX_NAMED ? " and those after them." : ".");
-    if (count > 0 && life->checkpoint)
+    if (count > 0 && json_get_flag(life->checkpoint, "background", false) && !life->config.has_last_files)
         buffer_append_text(&text, " The files may be newer than the variables, and hold some of that work.");
     return buffer_take(&text);
 }

@@ -5,7 +5,7 @@
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
 #include "worker/session/session.h"
-#include "worker/volume/volume.h"
+#include "worker/volume/record.h"
 
 static struct metric saves = {"kernelgate_checkpoints_total", "Checkpoints that were attempted.", "outcome"};
 
@@ -68,6 +68,9 @@ void save_keep(struct session *session, json_t *description, bool with_prompts)
     if (with_prompts)
         json_object_set_new(description, "prompts", machine_export_prompts(session->machine));
     bus_session_set_checkpoint(session->bus, json_incref(description));
+    /* After a power cut the folder is preferred to this checkpoint, so it must hold no less. */
+    if (session->volume && !session_has_ended(session))
+        volume_note_unsynced_files(session->volume);
 }
 
 static void on_files_restored(void *context, json_t *result, const struct failure *failure)
@@ -83,7 +86,9 @@ static void on_files_restored(void *context, json_t *result, const struct failur
 void restore_files(struct session *session, const json_t *description)
 {
     assert(!session->job);
-    struct checkpoint_folders folders = save_folders(session);
+    /* A folder that was kept is newer than the checkpoint's. */
+    struct checkpoint_folders folders =
+        own_folder_kept(session) ? (struct checkpoint_folders){0} : save_folders(session);
     session->job = checkpoint_restore_files(session->base, description, &folders, on_files_restored, session);
 }
 

@@ -1,5 +1,6 @@
 /* Ties a session to the folder that holds the only copy of its newest files. */
 #include "kernelgate/json.h"
+#include "kernelgate/text.h"
 #include "worker/folders/folders.h"
 #include "worker/session/session.h"
 
@@ -11,6 +12,18 @@ void own_folder_find(struct session *session, const struct bus_assignment *from)
     if (!own->last)
         own->last =
             json_pack("{sI}", "epoch", (json_int_t)(from->details ? bus_session_epoch(session->bus) - 1 : 0));
+    if (!session->is_new)
+        own->entry = folders_take(session->worker->folders, session->bus, own->last, from->checkpoint,
+                                  json_object_get(session->options, "mounts"));
+    own->was_kept = own->entry != NULL;
+}
+
+bool own_folder_has_last_files(const struct session *session, const struct bus_assignment *from)
+{
+    if (text_equal(from->from, "lost"))
+        return session->folder.was_kept || json_get_text(session->options, "workspace");
+    /* Redis thinks it paused. Unless its checkpoint was only recorded late, Redis has lost a later stay. */
+    return session->folder.was_kept && !json_get_flag(from->checkpoint, "recorded_late", false);
 }
 
 struct volume *own_folder_kept(const struct session *session)

@@ -77,6 +77,7 @@ static void make_life(struct session *session, const struct bus_assignment *from
         .session = session->name,
         .origin = origin,
         .checkpoint = from->checkpoint,
+        .has_last_files = own_folder_has_last_files(session, from),
         .remembered = from->remembered,
         .backup_interval_s = settings_number(settings, "store.checkpoint_interval_s"),
         .backup_phase = random_fraction(),
@@ -87,7 +88,7 @@ static void make_life(struct session *session, const struct bus_assignment *from
         .max_idle_timeout_s = settings_number(settings, "limits.max_idle_timeout_s"),
         .closes_when_idle = text_equal(settings_text(settings, "limits.on_idle"), "close")};
     session->base = checkpoint_base_new(session->worker->checkpoints);
-    session->backup.was_lost = origin == ORIGIN_LOST;
+    session->backup.was_lost = origin == ORIGIN_LOST || own_folder_kept(session);
     session->life = life_new(&config, session_now(session));
 }
 

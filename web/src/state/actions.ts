@@ -111,16 +111,16 @@ export async function pause(): Promise<void> {
 
 export async function resume(): Promise<void> {
   const wasLost = sessionState.value === "lost";
-  const reply = await request<Saved & { checkpoint_age_s?: number }>("resume", {
+  const reply = await request<Saved & { checkpoint_age_s?: number; message?: string }>("resume", {
     session: sessionName.value,
   });
   const age = formatSeconds(Math.round(reply.checkpoint_age_s ?? 0));
   if (!wasLost) report("Resumed.", reply);
   else if (reply.checkpoint_age_s === undefined)
-    notify("There was no checkpoint, so the session starts empty.", "warning");
+    notify(reply.message ?? "There was no checkpoint.", "warning");
   else
     notify(
-      `Resumed from a checkpoint made ${age} ago. What ran after it is gone. ${describeSkipped(reply.skipped)}`,
+      `Resumed from a checkpoint made ${age} ago. Variables from after it are gone. ${describeSkipped(reply.skipped)}`,
       "warning",
     );
 }
