@@ -4,8 +4,8 @@
  * pool, where a few large checkpoints would hold up every session's files.
  *
  * A job needs one of a few slots to start, so that a draining worker does not save every session at once.
- * Saves, restores and deletions each have their own slots. A job that is kept waiting by its kernel gives up
- * its slot and runs on, so that one session's stuck pickling code holds up no other session.
+ * Saves, restores, renewals and deletions each have their own slots. A job that is kept waiting by its kernel
+ * gives up its slot and runs on, so that one session's stuck pickling code holds up no other session.
  */
 #include "worker/checkpoint/checkpoint.h"
 
@@ -15,15 +15,17 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include "kernelgate/clock.h"
 #include "kernelgate/deferred.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "worker/checkpoint/base.h"
 #include "worker/checkpoint/description.h"
 #include "worker/link/link.h"
 
@@ -31,12 +33,14 @@ enum {
     SLOTS_PER_KIND = 8,
     SLOW_KERNEL_MS = 500,
     PIPE_BYTES = 1 << 20,
-    KEEP_MARGIN_S = 3600, /* So that a checkpoint outlasts the record that names it. */
+    KEEP_MARGIN_S = 3600,
+    KEEP_MARGIN_SWEEPS = 6,
 };
 
 enum job_kind {
     JOB_SAVE,
     JOB_RESTORE,
+    JOB_RENEW,
     JOB_DELETE,
     JOB_KINDS,
 };
@@ -68,7 +72,8 @@ struct checkpoint_job {
     json_t *reply;
     struct failure kernel_failure;
 
-    json_t *description;  /* Of what is being restored. */
+    struct checkpoint_base *base; /* Or NULL. It may be gone once the job is cancelled. */
+    json_t *description;  /* Of what is being restored, or of the checkpoint whose variables a save keeps. */
     checkpoint_done done; /* NULL once cancelled, and for deletions. */
     void *context;
 };
@@ -79,28 +84,14 @@ struct checkpoints {
     struct store *store;
     uv_timer_t sweep_timer;
     TAILQ_HEAD(, checkpoint_job) jobs; /* Those that have not ended, oldest first. */
+    LIST_HEAD(, checkpoint_base) bases;
+    int format;
     int slots_taken[JOB_KINDS];
     int references; /* One for each job that is not yet freed, and one for the timer. */
     bool closing, sweeping;
 };
 
-struct checkpoint_base {
-    struct checkpoints *checkpoints;
-};
-
 static void start_waiting_jobs(struct checkpoints *checkpoints);
-
-struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints)
-{
-    struct checkpoint_base *base = memory_new(sizeof *base);
-    base->checkpoints = checkpoints;
-    return base;
-}
-
-void checkpoint_base_free(struct checkpoint_base *base)
-{
-    free(base);
-}
 
 static void checkpoints_release(struct checkpoints *checkpoints)
 {
@@ -118,8 +109,7 @@ static void on_job_closed(uv_handle_t *handle)
     checkpoints_release(job->checkpoints);
     json_decref(job->reply);
     json_decref(job->description);
-    free(job->step.home);
-    free(job->step.packages);
+    step_free(&job->step);
     free(job);
 }
 
@@ -129,7 +119,8 @@ static void on_async_closed(uv_handle_t *handle)
              on_job_closed);
 }
 
-static void delete_by_id(struct checkpoints *checkpoints, const char *id);
+static void start_deleting(struct checkpoints *checkpoints, void (*run)(struct step *step),
+                           const struct checkpoint_id *id);
 
 static const struct failure *job_failure(struct checkpoint_job *job)
 {
@@ -149,7 +140,7 @@ static const struct failure *job_failure(struct checkpoint_job *job)
 static json_t *job_result(const struct checkpoint_job *job)
 {
     if (job->run == step_save)
-        return description_new(&job->step, job->reply);
+        return description_new(&job->step, job->kernel ? job->reply : job->description);
     return json_pack("{so}", "skipped", description_skipped(job->description, job->reply));
 }
 
@@ -174,9 +165,11 @@ static void job_end_if_ready(struct checkpoint_job *job)
     TAILQ_REMOVE(&job->checkpoints->jobs, job, entry);
     uv_close((uv_handle_t *)&job->thread_ended, on_async_closed);
     if (job->run == step_save && began && (failure || !job->done))
-        delete_by_id(job->checkpoints, job->step.id);
+        start_deleting(job->checkpoints, step_abandon, &job->step.pool.id);
     if (job->run == step_sweep)
         job->checkpoints->sweeping = false;
+    if (job->done && job->base && job->run && (!failure || job->kind == JOB_RESTORE))
+        base_learn(job->base, &job->step);
     if (job->done) {
         json_t *result = failure ? NULL : job_result(job);
         job->done(job->context, result, failure);
@@ -273,14 +266,20 @@ static void run_thread(void *argument)
 static int ask_kernel(struct checkpoint_job *job)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    bool saving = job->run == step_save, in_pieces = saving && job->step.pool.id.format != 1;
+    /* For pieces, the kernel must first be told which are stored. */
+    if ((in_pieces ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC)) != 0)
         return -errno;
-    bool saving = job->run == step_save;
     int theirs = ends[saving];
     job->step.pipe = ends[!saving];
     fcntl(job->step.pipe, F_SETFL, O_NONBLOCK);
-    fcntl(job->step.pipe, F_SETPIPE_SZ, PIPE_BYTES);
-    json_t *fields = json_pack("{sb}", "careful", job->careful);
+    if (in_pieces)
+        setsockopt(theirs, SOL_SOCKET, SO_SNDBUF, &(int){PIPE_BYTES}, sizeof(int));
+    else
+        fcntl(job->step.pipe, F_SETPIPE_SZ, PIPE_BYTES);
+    json_t *fields =
+        json_pack("{sb sb sf}", "careful", job->careful, "pieces", in_pieces, "variable_timeout_s",
+                  settings_number(job->checkpoints->settings, "store.variable_timeout_s"));
     uv_timer_start(&job->deadline, on_kernel_check_due, SLOW_KERNEL_MS / 4, SLOW_KERNEL_MS / 4);
     job->query = link_query(job->kernel, saving ? "checkpoint_save" : "checkpoint_load", fields, theirs,
                             on_kernel_reply, job);
@@ -328,7 +327,8 @@ static struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_
     job->run = run;
     job->done = done;
     job->context = context;
-    job->step.store = checkpoints->store;
+    job->step.pool =
+        (struct pool){.store = checkpoints->store, .stop = &job->step.stop, .failure = &job->step.failure};
     job->step.pipe = -1;
     job->step.kernel_timeout_ms =
         (int64_t)(settings_number(checkpoints->settings, "store.kernel_timeout_s") * 1000);
@@ -341,14 +341,30 @@ static struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_
     return job;
 }
 
+/*
+ * A checkpoint must outlast the record that names it, which lives for bus.paused_ttl_s from when its session
+ * is paused or lost. The margin covers slow saves, clocks that differ, and a few renewals that fail.
+ */
+static int64_t keep_ms(const struct checkpoints *checkpoints)
+{
+    double ttl_s = settings_number(checkpoints->settings, "bus.paused_ttl_s");
+    double sweeps_s = KEEP_MARGIN_SWEEPS * settings_number(checkpoints->settings, "store.sweep_interval_s");
+    return (int64_t)((ttl_s + MAX(sweeps_s, MIN(ttl_s, KEEP_MARGIN_S))) * 1000);
+}
+
 struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct checkpoint_base *base,
                                        struct link *link, const json_t *kept,
                                        const struct checkpoint_folders *folders, checkpoint_done done,
                                        void *context)
 {
-    int64_t keep_s = (int64_t)settings_number(checkpoints->settings, "bus.paused_ttl_s") + KEEP_MARGIN_S;
     struct checkpoint_job *job = job_new(checkpoints, JOB_SAVE, step_save, done, context);
-    checkpoint_make_id(job->step.id, clock_unix_ms() + keep_s * 1000);
+    if (!link && description_has_part(kept, "variables")) {
+        job->description = json_deep_copy(kept);
+        if (description_read_id(kept, &job->step.kept, &job->step.failure) != 0)
+            job->run = NULL;
+    }
+    base_plan_save(base, &job->step, checkpoints->format, keep_ms(checkpoints));
+    job->base = base;
     job->kernel = link;
     job->step.home = text_copy(folders->home);
     job->step.packages = text_copy(folders->packages);
@@ -358,15 +374,18 @@ struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct c
 
 json_t *checkpoint_describe_begun(const struct checkpoint_job *save)
 {
-    return json_pack("{ss si}", "id", save->step.id, "format", CHECKPOINT_FORMAT);
+    const struct checkpoint_id *id = &save->step.pool.id;
+    return json_pack("{ss si sb}", "id", id_to_text(id).text, "format", id->format, "begun", true);
 }
 
-static struct checkpoint_job *restore_new(struct checkpoints *checkpoints, const json_t *description,
+static struct checkpoint_job *restore_new(struct checkpoint_base *base, const json_t *description,
                                           void (*run)(struct step *step), checkpoint_done done, void *context)
 {
-    struct checkpoint_job *job = job_new(checkpoints, JOB_RESTORE, run, done, context);
+    struct checkpoint_job *job = job_new(base->checkpoints, JOB_RESTORE, run, done, context);
+    job->base = base;
+    job->step.expires_at_ms = json_get_integer(description, "expires_at", 0);
     job->description = json_deep_copy(description);
-    if (description_read_id(description, job->step.id, &job->step.failure) != 0)
+    if (description_read_id(description, &job->step.pool.id, &job->step.failure) != 0)
         job->run = NULL;
     return job;
 }
@@ -376,7 +395,7 @@ struct checkpoint_job *checkpoint_restore_files(struct checkpoint_base *base, co
                                                 checkpoint_done done, void *context)
 {
     struct checkpoints *checkpoints = base->checkpoints;
-    struct checkpoint_job *job = restore_new(checkpoints, description, step_restore_files, done, context);
+    struct checkpoint_job *job = restore_new(base, description, step_restore_files, done, context);
     job->step.home = description_has_part(description, "files") ? text_copy(folders->home) : NULL;
     job->step.packages = description_has_part(description, "packages") ? text_copy(folders->packages) : NULL;
     start_waiting_jobs(checkpoints);
@@ -389,7 +408,7 @@ struct checkpoint_job *checkpoint_restore_variables(struct checkpoint_base *base
     struct checkpoints *checkpoints = base->checkpoints;
     bool saved = description_has_part(description, "variables");
     struct checkpoint_job *job =
-        restore_new(checkpoints, description, saved ? step_feed_variables : NULL, done, context);
+        restore_new(base, description, saved ? step_feed_variables : NULL, done, context);
     job->kernel = link;
     start_waiting_jobs(checkpoints);
     return job;
@@ -405,29 +424,77 @@ void checkpoint_cancel(struct checkpoint_job *job)
     job_end_if_ready(job);
 }
 
-static void delete_by_id(struct checkpoints *checkpoints, const char *id)
+static void start_deleting(struct checkpoints *checkpoints, void (*run)(struct step *step),
+                           const struct checkpoint_id *id)
 {
     if (checkpoints->closing)
         return;
-    memcpy(job_new(checkpoints, JOB_DELETE, step_delete, NULL, NULL)->step.id, id, CHECKPOINT_ID_SIZE);
+    job_new(checkpoints, JOB_DELETE, run, NULL, NULL)->step.pool.id = *id;
     start_waiting_jobs(checkpoints);
 }
 
 void checkpoint_delete(struct checkpoints *checkpoints, const json_t *description)
 {
-    char id[CHECKPOINT_ID_SIZE] = "";
+    struct checkpoint_id id, next = {0};
     struct failure failure;
-    if (description_read_id(description, id, &failure) == 0)
-        delete_by_id(checkpoints, id);
+    const json_t *replaced_by = json_object_get(description, "replaced_by");
+    if (description_read_id(description, &id, &failure) != 0 ||
+        (replaced_by && description_read_id(replaced_by, &next, &failure) != 0))
+        return;
+    if (id_shares_pool(&id, &next))
+        start_deleting(checkpoints, step_prune, &next);
+    else if (!text_equal(id.group, next.group))
+        start_deleting(checkpoints, json_get_flag(description, "begun", false) ? step_abandon : step_delete,
+                       &id);
+}
+
+struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints)
+{
+    struct checkpoint_base *base = memory_new(sizeof *base);
+    base->checkpoints = checkpoints;
+    LIST_INSERT_HEAD(&checkpoints->bases, base, entry);
+    return base;
+}
+
+void checkpoint_base_free(struct checkpoint_base *base)
+{
+    checkpoint_cancel(base->renewal);
+    LIST_REMOVE(base, entry);
+    base_forget(base);
+    free(base);
+}
+
+static void on_renewed(void *context, json_t *result, const struct failure *failure)
+{
+    struct checkpoint_base *base = context;
+    const struct step *step = &base->renewal->step;
+    base->renewal = NULL;
+    if (failure)
+        log_warning("a live session's checkpoint could not be renewed: %s", failure->message);
+    else if (id_shares_pool(&base->id, &step->pool.id))
+        base->expires_at_ms = MAX(base->expires_at_ms, step->expires_at_ms);
+}
+
+static void renew_bases(struct checkpoints *checkpoints)
+{
+    for (struct checkpoint_base *base = LIST_FIRST(&checkpoints->bases); base;
+         base = LIST_NEXT(base, entry)) {
+        int64_t until_ms = base_renewal_ms(base, keep_ms(checkpoints));
+        if (base->renewal || until_ms == 0)
+            continue;
+        base->renewal = job_new(checkpoints, JOB_RENEW, step_renew, on_renewed, base);
+        base->renewal->step.pool.id = base->id;
+        base->renewal->step.expires_at_ms = until_ms;
+    }
 }
 
 static void on_sweep_due(uv_timer_t *timer)
 {
     struct checkpoints *checkpoints = CONTAINER_OF(timer, struct checkpoints, sweep_timer);
-    if (checkpoints->sweeping)
-        return;
+    renew_bases(checkpoints);
+    if (!checkpoints->sweeping)
+        job_new(checkpoints, JOB_DELETE, step_sweep, NULL, NULL);
     checkpoints->sweeping = true;
-    job_new(checkpoints, JOB_DELETE, step_sweep, NULL, NULL);
     start_waiting_jobs(checkpoints);
 }
 
@@ -437,13 +504,24 @@ struct checkpoints *checkpoints_new(uv_loop_t *loop, const struct settings *sett
     if (!store)
         return NULL;
     struct checkpoints *checkpoints = memory_new(sizeof *checkpoints);
-    *checkpoints = (struct checkpoints){.loop = loop, .settings = settings, .store = store, .references = 1};
+    *checkpoints = (struct checkpoints){
+        .loop = loop, .settings = settings, .store = store, .format = 1, .references = 1};
     TAILQ_INIT(&checkpoints->jobs);
     uint64_t interval_ms = (uint64_t)(settings_number(settings, "store.sweep_interval_s") * 1000);
     uv_timer_init(loop, &checkpoints->sweep_timer);
     /* The first sweep comes early, or a worker that is restarted often would never sweep. */
     uv_timer_start(&checkpoints->sweep_timer, on_sweep_due, interval_ms / 20, interval_ms);
     return checkpoints;
+}
+
+int checkpoints_newest_format(void)
+{
+    return NEWEST_FORMAT;
+}
+
+void checkpoints_set_format(struct checkpoints *checkpoints, int format)
+{
+    checkpoints->format = MAX(1, MIN(format, NEWEST_FORMAT));
 }
 
 static void on_sweep_timer_closed(uv_handle_t *handle)
@@ -453,7 +531,7 @@ static void on_sweep_timer_closed(uv_handle_t *handle)
 
 void checkpoints_close(struct checkpoints *checkpoints)
 {
-    assert(!checkpoints->closing);
+    assert(!checkpoints->closing && LIST_EMPTY(&checkpoints->bases));
     checkpoints->closing = true;
     for (struct checkpoint_job *job = TAILQ_FIRST(&checkpoints->jobs), *next; job; job = next) {
         next = TAILQ_NEXT(job, entry);

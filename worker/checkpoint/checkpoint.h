@@ -2,7 +2,8 @@
  * Checkpoints: a session's variables, working folder and installed packages, kept in the store.
  *
  * A checkpoint is known by its description, a small JSON object to keep in the session's record:
- *   {id, format, created_at, expires_at, bytes, python?, skipped: [{name, reason}], parts: [...]}
+ *   {id, format, created_at, expires_at, bytes, written, python?, skipped: [{name, reason}], parts: [...]}
+ * `bytes` is how much it holds, and `written` how much of that its save had to add to the store.
  * It exists only once every part is safely stored, so record it, and only then delete the one before it.
  * Whoever records it may add members of their own.
  * Restoring changes nothing in the store, and so a fork is one save and any number of restores.
@@ -28,6 +29,11 @@ struct checkpoints *checkpoints_new(uv_loop_t *loop, const struct settings *sett
                                     struct failure *failure);
 /* Cancels what is under way; the loop runs on until that has ended. */
 void checkpoints_close(struct checkpoints *checkpoints);
+
+/* The newest format that this version reads. */
+int checkpoints_newest_format(void);
+/* The newest that every worker in the cluster reads, which saves use from now on. It is 1 to begin with. */
+void checkpoints_set_format(struct checkpoints *checkpoints, int format);
 
 /*
  * What one session is known to have in the store already. Restoring and saving fill it in, and a save writes
@@ -82,8 +88,12 @@ struct checkpoint_job *checkpoint_restore_variables(struct checkpoint_base *base
 void checkpoint_cancel(struct checkpoint_job *job);
 
 /*
- * Deletes in the background. What cannot be deleted now goes later. Never give it a finished checkpoint of a
- * session that goes on: a session's checkpoints share pieces. One that is not recorded can just be dropped.
+ * Deletes in the background. What cannot be deleted now goes later. A session's checkpoints share pieces, so
+ * the description must be one of these:
+ * - its last, when the session is gone;
+ * - one with the member `replaced_by`, the description that has been recorded in its place;
+ * - one from checkpoint_describe_begun, which will never be recorded.
+ * A finished checkpoint that is not to be recorded can just be dropped: the next one deletes it.
  */
 void checkpoint_delete(struct checkpoints *checkpoints, const json_t *description);
 

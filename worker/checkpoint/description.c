@@ -1,11 +1,13 @@
 #include "worker/checkpoint/description.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "kernelgate/clock.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
+
+#define UNSETTLED_REASON                                                                                     \
+    "this file kept changing while it was saved, so its copy may mix older and newer bytes"
 
 enum {
     SKIPPED_MAX = 1000,
@@ -38,33 +40,48 @@ json_t *description_skipped(const json_t *description, const json_t *reply)
     return skipped;
 }
 
-json_t *description_new(const struct step *save, const json_t *reply)
+/* What the kernel left out, and the files that did not hold still. */
+static json_t *skipped_by_save(const struct step *save, const json_t *variables)
+{
+    json_t *skipped = description_skipped(NULL, variables);
+    /* A description whose variables are kept also names files, but those have been saved anew. */
+    for (size_t i = json_array_size(skipped); i-- > 0;) {
+        if (text_equal(json_get_text(json_array_get(skipped, i), "reason"), UNSETTLED_REASON))
+            json_array_remove(skipped, i);
+    }
+    for (size_t i = 0; i < json_array_size(save->unsettled); i++)
+        json_array_append_new(skipped, json_pack("{sO ss}", "name", json_array_get(save->unsettled, i),
+                                                 "reason", UNSETTLED_REASON));
+    return skipped;
+}
+
+json_t *description_new(const struct step *save, const json_t *variables)
 {
     json_t *parts = save->home ? json_pack("[s]", "files") : json_array();
-    json_t *description = json_pack(
-        "{ss si sI sI sI so so}", "id", save->id, "format", CHECKPOINT_FORMAT, "created_at",
-        (json_int_t)clock_unix_ms(), "expires_at", (json_int_t)checkpoint_id_expiry_ms(save->id), "bytes",
-        (json_int_t)save->bytes, "skipped", description_skipped(NULL, reply), "parts", parts);
+    json_t *description =
+        json_pack("{ss si sI sI sI sI so so}", "id", id_to_text(&save->pool.id).text, "format",
+                  save->pool.id.format, "created_at", (json_int_t)clock_unix_ms(), "expires_at",
+                  (json_int_t)save->expires_at_ms, "bytes", (json_int_t)save->bytes, "written",
+                  (json_int_t)save->written, "skipped", skipped_by_save(save, variables), "parts", parts);
     if (save->packages)
         json_array_append_new(parts, json_string("packages"));
-    if (reply) {
+    if (variables) {
         json_array_append_new(parts, json_string("variables"));
-        json_object_set_new(description, "python", bounded_text(reply, "python"));
+        json_object_set_new(description, "python", bounded_text(variables, "python"));
     }
     return description;
 }
 
-int description_read_id(const json_t *description, char id[CHECKPOINT_ID_SIZE], struct failure *failure)
+int description_read_id(const json_t *description, struct checkpoint_id *id, struct failure *failure)
 {
     int64_t format = json_get_integer(description, "format", 0);
-    const char *text = json_get_text(description, "id");
-    if (format != CHECKPOINT_FORMAT)
-        return failure_set(failure, FAILURE_CONFLICT,
-                           "The checkpoint has format %lld, and this version of kernelgate reads format %d.",
-                           (long long)format, CHECKPOINT_FORMAT);
-    if (checkpoint_id_expiry_ms(text) == 0)
+    if (format < 1 || format > NEWEST_FORMAT)
+        return failure_set(
+            failure, FAILURE_CONFLICT,
+            "The checkpoint has format %lld, and this version of kernelgate reads up to format %d.",
+            (long long)format, NEWEST_FORMAT);
+    if (!id_from_text(id, (int)format, json_get_text(description, "id")))
         return failure_set(failure, FAILURE_CONFLICT, "The session's record does not name a checkpoint.");
-    snprintf(id, CHECKPOINT_ID_SIZE, "%s", text);
     return 0;
 }
 

@@ -4,11 +4,12 @@
 
 #include "worker/checkpoint/steps.h"
 
-json_t *description_new(const struct step *save, const json_t *reply);
+/* `variables` is the kernel's reply, or the description whose variables were kept, or NULL for none. */
+json_t *description_new(const struct step *save, const json_t *variables);
 /* `conflict` for one that this version cannot read. */
-int description_read_id(const json_t *description, char id[CHECKPOINT_ID_SIZE], struct failure *failure);
+int description_read_id(const json_t *description, struct checkpoint_id *id, struct failure *failure);
 bool description_has_part(const json_t *description, const char *name);
-/* The variables that either one names as skipped, in a new array. */
+/* What either one names as skipped, in a new array. */
 json_t *description_skipped(const json_t *description, const json_t *reply);
 
 #endif

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "kernelgate/memory.h"
+#include "worker/checkpoint/tree.h"
 #include "worker/volume/beneath.h"
 
 enum {
@@ -102,7 +103,7 @@ static int add_file(struct packer *packer, const struct walk_entry *found)
 {
     int fd = beneath_open_member(found->folder, found->name, 0);
     if (fd < 0)
-        return fd == -ENOENT || fd == -ELOOP ? 0 : fd;
+        return fd == -ENOENT || fd == -ELOOP || fd == -ENXIO ? 0 : fd;
     struct stat status;
     int rv = fstat(fd, &status) != 0   ? -errno
              : S_ISREG(status.st_mode) ? add_entry(packer, &status, fd, NULL)
@@ -148,11 +149,8 @@ int tar_pack(const char *folder, struct part *part, struct failure *failure)
         rv = beneath_walk(root, &(struct walker){.visit = visit, .thorough = true}, packer);
     if (rv == 0 && archive_write_close(packer->archive) != ARCHIVE_OK)
         rv = -EIO;
-    if (rv != 0 && !failure->code) {
-        failure_set(failure, FAILURE_CONFLICT, "The session's files could not be saved, at %.400s: %s.",
-                    packer->path, rv == -ENAMETOOLONG ? "it is nested too deeply" : strerror(-rv));
-        failure_hint(failure, "Move or delete it, and try again.");
-    }
+    if (rv != 0 && !failure->code)
+        tree_explain(packer->path, rv, failure);
     archive_write_free(packer->archive);
     archive_entry_linkresolver_free(packer->links);
     free(packer);

@@ -37,7 +37,7 @@ struct part {
     struct block block;
 };
 
-static struct part *part_new(struct store_stream *stream, const char *id, const char *name,
+static struct part *part_new(struct store_stream *stream, const struct checkpoint_id *id, const char *name,
                              const atomic_bool *stop, struct failure *failure)
 {
     struct part *part = memory_new(sizeof *part);
@@ -45,7 +45,7 @@ static struct part *part_new(struct store_stream *stream, const char *id, const 
     part->name = name;
     part->stop = stop;
     part->failure = failure;
-    part->seed = XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(id, strlen(id)));
+    part->seed = XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(id->group, strlen(id->group)));
     return part;
 }
 
@@ -68,11 +68,11 @@ static int check_stop(const struct part *part)
     return 0;
 }
 
-struct part *part_create(struct store *store, const char *id, const char *name, const atomic_bool *stop,
-                         struct failure *failure)
+struct part *part_create(struct store *store, const struct checkpoint_id *id, const char *name,
+                         const atomic_bool *stop, struct failure *failure)
 {
-    struct part_header header = {MAGIC, htole32(CHECKPOINT_FORMAT)};
-    struct store_stream *stream = store_create(store, id, name, stop, failure);
+    struct part_header header = {MAGIC, htole32(id->format)};
+    struct store_stream *stream = store_create(store, id->group, name, stop, failure);
     if (stream && store_write(stream, &header, sizeof header, failure) == 0)
         return part_new(stream, id, name, stop, failure);
     store_close(stream);
@@ -124,49 +124,47 @@ int part_finish(struct part *part)
     return store_commit(part->stream, part->failure);
 }
 
-static int damaged(const char *name, const char *how, struct failure *failure)
+int part_damaged(const char *name, const char *how, struct failure *failure)
 {
     return failure_set(failure, FAILURE_CONFLICT, "The checkpoint is damaged: its %s part %s.", name, how);
 }
 
-static void explain_missing(const char *name, struct failure *failure)
+int part_explain_missing(const char *name, struct failure *failure)
 {
     if (failure->code != FAILURE_NOT_FOUND)
-        return;
-    failure_set(failure, FAILURE_CONFLICT,
-                "The checkpoint's %s part is missing from the store: it has expired or been deleted, or the "
-                "workers do not all share one store.url.",
-                name);
+        return failure->code;
+    return failure_set(
+        failure, FAILURE_CONFLICT,
+        "The checkpoint's %s part is missing from the store: it has expired or been deleted, or the "
+        "workers do not all share one store.url.",
+        name);
 }
 
 static int read_exactly(struct part *part, void *data, size_t size)
 {
     ssize_t count = store_read(part->stream, data, size, part->failure);
-    if (count < 0) {
-        explain_missing(part->name, part->failure);
-        return part->failure->code;
-    }
-    return (size_t)count == size ? 0 : damaged(part->name, "is cut short", part->failure);
+    if (count < 0)
+        return part_explain_missing(part->name, part->failure);
+    return (size_t)count == size ? 0 : part_damaged(part->name, "is cut short", part->failure);
 }
 
-struct part *part_open(struct store *store, const char *id, const char *name, const atomic_bool *stop,
-                       struct failure *failure)
+struct part *part_open(struct store *store, const struct checkpoint_id *id, const char *name,
+                       const atomic_bool *stop, struct failure *failure)
 {
-    struct store_stream *stream = store_open(store, id, name, stop, failure);
+    struct store_stream *stream = store_open(store, id->group, name, stop, failure);
     if (!stream) {
-        explain_missing(name, failure);
+        part_explain_missing(name, failure);
         return NULL;
     }
     struct part *part = part_new(stream, id, name, stop, failure);
     struct part_header header;
     int rv = read_exactly(part, &header, sizeof header);
     if (rv == 0 && memcmp(header.magic, MAGIC, sizeof MAGIC) != 0)
-        rv = damaged(name, "does not begin as it should", failure);
-    if (rv == 0 && le32toh(header.format) != CHECKPOINT_FORMAT)
-        rv = failure_set(
-            failure, FAILURE_CONFLICT,
-            "The checkpoint's %s part has format %u, and this version of kernelgate reads format %d.", name,
-            le32toh(header.format), CHECKPOINT_FORMAT);
+        rv = part_damaged(name, "does not begin as it should", failure);
+    if (rv == 0 && le32toh(header.format) != (uint32_t)id->format)
+        rv = failure_set(failure, FAILURE_CONFLICT,
+                         "The checkpoint's %s part has format %u, where its description says %d.", name,
+                         le32toh(header.format), id->format);
     if (rv == 0)
         return part;
     part_close(part);
@@ -186,7 +184,7 @@ ssize_t part_read(struct part *part, const void **data)
         return -1;
     if (size > PART_BLOCK_BYTES ||
         le64toh(block->checksum) != XXH3_64bits_withSeed(block->data, size, part->seed++)) {
-        damaged(part->name, "fails its checksum", part->failure);
+        part_damaged(part->name, "fails its checksum", part->failure);
         return -1;
     }
     part->size += (int64_t)size;

@@ -2,108 +2,140 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-#include <uv.h>
 
 #include "kernelgate/clock.h"
-#include "kernelgate/crypto.h"
-#include "kernelgate/text.h"
 #include "worker/checkpoint/tar.h"
+#include "worker/checkpoint/tree.h"
+#include "worker/checkpoint/variables.h"
 #include "worker/volume/beneath.h"
 
-#define ID_PREFIX "checkpoint-"
-
-enum {
-    ID_TIME_DIGITS = 11,
-    ID_RANDOM_DIGITS = 20,
-    STOP_CHECK_MS = 100,
-    BYTES_PER_EXTRA_MS = 10000,
-};
-
-void checkpoint_make_id(char id[CHECKPOINT_ID_SIZE], int64_t expires_at_ms)
+void step_free(struct step *step)
 {
-    int length = snprintf(id, CHECKPOINT_ID_SIZE, ID_PREFIX "%0*lld-", ID_TIME_DIGITS,
-                          (long long)(expires_at_ms + 999) / 1000);
-    crypto_random_hex(id + length, ID_RANDOM_DIGITS + 1);
-}
-
-int64_t checkpoint_id_expiry_ms(const char *id)
-{
-    if (!text_starts_with(id, ID_PREFIX))
-        return 0;
-    const char *time = id + strlen(ID_PREFIX);
-    if (strspn(time, "0123456789") != ID_TIME_DIGITS || time[ID_TIME_DIGITS] != '-')
-        return 0;
-    const char *random = time + ID_TIME_DIGITS + 1;
-    if (strspn(random, "0123456789abcdef") != ID_RANDOM_DIGITS || random[ID_RANDOM_DIGITS])
-        return 0;
-    return strtoll(time, NULL, 10) * 1000;
-}
-
-/* The time limit covers all waits together. Otherwise a kernel could restart it by sending a byte. */
-static int await_kernel(struct step *step, short events)
-{
-    while (step->kernel_waited_ms < step->kernel_timeout_ms + step->piped_bytes / BYTES_PER_EXTRA_MS) {
-        if (step->stop)
-            return failure_set(&step->failure, FAILURE_UNAVAILABLE, "The checkpoint was cancelled.");
-        uint64_t start_ms = uv_hrtime() / 1000000;
-        int ready = poll(&(struct pollfd){step->pipe, events}, 1, STOP_CHECK_MS);
-        step->kernel_waited_ms += (int64_t)(uv_hrtime() / 1000000 - start_ms);
-        if (ready > 0)
-            return 0;
-    }
-    step->kernel_silent = true;
-    failure_set(&step->failure, FAILURE_CONFLICT, "The kernel did not finish with its variables in %g s.",
-                (double)step->kernel_timeout_ms / 1000);
-    return failure_hint(&step->failure,
-                        "An object's own pickling code may be stuck. The limit is store.kernel_timeout_s.");
-}
-
-/* Closing the pipe can make the kernel's query fail too. Note first whether the step failed by itself, so
- * that the user is told the real cause. */
-static void close_pipe(struct step *step)
-{
-    step->failed_first = step->failure.code && !step->stop;
-    close(step->pipe);
-    step->pipe = -1;
-}
-
-static int drain_kernel(struct step *step, struct part *part)
-{
-    for (;;) {
-        size_t size;
-        void *room = part_room(part, &size);
-        ssize_t count = read(step->pipe, room, size);
-        if (count == 0)
-            return 0;
-        if ((count < 0 ? await_kernel(step, POLLIN) : part_advance(part, count)) != 0)
-            return step->failure.code;
-        step->piped_bytes = part_size(part);
-        if (step->piped_bytes > step->max_variables_bytes) {
-            failure_set(&step->failure, FAILURE_TOO_LARGE, "The variables take up more than %lld MB.",
-                        (long long)step->max_variables_bytes / 1000000);
-            return failure_hint(&step->failure,
-                                "Delete some, or ask the operator to raise store.max_variables_mb.");
-        }
+    free(step->home);
+    free(step->packages);
+    json_decref(step->unsettled);
+    for (enum part_kind part = 0; part < PART_KINDS; part++) {
+        ledger_release(step->previous[part]);
+        ledger_release(step->ledgers[part]);
     }
 }
 
-/* With no `folder`, saves what the kernel sends. */
-static int64_t save_part(struct step *step, const char *name, const char *folder)
+static const char *folder_of(const struct step *step, enum part_kind part)
 {
-    struct part *part = part_create(step->store, step->id, name, &step->stop, &step->failure);
+    return part == PART_FILES ? step->home : part == PART_PACKAGES ? step->packages : NULL;
+}
+
+/* Takes the next block of the variables. False if it wants no more. */
+typedef bool variables_taker(void *context, const void *data, size_t size);
+
+static void read_variables(const struct pool *from, struct ledger *ledger, variables_taker *take,
+                           void *context)
+{
+    const void *data;
+    if (from->id.format == 1) {
+        struct part *part = part_open(from->store, &from->id, "variables", from->stop, from->failure);
+        for (ssize_t size; part && (size = part_read(part, &data)) > 0 && take(context, data, size);)
+            continue;
+        part_close(part);
+        return;
+    }
+    struct index index = {0};
+    if (index_read(&index, from) == 0) {
+        struct reader *reader = reader_new(from, &index, PART_VARIABLES, ledger);
+        struct extent extent;
+        while ((data = reader_next_extent(reader, &extent)) && take(context, data, extent.piece.size))
+            continue;
+        reader_free(reader);
+    }
+    index_free(&index);
+}
+
+static struct pool kept_pool(const struct step *step)
+{
+    struct pool pool = step->pool;
+    pool.id = step->kept;
+    return pool;
+}
+
+static void copy_kept_variables(const struct step *step, variables_taker *take, void *context)
+{
+    struct pool from = kept_pool(step);
+    struct ledger *unused = ledger_new();
+    read_variables(&from, unused, take, context);
+    ledger_release(unused);
+}
+
+static bool copy_to_part(void *part, const void *data, size_t size)
+{
+    return part_write(part, data, size) == 0;
+}
+
+static bool copy_to_writer(void *writer, const void *data, size_t size)
+{
+    struct extent extent = {0};
+    return writer_put(writer, data, size, &extent.piece) == 0 && writer_add_extent(writer, &extent) == 0;
+}
+
+/* Format 1, for a cluster in which some worker reads no other. */
+static void save_whole(struct step *step, enum part_kind kind)
+{
+    struct part *part =
+        part_create(step->pool.store, &step->pool.id, PART_NAMES[kind], &step->stop, &step->failure);
     if (!part)
-        return 0;
-    if ((folder ? tar_pack(folder, part, &step->failure) : drain_kernel(step, part)) == 0)
+        return;
+    if (kind != PART_VARIABLES)
+        tar_pack(folder_of(step, kind), part, &step->failure);
+    else if (step->kept.format)
+        copy_kept_variables(step, copy_to_part, part);
+    else
+        variables_receive_whole(step, part);
+    if (!step->failure.code)
         part_finish(part);
-    int64_t size = part_size(part);
-    step->bytes += size;
+    step->written = step->bytes += part_size(part);
     part_close(part);
-    return size;
+}
+
+static void name_kept_variables(struct step *step, struct index_part *result, const json_t *stored)
+{
+    struct pool from = kept_pool(step);
+    struct index index = {0};
+    index_read(&index, &from);
+    *result = index.parts[PART_VARIABLES];
+    index.parts[PART_VARIABLES] = (struct index_part){0};
+    index_free(&index);
+    for (size_t i = 0; i < result->packs.count && !step->failure.code; i++) {
+        const struct pack *pack = map_at(&result->packs, i);
+        if (!json_object_get(stored, pack_name(PART_VARIABLES, pack->id).text))
+            part_damaged("variables", "is missing from the store", &step->failure);
+    }
+    step->ledgers[PART_VARIABLES] = ledger_hold(step->previous[PART_VARIABLES]);
+}
+
+static void save_pieces(struct step *step, enum part_kind part, struct index_part *result,
+                        const json_t *stored)
+{
+    if (part == PART_VARIABLES && id_shares_pool(&step->kept, &step->pool.id)) {
+        name_kept_variables(step, result, stored);
+        return;
+    }
+    step->ledgers[part] = ledger_new();
+    struct writer writer = {.pool = &step->pool,
+                            .previous = step->previous[part],
+                            .ledger = step->ledgers[part],
+                            .part = part,
+                            .result = result};
+    writer_begin(&writer, stored);
+    if (part != PART_VARIABLES)
+        tree_save(folder_of(step, part), &writer, step->unsettled);
+    else if (step->kept.format)
+        copy_kept_variables(step, copy_to_writer, &writer);
+    else
+        variables_receive_pieces(step, &writer);
+    writer_end(&writer);
+    step->written += writer.written;
 }
 
 static int stop_at_first(void *context, const struct walk_entry *entry)
@@ -123,77 +155,120 @@ static bool is_empty(const char *path)
 
 void step_save(struct step *step)
 {
-    /* Variables come first: pickling can flush open files, and the archive must hold those bytes. */
-    if (step->pipe >= 0) {
-        step->variables_bytes = save_part(step, "variables", NULL);
-        close_pipe(step);
-    }
-    if (!step->failure.code && step->home)
-        save_part(step, "files", step->home);
     if (step->packages && is_empty(step->packages)) {
         free(step->packages);
         step->packages = NULL;
     }
-    if (!step->failure.code && step->packages)
-        save_part(step, "packages", step->packages);
+    bool whole = step->pool.id.format == 1, has_variables = step->pipe >= 0 || step->kept.format;
+    json_t *stored = save_generation(step->pool.id.save) > 1 ? pool_list(&step->pool) : NULL;
+    struct index index = {0};
+    step->unsettled = json_array();
+    /* Variables come first: pickling can flush open files, and the checkpoint must hold those bytes. */
+    for (enum part_kind part = 0; part < PART_KINDS; part++) {
+        if (!step->failure.code && (part == PART_VARIABLES ? has_variables : !!folder_of(step, part))) {
+            if (whole)
+                save_whole(step, part);
+            else
+                save_pieces(step, part, &index.parts[part], stored);
+        }
+        step->bytes += index.parts[part].bytes;
+        if (step->pipe >= 0)
+            variables_close(step);
+    }
+    if (!step->failure.code && step->renews)
+        step_renew(step);
+    if (!step->failure.code && !whole)
+        index_write(&index, &step->pool, &step->written);
+    index_free(&index);
+    json_decref(stored);
 }
 
-static void restore_part(struct step *step, const char *name, const char *folder)
+static void restore_folder(struct step *step, enum part_kind kind, const struct index *index)
 {
-    struct part *part = part_open(step->store, step->id, name, &step->stop, &step->failure);
-    if (part)
-        tar_unpack(folder, part, &step->failure);
-    part_close(part);
+    if (step->pool.id.format == 1) {
+        struct part *part =
+            part_open(step->pool.store, &step->pool.id, PART_NAMES[kind], &step->stop, &step->failure);
+        if (part)
+            tar_unpack(folder_of(step, kind), part, &step->failure);
+        part_close(part);
+        return;
+    }
+    step->ledgers[kind] = ledger_new();
+    struct reader *reader = reader_new(&step->pool, index, kind, step->ledgers[kind]);
+    tree_restore(folder_of(step, kind), reader, step->ledgers[kind], &step->failure);
+    reader_free(reader);
 }
 
 void step_restore_files(struct step *step)
 {
-    if (step->home)
-        restore_part(step, "files", step->home);
-    if (!step->failure.code && step->packages)
-        restore_part(step, "packages", step->packages);
+    struct index index = {0};
+    if (step->pool.id.format != 1 && (step->home || step->packages))
+        index_read(&index, &step->pool);
+    for (enum part_kind part = PART_FILES; part < PART_KINDS && !step->failure.code; part++) {
+        if (folder_of(step, part))
+            restore_folder(step, part, &index);
+    }
+    index_free(&index);
 }
 
-/* False if the kernel will take no more; if it has stopped reading, its reply says why. */
-static bool feed_kernel(struct step *step, const char *data, size_t size)
+static bool feed_kernel(void *step, const void *data, size_t size)
 {
-    while (size > 0) {
-        ssize_t count = write(step->pipe, data, size);
-        if (count < 0 && (errno != EAGAIN || await_kernel(step, POLLOUT) != 0))
-            return false;
-        count = count > 0 ? count : 0;
-        data += count;
-        size -= count;
-        step->piped_bytes += count;
-    }
-    return true;
+    return variables_feed(step, data, size);
 }
 
 void step_feed_variables(struct step *step)
 {
-    struct part *part = part_open(step->store, step->id, "variables", &step->stop, &step->failure);
-    const void *data;
-    ssize_t size;
-    while (part && (size = part_read(part, &data)) > 0 && feed_kernel(step, data, size))
-        continue;
-    part_close(part);
-    close_pipe(step);
+    ledger_release(step->ledgers[PART_VARIABLES]); /* From the first load, if this is the careful one. */
+    step->ledgers[PART_VARIABLES] = ledger_new();
+    read_variables(&step->pool, step->ledgers[PART_VARIABLES], feed_kernel, step);
+    variables_close(step);
+}
+
+void step_renew(struct step *step)
+{
+    pool_renew(&step->pool, step->expires_at_ms);
+}
+
+void step_prune(struct step *step)
+{
+    pool_prune(&step->pool);
+}
+
+void step_abandon(struct step *step)
+{
+    if (step->pool.id.format == 1)
+        step_delete(step);
+    else
+        pool_abandon(&step->pool);
 }
 
 void step_delete(struct step *step)
 {
-    store_delete(step->store, step->id, &step->stop, &step->failure);
+    if (step->pool.id.format == 1)
+        store_delete(step->pool.store, step->pool.id.group, &step->stop, &step->failure);
+    else
+        pool_delete(&step->pool);
+}
+
+static void sweep_group(struct step *step, int format, const char *group)
+{
+    int64_t expiry_ms = group_expiry_ms(format, group);
+    if (expiry_ms == 0 || expiry_ms >= clock_unix_ms())
+        return;
+    struct failure failure = {0}; /* One group's failure must not stop the others. */
+    struct pool pool = {step->pool.store, {format}, &step->stop, &failure};
+    snprintf(pool.id.group, sizeof pool.id.group, "%s", group);
+    if ((format == 1 ? store_delete(pool.store, group, pool.stop, &failure) : pool_sweep(&pool)) != 0)
+        step->failure = failure;
 }
 
 void step_sweep(struct step *step)
 {
-    json_t *groups = json_array();
-    int rv = store_list(step->store, ID_PREFIX, groups, &step->stop, &step->failure);
-    for (size_t i = 0; rv == 0 && !step->stop && i < json_array_size(groups); i++) {
-        const char *id = json_string_value(json_array_get(groups, i));
-        int64_t expiry_ms = checkpoint_id_expiry_ms(id);
-        if (expiry_ms > 0 && expiry_ms < clock_unix_ms())
-            store_delete(step->store, id, &step->stop, &step->failure);
+    for (int format = 1; format <= NEWEST_FORMAT; format++) {
+        json_t *groups = json_array();
+        int rv = store_list(step->pool.store, id_prefix(format), groups, &step->stop, &step->failure);
+        for (size_t i = 0; rv == 0 && !step->stop && i < json_array_size(groups); i++)
+            sweep_group(step, format, json_string_value(json_array_get(groups, i)));
+        json_decref(groups);
     }
-    json_decref(groups);
 }

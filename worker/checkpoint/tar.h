@@ -1,6 +1,7 @@
 /*
- * A folder as a pax archive. libarchive does the format; the disk is reached through beneath.h, since a
- * session's processes may be changing the folder meanwhile. `failure` is the part's own. Both calls block.
+ * A folder as a pax archive, for format 1. libarchive does the format; the disk is reached through beneath.h,
+ * since a session's processes may be changing the folder meanwhile. `failure` is the part's own. Both calls
+ * block.
  */
 #ifndef WORKER_CHECKPOINT_TAR_H
 #define WORKER_CHECKPOINT_TAR_H

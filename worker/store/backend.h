@@ -31,10 +31,16 @@ struct store_backend {
     struct store_stream *(*open)(struct store *store, const char *group, const char *name,
                                  const atomic_bool *stop, struct failure *failure);
     ssize_t (*read)(struct store_stream *stream, void *data, size_t size, struct failure *failure);
+    ssize_t (*read_at)(struct store_stream *stream, int64_t offset, void *data, size_t size,
+                       struct failure *failure);
     void (*close)(struct store_stream *stream);
     int (*list)(struct store *store, const char *prefix, json_t *groups, const atomic_bool *stop,
                 struct failure *failure);
-    int (*remove)(struct store *store, const char *group, const atomic_bool *stop, struct failure *failure);
+    int (*list_objects)(struct store *store, const char *group, json_t *names, const atomic_bool *stop,
+                        struct failure *failure);
+    /* With no `names`, the whole group. */
+    int (*remove)(struct store *store, const char *group, json_t *names, const atomic_bool *stop,
+                  struct failure *failure);
 };
 
 struct store *folder_store_new(const char *path);

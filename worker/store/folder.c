@@ -135,29 +135,69 @@ static ssize_t folder_read(struct store_stream *base, void *data, size_t size, s
     return (ssize_t)done;
 }
 
+static ssize_t folder_read_at(struct store_stream *base, int64_t offset, void *data, size_t size,
+                              struct failure *failure)
+{
+    lseek(((struct folder_stream *)base)->fd, offset, SEEK_SET);
+    return folder_read(base, data, size, failure);
+}
+
+/* Adds the names that start with `prefix` to `found`, which is an array or an object. */
+static int list_folder(const struct folder_store *store, const char *path, const char *prefix, json_t *found,
+                       struct failure *failure)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return errno == ENOENT ? 0 : fail(store, "listed", failure);
+    for (const struct dirent *member; errno = 0, (member = readdir(folder));) {
+        if (member->d_name[0] == '.' || !text_starts_with(member->d_name, prefix))
+            continue;
+        if (json_is_array(found))
+            json_array_append_new(found, json_from_bytes(member->d_name, strlen(member->d_name)));
+        else
+            json_object_set_new(found, member->d_name, json_true());
+    }
+    int rv = errno == 0 || errno == ENOENT ? 0 : fail(store, "listed", failure);
+    closedir(folder);
+    return rv;
+}
+
 static int folder_list(struct store *base, const char *prefix, json_t *groups, const atomic_bool *stop,
                        struct failure *failure)
 {
     struct folder_store *store = (struct folder_store *)base;
-    DIR *folder = opendir(store->path);
-    if (!folder)
-        return errno == ENOENT ? 0 : fail(store, "listed", failure);
-    for (const struct dirent *member; (member = readdir(folder));) {
-        if (text_starts_with(member->d_name, prefix))
-            json_array_append_new(groups, json_from_bytes(member->d_name, strlen(member->d_name)));
+    return list_folder(store, store->path, prefix, groups, failure);
+}
+
+static int folder_list_objects(struct store *base, const char *group, json_t *names, const atomic_bool *stop,
+                               struct failure *failure)
+{
+    struct folder_store *store = (struct folder_store *)base;
+    char *path = text_format("%s/%s", store->path, group);
+    int rv = list_folder(store, path, "", names, failure);
+    free(path);
+    return rv;
+}
+
+static int remove_members(int folder, json_t *names)
+{
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at)) {
+        if (unlinkat(folder, json_object_iter_key(at), 0) != 0 && errno != ENOENT)
+            return -errno;
     }
-    closedir(folder);
     return 0;
 }
 
-static int folder_remove(struct store *base, const char *group, const atomic_bool *stop,
+static int folder_remove(struct store *base, const char *group, json_t *names, const atomic_bool *stop,
                          struct failure *failure)
 {
     struct folder_store *store = (struct folder_store *)base;
-    int folder = open(store->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int rv = folder < 0 ? -errno : beneath_remove(folder, group);
+    char *path = text_format("%s/%s", store->path, names ? group : "");
+    int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int rv = folder < 0 ? -errno : names ? remove_members(folder, names) : beneath_remove(folder, group);
     if (folder >= 0)
         close(folder);
+    free(path);
     errno = -rv;
     return rv == 0 || rv == -ENOENT ? 0 : fail(store, "cleaned", failure);
 }
@@ -171,8 +211,8 @@ static void folder_free(struct store *base)
 struct store *folder_store_new(const char *path)
 {
     static const struct store_backend backend = {
-        folder_free, folder_create, folder_write, folder_commit, folder_open,
-        folder_read, folder_close,  folder_list,  folder_remove,
+        folder_free,    folder_create, folder_write, folder_commit,       folder_open,   folder_read,
+        folder_read_at, folder_close,  folder_list,  folder_list_objects, folder_remove,
     };
     struct folder_store *store = memory_new(sizeof *store);
     *store = (struct folder_store){{&backend}, text_copy(path)};

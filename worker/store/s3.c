@@ -5,8 +5,10 @@
  */
 #include "worker/store/backend.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -117,6 +119,28 @@ static ssize_t s3_read(struct store_stream *base, void *data, size_t size, struc
     return (ssize_t)done;
 }
 
+static ssize_t s3_read_at(struct store_stream *base, int64_t offset, void *data, size_t size,
+                          struct failure *failure)
+{
+    struct s3_stream *stream = (struct s3_stream *)base;
+    size_t done = 0;
+    for (bool more = true; more && done < size;) {
+        size_t start = ((size_t)offset + done) % SEGMENT_BYTES,
+               wanted = MIN(size - done, SEGMENT_BYTES - start);
+        snprintf(stream->client.range, sizeof stream->client.range, "%zu-%zu", start, start + wanted - 1);
+        stream->segment_count = (unsigned)(((size_t)offset + done) / SEGMENT_BYTES);
+        if (get_segment(stream, failure) != 0)
+            return -1;
+        size_t count = MIN(wanted, stream->segment.size);
+        if (count > 0)
+            memcpy((char *)data + done, stream->segment.data, count);
+        done += count;
+        more = count == wanted;
+    }
+    buffer_free(&stream->segment);
+    return (ssize_t)done;
+}
+
 static void read_names(const struct s3_store *store, const char *page, const char *prefix, bool keys,
                        json_t *found)
 {
@@ -181,20 +205,55 @@ static int s3_list(struct store *base, const char *prefix, json_t *groups, const
     return rv;
 }
 
-static int delete_keys(struct s3_client *client, json_t *keys, struct failure *failure)
+/* The name of the object that a segment's key belongs to, to free(). */
+static char *object_name(const char *key)
+{
+    const char *name = strrchr(key, '/') + 1;
+    return memory_copy(name, strcspn(name, "."));
+}
+
+static int s3_list_objects(struct store *base, const char *group, json_t *names, const atomic_bool *stop,
+                           struct failure *failure)
+{
+    struct s3_store *store = (struct s3_store *)base;
+    struct s3_client client = client_for(store, stop);
+    char *start = text_format("%s/", group);
+    json_t *keys = json_array();
+    int rv = list_names(store, &client, start, true, keys, failure);
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        char *name = object_name(json_string_value(json_array_get(keys, i)));
+        json_object_set_new(names, name, json_true());
+        free(name);
+    }
+    json_decref(keys);
+    free(start);
+    s3_client_close(&client);
+    return rv;
+}
+
+/* With `names`, only the keys of those objects. */
+static int delete_keys(struct s3_client *client, json_t *keys, const json_t *names, struct failure *failure)
 {
     struct buffer reply = {.max_size = LISTING_MAX_BYTES};
+    struct failure last;
     int rv = 0;
     for (size_t i = 0; i < json_array_size(keys) && (rv == 0 || rv == FAILURE_NOT_FOUND); i++) {
-        char *target = text_format("/%s", json_string_value(json_array_get(keys, i)));
-        rv = s3_request(client, "DELETE", target, NULL, &reply, failure);
+        char *target = text_format("/%s", json_string_value(json_array_get(keys, i))),
+             *name = object_name(target);
+        if (!names || json_object_get(names, name))
+            rv = s3_request(client, "DELETE", target, NULL, &reply, &last);
+        free(name);
         free(target);
     }
     buffer_free(&reply);
-    return rv == FAILURE_NOT_FOUND ? 0 : rv;
+    if (rv == 0 || rv == FAILURE_NOT_FOUND)
+        return 0;
+    *failure = last;
+    return rv;
 }
 
-static int s3_remove(struct store *base, const char *group, const atomic_bool *stop, struct failure *failure)
+static int s3_remove(struct store *base, const char *group, json_t *names, const atomic_bool *stop,
+                     struct failure *failure)
 {
     struct s3_store *store = (struct s3_store *)base;
     struct s3_client client = client_for(store, stop);
@@ -202,7 +261,7 @@ static int s3_remove(struct store *base, const char *group, const atomic_bool *s
     json_t *keys = json_array();
     int rv = list_names(store, &client, start, true, keys, failure);
     if (rv == 0)
-        rv = delete_keys(&client, keys, failure);
+        rv = delete_keys(&client, keys, names, failure);
     if (rv == 0 && base->checking && text_equal(s3_reply_header(&client, "x-amz-delete-marker"), "true"))
         base->weakness = "The bucket keeps old versions, so deleted checkpoints stay in it, with any "
                          "secrets, and are billed. "
@@ -224,7 +283,8 @@ static void s3_free(struct store *base)
 struct store *s3_store_new(const char *location, const struct settings *settings, struct failure *failure)
 {
     static const struct store_backend backend = {
-        s3_free, s3_open, s3_write, put_segment, s3_open, s3_read, s3_close, s3_list, s3_remove,
+        s3_free,    s3_open,  s3_write, put_segment,     s3_open,   s3_read,
+        s3_read_at, s3_close, s3_list,  s3_list_objects, s3_remove,
     };
     size_t name_length = strcspn(location, "/");
     if (name_length == 0 || location[strspn(location, PLAIN_CHARACTERS)] || strstr(location, "//")) {

@@ -133,6 +133,7 @@ static CURLcode perform(struct s3_client *client, const char *method, const char
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, data);
     }
     curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_RANGE, client->range[0] ? client->range : NULL);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     char *signing = text_format("aws:amz:%s:s3", bucket->region);
@@ -171,7 +172,7 @@ static char *error_element(const struct buffer *reply, const char *tag)
 /* What another attempt may cure is `unavailable`. */
 static enum failure_code classify(long status, const char *code)
 {
-    if (status == 404 && text_equal(code, "NoSuchKey"))
+    if ((status == 404 && text_equal(code, "NoSuchKey")) || status == 416) /* 416: past the object's end. */
         return FAILURE_NOT_FOUND;
     bool passing = status >= 500 || status == 408 || status == 429 || text_equal(code, "RequestTimeout") ||
                    text_equal(code, "OperationAborted");

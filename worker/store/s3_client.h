@@ -20,6 +20,7 @@ struct s3_client {
     const struct s3_bucket *bucket;
     const atomic_bool *stop; /* Or NULL. */
     bool tries_once;
+    char range[48]; /* The bytes to ask for, as FIRST-LAST; or empty for all. */
     void *curl;
 };
 

@@ -59,6 +59,13 @@ ssize_t store_read(struct store_stream *stream, void *data, size_t size, struct 
     return stream->backend->read(stream, data, size, failure);
 }
 
+ssize_t store_read_at(struct store_stream *stream, int64_t offset, void *data, size_t size,
+                      struct failure *failure)
+{
+    assert(stream->state == STORE_READING);
+    return stream->backend->read_at(stream, offset, data, size, failure);
+}
+
 void store_close(struct store_stream *stream)
 {
     if (stream)
@@ -73,7 +80,20 @@ int store_list(struct store *store, const char *prefix, json_t *groups, const at
 
 int store_delete(struct store *store, const char *group, const atomic_bool *stop, struct failure *failure)
 {
-    return store->backend->remove(store, group, stop, failure);
+    return store->backend->remove(store, group, NULL, stop, failure);
+}
+
+int store_list_objects(struct store *store, const char *group, json_t *names, const atomic_bool *stop,
+                       struct failure *failure)
+{
+    return store->backend->list_objects(store, group, names, stop, failure);
+}
+
+int store_delete_objects(struct store *store, const char *group, json_t *names, const atomic_bool *stop,
+                         struct failure *failure)
+{
+    assert(names);
+    return store->backend->remove(store, group, names, stop, failure);
 }
 
 static bool probe(struct store *store, const char *group, struct failure *failure)

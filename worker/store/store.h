@@ -1,6 +1,6 @@
 /*
- * Where checkpoints are kept: a folder, or an S3 bucket. It holds groups of named objects, each written and
- * read from start to end. Every call blocks, and any thread may make one.
+ * Where checkpoints are kept: a folder, or an S3 bucket. It holds groups of named objects, each written
+ * from start to end. Every call blocks, and any thread may make one.
  *
  * A store that does not answer, or is full, is `unavailable`; a missing object is `not_found`. One that will
  * refuse until its settings or permissions are mended is `unauthorized`.
@@ -37,6 +37,9 @@ struct store_stream *store_open(struct store *store, const char *group, const ch
                                 const atomic_bool *stop, struct failure *failure);
 /* Fewer than `size` bytes only at the end; -1 on failure. */
 ssize_t store_read(struct store_stream *stream, void *data, size_t size, struct failure *failure);
+/* The same, from `offset`. A stream is read in one of the two ways only. */
+ssize_t store_read_at(struct store_stream *stream, int64_t offset, void *data, size_t size,
+                      struct failure *failure);
 
 /* Accepts NULL. */
 void store_close(struct store_stream *stream);
@@ -46,5 +49,11 @@ int store_list(struct store *store, const char *prefix, json_t *groups, const at
                struct failure *failure);
 /* Deletes a whole group. A missing one is no failure. */
 int store_delete(struct store *store, const char *group, const atomic_bool *stop, struct failure *failure);
+
+/* In these two, `names` is an object whose keys are the names of objects. A missing group has none. */
+int store_list_objects(struct store *store, const char *group, json_t *names, const atomic_bool *stop,
+                       struct failure *failure);
+int store_delete_objects(struct store *store, const char *group, json_t *names, const atomic_bool *stop,
+                         struct failure *failure);
 
 #endif

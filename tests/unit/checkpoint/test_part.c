@@ -16,13 +16,14 @@
 #include "worker/store/backend.h"
 
 static char folder[] = "/tmp/kernelgate-part-XXXXXX";
+static const struct checkpoint_id id = {1, "group"};
 static struct store *store;
 static struct failure failure;
 static char content[2 * PART_BLOCK_BYTES + 1];
 
 static int write_part(const char *name, size_t size)
 {
-    struct part *part = part_create(store, "group", name, NULL, &failure);
+    struct part *part = part_create(store, &id, name, NULL, &failure);
     assert_non_null(part);
     int rv = part_write(part, content, size);
     rv = rv ? rv : part_finish(part);
@@ -33,7 +34,7 @@ static int write_part(const char *name, size_t size)
 /* The part's size, or -1. Whatever it gives before failing must be right. */
 static ssize_t read_part(const char *name)
 {
-    struct part *part = part_open(store, "group", name, NULL, &failure);
+    struct part *part = part_open(store, &id, name, NULL, &failure);
     const void *data;
     ssize_t size = -1, total = 0;
     while (part && (size = part_read(part, &data)) > 0) {
