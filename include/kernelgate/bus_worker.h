@@ -72,8 +72,10 @@ struct bus_worker_handlers {
     void (*on_fenced)(void *context, struct bus_session *session);
     /* An operator asked this worker to drain. Nothing more is placed here. */
     void (*on_drain)(void *context);
-    /* Delete this checkpoint: Redis names a newer one, or its paused or lost session was closed or expired.
-     */
+    /* After each heartbeat: the newest format that every worker in the cluster reads. */
+    void (*on_checkpoint_format)(void *context, int format);
+    /* Delete this checkpoint: Redis names a newer one, which is its member `replaced_by`; or its paused or
+     * lost session was closed or expired; or it is a save that never ended. */
     void (*on_discard)(void *context, const char *incarnation, json_t *checkpoint);
 };
 

@@ -1,6 +1,7 @@
 #include "worker/service/offers.h"
 
 #include "kernelgate/json.h"
+#include "worker/checkpoint/checkpoint.h"
 #include "worker/launcher/launcher.h"
 #include "worker/sandbox/mounts.h"
 
@@ -15,6 +16,10 @@ json_t *offers_describe(const struct worker *worker)
     json_t *offers = json_pack("{so so so so}", "environment", launcher_environments(worker->launcher),
                                "feature", features, "read_mount", mounts_list_allowed(mounts, false),
                                "write_mount", mounts_list_allowed(mounts, true));
+    json_t *formats = json_array();
+    for (int format = checkpoints_newest_format(); format >= 1; format--)
+        json_array_append_new(formats, json_integer(format));
+    json_object_set_new(offers, "checkpoint_format", formats);
     if (settings_flag(worker->settings, "worker.takes_any_tier"))
         json_object_set_new(offers, "sandbox", json_pack("[s s s]", "none", "landlock", "bubblewrap"));
     return json_pack("{ss ss so}", "sandbox", tier, "python", launcher_python_version(worker->launcher),

@@ -170,6 +170,12 @@ static void on_drain(void *context)
         drain(worker, settings_number(worker->settings, "worker.drain_timeout_s"));
 }
 
+static void on_checkpoint_format(void *context, int format)
+{
+    struct worker *worker = context;
+    checkpoints_set_format(worker->checkpoints, format);
+}
+
 static void on_discard(void *context, const char *incarnation, json_t *checkpoint)
 {
     struct worker *worker = context;
@@ -196,6 +202,7 @@ static void on_launcher_ready(void *context, const struct failure *problem)
                                                         .on_stored = on_stored,
                                                         .on_fenced = on_fenced,
                                                         .on_drain = on_drain,
+                                                        .on_checkpoint_format = on_checkpoint_format,
                                                         .on_discard = on_discard};
     struct service *service = context;
     struct worker *worker = &service->worker;

@@ -47,7 +47,9 @@ local function needs_of_session(session)
   needs.folder_run = {record[5] or nil} -- Only a wish: no worker offers this kind.
   needs.sandbox = {details.sandbox}
   needs.environment = {details.environment or 'default'}
-  needs.python = {minor_version(decode_object(record[3]).python)}
+  local checkpoint = decode_object(record[3])
+  needs.python = {minor_version(checkpoint.python)}
+  needs.checkpoint_format = {checkpoint.format}
   local reply = record[4] and need_workspace(needs, session.user .. ':' .. record[4], false)
   if reply then
     needs.workspace_dir = {'none'}
@@ -77,6 +79,7 @@ local function load_worker(run, now)
   offers.sandbox = offers.sandbox or TIERS_SERVED[info.sandbox]
   offers.python = {minor_version(info.python)}
   offers.environment = offers.environment or {'default'}
+  offers.checkpoint_format = offers.checkpoint_format or {1}
   offers.workspace_dir = offers.workspace_dir or {}
   local worker = {run = run, offers = offers, is_open = fields[3] == '0' and is_connected(run)}
   -- A worker from before there were offers does not know the request `give_way` either.

@@ -35,4 +35,12 @@ if discards[1] then
   call('RPUSH', key('discarding', run), unpack(discards))
   call('LTRIM', key('discarding', run), -KEPT_DISCARDS, -1)
 end
-return '{"drain":' .. tostring(call('HGET', worker, 'draining') == '1') .. ',"discards":' .. json_list(discards) .. '}'
+
+-- The newest that every worker reads. Each lists its newest first, and those that list none read only format 1.
+local checkpoint_format = 1000
+for _, other in ipairs(call('SMEMBERS', WORKERS)) do
+  local newest = (call('HGET', key('worker', other), 'info') or ''):match('"checkpoint_format": *%[(%d+)')
+  checkpoint_format = math.min(checkpoint_format, tonumber(newest or 1))
+end
+return '{"drain":' .. tostring(call('HGET', worker, 'draining') == '1') .. ',"discards":' .. json_list(discards)
+  .. ',"checkpoint_format":' .. checkpoint_format .. '}'

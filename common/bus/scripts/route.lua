@@ -104,9 +104,10 @@ else
     return is_recovering and AGAIN or refused
   end
   workers = fitting_workers(needs)
-  -- A worker checks all but the sandbox and the workspace for itself, and says best what is missing.
+  -- A worker checks all but the sandbox, the workspace and the checkpoint's format for itself, and says best what is missing.
   if not workers[1] then
-    workers = fitting_workers({sandbox = needs.sandbox, workspace_dir = needs.workspace_dir})
+    workers = fitting_workers({sandbox = needs.sandbox, workspace_dir = needs.workspace_dir,
+      checkpoint_format = needs.checkpoint_format})
   end
 end
 local run = roomiest(workers) or (workers[1] and make_room(user, workers))
@@ -115,6 +116,9 @@ if not run and is_recovering then
 elseif not run and workers[1] then
   return refusal('no_capacity', 'Every worker that can run this session is full.',
     'Close or pause a session, add a worker or raise worker.max_sessions.')
+elseif not run and fitting_workers({})[1] and not fitting_workers({checkpoint_format = needs.checkpoint_format})[1] then
+  return refusal('no_capacity', 'This session was saved by a newer kernelgate than any worker runs.',
+    'The operator can start an upgraded worker.')
 elseif not run and needs.sandbox and needs.sandbox[1] and fitting_workers({})[1] then
   return refusal('no_capacity', 'This session has run in the ' .. needs.sandbox[1] .. ' sandbox, and every worker has a weaker one.',
     'The operator can start a worker with that sandbox, or set worker.takes_any_tier.')

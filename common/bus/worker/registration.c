@@ -43,6 +43,9 @@ static void on_beat_answered(void *context, json_t *result, const struct failure
         worker_register(worker);
         return;
     }
+    if (worker->handlers.on_checkpoint_format)
+        worker->handlers.on_checkpoint_format(worker->context,
+                                              (int)json_get_integer(result, "checkpoint_format", 1));
     if (!worker->was_ready) {
         worker->was_ready = true;
         worker->handlers.on_ready(worker->context);

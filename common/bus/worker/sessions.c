@@ -164,8 +164,12 @@ void bus_session_describe(struct bus_session *session, json_t *details)
 void bus_session_set_checkpoint(struct bus_session *session, json_t *checkpoint)
 {
     json_t *old = owned(session)->checkpoint;
-    if (json_is_object(old) && !json_equal(old, checkpoint))
-        json_array_append(owned(session)->replaced, old);
+    if (json_is_object(old) && !json_equal(old, checkpoint)) {
+        json_t *replaced = json_copy(old);
+        if (checkpoint)
+            json_object_set(replaced, "replaced_by", checkpoint);
+        json_array_append_new(owned(session)->replaced, replaced);
+    }
     change_record(owned(session), &owned(session)->checkpoint, checkpoint);
 }
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from e2e.checkpoint.stored import description
 from harness.process import Process, wait_until
 from harness.programs import conda_program
 from harness.stack import free_port
@@ -79,7 +80,13 @@ def test_a_session_moves_between_workers_and_leaves_nothing(s3, start_stack):
         "import random; x = random.Random(1).randbytes(20_000_000); open('f', 'wb').write(x[:9**7])"
     )
     session.request("pause")
-    assert sum("/variables." in key for key in s3.objects()) == 3
+    assert sum("-variables-" in key for key in s3.objects()) == 3
+    session.value("y = 1")
+    session.request("pause")
+    assert description(stack, session)["written"] < 200_000
+    wait_until(
+        lambda: sum("-index" in key for key in s3.objects()) == 1, "the first checkpoint to be deleted"
+    )
     stack.add_worker()
     stack.workers[0].stop()
     assert (

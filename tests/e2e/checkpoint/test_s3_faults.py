@@ -67,6 +67,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(204, **({"x_amz_delete_marker": "true"} if bucket.versioned else {}))
         elif url.query:
             self.list(parse_qs(url.query))
+        elif key in bucket.objects and "range" in self.headers:
+            first, last = map(int, self.headers["range"].removeprefix("bytes=").split("-"))
+            self.reply(206, bucket.objects[key][first : last + 1])
         elif key in bucket.objects:
             self.reply(200, bucket.objects[key])
         else:
@@ -134,6 +137,7 @@ def test_a_refusal_is_given_in_the_stores_own_words(bucket, start_stack):
 
 def test_listings_are_followed_past_empty_pages(bucket, start_stack):
     bucket.objects = {f"checkpoint-0000000000{n}-{'0' * 20}/files.0": b"" for n in (1, 2, 3)}
+    bucket.objects[f"pieces-00000000001-{'0' * 20}/until-00000000002.0"] = b""
     session = start_stack(bucket.settings | {"store.sweep_interval_s": 0.5}).connect().create()
     wait_until(lambda: not bucket.objects, "the expired checkpoints to be deleted")
     session.request("pause")

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from e2e.checkpoint.stored import TAMPER
 from harness.process import wait_until
 
 
@@ -14,15 +15,21 @@ def stack(start_module_stack):
 
 
 def checkpoints(stack):
-    return set(stack.store_dir.glob("checkpoint-*"))
+    return set(stack.store_dir.glob("pieces-*"))
 
 
 def pause(stack, session):
-    """Returns the checkpoint's folder."""
+    """Returns the folder of the session's checkpoints, which must be its first."""
     before = checkpoints(stack)
     session.request("pause")
     [folder] = checkpoints(stack) - before
     return folder
+
+
+def stored(folder, kind):
+    """`kind` is index, files or variables."""
+    [path] = folder.glob(f"*-{kind}*")
+    return path
 
 
 def flip(path, at):
@@ -36,13 +43,12 @@ def flip(path, at):
     [
         (lambda path: flip(path, 700_000), "fails its checksum"),
         (lambda path: path.write_bytes(path.read_bytes()[:600_000]), "is cut short"),
-        (lambda path: flip(path, 12), "has format 3"),
         (lambda path: path.unlink(), "missing from the store"),
     ],
 )
 def test_damaged_variables_are_refused_and_the_files_can_be_had(stack, session, damage, words):
-    session.value("first = 1; x = bytes(10**6); open('f', 'w').write('kept')")
-    damage(pause(stack, session) / "variables")
+    session.value("first = 1; import os; x = os.urandom(10**6); open('f', 'w').write('kept')")
+    damage(stored(pause(stack, session), "variables"))
     error = session.refusal("resume")
     assert error["code"] == "conflict" and words in error["message"]
     assert stack.http.get(f"/v1/sessions/{session.name}/files/f").text == "kept"
@@ -61,8 +67,8 @@ def test_another_python_is_refused_and_the_files_can_be_had(stack, session):
 
 
 def test_damaged_files_are_refused_and_none_comes_back_cut(stack, session):
-    session.value("for i in range(10): open(f'f{i}', 'wb').write(bytes(100_000))")
-    flip(pause(stack, session) / "files", 700_000)
+    session.value("import os\nfor i in range(10): open(f'f{i}', 'wb').write(os.urandom(100_000))")
+    flip(stored(pause(stack, session), "files"), 750_000)
     assert "files part fails its checksum" in session.refusal("resume")["message"]
     entries = stack.http.get(f"/v1/sessions/{session.name}/files/").json()["entries"]
     assert 0 < len(entries) < 10 and {entry["size"] for entry in entries} == {100_000}
@@ -83,17 +89,17 @@ def test_a_store_that_is_away_loses_nothing(stack, session):
     away = stack.store_dir.rename(stack.folder / "away")
     stack.store_dir.touch()
     try:
-        assert "could not be written" in session.refusal("pause")["message"]
+        assert "Not a directory" in session.refusal("pause")["message"]
     finally:
         stack.store_dir.unlink()
         away.rename(stack.store_dir)
     assert session.value("x") == "1"
 
 
-@pytest.mark.parametrize("part", ["files", "variables"])
+@pytest.mark.parametrize("part", ["index", "files", "variables"])
 def test_only_a_restart_gives_up_a_checkpoint_that_did_not_load(stack, session, part):
     session.value("x = 1; open('f', 'w').write('kept')")
-    path = pause(stack, session) / part
+    path = stored(pause(stack, session), part)
     away = path.rename(path.with_name("away"))
     for _ in range(2):
         assert "missing from the store" in session.refusal("execute", code="x")["message"]
@@ -107,7 +113,8 @@ def test_only_a_restart_gives_up_a_checkpoint_that_did_not_load(stack, session, 
 
 
 def test_a_restart_does_not_lose_files_unsaid(stack, session):
-    (pause(stack, session) / "files").unlink()
+    session.value("open('f', 'w').write('lost')")
+    stored(pause(stack, session), "files").unlink()
     assert "files part is missing" in session.refusal("restart")["message"]
     session.request("restart")
     assert session.value("1") == "1"
@@ -131,23 +138,11 @@ def test_pickling_code_that_hangs_is_interrupted(start_stack):
     assert session.value("x") == "2"
 
 
-def test_pickling_code_that_trickles_is_interrupted_too(start_stack):
+def test_a_kernel_that_trickles_is_interrupted_too(start_stack):
     session = start_stack({"launcher.preload": "[]", "store.kernel_timeout_s": 1}).connect().create()
+    session.value(TAMPER)
     session.value(
-        """
-import fcntl, os, stat, time
-def is_pipe_out(fd):
-    try:
-        return stat.S_ISFIFO(os.fstat(fd).st_mode) and fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_WRONLY
-    except OSError:
-        return False
-class Slow:
-    def __reduce__(self):
-        [fd] = set(filter(is_pipe_out, range(1024))) - earlier
-        while os.write(fd, b"x"):
-            time.sleep(0.1)
-earlier, slow = set(filter(is_pipe_out, range(1024))), Slow()
-"""
+        "tamper(lambda sink: [(sink.raw.write(b'\\1\\0\\0\\0x'), time.sleep(0.1)) for _ in range(900)])"
     )
     assert "did not finish" in session.refusal("pause")["message"]
 
@@ -184,11 +179,12 @@ def test_a_kernel_that_dies_while_saving_is_rolled_back(session):
     assert session.value("x") == "1"
 
 
-def test_storage_goes_with_the_session_and_on_expiry(stack, client):
+@pytest.mark.parametrize("prefix", ["checkpoint", "pieces"])
+def test_storage_goes_with_the_session_and_on_expiry(stack, client, prefix):
     session = client.create()
     folder = pause(stack, session)
-    expired = folder.with_name("checkpoint-00000000001-" + "0" * 20)
-    foreign = folder.with_name("checkpoint-notes")
+    expired = folder.with_name(f"{prefix}-00000000001-" + "0" * 20)
+    foreign = folder.with_name(f"{prefix}-notes")
     foreign.mkdir()
     staged = shutil.copytree(folder, stack.folder / "staged")
     shutil.chown(staged, folder.stat().st_uid)
@@ -204,13 +200,15 @@ def test_a_worker_killed_half_way_leaves_the_last_checkpoint(start_stack):
     stack = start_stack({"launcher.preload": "[]", "sandbox.tier": "none", "worker.heartbeat_timeout_s": 5})
     session = stack.connect().create()
     session.value("import os; x = 1; os.mkdir('d'); os.chdir('d'); os.environ['DATA'] = os.getcwd()")
-    whole = pause(stack, session)
-    session.value("import time\nclass Slow:\n    def __reduce__(self): time.sleep(600)\nx, slow = 2, Slow()")
+    folder = pause(stack, session)
+    whole = set(folder.iterdir())
+    session.value(f"x = 2\n{TAMPER}")
+    session.value("tamper(lambda sink: (sink.write(b'\\1\\0\\0\\0x'), sink.flush(), time.sleep(600)))")
     session.client.send("pause", session=session.name)
-    wait_until(lambda: checkpoints(stack) - {whole}, "the second save to begin")
+    wait_until(lambda: set(folder.iterdir()) - whole, "the second save to begin")
     stack.worker.kill()
     stack.worker.start()
     session.wait("status", state="lost")
-    wait_until(lambda: checkpoints(stack) == {whole}, "the unfinished checkpoint to be deleted")
+    wait_until(lambda: set(folder.iterdir()) == whole, "the unfinished checkpoint to be deleted")
     session.request("resume")
     assert session.value("x, os.getcwd() == os.environ['DATA'] == os.path.expanduser('~/d')") == "(1, True)"

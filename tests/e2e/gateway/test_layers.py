@@ -67,7 +67,7 @@ MAY_INCLUDE = {
     "worker/session": f"""{BASICS} common/bus common/bus/worker worker worker/checkpoint worker/files worker/folders
         worker/launcher worker/life worker/link worker/machine worker/packages worker/policy worker/volume
         worker/workspaces""",
-    "worker/service": f"""{BASICS} worker worker/commands worker/files worker/folders worker/launcher worker/policy
+    "worker/service": f"""{BASICS} worker worker/checkpoint worker/commands worker/files worker/folders worker/launcher worker/policy
         worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
     "cli/host": BASICS,
     "cli": f"{BASICS} common/mcp cli/host",

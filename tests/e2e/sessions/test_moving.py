@@ -84,7 +84,10 @@ def test_checkpoints_go_with_their_session(start_stack):
     first = stored_files(stack)
     session.request("resume")
     session.request("pause")
-    wait_until(lambda: first and not first & stored_files(stack), "the older checkpoint to go")
+    wait_until(
+        lambda: any(path.match("*-index") for path in first - stored_files(stack)),
+        "the older checkpoint to go",
+    )
     session.request("close")
     wait_until(lambda: not stored_files(stack), "the last checkpoint to go")
 
