@@ -27,9 +27,11 @@ struct bus_delivery delivery_plan(const struct request_type *type, unsigned scop
     case UNOWNED_CLOSE:
         plan.if_paused = plan.if_lost = BUS_CLOSE;
         break;
+    case UNOWNED_REPEAT_SAVE:
+        plan.if_paused = BUS_END_PROCESSES;
+        break;
     case UNOWNED_SUCCEED:
     case UNOWNED_COMPARE_OPTIONS:
-    case UNOWNED_REPEAT_SAVE:
         break;
     }
     return plan;

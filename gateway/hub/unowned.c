@@ -83,7 +83,8 @@ json_t *unowned_reply(const struct request_type *type, json_t *request, json_t *
     bool is_paused = text_equal(json_get_text(session, "state"), "paused");
     if (is_paused && type->if_unowned == UNOWNED_REPEAT_SAVE) {
         json_t *skipped = json_object_get(json_object_get(session, "checkpoint"), "skipped");
-        return json_pack("{so}", "skipped", skipped ? json_incref(skipped) : json_array());
+        return json_pack("{so sO*}", "skipped", skipped ? json_incref(skipped) : json_array(), "expires_at",
+                         json_object_get(session, "expires_at"));
     }
     if (is_paused) {
         failure_set(failure, FAILURE_CONFLICT, "The session `%s` is paused, and this token cannot wake it.",

@@ -53,6 +53,7 @@ enum bus_unowned_action {
     BUS_WAKE,            /* Give the session to a worker, and the request with it. */
     BUS_WAKE_FOR_PROMPT, /* That if it has an open prompt, or else BUS_DESCRIBE. */
     BUS_DESCRIBE,        /* Leave it as it is, and give its description. */
+    BUS_END_PROCESSES,   /* The same, but if it is frozen its processes are to end. */
     BUS_CLOSE,
 };
 

@@ -12,6 +12,7 @@
 #include "kernelgate/buffer.h"
 #include "kernelgate/bus.h"
 
+struct bus_frozen;
 struct bus_worker;
 struct stream_carrier;
 
@@ -36,7 +37,8 @@ struct bus_assignment {
      * [{id, type: "queued" or "ask_user", seq, digest, end?: its whole `done` or `answered` event}].
      */
     json_t *remembered;
-    json_t *parcels; /* As for on_parcel, or NULL. */
+    int64_t expired_at; /* For a new one: when an earlier session of its name expired, or 0. */
+    json_t *parcels;    /* As for on_parcel, or NULL. */
 };
 
 /* Lives until it is given to bus_reply, bus_reply_payload, bus_refuse or bus_request_forward. */
@@ -58,6 +60,10 @@ struct bus_worker_handlers {
      * kernel. The hub itself answers create, close, pause, interrupt and answer for a paused or lost session.
      */
     void (*on_assigned)(void *context, struct bus_session *session, const struct bus_assignment *assignment);
+    /* In place of on_assigned, for a frozen session that can go on as it was. It has its old `data`. */
+    void (*on_thawed)(void *context, struct bus_session *session);
+    /* The frozen session with this `data` was closed, paused for good or resumed elsewhere. */
+    void (*on_frozen_unwanted)(void *context, void *data);
     void (*on_request)(void *context, struct bus_session *session, struct bus_request *request);
     /* A request for a workspace, with no session. Its reply leaves at once. */
     void (*on_workspace_request)(void *context, const char *user, struct bus_request *request);
@@ -158,11 +164,20 @@ enum bus_release {
     BUS_RELEASE_PAUSED, /* It is placed again when a request needs it, or expires after `bus.paused_ttl_s`. */
     BUS_RELEASE_MOVED,  /* Paused, and then resumed at once by another worker if one has room. */
     BUS_RELEASE_LOST,   /* It waits for `restart` or `resume`. */
+    BUS_RELEASE_FROZEN, /* For bus_session_freeze alone. */
 };
 
 /* Gives the session up; append its last `status` first. Do not use `session` afterwards. Its open requests
  * can still be replied to. */
 void bus_session_release(struct bus_session *session, enum bus_release how);
+
+/*
+ * Releases it as paused, and asks that it be placed here next, since its processes are kept. The result lasts
+ * until on_thawed, on_frozen_unwanted or bus_frozen_end.
+ */
+struct bus_frozen *bus_session_freeze(struct bus_session *session);
+/* Its processes have ended, so any worker will do. A child, which has no checkpoint, is closed. */
+void bus_frozen_end(struct bus_frozen *frozen);
 
 /*
  * For `fork`: makes the session `name` on this worker, with the user and options of `request`'s session,

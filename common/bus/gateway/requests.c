@@ -19,6 +19,7 @@ struct bus_gateway {
 static const char *const action_names[] = {[BUS_WAKE] = "wake",
                                            [BUS_WAKE_FOR_PROMPT] = "wake_for_prompt",
                                            [BUS_DESCRIBE] = "describe",
+                                           [BUS_END_PROCESSES] = "end_processes",
                                            [BUS_CLOSE] = "close"};
 static const char *const outcome_names[] = {
     [BUS_ROUTED_SENT] = "sent",     [BUS_ROUTED_AGAIN] = "again",     [BUS_ROUTED_UNOWNED] = "unowned",

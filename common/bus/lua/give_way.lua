@@ -9,13 +9,14 @@ local function examine_holder(user, runs, limit, now)
   local holder = {held = call('SCARD', key('live', user)), examined = #names}
   for _, name in ipairs(names) do
     local id = user .. ':' .. name
-    local fields = call('HMGET', key('session', id), 'run', 'incarnation', 'state', 'active_at', 'entry', 'epoch', 'parent_epoch', 'is_child')
+    local fields = call('HMGET', key('session', id), 'run', 'incarnation', 'state', 'active_at', 'entry', 'epoch', 'parent_epoch', 'is_child', 'details')
     local asked_at = fields[1] and tonumber(call('ZSCORE', key('leaving', fields[1]), id))
     if asked_at and asked_at >= now - LEAVING_MS then
       holder.held = holder.held - 1
     elseif runs[fields[1]] and not fields[8] then
       -- Pausing a parent closes its children, so it is spared as a busy session is.
       local is_busy = fields[3] ~= 'ready' or fields[6] == fields[7] or call('EXISTS', key('open', fields[2])) == 1
+        or (fields[9] or ''):find('"background":true', 1, true)
       -- Of idle sessions the one unused for longest goes first; of busy ones, the one that came last.
       local kind, order = 'idle', tonumber(fields[4])
       if is_busy then

@@ -1,6 +1,8 @@
 -- Which worker owns a session. Every change of owner raises the epoch, which fences the one before.
 -- It needs append and describe.
 -- include idle_logs
+-- include frozen
+-- include expired
 local CLOSED_MARK_S, SESSION_BYTES = 600, 1000
 local DEAD_MARK_S, DISCARDS, MAX_DISCARDS, SEQ_LEAP = 30 * 86400, prefix .. 'discards', 100000, 1000000
 -- The latest incarnations to end after a change of owner. A worker that was away may have a folder of one.
@@ -13,8 +15,9 @@ local function append_own_event(session, kind, execution, prompt, state, members
   append_event(session, seq, kind, execution, prompt, state, json, json)
 end
 
-local function append_status(session, state, reason)
-  append_own_event(session, 'status', '', '', state, '"state":"' .. state .. '","reason":' .. quote(reason))
+local function append_status(session, state, reason, expires_at)
+  append_own_event(session, 'status', '', '', state, '"state":"' .. state .. '","reason":' .. quote(reason)
+    .. (expires_at and string.format(',"expires_at":%d', expires_at) or ''))
 end
 
 -- For when Redis has lost events and no worker can say how many. Clients may have had them, so the numbers that
@@ -79,6 +82,7 @@ local function set_owner(session, run, epoch, state)
     unlist_log('paused', session.user, paused_log)
     call('HDEL', session.key, 'paused_log')
   end
+  unmark_frozen(session, run)
   if session.run ~= '' then
     call('SREM', key('owned', session.run), session.id)
     call('ZREM', key('leaving', session.run), session.id)
@@ -147,7 +151,8 @@ local function assign(session, run, message)
     session.epoch, session.seq, record.created_at, record.log_bytes) .. record.options
     .. ',"details":' .. json_or_null(record.details) .. ',"checkpoint":' .. json_or_null(record.checkpoint)
     .. ',"parcels":' .. json_list(waiting_parcels(session))
-    .. ',"open":' .. quote(open or {}) .. ',"remembered":' .. remembered_ids(session) .. '}'
+    .. ',"open":' .. quote(open or {}) .. ',"remembered":' .. remembered_ids(session)
+    .. ',"expired_at":' .. (from == 'new' and take_expiry_mark(session.id) or 0) .. '}'
   local entry = call('XADD', key('inbox', run), '*', 'a', envelope('assign', session, '.', 0, 0, json), 'm', message)
   call('HSET', session.key, 'entry', entry)
 end
@@ -228,6 +233,14 @@ local function close_unowned(session, reason)
   forget(session)
 end
 
+-- A child has no checkpoint, so nothing is left of it without its processes.
+local function lose_frozen_processes(session)
+  unmark_frozen(session, '')
+  if call('HEXISTS', session.key, 'is_child') == 1 then
+    close_unowned(session, 'Its parent session has ended or paused.')
+  end
+end
+
 -- Ends whatever is open in a session that its worker no longer has. Adds the executions to `lost`.
 local function lose(session, reason, ttl_ms, lost)
   discard_unfinished_save(session)
@@ -242,7 +255,7 @@ local function lose(session, reason, ttl_ms, lost)
     table.insert(lost, quote({user = session.user, session = session.name, execution = execution.id}))
   end
   if session.state ~= 'paused' and session.state ~= 'closed' then
-    append_status(session, 'lost', reason)
+    append_status(session, 'lost', reason, now_ms() + ttl_ms)
   end
   publish_events(session)
   if session.state == 'closed' then
@@ -261,12 +274,18 @@ local function bury(run, cause, ttl_ms)
       lose(session, reason, ttl_ms, lost)
     end
   end
+  for _, id in ipairs(call('SMEMBERS', key('frozen', run))) do
+    local session = load_session(id)
+    if session and frozen_on(session) == run then
+      lose_frozen_processes(session)
+    end
+  end
   -- It may not have finished deleting these, and deleting twice does no harm.
   for _, entry in ipairs(call('LRANGE', key('discarding', run), 0, -1)) do
     call('RPUSH', DISCARDS, entry)
   end
   call('SREM', WORKERS, run)
-  call('UNLINK', key('worker', run), key('owned', run), key('inbox', run), key('discarding', run))
+  call('UNLINK', key('worker', run), key('owned', run), key('inbox', run), key('frozen', run), key('discarding', run))
   call('SET', key('dead', run), cause, 'EX', DEAD_MARK_S)
   signal('workers', quote({gone = run, died = cause ~= 'was stopped'}))
   return lost

@@ -89,6 +89,10 @@ local function load_worker(run, now)
   worker.slots = worker.may_overfill and max_sessions - owned + call('ZCOUNT', key('leaving', run), now - LEAVING_MS, '+inf') or 0
   -- Memory counts once it is scarcer than slots, at a guess of what a working session takes.
   worker.room = math.min(worker.slots, 1 + fields[2] / 64) + worker.slots / 1000
+  -- Frozen sessions give their slots up, so it has room, but another worker may have some that costs nothing.
+  if worker.slots <= call('SCARD', key('frozen', run)) then
+    worker.room = worker.room / 1e6
+  end
   -- One that is late with its heartbeat comes last, but after an outage of Redis all of them are.
   if now - fields[4] > fields[5] / 2 then
     worker.room = worker.room / 1e9
@@ -114,10 +118,13 @@ local function workspace_dir_of(run)
   return load_worker(run, now_ms()).offers.workspace_dir[1]
 end
 
--- The run of the one with the most room, or nil if all are full.
-local function roomiest(workers)
+-- The run of the one with the most room, or `preferred` if that has any. Nil if all are full.
+local function roomiest(workers, preferred)
   local best
   for _, worker in ipairs(workers) do
+    if worker.slots > 0 and worker.run == preferred then
+      return preferred
+    end
     if worker.slots > 0 and (not best or worker.room > best.room) then
       best = worker
     end

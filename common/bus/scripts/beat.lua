@@ -29,6 +29,7 @@ sweep_records()
 expire_audit()
 for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, CHORES)) do
   close_unowned(load_session(id), 'It was not resumed in time (bus.paused_ttl_s).')
+  mark_expired(id, now)
 end
 local discards = draining == '0' and call('LPOP', DISCARDS, CHORES) or {}
 if discards[1] then

@@ -62,14 +62,21 @@ if not session and only_incarnation ~= '' then
   return refusal('not_found', 'The session that this token was made for has been closed.', 'Ask for a new token or link.')
 end
 if not session and incarnation == '' then
-  return '{"route":"missing"}'
+  return refuse_if_expired(id) or '{"route":"missing"}'
 end
 local action = session and (session.state == 'lost' and if_lost or if_paused)
 if action == 'close' then
   close_unowned(session, 'It was closed.')
   return '{"route":"closed"}'
 end
-if action == 'describe' or (action == 'wake_for_prompt' and call('EXISTS', key('open', session.incarnation)) == 0) then
+local is_child = session and call('HEXISTS', session.key, 'is_child') == 1
+if action == 'end_processes' and frozen_on(session) and not is_child then
+  -- With a new epoch, the worker cannot wake them even if it is asked before it has heard.
+  unmark_frozen(session, '')
+  call('HINCRBY', session.key, 'epoch', 1)
+end
+if action == 'describe' or action == 'end_processes'
+  or (action == 'wake_for_prompt' and call('EXISTS', key('open', session.incarnation)) == 0) then
   return '{"route":"unowned","session":' .. describe_session(session) .. '}'
 end
 
@@ -85,6 +92,15 @@ if parent == nil then
   return refusal('not_found', 'The parent session does not exist.')
 elseif parent and parent.state == 'lost' then
   return refusal('conflict', 'The parent session was lost.', 'Restart or resume it first.')
+end
+
+-- A frozen child wakes its parent too, and lasts only while they are on one worker.
+if is_child and frozen_on(session) then
+  parent = load_session(user .. ':' .. cjson.decode(call('HGET', session.key, 'options')).parent)
+  if not parent or (parent.run ~= '' and parent.run or frozen_on(parent)) ~= frozen_on(session) then
+    lose_frozen_processes(session)
+    return '{"route":"missing"}'
+  end
 end
 
 -- include placement
@@ -110,7 +126,8 @@ else
       checkpoint_format = needs.checkpoint_format})
   end
 end
-local run = roomiest(workers) or (workers[1] and make_room(user, workers))
+local run = roomiest(workers, session and frozen_on(session) or parent and frozen_on(parent))
+  or (workers[1] and make_room(user, workers))
 if not run and is_recovering then
   return AGAIN
 elseif not run and workers[1] then

@@ -8,6 +8,8 @@ if details ~= '' then
   set_field(session, session.key, 'details', details)
   set_field(session, session.key, 'checkpoint', checkpoint)
   set_field(session, session.key, 'last_save', last_save)
+  -- Transfers and commands change the details, and leave no event.
+  call('HSET', session.key, 'active_at', time)
   -- A gateway or worker of an earlier version may have placed the session, and those do not count it.
   call('ZADD', USERS, call('SCARD', key('live', session.user)), session.user)
 end
@@ -41,7 +43,7 @@ trim_log(incarnation, first_seq)
 local waiting, is_wanted = {}, how == 'moved'
 local function pass_on(message)
   local kind, gateway = message:match('^(%S+) %S+ %S+ (%S+)')
-  is_wanted = is_wanted or (how == 'paused' and wakes[kind])
+  is_wanted = is_wanted or ((how == 'paused' or how == 'frozen') and wakes[kind])
   -- If nobody awaits its reply and it wakes nothing, it was meant for this worker alone.
   if gateway ~= '.' or wakes[kind] then
     table.insert(waiting, message)
@@ -62,8 +64,13 @@ if how == 'closed' then
 else
   set_aside(session, how == 'lost' and 'lost' or 'paused', ttl_ms)
 end
+if how == 'frozen' then
+  mark_frozen(session, run)
+end
 
-local heir = is_wanted and roomiest(fitting_workers(needs_of_session(session)))
+-- A child's parent may have to wake first, so its gateways route its requests anew.
+is_wanted = is_wanted and call('HEXISTS', session.key, 'is_child') == 0
+local heir = is_wanted and roomiest(fitting_workers(needs_of_session(session)), frozen_on(session))
 if heir then
   assign(session, heir, own_envelope('resume', session))
 end

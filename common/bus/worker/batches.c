@@ -39,7 +39,8 @@ struct unstored_event {
 static const char *const release_names[] = {[BUS_RELEASE_CLOSED] = "closed",
                                             [BUS_RELEASE_PAUSED] = "paused",
                                             [BUS_RELEASE_MOVED] = "moved",
-                                            [BUS_RELEASE_LOST] = "lost"};
+                                            [BUS_RELEASE_LOST] = "lost",
+                                            [BUS_RELEASE_FROZEN] = "frozen"};
 
 static void move_to(struct owned_session *session, struct session_queue *queue)
 {

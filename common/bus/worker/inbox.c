@@ -48,8 +48,14 @@ static void take_assignment(struct bus_worker *worker, const struct bus_frame *e
                                         .details = member_or_null(record, "details"),
                                         .checkpoint = member_or_null(record, "checkpoint"),
                                         .remembered = json_object_get(record, "remembered"),
-                                        .parcels = json_object_get(record, "parcels")};
-    if (!worker->closing && !is_late(worker, request))
+                                        .parcels = json_object_get(record, "parcels"),
+                                        .expired_at = json_get_integer(record, "expired_at", 0)};
+    bool is_served = !worker->closing && !is_late(worker, request);
+    if (frozen_take_assignment(session, &assignment, !is_served)) {
+        json_decref(record);
+        return;
+    }
+    if (is_served)
         worker->handlers.on_assigned(worker->context, &session->public, &assignment);
     else if (text_equal(assignment.from, "new"))
         bus_session_release(&session->public, BUS_RELEASE_CLOSED);

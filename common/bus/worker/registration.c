@@ -83,6 +83,7 @@ void worker_beat(struct bus_worker *worker)
     worker->untrimmed_bytes = 0;
     bus_call_json(worker->bus, &command, on_beat_answered, worker);
     json_decref(metrics);
+    frozen_check(worker);
 }
 
 static void on_direct_message(void *context, const char *data, size_t size)
@@ -195,6 +196,7 @@ void worker_release(struct bus_worker *worker)
     if (--worker->references > 0)
         return;
     table_free(&worker->sessions);
+    frozen_free_all(worker);
     json_decref(worker->info);
     free(worker->name);
     free(worker);

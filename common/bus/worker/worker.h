@@ -107,6 +107,8 @@ struct bus_worker {
     int read_halvings; /* After large requests, fewer are read at once. */
 
     struct table sessions;
+    struct table frozen; /* By incarnation. */
+    bool checking_frozen, check_frozen_again;
     TAILQ_HEAD(, open_request) requests;
     struct session_queue dirty, lingering; /* With something to store: now, or in a moment. */
     uv_prepare_t flusher;
@@ -147,6 +149,13 @@ void owned_session_unref(struct owned_session *session);
 /* Forgets a session once Redis has recorded its release or, if `fenced`, given it to another worker. */
 void owned_session_end(struct owned_session *session, bool fenced);
 void owned_session_restore(struct owned_session *session);
+
+/* frozen.c */
+/* True if the session was frozen here, and has been thawed or, if its request is late, released again. */
+bool frozen_take_assignment(struct owned_session *session, const struct bus_assignment *assignment,
+                            bool is_late);
+void frozen_check(struct bus_worker *worker);
+void frozen_free_all(struct bus_worker *worker);
 
 /* batches.c */
 void batches_schedule(struct owned_session *session);
