@@ -18,6 +18,7 @@ struct worker {
     struct launcher *launcher;
     struct policy *policy;
     struct checkpoints *checkpoints;
+    struct workspaces *workspaces;
     struct folders *folders;
 
     struct table sessions;        /* By "user/name"; one that is gone is not in it. */

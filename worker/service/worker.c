@@ -15,6 +15,7 @@
 #include "worker/service/offers.h"
 #include "worker/session/session.h"
 #include "worker/store/store.h"
+#include "worker/workspaces/workspaces.h"
 
 enum {
     REDIS_POLL_MS = 10,
@@ -79,6 +80,7 @@ static void on_close_due(struct deferred *closer)
         return;
     }
     service->closing = true;
+    workspaces_stop(service->worker.workspaces);
     if (service->worker.bus)
         bus_worker_close(service->worker.bus, close_parts);
     else
@@ -136,6 +138,7 @@ static void on_joined(void *context)
 {
     struct worker *worker = context;
     folders_offer_all(worker->folders, worker->bus);
+    workspaces_publish(worker->workspaces, worker->bus);
 }
 
 static void on_parcel(void *context, struct bus_session *session, json_t *parcel)
@@ -151,6 +154,11 @@ static void on_assigned(void *context, struct bus_session *session, const struct
 static void on_request(void *context, struct bus_session *session, struct bus_request *request)
 {
     calls_receive(session->data, request);
+}
+
+static void on_workspace_request(void *context, const char *user, struct bus_request *request)
+{
+    calls_receive_for_workspace(context, user, request);
 }
 
 static void on_stored(void *context, struct bus_session *session)
@@ -199,6 +207,7 @@ static void on_launcher_ready(void *context, const struct failure *problem)
                                                         .on_assigned = on_assigned,
                                                         .on_parcel = on_parcel,
                                                         .on_request = on_request,
+                                                        .on_workspace_request = on_workspace_request,
                                                         .on_stored = on_stored,
                                                         .on_fenced = on_fenced,
                                                         .on_drain = on_drain,
@@ -215,6 +224,7 @@ static void on_launcher_ready(void *context, const struct failure *problem)
     }
     struct failure failure;
     json_t *info = offers_describe(worker);
+    workspaces_offer(worker->workspaces, info);
     worker->bus = bus_worker_open(worker->loop, worker->settings, info, &handlers, service, &failure);
     json_decref(info);
     if (!worker->bus)
@@ -243,6 +253,9 @@ static int start_parts(struct service *service, struct failure *failure)
         return failure->code;
     worker->checkpoints = checkpoints_new(worker->loop, worker->settings, failure);
     if (!worker->checkpoints)
+        return failure->code;
+    worker->workspaces = workspaces_new(worker->loop, worker->settings, failure);
+    if (!worker->workspaces)
         return failure->code;
     worker->launcher = launcher_start(worker->loop, worker->settings, on_launcher_ready, service, failure);
     if (!worker->launcher)
@@ -276,6 +289,7 @@ int worker_run(const struct settings *settings)
         give_up(&service, &failure);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
+    workspaces_free(service.worker.workspaces);
     table_free(&service.worker.sessions);
     return service.status;
 }

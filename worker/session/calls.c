@@ -8,6 +8,7 @@
 #include "kernelgate/text.h"
 #include "worker/policy/policy.h"
 #include "worker/session/session.h"
+#include "worker/workspaces/workspaces.h"
 
 enum {
     MAX_HELD_CALLS = 2000,
@@ -26,6 +27,12 @@ static void end_call(struct open_call *open, const char *outcome)
 {
     struct session *session = open->call.session;
     metric_add(&requests_seen, outcome, 1);
+    if (!session) {
+        open->call.workspace->open_calls--;
+        workspace_release(open->call.workspace);
+        free(open);
+        return;
+    }
     if (session->calls.blocking == open)
         session->calls.blocking = NULL;
     assert(session->calls.open > 0 && session->calls.in_modules >= open->at_work);
@@ -53,17 +60,18 @@ void session_end_work(struct session *session)
 
 const char *call_user(const struct call *call)
 {
-    return call->session->user;
+    return call->session ? call->session->user : call->workspace->user;
 }
 
 struct stream_carrier *call_streams(const struct call *call)
 {
-    return bus_worker_streams(call->session->worker->bus);
+    return bus_worker_streams(CONTAINER_OF(call, struct open_call, call)->worker->bus);
 }
 
 void call_reply(struct call *call, json_t *fields)
 {
-    effects_run(call->session);
+    if (call->session)
+        effects_run(call->session);
     bus_reply(opened(call)->bus_request, fields);
     end_call(opened(call), "ok");
 }
@@ -124,12 +132,21 @@ static struct call *unhold(struct session *session, struct open_call *open)
     return &open->call;
 }
 
-void calls_receive(struct session *session, struct bus_request *request)
+struct open_call *call_open(struct worker *worker, struct bus_request *request)
 {
     struct open_call *open = memory_new(sizeof *open);
-    open->call = (struct call){session, NULL, request->body, request->payload, request->payload_size};
+    open->call = (struct call){
+        .request = request->body, .payload = request->payload, .payload_size = request->payload_size};
+    open->worker = worker;
     open->bus_request = request;
     find_handler(open, request->type);
+    return open;
+}
+
+void calls_receive(struct session *session, struct bus_request *request)
+{
+    struct open_call *open = call_open(session->worker, request);
+    open->call.session = session;
     session->calls.open++;
 
     struct failure failure;
@@ -138,7 +155,10 @@ void calls_receive(struct session *session, struct bus_request *request)
                     request->type);
         call_refuse(&open->call, &failure);
     } else if (open->handler->needs & NEEDS_NO_TURN) {
-        open->handler->handle(&open->call);
+        if (call_check_workspace_access(&open->call, &failure) == 0)
+            open->handler->handle(&open->call);
+        else
+            call_refuse(&open->call, &failure);
     } else if (session->calls.open > MAX_HELD_CALLS || session->calls.held_bytes > MAX_HELD_BYTES) {
         failure_set(&failure, FAILURE_RATE_LIMITED, "Too many requests are waiting for this session.");
         call_refuse(&open->call, &failure);
@@ -211,7 +231,10 @@ static void begin(struct session *session, struct call *call)
     struct open_call *open = opened(call);
     unsigned needs = open->handler->needs;
     struct failure failure;
-    if (is_barred(session, open->handler)) {
+    call->workspace = session->workspace;
+    if (call_check_workspace_access(call, &failure) != 0) {
+        call_refuse(call, &failure);
+    } else if (is_barred(session, open->handler)) {
         call_refuse(call, life_load_error(session->life));
     } else if ((needs & NEEDS_IDLE) && machine_open_executions(session->machine) > 0) {
         failure_set(&failure, FAILURE_CONFLICT,
@@ -275,7 +298,7 @@ static void ask_for_kernel(struct session *session, struct open_call *open)
 void calls_step(struct session *session)
 {
     if (life_state(session->life) == LIFE_ASSIGNED && !TAILQ_EMPTY(&session->calls.held) &&
-        !opening_awaits_parent(session))
+        !opening_awaits_parent(session) && !session_awaits_workspace(session))
         open_session(session);
     while (life_takes_requests(session->life) && !session->calls.blocking && !session->query &&
            !recovery_holds_requests(session)) {

@@ -7,6 +7,7 @@
 #include "worker/link/link.h"
 #include "worker/packages/packages.h"
 #include "worker/session/session.h"
+#include "worker/workspaces/workspaces.h"
 
 static void on_progress(void *context, const char *text, size_t size)
 {
@@ -111,12 +112,19 @@ void effects_cancel(struct session *session)
     session->cell.measurement = (struct measurement){0};
 }
 
+/* Each cell waits for the scan, and a person's own folder may well be too large for any bound. */
+static int entries_to_scan(const struct workspace *workspace)
+{
+    return !workspace ? 0 : workspace->is_own_folder ? 2000 : 20000;
+}
+
 static void begin_cell(struct session *session, const json_t *request)
 {
     output_reset(&session->output);
     snprintf(session->cell.id, sizeof session->cell.id, "%s", json_get_text(request, "id"));
     if (!session->changes)
-        session->changes = changes_new(session->worker->loop, volume_home(session->volume), 0);
+        session->changes = changes_new(session->worker->loop, volume_home(session->volume),
+                                       entries_to_scan(session->workspace));
     changes_begin(session->changes);
 }
 

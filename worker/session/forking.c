@@ -5,6 +5,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "worker/session/session.h"
+#include "worker/workspaces/workspaces.h"
 
 /* The bus always answers a claim, so this outlives an original that ends meanwhile. */
 struct name_claim {
@@ -79,6 +80,8 @@ void forking_tell_original(struct session *copy, json_t *reply, const struct fai
 {
     struct session *original = copy->fork.original;
     original->fork.copy = copy->fork.original = NULL;
+    if (reply && original->workspace)
+        json_object_set_new(reply, "workspace", json_string(original->workspace->name));
     life_copy_opened(original->life, reply, failure);
     lifecycle_run(original);
 }

@@ -4,6 +4,7 @@
 #include "worker/packages/packages.h"
 #include "worker/session/limits.h"
 #include "worker/session/session.h"
+#include "worker/workspaces/workspaces.h"
 
 static void on_own_install(void *context, json_t *requirements, const struct failure *failure)
 {
@@ -48,6 +49,14 @@ static int adopt_parent(struct session *session, struct failure *failure)
 static int make_sandbox(struct session *session, struct failure *failure)
 {
     const json_t *options = session->options, *limits = json_object_get(options, "limits");
+    if (session->workspace_search.failure) {
+        *failure = *session->workspace_search.failure;
+        return failure->code;
+    }
+    session_take_workspace(session);
+    struct workspace *workspace = session->workspace;
+    if (workspace && own_folder_kept(session))
+        volume_set_outside(own_folder_kept(session), workspace->path);
     session->sandbox =
         sandbox_create(session->worker->launcher,
                        &(struct sandbox_options){.memory_mb = json_get_integer(limits, "memory_mb", 0),
@@ -58,6 +67,8 @@ static int make_sandbox(struct session *session, struct failure *failure)
                                                  .mounts = json_object_get(options, "mounts"),
                                                  .cwd = json_get_text(options, "cwd"),
                                                  .user = session->user,
+                                                 .workspace = workspace ? workspace->path : NULL,
+                                                 .quota = workspace ? &workspace->quota : NULL,
                                                  .volume = session->parent ? session->parent->volume
                                                                            : own_folder_kept(session)},
                        failure);
@@ -85,6 +96,12 @@ static json_t *first_request(const struct session *session)
     const struct open_call *first =
         session->calls.blocking ? session->calls.blocking : TAILQ_FIRST(&session->calls.held);
     return first ? first->call.request : NULL;
+}
+
+bool opening_is_new_and_allowed(const struct session *session)
+{
+    struct failure failure;
+    return session->is_new && check_new(session, first_request(session), &failure) == 0;
 }
 
 /* True if they are to be installed now. A checkpoint or a kept folder has its own, and unapproved ones wait

@@ -249,6 +249,7 @@ static void on_closed(uv_handle_t *timer)
     recovery_free(session);
     own_folder_free(session);
     volume_release(session->volume);
+    session_release_workspace(session);
     life_free(session->life);
     checkpoint_base_free(session->base);
     machine_free(session->machine);

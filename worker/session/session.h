@@ -33,6 +33,7 @@ enum limit_check {
 struct open_call {
     struct call call;
     TAILQ_ENTRY(open_call) order;
+    struct worker *worker;
     struct bus_request *bus_request;
     const struct request_handler *handler;
     bool by_module;
@@ -89,6 +90,12 @@ struct recovery {
     bool comes_first;            /* They came with the assignment, so requests wait for them. */
 };
 
+/* Looking for a session's workspace on disk, which comes before the session opens. */
+struct workspace_search {
+    bool is_over;
+    struct failure *failure; /* Owned, or NULL. */
+};
+
 struct session {
     struct worker *worker;
     struct bus_session *bus; /* NULL once it is no longer this worker's. */
@@ -112,6 +119,8 @@ struct session {
     struct volume *volume; /* Held, from when it has a sandbox. A child holds its parent's. */
     struct own_folder folder;
     struct recovery recovery;
+    struct workspace *workspace; /* Held, or NULL. A child holds its parent's. */
+    struct workspace_search workspace_search;
     struct sandbox *sandbox;
     struct sandbox *plain_sandbox; /* Holds the kernel instead, while the setup awaits approval. */
     struct packages *packages;
@@ -164,6 +173,8 @@ struct life_activity lifecycle_activity(const struct session *session);
 /* opening.c */
 /* Its parent is here, but is still being resumed or saved. */
 bool opening_awaits_parent(const struct session *session);
+/* It is new, and what can be checked of its options so early is in order. */
+bool opening_is_new_and_allowed(const struct session *session);
 void opening_build_sandbox(struct session *session);
 void opening_install(struct session *session);
 
@@ -255,7 +266,18 @@ void events_status(struct session *session, const char *state, const char *reaso
 json_t *events_expiry(const struct session *session);
 void events_stored(struct session *session);
 
+/* workspace.c */
+/* Starts the search if need be. The session is woken when that is over. */
+bool session_awaits_workspace(struct session *session);
+/* Sets `workspace`, if the session or its parent has one. */
+void session_take_workspace(struct session *session);
+void session_release_workspace(struct session *session);
+int call_check_workspace_access(const struct call *call, struct failure *failure);
+void calls_receive_for_workspace(struct worker *worker, const char *user, struct bus_request *request);
+
 /* calls.c */
+/* `handler` is NULL if this worker has none for the request. */
+struct open_call *call_open(struct worker *worker, struct bus_request *request);
 void calls_receive(struct session *session, struct bus_request *request);
 void calls_step(struct session *session);
 void calls_decide(struct session *session, int64_t number, const char *decision);

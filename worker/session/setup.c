@@ -9,8 +9,8 @@
 #include "worker/session/limits.h"
 #include "worker/session/session.h"
 
-static const char *const gated[] = {"env",    "cwd",    "mounts", "network",
-                                    "parent", "limits", "tools",  "dependencies"};
+static const char *const gated[] = {"env",    "cwd",   "mounts",       "network",  "parent",
+                                    "limits", "tools", "dependencies", "workspace"};
 
 static bool is_set(const json_t *option)
 {

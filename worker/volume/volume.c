@@ -62,6 +62,15 @@ struct volume *volume_open_outside(uv_loop_t *loop, const struct volume_roots *r
     return make(loop, roots, home);
 }
 
+void volume_set_outside(struct volume *volume, const char *home)
+{
+    if (text_equal(volume->home, home))
+        return;
+    free(volume->home);
+    volume->home = text_copy(home);
+    volume->is_outside = true;
+}
+
 bool volume_is_outside(const struct volume *volume)
 {
     return volume->is_outside;

@@ -35,6 +35,8 @@ struct volume *volume_open_outside(uv_loop_t *loop, const struct volume_roots *r
 struct volume *volume_reopen(uv_loop_t *loop, const struct volume_roots *roots, const char *id,
                              const char *outside);
 bool volume_is_outside(const struct volume *volume);
+/* For a kept one that nothing is using: its outside home may lie elsewhere by now. */
+void volume_set_outside(struct volume *volume, const char *home);
 /* Returns `volume`. */
 struct volume *volume_hold(struct volume *volume);
 /* Accepts NULL. After the last release the folders are removed in the background, which the loop waits for.
