@@ -57,7 +57,7 @@ if is_whole and saved ~= '' and session.state == 'lost' and session.epoch <= epo
   and (not names_the_save('last_save') or call('LREM', DISCARDS, 0, discard_entry(session, call('HGET', session.key, 'last_save'))) > 0) then
   local older = json_or_null(call('HGET', session.key, 'checkpoint'))
   if older ~= 'null' then
-    discard(session, older)
+    discard(session, older:sub(1, -2) .. ',"replaced_by":' .. saved .. '}')
   end
   set_field(session, session.key, 'checkpoint', saved)
   if call('EXISTS', key('log', incarnation)) == 1 then

@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 from e2e.checkpoint.stored import TAMPER, description, pool
-from harness.process import wait_until
+from harness import new_id, wait_until
 
 LARGE = """
 import os, numpy as np
@@ -52,6 +52,36 @@ def test_a_small_change_costs_under_a_hundredth(stack, session):
         assert pause(stack, session)["written"] < first["bytes"] / 100, cell
         assert bytes_read(stack) - before < first["bytes"] / 100 + 2 * bytes_changed, cell
         assert session.value("summary()") == expected, cell
+
+
+def test_so_it_does_in_the_background(start_stack):
+    stack = start_stack({"launcher.preload": "[]", "store.checkpoint_interval_s": 1})
+    session = stack.connect().create()
+
+    def save_after(cell):
+        session.run(cell, id=(id := new_id()))
+        return wait_until(
+            lambda: (saved := description(stack, session)) and saved.get("after") == id and saved
+        )
+
+    whole = save_after(LARGE)["bytes"]
+    saved = save_after("arrays[2][-1] = 7; open('large1', 'ab').write(b'more')")
+    assert whole > 88_000_000 and saved["written"] < whole / 100
+
+    # With no cell, the variables are those of the checkpoint before.
+    stack.http.put(f"/v1/sessions/{session.name}/files/new", content="uploaded").raise_for_status()
+    saved = wait_until(
+        lambda: (later := description(stack, session))["bytes"] == saved["bytes"] + 8 and later
+    )
+    assert saved["written"] < whole / 100
+    stack.worker.kill()
+    stack.add_worker({"worker.name": "worker1"})
+    session.wait("status", state="lost")
+    session.request("resume")
+    assert (
+        session.value("int(arrays[2][-1]), open('new').read(), os.path.getsize('large1')")
+        == "(7, 'uploaded', 12000004)"
+    )
 
 
 @pytest.mark.parametrize(

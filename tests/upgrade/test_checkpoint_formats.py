@@ -1,0 +1,53 @@
+"""Checkpoints have format 2 only while no worker in the cluster is too old to read it."""
+
+import pytest
+from e2e.checkpoint.stored import description, pool
+from harness import BINARY, wait_until
+
+pytestmark = pytest.mark.full
+
+CHECK = "x == open('f', 'rb').read() and len(x)"
+
+
+def test_the_format_follows_the_oldest_worker(release, start_stack):
+    stack = start_stack({"launcher.preload": "[]", "store.sweep_interval_s": 0.2})
+    session = stack.connect().create()
+    session.value("import os; x = os.urandom(10**6); open('f', 'wb').write(x)")
+
+    def saved_format():
+        assert session.value(CHECK) == "1000000"
+        session.request("pause")
+        return description(stack, session)["format"]
+
+    assert saved_format() == 2
+    pieces = pool(stack, session)
+    stack.binary = release.binary
+    old = stack.add_worker()
+    assert stack.worker.stop() == 0
+    assert "newer kernelgate" in session.refusal("resume")["message"]
+    assert pieces.exists()
+
+    stack.binary = BINARY
+    new = stack.add_worker()
+    assert saved_format() == 1
+    wait_until(lambda: not pieces.exists(), "the pieces to be deleted")
+    assert new.stop() == 0
+    assert saved_format() == 1
+
+    stack.add_worker()
+    assert old.stop() == 0
+    wait_until(lambda: saved_format() == 2, "the first save in format 2")
+    assert session.value(CHECK) == "1000000"
+    wait_until(lambda: list(stack.store_dir.iterdir()) == [pool(stack, session)], "format 1 to be deleted")
+
+
+def test_the_released_sweeper_leaves_pools_alone(release, start_stack):
+    stack = start_stack({"launcher.preload": "[]", "store.sweep_interval_s": 0.2}, binary=release.binary)
+    renewed, expired = (
+        stack.store_dir / f"{kind}-00000000001-{'0' * 20}" for kind in ("pieces", "checkpoint")
+    )
+    renewed.mkdir(parents=True)
+    for _ in range(2):
+        expired.mkdir()
+        wait_until(lambda: not expired.exists(), "the sweep")
+    assert renewed.exists()
