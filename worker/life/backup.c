@@ -2,6 +2,7 @@
  * When a live session is saved in the background. A change made just after one backup began is safe only when
  * the next has ended, so they begin less than an interval apart, by more the longer they take.
  */
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "worker/life/internal.h"
@@ -75,7 +76,16 @@ void backup_tick(struct life *life, struct moment now, const struct life_activit
     life_do(life, DO_BACK_UP)->flag = expires_too_soon(life, now);
 }
 
-static void succeed(struct life *life)
+/* The user may read these much later, and several together, so each gives its time. */
+static void notify(struct life *life, struct moment now, const char *news)
+{
+    int seconds = (int)(now.unix_ms / 1000 % 86400);
+    life_notify(life, NOTICE_OF_FILES, "As of %02d:%02d:%02d UTC, this session's work %s", seconds / 3600,
+                seconds / 60 % 60, seconds % 60, news);
+    life_do(life, DO_DESCRIBE);
+}
+
+static void succeed(struct life *life, struct moment now)
 {
     struct backup_schedule *backup = &life->backup;
     backup->safe_ms = backup->began_ms;
@@ -83,8 +93,7 @@ static void succeed(struct life *life)
     if (!backup->warning.code)
         return;
     backup->warning = (struct failure){0};
-    life_notify(life, NOTICE_OF_FILES, "This session's work is being backed up again.");
-    life_do(life, DO_DESCRIBE);
+    notify(life, now, "is being backed up again.");
 }
 
 static void fail(struct life *life, struct moment now, const struct failure *failure)
@@ -100,11 +109,12 @@ static void fail(struct life *life, struct moment now, const struct failure *fai
     if (backup->warning.code || backup->due_ms < backup->safe_ms + interval_ms(life))
         return;
     backup->warning = *failure;
-    life_notify(life, NOTICE_OF_FILES,
-                "This session's work is not being backed up. %s Nothing is lost yet, but it would be if the "
-                "session's host failed: download what matters. Saving is tried again by itself.",
-                failure->message);
-    life_do(life, DO_DESCRIBE);
+    char *news =
+        text_format("is not being backed up. %s Nothing is lost yet, but it would be if the session's "
+                    "host failed, so download what matters. Saving is tried again by itself.",
+                    failure->message);
+    notify(life, now, news);
+    free(news);
 }
 
 void life_backed_up(struct life *life, struct moment now, json_t *description, const struct failure *failure)
@@ -121,7 +131,7 @@ void life_backed_up(struct life *life, struct moment now, json_t *description, c
     if (failure)
         fail(life, now, failure);
     else
-        succeed(life);
+        succeed(life, now);
 }
 
 const struct failure *life_backup_error(const struct life *life)

@@ -5,6 +5,7 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -85,7 +86,7 @@ void backup_note_rollback(struct session *session)
 
 void backup_note_return(struct session *session)
 {
-    if (!session->backup.was_lost)
+    if (!own_folder_kept(session)) /* That may be newer. */
         session->backup.files_saved_ns = touched_now_ns();
 }
 
@@ -152,6 +153,7 @@ static void end(struct session *session, json_t *description, const struct failu
     if (!failure && backup->variables_error.code) {
         failure_set(&partly, FAILURE_CONFLICT, "Its files are saved, but its variables are not. %s",
                     backup->variables_error.message);
+        memcpy(partly.hint, backup->variables_error.hint, sizeof partly.hint);
         failure = &partly;
     }
     life_backed_up(session->life, session_now(session), description, failure);
@@ -180,7 +182,7 @@ static void on_files_saved(void *context, json_t *description, const struct fail
                           : json_get_flag(session->options, "recovery", true)
                               ? "The kernel had no standby to save them from."
                               : "With `recovery: false`, only `pause` saves variables.";
-        json_array_append_new(json_object_get(description, "skipped"),
+        json_array_insert_new(json_object_get(description, "skipped"), 0,
                               json_pack("{ss so}", "name", "*", "reason", json_from_bytes(why, strlen(why))));
     }
     end(session, description, failure);
@@ -216,6 +218,8 @@ static void on_standby_saved(void *context, json_t *description, const struct fa
         return;
     }
     session->backup.variables_error = *failure;
+    session->backup.oversized_version =
+        failure->code == FAILURE_TOO_LARGE ? session->backup.saving.version : 0;
     search_files(session);
 }
 
@@ -315,8 +319,13 @@ void backup_begin(struct session *session, bool must_save)
                                       backup->checkpoint.version < backup->first_version);
     backup->began_ns = touched_now_ns();
     backup->dependencies_deferred = machine_has_deferred_dependencies(session->machine);
-    backup->variables_error = (struct failure){0};
     check_stillness(session);
+    /* The same variables would only be too large again. */
+    if (backup->oversized_version > 0 && backup->oversized_version == backup->standby.version) {
+        search_files(session);
+        return;
+    }
+    backup->variables_error = (struct failure){0};
     check_standby(session);
     if (!session->link || backup->standby.version <= backup->checkpoint.version || !save_standby(session))
         search_files(session);

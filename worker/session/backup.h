@@ -22,8 +22,9 @@ struct backup {
     int64_t files_saved_ns; /* The checkpoint has every file that is older, by touched.h's clock. */
     uint64_t
         still_since_ms; /* No file can have changed unless something has run since; 0 if that is not known. */
-    bool was_lost;      /* So it may have come back with a folder that is newer than its checkpoint. */
-    bool standby_lagged; /* At the last backup, the kernel had variables that its standby lacked. */
+    int64_t oversized_version; /* Of a standby whose variables were too large to save, or 0. */
+    bool was_lost;             /* So it may have come back with a folder that is newer than its checkpoint. */
+    bool standby_lagged;       /* At the last backup, the kernel had variables that its standby lacked. */
 
     /* The backup that is under way: at most one of the first three. */
     struct file_search *search;

@@ -79,6 +79,7 @@ static void finish(struct unpacking *unpacking, const struct failure *failure)
         json_object_set_new(session->recovery.ignored_until, json_get_text(unpacking->parcel, "id"),
                             json_integer(session_now(session).ms + (failure ? RETRY_MS : 0)));
     session->recovery.unpacking = NULL;
+    backup_note_use(session);
     session_unhold(session);
     unpacking_free(unpacking);
     session_step(session);
