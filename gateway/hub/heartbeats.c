@@ -117,7 +117,7 @@ static void on_look_due(uv_timer_t *timer)
 static void on_list(void *context, json_t *result, const struct failure *failure)
 {
     struct hub *hub = context;
-    hub->heartbeats.asking = false;
+    hub->heartbeats.awaits_redis = false;
     if (hub->closing)
         return;
     if (failure) {
@@ -144,10 +144,10 @@ static void on_can_beat(void *context, json_t *result, const struct failure *fai
 
 static void look(struct hub *hub)
 {
-    hub->heartbeats.ask_again = hub->heartbeats.asking;
-    if (hub->heartbeats.asking || !bus_is_up(hub->bus))
+    hub->heartbeats.ask_again = hub->heartbeats.awaits_redis;
+    if (hub->heartbeats.awaits_redis || !bus_is_up(hub->bus))
         return;
-    hub->heartbeats.asking = true;
+    hub->heartbeats.awaits_redis = true;
     hub->heartbeats.asked_at_ms = uv_now(hub->loop);
     bus_probe_writes(hub->bus, on_writable, hub);
     /* A Redis that is out of memory still takes heartbeats. One that cannot save, or lacks replicas, does
@@ -211,7 +211,7 @@ void heartbeats_stop(struct hub *hub)
 int hub_check_ready(const struct hub *hub, struct failure *failure)
 {
     if (!bus_is_up(hub->bus) ||
-        (hub->heartbeats.asking && uv_now(hub->loop) - hub->heartbeats.asked_at_ms > STALLED_MS))
+        (hub->heartbeats.awaits_redis && uv_now(hub->loop) - hub->heartbeats.asked_at_ms > STALLED_MS))
         return failure_set(failure, FAILURE_UNAVAILABLE, "Redis is not answering.");
     if (hub->heartbeats.write_failure.code)
         return failure_set(failure, FAILURE_UNAVAILABLE, "%s", hub->heartbeats.write_failure.message);

@@ -126,7 +126,7 @@ void hub_call_finish(struct hub_call *call, json_t *result, const char *payload,
 {
     assert(!call->finished);
     call->finished = true;
-    bus_cancel(call->asking);
+    bus_cancel(call->redis_call);
     deferred_cancel(&call->next_turn);
     table_remove(&call->hub->calls, call->number);
     uv_close((uv_handle_t *)&call->timer, on_timer_closed);

@@ -20,7 +20,7 @@ enum {
 struct hub_call {
     struct hub *hub;
     uv_timer_t timer; /* For its deadline, or its next retry. The call is freed once this has closed. */
-    struct bus_call *asking; /* Or NULL. */
+    struct bus_call *redis_call; /* Or NULL. */
     char number[24];
     bus_callback *callback;
     hub_payload_callback *payload_callback;
@@ -62,7 +62,7 @@ struct heartbeats {
     struct table workers; /* By run. */
     uint64_t interval_ms, asked_at_ms, answered_at_ms;
     uint64_t awaited_until_ms; /* After an outage, how long workers have to bring their sessions back. */
-    bool asking, ask_again, has_ready_worker;
+    bool awaits_redis, ask_again, has_ready_worker;
     struct failure write_failure; /* Why Redis takes no writes, if it does not. */
     bool refuses_beats;           /* Redis refuses heartbeats too, so a silent worker may be alive. */
 };

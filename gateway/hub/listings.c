@@ -16,17 +16,17 @@ static void on_answer(void *context, json_t *result, const struct failure *failu
 {
     struct hub_call *call = context;
     struct failure refusal;
-    call->asking = NULL;
+    call->redis_call = NULL;
     if (!failure && call->shape && call->shape(call, result, &refusal) != 0)
         failure = &refusal;
     hub_call_finish(call, failure ? NULL : result, NULL, 0, failure);
 }
 
-/* `asking` has on_answer as its callback. */
-static struct hub_call *await(struct hub_call *call, struct bus_call *asking,
+/* `redis_call` has on_answer as its callback. */
+static struct hub_call *await(struct hub_call *call, struct bus_call *redis_call,
                               int (*shape)(struct hub_call *call, json_t *result, struct failure *failure))
 {
-    call->asking = asking;
+    call->redis_call = redis_call;
     call->shape = shape;
     return call;
 }

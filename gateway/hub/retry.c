@@ -62,8 +62,8 @@ bool retry_join_queue(struct hub_call *call)
 void retry_later(struct hub_call *call)
 {
     /* The worker's "again" can come before Redis's "sent" for the same attempt, which is then out of date. */
-    bus_cancel(call->asking);
-    call->asking = NULL;
+    bus_cancel(call->redis_call);
+    call->redis_call = NULL;
     call->run[0] = '\0';
     call->awaits_retry = true;
     if (!call->retry_queue)

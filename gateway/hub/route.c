@@ -32,7 +32,7 @@ static struct metric requests_sent = {"kernelgate_hub_requests_total", "Requests
 static void on_routed(void *context, const struct bus_routed *routed, const struct failure *refusal)
 {
     struct hub_call *call = context;
-    call->asking = NULL;
+    call->redis_call = NULL;
     if (refusal) {
         hub_call_finish(call, NULL, NULL, 0, refusal);
         return;
@@ -67,7 +67,7 @@ static void on_routed(void *context, const struct bus_routed *routed, const stru
 void route_send(struct hub_call *call)
 {
     struct hub *hub = call->hub;
-    assert(!call->asking && !call->finished);
+    assert(!call->redis_call && !call->finished);
     bool has_few = shares_held_by(&hub->requests, call->user) <= FEW_REQUESTS;
     json_t *options = call->type->creates ? create_options(call->request) : NULL;
     struct bus_route route = {.target = {call->user, call->session, call->allowed_incarnation},
@@ -83,7 +83,7 @@ void route_send(struct hub_call *call)
                               .awaits_workers = heartbeats_expect_sessions(hub),
                               .options = options};
     call->awaits_retry = false;
-    call->asking = request_is_for_workspace(call->type, call->request)
+    call->redis_call = request_is_for_workspace(call->type, call->request)
                        ? bus_route_to_workspace(hub->bus, &route, call->type->on_workspace, on_routed, call)
                        : bus_route(hub->bus, &route, on_routed, call);
     json_decref(options);
