@@ -68,7 +68,7 @@ void listing_shape_session(json_t *session)
     json_object_del(options, "env");
     json_object_set(session, "workspace", json_object_get(options, "workspace"));
     json_object_set_new(session, "labels", labels ? json_incref(labels) : json_object());
-    /* Once a session is set aside, the lifetime that its worker recorded no longer counts. */
+    /* A paused or lost session has an expiry of its own, which replaces the one that its worker recorded. */
     if (json_object_get(session, "expires_at"))
         json_object_del(details, "expires_at");
     json_object_del(details, "unapproved");

@@ -83,9 +83,10 @@ void route_send(struct hub_call *call)
                               .awaits_workers = heartbeats_expect_sessions(hub),
                               .options = options};
     call->awaits_retry = false;
-    call->redis_call = request_is_for_workspace(call->type, call->request)
-                       ? bus_route_to_workspace(hub->bus, &route, call->type->on_workspace, on_routed, call)
-                       : bus_route(hub->bus, &route, on_routed, call);
+    call->redis_call =
+        request_is_for_workspace(call->type, call->request)
+            ? bus_route_to_workspace(hub->bus, &route, call->type->on_workspace, on_routed, call)
+            : bus_route(hub->bus, &route, on_routed, call);
     json_decref(options);
 }
 

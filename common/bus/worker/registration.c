@@ -130,7 +130,7 @@ static void on_registered(void *context, json_t *result, const struct failure *f
         table_each(&worker->sessions, fence, NULL);
         bus_unsubscribe(worker->bus, "direct", worker->run);
         begin_run(worker);
-        /* The read of the old inbox would hold up the new one's, so the connections are made anew too. */
+        /* Reconnect too, or the blocking read of the old inbox would hold up that of the new one. */
         bus_reconnect(worker->bus, FAILURE_UNAVAILABLE, "Connecting to Redis anew.");
         return;
     }

@@ -22,7 +22,7 @@ MAY_INCLUDE = {
     "common/bus/gateway": f"{BASICS} common/bus",
     "common/bus/worker": f"{BASICS} common/bus common/stream",
     "gateway": BASICS,
-    "gateway/http": f"{BASICS} gateway gateway/auth",
+    "gateway/http": f"{BASICS} gateway",
     "gateway/auth": f"{BASICS} common/bus gateway",
     "gateway/websocket": f"{BASICS} gateway gateway/auth gateway/http",
     "gateway/hub": f"{BASICS} common/bus common/bus/gateway common/stream gateway/auth",
