@@ -56,7 +56,7 @@ MAY_INCLUDE = {
     "worker/store": f"{BASICS} worker/volume",
     "worker/workspaces": f"{BASICS} common/bus common/bus/worker worker/volume",
     "worker/launcher": f"{BASICS} worker/sandbox worker/volume",
-    "worker/link": f"{BASICS} worker/launcher",
+    "worker/link": f"{BASICS} worker/kernel/native worker/launcher",
     "worker/packages": f"{BASICS} worker/launcher worker/sandbox",
     "worker/policy": f"{BASICS} worker/launcher worker/link",
     "worker/streams": f"{BASICS} common/stream worker",
