@@ -41,9 +41,15 @@ void process_end_copy(struct process *kernel)
     if (copy->pid == 0)
         return;
     syscall(SYS_pidfd_send_signal, copy->pidfd, SIGKILL, NULL, 0);
-    close(copy->pidfd);
-    copy->pid = 0;
+    process_forget_copy(kernel);
     copy->dying_until_ms = now_ms(kernel) + DYING_MS;
+}
+
+void process_forget_copy(struct process *kernel)
+{
+    if (kernel->copy.pid != 0)
+        close(kernel->copy.pidfd);
+    kernel->copy.pid = 0;
 }
 
 struct process_usage process_copy_usage(const struct process *kernel)

@@ -177,6 +177,8 @@ int64_t process_cpu_ms(struct process *process);
 void process_expect_copy(struct process *kernel);
 bool process_set_copy(struct process *kernel, int pid);
 void process_end_copy(struct process *kernel);
+/* It lives on, and counts towards the limits like any other process. */
+void process_forget_copy(struct process *kernel);
 struct process_usage process_copy_usage(const struct process *kernel);
 
 /* Whether none of its processes has been seen to run since that time of the loop's. */

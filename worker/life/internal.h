@@ -93,6 +93,8 @@ struct life {
 
     enum life_kernel kernel;
     int64_t kernel_deadline_ms; /* KERNEL_STARTING */
+    bool is_rebuilding;         /* KERNEL_STARTING, but with variables to lose. */
+    int fatal_loads;            /* Kernels that have died in loading the variables. */
 
     struct life_config config; /* Without its pointers, for which the next two stand. */
     char *name;

@@ -2,7 +2,8 @@
 #include "worker/life/internal.h"
 
 enum {
-    START_TIMEOUT_MS = 120000
+    START_TIMEOUT_MS = 120000,
+    MAX_FATAL_LOADS = 12,
 };
 
 enum life_kernel life_kernel(const struct life *life)
@@ -14,6 +15,7 @@ void life_start_kernel(struct life *life, struct moment now)
 {
     assert(life->kernel == KERNEL_NONE || life->kernel == KERNEL_DEAD);
     life->kernel = KERNEL_STARTING;
+    life->is_rebuilding = false;
     life->kernel_deadline_ms = now.ms + START_TIMEOUT_MS;
     life_do(life, DO_START_KERNEL);
 }
@@ -83,6 +85,11 @@ static void go_on_without_kernel(struct life *life, struct moment now, const str
     lose_kernel(life, now, KERNEL_NONE);
     if (life->state == LIFE_ENDED)
         return;
+    if (life->is_rebuilding)
+        life_notify(
+            life, NOTICE_OF_KERNEL,
+            "The kernel could not be rebuilt after the rollback, so the variables are lost; the files are "
+            "kept. Run again the code that made the variables you need.");
     life_announce(life, "ready", failure->message, NULL);
     life_do(life, DO_LOG)->failure = *failure;
     life_do_text(life, DO_ABORT_CELLS, failure->message);
@@ -117,10 +124,40 @@ void life_kernel_started(struct life *life, struct moment now, const struct fail
     }
 }
 
+void life_kernel_rebuilding(struct life *life, struct moment now)
+{
+    assert(life->kernel == KERNEL_READY && life->state != LIFE_OPENING);
+    /* In any other state, a save is under way or about to be, and its query waits for the kernel. */
+    if (life->state != LIFE_READY)
+        return;
+    life->kernel = KERNEL_STARTING;
+    life->is_rebuilding = true;
+    life->kernel_deadline_ms = now.ms + START_TIMEOUT_MS;
+}
+
+void life_kernel_rebuilt(struct life *life, struct moment now)
+{
+    if (life->kernel == KERNEL_STARTING)
+        life_kernel_started(life, now, NULL);
+    else
+        life_do(life, DO_RUN_CELLS);
+}
+
+/* The next kernel learns from a file in the sandbox what killed this one, and leaves that variable out. */
+static void load_again(struct life *life, struct moment now)
+{
+    life_do(life, DO_CANCEL_JOB);
+    life_stop_kernel(life);
+    life->step = OPENING_KERNEL;
+    life_start_kernel(life, now);
+}
+
 void life_kernel_died(struct life *life, struct moment now, const char *cause)
 {
     assert(life->kernel == KERNEL_READY);
-    if (life->state == LIFE_OPENING)
+    if (life->state == LIFE_OPENING && ++life->fatal_loads < MAX_FATAL_LOADS)
+        load_again(life, now);
+    else if (life->state == LIFE_OPENING)
         opening_fall_back_to_files(life, now, cause);
     else if (life_has_stopped_processes(life))
         freezing_fail(life, cause);

@@ -164,6 +164,9 @@ void life_variables_restored(struct life *life, struct moment now, json_t *resul
 /* The kernel. A death that a standby has made good counts only while the session opens. */
 void life_kernel_started(struct life *life, struct moment now, const struct failure *failure);
 void life_kernel_died(struct life *life, struct moment now, const char *cause);
+/* A standby has taken over, but can run no cell until life_kernel_rebuilt or a failed life_kernel_started. */
+void life_kernel_rebuilding(struct life *life, struct moment now);
+void life_kernel_rebuilt(struct life *life, struct moment now);
 /* A request needs a kernel, and there is none. */
 void life_need_kernel(struct life *life, struct moment now);
 void life_setup_approved(struct life *life, struct moment now);

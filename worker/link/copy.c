@@ -28,6 +28,9 @@ struct link *link_copy_standby(struct link *kernel, json_t *fields, const struct
                     "The kernel has no standby, as when its host is short of memory.");
         return NULL;
     }
+    if (kernel->has_saver)
+        process_forget_copy(kernel->process);
+    kernel->has_saver = false;
     process_expect_copy(kernel->process);
     kernel->has_copy = true;
     struct link *copy = link_new(kernel->exit_timer.loop, callbacks, context);
@@ -46,6 +49,22 @@ bool copy_handle_name(struct link *copy, json_t *message)
     copy->start = NULL;
     copy->callbacks.ready(copy->context);
     return true;
+}
+
+bool copy_handle_saver(struct link *kernel, json_t *message)
+{
+    if (STAILQ_EMPTY(&kernel->queries) && !kernel->rebuilding)
+        return false;
+    if (!kernel->has_copy)
+        kernel->has_saver = process_set_copy(kernel->process, (int)json_get_integer(message, "pid", 0));
+    return true;
+}
+
+void copy_end_saver(struct link *kernel)
+{
+    if (kernel->has_saver)
+        process_end_copy(kernel->process);
+    kernel->has_saver = false;
 }
 
 bool copy_handle_pickling(struct link *copy, json_t *message)

@@ -39,11 +39,18 @@ static void report_death(struct link *link, const struct link_death *death)
     STAILQ_CONCAT(&unanswered, &link->queries);
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE, "%s", death->cause);
+    link->dying = true;
     while (!link->closed && !STAILQ_EMPTY(&unanswered))
         link_end_first_query(&unanswered, NULL, &failure);
+    link->dying = false;
     STAILQ_CONCAT(&link->queries, &unanswered); /* If the link was closed, it frees the rest. */
     if (!link->closed)
         link->callbacks.died(link->context, death);
+}
+
+bool link_is_dying(const struct link *link)
+{
+    return link->dying;
 }
 
 static void settle(struct link *link, const struct process_exit *exit)
@@ -65,7 +72,9 @@ static void settle(struct link *link, const struct process_exit *exit)
     free(link->kill_cause);
     link->kill_cause = NULL;
     struct link_death death = {.cause = cause, .trace = trace, .failure = exit->failure};
+    copy_end_saver(link);
     death.rolled_back = promote_standby(link);
+    death.rebuilding = link->rebuilding = death.rolled_back && link->standby.rebuilds;
     death.undone_count = link->standby.behind;
     link->standby.behind = 0;
     report_death(link, &death);

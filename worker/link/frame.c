@@ -38,7 +38,10 @@ static const struct {
     {"withdraw", FIELDS(TOKEN_FIELD)},
     {"reply",
      FIELDS({"reply", FIELD_OBJECT, .opaque = true}, {"error", FIELD_OBJECT}, {"changed", FIELD_FLAG})},
-    {"standby", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
+    {"standby",
+     FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX}, {"rebuilds", FIELD_FLAG})},
+    {"rebuilt", FIELDS({"notice", FIELD_CONTENT, .required = true})},
+    {"saver", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
     {"copy", FIELDS({"pid", FIELD_INTEGER, .required = true, .min = 2, .max = INT32_MAX})},
     {"pickling", FIELDS({"name", FIELD_CONTENT, .max = 10000})},
 };

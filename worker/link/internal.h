@@ -44,11 +44,15 @@ struct link {
         int socket;     /* Becomes the control socket if it takes over. Closing it ends the standby. Or -1. */
         int64_t behind; /* Executions that have finished since it was made. */
         bool current;   /* No execution has finished since it was made. */
+        bool rebuilds;  /* It would have to rebuild itself before it could run a cell. */
     } standby;
     struct parsing *parsing; /* A large frame, while it is checked off the loop. Nothing is read meanwhile. */
     struct last_words *last_words; /* From the kernel's exit until all that it sent has been handled. */
     int idle_rollbacks;            /* Since the latest execution or query was sent. */
     bool running, paused, closed;
+    bool dying;      /* Its queries are being failed, and `died` comes next. */
+    bool rebuilding; /* From such a standby's taking over until its `rebuilt`. */
+    bool has_saver;  /* The kernel's own fork is pickling, and has the process's one place for a copy. */
 
     bool has_copy;
     /* A link to a copy of the standby has these, and no process, pipes or notices. */
@@ -56,6 +60,10 @@ struct link {
     json_t *start; /* Its first message, until the copy has named itself. */
     bool has_replied;
 };
+
+/* copy.c */
+bool copy_handle_saver(struct link *kernel, json_t *message);
+void copy_end_saver(struct link *kernel);
 
 /* link.c */
 struct link *link_new(uv_loop_t *loop, const struct link_callbacks *callbacks, void *context);

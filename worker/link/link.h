@@ -44,6 +44,7 @@ struct link_death {
     const char *cause; /* In words: the signal or exit code, and the Python line if it is known. */
     const char *trace; /* The Python stack at the time, or "". */
     bool rolled_back;  /* The standby took over and the link can be used at once. If not, close the link. */
+    bool rebuilding;   /* But it must first rebuild itself, and calls are queued until `rebuilt`. */
     int64_t undone_count;          /* How many of the latest finished executions the rollback undid. */
     const struct failure *failure; /* If it passed a limit or never started; otherwise NULL. */
 };
@@ -73,6 +74,8 @@ struct link_callbacks {
     void (*finished)(void *context, const struct link_finish *finish);
     /* Comes after the last output, in place of `finished`. Open prompts are void; queries have failed. */
     void (*died)(void *context, const struct link_death *death);
+    /* A standby that was `rebuilding` is ready. `notice` is its word for the user. It may be NULL. */
+    void (*rebuilt)(void *context, const char *notice);
     /* A new standby has the variables as they are after all that has finished. It may be NULL. */
     void (*standby_made)(void *context);
     /* A copy of the standby has begun to pickle that variable; or, with NULL, has done with them all. */
@@ -88,6 +91,8 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
                        const struct link_callbacks *callbacks, void *context, struct failure *failure);
 /* Kills the kernel and its standby. It cancels the open queries, and nothing calls back afterwards. */
 void link_close(struct link *link);
+/* In a query's callback: whether it failed because the kernel died, so that `died` follows. */
+bool link_is_dying(const struct link *link);
 
 /*
  * Runs a cell. `count` must not go down; a cell outside the history may repeat the last one. `request` is

@@ -31,6 +31,18 @@ static bool handle_ready(struct link *link, json_t *message)
     return true;
 }
 
+static bool handle_rebuilt(struct link *link, json_t *message)
+{
+    const char *notice = json_get_text(message, "notice");
+    if (!link->rebuilding || !notice)
+        return false;
+    link->rebuilding = false;
+    copy_end_saver(link);
+    if (link->callbacks.rebuilt)
+        link->callbacks.rebuilt(link->context, notice);
+    return true;
+}
+
 static bool handle_finished(struct link *link, json_t *message)
 {
     if (!link->running)
@@ -72,6 +84,7 @@ bool messages_handle_reply(struct link *link, json_t *message)
 {
     if (STAILQ_EMPTY(&link->queries))
         return false;
+    copy_end_saver(link);
     /* The query changed variables. A rollback would undo that, and `undone` can list only executions. */
     if (json_get_flag(message, "changed", false))
         drop_standby(link);
@@ -92,6 +105,7 @@ static bool handle_standby(struct link *link, json_t *message)
     link->standby.socket = socket;
     link->standby.behind = 0;
     link->standby.current = true;
+    link->standby.rebuilds = json_get_flag(message, "rebuilds", false);
     process_set_standby(link->process, (int)json_get_integer(message, "pid", 0));
     if (link->callbacks.standby_made)
         link->callbacks.standby_made(link->context);
@@ -106,6 +120,8 @@ static const struct {
     {"finished", handle_finished},
     {"standby", handle_standby},
     {"ready", handle_ready},
+    {"rebuilt", handle_rebuilt},
+    {"saver", copy_handle_saver},
     {"prompt", handle_prompt},
     {"withdraw", handle_withdraw},
     {"reply", messages_handle_reply},

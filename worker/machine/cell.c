@@ -156,6 +156,8 @@ void machine_measured(struct machine *machine, struct moment now, const struct m
         json_array_size(cell->undone) > 0 ? cell->undone : NULL, "usage", "wall_ms",
         (json_int_t)(cell->ended_ms - cell->started_ms), "cpu_ms", (json_int_t)measurement->cpu_ms,
         "memory_mb", (json_int_t)ceil(measurement->memory_mb), "files", files, "error", cell->error);
+    if (cell->inexact)
+        json_object_set_new(details, "exact", json_false());
     json_t *expressions = json_object_get(cell->extra, "user_expressions");
     if (expressions)
         json_object_set(details, "user_expressions", expressions);

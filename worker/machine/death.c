@@ -8,6 +8,10 @@
 
 static const char *fate_of_variables(const struct kernel_death *death)
 {
+    if (death->rebuilding)
+        return "The variables were rolled back to how they stood after an earlier cell, through a "
+               "checkpoint. The "
+               "next cell names any that could not be kept.";
     return death->rolled_back ? "The variables were rolled back to how they stood after an earlier cell."
                               : "The variables are lost; the files are kept.";
 }
@@ -60,9 +64,10 @@ static void report_idle_death(struct machine *machine, struct moment now, const 
                               const char *news, json_t *undone)
 {
     event_add(machine, now, "status",
-              json_pack("{ss so ss sO*}", "state", "ready", "reason", json_from_bytes(news, strlen(news)),
+              json_pack("{ss so ss sO* so*}", "state", "ready", "reason", json_from_bytes(news, strlen(news)),
                         "variables", death->rolled_back ? "rolled_back" : "lost", "undone",
-                        json_array_size(undone) > 0 ? undone : NULL));
+                        json_array_size(undone) > 0 ? undone : NULL, "exact",
+                        death->rebuilding ? json_false() : NULL));
 }
 
 void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death)
@@ -70,16 +75,17 @@ void machine_kernel_died(struct machine *machine, struct moment now, const struc
     struct cell *cell = &machine->cell;
     json_t *undone = ledger_undo_after(&machine->ledger,
                                        death->rolled_back ? machine->cells_ended - death->undone_count : 0);
-    if (!death->rolled_back) {
+    if (!death->rolled_back)
         json_array_clear(undone);
+    if (!death->rolled_back || death->rebuilding)
         machine->available = false;
-    }
     prompts_cancel_of_asker(machine, now, ASKER_KERNEL);
     if (cell_in_phase(machine, PHASE_INSTALLING))
         effect_add(machine, EFFECT_CANCEL_INSTALL);
 
     if (cell_execution(machine) && (!death->rolled_back || !cell_in_phase(machine, PHASE_MEASURING))) {
         cell->variables = death->rolled_back ? "rolled_back" : "lost";
+        cell->inexact = death->rebuilding;
         json_decref(cell->undone);
         cell->undone = json_incref(undone);
     }

@@ -36,6 +36,7 @@ struct cell {
 
     const char *status; /* Once something has decided it. */
     const char *variables;
+    bool inexact; /* They were rolled back through a checkpoint. */
     json_t *undone, *extra, *error;
 };
 

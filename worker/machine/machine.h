@@ -137,6 +137,7 @@ struct kernel_death {
     const struct failure *limit; /* The limit that it was killed for, or NULL. */
     bool rolled_back;
     int64_t undone_count; /* How many of the latest cells that had ended a rollback undid. */
+    bool rebuilding;      /* The rollback goes through a checkpoint, and no cell can run yet. */
 };
 
 void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death);

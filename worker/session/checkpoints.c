@@ -4,6 +4,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
+#include "worker/link/link.h"
 #include "worker/session/session.h"
 #include "worker/volume/record.h"
 
@@ -98,6 +99,8 @@ static void on_variables_restored(void *context, json_t *result, const struct fa
     session->job = NULL;
     if (!failure)
         backup_note_return(session);
+    if (failure && link_is_dying(session->link))
+        return; /* The rules hear of the death, and may try again. */
     life_variables_restored(session->life, session_now(session), result, failure);
     session_step(session);
 }

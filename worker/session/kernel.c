@@ -22,6 +22,14 @@ static void on_ready(void *context)
     session_step(session);
 }
 
+static void on_rebuilt(void *context, const char *notice)
+{
+    struct session *session = context;
+    machine_add_notice(session->machine, NOTICE_OF_KERNEL, notice);
+    life_kernel_rebuilt(session->life, session_now(session));
+    session_step(session);
+}
+
 static void on_stream(void *context, enum link_stream stream, const char *text, size_t size)
 {
     events_stream(context, (int)stream, text, size);
@@ -90,6 +98,8 @@ static void on_died(void *context, const struct link_death *death)
     const char *cause = death->failure ? death->failure->message : death->cause;
     metric_add(&deaths, death->rolled_back ? "rolled_back" : "lost", 1);
     session_log(session, LOG_LEVEL_WARNING, "kernel died: %s", cause);
+    if (!kernel_is_ready(session) && death->rebuilding)
+        return; /* A rebuild has failed, and the standby from before it will say so. */
     if (!kernel_is_ready(session)) {
         struct failure failure;
         failure_set(&failure, death->failure ? death->failure->code : FAILURE_CONFLICT,
@@ -103,11 +113,14 @@ static void on_died(void *context, const struct link_death *death)
         output_flush(&session->output);
         machine_kernel_died(session->machine, session_now(session),
                             &(struct kernel_death){death->cause, death->trace, death->failure,
-                                                   death->rolled_back, death->undone_count});
+                                                   death->rolled_back, death->undone_count,
+                                                   death->rebuilding});
         if (death->rolled_back)
             backup_note_rollback(session);
         else
             life_kernel_died(session->life, session_now(session), cause);
+        if (death->rebuilding)
+            life_kernel_rebuilding(session->life, session_now(session));
     }
     session_step(session);
 }
@@ -115,6 +128,7 @@ static void on_died(void *context, const struct link_death *death)
 static int open_link(struct session *session, struct failure *failure)
 {
     static const struct link_callbacks callbacks = {.ready = on_ready,
+                                                    .rebuilt = on_rebuilt,
                                                     .stream = on_stream,
                                                     .output = on_output,
                                                     .prompt = on_prompt,

@@ -357,7 +357,10 @@ static void disturb(struct world *world)
     static const struct failure closed = {FAILURE_CONFLICT, "Closed."};
     int kind = roll(world, 24);
     int64_t deadline_ms = world->now.ms + roll(world, 20000);
-    if (kind < 8 && world->kernel == KERNEL_READY) {
+    if (kind < 2 && world->kernel == KERNEL_READY && life_state(world->life) == LIFE_READY) {
+        world->kernel = KERNEL_STARTING;
+        life_kernel_rebuilding(world->life, world->now);
+    } else if (kind < 8 && world->kernel == KERNEL_READY) {
         life_kernel_died(world->life, world->now, "Killed.");
     } else if (kind >= 8 && kind < 11) {
         life_give_way(world->life, deadline_ms);

@@ -228,11 +228,26 @@ static void a_checkpoint_that_will_not_load_is_kept(void **state)
     life_files_restored(life, now, NULL);
     life_kernel_started(life, now, NULL);
     expect("sandbox restore-files start-kernel restore-variables");
+    for (int deaths = 1; deaths < 12; deaths++) {
+        life_kernel_died(life, now, "Killed.");
+        life_kernel_started(life, now, NULL);
+        expect("cancel-job stop-kernel start-kernel restore-variables");
+    }
     life_kernel_died(life, now, "Killed.");
     expect("cancel-job stop-kernel");
     assert_int_equal(life_state(life), LIFE_READ_ONLY);
     life_resume_requested(life, now);
     expect("wind-down paused");
+}
+
+static void a_move_waits_for_a_kernel_that_is_rebuilding(void **state)
+{
+    create();
+    life_kernel_rebuilding(life, now);
+    life_move(life, "Draining.", now.ms + 30000, false);
+    expect("");
+    life_kernel_rebuilt(life, now);
+    expect("save");
 }
 
 static void closing_an_original_closes_its_unfinished_copy(void **state)
@@ -391,6 +406,7 @@ int main(void)
         STORY(a_move_lets_a_cell_run_until_the_deadline),
         STORY(a_stopping_worker_gives_up_the_variables_to_save_the_files),
         STORY(a_checkpoint_that_will_not_load_is_kept),
+        STORY(a_move_waits_for_a_kernel_that_is_rebuilding),
         STORY(closing_an_original_closes_its_unfinished_copy),
         STORY(each_backup_ends_within_an_interval_of_the_start_of_the_last),
         STORY(the_user_is_warned_once_a_failing_store_makes_the_checkpoint_late),
