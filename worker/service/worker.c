@@ -56,6 +56,7 @@ static void close_parts(void *context)
         launcher_stop(worker->launcher);
     for (size_t i = 0; i < COUNT_OF(service->signals); i++)
         uv_close((uv_handle_t *)&service->signals[i], NULL);
+    uv_close((uv_handle_t *)&worker->room_check, NULL);
 }
 
 static void stop_when_empty(struct service *service);
@@ -112,6 +113,9 @@ static void drain(struct worker *worker, double timeout_s)
     worker->drain_ends_ms = (int64_t)uv_now(worker->loop) + (int64_t)(timeout_s * 1000);
     bus_worker_drain(worker->bus);
     table_each(&worker->sessions, move_session, NULL);
+    for (struct session *frozen = TAILQ_FIRST(&worker->frozen); frozen;
+         frozen = TAILQ_NEXT(frozen, frozen_order))
+        move_session(frozen, NULL);
 }
 
 static void on_signal(uv_signal_t *signal, int number)
@@ -149,6 +153,16 @@ static void on_parcel(void *context, struct bus_session *session, json_t *parcel
 static void on_assigned(void *context, struct bus_session *session, const struct bus_assignment *assignment)
 {
     session_new(context, session, assignment);
+}
+
+static void on_thawed(void *context, struct bus_session *session)
+{
+    freezing_thaw(session->data, session);
+}
+
+static void on_frozen_unwanted(void *context, void *session)
+{
+    freezing_unwanted(session);
 }
 
 static void on_request(void *context, struct bus_session *session, struct bus_request *request)
@@ -206,6 +220,8 @@ static void on_launcher_ready(void *context, const struct failure *problem)
                                                         .on_joined = on_joined,
                                                         .on_assigned = on_assigned,
                                                         .on_parcel = on_parcel,
+                                                        .on_thawed = on_thawed,
+                                                        .on_frozen_unwanted = on_frozen_unwanted,
                                                         .on_request = on_request,
                                                         .on_workspace_request = on_workspace_request,
                                                         .on_stored = on_stored,
@@ -278,6 +294,8 @@ int worker_run(const struct settings *settings)
     struct service service = {.worker = {.loop = &loop, .settings = settings}};
     signal(SIGPIPE, SIG_IGN);
     uv_loop_init(&loop);
+    TAILQ_INIT(&service.worker.frozen);
+    uv_timer_init(&loop, &service.worker.room_check);
     uv_timer_init(&loop, &service.redis_poll);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(&loop, &service.signals[i]);

@@ -160,11 +160,20 @@ static void carry_out(struct session *session, const struct life_effect *effect)
         release_modules(session);
         break;
     case DO_FREEZE:
+        freezing_stop_processes(session);
+        break;
     case DO_THAW:
+        freezing_continue_processes(session);
+        break;
     case DO_WAKE_CHILDREN:
+        session_wake_children(session);
+        break;
     case DO_RELEASE_FROZEN:
+        freezing_release(session);
+        break;
     case DO_FORGET_FROZEN:
-        break; /* No session is given `freezes_when_idle` yet. */
+        freezing_forget(session, effect->text);
+        break;
     case DO_CLAIM_NAME:
         forking_claim_name(session);
         break;

@@ -86,6 +86,8 @@ static void make_life(struct session *session, const struct bus_assignment *from
         .expiry = from->details ? from->details : from->options,
         .idle_timeout_s = json_get_number(session->options, "idle_timeout_s", 0),
         .max_idle_timeout_s = settings_number(settings, "limits.max_idle_timeout_s"),
+        .freezes_when_idle = settings_flag(settings, "worker.freezes_idle"),
+        .expired_at = from->expired_at,
         .closes_when_idle = text_equal(settings_text(settings, "limits.on_idle"), "close")};
     session->base = checkpoint_base_new(session->worker->checkpoints);
     session->backup.was_lost = origin == ORIGIN_LOST || own_folder_kept(session);
@@ -148,6 +150,7 @@ void session_list(struct session *session, struct bus_session *bus)
     session->bus = bus;
     table_put(&worker->sessions, make_key(key, session->user, session->name), session);
     metric_add(&live_sessions, NULL, 1);
+    freezing_free_slots(worker);
     if (worker->draining)
         session_move(session, "Its worker is stopping.");
 }
