@@ -11,6 +11,7 @@
 
 #include "kernelgate/buffer.h"
 #include "kernelgate/bus.h"
+#include "kernelgate/events.h"
 
 struct bus_frozen;
 struct bus_worker;
@@ -131,7 +132,7 @@ void bus_refuse(struct bus_request *request, const struct failure *failure);
 void bus_request_forward(struct bus_request *request);
 
 struct bus_event {
-    const char *type;
+    enum event_type type;
     const char *execution; /* Or NULL. */
     const char *prompt;    /* For `ask_user` and `answered`. */
     const char *state;     /* For `status`. */

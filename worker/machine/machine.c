@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernelgate/events.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -171,7 +172,7 @@ void machine_remember(struct machine *machine, const json_t *remembered)
         if (!id || !digest || machine_knows_id(machine, id))
             continue;
         struct ledger_entry *entry =
-            ledger_add(&machine->ledger, id, digest, text_equal(json_get_text(item, "type"), "ask_user"),
+            ledger_add(&machine->ledger, id, digest, event_type_of(item) == EVENT_ASK_USER,
                        json_get_integer(item, "seq", 0));
         if (json_is_object(json_object_get(item, "end")))
             ledger_end(entry, json_object_get(item, "end"));

@@ -130,8 +130,8 @@ static void begin_cell(struct session *session, const json_t *request)
 
 static void write_event(struct session *session, const struct effect *effect)
 {
-    const char *type = json_get_text(effect->event, "type");
-    bool done = text_equal(type, "done"), answered = text_equal(type, "answered");
+    enum event_type type = event_type_of(effect->event);
+    bool done = type == EVENT_DONE, answered = type == EVENT_ANSWERED;
     events_append(session, effect->event, done || answered ? effect->end : effect->digest);
     /* Whoever fenced the session has already recorded what was open as lost. */
     if (done && session->bus)

@@ -45,7 +45,7 @@ void events_append(struct session *session, const json_t *event, const char *mem
     struct buffer text = {0};
     json_append(&text, event);
     append(session,
-           (struct bus_event){.type = json_get_text(event, "type"),
+           (struct bus_event){.type = event_type_of(event),
                               .execution = json_get_text(event, "execution"),
                               .prompt = json_get_text(event, "prompt"),
                               .state = json_get_text(event, "state"),
@@ -54,10 +54,10 @@ void events_append(struct session *session, const json_t *event, const char *mem
 }
 
 /* Ids and type names need no escaping. */
-static void begin_event(struct session *session, struct buffer *text, const char *type)
+static void begin_event(struct session *session, struct buffer *text, enum event_type type)
 {
-    buffer_printf(text, "{\"type\":\"%s\",\"session\":\"%s\",\"seq\":%lld,\"time\":%lld,", type,
-                  session->name, (long long)machine_take_seq(session->machine),
+    buffer_printf(text, "{\"type\":\"%s\",\"session\":\"%s\",\"seq\":%lld,\"time\":%lld,",
+                  event_type_name(type), session->name, (long long)machine_take_seq(session->machine),
                   (long long)session_now(session).unix_ms);
     if (current_execution(session))
         buffer_printf(text, "\"execution\":\"%s\",", session->cell.id);
@@ -78,11 +78,11 @@ static void on_text(void *context, int stream, const char *data, size_t size)
         return;
     }
     struct buffer text = {0};
-    begin_event(session, &text, "stream");
+    begin_event(session, &text, EVENT_STREAM);
     buffer_printf(&text, "\"name\":\"%s\",\"text\":", stream_names[stream]);
     json_append_string(&text, data, size);
     buffer_append_text(&text, "}");
-    append(session, (struct bus_event){.type = "stream", .execution = current_execution(session)}, &text);
+    append(session, (struct bus_event){.type = EVENT_STREAM, .execution = current_execution(session)}, &text);
 }
 
 static void on_dropped(void *context, int64_t bytes)
@@ -109,9 +109,9 @@ void events_stream(struct session *session, int stream, const char *text, size_t
 }
 
 /* False if the output limit has no room for it. */
-static bool send_output(struct session *session, const char *type, const char *members, size_t size)
+static bool send_output(struct session *session, enum event_type type, const char *members, size_t size)
 {
-    bool ending = text_equal(type, "result") || text_equal(type, "error");
+    bool ending = type == EVENT_RESULT || type == EVENT_ERROR;
     if (!output_admit(&session->output, session_now(session).ms, size, ending)) {
         session_wake(session);
         return false;
@@ -127,9 +127,10 @@ static bool send_output(struct session *session, const char *type, const char *m
     return true;
 }
 
-void events_output(struct session *session, const char *type, const char *members, size_t size)
+void events_output(struct session *session, const char *type_name, const char *members, size_t size)
 {
-    if (send_output(session, type, members, size) || !text_equal(type, "error"))
+    enum event_type type = event_type_find(type_name);
+    if (send_output(session, type, members, size) || type != EVENT_ERROR)
         return;
     /* Without its error, a failed cell would not even say what was raised. */
     struct buffer shortened = {0};

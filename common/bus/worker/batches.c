@@ -3,6 +3,7 @@
  * Nothing is let go until Redis acknowledges it; after a failure the same events are sent again, and Redis
  * skips those it has. A large event goes ahead in parts, so that other sessions' calls get in between.
  */
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +32,8 @@ enum {
 struct unstored_event {
     STAILQ_ENTRY(unstored_event) link;
     int64_t seq;
-    char *type, *execution, *prompt, *state, *memo;
+    enum event_type type;
+    char *execution, *prompt, *state, *memo;
     size_t size;
     char *json;
 };
@@ -86,12 +88,13 @@ static void schedule_soon(struct owned_session *session)
 void bus_session_append(struct bus_session *public, const struct bus_event *event)
 {
     struct owned_session *session = CONTAINER_OF(public, struct owned_session, public);
+    assert(event->type != EVENT_UNKNOWN);
     public->seq++;
     if (session->gone)
         return;
     struct unstored_event *copy = memory_new(sizeof *copy);
     *copy = (struct unstored_event){.seq = public->seq,
-                                    .type = text_copy(event->type),
+                                    .type = event->type,
                                     .execution = text_copy(event->execution),
                                     .prompt = text_copy(event->prompt),
                                     .state = text_copy(event->state),
@@ -101,10 +104,10 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
     STAILQ_INSERT_TAIL(&session->events, copy, link);
     session->unstored_bytes += event->size;
     session->worker->unstored_bytes += event->size;
-    if (text_equal(event->type, "done") || text_equal(event->type, "status"))
+    if (event->type == EVENT_DONE || event->type == EVENT_STATUS)
         session->urgent_seq = public->seq;
     /* Wait a moment after these: a quick cell's `done` follows, and one call then stores them all. */
-    if (text_equal(event->type, "started") || text_equal(event->type, "result"))
+    if (event->type == EVENT_STARTED || event->type == EVENT_RESULT)
         schedule_soon(session);
     else
         batches_schedule(session);
@@ -124,7 +127,6 @@ static void drop_first_event(struct owned_session *session)
     session->parts.bytes = 0;
     session->unstored_bytes -= event->size;
     session->worker->unstored_bytes -= event->size;
-    free(event->type);
     free(event->execution);
     free(event->prompt);
     free(event->state);
@@ -169,18 +171,18 @@ void batches_drop_pending(struct owned_session *session)
 /* Keeps the same account of what is open as append_event does in Redis. */
 static void note_stored(struct owned_session *session, const struct unstored_event *event)
 {
-    bool is_prompt = text_equal(event->type, "ask_user") || text_equal(event->type, "answered");
+    bool is_prompt = event->type == EVENT_ASK_USER || event->type == EVENT_ANSWERED;
     const char *execution = event->execution ? event->execution : "";
     char field[FRAME_WORD_SIZE];
     snprintf(field, sizeof field, "%c%s", is_prompt ? 'p' : 'x',
              is_prompt && event->prompt ? event->prompt : execution);
-    if (text_equal(event->type, "queued"))
+    if (event->type == EVENT_QUEUED)
         json_object_set_new(session->open, field, json_sprintf("%" PRId64, event->seq));
-    else if (text_equal(event->type, "ask_user"))
+    else if (event->type == EVENT_ASK_USER)
         json_object_set_new(
             session->open, field,
             json_sprintf("%" PRId64 " %s %.*s", event->seq, execution, (int)event->size, event->json));
-    else if (is_prompt || text_equal(event->type, "done"))
+    else if (is_prompt || event->type == EVENT_DONE)
         json_object_del(session->open, field);
     else if (event->state)
         snprintf(session->state, sizeof session->state, "%s", event->state);
@@ -273,7 +275,7 @@ static void on_batch_answered(void *context, redisReply *reply)
 /* The scripts keep the JSON of an open prompt, so that stays whole. */
 static bool goes_in_parts(const struct unstored_event *event)
 {
-    return event->size > WHOLE_EVENT_BYTES && !text_equal(event->type, "ask_user");
+    return event->size > WHOLE_EVENT_BYTES && event->type != EVENT_ASK_USER;
 }
 
 static void plan_batch(struct owned_session *session)
@@ -401,7 +403,7 @@ static void send_batch(struct owned_session *session)
     const struct unstored_event *event = STAILQ_FIRST(&session->events);
     for (int i = 0; i < session->batch.events; i++, event = STAILQ_NEXT(event, link)) {
         redis_add_integer(&command, event->seq);
-        redis_add_text(&command, event->type);
+        redis_add_text(&command, event_type_name(event->type));
         redis_add_text(&command, event->execution);
         redis_add_text(&command, event->prompt);
         redis_add_text(&command, event->state);
