@@ -4,9 +4,12 @@
  * disk in a folder that the session still works in; until then its sender keeps them, and offers it again.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "kernelgate/disk.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
@@ -95,7 +98,7 @@ static void finish_after(struct unpacking *unpacking, int error)
 static void move_in(uv_work_t *work)
 {
     struct unpacking *unpacking = CONTAINER_OF(work, struct unpacking, work);
-    if (!unpacking->incoming)
+    if (unpacking->error)
         return;
     unpacking->error = recover_files(volume_home(unpacking->incoming), volume_own_home(unpacking->own),
                                      &unpacking->recovered);
@@ -123,6 +126,19 @@ static void on_restored(void *context, json_t *result, const struct failure *fai
         uv_queue_work(unpacking->session->worker->loop, &unpacking->work, move_in, on_moved_in);
 }
 
+/* If not, errno says why. */
+static bool has_room(const struct unpacking *unpacking)
+{
+    int64_t bytes = json_get_integer(unpacking->parcel, "bytes", 0);
+    int fd = open(volume_home(unpacking->incoming), O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool admits = disk_admits(fd, bytes, bytes);
+    close(fd);
+    errno = ENOSPC;
+    return admits;
+}
+
 static void begin(struct session *session, json_t *parcel)
 {
     struct worker *worker = session->worker;
@@ -133,7 +149,7 @@ static void begin(struct session *session, json_t *parcel)
                                     .base = checkpoint_base_new(worker->checkpoints)};
     session_hold(session);
     unpacking->incoming = volume_open(worker->loop, launcher_volume_roots(worker->launcher));
-    if (!unpacking->incoming) {
+    if (!unpacking->incoming || !has_room(unpacking)) {
         unpacking->error = -errno;
         uv_queue_work(worker->loop, &unpacking->work, move_in, on_moved_in);
         return;

@@ -12,7 +12,7 @@ local created_at, seq, options, details, saved = take(), take(), take(), take(),
 
 local session, lost = load_session(id, incarnation), {}
 local function names_the_save(field)
-  return saved_id ~= '' and session and json_or_null(call('HGET', session.key, field)):find(saved_id, 1, true) ~= nil
+  return saved_id ~= '' and session and json_or_null(call('HGET', session.key, field)):find(saved_id .. '"', 1, true) ~= nil
 end
 local function verdict(word)
   if session and word ~= 'current' and call('HGET', session.key, 'folder_run') == run then
