@@ -128,10 +128,23 @@ static char *advise(const char *folder, const char *runner)
     return text_format("It belongs to %s: start kernelgate as that user.", owner);
 }
 
+static void announce_folder(const char *folder, const char *dir)
+{
+    char *covered = text_format("%s/operator/default", dir);
+    log_info("The operator's workspace `default` is the folder %s.", folder);
+    if (access(covered, F_OK) == 0)
+        log_warning("The earlier workspace `default` stays in %s. Rename that folder to use it too.",
+                    covered);
+    free(covered);
+}
+
 int workspaces_check_folder(const struct settings *settings, struct failure *failure)
 {
     const char *folder = settings_text(settings, "workspaces.folder");
-    if (!*folder || access(folder, R_OK | W_OK | X_OK) == 0)
+    if (!*folder)
+        return 0;
+    announce_folder(folder, settings_text(settings, "workspaces.dir"));
+    if (access(folder, R_OK | W_OK | X_OK) == 0)
         return 0;
     char runner[64];
     name_user(geteuid(), runner, sizeof runner);

@@ -22,6 +22,7 @@ spec:
       shareProcessNamespace: true
       securityContext:
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
       containers:
         - name: worker
           image: kernelgate
@@ -30,6 +31,8 @@ spec:
             - name: KERNELGATE_REDIS
               valueFrom:
                 secretKeyRef: {name: kernelgate, key: redis-url}
+            - name: KERNELGATE_WORKSPACES_DIR
+              value: /workspaces
             - name: KERNELGATE_STORE_URL
               value: s3://your-bucket/kernelgate
             - name: KERNELGATE_STORE_S3_REGION
@@ -49,6 +52,19 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: state, mountPath: /var/lib/kernelgate}
+            - {name: workspaces, mountPath: /workspaces}
       volumes:
         - name: state
           emptyDir: {}
+        - name: workspaces
+          persistentVolumeClaim: {claimName: kernelgate-workspaces}
+---
+# Workspaces must outlive the pods. Name a storageClassName that is a shared file system, if the default is not.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: kernelgate-workspaces
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: {storage: 100Gi}

@@ -116,6 +116,9 @@ static void add_files(json_t *structured, json_t *items, const json_t *result, s
     if (json_array_size(files) > MAX_FILES)
         buffer_printf(note, " and %zu more", json_array_size(files) - MAX_FILES);
     output_start_line(note);
+    if (json_get_flag(result, "files_truncated", false))
+        buffer_append_text(
+            note, "The workspace is too large to search whole, so unlisted files may have changed.\n");
     json_object_set_new(structured, "files", shown);
 }
 

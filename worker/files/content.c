@@ -19,8 +19,9 @@ static int open_download(struct file_job *job)
         return fd == -ENOTDIR ? -ENOENT : fd;
     job->file->fd = fd;
     struct stat status;
-    if (fstat(fd, &status) != 0)
-        return -errno;
+    int rv = beneath_stat_afresh(fd, &status);
+    if (rv != 0)
+        return rv;
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return -ENXIO;
     job->file->size = S_ISREG(status.st_mode) ? status.st_size : 0;

@@ -123,7 +123,7 @@ static int describe_handle(struct file_job *job, const struct path *path, int ha
     struct stat status;
     if (handle < 0)
         return job_fail(job, path, handle == -ENOTDIR ? -ENOENT : handle);
-    int rv = fstat(handle, &status) == 0 ? 0 : -errno;
+    int rv = beneath_stat_afresh(handle, &status);
     if (rv == 0) {
         job_describe(job, path, &status);
         if (S_ISLNK(status.st_mode))

@@ -107,6 +107,11 @@ static int learn_shared_paths(struct environment *environment, const json_t *pyt
                         path);
             return failure_hint(failure, "Choose another with --state-dir.");
         }
+        const char *workspaces = settings_text(launcher->settings, "workspaces.dir");
+        if (path_is_within(workspaces, path))
+            return failure_set(failure, FAILURE_UNAVAILABLE,
+                               "workspaces.dir, %s, lies in %s, which every session can read", workspaces,
+                               path);
     }
     return 0;
 }

@@ -14,6 +14,15 @@ static void on_sessions_workspace_found(void *context, const struct failure *fai
 {
     struct session *session = context;
     session->workspace_search.is_over = true;
+    struct failure missing;
+    /* A client would take `not_found` to mean that the session is gone. */
+    if (failure && failure->code == FAILURE_NOT_FOUND) {
+        failure_set(&missing, FAILURE_CONFLICT, "The session's workspace `%s` is no longer there.",
+                    session->workspace->name);
+        failure_hint(&missing,
+                     "Put its folder back, make it anew by uploading a file to it, or close the session.");
+        failure = &missing;
+    }
     if (failure)
         session->workspace_search.failure = (struct failure *)memory_copy(failure, sizeof *failure);
     session_end_work(session);

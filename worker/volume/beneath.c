@@ -125,6 +125,12 @@ int beneath_open_member(int folder, const char *name, int flags)
     return rv;
 }
 
+int beneath_stat_afresh(int fd, struct stat *status)
+{
+    statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &(struct statx){0});
+    return fstat(fd, status) == 0 ? 0 : -errno;
+}
+
 struct walk {
     const struct walker *walker;
     void *context;

@@ -23,6 +23,8 @@ int beneath_open_parent(int root, const char *path, bool make);
 int beneath_open_member(int folder, const char *name, int flags);
 /* Puts on disk the folders from `root` down to `path`, so that a change of its name outlasts a power cut. */
 int beneath_sync_way(int root, const char *path);
+/* fstat, but a shared file system is asked, since its cache may not know what another host has written. */
+int beneath_stat_afresh(int fd, struct stat *status);
 
 struct walk_entry {
     int folder; /* The one that holds it. */

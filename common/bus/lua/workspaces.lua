@@ -6,11 +6,13 @@ local WORKSPACE_DIRS, KNOWN_DIRS = prefix .. 'workspace_dirs', prefix .. 'known_
 local FOLDER, FOLDER_ID = 'folder', 'operator:default'
 -- A workspace's mark is the dir where it is being made or has just been made, or one of these.
 local DELETING, DELETED, MARK_MS = 'deleting', 'deleted', 60000
+local FORGET = 'DELETE /v1/workers/NAME/workspaces'
+local WAIT_FOR_WORKER = 'Try again when that worker is back. If it is gone for good, an admin can send ' .. FORGET .. '.'
 
 -- `servers` maps a dir to the workers that can be reached for it. `holders` maps each dir that has workspaces to a
--- worker's name, and `unheard` names those whose lists Redis lacks.
+-- worker's name, and `unheard` names those whose lists Redis lacks. `is_running` goes by a worker's name.
 local function survey_workspaces()
-  local survey = {servers = {}, holders = read_hash(WORKSPACE_DIRS) or {}, unheard = {}}
+  local survey = {servers = {}, holders = read_hash(WORKSPACE_DIRS) or {}, unheard = {}, is_running = {}}
   for _, run in ipairs(call('SMEMBERS', WORKERS)) do
     local fields = call('HMGET', key('worker', run), 'name', 'info', 'draining', 'has_listed')
     local info = cjson.decode(fields[2])
@@ -18,6 +20,7 @@ local function survey_workspaces()
     survey.released = survey.released or (not dirs and fields[1])
     for _, dir in ipairs(dirs and is_connected(run) and dirs or {}) do
       survey.is_unsettled = survey.is_unsettled or not fields[4]
+      survey.is_running[fields[1]] = true
       survey.servers[dir] = survey.servers[dir] or {}
       table.insert(survey.servers[dir], {run = run, name = fields[1], is_draining = fields[3] == '1', quota_mb = info.workspace_quota_mb})
     end
@@ -35,11 +38,17 @@ local function dirs_holding(survey, id)
   if id == FOLDER_ID and survey.servers[FOLDER] then
     return {FOLDER}
   end
-  local dirs = {}
-  for dir in pairs(survey.holders) do
-    dirs[#dirs + 1] = call('ZSCORE', key('workspaces', dir), id) and dir or nil
+  local dirs, former = {}, nil
+  for dir, worker in pairs(survey.holders) do
+    local holds = call('ZSCORE', key('workspaces', dir), id)
+    -- A dir that its worker no longer uses counts only if the workspace has not been moved to another.
+    if holds and not survey.servers[dir] and survey.is_running[worker] then
+      former = dir
+    elseif holds then
+      table.insert(dirs, dir)
+    end
   end
-  return dirs
+  return dirs[1] and dirs or {former}
 end
 
 -- The code, message and hint that say why a workspace in `dirs` cannot be used; nothing if it can.
@@ -48,10 +57,15 @@ local function workspace_obstacle(survey, id, dirs)
   if dirs[2] then
     return 'conflict', 'The workers ' .. survey.holders[dirs[1]] .. ' and ' .. survey.holders[dirs[2]]
       .. ' each hold a different workspace called `' .. name .. '`.', 'The operator can rename one of the two folders in workspaces.dir.'
-  elseif not survey.servers[dirs[1]] then
-    return 'unavailable', 'The workspace `' .. name .. '` is on the worker ' .. (survey.holders[dirs[1]] or 'that was making it')
-      .. ', which is away.', 'Its files are safe there. Try again when that worker is back.'
+  elseif survey.servers[dirs[1]] then
+    return
   end
+  local worker = survey.holders[dirs[1]]
+  if survey.is_running[worker] then
+    return 'unavailable', 'The workspace `' .. name .. '` is in a workspaces.dir that the worker ' .. worker .. ' no longer has.',
+      'The operator can mount it again, or move the workspace to the new one. To give it up, an admin can send ' .. FORGET .. '.'
+  end
+  return 'unavailable', 'The workspace `' .. name .. '` is on the worker ' .. worker .. ', which is away.', WAIT_FOR_WORKER
 end
 
 -- Gives the workspace's dir; or nil and a script's reply; or nothing, if there is no such workspace.
@@ -63,8 +77,7 @@ local function locate_workspace(survey, id)
   dirs[1] = dirs[1] or (survey.servers[mark] and mark) or nil
   if not dirs[1] and survey.unheard[1] then
     return nil, refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` may be on the worker ' .. survey.unheard[1]
-      .. ', which has not listed its workspaces since Redis lost its data.',
-      'Try again when that worker is back. If it is gone for good, an admin can send DELETE /v1/workers/NAME/workspaces.')
+      .. ', which has not listed its workspaces since Redis lost its data.', WAIT_FOR_WORKER)
   elseif not dirs[1] then
     return nil
   end
@@ -120,5 +133,5 @@ local function need_workspace(needs, id, is_new_session)
     end
   end
   return refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` is on the worker ' .. survey.servers[dir][1].name
-    .. ', which is draining.', 'Its files are safe there. Try again when that worker is back.')
+    .. ', which is draining.', 'Try again when that worker has been started again.')
 end

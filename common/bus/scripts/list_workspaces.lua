@@ -19,7 +19,7 @@ end
 local is_settled = true
 local function correct(command, id, ...)
   local mark = call('GET', key('workspace_mark', id))
-  if mark and not (command == 'ZADD' and mark == dir) then
+  if mark == DELETING or mark == (command == 'ZADD' and DELETED or dir) then
     is_settled = false
   else
     call(command, held, ...)

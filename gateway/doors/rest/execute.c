@@ -35,6 +35,7 @@ const struct field rest_result_fields[] = {
     {"undone", FIELD_LIST, "Earlier executions that a rollback undid.", .item = ITEM(.type = FIELD_ID)},
     {"usage", FIELD_OBJECT, "wall_ms, cpu_ms and memory_mb."},
     {"files", FIELD_LIST, "The paths that it made or changed.", .item = ITEM(.type = FIELD_TEXT)},
+    {"files_truncated", FIELD_FLAG, "The workspace is too large to search whole, so others may have changed too."},
     {"error", FIELD_OBJECT, "Why it was stopped or never ran, as in any error."},
     {"truncated_bytes", FIELD_INTEGER, "Output dropped past the output limit."},
     {"incomplete", FIELD_FLAG, "Some of its events were no longer kept."},

@@ -85,6 +85,18 @@ def test_a_workspace_is_in_no_checkpoint_and_not_in_disk_mb(stack, client, name)
     assert session.value("x, open('note').read(), sorted(os.listdir())") == "(1, 'new', ['note', 'sent'])"
 
 
+@pytest.mark.parametrize("tier", ["bubblewrap", "landlock"])
+def test_code_reaches_its_own_workspace_and_no_other(start_stack, tier):
+    stack = start_stack({"launcher.preload": [], "sandbox.tier": tier})
+    stack.http.put(f"{files('other')}/secret", content=b"1").raise_for_status()
+    session = stack.connect().create(workspace="own")
+    assert session.info["sandbox"] == tier
+    session.value("open('data', 'w').write('mine')")
+    assert stack.http.get(f"{files('own')}/data").content == b"mine"
+    for path in ("../other/secret", folder_of(stack, "other") / "secret"):
+        assert session.run(f"open('{path}')").error["ename"] in ("FileNotFoundError", "PermissionError")
+
+
 def test_a_fork_shares_the_workspace_and_says_so(stack, client, name):
     session = client.create(workspace=name)
     session.run("x = 1")
