@@ -68,7 +68,9 @@ def test_any_worker_serves_a_shared_workspace(shared):
         assert session.value("x = len(open('in/data', 'rb').read()); x") == str(len(content))
 
     assert stack.worker.stop() == 0
-    assert sessions["worker1"].value("x, open('log').read()") == f"({len(content)}, 'xxxx')"
+    assert sessions["worker1"].value("x") == str(len(content))
+    # Code reads through its host's cache, which FUSE trusts for a second.
+    wait_until(lambda: sessions["worker1"].value("open('log').read()") == "'xxxx'", "every write to show")
     assert stack.http.get(f"{FILES}/in/data").content == content
     for name in listing(stack)["workspaces"][0]["sessions"]:
         client.request("close", session=name)

@@ -69,8 +69,7 @@ def test_a_session_that_a_kill_left_goes_on_in_the_folder_that_is_served_now(new
     after = before.rename(before.with_name("after"))
     stack.worker.command += ["--set", f"workspaces.folder={after}"]
     stack.worker.start()
-    print(session.request("resume"))
-    print(session.run("1").events)
+    session.request("resume")
     assert session.value("open('data').read()") == "'mine'"
     assert os.listdir(after) == ["data"]
 
