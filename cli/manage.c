@@ -17,6 +17,8 @@ static void report(const json_t *reply, const char *verb, const char *name)
     else
         printf("Session %s is %sd.\n", name, verb);
 
+    if (json_get_text(reply, "workspace"))
+        printf("The two share the files of the workspace %s.\n", json_get_text(reply, "workspace"));
     const json_t *age = json_object_get(reply, "checkpoint_age_s"),
                  *skipped = json_object_get(reply, "skipped");
     if (json_is_number(age))

@@ -41,6 +41,13 @@ static void on_changed(void *context, json_t *ok, const struct failure *failure)
                     "%s", failure->message);
     } else if (!tool_failed(call, failure)) {
         json_t *reply = tool_pick(changed_fields, ok);
+        /* Of these replies, only a fork's names a workspace. */
+        if (json_get_text(ok, "workspace"))
+            json_object_set_new(
+                reply, "note",
+                json_sprintf("This copy has its own variables, but shares the workspace `%s`: a file that "
+                             "one changes is changed for both. Pass its name as session.",
+                             json_get_text(ok, "workspace")));
         json_object_update_missing(reply, call->notes);
         tool_reply(call, reply);
     }
@@ -66,7 +73,8 @@ static void restart_session(struct tool_call *call)
 
 static void close_session(struct tool_call *call)
 {
-    change(call, "close", "The session is closed, and its variables and files are gone.");
+    change(call, "close",
+           "The session is closed, and its variables and files are gone. A workspace keeps its files.");
 }
 
 static void pause_session(struct tool_call *call)

@@ -57,6 +57,7 @@ struct life_config {
     enum life_origin origin;
     json_t *checkpoint;   /* The description of its last one, or NULL. */
     bool has_last_files;  /* After a fault, its files come from a folder that outlasted it, not from that. */
+    bool has_workspace;   /* Its files are there, so no fault or checkpoint changes them. */
     bool is_child;        /* It shares a parent's folder, so it is never saved, and leaves with the parent. */
     const json_t *expiry; /* As for life_set_expiry, perhaps with an earlier `expires_at`. */
     double idle_timeout_s, max_idle_timeout_s; /* 0 for none. */

@@ -101,6 +101,8 @@ const char *losses_tell_of_files(const struct life *life)
 {
     if (life->config.is_child)
         return "Its files are those that its parent session has now.";
+    if (life->config.has_workspace)
+        return "Its files are those that its workspace has now, so they may be newer than the variables.";
     if (life->config.has_last_files)
         return life->checkpoint && life->request != REQUEST_RESTART
                    ? "Its files were kept as it last had them, so they may be newer than the variables."

@@ -78,6 +78,17 @@ def test_any_worker_serves_a_shared_workspace(shared):
     assert not folder.exists()
 
 
+def test_a_destroyed_host_costs_no_file_of_a_shared_workspace(new_folder, start_stack):
+    stack = start_stack(QUICK | {"workspaces.dir": new_folder("shared"), "worker.heartbeat_timeout_s": 4})
+    session = stack.connect().create(workspace="w")
+    session.value("open('data', 'w').write('mine')")
+    stack.worker.kill()
+    stack.add_worker({"worker.heartbeat_timeout_s": 30})
+    session.wait("status", state="lost")
+    assert "those that its workspace has now" in session.request("resume")["message"]
+    assert session.value("open('data').read()") == "'mine'"
+
+
 @pytest.mark.full
 def test_a_broken_upload_leaves_nothing_on_a_shared_file_system(new_folder, mount_with_fuse, start_stack):
     source = new_folder("shared")

@@ -4,6 +4,7 @@ import os
 import random
 
 import pytest
+from e2e.mcp.wire import MODERN, Wire
 from harness import wait_until
 
 
@@ -105,6 +106,8 @@ def test_a_fork_shares_the_workspace_and_says_so(stack, client, name):
     client.attach(forked["session"]).value("open('from-copy', 'w').write(str(x))")
     assert session.value("open('from-copy').read()") == "'1'"
     assert listed(stack.http)[name]["sessions"] == sorted([session.name, forked["session"]])
+    note = Wire(stack, MODERN, stack.token).ok("fork_session", session=session.name)["note"]
+    assert f"shares the workspace `{name}`" in note
 
 
 def test_a_session_is_never_handed_another_folder_than_it_asked_for(stack, client, name):
