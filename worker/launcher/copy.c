@@ -59,6 +59,11 @@ struct process_usage process_copy_usage(const struct process *kernel)
                : (struct process_usage){0};
 }
 
+bool process_copy_is_runnable(const struct process *kernel)
+{
+    return kernel->copy.pid && proc_state(kernel->copy.pid, kernel->copy.pid) == 'R';
+}
+
 void copy_plan_inspection(const struct process *kernel, struct inspection *inspection)
 {
     const struct standby_copy *copy = &kernel->copy;

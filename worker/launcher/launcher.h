@@ -180,6 +180,7 @@ void process_end_copy(struct process *kernel);
 /* It lives on, and counts towards the limits like any other process. */
 void process_forget_copy(struct process *kernel);
 struct process_usage process_copy_usage(const struct process *kernel);
+bool process_copy_is_runnable(const struct process *kernel);
 
 /* Whether none of its processes has been seen to run since that time of the loop's. */
 bool sandbox_is_still_since(const struct sandbox *sandbox, uint64_t since_ms);

@@ -60,8 +60,8 @@ void backup_tick(struct life *life, struct moment now, const struct life_activit
         /* Sessions that start together must not save together, and one that ends soon need not save at all.
          */
         backup->safe_ms = now.ms;
-        backup->due_ms = now.ms + 1 + interval / 2 +
-                         (int64_t)(life->config.backup_phase * (double)(interval / 2 - margin));
+        int64_t spread = interval / 2 - margin;
+        backup->due_ms = now.ms + 1 + interval / 2 + (int64_t)(life->config.backup_phase * (double)spread);
     }
     if (backup->is_running || now.ms < backup->due_ms)
         return;

@@ -104,3 +104,8 @@ struct link_usage link_copy_usage(const struct link *copy)
     struct process_usage usage = process_copy_usage(copy->original->process);
     return (struct link_usage){usage.cpu_ms, (double)usage.memory_bytes / 1e6};
 }
+
+bool link_copy_is_runnable(const struct link *copy)
+{
+    return process_copy_is_runnable(copy->original->process);
+}

@@ -143,6 +143,8 @@ struct link *link_copy_standby(struct link *kernel, json_t *fields, const struct
                                void *context, struct failure *failure);
 /* All its processor time, and its memory now. */
 struct link_usage link_copy_usage(const struct link *copy);
+/* Whether it is running, or waiting for a CPU. */
+bool link_copy_is_runnable(const struct link *copy);
 
 /* While paused, nothing is read and the kernel blocks once its pipes are full. A death is still reported. */
 void link_pause_reading(struct link *link, bool paused);

@@ -100,7 +100,7 @@ static void try_again(struct saver *saver, const char *reason)
         finish(saver, NULL, &failure);
 }
 
-/* It goes by processor time, since on a busy host the copy gets little of that. */
+/* Time that the copy spends waiting for a CPU does not count, since on a busy host that can be long. */
 static void look_at_copy(uv_timer_t *timer)
 {
     struct saver *saver = timer->data;
@@ -112,7 +112,10 @@ static void look_at_copy(uv_timer_t *timer)
         return;
     }
     bool is_still = (usage.cpu_ms - saver->last_cpu_ms) * 100 < look_every_ms(saver) * STILL_PERCENT;
-    saver->still_ms = is_still ? saver->still_ms + look_every_ms(saver) : 0;
+    if (!is_still)
+        saver->still_ms = 0;
+    else if (!link_copy_is_runnable(saver->copy))
+        saver->still_ms += look_every_ms(saver);
     saver->last_cpu_ms = usage.cpu_ms;
     double allowed_cpu_ms = (double)timeout_ms(saver) * MAX(1, usage.memory_mb / MB_PER_TIMEOUT);
     if (saver->still_ms >= look_every_ms(saver) * (saver->met_hang ? 1 : HURRY_FACTOR) ||
