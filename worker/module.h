@@ -80,8 +80,6 @@ json_t *session_options(const struct session *session);
 /* Never NULL, except in a handler that needs no turn. */
 struct sandbox *session_sandbox(const struct session *session);
 
-/* Appends an event to the session's log, adding `session`, `seq` and `time`. Takes `fields`. */
-void session_emit(struct session *session, const char *type, json_t *fields);
 /* Records in the audit what a call did, adding who, when and the session. Takes `fields`. */
 void call_audit(const struct call *call, const char *action, json_t *fields);
 /* Work that outlasts its call, such as a running command, keeps the session from counting as idle. */

@@ -29,7 +29,7 @@ void cell_clear(struct cell *cell)
 
 void cell_say(struct machine *machine, struct moment now, const char *text)
 {
-    event_add(machine, now, "stream",
+    event_add(machine, now, EVENT_STREAM,
               json_pack("{ss? ss so}", "execution", machine_running(machine), "name", "stderr", "text",
                         json_from_bytes(text, strlen(text))));
 }
@@ -42,7 +42,7 @@ void cell_raise_error(struct machine *machine, struct moment now, const char *na
     if (trace && *trace)
         json_array_append_new(traceback, json_from_bytes(trace, strlen(trace)));
     json_array_append_new(traceback, json_from_bytes(last_line, strlen(last_line)));
-    event_add(machine, now, "error",
+    event_add(machine, now, EVENT_ERROR,
               json_pack("{ss ss so so}", "execution", machine_running(machine), "ename", name, "evalue",
                         json_from_bytes(message, strlen(message)), "traceback", traceback));
     free(last_line);
@@ -75,7 +75,7 @@ void cell_start(struct machine *machine, struct moment now)
     machine->cell = (struct cell){.started_ms = now.ms, .variables = "kept"};
     machine->count += is_counted(execution->request);
     execution->phase = PHASE_INSTALLING;
-    event_add(machine, now, "started",
+    event_add(machine, now, EVENT_STARTED,
               json_pack("{ss sI}", "execution", execution->entry->id, "count", (json_int_t)machine->count));
     effect_add(machine, EFFECT_BEGIN)->subject = json_incref(execution->request);
     notices_tell(machine, now, execution->request);

@@ -63,7 +63,7 @@ static char *describe_death(const struct kernel_death *death)
 static void report_idle_death(struct machine *machine, struct moment now, const struct kernel_death *death,
                               const char *news, json_t *undone)
 {
-    event_add(machine, now, "status",
+    event_add(machine, now, EVENT_STATUS,
               json_pack("{ss so ss sO* so*}", "state", "ready", "reason", json_from_bytes(news, strlen(news)),
                         "variables", death->rolled_back ? "rolled_back" : "lost", "undone",
                         json_array_size(undone) > 0 ? undone : NULL, "exact",

@@ -88,7 +88,7 @@ struct machine {
 
 /* machine.c. The pointers are good until the effect is taken. */
 struct effect *effect_add(struct machine *machine, enum effect_type type);
-struct effect *event_add(struct machine *machine, struct moment now, const char *type, json_t *fields);
+struct effect *event_add(struct machine *machine, struct moment now, enum event_type type, json_t *fields);
 
 /* queue.c */
 void queue_advance(struct machine *machine, struct moment now);

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernelgate/events.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -78,17 +77,17 @@ void effect_clear(struct effect *effect)
     free(effect->end);
 }
 
-struct effect *event_add(struct machine *machine, struct moment now, const char *type, json_t *fields)
+struct effect *event_add(struct machine *machine, struct moment now, enum event_type type, json_t *fields)
 {
     struct effect *effect = effect_add(machine, EFFECT_EVENT);
-    effect->event = json_pack("{ss sO sI sI}", "type", type, "session", machine->session, "seq",
-                              (json_int_t)machine_take_seq(machine), "time", (json_int_t)now.unix_ms);
+    effect->event = json_pack("{ss sO sI sI}", "type", event_type_name(type), "session", machine->session,
+                              "seq", (json_int_t)machine_take_seq(machine), "time", (json_int_t)now.unix_ms);
     json_object_update_missing(effect->event, fields);
     json_decref(fields);
     return effect;
 }
 
-void machine_emit(struct machine *machine, struct moment now, const char *type, json_t *fields)
+void machine_emit(struct machine *machine, struct moment now, enum event_type type, json_t *fields)
 {
     event_add(machine, now, type, fields);
 }

@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "kernelgate/events.h"
 #include "kernelgate/failure.h"
 
 enum {
@@ -112,7 +113,7 @@ void machine_defer_dependencies(struct machine *machine, json_t *dependencies);
 bool machine_has_deferred_dependencies(const struct machine *machine);
 
 /* The log. Output is too large to pass through here, so its writer only takes a number. */
-void machine_emit(struct machine *machine, struct moment now, const char *type, json_t *fields);
+void machine_emit(struct machine *machine, struct moment now, enum event_type type, json_t *fields);
 /* After a time in which others wrote to the log: its last event is now `seq`. */
 void machine_continue_log(struct machine *machine, int64_t seq);
 int64_t machine_take_seq(struct machine *machine);

@@ -58,7 +58,7 @@ static struct effect *prompt_open(struct machine *machine, struct moment now, st
         model.expires_ms = now.ms + timeout_ms;
         json_object_set_new(fields, "expires_at", json_integer(now.unix_ms + timeout_ms));
     }
-    struct effect *effect = event_add(machine, now, "ask_user", fields);
+    struct effect *effect = event_add(machine, now, EVENT_ASK_USER, fields);
     model.event = json_incref(effect->event);
     if (prompt_add(machine, model)->stops_clock)
         timeout_count_prompt(&machine->cell.timeout, now.ms, model.by_thread, +1);
@@ -84,7 +84,7 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
     json_t *reason = text_equal(outcome, "declined") ? json_object_get(answer, "reason") : NULL;
     json_t *exact = question_exact_value(prompt->event, value, answer);
     struct effect *answered =
-        event_add(machine, now, "answered",
+        event_add(machine, now, EVENT_ANSWERED,
                   json_pack("{ss sO* ss sO* sO* sO* sO*}", "prompt", prompt_id(prompt), "execution",
                             json_object_get(prompt->event, "execution"), "outcome", outcome, "value",
                             has_kind(prompt->event, "secret") ? NULL : value, "value_json", exact, "reason",

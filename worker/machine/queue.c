@@ -75,7 +75,7 @@ json_t *machine_execute(struct machine *machine, struct moment now, json_t *requ
         return NULL;
 
     struct effect *queued =
-        event_add(machine, now, "queued",
+        event_add(machine, now, EVENT_QUEUED,
                   json_pack("{ss sO sO* sO* sO*}", "execution", id, "code", code, "by",
                             json_object_get(request, "by"), "silent", json_object_get(request, "silent"),
                             "client", json_object_get(request, "client")));
@@ -148,7 +148,7 @@ static void end_one(struct machine *machine, struct moment now, struct execution
     if (!json_object_get(fields, "usage"))
         json_object_update_new(fields, json_pack("{s{si si si} s[]}", "usage", "wall_ms", 0, "cpu_ms", 0,
                                                  "memory_mb", 0, "files"));
-    struct effect *done = event_add(machine, now, "done", fields);
+    struct effect *done = event_add(machine, now, EVENT_DONE, fields);
     done->subject = json_incref(execution->request);
     memcpy(done->digest, execution->entry->digest, sizeof done->digest);
     ledger_end(execution->entry, done->event);

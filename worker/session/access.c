@@ -27,12 +27,6 @@ struct sandbox *session_sandbox(const struct session *session)
     return session->sandbox;
 }
 
-void session_emit(struct session *session, const char *type, json_t *fields)
-{
-    machine_emit(session->machine, session_now(session), type, fields);
-    effects_run(session);
-}
-
 void session_hold(struct session *session)
 {
     session->holds++;

@@ -72,7 +72,7 @@ static void on_text(void *context, int stream, const char *data, size_t size)
         excerpt_add(&session->cell.excerpt, data, size);
     if (machine_has_effects(session->machine)) {
         /* Events with earlier numbers are still to be written, so this one goes behind them. */
-        machine_emit(session->machine, session_now(session), "stream",
+        machine_emit(session->machine, session_now(session), EVENT_STREAM,
                      json_pack("{ss? ss so}", "execution", current_execution(session), "name",
                                stream_names[stream], "text", json_from_bytes(data, size)));
         return;
@@ -90,7 +90,7 @@ static void on_dropped(void *context, int64_t bytes)
     struct session *session = context;
     metric_add(&dropped_bytes, NULL, (double)bytes);
     machine_emit(
-        session->machine, session_now(session), "truncated",
+        session->machine, session_now(session), EVENT_TRUNCATED,
         json_pack("{ss? sI so}", "execution", current_execution(session), "bytes", (json_int_t)bytes,
                   "message",
                   json_sprintf("Output passed its limit of %g MB, so only the newest lines are shown. "
@@ -156,7 +156,8 @@ void events_status(struct session *session, const char *state, const char *reaso
     if (reason)
         json_object_set_new(status, "reason", json_from_bytes(reason, strlen(reason)));
     json_object_update(status, fields);
-    session_emit(session, "status", status);
+    machine_emit(session->machine, session_now(session), EVENT_STATUS, status);
+    effects_run(session);
 }
 
 void events_stored(struct session *session)
