@@ -269,12 +269,17 @@ static void on_timer(uv_timer_t *timer)
     session_step(timer->data);
 }
 
+static void on_woken(struct deferred *waking)
+{
+    session_step(CONTAINER_OF(waking, struct session, waking));
+}
+
 void session_wake(struct session *session)
 {
     if (session->stepping)
         session->step_again = true;
     else if (!uv_is_closing((uv_handle_t *)&session->timer))
-        uv_timer_start(&session->timer, on_timer, 0, 0);
+        deferred_start(session->worker->loop, &session->waking, on_woken);
 }
 
 /* While the kernel's messages go unread, a cell that has ended would seem to be late, so no deadline holds.
@@ -339,6 +344,7 @@ void session_step(struct session *session)
             parts[i](session);
     }
     session->stepping = false;
+    deferred_cancel(&session->waking);
     if (!session_has_ended(session))
         arm_timer(session);
     else if (session->calls.open == 0 && !uv_is_closing((uv_handle_t *)&session->timer))

@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "kernelgate/bus_worker.h"
+#include "kernelgate/deferred.h"
 #include "kernelgate/requests.h"
 #include "worker/checkpoint/checkpoint.h"
 #include "worker/life/life.h"
@@ -105,6 +106,7 @@ struct session {
     struct life *life;
     struct machine *machine;
     uv_timer_t timer;
+    struct deferred waking;
     bool stepping, step_again;
 
     struct session *parent;
