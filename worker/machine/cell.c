@@ -158,6 +158,8 @@ void machine_measured(struct machine *machine, struct moment now, const struct m
         "memory_mb", (json_int_t)ceil(measurement->memory_mb), "files", files, "error", cell->error);
     if (cell->inexact)
         json_object_set_new(details, "exact", json_false());
+    if (measurement->files_truncated)
+        json_object_set_new(details, "files_truncated", json_true());
     json_t *expressions = json_object_get(cell->extra, "user_expressions");
     if (expressions)
         json_object_set(details, "user_expressions", expressions);

@@ -147,6 +147,7 @@ struct measurement {
     int64_t cpu_ms;
     double memory_mb;
     json_t *files;               /* Borrowed, or NULL. */
+    bool files_truncated;        /* Others may have changed too. */
     const struct failure *limit; /* A limit that the cell has passed, or NULL. */
 };
 

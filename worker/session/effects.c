@@ -77,6 +77,7 @@ static void on_checked(void *context, const struct failure *passed)
 static void take_changes(struct session *session, json_t *paths)
 {
     session->cell.measurement.files = paths;
+    session->cell.measurement.files_truncated = changes_were_cut(session->changes);
     bool in_doubt =
         session->cell.failed || json_array_size(paths) > 0 || sandbox_is_suspect(session->sandbox);
     if (in_doubt && session->cell.check == CHECK_NONE) {

@@ -82,6 +82,7 @@ static void make_life(struct session *session, const struct bus_assignment *from
         .backup_interval_s = settings_number(settings, "store.checkpoint_interval_s"),
         .backup_phase = random_fraction(),
         .kept_s = settings_number(settings, "bus.paused_ttl_s"),
+        .has_workspace = json_get_text(session->options, "workspace") != NULL,
         .is_child = json_get_text(session->options, "parent") != NULL,
         .expiry = from->details ? from->details : from->options,
         .idle_timeout_s = json_get_number(session->options, "idle_timeout_s", 0),
