@@ -168,6 +168,17 @@ void batches_drop_pending(struct owned_session *session)
     }
 }
 
+/* Not json_sprintf, which would take 100 ms to check the UTF-8 of a large tool call again. */
+static json_t *describe_open_prompt(const struct unstored_event *event, const char *execution)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%" PRId64 " %s ", event->seq, execution);
+    buffer_append(&text, event->json, event->size);
+    json_t *description = json_stringn_nocheck(text.data, text.size);
+    buffer_free(&text);
+    return description;
+}
+
 /* Keeps the same account of what is open as append_event does in Redis. */
 static void note_stored(struct owned_session *session, const struct unstored_event *event)
 {
@@ -179,9 +190,7 @@ static void note_stored(struct owned_session *session, const struct unstored_eve
     if (event->type == EVENT_QUEUED)
         json_object_set_new(session->open, field, json_sprintf("%" PRId64, event->seq));
     else if (event->type == EVENT_ASK_USER)
-        json_object_set_new(
-            session->open, field,
-            json_sprintf("%" PRId64 " %s %.*s", event->seq, execution, (int)event->size, event->json));
+        json_object_set_new(session->open, field, describe_open_prompt(event, execution));
     else if (is_prompt || event->type == EVENT_DONE)
         json_object_del(session->open, field);
     else if (event->state)
