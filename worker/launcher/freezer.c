@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "kernelgate/disk.h"
 #include "kernelgate/host_memory.h"
@@ -84,7 +85,9 @@ static void stop_all(struct pool_job *job)
         freezer->cpu_ns = cpu_ns_of(freezer);
         freezer->escaped = runnable || freezer->count != count || freezer->cpu_ns != before_ns;
     }
-    freezer->late_cpu_ns = 0;
+    freezer->late_cpu_ns = freezer->largest_bytes = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        freezer->largest_bytes = MAX(freezer->largest_bytes, tree->members[i].own_bytes);
 }
 
 static void continue_all(struct pool_job *job)
@@ -165,26 +168,35 @@ void freezer_check(struct sandbox *sandbox)
         freezer->report(freezer->context, false);
 }
 
+struct room sandbox_frozen_room(const struct sandbox *sandbox)
+{
+    return (struct room){sandbox->freezer.stage == FREEZER_STOPPED ? sandbox->freezer.largest_bytes : 0,
+                         sandbox->watchdog.disk_use.bytes};
+}
+
 /* One upload or cell may write as much as `limits.disk_mb`, faster than frozen folders could be removed. */
-static bool wants_disk(const struct launcher *launcher)
+static int64_t wanted_disk_bytes(const struct launcher *launcher)
 {
     struct disk_room room = disk_room_of(launcher->reserve.fd);
-    if (room.free_bytes >= settings_integer(launcher->settings, "limits.disk_mb") * MB + room.margin_bytes)
-        return false;
-    int64_t frozen_bytes = 0;
+    int64_t short_bytes =
+        settings_integer(launcher->settings, "limits.disk_mb") * MB + room.margin_bytes - room.free_bytes;
+    if (short_bytes <= 0 || room.free_bytes < 2 * room.margin_bytes)
+        return short_bytes;
+    /* Until the disk is nearly full they may keep a little, or a small disk would allow no freezing at all.
+     */
+    int64_t surplus_bytes = -room.margin_bytes;
     const struct sandbox *sandbox;
     TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
         if (sandbox->freezer.report)
-            frozen_bytes += sandbox->watchdog.disk_use.bytes;
+            surplus_bytes += sandbox->watchdog.disk_use.bytes;
     }
-    /* Ending sessions that hold next to nothing would gain next to nothing, until the disk is nearly full. */
-    return frozen_bytes > room.margin_bytes || room.free_bytes < 2 * room.margin_bytes;
+    return MIN(short_bytes, surplus_bytes);
 }
 
-bool launcher_wants_room(const struct launcher *launcher)
+struct room launcher_wanted_room(const struct launcher *launcher)
 {
     /* Twice the level at which live sessions start to lose their standbys. */
-    int64_t wanted_bytes = 2 * settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB;
-    return host_available_bytes() < wanted_bytes || wants_disk(launcher);
+    int64_t reserve_bytes = 2 * settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB;
+    return (struct room){reserve_bytes - host_available_bytes(), wanted_disk_bytes(launcher)};
 }

@@ -17,7 +17,13 @@ void sandbox_freeze(struct sandbox *sandbox, void (*report)(void *context, bool 
 /* The processes go on in a moment, and can be written to at once. */
 void sandbox_thaw(struct sandbox *sandbox);
 
-/* Whether the memory or the disk that frozen sandboxes hold may soon be wanted by live ones. */
-bool launcher_wants_room(const struct launcher *launcher);
+struct room {
+    int64_t memory_bytes, disk_bytes;
+};
+
+/* Roughly what ending a frozen sandbox would free. */
+struct room sandbox_frozen_room(const struct sandbox *sandbox);
+/* How much frozen sandboxes should give up before live ones come to want it. Neither is positive if none. */
+struct room launcher_wanted_room(const struct launcher *launcher);
 
 #endif

@@ -152,6 +152,7 @@ struct freezer {
     struct frozen_process *processes;
     size_t count;
     int64_t cpu_ns, late_cpu_ns; /* What they had used when they stopped, and since. */
+    int64_t largest_bytes;       /* One process's memory. A sum would count what forks share many times. */
     bool escaped;
 };
 

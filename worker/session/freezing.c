@@ -5,9 +5,9 @@
 #include "worker/link/link.h"
 #include "worker/session/session.h"
 
-/* Long enough for what one session held to show as free, before the next is ended. */
 enum {
-    ROOM_CHECK_MS = 100
+    ROOM_CHECK_MS = 200,
+    FREEING_MS = 1000, /* For what ended sessions held to show as free, before more are ended. */
 };
 
 static struct metric frozen_sessions = {"kernelgate_frozen_sessions",
@@ -50,8 +50,17 @@ static void end_processes(struct session *session, const char *reason)
 static void on_room_check(uv_timer_t *timer)
 {
     struct worker *worker = timer->data;
-    if (launcher_wants_room(worker->launcher))
-        end_processes(TAILQ_FIRST(&worker->frozen), "The worker is short of memory or disk.");
+    struct room wanted = launcher_wanted_room(worker->launcher);
+    while (worker->frozen_count > 0 && (wanted.memory_bytes > 0 || wanted.disk_bytes > 0)) {
+        struct session *oldest = TAILQ_FIRST(&worker->frozen);
+        struct room held = sandbox_frozen_room(busy_sandbox(oldest));
+        const char *reason =
+            wanted.memory_bytes > 0 ? "The worker is short of memory." : "The worker is short of disk.";
+        wanted.memory_bytes -= held.memory_bytes;
+        wanted.disk_bytes -= held.disk_bytes;
+        uv_timer_start(timer, on_room_check, FREEING_MS, ROOM_CHECK_MS);
+        end_processes(oldest, reason);
+    }
 }
 
 void freezing_free_slots(struct worker *worker)

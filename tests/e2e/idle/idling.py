@@ -1,0 +1,53 @@
+"""What the tests of idle sessions share."""
+
+import contextlib
+
+import psutil
+from harness import wait_until
+
+LIGHT = {"launcher.preload": [], "launcher.spares": 0}
+LAZY = "lazy = (i for i in range(100)); next(lazy)"
+LOST_LAZY = "could not be kept: lazy ("
+
+
+def fall_idle(session, code=LAZY):
+    """Runs code, and gives the `paused` event that follows it."""
+    outcome = session.run(code)
+    assert outcome.status == "ok", outcome.error or outcome.done
+    return session.wait("status", lambda event: event["seq"] > outcome.done["seq"], state="paused")
+
+
+def frozen_session(client, code=LAZY, **options):
+    session = client.create(idle_timeout_s=0.3, **options)
+    fall_idle(session, code)
+    return session
+
+
+def assert_kept_its_processes(session):
+    outcome = session.run("next(lazy) > 0")
+    assert (outcome.result, outcome.stderr) == ("True", "")
+
+
+def assert_came_from_its_checkpoint(session):
+    outcome = session.run("'lazy' in dir()")
+    assert outcome.result == "False" and LOST_LAZY in outcome.stderr
+
+
+def stopped(worker):
+    found = []
+    for process in worker.descendants():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.status() == psutil.STATUS_STOPPED:
+                found.append(process)
+    return found
+
+
+def wait_for_end(processes):
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert processes
+    wait_until(lambda: all(map(is_gone, processes)), "the frozen processes to end")
