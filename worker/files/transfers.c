@@ -31,7 +31,8 @@ struct transfer {
     struct file_task task;
     struct open_file file;
     bool is_upload;
-    bool busy; /* The pool owns the task, `file` and `writing`. */
+    bool holds_session; /* Only once it outlasts its request, since each hold is recorded in Redis. */
+    bool busy;          /* The pool owns the task, `file` and `writing`. */
     struct buffer arrived, writing;
     bool has_all; /* The upload's last byte has arrived. */
     int64_t reserved_bytes;
@@ -156,7 +157,7 @@ static void transfer_drop(struct transfer *transfer)
         transfers->quota->reserved_bytes -= transfer->reserved_bytes;
         assert(transfers->count >= 0 && transfers->quota->reserved_bytes >= 0);
         transfer->transfers = NULL;
-        if (transfer->session)
+        if (transfer->holds_session)
             session_unhold(transfer->session);
     }
     if (transfer->busy)
@@ -238,6 +239,9 @@ static void accept_stream(struct transfer *transfer)
                                                   .on_closed = on_closed},
                                         download = {.on_room = start_next_job, .on_closed = on_closed};
     struct file_task *task = &transfer->task;
+    transfer->holds_session = transfer->session != NULL;
+    if (transfer->holds_session)
+        session_hold(transfer->session);
     transfer->stream =
         call_accept_stream(task->call, json_copy(task->job.reply), task->job.payload.data,
                            task->job.payload.size, transfer->is_upload ? &upload : &download, transfer);
@@ -292,8 +296,6 @@ static void open_transfer(struct call *call, bool is_upload)
     transfer->transfers = transfers;
     LIST_INSERT_HEAD(&transfers->list, transfer, link);
     transfers->count++;
-    if (call->session)
-        session_hold(call->session);
     transfer->has_all = is_upload && json_get_flag(call->request, "last", false);
     job->file = &transfer->file;
     job->announced_bytes = json_get_integer(call->request, "size", 0);
