@@ -246,7 +246,7 @@ WAYS = {
     mcp_arguments: REQUEST_BYTES,
     notebook: REQUEST_BYTES,
     tool_call: REQUEST_BYTES,
-    query_answer: REQUEST_BYTES,
+    query_answer: 7_900_000,
     small_query_answer: 300_000,
     rest_display: DISPLAY_BYTES,
     jupyter_display: DISPLAY_BYTES,

@@ -12,6 +12,10 @@
 #include "kernelgate/text.h"
 #include "worker/link/link.h"
 
+enum {
+    MAX_REPLY_BYTES = 8000000 /* A gateway reads a reply in one turn of its loop. */
+};
+
 #define TOKEN_FIELD                                                                                          \
     {                                                                                                        \
         "token", FIELD_INTEGER, .required = true                                                             \
@@ -85,15 +89,16 @@ static int check_message(struct frame *frame, struct failure *failure)
 }
 
 /* Whoever made a query cannot read folded items (see json.h). Only `variables` is passed on unread. */
-static void refuse_unreadable_reply(json_t *message)
+static void refuse_large_reply(json_t *message, size_t size)
 {
     json_t *read = json_copy(json_object_get(message, "reply"));
     json_object_del(read, "variables");
-    if (json_holds_folded(read)) {
+    if (read && (size > MAX_REPLY_BYTES || json_holds_folded(read))) {
         struct failure failure;
-        failure_set(
-            &failure, FAILURE_TOO_LARGE,
-            "The kernel's answer holds too many values: the limit is about 1,000 objects or 7,000 strings.");
+        failure_set(&failure, FAILURE_TOO_LARGE, "The kernel's answer %s.",
+                    size > MAX_REPLY_BYTES
+                        ? "is too large: the limit is 8 MB"
+                        : "holds too many values: the limit is about 1,000 objects or 7,000 strings");
         json_object_del(message, "reply");
         json_object_set_new(message, "error", failure_to_json(&failure));
     }
@@ -114,7 +119,7 @@ static void fold_member(json_t *object, const char *name)
 static json_t *parse_message(const char *body, size_t size, struct failure *failure)
 {
     json_t *message = json_parse(body, size, failure);
-    refuse_unreadable_reply(message);
+    refuse_large_reply(message, size);
     if (size >= OFFLOAD_BYTES) {
         fold_member(message, "user_expressions");
         fold_member(json_object_get(message, "prompt"), "arguments");

@@ -150,6 +150,8 @@ def test_a_kernel_s_long_answers_are_read_up_to_a_limit(session):
     assert session.request("variables")["variables"] == [{}] * 100_000
     session.value("bulk = {'reply': {'matches': [{}] * 10_000}}")
     assert "too many values" in session.refusal("complete", code="v", cursor=1)["message"]
+    session.value("bulk = {'reply': {'variables': ['x' * 8_000_000]}}")
+    assert "the limit is 8 MB" in session.refusal("variables")["message"]
     assert session.value("v7") == "7"
 
 
