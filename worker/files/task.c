@@ -58,7 +58,7 @@ static void put_change_on_disk(struct file_task *task)
         rv = beneath_sync_way(job->root, job->to.relative);
     /* Deleting must work on a full disk, where the record may not. */
     if (rv == 0 && task->run != job_delete && task->volume)
-        rv = volume_sync(task->volume);
+        rv = volume_sync_record(task->volume);
     if (rv != 0)
         job_fail(job, &job->path, rv);
 }

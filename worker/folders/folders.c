@@ -299,11 +299,12 @@ static void take_on(void *context, const char *id)
     struct folder *folder = folder_new(folders, volume, record);
     /* If the power went before the files of a checkpoint were on disk, that checkpoint is the better copy. */
     const char *boot = json_get_text(record, "restored_in_boot");
-    folder->is_unfit = boot && !text_equal(boot, folders->boot_id) && !volume_files_were_synced(volume);
-    if (folder->is_unfit)
-        folder->state = FOLDER_KEPT;
-    else
-        folder_keep(folder);
+    if (boot && !volume_files_were_synced(volume)) {
+        folder->is_unfit = !text_equal(boot, folders->boot_id);
+        if (!folder->is_unfit)
+            volume_note_unsynced_files(volume);
+    }
+    folder->state = FOLDER_KEPT;
     folder_log(folder, LOG_LEVEL_INFO, "found a session's files in %s", volume_own_home(volume));
 }
 
@@ -345,9 +346,7 @@ size_t folders_close(struct folders *folders)
         else if (folder->was_recorded)
             folder_drop(folder);
     }
-    syncing_detach(folders);
-    syncing_begin(folders);
-    syncing_detach(folders);
+    syncing_finish(folders);
     for (struct folder *folder = TAILQ_FIRST(&folders->list), *next; folder; folder = next) {
         next = TAILQ_NEXT(folder, link);
         folder_free(folder);

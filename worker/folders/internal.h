@@ -34,7 +34,8 @@ struct folder {
     /* As on disk: the session's identity, and outside?, restored_in_boot?, lacks_dependencies, checkpoint? */
     json_t *record;
     bool record_failed;
-    bool is_unfit; /* No session may resume in it. */
+    uint64_t sync_round; /* The last in which it had its turn. */
+    bool is_unfit;       /* No session may resume in it. */
 
     char *farewell;    /* Set until Redis has confirmed the record's checkpoint. */
     bool was_recorded; /* Redis has confirmed it. */
@@ -58,7 +59,8 @@ struct folders {
     TAILQ_HEAD(, folder) list;
     size_t kept_count; /* At the last tick. */
     uv_timer_t timer;
-    struct sync_job *sync_job;
+    struct sync_job *sync_job; /* Or NULL. */
+    uint64_t sync_round;
     char boot_id[BOOT_ID_SIZE];
 };
 
@@ -77,7 +79,7 @@ void offering_begin(struct folder *folder);
 /* Puts on disk, from another thread, what has been written of the folders' records and is due of their files.
  */
 void syncing_begin(struct folders *folders);
-/* Lets the job that is under way, if any, end by itself. */
-void syncing_detach(struct folders *folders);
+/* The same for a worker that stops. The loop runs on until that is done. */
+void syncing_finish(struct folders *folders);
 
 #endif

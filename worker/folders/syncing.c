@@ -3,67 +3,73 @@
  * one-shot sessions are gone by then. Only an upload waits for it.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "kernelgate/memory.h"
 #include "worker/folders/internal.h"
 #include "worker/volume/record.h"
 
+/* One volume at a time, since a session cannot resume in a volume that a job holds. */
 struct sync_job {
     uv_work_t work;
-    struct folders *folders; /* Or NULL. */
-    struct buffer volumes;   /* Of `struct volume *`, each held. */
+    struct folders *folders; /* NULL once they have closed. */
+    struct volume *volume;   /* Held. */
 };
 
-static struct volume **volumes_of(const struct sync_job *job, size_t *count)
+/* After a failure it still needs a sync, and so is tried again. */
+static void run_job(uv_work_t *work)
 {
-    *count = job->volumes.size / sizeof(struct volume *);
-    return (struct volume **)job->volumes.data;
+    volume_sync(CONTAINER_OF(work, struct sync_job, work)->volume);
 }
 
-/* One that fails still needs a sync, and so is tried again. */
-static void sync_all(uv_work_t *work)
-{
-    size_t count;
-    struct volume **volumes = volumes_of(CONTAINER_OF(work, struct sync_job, work), &count);
-    for (size_t i = 0; i < count; i++)
-        volume_sync(volumes[i]);
-}
+static void start_next(struct folders *folders);
 
-static void on_synced(uv_work_t *work, int status)
+static void on_job_done(uv_work_t *work, int status)
 {
     struct sync_job *job = CONTAINER_OF(work, struct sync_job, work);
-    size_t count;
-    struct volume **volumes = volumes_of(job, &count);
-    for (size_t i = 0; i < count; i++)
-        volume_release(volumes[i]);
+    volume_release(job->volume);
     if (job->folders)
-        job->folders->sync_job = NULL;
-    buffer_free(&job->volumes);
+        start_next(job->folders);
     free(job);
+}
+
+static struct sync_job *start_job(struct folder *folder)
+{
+    struct sync_job *job = memory_new(sizeof *job);
+    job->volume = volume_hold(folder->volume);
+    uv_queue_work(folder->folders->loop, &job->work, run_job, on_job_done);
+    return job;
+}
+
+static bool needs_sync(const struct folder *folder)
+{
+    return folder->state != FOLDER_UNWANTED && !folder->record_failed && volume_needs_sync(folder->volume);
+}
+
+static void start_next(struct folders *folders)
+{
+    struct folder *folder = TAILQ_FIRST(&folders->list);
+    while (folder && (folder->sync_round == folders->sync_round || !needs_sync(folder)))
+        folder = TAILQ_NEXT(folder, link);
+    folders->sync_job = folder ? start_job(folder) : NULL;
+    if (!folder)
+        return;
+    folders->sync_job->folders = folders;
+    folder->sync_round = folders->sync_round;
 }
 
 void syncing_begin(struct folders *folders)
 {
     if (folders->sync_job)
         return;
-    struct buffer volumes = {0};
-    for (struct folder *folder = TAILQ_FIRST(&folders->list); folder; folder = TAILQ_NEXT(folder, link)) {
-        if (folder->state == FOLDER_UNWANTED || folder->record_failed || !volume_needs_sync(folder->volume))
-            continue;
-        volume_hold(folder->volume);
-        buffer_append(&volumes, &folder->volume, sizeof(struct volume *));
-    }
-    if (volumes.size == 0)
-        return;
-    folders->sync_job = memory_new(sizeof *folders->sync_job);
-    *folders->sync_job = (struct sync_job){.folders = folders, .volumes = volumes};
-    uv_queue_work(folders->loop, &folders->sync_job->work, sync_all, on_synced);
+    folders->sync_round++;
+    start_next(folders);
 }
 
-void syncing_detach(struct folders *folders)
+void syncing_finish(struct folders *folders)
 {
     if (folders->sync_job)
         folders->sync_job->folders = NULL;
-    folders->sync_job = NULL;
+    for (struct folder *folder = TAILQ_FIRST(&folders->list); folder; folder = TAILQ_NEXT(folder, link))
+        if (needs_sync(folder))
+            start_job(folder);
 }

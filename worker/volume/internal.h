@@ -7,6 +7,11 @@
 
 #include "worker/volume/volume.h"
 
+struct sync_state {
+    atomic_bool is_due;
+    uv_mutex_t lock; /* So that a second thread waits for the sync that the first has taken on. */
+};
+
 struct volume {
     uv_loop_t *loop;
     int holders;
@@ -18,9 +23,8 @@ struct volume {
 
     /* record.c */
     atomic_int record_error;
-    atomic_uint unsynced;   /* Bits of enum unsynced. */
-    uv_mutex_t syncing;     /* So that a second thread waits for what the first has taken on. */
-    time_t files_synced_at; /* Under `syncing`. */
+    struct sync_state record_sync, files_sync;
+    time_t files_synced_at; /* Under the lock of `files_sync`. */
 };
 
 #endif

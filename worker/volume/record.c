@@ -16,11 +16,6 @@
 #define RECORD_NAME "record"
 #define SYNCED_NAME "files-synced"
 
-enum unsynced {
-    UNSYNCED_RECORD = 1,
-    UNSYNCED_FILES = 2,
-};
-
 enum {
     CLOCK_SLACK_S = 2 /* Files' times come from a coarser clock than ours. */
 };
@@ -47,7 +42,7 @@ int volume_write_record(struct volume *volume, json_t *record)
         close(fd);
     buffer_free(&line);
     volume->record_error = rv;
-    volume->unsynced |= UNSYNCED_RECORD;
+    volume->record_sync.is_due = true;
     return rv;
 }
 
@@ -72,12 +67,12 @@ json_t *volume_read_record(const struct volume_roots *roots, const char *id)
 
 void volume_note_unsynced_files(struct volume *volume)
 {
-    volume->unsynced |= UNSYNCED_FILES;
+    volume->files_sync.is_due = true;
 }
 
 bool volume_needs_sync(const struct volume *volume)
 {
-    return volume->unsynced != 0;
+    return volume->record_sync.is_due || volume->files_sync.is_due;
 }
 
 bool volume_files_were_synced(const struct volume *volume)
@@ -107,27 +102,35 @@ static int sync_files(struct volume *volume)
         (volume->files_synced_at == 0 && (rv = sync_member(volume, SYNCED_NAME, O_CREAT)) != 0))
         return rv;
     volume->files_synced_at = began;
-    return 0;
+    return sync_member(volume, ".", 0);
 }
 
-static int sync_parts(struct volume *volume, unsigned parts)
+static int sync_record(struct volume *volume)
 {
     int rv;
-    if (((parts & UNSYNCED_FILES) && (rv = sync_files(volume)) != 0) ||
-        (rv = sync_member(volume, RECORD_NAME, 0)) != 0 || (rv = sync_member(volume, ".", 0)) != 0)
+    if ((rv = volume->record_error) != 0 || (rv = sync_member(volume, RECORD_NAME, 0)) != 0 ||
+        (rv = sync_member(volume, ".", 0)) != 0)
         return rv;
     return sync_member(volume, "..", 0);
 }
 
+static int sync_if_due(struct volume *volume, struct sync_state *state, int (*run)(struct volume *volume))
+{
+    uv_mutex_lock(&state->lock);
+    int rv = atomic_exchange(&state->is_due, false) ? run(volume) : 0;
+    if (rv != 0)
+        state->is_due = true;
+    uv_mutex_unlock(&state->lock);
+    return rv;
+}
+
+int volume_sync_record(struct volume *volume)
+{
+    return sync_if_due(volume, &volume->record_sync, sync_record);
+}
+
 int volume_sync(struct volume *volume)
 {
-    uv_mutex_lock(&volume->syncing);
-    unsigned parts = atomic_exchange(&volume->unsynced, 0);
-    int rv = volume->record_error;
-    if (rv == 0 && parts)
-        rv = sync_parts(volume, parts);
-    if (rv != 0)
-        volume->unsynced |= parts;
-    uv_mutex_unlock(&volume->syncing);
-    return rv;
+    int rv = volume_sync_record(volume);
+    return rv != 0 ? rv : sync_if_due(volume, &volume->files_sync, sync_files);
 }

@@ -16,7 +16,7 @@ enum {
     VOLUME_RECORD_FORMAT = 1
 };
 
-/* Adds `format` to `record`, which is borrowed. 0 or a negated errno; volume_sync fails until it works. */
+/* Adds `format` to `record`, which is borrowed. 0 or a negated errno; a sync fails until it works. */
 int volume_write_record(struct volume *volume, json_t *record);
 /* The last whole record of the volume `id`, as a new object, or NULL. It blocks. */
 json_t *volume_read_record(const struct volume_roots *roots, const char *id);
@@ -26,7 +26,9 @@ void volume_note_unsynced_files(struct volume *volume);
 bool volume_needs_sync(const struct volume *volume);
 /* Whether a sync has ever covered its files, in this process or an earlier one. */
 bool volume_files_were_synced(const struct volume *volume);
-/* Puts all that on disk. For any holder on any thread; it blocks. 0 or a negated errno. */
+/* These put on disk the record, or that and the files. For any holder on any thread; they block. 0 or a
+ * negated errno. */
+int volume_sync_record(struct volume *volume);
 int volume_sync(struct volume *volume);
 
 #endif

@@ -24,7 +24,8 @@ static struct volume *describe(uv_loop_t *loop, const struct volume_roots *roots
     volume->is_outside = outside != NULL;
     volume->packages = text_format("%s/%s", roots->packages, id);
     volume->removal.data = volume;
-    uv_mutex_init(&volume->syncing);
+    uv_mutex_init(&volume->record_sync.lock);
+    uv_mutex_init(&volume->files_sync.lock);
     return volume;
 }
 
@@ -97,7 +98,8 @@ static void remove_folders(uv_work_t *work)
 static void on_folders_removed(uv_work_t *work, int status)
 {
     struct volume *volume = work->data;
-    uv_mutex_destroy(&volume->syncing);
+    uv_mutex_destroy(&volume->record_sync.lock);
+    uv_mutex_destroy(&volume->files_sync.lock);
     free(volume->folder);
     free(volume->home);
     free(volume->own_home);

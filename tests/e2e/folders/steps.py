@@ -53,4 +53,4 @@ def wait_for_offers(stack, count=2):
     with stack.redis.db.monitor() as monitor:
         while count > 0:
             command = monitor.next_command()["command"]
-            count -= "folder_run" in command and command.startswith("HSET")
+            count -= "folder_run" in command and command.startswith(("HSET", "HGET "))

@@ -99,6 +99,21 @@ def test_it_goes_back_to_its_folder_though_the_worker_has_a_new_name_and_less_ro
         assert download(stack, session, "note") == text
 
 
+def test_a_session_that_was_frozen_and_woke_has_its_folder_kept_again(start_cluster):
+    stack = start_cluster()
+    session = stack.connect().create(idle_timeout_s=1)
+    session.value("x = 1")
+    stack.worker.wait_for_log("processes frozen")
+    wait_for_offers(stack, 1)
+    session.start("open('note', 'w').write('after waking'); input()")
+    session.wait("ask_user")
+    assert "session thawed" in stack.worker.log
+    stack.worker.kill()
+    stack.worker.start()
+    session.request("resume")
+    assert session.value("x, open('note').read()") == "(1, 'after waking')"
+
+
 def test_a_worker_that_was_declared_dead_still_has_the_folder(start_cluster):
     stack = start_cluster(BRITTLE)
     session = stack.connect().create()

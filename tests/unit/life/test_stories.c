@@ -222,6 +222,39 @@ static void a_stopping_worker_gives_up_the_variables_to_save_the_files(void **st
                         "Damaged.");
 }
 
+static void expect_word_on_files(bool has_last_files, const char *words)
+{
+    life = life_new(&(struct life_config){.session = "s",
+                                          .origin = ORIGIN_LOST,
+                                          .checkpoint = checkpoint,
+                                          .has_last_files = has_last_files},
+                    now);
+    life_open(life, false);
+    life_sandbox_built(life, now, false, NULL);
+    life_files_restored(life, now, NULL);
+    life_kernel_started(life, now, NULL);
+    life_variables_restored(life, now, checkpoint, NULL);
+    int notices = 0;
+    for (struct life_effect effect; life_take_effect(life, &effect); life_effect_clear(&effect))
+        notices += effect.type == DO_NOTICE && effect.number == NOTICE_OF_FILES && strstr(effect.text, words);
+    assert_int_equal(notices, 1);
+    json_t *reply = life_describe_resume(life);
+    assert_non_null(strstr(json_get_text(reply, "message"), words));
+    json_decref(reply);
+}
+
+static void a_session_in_its_kept_folder_hears_that_the_files_may_be_newer(void **state)
+{
+    checkpoint = json_pack("{s[]}", "skipped");
+    expect_word_on_files(true, "may be newer than the variables");
+}
+
+static void a_session_without_its_folder_hears_where_the_files_may_turn_up(void **state)
+{
+    checkpoint = json_pack("{s[]}", "skipped");
+    expect_word_on_files(false, "recovered/");
+}
+
 static void a_checkpoint_that_will_not_load_is_kept(void **state)
 {
     begin(ORIGIN_PAUSED);
@@ -405,6 +438,8 @@ int main(void)
         STORY(a_parent_is_saved_once_its_children_are_frozen),
         STORY(a_move_lets_a_cell_run_until_the_deadline),
         STORY(a_stopping_worker_gives_up_the_variables_to_save_the_files),
+        STORY(a_session_in_its_kept_folder_hears_that_the_files_may_be_newer),
+        STORY(a_session_without_its_folder_hears_where_the_files_may_turn_up),
         STORY(a_checkpoint_that_will_not_load_is_kept),
         STORY(a_move_waits_for_a_kernel_that_is_rebuilding),
         STORY(closing_an_original_closes_its_unfinished_copy),
