@@ -116,7 +116,7 @@ void effects_cancel(struct session *session)
 /* Each cell waits for the scan, and a person's own folder may well be too large for any bound. */
 static int entries_to_scan(const struct workspace *workspace)
 {
-    return !workspace ? 0 : workspace->is_own_folder ? 2000 : 20000;
+    return !workspace ? 0 : workspace->is_given_folder ? 2000 : 20000;
 }
 
 static void begin_cell(struct session *session, const json_t *request)

@@ -8,14 +8,14 @@
 #include "worker/workspaces/workspaces.h"
 
 /* The workspace that workspaces.folder stands for. */
-#define OWN_FOLDER_ID "operator:default"
+#define GIVEN_FOLDER_ID "operator:default"
 
 struct publisher;
 
 struct workspaces {
     uv_loop_t *loop;
     struct workspace_dir dir;
-    const char *own_folder; /* Or NULL. */
+    const char *given_folder; /* Or NULL. */
     int64_t quota_mb;
     struct table in_use;   /* By id. */
     json_t *first_holders; /* As the dir had them at the start. */

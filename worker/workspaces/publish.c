@@ -41,8 +41,9 @@ static void read_dir(uv_work_t *work)
     uint64_t started_ns = uv_hrtime();
     publisher->found = dir_list(&workspaces->dir, &publisher->failure);
     publisher->took_ms = (uv_hrtime() - started_ns) / 1000000;
-    if (publisher->found && workspaces->own_folder && !json_array_has_text(publisher->found, OWN_FOLDER_ID))
-        json_array_append_new(publisher->found, json_string(OWN_FOLDER_ID));
+    if (publisher->found && workspaces->given_folder &&
+        !json_array_has_text(publisher->found, GIVEN_FOLDER_ID))
+        json_array_append_new(publisher->found, json_string(GIVEN_FOLDER_ID));
     if (publisher->found && publisher->to_save && dir_save_holders(&workspaces->dir, publisher->to_save)) {
         json_decref(publisher->to_save);
         publisher->to_save = NULL;
@@ -150,7 +151,7 @@ void workspaces_publish(struct workspaces *workspaces, struct bus_worker *bus)
 void publish_news(const struct workspace *workspace, enum bus_workspace_news news)
 {
     struct publisher *publisher = workspace->all->publisher;
-    if (!publisher || workspace->all->stopping || workspace->is_own_folder)
+    if (!publisher || workspace->all->stopping || workspace->is_given_folder)
         return;
     if (news != BUS_WORKSPACE_PRESENT || !json_array_has_text(publisher->sent, workspace->id))
         forget_sent(publisher);

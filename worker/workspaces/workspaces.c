@@ -62,12 +62,12 @@ struct workspaces *workspaces_new(uv_loop_t *loop, const struct settings *settin
                                 .max_per_user = settings_integer(settings, "workspaces.max_per_user")};
     if (dir_open(&dir, failure) != 0)
         return NULL;
-    const char *own_folder = settings_text(settings, "workspaces.folder");
+    const char *given_folder = settings_text(settings, "workspaces.folder");
     struct workspaces *workspaces = memory_new(sizeof *workspaces);
     *workspaces = (struct workspaces){.loop = loop,
                                       .dir = dir,
                                       .first_holders = dir_load_holders(&dir),
-                                      .own_folder = *own_folder ? own_folder : NULL,
+                                      .given_folder = *given_folder ? given_folder : NULL,
                                       .quota_mb = settings_integer(settings, "workspaces.quota_mb")};
     uv_timer_init(loop, &workspaces->sweeper);
     uv_timer_start(&workspaces->sweeper, on_sweep_due, LINGER_MS, LINGER_MS);
@@ -78,7 +78,7 @@ struct workspaces *workspaces_new(uv_loop_t *loop, const struct settings *settin
 void workspaces_offer(const struct workspaces *workspaces, json_t *info)
 {
     json_object_set_new(json_object_get(info, "offers"), "workspace_dir",
-                        json_pack("[s s*]", workspaces->dir.id, workspaces->own_folder ? "folder" : NULL));
+                        json_pack("[s s*]", workspaces->dir.id, workspaces->given_folder ? "folder" : NULL));
     json_object_set_new(info, "workspace_quota_mb", json_integer(workspaces->quota_mb));
 }
 
@@ -111,15 +111,15 @@ struct workspace *workspace_get(struct workspaces *workspaces, const char *user,
         free(id);
         return workspace_hold(workspace);
     }
-    bool is_own_folder = workspaces->own_folder && text_equal(id, OWN_FOLDER_ID);
+    bool is_given_folder = workspaces->given_folder && text_equal(id, GIVEN_FOLDER_ID);
     workspace = memory_new(sizeof *workspace);
-    *workspace =
-        (struct workspace){.all = workspaces,
-                           .id = id,
-                           .path = is_own_folder ? text_copy(workspaces->own_folder)
-                                                 : text_format("%s/%s/%s", workspaces->dir.path, user, name),
-                           .is_own_folder = is_own_folder,
-                           .quota.limit_bytes = is_own_folder ? 0 : workspaces->quota_mb * 1000000};
+    *workspace = (struct workspace){
+        .all = workspaces,
+        .id = id,
+        .path = is_given_folder ? text_copy(workspaces->given_folder)
+                                : text_format("%s/%s/%s", workspaces->dir.path, user, name),
+        .is_given_folder = is_given_folder,
+        .quota.limit_bytes = is_given_folder ? 0 : workspaces->quota_mb * 1000000};
     snprintf(workspace->user, sizeof workspace->user, "%s", user);
     snprintf(workspace->name, sizeof workspace->name, "%s", name);
     table_put(&workspaces->in_use, id, workspace);
@@ -174,7 +174,7 @@ static void find(uv_work_t *work)
     struct job *job = work->data;
     const struct workspace *workspace = job->workspace;
     struct stat status;
-    if (!workspace->is_own_folder) {
+    if (!workspace->is_given_folder) {
         if ((job->make ? dir_make : dir_find)(&workspace->all->dir, workspace->user, workspace->name,
                                               &job->failure) == 0)
             job->failure.code = FAILURE_NONE;
@@ -206,7 +206,7 @@ static void move_to_trash(uv_work_t *work)
 {
     struct job *job = work->data;
     const struct workspace *workspace = job->workspace;
-    if (!workspace->is_own_folder) {
+    if (!workspace->is_given_folder) {
         job->trash = dir_move_to_trash(&workspace->all->dir, workspace->user, workspace->name, &job->failure);
         return;
     }

@@ -22,7 +22,7 @@ struct workspace {
     char user[ID_SIZE], name[ID_SIZE];
     char *id; /* USER:NAME */
     char *path;
-    bool is_own_folder; /* The operator's, from workspaces.folder. */
+    bool is_given_folder; /* The operator's, from workspaces.folder. */
     struct quota quota;
     int holders;
     uint64_t released_at_ms;

@@ -61,7 +61,10 @@ static void handle_get(struct http_request *request)
     struct transfer_target target = target_of(request);
     struct failure failure;
     bool stat = false;
-    if (http_query_flag(request, "stat", &stat, &failure) != 0)
+    int64_t depth;
+    /* A session's route has always let a bad `depth` pass where it lists nothing. */
+    if (http_query_flag(request, "stat", &stat, &failure) != 0 ||
+        (target.workspace && http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0))
         http_fail(request, &failure);
     else if (stat)
         wait_for(request, transfer_stat(&target, on_done, request));

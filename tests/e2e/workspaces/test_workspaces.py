@@ -42,6 +42,7 @@ def test_files_need_no_session(stack, name):
     assert (
         http.put(f"{files(name)}/moved.bin", content=b"", headers={"If-None-Match": "*"}).status_code == 412
     )
+    assert code(http.get(f"{files(name)}/moved.bin", params={"depth": 0})) == "bad_request"
     assert http.get("/v1/sessions").json()["sessions"] == []
 
     assert http.delete(f"/v1/workspaces/{name}").is_success
