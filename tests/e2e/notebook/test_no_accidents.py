@@ -39,7 +39,8 @@ def test_a_double_tap_approves_one_request(visit, stack, token, bot):
     )
     approve.tap()
     assert sessions[0].finish(executions[0]).status == "ok"
-    phone.button("Deny").tap(timeout=10_000)
+    expect(phone.prompt).to_have_count(1)
+    phone.button("Deny").tap()
     assert sessions[1].finish(executions[1]).status == "denied"
 
 
