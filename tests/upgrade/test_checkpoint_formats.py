@@ -3,6 +3,7 @@
 import pytest
 from e2e.checkpoint.stored import description, pool
 from harness import BINARY, wait_until
+from harness.kept import KEPT, check_resumed, pause_and_move
 
 pytestmark = pytest.mark.full
 
@@ -51,3 +52,15 @@ def test_the_released_sweeper_leaves_pools_alone(release, start_stack):
         expired.mkdir()
         wait_until(lambda: not expired.exists(), "the sweep")
     assert renewed.exists()
+
+
+def test_a_released_worker_loads_what_todays_has_saved(release, start_stack):
+    names = ["class-hooks", "enums", "subclasses-of-containers", "sqlite", "open-files", "arrays"]
+    stack = start_stack({"launcher.preload": "[]"})
+    stack.binary = release.binary
+    # A drained worker makes today's write format 1, and takes none of the sessions.
+    old = stack.add_worker()
+    stack.http.post(f"/v1/workers/{old.name}/drain").raise_for_status()
+    old.wait_for_log("draining")
+    for name, session in pause_and_move(stack, names).items():
+        check_resumed(session, KEPT[name])

@@ -10,14 +10,13 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
-from . import commands, saver, wire
+from . import commands, renewal, saver, standby, wire
 from .channel import Channel
 from .comms import Comms
 from .figures import Figures
 from .prompts import Prompts, flush_replaced_streams
 from .registry import HANDLERS, Json, Query, Refusal
 from .shell import Shell
-from .standby import Standby
 from .streams import ByteStream, Order, TextStream, unbuffer_c_stdout
 
 _FINISHED = {
@@ -45,18 +44,21 @@ class Kernel:
         self._comms = Comms(self.channel)
         self._comms.install()
         Figures(self.shell).install()
-        self._standby = Standby(self.channel)
+        self._standby = standby.Standby(self.channel)
         self._kept_fds: list[int] = []
+        self._rebuild_is_due = False
         os.register_at_fork(after_in_child=self._in_users_child)
 
-    def connect(self, control: socket.socket) -> Json:
-        """Returns the session's options, which are the worker's first message."""
+    def connect(self, control: socket.socket, plan: Json | None) -> Json:
+        """Returns the session's options. They are the worker's first message, or in a renewal's `plan`."""
         for stream in (self._stdout.buffer, self._stderr.buffer):
             stream.attach()
         self.channel.connect(control)
-        options = self.channel.next_request()
+        options: Json | None = plan["options"] if plan else self.channel.next_request()
         assert options is not None and options["type"] == "start"
-        notice_fd = self.shell.interrupts.notice_fd = self.channel.take_fd()
+        self._options = options
+        notice_fd = self.shell.interrupts.notice_fd = plan["notices"] if plan else self.channel.take_fd()
+        os.set_inheritable(notice_fd, False)
         faulthandler.enable(notice_fd, all_threads=False)
         outlets = (self._stdout.buffer.outlet, self._stderr.buffer.outlet)
         self._kept_fds = [notice_fd, *(outlet.fd for outlet in outlets if outlet)]
@@ -65,13 +67,17 @@ class Kernel:
         return options
 
     def _in_users_child(self) -> None:
-        if self.channel.connected and not self._standby.forking:
+        if self.channel.connected and not standby.forking:
             self.channel.disconnect()
             self.shell.interrupts.notice_fd = None
             faulthandler.enable(2, all_threads=False)
 
-    def serve(self) -> NoReturn:
-        self.channel.send({"type": "ready"})
+    def serve(self, plan: Json | None) -> NoReturn:
+        if plan:
+            self.channel.send({"type": "rebuilt", "notice": renewal.load(self.shell, plan)})
+            self._standby.note_change()
+        else:
+            self.channel.send({"type": "ready"})
         while True:
             try:
                 request = self._next_request()
@@ -91,19 +97,41 @@ class Kernel:
         while True:
             timeout_s = self._standby.due_in_s()
             if timeout_s == 0:
-                if waking := self._standby.refresh([*self._kept_fds, *loop.own_fds()]):
+                must_rebuild = bool(renewal.libraries_in_use())
+                if waking := self._standby.refresh([*self._kept_fds, *loop.own_fds()], must_rebuild):
                     self.channel.disconnect()
                     if waking.is_sealed_copy:
                         self._become_saver(waking.control)
                     self.channel.connect(waking.control)
                     loop.forget_listeners()
+                    if self._rebuild_is_due:  # This is the standby that was made just before the attempt.
+                        self._give_up_rebuild(renewal.failure_notice("The new kernel died."))
+                    else:
+                        self._rebuild_is_due = must_rebuild
                     continue
+                if self._rebuild_is_due:
+                    self._rebuild()
                 timeout_s = self._standby.due_in_s()
             if loop.has_work():
                 loop.run_until_request(self.channel, timeout_s)
                 timeout_s = 0
             if request := self.channel.next_request(timeout_s):
                 return request
+
+    def _rebuild(self) -> None:
+        notices, stdout, stderr = self._kept_fds
+        fds = {
+            "control": self.channel.socket.fileno(),
+            "notices": notices,
+            "stdout": stdout,
+            "stderr": stderr,
+        }
+        self._give_up_rebuild(renewal.start_anew(self.shell, self._options, fds))
+        self._standby.note_change()
+
+    def _give_up_rebuild(self, notice: str) -> None:
+        self._rebuild_is_due = False
+        self.channel.send({"type": "rebuilt", "notice": notice})
 
     def _become_saver(self, control: socket.socket) -> NoReturn:
         """Its descriptors no longer work, so it must not wait for the worker to read them."""

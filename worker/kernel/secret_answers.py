@@ -37,6 +37,12 @@ def remember(answer: str) -> None:
         _pieces.update(spelling[at : at + _PIECE_LENGTH] for at in range(len(spelling) - _PIECE_LENGTH + 1))
 
 
+def forget() -> list[str]:
+    """Gives the answers. The pieces stay, and go on being masked."""
+    answers, _answers[:] = list(_answers), []
+    return answers
+
+
 def _spellings(text: str) -> set[str]:
     return {text, repr(text)[1:-1], repr(_encode(text))[2:-1]}
 

@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import census, checkpoint, e2b, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
+from .checkpoint.settings import PANDAS_DEFAULTS
 from .imports import when_imported
 from .kernel import Kernel
+from .registry import Json
 
 _kernel: Kernel
 
@@ -40,15 +42,18 @@ def limber_up() -> None:
     _reseed()
 
 
-def serve(control_fd: int) -> NoReturn:
-    """Runs a session. Descriptors 0 to 2, the working folder and `os.environ` must be the session's by now."""
+def serve(control_fd: int, plan: Json | None = None) -> NoReturn:
+    """Runs a session. Descriptors 0 to 2, the working folder and `os.environ` must be the session's by now.
+
+    With a `plan`, it goes on from where an earlier Python in this process left off; see renewal.py.
+    """
     try:
         _become_session()
-        options = _kernel.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, control_fd))
+        options = _kernel.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, control_fd), plan)
         if options.get("rich_results"):
             e2b.install(_kernel.shell)
         checkpoint.mark_baseline(_kernel.shell)
-        _kernel.serve()
+        _kernel.serve(plan)
     except BaseException:  # Whatever it was, this process must not return into the template's code.
         traceback.print_exc(file=sys.__stderr__)
     os._exit(1)
@@ -77,5 +82,5 @@ def _become_session() -> None:
 
 
 def _widen_tables(pandas: Any) -> None:
-    """pandas takes any shell but ipykernel's for a terminal, and would cut tables to 80 characters."""
-    pandas.set_option("display.max_columns", 20)
+    for name, value in PANDAS_DEFAULTS.items():
+        pandas.set_option(name, value)

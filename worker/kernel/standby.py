@@ -28,6 +28,9 @@ _IDLE_IN = {("threading", "wait"), ("selectors", "select"), ("concurrent.futures
 _library = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so")))
 if _library.orphan_install() != 0:  # At import, which is before any preloaded library registers its own.
     raise MemoryError("cannot register the standby's fork handlers")
+_fork, _after_fork = _library.standby_fork, ctypes.pythonapi.PyOS_AfterFork_Child
+
+forking = False  # Tells fork hooks that this is no child of the user's.
 
 
 class Waking(NamedTuple):
@@ -38,10 +41,7 @@ class Waking(NamedTuple):
 class Standby:
     def __init__(self, channel: Channel) -> None:
         self.enabled = False
-        self.forking = False  # Tells fork hooks that this is no child of the user's.
         self._channel = channel
-        self._fork = _library.standby_fork
-        self._after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
         self._due_at: float | None = None
         self._retry_s = _RETRY_S[0]
         self._forks_left = float(BUDGET_BURST)
@@ -58,7 +58,7 @@ class Standby:
         """How long until the budget allows the next fork; None if none is needed."""
         return None if self._due_at is None else max(self._due_at - time.monotonic(), 0.0)
 
-    def refresh(self, kept_fds: Sequence[int]) -> Waking | None:
+    def refresh(self, kept_fds: Sequence[int], must_rebuild: bool) -> Waking | None:
         """Returns None. Much later it may return again, in the standby or in a copy of that."""
         started = time.monotonic()
         earned = (started - self._counted_at) / self._seconds_per_fork
@@ -70,7 +70,7 @@ class Standby:
             return None
         with workers_end:
             locks, seed = takeover.held_locks(), random.getstate()
-            pid = self._fork_when_safe(copys_end.fileno(), [*kept_fds, copys_end.fileno()])
+            pid = fork_asleep(copys_end.fileno(), [*kept_fds, copys_end.fileno()])
             if pid in (_PROMOTED, _SEALED_COPY):
                 random.setstate(seed)  # A fork hook has just reseeded it.
             if pid == _SEALED_COPY:
@@ -86,7 +86,9 @@ class Standby:
             if pid < 0 or not workers_end.recv(1):
                 self._try_later()
                 return None
-            self._channel.send({"type": "standby", "pid": pid}, workers_end.fileno())
+            self._channel.send(
+                {"type": "standby", "pid": pid, "rebuilds": must_rebuild}, workers_end.fileno()
+            )
         self._seconds_per_fork = (time.monotonic() - started) * _COST_FACTOR / BUDGET_SHARE
         self._forks_left -= 1
         self._due_at = None
@@ -97,22 +99,25 @@ class Standby:
         self._retry_s = min(self._retry_s * 2, _RETRY_S[1])
         self._forks_left -= 1 if self._forks_left >= 1 else 0
 
-    def _fork_when_safe(self, socket_fd: int, kept_fds: list[int]) -> int:
-        my_pid = os.getpid()
-        for _ in range(_BUSY_TRIES):
-            _imp.acquire_lock()  # As os.fork does; the copy's own after-fork step releases it there.
-            self.forking = True
-            try:
-                threads = _threads_that_must_be_idle()
-                pid: int = self._fork(socket_fd, *_array(kept_fds), *_array(threads), self._after_fork)
-            finally:
-                self.forking = False
-                if os.getpid() == my_pid:
-                    _imp.release_lock()
-            if pid != _THREAD_BUSY:
-                break
-            time.sleep(0.001)  # It may only have been on its way to sleep.
-        return pid
+
+def fork_asleep(socket_fd: int, kept_fds: list[int]) -> int:
+    """Forks a sleeping copy, as `standby_fork` in native/standby.c describes."""
+    global forking
+    my_pid = os.getpid()
+    for _ in range(_BUSY_TRIES):
+        _imp.acquire_lock()  # As os.fork does; the copy's own after-fork step releases it there.
+        forking = True
+        try:
+            threads = _threads_that_must_be_idle()
+            pid: int = _fork(socket_fd, *_array(kept_fds), *_array(threads), _after_fork)
+        finally:
+            forking = False
+            if os.getpid() == my_pid:
+                _imp.release_lock()
+        if pid != _THREAD_BUSY:
+            break
+        time.sleep(0.001)  # It may only have been on its way to sleep.
+    return pid
 
 
 def _threads_that_must_be_idle() -> list[int]:

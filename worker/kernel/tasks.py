@@ -81,9 +81,6 @@ def _serve(task: dict[str, Any]) -> NoReturn:
     if task["cold"] or any(
         name.partition(".")[0] in _preloaded for name in installed if name != "__pycache__"
     ):
-        # Building matplotlib's list of fonts takes seconds, so start from the template's.
-        with contextlib.suppress(OSError):
-            shutil.copytree(f"{task['runtime']}/matplotlib", os.environ["MPLCONFIGDIR"], dirs_exist_ok=True)
         # From here, no file of the user's can stand in for a module of ours.
         os.chdir(task["runtime"])
         os.execv(sys.executable, [sys.executable, "-m", str(__package__), "cold", task["cwd"]])
@@ -96,13 +93,27 @@ def _serve(task: dict[str, Any]) -> NoReturn:
     server.serve(CONTROL_FD)
 
 
-def serve_cold(folder: str) -> NoReturn:
-    os.set_inheritable(CONTROL_FD, False)
+def serve_cold(folder: str, plan: dict[str, Any] | None = None) -> NoReturn:
+    """It starts in the runtime's folder."""
+    control = plan["control"] if plan else CONTROL_FD
+    os.set_inheritable(control, False)
+    # Building matplotlib's list of fonts takes seconds, so start from the template's.
+    with contextlib.suppress(OSError):
+        shutil.copytree("matplotlib", os.environ["MPLCONFIGDIR"], dirs_exist_ok=True)
     site.addsitedir(os.environ["SANDBOX_PACKAGES"])
     server.prepare([])
     os.chdir(folder)
     hold_cells_above_limit()
-    server.serve(CONTROL_FD)
+    server.serve(control, plan)
+
+
+def serve_renewed(plan_fd: int) -> NoReturn:
+    plan = read_json(plan_fd)
+    for number, name in enumerate(("stdout", "stderr"), 1):
+        os.dup2(plan[name], number)
+        os.close(plan[name])
+    os.makedirs(plan["folder"], exist_ok=True)
+    serve_cold(plan["folder"], plan)
 
 
 def _run_command(task: dict[str, Any]) -> NoReturn:

@@ -172,18 +172,17 @@ def test_what_cannot_be_saved_is_named_and_costs_nothing_else(session):
     skipped = across_a_pause(
         session,
         """
-        import sqlite3
+        import socket
         shared = [1]
         holder = [shared, (i for i in shared)]
-        db = sqlite3.connect(':memory:')
-        open('f', 'w').close(); file = open('f')
-        def query(): return db.execute('select 1').fetchone()
+        link = socket.socketpair()
+        def count(): return len(link)
         also = {'shared': shared}
         """,
-        "db = sqlite3.connect(':memory:'); assert also['shared'] is shared and query() == (1,)",
+        "link = [1]; assert also['shared'] is shared and count() == 1",
     )
-    assert set(skipped) == {"holder", "db", "file"}
-    assert "generator" in skipped["holder"] and "Connection" in skipped["db"]
+    assert set(skipped) == {"holder", "link"}
+    assert "generator" in skipped["holder"] and "socket" in skipped["link"]
 
 
 def test_what_cannot_be_loaded_is_named_and_costs_nothing_else(session):

@@ -120,9 +120,12 @@ def test_a_restart_does_not_lose_files_unsaid(stack, session):
     assert session.value("1") == "1"
 
 
-def test_variables_that_kill_the_kernel_as_they_load(stack, client, session):
+def test_a_checkpoint_that_kills_every_kernel_as_it_loads(stack, client, session):
     session.value(
-        "import os\nclass Bomb:\n    def __reduce__(self): return os._exit, (3,)\n"
+        'import os\nclass Bomb:\n    def __reduce__(self): return exec, ("""if 1:\n'
+        "        import glob, os\n"
+        "        for hint in glob.glob(os.environ['TMPDIR'] + '/.loading-*'): os.remove(hint)\n"
+        '        os._exit(3)""",)\n'
         "bomb = Bomb(); open('f', 'w').write('kept')"
     )
     assert "copy could not be loaded" in session.refusal("fork", into="stillborn")["message"]
@@ -148,7 +151,7 @@ def test_a_kernel_that_trickles_is_interrupted_too(start_stack):
 
 
 def test_stuck_saves_hold_up_no_other_session(start_stack):
-    stack = start_stack({"launcher.preload": "[]"})
+    stack = start_stack({"launcher.preload": "[]", "store.variable_timeout_s": 600})
     client = stack.connect()
     all_stuck = [client.create() for _ in range(9)]
     for stuck in all_stuck:
@@ -172,9 +175,12 @@ def test_a_save_that_fails_half_way_leaves_the_session_and_no_trace(stack, sessi
 
 
 def test_a_kernel_that_dies_while_saving_is_rolled_back(session):
-    session.value("import os\nclass Bomb:\n    def __reduce__(self): os._exit(1)\nx, bomb = 1, Bomb()")
-    assert [session.refusal("pause")["code"] for _ in range(4)] == ["conflict"] * 4
-    session.value("del bomb")
+    session.value(
+        "import os\nclass Bomb:\n    def __reduce__(self): os.kill(kernel, 9); os._exit(1)\nx, bomb = 1, Bomb()"
+    )
+    session.value("kernel = os.getpid()")
+    assert session.refusal("pause")["code"] == "conflict"
+    session.value("bomb = None")
     session.request("pause")
     assert session.value("x") == "1"
 

@@ -83,8 +83,8 @@ def test_a_busy_session_gives_way_last_and_keeps_its_variables(stack, connect):
 def test_variables_that_cannot_be_saved_hold_no_slot(stack, connect):
     sessions = fill(connect("greedy"))
     sessions[0].run(
-        "import os\nclass Fatal:\n    def __reduce__(self): os._exit(1)\n"
-        "fatal = Fatal(); open('file', 'w').write('safe')"
+        "import os, platform; platform.python_version = lambda: os._exit(1)  # Every save asks.\n"
+        "open('file', 'w').write('safe')"
     )
     for session in sessions[1:]:
         session.run("pass")

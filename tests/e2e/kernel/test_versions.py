@@ -3,12 +3,14 @@
 import pytest
 from harness import Stack
 from harness.cases import check_case_in, load_cases
+from harness.kept import KEPT, check_resumed, pause_and_move
 from harness.programs import users_python
 
 pytestmark = pytest.mark.full
 
 CASES = load_cases("cells.json")
 PACKAGES = ["ipython", "cloudpickle", "numpy", "pandas", "matplotlib", "pillow", "tqdm"]
+NEED_OTHER_PACKAGES = ["dataclasses-and-attrs", "pydantic"]
 IPYTHON_FOR = {"3.10": "8.0.1", "3.11": "8.12.3", "3.12": "8.39.0", "3.13": "9.0.2", "3.14": "9.19.1"}
 LAST_FOR_3_10 = [
     "contourpy==1.3.2",
@@ -88,6 +90,17 @@ def test_a_pause_keeps_the_variables(session):
     assert session.request("resume")["skipped"] == []
     assert session.value("double(point.x), isinstance(point, Point), int(frame.n.sum())") == "(6, True, 3)"
     assert "return 2 * n" in session.value("inspect.getsource(double)")
+
+
+def test_what_people_keep_comes_back(start_stack, version):
+    names = [
+        name
+        for name, case in KEPT.items()
+        if "needs" not in case and case.get("python", "3.10") <= version and name not in NEED_OTHER_PACKAGES
+    ]
+    stack = start_stack({"python.path": python_of(version), "launcher.spares": 1})
+    for name, session in pause_and_move(stack, names).items():
+        check_resumed(session, KEPT[name])
 
 
 def test_a_child_is_followed_after_a_rollback(session):

@@ -108,7 +108,7 @@ def test_a_stopping_worker_waits_for_its_store_and_saves_what_it_can(start_stack
     stack = start_stack()
     client = stack.connect()
     sound, bombed = prepared(client), prepared(client)
-    bombed.value("import os\nclass Bomb:\n    def __reduce__(self): os._exit(1)\nbomb = Bomb()")
+    bombed.value("import os, platform; platform.python_version = lambda: os._exit(1)")  # Every save asks.
     shutil.rmtree(stack.store_dir, ignore_errors=True)
     stack.store_dir.touch()
     stack.worker.signal(signal.SIGTERM)
@@ -119,7 +119,7 @@ def test_a_stopping_worker_waits_for_its_store_and_saves_what_it_can(start_stack
     stack.worker.start()
     assert sound.value(LOOK) == AS_SET_UP
     [skipped] = bombed.request("resume")["skipped"]
-    assert skipped["name"] == "*" and "exited with code 1" in skipped["reason"]
+    assert skipped["name"] == "*" and "saving the variables died" in skipped["reason"]
     outcome = bombed.run("open('notes.txt').read()")
     assert outcome.result == "'kept'" and "variables could not be saved" in outcome.stderr
 

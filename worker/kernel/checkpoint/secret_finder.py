@@ -17,6 +17,7 @@ class SecretFinder:
         self.found = False
         self._names: dict[int, Any] = {}  # It holds them, so that no id is used again.
         super().__init__(*arguments)
+        self.found = False  # The pickler begins with code of the kernel's, which may use the same word.
 
     def persistent_id(self, value: Any) -> int | None:
         """Pickle calls this for each object, and goes into the object only if it gives None."""

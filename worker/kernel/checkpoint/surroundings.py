@@ -9,12 +9,15 @@ import os
 import platform
 import random
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .. import secret_answers
 from ..registry import Json
+from . import own_modules
+from .guard import Guard
 
 if TYPE_CHECKING:
     from ..shell import Shell
@@ -25,19 +28,24 @@ class _Baseline:
     """How a fresh kernel starts. Only what differs is saved, since another worker's start is not the same."""
 
     home: str = ""
+    folder: str = ""
     environment: dict[str, str] = field(default_factory=dict)
     path: list[str] = field(default_factory=list)
     namespace: dict[str, Any] = field(default_factory=dict)
 
 
-_baseline = _Baseline()
+baseline = _Baseline()
 
 
 def mark_baseline(shell: Shell) -> None:
-    _baseline.home = os.environ.get("HOME", "")
-    _baseline.environment = dict(os.environ)
-    _baseline.path = list(sys.path)
-    _baseline.namespace = dict(shell.user_ns)
+    baseline.home = os.environ.get("HOME", "")
+    baseline.folder = os.getcwd()
+    baseline.environment = dict(os.environ)
+    baseline.path = list(sys.path)
+    baseline.namespace = dict(shell.user_ns)
+    own_modules.library_folders[:] = [
+        f"{entry}/" for entry in sys.path if os.path.isabs(entry) and entry != baseline.folder
+    ]
 
 
 def own_variables(shell: Shell) -> dict[str, Any]:
@@ -49,7 +57,7 @@ def own_variables(shell: Shell) -> dict[str, Any]:
         if isinstance(name, str)
         and name != "__builtins__"
         and shell.user_ns_hidden.get(name, absent) is not value
-        and _baseline.namespace.get(name, absent) is not value
+        and baseline.namespace.get(name, absent) is not value
     ]
     own.sort(key=lambda item: 0 if issubclass(type(item[1]), ModuleType) else 1 if callable(item[1]) else 2)
     return dict(own)
@@ -57,9 +65,7 @@ def own_variables(shell: Shell) -> dict[str, Any]:
 
 def _submodules(variables: dict[str, Any]) -> list[str]:
     """`import a.b` binds only `a`, and importing `a` again need not bring `b`."""
-    packages = {
-        vars(value).get("__name__") for value in variables.values() if issubclass(type(value), ModuleType)
-    }
+    packages = {own_modules.globals_of(value).get("__name__") for value in variables.values()}
     return [
         name
         for name in list(sys.modules)
@@ -74,22 +80,30 @@ def _working_folder() -> str | None:
         return None
 
 
+def cells(shell: Shell) -> dict[str, tuple[int, list[str]]]:
+    """The number and the lines of each, by its file name."""
+    numbers = getattr(shell.compile, "_filename_map", {})
+    return {name: (numbers[name], linecache.getlines(name)) for name in numbers if name in linecache.cache}
+
+
 def _describe(shell: Shell, variables: dict[str, Any]) -> Json:
-    cells = getattr(shell.compile, "_filename_map", {})
+    jax = sys.modules.get("jax")
     numpy_random = sys.modules.get("numpy.random")
     return {
         "python": platform.python_version(),
         "bytecode": sys.implementation.cache_tag,
-        "home": _baseline.home,
+        "home": baseline.home,
         "folder": _working_folder(),
         "environment": {
             name: os.environ.get(name)
-            for name in {*os.environ, *_baseline.environment}
-            if os.environ.get(name) != _baseline.environment.get(name)
+            for name in sorted({*os.environ, *baseline.environment})
+            if os.environ.get(name) != baseline.environment.get(name)
         },
-        "path": [[at, str(entry)] for at, entry in enumerate(sys.path) if entry not in _baseline.path],
+        "path": [[at, str(entry)] for at, entry in enumerate(sys.path) if entry not in baseline.path],
         "modules": _submodules(variables),
-        "cells": {name: [cells[name], linecache.getlines(name)] for name in cells if name in linecache.cache},
+        "cells": cells(shell),
+        "own_modules": own_modules.places(),
+        "jax_x64": bool(jax and jax.config.jax_enable_x64),
         "compiler_flags": shell.compile.flags,
         "random": random.getstate(),
         "numpy_random": numpy_random and numpy_random.get_state(legacy=False),
@@ -106,10 +120,13 @@ def take(shell: Shell, variables: dict[str, Any], reasons: dict[str, str]) -> Js
     return header
 
 
-def restore(shell: Shell, saved: Json) -> None:
+@contextlib.contextmanager
+def restoring(shell: Shell, saved: Json, guard: Guard) -> Iterator[None]:
+    """The variables are to be loaded inside."""
+
     def moved(text: str) -> str:
         """Without bubblewrap, the working folder has another path in each sandbox."""
-        return text.replace(saved["home"], _baseline.home) if saved["home"] else text
+        return text.replace(saved["home"], baseline.home) if saved["home"] else text
 
     for name, value in saved["environment"].items():
         if value is None:
@@ -127,13 +144,20 @@ def restore(shell: Shell, saved: Json) -> None:
         getattr(shell.compile, "_filename_map", {})[name] = count
     shell.compile.flags |= saved["compiler_flags"]  # Set by `from __future__ import`.
     importlib.invalidate_caches()
-    for name in saved["modules"]:
-        # If this matters, the variable that needs the module is reported as skipped.
-        with contextlib.suppress(Exception):
-            importlib.import_module(name)
+    with own_modules.found_at({name: moved(place) for name, place in saved.get("own_modules", {}).items()}):
+        for name in saved["modules"]:
+            # If this matters, the variable that needs the module is reported as skipped.
+            with contextlib.suppress(Exception, SystemExit):
+                guard.enter(None, f"importing {name.partition('.')[0]}")
+                importlib.import_module(name)
+        if saved.get("jax_x64"):  # Or its arrays would load with half their digits.
+            importlib.import_module("jax").config.update("jax_enable_x64", True)
+        guard.enter(None, None)
+        yield
+    _restore_random_streams(saved)
 
 
-def restore_random_streams(saved: Json) -> None:
+def _restore_random_streams(saved: Json) -> None:
     version, words, gauss = saved["random"]
     random.setstate((version, tuple(words), gauss))
     if saved["numpy_random"]:
