@@ -1,6 +1,7 @@
 """What the tests of kept folders do again and again."""
 
 import contextlib
+import re
 
 import psutil
 from harness import wait_until
@@ -48,9 +49,10 @@ def kill_everything(process, spare=lambda member: False):
     return [member for member in family if member not in doomed]
 
 
-def wait_for_offers(stack, count=2):
-    """Returns once Redis has answered that many more offers."""
+@contextlib.contextmanager
+def until_a_folder_is_offered(stack):
+    """The block ends once Redis has given its verdict on one."""
     with stack.redis.db.monitor() as monitor:
-        while count > 0:
-            command = monitor.next_command()["command"]
-            count -= "folder_run" in command and command.startswith(("HSET", "HGET "))
+        yield
+        while not re.match(r"H[GS]ET \S+ folder_run", monitor.next_command()["command"]):
+            continue

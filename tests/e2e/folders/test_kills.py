@@ -10,8 +10,8 @@ from e2e.folders.steps import (
     copies,
     download,
     kill_everything,
+    until_a_folder_is_offered,
     upload,
-    wait_for_offers,
     wait_for_state,
 )
 from harness import offer_packages, wait_until
@@ -101,10 +101,9 @@ def test_it_goes_back_to_its_folder_though_the_worker_has_a_new_name_and_less_ro
 
 def test_a_session_that_was_frozen_and_woke_has_its_folder_kept_again(start_cluster):
     stack = start_cluster()
-    session = stack.connect().create(idle_timeout_s=1)
-    session.value("x = 1")
-    stack.worker.wait_for_log("processes frozen")
-    wait_for_offers(stack, 1)
+    with until_a_folder_is_offered(stack):
+        session = stack.connect().create(idle_timeout_s=1)
+        session.value("x = 1")
     session.start("open('note', 'w').write('after waking'); input()")
     session.wait("ask_user")
     assert "session thawed" in stack.worker.log
@@ -243,7 +242,8 @@ def test_a_kept_folder_outlasts_a_redis_that_is_away_and_comes_back_empty(start_
     stack.redis.kill()
     stack.worker.wait_for_log("Redis")
     stack.redis.start()
-    wait_for_offers(stack)
+    with until_a_folder_is_offered(stack):
+        stack.gateway.wait_until_ready()
     insist(stack.connect(), "resume", session=session.name)
     assert download(stack, session, "note") == "kept"
 

@@ -2,12 +2,15 @@
 
 import re
 
+from e2e.folders.steps import kill_everything
 
-def test_a_change_of_files_is_on_disk_before_it_is_acknowledged(start_cluster):
+
+def test_a_change_of_files_is_on_disk_before_it_is_acknowledged(start_cluster, request):
     stack = start_cluster(workers=0)
     trace = stack.folder / "trace"
     calls = "--trace=fsync,linkat,renameat,renameat2,mkdirat,unlinkat"
     stack.add_worker({"sandbox.tier": "none"}, prefix=["strace", "-fy", "--seccomp-bpf", calls, "-o", trace])
+    request.addfinalizer(lambda: kill_everything(stack.worker))  # strace would not pass on a signal.
     stack.gateway.wait_until_ready()
     files = f"/v1/sessions/{stack.connect().create().name}/files"
 
