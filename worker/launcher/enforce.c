@@ -95,6 +95,9 @@ void sandbox_purge(struct sandbox *sandbox, const struct failure *failure, bool 
             process_expect_death(process);
         }
     }
+    /* Otherwise a cell's end, or the kernel's death, tells the user. */
+    if (!with_kernel && !sandbox_is_in_cell(sandbox) && !sandbox->watchdog.checked)
+        sandbox->watchdog.idle_purge = *failure;
     sandbox->watchdog.purging = true;
     sandbox->watchdog.purges++;
     sandbox->watchdog.memory_suspect = false;

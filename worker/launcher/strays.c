@@ -32,3 +32,13 @@ json_t *sandbox_list_programs(struct sandbox *sandbox)
     inspection_free(inspection);
     return names;
 }
+
+bool sandbox_take_idle_purge(struct sandbox *sandbox, struct failure *cause)
+{
+    struct failure *kept = &sandbox->watchdog.idle_purge;
+    if (!kept->code)
+        return false;
+    *cause = *kept;
+    kept->code = FAILURE_NONE;
+    return true;
+}

@@ -2,6 +2,7 @@
  * Lists what a session has that no checkpoint holds: threads, tasks, processes and temporary files. The lists
  * go in the checkpoint's description, as `left_behind`, for the notice that its next cell gets.
  */
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernelgate/json.h"
@@ -42,13 +43,20 @@ static void on_answer(void *context, json_t *reply, const struct failure *failur
         add_names(census->found, kinds[i], json_object_get(reply, kinds[i]));
 }
 
+void census_list_programs(struct session *session)
+{
+    if (!session->census.programs)
+        session->census.programs = sandbox_list_programs(session->sandbox);
+}
+
 /* The kernel answers in order, so this is answered before the variables have been saved. */
 void census_begin(struct session *session, bool with_variables)
 {
     struct census *census = &session->census;
+    census_list_programs(session);
+    json_t *programs = json_incref(census->programs);
     census_end(session, NULL);
     census->found = with_variables ? json_object() : json_pack("{sb}", "variables", true);
-    json_t *programs = sandbox_list_programs(session->sandbox);
     add_names(census->found, "processes", programs);
     json_decref(programs);
     if (with_variables && kernel_is_ready(session))
@@ -62,5 +70,17 @@ void census_end(struct session *session, json_t *description)
     if (description && json_object_size(census->found) > 0)
         json_object_set(description, "left_behind", census->found);
     json_decref(census->found);
+    json_decref(census->programs);
     *census = (struct census){0};
+}
+
+void census_step(struct session *session)
+{
+    struct failure cause;
+    if (!session->sandbox || !session->bus || !sandbox_take_idle_purge(session->sandbox, &cause))
+        return;
+    char *text = text_format("Between cells, any commands and child processes were ended: %s. %s",
+                             cause.message, cause.hint);
+    machine_add_notice(session->machine, NOTICE_OF_KERNEL, text);
+    free(text);
 }

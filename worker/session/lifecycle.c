@@ -59,6 +59,8 @@ static void abort_cells(struct session *session, const char *reason)
 
 static void release_modules(struct session *session)
 {
+    if (!session_has_ended(session))
+        census_list_programs(session);
     for (size_t i = 0; worker_modules[i]; i++) {
         if (worker_modules[i]->release && session->sandbox)
             worker_modules[i]->release(session);
@@ -83,6 +85,7 @@ static void release(struct session *session, const struct life_effect *effect)
     if (effect->number != ENDING_FENCED)
         bus_session_release(session->bus, endings[effect->number].how);
     session->bus = NULL;
+    census_end(session, NULL);
 }
 
 static void carry_out(struct session *session, const struct life_effect *effect)

@@ -20,6 +20,7 @@
 enum {
     KEY_SIZE = 2 * ID_SIZE,
     PARENT_POLL_MS = 10,
+    BACKGROUND_NOTE_MS = 1000,
 };
 
 static struct metric live_sessions = {"kernelgate_sessions", "Live sessions on this worker."};
@@ -290,12 +291,22 @@ static int64_t cells_deadline(const struct session *session)
     return session->reading_paused ? NEVER : machine_deadline(session->machine);
 }
 
+/* The start of background work is recorded only so often, or each short command would cost two writes. */
+static int64_t background_note_deadline(const struct session *session)
+{
+    if (!session->bus || session->works_in_background == (session->holds > 0))
+        return NEVER;
+    return session->works_in_background ? 0 : session->next_background_note_ms;
+}
+
 static void arm_timer(struct session *session)
 {
     struct moment now = session_now(session);
     struct life_activity activity = lifecycle_activity(session);
     int64_t first = NEVER;
-    const int64_t deadlines[] = {cells_deadline(session), query_deadline(session),
+    const int64_t deadlines[] = {cells_deadline(session),
+                                 query_deadline(session),
+                                 background_note_deadline(session),
                                  life_deadline(session->life, now, &activity),
                                  session->output.flush_at_ms ? session->output.flush_at_ms : NEVER,
                                  opening_awaits_parent(session) ? now.ms + PARENT_POLL_MS : NEVER};
@@ -323,8 +334,10 @@ static void tick(struct session *session)
 /* A transfer or a command leaves no event, so placement would take the session for an idle one. */
 static void describe_background_work(struct session *session)
 {
-    if (!session->bus || session->works_in_background == (session->holds > 0))
+    int64_t now_ms = (int64_t)uv_now(session->worker->loop);
+    if (now_ms < background_note_deadline(session))
         return;
+    session->next_background_note_ms = now_ms + BACKGROUND_NOTE_MS;
     session->works_in_background = session->holds > 0;
     session_describe(session);
 }
@@ -332,7 +345,7 @@ static void describe_background_work(struct session *session)
 void session_step(struct session *session)
 {
     static void (*const parts[])(struct session *) = {
-        effects_run, tick,        setup_step,     query_step,  recovery_step,
+        effects_run, tick,        setup_step,     query_step,  recovery_step,           census_step,
         calls_step,  effects_run, lifecycle_step, effects_run, describe_background_work};
     lifecycle_run(session);
     session->step_again = true;

@@ -73,6 +73,7 @@ struct fork_ends {
 struct census {
     struct link_query *query;
     json_t *found;
+    json_t *programs; /* Those that ran before its commands were ended, or NULL. */
 };
 
 /* The session's side of worker/folders. A child has no entry. */
@@ -116,6 +117,7 @@ struct session {
     struct bus_frozen *frozen; /* In place of `bus`, while it is frozen. */
     TAILQ_ENTRY(session) frozen_order;
     bool works_in_background; /* As its record has it. */
+    int64_t next_background_note_ms;
     struct census census;
 
     struct volume *volume; /* Held, from when it has a sandbox. A child holds its parent's. */
@@ -213,9 +215,14 @@ bool recovery_holds_requests(const struct session *session);
 void recovery_free(struct session *session);
 
 /* census.c */
+/* Before its commands are ended for a save. */
+void census_list_programs(struct session *session);
 void census_begin(struct session *session, bool with_variables);
 /* Adds what it found to `description`, which may be NULL. */
 void census_end(struct session *session, json_t *description);
+
+/* Leaves a notice if the watchdog has ended processes between cells. */
+void census_step(struct session *session);
 
 /* freezing.c */
 void freezing_stop_processes(struct session *session);

@@ -33,13 +33,17 @@ def assert_came_from_its_checkpoint(session):
     assert outcome.result == "False" and LOST_LAZY in outcome.stderr
 
 
-def stopped(worker):
+def processes_where(worker, test):
     found = []
     for process in worker.descendants():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if process.status() == psutil.STATUS_STOPPED:
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            if test(process):
                 found.append(process)
     return found
+
+
+def stopped(worker):
+    return processes_where(worker, lambda process: process.status() == psutil.STATUS_STOPPED)
 
 
 def wait_for_end(processes):

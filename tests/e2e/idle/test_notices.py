@@ -4,7 +4,7 @@ import time
 
 import pytest
 from e2b_code_interpreter import Sandbox
-from e2e.idle.idling import LAZY, LIGHT, LOST_LAZY
+from e2e.idle.idling import LAZY, LIGHT, LOST_LAZY, processes_where, wait_for_end
 from e2e.mcp.wire import MODERN, Wire, text_of
 from harness import wait_until
 from harness.jupyter import Channels
@@ -54,10 +54,14 @@ def jupyter(stack, request):
     return run
 
 
-def e2b(stack, request):
+def e2b_sandbox(stack, request):
     for name in ("E2B_DOMAIN", "E2B_ACCESS_TOKEN", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"):
         request.getfixturevalue("monkeypatch").delenv(name, raising=False)
-    sandbox = Sandbox.create(api_url=stack.url, sandbox_url=stack.url, api_key=f"e2b_{stack.token}")
+    return Sandbox.create(api_url=stack.url, sandbox_url=stack.url, api_key=f"e2b_{stack.token}")
+
+
+def e2b(stack, request):
+    sandbox = e2b_sandbox(stack, request)
     return lambda code: "".join(sandbox.run_code(code).logs.stderr)
 
 
@@ -118,6 +122,26 @@ def test_what_ended_is_named_and_a_clean_pause_says_nothing(session):
     assert gone in session.run("x").stderr
     session.request("pause", variables=False)
     assert "it has no variables" in session.run("pass").stderr
+
+
+def test_a_command_that_a_pause_ends_is_named(stack, request):
+    sandbox = e2b_sandbox(stack, request)
+    sandbox.commands.run("exec tail -f /dev/null", background=True)
+    wait_until(lambda: processes_where(stack.worker, lambda process: process.name() == "tail"), "the command")
+    stack.http.post(f"/v1/sessions/{sandbox.sandbox_id}/pause").raise_for_status()
+    assert "tail" in "".join(sandbox.run_code("pass").logs.stderr)
+
+
+def test_processes_that_a_limit_ends_between_cells_are_told_of(stack, client):
+    session = client.create(limits={"disk_mb": 5})
+    session.value(
+        "import subprocess; writer = subprocess.Popen('until [ -e go ]; do sleep 0.05; done; head -c 9M /dev/zero >large; sleep 600', shell=True)"
+    )
+    writers = processes_where(stack.worker, lambda process: "until [ -e go ]" in str(process.cmdline()))
+    stack.http.put(f"/v1/sessions/{session.name}/files/go", content=b"").raise_for_status()
+    wait_for_end(writers)
+    stack.http.delete(f"/v1/sessions/{session.name}/files/large").raise_for_status()
+    assert "child processes were ended: the session passed its disk limit" in session.run("pass").stderr
 
 
 def test_a_copy_is_told_and_a_restart_forgets(client, session):

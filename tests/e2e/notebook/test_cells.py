@@ -198,6 +198,7 @@ def test_pause_names_what_it_could_not_save_and_a_fork_goes_its_own_way(tab):
     tab.command("Pause the session")
     expect(tab.light).to_have_text("Paused")
     expect(tab.notices).to_contain_text("1 variable could not be saved: ticks")
+    expect(tab.run("pass")).to_contain_text("could not be kept: ticks")
     tab.expect_result("kept", "[1]")
 
     tab.command("Fork the session")

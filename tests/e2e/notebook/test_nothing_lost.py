@@ -77,6 +77,7 @@ def test_a_lost_session_says_so_and_resumes_from_its_checkpoint(start_stack, vis
     expect(tab.prompt).to_have_count(0)
     tab.button("Resume").click()
     expect(tab.notices).to_contain_text("Resumed from a checkpoint made")
+    expect(tab.run("pass")).to_contain_text("went back to a checkpoint")
     tab.expect_result("n", "1")
 
 

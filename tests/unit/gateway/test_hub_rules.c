@@ -24,7 +24,7 @@ static void a_row_and_the_senders_scopes_say_what_wakes_a_session(void **state)
         {"answer", SCOPE_ANSWER, BUS_WAKE_FOR_PROMPT, BUS_WAKE_FOR_PROMPT},
         {"close", SCOPE_EXECUTE, BUS_CLOSE, BUS_CLOSE},
         {"create", SCOPE_ALL, BUS_DESCRIBE, BUS_DESCRIBE},
-        {"pause", SCOPE_ALL, BUS_DESCRIBE, BUS_DESCRIBE},
+        {"pause", SCOPE_ALL, BUS_END_PROCESSES, BUS_DESCRIBE},
         {"interrupt", SCOPE_ALL, BUS_DESCRIBE, BUS_DESCRIBE},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
