@@ -78,10 +78,21 @@ static void on_session_made(void *context, json_t *made, const struct failure *f
     const struct caller *parent = &call->user->caller;
     json_object_set(call->notes, "session", json_object_get(made, "session"));
     json_object_set(call->notes, "skipped", json_object_get(made, "skipped"));
-    json_t *options = json_pack("{ss so ss sI sb}", "user", parent->user, "scopes",
+    bool has_workspace = json_get_text(made, "workspace") != NULL;
+    if (has_workspace && !json_get_flag(call->arguments, "workspace_access", false)) {
+        struct failure refusal;
+        failure_set(&refusal, FAILURE_FORBIDDEN,
+                    "A copy of that session shares the workspace `%s`, so the sub-agent could read and "
+                    "change all of it.",
+                    json_get_text(made, "workspace"));
+        failure_hint(&refusal, "Pass workspace_access: true to allow that, or leave from_session out.");
+        abandon(call, &refusal);
+        return;
+    }
+    json_t *options = json_pack("{ss so ss sI sb sb}", "user", parent->user, "scopes",
                                 scopes_to_json(parent->scopes & (SCOPE_EXECUTE | SCOPE_WATCH)), "session",
                                 json_get_text(made, "session"), "expires_in_s", (json_int_t)life_s(call),
-                                "delegated", true);
+                                "delegated", true, "workspace_access", has_workspace);
     token_create(call->user->gateway, parent, options, on_token_made, call);
     json_decref(options);
 }
@@ -145,6 +156,7 @@ const struct tool delegation_tools[] = {
              "tools and your saved tools. run_temp_code and the tools that only read may be named too.",
              .max = 100, .item = ITEM(.type = FIELD_ID)},
             {"from_session", FIELD_ID, "Start the child as a copy of this session, instead of empty."},
+            {"workspace_access", FIELD_FLAG, "Let it use the whole workspace, if from_session is on one."},
             {"expires_in_s", FIELD_INTEGER, "How long the token works.", .min = 1, .max = 604800,
              .default_json = "3600"},
             {"task", FIELD_TEXT, "What the sub-agent is to do; it is returned in `briefing`.", .max = 8000},

@@ -199,6 +199,16 @@ def test_a_token_for_one_session_reaches_a_workspace_only_if_its_maker_agreed(st
     assert code(for_child.get(f"/v1/sessions/{child.name}/files/secret")) == "forbidden"
 
 
+def test_a_sub_agent_gets_a_workspace_only_if_that_was_meant(stack, client, name):
+    session, agent = client.create(workspace=name), Wire(stack, MODERN, stack.token)
+    session.value("open('secret', 'w').write('text')")
+    assert name in agent.error("delegate_session", from_session=session.name)["message"]
+    wait_until(lambda: listed(stack.http)[name]["sessions"] == [session.name], "the copy to be closed")
+    grant = agent.ok("delegate_session", from_session=session.name, workspace_access=True)
+    assert Wire(stack, MODERN, grant["token"]).value("open('secret').read()") == "'text'"
+    assert code(stack.http_as(grant["token"]).get(f"{files(name)}/secret")) == "forbidden"
+
+
 def test_a_token_that_needs_approval_writes_only_through_a_session(stack, client, name):
     stack.http.put(f"{files(name)}/kept", content=b"1").raise_for_status()
     token = stack.make_token("operator", ["execute", "watch"], approval=True)["token"]
