@@ -13,13 +13,18 @@ def raises(error, function, *arguments, **keywords):
 """
 
 
+def prepare(client, name):
+    session = client.create(dependencies=KEPT[name].get("needs", []))
+    session.value(_RAISES + KEPT[name]["before"])
+    return session
+
+
 def pause_and_move(stack, names):
     """Gives a paused session for each case, by name. Their worker is then replaced by another."""
     client, sessions = stack.connect(), {}
     for name in names:
-        session = sessions[name] = client.create(dependencies=KEPT[name].get("needs", []))
-        session.value(_RAISES + KEPT[name]["before"])
-        session.request("pause")
+        sessions[name] = prepare(client, name)
+        sessions[name].request("pause")
     assert stack.worker.stop() == 0
     stack.add_worker()
     return sessions

@@ -7,7 +7,7 @@ import importlib
 import marshal
 import operator
 import sys
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from . import instances, makers, rebuild
@@ -33,11 +33,21 @@ def _annotations(owner: Any) -> dict[str, Any]:
     return dict(library.get_annotations(owner, format=library.Format.STRING))
 
 
-def reduce_function(function: Any, namespace: dict[str, Any]) -> Any:
+def reduce_module(module: Any, unlisted: dict[int, Any]) -> Any:
+    """One that is not in `sys.modules` is saved whole. It is added to `unlisted`, by the id of its globals."""
+    scope = vars(module)
+    if scope.get("__name__") in sys.modules:
+        return NotImplemented
+    unlisted[id(scope)] = module
+    kept = {name: value for name, value in scope.items() if name != "__builtins__"}
+    return with_attributes(ModuleType, (scope["__name__"],), kept)
+
+
+def reduce_function(function: Any, namespace: dict[str, Any], unlisted: dict[int, Any]) -> Any:
     """None if cloudpickle's way will do."""
     scope: Any = function.__globals__
     if scope is not namespace:
-        module = sys.modules.get(scope.get("__name__"))
+        module = unlisted.get(id(scope)) or sys.modules.get(scope.get("__name__"))
         if is_importable(function) and not _wraps_own(function, namespace):
             return NotImplemented
         if function.__code__ is _DISPATCHER_CODE:

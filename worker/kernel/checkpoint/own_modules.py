@@ -13,6 +13,7 @@ from typing import Any
 from . import makers
 from .calls import is_importable
 
+MADE_ANEW = "it is as a new import makes it"
 EDITED = "its file was changed after it was imported, so the module comes back as the file now has it"
 
 # Where a fresh kernel finds libraries.
@@ -75,7 +76,7 @@ def state(reasons: dict[str, str]) -> Iterator[tuple[str, Callable[[], Any]]]:
             reasons[f"module {module_name}"] = EDITED
             continue
         for name, value in list(scope.items()):
-            is_definition = callable(value) and hasattr(value, "__qualname__") and is_importable(value)
+            is_definition = issubclass(type(value), (type, FunctionType)) and is_importable(value)
             if not (name.startswith("__") or is_definition or issubclass(type(value), ModuleType)):
                 reduction = (makers.set_module_global, (module, name, value))
                 yield f"{module_name}.{name}", lambda reduction=reduction: reduction  # type: ignore[misc]

@@ -7,7 +7,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-ignore]
@@ -54,6 +54,7 @@ _REDUCERS: dict[str, Reducer] = {
     "concurrent.futures._base.Executor": standard.refuse("a pool of threads or processes"),
     "concurrent.futures._base.Future": standard.refuse("unfinished work", lambda future: future.done()),
     "multiprocessing.connection._ConnectionBase": standard.refuse("a pipe"),
+    "tempfile._TemporaryFileCloser": standard.refuse("an open temporary file", lambda own: own.close_called),
     "selectors.BaseSelector": standard.refuse("a selector"),
     "weakref.finalize": standard.refuse("a finaliser", lambda finaliser: not finaliser.alive),
     "sqlalchemy.orm.mapper.Mapper": standard.refuse("a class that SQLAlchemy has mapped"),
@@ -88,6 +89,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.notes: dict[str, None] = {}  # In order, and each once.
         self._by_id = views | singletons.of_kernel()
         self._by_class: dict[int, tuple[type, Reducer | None]] = {}
+        self._unlisted_modules: dict[int, Any] = {}
         self._class_tokens: dict[int, list[type]] = {}
         # Pickle asks no reducer about a dict or a text. So these take over stand-ins' places in the memo, and
         # every mention of them loads as the live one. argparse compares its constant with `is`.
@@ -112,6 +114,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _choose(self, kind: type) -> Reducer | None:
         if issubclass(kind, type):
             return self._reduce_class
+        if kind is ModuleType:
+            return lambda module, _: definitions.reduce_module(module, self._unlisted_modules)
         if kind is FunctionType:
             return self._reduce_function
         if kind is Call or kind in copyreg.dispatch_table or kind.__name__.startswith("odict_"):
@@ -132,7 +136,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _reduce_function(self, function: FunctionType, _: object) -> Any:
         if function.__globals__ is vars(makers):
             return calls.reduce_maker(function)
-        reduced = definitions.reduce_function(function, self.namespace)
+        reduced = definitions.reduce_function(function, self.namespace, self._unlisted_modules)
         return super().reducer_override(function) if reduced is None else reduced
 
     def dump_deep(self, value: Any) -> None:

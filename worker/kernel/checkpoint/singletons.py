@@ -28,6 +28,9 @@ def of_kernel() -> dict[int, Any]:
         # Not one of the user's that has been put in its place.
         if getattr(getattr(module, name, None), "__module__", "__main__") != "__main__"
     }
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream:
+            reductions[id(stream.buffer)] = (getattr, (stream, "buffer"))
     for module_name, name in _WITH_STATE:
         if module := sys.modules.get(module_name):
             reductions[id(getattr(module, name))] = (getattr, (module, name))

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import makers
+from . import makers, watch
 from .calls import Call, Note, NotKept, Reducer, portable_path, with_attributes
 
 _FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
@@ -88,7 +88,10 @@ def reduce_file(file: Any, _: Note) -> Any:
     if kind.__module__ != "_io":
         return NotImplemented
     if file.closed:
-        return makers.closed_file, (file.name, file.mode, kind is not io.FileIO)
+        mode = getattr(file, "mode", "r")  # One that wraps no real file, as gzip's, has none.
+        return makers.closed_file, (getattr(file, "name", ""), mode, kind is not io.FileIO)
+    if watch.sealed and not isinstance(getattr(file, "buffer", None), io.BytesIO):
+        raise NotKept("it is or holds an open file, which a save in the background cannot reach")
     if kind is io.FileIO:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode) or not status.st_nlink:
@@ -128,8 +131,6 @@ def flush_files() -> None:
                 writable.add(int(name))
     for candidate in gc.get_objects() if writable else ():
         if issubclass(type(candidate), _FILES):
-            with contextlib.suppress(
-                OSError, ValueError
-            ):  # Then saving the variable fails too, and says why.
+            with contextlib.suppress(Exception):  # It may be closed, or wrap any object at all.
                 if candidate.fileno() in writable:
                     candidate.flush()

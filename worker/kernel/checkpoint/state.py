@@ -10,8 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
+from .. import secret_answers
 from ..registry import Json, Refusal
-from . import apart, own_modules, patches, patience, read, settings, surroundings, watch
+from . import apart, arrays, own_modules, patches, patience, read, settings, surroundings, watch
 from .calls import Later
 from .guard import Guard
 from .instances import CACHED_HASH
@@ -50,21 +51,31 @@ def _timeout_s(fields: Json) -> float:
     return float(fields.get("variable_timeout_s", patience.DEFAULT_TIMEOUT_S))
 
 
-def _extras(shell: Shell, variables: dict[str, Any], reasons: dict[str, str]) -> dict[str, Any]:
-    """What lives in modules, and not in variables. Loading one of these puts it back."""
-    lines = (line for _, cell in surroundings.cells(shell).values() for line in cell)
-    reducers = dict([*own_modules.state(reasons), *settings.state()]) | patches.state(variables, lines)
-    return {label: Later(reduce) for label, reduce in reducers.items()}
+def _search(what: str, find: Callable[[], Any], reasons: dict[str, str]) -> dict[Any, Any]:
+    """A search looks at others' objects, and an odd one must not stop the save."""
+    try:
+        return dict(find())
+    except Exception as error:
+        reasons[what] = secret_answers.mask(read.describe(error))
+        return {}
 
 
 def _take(shell: Shell, on_progress: Callable[[], None]) -> Saved:
     variables, reasons = surroundings.own_variables(shell), dict[str, str]()
     header = surroundings.take(shell, variables, reasons)
-    extras = _extras(shell, variables, reasons)
+    lines = (line for _, cell in surroundings.cells(shell).values() for line in cell)
+    views = _search("the sharing of arrays' memory", lambda: arrays.views(variables.values()), reasons)
+    in_modules = _search("the globals of your modules", lambda: own_modules.state(reasons), reasons)
+    reducers = in_modules | _search("settings", settings.state, reasons)
+    reducers |= _search("patches to modules", lambda: patches.state(variables, lines), reasons)
+    # These live in modules, and not in variables. Loading one puts it back.
+    extras = {label: Later(reduce) for label, reduce in reducers.items()}
     try:
-        written = write.dump(shell.user_ns, variables | extras, on_progress)
+        written = write.dump(shell.user_ns, variables | extras, views, on_progress)
     except MemoryError:
         raise Refusal("too_large", "There is not enough memory to save the variables.") from None
+    for name in in_modules.keys() & written.reasons.keys():
+        written.reasons[name] = f"{own_modules.MADE_ANEW}: {written.reasons[name]}"
     header["names"] = [name for name in variables if name not in written.reasons]
     header["extras"] = [name for name in extras if name not in written.reasons]
     header["text_hash"] = hash(_HASHED)

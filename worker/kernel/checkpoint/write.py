@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import secret_answers
-from . import arrays, read, watch
+from . import read, watch
 from .pickler import Buffers, Pickler
 from .secret_finder import SecretFinder
 
@@ -27,8 +27,9 @@ def _is_too_deep(error: BaseException) -> bool:
     return isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError)
 
 
-def dump(namespace: dict[str, Any], values: dict[str, Any], on_progress: Callable[[], None]) -> Written:
-    views = arrays.views(values.values())
+def dump(
+    namespace: dict[str, Any], values: dict[str, Any], views: dict[int, Any], on_progress: Callable[[], None]
+) -> Written:
     written = Written(reasons={name: watch.left_out[name] for name in values if name in watch.left_out})
     deep: set[str] = set()
 
