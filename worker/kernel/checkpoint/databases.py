@@ -12,8 +12,8 @@ from . import makers
 from .calls import Note, NotKept, portable_path, with_attributes
 
 _SQLITE_PRAGMAS = ("foreign_keys", "recursive_triggers", "busy_timeout", "query_only")
-_SQLITE_FUNCTIONS = "select name from pragma_function_list where not builtin"
-_SQLITE_COLLATIONS = "select name from pragma_collation_list"
+# Each with the column of names. Unlike a `select`, these read no file, so a save in the background can ask.
+_SQLITE_LISTS = (("pragma function_list", 0), ("pragma collation_list", 1))
 
 
 def _closed(connection: Any) -> Any:
@@ -38,8 +38,8 @@ def _plain_rows(connection: Any) -> Any:
         makers.set_attributes(connection, factories)
 
 
-def _column(connection: Any, query: str) -> list[Any]:
-    return [row[0] for row in connection.execute(query).fetchall()]
+def _column(connection: Any, query: str, index: int = 0) -> list[Any]:
+    return [row[index] for row in connection.execute(query).fetchall()]
 
 
 def reduce_sqlite(connection: Any, note: Note) -> Any:
@@ -57,9 +57,11 @@ def reduce_sqlite(connection: Any, note: Note) -> Any:
             has_image = hasattr(connection, "serialize")  # From Python 3.11.
             contents = connection.serialize() if has_image else "\n".join(connection.iterdump())
         lost = [f"the attached database {name}" for name in paths if name != "temp"]
-        lost += [f"temp.{name}" for name in _column(connection, "select name from sqlite_temp_master")]
-        for query in (_SQLITE_FUNCTIONS, _SQLITE_COLLATIONS):
-            lost += sorted(f"{name}()" for name in {*_column(connection, query)} - {*_column(fresh, query)})
+        if "temp" in paths:
+            lost += [f"temp.{name}" for name in _column(connection, "select name from sqlite_temp_master")]
+        for listing in _SQLITE_LISTS:
+            added = {*_column(connection, *listing)} - {*_column(fresh, *listing)}
+            lost += sorted(f"{name}()" for name in added)
         statements = [
             f"pragma {name} = {_column(connection, f'pragma {name}')[0]}" for name in _SQLITE_PRAGMAS
         ]

@@ -157,6 +157,14 @@ def _unless_shared(by_layout: Reducer, value: Any, note: Note) -> Any:
     return by_layout(value, note) if _references_to_attributes(value) > _UNSHARED else NotImplemented
 
 
+def _unless_flat(by_layout: Reducer, value: Any, note: Note) -> Any:
+    """An object that holds only numbers and texts is in no cycle, so it is whole before it is hashed."""
+    for name, held in object.__getattribute__(value, "__dict__").items():
+        if not is_leaf(held) or "hash" in str(name):
+            return by_layout(value, note)
+    return NotImplemented
+
+
 def _needs_arguments(new: Any) -> bool:
     return hasattr(new, "__code__") and new.__code__.co_argcount - len(new.__defaults__ or ()) > 1
 
@@ -185,6 +193,8 @@ def choose(kind: type) -> Reducer | None:
         return reduce_with_attributes if is_own or issubclass(kind, BaseException) else None
     has_slots = bool(_slots_of(kind))
     meddles = (own | imported) & {*_MEDDLING, "__hash__", *(["__setattr__"] if has_slots else [])}
-    if base is not object or meddles or own & _CREATION:
+    if base is not object or meddles - {"__hash__"} or own & _CREATION or (meddles and has_slots):
         return _by_layout(kind)
+    if meddles and kind.__dictoffset__:
+        return functools.partial(_unless_flat, _by_layout(kind))
     return functools.partial(_unless_shared, _by_layout(kind)) if is_own and kind.__dictoffset__ else None

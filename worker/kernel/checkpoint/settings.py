@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -56,17 +57,20 @@ def _pickling(copyreg: Any) -> list[Call]:
     ]
 
 
+def _calls_users(callback: Any) -> bool:
+    """It asks for no attribute, which would make IPython load a lazy magic."""
+    return is_users(callback.__func__ if type(callback) is MethodType else callback)
+
+
 def _shell(_: Any) -> list[Call]:
     shell: Any = get_ipython()
     calls = [Call(shell.run_line_magic, "load_ext", name) for name in sorted(shell.extension_manager.loaded)]
     for kind, magics in shell.magics_manager.magics.items():
-        own = {name: magic for name, magic in magics.items() if is_users(getattr(magic, "__func__", magic))}
+        own = {name: magic for name, magic in magics.items() if _calls_users(magic)}
         calls += [Call(shell.register_magic_function, magic, kind, name) for name, magic in own.items()]
     for event, callbacks in shell.events.callbacks.items():
         register = Call(getattr, Call(getattr, shell, "events"), "register")
-        calls += [
-            Call(register, event, each) for each in callbacks if is_users(getattr(each, "__func__", each))
-        ]
+        calls += [Call(register, event, each) for each in callbacks if _calls_users(each)]
     for media, formatter in shell.display_formatter.formatters.items():
         own = {kind: show for kind, show in formatter.type_printers.items() if is_users(show)}
         found = Call(dict.get, Call(getattr, Call(getattr, shell, "display_formatter"), "formatters"), media)
