@@ -90,7 +90,7 @@ const char *caller_incarnation(const struct caller *caller)
     return caller->session[0] != '\0' ? caller->incarnation : "";
 }
 
-bool caller_has_expired(const struct caller *caller)
+static bool has_expired(const struct caller *caller)
 {
     return caller->expires_at_ms != 0 && clock_unix_ms() >= caller->expires_at_ms;
 }
@@ -114,7 +114,7 @@ static int refuse_scopes(unsigned needed, struct failure *failure)
 
 int access_require(const struct caller *caller, unsigned scopes, const char *session, struct failure *failure)
 {
-    if (caller_has_expired(caller))
+    if (has_expired(caller))
         return failure_set(failure, FAILURE_UNAUTHORIZED, "The token has expired.");
     if (scopes != 0 && (caller->scopes & scopes) == 0)
         return refuse_scopes(scopes, failure);

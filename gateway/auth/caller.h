@@ -50,7 +50,6 @@ void caller_set_label(struct caller *caller, const char *label);
 /* The only incarnation of its session that the caller may use, or "" for any. */
 const char *caller_incarnation(const struct caller *caller);
 
-bool caller_has_expired(const struct caller *caller);
 /* Whether listings should show `session`, one of the user's, to this caller. */
 bool caller_sees_session(const struct caller *caller, const char *session);
 

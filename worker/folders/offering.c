@@ -61,23 +61,23 @@ static void set_aside(struct folder *folder)
         folder_drop(folder);
 }
 
-static void follow(struct folder *folder, const char *verdict)
+static void follow(struct folder *folder, const char *outcome)
 {
     /* A session that ran elsewhere is restored by the worker that has it, and not from this older record. */
-    folder->is_outdated |= text_equal(verdict, "send") || text_equal(verdict, "sent");
+    folder->is_outdated |= text_equal(outcome, "send") || text_equal(outcome, "sent");
     folder->offer_whole =
-        (text_equal(verdict, "missing") || text_equal(verdict, "nameless")) && !folder->is_outdated;
-    if (folder->parcel && text_equal(verdict, "drop"))
+        (text_equal(outcome, "missing") || text_equal(outcome, "nameless")) && !folder->is_outdated;
+    if (folder->parcel && text_equal(outcome, "drop"))
         checkpoint_delete(folder->folders->checkpoints, folder->parcel);
-    if (text_equal(verdict, "drop") || text_equal(verdict, "sent")) {
+    if (text_equal(outcome, "drop") || text_equal(outcome, "sent")) {
         json_decref(folder->parcel);
         folder->parcel = NULL;
     }
-    if (text_equal(verdict, "drop"))
+    if (text_equal(outcome, "drop"))
         folder_drop(folder);
-    else if (text_equal(verdict, "send") && !folder->parcel)
+    else if (text_equal(outcome, "send") && !folder->parcel)
         send_parcel(folder);
-    else if (text_equal(verdict, "nameless"))
+    else if (text_equal(outcome, "nameless"))
         set_aside(folder);
 }
 
@@ -94,9 +94,9 @@ static void on_answered(void *context, json_t *result, const struct failure *fai
     if (json_get_flag(result, "recorded", false))
         folder_confirm(folder);
     /* Redis has lost that checkpoint, or took it late and wants the folder kept beside it. */
-    if (text_equal(json_get_text(result, "verdict"), "current"))
+    if (text_equal(json_get_text(result, "outcome"), "current"))
         folder->was_recorded = false;
-    follow(folder, json_get_text(result, "verdict"));
+    follow(folder, json_get_text(result, "outcome"));
 }
 
 void offering_begin(struct folder *folder)

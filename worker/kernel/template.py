@@ -21,7 +21,7 @@ from . import confine, pages, server, start_method, tasks
 
 _RUNTIME = Path(__file__).parent.parent
 _SPARE_AFTER_S = 0.05  # A fork that has had no task by then has time to spare.
-_WALLS_INDEX = 5  # Of a request's descriptors, the one that only bubblewrap needs.
+_NAMESPACES_INDEX = 5  # Among a request's descriptors, the one by which to enter a bubblewrap sandbox.
 _KEEP_HOST_NETWORK = b"h"
 _REPORTS_FD = tasks.CONTROL_FD + 1
 
@@ -57,7 +57,7 @@ def run(preload: Sequence[str]) -> NoReturn:
         try:
             if _fork(packet, fds):
                 worker.close()
-                _launch(filters, *fds[:_WALLS_INDEX])
+                _launch(filters, *fds[:_NAMESPACES_INDEX])
         except OSError as error:
             _report_failure(fds[0], error)
         for fd in fds:
@@ -65,8 +65,8 @@ def run(preload: Sequence[str]) -> NoReturn:
 
 
 def _fork(packet: bytes, fds: list[int]) -> bool:
-    if len(fds) > _WALLS_INDEX:
-        return confine.fork_inside(fds[_WALLS_INDEX], with_network=packet != _KEEP_HOST_NETWORK)
+    if len(fds) > _NAMESPACES_INDEX:
+        return confine.fork_inside(fds[_NAMESPACES_INDEX], with_network=packet != _KEEP_HOST_NETWORK)
     return confine.fork_quietly() == 0
 
 

@@ -85,7 +85,7 @@ void template_start(struct environment *environment)
     json_t *argv =
         json_pack("[s s s s s]", environment->options.python, "-s", "-m", "kernelgate_kernel", "template");
     json_array_extend(argv, (json_t *)environment->options.preload);
-    json_t *env = json_pack("[sss++s++s++]", "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8",
+    json_t *env = json_pack("[s s s++ s++ s++]", "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8",
                             "HOME=", launcher->root, "/template", "TMPDIR=", launcher->root, "/template",
                             "MPLCONFIGDIR=", launcher->runtime, "/matplotlib");
     if (helper_start(&environment->template.helper, launcher->loop, &events, environment, argv, env,

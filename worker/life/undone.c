@@ -1,4 +1,5 @@
 /* Which executions a session loses by going back to its checkpoint, and how that is said. */
+#include "kernelgate/events.h"
 #include "worker/life/internal.h"
 
 enum {
@@ -26,8 +27,7 @@ json_t *undone_find(const json_t *remembered, const json_t *checkpoint)
     json_t *ids = json_array();
     for (size_t i = 0; i < json_array_size(remembered); i++) {
         const json_t *item = json_array_get(remembered, i);
-        if (text_equal(json_get_text(item, "type"), "queued") && came_after(item, checkpoint) &&
-            !never_ran(item))
+        if (event_type_of(item) == EVENT_QUEUED && came_after(item, checkpoint) && !never_ran(item))
             json_array_append(ids, json_object_get(item, "id"));
     }
     return ids;

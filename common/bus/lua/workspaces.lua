@@ -11,38 +11,38 @@ local WAIT_FOR_WORKER = 'Try again when that worker is back. If it is gone for g
 
 -- `servers` maps a dir to the workers that can be reached for it. `holders` maps each dir that has workspaces to a
 -- worker's name, and `unheard` names those whose lists Redis lacks. `is_running` goes by a worker's name.
-local function survey_workspaces()
-  local survey = {servers = {}, holders = read_hash(WORKSPACE_DIRS) or {}, unheard = {}, is_running = {}}
+local function read_workspace_overview()
+  local overview = {servers = {}, holders = read_hash(WORKSPACE_DIRS) or {}, unheard = {}, is_running = {}}
   for _, run in ipairs(call('SMEMBERS', WORKERS)) do
     local fields = call('HMGET', key('worker', run), 'name', 'info', 'draining', 'has_listed')
     local info = cjson.decode(fields[2])
     local dirs = info.offers and info.offers.workspace_dir
-    survey.released = survey.released or (not dirs and fields[1])
+    overview.released = overview.released or (not dirs and fields[1])
     for _, dir in ipairs(dirs and is_connected(run) and dirs or {}) do
-      survey.is_unsettled = survey.is_unsettled or not fields[4]
-      survey.is_running[fields[1]] = true
-      survey.servers[dir] = survey.servers[dir] or {}
-      table.insert(survey.servers[dir], {run = run, name = fields[1], is_draining = fields[3] == '1', quota_mb = info.workspace_quota_mb})
+      overview.is_unsettled = overview.is_unsettled or not fields[4]
+      overview.is_running[fields[1]] = true
+      overview.servers[dir] = overview.servers[dir] or {}
+      table.insert(overview.servers[dir], {run = run, name = fields[1], is_draining = fields[3] == '1', quota_mb = info.workspace_quota_mb})
     end
   end
-  for dir, name in pairs(survey.holders) do
+  for dir, name in pairs(overview.holders) do
     if call('EXISTS', key('workspaces', dir)) == 0 then
-      table.insert(survey.unheard, name)
+      table.insert(overview.unheard, name)
     end
   end
-  table.sort(survey.unheard)
-  return survey
+  table.sort(overview.unheard)
+  return overview
 end
 
-local function dirs_holding(survey, id)
-  if id == FOLDER_ID and survey.servers[FOLDER] then
+local function dirs_holding(overview, id)
+  if id == FOLDER_ID and overview.servers[FOLDER] then
     return {FOLDER}
   end
   local dirs, former = {}, nil
-  for dir, worker in pairs(survey.holders) do
+  for dir, worker in pairs(overview.holders) do
     local holds = call('ZSCORE', key('workspaces', dir), id)
     -- A dir that its worker no longer uses counts only if the workspace has not been moved to another.
-    if holds and not survey.servers[dir] and survey.is_running[worker] then
+    if holds and not overview.servers[dir] and overview.is_running[worker] then
       former = dir
     elseif holds then
       table.insert(dirs, dir)
@@ -52,16 +52,16 @@ local function dirs_holding(survey, id)
 end
 
 -- The code, message and hint that say why a workspace in `dirs` cannot be used; nothing if it can.
-local function workspace_obstacle(survey, id, dirs)
+local function workspace_obstacle(overview, id, dirs)
   local name = id:match(':(.*)$')
   if dirs[2] then
-    return 'conflict', 'The workers ' .. survey.holders[dirs[1]] .. ' and ' .. survey.holders[dirs[2]]
+    return 'conflict', 'The workers ' .. overview.holders[dirs[1]] .. ' and ' .. overview.holders[dirs[2]]
       .. ' each hold a different workspace called `' .. name .. '`.', 'The operator can rename one of the two folders in workspaces.dir.'
-  elseif survey.servers[dirs[1]] then
+  elseif overview.servers[dirs[1]] then
     return
   end
-  local worker = survey.holders[dirs[1]]
-  if survey.is_running[worker] then
+  local worker = overview.holders[dirs[1]]
+  if overview.is_running[worker] then
     return 'unavailable', 'The workspace `' .. name .. '` is in a workspaces.dir that the worker ' .. worker .. ' no longer has.',
       'The operator can mount it again, or move the workspace to the new one. To give it up, an admin can send ' .. FORGET .. '.'
   end
@@ -69,19 +69,19 @@ local function workspace_obstacle(survey, id, dirs)
 end
 
 -- Gives the workspace's dir; or nil and a script's reply; or nothing, if there is no such workspace.
-local function locate_workspace(survey, id)
-  local mark, dirs = call('GET', key('workspace_mark', id)), dirs_holding(survey, id)
-  if mark == DELETING or (survey.is_unsettled and not dirs[1]) then
+local function locate_workspace(overview, id)
+  local mark, dirs = call('GET', key('workspace_mark', id)), dirs_holding(overview, id)
+  if mark == DELETING or (overview.is_unsettled and not dirs[1]) then
     return nil, '{"route":"again"}'
   end
-  dirs[1] = dirs[1] or (survey.servers[mark] and mark) or nil
-  if not dirs[1] and survey.unheard[1] then
-    return nil, refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` may be on the worker ' .. survey.unheard[1]
+  dirs[1] = dirs[1] or (overview.servers[mark] and mark) or nil
+  if not dirs[1] and overview.unheard[1] then
+    return nil, refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` may be on the worker ' .. overview.unheard[1]
       .. ', which has not listed its workspaces since Redis lost its data.', WAIT_FOR_WORKER)
   elseif not dirs[1] then
     return nil
   end
-  local code, message, hint = workspace_obstacle(survey, id, dirs)
+  local code, message, hint = workspace_obstacle(overview, id, dirs)
   if code then
     return nil, refusal(code, message, hint)
   end
@@ -89,9 +89,9 @@ local function locate_workspace(survey, id)
 end
 
 -- A released worker would ignore the option, and give the session an empty folder that `close` deletes.
-local function check_workspaces_are_on(survey)
-  return survey.released and refusal('conflict', 'Workspaces are off until every worker has been upgraded, and '
-    .. survey.released .. ' has not.', 'The operator can upgrade or stop that worker.')
+local function check_workspaces_are_on(overview)
+  return overview.released and refusal('conflict', 'Workspaces are off until every worker has been upgraded, and '
+    .. overview.released .. ' has not.', 'The operator can upgrade or stop that worker.')
 end
 
 -- Keeps other requests from making the same workspace elsewhere, until its worker has reported it.
@@ -117,9 +117,9 @@ end
 -- For a session that is about to be placed on the workspace `id`: adds that to its needs, or gives a script's reply.
 -- A new workspace adds no need.
 local function need_workspace(needs, id, is_new_session)
-  local survey = survey_workspaces()
-  local dir, reply = locate_workspace(survey, id)
-  reply = (is_new_session and check_workspaces_are_on(survey)) or reply
+  local overview = read_workspace_overview()
+  local dir, reply = locate_workspace(overview, id)
+  reply = (is_new_session and check_workspaces_are_on(overview)) or reply
   if reply then
     return reply
   elseif not dir then
@@ -127,11 +127,11 @@ local function need_workspace(needs, id, is_new_session)
       'Put its folder back, make it anew by uploading a file to it, or close the session.') or nil
   end
   needs.workspace_dir = {dir}
-  for _, server in ipairs(survey.servers[dir]) do
+  for _, server in ipairs(overview.servers[dir]) do
     if not server.is_draining then
       return nil
     end
   end
-  return refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` is on the worker ' .. survey.servers[dir][1].name
+  return refusal('unavailable', 'The workspace `' .. id:match(':(.*)$') .. '` is on the worker ' .. overview.servers[dir][1].name
     .. ', which is draining.', 'Try again when that worker has been started again.')
 end

@@ -1,9 +1,9 @@
 #!lua flags=allow-oom
 -- Frees the names of the workspaces on a worker that is gone for good. If it returns, it lists them again.
 -- include workspaces
-local name, survey, count = take(), survey_workspaces(), nil
-for dir, holder in pairs(survey.holders) do
-  if holder == name and not survey.servers[dir] then
+local name, overview, count = take(), read_workspace_overview(), nil
+for dir, holder in pairs(overview.holders) do
+  if holder == name and not overview.servers[dir] then
     count = (count or 0) + call('ZCARD', key('workspaces', dir))
     call('UNLINK', key('workspaces', dir))
     call('HDEL', WORKSPACE_DIRS, dir)

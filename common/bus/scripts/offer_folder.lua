@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- A worker has a folder in which a session last ran at `epoch`, under `last_run`. bus_folders.h has the verdicts.
+-- A worker has a folder in which a session last ran at `epoch`, under `last_run`. bus_folders.h has the outcomes.
 -- include append
 -- include describe
 -- include ownership
@@ -14,20 +14,20 @@ local session, lost = load_session(id, incarnation), {}
 local function names_the_save(field)
   return saved_id ~= '' and session and json_or_null(call('HGET', session.key, field)):find(saved_id .. '"', 1, true) ~= nil
 end
-local function verdict(word)
+local function outcome(word)
   if session and word ~= 'current' and call('HGET', session.key, 'folder_run') == run then
     call('HDEL', session.key, 'folder_run')
   end
-  return string.format('{"verdict":"%s","recorded":%s,"lost":%s}', word, tostring(names_the_save('checkpoint') == true), json_list(lost))
+  return string.format('{"outcome":"%s","recorded":%s,"lost":%s}', word, tostring(names_the_save('checkpoint') == true), json_list(lost))
 end
 
 -- Only a record of its end proves that a session was closed: Redis may have lost it instead.
 if not session and (call('ZSCORE', ENDED, incarnation) or call('EXISTS', key('closed', incarnation)) == 1) then
-  return verdict('drop')
+  return outcome('drop')
 elseif not session and not is_whole then
-  return verdict('missing')
+  return outcome('missing')
 elseif not session and load_session(id) then
-  return verdict('nameless')
+  return outcome('nameless')
 elseif not session then
   -- It gets no event, since a worker that runs it at a later epoch may still restore it, with its own numbers.
   session = new_session(id, incarnation, options, created_at)
@@ -42,7 +42,7 @@ if session.run == last_run and last_run ~= run and not is_connected(last_run) th
   lost = bury(last_run, 'died and was started again', ttl_ms)
   session = load_session(id, incarnation)
   if not session then
-    return verdict('drop')
+    return outcome('drop')
   end
 end
 
@@ -70,10 +70,10 @@ end
 -- A checkpoint that was recorded late may expire before its session does, so the folder stays beside it.
 local is_held = names_the_save('checkpoint') and not call('HGET', session.key, 'checkpoint'):find('"recorded_late"', 1, true)
 if is_held or (was_recorded and not is_newest) then
-  return verdict('drop')
+  return outcome('drop')
 elseif is_newest and not is_unfit then
   call('HSET', session.key, 'folder_run', run)
-  return verdict('current')
+  return outcome('current')
 end
 
 local parcels = key('parcels', incarnation)
@@ -82,12 +82,12 @@ if new_parcel ~= '' then
 end
 local parcel = call('HGET', parcels, folder)
 if not parcel then
-  return verdict('send')
+  return outcome('send')
 elseif parcel == '' then
-  return verdict('drop')
+  return outcome('drop')
 end
 -- A session that has no worker gets it with its next assignment.
 if session.run ~= '' and load_worker(session.run, now_ms()).can_give_way then
   deliver(session.run, envelope('parcel', session, '.', 0, 0, parcel))
 end
-return verdict('sent')
+return outcome('sent')

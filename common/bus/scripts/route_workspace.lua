@@ -5,7 +5,7 @@ local id, kind, gateway, number, deadline, json, payload = take(), take(), take(
 local action, is_recovering = take(), take() == '1'
 local user, name = id:match('^(.*):(.*)$')
 local AGAIN, SHOWN_SESSIONS = '{"route":"again"}', 5
-local survey = survey_workspaces()
+local overview = read_workspace_overview()
 
 local function quoted_list(texts)
   local quoted = {}
@@ -16,17 +16,17 @@ local function quoted_list(texts)
 end
 
 local function describe(workspace, sessions)
-  local dirs = dirs_holding(survey, user .. ':' .. workspace)
-  local _, reason = workspace_obstacle(survey, user .. ':' .. workspace, dirs)
+  local dirs = dirs_holding(overview, user .. ':' .. workspace)
+  local _, reason = workspace_obstacle(overview, user .. ':' .. workspace, dirs)
   local rest = reason and '"available":false,"reason":' .. quote(reason)
     or dirs[1] == FOLDER and '"available":true,"folder":true'
-    or string.format('"available":true,"quota_mb":%d', survey.servers[dirs[1]][1].quota_mb)
+    or string.format('"available":true,"quota_mb":%d', overview.servers[dirs[1]][1].quota_mb)
   return '{"workspace":"' .. workspace .. '","sessions":' .. quoted_list(sessions or {}) .. ',' .. rest .. '}'
 end
 
 local function list()
   local names, entries, sessions = {}, {}, sessions_by_workspace(user)
-  for dir in pairs(survey.holders) do
+  for dir in pairs(overview.holders) do
     for _, held in ipairs(call('ZRANGEBYLEX', key('workspaces', dir), '[' .. user .. ':', '(' .. user .. ';')) do
       table.insert(names, held:sub(#user + 2))
     end
@@ -35,14 +35,14 @@ local function list()
   for i, workspace in ipairs(names) do
     entries[#entries + 1] = workspace ~= names[i - 1] and describe(workspace, sessions[workspace]) or nil
   end
-  local unheard = survey.unheard[1] and ',"unheard_workers":' .. quoted_list(survey.unheard) or ''
+  local unheard = overview.unheard[1] and ',"unheard_workers":' .. quoted_list(overview.unheard) or ''
   return '{"route":"answered","reply":{"workspaces":' .. json_list(entries) .. unheard .. '}}'
 end
 
 -- Always the same worker for a workspace, so that one worker counts all of its uploads against the quota.
 local function choose_server(dir)
   local best, best_rank, best_dir
-  for offered, servers in pairs(survey.servers) do
+  for offered, servers in pairs(overview.servers) do
     for _, server in ipairs((offered == dir or (not dir and offered ~= FOLDER)) and servers or {}) do
       local rank = (server.is_draining and '1' or '0') .. redis.sha1hex(server.name .. id)
       if not best or rank < best_rank then
@@ -60,18 +60,18 @@ local function check_unused(dir)
     'Close them first, paused and lost ones too.')
 end
 
-if is_recovering or (action == 'list' and survey.is_unsettled) then
+if is_recovering or (action == 'list' and overview.is_unsettled) then
   return AGAIN
-elseif not next(survey.servers) and not next(survey.holders) then
-  return check_workspaces_are_on(survey)
+elseif not next(overview.servers) and not next(overview.holders) then
+  return check_workspaces_are_on(overview)
     or refusal('unavailable', 'No worker is running, so workspaces cannot be reached.', 'Start one with: kernelgate worker --redis URL')
 elseif action == 'list' then
   return list()
 end
 
 -- One that nobody has listed still goes to a worker: its folder may have been put there a moment ago.
-local dir, reply = locate_workspace(survey, id)
-reply = reply or (action == 'make' and not dir and check_workspaces_are_on(survey)) or (action == 'delete' and check_unused(dir))
+local dir, reply = locate_workspace(overview, id)
+reply = reply or (action == 'make' and not dir and check_workspaces_are_on(overview)) or (action == 'delete' and check_unused(dir))
 if reply then
   return reply
 end

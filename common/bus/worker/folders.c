@@ -43,7 +43,7 @@ static void add_whole_record(struct redis_command *command, const struct bus_off
     json_decref(checkpoint);
 }
 
-static void decode_verdict(struct bus *bus, redisReply *reply, bus_any_callback *callback, void *context)
+static void decode_outcome(struct bus *bus, redisReply *reply, bus_any_callback *callback, void *context)
 {
     struct failure failure;
     json_t *result = bus_reply_json(reply, &failure);
@@ -75,7 +75,7 @@ bool bus_offer_folder(struct bus_worker *worker, const struct bus_offer *offer, 
     redis_add_integer(&command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
     if (offer->is_whole)
         add_whole_record(&command, offer);
-    bus_call_decoded(worker->bus, &command, decode_verdict, (bus_any_callback *)callback, context);
+    bus_call_decoded(worker->bus, &command, decode_outcome, (bus_any_callback *)callback, context);
     return true;
 }
 

@@ -19,7 +19,6 @@ struct jupyter {
 bool jupyter_kernel_name_is_known(const char *name);
 void jupyter_kernel_start(struct http_request *request, const char *id, json_t *env, bus_callback *callback,
                           void *context);
-void jupyter_kernel_get(struct http_request *request, const char *id, bus_callback *callback, void *context);
 void jupyter_kernel_list(struct http_request *request, bus_callback *callback, void *context);
 void jupyter_kernel_close(struct http_request *request, const char *id, bus_callback *callback,
                           void *context);

@@ -102,7 +102,7 @@ void jupyter_kernel_start(struct http_request *request, const char *id, json_t *
                  on_session, lookup_new(request, callback, context));
 }
 
-void jupyter_kernel_get(struct http_request *request, const char *id, bus_callback *callback, void *context)
+static void get_kernel(struct http_request *request, const char *id, bus_callback *callback, void *context)
 {
     hub_get_session(request->gateway->hub, request->caller, id, on_session,
                     lookup_new(request, callback, context));
@@ -219,7 +219,7 @@ static void reply_kernel(void *request, json_t *kernel, const struct failure *fa
 
 void jupyter_get_kernel(struct http_request *request)
 {
-    jupyter_kernel_get(request, http_param(request, "kernel"), reply_kernel, request);
+    get_kernel(request, http_param(request, "kernel"), reply_kernel, request);
 }
 
 static void reply_nothing(void *request, json_t *result, const struct failure *failure)

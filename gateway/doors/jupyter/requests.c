@@ -60,12 +60,13 @@ static json_t *kernel_info(struct jupyter_socket *socket, json_t *result)
     /* The version is shown to all users and comes from an untrusted kernel, so check its characters. */
     if (given && !given[strspn(given, "0123456789.abrc+")])
         snprintf(version, sizeof(socket->door->python_version), "%s", given);
-    return json_pack(
-        "{sssssss[]s[]ss+s{sssssssssssss{sssi}}}", "protocol_version", "5.3", "implementation", "kernelgate",
-        "implementation_version", KERNELGATE_VERSION, "help_links", "supported_features", "banner",
-        "kernelgate " KERNELGATE_VERSION ", with IPython on Python ", version, "language_info", "name",
-        "python", "version", version, "mimetype", "text/x-python", "file_extension", ".py", "pygments_lexer",
-        "ipython3", "nbconvert_exporter", "python", "codemirror_mode", "name", "ipython", "version", 3);
+    return json_pack("{ss ss ss s[] s[] ss+ s{ss ss ss ss ss ss s{ss si}}}", "protocol_version", "5.3",
+                     "implementation", "kernelgate", "implementation_version", KERNELGATE_VERSION,
+                     "help_links", "supported_features", "banner",
+                     "kernelgate " KERNELGATE_VERSION ", with IPython on Python ", version, "language_info",
+                     "name", "python", "version", version, "mimetype", "text/x-python", "file_extension",
+                     ".py", "pygments_lexer", "ipython3", "nbconvert_exporter", "python", "codemirror_mode",
+                     "name", "ipython", "version", 3);
 }
 
 static json_t *completions(struct jupyter_socket *socket, json_t *result)

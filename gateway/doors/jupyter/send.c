@@ -72,10 +72,10 @@ void send_status(struct jupyter_socket *socket, const char *parent, const char *
 
 void send_note(struct jupyter_socket *socket, const char *parent, const char *text)
 {
-    send_json(socket, "iopub", "stream", parent, json_pack("{ssss+}", "name", "stderr", "text", text, "\n"));
+    send_json(socket, "iopub", "stream", parent, json_pack("{ss ss+}", "name", "stderr", "text", text, "\n"));
 }
 
 json_t *send_error_content(const char *name, const char *words)
 {
-    return json_pack("{sssss[s++]}", "ename", name, "evalue", words, "traceback", name, ": ", words);
+    return json_pack("{ss ss s[s++]}", "ename", name, "evalue", words, "traceback", name, ": ", words);
 }

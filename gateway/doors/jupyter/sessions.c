@@ -196,7 +196,7 @@ static void change(struct job *job)
         jupyter_kernel_start(job->request, NULL, NULL, save_with_kernel, job);
     } else {
         job_reply(job, 501,
-                  json_pack("{ss++ss+}", "message", "The kernel ", spec,
+                  json_pack("{ss++ ss+}", "message", "The kernel ", spec,
                             " is not available; use " JUPYTER_KERNEL_NAME ".", "short_message", spec,
                             " not found"));
     }

@@ -35,6 +35,7 @@ struct world {
     } job;
     bool is_child, stopping;
     bool backs_up, backing_up;
+    bool rebuilding; /* A standby has taken over, and has yet to say how its rebuilding went. */
     bool call_open, claiming, has_copy, copy_opening, original_waits;
     bool files_only_asked, saving_variables;
     bool unsaved_work; /* It has taken requests since its last checkpoint was recorded. */
@@ -173,6 +174,7 @@ static void check_effect(struct world *world, const struct life_effect *effect)
         assert_int_not_equal(world->kernel, KERNEL_NONE);
         assert_true(world->job != SAVING && world->job != RESTORING_VARIABLES);
         world->kernel = KERNEL_NONE;
+        world->rebuilding = false;
         break;
     case DO_RUN_CELLS:
         assert_int_equal(world->kernel, KERNEL_READY);
@@ -289,6 +291,18 @@ static void end_copy(struct world *world, const struct failure *failure)
     life_copy_opened(world->life, NULL, failure);
 }
 
+static void finish_kernel(struct world *world)
+{
+    const struct failure *failure = world->kernel == KERNEL_STARTING ? outcome(world, 8) : NULL;
+    bool was_rebuilding = world->rebuilding;
+    world->kernel = failure ? KERNEL_STARTING : KERNEL_READY;
+    world->rebuilding = false;
+    if (was_rebuilding && !failure)
+        life_kernel_rebuilt(world->life, world->now);
+    else
+        life_kernel_started(world->life, world->now, failure);
+}
+
 /* One thing that the life is waiting for comes to pass. */
 static void worker_catches_up(struct world *world)
 {
@@ -298,10 +312,8 @@ static void worker_catches_up(struct world *world)
     } else if (life_state(world->life) == LIFE_RESERVED) {
         world->saving_variables = true;
         life_open_copy(world->life, store(world), roll(world, 4));
-    } else if (world->kernel == KERNEL_STARTING && roll(world, 2)) {
-        const struct failure *failure = outcome(world, 8);
-        world->kernel = failure ? KERNEL_STARTING : KERNEL_READY;
-        life_kernel_started(world->life, world->now, failure);
+    } else if ((world->kernel == KERNEL_STARTING || world->rebuilding) && roll(world, 2)) {
+        finish_kernel(world);
     } else if (world->backing_up && roll(world, 3) == 0) {
         finish_backup(world);
     } else if (world->stopping_processes) {
@@ -357,8 +369,10 @@ static void disturb(struct world *world)
     static const struct failure closed = {FAILURE_CONFLICT, "Closed."};
     int kind = roll(world, 24);
     int64_t deadline_ms = world->now.ms + roll(world, 20000);
-    if (kind < 2 && world->kernel == KERNEL_READY && life_state(world->life) == LIFE_READY) {
-        world->kernel = KERNEL_STARTING;
+    if (kind < 2 && world->kernel == KERNEL_READY && life_state(world->life) != LIFE_OPENING &&
+        !world->stopped) {
+        world->kernel = life_state(world->life) == LIFE_READY ? KERNEL_STARTING : KERNEL_READY;
+        world->rebuilding = true;
         life_kernel_rebuilding(world->life, world->now);
     } else if (kind < 8 && world->kernel == KERNEL_READY) {
         life_kernel_died(world->life, world->now, "Killed.");
