@@ -24,7 +24,7 @@ static uint32_t *slot_for(const struct map *map, const void *key)
 {
     /* The seed is an address, so that a session cannot choose keys that all want one slot. */
     for (size_t at = XXH3_64bits_withSeed(key, KEY_BYTES, (uintptr_t)map->slots);; at++) {
-        uint32_t *slot = &map->slots[at % map->slot_count];
+        uint32_t *slot = &map->slots[at & (map->slot_count - 1)];
         if (*slot == 0 || memcmp(map_at(map, *slot - 1), key, KEY_BYTES) == 0)
             return slot;
     }
@@ -36,10 +36,13 @@ void *map_find(const struct map *map, const void *key)
     return found ? map_at(map, found - 1) : NULL;
 }
 
-static void grow(struct map *map)
+void map_expect(struct map *map, size_t count)
 {
+    if (2 * count <= map->slot_count)
+        return;
     free(map->slots);
-    map->slot_count = map->slot_count ? 2 * map->slot_count : FIRST_SLOTS;
+    while (map->slot_count < 2 * count)
+        map->slot_count = map->slot_count ? 2 * map->slot_count : FIRST_SLOTS;
     map->slots = memory_new(map->slot_count * sizeof *map->slots);
     for (size_t i = 0; i < map->count; i++)
         *slot_for(map, map_at(map, i)) = (uint32_t)i + 1;
@@ -48,8 +51,7 @@ static void grow(struct map *map)
 void *map_add(struct map *map, const void *item)
 {
     assert(map->item_size >= KEY_BYTES);
-    if (2 * map->count >= map->slot_count)
-        grow(map);
+    map_expect(map, map->count + 1);
     uint32_t *slot = slot_for(map, item);
     if (*slot == 0) {
         buffer_append(&map->items, item, map->item_size);

@@ -10,8 +10,8 @@
 struct map {
     size_t item_size, count;
     struct buffer items;
-    uint32_t *slots; /* Each holds an item's position plus one, or 0. */
-    size_t slot_count;
+    uint32_t *slots;   /* Each holds an item's position plus one, or 0. */
+    size_t slot_count; /* A power of two. */
 };
 
 void *map_find(const struct map *map, const void *key);
@@ -19,6 +19,8 @@ void *map_find(const struct map *map, const void *key);
 void *map_add(struct map *map, const void *item);
 /* The same, but a map that has a million items takes no more. For what only saves work. */
 void map_offer(struct map *map, const void *item);
+/* Makes room to find that many items, which is faster than growing bit by bit. */
+void map_expect(struct map *map, size_t count);
 void *map_at(const struct map *map, size_t position);
 void map_free(struct map *map);
 

@@ -13,6 +13,11 @@ void writer_begin(struct writer *writer, const json_t *stored)
     writer->seed = pool_seed(writer->pool);
     writer->usable.item_size = sizeof(struct piece);
     writer->pack.id.save = writer->pool->id.save;
+    if (writer->previous) {
+        map_expect(&writer->usable, writer->previous->pieces.count);
+        map_expect(&writer->ledger->pieces, writer->previous->pieces.count);
+        map_expect(&writer->ledger->files, writer->previous->files.count);
+    }
     reuse_choose(&writer->usable, writer->previous, writer->part, stored);
 }
 
