@@ -79,9 +79,9 @@ bool copy_handle_reply(struct link *copy, json_t *message)
     return messages_handle_reply(copy, message);
 }
 
-static void report_end(uv_timer_t *timer)
+static void report_end(struct deferred *ending)
 {
-    struct link *copy = CONTAINER_OF(timer, struct link, exit_timer);
+    struct link *copy = CONTAINER_OF(ending, struct link, ending);
     if (!copy->has_replied)
         copy->callbacks.died(copy->context, &(struct link_death){.cause = "The copy ended.", .trace = ""});
 }
@@ -89,12 +89,13 @@ static void report_end(uv_timer_t *timer)
 void copy_end(struct link *copy)
 {
     process_end_copy(copy->original->process);
-    uv_timer_start(&copy->exit_timer, report_end, 0, 0);
+    deferred_start(copy->exit_timer.loop, &copy->ending, report_end);
 }
 
 void copy_close(struct link *copy)
 {
     process_end_copy(copy->original->process);
+    deferred_cancel(&copy->ending);
     copy->original->has_copy = false;
     json_decref(copy->start);
 }

@@ -9,6 +9,7 @@
 
 #include <sys/queue.h>
 
+#include "kernelgate/deferred.h"
 #include "worker/launcher/launcher.h"
 #include "worker/link/control.h"
 #include "worker/link/link.h"
@@ -58,6 +59,7 @@ struct link {
     /* A link to a copy of the standby has these, and no process, pipes or notices. */
     struct link *original;
     json_t *start; /* Its first message, until the copy has named itself. */
+    struct deferred ending;
     bool has_replied;
 };
 

@@ -279,7 +279,10 @@ static void on_control(void *context, int events)
         control_flush(&link->control);
     if (events & UV_READABLE && messages_receive(link) == CONTROL_ENDED && !link->closed) {
         control_close(&link->control);
-        uv_timer_start(&link->exit_timer, on_exit_overdue, link->original ? 0 : EXIT_WAIT_MS, 0);
+        if (link->original)
+            copy_end(link);
+        else
+            uv_timer_start(&link->exit_timer, on_exit_overdue, EXIT_WAIT_MS, 0);
     }
 }
 
