@@ -84,6 +84,21 @@ static int run_in_session(const struct endpoint *endpoint, const char *session, 
     return exit_status(result, &printer);
 }
 
+/* The first cell is told what the loss cost. */
+static json_t *create_or_resume(const struct endpoint *endpoint, const char *session, struct failure *failure)
+{
+    json_t *reply =
+        api_call(endpoint, "POST", "/v1/sessions",
+                 json_pack("{so}", "session", json_from_bytes(session, strlen(session))), failure);
+    if (!text_equal(json_get_text(reply, "state"), "lost"))
+        return reply;
+    json_decref(reply);
+    char *path = text_format("/v1/sessions/%s/resume", session);
+    reply = api_call(endpoint, "POST", path, json_object(), failure);
+    free(path);
+    return reply;
+}
+
 int command_run(struct options *options)
 {
     struct failure failure;
@@ -97,8 +112,7 @@ int command_run(struct options *options)
     struct endpoint endpoint;
     json_t *created = NULL;
     if (endpoint_open(&endpoint, options->settings, &failure) == 0)
-        created = api_call(&endpoint, "POST", "/v1/sessions",
-                           json_pack("{so}", "session", json_from_bytes(session, strlen(session))), &failure);
+        created = create_or_resume(&endpoint, session, &failure);
     int status =
         created ? run_in_session(&endpoint, session, options, cells) : command_fail(&failure, EXIT_FAILURE);
     endpoint_close(&endpoint);

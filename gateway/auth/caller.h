@@ -28,7 +28,8 @@ struct caller {
     bool workspace_access;              /* Though tied to a session, it may use that session's workspace. */
     bool approval;                      /* All that it runs, installs or writes waits for approval. */
     bool delegated;                     /* A sub-agent: it can neither ask a person nor make tokens. */
-    int64_t expires_at_ms;              /* Unix time, or 0 for never. */
+    bool cannot_resume;    /* Its door has no `resume`, so what wakes a paused session wakes a lost one. */
+    int64_t expires_at_ms; /* Unix time, or 0 for never. */
     int lineage_count;
     char lineage[LINEAGE_MAX][TOKEN_ID_SIZE]; /* This token's id, then its maker's, and so on upwards. */
 };

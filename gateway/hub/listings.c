@@ -73,6 +73,7 @@ void listing_shape_session(json_t *session)
         json_object_del(details, "expires_at");
     json_object_del(details, "unapproved");
     json_object_del(details, "notices");
+    json_object_del(details, "untold_loss");
     json_object_del(details, "background");
     json_object_del(details, "folder");
     json_object_del(details, "environment");

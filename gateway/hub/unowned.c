@@ -93,6 +93,7 @@ json_t *unowned_reply(const struct request_type *type, json_t *request, json_t *
         return NULL;
     }
     failure_set(failure, FAILURE_CONFLICT, "The session `%s` was lost.", json_get_text(session, "session"));
-    failure_hint(failure, "Send `restart` for a fresh kernel, or `resume` for its last checkpoint.");
+    failure_hint(failure,
+                 "Send `resume` to go on from its last checkpoint. `restart` would give up its variables.");
     return NULL;
 }

@@ -115,8 +115,8 @@ static void fail(struct tracker *tracker, const struct failure *failure)
                      "The code may be running. Call wait with session \"%s\" and execution \"%s\" first.",
                      tracker->session, tracker->id);
     else if (failure->code == FAILURE_CONFLICT && tracker->request)
-        failure_hint(&told,
-                     "If the session was lost, call resume_session or restart_session, then try again.");
+        failure_hint(&told, "If the session was lost, call resume_session, then try again. restart_session "
+                            "would give up its variables.");
     if (tracker->request && temp_code_owns(tracker->session, tracker->id))
         temp_code_discard(tracker->call, tracker->session);
     tool_fail(leave(tracker), &told);

@@ -33,7 +33,8 @@ struct bus_offer {
 /*
  * Tells the cluster of a folder, and asks what is to become of it. False, with no callback, while the worker
  * is not registered. The result is {outcome, recorded: whether the session has `checkpoint`}, with one of:
- *   current    the session will resume in it, and is placed here if it can be;
+ *   current    the session will resume in it, and is placed here if it can be. After a whole offer,
+ *              `checkpoint?` is the session's;
  *   send       the session has run elsewhere, and needs a parcel;
  *   sent       it has yet to unpack its parcel;
  *   drop       it was closed, a checkpoint holds the folder, or the parcel has been unpacked;

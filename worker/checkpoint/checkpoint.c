@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "kernelgate/clock.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
@@ -133,26 +134,44 @@ static void on_renewed(void *context, json_t *result, const struct failure *fail
         base->expires_at_ms = MAX(base->expires_at_ms, step->expires_at_ms);
 }
 
-static void renew_bases(struct checkpoints *checkpoints)
+static void renew_if_due(struct checkpoint_base *base)
 {
-    for (struct checkpoint_base *base = LIST_FIRST(&checkpoints->bases); base;
-         base = LIST_NEXT(base, entry)) {
-        int64_t until_ms = base_renewal_ms(base, keep_ms(checkpoints));
-        if (base->renewal || until_ms == 0)
-            continue;
-        base->renewal = job_new(checkpoints, JOB_RENEW, step_renew, on_renewed, base);
-        base->renewal->step.pool.id = base->id;
-        base->renewal->step.expires_at_ms = until_ms;
-    }
+    int64_t until_ms = base_renewal_ms(base, keep_ms(base->checkpoints));
+    if (base->renewal || until_ms == 0)
+        return;
+    base->renewal = job_new(base->checkpoints, JOB_RENEW, step_renew, on_renewed, base);
+    base->renewal->step.pool.id = base->id;
+    base->renewal->step.expires_at_ms = until_ms;
+}
+
+void checkpoint_base_adopt(struct checkpoint_base *base, const json_t *description)
+{
+    struct step found = {.expires_at_ms = json_get_integer(description, "expires_at", 0)};
+    if (description_read_id(description, &found.pool.id, &found.failure) != 0)
+        return;
+    base_learn(base, &found);
+    renew_if_due(base);
+    jobs_start_waiting(base->checkpoints);
+}
+
+void checkpoints_hold_sweeps(struct checkpoints *checkpoints, bool held)
+{
+    checkpoints->sweeps_held = held;
 }
 
 static void on_sweep_due(uv_timer_t *timer)
 {
     struct checkpoints *checkpoints = CONTAINER_OF(timer, struct checkpoints, sweep_timer);
-    renew_bases(checkpoints);
-    if (!checkpoints->sweeping)
+    bool sweeps = !checkpoints->sweeping && !checkpoints->sweeps_held;
+    for (struct checkpoint_base *base = LIST_FIRST(&checkpoints->bases); base;
+         base = LIST_NEXT(base, entry)) {
+        renew_if_due(base);
+        /* Its time ran out while the host was off or asleep, and a sweep would race with the renewal. */
+        sweeps &= !base->renewal || base->expires_at_ms > clock_unix_ms();
+    }
+    if (sweeps)
         job_new(checkpoints, JOB_DELETE, step_sweep, NULL, NULL);
-    checkpoints->sweeping = true;
+    checkpoints->sweeping |= sweeps;
     jobs_start_waiting(checkpoints);
 }
 

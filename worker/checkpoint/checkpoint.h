@@ -42,6 +42,10 @@ void checkpoints_set_format(struct checkpoints *checkpoints, int format);
  */
 struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints);
 void checkpoint_base_free(struct checkpoint_base *base);
+/* Makes it keep a checkpoint that it has neither saved nor restored, even one whose time has run out. */
+void checkpoint_base_adopt(struct checkpoint_base *base, const json_t *description);
+/* No expired checkpoint is deleted while `held`, since some may be about to be adopted. */
+void checkpoints_hold_sweeps(struct checkpoints *checkpoints, bool held);
 
 /* Paths on the host. */
 struct checkpoint_folders {

@@ -59,7 +59,7 @@ struct checkpoints {
     int format;
     int slots_taken[JOB_KINDS];
     int references; /* One for each job that is not yet freed, and one for the timer. */
-    bool closing, sweeping;
+    bool closing, sweeping, sweeps_held;
 };
 
 /* Fill in its step, and then call jobs_start_waiting. */

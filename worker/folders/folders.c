@@ -62,8 +62,19 @@ static struct folder *folder_new(struct folders *folders, struct volume *volume,
     return folder;
 }
 
+void folder_lease(struct folder *folder, const json_t *checkpoint)
+{
+    folder->awaits_answer = false;
+    if (folder->lease)
+        checkpoint_base_free(folder->lease);
+    folder->lease = checkpoint ? checkpoint_base_new(folder->folders->checkpoints) : NULL;
+    if (checkpoint)
+        checkpoint_base_adopt(folder->lease, checkpoint);
+}
+
 static void folder_free(struct folder *folder)
 {
+    folder_lease(folder, NULL);
     TAILQ_REMOVE(&folder->folders->list, folder, link);
     checkpoint_cancel(folder->packing);
     volume_release(folder->volume);
@@ -162,6 +173,7 @@ struct folder *folders_take(struct folders *folders, const struct bus_session *s
     }
     if (best) {
         best->users++;
+        folder_lease(best, checkpoint);
         put_to_use(best);
     }
     return best;
@@ -202,6 +214,7 @@ json_t *folder_new_mark(const struct folder *folder, const struct bus_session *s
 void folder_claim(struct folder *folder, const struct bus_session *session, bool lacks_dependencies)
 {
     put_to_use(folder);
+    folder_lease(folder, NULL);
     folder->was_recorded = false;
     json_object_del(folder->record, "checkpoint");
     json_object_update_new(folder->record, bus_session_identity(session));
@@ -257,14 +270,17 @@ static void on_tick(uv_timer_t *timer)
 {
     struct folders *folders = timer->data;
     size_t kept = 0;
+    bool awaits_answers = false;
     for (struct folder *folder = TAILQ_FIRST(&folders->list); folder; folder = TAILQ_NEXT(folder, link)) {
         kept += folder->state == FOLDER_KEPT;
+        awaits_answers |= folder->awaits_answer;
         if (folder->record_failed)
             write_record(folder);
         if (uv_now(folders->loop) >= folder->offer_at_ms)
             offering_begin(folder);
     }
     folders->kept_count = kept;
+    checkpoints_hold_sweeps(folders->checkpoints, awaits_answers);
     metric_set(&kept_folders, NULL, (double)kept);
     syncing_begin(folders);
 }
@@ -305,6 +321,8 @@ static void take_on(void *context, const char *id)
             volume_note_unsynced_files(volume);
     }
     folder->state = FOLDER_KEPT;
+    folder->awaits_answer = true;
+    checkpoints_hold_sweeps(folders->checkpoints, true);
     folder_log(folder, LOG_LEVEL_INFO, "found a session's files in %s", volume_own_home(volume));
 }
 

@@ -45,6 +45,10 @@ struct folder {
     bool offer_whole;
     bool is_outdated; /* Its session is known to have run elsewhere. */
 
+    /* A lost session's time counts from when it is found lost, which can be long after its last renewal. */
+    struct checkpoint_base *lease; /* Keeps its checkpoint until it works here again, or NULL. */
+    bool awaits_answer;            /* It may need one, and Redis has yet to say. */
+
     struct checkpoint_job *packing;
     json_t *parcel; /* Stored, and not yet known to Redis. */
     int parcels_begun;
@@ -68,6 +72,8 @@ struct folders {
 void folder_log(const struct folder *folder, enum log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void folder_confirm(struct folder *folder);
+/* Of the session that is to resume in it. `checkpoint` may be NULL. */
+void folder_lease(struct folder *folder, const json_t *checkpoint);
 /* May free it. */
 void folder_drop(struct folder *folder);
 void folder_free_if_unwanted(struct folder *folder);

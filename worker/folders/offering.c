@@ -93,9 +93,12 @@ static void on_answered(void *context, json_t *result, const struct failure *fai
     /* A release that Redis carried out can go unconfirmed, if the connection broke. */
     if (json_get_flag(result, "recorded", false))
         folder_confirm(folder);
+    bool is_current = text_equal(json_get_text(result, "outcome"), "current");
     /* Redis has lost that checkpoint, or took it late and wants the folder kept beside it. */
-    if (text_equal(json_get_text(result, "outcome"), "current"))
+    if (is_current)
         folder->was_recorded = false;
+    if (!is_current || folder->awaits_answer || json_object_get(result, "checkpoint"))
+        folder_lease(folder, json_object_get(result, "checkpoint"));
     follow(folder, json_get_text(result, "outcome"));
 }
 

@@ -99,8 +99,9 @@ struct life {
     struct life_config config; /* Without its pointers, for which the next two stand. */
     char *name;
     json_t *checkpoint;
-    json_t *undone;       /* For a session that was lost: the executions that its checkpoint lacks. */
-    json_t *resumed;      /* What came back from the checkpoint, or NULL. */
+    json_t *undone;  /* For a session that was lost: the executions that its checkpoint lacks. */
+    json_t *resumed; /* What came back from the checkpoint, or NULL. */
+    bool loss_is_untold;
     int64_t next_save_ms; /* No save that nobody asked for starts before this. */
     STAILQ_HEAD(, pending_life_effect) effects;
 };

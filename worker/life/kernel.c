@@ -52,6 +52,8 @@ void life_restart(struct life *life, struct moment now)
     life->resumed = NULL;
     life_stop_kernel(life);
     life_do_text(life, DO_ABORT_CELLS, reason);
+    if (life->loss_is_untold)
+        losses_tell(life, now);
     life_do(life, DO_DROP_KERNEL_NOTICES);
     renew(life, now, "restarted", reason);
 }

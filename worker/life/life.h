@@ -225,6 +225,8 @@ bool life_is_departing(const struct life *life);
 bool life_holds_back_cells(const struct life *life);
 /* Why it is read-only, or NULL. */
 const struct failure *life_load_error(const struct life *life);
+/* It was lost, and has opened read-only, so no cell has heard. Its next stay must have ORIGIN_LOST too. */
+bool life_has_untold_loss(const struct life *life);
 /* Why its checkpoint has fallen too far behind, or NULL. */
 const struct failure *life_backup_error(const struct life *life);
 /* Borrowed, or NULL. */

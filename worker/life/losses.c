@@ -119,20 +119,28 @@ static void tell_of_worker_death(struct life *life, struct moment now)
     if (life->config.has_last_files && life->request == REQUEST_RESTART)
         return;
     if (!life->checkpoint)
-        life_notify(
-            life, NOTICE_OF_FILES,
-            "This session's worker was lost before the session had a checkpoint, so its variables are "
-            "gone: make them again. %s",
-            losses_tell_of_files(life));
+        life_notify(life, NOTICE_OF_FILES,
+                    "This session's worker was lost before the session had a checkpoint, so its variables, "
+                    "threads, processes and files in /tmp are gone: make them again. %s",
+                    losses_tell_of_files(life));
     else
         life_notify(life, NOTICE_OF_FILES,
                     "This session's worker was lost, so it went back to a checkpoint from %.0f s before. Its "
-                    "threads and processes are gone. %s",
+                    "threads, its processes and its files in /tmp are gone. %s",
                     age_s, losses_tell_of_files(life));
+}
+
+bool life_has_untold_loss(const struct life *life)
+{
+    return life->loss_is_untold;
 }
 
 void losses_tell(struct life *life, struct moment now)
 {
+    bool was_untold = life->loss_is_untold;
+    life->loss_is_untold = life->state == LIFE_READ_ONLY && life->config.origin == ORIGIN_LOST;
+    if (life->loss_is_untold != was_untold)
+        life_do(life, DO_DESCRIBE);
     /* It runs no cell, and each refusal says why. */
     if (life->state == LIFE_READ_ONLY)
         return;

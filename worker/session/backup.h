@@ -23,7 +23,6 @@ struct backup {
     uint64_t
         still_since_ms; /* No file can have changed unless something has run since; 0 if that is not known. */
     int64_t oversized_version; /* Of a standby whose variables were too large to save, or 0. */
-    bool was_lost;             /* So it may have come back with a folder that is newer than its checkpoint. */
     bool standby_lagged;       /* At the last backup, the kernel had variables that its standby lacked. */
 
     /* The backup that is under way: at most one of the first three. */

@@ -18,9 +18,10 @@ void own_folder_find(struct session *session, const struct bus_assignment *from)
     own->was_kept = own->entry != NULL;
 }
 
-bool own_folder_has_last_files(const struct session *session, const struct bus_assignment *from)
+bool own_folder_has_last_files(const struct session *session, const struct bus_assignment *from,
+                               bool was_lost)
 {
-    if (text_equal(from->from, "lost"))
+    if (was_lost)
         return session->folder.was_kept || json_get_text(session->options, "workspace");
     /* Redis thinks it paused. Unless its checkpoint was only recorded late, Redis has lost a later stay. */
     return session->folder.was_kept && !json_get_flag(from->checkpoint, "recorded_late", false);

@@ -14,8 +14,10 @@ struct name_claim {
 
 static void make_copy(struct session *original, struct bus_session *claimed)
 {
+    /* The copy lacks whatever its original has lost, so it is told the same. */
     json_t *details =
-        json_pack("{sO so*}", "labels", original->labels, "unapproved", setup_to_record(original));
+        json_pack("{sO so* so*}", "labels", original->labels, "unapproved", setup_to_record(original),
+                  "notices", machine_export_notices(original->machine));
     struct session *copy = session_new(
         original->worker, claimed,
         &(struct bus_assignment){.from = "fork", .options = original->options, .details = details});

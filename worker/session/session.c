@@ -70,15 +70,16 @@ static double random_fraction(void)
 static void make_life(struct session *session, const struct bus_assignment *from)
 {
     const struct settings *settings = session->worker->settings;
+    bool was_lost = text_equal(from->from, "lost") || json_get_flag(from->details, "untold_loss", false);
     enum life_origin origin = session->is_new                  ? ORIGIN_NEW
-                              : text_equal(from->from, "lost") ? ORIGIN_LOST
+                              : was_lost                       ? ORIGIN_LOST
                               : text_equal(from->from, "fork") ? ORIGIN_FORK
                                                                : ORIGIN_PAUSED;
     struct life_config config = {
         .session = session->name,
         .origin = origin,
         .checkpoint = from->checkpoint,
-        .has_last_files = own_folder_has_last_files(session, from),
+        .has_last_files = own_folder_has_last_files(session, from, was_lost),
         .remembered = from->remembered,
         .backup_interval_s = settings_number(settings, "store.checkpoint_interval_s"),
         .backup_phase = random_fraction(),
@@ -92,7 +93,6 @@ static void make_life(struct session *session, const struct bus_assignment *from
         .expired_at = from->expired_at,
         .closes_when_idle = text_equal(settings_text(settings, "limits.on_idle"), "close")};
     session->base = checkpoint_base_new(session->worker->checkpoints);
-    session->backup.was_lost = origin == ORIGIN_LOST || own_folder_kept(session);
     session->life = life_new(&config, session_now(session));
 }
 
@@ -184,6 +184,8 @@ void session_describe(struct session *session)
     json_object_set(details, "folder", session->folder.last);
     if (life_backup_error(session->life))
         json_object_set_new(details, "backup_error", failure_to_json(life_backup_error(session->life)));
+    if (life_has_untold_loss(session->life))
+        json_object_set_new(details, "untold_loss", json_true());
     json_object_set_new(details, "notices", machine_export_notices(session->machine));
     json_object_set_new(details, "paused_ttl_s",
                         json_real(settings_number(session->worker->settings, "bus.paused_ttl_s")));

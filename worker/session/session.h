@@ -197,7 +197,8 @@ void job_cancel(struct session *session);
 /* folder.c */
 void own_folder_find(struct session *session, const struct bus_assignment *from);
 /* For struct life_config. */
-bool own_folder_has_last_files(const struct session *session, const struct bus_assignment *from);
+bool own_folder_has_last_files(const struct session *session, const struct bus_assignment *from,
+                               bool was_lost);
 /* The volume that it is to resume in, or NULL. */
 struct volume *own_folder_kept(const struct session *session);
 /* That volume still has processes of the session's last stay here. */

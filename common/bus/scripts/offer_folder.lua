@@ -18,7 +18,9 @@ local function outcome(word)
   if session and word ~= 'current' and call('HGET', session.key, 'folder_run') == run then
     call('HDEL', session.key, 'folder_run')
   end
-  return string.format('{"outcome":"%s","recorded":%s,"lost":%s}', word, tostring(names_the_save('checkpoint') == true), json_list(lost))
+  local checkpoint = word == 'current' and is_whole and json_or_null(call('HGET', session.key, 'checkpoint')) or 'null'
+  return string.format('{"outcome":"%s","recorded":%s,"lost":%s', word, tostring(names_the_save('checkpoint') == true), json_list(lost))
+    .. (checkpoint == 'null' and '' or ',"checkpoint":' .. checkpoint) .. '}'
 end
 
 -- Only a record of its end proves that a session was closed: Redis may have lost it instead.

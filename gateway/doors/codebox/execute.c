@@ -117,6 +117,7 @@ static void on_recorded(void *context, json_t *stored, const struct failure *fai
         json_pack("{ss sO sO so sb}", "id", job->id, "session", json_object_get(job->record, "session"),
                   "code", json_object_get(request->json, "code"), "rules",
                   rules_in_force(json_object_get(request->json, "disable_validation")), "interactive", false);
+    request->caller->cannot_resume = true;
     run_start(job->gateway, request->caller, execute, &(struct run_options){.collect_outputs = true},
               &handlers, job);
     json_decref(execute);

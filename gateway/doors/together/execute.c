@@ -280,6 +280,7 @@ void together_execute(struct http_request *request)
     const char *session = json_get_text(request->json, "session_id");
     struct call *call = memory_new(sizeof *call);
     *call = (struct call){.request = request, .makes_session = !session || session[0] == '\0'};
+    request->caller->cannot_resume = true;
     struct failure failure;
     if (!call->makes_session && !schema_is_id(session)) {
         refuse_session(call);

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+import time
 
 import pytest
 from e2e.folders.steps import (
@@ -166,6 +168,59 @@ def test_mounts_deep_in_the_home_folder_come_back_and_never_through_a_link(start
         == "(False, 'mounted')"
     )
     wait_until(lambda: download(stack, session, "recovered/note") == "kept", "the files to be recovered")
+
+
+@pytest.mark.parametrize("way_on", ["resume", "restart"])
+def test_a_loss_is_told_though_the_checkpoint_did_not_load_at_first(start_cluster, way_on):
+    stack = start_cluster()
+    session = stack.connect().create()
+    session.value("x = 1")
+    session.request("pause")
+    later = session.run("x = 2").done["execution"]
+    stack.worker.kill()
+    shutil.rmtree(stack.worker.state_dir / "worker/launcher/volumes")
+    stack.worker.start()
+    wait_for_state(stack, session, "lost")
+    (pool,) = stack.store_dir.glob("pieces-*")
+    away = pool.rename(stack.folder / "away")
+    for _ in range(2):
+        assert "missing from the store" in session.refusal("resume")["message"]
+    away.rename(pool)
+    reply = session.request(way_on)
+    told = session.run("pass").stderr
+    assert "written after that checkpoint are missing" in told
+    if way_on == "resume":
+        assert reply["undone"] == [later] and later in told
+    session.request("pause")
+    assert session.run("pass").stderr == ""
+
+
+def test_a_checkpoint_lasts_until_its_lost_session_expires_however_long_the_host_was_off(start_cluster):
+    brief = {"bus.paused_ttl_s": 1, "store.sweep_interval_s": 0.2, "store.checkpoint_interval_s": 1}
+    stack = start_cluster(workers=0)
+    stack.add_worker(brief)
+    stack.gateway.wait_until_ready()
+    session = stack.connect().create()
+    cell = session.run("x = 1").done["execution"]
+    record = f"/v1/sessions/{session.name}"
+    wait_until(lambda: stack.http.get(record).json().get("checkpoint_after") == cell, "a checkpoint")
+    kill_everything(stack.worker)
+    (pool,) = stack.store_dir.glob("pieces-*")
+    ends = max(int(path.name.split("-")[1]) for path in [pool, *pool.glob("until-*")])
+    wait_until(lambda: time.time() > ends, "the checkpoint's time to run out")
+
+    # Its record is to last for longer than the rest of the test can take.
+    stack.worker.command = [
+        word.replace("paused_ttl_s=1", "paused_ttl_s=600") for word in stack.worker.command
+    ]
+    stack.worker.start()
+    for bait in (
+        "pieces-00000000001-" + digit * 20 for digit in "ab"
+    ):  # The second shows that a sweep has ended.
+        stack.make_folder("bait", stack.store_dir.owner()).rename(stack.store_dir / bait)
+        wait_until(lambda bait=bait: not (stack.store_dir / bait).exists(), "a sweep")
+    session.request("resume")
+    assert session.value("x") == "1"
 
 
 def test_a_power_cut_that_took_the_session_from_redis_leaves_its_upload(start_cluster):

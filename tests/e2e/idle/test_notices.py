@@ -1,13 +1,15 @@
 """The next cell's result says what was lost, on every door, and a paused session says when it expires."""
 
+import subprocess
 import time
 
 import pytest
 from e2b_code_interpreter import Sandbox
 from e2e.idle.idling import LAZY, LIGHT, LOST_LAZY, processes_where, wait_for_end
 from e2e.mcp.wire import MODERN, Wire, text_of
-from harness import wait_until
+from harness import BINARY, TIMEOUT_S, wait_until
 from harness.jupyter import Channels
+from harness.process import clean_environment
 from kernelgate import Client
 
 WEEK_MS = 7 * 86400_000
@@ -112,6 +114,31 @@ def test_each_door_tells_once(stack, request, door):
     assert "lazy" not in run("pass")
 
 
+def command_line(stack, _):
+    def run(code):
+        env = clean_environment({"KERNELGATE_URL": stack.url, "KERNELGATE_TOKEN": stack.token})
+        command = [BINARY, "run", "--session", "work", "-c", code]
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S)
+        return done.stdout + done.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("door", [jupyter, together, codebox, command_line])
+def test_a_door_with_no_resume_goes_on_after_a_workers_death(start_stack, request, door):
+    stack = start_stack(LIGHT | {"codebox.user": "operator", "store.checkpoint_interval_s": 0})
+    run = door(stack, request)
+    run("x = 1")
+    (name,) = names(stack)
+    stack.http.post(f"/v1/sessions/{name}/pause").raise_for_status()
+    run("x = 2")
+    stack.worker.kill()
+    stack.worker.start()
+    wait_until(lambda: stack.http.get(f"/v1/sessions/{name}").json()["state"] == "lost", "the loss")
+    told = run("assert x == 1")
+    assert "lost, so run" in told and "files in /tmp are gone" in told and "Error" not in told
+
+
 def test_what_ended_is_named_and_a_clean_pause_says_nothing(session):
     session.value("x = 1")
     session.request("pause")
@@ -153,6 +180,13 @@ def test_a_copy_is_told_and_a_restart_forgets(client, session):
     session.request("resume")
     session.request("restart")
     assert session.run("pass").stderr == ""
+
+
+def test_a_copy_hears_what_its_original_has_yet_to_hear(client, session):
+    session.value(LAZY)
+    session.request("pause")
+    copy = client.attach(session.request("fork")["session"])
+    assert LOST_LAZY in copy.run("pass").stderr and LOST_LAZY in session.run("pass").stderr
 
 
 def test_thousands_of_losses_make_a_short_notice(session):
