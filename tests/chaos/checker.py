@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+from . import losses
+
 
 def _order(records):
     seen = {}
@@ -52,5 +54,6 @@ def _prompts(records):
     )
 
 
-def check(records, ledger):
-    return sorted({*_order(records), *_executions(records, ledger), *_prompts(records)})
+def check(records, ledger, states, found, destructions):
+    lost = losses.check(records, states, found, destructions)
+    return sorted({*_order(records), *_executions(records, ledger), *_prompts(records), *lost})

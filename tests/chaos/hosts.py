@@ -2,14 +2,19 @@
 
 import os
 import secrets
+import shutil
 import subprocess
+from pathlib import Path
 
 import httpx
 from harness import BINARY, KERNEL_PYTHON, Process, wait_until
 from harness.process import setting_flags
 
+from .disks import Disk, Store
+
 SUBNET = "10.77.0"
 HEARTBEAT_TIMEOUT_S = 2
+CHECKPOINT_INTERVAL_S = 3
 
 
 def _run(command, **options):
@@ -45,7 +50,7 @@ class Host(Process):
 
 
 class Cluster:
-    """Call it only inside a network namespace made for the run."""
+    """Call it only inside network and mount namespaces made for the run."""
 
     def __init__(self, folder):
         _run(
@@ -55,6 +60,9 @@ class Cluster:
         self.shared = folder / "shared"
         self.shared.mkdir()
         self.shared.chmod(0o777)
+        shutil.copy(Path(__file__).with_name("cells.py"), self.shared)
+        self.store = Store(folder / "store")
+        self.fault_log = (folder / "faults.log").open("w", buffering=1)
         flags = setting_flags(
             {
                 "redis.url": f"redis://{SUBNET}.2:6379",
@@ -65,7 +73,9 @@ class Cluster:
                 "python.path": KERNEL_PYTHON,
                 "launcher.preload": [],
                 "sandbox.mounts": [f"{self.shared}:rw"],
-                "store.url": f"file://{folder}/store",
+                "store.url": f"file://{self.store.folder}",
+                "store.checkpoint_interval_s": CHECKPOINT_INTERVAL_S,
+                "worker.drain_timeout_s": 0.5,
                 "worker.heartbeat_timeout_s": HEARTBEAT_TIMEOUT_S,
             }
         )
@@ -94,7 +104,10 @@ class Cluster:
             )
             for n, name in enumerate(("worker1", "worker2", "worker3"))
         ]
+        for worker in self.workers:
+            worker.disk = Disk(folder / worker.name)
         self.hosts = [self.redis, *self.gateways, *self.workers]
+        self.parts = {"store": self.store} | {host.name: host for host in self.hosts}
         self.urls = [f"http://{gateway.address}:8787" for gateway in self.gateways]
 
     def start(self):
