@@ -37,6 +37,7 @@ class Loop:
                 if ours:
                     asyncio._set_running_loop(self._loop)
 
+        run_nested.__module__ = "asyncio"  # Where pickle will find it by name.
         asyncio.run = run_nested
 
     def get(self) -> asyncio.AbstractEventLoop:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import census, checkpoint, e2b, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
+from . import census, checkpoint, dill_modules, e2b, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
 from .checkpoint.settings import PANDAS_DEFAULTS
 from .imports import when_imported
 from .kernel import Kernel
@@ -29,6 +29,7 @@ def prepare(preload: Sequence[str]) -> None:
         atexit.unregister(_kernel.shell.atexit_operations)
         when_imported("pandas", _widen_tables)
         spawning.install()
+        dill_modules.install()
         warmup.preload(preload)
         warmup.exercise(_kernel.shell)
     gc.collect()

@@ -29,6 +29,20 @@ def test_dill_dumps_and_loads_the_session(session):
     assert session.value("dill.load_module('session.pkl'); double(answer)") == "42"
 
 
+def test_dill_names_an_installed_library_and_copies_none_of_it(session):
+    session.run("import dill, plotly", dependencies=["dill", "plotly"])
+    assert session.value("len(dill.dumps(plotly)) < 100, dill.copy(plotly) is plotly") == "(True, True)"
+
+
+def test_functions_that_the_kernel_replaces_survive_a_pause(session):
+    session.value(
+        "from asyncio import run, sleep\nfrom getpass import getpass\nfrom os import system\n"
+        "from matplotlib.pyplot import show"
+    )
+    assert session.request("pause")["skipped"] == []
+    assert session.run("run(sleep(0, len(getpass())))", answers=["secret"]).result == "6"
+
+
 def test_code_that_uses_exit_survives_a_pause(session):
     session.run("def leave(): exit(3)\nalias = quit")
     assert session.request("pause")["skipped"] == []

@@ -1,6 +1,7 @@
 """Finds the objects of which each kernel has its own. A variable that names one means the live one."""
 
 import builtins
+import getpass
 import os
 import sys
 from typing import Any
@@ -19,6 +20,7 @@ def of_kernel() -> dict[int, Any]:
     homes = {
         sys: ("__stdin__", "__stdout__", "__stderr__"),
         os: ("environ",),
+        getpass: ("getpass",),
         builtins: ("input", "ask_user"),
     }
     reductions: dict[int, Any] = {
