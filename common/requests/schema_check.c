@@ -219,10 +219,12 @@ static int check_value(const struct field *field, const char *path, json_t *valu
         return 0;
     if (check_size(field, path, json_array_size(value) + json_object_size(value), "items", failure) != 0)
         return failure->code;
-    if (field->environment && check_environment(path, value, failure) != 0)
+    if (!field->item)
+        return check_members(field->fields, path, value, failure);
+    /* The row's own limit on a value comes first, since it may be the lower one. */
+    if (check_items(field->item, path, value, failure) != 0)
         return failure->code;
-    return field->item ? check_items(field->item, path, value, failure)
-                       : check_members(field->fields, path, value, failure);
+    return field->environment ? check_environment(path, value, failure) : 0;
 }
 
 int schema_check(const struct field *fields, json_t *object, struct failure *failure)

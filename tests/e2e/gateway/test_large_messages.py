@@ -179,6 +179,7 @@ def test_an_environment_that_no_program_could_start_with_is_refused(client):
         return {f"V{n}": "x" * 60_000 for n in range(count)}
 
     assert "the limit is 2000000" in client.refusal("create", env=variables(200))["message"]
+    assert "65536" in client.refusal("create", env={"V": "x" * 200_000})["message"]
     assert "with its name" in client.refusal("create", env={"V" * 200_000: ""})["message"]
     session = client.create(env=variables(33))
     assert session.value("import subprocess; subprocess.run('true').returncode") == "0"
