@@ -136,8 +136,7 @@ int access_check(const struct caller *caller, const struct request_type *type, c
                            "A token tied to one session cannot name or list workspaces.");
     if (access_require(caller, type->scopes, json_get_text(request, "session"), failure) != 0)
         return failure->code;
-    bool writes = type->approval != APPROVAL_NONE || type->on_workspace == WORKSPACE_DELETE;
-    if (caller->approval && is_for_workspace && writes) {
+    if (caller->approval && is_for_workspace && type->approval != APPROVAL_NONE) {
         failure_set(failure, FAILURE_FORBIDDEN,
                     "This token needs approval, so it can change a workspace only through a session.");
         return failure_hint(failure, "Create a session on the workspace, and use that session's files.");
