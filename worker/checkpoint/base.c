@@ -36,17 +36,17 @@ void base_plan_save(const struct checkpoint_base *base, struct step *save, int f
     save->expires_at_ms = MAX(base->expires_at_ms, base_renewal_ms(base, keep_ms));
     save->renews = save->expires_at_ms > base->expires_at_ms;
     for (enum part_kind part = 0; part < PART_KINDS; part++) {
-        /* Kept variables pass their ledger on, so it must be theirs. */
+        /* Kept variables pass their inventory on, so it must be theirs. */
         if (part != PART_VARIABLES || !save->kept.format || is_last(base, &save->kept))
-            save->previous[part] = ledger_hold(base->ledgers[part]);
+            save->previous[part] = inventory_hold(base->inventories[part]);
     }
 }
 
 void base_forget(struct checkpoint_base *base)
 {
     for (enum part_kind part = 0; part < PART_KINDS; part++) {
-        ledger_release(base->ledgers[part]);
-        base->ledgers[part] = NULL;
+        inventory_release(base->inventories[part]);
+        base->inventories[part] = NULL;
     }
 }
 
@@ -58,9 +58,9 @@ void base_learn(struct checkpoint_base *base, const struct step *step)
         MAX(step->expires_at_ms, id_shares_pool(&base->id, &step->pool.id) ? base->expires_at_ms : 0);
     base->id = step->pool.id;
     for (enum part_kind part = 0; part < PART_KINDS; part++) {
-        if (!step->ledgers[part])
+        if (!step->inventories[part])
             continue;
-        ledger_release(base->ledgers[part]);
-        base->ledgers[part] = ledger_hold(step->ledgers[part]);
+        inventory_release(base->inventories[part]);
+        base->inventories[part] = inventory_hold(step->inventories[part]);
     }
 }

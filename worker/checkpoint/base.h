@@ -11,16 +11,16 @@ struct checkpoint_base {
     struct checkpoints *checkpoints;
     struct checkpoint_job *renewal; /* Or NULL. */
 
-    struct checkpoint_id id;            /* Of the checkpoint last saved or restored, if there is one. */
-    int64_t expires_at_ms;              /* Its pool lasts at least until then. */
-    struct ledger *ledgers[PART_KINDS]; /* Of that very checkpoint. Each is held, or NULL. */
+    struct checkpoint_id id; /* Of the checkpoint last saved or restored, if there is one. */
+    int64_t expires_at_ms;   /* Its pool lasts at least until then. */
+    struct inventory *inventories[PART_KINDS]; /* Of that very checkpoint. Each is held, or NULL. */
 };
 
 /* Gives `save` its id and its expiry, and what it may build on. Set its `kept` first. `base` may be NULL. */
 void base_plan_save(const struct checkpoint_base *base, struct step *save, int format, int64_t keep_ms);
 /* When a new lease should end, or 0 if the pool needs none yet. */
 int64_t base_renewal_ms(const struct checkpoint_base *base, int64_t keep_ms);
-/* Takes on the step's checkpoint and ledgers: those of a save that worked, or of any restore. */
+/* Takes on the step's checkpoint and inventories: those of a save that worked, or of any restore. */
 void base_learn(struct checkpoint_base *base, const struct step *step);
 void base_forget(struct checkpoint_base *base);
 

@@ -106,7 +106,7 @@ static int read_once(struct content *content, struct writer *writer, int fd)
     struct digest stamp_after = stamp_of(&after);
     bool untouched = sound && digest_equal(&stamp, &stamp_after);
     if (untouched)
-        ledger_add_file(writer->ledger, &stamp, &content->extents);
+        inventory_add_file(writer->inventory, &stamp, &content->extents);
     content->settled = untouched || reads_the_same(content, writer, fd);
     return 0;
 }
@@ -117,9 +117,9 @@ int content_save(struct content *content, struct writer *writer, const struct wa
     content->status = file->status;
     content->settled = true;
     buffer_truncate(&content->extents, 0);
-    if (file->status.st_size == 0 || (ledger_find_file(writer->previous, &stamp, &content->extents) &&
+    if (file->status.st_size == 0 || (inventory_find_file(writer->previous, &stamp, &content->extents) &&
                                       reuse_extents(content, writer, file))) {
-        ledger_add_file(writer->ledger, &stamp, &content->extents);
+        inventory_add_file(writer->inventory, &stamp, &content->extents);
         return 0;
     }
     if (writer->pool->failure->code)

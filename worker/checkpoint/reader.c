@@ -28,7 +28,7 @@ struct reader {
     uint64_t seed;
     enum part_kind kind;
     const struct index_part *part;
-    struct ledger *ledger;
+    struct inventory *inventory;
     struct window windows[WINDOW_COUNT];
     uint64_t uses;
     size_t listed; /* How many of the listing's pieces have been read. */
@@ -37,10 +37,10 @@ struct reader {
 };
 
 struct reader *reader_new(const struct pool *pool, const struct index *index, enum part_kind part,
-                          struct ledger *ledger)
+                          struct inventory *inventory)
 {
     struct reader *reader = memory_new(sizeof *reader);
-    *reader = (struct reader){pool, pool_seed(pool), part, &index->parts[part], ledger};
+    *reader = (struct reader){pool, pool_seed(pool), part, &index->parts[part], inventory};
     return reader;
 }
 
@@ -133,7 +133,7 @@ static const void *read_piece(struct reader *reader, const struct piece *piece)
     struct digest digest = digest_of(data, piece->size, reader->seed);
     if (!digest_equal(&digest, &piece->digest))
         return damaged(reader, "fails its checksum");
-    ledger_add_piece(reader->ledger, piece, pack);
+    inventory_add_piece(reader->inventory, piece, pack);
     return data;
 }
 

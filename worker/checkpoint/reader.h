@@ -6,13 +6,13 @@
 #define WORKER_CHECKPOINT_READER_H
 
 #include "worker/checkpoint/index.h"
-#include "worker/checkpoint/ledger.h"
+#include "worker/checkpoint/inventory.h"
 
 struct reader;
 
-/* All are borrowed. Each piece that is verified is noted in `ledger`. */
+/* All are borrowed. Each piece that is verified is noted in `inventory`. */
 struct reader *reader_new(const struct pool *pool, const struct index *index, enum part_kind part,
-                          struct ledger *ledger);
+                          struct inventory *inventory);
 void reader_free(struct reader *reader);
 
 /* Where to take the listing's next record from, until the next call. NULL at the end, and on failure. */

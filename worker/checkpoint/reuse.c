@@ -57,7 +57,7 @@ static void plan(struct map *evictions, const struct map *all, enum part_kind pa
     free(packs);
 }
 
-void reuse_choose(struct map *pieces, const struct ledger *previous, enum part_kind part,
+void reuse_choose(struct map *pieces, const struct inventory *previous, enum part_kind part,
                   const json_t *stored)
 {
     if (!previous || previous->packs.count == 0)

@@ -8,10 +8,10 @@
 
 #include <jansson.h>
 
-#include "worker/checkpoint/ledger.h"
+#include "worker/checkpoint/inventory.h"
 
 /* Adds to `pieces`. `stored` has a member for each object in the pool; a pack that is gone is not used. */
-void reuse_choose(struct map *pieces, const struct ledger *previous, enum part_kind part,
+void reuse_choose(struct map *pieces, const struct inventory *previous, enum part_kind part,
                   const json_t *stored);
 
 #endif

@@ -18,8 +18,8 @@ void step_free(struct step *step)
     free(step->packages);
     json_decref(step->unsettled);
     for (enum part_kind part = 0; part < PART_KINDS; part++) {
-        ledger_release(step->previous[part]);
-        ledger_release(step->ledgers[part]);
+        inventory_release(step->previous[part]);
+        inventory_release(step->inventories[part]);
     }
 }
 
@@ -31,7 +31,7 @@ static const char *folder_of(const struct step *step, enum part_kind part)
 /* Takes the next block of the variables. False if it wants no more. */
 typedef bool variables_taker(void *context, const void *data, size_t size);
 
-static void read_variables(const struct pool *from, struct ledger *ledger, variables_taker *take,
+static void read_variables(const struct pool *from, struct inventory *inventory, variables_taker *take,
                            void *context)
 {
     const void *data;
@@ -44,7 +44,7 @@ static void read_variables(const struct pool *from, struct ledger *ledger, varia
     }
     struct index index = {0};
     if (index_read(&index, from) == 0) {
-        struct reader *reader = reader_new(from, &index, PART_VARIABLES, ledger);
+        struct reader *reader = reader_new(from, &index, PART_VARIABLES, inventory);
         struct extent extent;
         while ((data = reader_next_extent(reader, &extent)) && take(context, data, extent.piece.size))
             continue;
@@ -63,9 +63,9 @@ static struct pool kept_pool(const struct step *step)
 static void copy_kept_variables(const struct step *step, variables_taker *take, void *context)
 {
     struct pool from = kept_pool(step);
-    struct ledger *unused = ledger_new();
+    struct inventory *unused = inventory_new();
     read_variables(&from, unused, take, context);
-    ledger_release(unused);
+    inventory_release(unused);
 }
 
 static bool copy_to_part(void *part, const void *data, size_t size)
@@ -111,7 +111,7 @@ static void name_kept_variables(struct step *step, struct index_part *result, co
         if (!json_object_get(stored, pack_name(PART_VARIABLES, pack->id).text))
             part_damaged("variables", "is missing from the store", &step->failure);
     }
-    step->ledgers[PART_VARIABLES] = ledger_hold(step->previous[PART_VARIABLES]);
+    step->inventories[PART_VARIABLES] = inventory_hold(step->previous[PART_VARIABLES]);
 }
 
 static void save_pieces(struct step *step, enum part_kind part, struct index_part *result,
@@ -121,10 +121,10 @@ static void save_pieces(struct step *step, enum part_kind part, struct index_par
         name_kept_variables(step, result, stored);
         return;
     }
-    step->ledgers[part] = ledger_new();
+    step->inventories[part] = inventory_new();
     struct writer writer = {.pool = &step->pool,
                             .previous = step->previous[part],
-                            .ledger = step->ledgers[part],
+                            .inventory = step->inventories[part],
                             .part = part,
                             .result = result};
     writer_begin(&writer, stored);
@@ -193,9 +193,9 @@ static void restore_folder(struct step *step, enum part_kind kind, const struct 
         part_close(part);
         return;
     }
-    step->ledgers[kind] = ledger_new();
-    struct reader *reader = reader_new(&step->pool, index, kind, step->ledgers[kind]);
-    tree_restore(folder_of(step, kind), reader, step->ledgers[kind], &step->failure);
+    step->inventories[kind] = inventory_new();
+    struct reader *reader = reader_new(&step->pool, index, kind, step->inventories[kind]);
+    tree_restore(folder_of(step, kind), reader, step->inventories[kind], &step->failure);
     reader_free(reader);
 }
 
@@ -218,9 +218,10 @@ static bool feed_kernel(void *step, const void *data, size_t size)
 
 void step_feed_variables(struct step *step)
 {
-    ledger_release(step->ledgers[PART_VARIABLES]); /* From the first load, if this is the careful one. */
-    step->ledgers[PART_VARIABLES] = ledger_new();
-    read_variables(&step->pool, step->ledgers[PART_VARIABLES], feed_kernel, step);
+    inventory_release(
+        step->inventories[PART_VARIABLES]); /* From the first load, if this is the careful one. */
+    step->inventories[PART_VARIABLES] = inventory_new();
+    read_variables(&step->pool, step->inventories[PART_VARIABLES], feed_kernel, step);
     variables_close(step);
 }
 

@@ -14,8 +14,10 @@
  * it was read, and its path is added to the array `unsettled`, up to a few.
  */
 int tree_save(const char *folder, struct writer *writer, json_t *unsettled);
-/* After a failure the folder holds every file that was read whole, and no other. `ledger` is the reader's. */
-int tree_restore(const char *folder, struct reader *reader, struct ledger *ledger, struct failure *failure);
+/* After a failure the folder holds every file that was read whole, and no other. `inventory` is the reader's.
+ */
+int tree_restore(const char *folder, struct reader *reader, struct inventory *inventory,
+                 struct failure *failure);
 
 /* For either format: says why the entry at `path` could not be saved. `rv` is a negated errno. */
 int tree_explain(const char *path, int rv, struct failure *failure);

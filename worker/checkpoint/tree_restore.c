@@ -9,7 +9,7 @@
 
 struct restorer {
     struct reader *reader;
-    struct ledger *ledger;
+    struct inventory *inventory;
     uint64_t extent_count; /* Of the file that is being made. */
     struct buffer extents;
 };
@@ -37,7 +37,7 @@ static void note_stamp(void *context, int fd)
     if (fstat(fd, &status) != 0 || !stamp_will_be_sound(fd, &status))
         return;
     struct digest stamp = stamp_of(&status);
-    ledger_add_file(restorer->ledger, &stamp, &restorer->extents);
+    inventory_add_file(restorer->inventory, &stamp, &restorer->extents);
 }
 
 static int make_entry(struct builder *builder, struct restorer *restorer, struct cursor *record)
@@ -56,9 +56,10 @@ static int make_entry(struct builder *builder, struct restorer *restorer, struct
     return rv;
 }
 
-int tree_restore(const char *folder, struct reader *reader, struct ledger *ledger, struct failure *failure)
+int tree_restore(const char *folder, struct reader *reader, struct inventory *inventory,
+                 struct failure *failure)
 {
-    struct restorer restorer = {reader, ledger};
+    struct restorer restorer = {reader, inventory};
     struct builder builder = {fill, note_stamp, &restorer};
     if (builder_open(&builder, folder, failure) != 0)
         return failure->code;
@@ -66,7 +67,7 @@ int tree_restore(const char *folder, struct reader *reader, struct ledger *ledge
     for (struct cursor *record; rv == 0 && (record = reader_next_record(reader));)
         rv = make_entry(&builder, &restorer, record);
     buffer_free(&restorer.extents);
-    if (ledger->files.count > 0)
+    if (inventory->files.count > 0)
         stamp_wait();
     return builder_close(&builder, rv, failure);
 }

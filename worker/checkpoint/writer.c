@@ -15,8 +15,8 @@ void writer_begin(struct writer *writer, const json_t *stored)
     writer->pack.id.save = writer->pool->id.save;
     if (writer->previous) {
         map_expect(&writer->usable, writer->previous->pieces.count);
-        map_expect(&writer->ledger->pieces, writer->previous->pieces.count);
-        map_expect(&writer->ledger->files, writer->previous->files.count);
+        map_expect(&writer->inventory->pieces, writer->previous->pieces.count);
+        map_expect(&writer->inventory->files, writer->previous->files.count);
     }
     reuse_choose(&writer->usable, writer->previous, writer->part, stored);
 }
@@ -28,7 +28,7 @@ static int end_pack(struct writer *writer)
     int rv = store_commit(writer->stream, writer->pool->failure);
     store_close(writer->stream);
     writer->stream = NULL;
-    ((struct pack *)map_add(&writer->ledger->packs, &writer->pack))->size = writer->pack.size;
+    ((struct pack *)map_add(&writer->inventory->packs, &writer->pack))->size = writer->pack.size;
     writer->pack.id.number++;
     writer->pack.size = 0;
     return rv;
@@ -66,7 +66,7 @@ static void name_piece(struct writer *writer, const struct piece *piece)
 {
     /* One of this save's own packs gets its size in end_pack. */
     const struct pack *old = writer->previous ? map_find(&writer->previous->packs, &piece->pack) : NULL;
-    ledger_add_piece(writer->ledger, piece, old ? old : &(struct pack){piece->pack});
+    inventory_add_piece(writer->inventory, piece, old ? old : &(struct pack){piece->pack});
 }
 
 static int flush_records(struct writer *writer)
@@ -108,8 +108,8 @@ int writer_end(struct writer *writer)
 {
     if (!writer->pool->failure->code && flush_records(writer) == 0 && end_pack(writer) == 0) {
         writer->result->packs.item_size = sizeof(struct pack);
-        for (size_t i = 0; i < writer->ledger->packs.count; i++)
-            map_add(&writer->result->packs, map_at(&writer->ledger->packs, i));
+        for (size_t i = 0; i < writer->inventory->packs.count; i++)
+            map_add(&writer->result->packs, map_at(&writer->inventory->packs, i));
     }
     store_close(writer->stream);
     map_free(&writer->usable);

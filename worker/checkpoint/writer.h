@@ -3,14 +3,14 @@
 #define WORKER_CHECKPOINT_WRITER_H
 
 #include "worker/checkpoint/index.h"
-#include "worker/checkpoint/ledger.h"
+#include "worker/checkpoint/inventory.h"
 
 struct writer {
     const struct pool *pool;
     uint64_t seed;
-    const struct ledger *previous; /* Borrowed, or NULL. */
-    struct ledger *ledger;         /* Borrowed: the new one. */
-    struct map usable;             /* Of struct piece: those that need not be stored. */
+    const struct inventory *previous; /* Borrowed, or NULL. */
+    struct inventory *inventory;      /* Borrowed: the new one. */
+    struct map usable;                /* Of struct piece: those that need not be stored. */
     int64_t written;
 
     enum part_kind part;
@@ -20,7 +20,7 @@ struct writer {
     struct buffer records; /* The listing's next piece. */
 };
 
-/* Set `pool`, `previous`, `ledger`, `part` and `result` first. `stored` is from pool_list. */
+/* Set `pool`, `previous`, `inventory`, `part` and `result` first. `stored` is from pool_list. */
 void writer_begin(struct writer *writer, const json_t *stored);
 /* Completes `result`, unless there has been a failure, and frees the rest. */
 int writer_end(struct writer *writer);

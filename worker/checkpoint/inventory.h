@@ -5,13 +5,13 @@
  *
  * One thread fills it in, and it never changes afterwards.
  */
-#ifndef WORKER_CHECKPOINT_LEDGER_H
-#define WORKER_CHECKPOINT_LEDGER_H
+#ifndef WORKER_CHECKPOINT_INVENTORY_H
+#define WORKER_CHECKPOINT_INVENTORY_H
 
 #include "worker/checkpoint/map.h"
 #include "worker/checkpoint/piece.h"
 
-struct ledger {
+struct inventory {
     _Atomic int references;
     struct map packs;      /* Of struct pack. */
     struct map pieces;     /* Of struct piece. */
@@ -19,16 +19,18 @@ struct ledger {
     struct buffer extents; /* Those of the files. */
 };
 
-struct ledger *ledger_new(void);
+struct inventory *inventory_new(void);
 /* Both accept NULL. */
-struct ledger *ledger_hold(struct ledger *ledger);
-void ledger_release(struct ledger *ledger);
+struct inventory *inventory_hold(struct inventory *inventory);
+void inventory_release(struct inventory *inventory);
 
 /* Notes that the checkpoint names `piece`, which is in `pack`. */
-void ledger_add_piece(struct ledger *ledger, const struct piece *piece, const struct pack *pack);
+void inventory_add_piece(struct inventory *inventory, const struct piece *piece, const struct pack *pack);
 /* `extents` holds struct extent. */
-void ledger_add_file(struct ledger *ledger, const struct digest *stamp, const struct buffer *extents);
-/* Appends to `extents`, if it knows the file. Accepts a NULL ledger. */
-bool ledger_find_file(const struct ledger *ledger, const struct digest *stamp, struct buffer *extents);
+void inventory_add_file(struct inventory *inventory, const struct digest *stamp,
+                        const struct buffer *extents);
+/* Appends to `extents`, if it knows the file. Accepts a NULL inventory. */
+bool inventory_find_file(const struct inventory *inventory, const struct digest *stamp,
+                         struct buffer *extents);
 
 #endif
