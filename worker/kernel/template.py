@@ -1,7 +1,7 @@
 """The warm interpreter that every process in a sandbox is forked from.
 
 A request is one byte and some descriptors, so nothing of a session is ever in the template's memory. The
-fork reads its plan, enters the sandbox and splits in two: the parent becomes the keeper (native/keeper.h), and
+fork reads its plan, enters the sandbox and splits in two: the parent becomes the keeper (native/keeper/), and
 the child shuts itself in and waits for its task. A spare is a child that is still waiting.
 """
 

@@ -49,7 +49,7 @@ json_t *bubblewrap_command(const struct confinement *confinement, const char *bw
                            const json_t *shared);
 /* A command that succeeds only where that one would. */
 json_t *bubblewrap_probe_command(const char *bwrap);
-/* Pairs of a path and a kind of access, for confine.py. */
+/* Pairs of a path and a kind of access, for worker/kernel/confine/. */
 json_t *landlock_grants(const struct confinement *confinement, const char *runtime, const json_t *shared);
 
 /* Whether `path` is `folder` or lies beneath it. Both are absolute, with no dots or doubled slashes. */

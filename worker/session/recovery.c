@@ -1,5 +1,5 @@
 /*
- * Unpacks parcels: the files that another stay of this session left on a worker, which came back only after
+ * Unpacks parcels: the files that this session left on an earlier worker, which came back only after
  * the session had moved on. Those that differ go to `recovered/`. A parcel is settled only once they are on
  * disk in a folder that the session still works in; until then its sender keeps them, and offers it again.
  */

@@ -1,4 +1,4 @@
-/* The system calls that confine.py needs and Python lacks. Each returns -1 and sets errno on failure. */
+/* The system calls that ../confine/ needs and Python lacks. Each returns -1 and sets errno on failure. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
