@@ -59,6 +59,7 @@ MAY_INCLUDE = {
     "worker/link": f"{BASICS} worker/kernel/native worker/launcher",
     "worker/packages": f"{BASICS} worker/launcher worker/sandbox",
     "worker/policy": f"{BASICS} worker/launcher worker/link",
+    "worker/programs": f"{BASICS} worker/launcher worker/sandbox worker/volume",
     "worker/streams": f"{BASICS} common/stream worker",
     "worker/commands": f"{BASICS} worker worker/launcher worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume worker/workspaces",
