@@ -142,10 +142,10 @@ def test_each_folder_includes_only_what_its_row_allows():
 
 
 def is_private(header):
-    """Of the hub and of common/, the others see only hub.h and include/, and the table of settings."""
+    """Of the hub and of common/, the others see only hub.h, programs.h, include/ and the table of settings."""
     return header.name == "internal.h" or (
         str(header).startswith(("gateway/hub/", "common/"))
-        and str(header) not in ("gateway/hub/hub.h", "common/settings/table.h")
+        and str(header) not in ("gateway/hub/hub.h", "gateway/hub/programs.h", "common/settings/table.h")
     )
 
 
