@@ -30,6 +30,26 @@ void guard_token(struct http_request *request, const char *token)
         on_identified(request, &identity);
 }
 
+void guard_header(struct http_request *request)
+{
+    const char *basic = guard_authorization(request, "Basic");
+    if (!basic) {
+        guard_token(request, guard_authorization(request, "Bearer"));
+        return;
+    }
+    struct failure failure;
+    struct buffer pair = {0};
+    const char *colon = NULL;
+    if (base64_append_decoded(&pair, basic, strlen(basic)) && pair.size > 0 && strlen(pair.data) == pair.size)
+        colon = strchr(pair.data, ':');
+    /* A browser that was given this password adds it to any site's requests, as it does a cookie. */
+    if (guard_check_origin(request, &failure) != 0)
+        http_fail(request, &failure);
+    else
+        guard_token(request, colon && colon[1] != '\0' ? colon + 1 : NULL);
+    buffer_free(&pair);
+}
+
 void guard_cookie_name(const struct http_request *request, char name[COOKIE_NAME_SIZE])
 {
     const char *url = http_base_url(request);
@@ -60,12 +80,12 @@ static bool needs_proof(const struct http_request *request)
 
 static void guard_sign_in(struct http_request *request, enum proof_kind kind, const char *proof)
 {
-    const char *bearer = guard_authorization(request, "Bearer");
-    const char *cookie = !bearer && proof ? guard_cookie(request) : NULL;
+    /* The cookie outranks Basic authentication, whose password may be meant for a proxy in front. */
+    const char *cookie = !guard_authorization(request, "Bearer") && proof ? guard_cookie(request) : NULL;
     struct failure failure;
     struct auth_result identity;
     if (!cookie)
-        guard_token(request, bearer);
+        guard_header(request);
     else if (guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
     else if (sign_in_identify(request->gateway, cookie, kind, proof, &identity, on_identified, request))

@@ -20,8 +20,10 @@ void guard_cookie_name(const struct http_request *request, char name[COOKIE_NAME
 /* The sign-in cookie's value, or NULL. */
 const char *guard_cookie(const struct http_request *request);
 
+/* `Authorization: Bearer`, or a token as the password of Basic authentication after guard_check_origin. */
+void guard_header(struct http_request *request);
 /*
- * The default: `Authorization: Bearer`, or else the sign-in cookie after guard_check_origin. The cookie's
+ * The default: guard_header, or the sign-in cookie after guard_check_origin. The cookie's
  * proof comes in the header Sign-In-Proof, or in `?proof=` for a socket, on which a page can set none.
  */
 void guard_standard(struct http_request *request);

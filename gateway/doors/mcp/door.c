@@ -21,7 +21,7 @@ static void authenticate(struct http_request *request)
     if (guard_check_origin(request, &failure))
         http_fail(request, &failure);
     else
-        guard_token(request, guard_authorization(request, "Bearer"));
+        guard_header(request);
 }
 
 static void refuse(struct http_request *request, const struct failure *failure)

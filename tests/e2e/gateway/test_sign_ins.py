@@ -166,3 +166,27 @@ def test_a_person_can_sign_in_while_redis_is_full(start_stack):
     token = stack.make_token("user")["token"]
     stack.redis.db.config_set("maxmemory", 1)
     assert SignIn(stack.gateway, token).ask(stack.gateway).json()["user"] == "user"
+
+
+def test_a_token_may_be_the_password_of_basic_authentication(stack):
+    def ask(path="/v1/me", **options):
+        return httpx.get(stack.url + path, trust_env=False, **options)
+
+    token = stack.make_token("trainer")["token"]
+    for name in ("anything", ""):
+        assert ask(auth=(name, token)).json()["user"] == "trainer"
+    assert ask("/api/kernels", auth=("", token)).json() == []
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    assert httpx.post(f"{stack.url}/mcp", json=ping, auth=("", token), trust_env=False).status_code != 401
+    for header in ({"Origin": "http://elsewhere.example"}, {"Host": "elsewhere.example"}):
+        assert ask(auth=("", token), headers=header).status_code == 403
+
+    refused = [ask(), ask(auth=(token, "")), ask(auth=("", "wrong")), ask(auth=("", f"{token}\0more"))]
+    refused += [ask(headers={"Authorization": f"Basic {text}".strip()}) for text in ("", "!", "bm8gY29sb24=")]
+    for reply in refused:
+        assert reply.status_code == 401 and "basic" not in reply.headers.get("www-authenticate", "").lower()
+    assert token not in stack.gateway.log
+
+
+def test_a_sign_in_works_behind_a_proxy_that_has_its_own_password(stack):
+    assert SignIn(stack, stack.token).ask(stack, auth=("me", "for the proxy")).json()["user"] == "operator"
