@@ -161,8 +161,10 @@ static void on_workers_changed(void *context, json_t *message)
 {
     struct hub *hub = context;
     const char *gone = json_get_text(message, "gone");
-    if (gone)
+    if (gone) {
         free(table_remove(&hub->heartbeats.workers, gone));
+        programs_note_worker_gone(hub, gone);
+    }
     /* Fail only a dead worker's requests. One that stopped in order has answered or passed on them all. */
     if (gone && json_get_flag(message, "died", false))
         route_abandon(hub, gone);

@@ -18,6 +18,7 @@ void hub_release(struct hub *hub)
     table_free(&hub->calls);
     table_free(&hub->retry_queues);
     table_free(&hub->feeds);
+    table_free(&hub->programs.by_number);
     table_free(&hub->heartbeats.workers);
     free(hub);
 }
@@ -32,6 +33,7 @@ static void on_bus_down(void *context)
     struct hub *hub = context;
     heartbeats_note_outage(hub);
     follow_recheck_all(hub);
+    programs_note_outage(hub);
     stream_carrier_on_down(hub->streams);
 }
 
@@ -51,6 +53,7 @@ struct hub *hub_open(uv_loop_t *loop, const struct settings *settings, struct fa
     }
     hub->streams = stream_carrier_open(loop, hub->bus, settings);
     heartbeats_start(hub);
+    programs_start(hub);
     return hub;
 }
 
@@ -65,6 +68,7 @@ void hub_close(struct hub *hub)
 {
     hub->closing = true;
     table_each(&hub->calls, fail_for_closing, NULL);
+    programs_stop(hub);
     stream_carrier_close(hub->streams);
     follow_end_all(hub);
     heartbeats_stop(hub);

@@ -67,12 +67,21 @@ struct heartbeats {
     bool refuses_beats;           /* Redis refuses heartbeats too, so a silent worker may be alive. */
 };
 
+/* The calls to run programs. */
+struct programs {
+    uv_timer_t timer;
+    TAILQ_HEAD(program_list, hub_program) all; /* Oldest first. */
+    struct table by_number;
+    struct shares open, open_bytes;
+    int64_t last_arrival;
+};
+
 struct hub {
     uv_loop_t *loop;
     const struct settings *settings;
     struct bus *bus;
     char id[HUB_ID_SIZE];
-    int references; /* The bus, the timer in `heartbeats`, and each call and follower. */
+    int references; /* The bus, the two timers, and each call, program and follower. */
     bool closing;
 
     uint64_t request_timeout_ms;
@@ -87,6 +96,7 @@ struct hub {
     LIST_HEAD(, hub_follower) followers;
 
     struct heartbeats heartbeats;
+    struct programs programs;
 };
 
 /* hub.c */
@@ -117,6 +127,18 @@ void retry_later(struct hub_call *call);
 bool retry_join_queue(struct hub_call *call);
 /* For a call that has been sent on, or has finished. */
 void retry_leave_queue(struct hub_call *call);
+
+/* streams.c */
+/* Closes the worker's end of a stream, if the reply names one, for an owner that has gone. */
+void streams_close_unwanted(struct hub *hub, json_t *reply);
+
+/* programs.c */
+void programs_start(struct hub *hub);
+void programs_stop(struct hub *hub);
+/* For a reply that is to no other call. */
+void programs_on_reply(struct hub *hub, const struct bus_reply *reply);
+void programs_note_worker_gone(struct hub *hub, const char *run);
+void programs_note_outage(struct hub *hub);
 
 /* listings.c */
 /* Turns a session as Redis describes it into its entry in a listing. */

@@ -237,6 +237,8 @@ void route_on_reply(void *context, const struct bus_reply *reply)
     struct hub *hub = context;
     struct hub_call *call = table_get(&hub->calls, reply->number);
     struct failure failure;
+    if (!call)
+        programs_on_reply(hub, reply);
     if (!call || !call->type)
         return;
     switch (reply->kind) {
@@ -262,6 +264,8 @@ void route_on_reply(void *context, const struct bus_reply *reply)
     case BUS_REPLY_REFUSED:
         failure_from_json(&failure, reply->fields);
         hub_call_finish(call, NULL, NULL, 0, &failure);
+        break;
+    case BUS_REPLY_TURN: /* Only programs have tickets. */
         break;
     }
 }

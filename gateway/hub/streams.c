@@ -32,10 +32,23 @@ static void on_abandoned(void *context)
     }
 }
 
+static void close_peer(struct hub *hub, const char *peer, json_t *reply)
+{
+    static const struct stream_handlers no_handlers;
+    struct stream *stream = stream_new(hub->streams, "", &no_handlers, NULL);
+    stream_connect(stream, peer, reply, NULL, 0);
+    stream_close(stream, NULL);
+}
+
+void streams_close_unwanted(struct hub *hub, json_t *reply)
+{
+    if (json_get_text(reply, "stream"))
+        close_peer(hub, json_get_text(reply, "stream"), reply);
+}
+
 static void on_reply(void *context, json_t *reply, const char *payload, size_t size,
                      const struct failure *failure)
 {
-    static const struct stream_handlers no_handlers;
     struct opening *opening = context;
     struct stream *stream = opening->stream;
     opening->call = NULL;
@@ -55,9 +68,7 @@ static void on_reply(void *context, json_t *reply, const char *payload, size_t s
     if (stream) {
         stream_connect(stream, peer, reply, payload, stand_in ? 0 : size);
     } else if (peer) {
-        stream = stream_new(opening->hub->streams, opening->caller.user, &no_handlers, NULL);
-        stream_connect(stream, peer, reply, NULL, 0);
-        stream_close(stream, NULL);
+        close_peer(opening->hub, peer, reply);
     }
     opening_free(opening);
 }

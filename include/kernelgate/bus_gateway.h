@@ -21,6 +21,7 @@ struct bus_reply {
         BUS_REPLY_UNKNOWN, /* It lost the session, so the request may or may not have taken effect. */
         BUS_REPLY_OK,
         BUS_REPLY_REFUSED,
+        BUS_REPLY_TURN, /* The worker `run` has taken the ticket of that number. */
     } kind;
     const char *number; /* As in the request's `struct bus_route`. */
     json_t *fields;     /* Those of `ok`, or of the failure. */
@@ -102,6 +103,30 @@ struct bus_call *bus_route(struct bus *bus, const struct bus_route *route, bus_r
 struct bus_call *bus_route_to_workspace(struct bus *bus, const struct bus_route *route,
                                         enum request_on_workspace action, bus_route_callback *callback,
                                         void *context);
+
+/* Programs */
+
+/* Stands for a call in its environment's queue. A worker that takes it is announced by BUS_REPLY_TURN. */
+struct bus_ticket {
+    const char *environment, *user;
+    const char *gateway, *number;
+    size_t cases;
+    int64_t arrival; /* Its place among the user's. */
+};
+
+/* An `arrival` for now, which is later than `last`. */
+int64_t bus_next_arrival(const struct bus *bus, int64_t last);
+/* {added}, or {} if it was there already. If no worker would take it: {lacks: "worker", "upgrade" or
+ * "environment"}. */
+struct bus_call *bus_add_ticket(struct bus *bus, const struct bus_ticket *ticket, bus_callback *callback,
+                                void *context);
+void bus_drop_ticket(struct bus *bus, const struct bus_ticket *ticket);
+/*
+ * Answers a turn, directly. The worker replies with its end of the stream or BUS_REPLY_AGAIN, and later says
+ * BUS_REPLY_WAIT when the program starts. A NULL `request` says that the ticket's call has gone.
+ */
+void bus_send_program(struct bus *bus, const char *run, const char *gateway, const char *number,
+                      const json_t *request);
 
 /* Logs */
 

@@ -13,6 +13,10 @@
 #include "kernelgate/bus.h"
 #include "kernelgate/events.h"
 
+enum {
+    BUS_TICKET_SIZE = 40
+};
+
 struct bus_frozen;
 struct bus_worker;
 struct stream_carrier;
@@ -68,6 +72,10 @@ struct bus_worker_handlers {
     void (*on_request)(void *context, struct bus_session *session, struct bus_request *request);
     /* A request for a workspace, with no session. Its reply leaves at once. */
     void (*on_workspace_request)(void *context, const char *user, struct bus_request *request);
+    /* Tickets may be waiting: call bus_take_tickets. This also comes at each heartbeat. It may be NULL. */
+    void (*on_tickets)(void *context);
+    /* A gateway has sent the program for a ticket, or NULL if its call has gone. The reply leaves at once. */
+    void (*on_program)(void *context, const char *ticket, struct bus_request *request);
     /* After each registration. Redis may have lost what this worker told it, so list the workspaces again. */
     void (*on_joined)(void *context);
     /* A parcel (bus_folders.h), borrowed, waits for the session. This is repeated until it is settled. */
@@ -120,6 +128,25 @@ enum bus_workspace_news {
 /* The same for one workspace. Redis has it before any reply that is made afterwards. */
 void bus_worker_note_workspace(struct bus_worker *worker, const char *dir, const char *id,
                                enum bus_workspace_news news);
+
+/* How many programs a worker wants. */
+struct bus_appetite {
+    const json_t *environments;
+    json_t *waiting; /* For each user, how many cases it has in hand that have yet to start. */
+    int allowance;   /* A user with so many gets no more. */
+    int tickets;     /* The most to take. */
+    int idle_cores;  /* That none of those cases will fill. */
+};
+
+/*
+ * Gives {tickets: [[ticket, user, cases]], held_back (the users who were passed over), has_more (from
+ * others), others_are_idle, idle_cores (that are left)}, or {} to a worker that drains. NULL, with no
+ * callback, while it is not registered.
+ */
+struct bus_call *bus_take_tickets(struct bus_worker *worker, const struct bus_appetite *appetite,
+                                  bus_callback *callback, void *context);
+/* From here on, the ticket's gateway will not queue its call again. */
+void bus_tell_started(struct bus_worker *worker, const char *ticket);
 
 /* A reply leaves once the events that its session has appended, up to the end of this loop turn, are stored.
  * These take `fields`, what `ok` carries besides `type` and `id`; NULL is {}. A request may take any time.

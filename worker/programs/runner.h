@@ -47,6 +47,6 @@ typedef void run_callback(void *context, json_t *result, const struct failure *f
 struct run *runner_run(struct runner *runner, const json_t *request, size_t index, run_callback *done,
                        void *context, struct failure *failure);
 /* Kills all that it started, and frees it. There is no `done` after this. */
-void run_cancel(struct run *run);
+void runner_cancel(struct run *run);
 
 #endif

@@ -40,6 +40,8 @@ static void on_reply_message(void *context, const char *data, size_t size)
         reply.kind = BUS_REPLY_WAIT;
     else if (text_equal(word, "again"))
         reply.kind = BUS_REPLY_AGAIN;
+    else if (text_equal(word, "turn"))
+        reply.kind = BUS_REPLY_TURN;
     else if (!reply.fields)
         reply.kind = BUS_REPLY_UNKNOWN;
     else

@@ -244,6 +244,8 @@ void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size)
         return;
     if (text_equal(envelope.words[ENVELOPE_INCARNATION], "workspace"))
         take_workspace_request(worker, &envelope);
+    else if (text_equal(envelope.words[ENVELOPE_INCARNATION], "program"))
+        programs_take_request(worker, &envelope);
     else if (envelope.json_size >= OFFLOAD_BYTES)
         load_in_pool(worker, &envelope, take_large_direct);
     else

@@ -28,6 +28,9 @@ enum {
     CLOSE_POLL_MS = 2
 };
 
+/* What lua/programs.lua wakes a worker with. */
+#define TICKETS_WAIT "programs"
+
 static struct metric unstored_bytes = {"kernelgate_bus_unstored_bytes",
                                        "Events that wait to be stored in Redis."};
 static struct metric log_bytes = {"kernelgate_bus_log_bytes",
@@ -63,6 +66,12 @@ static void on_beat_answered(void *context, json_t *result, const struct failure
     }
 }
 
+static void look_for_tickets(struct bus_worker *worker)
+{
+    if (!worker->closing && worker->handlers.on_tickets)
+        worker->handlers.on_tickets(worker->context);
+}
+
 void worker_beat(struct bus_worker *worker)
 {
     if (!worker->registered || worker->leaving)
@@ -84,6 +93,7 @@ void worker_beat(struct bus_worker *worker)
     bus_call_json(worker->bus, &command, on_beat_answered, worker);
     json_decref(metrics);
     frozen_check(worker);
+    look_for_tickets(worker);
 }
 
 static void on_direct_message(void *context, const char *data, size_t size)
@@ -94,6 +104,8 @@ static void on_direct_message(void *context, const char *data, size_t size)
         worker_register(worker);
     } else if (size == 0) {
         worker_beat(worker);
+    } else if (size == strlen(TICKETS_WAIT) && memcmp(data, TICKETS_WAIT, size) == 0) {
+        look_for_tickets(worker);
     } else {
         inbox_take_direct(worker, data, size);
     }

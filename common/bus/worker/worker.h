@@ -32,7 +32,7 @@ struct open_request {
     TAILQ_ENTRY(open_request) link;            /* In the worker's list. */
     STAILQ_ENTRY(open_request) forwarded_link; /* In its session's, once it is handed back. */
     struct bus_worker *worker;
-    struct owned_session *session; /* NULL if it is for a workspace. */
+    struct owned_session *session; /* NULL for a workspace or a program. */
     char type[FRAME_WORD_SIZE];
     char gateway[RUN_ID_SIZE]; /* "." if no one waits for it. */
     int64_t number;
@@ -131,6 +131,9 @@ void worker_release(struct bus_worker *worker);
 /* inbox.c */
 void inbox_read(struct bus_worker *worker);
 void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size);
+
+/* programs.c */
+void programs_take_request(struct bus_worker *worker, const struct bus_frame *envelope);
 
 /* requests.c */
 struct open_request *request_new(struct bus_worker *worker, struct owned_session *session,

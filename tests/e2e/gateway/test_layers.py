@@ -41,6 +41,7 @@ MAY_INCLUDE = {
     "gateway/doors/notebooks": f"{DOOR} common/bus",
     "gateway/doors/openapi": DOOR,
     "gateway/doors/page": f"{DOOR} gateway/auth",
+    "gateway/doors/programs": f"{DOOR} gateway/hub",
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
     "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
@@ -60,6 +61,8 @@ MAY_INCLUDE = {
     "worker/packages": f"{BASICS} worker/launcher worker/sandbox",
     "worker/policy": f"{BASICS} worker/launcher worker/link",
     "worker/programs": f"{BASICS} worker/launcher worker/sandbox worker/volume",
+    "worker/intake": f"""{BASICS} common/bus common/bus/worker common/stream worker/launcher worker/policy
+        worker/programs""",
     "worker/streams": f"{BASICS} common/stream worker",
     "worker/commands": f"{BASICS} worker worker/launcher worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume worker/workspaces",
@@ -69,7 +72,7 @@ MAY_INCLUDE = {
         worker/launcher worker/life worker/link worker/machine worker/packages worker/policy worker/volume
         worker/workspaces""",
     "worker/service": f"""{BASICS} worker worker/checkpoint worker/commands worker/files worker/folders worker/launcher worker/policy
-        worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
+        worker/intake worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
     "cli/host": BASICS,
     "cli": f"{BASICS} common/mcp cli/host",
     "cli/run": f"{BASICS} cli cli/host",

@@ -27,7 +27,9 @@ def check(query: Query) -> Json:
     rules = {name: rule for name, rule in _NAMED_RULES.items() if name in names}
     rules["policy"] = lists.Lists.from_settings(operator).check
 
-    cell = Scan(query.shell, fields["code"], fields.get("dependencies", ()))
+    cell = Scan(query.shell, fields.get("code", ""), fields.get("dependencies", ()))
+    if "command" in fields:
+        cell.note_command(fields["command"])
     expressions = [Scan(query.shell, code, ()) for code in fields.get("user_expressions", {}).values()]
     hits: list[Problem] = []
     for scan in (cell, *expressions):

@@ -55,6 +55,11 @@ class Scan:
         self._nesting = 0
         self.tree = self._read_cell(self.code, 0)
 
+    def note_command(self, script: str) -> None:
+        """For a program that is a script for bash."""
+        self.texts += enumerate(script.split("\n"), 1)
+        self._note_script(1, script)
+
     def _read_cell(self, code: str, offset: int) -> ast.Module | None:
         """`offset` is how many of the cell's lines come before `code`."""
         blank = re.match(r"([ \t]*\r?\n)*", code)

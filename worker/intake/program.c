@@ -1,0 +1,174 @@
+/* One call on a worker: its body arrives and is checked, its cases run, and its answer goes back. */
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernelgate/json.h"
+#include "kernelgate/json_stream.h"
+#include "kernelgate/memory.h"
+#include "worker/intake/internal.h"
+#include "worker/policy/policy.h"
+#include "worker/programs/runner.h"
+
+struct running_case {
+    struct program *program;
+    LIST_ENTRY(running_case) link;
+    size_t index;
+    struct run *run;
+    struct holding core;
+};
+
+struct program *program_new(struct intake *intake, const char *ticket, const char *user, size_t cases)
+{
+    struct program *program = memory_new(sizeof *program);
+    *program = (struct program){.intake = intake, .cases = cases, .since_ms = uv_now(intake->parts.loop)};
+    snprintf(program->ticket, sizeof program->ticket, "%s", ticket);
+    snprintf(program->user, sizeof program->user, "%s", user);
+    TAILQ_INSERT_TAIL(&intake->programs, program, link);
+    intake->count++;
+    return program;
+}
+
+static void case_free(struct running_case *running)
+{
+    LIST_REMOVE(running, link);
+    holding_remove(&running->core);
+    free(running);
+}
+
+static void stop_work(struct program *program)
+{
+    policy_cancel(program->check);
+    program->check = NULL;
+    for (struct running_case *running = LIST_FIRST(&program->running), *next; running; running = next) {
+        next = LIST_NEXT(running, link);
+        runner_cancel(running->run);
+        case_free(running);
+    }
+    json_decref(program->body);
+    json_decref(program->results);
+    program->body = program->results = NULL;
+}
+
+void program_free(struct program *program)
+{
+    stop_work(program);
+    json_stream_close(program->stream);
+    TAILQ_REMOVE(&program->intake->programs, program, link);
+    program->intake->count--;
+    json_decref(program->request);
+    free(program);
+}
+
+/* Takes `value`. The program is freed when its stream has closed. */
+static void answer(struct program *program, json_t *value)
+{
+    stop_work(program);
+    program->state = PROGRAM_ANSWERED;
+    json_stream_send_last(program->stream, value);
+    json_decref(value);
+}
+
+void program_hand_back(struct program *program)
+{
+    assert(program->state == PROGRAM_ARRIVING || program->state == PROGRAM_READY);
+    answer(program, json_pack("{sb}", "again", true));
+}
+
+void program_fail(struct program *program, const struct failure *failure)
+{
+    record_program(program, program->state == PROGRAM_STARTED ? "failed" : "refused", failure);
+    answer(program, json_pack("{so}", "error", failure_to_json(failure)));
+}
+
+static void on_case_done(void *context, json_t *result, const struct failure *failure)
+{
+    struct running_case *running = context;
+    struct program *program = running->program;
+    size_t index = running->index;
+    struct failure too_large;
+    case_free(running);
+    if (result)
+        record_case(result);
+    if (failure) {
+        program_fail(program, failure);
+    } else if (program_keep_result(program, index, result, &too_large) != 0) {
+        program_fail(program, &too_large);
+    } else if (++program->ended_cases == program->cases) {
+        record_program(program, NULL, NULL);
+        answer(program, json_pack("{sO}", "results", program->results));
+    }
+    intake_advance(program->intake);
+}
+
+void program_start_case(struct program *program)
+{
+    struct intake *intake = program->intake;
+    struct running_case *running = memory_new(sizeof *running);
+    struct failure failure;
+    *running = (struct running_case){.program = program, .index = program->started_cases++};
+    running->run = runner_run(intake->runner, program->body, running->index, on_case_done, running, &failure);
+    if (!running->run) {
+        free(running);
+        program_fail(program, &failure);
+        return;
+    }
+    LIST_INSERT_HEAD(&program->running, running, link);
+    shares_add(&intake->running, &running->core, program->user, 1);
+    if (program->state == PROGRAM_READY)
+        bus_tell_started(intake->parts.bus, program->ticket);
+    program->state = PROGRAM_STARTED;
+}
+
+static void on_checked(void *context, json_t *report, const struct failure *refusal)
+{
+    struct program *program = context;
+    program->check = NULL;
+    if (refusal) {
+        program_fail(program, refusal);
+    } else {
+        program->state = PROGRAM_READY;
+        program->since_ms = uv_now(program->intake->parts.loop);
+    }
+    intake_advance(program->intake);
+}
+
+static void on_body(void *context, json_t *body)
+{
+    struct program *program = context;
+    struct policy *policy = program->intake->parts.policy;
+    struct failure failure;
+    if (program->state != PROGRAM_ARRIVING)
+        return;
+    program->body = json_incref(body);
+    if (program_apply_limits(program, &failure) != 0)
+        on_checked(program, NULL, &failure);
+    else if (policy_applies(policy, body))
+        program->check = policy_check(policy, body, on_checked, program);
+    else
+        on_checked(program, NULL, NULL);
+}
+
+static void on_stream_closed(void *context, const struct failure *failure)
+{
+    struct program *program = context;
+    struct intake *intake = program->intake;
+    program->stream = NULL;
+    if (program->state == PROGRAM_STARTED)
+        record_program(program, "cancelled", NULL);
+    program_free(program);
+    intake_advance(intake);
+}
+
+void program_accept(struct program *program, struct bus_request *request)
+{
+    static const struct json_stream_handlers handlers = {on_body, on_stream_closed};
+    const struct intake_parts *parts = &program->intake->parts;
+    program->state = PROGRAM_ARRIVING;
+    program->request = json_incref(request->body);
+    program->stream = json_stream_new(parts->loop, bus_worker_streams(parts->bus), program->user,
+                                      json_get_text(program->request, "stream"), &handlers, program);
+    bus_reply(request, json_pack("{ss}", "stream", stream_name(json_stream_base(program->stream))));
+    if (json_object_get(program->request, "body"))
+        on_body(program, json_object_get(program->request, "body"));
+}
