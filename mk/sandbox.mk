@@ -1,7 +1,7 @@
-# The two native helpers that run inside sandboxes. They are never instrumented: Python loads one of them.
+# The native helpers that run inside sandboxes. They are never instrumented: Python loads some of them.
 SANDBOX_NATIVE := worker/kernel/native
 SANDBOX_COMPILE = $(CC) -std=c11 -I. -D_GNU_SOURCE $(WARNINGS) -O2 -s -fstack-protector-strong -Wl,-z,relro,-z,now
-EMBED += $(BUILD)/worker/kernel/keeper $(BUILD)/worker/kernel/libconfine.so
+EMBED += $(addprefix $(BUILD)/worker/kernel/,keeper libconfine.so libprograms.so)
 
 $(BUILD)/worker/kernel/keeper: $(wildcard $(SANDBOX_NATIVE)/keeper/*)
 	@mkdir -p $(@D) && echo "cc $@"
@@ -10,3 +10,9 @@ $(BUILD)/worker/kernel/keeper: $(wildcard $(SANDBOX_NATIVE)/keeper/*)
 $(BUILD)/worker/kernel/libconfine.so: $(SANDBOX_NATIVE)/confine.c
 	@mkdir -p $(@D) && echo "cc $@"
 	@$(SANDBOX_COMPILE) -shared -fPIC -o $@ $<
+
+$(BUILD)/worker/kernel/libprograms.so: $(wildcard $(SANDBOX_NATIVE)/programs/*) \
+		$(addprefix $(SANDBOX_NATIVE)/,confine.c confine.h program_task.h) \
+		$(addprefix $(SANDBOX_NATIVE)/keeper/,keeper.h descendants.c supervisor.c modes.c)
+	@mkdir -p $(@D) && echo "cc $@"
+	@$(SANDBOX_COMPILE) -shared -fPIC -Wl,-Bsymbolic -o $@ $(filter %.c,$^)

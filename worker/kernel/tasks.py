@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import json
 import os
-import resource
 import shutil
 import signal
 import site
@@ -15,7 +14,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from . import server
+from . import confine, server
 from .confine.memory import hold_cells_above_limit
 from .packages import install
 
@@ -51,7 +50,7 @@ def move_runtime(old: str, new: str) -> None:
 
 def perform(task: dict[str, Any]) -> NoReturn:
     try:
-        _set_limits(task["limits"])
+        confine.set_limits(task["limits"])
         for name in os.environ.keys() - task["env"].keys():
             del os.environ[name]
         os.environ.update(task["env"])
@@ -64,14 +63,6 @@ def perform(task: dict[str, Any]) -> NoReturn:
         traceback.print_exc()
     sys.stderr.flush()
     os._exit(1)
-
-
-def _set_limits(limits: dict[str, list[int]]) -> None:
-    for name, wanted in limits.items():
-        which = getattr(resource, f"RLIMIT_{name}")
-        ceiling = resource.getrlimit(which)[1]
-        soft, hard = (value if ceiling == resource.RLIM_INFINITY else min(value, ceiling) for value in wanted)
-        resource.setrlimit(which, (soft, hard))
 
 
 def _serve(task: dict[str, Any]) -> NoReturn:

@@ -2,9 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -15,7 +13,6 @@
 enum {
     MAX_FREEZE_ROUNDS = 20,
     DYING_PATIENCE_MS = 1000,
-    MIN_ENTRY_BYTES = 1024,
     SLOW_WALK_NS = 10000000,
     SLOW_WORKSPACE_WALK_NS = 100000000 /* By the clock, since its file system may be remote. */
 };
@@ -73,21 +70,6 @@ static const struct tree_member *read_tree(struct inspection *inspection)
     return standby;
 }
 
-/* The bytes in a tmpfs of the sandbox's own; 0 where it has no mount namespace. */
-static int64_t memory_folder_bytes(const struct inspection *inspection, const char *inner, dev_t *device)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/root%s", inspection->init_pid, inner);
-    struct statvfs folder;
-    struct stat status;
-    if (inspection->init_pid == 0 || statvfs(path, &folder) != 0)
-        return 0;
-    if (device && stat(path, &status) == 0)
-        *device = status.st_dev;
-    return (int64_t)((folder.f_blocks - folder.f_bfree) * folder.f_frsize +
-                     (folder.f_files - folder.f_ffree) * MIN_ENTRY_BYTES);
-}
-
 /* The standby's copy has bounds of its own. It is listed as a root, since no sum counts those. */
 static void set_copy_apart(struct inspection *inspection)
 {
@@ -119,7 +101,7 @@ void inspect_memory(struct pool_job *job)
             largest = member->own_bytes > largest ? member->own_bytes : largest;
         }
     }
-    int64_t unmapped = memory_folder_bytes(inspection, "/dev/shm", NULL) - mapped;
+    int64_t unmapped = proc_folder_bytes(inspection->init_pid, "/dev/shm", NULL) - mapped;
     unmapped = unmapped > 0 ? unmapped : 0;
     /* The quick sum counts a page once for each fork that shares it. It can show that a sandbox is within its
      * limit, but only the slow, exact sum can show that it is over. */
@@ -197,7 +179,7 @@ void inspect_disk(struct pool_job *job)
     uint64_t started_ns = uv_hrtime();
     dev_t tmp_device = 0;
     read_tree(inspection);
-    int64_t tmp_bytes = memory_folder_bytes(inspection, "/tmp", &tmp_device);
+    int64_t tmp_bytes = proc_folder_bytes(inspection->init_pid, "/tmp", &tmp_device);
     inspection->disk_bytes = tmp_bytes + process_tree_nameless_bytes(&inspection->tree, tmp_device);
     inspection->disk_bytes += all_folders_bytes(inspection, sandbox->disk_mb * MB - inspection->disk_bytes);
     if (sandbox->quota_bytes > 0)

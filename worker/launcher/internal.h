@@ -270,6 +270,11 @@ void sandbox_take_down(struct sandbox *sandbox, const struct failure *failure);
 json_t *task_new(const struct sandbox *sandbox, const char *kind);
 json_t *task_for_kernel(const struct sandbox *sandbox);
 json_t *task_for_command(const struct sandbox *sandbox, const struct command_options *options);
+/* The variables that every process starts with. */
+json_t *task_basic_env(const struct environment *environment, const char *home, const char *tmp);
+/* Linux's own limits. A process may raise its bound on a file's size by `spare_bytes`. */
+json_t *task_limits(const struct launcher *launcher, int64_t processes, int64_t file_bytes,
+                    int64_t spare_bytes);
 int task_check_env(json_t *env, struct failure *failure);
 /* How the fork gets into the sandbox; see template.py. */
 json_t *task_entry_plan(const struct sandbox *sandbox);

@@ -90,7 +90,8 @@ int runtime_prepare(struct launcher *launcher, struct failure *failure)
     leftovers_tidy_packages(&launcher->volume_roots);
     bool done = folder_make(launcher->sandboxes, 0700) == 0 && folder_make(launcher->volumes, 0700) == 0 &&
                 folder_make(launcher->installed, 0700) == 0 && renew_folder(launcher, "template") == 0 &&
-                put_files(launcher) == 0 && (!launcher->tier->prepare || launcher->tier->prepare(launcher));
+                renew_folder(launcher, "programs") == 0 && put_files(launcher) == 0 &&
+                (!launcher->tier->prepare || launcher->tier->prepare(launcher));
     if (!done)
         return failure_set(failure, FAILURE_UNAVAILABLE, "cannot prepare %s: %s", launcher->root,
                            strerror(errno));

@@ -56,18 +56,24 @@ static void keep_caches_out_of_home(json_t *env, const char *tmp)
     json_object_set_new(env, "PYTHONDONTWRITEBYTECODE", json_string("1"));
 }
 
+json_t *task_basic_env(const struct environment *environment, const char *home, const char *tmp)
+{
+    const char *python = environment->options.python, *slash = strrchr(python, '/');
+    return json_pack(
+        "{ss ss ss ss ss ss+ so}", "HOME", home, "USER", "user", "LANG", "C.UTF-8", "SHELL", "/bin/bash",
+        "TMPDIR", tmp, "MPLCONFIGDIR", tmp, "/.matplotlib", "PATH",
+        json_sprintf("%.*s:/usr/local/bin:/usr/bin:/bin", slash ? (int)(slash - python) : 0, python));
+}
+
 static json_t *make_env(const struct sandbox *sandbox)
 {
     const char *python = sandbox->environment->options.python;
     const char *runtime = sandbox->inner.runtime, *packages = sandbox->inner.packages;
-    const char *tmp = sandbox->inner.tmp, *slash = strrchr(python, '/');
-    json_t *env =
-        json_pack("{ss ss ss ss ss ss ss}", "HOME", sandbox->inner.home, "USER", "user", "LANG", "C.UTF-8",
-                  "SHELL", "/bin/bash", "TMPDIR", tmp, "PYTHONNOUSERSITE", "1", "PYTHONPATH", runtime);
-    json_object_set_new(env, "MPLCONFIGDIR", json_sprintf("%s/.matplotlib", tmp));
-    json_object_set_new(env, "PATH",
-                        json_sprintf("%s/bin:%s/bin:%.*s:/usr/local/bin:/usr/bin:/bin", runtime, packages,
-                                     slash ? (int)(slash - python) : 0, python));
+    const char *tmp = sandbox->inner.tmp;
+    json_t *env = task_basic_env(sandbox->environment, sandbox->inner.home, tmp);
+    json_object_update_new(
+        env, json_pack("{ss ss so}", "PYTHONNOUSERSITE", "1", "PYTHONPATH", runtime, "PATH",
+                       json_sprintf("%s/bin:%s/bin:%s", runtime, packages, json_get_text(env, "PATH"))));
     if (volume_is_outside(sandbox->volume))
         keep_caches_out_of_home(env, tmp);
     if (sandbox->launcher->tier->adapt_env)
@@ -84,19 +90,24 @@ static json_t *make_env(const struct sandbox *sandbox)
     return env;
 }
 
-static json_t *make_limits(const struct sandbox *sandbox)
+json_t *task_limits(const struct launcher *launcher, int64_t processes, int64_t file_bytes,
+                    int64_t spare_bytes)
 {
     /* Outside a user namespace, Linux counts all of the worker's user's processes against RLIMIT_NPROC. */
-    json_int_t processes = sandbox->launcher->tier->counts_processes
-                               ? sandbox->processes + PROCESS_SLACK
-                               : settings_integer(sandbox->launcher->settings, "sandbox.shared_processes");
-    bool is_unbounded = volume_is_outside(sandbox->volume) && sandbox->quota_bytes == 0;
-    json_int_t file_bytes =
-        is_unbounded ? INT64_MAX / 2 : MAX(sandbox->disk_mb * MB, sandbox->quota_bytes) + MB;
-    /* The hard limit leaves room for a checkpoint, which also holds what was in memory. */
+    json_int_t stop = launcher->tier->counts_processes
+                          ? processes + PROCESS_SLACK
+                          : settings_integer(launcher->settings, "sandbox.shared_processes");
     return json_pack("{s[i i] s[i i] s[I I] s[I I]}", "CORE", 0, 0, "NOFILE", MAX_OPEN_FILES, MAX_OPEN_FILES,
-                     "NPROC", processes, processes, "FSIZE", file_bytes,
-                     file_bytes + 4 * sandbox->memory_mb * MB);
+                     "NPROC", stop, stop, "FSIZE", (json_int_t)file_bytes,
+                     (json_int_t)file_bytes + spare_bytes);
+}
+
+static json_t *make_limits(const struct sandbox *sandbox)
+{
+    bool is_unbounded = volume_is_outside(sandbox->volume) && sandbox->quota_bytes == 0;
+    int64_t file_bytes = is_unbounded ? INT64_MAX / 2 : MAX(sandbox->disk_mb * MB, sandbox->quota_bytes) + MB;
+    /* The hard limit leaves room for a checkpoint, which also holds what was in memory. */
+    return task_limits(sandbox->launcher, sandbox->processes, file_bytes, 4 * sandbox->memory_mb * MB);
 }
 
 static json_t *resolve_cwd(const struct sandbox *sandbox, const char *cwd)

@@ -8,6 +8,8 @@
 #include "worker/launcher/launcher.h"
 #include "worker/launcher/thread_pool.h"
 
+struct environment;
+
 struct tier {
     const char *name;
     bool confines;         /* Code reaches only the paths that it was granted. */
@@ -37,6 +39,13 @@ struct tier {
     bool (*plan_entry)(const struct sandbox *sandbox, json_t *plan, int *fd);
     /* Changes the variables that processes start with, before the session's own are added. */
     void (*adapt_env)(const struct sandbox *sandbox, json_t *env);
+
+    /*
+     * Programs. Adds to the plan of a slot's template its paths, and how its forks shut themselves in; see
+     * worker/kernel/programs/template.py. `folder` is the slot's own. Returns the start of its command.
+     */
+    json_t *(*plan_programs)(const struct environment *environment, const char *folder, json_t *plan,
+                             json_t *env);
 
     /* Measuring and signalling. Each runs on one of the watchdog's threads, as the job of an inspection. */
     pool_callback *measure_memory, *measure_disk;

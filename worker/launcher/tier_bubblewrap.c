@@ -144,6 +144,21 @@ static bool plan_entry(const struct sandbox *sandbox, json_t *plan, int *fd)
     return *fd >= 0;
 }
 
+static json_t *plan_programs(const struct environment *environment, const char *folder, json_t *plan,
+                             json_t *env)
+{
+    json_t *carried = json_array();
+    for (size_t i = 0; i < json_array_size(environment->shared_paths); i++) {
+        const char *path = json_string_value(json_array_get(environment->shared_paths, i));
+        if (cwd_is_in_own_folders(path) || path_is_within(path, "/dev/shm"))
+            ADD_STRINGS(carried, path);
+    }
+    json_object_update_new(plan, json_pack("{ss ss ss ss so}", "home", INNER_HOME, "tmp", "/tmp", "runtime",
+                                           INNER_RUNTIME, "filter", "session", "carried", carried));
+    const struct launcher *launcher = environment->launcher;
+    return bubblewrap_programs_command(launcher->tier_program, launcher->runtime, environment->shared_paths);
+}
+
 const struct tier tier_bubblewrap = {
     .name = "bubblewrap",
     .confines = true,
@@ -156,6 +171,7 @@ const struct tier tier_bubblewrap = {
     .resolve_path = resolve_path,
     .build = build,
     .plan_entry = plan_entry,
+    .plan_programs = plan_programs,
     .measure_memory = inspect_memory,
     .measure_disk = inspect_disk,
     .kill_processes = kill_tree,

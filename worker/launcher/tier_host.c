@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
 static bool lay_out(struct sandbox *sandbox)
@@ -45,13 +46,43 @@ static bool plan_landlock_entry(const struct sandbox *sandbox, json_t *plan, int
     return true;
 }
 
-static void adapt_landlock_env(const struct sandbox *sandbox, json_t *env)
+static void add_landlock_env(const char *runtime, bool with_site, json_t *env)
 {
-    const char *runtime = sandbox->inner.runtime;
-    json_object_set_new(env, "PYTHONPATH",
-                        json_sprintf("%s/kernelgate_kernel/landlock_site:%s", runtime, runtime));
+    if (with_site)
+        json_object_set_new(env, "PYTHONPATH",
+                            json_sprintf("%s/kernelgate_kernel/landlock_site:%s", runtime, runtime));
     /* git gives up on a file that exists but may not be read. */
     json_object_set_new(env, "GIT_CONFIG_NOSYSTEM", json_string("1"));
+}
+
+static void adapt_landlock_env(const struct sandbox *sandbox, json_t *env)
+{
+    add_landlock_env(sandbox->inner.runtime, true, env);
+}
+
+static json_t *plan_programs(const struct environment *environment, const char *folder, json_t *plan,
+                             json_t *env)
+{
+    json_object_update_new(plan, json_pack("{ss+ ss+ ss}", "home", folder, "/home", "tmp", folder, "/tmp",
+                                           "runtime", environment->launcher->runtime));
+    return json_array();
+}
+
+static json_t *plan_landlock_programs(const struct environment *environment, const char *folder, json_t *plan,
+                                      json_t *env)
+{
+    const char *runtime = environment->launcher->runtime;
+    json_t *command = plan_programs(environment, folder, plan, env);
+    struct confinement confinement = {0};
+    confinement_grant(&confinement, json_get_text(plan, "home"), INNER_HOME, ACCESS_WRITE);
+    confinement_grant(&confinement, json_get_text(plan, "tmp"), "/tmp", ACCESS_WRITE);
+    json_object_update_new(plan,
+                           json_pack("{ss so}", "filter", "session", "grants",
+                                     landlock_grants(&confinement, runtime, environment->shared_paths)));
+    confinement_free(&confinement);
+    /* It shows in sys.path, and only newer Pythons need it. */
+    add_landlock_env(runtime, strverscmp(environment->python_version, "3.14") >= 0, env);
+    return command;
 }
 
 /* It has no network, because Landlock cannot tell a public address from a private one. */
@@ -64,6 +95,7 @@ const struct tier tier_landlock = {
     .build = sandbox_on_built,
     .plan_entry = plan_landlock_entry,
     .adapt_env = adapt_landlock_env,
+    .plan_programs = plan_landlock_programs,
     .measure_memory = inspect_memory,
     .measure_disk = inspect_disk,
     .kill_processes = kill_tree,
@@ -75,6 +107,7 @@ const struct tier tier_none = {
     .lay_out = lay_out,
     .resolve_path = resolve_path,
     .build = sandbox_on_built,
+    .plan_programs = plan_programs,
     .measure_memory = inspect_memory,
     .measure_disk = inspect_disk,
     .kill_processes = kill_tree,

@@ -185,6 +185,20 @@ json_t *bubblewrap_command(const struct confinement *confinement, const char *bw
     return argv;
 }
 
+json_t *bubblewrap_programs_command(const char *bwrap, const char *runtime, const json_t *shared)
+{
+    json_t *argv = begin_command(bwrap, false);
+    char etc[PATH_MAX];
+    snprintf(etc, sizeof etc, "%s/etc", runtime);
+    ADD_STRINGS(argv, "--die-with-parent", "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_NET_ADMIN",
+                "--cap-add", "CAP_SETPCAP");
+    ADD_STRINGS(argv, "--dir", "/tmp", "--dir", INNER_HOME, "--bind", etc, "/etc", "--ro-bind", runtime,
+                INNER_RUNTIME);
+    add_shared(argv, shared);
+    ADD_STRINGS(argv, "--remount-ro", "/etc", "--remount-ro", "/dev", "--remount-ro", "/");
+    return argv;
+}
+
 json_t *bubblewrap_probe_command(const char *bwrap)
 {
     json_t *argv = begin_command(bwrap, false), *shared = confinement_shared_paths(NULL);

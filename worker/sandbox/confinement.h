@@ -47,7 +47,12 @@ int confinement_write_etc(const char *folder);
 /* The command that builds and holds the sandbox. It expects `mount_fds` as descriptors 3 and up. */
 json_t *bubblewrap_command(const struct confinement *confinement, const char *bwrap, const char *runtime,
                            const json_t *shared);
-/* A command that succeeds only where that one would. */
+/*
+ * The start of the command for the template of programs. That is process 1 of a root with nothing writable,
+ * and keeps the capabilities with which it gives each run mounts and a network of its own.
+ */
+json_t *bubblewrap_programs_command(const char *bwrap, const char *runtime, const json_t *shared);
+/* A command that succeeds only where those would. */
 json_t *bubblewrap_probe_command(const char *bwrap);
 /* Pairs of a path and a kind of access, for worker/kernel/confine/. */
 json_t *landlock_grants(const struct confinement *confinement, const char *runtime, const json_t *shared);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,7 +13,8 @@
 #include "kernelgate/memory.h"
 
 enum {
-    PATH_SIZE = 64
+    PATH_SIZE = 64,
+    MIN_ENTRY_BYTES = 1024
 };
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -109,6 +112,20 @@ char proc_state(pid_t pid, pid_t thread)
     if (!name_end || !name_end[1])
         return 'X';
     return name_end[2];
+}
+
+int64_t proc_folder_bytes(pid_t pid, const char *inner, dev_t *device)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/root%s", pid, inner);
+    struct statvfs folder;
+    struct stat status;
+    if (pid == 0 || statvfs(path, &folder) != 0)
+        return 0;
+    if (device && stat(path, &status) == 0)
+        *device = status.st_dev;
+    return (int64_t)((folder.f_blocks - folder.f_bfree) * folder.f_frsize +
+                     (folder.f_files - folder.f_ffree) * MIN_ENTRY_BYTES);
 }
 
 int proc_oom_score(pid_t pid)

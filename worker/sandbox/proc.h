@@ -26,6 +26,8 @@ int64_t proc_family_cpu_ms(pid_t pid);
 bool proc_is_sleeping(pid_t pid);
 /* That thread's letter, as ps shows it: R if it runs or waits for a CPU, S asleep, T stopped, X gone. */
 char proc_state(pid_t pid, pid_t thread);
+/* The bytes in the tmpfs that it has at `inner`, and that one's device if asked for. 0 if `pid` is. */
+int64_t proc_folder_bytes(pid_t pid, const char *inner, dev_t *device);
 int proc_oom_score(pid_t pid);
 void proc_set_oom_score(pid_t pid, int score);
 

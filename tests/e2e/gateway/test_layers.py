@@ -50,6 +50,7 @@ MAY_INCLUDE = {
     "worker": BASICS,
     "worker/kernel/native": "",
     "worker/kernel/native/keeper": "",
+    "worker/kernel/native/programs": "worker/kernel/native worker/kernel/native/keeper",
     "worker/machine": BASICS,
     "worker/life": f"{BASICS} worker/machine",
     "worker/sandbox": BASICS,
@@ -60,9 +61,9 @@ MAY_INCLUDE = {
     "worker/link": f"{BASICS} worker/kernel/native worker/launcher",
     "worker/packages": f"{BASICS} worker/launcher worker/sandbox",
     "worker/policy": f"{BASICS} worker/launcher worker/link",
-    "worker/programs": f"{BASICS} worker/launcher worker/sandbox worker/volume",
     "worker/intake": f"""{BASICS} common/bus common/bus/worker common/stream worker/launcher worker/policy
         worker/programs""",
+    "worker/programs": f"{BASICS} worker/kernel/native worker/launcher worker/sandbox worker/volume",
     "worker/streams": f"{BASICS} common/stream worker",
     "worker/commands": f"{BASICS} worker worker/launcher worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume worker/workspaces",

@@ -1,7 +1,9 @@
 """The steps that shut a process in. Each raises OSError if it fails, and then nothing may run."""
 
+import contextlib
 import ctypes
 import os
+import resource
 import stat
 import threading
 from collections.abc import Iterable
@@ -81,20 +83,37 @@ def keep_to_cpus(count: str, pinning_filter: bytes | None) -> None:
         load_filter(pinning_filter)
 
 
-def restrict_paths(grants: Iterable[tuple[str, str]]) -> None:
-    """Leaves only these paths reachable, each with the named kind of access. Missing ones are passed over."""
+def set_limits(limits: dict[str, list[int]]) -> None:
+    for name, wanted in limits.items():
+        which = getattr(resource, f"RLIMIT_{name}")
+        ceiling = resource.getrlimit(which)[1]
+        soft, hard = (value if ceiling == resource.RLIM_INFINITY else min(value, ceiling) for value in wanted)
+        resource.setrlimit(which, (soft, hard))
+
+
+def landlock_rules(grants: Iterable[tuple[str, str]]) -> tuple[int, int, list[tuple[str, int]]]:
+    """The rights and scopes that this Linux can govern, and each path's rights. A missing path counts as a folder."""
     version = _call("landlock_version")
     handled = _RIGHTS_BY_VERSION[min(version, 3)]
-    scopes = _SCOPE_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE_VERSION else 0
-    ruleset = _call("landlock_create", ctypes.c_uint64(handled), ctypes.c_uint64(scopes))
+    rules = []
     for path, access in grants:
+        rights = _RIGHTS[access] & handled
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            if not stat.S_ISDIR(os.stat(path).st_mode):
+                rights &= _RIGHTS_ON_FILES
+        rules.append((path, rights))
+    return handled, _SCOPE_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE_VERSION else 0, rules
+
+
+def restrict_paths(grants: Iterable[tuple[str, str]]) -> None:
+    """Leaves only these paths reachable, each with the named kind of access. Missing ones are passed over."""
+    handled, scopes, rules = landlock_rules(grants)
+    ruleset = _call("landlock_create", ctypes.c_uint64(handled), ctypes.c_uint64(scopes))
+    for path, rights in rules:
         try:
             fd = os.open(path, os.O_PATH)
         except (FileNotFoundError, PermissionError):
             continue
-        rights = _RIGHTS[access] & handled
-        if not stat.S_ISDIR(os.fstat(fd).st_mode):
-            rights &= _RIGHTS_ON_FILES
         _call("landlock_allow", ruleset, fd, ctypes.c_uint64(rights))
         os.close(fd)
     _call("landlock_enforce", ruleset)

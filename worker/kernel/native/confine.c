@@ -1,4 +1,6 @@
 /* The system calls that ../confine/ needs and Python lacks. Each returns -1 and sets errno on failure. */
+#include "confine.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -80,7 +82,6 @@ int confine_drop_capabilities(void)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
-/* With `supervised`, returns the descriptor on which held calls arrive. */
 int confine_filter(void *program, int size, int supervised)
 {
     struct sock_fprog filter = {(unsigned short)(size / sizeof(struct sock_filter)), program};

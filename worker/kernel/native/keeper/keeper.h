@@ -23,6 +23,9 @@ enum {
  * one of `writable`, which ends with NULL. */
 void supervise_call(int listener, char *const *writable);
 
+/* Kills and collects every process beneath this one, and returns how many there were. */
+int descendants_end(void);
+
 bool modes_is_call(int number);
 /* Carries out a held chmod. Returns 0 or an errno. */
 int modes_change(int listener, const struct seccomp_notif *call, char *const *writable);

@@ -1,12 +1,10 @@
 #include "keeper.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -30,29 +28,6 @@ static bool reap_children(void)
         report(text);
     }
     return pid == 0;
-}
-
-/* We are a subreaper, so each generation that dies hands us the next. */
-static void end_descendants(void)
-{
-    do {
-        FILE *children = fopen("/proc/thread-self/children", "re");
-        if (!children)
-            return;
-        char word[16];
-        while (fscanf(children, "%15s", word) == 1) {
-            pid_t pid = (pid_t)strtol(word, NULL, 10);
-            pid_t group = getpgid(pid);
-            /* A whole group dies at once, so it cannot outbreed us. */
-            if (group > 1 && group != getpgrp())
-                kill(-group, SIGKILL);
-            kill(pid, SIGKILL);
-        }
-        fclose(children);
-        waitpid(-1, NULL, __WALL);
-        while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
-            continue;
-    } while (errno != ECHILD);
 }
 
 static int keep(int listener, char *const *writable)
@@ -80,8 +55,7 @@ static int keep(int listener, char *const *writable)
         else if (watched[2].revents != 0)
             watched[2].fd = -1;
     }
-    errno = 0;
-    end_descendants();
+    descendants_end();
     return 0;
 }
 
@@ -100,8 +74,7 @@ static int network(char **arguments)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (network_connect(arguments) != 0) {
-        errno = 0;
-        end_descendants();
+        descendants_end();
         return 1;
     }
     report("ready");

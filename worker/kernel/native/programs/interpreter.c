@@ -1,0 +1,214 @@
+/*
+ * Does what Python's own main does with a file. It is C so that no frame of ours lies beneath the program's,
+ * where a traceback or the recursion limit would show it. Only calls that every Python from 3.10 has are
+ * used, so they are declared here, and one build serves them all.
+ */
+#include "programs.h"
+
+#include <link.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct object object;
+
+struct method {
+    const char *name;
+    object *(*call)(object *self, object *const *arguments, ssize_t count);
+    int flags;
+    const char *documentation;
+};
+
+enum {
+    METH_FASTCALL = 0x80,
+    PY_FILE_INPUT = 257,
+    FLUSH_FAILED_STATUS = 120
+};
+
+extern object *PyExc_SystemExit, *PyExc_KeyboardInterrupt;
+object *PyCMethod_New(struct method *method, object *self, object *module, object *class);
+object *PyDict_GetItem(object *dict, object *key);
+object *PyDict_GetItemString(object *dict, const char *key);
+int PyDict_DelItemString(object *dict, const char *key);
+void PyErr_Clear(void);
+int PyErr_ExceptionMatches(object *type);
+void PyErr_Fetch(object **type, object **value, object **traceback);
+void PyErr_NormalizeException(object **type, object **value, object **traceback);
+object *PyErr_Occurred(void);
+void PyErr_Print(void);
+void PyErr_Restore(object *type, object *value, object *traceback);
+void PyErr_WriteUnraisable(object *where);
+long PyLong_AsLong(object *number);
+object *PyObject_CallFunctionObjArgs(object *callable, ...);
+object *PyObject_CallMethod(object *self, const char *name, const char *format, ...);
+object *PyObject_CallNoArgs(object *callable);
+int PyObject_IsTrue(object *value);
+object *PyObject_Vectorcall(object *callable, object *const *arguments, size_t count, object *names);
+object *PyRun_FileExFlags(FILE *file, const char *name, int start, object *globals, object *locals,
+                          int closes, void *flags);
+object *PySys_GetObject(const char *name);
+void Py_DecRef(object *value);
+void Py_IncRef(object *value);
+int Py_EnterRecursiveCall(const char *where);
+void Py_LeaveRecursiveCall(void);
+object *PyModule_GetDict(object *module);
+int Py_FinalizeEx(void);
+
+static struct {
+    const struct plan *plan;
+    int worker;
+    object *parts;                    /* By name; see _hand_over in template.py. */
+    object *hidden, *reveal, *import; /* For programs_import_hook. */
+    unsigned long long libraries;
+} state;
+
+static object *part(const char *name)
+{
+    return PyDict_GetItemString(state.parts, name);
+}
+
+/* Takes `result`. An error counts as false. */
+static bool is_true(object *result)
+{
+    bool answer = result && PyObject_IsTrue(result) > 0;
+    Py_DecRef(result);
+    PyErr_Clear();
+    return answer;
+}
+
+static int note_libraries(struct dl_phdr_info *library, size_t size, void *count)
+{
+    *(unsigned long long *)count = library->dlpi_adds;
+    return 1;
+}
+
+static unsigned long long libraries_loaded(void)
+{
+    unsigned long long count = 0;
+    dl_iterate_phdr(note_libraries, &count);
+    return count;
+}
+
+static void flush_stream(const char *name)
+{
+    object *stream = PySys_GetObject(name);
+    if (stream)
+        Py_DecRef(PyObject_CallMethod(stream, "flush", NULL));
+    PyErr_Clear();
+}
+
+/* Returns the exit status, or minus the signal to die of. */
+static int run_file(void)
+{
+    object *main = PyDict_GetItemString(part("modules"), "__main__");
+    object *globals = PyModule_GetDict(main), *type, *value, *traceback;
+    Py_IncRef(
+        main); /* Python never lets go of it after a SystemExit, which orders the finalisers differently. */
+    FILE *file = fopen(state.plan->script, "rbe");
+    if (!file)
+        abort();
+    Py_DecRef(PyRun_FileExFlags(file, state.plan->script, PY_FILE_INPUT, globals, globals, true, NULL));
+    bool is_exit = PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_SystemExit);
+    int status = !PyErr_Occurred() ? 0 : PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) ? -SIGINT : 1;
+    PyErr_Fetch(&type, &value, &traceback);
+    flush_stream("stderr");
+    flush_stream("stdout");
+    if (type) {
+        PyErr_NormalizeException(&type, &value, &traceback);
+        object *plain = PyObject_CallFunctionObjArgs(part("foresee_exit"), value, NULL);
+        int foreseen = plain ? (int)PyLong_AsLong(plain) : -1;
+        PyErr_Clear();
+        PyErr_Restore(type, value, traceback);
+        if (is_exit && foreseen >= 0) {
+            PyErr_Clear();
+            return foreseen;
+        }
+        PyErr_Print(); /* For any other SystemExit, this shuts Python down and does not return. */
+    }
+    PyDict_DelItemString(globals, "__file__");
+    PyErr_Clear();
+    PyDict_DelItemString(globals, "__cached__");
+    PyErr_Clear();
+    Py_DecRef(main);
+    return status;
+}
+
+/* The first two steps of Python's shutdown. It finds nothing left to do in them if it goes on to run. */
+static void await_threads_and_call_atexit(void)
+{
+    object *threading = PyDict_GetItemString(part("modules"), "threading");
+    if (threading)
+        Py_DecRef(PyObject_CallMethod(threading, "_shutdown", NULL));
+    if (PyErr_Occurred())
+        PyErr_WriteUnraisable(threading);
+    Py_DecRef(PyObject_CallNoArgs(part("call_atexit")));
+    PyErr_Clear();
+}
+
+static object *serve(object *self, object *const *arguments, ssize_t count)
+{
+    if (!is_true(PyObject_CallNoArgs(part("settle")))) {
+        fputs("the template could not be made ready\n", stderr);
+        _exit(1);
+    }
+    state.libraries = libraries_loaded();
+    slot_serve(state.plan, state.worker);
+
+    Py_LeaveRecursiveCall(); /* This call would count towards the program's limit. */
+    int status = run_file();
+    await_threads_and_call_atexit();
+    bool is_done =
+        libraries_loaded() == state.libraries && is_true(PyObject_CallNoArgs(part("may_skip_shutdown")));
+    if (is_done) {
+        fflush(NULL);
+    } else {
+        is_true(PyObject_CallNoArgs(part("prepare_shutdown")));
+        if (Py_FinalizeEx() < 0 && status >= 0)
+            status = FLUSH_FAILED_STATUS;
+    }
+    if (status < 0) {
+        signal(-status, SIG_DFL);
+        kill(getpid(), -status);
+        status = 128 - status;
+    }
+    if (is_done)
+        _exit(status);
+    exit(status);
+}
+
+/* A function for sys.excepthook, which Python calls when no frame is left. It never returns. */
+object *programs_server(const struct plan *plan, int worker, object *parts)
+{
+    static struct method method = {"serve", serve, METH_FASTCALL};
+    state.plan = plan;
+    state.worker = worker;
+    state.parts = parts;
+    return PyCMethod_New(&method, NULL, NULL, NULL);
+}
+
+static object *find_and_load(object *self, object *const *arguments, ssize_t count)
+{
+    if (count > 0 && PyDict_GetItem(state.hidden, arguments[0])) {
+        object *module = PyObject_Vectorcall(state.reveal, arguments, 1, NULL);
+        if (!module || PyObject_IsTrue(module))
+            return module;
+        Py_DecRef(module);
+    }
+    Py_LeaveRecursiveCall();
+    object *module = PyObject_Vectorcall(state.import, arguments, (size_t)count, NULL);
+    if (Py_EnterRecursiveCall("") == 0)
+        return module;
+    Py_DecRef(module);
+    return NULL;
+}
+
+/* Stands in for importlib's `import`. For a name in `hidden` it first tries `reveal`, which may give None. */
+object *programs_import_hook(object *hidden, object *reveal, object *import)
+{
+    static struct method method = {"_find_and_load", find_and_load, METH_FASTCALL};
+    state.hidden = hidden;
+    state.reveal = reveal;
+    state.import = import;
+    return PyCMethod_New(&method, NULL, NULL, NULL);
+}
