@@ -20,6 +20,7 @@ json_t *offers_describe(const struct worker *worker)
     for (int format = checkpoints_newest_format(); format >= 1; format--)
         json_array_append_new(formats, json_integer(format));
     json_object_set_new(offers, "checkpoint_format", formats);
+    json_object_set_new(offers, "programs", launcher_environments(worker->launcher));
     if (settings_flag(worker->settings, "worker.takes_any_tier"))
         json_object_set_new(offers, "sandbox", json_pack("[s s s]", "none", "landlock", "bubblewrap"));
     return json_pack("{ss ss so}", "sandbox", tier, "python", launcher_python_version(worker->launcher),

@@ -10,6 +10,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/services.h"
 #include "worker/folders/folders.h"
+#include "worker/intake/intake.h"
 #include "worker/launcher/launcher.h"
 #include "worker/policy/policy.h"
 #include "worker/service/offers.h"
@@ -24,6 +25,7 @@ enum {
 
 struct service {
     struct worker worker;
+    struct intake *intake; /* NULL unless the worker's bus is open. */
     uv_signal_t signals[2];
     struct deferred closer; /* So that no part is closed from inside one of its own callbacks. */
     uv_timer_t redis_poll;  /* While a stop waits for Redis to confirm checkpoints. */
@@ -72,7 +74,7 @@ static void on_redis_poll(uv_timer_t *timer)
 static void on_close_due(struct deferred *closer)
 {
     struct service *service = CONTAINER_OF(closer, struct service, closer);
-    if (service->closing || service->worker.allocated_sessions > 0)
+    if (service->closing || service->worker.allocated_sessions > 0 || !intake_is_empty(service->intake))
         return;
     struct worker *worker = &service->worker;
     if (worker->bus && folders_await_redis(worker->folders) &&
@@ -81,6 +83,7 @@ static void on_close_due(struct deferred *closer)
         return;
     }
     service->closing = true;
+    intake_stop(service->intake);
     workspaces_stop(service->worker.workspaces);
     if (service->worker.bus)
         bus_worker_close(service->worker.bus, close_parts);
@@ -112,6 +115,7 @@ static void drain(struct worker *worker, double timeout_s)
     worker->draining = true;
     worker->drain_ends_ms = (int64_t)uv_now(worker->loop) + (int64_t)(timeout_s * 1000);
     bus_worker_drain(worker->bus);
+    intake_drain(CONTAINER_OF(worker, struct service, worker)->intake, (uint64_t)(timeout_s * 1000));
     table_each(&worker->sessions, move_session, NULL);
     for (struct session *frozen = TAILQ_FIRST(&worker->frozen); frozen;
          frozen = TAILQ_NEXT(frozen, frozen_order))
@@ -175,6 +179,21 @@ static void on_workspace_request(void *context, const char *user, struct bus_req
     calls_receive_for_workspace(context, user, request);
 }
 
+static void on_tickets(void *context)
+{
+    intake_look(((struct service *)context)->intake);
+}
+
+static void on_program(void *context, const char *ticket, struct bus_request *request)
+{
+    intake_receive(((struct service *)context)->intake, ticket, request);
+}
+
+static void on_intake_empty(void *service)
+{
+    stop_when_empty(service);
+}
+
 static void on_stored(void *context, struct bus_session *session)
 {
     events_stored(session->data);
@@ -224,6 +243,8 @@ static void on_launcher_ready(void *context, const struct failure *problem)
                                                         .on_frozen_unwanted = on_frozen_unwanted,
                                                         .on_request = on_request,
                                                         .on_workspace_request = on_workspace_request,
+                                                        .on_tickets = on_tickets,
+                                                        .on_program = on_program,
                                                         .on_stored = on_stored,
                                                         .on_fenced = on_fenced,
                                                         .on_drain = on_drain,
@@ -243,8 +264,13 @@ static void on_launcher_ready(void *context, const struct failure *problem)
     workspaces_offer(worker->workspaces, info);
     worker->bus = bus_worker_open(worker->loop, worker->settings, info, &handlers, service, &failure);
     json_decref(info);
-    if (!worker->bus)
+    if (!worker->bus) {
         give_up(service, &failure);
+        return;
+    }
+    service->intake =
+        intake_start(&(struct intake_parts){worker->loop, worker->settings, worker->launcher, worker->policy,
+                                            worker->bus, on_intake_empty, service});
 }
 
 /* A store that refuses this worker would cost every session at its first stop. One that is away may return.
