@@ -112,7 +112,7 @@ void run_on_template_lost(struct run *run, const char *reason);
 /* Notes the limit unless it has an earlier one, and kills the run. LIMIT_NONE does nothing. */
 void run_pass_limit(struct run *run, enum limit limit);
 /* The same, for what is not the program's doing. */
-void run_fail(struct run *run, const struct failure *failure);
+void run_give_up(struct run *run, const struct failure *failure);
 void run_finish_if_over(struct run *run);
 
 /* watch.c */

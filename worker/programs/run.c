@@ -119,7 +119,7 @@ void run_pass_limit(struct run *run, enum limit limit)
     stop(run);
 }
 
-void run_fail(struct run *run, const struct failure *failure)
+void run_give_up(struct run *run, const struct failure *failure)
 {
     if (!run->failure)
         run->failure = (struct failure *)memory_copy(failure, sizeof *failure);
@@ -223,7 +223,7 @@ static void on_file_refused(struct run *run, const char *text)
                                : FAILURE_UNAVAILABLE,
                 "the file \"%.200s\" could not be written: %s",
                 json_string_value(json_array_get(run->file_names, (size_t)said[INDEX])), strerror(error));
-    run_fail(run, &failure);
+    run_give_up(run, &failure);
 }
 
 void run_on_report(struct run *run, const char *text)
@@ -237,7 +237,7 @@ void run_on_report(struct run *run, const char *text)
         on_file_refused(run, text);
     } else if (text_starts_with(text, "failed ")) {
         failure_set(&failure, FAILURE_UNAVAILABLE, "the program's sandbox %s", text);
-        run_fail(run, &failure);
+        run_give_up(run, &failure);
     }
 }
 
@@ -251,7 +251,7 @@ void run_on_template_lost(struct run *run, const char *reason)
     else
         failure_set(&failure, FAILURE_UNAVAILABLE, "the program's sandbox was lost");
     run->stage = RUN_OVER;
-    run_fail(run, &failure);
+    run_give_up(run, &failure);
     end(run);
 }
 

@@ -114,7 +114,7 @@ static void check_time(struct run *run)
         struct failure failure;
         failure_set(&failure, FAILURE_UNAVAILABLE,
                     "the worker's host was too busy to give the program a CPU");
-        run_fail(run, &failure);
+        run_give_up(run, &failure);
     }
 }
 
