@@ -43,6 +43,7 @@ MAY_INCLUDE = {
     "gateway/doors/page": f"{DOOR} gateway/auth",
     "gateway/doors/programs": f"{DOOR} gateway/hub",
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
+    "gateway/doors/sandbox_fusion": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
     "gateway/doors/workspaces": f"{DOOR} common/bus gateway/hub",
