@@ -20,8 +20,9 @@ from .errors import (
 )
 from .files import AsyncWorkspace
 from .models import CellError, Event, FileEntry, Prompt, Result, Skipped
-from .options import Mount, RunOptions, SessionOptions
+from .options import Mount, Program, ProgramOptions, RunOptions, SessionOptions
 from .pool import AsyncPool
+from .programs import ProgramResult
 from .sync_client import Client, Pool, Session, Workspace
 
 __all__ = [
@@ -45,6 +46,9 @@ __all__ = [
     "NotFound",
     "PolicyViolation",
     "Pool",
+    "Program",
+    "ProgramOptions",
+    "ProgramResult",
     "Prompt",
     "RateLimited",
     "Result",

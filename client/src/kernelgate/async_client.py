@@ -13,8 +13,9 @@ from .errors import Conflict
 from .execution import Tools
 from .files import AsyncWorkspace
 from .models import Prompt
-from .options import SessionOptions, check_session_options
+from .options import Program, ProgramOptions, SessionOptions, check_session_options
 from .pool import AsyncPool
+from .programs import CONCURRENCY, ProgramResult, Programs, make_call
 from .web import Web
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class AsyncClient:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._connection = Connection(self.url, headers, reconnect_timeout_s)
         self._web = Web(self.url, headers)
+        self._programs = Programs(self._web, reconnect_timeout_s)
 
     async def __aenter__(self) -> AsyncClient:
         return self
@@ -78,6 +80,38 @@ class AsyncClient:
         check_session_options(options)
         functions = _by_name(tools)
         return AsyncPool(size, lambda: self._start(None, functions, options))
+
+    async def run(self, program: str | Program, **options: Unpack[ProgramOptions]) -> ProgramResult:
+        """Runs a whole program as `python FILE` would, in a sandbox of its own and with no session."""
+        return (await self._programs.run(make_call(program, options)))[0]
+
+    async def run_cases(
+        self, program: str | Program, stdins: Iterable[str], **options: Unpack[ProgramOptions]
+    ) -> list[ProgramResult]:
+        """Runs a program once for each input, in one call."""
+        return await self._programs.run(make_call(program, options, stdins))
+
+    async def map(
+        self,
+        programs: Iterable[str | Program],
+        *,
+        concurrency: int = CONCURRENCY,
+        **options: Unpack[ProgramOptions],
+    ) -> list[ProgramResult]:
+        """Runs many programs, `concurrency` calls at a time, and returns their results in the same order."""
+        calls = (make_call(program, options) for program in programs)
+        return [results[0] for results in await self._programs.map(calls, concurrency)]
+
+    async def map_cases(
+        self,
+        jobs: Iterable[tuple[str | Program, Iterable[str]]],
+        *,
+        concurrency: int = CONCURRENCY,
+        **options: Unpack[ProgramOptions],
+    ) -> list[list[ProgramResult]]:
+        """The same for pairs of a program and its inputs, each run as by `run_cases`."""
+        calls = (make_call(program, options, stdins) for program, stdins in jobs)
+        return await self._programs.map(calls, concurrency)
 
     async def sessions(self) -> list[dict[str, Any]]:
         return await self._web.get_pages("/v1/sessions", "sessions")

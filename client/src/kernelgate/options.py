@@ -52,6 +52,22 @@ class RunOptions(TypedDict, total=False):
     client: Mapping[str, Any]
 
 
+class ProgramOptions(TypedDict, total=False):
+    stdin: str
+    files: Mapping[str, bytes | str]
+    fetch: Sequence[str]
+    timeout_s: float
+    memory_mb: float
+    environment: str
+
+
+class Program(ProgramOptions, total=False):
+    """A program with options of its own. It has either `code`, which is Python, or `command`, which is bash."""
+
+    code: str
+    command: str
+
+
 def check_session_options(options: SessionOptions) -> None:
     known = {name: name for name in SessionOptions.__annotations__}
     _warn_of_unknown(options, known | {name: f'limits={{"{name}": …}}' for name in LIMITS})
@@ -60,6 +76,10 @@ def check_session_options(options: SessionOptions) -> None:
 
 def check_run_options(options: RunOptions) -> None:
     _warn_of_unknown(options, {name: name for name in RunOptions.__annotations__})
+
+
+def check_program_options(options: Iterable[str]) -> None:
+    _warn_of_unknown(options, {name: name for name in Program.__annotations__})
 
 
 def _warn_of_unknown(names: Iterable[str], spellings: Mapping[str, str]) -> None:

@@ -13,9 +13,17 @@ from .async_session import AsyncSession
 from .execution import Callbacks, OnEvent, OnOutput, OnPrompt
 from .files import AsyncFiles, AsyncWorkspace
 from .models import FileEntry, MimeBundle, Prompt, Result, Skipped
-from .options import RunOptions, SessionOptions, check_run_options, check_session_options
+from .options import (
+    Program,
+    ProgramOptions,
+    RunOptions,
+    SessionOptions,
+    check_run_options,
+    check_session_options,
+)
 from .pool import AsyncPool
 from .portal import Errands, Portal
+from .programs import CONCURRENCY, ProgramResult, make_call
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -235,6 +243,38 @@ class Client:
     def pool(self, size: int, *, tools: HostTools = (), **options: Unpack[SessionOptions]) -> Pool:
         """Up to `size` sessions for parallel work, each started when it is first needed."""
         return Pool(self._portal, self._inner.pool(size, tools=tools, **options))
+
+    def run(self, program: str | Program, **options: Unpack[ProgramOptions]) -> ProgramResult:
+        """Runs a whole program as `python FILE` would, in a sandbox of its own and with no session."""
+        return self._portal.call(self._inner._programs.run(make_call(program, options)))[0]
+
+    def run_cases(
+        self, program: str | Program, stdins: Iterable[str], **options: Unpack[ProgramOptions]
+    ) -> list[ProgramResult]:
+        """Runs a program once for each input, in one call."""
+        return self._portal.call(self._inner._programs.run(make_call(program, options, stdins)))
+
+    def map(
+        self,
+        programs: Iterable[str | Program],
+        *,
+        concurrency: int = CONCURRENCY,
+        **options: Unpack[ProgramOptions],
+    ) -> list[ProgramResult]:
+        """Runs many programs, `concurrency` calls at a time, and returns their results in the same order."""
+        calls = [make_call(program, options) for program in programs]
+        return [results[0] for results in self._portal.call(self._inner._programs.map(calls, concurrency))]
+
+    def map_cases(
+        self,
+        jobs: Iterable[tuple[str | Program, Iterable[str]]],
+        *,
+        concurrency: int = CONCURRENCY,
+        **options: Unpack[ProgramOptions],
+    ) -> list[list[ProgramResult]]:
+        """The same for pairs of a program and its inputs, each run as by `run_cases`."""
+        calls = [make_call(program, options, stdins) for program, stdins in jobs]
+        return self._portal.call(self._inner._programs.map(calls, concurrency))
 
     def sessions(self) -> list[dict[str, Any]]:
         return self._portal.call(self._inner.sessions())

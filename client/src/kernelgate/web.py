@@ -45,6 +45,8 @@ class Web:
             headers=self._headers,
             # No limit on reading: a write may wait for a person's approval.
             timeout=httpx.Timeout(None, connect=10),
+            # Programs wait in the server's queue, each on a connection, and must not hold up other calls.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
             # The system's authorities, which the WebSocket trusts; httpx would use only certifi's.
             verify=ssl.create_default_context(),
             trust_env=not is_local(self._url),

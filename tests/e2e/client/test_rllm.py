@@ -136,3 +136,47 @@ print(isinstance(tool, CodeTool), tool.json["function"]["name"], tool(code="6 * 
         [sys.executable, "-c", program], cwd=tmp_path, env=clean_environment(variables)
     )
     assert output == b"True mine 42\n" and live_sessions(stack, token) == []
+
+
+AS_PROGRAMS = [
+    "x = 5",
+    "print('é', end=''); {'b': [1.5, None], 'a': (b'', {2, 1}, 1j)}",
+    "import sys, json\nsys.setrecursionlimit(5000)\nif __name__ == '__main__':\n    print(json.dumps(gcd(4, 6)))",
+    "print(np.arange(3) * 2)\nlist(range(2000))",
+    "'hidden' ;",
+    "repr = None\n'text'",
+    "class Last:\n    def __del__(self): print('gone')\nlast = Last()",
+    "if True:\n    return floor(5.5)",
+    "print('before', end='')\nwhile True: pass",
+]
+AS_SESSIONS = [
+    "print('before'); 1 / 0",
+    "Counter('a' * 3 + string.ascii_letters)",
+    "np.float64(1) / 0",
+    "print(1 is 1)",
+    "inf",
+    "def (",
+    "!echo shell",
+    "display(1)",
+    "print('__file__' in globals())",
+    "sys.stderr.write('value: 1')",
+    "raise SystemExit(0)",
+    "pd.Series([1]).sum().item()",
+    "random.random() < 2",
+]
+
+
+@pytest.mark.parametrize("code", AS_PROGRAMS + AS_SESSIONS)
+def test_stateless_calls_are_programs_only_where_the_result_is_a_sessions(stack, token, make_tool, code):
+    def call(**options):
+        output = make_tool(stateless=True, **options)(code, timeout=1 if "while True" in code else 60)
+        return vars(output) | {"metadata": output.metadata | {"usage": sorted(output.metadata["usage"])}}
+
+    def cells_run():
+        user = stack.http_as(token).get("/v1/me").json()["user"]
+        records = stack.http.get("/v1/audit", params={"limit": 20}).json()["records"]
+        return [record for record in records if record["user"] == user and record.get("session")]
+
+    result = call()
+    assert bool(cells_run()) == (code in AS_SESSIONS)
+    assert result == call(labels={"any option": "asks for a session"})

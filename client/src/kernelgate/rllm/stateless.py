@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-PRELUDE = """\
+STANDARD_NAMES = """\
 import bisect, collections, copy, datetime, functools, heapq, io, itertools, math, operator
 import os, random, re, string, sys
 from bisect import bisect_left, bisect_right, insort
@@ -21,6 +21,9 @@ from re import search as re_search
 from string import ascii_lowercase, ascii_uppercase
 from time import time
 from typing import Any, Callable, Deque, Dict, Generator, Iterable, Iterator, List, Optional, Set, Tuple, Union
+"""
+PRELUDE = f"""\
+{STANDARD_NAMES}
 import numpy as np
 import pandas as pd
 get_ipython().display_formatter.formatters["text/plain"].max_seq_length = 0  # A cut list would parse too.

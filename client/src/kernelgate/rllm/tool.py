@@ -16,6 +16,7 @@ from ..errors import Conflict, KernelgateError, NotFound
 from ..models import Result
 from ..options import SessionOptions, check_session_options
 from ..sync_client import Client, Session
+from .shortcut import try_as_program
 from .stateless import PRELUDE, allow_return, as_object
 
 if TYPE_CHECKING:
@@ -59,9 +60,21 @@ class Sandboxes:
     def __reduce__(self) -> tuple[Any, ...]:
         return Sandboxes, (*self._address, self._options)
 
-    def start(self) -> Session:
+    def _connect(self) -> Client:
         with self._lock:
-            client = self._client = self._client or Client(*self._address)
+            self._client = self._client or Client(*self._address)
+            return self._client
+
+    def run_alone(self, code: str, timeout_s: float) -> Result:
+        # A program has none of a session's options.
+        if not self._options and (result := try_as_program(self._connect(), code, timeout_s)):
+            return result
+        with self.start() as session:
+            session.run(PRELUDE).check()
+            return session.run(code, timeout_s=timeout_s, interactive=False)
+
+    def start(self) -> Session:
+        client = self._connect()
         for pause_s in START_PAUSES_S:
             try:
                 return client.session(**self._options)
@@ -100,7 +113,7 @@ class Sandboxes:
 
 
 class KernelgateTool(CodeTool):
-    """Runs code in `n_sandboxes` sessions that keep their variables, or in a new one each time if `stateless`.
+    """Runs code in `n_sandboxes` sessions that keep their variables, or in a new sandbox each time if `stateless`.
 
     One object may be called from many threads. Sessions start on first use. A pickled or deep copy has the same
     settings, the token among them, and sessions of its own.
@@ -144,7 +157,7 @@ class KernelgateTool(CodeTool):
             # Models send null or "5" too, and null must not mean that there is no limit.
             timeout = TIMEOUT_S if timeout is None else float(timeout)
             if self.stateless:
-                return self._describe(self._run_alone(code, timeout))
+                return self._describe(self._sandboxes.run_alone(allow_return(code), timeout))
             return self._run_in_slot(self._choose_slot(kwargs.get("id")), code, timeout)
         except (KernelgateError, TypeError, ValueError, OverflowError) as error:
             # The arguments come from a model, which must be told about bad ones too.
@@ -156,11 +169,6 @@ class KernelgateTool(CodeTool):
     def _choose_slot(self, chosen: int | None) -> int:
         with self._turn_lock:
             return (next(self._turns) if chosen is None else int(chosen)) % self.n_sandboxes
-
-    def _run_alone(self, code: str, timeout: float) -> Result:
-        with self._sandboxes.start() as session:
-            session.run(PRELUDE).check()
-            return session.run(allow_return(code), timeout_s=timeout, interactive=False)
 
     def _run_in_slot(self, slot: int, code: str, timeout: float) -> KernelgateOutput:
         session = self._sandboxes.get(slot)
