@@ -8,7 +8,7 @@
 #include "worker/module.h"
 
 enum {
-    MAX_MODULES = 4
+    MAX_MODULES = 5
 };
 
 struct worker {

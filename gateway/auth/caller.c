@@ -141,12 +141,6 @@ int access_check(const struct caller *caller, const struct request_type *type, c
                     "This token needs approval, so it can change a workspace only through a session.");
         return failure_hint(failure, "Create a session on the workspace, and use that session's files.");
     }
-    if (caller->approval && type->approval == APPROVAL_IMPOSSIBLE) {
-        failure_set(failure, FAILURE_FORBIDDEN,
-                    "This token needs approval, and `%s` has no session in which a person could give it.",
-                    type->name);
-        return failure_hint(failure, "Run the code in a session, or with POST /v1/execute.");
-    }
     if (caller->session[0] != '\0' && type->makes_copy)
         return failure_set(failure, FAILURE_FORBIDDEN, "A token tied to one session cannot make another.");
     if (caller->delegated && type->asks_person)

@@ -13,6 +13,7 @@
 #include <sys/param.h>
 
 #include "gateway/hub/internal.h"
+#include "gateway/hub/program_approval.h"
 #include "gateway/hub/program_check.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/journal.h"
@@ -30,7 +31,8 @@ enum {
 };
 
 enum program_state {
-    PROGRAM_REFUSED,  /* Its failure is reported in the next loop turn. */
+    PROGRAM_REFUSED, /* Its failure is reported in the next loop turn. */
+    PROGRAM_UNAPPROVED,
     PROGRAM_UNQUEUED, /* Redis or the workers are away. It is tried at each tick, for a while. */
     PROGRAM_QUEUED,
     PROGRAM_SENT, /* To the worker that took its ticket, which has yet to reply. */
@@ -53,6 +55,7 @@ struct hub_program {
     json_t *request; /* For the worker: {id, by, cases, fallback_timeout_s}. */
     json_t *body;    /* The fields of `run`. */
     struct holding open, open_bytes;
+    struct program_approval *approval;
 
     char number[24]; /* A new one for each worker, so that an earlier one's words are ignored. */
     struct bus_ticket ticket;
@@ -101,9 +104,11 @@ static void stop_adding(struct hub_program *program)
     program->adding = NULL;
 }
 
-/* Takes the call away from the queue or the worker that has it. */
+/* Takes the call away from the person, the queue or the worker that has it. */
 static void withdraw(struct hub_program *program)
 {
+    program_approval_cancel(program->approval);
+    program->approval = NULL;
     stop_adding(program);
     if (has_ticket(program))
         bus_drop_ticket(program->hub->bus, &program->ticket);
@@ -492,6 +497,16 @@ static int admit(struct hub_program *program, const struct caller *caller, json_
     return 0;
 }
 
+static void on_decided(void *context, const struct failure *refusal)
+{
+    struct hub_program *program = context;
+    program->approval = NULL;
+    if (refusal)
+        fail(program, refusal);
+    else
+        enqueue(program);
+}
+
 struct hub_program *hub_run_program(struct hub *hub, const struct caller *caller, json_t *request,
                                     uint64_t start_within_ms, const struct hub_program_handlers *handlers,
                                     void *context)
@@ -510,6 +525,12 @@ struct hub_program *hub_run_program(struct hub *hub, const struct caller *caller
     }
     if (start_within_ms > 0)
         uv_timer_start(&program->timer, on_deadline, start_within_ms, 0);
-    enqueue(program);
+    if (!caller->approval)
+        enqueue(program);
+    else if ((program->approval =
+                  program_approval_ask(hub, caller, program->body, on_decided, program, &failure)))
+        enter(program, PROGRAM_UNAPPROVED);
+    else
+        refuse(program, &failure);
     return program;
 }

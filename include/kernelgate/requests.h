@@ -31,6 +31,7 @@ enum request_approval {
     APPROVAL_QUESTION,   /* A person says yes to its handler's `approval_question` (worker/module.h). */
     APPROVAL_IN_QUEUE,   /* It is accepted, and the session's queue asks when its turn comes. */
     APPROVAL_OF_OPTIONS, /* Risky options are withheld until a person approves them with the first code. */
+    APPROVAL_BEFOREHAND, /* It has no session, so the gateway first asks in one that it makes. */
     APPROVAL_IMPOSSIBLE, /* It has no session in which to ask, so a token that needs approval is refused. */
 };
 

@@ -2,10 +2,12 @@
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/json_stream.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 #include "worker/intake/internal.h"
 #include "worker/policy/policy.h"
 #include "worker/programs/runner.h"
@@ -133,6 +135,30 @@ static void on_checked(void *context, json_t *report, const struct failure *refu
     intake_advance(program->intake);
 }
 
+/* A program's Python files are its code too: a test runner, for one, has no other. */
+static int start_check(struct program *program, struct failure *failure)
+{
+    json_t *request = json_copy(program->body), *modules = json_object(), *content;
+    const char *path;
+    size_t bytes = 0;
+    json_object_foreach(json_object_get(program->body, "files"), path, content)
+    {
+        const char *suffix = strrchr(path, '.');
+        if (text_equal(suffix, ".py")) {
+            json_object_set(modules, path, content);
+            bytes += json_string_length(content) / 4 * 3;
+        }
+    }
+    json_object_set_new(request, "modules", modules);
+    if (bytes <= CODE_MAX_BYTES)
+        program->check = policy_check(program->intake->parts.policy, request, on_checked, program);
+    json_decref(request);
+    if (program->check)
+        return 0;
+    return failure_set(failure, FAILURE_TOO_LARGE,
+                       "The operator's policy can check at most %d bytes of .py files.", CODE_MAX_BYTES);
+}
+
 static void on_body(void *context, json_t *body)
 {
     struct program *program = context;
@@ -141,11 +167,10 @@ static void on_body(void *context, json_t *body)
     if (program->state != PROGRAM_ARRIVING)
         return;
     program->body = json_incref(body);
-    if (program_apply_limits(program, &failure) != 0)
+    if (program_apply_limits(program, &failure) != 0 ||
+        (policy_applies(policy, body) && start_check(program, &failure) != 0))
         on_checked(program, NULL, &failure);
-    else if (policy_applies(policy, body))
-        program->check = policy_check(policy, body, on_checked, program);
-    else
+    else if (!program->check)
         on_checked(program, NULL, NULL);
 }
 

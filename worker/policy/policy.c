@@ -158,7 +158,8 @@ bool policy_applies(const struct policy *policy, const json_t *request)
 struct policy_check *policy_check(struct policy *policy, const json_t *request, policy_callback *callback,
                                   void *argument)
 {
-    static const char *const names[] = {"code", "command", "rules", "dependencies", "user_expressions"};
+    static const char *const names[] = {"code",  "command",      "modules",
+                                        "rules", "dependencies", "user_expressions"};
     struct policy_check *check = memory_new(sizeof(*check));
     *check = (struct policy_check){.fields = json_pack("{sO*}", "operator", policy->operator_rules),
                                    .callback = callback,

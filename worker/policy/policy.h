@@ -31,8 +31,9 @@ void policy_free(struct policy *policy);
 /* Whether an `execute` needs a check: it is a dry run, names `rules`, or the operator has a policy. */
 bool policy_applies(const struct policy *policy, const json_t *request);
 /*
- * Reads the request's code or command, rules, dependencies and user_expressions. Checks follow the completion
- * rule in deferred.h, and end in the order in which they were made.
+ * Reads the request's code or command, modules (Python files: each path, with base64), rules, dependencies
+ * and user_expressions. Checks follow the completion rule in deferred.h, and end in the order in which they
+ * were made.
  */
 struct policy_check *policy_check(struct policy *policy, const json_t *request, policy_callback *callback,
                                   void *argument);

@@ -1,5 +1,7 @@
 """Checks code without running it: syntax, the operator's lists, named rules, and what it would install."""
 
+import base64
+import importlib.util
 from collections.abc import Callable, Iterable
 
 from ..registry import Json, Query, Refusal, handler
@@ -13,6 +15,15 @@ Rule = Callable[[Scan], Iterable[tuple[int | None, str]]]
 
 _NAMED_RULES: dict[str, Rule] = {**codebox.RULES, "saved_tool": lists.check_saved_tool}
 _PRESETS = {"codebox": list(codebox.RULES)}
+
+
+def _decode_module(path: str, content: str) -> str:
+    try:
+        return importlib.util.decode_source(base64.b64decode(content))
+    except (SyntaxError, ValueError, LookupError):
+        raise Refusal(
+            "policy", f"{path[:200]} is not Python text in base64, so it cannot be checked"
+        ) from None
 
 
 @handler("check")
@@ -36,6 +47,11 @@ def check(query: Query) -> Json:
         for name, rule in rules.items():
             found = dict.fromkeys(rule(scan))
             hits += [Problem(line, message, name) for line, message in found]
+    for path, content in fields.get("modules", {}).items():
+        scan = Scan(query.shell, _decode_module(path, content), ())
+        for name, rule in rules.items():
+            found = dict.fromkeys(rule(scan))
+            hits += [Problem(line, f"{message} (in {path})", name) for line, message in found]
     problems = cell.syntax_errors + hits
     if len(problems) > MAX_PROBLEMS:
         rest = len(problems) - MAX_PROBLEMS + 1
