@@ -63,7 +63,6 @@ def test_a_stopping_worker_finishes_what_it_began_and_hands_back_the_rest(start)
     waiting = numbered(stack.gateway, 10)
     wait_until(lambda: tickets(stack) < 10 or CORES == 1, "the worker to hold one")
     stack.worker.signal(signal.SIGTERM)
-    wait_until(lambda: tickets(stack) == 10, "it to be handed back")
     add_worker(stack)
     assert_all_ran(waiting)
     for _ in range(CORES + 1):

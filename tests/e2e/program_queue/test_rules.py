@@ -165,7 +165,7 @@ def test_a_token_that_needs_approval_waits_for_a_person(stack, decision):
         f"/v1/sessions/{prompt['session']}/answer",
         {"prompt": prompt["prompt"], "value": decision != "no"},
     )
-    assert stack.http_as(agent["token"]).post(path, json=answer).status_code == 403
+    assert stack.http_as(agent["token"]).post(path, json=answer | {"value": True}).status_code == 403
     assert metric(stack.gateway, "programs_waiting") == 1
     if decision == "leave":
         call.leave()
