@@ -1,4 +1,4 @@
-"""Clients with as little overhead as Python allows, for Jupyter's protocol and for the native one."""
+"""Clients with as little overhead as Python allows, for Jupyter's protocol, the native socket, REST and MCP."""
 
 import collections
 import http.client
@@ -164,3 +164,52 @@ class NativeKernel(Kernel):
     def close(self):
         self.request("close")
         self._socket.close()
+
+
+class HttpKernel(Kernel):
+    """One connection that is kept alive, as the SDKs keep theirs. It is for cells that show nothing."""
+
+    def __init__(self, server):
+        self._connection = http.client.HTTPConnection(urlsplit(server.url).netloc, timeout=TIMEOUT_S)
+        self._headers = {"Authorization": f"Bearer {server.token}", "Content-Type": "application/json"}
+        self.session = uuid.uuid4().hex
+        self._call("POST", "/v1/sessions", {"session": self.session})
+
+    def _call(self, method, path, message=None, headers=None):
+        body = message and json.dumps(message).encode()
+        self._connection.request(method, path, body, self._headers | (headers or {}))
+        response = self._connection.getresponse()
+        body = response.read()
+        assert response.status < 300, body
+        return body
+
+    def close(self):
+        self._call("DELETE", f"/v1/sessions/{self.session}")
+        self._connection.close()
+
+
+class RestKernel(HttpKernel):
+    def run(self, code):
+        result = json.loads(self._call("POST", f"/v1/sessions/{self.session}/execute", {"code": code}))
+        assert result["status"] == "ok", result
+
+
+class McpKernel(HttpKernel):
+    VERSION = "2026-07-28"
+    META = {
+        "io.modelcontextprotocol/protocolVersion": VERSION,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    HEADERS = {
+        "Accept": "application/json, text/event-stream",
+        "MCP-Protocol-Version": VERSION,
+        "Mcp-Method": "tools/call",
+        "Mcp-Name": "execute_code",
+    }
+
+    def run(self, code):
+        arguments = {"code": code, "session": self.session}
+        params = {"name": "execute_code", "arguments": arguments, "_meta": self.META}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        reply = json.loads(self._call("POST", "/mcp", message, self.HEADERS).rpartition(b"\ndata: ")[2])
+        assert not reply["result"]["isError"], reply

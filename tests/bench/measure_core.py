@@ -3,8 +3,9 @@
 import contextlib
 import multiprocessing
 import time
+from concurrent.futures import ThreadPoolExecutor
 
-from .drivers import JupyterKernel, NativeKernel
+from .drivers import JupyterKernel, McpKernel, NativeKernel, RestKernel
 from .timing import elapsed_ms, family_pss_mb, median, percentile
 
 PERSON_S = 0.2
@@ -46,6 +47,23 @@ def first_result(subject):
 
 def first_plot(subject):
     return [_start_ms(subject, PLOT, "image/png", 5)]
+
+
+def many_at_once(subject, sessions=100):
+    """Until the last has its first result. None is closed before then."""
+
+    def start(_):
+        kernel = subject.start()
+        assert kernel.run("1 + 1")
+        return kernel
+
+    time.sleep(2)  # What the last measure closed is still being cleared away.
+    with ThreadPoolExecutor(sessions) as pool:
+        begun = time.perf_counter()
+        kernels = list(pool.map(start, range(sessions)))
+        taken_ms = (time.perf_counter() - begun) * 1000
+        list(pool.map(lambda kernel: kernel.close(), kernels))
+    return [taken_ms]
 
 
 def round_trip(subject):
@@ -160,18 +178,18 @@ def beside_images(subject):
 HIGHER = {"higher_is_better": True}
 MEASURES = {
     # First, while no earlier measure's logs are expiring.
-    idle_memory: [("memory of an idle session", "MB", {"times": 5})],
-    first_result: [("create to first result", "ms", {"times": 30})],
+    idle_memory: [("memory of an idle session", "MB", {"times": 7})],
+    first_result: [("create to first result", "ms", {"times": 60})],
     first_plot: [("create to first pandas plot", "ms", {"times": 5})],
     round_trip: [
         ("round trip, back to back, p50", "ms", {"times": 5}),
         ("round trip, back to back, p99", "ms", {}),
     ],
-    paced_round_trip: [("round trip, 200 ms apart", "ms", {})],
+    paced_round_trip: [("round trip, 200 ms apart", "ms", {"times": 2.5})],
     first_byte: [("first printed byte", "ms", {"times": 25})],
-    short_lines: [("200,000 short lines", "ms", {"times": 4})],
+    short_lines: [("200,000 short lines", "ms", {"times": 6})],
     bulk_output: [("20 MB of output", "MB/s", {"times": 2, **HIGHER})],
-    cell_rate: [("cells a second, 8 sessions", "/s", {"times": 6, **HIGHER})],
+    cell_rate: [("cells a second, 8 sessions", "/s", {"times": 7, **HIGHER})],
     beside_flood: [
         ("small cell beside a flood, p50", "ms", {"at_most": 20}),
         ("small cell beside a flood, p99", "ms", {}),
@@ -180,15 +198,25 @@ MEASURES = {
         ("small cell beside 10 MB images, p50", "ms", {"at_most": 20}),
         ("small cell beside 10 MB images, p99", "ms", {}),
     ],
+    # Last, since Jupyter's hundred kernels push much out of the caches.
+    many_at_once: [("100 sessions at once, to their first results", "ms", {"times": 20})],
 }
 
 # A machine's speed wanders, so the servers take turns at these, and the median round counts.
-ROUNDS = dict.fromkeys([round_trip, bulk_output, cell_rate], 3)
+ROUNDS = dict.fromkeys([round_trip, paced_round_trip, bulk_output, cell_rate], 3)
 
 
 def _take_in_turns(take, subjects):
     rounds = [[take(subject) for subject in subjects] for _ in range(ROUNDS.get(take, 1))]
     return [list(map(median, zip(*takes, strict=True))) for takes in zip(*rounds, strict=True)]
+
+
+def _measure_http_doors(bench, stack):
+    subjects = [Subject(driver, stack, stack.processes) for driver in (NativeKernel, RestKernel, McpKernel)]
+    [native_ms], *others = _take_in_turns(paced_round_trip, subjects)
+    for door, [taken_ms] in zip(("REST", "MCP"), others, strict=True):
+        bench.record(f"round trip, 200 ms apart ({door})", taken_ms, "ms")
+        bench.record(f"the same, over the native socket's ({door})", taken_ms / native_ms, "×", at_most=1.25)
 
 
 def measure(bench):
@@ -203,3 +231,4 @@ def measure(bench):
             for door, values in zip(ours, our_values, strict=True):
                 for (name, unit, target), value, peer_value in zip(figures, values, peer_values, strict=True):
                     bench.record(f"{name} ({door})", value, unit, peer=peer_value, **target)
+        _measure_http_doors(bench, stack)

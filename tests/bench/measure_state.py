@@ -61,6 +61,19 @@ def standby_cost_percent(stack):
     return median(100 * (1 - evenness() / evenness(recovery=False)) for _ in range(3))
 
 
+def rewrite_cpu_ms(stack, **options):
+    """The kernel's processor time for a cell that writes to every page of 400 MB."""
+    with NativeKernel(stack, **options) as kernel:
+        kernel.run("import time, numpy as np\narray = np.ones(50_000_000)")
+
+        def once():
+            time.sleep(1)  # Long enough for a new standby each time.
+            [(_, result)] = kernel.run("begun = time.process_time()\narray += 1\ntime.process_time() - begun")
+            return float(result["text/plain"]) * 1000
+
+        return median(once() for _ in range(7))
+
+
 def jupyter_start_ms(jupyter):
     def start():
         begun = time.perf_counter()
@@ -133,6 +146,9 @@ def measure(bench):
     with bench.stack() as stack:
         bench.record("back in service after a segfault", recovery_ms(stack), "ms", at_most=50)
         bench.record("the standby's cost to a tight loop", standby_cost_percent(stack), "%", at_most=15)
+        rewrite_ms, plain_ms = rewrite_cpu_ms(stack), rewrite_cpu_ms(stack, recovery=False)
+        bench.record("a cell that rewrites 400 MB, processor time", rewrite_ms, "ms")
+        bench.record("the same, over that with no standby", rewrite_ms / plain_ms, "×")
         for request, taken_ms in small_session_ms(stack).items():
             bench.record(f"{request} a small session, against a start", taken_ms, "ms", peer=peer_ms, times=2)
         measure_gigabyte(bench, stack)
