@@ -1,13 +1,18 @@
 # The Python package that runs inside the sandbox.
 KERNEL_SOURCES := $(sort $(shell find worker/kernel -name '*.py'))
-EMBED += $(KERNEL_SOURCES) $(BUILD)/worker/kernel/libstandby.so
+EMBED += $(KERNEL_SOURCES) $(BUILD)/worker/kernel/libstandby.so $(BUILD)/worker/kernel/libprint.so
 LINT_STEPS += lint-kernel
 
-# Python loads this, so it is built without the sanitizers.
+# Python loads these, so they are built without the sanitizers.
+KERNEL_LIBRARY = $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fPIC -shared -Wl,-z,now -o $@ $(filter %.c,$^)
+
 $(BUILD)/worker/kernel/libstandby.so: $(addprefix worker/kernel/native/,standby.c standby_orders.h orphan.c orphan.h seal.c seal.h)
 	@mkdir -p $(@D) && echo "cc $<"
-	@$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fPIC -shared -Wl,-z,now -o $@ $(filter %.c,$^) \
-		$(shell pkg-config --cflags --libs libseccomp)
+	@$(KERNEL_LIBRARY) $(shell pkg-config --cflags --libs libseccomp)
+
+$(BUILD)/worker/kernel/libprint.so: worker/kernel/native/print.c
+	@mkdir -p $(@D) && echo "cc $<"
+	@$(KERNEL_LIBRARY)
 
 # Much of IPython has no annotations, and the shell inherits from it.
 .PHONY: lint-kernel

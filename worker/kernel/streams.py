@@ -15,13 +15,17 @@ import sys
 import termios
 import threading
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 _FLOOD_WRITES = 1000
 _RIVAL_WRITER_WAIT_S = 0.1
 _UNBUFFERED = 2  # stdio's _IONBF
 _builtin_print = print
-_write = os.write
+
+_library = ctypes.PyDLL(str(Path(__file__).with_name("libprint.so")))
+_library.print_make.restype = ctypes.py_object
+_print_whole = _library.print_make(*map(ctypes.py_object, (print, vars(sys), __name__)))
 
 
 class Outlet(NamedTuple):
@@ -132,9 +136,10 @@ class TextStream(io.TextIOBase):
         except TypeError:
             raise TypeError(f"write() argument must be str, not {type(text).__name__}") from None
         self.writes += 1
-        if self.writes == _FLOOD_WRITES and builtins.print is _builtin_print:
-            builtins.print = _print_whole
         buffer = self.buffer
+        if self.writes == _FLOOD_WRITES and self is sys.stdout and builtins.print is _builtin_print:
+            _library.print_aim(*map(ctypes.py_object, (self, buffer, buffer.order)), buffer.fd)
+            builtins.print = _print_whole
         written = 0
         if buffer.order.last is buffer.outlet and data:
             try:
@@ -168,28 +173,6 @@ class TextStream(io.TextIOBase):
 
     def close(self) -> None:
         """Stays open, like its buffer."""
-
-
-def _print_whole(*values: object, **options: Any) -> None:
-    """Stands in for print() during a flood: one system call for each line, where print() makes two or more."""
-    stream = sys.stdout
-    if options or type(stream) is not TextStream:
-        _builtin_print(*values, **options)
-        return
-    line = f"{values[0]!s}\n" if len(values) == 1 else " ".join(map(str, values)) + "\n"
-    buffer = stream.buffer
-    if line.isascii() and buffer.order.last is buffer.outlet:
-        # write(2) as stream.write() would call it, less the cost of getting there.
-        try:
-            written = _write(buffer.fd, line.encode())
-        except OSError as error:
-            if error.errno is None:
-                raise
-            written = 0
-        if written == len(line):
-            return
-        line = line[written:]
-    stream.write(line)
 
 
 def unbuffer_c_stdout() -> None:

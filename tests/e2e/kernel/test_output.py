@@ -34,6 +34,25 @@ def test_order_holds_in_a_flood(shared):
     assert shared.value("print") == "<function print(*args, sep=' ', end='\\n', file=None, flush=False)>"
 
 
+def test_print_does_the_same_in_a_flood(session):
+    prints = """
+print(); print(1, None, 'é🙂'); print('a\\udc80', 'b\\0'); print('x' * 5000); print(1, 2, sep='-', end='!')
+print(Named(), Named()); print(print('inner'))
+with contextlib.redirect_stdout(io.StringIO()) as kept: print('kept')
+try: print(Broken())
+except ZeroDivisionError: print(kept.getvalue())
+os.close(1); print('back')
+"""
+    session.run(
+        "import contextlib, io, os, pickle\n"
+        "class Broken: __str__ = lambda self: 1 / 0\n"
+        "class Named: __str__ = lambda self: 'named'"
+    )
+    flooded = session.run(f"for _ in range(1000): print()\n{prints}\npickle.loads(pickle.dumps(print))")
+    assert flooded.stdout == "\n" * 1000 + session.run(prints).stdout
+    assert "_print_whole" in flooded.result
+
+
 @pytest.mark.parametrize(
     ("code", "expected"),
     [
