@@ -5,13 +5,14 @@ C call that makes it (`list.extend(map(...))`), and an unfinished frame is compl
 """
 
 import array
+import contextlib
 import json
 import os
 import select
 import socket
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import wire
@@ -67,6 +68,14 @@ class Channel:
             self._unsent, self._sent = memoryview(frame), []
             self._flush()
 
+    @contextlib.contextmanager
+    def between_frames(self) -> Iterator[None]:
+        """Within this, the caller may write a whole frame to the socket itself."""
+        with self._order.lock:
+            self._order.last = self._order.control
+            self._flush()
+            yield
+
     def _flush(self) -> None:
         while (sent := sum(self._sent)) < len(self._unsent):
             self._sent.extend(map(self.socket.send, [self._unsent[sent:]]))
@@ -81,6 +90,12 @@ class Channel:
             finally:
                 self._stop_reading()
         return bool(self._requests)
+
+    def await_input(self, timeout_ms: int) -> bool:
+        """Whether anything has arrived by then. It is left unread."""
+        poller = select.poll()  # Another thread may be using ours.
+        poller.register(self.socket, select.POLLIN)
+        return bool(self._requests or self._received or poller.poll(timeout_ms))
 
     def next_request(self, timeout_s: float | None = None) -> Json | None:
         """None if the time ran out. With a timeout it may also give up early."""

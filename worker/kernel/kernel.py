@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
@@ -98,7 +99,8 @@ class Kernel:
             timeout_s = self._standby.due_in_s()
             if timeout_s == 0:
                 must_rebuild = bool(renewal.libraries_in_use())
-                if waking := self._standby.refresh([*self._kept_fds, *loop.own_fds()], must_rebuild):
+                is_idle = not (self._rebuild_is_due or loop.has_work() or threading.active_count() > 1)
+                if waking := self._standby.refresh([*self._kept_fds, *loop.own_fds()], must_rebuild, is_idle):
                     self.channel.disconnect()
                     if waking.is_sealed_copy:
                         self._become_saver(waking.control)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 _MADV_COLLAPSE = 25  # Since Linux 6.1. Where it fails, forks are only slower.
 _HUGE_PAGE = 2 << 20
+_LEAST_HEAP = 128 << 10
+
+heap: list[int] = []  # The start and the end of each range of addresses that holds the template's objects.
 
 
 def gather_into_huge_pages() -> None:
@@ -15,7 +18,9 @@ def gather_into_huge_pages() -> None:
     for words in map(str.split, Path("/proc/self/smaps").read_text().splitlines()):
         if not words[0].endswith(":"):
             start, end = (int(address, 16) for address in words[0].split("-"))
-        # Libraries reserve buffers that they may never touch; collapsing those would fill them.
-        elif words[0] == "Anonymous:" and int(words[1]) * 1024 >= max((end - start) // 2, _HUGE_PAGE):
-            for page in range(start + -start % _HUGE_PAGE, end - _HUGE_PAGE + 1, _HUGE_PAGE):
-                madvise(page, _HUGE_PAGE, _MADV_COLLAPSE)
+        elif words[0] == "Anonymous:" and (used := int(words[1]) * 1024) >= _LEAST_HEAP:
+            heap.extend((start, end))
+            # Libraries reserve buffers that they may never touch; collapsing those would fill them.
+            if used >= (end - start) // 2:
+                for page in range(start + -start % _HUGE_PAGE, end - _HUGE_PAGE + 1, _HUGE_PAGE):
+                    madvise(page, _HUGE_PAGE, _MADV_COLLAPSE)

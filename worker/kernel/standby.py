@@ -1,6 +1,7 @@
 """When to fork a sleeping copy of the kernel, which takes over if a later cell kills this one."""
 
 import _imp
+import _signal  # type: ignore[import-not-found]  # As in interrupts.py.
 import contextlib
 import ctypes
 import gc
@@ -10,11 +11,11 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import takeover
+from . import pages, takeover
 from .channel import Channel
 
 BUDGET_SHARE = 1 / 20  # Of the elapsed time.
@@ -22,13 +23,18 @@ BUDGET_BURST = 25  # Forks.
 _COST_FACTOR = 3  # The old copy's exit, and the next cell's page faults, each cost about as much as the fork.
 _PROMOTED, _THREAD_BUSY, _SEALED_COPY = 0, -2, -3
 _BUSY_TRIES = 4
+_LINGER_MS = (
+    3  # Before a fork, which would compete for a CPU with the cell's `done` on its way to the client.
+)
+_COPIED_AHEAD_S = 30.0  # How long an idle kernel keeps the pages that it has copied for its next cell.
 _RETRY_S = (0.02, 30.0)  # First and longest.
 _IDLE_IN = {("threading", "wait"), ("selectors", "select"), ("concurrent.futures.thread", "_worker")}
 
 _library = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so")))
 if _library.orphan_install() != 0:  # At import, which is before any preloaded library registers its own.
     raise MemoryError("cannot register the standby's fork handlers")
-_fork, _after_fork = _library.standby_fork, ctypes.pythonapi.PyOS_AfterFork_Child
+_fork, _refresh = _library.standby_fork, _library.standby_refresh
+_after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
 
 forking = False  # Tells fork hooks that this is no child of the user's.
 
@@ -36,6 +42,21 @@ forking = False  # Tells fork hooks that this is no child of the user's.
 class Waking(NamedTuple):
     control: socket.socket  # To the worker.
     is_sealed_copy: bool  # Otherwise this is the standby itself, and now the kernel.
+
+
+class _Refresh(ctypes.Structure):
+    """See native/refresh.c."""
+
+    _fields_ = (
+        ("control", ctypes.c_int),
+        ("rebuilds", ctypes.c_bool),
+        ("may_sleep", ctypes.c_bool),
+        ("heap", ctypes.POINTER(ctypes.c_size_t)),
+        ("heap_count", ctypes.c_int),
+        ("copied_ahead", ctypes.c_bool),
+        ("made_at", ctypes.c_double),
+        ("socket", ctypes.c_int),
+    )
 
 
 class Standby:
@@ -47,51 +68,62 @@ class Standby:
         self._forks_left = float(BUDGET_BURST)
         self._counted_at = 0.0
         self._seconds_per_fork = 0.1
+        self._has_forked = False
+        self._expects_cell = False  # Many sessions run only one, so it takes a second to expect a third.
 
     def note_change(self) -> None:
         """The state has moved on from the standby's."""
         if self.enabled:
             self._due_at = self._counted_at + (1 - self._forks_left) * self._seconds_per_fork
             self._retry_s = _RETRY_S[0]
+            self._expects_cell = self._has_forked
 
     def due_in_s(self) -> float | None:
         """How long until the budget allows the next fork; None if none is needed."""
         return None if self._due_at is None else max(self._due_at - time.monotonic(), 0.0)
 
-    def refresh(self, kept_fds: Sequence[int], must_rebuild: bool) -> Waking | None:
-        """Returns None. Much later it may return again, in the standby or in a copy of that."""
+    def refresh(self, kept_fds: Sequence[int], must_rebuild: bool, is_idle: bool) -> Waking | None:
+        """Returns None, and if the kernel `is_idle`, perhaps only when a request or a signal has come.
+
+        Much later it may return again, in the standby or in a copy of that.
+        """
+        has_request = self._channel.await_input(_LINGER_MS)
+        handled = [number for number in range(1, _signal.NSIG) if callable(_signal.getsignal(number))]
+        blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+        try:
+            _signal.pthread_sigmask(_signal.SIG_BLOCK, handled)
+            return self._fork(kept_fds, must_rebuild, is_idle, has_request)
+        finally:
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked)
+
+    def _fork(
+        self, kept_fds: Sequence[int], must_rebuild: bool, is_idle: bool, has_request: bool
+    ) -> Waking | None:
         started = time.monotonic()
         earned = (started - self._counted_at) / self._seconds_per_fork
         self._forks_left, self._counted_at = min(self._forks_left + earned, BUDGET_BURST), started
-        try:
-            workers_end, copys_end = socket.socketpair()
-        except OSError:  # The user's code has used up the descriptors.
-            self._try_later()
-            return None
-        with workers_end:
-            locks, seed = takeover.held_locks(), random.getstate()
-            pid = fork_asleep(copys_end.fileno(), [*kept_fds, copys_end.fileno()])
-            if pid in (_PROMOTED, _SEALED_COPY):
-                random.setstate(seed)  # A fork hook has just reseeded it.
-            if pid == _SEALED_COPY:
-                return Waking(copys_end, is_sealed_copy=True)
+        refresh = _Refresh(self._channel.socket.fileno(), must_rebuild, is_idle and not has_request)
+        if self._expects_cell and not has_request:
+            refresh.heap = (ctypes.c_size_t * len(pages.heap))(*pages.heap)
+            refresh.heap_count = len(pages.heap) // 2
+        locks, seed = takeover.held_locks(), random.getstate()
+        with self._channel.between_frames():
+            pid = _fork_when_idle(_refresh, ctypes.byref(refresh), kept_fds)
+        if pid in (_PROMOTED, _SEALED_COPY):
+            random.setstate(seed)  # A fork hook has just reseeded it.
             if pid == _PROMOTED:
                 takeover.repair(locks)
                 self._forks_left = max(self._forks_left, 1.0)
                 self.note_change()
-                return Waking(copys_end, is_sealed_copy=False)
-            copys_end.close()
-            workers_end.setblocking(True)
-            # The next cell may start only when the copy has let go of the user's pipes, ports and locks.
-            if pid < 0 or not workers_end.recv(1):
-                self._try_later()
-                return None
-            self._channel.send(
-                {"type": "standby", "pid": pid, "rebuilds": must_rebuild}, workers_end.fileno()
-            )
-        self._seconds_per_fork = (time.monotonic() - started) * _COST_FACTOR / BUDGET_SHARE
+            return Waking(socket.socket(fileno=refresh.socket), is_sealed_copy=pid == _SEALED_COPY)
+        if pid < 0:
+            self._try_later()
+            return None
+        self._seconds_per_fork = (refresh.made_at - started) * _COST_FACTOR / BUDGET_SHARE
         self._forks_left -= 1
-        self._due_at = None
+        self._has_forked, self._expects_cell = True, False
+        # Another fork makes one of each page that is held twice.
+        self._due_at = started + _COPIED_AHEAD_S if refresh.copied_ahead else None
         return None
 
     def _try_later(self) -> None:
@@ -101,7 +133,11 @@ class Standby:
 
 
 def fork_asleep(socket_fd: int, kept_fds: list[int]) -> int:
-    """Forks a sleeping copy, as `standby_fork` in native/standby.c describes."""
+    """Forks a sleeping copy, as `standby_fork` in native/standby.h describes."""
+    return _fork_when_idle(_fork, socket_fd, kept_fds)
+
+
+def _fork_when_idle(fork: Callable[..., int], subject: object, kept_fds: Sequence[int]) -> int:
     global forking
     my_pid = os.getpid()
     for _ in range(_BUSY_TRIES):
@@ -109,7 +145,7 @@ def fork_asleep(socket_fd: int, kept_fds: list[int]) -> int:
         forking = True
         try:
             threads = _threads_that_must_be_idle()
-            pid: int = _fork(socket_fd, *_array(kept_fds), *_array(threads), _after_fork)
+            pid = fork(subject, *_array(kept_fds), *_array(threads), _after_fork)
         finally:
             forking = False
             if os.getpid() == my_pid:
@@ -146,5 +182,5 @@ def _where_other_threads_are() -> set[tuple[object, str]]:
     return {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in frames.values()}
 
 
-def _array(numbers: list[int]) -> tuple[object, int]:
+def _array(numbers: Sequence[int]) -> tuple[object, int]:
     return (ctypes.c_int * len(numbers))(*numbers), len(numbers)

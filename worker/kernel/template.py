@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import confine, pages, server, start_method, tasks
+from . import confine, handover, pages, server, start_method, tasks
 
 _RUNTIME = Path(__file__).parent.parent
 _SPARE_AFTER_S = 0.05  # A fork that has had no task by then has time to spare.
@@ -117,27 +117,37 @@ def _split(plan: dict[str, Any], filters: dict[str, bytes], reports: int) -> Non
     os.setsid()
     confine.adopt_orphans()
     os.write(reports, b"keeper")
+    keeper = f"{plan['runtime']}/{__package__}/keeper"
     supervised = plan["tier"] == "landlock"
+    to_keeper = None
+    # A keeper that supervises can start only once its child has run.
+    if supervised or _needs_fork_hooks or not handover.run_keeper(keeper, reports):
+        to_keeper = _fork_from_keeper(keeper, plan, reports, supervised)
+
+    os.setsid()
+    os.nice(plan["nice"])
+    with contextlib.suppress(OSError):  # Some container runtimes lack the file.
+        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"%d" % plan["oom_score"])
+    if to_keeper:
+        with to_keeper:
+            if supervised:
+                confine.drop_capabilities()
+                confine.restrict_paths(plan["grants"])
+                listener = confine.load_filter(filters[plan["filter"]], supervised=True)
+                socket.send_fds(to_keeper, [b"."], [listener])
+
+
+def _fork_from_keeper(keeper: str, plan: dict[str, Any], reports: int, supervised: bool) -> socket.socket:
     keeper_end, child_end = socket.socketpair()
     if (os.fork() if _needs_fork_hooks else confine.fork_quietly()) != 0:
         child_end.close()
         listener = socket.recv_fds(keeper_end, 1, 1)[1] if supervised else []
         null = os.open(os.devnull, os.O_RDWR)
         tasks.keep_only([reports, null, null, *listener], first=0)
-        keeper = f"{plan['runtime']}/{__package__}/keeper"
         writable = [path for path, access in plan.get("grants", ()) if access == "write"]
         os.execve(keeper, ["kernelgate-keeper", "supervise" if listener else "keep", *writable], {})
-
-    os.setsid()
-    os.nice(plan["nice"])
-    with contextlib.suppress(OSError):  # Some container runtimes lack the file.
-        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"%d" % plan["oom_score"])
-    if supervised:
-        confine.drop_capabilities()
-        confine.restrict_paths(plan["grants"])
-        socket.send_fds(child_end, [b"."], [confine.load_filter(filters[plan["filter"]], supervised=True)])
     keeper_end.close()
-    child_end.close()
+    return child_end
 
 
 def _await_task(plan: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """A crash costs one cell, and the copy that makes it so is never felt."""
 
+import contextlib
+
+import psutil
 import pytest
-from harness import offer_packages
+from harness import offer_packages, wait_until
 
 SEGFAULT = "import ctypes\nctypes.string_at(0)"
 
@@ -83,6 +86,47 @@ def test_the_standby_is_not_felt(session):
     assert session.run("os.wait()").error["ename"] == "ChildProcessError"
     session.value("server.close(); socket.create_server(address).close()")
     session.value("locked.close(); fcntl.flock(open('lock'), fcntl.LOCK_EX | fcntl.LOCK_NB)")
+
+
+def new_kernel(stack, client):
+    """A session that has run one cell, and its kernel's process, once that has a standby."""
+    session = client.create()
+    session.run(f"open('/proc/self/comm', 'w').write('{session.name[:15]}')")
+
+    def both():
+        named = [process for process in stack.worker.descendants() if has_name(process, session.name[:15])]
+        return len(named) == 2 and all(process.status() == "sleeping" for process in named) and named
+
+    return session, max(wait_until(both), key=lambda process: process.memory_info().shared)
+
+
+def has_name(process, name):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.name() == name
+
+
+def test_an_idle_kernel_shares_nearly_all_its_pages_with_its_standby(stack, client):
+    _, kernel = new_kernel(stack, client)
+    assert kernel.memory_full_info().uss < 400_000
+
+
+def test_pages_are_copied_ahead_of_a_third_cell_and_given_back_if_none_comes(stack, client):
+    session, kernel = new_kernel(stack, client)
+    session.run("x = 1")
+    wait_until(lambda: kernel.memory_full_info().uss > 1_800_000)
+    session.run("import sys; sys.modules['kernelgate_kernel.standby']._COPIED_AHEAD_S = 0.1")
+    wait_until(lambda: kernel.memory_full_info().uss < 400_000)
+    crash(session, "x = 2\n" + SEGFAULT)
+    assert session.value("x") == "1"
+
+
+def test_a_signal_is_handled_while_the_kernel_sleeps_after_its_fork(session):
+    session.run(
+        "import signal; signal.signal(signal.SIGALRM, lambda *_: print('rang'))\n"
+        "signal.setitimer(signal.ITIMER_REAL, 0.2)"
+    )
+    session.wait_for_output(None, "rang")
+    assert session.value("signal.pthread_sigmask(signal.SIG_BLOCK, [])") == "set()"
 
 
 def test_no_thread_hears_of_the_standby(session):

@@ -5,6 +5,8 @@
  * This is C because Python cannot do it unfelt: the copy is an orphan, no Python fork hook runs until it
  * wakes, and it sleeps with one thread and touches none of the shared pages.
  */
+#include "standby.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -27,13 +29,6 @@
 #include "standby_orders.h"
 
 enum {
-    PROMOTED = 0,
-    THREAD_BUSY = -2,
-    SEALED_COPY = -3,
-};
-
-enum {
-    FRAME_HEAD_BYTES = 5,
     COPY_NICENESS =
         5, /* A quarter of a CPU that it shares with the kernel. With less, it might never finish. */
 };
@@ -112,7 +107,7 @@ static void let_go(int fd, int dead_socket)
     }
 }
 
-static bool let_go_of_descriptors(const int *kept, int kept_count)
+static bool let_go_of_descriptors(const struct sleeper *own)
 {
     int pair[2];
     DIR *folder = opendir("/proc/self/fd");
@@ -123,9 +118,9 @@ static bool let_go_of_descriptors(const int *kept, int kept_count)
         close(pair[1]);
         for (const struct dirent *entry; (entry = readdir(folder));) {
             int fd = (int)strtol(entry->d_name, NULL, 10);
-            bool keep = fd <= STDERR_FILENO || fd == dirfd(folder) || fd == pair[0];
-            for (int i = 0; i < kept_count; i++)
-                keep |= kept[i] == fd;
+            bool keep = fd <= STDERR_FILENO || fd == dirfd(folder) || fd == pair[0] || fd == own->socket;
+            for (int i = 0; i < own->kept_count; i++)
+                keep |= own->kept[i] == fd;
             if (!keep)
                 let_go(fd, pair[0]);
         }
@@ -233,7 +228,7 @@ static void become_sealed_copy(int socket, int own_socket)
 static void sleep_until_wanted(void *argument)
 {
     struct sleeper *own = argument;
-    if (!let_go_of_descriptors(own->kept, own->kept_count) || write(own->socket, "", 1) != 1)
+    if (!let_go_of_descriptors(own) || write(own->socket, "", 1) != 1)
         _exit(0);
     for (int fd; await_order(own->socket, &fd) == STANDBY_MAKE_SEALED_COPY; close(fd)) {
         if (fd >= 0 && fork_copy()) {
@@ -249,12 +244,6 @@ static void sleep_until_wanted(void *argument)
     dl_iterate_phdr(reset_openmp, NULL);
 }
 
-/*
- * Gives the standby's pid in the kernel, -1 or THREAD_BUSY. Later it may return again in other processes,
- * with PROMOTED or SEALED_COPY, and `socket` then leads to the worker. `kept` are the descriptors that the
- * standby keeps, `socket` among them; it writes one byte there when it has let go of the others. `after_fork`
- * is PyOS_AfterFork_Child.
- */
 int standby_fork(int socket, const int *kept, int kept_count, const int *threads, int thread_count,
                  void (*after_fork)(void))
 {

@@ -1,0 +1,23 @@
+#ifndef KERNELGATE_STANDBY_H
+#define KERNELGATE_STANDBY_H
+
+enum {
+    PROMOTED = 0,
+    THREAD_BUSY = -2,
+    SEALED_COPY = -3,
+};
+
+enum {
+    FRAME_HEAD_BYTES = 5
+};
+
+/*
+ * Gives the standby's pid in the kernel, -1 or THREAD_BUSY. Later it may return again in other processes,
+ * with PROMOTED or SEALED_COPY, and `socket` then leads to the worker. The standby keeps that and the
+ * descriptors in `kept`; it writes one byte there when it has let go of the others. `after_fork` is
+ * PyOS_AfterFork_Child.
+ */
+int standby_fork(int socket, const int *kept, int kept_count, const int *threads, int thread_count,
+                 void (*after_fork)(void));
+
+#endif
