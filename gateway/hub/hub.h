@@ -123,7 +123,7 @@ struct hub_call *hub_get_session(struct hub *hub, const struct caller *caller, c
  */
 struct hub_call *hub_list_sessions(struct hub *hub, const struct caller *caller, const char *after, int limit,
                                    bus_callback *callback, void *context);
-/* {prompts: [the open `ask_user` events]} across the caller's sessions, oldest first. */
+/* {prompts: [the open `ask_user` events], more?} across the caller's sessions, oldest first. */
 struct hub_call *hub_list_prompts(struct hub *hub, const struct caller *caller, bus_callback *callback,
                                   void *context);
 /* {incarnation, seq (of its `queued` or `ask_user`), end? (its `done` or `answered`)} for one of the

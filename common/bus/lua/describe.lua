@@ -1,27 +1,49 @@
--- Reading what is open in a session.
+-- Reading what is open in a session. A prompt can be many megabytes, and all of Redis waits while one is read,
+-- so each is read only where its text is wanted.
 
--- The open executions {id, seq} and prompts {id, seq, execution, json}, oldest first.
-local function open_items(session)
+-- The ids of the open executions, and of the open prompts.
+local function open_ids(session)
   local executions, prompts = {}, {}
-  for field, value in pairs(read_hash(key('open', session.incarnation)) or {}) do
-    if field:sub(1, 1) == 'x' then
-      table.insert(executions, {id = field:sub(2), seq = tonumber(value)})
-    else
-      local seq, execution, json = value:match('^(%d+) (%S*) (.*)$')
-      table.insert(prompts, {id = field:sub(2), seq = tonumber(seq), execution = execution, json = json})
-    end
+  for _, field in ipairs(call('HKEYS', key('open', session.incarnation))) do
+    table.insert(field:sub(1, 1) == 'x' and executions or prompts, field:sub(2))
   end
-  local function older(left, right)
-    return left.seq < right.seq
-  end
-  table.sort(executions, older)
-  table.sort(prompts, older)
   return executions, prompts
+end
+
+-- {id, seq}
+local function read_execution(session, id)
+  return {id = id, seq = tonumber(call('HGET', key('open', session.incarnation), 'x' .. id))}
+end
+
+-- {id, seq, execution, json}
+local function read_prompt(session, id)
+  local value = call('HGET', key('open', session.incarnation), 'p' .. id)
+  local seq, execution, start = value:match('^(%d+) (%S*) ()')
+  return {id = id, seq = tonumber(seq), execution = execution, json = value:sub(start)}
+end
+
+local function oldest_first(session, ids, read)
+  local items = {}
+  for i, id in ipairs(ids) do
+    items[i] = read(session, id)
+  end
+  table.sort(items, function(left, right)
+    return left.seq < right.seq
+  end)
+  return items
+end
+
+local function open_executions(session)
+  return oldest_first(session, (open_ids(session)), read_execution)
+end
+
+local function open_prompts(session)
+  return oldest_first(session, select(2, open_ids(session)), read_prompt)
 end
 
 local function describe_session(session)
   local record = read_hash(session.key)
-  local executions, prompts = open_items(session)
+  local executions, prompts = open_ids(session)
   local expiry = call('ZSCORE', EXPIRY, session.id)
   return string.format(
     '{"session":"%s","incarnation":"%s","state":"%s","seq":%d,"worker":%s,"created_at":%s,"active_at":%s,%s' ..

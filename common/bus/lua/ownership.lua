@@ -202,7 +202,7 @@ local function forget(session)
 end
 
 local function cancel_prompts(session)
-  local _, prompts = open_items(session)
+  local prompts = open_prompts(session)
   for _, prompt in ipairs(prompts) do
     local execution = prompt.execution == '' and '' or '"execution":"' .. prompt.execution .. '",'
     append_own_event(session, 'answered', prompt.execution, prompt.id, '',
@@ -246,7 +246,7 @@ local function lose(session, reason, ttl_ms, lost)
   discard_unfinished_save(session)
   leap_if_behind(session)
   cancel_prompts(session)
-  local executions = open_items(session)
+  local executions = open_executions(session)
   local error = quote({code = 'unavailable', message = reason, retryable = true,
     hint = 'The code may have run in part. Restart the session, or resume it from its last checkpoint.'})
   for _, execution in ipairs(executions) do

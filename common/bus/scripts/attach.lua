@@ -8,7 +8,7 @@ if not session then
   return refuse_if_expired(id) or '{"missing":true}'
 end
 local expiry = call('ZSCORE', EXPIRY, id)
-local _, prompts = open_items(session)
+local prompts = open_prompts(session)
 for i, prompt in ipairs(prompts) do
   prompts[i] = prompt.json
 end

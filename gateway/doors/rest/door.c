@@ -51,7 +51,8 @@ static const struct route routes[] = {
      .scopes = SCOPE_WATCH | SCOPE_ANSWER | SCOPE_APPROVE | SCOPE_EXECUTE,
      .doc = {"list_prompts", "List the caller's open prompts across sessions, oldest first.",
              .reply = FIELDS({"prompts", FIELD_LIST, "Their ask_user events.", .required = true,
-                              .item = ITEM(.type = FIELD_OBJECT)})}},
+                              .item = ITEM(.type = FIELD_OBJECT)},
+                             {"more", FIELD_INTEGER, "How many were left out for their size."})}},
     {0},
 };
 

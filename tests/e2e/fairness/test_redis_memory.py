@@ -205,3 +205,23 @@ def test_doctor_finds_a_redis_that_will_not_do(options, verdict, words):
     [line] = [line for line in doctor.stdout.splitlines() if line.split()[1:2] == ["Redis"]]
     assert line.startswith(verdict)
     assert words in line
+
+
+def test_large_prompts_hide_no_small_one_and_a_listing_of_sessions_reads_none(stack, client):
+    sessions = [client.create(tools=["tool"]) for _ in range(4)]
+    for session, code in zip(sessions, [*["tool('x' * 9_000_000)"] * 3, "input('Name?')"], strict=True):
+        session.wait("ask_user", execution=session.start(code))
+
+    listing = stack.http.get("/v1/prompts").json()
+    assert sorted(prompt["kind"] for prompt in listing["prompts"]) == ["text", "tool", "tool"]
+    assert listing["more"] == 1
+
+    with stack.redis.db.monitor() as monitor:
+        listed = stack.http.get("/v1/sessions").json()["sessions"]
+        stack.redis.db.echo("the end")
+        commands = iter(lambda: monitor.next_command()["command"], "ECHO the end")
+        assert {command.split()[0] for command in commands if ":open:" in command} == {"HKEYS"}
+    waiting = {each["session"]: each["waiting"] for each in listed}
+    for session in sessions:
+        assert waiting[session.name] == 1
+        session.request("close")
