@@ -232,6 +232,12 @@ bool life_is_awake(const struct life *life)
     return awake[life->state];
 }
 
+bool life_is_giving_up_folder(const struct life *life)
+{
+    return life->state == LIFE_QUIETING || life->state == LIFE_SAVING_TO_LEAVE ||
+           life->state == LIFE_FREEZING;
+}
+
 bool life_takes_requests(const struct life *life)
 {
     return life_is_awake(life) && life->request == REQUEST_NONE;

@@ -75,8 +75,8 @@ struct life_activity {
     bool in_use;          /* Something is open in it or a child, so it is not idle. */
     bool busy;            /* It has a cell, a query or a policy check open, or a child has a cell. */
     bool cell_running;    /* One of its own has started, and is not done. */
-    bool background_work; /* A transfer, a command, or a request that awaits approval. */
-    bool module_calls;    /* A module has a call open. */
+    bool background_work; /* A transfer or command, also a child's, or a request that awaits approval. */
+    bool module_calls;    /* A module has a call open, for it or for a child. */
     bool backups_crowded; /* Enough other sessions are being saved in the background. */
     bool saves_queued;    /* A save would have to wait its turn. */
     bool awake_children;  /* Some child is not frozen. */
@@ -109,7 +109,7 @@ enum life_effect_type {
     DO_RUN_CELLS,       /* The kernel can take them. */
     DO_WIND_DOWN,       /* Cancel and interrupt the cells, its children's too, for the reason `text`. */
     DO_ABORT_CELLS,     /* End them at once, for the reason `text`. */
-    DO_RELEASE_MODULES, /* They must end their calls and let go of the sandbox. */
+    DO_RELEASE_MODULES, /* They must end their calls, its children's too, and let go of the sandbox. */
 
     DO_FREEZE, /* Stop its processes: life_processes_stopped. */
     DO_THAW,
@@ -219,6 +219,8 @@ enum life_state life_state(const struct life *life);
 enum life_kernel life_kernel(const struct life *life);
 /* It is open, and is neither being saved nor about to be. */
 bool life_is_awake(const struct life *life);
+/* Its folder may go once it has been saved, so a change that is made there now could be lost. */
+bool life_is_giving_up_folder(const struct life *life);
 bool life_takes_requests(const struct life *life);
 bool life_is_departing(const struct life *life);
 /* New cells must wait for the next worker, or a busy session would never come to rest. */

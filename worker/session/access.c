@@ -36,6 +36,6 @@ void session_unhold(struct session *session)
 {
     assert(session->holds > 0);
     session->holds--;
-    life_touch(session->life, session_now(session));
+    session_touch(session);
     session_wake(session);
 }

@@ -300,6 +300,8 @@ void calls_step(struct session *session)
     if (life_state(session->life) == LIFE_ASSIGNED && !TAILQ_EMPTY(&session->calls.held) &&
         !opening_awaits_parent(session) && !session_awaits_workspace(session))
         open_session(session);
+    if (session->parent && life_is_giving_up_folder(session->parent->life))
+        return;
     while (life_takes_requests(session->life) && !session->calls.blocking && !session->query &&
            !recovery_holds_requests(session)) {
         struct open_call *open = TAILQ_FIRST(&session->calls.held);

@@ -28,6 +28,8 @@ struct life_activity lifecycle_activity(const struct session *session)
         .saves_queued = !checkpoints_can_save_now(session->worker->checkpoints)};
     for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling)) {
         activity.in_use |= is_in_use(child);
+        activity.background_work |= child->holds > 0;
+        activity.module_calls |= child->calls.in_modules > 0 && life_is_awake(child->life);
         activity.awake_children |= life_state(child->life) != LIFE_FROZEN;
     }
     activity.parent_freezes = session->parent && life_is_to_freeze(session->parent->life);
@@ -57,7 +59,7 @@ static void abort_cells(struct session *session, const char *reason)
     effects_run(session);
 }
 
-static void release_modules(struct session *session)
+static void release_own_modules(struct session *session)
 {
     if (!session_has_ended(session))
         census_list_programs(session);
@@ -66,6 +68,15 @@ static void release_modules(struct session *session)
             worker_modules[i]->release(session);
         session->module_data[i] = NULL;
     }
+}
+
+/* Its children write to the folder that is about to be saved. */
+static void release_modules(struct session *session)
+{
+    release_own_modules(session);
+    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+        if (life_is_awake(child->life))
+            release_own_modules(child);
 }
 
 static void release(struct session *session, const struct life_effect *effect)

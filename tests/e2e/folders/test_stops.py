@@ -3,11 +3,12 @@
 import contextlib
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
 from e2e.folders.steps import copies, download, upload
-from harness import Up
+from harness import Up, wait_until
 
 DEEP = "import os\nos.makedirs('d/' * 130); open('d/' * 130 + 'bottom', 'w').write('deep')"
 
@@ -124,3 +125,31 @@ def test_a_checkpoint_that_redis_never_heard_of_is_recorded_at_the_next_start(st
         stack.redis.db.execute_command("ACL", "SETUSER", "default", "+evalsha")
     check_whole(stack, session)
     assert stack.worker.stop() == 0 and not copies(stack.worker, "note")
+
+
+@pytest.mark.parametrize("how", ["pause", "stop"])
+def test_what_a_child_has_acknowledged_is_in_its_parents_checkpoint(start_cluster, how):
+    stack = start_cluster()
+    client = stack.connect()
+    parent = client.create()
+    child = client.create(parent=parent.name)
+    # This makes the save go on for long after it has listed the top folder.
+    parent.value("import os; os.mkdir('in'); open('in/large', 'wb').write(os.urandom(50_000_000))")
+    http, acknowledged = stack.http_as(stack.token), []
+
+    def upload_until_refused():
+        for name in map(str, range(5000)):
+            if http.put(f"/v1/sessions/{child.name}/files/{name}", content=name).is_error:
+                return
+            acknowledged.append(name)
+
+    with ThreadPoolExecutor() as pool:
+        uploads = pool.submit(upload_until_refused)
+        wait_until(lambda: acknowledged, "an upload")
+        if how == "pause":
+            parent.request("pause")
+        else:
+            assert stack.worker.stop() == 0
+            stack.worker.start()
+        uploads.result()
+    assert parent.value(f"set({acknowledged}) - set(os.listdir())") == "set()"
