@@ -50,6 +50,7 @@ enum asker {
 struct prompt {
     TAILQ_ENTRY(prompt) order;
     json_t *event;
+    size_t bytes; /* Of `event`, roughly. */
     enum asker asker;
     int64_t token;
     json_t *submission;         /* The request that awaits approval, or NULL. */

@@ -37,6 +37,7 @@ static struct prompt *prompt_add(struct machine *machine, struct prompt model)
 {
     struct prompt *prompt = memory_new(sizeof *prompt);
     *prompt = model;
+    prompt->bytes = json_rough_size(prompt->event, MACHINE_MAX_PROMPT_BYTES);
     TAILQ_INSERT_TAIL(&machine->prompts, prompt, order);
     machine->prompt_count++;
     return prompt;
@@ -119,12 +120,27 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
     prompt_free(prompt);
 }
 
-static int check_room(const struct machine *machine, struct failure *failure)
+static size_t open_bytes(const struct machine *machine)
 {
-    if (machine->prompt_count < MACHINE_MAX_PROMPTS)
+    size_t total = 0;
+    const struct prompt *prompt;
+    TAILQ_FOREACH(prompt, &machine->prompts, order)
+    total += prompt->bytes;
+    return total;
+}
+
+/* Each `attach` reads all of a session's open prompts from Redis, which serves nobody else meanwhile. */
+static int check_room(const struct machine *machine, const json_t *request, struct failure *failure)
+{
+    if (machine->prompt_count >= MACHINE_MAX_PROMPTS)
+        failure_set(failure, FAILURE_RATE_LIMITED, "The session already has %d open prompts.",
+                    MACHINE_MAX_PROMPTS);
+    else if (open_bytes(machine) >= MACHINE_MAX_PROMPT_BYTES &&
+             json_rough_size(request, MACHINE_SMALL_PROMPT_BYTES) >= MACHINE_SMALL_PROMPT_BYTES)
+        failure_set(failure, FAILURE_RATE_LIMITED, "The session's open prompts already hold %d MB.",
+                    MACHINE_MAX_PROMPT_BYTES / 1000000);
+    else
         return 0;
-    failure_set(failure, FAILURE_RATE_LIMITED, "The session already has %d open prompts.",
-                MACHINE_MAX_PROMPTS);
     return failure_hint(failure, "Wait until some of them are answered, or decline them.");
 }
 
@@ -142,7 +158,7 @@ json_t *machine_ask_user(struct machine *machine, struct moment now, json_t *req
                     machine->prompt_prefix);
         return NULL;
     }
-    json_t *question = check_room(machine, failure) == 0 ? question_make(request, failure) : NULL;
+    json_t *question = check_room(machine, request, failure) == 0 ? question_make(request, failure) : NULL;
     if (!question)
         return NULL;
     json_object_set(question, "by", json_object_get(request, "by"));
@@ -164,7 +180,7 @@ void machine_kernel_asked(struct machine *machine, struct moment now, int64_t to
         failure_set(&failure, FAILURE_CONFLICT, "The execution is not interactive.");
     else if (has_kind(prompt, "approval"))
         failure_set(&failure, FAILURE_FORBIDDEN, "Code cannot ask for an approval.");
-    else if (check_room(machine, &failure) == 0)
+    else if (check_room(machine, prompt, &failure) == 0)
         question = question_make(prompt, &failure);
     if (!question) {
         json_t *reason = json_string(failure.message);
@@ -201,7 +217,7 @@ void prompts_ask_for_execution(struct machine *machine, struct moment now, struc
 int machine_ask_approval(struct machine *machine, struct moment now, const struct approval *approval,
                          struct failure *failure)
 {
-    if (check_room(machine, failure) != 0)
+    if (check_room(machine, approval->request, failure) != 0)
         return failure->code;
     struct prompt model = {.asker = ASKER_CALL,
                            .token = approval->number,

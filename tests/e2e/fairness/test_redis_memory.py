@@ -225,3 +225,18 @@ def test_large_prompts_hide_no_small_one_and_a_listing_of_sessions_reads_none(st
     for session in sessions:
         assert waiting[session.name] == 1
         session.request("close")
+
+
+def test_a_session_s_open_prompts_are_bounded_in_bytes(client):
+    session = client.create(tools=["tool"])
+    execution = session.start(
+        "import threading\nbulk = 'x' * 9_000_000\n"
+        "for _ in range(2): threading.Thread(target=tool, args=[bulk]).start()\n"
+        "input()\ntool(bulk)"
+    )
+    first = session.wait("ask_user", kind="tool")
+    session.wait("ask_user", lambda event: event is not first, kind="tool")
+    question = session.wait("ask_user", kind="text")
+    session.request("answer", prompt=question["prompt"], value="")
+    assert "already hold 16 MB" in session.finish(execution).error["evalue"]
+    session.request("close")
