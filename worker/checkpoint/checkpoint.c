@@ -100,11 +100,13 @@ void checkpoint_delete(struct checkpoints *checkpoints, const json_t *descriptio
     if (description_read_id(description, &id, &failure) != 0 ||
         (replaced_by && description_read_id(replaced_by, &next, &failure) != 0))
         return;
+    uint64_t delay_ms = replaced_by ? REDIS_SYNC_MS : 0;
     if (id_shares_pool(&id, &next))
-        job_start_deleting(checkpoints, step_prune, &next);
+        job_start_deleting(checkpoints, step_prune, &next, delay_ms);
     else if (!text_equal(id.group, next.group))
         job_start_deleting(checkpoints,
-                           json_get_flag(description, "begun", false) ? step_abandon : step_delete, &id);
+                           json_get_flag(description, "begun", false) ? step_abandon : step_delete, &id,
+                           delay_ms);
 }
 
 struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints)

@@ -19,6 +19,10 @@
 #include "kernelgate/failure.h"
 #include "kernelgate/settings.h"
 
+enum {
+    REDIS_SYNC_MS = 2000 /* Redis confirms a write a second before it is on its disk. */
+};
+
 struct checkpoints;
 struct checkpoint_base;
 struct checkpoint_job;
@@ -95,7 +99,8 @@ void checkpoint_cancel(struct checkpoint_job *job);
  * Deletes in the background. What cannot be deleted now goes later. A session's checkpoints share pieces, so
  * the description must be one of these:
  * - its last, when the session is gone;
- * - one with the member `replaced_by`, the description that has been recorded in its place;
+ * - one with the member `replaced_by`, the description that has been recorded in its place. It stays for
+ *   REDIS_SYNC_MS, since after a power cut the record may name it again;
  * - one from checkpoint_describe_begun, which will never be recorded.
  * A finished checkpoint that is not to be recorded can just be dropped: the next one deletes it.
  */

@@ -100,7 +100,7 @@ static void job_end_if_ready(struct checkpoint_job *job)
     TAILQ_REMOVE(&job->checkpoints->jobs, job, entry);
     uv_close((uv_handle_t *)&job->thread_ended, on_async_closed);
     if (job->run == step_save && began && (failure || !job->done))
-        job_start_deleting(job->checkpoints, step_abandon, &job->step.pool.id);
+        job_start_deleting(job->checkpoints, step_abandon, &job->step.pool.id, 0);
     if (job->run == step_sweep)
         job->checkpoints->sweeping = false;
     if (job->done && job->base && job->run && (!failure || job->kind == JOB_RESTORE))
@@ -243,7 +243,8 @@ static void job_start(struct checkpoint_job *job)
 void jobs_start_waiting(struct checkpoints *checkpoints)
 {
     for (struct checkpoint_job *job = TAILQ_FIRST(&checkpoints->jobs); job; job = TAILQ_NEXT(job, entry)) {
-        if (job->state == JOB_WAITING && checkpoints->slots_taken[job->kind] < SLOTS_PER_KIND)
+        if (job->state == JOB_WAITING && !job->is_delayed &&
+            checkpoints->slots_taken[job->kind] < SLOTS_PER_KIND)
             job_start(job);
     }
 }
@@ -286,11 +287,22 @@ void checkpoint_cancel(struct checkpoint_job *job)
     job_end_if_ready(job);
 }
 
+static void on_delay_over(uv_timer_t *timer)
+{
+    struct checkpoint_job *job = CONTAINER_OF(timer, struct checkpoint_job, deadline);
+    job->is_delayed = false;
+    jobs_start_waiting(job->checkpoints);
+}
+
 void job_start_deleting(struct checkpoints *checkpoints, void (*run)(struct step *step),
-                        const struct checkpoint_id *id)
+                        const struct checkpoint_id *id, uint64_t delay_ms)
 {
     if (checkpoints->closing)
         return;
-    job_new(checkpoints, JOB_DELETE, run, NULL, NULL)->step.pool.id = *id;
+    struct checkpoint_job *job = job_new(checkpoints, JOB_DELETE, run, NULL, NULL);
+    job->step.pool.id = *id;
+    job->is_delayed = delay_ms > 0;
+    if (job->is_delayed)
+        uv_timer_start(&job->deadline, on_delay_over, delay_ms, 0);
     jobs_start_waiting(checkpoints);
 }

@@ -31,6 +31,7 @@ struct checkpoint_job {
     enum job_kind kind;
     enum job_state state;
     bool has_slot;
+    bool is_delayed; /* It waits for `deadline` before it waits for a slot. */
     uv_thread_t thread;
     uv_async_t thread_ended;
     struct deferred no_thread; /* Ends a step that got no thread. */
@@ -67,7 +68,7 @@ struct checkpoint_job *job_new(struct checkpoints *checkpoints, enum job_kind ki
                                void (*run)(struct step *step), checkpoint_done done, void *context);
 void jobs_start_waiting(struct checkpoints *checkpoints);
 void job_start_deleting(struct checkpoints *checkpoints, void (*run)(struct step *step),
-                        const struct checkpoint_id *id);
+                        const struct checkpoint_id *id, uint64_t delay_ms);
 void checkpoints_release(struct checkpoints *checkpoints);
 
 #endif

@@ -17,7 +17,6 @@
 
 enum {
     TICK_MS = 1000,
-    REDIS_SYNC_MS = 2000, /* Redis confirms a write a second before it is on its disk. */
 };
 
 static struct metric kept_folders = {"kernelgate_kept_folders",

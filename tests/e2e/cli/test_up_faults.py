@@ -1,11 +1,14 @@
 """Starting `up` again after a power cut or a kill, and stopping it as it starts."""
 
 import contextlib
+import os
 import signal
+import time
 
 import httpx
 import psutil
 import pytest
+from e2e.folders.steps import kill_everything
 from harness import Process, wait_until
 
 QUICK = {"launcher.preload": []}
@@ -24,6 +27,31 @@ def test_a_torn_append_only_file_is_mended_and_its_original_kept(start_up, torn)
     assert up.start().connect().attach("work").value("total") == "42"
     [kept] = up.state_dir.glob("redis/torn-*.aof")
     assert kept.read_bytes() == original and str(kept) in up.log
+
+
+def test_a_power_cut_as_a_checkpoint_is_replaced_leaves_the_one_that_redis_names(start_up):
+    up = start_up(QUICK | {"store.checkpoint_interval_s": 4})
+    session = up.connect().create(session="work")
+    cell = session.run("total = 1").done["execution"]
+    wait_until(
+        lambda: up.http.get("/v1/sessions/work").json().get("checkpoint_after") == cell, "a checkpoint"
+    )
+    [older] = up.state_dir.glob("store/pieces-*/*-index")
+    [log] = up.state_dir.glob("redis/appendonlydir/*.incr.aof")
+    session.value("total = 2")
+    sizes = []
+
+    def older_has_gone():
+        sizes.append((time.monotonic(), log.stat().st_size))
+        return not older.exists()
+
+    wait_until(older_has_gone)
+    kill_everything(up)
+    # What Redis wrote in its last second was not synced.
+    os.truncate(log, next(size for at, size in sizes if at > sizes[-1][0] - 1))
+    session = up.start().connect().attach("work")
+    session.request("resume")
+    assert session.value("total") == "2"
 
 
 def test_it_waits_for_the_redis_that_a_killed_up_left(start_up):
