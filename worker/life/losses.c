@@ -65,10 +65,12 @@ static void tell_of_left_behind(struct life *life)
     static const char *const kinds[][2] = {{"threads", "threads"},
                                            {"tasks", "asyncio tasks"},
                                            {"processes", "processes"},
+                                           {"children", "child sessions, with their variables"},
                                            {"tmp", "files in /tmp"}};
+    const json_t *left = json_object_get(life->checkpoint, "left_behind");
     struct buffer text = {0};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
-        const json_t *names = json_object_get(json_object_get(life->checkpoint, "left_behind"), kinds[i][0]);
+        const json_t *names = json_object_get(left, kinds[i][0]);
         for (size_t j = 0, count = json_array_size(names); j < count; j++) {
             if (j == 0)
                 buffer_printf(&text, "%s%s (", text.size > 0 ? "; " : "", kinds[i][1]);
@@ -76,10 +78,14 @@ static void tell_of_left_behind(struct life *life)
                           j + 1 < count ? ", " : ")");
         }
     }
+    /* They ran on while the folder was being saved. */
+    bool wrote_on = (json_object_get(left, "threads") || json_object_get(left, "processes")) &&
+                    !life->config.has_workspace && !life->config.has_last_files;
     if (text.size > 0)
         life_notify(life, NOTICE_OF_KERNEL,
-                    "%s. These are gone: %s. Start or make again those that you need.", what_happened(life),
-                    text.data);
+                    "%s. These are gone: %s. Start or make again those that you need.%s", what_happened(life),
+                    text.data,
+                    wrote_on ? " Files that they wrote during the save may be missing or cut short." : "");
     buffer_free(&text);
 }
 

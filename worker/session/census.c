@@ -1,6 +1,6 @@
 /*
- * Lists what a session has that no checkpoint holds: threads, tasks, processes and temporary files. The lists
- * go in the checkpoint's description, as `left_behind`, for the notice that its next cell gets.
+ * Lists what a session has that no checkpoint holds: threads, tasks, processes, children and temporary files.
+ * The lists go in the checkpoint's description, as `left_behind`, for the notice that its next cell gets.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +49,15 @@ void census_list_programs(struct session *session)
         session->census.programs = sandbox_list_programs(session->sandbox);
 }
 
+static void add_children(struct session *session)
+{
+    json_t *names = json_array();
+    for (struct session *child = LIST_FIRST(&session->children); child; child = LIST_NEXT(child, sibling))
+        json_array_append_new(names, json_string(child->name));
+    add_names(session->census.found, "children", names);
+    json_decref(names);
+}
+
 /* The kernel answers in order, so this is answered before the variables have been saved. */
 void census_begin(struct session *session, bool with_variables)
 {
@@ -59,6 +68,8 @@ void census_begin(struct session *session, bool with_variables)
     census->found = with_variables ? json_object() : json_pack("{sb}", "variables", true);
     add_names(census->found, "processes", programs);
     json_decref(programs);
+    if (!session->fork.copy)
+        add_children(session);
     if (with_variables && kernel_is_ready(session))
         census->query = link_query(session->link, "census", NULL, -1, on_answer, census);
 }

@@ -146,9 +146,17 @@ def test_what_ended_is_named_and_a_clean_pause_says_nothing(session):
     session.value(LEFT_BEHIND)
     session.request("pause")
     gone = "threads (poller); asyncio tasks (serve); processes (sleep, trainer); files in /tmp (scratch.csv)."
-    assert gone in session.run("x").stderr
+    told = session.run("x").stderr
+    assert gone in told and "wrote during the save may be missing" in told
     session.request("pause", variables=False)
     assert "it has no variables" in session.run("pass").stderr
+
+
+def test_children_that_a_pause_closes_are_named(client, session):
+    client.create(session="aside", parent=session.name)
+    assert client.attach(session.request("fork")["session"]).run("pass").stderr == ""
+    session.request("pause")
+    assert "child sessions, with their variables (aside)" in session.run("pass").stderr
 
 
 def test_a_command_that_a_pause_ends_is_named(stack, request):
