@@ -50,8 +50,8 @@ char *undone_tell(const struct life *life)
     if (after)
         buffer_printf(&text, "Its variables are as they stood after cell %lld (execution %s). ",
                       (long long)json_get_integer(life->checkpoint, "count", 0), after);
-    if (count == 0)
-        buffer_append_text(&text, "No execution was lost.");
+    if (count == 0) /* Redis may have lost the record too. */
+        buffer_append_text(&text, "No lost execution is on record.");
     else if (count == 1)
         buffer_append_text(&text, "The last execution was lost, so run it again: ");
     else

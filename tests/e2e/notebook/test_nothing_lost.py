@@ -1,8 +1,11 @@
 """Reloads, outages, two tabs and files from elsewhere."""
 
 import json
+import shutil
 
 import nbformat
+import pytest
+from harness import wait_until
 from playwright.sync_api import expect
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -81,17 +84,29 @@ def test_a_lost_session_says_so_and_resumes_from_its_checkpoint(start_stack, vis
     tab.expect_result("n", "1")
 
 
-def test_a_cell_ends_as_lost_when_redis_forgets_its_session(start_stack, visit):
+@pytest.mark.parametrize("keeps_folder", [True, False])
+def test_a_cell_ends_as_lost_when_redis_forgets_its_session(start_stack, visit, keeps_folder):
     stack = start_stack(LEAN | {"worker.heartbeat_timeout_s": 6})
     tab = visit(f"{stack.url}/?token={stack.token}")
     stack.redis.db.save()  # Redis will come back with the sign-in, but without the session.
     running = tab.start("input()")
     expect(tab.prompt).to_be_visible()
     stack.worker.kill()
+    if not keeps_folder:
+        shutil.rmtree(stack.worker.state_dir / "worker")
+    stack.gateway.freeze()  # So that the page does not look before the worker is back.
     stack.redis.kill()
     stack.redis.start()
     stack.worker.start()
+    if keeps_folder:
+        wait_until(lambda: stack.redis.db.keys("kernelgate:session:*"), "the worker to offer the folder")
+    stack.gateway.thaw()
     expect(running).to_have_attribute("data-state", "lost")
+    expect(tab.prompt).to_have_count(0)
+    if keeps_folder:
+        tab.button("Resume").click()
+        expect(tab.notices).to_contain_text("files were kept")
+        expect(tab.run("pass")).to_contain_text("worker was lost")
     tab.expect_result("1 + 1", "2")
 
 

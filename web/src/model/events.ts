@@ -190,6 +190,16 @@ function markUndone(notebook: Notebook, executions: readonly string[]): Notebook
   return { ...notebook, cells };
 }
 
+/** A run that a gap cut short gets no `done`. If its session is then lost, so is the run. */
+export function loseLatestRun(notebook: Notebook): Notebook {
+  const cells = notebook.cells.map((cell) =>
+    cell.run?.phase === "done" && !cell.run.done && cell.run.execution === notebook.cursor.latest
+      ? finish(cell, { status: "lost", variables: "lost" })
+      : cell,
+  );
+  return { ...notebook, cells };
+}
+
 function route(before: Notebook, event: SessionEvent, options: FoldOptions): Notebook {
   let notebook = before;
   if (event.type === "status") return notebook;

@@ -10,7 +10,7 @@ import {
   type SessionSummary,
 } from "../api/protocol";
 import { listen, request } from "../api/socket";
-import { applyEvent, startOver } from "../model/events";
+import { applyEvent, loseLatestRun, startOver } from "../model/events";
 import { isActive } from "../model/notebook";
 import { describeError, notify } from "./notices";
 import { notebook, place, sessionName, viewer } from "./page";
@@ -77,6 +77,11 @@ function fold(): void {
     }
     if (events.some(({ type }) => type === "ask_user" || type === "answered")) openPrompts.value = prompts;
   });
+  // The missing events may have changed the session's state and prompts, which attaching gives anew.
+  if (attached && !attaching && events.some(({ type }) => type === "gap")) {
+    attached = false;
+    void lookForSession();
+  }
 }
 
 function markAbsent(expired = false): void {
@@ -105,6 +110,7 @@ async function attachTo(summary: SessionSummary): Promise<void> {
     fold();
     attached = reply.state !== "closed";
     sessionState.value = reply.state;
+    if (reply.state === "lost") notebook.value = loseLatestRun(notebook.value);
     sessionExpiry.value = reply.expires_at;
     retention.value = { seconds: summary.paused_ttl_s, withFiles: !summary.options?.workspace };
     openPrompts.value = new Map((reply.prompts ?? []).map((prompt) => [prompt.prompt, prompt]));
