@@ -224,11 +224,13 @@ def test_it_reconnects_and_loses_and_repeats_nothing(start_stack):
     code = "runs = globals().get('runs', 0) + 1\nfor n in range(3):\n    print(n); input()\nruns"
 
     def on_prompt(prompt):
-        stack.gateway.kill()
-        threading.Thread(target=stack.gateway.start).start()
+        # In the one thread, a kill comes only after the last start has ended.
+        operator.submit(stack.gateway.kill).result()
+        operator.submit(stack.gateway.start)
         return ""
 
     with (
+        ThreadPoolExecutor(1) as operator,
         Client(stack.url, stack.token) as client,
         Client(stack.url, stack.token, reconnect_timeout_s=0) as hasty,
     ):
@@ -237,7 +239,7 @@ def test_it_reconnects_and_loses_and_repeats_nothing(start_stack):
         assert [event["seq"] for event in events] == sorted({event["seq"] for event in events})
         assert (result.stdout, result.text) == ("0\n1\n2\n", "1")
         with pytest.raises(kernelgate.ConnectionFailed):
-            hasty.session().run(FOREVER, on_output=lambda _: stack.gateway.kill())
+            hasty.session().run(FOREVER, on_output=lambda _: operator.submit(stack.gateway.kill).result())
 
 
 def test_an_ending_that_left_the_log_meanwhile_is_still_found(start_stack):

@@ -90,7 +90,7 @@ def test_a_child_shows_its_own_options_and_not_its_parent_s_secrets(agent, perso
 
 
 def test_a_mount_is_out_of_reach_until_approved_even_after_the_worker_is_lost():
-    with Stack(workers=0) as stack:
+    with Stack({"worker.heartbeat_timeout_s": 3}, workers=0) as stack:
         shared = stack.make_folder("shared")
         (shared / "ledger.txt").write_text("42")
         settings = {"sandbox.mounts": [str(shared)]}

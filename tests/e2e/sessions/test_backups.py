@@ -359,9 +359,9 @@ log = open('log.txt', 'w'); log.write('buffered')"""
     run_and_back_up(stack, session, code)
     destroy_host(stack, session, settings={"launcher.preload": []})
     skipped = session.request("resume")["skipped"]
-    print(skipped)
-    assert [entry["name"] for entry in skipped] == ["disk", "log"]
-    assert session.value("memory.execute('select n from t').fetchall()") == "[(7,)]"
+    assert [entry["name"] for entry in skipped] == ["log"]
+    for name in ("memory", "disk"):
+        assert session.value(f"{name}.execute('select n from t').fetchall()") == "[(7,)]"
     assert (
         session.value("bool(np.isclose((square @ square).sum(), total)), len(frame), len(axes.lines)")
         == "(True, 9, 1)"
