@@ -58,13 +58,16 @@ def _ends_silently(value: Any) -> bool:
     return kind in (_io.StringIO, _io.BytesIO)
 
 
+def _has_frozen_its_own(made: list[Any]) -> bool:
+    return id(_marker[0]) not in map(id, made)
+
+
 def may_skip_shutdown() -> bool:
     """If so, the streams have been flushed. An error counts as a no."""
     if sys.stdout is not _streams[0] or sys.stderr is not _streams[1]:
         return False
     made = get_objects()
-    # Without the marker, the program has frozen objects of its own.
-    if id(_marker[0]) not in map(id, made):
+    if _has_frozen_its_own(made):
         return False
     kinds = set(map(type, made))
     if any("__del__" in vars(value) for value in filter(_is_class, made)):
@@ -79,6 +82,7 @@ def may_skip_shutdown() -> bool:
 
 def prepare_shutdown() -> None:
     """Lets go of every module, so that Python frees them, and what they hold of the program's, in its usual order."""
-    unfreeze()
+    if not _has_frozen_its_own(get_objects()):
+        unfreeze()
     for module in preloads.forget():
         vars(module).clear()

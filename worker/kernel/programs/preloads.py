@@ -7,12 +7,14 @@ import, and its own files shadow a preloaded module as they would any other.
 import builtins
 import os
 import sys
-from types import ModuleType
 
-TYPE_CHECKING = False  # Importing typing now would leave it unrecorded.
+TYPE_CHECKING = False  # What is imported now goes unrecorded.
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from types import ModuleType
     from typing import Any
+else:
+    ModuleType = type(sys)
 
 _bootstrap: "Any" = sys.modules["_frozen_importlib"]
 find_and_load = _bootstrap._find_and_load
@@ -147,29 +149,27 @@ def _is_unchanged(effect: _Import) -> bool:
     return effect.top_names.isdisjoint(_local_names())
 
 
+def is_any_shadowed() -> bool:
+    return not _local_names().isdisjoint(_asked_for)
+
+
 def reveal(name: str) -> ModuleType | None:
     """None leaves the import to Python, which then loads the module anew."""
     effect = hidden[name]
     if name in _modules or name in _revealed:
         return None
+    modules = effect.modules
     if not _is_unchanged(effect):
-        return _reveal_library(name, effect.modules[name])
+        if name.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        # Others, such as numpy, may refuse to be loaded twice.
+        modules = {name: module for name, module in modules.items() if name not in _modules}
     for pending in effect.pending:
         for step in _steps.pop(pending, ()):
             step()
-    _modules.update(effect.modules)
-    _revealed.update(effect.modules)
+    _modules.update(modules)
+    _revealed.update(modules)
     return effect.modules[name]
-
-
-def _reveal_library(name: str, module: ModuleType) -> ModuleType | None:
-    """Some compiled modules, such as numpy's, refuse to be loaded twice."""
-    parent, _, member = name.rpartition(".")
-    if parent not in _modules or not getattr(module, "__file__", "").endswith(".so"):
-        return None
-    _modules[name] = _revealed[name] = module
-    setattr(_modules[parent], member, module)
-    return module
 
 
 def forget() -> list[ModuleType]:

@@ -14,3 +14,4 @@ def _start() -> None:
 
 
 _start()
+raise RuntimeError("This leaves no frame, and Python then calls sys.excepthook, which serves the worker.")

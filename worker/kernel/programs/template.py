@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from .. import confine
 from . import ending, preloads
@@ -45,7 +45,7 @@ class _Plan(ctypes.Structure):
     )
 
 
-def run(plan_text: str, modules: Iterable[str], path: list[str], searched: set[str]) -> NoReturn:
+def run(plan_text: str, modules: Iterable[str], path: list[str], searched: set[str]) -> None:
     """`modules`, `path` and `searched` are what the interpreter started with."""
     plan = json.loads(plan_text)
     worker = os.dup(0)
@@ -131,7 +131,7 @@ def _replace_main(script: str) -> None:
     sys.modules["__main__"] = main
 
 
-def _hand_over(plan: _Plan, worker: int, script: str) -> NoReturn:
+def _hand_over(plan: _Plan, worker: int, script: str) -> None:
     def settle() -> bool:
         sys.excepthook = sys.__excepthook__
         for name in ("last_type", "last_value", "last_traceback", "last_exc"):
@@ -144,9 +144,14 @@ def _hand_over(plan: _Plan, worker: int, script: str) -> NoReturn:
         confine.fill_heap_holes()
         return True
 
+    def start_afresh_if_shadowed() -> None:
+        if preloads.is_any_shadowed():
+            os.execv(sys.executable, sys.orig_argv)
+
     parts = {
         "settle": settle,
         "modules": sys.modules,
+        "start_afresh_if_shadowed": start_afresh_if_shadowed,
         "call_atexit": atexit._run_exitfuncs,
         "foresee_exit": ending.foresee_exit,
         "may_skip_shutdown": ending.may_skip_shutdown,
@@ -155,4 +160,3 @@ def _hand_over(plan: _Plan, worker: int, script: str) -> NoReturn:
     _kept.append((plan, parts))
     _library.programs_server.restype = ctypes.py_object
     sys.excepthook = _library.programs_server(ctypes.byref(plan), worker, ctypes.py_object(parts))
-    raise RuntimeError("This unwinds every frame, and Python then calls the hook.")

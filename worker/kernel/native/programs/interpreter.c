@@ -153,7 +153,8 @@ static object *serve(object *self, object *const *arguments, ssize_t count)
         _exit(1);
     }
     state.libraries = libraries_loaded();
-    slot_serve(state.plan, state.worker);
+    if (slot_serve(state.plan, state.worker))
+        is_true(PyObject_CallNoArgs(part("start_afresh_if_shadowed")));
 
     Py_LeaveRecursiveCall(); /* This call would count towards the program's limit. */
     int status = run_file();

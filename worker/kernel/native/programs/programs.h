@@ -38,9 +38,10 @@ struct plan {
     int filter_size;
 };
 
-/* slot.c. Serves the worker on that socket. It returns only in a fork that is shut in and must run `script`.
+/*
+ * slot.c. Serves the worker on that socket. It returns only in a fork that is shut in and must run `script`, and says whether that came with other files.
  */
-void slot_serve(const struct plan *plan, int worker);
+bool slot_serve(const struct plan *plan, int worker);
 /* If `result` is negative, tells the worker of `step` and errno, and exits. Otherwise returns it. */
 int must(int result, const char *step);
 

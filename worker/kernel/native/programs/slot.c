@@ -30,6 +30,7 @@ static struct {
     int worker, child_exits;
     int fds[RUN_DESCRIPTORS], fd_count;
     jmp_buf template_stack;
+    bool has_files; /* Set only in a program's own copy. */
     volatile bool kept_to_the_end;
 } slot;
 
@@ -103,6 +104,7 @@ static _Noreturn void become_program(const struct task_header *task, int keeper)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    slot.has_files = task->file_count > 1;
     if (!task->is_command)
         longjmp(slot.template_stack, 1);
     /* Python ignores these two, and a program would inherit that. */
@@ -211,12 +213,12 @@ static void run_one(char *stack)
         continue;
 }
 
-void slot_serve(const struct plan *plan, int worker)
+bool slot_serve(const struct plan *plan, int worker)
 {
     slot.plan = plan;
     slot.worker = worker;
     if (setjmp(slot.template_stack) != 0)
-        return;
+        return slot.has_files;
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);

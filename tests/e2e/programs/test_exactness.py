@@ -1,0 +1,91 @@
+"""A program gets the exit status and the output that `python FILE` gives."""
+
+import base64
+import os
+import random
+import re
+import subprocess
+
+import pytest
+from harness.process import KERNEL_PYTHON
+from harness.program_styles import ENDINGS, INPUT, MIDDLES, WHOLE
+
+SEED = int(os.environ.get("KG_SEED", "16"))
+MIXTURES = int(os.environ.get("KG_MIXTURES", "60"))
+
+
+@pytest.fixture(scope="module", params=["bubblewrap", "landlock"])
+def stack(request, start_module_stack):
+    return start_module_stack({"sandbox.tier": request.param})
+
+
+def run(stack, **request):
+    reply = stack.http.post("/v1/run", json=request)
+    assert reply.status_code == 200, reply.text
+    return reply.json()["results"]
+
+
+def without_places(text, home):
+    return re.sub(r"0x[0-9a-f]+", "ADDRESS", re.sub(home, "HOME", text))
+
+
+def natively(folder, code, files):
+    home = folder / "home"
+    for name, text in {"__program__.py": code, **files}.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(text.encode())
+    (folder / "input").write_bytes(INPUT.encode())
+    with (folder / "input").open() as source:
+        ended = subprocess.run(
+            [KERNEL_PYTHON, home / "__program__.py"],
+            stdin=source,
+            capture_output=True,
+            cwd=home,
+            env={"LANG": "C.UTF-8", "HOME": str(home), "PATH": "/usr/bin:/bin"},
+            check=False,
+        )
+    texts = [
+        without_places(text.decode(errors="replace"), re.escape(str(home)))
+        for text in (ended.stdout, ended.stderr)
+    ]
+    return "signal" if ended.returncode < 0 else "exited", ended.returncode, *texts
+
+
+def sandboxed(stack, code, files):
+    encoded = {name: base64.b64encode(text.encode()).decode() for name, text in files.items()}
+    (result,) = run(stack, code=code, stdin=INPUT, files=encoded)
+    homes = r"/home/user|/[\w/.-]+/programs/\w+/home"
+    return (
+        result["status"],
+        result["exit_code"],
+        *(without_places(result[name], homes) for name in ("stdout", "stderr")),
+    )
+
+
+def compare(stack, folder, programs):
+    for number, (name, (code, files)) in enumerate(programs.items()):
+        assert sandboxed(stack, code, files) == natively(folder / str(number), code, files), name
+
+
+@pytest.mark.parametrize("name", [*MIDDLES, *ENDINGS, *WHOLE])
+def test_each_style(stack, tmp_path, name):
+    program = WHOLE.get(name) or ({**MIDDLES, **ENDINGS}[name], {})
+    compare(stack, tmp_path, {name: program})
+
+
+def test_mixtures_of_styles(stack, tmp_path):
+    chance = random.Random(SEED)
+    programs = {}
+    for _ in range(MIXTURES):
+        middles, ending = chance.sample(sorted(MIDDLES), chance.randint(1, 4)), chance.choice(sorted(ENDINGS))
+        programs[" + ".join([*middles, ending])] = (
+            "\n".join([*(MIDDLES[name] for name in middles), ENDINGS[ending]]),
+            {},
+        )
+    compare(stack, tmp_path, programs)
+
+
+@pytest.mark.parametrize("module", ["random", "numpy.random"])
+def test_each_run_has_its_own_random_numbers(stack, module):
+    results = run(stack, code=f"import {module}; print({module}.random())", cases=[{"stdin": ""}] * 8)
+    assert len({float(result["stdout"]) for result in results}) == 8
