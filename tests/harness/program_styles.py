@@ -72,7 +72,7 @@ if os.fork() == 0:
     sys.exit(7)
 print(os.wait()[1])
 """,
-    "atexit": "import atexit; atexit.register(print, 'at exit'); atexit.register(lambda: 1 / 0 if 0 else print('too'))",
+    "atexit": "import atexit; atexit.register(print, 'at exit'); atexit.register(lambda: print('too'))",
     "finaliser": """
 class Noisy:
     def __del__(self):
@@ -98,6 +98,13 @@ def steps():
     finally:
         print("generator closed")
 pending = steps(); next(pending)
+""",
+    "plain generator": "def numbers():\n    yield 1\nsome = numbers(); next(some); more = (x for x in 'ab'); next(more)",
+    "file left open": "import warnings; warnings.simplefilter('default'); left = open(__file__)",
+    "shared memory": """
+from multiprocessing import shared_memory
+block = shared_memory.SharedMemory(create=True, size=4); block.buf[0] = 7
+print(block.buf[0]); block.close(); block.unlink()
 """,
     "unflushed file": "out = open(1, 'w', closefd=False); out.write('never flushed by hand\\n')",
     "held by typing": """
@@ -161,7 +168,10 @@ ENDINGS = {
 # Programs that stand alone, each with its files.
 WHOLE = {
     "empty": ("", {}),
-    "modules at the start": ("import sys; print([name for name in sys.modules if name != 'sitecustomize'])", {}),
+    "modules at the start": (
+        "import sys; print([name for name in sys.modules if name != 'sitecustomize'])",
+        {},
+    ),
     "null byte": ("print(1)\0", {}),
     "declared encoding": ("# coding: latin-1\nprint(ascii('é'))", {}),
     "docstring": ("'''Words.'''\nx: int = 1\nprint(__doc__, __annotations__)", {}),

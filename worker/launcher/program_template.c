@@ -56,6 +56,8 @@ int program_template_start(struct program_template *template, struct launcher *l
                                           .home = text_copy(home),
                                           .tmp = text_copy(tmp)};
     json_object_update_new(env, task_basic_env(environment, home, tmp));
+    /* A run is counted as one core, and these libraries' threads spin while they wait for each other. */
+    json_object_update_new(env, json_pack("{ss ss}", "OMP_NUM_THREADS", "1", "OPENBLAS_NUM_THREADS", "1"));
     json_object_update_new(plan, json_pack("{ss+ ss+}", "script", home, "/" PROGRAM_SCRIPT, "shell_script",
                                            home, "/" PROGRAM_SHELL_SCRIPT));
     char *start = text_format("%s/kernelgate_kernel/programs/start.py", json_get_text(plan, "runtime"));

@@ -40,9 +40,10 @@ static bool prepare_landlock(struct launcher *launcher)
 
 static bool plan_landlock_entry(const struct sandbox *sandbox, json_t *plan, int *fd)
 {
-    json_object_set_new(
-        plan, "grants",
-        landlock_grants(&sandbox->confinement, sandbox->inner.runtime, sandbox->environment->shared_paths));
+    json_t *grants =
+        landlock_grants(&sandbox->confinement, sandbox->inner.runtime, sandbox->environment->shared_paths);
+    json_array_append_new(grants, json_pack("[s s]", "/dev/shm", "blind"));
+    json_object_set_new(plan, "grants", grants);
     return true;
 }
 
@@ -80,6 +81,9 @@ static json_t *plan_landlock_programs(const struct environment *environment, con
                            json_pack("{ss so}", "filter", "session", "grants",
                                      landlock_grants(&confinement, runtime, environment->shared_paths)));
     confinement_free(&confinement);
+    /* In place of the host's /dev/shm; see worker/kernel/native/shared_memory.c. */
+    json_object_update_new(env, json_pack("{ss+ ss}", "LD_PRELOAD", runtime, "/kernelgate_kernel/libshm.so",
+                                          "SANDBOX_SHM", json_get_text(plan, "tmp")));
     /* It shows in sys.path, and only newer Pythons need it. */
     add_landlock_env(runtime, strverscmp(environment->python_version, "3.14") >= 0, env);
     return command;

@@ -9,6 +9,7 @@
 #include "worker/launcher/thread_pool.h"
 #include "worker/programs/run_clock.h"
 #include "worker/programs/runner.h"
+#include "worker/sandbox/affinity.h"
 
 enum {
     MB = 1000000
@@ -21,6 +22,8 @@ struct runner {
     void (*core_freed)(void *context);
     void *context;
     LIST_HEAD(, slot) slots;
+    int cpu_count;
+    unsigned slots_started;
     int busy; /* Slots that have a run. */
     /* Apart, so that a look at memory never waits behind slow walks through folders. */
     struct thread_pool *process_threads, *disk_threads;
@@ -36,6 +39,7 @@ struct slot {
     pid_t pid;     /* The template's; 0 until it is warm. */
     bool retiring; /* It takes no more runs. */
     int runs_left;
+    unsigned number; /* Chooses the CPU that a crowd of threads is kept to. */
     struct run *run;
     uv_timer_t timer; /* Its run's, while it has one; otherwise it counts the time that it is idle. */
     struct pool_job removal;
@@ -55,7 +59,7 @@ struct limits {
     int64_t memory_bytes, disk_bytes, output_bytes, processes;
 };
 
-/* What a run holds at one moment, or has held at most. */
+/* What a run holds at one moment. */
 struct holdings {
     int64_t memory_bytes, disk_bytes, processes;
 };
@@ -85,12 +89,14 @@ struct run {
     uint64_t started_ms, ended_ms, disk_due_ms;
     struct run_clock clock;
     bool measuring_memory, measuring_disk;
-    struct holdings peak;
-    enum limit passed; /* The first. */
+    int64_t peak_memory_bytes;
+    struct affinity affinity; /* A look at its processes owns this meanwhile. */
+    enum limit passed;        /* The first. */
     struct failure *failure;
     int status;
     int64_t cpu_ms;
     struct pool_job clearing;
+    int64_t cleared_bytes;
 };
 
 /* runner.c. For when a slot has been freed. */

@@ -58,6 +58,6 @@ json_t *result_make(const struct run *run, struct failure *failure)
         "exit_code", is_past_limit ? json_null() : json_integer(code), "stdout",
         text_of(&run->pipes[0].bytes), "stderr", text_of(&run->pipes[1].bytes), "usage", "wall_ms",
         (json_int_t)(run->ended_ms - run->started_ms), "cpu_ms", (json_int_t)run->cpu_ms, "memory_mb",
-        (json_int_t)((run->peak.memory_bytes + MB - 1) / MB), "files", files, "message",
+        (json_int_t)((run->peak_memory_bytes + MB - 1) / MB), "files", files, "message",
         describe_limit(run->passed, &run->limits));
 }

@@ -37,6 +37,7 @@ static void free_run(struct run *run)
     }
     json_decref(run->file_names);
     json_decref(run->fetch);
+    affinity_free(&run->affinity);
     free(run->failure);
     free(run);
 }
@@ -65,13 +66,12 @@ static void deliver(struct run *run)
     json_decref(result);
 }
 
-/* Nothing else reads the run's peak meanwhile. */
 static void clear_folders(struct pool_job *job)
 {
     struct run *run = CONTAINER_OF(job, struct run, clearing);
     const struct program_template *template = &run->slot->template;
     int64_t bytes = tree_measure(template->folder);
-    run->peak.disk_bytes = bytes < 0 ? INT64_MAX : bytes;
+    run->cleared_bytes = bytes < 0 ? INT64_MAX : bytes;
     tree_remove(template->home);
     tree_remove(template->tmp);
 }
@@ -80,7 +80,7 @@ static void on_folders_cleared(struct pool_job *job)
 {
     struct run *run = CONTAINER_OF(job, struct run, clearing);
     run->measuring_disk = false;
-    run_pass_limit(run, watch_note(run, run->peak));
+    run_pass_limit(run, watch_note(run, (struct holdings){.disk_bytes = run->cleared_bytes}));
     deliver(run);
 }
 
@@ -200,7 +200,7 @@ static void on_ended(struct run *run, const char *text)
     int64_t peak_bytes = said[PEAK_KIB] * 1024;
     run_pass_limit(run, watch_note(run, (struct holdings){MAX(peak_bytes - LIBRARY_BYTES, said[SHARED]),
                                                           said[DISK], said[LEFT] + 1}));
-    run->peak.memory_bytes = MAX(run->peak.memory_bytes, peak_bytes);
+    run->peak_memory_bytes = MAX(run->peak_memory_bytes, peak_bytes);
     end(run);
 }
 

@@ -15,12 +15,13 @@ struct runner *runner_start(uv_loop_t *loop, const struct settings *settings, st
                               .launcher = launcher,
                               .core_freed = core_freed,
                               .context = context};
+    runner->cpu_count = launcher_cpu_count(launcher);
     return runner;
 }
 
 int runner_free_cores(const struct runner *runner)
 {
-    return MAX(launcher_cpu_count(runner->launcher) - runner->busy, 0);
+    return MAX(runner->cpu_count - runner->busy, 0);
 }
 
 void runner_free_if_done(struct runner *runner)

@@ -84,7 +84,7 @@ static struct slot *start_slot(struct runner *runner, const char *environment, b
     *slot = (struct slot){.runner = runner, .has_numpy = has_numpy, .runs_left = RUNS_PER_TEMPLATE};
     json_t *preload = json_copy(settings_list(runner->settings, "launcher.program_preload"));
     if (has_numpy)
-        ADD_STRINGS(preload, "numpy");
+        ADD_STRINGS(preload, "numpy", "numpy.random");
     int rv = program_template_start(&slot->template, runner->launcher, environment, preload, &events, slot,
                                     failure);
     json_decref(preload);
@@ -92,6 +92,7 @@ static struct slot *start_slot(struct runner *runner, const char *environment, b
         free(slot);
         return NULL;
     }
+    slot->number = runner->slots_started++;
     slot->environment = text_copy(environment);
     uv_timer_init(runner->loop, &slot->timer);
     slot->timer.data = slot;
@@ -101,7 +102,7 @@ static struct slot *start_slot(struct runner *runner, const char *environment, b
 
 static bool start_threads(struct runner *runner)
 {
-    int count = MAX(launcher_cpu_count(runner->launcher) / CPUS_PER_THREAD, 2);
+    int count = MAX(runner->cpu_count / CPUS_PER_THREAD, 2);
     if (!runner->process_threads)
         runner->process_threads = thread_pool_new(runner->loop, count);
     if (!runner->disk_threads)

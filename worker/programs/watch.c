@@ -13,6 +13,7 @@
 enum {
     LOOK_MS = 20,
     DISK_LOOK_MS = 250,
+    FEW_THREADS = 4,
     REST_PER_MS_OF_LOOKING = 4,
     /* A run that has waited this long for a CPU is given up, with an error rather than a verdict. */
     STARVED_TIMEOUTS = 20,
@@ -30,7 +31,7 @@ struct look {
 
 enum limit watch_note(struct run *run, struct holdings holdings)
 {
-    run->peak.memory_bytes = MAX(run->peak.memory_bytes, holdings.memory_bytes);
+    run->peak_memory_bytes = MAX(run->peak_memory_bytes, holdings.memory_bytes);
     return holdings.processes > run->limits.processes         ? LIMIT_PROCESSES
            : holdings.memory_bytes > run->limits.memory_bytes ? LIMIT_MEMORY
            : holdings.disk_bytes > run->limits.disk_bytes     ? LIMIT_DISK
@@ -54,10 +55,24 @@ static pid_t read_tree(const struct run *run, struct process_tree *tree)
     return keeper;
 }
 
+/* Linux shares by thread, so a run with a crowd of them would take the CPUs of sessions and of other runs. */
+static void keep_to_one_cpu(struct run *run, const struct process_tree *tree)
+{
+    cpu_set_t all, one;
+    if (sched_getaffinity(0, sizeof all, &all) != 0)
+        return;
+    CPU_ZERO(&one);
+    int place = (int)(run->slot->number % (unsigned)CPU_COUNT(&all));
+    for (int cpu = 0; place >= 0; cpu++)
+        if (CPU_ISSET(cpu, &all) && place-- == 0)
+            CPU_SET(cpu, &one);
+    affinity_confine(&run->affinity, tree, &one, &all);
+}
+
 static void measure_processes(struct pool_job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
-    const struct run *run = look->run;
+    struct run *run = look->run;
     int64_t began_ms = now_ms(), own = 0, mapped = 0, largest = 0;
     struct process_tree tree = {0};
     pid_t keeper = read_tree(run, &tree);
@@ -73,9 +88,11 @@ static void measure_processes(struct pool_job *job)
         mapped += member->shared_bytes;
         largest = MAX(largest, member->own_bytes);
     }
+    int runnable = process_tree_runnable_threads(&tree);
+    if (runnable > MAX(run->slot->runner->cpu_count, FEW_THREADS))
+        keep_to_one_cpu(run, &tree);
     /* Before it has started and after it has ended, the time is not the program's. */
-    look->is_asleep = look->holdings.processes > 0 && process_tree_runnable_threads(&tree) == 0 &&
-                      proc_state(keeper, keeper) != 'R';
+    look->is_asleep = look->holdings.processes > 0 && runnable == 0 && proc_state(keeper, keeper) != 'R';
     int64_t unmapped = run->slot->template.folder ? 0 : proc_folder_bytes(keeper, "/dev/shm", NULL);
     unmapped = MAX(unmapped - mapped, 0);
     /* The quick sum counts a page once for each fork that shares it. */

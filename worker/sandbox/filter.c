@@ -170,6 +170,8 @@ int filter_export(enum tier_kind tier, bool with_network, int fd)
     if (!builder.filter)
         return -ENOMEM;
     builder.error = seccomp_attr_set(builder.filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    /* As a tree, since loading a filter runs it once for every call that Linux has. */
+    seccomp_attr_set(builder.filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     for (size_t i = 0; i < COUNT_OF(never); i++)
         add(&builder, (struct rule){never[i], DENY});
     for (size_t i = 0; i < COUNT_OF(common_rules); i++)

@@ -16,7 +16,7 @@ MIXTURES = int(os.environ.get("KG_MIXTURES", "60"))
 
 @pytest.fixture(scope="module", params=["bubblewrap", "landlock"])
 def stack(request, start_module_stack):
-    return start_module_stack({"sandbox.tier": request.param})
+    return start_module_stack({"sandbox.tier": request.param, "launcher.spares": 0})
 
 
 def run(stack, **request):
@@ -62,9 +62,14 @@ def sandboxed(stack, code, files):
     )
 
 
+_expected = {}  # Both tiers are held to the same.
+
+
 def compare(stack, folder, programs):
     for number, (name, (code, files)) in enumerate(programs.items()):
-        assert sandboxed(stack, code, files) == natively(folder / str(number), code, files), name
+        if name not in _expected:
+            _expected[name] = natively(folder / str(number), code, files)
+        assert sandboxed(stack, code, files) == _expected[name], name
 
 
 @pytest.mark.parametrize("name", [*MIDDLES, *ENDINGS, *WHOLE])

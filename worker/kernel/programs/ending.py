@@ -7,6 +7,7 @@ template made is frozen, so the collector lists only the program's own objects.
 import _io
 import atexit
 import sys
+import warnings
 from _weakref import CallableProxyType, ProxyType, ref
 from gc import freeze, get_objects, unfreeze
 from types import BuiltinFunctionType, FunctionType, GeneratorType
@@ -18,6 +19,7 @@ _FILES = (_io.FileIO, _io.BufferedReader, _io.BufferedWriter, _io.BufferedRandom
 _WITH_CALLBACKS = (ref, ProxyType, CallableProxyType)
 _is_class = type.__instancecheck__.__get__(type)
 _streams: list[Any] = []
+_filters: list[object] = []
 _marker: list[object] = []
 _python_may_end: list[bool] = []
 
@@ -26,6 +28,7 @@ def settle() -> None:
     """The template's last step."""
     _streams[:] = sys.stdout, sys.stderr
     atexit.register(lambda: _python_may_end and prepare_shutdown())
+    _filters[:] = warnings.filters
     freeze()
     _marker.append([])
 
@@ -46,9 +49,15 @@ def foresee_exit(error: Any) -> int:
 def _ends_silently(value: Any) -> bool:
     kind = type(value)
     if kind is GeneratorType:
-        return value.gi_frame is None
+        code = value.gi_code
+        return (
+            value.gi_frame is None
+            or code.co_name == "<genexpr>"
+            or not getattr(code, "co_exceptiontable", True)
+        )
     if kind in _FILES:
-        return bool(value.closed)
+        # One that is left open gives a warning, which the usual filters hide.
+        return bool(value.closed or (not value.writable() and warnings.filters == _filters))
     if issubclass(kind, ref):
         # Those of the weak containers, which abstract classes use too, only tidy up.
         callback = value.__callback__

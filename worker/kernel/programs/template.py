@@ -58,9 +58,6 @@ def run(plan_text: str, modules: Iterable[str], path: list[str], searched: set[s
     for name in plan["preload"]:
         with contextlib.suppress(ImportError):
             __import__(name)
-    if os.fork() == 0:  # OpenBLAS ends its threads at the first fork.
-        os._exit(0)
-    os.wait()
 
     sys.path.insert(0, plan["home"])
     for folder in sys.path_importer_cache.keys() - searched:

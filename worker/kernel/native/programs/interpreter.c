@@ -122,6 +122,7 @@ static int run_file(void)
         PyErr_Restore(type, value, traceback);
         if (is_exit && foreseen >= 0) {
             PyErr_Clear();
+            fflush(stdout);
             return foreseen;
         }
         PyErr_Print(); /* For any other SystemExit, this shuts Python down and does not return. */

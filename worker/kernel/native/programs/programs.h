@@ -39,7 +39,8 @@ struct plan {
 };
 
 /*
- * slot.c. Serves the worker on that socket. It returns only in a fork that is shut in and must run `script`, and says whether that came with other files.
+ * slot.c. Serves the worker on that socket. It returns only in a fork that is shut in and must run `script`,
+ * and says whether that came with other files.
  */
 bool slot_serve(const struct plan *plan, int worker);
 /* If `result` is negative, tells the worker of `step` and errno, and exits. Otherwise returns it. */
@@ -52,6 +53,10 @@ void sandbox_build(const struct plan *plan, const struct task_header *task);
 int sandbox_enter(const struct plan *plan);
 /* The bytes in the file system at `path`. */
 int64_t sandbox_used_bytes(const char *path);
+
+/* network.c. The template enters a new one; a keeper asks whether it must. */
+void network_renew(void);
+bool network_is_as_new(void);
 
 /* files.c. False, with errno and which file it was. */
 bool files_write(int task, uint32_t *failed);

@@ -1,18 +1,15 @@
 /*
  * One run's sandbox. With bubblewrap, the template lives in a read-only root that was built once, and each
- * run gets a copy of its mounts, with folders and a /proc of its own, in new PID and network namespaces.
+ * run gets a copy of its mounts, with folders and a /proc of its own, in a new PID namespace.
  * Without namespaces, each run gets new folders, which the worker removes, and under Landlock a new set of
  * rules.
  */
 #include "programs.h"
 
 #include <fcntl.h>
-#include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -27,7 +24,7 @@ enum {
 /* The template's IPC namespace serves them all, since the filter lets nothing be made in it. */
 int sandbox_clone_flags(const struct plan *plan)
 {
-    return plan->has_namespaces ? CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET : 0;
+    return plan->has_namespaces ? CLONE_NEWNS | CLONE_NEWPID : 0;
 }
 
 static void mount_memory(const char *path, int64_t bytes)
@@ -70,14 +67,6 @@ static void mount_again(int held, const char *path)
     close(held);
 }
 
-static void raise_loopback(void)
-{
-    int fd = must(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket");
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    must(ioctl(fd, SIOCSIFFLAGS, &loopback), "raise loopback");
-    close(fd);
-}
-
 void sandbox_build(const struct plan *plan, const struct task_header *task)
 {
     if (!plan->has_namespaces) {
@@ -94,7 +83,6 @@ void sandbox_build(const struct plan *plan, const struct task_header *task)
     mount_memory("/dev/shm", task->shared_memory_bytes);
     for (int i = 0; i < count; i++)
         mount_again(held[i], plan->carried[i]);
-    raise_loopback();
 }
 
 static void restrict_paths(const struct plan *plan)

@@ -31,7 +31,7 @@ static struct {
     int fds[RUN_DESCRIPTORS], fd_count;
     jmp_buf template_stack;
     bool has_files; /* Set only in a program's own copy. */
-    volatile bool kept_to_the_end;
+    volatile bool kept_to_the_end, is_network_new;
 } slot;
 
 __attribute__((format(printf, 1, 2))) static void report(const char *format, ...)
@@ -192,11 +192,15 @@ static int keep(void *unused)
                used.ru_stime.tv_usec,
            used.ru_maxrss, left, plan->has_namespaces ? (long long)sandbox_used_bytes(plan->tmp) : 0,
            plan->has_namespaces ? (long long)sandbox_used_bytes("/dev/shm") : 0);
+    slot.is_network_new = plan->has_namespaces && network_is_as_new();
     return 0;
 }
 
 static void run_one(char *stack)
 {
+    if (slot.plan->has_namespaces && !slot.is_network_new)
+        network_renew();
+    slot.is_network_new = false;
     slot.kept_to_the_end = false;
     int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | sandbox_clone_flags(slot.plan);
     must(clone(keep, stack + KEEPER_STACK_BYTES, flags, NULL), "start the keeper");
