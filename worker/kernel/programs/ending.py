@@ -27,7 +27,7 @@ _python_may_end: list[bool] = []
 def settle() -> None:
     """The template's last step."""
     _streams[:] = sys.stdout, sys.stderr
-    atexit.register(lambda: _python_may_end and prepare_shutdown())
+    atexit.register(_prepare_if_python_ends)
     _filters[:] = warnings.filters
     freeze()
     _marker.append([])
@@ -95,3 +95,8 @@ def prepare_shutdown() -> None:
         unfreeze()
     for module in preloads.forget():
         vars(module).clear()
+
+
+def _prepare_if_python_ends() -> None:
+    if _python_may_end:
+        prepare_shutdown()

@@ -76,7 +76,7 @@ def _make_native_plan(plan: dict[str, Any]) -> _Plan:
     if "grants" in plan:
         native.handled_rights, native.scopes, rules = confine.landlock_rules(plan["grants"])
         native.rules = (_PathRule * (len(rules) + 1))(
-            *((os.fsencode(path), rights) for path, rights in rules)
+            *(_PathRule(os.fsencode(path), rights) for path, rights in rules)
         )
     if "filter" in plan:
         program = (_PACKAGE.parent / f"{plan['filter']}.bpf").read_bytes()

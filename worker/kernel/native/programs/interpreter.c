@@ -98,13 +98,21 @@ static void flush_stream(const char *name)
     PyErr_Clear();
 }
 
+static void forget_file_name(void)
+{
+    object *main = PyDict_GetItemString(part("modules"), "__main__");
+    object *globals = main ? PyModule_GetDict(main) : NULL;
+    if (globals && PyDict_DelItemString(globals, "__file__") == 0)
+        PyDict_DelItemString(globals, "__cached__");
+    PyErr_Clear();
+}
+
 /* Returns the exit status, or minus the signal to die of. */
 static int run_file(void)
 {
     object *main = PyDict_GetItemString(part("modules"), "__main__");
     object *globals = PyModule_GetDict(main), *type, *value, *traceback;
-    Py_IncRef(
-        main); /* Python never lets go of it after a SystemExit, which orders the finalisers differently. */
+    Py_IncRef(main);
     FILE *file = fopen(state.plan->script, "rbe");
     if (!file)
         abort();
@@ -114,6 +122,7 @@ static int run_file(void)
     PyErr_Fetch(&type, &value, &traceback);
     flush_stream("stderr");
     flush_stream("stdout");
+    Py_DecRef(main);
     if (type) {
         PyErr_NormalizeException(&type, &value, &traceback);
         object *plain = PyObject_CallFunctionObjArgs(part("foresee_exit"), value, NULL);
@@ -127,11 +136,7 @@ static int run_file(void)
         }
         PyErr_Print(); /* For any other SystemExit, this shuts Python down and does not return. */
     }
-    PyDict_DelItemString(globals, "__file__");
-    PyErr_Clear();
-    PyDict_DelItemString(globals, "__cached__");
-    PyErr_Clear();
-    Py_DecRef(main);
+    forget_file_name();
     return status;
 }
 
