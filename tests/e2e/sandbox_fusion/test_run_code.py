@@ -2,12 +2,15 @@
 
 import base64
 import contextlib
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from harness import new_id, wait_until
+from harness import wait_until
 
 pytestmark = pytest.mark.timeout(600)  # The first one installs the clients.
 
@@ -88,7 +91,7 @@ threading.Thread(target=lambda: print(2 * int(open(0).read()) + depth(50000) - 5
 
 def test_a_limit_is_named(http):
     reply = http.post("/run_code", json=python("while True: print('x' * 1000)")).json()
-    assert verdict(reply)[:3] == ("Failed", "Finished", -9) and "output" in reply["message"]
+    assert verdict(reply)[:3] == ("Failed", "Finished", -9) and "limits.output_mb" in reply["message"]
 
 
 @pytest.mark.parametrize(
@@ -113,34 +116,26 @@ def test_a_call_needs_a_token_that_may_execute(stack):
         assert statuses == [401, 403]
 
 
-def start_call(stack, threads, body):
-    """Returns the reply to come, once the program has begun."""
-    name = new_id()[:15]
-    body = body | {"code": f"open('/proc/self/comm', 'w').write('{name}')\n{body['code']}"}
-    reply = threads.submit(stack.http.post, "/run_code", json=body)
+def wait_for_sleeper(stack):
+    def is_sleeper(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.name() == "sleep"
 
-    def find():
-        for process in stack.worker.descendants():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if process.name() == name:
-                    return process
-
-    return reply, wait_until(find, "the program to begin")
+    wait_until(lambda: any(map(is_sleeper, stack.worker.descendants())), "the program to begin")
 
 
-def test_a_call_is_answered_before_verl_gives_up(stack, http):
-    cores = len(os.sched_getaffinity(0))
-    with ThreadPoolExecutor(cores + 1) as threads:
-        holders = [
-            start_call(stack, threads, python("while True: pass", run_timeout=100)) for _ in range(cores)
-        ]
+def test_a_call_is_answered_before_verl_gives_up(stack, token, http):
+    holder = HTTPConnection(urlsplit(stack.url).netloc)
+    every_core = json.dumps({"command": "sleep 100", "cases": [{}] * os.cpu_count()})
+    holder.request("POST", "/v1/run", every_core, {"Authorization": f"Bearer {token}"})
+    with ThreadPoolExecutor(1) as threads, contextlib.closing(holder):
+        wait_for_sleeper(stack)
         late = threads.submit(
             http.post, "/run_code", json=python("print(1)", compile_timeout=0, run_timeout=9)
         )
         refused = http.post("/run_code", json=python("print(2)", compile_timeout=0, run_timeout=0.1))
         assert refused.status_code == 504 and "did not run" in refused.json()["detail"]
-        for _, program in holders:
-            program.kill()
+        holder.close()
         # Less than its run_timeout was left of the caller's patience, so its reply began with the program.
         assert late.result().text[0] == " " and verdict(late.result().json()) == (
             "Success",
@@ -163,7 +158,9 @@ def test_the_services_faults_are_no_verdicts(start_stack):
     reply = stack.http.post("/run_code", json=without).json()
     assert reply["status"] == "SandboxError" and "python.packages" in reply["message"]
     with ThreadPoolExecutor(1) as threads:
-        running, _ = start_call(stack, threads, python("import time; time.sleep(100)", run_timeout=100))
+        sleeps = {"language": "bash", "code": "sleep 100", "run_timeout": 100}
+        running = threads.submit(stack.http.post, "/run_code", json=sleeps)
+        wait_for_sleeper(stack)
         stack.worker.kill()
         reply = running.result().json()
     assert (reply["status"], reply["run_result"]) == ("SandboxError", None) and reply["message"]
