@@ -91,16 +91,14 @@ class Programs:
                 self._was_reached |= not isinstance(error, ConnectionFailed)
                 give_up_at = give_up_at or time.monotonic() + self._patience_s
                 may_repeat = not isinstance(error, Unavailable) or (repeat_lost and self._was_reached)
-                if not may_repeat or time.monotonic() > give_up_at:
+                if not may_repeat or self._web.closed or time.monotonic() > give_up_at:
                     raise
             await asyncio.sleep(pause_s)
             pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
 
     async def _post(self, body: bytes) -> list[ProgramResult]:
         async with self._places:
-            reply = await self._web.fetch(
-                "POST", "/v1/run", content=body, headers={"Content-Type": "application/json"}
-            )
+            reply = await self._web.post_apart("/v1/run", body)
         self._was_reached = True
         return [ProgramResult.from_json(result) for result in json.loads(reply)["results"]]
 

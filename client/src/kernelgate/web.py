@@ -38,24 +38,34 @@ class Web:
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         self._url = url
         self._headers = headers
+        self.closed = False
+        self._singles: list[httpx.AsyncClient] = []
+        self._idle_singles: list[httpx.AsyncClient] = []
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        """The system's authorities, which the WebSocket trusts; httpx would use only certifi's."""
+        return ssl.create_default_context()
 
     @cached_property
     def _client(self) -> httpx.AsyncClient:
+        return self._new_client()
+
+    def _new_client(self) -> httpx.AsyncClient:
         return httpx.AsyncClient(
             headers=self._headers,
             # No limit on reading: a write may wait for a person's approval.
             timeout=httpx.Timeout(None, connect=10),
-            # Programs wait in the server's queue, each on a connection, and must not hold up other calls.
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-            # The system's authorities, which the WebSocket trusts; httpx would use only certifi's.
-            verify=ssl.create_default_context(),
+            verify=self._trust,
             trust_env=not is_local(self._url),
         )
 
     @asynccontextmanager
-    async def stream(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
+    async def stream(
+        self, method: str, path: str, client: httpx.AsyncClient | None = None, **options: Any
+    ) -> AsyncIterator[httpx.Response]:
         try:
-            async with self._client.stream(method, self._url + path, **options) as response:
+            async with (client or self._client).stream(method, self._url + path, **options) as response:
                 if not response.is_success:
                     raise error_from_response(response.status_code, await response.aread())
                 yield response
@@ -65,6 +75,20 @@ class Web:
     async def fetch(self, method: str, path: str, **options: Any) -> bytes:
         async with self.stream(method, path, **options) as response:
             return await response.aread()
+
+    async def post_apart(self, path: str, body: bytes) -> bytes:
+        """For hundreds of slow calls at once. In one shared pool, httpx would scan every connection for each."""
+        if self.closed:
+            raise ConnectionFailed("The client was closed.")
+        if not self._idle_singles:
+            self._singles.append(self._new_client())
+            self._idle_singles.append(self._singles[-1])
+        client = self._idle_singles.pop()
+        try:
+            headers = {"Content-Type": "application/json"}
+            return await self.fetch("POST", path, client=client, content=body, headers=headers)
+        finally:
+            self._idle_singles.append(client)
 
     async def get_json(self, path: str, **params: str) -> Any:
         return json.loads(await self.fetch("GET", path, params=params))
@@ -81,5 +105,8 @@ class Web:
         return str((await self.get_json(f"/v1/sessions/{check_name(session, 'session')}"))["incarnation"])
 
     async def close(self) -> None:
+        self.closed = True
         if "_client" in vars(self):
             await self._client.aclose()
+        for client in self._singles:
+            await client.aclose()

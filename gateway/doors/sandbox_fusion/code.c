@@ -29,8 +29,8 @@ enum {
 struct call {
     struct http_request *request;
     struct hub_program *program;
-    uint64_t give_up_at_ms;
-    bool started;
+    uint64_t late_at_ms; /* If it starts after this, it may end after its caller would give up. */
+    bool is_pytest, started;
 };
 
 static double timeout_s(const struct http_request *request, const char *name)
@@ -51,11 +51,11 @@ static json_t *error_reply(const char *message)
 }
 
 /* Python reports this with the same exit status as pytest does a failed test. */
-static bool lacks_pytest(const struct http_request *request, const json_t *result)
+static bool lacks_pytest(const json_t *result)
 {
     const char *errors = json_get_text(result, "stderr");
-    return has_language(request, "pytest") && json_string_length(json_object_get(result, "stdout")) == 0 &&
-           errors && strstr(errors, ": No module named pytest\n");
+    return json_string_length(json_object_get(result, "stdout")) == 0 && errors &&
+           strstr(errors, ": No module named pytest\n");
 }
 
 static json_t *verdict_reply(const json_t *result)
@@ -80,7 +80,7 @@ static void on_done(void *context, json_t *ok, const struct failure *failure)
 {
     struct call *call = context;
     struct http_request *request = call->request;
-    bool has_begun = http_has_begun(request), started = call->started;
+    bool has_begun = http_has_begun(request), started = call->started, is_pytest = call->is_pytest;
     free(call);
     if (failure && !has_begun && !(started && failure->code == FAILURE_UNAVAILABLE)) {
         http_fail(request, failure);
@@ -90,7 +90,7 @@ static void on_done(void *context, json_t *ok, const struct failure *failure)
     json_t *body;
     if (failure)
         body = error_reply(failure->message);
-    else if (lacks_pytest(request, result))
+    else if (is_pytest && lacks_pytest(result))
         body = error_reply("The worker's Python has no pytest. Its operator can add it to python.packages.");
     else
         body = verdict_reply(result);
@@ -113,8 +113,7 @@ static void on_started(void *context)
     struct call *call = context;
     struct http_request *request = call->request;
     call->started = true;
-    uint64_t longest_ms = (uint64_t)((timeout_s(request, "run_timeout") + MARGIN_S) * 1000);
-    if (uv_now(request->gateway->loop) + longest_ms < call->give_up_at_ms)
+    if (uv_now(request->gateway->loop) < call->late_at_ms)
         return;
     http_begin(request, 200, "application/json", -1);
     http_write(request, " ", 1);
@@ -153,14 +152,19 @@ static json_t *program_of(const struct http_request *request)
 void fusion_run_code(struct http_request *request)
 {
     static const struct hub_program_handlers handlers = {on_done, on_late, on_started};
-    double patience_s = timeout_s(request, "compile_timeout") + timeout_s(request, "run_timeout") +
-                        CALLERS_SLACK_S - MARGIN_S;
-    uint64_t patience_ms = (uint64_t)(patience_s * 1000);
+    uint64_t spare_ms =
+        (uint64_t)((timeout_s(request, "compile_timeout") + CALLERS_SLACK_S - MARGIN_S) * 1000);
+    uint64_t patience_ms = spare_ms + (uint64_t)(timeout_s(request, "run_timeout") * 1000);
     struct call *call = memory_new(sizeof *call);
-    *call = (struct call){.request = request, .give_up_at_ms = uv_now(request->gateway->loop) + patience_ms};
+    *call = (struct call){.request = request,
+                          .late_at_ms = uv_now(request->gateway->loop) + spare_ms - MARGIN_S * 1000ULL,
+                          .is_pytest = has_language(request, "pytest")};
     json_t *program = program_of(request);
     call->program =
         hub_run_program(request->gateway->hub, request->caller, program, patience_ms, &handlers, call);
     json_decref(program);
+    /* The call may wait for long, and the hub has kept what it needs. */
+    buffer_free(&request->body);
+    json_object_clear(request->json);
     http_on_gone(request, on_gone, call);
 }

@@ -45,6 +45,18 @@ def test_the_asyncio_client_has_the_same(stack):
     assert [int(result.stdout) for result in asyncio.run(main())] == list(range(200))
 
 
+def test_closing_the_client_ends_its_map(stack):
+    async def main():
+        client = AsyncClient(stack.url, stack.token, reconnect_timeout_s=1000)
+        sleepers = asyncio.create_task(client.map(["import time; time.sleep(1000)"]))
+        await client.sessions()
+        await client.close()
+        await sleepers
+
+    with pytest.raises(ConnectionFailed):
+        asyncio.run(main())
+
+
 def test_mistakes_are_reported(client):
     with pytest.raises(BadRequest, match="timeout_s"):
         client.map(["1", {"code": "1", "timeout_s": -1}])
