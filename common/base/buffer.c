@@ -86,6 +86,24 @@ bool buffer_printf(struct buffer *buffer, const char *format, ...)
     return true;
 }
 
+void buffer_move(struct buffer *to, struct buffer *from)
+{
+    assert(to->max_size == 0 && from->max_size == 0);
+    if (from->size == 0 || from->consumed < to->size) {
+        buffer_append(to, from->data, from->size);
+        buffer_free(from);
+        return;
+    }
+    from->data -= to->size;
+    from->consumed -= to->size;
+    from->size += to->size;
+    if (to->size > 0)
+        memcpy(from->data, to->data, to->size);
+    buffer_free(to);
+    *to = *from;
+    *from = (struct buffer){0};
+}
+
 void buffer_consume(struct buffer *buffer, size_t size)
 {
     assert(size <= buffer->size);

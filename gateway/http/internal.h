@@ -135,5 +135,7 @@ void exchange_finish(struct exchange *exchange);
 
 /* A whole reply in the default shape, after which the connection closes. */
 void reply_append_refusal(struct buffer *out, int status, const struct failure *failure);
+/* http_reply, which may empty `body` rather than copy it. */
+void reply_with_buffer(struct exchange *exchange, int status, const char *content_type, struct buffer *body);
 
 #endif

@@ -6,6 +6,10 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/offload.h"
 
+enum {
+    HEAD_ROOM_BYTES = 1024
+};
+
 struct reading {
     struct offload offload;
     struct exchange *exchange;
@@ -64,7 +68,11 @@ static json_t *copy_containers(json_t *value)
 static void write_body(struct offload *offload)
 {
     struct writing *writing = CONTAINER_OF(offload, struct writing, offload);
+    /* Room for the reply's head, so that the loop need not copy the body to put it behind that. */
+    static const char room[HEAD_ROOM_BYTES];
+    buffer_append(&writing->text, room, sizeof room);
     json_append(&writing->text, writing->body);
+    buffer_consume(&writing->text, sizeof room);
     json_decref(writing->body);
 }
 
@@ -73,7 +81,7 @@ static void on_written(struct offload *offload)
     struct writing *writing = CONTAINER_OF(offload, struct writing, offload);
     struct buffer *text = &writing->text;
     if (writing->status) {
-        http_reply(writing->request, writing->status, "application/json", text->data, text->size);
+        reply_with_buffer(exchange_of(writing->request), writing->status, "application/json", text);
     } else {
         http_write(writing->request, text->data, text->size);
         http_end(writing->request);

@@ -139,6 +139,14 @@ void http_reply(struct http_request *request, int status, const char *content_ty
     exchange_finish(exchange);
 }
 
+void reply_with_buffer(struct exchange *exchange, int status, const char *content_type, struct buffer *body)
+{
+    send_head(exchange, status, content_type, (int64_t)body->size);
+    if (exchange->connection && !is_head(exchange))
+        buffer_move(&exchange->connection->output, body);
+    exchange_finish(exchange);
+}
+
 static json_t *failure_body(const struct failure *failure)
 {
     return json_pack("{so}", "error", failure_to_json(failure));

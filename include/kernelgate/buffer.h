@@ -18,6 +18,10 @@ bool buffer_append(struct buffer *buffer, const void *data, size_t size);
 bool buffer_append_text(struct buffer *buffer, const char *text);
 bool buffer_printf(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Appends all of `from`, and frees it. If it has had `to->size` bytes consumed, its own are not copied.
+ * Neither has a cap. */
+void buffer_move(struct buffer *to, struct buffer *from);
+
 /* Room to write `size` more bytes in place, or NULL past the cap; then commit how many were written. */
 char *buffer_reserve(struct buffer *buffer, size_t size);
 void buffer_commit(struct buffer *buffer, size_t size);

@@ -276,6 +276,36 @@ FLOODS = {
 }
 
 
+def _program(subject, body):
+    subject.post("/v1/run", '{"code":""}')
+    yield
+    subject.post("/v1/run", body)
+
+
+def _printing(text, times, cases):
+    return lambda size: json.dumps({"code": f"print({text!r} * {times})", "cases": [{}] * cases})
+
+
+# Calls to run programs: about how many bytes each sends or gets, and its body.
+PROGRAMS = {
+    "escaped input": (REQUEST_BYTES, lambda size: f'{{"code":"","stdin":{SHAPES["escaped text"](size)}}}'),
+    "a file, in four cases": (
+        REQUEST_BYTES,
+        lambda size: json.dumps({"code": "", "files": {"a": "A" * size}, "cases": [{}] * 4}),
+    ),
+    "many fetched files": (
+        4 * MB,
+        lambda size: json.dumps(
+            {"code": "", "cases": [{}] * 20, "fetch": (names := [f"{n:0200}" for n in range(1000)])}
+            | {"files": dict.fromkeys(names, "")}
+        ),
+    ),
+    "plain output": (120 * MB, _printing("a", 30 * MB, 4)),
+    "escaped output": (120 * MB, _printing("\x1b", 20 * MB, 1)),
+    "endless escaped output": (128 * MB, _printing("\x1b", 40 * MB, 4)),
+}
+
+
 def _cases():
     """Every shape goes one way in and one way out, and the two costliest go every way."""
     for way, size in WAYS.items():
@@ -285,6 +315,8 @@ def _cases():
     for shape, (code, size) in FLOODS.items():
         for door in ("REST", "MCP"):
             yield f"{door} output, {shape}", _running(code, door), size, lambda size: ""
+    for shape, (size, make) in PROGRAMS.items():
+        yield f"program, {shape}", _program, size, make
 
 
 def measure(bench):

@@ -179,16 +179,21 @@ static void on_tick(uv_timer_t *timer)
     intake_advance(intake);
 }
 
-static void on_take_due(struct deferred *next_take)
+static void on_review_due(struct deferred *review)
 {
-    struct intake *intake = CONTAINER_OF(next_take, struct intake, next_take);
+    struct intake *intake = CONTAINER_OF(review, struct intake, review);
     take_tickets(intake);
     if (intake->count == 0)
         uv_timer_stop(&intake->timer);
     else if (!uv_is_active((uv_handle_t *)&intake->timer))
         uv_timer_start(&intake->timer, on_tick, TICK_MS, TICK_MS);
-    if (intake->count == 0 && intake->draining)
+    if (intake->draining && intake_is_empty(intake))
         intake->parts.on_empty(intake->parts.context);
+}
+
+void intake_review_soon(struct intake *intake)
+{
+    deferred_start(intake->parts.loop, &intake->review, on_review_due);
 }
 
 void intake_advance(struct intake *intake)
@@ -199,7 +204,7 @@ void intake_advance(struct intake *intake)
         TAILQ_INSERT_TAIL(&intake->programs, program, link);
         program_start_case(program);
     }
-    deferred_start(intake->parts.loop, &intake->next_take, on_take_due);
+    intake_review_soon(intake);
 }
 
 void intake_look(struct intake *intake)
@@ -244,7 +249,7 @@ void intake_drain(struct intake *intake, uint64_t timeout_ms)
 
 bool intake_is_empty(const struct intake *intake)
 {
-    return !intake || intake->count == 0;
+    return !intake || intake->count + intake->unhashed_records == 0;
 }
 
 static void on_core_freed(void *intake)
@@ -274,10 +279,10 @@ void intake_stop(struct intake *intake)
 {
     if (!intake)
         return;
-    assert(intake->count == 0);
+    assert(intake_is_empty(intake));
     runner_stop(intake->runner);
     bus_cancel(intake->taking);
-    deferred_cancel(&intake->next_take);
+    deferred_cancel(&intake->review);
     json_decref(intake->environments);
     json_decref(intake->early_tickets);
     json_decref(intake->last_take);

@@ -40,9 +40,9 @@ struct intake {
     struct runner *runner;
     json_t *environments;
     TAILQ_HEAD(, program) programs; /* The one that has waited longest for a core comes first. */
-    int count;
+    int count, unhashed_records;
     struct shares running;
-    struct deferred next_take;
+    struct deferred review;
     uv_timer_t timer; /* Runs while it has any call. */
     bool draining;
     uint64_t drain_ends_ms;
@@ -55,7 +55,9 @@ struct intake {
 };
 
 /* intake.c */
-/* Starts cases on the free cores at once, and soon takes more tickets if there is room. */
+/* In the next loop turn, takes more tickets if there is room, or reports that a drain is over. */
+void intake_review_soon(struct intake *intake);
+/* The same, after starting cases on the free cores at once. */
 void intake_advance(struct intake *intake);
 
 /* program.c */

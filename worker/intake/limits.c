@@ -32,17 +32,33 @@ int program_apply_limits(struct program *program, struct failure *failure)
                        (double)settings_integer(settings, "limits.max_memory_mb"), failure);
 }
 
-static void cut_output(json_t *result, const char *name, size_t max_bytes)
+/* How much of `text` fits in `max_bytes` of JSON, where a control character can take six. Adds its escapes'
+ * bytes. */
+static size_t fit_in_json(const char *text, size_t size, size_t max_bytes, size_t *escape_bytes)
+{
+    /* The extra bytes of each. */
+    static const unsigned char extra[256] = {5, 5, 5, 5, 5, 5, 5, 5, 1,         1,         1, 5,
+                                             1, 1, 5, 5, 5, 5, 5, 5, 5,         5,         5, 5,
+                                             5, 5, 5, 5, 5, 5, 5, 5, ['"'] = 1, ['\\'] = 1};
+    size_t at = 0, escapes = 0;
+    while (at < size && at + escapes < max_bytes)
+        escapes += extra[(unsigned char)text[at++]];
+    *escape_bytes += escapes;
+    return at < size ? utf8_whole_length(text, at) : size;
+}
+
+/* Gives the bytes that JSON's escapes add to what is left. */
+static size_t cut_output(json_t *result, const char *name, size_t max_bytes)
 {
     const json_t *output = json_object_get(result, name);
-    size_t size = json_string_length(output);
-    if (size <= max_bytes)
-        return;
-    size_t kept = utf8_whole_length(json_string_value(output), max_bytes);
-    json_object_set_new(
-        result, "truncated_bytes",
-        json_integer(json_get_integer(result, "truncated_bytes", 0) + (json_int_t)(size - kept)));
-    json_object_set_new(result, name, json_stringn_nocheck(json_string_value(output), kept));
+    size_t size = json_string_length(output), escape_bytes = 0;
+    size_t kept = fit_in_json(json_string_value(output), size, max_bytes, &escape_bytes);
+    if (kept < size) {
+        json_int_t truncated = json_get_integer(result, "truncated_bytes", 0) + (json_int_t)(size - kept);
+        json_object_set_new(result, "truncated_bytes", json_integer(truncated));
+        json_object_set_new(result, name, json_stringn_nocheck(json_string_value(output), kept));
+    }
+    return escape_bytes;
 }
 
 int program_keep_result(struct program *program, size_t index, json_t *result, struct failure *failure)
@@ -58,15 +74,15 @@ int program_keep_result(struct program *program, size_t index, json_t *result, s
     json_array_set_new(program->results, index, kept);
     /* A case that passed a limit has its verdict whatever it printed. Endless output must not fail the call.
      */
-    if (json_is_null(json_object_get(kept, "exit_code"))) {
-        cut_output(kept, "stdout", max_bytes / 3 / program->cases);
-        cut_output(kept, "stderr", max_bytes / 3 / program->cases);
-    }
+    size_t share =
+        json_is_null(json_object_get(kept, "exit_code")) ? max_bytes / 3 / program->cases : SIZE_MAX;
+    program->result_bytes += cut_output(kept, "stdout", share);
+    program->result_bytes += cut_output(kept, "stderr", share);
     program->result_bytes += json_rough_size(kept, SIZE_MAX);
     if (program->result_bytes <= max_bytes)
         return 0;
-    failure_set(failure, FAILURE_TOO_LARGE, "The output and files of this call's cases pass %g MB in all.",
-                max_mb);
+    failure_set(failure, FAILURE_TOO_LARGE,
+                "The output and files of this call's cases pass %g MB in all, as JSON.", max_mb);
     return failure_hint(failure,
                         "Send fewer cases in a call, or have the operator raise limits.program_results_mb.");
 }

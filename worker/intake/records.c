@@ -1,10 +1,13 @@
 /* What the audit and the metrics keep of programs. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "kernelgate/crypto.h"
 #include "kernelgate/journal.h"
 #include "kernelgate/json.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/offload.h"
 #include "kernelgate/text.h"
 #include "worker/intake/internal.h"
 
@@ -18,6 +21,13 @@ void record_case(const json_t *result)
     metric_add(&run_seconds, NULL, json_get_number(json_object_get(result, "usage"), "wall_ms", 0) / 1000);
 }
 
+/* An entry for the audit that lacks only its digests. */
+struct unhashed {
+    struct offload offload;
+    struct intake *intake;
+    json_t *entry, *code, *files;
+};
+
 static json_t *digest_of(const char *data, size_t size)
 {
     char digest[SHA256_HEX_SIZE];
@@ -25,17 +35,40 @@ static json_t *digest_of(const char *data, size_t size)
     return json_string(digest);
 }
 
-static void add_digests(json_t *entry, const json_t *body)
+static void add_digests(struct offload *offload)
 {
-    const json_t *code = json_object_get(body, "code"), *files = json_object_get(body, "files");
-    code = code ? code : json_object_get(body, "command");
-    json_object_set_new(entry, "code_sha256", digest_of(json_string_value(code), json_string_length(code)));
-    if (json_object_size(files) == 0)
+    struct unhashed *record = CONTAINER_OF(offload, struct unhashed, offload);
+    json_object_set_new(record->entry, "code_sha256",
+                        digest_of(json_string_value(record->code), json_string_length(record->code)));
+    if (json_object_size(record->files) == 0)
         return;
     struct buffer text = {0};
-    json_append(&text, files);
-    json_object_set_new(entry, "files_sha256", digest_of(text.data, text.size));
+    json_append(&text, record->files);
+    json_object_set_new(record->entry, "files_sha256", digest_of(text.data, text.size));
     buffer_free(&text);
+}
+
+static void on_hashed(struct offload *offload)
+{
+    struct unhashed *record = CONTAINER_OF(offload, struct unhashed, offload);
+    journal_audit(bus_worker_bus(record->intake->parts.bus), record->entry);
+    record->intake->unhashed_records--;
+    intake_review_soon(record->intake);
+    json_decref(record->code);
+    json_decref(record->files);
+    free(record);
+}
+
+/* Takes `entry`. */
+static void audit(const struct program *program, json_t *entry)
+{
+    json_t *code = json_object_get(program->body, "code"), *files = json_object_get(program->body, "files");
+    code = code ? code : json_object_get(program->body, "command");
+    struct unhashed *record = memory_new(sizeof *record);
+    *record = (struct unhashed){
+        {add_digests, on_hashed}, program->intake, entry, json_incref(code), json_incref(files)};
+    program->intake->unhashed_records++;
+    offload_run(program->intake->parts.loop, &record->offload, json_rough_size(files, OFFLOAD_BYTES));
 }
 
 void record_program(const struct program *program, const char *outcome, const struct failure *failure)
@@ -57,6 +90,5 @@ void record_program(const struct program *program, const char *outcome, const st
                   (json_int_t)program->cases, "outcome", outcome ? outcome : "exited", "refusal",
                   failure ? failure_code_name(failure->code) : NULL, "wall_ms", (json_int_t)ceil(wall_ms),
                   "cpu_ms", (json_int_t)ceil(cpu_ms), "memory_mb", (json_int_t)ceil(memory_mb));
-    add_digests(entry, program->body);
-    journal_audit(bus_worker_bus(bus), entry);
+    audit(program, entry);
 }

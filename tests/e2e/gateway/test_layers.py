@@ -62,7 +62,7 @@ MAY_INCLUDE = {
     "worker/link": f"{BASICS} worker/kernel/native worker/launcher",
     "worker/packages": f"{BASICS} worker/launcher worker/sandbox",
     "worker/policy": f"{BASICS} worker/launcher worker/link",
-    "worker/intake": f"""{BASICS} common/bus common/bus/worker common/stream worker/launcher worker/policy
+    "worker/intake": f"""{BASICS} common/bus common/bus/worker common/stream worker worker/launcher worker/policy
         worker/programs""",
     "worker/programs": f"{BASICS} worker/kernel/native worker/launcher worker/sandbox worker/volume",
     "worker/streams": f"{BASICS} common/stream worker",

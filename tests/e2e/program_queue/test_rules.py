@@ -70,6 +70,7 @@ def digest(text):
         ),
         ({"code": "", "files": {"a.py": "////"}}, "policy", "a.py is not Python text"),
         ({"code": "", "files": {"a.py": encoded("#" * 1_100_000)}}, "too_large", "policy can check at most"),
+        ({"code": "print('\\0' * 900_000)"}, "too_large", "pass 3 MB in all, as JSON"),
         ({"code": "print('x' * 900_000)", "cases": [{}] * 4}, "too_large", "pass 3 MB in all"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

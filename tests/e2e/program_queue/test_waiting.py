@@ -48,6 +48,23 @@ def test_the_cases_of_one_call_spread_over_the_cores(stack):
     wait_until(lambda: not sleepers(stack.worker), "the cases to end")
 
 
+def test_a_core_goes_to_the_next_call_without_waiting_for_redis(stack):
+    calls = fill(stack.gateway, stack.worker) + [Call(stack.gateway, **ENDLESS) for _ in range(CORES)]
+    await_waiting(stack.gateway, CORES)
+    wait_until(lambda: tickets(stack) == 0, "the worker to take them")
+    stack.connect().create().request("close")  # It goes the same way, so by now they have arrived.
+    first = sleepers(stack.worker)
+    stack.redis.freeze()
+    try:
+        for sleeper in first:
+            sleeper.kill()
+        wait_until(lambda: len(set(sleepers(stack.worker)) - set(first)) == CORES, "the next ones")
+    finally:
+        stack.redis.thaw()
+    leave(calls)
+    wait_until(lambda: not sleepers(stack.worker), "them to end")
+
+
 def test_a_thousand_calls_wait_without_a_timeout_while_sessions_go_on(stack, session):
     busy = fill(stack.gateway, stack.worker)
     calls = [Call(stack.gateway, code=f"print({number})", timeout_s=2) for number in range(1000)]

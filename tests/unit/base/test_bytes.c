@@ -93,9 +93,28 @@ static void a_table_skips_what_is_removed_during_a_visit(void **state)
     table_free(&table);
 }
 
+static void a_move_joins_two_buffers_in_place_if_there_is_room(void **state)
+{
+    for (size_t room = 3; room <= 4; room++) {
+        struct buffer to = {0}, from = {0};
+        buffer_append_text(&to, "head");
+        buffer_printf(&from, "%.*sbody", (int)room, "....");
+        buffer_consume(&from, room);
+        const char *body = from.data;
+        buffer_move(&to, &from);
+        assert_string_equal(to.data, "headbody");
+        assert_int_equal(to.size, 8);
+        assert_null(from.data);
+        if (room == 4)
+            assert_ptr_equal(to.data + 4, body);
+        buffer_free(&to);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_move_joins_two_buffers_in_place_if_there_is_room),
         cmocka_unit_test(a_buffer_refuses_what_passes_its_cap),
         cmocka_unit_test(a_buffer_is_a_queue_of_bounded_size),
         cmocka_unit_test(bad_utf8_is_replaced_and_its_neighbours_kept),
