@@ -2,12 +2,14 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 
 enum {
-    MAX_DISK_OVERRUNS = 3
+    MAX_DISK_OVERRUNS = 3,
+    MAX_EXCUSED = 1024 /* The dead still hold process ids, which all users need. */
 };
 
 static struct metric passed_metric = {"kernelgate_limits_passed_total",
@@ -53,6 +55,7 @@ static void on_purged(struct pool_job *job)
     if (sandbox->kernel && sandbox->kernel->failure && sandbox->kernel->pid == inspection->kernel_pid)
         process_signal(sandbox->kernel, SIGKILL);
     sandbox->watchdog.purging = false;
+    sandbox->watchdog.excused = MIN(inspection->dead, MAX_EXCUSED);
     sandbox->watchdog.purges++;
     watchdog_wake(sandbox);
     struct failure *held = sandbox->watchdog.held_answer;
@@ -214,7 +217,8 @@ bool enforce_memory_limit(const struct inspection *inspection, struct failure *f
     struct sandbox *sandbox = inspection->sandbox;
     struct watchdog_state *state = &sandbox->watchdog;
     note_peak(sandbox, inspection->memory_bytes);
-    state->processes = inspection->processes;
+    state->excused = MIN(state->excused, inspection->dead);
+    state->processes = inspection->processes - state->excused;
     sandbox->cpu.runnable = inspection->runnable;
     if (inspection->standby_pid != 0 && inspection->standby_pid != state->standby_pid && sandbox->kernel &&
         sandbox->kernel->pid != inspection->standby_pid)
@@ -226,7 +230,7 @@ bool enforce_memory_limit(const struct inspection *inspection, struct failure *f
     /* For a moment after each cell there are two standbys, and the old one counts. So a limit is passed only
      * if two measurements in a row say so. */
     bool too_large = inspection->memory_bytes > sandbox->memory_mb * MB,
-         too_many = inspection->processes > sandbox->processes;
+         too_many = state->processes > sandbox->processes;
     bool sure =
         !inspection->copy_is_unnamed && (state->memory_suspect || (inspection->is_check && !too_large));
     state->memory_suspect = (too_large || too_many) && !sure && !inspection->copy_is_unnamed;
@@ -235,7 +239,7 @@ bool enforce_memory_limit(const struct inspection *inspection, struct failure *f
     if (too_large)
         name_memory_limit(failure, sandbox, inspection->memory_bytes);
     else
-        name_limit(failure, "processes", "process and thread", sandbox->processes, inspection->processes, "");
+        name_limit(failure, "processes", "process and thread", sandbox->processes, state->processes, "");
     sandbox_purge(sandbox, failure, !inspection->is_check);
     return true;
 }

@@ -113,6 +113,7 @@ void inspect_memory(struct pool_job *job)
         if (member->parent < 0)
             continue;
         inspection->processes += member->threads - (member == standby);
+        inspection->dead += member->dead;
         if (member != standby) {
             own += member->own_bytes;
             mapped += member->shared_bytes;
@@ -256,6 +257,6 @@ void kill_tree(struct pool_job *job)
             break;
         before = frozen;
     }
-    signal_all(inspection, standby, SIGKILL);
+    inspection->dead = (int64_t)signal_all(inspection, standby, SIGKILL);
     await_deaths(inspection, standby);
 }

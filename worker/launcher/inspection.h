@@ -31,6 +31,7 @@ struct inspection {
     int64_t memory_bytes, processes, disk_bytes;
     int64_t stored_bytes; /* `disk_bytes` less what is in memory, plus the workspace's growth. */
     int runnable;
+    int64_t dead; /* Those of `processes` that only wait for their parent to notice. */
     pid_t standby_pid;
     int64_t standby_bytes, copy_bytes, copy_threads;
     uint64_t began_ms, took_ms;

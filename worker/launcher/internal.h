@@ -117,6 +117,7 @@ struct watchdog_state {
     uint64_t memory_due_ms, disk_due_ms;
     bool memory_suspect; /* It was over the memory or process limit once; a second measurement decides. */
     bool purging;
+    int64_t excused; /* Processes that a purge killed, which stay listed until the kernel waits for them. */
     struct failure idle_purge; /* See sandbox_take_idle_purge. */
     unsigned purges; /* Goes up as a purge begins and as it ends, which shows what was measured too early. */
     /* While these processes use no processor time, nothing in the sandbox can have changed. -1: not known. */

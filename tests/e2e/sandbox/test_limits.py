@@ -119,6 +119,14 @@ def test_a_quick_cell_cannot_slip_past_the_process_limit(limited):
     assert session.value("subprocess.call(['sleep', '0.3']), kept") == "(0, 42)"
 
 
+def test_processes_that_a_limit_killed_do_not_count_against_the_next_cell(limited):
+    session = limited(processes=5)
+    code = "children = [subprocess.Popen(['sleep', '600']) for _ in range(8)]"
+    # Only a cell that ends before the watchdog looks keeps its kernel, and so has children to wait for.
+    wait_until(lambda: session.run(code).done["variables"] == "kept", "a quick cell")
+    assert session.value("[time.sleep(0.01) for _ in range(100)]; kept") == "42"
+
+
 def test_threads_count_as_processes(limited):
     session = limited(processes=10)
     code = "import threading\nfor _ in range(20): threading.Thread(target=time.sleep, args=[600]).start()"
