@@ -179,6 +179,7 @@ struct json_stream *json_stream_new(uv_loop_t *loop, struct stream_carrier *carr
                                    .out.offload = {write_text, on_written}};
     stream->base = peer ? stream_accept(carrier, user, peer, &base_handlers, stream)
                         : stream_new(carrier, user, &base_handlers, stream);
+    stream_forgo_spare(stream->base);
     return stream;
 }
 

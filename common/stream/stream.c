@@ -69,7 +69,7 @@ struct stream {
     void *abandoned_context;
     struct flow flow;
     json_t *unsent_result; /* Of a stream_end that came before the stream was connected. */
-    bool paused, sent_since_tick;
+    bool paused, sent_since_tick, forgoes_spare;
     uint64_t silent_ms;
     struct holding waiting, expected, spare; /* In the carrier's shares of those names. */
 };
@@ -239,7 +239,8 @@ static void join(struct stream *stream, const char *peer)
     stream->connected = true;
     if (stream->unsent_result)
         send_frame(stream, "end", stream->unsent_result, 0, NULL, 0);
-    if (shares_have_room(&stream->carrier->spare, stream->user, SPARE_BYTES, MAX_SPARE_BYTES)) {
+    if (!stream->forgoes_spare &&
+        shares_have_room(&stream->carrier->spare, stream->user, SPARE_BYTES, MAX_SPARE_BYTES)) {
         shares_add(&stream->carrier->spare, &stream->spare, stream->user, SPARE_BYTES);
         stream->flow.spare = SPARE_BYTES;
     }
@@ -277,7 +278,8 @@ void stream_connect(struct stream *stream, const char *peer, json_t *reply, cons
     }
     join(stream, peer);
     flow_give_credit(&stream->flow);
-    send_positions(stream);
+    if (!stream->forgoes_spare || flow_must_announce(&stream->flow))
+        send_positions(stream);
     deliver(stream, reply, 0, data, size, NULL);
 }
 
@@ -372,6 +374,13 @@ void stream_on_abandoned(struct stream *stream, void (*on_abandoned)(void *conte
 {
     stream->on_abandoned = on_abandoned;
     stream->abandoned_context = context;
+}
+
+void stream_forgo_spare(struct stream *stream)
+{
+    stream->forgoes_spare = true;
+    stream->flow.spare = 0;
+    holding_remove(&stream->spare);
 }
 
 const char *stream_name(const struct stream *stream)

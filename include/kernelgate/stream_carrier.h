@@ -35,6 +35,9 @@ void stream_connect(struct stream *stream, const char *peer, json_t *reply, cons
 /* Frees the stream, telling both the peer and the owner. */
 void stream_fail(struct stream *stream, const struct failure *failure);
 
+/* For a new end whose peer seldom writes: it gives no credit until it is asked, which saves a frame. */
+void stream_forgo_spare(struct stream *stream);
+
 const char *stream_name(const struct stream *stream);
 
 #endif

@@ -17,6 +17,7 @@ enum {
     STALE_MS = 100,
     /* A gateway that takes this long to send a program is not waited for. */
     SILENT_MS = 1000,
+    BYTES_PER_TURN = 1 << 20,
     CALLS_PER_CORE = 4,
     EXTRA_CALLS = 16
 };
@@ -68,15 +69,15 @@ static struct program *choose_next(const struct intake *intake)
     return best;
 }
 
-/* Each user may have a case waiting for each core, and all together twice as many calls. */
+/* Each user may have two cases waiting for each core, and all together three calls. */
 static struct bus_appetite measure_appetite(const struct intake *intake)
 {
     int free_cores = MAX(0, runner_free_cores(intake->runner)), cores = count_cores(intake);
     struct bus_appetite appetite = {.environments = intake->environments,
                                     .waiting = json_object(),
                                     .idle_cores = free_cores,
-                                    .tickets = free_cores + 2 * cores,
-                                    .allowance = free_cores + cores};
+                                    .tickets = free_cores + 3 * cores,
+                                    .allowance = free_cores + 2 * cores};
     struct program *program;
     TAILQ_FOREACH(program, &intake->programs, link)
     {
@@ -92,7 +93,10 @@ static struct bus_appetite measure_appetite(const struct intake *intake)
     return appetite;
 }
 
-/* Whether Redis would say anything new. It wakes a worker that it knows to have an idle core. */
+/*
+ * Whether Redis would say anything new. It wakes a worker that it knows to have an idle core. A busy worker
+ * waits until it has room for a case for each core, since one round of messages then serves them all.
+ */
 static bool is_worth_asking(const struct intake *intake, const struct bus_appetite *appetite)
 {
     const json_t *last = intake->last_take, *held_back = json_object_get(last, "held_back");
@@ -102,11 +106,13 @@ static bool is_worth_asking(const struct intake *intake, const struct bus_appeti
         return false;
     if (appetite->idle_cores > 0 && json_get_integer(last, "idle_cores", 0) == 0)
         return true;
-    for (size_t i = 0; i < json_array_size(held_back); i++)
-        if (json_get_integer(appetite->waiting, json_string_value(json_array_get(held_back, i)), 0) <
-            appetite->allowance)
+    int cores = count_cores(intake);
+    for (size_t i = 0; i < json_array_size(held_back); i++) {
+        const char *user = json_string_value(json_array_get(held_back, i));
+        if (json_get_integer(appetite->waiting, user, 0) + cores <= appetite->allowance)
             return true;
-    return json_get_flag(last, "has_more", false);
+    }
+    return json_get_flag(last, "has_more", false) && (appetite->tickets >= cores || appetite->idle_cores > 0);
 }
 
 static void note_ticket(struct intake *intake, const json_t *taken)
@@ -179,9 +185,27 @@ static void on_tick(uv_timer_t *timer)
     intake_advance(intake);
 }
 
+/* The runner copies a case's input and files as it starts it, so large ones start in separate loop turns. */
+static void start_cases(struct intake *intake)
+{
+    struct program *program;
+    while (runner_free_cores(intake->runner) > 0 && (program = choose_next(intake))) {
+        if (intake->started_bytes > BYTES_PER_TURN) {
+            intake_review_soon(intake);
+            return;
+        }
+        intake->started_bytes += program->case_bytes;
+        TAILQ_REMOVE(&intake->programs, program, link);
+        TAILQ_INSERT_TAIL(&intake->programs, program, link);
+        program_start_case(program);
+    }
+}
+
 static void on_review_due(struct deferred *review)
 {
     struct intake *intake = CONTAINER_OF(review, struct intake, review);
+    intake->started_bytes = 0;
+    start_cases(intake);
     take_tickets(intake);
     if (intake->count == 0)
         uv_timer_stop(&intake->timer);
@@ -198,12 +222,7 @@ void intake_review_soon(struct intake *intake)
 
 void intake_advance(struct intake *intake)
 {
-    struct program *program;
-    while (runner_free_cores(intake->runner) > 0 && (program = choose_next(intake))) {
-        TAILQ_REMOVE(&intake->programs, program, link);
-        TAILQ_INSERT_TAIL(&intake->programs, program, link);
-        program_start_case(program);
-    }
+    start_cases(intake);
     intake_review_soon(intake);
 }
 

@@ -26,8 +26,9 @@ struct program {
     char ticket[BUS_TICKET_SIZE], user[ID_SIZE];
     size_t cases, started_cases, ended_cases;
 
-    json_t *request; /* The gateway's: {id, by, cases, fallback_timeout_s}. */
-    json_t *body;    /* The fields of `run`. */
+    json_t *request;   /* The gateway's: {id, by, cases, fallback_timeout_s}. */
+    json_t *body;      /* The fields of `run`. */
+    size_t case_bytes; /* About how much of that each case needs. */
     struct json_stream *stream;
     struct policy_check *check;
     LIST_HEAD(, running_case) running;
@@ -43,7 +44,8 @@ struct intake {
     int count, unhashed_records;
     struct shares running;
     struct deferred review;
-    uv_timer_t timer; /* Runs while it has any call. */
+    size_t started_bytes; /* Since the last review. */
+    uv_timer_t timer;     /* Runs while it has any call. */
     bool draining;
     uint64_t drain_ends_ms;
 

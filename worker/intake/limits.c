@@ -1,4 +1,5 @@
 /* The operator's limits on a call, beyond those that the runner sets on each case. */
+#include <assert.h>
 #include <sys/param.h>
 
 #include "kernelgate/json.h"
@@ -63,6 +64,7 @@ static size_t cut_output(json_t *result, const char *name, size_t max_bytes)
 
 int program_keep_result(struct program *program, size_t index, json_t *result, struct failure *failure)
 {
+    assert(index < program->cases);
     double max_mb = settings_number(program->intake->parts.settings, "limits.program_results_mb");
     size_t max_bytes = (size_t)(max_mb * 1e6);
     if (!program->results) {

@@ -167,6 +167,8 @@ static void on_body(void *context, json_t *body)
     if (program->state != PROGRAM_ARRIVING)
         return;
     program->body = json_incref(body);
+    size_t input_bytes = json_rough_size(json_object_get(body, "cases"), SIZE_MAX);
+    program->case_bytes = json_rough_size(body, SIZE_MAX) - input_bytes + input_bytes / program->cases;
     if (program_apply_limits(program, &failure) != 0 ||
         (policy_applies(policy, body) && start_check(program, &failure) != 0))
         on_checked(program, NULL, &failure);

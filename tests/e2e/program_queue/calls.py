@@ -11,6 +11,7 @@ from harness import TIMEOUT_S, wait_until
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 CORES = len(CPUS)
+HELD = 2 * CORES  # How many of a user's calls a busy worker takes ahead.
 ENDLESS = {"command": "exec sleep 86400"}
 PRINT_TIME = "import time; print(time.time_ns())"
 

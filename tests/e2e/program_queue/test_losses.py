@@ -6,6 +6,7 @@ import pytest
 from e2e.program_queue.calls import (
     CORES,
     ENDLESS,
+    HELD,
     Call,
     add_worker,
     assert_all_ran,
@@ -100,7 +101,7 @@ def test_waiting_calls_outlast_a_restart_of_redis(start, options):
 def test_tickets_that_redis_has_lost_are_queued_again(start):
     stack = start()
     running, waiting = fill(stack.gateway, stack.worker), numbered(stack.gateway, 10)
-    wait_until(lambda: tickets(stack) == 10 - CORES, "the tickets")
+    wait_until(lambda: tickets(stack) == 10 - HELD, "the tickets")
     stack.redis.db.delete("kernelgate:tickets:default:operator", "kernelgate:turns:default")
     leave(running)
     assert_all_ran(waiting)
@@ -130,7 +131,7 @@ def test_a_gateway_that_stands_still_or_dies_holds_nobody_up(start):
     stack = start({"gateway.stop_timeout_s": 0}, gateways=2)
     first, second = stack.gateways
     running, waiting = fill(first, stack.worker), numbered(second, 200)
-    wait_until(lambda: tickets(stack) == 200 - CORES, "the tickets")
+    wait_until(lambda: tickets(stack) == 200 - HELD, "the tickets")
     second.freeze()
     leave(running)
     assert Call(first, code="print(1)").outputs() == ["1\n"]

@@ -9,6 +9,7 @@ import pytest
 from e2e.program_queue.calls import (
     CORES,
     ENDLESS,
+    HELD,
     PRINT_TIME,
     Call,
     add_worker,
@@ -104,7 +105,7 @@ def test_a_call_whose_client_has_gone_is_forgotten_or_ended(stack):
     busy = fill(stack.gateway, stack.worker)
     waiting = [Call(stack.gateway, **ENDLESS) for _ in range(20)]
     await_waiting(stack.gateway, 20)
-    wait_until(lambda: tickets(stack) == 20 - CORES, "the worker to hold one call for each core")
+    wait_until(lambda: tickets(stack) == 20 - HELD, "the worker to take some ahead")
     leave(waiting)
     await_waiting(stack.gateway, 0)
     wait_until(lambda: not stack.redis.db.keys("kernelgate:t[iu][cr]*"), "the tickets and the turn to go")
@@ -128,8 +129,8 @@ def test_code_input_and_files_arrive_whole_and_reach_no_append_only_file(stack, 
     text = f"{mark}input" + 'é"\n\0🙂' * (size // 20)
     content = base64.b64encode(random.Random(size).randbytes(size)).decode()
     busy = fill(stack.gateway, stack.worker)
-    held = [Call(stack.gateway, code="") for _ in range(CORES)]
-    await_waiting(stack.gateway, CORES)
+    held = [Call(stack.gateway, code="") for _ in range(HELD)]
+    await_waiting(stack.gateway, HELD)
     call = Call(stack.gateway, code=f"{ECHO} # {mark}code", stdin=text, files={mark: content}, fetch=[mark])
     wait_until(lambda: tickets(stack) == 1, "its ticket")
     leave(busy + held)
