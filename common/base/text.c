@@ -222,6 +222,27 @@ bool base64_append(struct buffer *out, const void *data, size_t size)
     return true;
 }
 
+/* Decodes groups of four digits up to a line break, padding or fault, and gives their number. OpenSSL is
+ * slower. */
+static size_t decode_plain_groups(unsigned char *out, const unsigned char *text, size_t size)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    unsigned char values[256];
+    memset(values, 64, sizeof values);
+    for (unsigned char value = 0; value < 64; value++)
+        values[(unsigned char)digits[value]] = value;
+    size_t groups = 0;
+    for (; groups < size / 4; groups++, text += 4, out += 3) {
+        unsigned a = values[text[0]], b = values[text[1]], c = values[text[2]], d = values[text[3]];
+        if ((a | b | c | d) >= 64)
+            break;
+        out[0] = (unsigned char)(a << 2 | b >> 4);
+        out[1] = (unsigned char)(b << 4 | c >> 2);
+        out[2] = (unsigned char)(c << 6 | d);
+    }
+    return groups;
+}
+
 bool base64_append_decoded(struct buffer *out, const char *text, size_t size)
 {
     /* OpenSSL takes a hyphen for the start of a PEM footer, and would silently stop there. */
@@ -232,10 +253,14 @@ bool base64_append_decoded(struct buffer *out, const char *text, size_t size)
     int body = 0, tail = 0;
     bool decoded = room && decoder;
     if (decoded) {
+        size_t groups = decode_plain_groups(room, (const unsigned char *)text, size);
+        unsigned char *rest = room + 3 * groups;
         EVP_DecodeInit(decoder);
-        decoded = EVP_DecodeUpdate(decoder, room, &body, (const unsigned char *)text, (int)size) >= 0 &&
-                  EVP_DecodeFinal(decoder, room + body, &tail) == 1;
-        buffer_commit(out, decoded ? (size_t)body + tail : 0);
+        decoded = size == 4 * groups ||
+                  (EVP_DecodeUpdate(decoder, rest, &body, (const unsigned char *)text + 4 * groups,
+                                    (int)(size - 4 * groups)) >= 0 &&
+                   EVP_DecodeFinal(decoder, rest + body, &tail) == 1);
+        buffer_commit(out, decoded ? 3 * groups + body + tail : 0);
     }
     EVP_ENCODE_CTX_free(decoder);
     return decoded;

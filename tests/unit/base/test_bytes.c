@@ -63,6 +63,22 @@ static void escape_sequences_are_removed(void **state)
     buffer_free(&out);
 }
 
+static void base64_comes_back_the_same_at_every_length(void **state)
+{
+    unsigned char bytes[300];
+    for (size_t size = 1; size <= sizeof bytes; size++) {
+        struct buffer text = {0}, back = {0};
+        bytes[size - 1] = (unsigned char)(size * 89);
+        base64_append(&text, bytes, size);
+        assert_true(base64_append_decoded(&back, text.data, text.size));
+        assert_int_equal(back.size, size);
+        assert_memory_equal(back.data, bytes, size);
+        assert_false(base64_append_decoded(&back, text.data, text.size - 1));
+        buffer_free(&text);
+        buffer_free(&back);
+    }
+}
+
 static void base64_is_strict_except_for_line_breaks(void **state)
 {
     struct buffer out = {0};
@@ -120,6 +136,7 @@ int main(void)
         cmocka_unit_test(bad_utf8_is_replaced_and_its_neighbours_kept),
         cmocka_unit_test(only_a_cut_character_is_held_back),
         cmocka_unit_test(escape_sequences_are_removed),
+        cmocka_unit_test(base64_comes_back_the_same_at_every_length),
         cmocka_unit_test(base64_is_strict_except_for_line_breaks),
         cmocka_unit_test(a_table_skips_what_is_removed_during_a_visit),
     };
