@@ -187,6 +187,17 @@ WHOLE = {
         "import sys; sys.path.insert(0, 'lib')\nimport queue",
         {"lib/queue.py": "print('mine')"},
     ),
+    "shadow in an archive": (
+        "import sys, zipfile\nwith zipfile.ZipFile('a.zip', 'w') as z: z.writestr('queue.py', 'print(1)')\n"
+        "sys.path.insert(0, 'a.zip')\nimport queue",
+        {},
+    ),
+    "guarded imports": (
+        "import builtins\nreal = __import__\ndef guard(name, *rest):\n    assert name != 'math'\n"
+        "    return real(name, *rest)\nbuiltins.__import__ = guard\nimport random",
+        {},
+    ),
+    "working folder": ("import os; print(os.environ['PWD'], os.listdir())", {}),
     "module called main": ("import main; main.f()", {"main.py": "def f():\n    raise OSError(2, 'x')"}),
     "spawned child": (
         "import multiprocessing as m\ndef f(): print('child', __name__)\n"

@@ -10,6 +10,17 @@ from pathlib import Path
 from .process import BINARY, DEV_HOME, KERNEL_PYTHON, ROOT
 
 CONSTRAINTS = ROOT / "tests/requirements/constraints.txt"
+PACKAGES = ["ipython", "cloudpickle", "numpy", "pandas", "matplotlib", "pillow", "tqdm"]
+IPYTHON_FOR = {"3.10": "8.0.1", "3.11": "8.12.3", "3.12": "8.39.0", "3.13": "9.0.2", "3.14": "9.19.1"}
+LAST_FOR_3_10 = [
+    "contourpy==1.3.2",
+    "fonttools==4.65.0",
+    "matplotlib==3.10.9",
+    "numpy==2.2.6",
+    "pandas==2.3.3",
+    "pillow==12.3.0",
+    "python-dateutil==3.0.0",
+]
 
 
 @contextlib.contextmanager
@@ -111,3 +122,8 @@ def users_python(version, packages, pins):
             subprocess.run([*install, "-c", folder / "constraints.txt", *packages], check=True, umask=0o022)
             (folder / "installed").touch()
     return python
+
+
+def python_of(version):
+    pins = [f"ipython=={IPYTHON_FOR[version]}", *(LAST_FOR_3_10 if version == "3.10" else [])]
+    return users_python(version, PACKAGES, pins)

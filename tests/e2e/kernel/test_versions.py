@@ -4,33 +4,17 @@ import pytest
 from harness import Stack
 from harness.cases import check_case_in, load_cases
 from harness.kept import KEPT, check_resumed, pause_and_move
-from harness.programs import users_python
+from harness.programs import IPYTHON_FOR, python_of
 
 pytestmark = pytest.mark.full
 
 CASES = load_cases("cells.json")
-PACKAGES = ["ipython", "cloudpickle", "numpy", "pandas", "matplotlib", "pillow", "tqdm"]
 NEED_OTHER_PACKAGES = ["dataclasses-and-attrs", "pydantic"]
-IPYTHON_FOR = {"3.10": "8.0.1", "3.11": "8.12.3", "3.12": "8.39.0", "3.13": "9.0.2", "3.14": "9.19.1"}
-LAST_FOR_3_10 = [
-    "contourpy==1.3.2",
-    "fonttools==4.65.0",
-    "matplotlib==3.10.9",
-    "numpy==2.2.6",
-    "pandas==2.3.3",
-    "pillow==12.3.0",
-    "python-dateutil==3.0.0",
-]
 
 
 @pytest.fixture(scope="module", params=IPYTHON_FOR)
 def version(request):
     return request.param
-
-
-def python_of(version):
-    pins = [f"ipython=={IPYTHON_FOR[version]}", *(LAST_FOR_3_10 if version == "3.10" else [])]
-    return users_python(version, PACKAGES, pins)
 
 
 @pytest.fixture(scope="module")

@@ -7,16 +7,34 @@ import re
 import subprocess
 
 import pytest
+from harness import Stack
 from harness.process import KERNEL_PYTHON
 from harness.program_styles import ENDINGS, INPUT, MIDDLES, WHOLE
+from harness.programs import python_of
 
 SEED = int(os.environ.get("KG_SEED", "16"))
 MIXTURES = int(os.environ.get("KG_MIXTURES", "60"))
 
 
-@pytest.fixture(scope="module", params=["bubblewrap", "landlock"])
-def stack(request, start_module_stack):
-    return start_module_stack({"sandbox.tier": request.param, "launcher.spares": 0})
+@pytest.fixture(
+    scope="module",
+    params=[
+        ("bubblewrap", None),
+        ("landlock", None),
+        pytest.param(("bubblewrap", "3.10"), marks=pytest.mark.full),
+        pytest.param(("landlock", "3.12"), marks=pytest.mark.full),
+        pytest.param(("bubblewrap", "3.14"), marks=pytest.mark.full),
+    ],
+    ids=lambda param: "-".join(filter(None, param)),
+)
+def stack(request):
+    tier, version = request.param
+    python = python_of(version) if version else KERNEL_PYTHON
+    with Stack(
+        {"sandbox.tier": tier, "python.path": python, "launcher.spares": 0, "launcher.preload": []}
+    ) as stack:
+        stack.python = python
+        yield stack
 
 
 def run(stack, **request):
@@ -29,7 +47,7 @@ def without_places(text, home):
     return re.sub(r"0x[0-9a-f]+", "ADDRESS", re.sub(home, "HOME", text))
 
 
-def natively(folder, code, files):
+def natively(python, folder, code, files):
     home = folder / "home"
     for name, text in {"__program__.py": code, **files}.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -37,11 +55,11 @@ def natively(folder, code, files):
     (folder / "input").write_bytes(INPUT.encode())
     with (folder / "input").open() as source:
         ended = subprocess.run(
-            [KERNEL_PYTHON, home / "__program__.py"],
+            [python, home / "__program__.py"],
             stdin=source,
             capture_output=True,
             cwd=home,
-            env={"LANG": "C.UTF-8", "HOME": str(home), "PATH": "/usr/bin:/bin"},
+            env={"LANG": "C.UTF-8", "HOME": str(home), "PWD": str(home), "PATH": "/usr/bin:/bin"},
             check=False,
         )
     texts = [
@@ -67,9 +85,9 @@ _expected = {}  # Both tiers are held to the same.
 
 def compare(stack, folder, programs):
     for number, (name, (code, files)) in enumerate(programs.items()):
-        if name not in _expected:
-            _expected[name] = natively(folder / str(number), code, files)
-        assert sandboxed(stack, code, files) == _expected[name], name
+        if (stack.python, name) not in _expected:
+            _expected[stack.python, name] = natively(stack.python, folder / str(number), code, files)
+        assert sandboxed(stack, code, files) == _expected[stack.python, name], name
 
 
 @pytest.mark.parametrize("name", [*MIDDLES, *ENDINGS, *WHOLE])

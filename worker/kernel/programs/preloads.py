@@ -131,6 +131,8 @@ def _local_names() -> set[str]:
     for folder in folders:
         try:
             names.update([entry.partition(".")[0] for entry in _list(folder or ".")])
+        except NotADirectoryError:  # An archive could hold anything.
+            return set(_asked_for)
         except (OSError, TypeError, ValueError):
             continue
     return names
@@ -144,7 +146,9 @@ def _is_unchanged(effect: _Import) -> bool:
     for name in effect.modules.keys() & _modules.keys():
         if _modules[name] is not effect.modules[name]:
             return False
-    if sys.meta_path != _finders or (sys.path != _path and not set(_path[1:]).issubset(sys.path)):
+    if sys.meta_path != _finders or builtins.__import__ is not _import:
+        return False
+    if sys.path != _path and not all(folder in sys.path for folder in _path[1:]):
         return False
     return effect.top_names.isdisjoint(_local_names())
 

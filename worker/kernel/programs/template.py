@@ -53,6 +53,7 @@ def run(plan_text: str, modules: Iterable[str], path: list[str], searched: set[s
     with contextlib.suppress(OSError):  # Some container runtimes lack the file.
         Path("/proc/self/oom_score_adj").write_text(str(plan["oom_score"]))
     native_plan = _make_native_plan(plan)
+    os.environ["PWD"] = plan["home"]
     _open_input()
     sys.path[:] = path
     for name in plan["preload"]:
@@ -86,7 +87,7 @@ def _make_native_plan(plan: dict[str, Any]) -> _Plan:
 
 def _open_input() -> None:
     """A program's input is a file. Python opened sys.stdin on the worker's socket, and noted that it cannot seek."""
-    empty = os.memfd_create("stdin")
+    empty = ctypes.CDLL(None).memfd_create(b"stdin", 0)  # Some builds of Python lack os.memfd_create.
     os.dup2(empty, 0)
     os.close(empty)
     raw = io.FileIO(0, "rb", closefd=False)

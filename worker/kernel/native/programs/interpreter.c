@@ -44,7 +44,6 @@ object *PyObject_CallFunctionObjArgs(object *callable, ...);
 object *PyObject_CallMethod(object *self, const char *name, const char *format, ...);
 object *PyObject_CallNoArgs(object *callable);
 int PyObject_IsTrue(object *value);
-object *PyObject_Vectorcall(object *callable, object *const *arguments, size_t count, object *names);
 object *PyRun_FileExFlags(FILE *file, const char *name, int start, object *globals, object *locals,
                           int closes, void *flags);
 object *PySys_GetObject(const char *name);
@@ -196,14 +195,15 @@ object *programs_server(const struct plan *plan, int worker, object *parts)
 
 static object *find_and_load(object *self, object *const *arguments, ssize_t count)
 {
-    if (count > 0 && PyDict_GetItem(state.hidden, arguments[0])) {
-        object *module = PyObject_Vectorcall(state.reveal, arguments, 1, NULL);
+    object *name = count > 0 ? arguments[0] : NULL, *importer = count > 1 ? arguments[1] : NULL;
+    if (name && PyDict_GetItem(state.hidden, name)) {
+        object *module = PyObject_CallFunctionObjArgs(state.reveal, name, NULL);
         if (!module || PyObject_IsTrue(module))
             return module;
         Py_DecRef(module);
     }
     Py_LeaveRecursiveCall();
-    object *module = PyObject_Vectorcall(state.import, arguments, (size_t)count, NULL);
+    object *module = PyObject_CallFunctionObjArgs(state.import, name, importer, NULL);
     if (Py_EnterRecursiveCall("") == 0)
         return module;
     Py_DecRef(module);
