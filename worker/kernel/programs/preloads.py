@@ -177,8 +177,9 @@ def reveal(name: str) -> ModuleType | None:
 
 
 def forget() -> list[ModuleType]:
-    """Ends the preloading, and gives kernelgate's own modules."""
+    """Ends the preloading, and gives the modules that the program never had, kernelgate's own among them."""
     _bootstrap._find_and_load = find_and_load
+    unused = [effect.modules[name] for name, effect in hidden.items() if name not in _revealed]
     for table in (hidden, _steps, _revealed):
         table.clear()
-    return _own_modules
+    return [module for module in unused if type(module) is ModuleType] + _own_modules

@@ -126,6 +126,8 @@ def _replace_main(script: str) -> None:
     ours, main = vars(sys.modules["__main__"]), ModuleType("__main__")
     vars(main).update({name: value for name, value in ours.items() if name.startswith("__")})
     vars(main).update(__doc__=None, __file__=script, __loader__=type(ours["__loader__"])("__main__", script))
+    if sys.version_info < (3, 15):
+        vars(main)["__cached__"] = None
     sys.modules["__main__"] = main
 
 
