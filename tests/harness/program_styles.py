@@ -91,6 +91,7 @@ class Target: pass
 target = Target()
 weakref.finalize(target, print, "finalize")
 """,
+    "weak callback": "import weakref\nclass Seen: pass\nseen = Seen(); Seen.watch = weakref.ref(seen, lambda _: print('gone'))",
     "unfinished generator": """
 def steps():
     try:
@@ -135,6 +136,7 @@ import sys; print(mean([1, 2]), dumps(Counter("aab")), sorted(sys.modules.keys()
     "decimal": "import decimal, fractions; print(decimal.Decimal(1) / 7, fractions.Fraction('1/3'), decimal.getcontext())",
     "dataclass": "import dataclasses\n@dataclasses.dataclass\nclass P:\n    x: int\nprint(P(1))",
     "C output": "import ctypes; ctypes.CDLL(None).puts(b'from C')",
+    "compressed output": "import bz2; packed = bz2.open(open(1, 'wb', closefd=False), 'wb'); packed.write(b'x')",
     "bad bytes": "import sys; sys.stdout.buffer.write(b'\\xff\\x00 end\\n')",
 }
 
@@ -202,6 +204,11 @@ WHOLE = {
     "spawned child": (
         "import multiprocessing as m\ndef f(): print('child', __name__)\n"
         "if __name__ == '__main__':\n    p = m.get_context('spawn').Process(target=f); p.start(); p.join()",
+        {},
+    ),
+    "unittest": (
+        "import time, unittest\ntime.perf_counter = lambda: 0\nclass T(unittest.TestCase):\n"
+        "    def test_a(self): self.assertEqual([1], [2])\nunittest.main()",
         {},
     ),
     "doctest": ("'''\n>>> 1\n2\n'''\nimport doctest; doctest.testmod()", {}),

@@ -81,11 +81,14 @@ struct run {
     run_callback *done; /* NULL once it has been cancelled. */
     void *context;
     struct limits limits;
+    json_t *request; /* Only while it is packed on another thread, which owns the next three meanwhile. */
     json_t *file_names, *fetch; /* For messages, and for the result. */
     int fds[RUN_DESCRIPTORS];   /* Until the template has them; RUN_FETCHED until the end. */
     struct output_pipe pipes[2];
     int open_polls;
 
+    size_t index;
+    struct failure packing_failure;
     uint64_t started_ms, ended_ms, disk_due_ms;
     struct run_clock clock;
     bool measuring_memory, measuring_disk;
@@ -95,7 +98,7 @@ struct run {
     struct failure *failure;
     int status;
     int64_t cpu_ms;
-    struct pool_job clearing;
+    struct pool_job job; /* Packs a large task, and later clears the run's folders. */
     int64_t cleared_bytes;
 };
 
@@ -128,6 +131,8 @@ enum limit watch_note(struct run *run, struct holdings holdings);
 
 /* task.c. Opens the run's RUN_INPUT, RUN_TASK and RUN_FETCHED. */
 int task_pack(struct run *run, const json_t *request, size_t index, struct failure *failure);
+/* Whether packing it would hold the loop up. */
+bool task_is_large(const json_t *request, size_t index);
 bool task_wants_numpy(const json_t *request);
 /* The result's `files`, or NULL with `failure`. */
 json_t *task_unpack_fetched(const struct run *run, struct failure *failure);

@@ -68,7 +68,7 @@ static void deliver(struct run *run)
 
 static void clear_folders(struct pool_job *job)
 {
-    struct run *run = CONTAINER_OF(job, struct run, clearing);
+    struct run *run = CONTAINER_OF(job, struct run, job);
     const struct program_template *template = &run->slot->template;
     int64_t bytes = tree_measure(template->folder);
     run->cleared_bytes = bytes < 0 ? INT64_MAX : bytes;
@@ -78,7 +78,7 @@ static void clear_folders(struct pool_job *job)
 
 static void on_folders_cleared(struct pool_job *job)
 {
-    struct run *run = CONTAINER_OF(job, struct run, clearing);
+    struct run *run = CONTAINER_OF(job, struct run, job);
     run->measuring_disk = false;
     run_pass_limit(run, watch_note(run, (struct holdings){.disk_bytes = run->cleared_bytes}));
     deliver(run);
@@ -86,14 +86,14 @@ static void on_folders_cleared(struct pool_job *job)
 
 void run_finish_if_over(struct run *run)
 {
-    if (run->stage != RUN_OVER || run->measuring_memory || run->measuring_disk)
+    if (run->stage != RUN_OVER || run->request || run->measuring_memory || run->measuring_disk)
         return;
     if (!run->slot->template.folder) {
         deliver(run);
         return;
     }
     run->measuring_disk = true;
-    thread_pool_submit(run->slot->runner->disk_threads, &run->clearing, clear_folders, on_folders_cleared);
+    thread_pool_submit(run->slot->runner->disk_threads, &run->job, clear_folders, on_folders_cleared);
 }
 
 static void on_patience_ended(uv_timer_t *timer)
@@ -258,7 +258,9 @@ void run_on_template_lost(struct run *run, const char *reason)
 void run_on_template_warm(struct run *run)
 {
     struct slot *slot = run->slot;
-    if (!run->done) {
+    if (run->request)
+        return;
+    if (!run->done || run->failure) {
         end(run);
         return;
     }
@@ -271,6 +273,25 @@ void run_on_template_warm(struct run *run)
         descriptor_close(&run->fds[i]);
     run->stage = RUN_RUNNING;
     watch_start(run);
+}
+
+static void pack(struct pool_job *job)
+{
+    struct run *run = CONTAINER_OF(job, struct run, job);
+    task_pack(run, run->request, run->index, &run->packing_failure);
+}
+
+static void on_packed(struct pool_job *job)
+{
+    struct run *run = CONTAINER_OF(job, struct run, job);
+    json_decref(run->request);
+    run->request = NULL;
+    if (run->packing_failure.code != 0)
+        run_give_up(run, &run->packing_failure);
+    if (run->stage == RUN_OVER)
+        run_finish_if_over(run);
+    else if (run->slot->pid != 0)
+        run_on_template_warm(run);
 }
 
 static int open_pipes(struct run *run, struct failure *failure)
@@ -314,7 +335,8 @@ struct run *runner_run(struct runner *runner, const json_t *request, size_t inde
                         .fds = {-1, -1, -1, -1, -1},
                         .pipes = {{.fd = -1}, {.fd = -1}}};
     slot_take(slot, run);
-    if (task_pack(run, request, index, failure) != 0 || open_pipes(run, failure) != 0) {
+    bool is_large = task_is_large(request, index);
+    if ((!is_large && task_pack(run, request, index, failure) != 0) || open_pipes(run, failure) != 0) {
         slot_release(slot);
         free_run(run);
         return NULL;
@@ -325,7 +347,12 @@ struct run *runner_run(struct runner *runner, const json_t *request, size_t inde
         uv_poll_start(&run->pipes[i].poll, UV_READABLE, on_output);
     }
     uv_timer_start(&slot->timer, on_patience_ended, START_PATIENCE_MS, 0);
-    if (slot->pid != 0)
+    if (is_large) {
+        run->request = json_copy((json_t *)request);
+        run->index = index;
+        thread_pool_submit(runner->disk_threads, &run->job, pack, on_packed);
+    } else if (slot->pid != 0) {
         run_on_template_warm(run);
+    }
     return run;
 }

@@ -14,6 +14,23 @@
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
+enum {
+    LARGE_BYTES = 256 * 1024
+};
+
+static const json_t *input_of(const json_t *request, size_t index)
+{
+    const json_t *cases = json_object_get(request, "cases");
+    return json_object_get(cases ? json_array_get(cases, index) : request, "stdin");
+}
+
+bool task_is_large(const json_t *request, size_t index)
+{
+    const json_t *files = json_object_get(request, "files");
+    return json_string_length(input_of(request, index)) + (files ? json_rough_size(files, LARGE_BYTES) : 0) >
+           LARGE_BYTES;
+}
+
 /* A wrong guess costs only time. */
 bool task_wants_numpy(const json_t *request)
 {
@@ -118,9 +135,8 @@ static int open_descriptors(struct run *run, const struct buffer *task, const js
 
 int task_pack(struct run *run, const json_t *request, size_t index, struct failure *failure)
 {
-    const json_t *code = json_object_get(request, "code"), *cases = json_object_get(request, "cases");
+    const json_t *code = json_object_get(request, "code");
     const json_t *source = code ? code : json_object_get(request, "command");
-    const json_t *input = json_object_get(cases ? json_array_get(cases, index) : request, "stdin");
     const char *script = code ? PROGRAM_SCRIPT : PROGRAM_SHELL_SCRIPT;
     run->file_names = json_pack("[s]", script);
     run->fetch = json_incref(json_object_get(request, "fetch"));
@@ -136,7 +152,7 @@ int task_pack(struct run *run, const json_t *request, size_t index, struct failu
     header.file_count = (uint32_t)json_array_size(run->file_names);
     memcpy(task.data, &header, sizeof header);
     if (rv == 0 && (rv = add_fetches(run, &task, failure)) == 0)
-        rv = open_descriptors(run, &task, input, failure);
+        rv = open_descriptors(run, &task, input_of(request, index), failure);
     buffer_free(&task);
     return rv;
 }

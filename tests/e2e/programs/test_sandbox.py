@@ -272,17 +272,26 @@ def test_files_go_in_and_come_back(stack):
     assert result["files"] == {"out": encoded("12"), "/home/user/in/a": encoded("1"), "empty": ""}
 
 
+def test_large_input_and_files_arrive_whole(stack):
+    code = "import sys; print(len(sys.stdin.read()), len(open('a').read()))"
+    cases = [{"stdin": "x" * size} for size in (10**6, 2, 3)]
+    results = run_all(stack, code, cases=cases, files={"a": encoded("y" * 3 * 10**6)})
+    assert [result["stdout"] for result in results] == [f"{size} 3000000\n" for size in (10**6, 2, 3)]
+
+
 @pytest.mark.parametrize(
     ("fields", "code", "words"),
     [
         ({"files": {"../up": ""}}, "bad_request", "../up"),
         ({"files": {"/etc/x": ""}}, "bad_request", "/etc/x"),
         ({"files": {"a": "not base64!"}}, "bad_request", "base64"),
+        ({"files": {"a": "!" * 10**6}}, "bad_request", "base64"),
         ({"files": {"a": "", "a/b": ""}}, "bad_request", "a/b"),
         ({"files": {"__program__.py": ""}}, "bad_request", "__program__.py"),
         ({"fetch": ["/etc/passwd"]}, "bad_request", "/etc/passwd"),
         ({"fetch": ["big"]}, "too_large", "1 MB"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_files_that_cannot_be_served_are_refused(stack, fields, code, words):
     error = post(stack, "open('big', 'w').truncate(2_000_000)", **fields).json()["error"]

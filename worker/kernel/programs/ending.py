@@ -10,13 +10,14 @@ import sys
 import warnings
 from _weakref import CallableProxyType, ProxyType, ref
 from gc import freeze, get_objects, unfreeze
-from types import BuiltinFunctionType, FunctionType, GeneratorType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from . import preloads
 
 _FILES = (_io.FileIO, _io.BufferedReader, _io.BufferedWriter, _io.BufferedRandom, _io.TextIOWrapper)
 _WITH_CALLBACKS = (ref, ProxyType, CallableProxyType)
+_ACT_AT_EXIT = {"_ctypes", "_curses", "_dbm", "_gdbm", "_sqlite3", "_tkinter", "readline"}
 _is_class = type.__instancecheck__.__get__(type)
 _streams: list[Any] = []
 _filters: list[object] = []
@@ -63,8 +64,24 @@ def _ends_silently(value: Any) -> bool:
         callback = value.__callback__
         if type(callback) is BuiltinFunctionType:
             return bool(callback.__name__ == "_destroy")
-        return callback is None or (type(callback) is FunctionType and callback.__module__ == "_weakrefset")
+        if type(callback) is FunctionType:
+            return callback.__module__ in ("_weakrefset", "weakref") and callback.__name__ in (
+                "_remove",
+                "remove",
+            )
+        return callback is None
     return kind in (_io.StringIO, _io.BytesIO)
+
+
+def knows_all_libraries() -> bool:
+    """Whether the compiled code that the program loaded is all Python's own, and does nothing at exit."""
+    compiled = {
+        name
+        for name, module in sys.modules.items()
+        if type(module) is ModuleType and str(vars(module).get("__file__")).endswith(".so")
+    }
+    is_standard = compiled - preloads.hidden.keys() <= sys.stdlib_module_names
+    return is_standard and _ACT_AT_EXIT.isdisjoint(sys.modules)
 
 
 def _has_frozen_its_own(made: list[Any]) -> bool:

@@ -154,6 +154,7 @@ def _hand_over(plan: _Plan, worker: int, script: str) -> None:
         "start_afresh_if_shadowed": start_afresh_if_shadowed,
         "call_atexit": atexit._run_exitfuncs,
         "foresee_exit": ending.foresee_exit,
+        "knows_all_libraries": ending.knows_all_libraries,
         "may_skip_shutdown": ending.may_skip_shutdown,
         "prepare_shutdown": ending.prepare_shutdown,
     }

@@ -67,9 +67,10 @@ static object *part(const char *name)
     return PyDict_GetItemString(state.parts, name);
 }
 
-/* Takes `result`. An error counts as false. */
-static bool is_true(object *result)
+/* Calls that part. An error counts as false. */
+static bool ask(const char *name)
 {
+    object *result = PyObject_CallNoArgs(part(name));
     bool answer = result && PyObject_IsTrue(result) > 0;
     Py_DecRef(result);
     PyErr_Clear();
@@ -147,29 +148,28 @@ static void await_threads_and_call_atexit(void)
         Py_DecRef(PyObject_CallMethod(threading, "_shutdown", NULL));
     if (PyErr_Occurred())
         PyErr_WriteUnraisable(threading);
-    Py_DecRef(PyObject_CallNoArgs(part("call_atexit")));
-    PyErr_Clear();
+    ask("call_atexit");
 }
 
 static object *serve(object *self, object *const *arguments, ssize_t count)
 {
-    if (!is_true(PyObject_CallNoArgs(part("settle")))) {
+    if (!ask("settle")) {
         fputs("the template could not be made ready\n", stderr);
         _exit(1);
     }
     state.libraries = libraries_loaded();
     if (slot_serve(state.plan, state.worker))
-        is_true(PyObject_CallNoArgs(part("start_afresh_if_shadowed")));
+        ask("start_afresh_if_shadowed");
 
     Py_LeaveRecursiveCall(); /* This call would count towards the program's limit. */
     int status = run_file();
     await_threads_and_call_atexit();
     bool is_done =
-        libraries_loaded() == state.libraries && is_true(PyObject_CallNoArgs(part("may_skip_shutdown")));
+        (libraries_loaded() == state.libraries || ask("knows_all_libraries")) && ask("may_skip_shutdown");
     if (is_done) {
         fflush(NULL);
     } else {
-        is_true(PyObject_CallNoArgs(part("prepare_shutdown")));
+        ask("prepare_shutdown");
         if (Py_FinalizeEx() < 0 && status >= 0)
             status = FLUSH_FAILED_STATUS;
     }
