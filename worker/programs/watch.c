@@ -1,7 +1,7 @@
 /* Measures a run against its limits while it runs. Most programs end before the first look. */
 #include "worker/programs/internal.h"
 
-#include <stdio.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -14,6 +14,7 @@ enum {
     LOOK_MS = 20,
     DISK_LOOK_MS = 250,
     FEW_THREADS = 4,
+    MAX_STOP_ROUNDS = 20,
     REST_PER_MS_OF_LOOKING = 4,
     /* A run that has waited this long for a CPU is given up, with an error rather than a verdict. */
     STARVED_TIMEOUTS = 20,
@@ -69,6 +70,23 @@ static void keep_to_one_cpu(struct run *run, const struct process_tree *tree)
     affinity_confine(&run->affinity, tree, &one, &all);
 }
 
+/* Stopped first, or a fork bomb would refill the places of the dead faster than its keeper could kill. */
+static void kill_crowd(pid_t keeper)
+{
+    struct process_tree tree = {0};
+    size_t before = 0;
+    for (int round = 0; round < MAX_STOP_ROUNDS; round++, before = tree.count) {
+        process_tree_read(&tree, &keeper, 1);
+        for (size_t i = 1; i < tree.count; i++)
+            kill(tree.members[i].pid, SIGSTOP);
+        if (tree.count == before)
+            break;
+    }
+    for (size_t i = 1; i < tree.count; i++)
+        kill(tree.members[i].pid, SIGKILL);
+    process_tree_free(&tree);
+}
+
 static void measure_processes(struct pool_job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
@@ -88,6 +106,8 @@ static void measure_processes(struct pool_job *job)
         mapped += member->shared_bytes;
         largest = MAX(largest, member->own_bytes);
     }
+    if (look->holdings.processes > run->limits.processes)
+        kill_crowd(keeper);
     int runnable = process_tree_runnable_threads(&tree);
     if (runnable > MAX(run->slot->runner->cpu_count, FEW_THREADS))
         keep_to_one_cpu(run, &tree);

@@ -167,7 +167,8 @@ def test_each_run_finds_its_network_unused(start_stack):
 FORK_BOMB = """
     import os, time
     for _ in range(6):
-        os.fork()
+        if os.fork() == 0:
+            os.setsid()
     time.sleep(100)
 """
 PAST_LIMITS = {

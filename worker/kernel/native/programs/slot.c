@@ -181,6 +181,8 @@ static int keep(void *unused)
     int listener = -1;
     pid_t program = start_program(&task, &listener);
     int status = await_program(program, listener);
+    if (plan->has_namespaces)
+        kill(-1, SIGKILL); /* All of this PID namespace at once. */
     int left = descendants_end();
     struct rusage used;
     getrusage(RUSAGE_CHILDREN, &used);
