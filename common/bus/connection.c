@@ -115,9 +115,16 @@ static void on_written(uv_write_t *request, int status)
 
 static void write_bytes(struct redis_connection *connection, char *bytes, size_t size)
 {
+    /* Nearly all go out at once, and uv_write would spend a second system call on each. */
+    int result = uv_try_write(&connection->socket->stream, &(uv_buf_t){.base = bytes, .len = size}, 1);
+    size_t sent = result > 0 ? (size_t)result : 0;
+    if (sent == size) {
+        redisFreeCommand(bytes);
+        return;
+    }
     struct write *write = memory_new(sizeof *write);
     write->bytes = bytes;
-    uv_buf_t buffer = {.base = bytes, .len = size};
+    uv_buf_t buffer = {.base = bytes + sent, .len = size - sent};
     int status = uv_write(&write->request, &connection->socket->stream, &buffer, 1, on_written);
     if (status < 0) {
         fail(connection, status);

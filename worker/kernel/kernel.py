@@ -23,6 +23,7 @@ from .streams import ByteStream, Order, TextStream, unbuffer_c_stdout
 _FINISHED = {
     status: wire.encode({"type": "finished", "status": status}) for status in ("ok", "interrupted", "error")
 }
+_REHEARSAL = wire.encode({"type": "execute", "code": "1 + 1\npass", "count": 0, "store_history": False})
 
 
 class Kernel:
@@ -66,6 +67,19 @@ class Kernel:
         self._standby.enabled = options.get("recovery", True)
         self.prompts.install_tools(options.get("tools", ()))
         return options
+
+    def rehearse(self) -> None:
+        """Takes a cell that changes nothing along the whole of a cell's way. Only before `connect`."""
+        count = self.shell.execution_count
+        ours, workers = socket.socketpair()
+        with workers:
+            self.channel.connect(ours)
+            workers.send(wire.HEAD.pack(len(_REHEARSAL), wire.Kind.MESSAGE) + _REHEARSAL)
+            if request := self.channel.next_request():
+                self.channel.send_frame(wire.Kind.MESSAGE, self.execute(request))
+            self.channel.send({"type": "ready", "data": self.shell.display_formatter.format(2)})
+            self.channel.disconnect()
+        self.shell.execution_count = count
 
     def _in_users_child(self) -> None:
         if self.channel.connected and not standby.forking:

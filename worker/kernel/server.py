@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import random
 import socket
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import census, checkpoint, dill_modules, e2b, policy, queries, spawning, warmup  # noqa: F401 - some only register handlers.
+from . import census, checkpoint, dill_modules, e2b, policy, queries, seeds, spawning, warmup  # noqa: F401 - some only register handlers.
 from .checkpoint.settings import PANDAS_DEFAULTS
 from .imports import when_imported
 from .kernel import Kernel
@@ -32,15 +31,18 @@ def prepare(preload: Sequence[str]) -> None:
         dill_modules.install()
         warmup.preload(preload)
         warmup.exercise(_kernel.shell)
+    seeds.prepare()
+    for _ in range(warmup.REPEATS):
+        limber_up()
     gc.collect()
     gc.freeze()
 
 
 def limber_up() -> None:
     """Has a spare copy the pages that any first cell writes to, before someone waits for that."""
-    _kernel.shell.run_cell("1 + 1\npass")
-    _kernel.shell.display_formatter.format(2)
-    _reseed()
+    _kernel.rehearse()
+    seeds.renew()
+    checkpoint.mark_baseline(_kernel.shell)
 
 
 def serve(control_fd: int, plan: Json | None = None) -> NoReturn:
@@ -60,14 +62,8 @@ def serve(control_fd: int, plan: Json | None = None) -> NoReturn:
     os._exit(1)
 
 
-def _reseed() -> None:
-    random.seed()
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
-
-
 def _become_session() -> None:
-    _reseed()
+    seeds.renew()
     if processes := sys.modules.get("multiprocessing.process"):  # A preloaded library may import it.
         processes.current_process().authkey = os.urandom(32)
         vars(processes)["ORIGINAL_DIR"] = os.getcwd()
@@ -79,7 +75,7 @@ def _become_session() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Or gRPC remarks on stderr at each fork of a standby.
     shell = _kernel.shell
     shell.home_dir = os.path.expanduser("~")
-    shell.user_ns["_dh"][:] = [Path.cwd()]
+    shell.user_ns["_dh"][:] = [Path(os.getcwd())]
 
 
 def _widen_tables(pandas: Any) -> None:

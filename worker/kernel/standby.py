@@ -5,6 +5,7 @@ import _signal  # type: ignore[import-not-found]  # As in interrupts.py.
 import contextlib
 import ctypes
 import gc
+import math
 import os
 import random
 import socket
@@ -26,6 +27,7 @@ _BUSY_TRIES = 4
 _LINGER_MS = (
     3  # Before a fork, which would compete for a CPU with the cell's `done` on its way to the client.
 )
+_TIGHT_LOOP_S = 0.05  # From one cell to the next.
 _COPIED_AHEAD_S = 30.0  # How long an idle kernel keeps the pages that it has copied for its next cell.
 _RETRY_S = (0.02, 30.0)  # First and longest.
 _IDLE_IN = {("threading", "wait"), ("selectors", "select"), ("concurrent.futures.thread", "_worker")}
@@ -68,15 +70,17 @@ class Standby:
         self._forks_left = float(BUDGET_BURST)
         self._counted_at = 0.0
         self._seconds_per_fork = 0.1
-        self._has_forked = False
-        self._expects_cell = False  # Many sessions run only one, so it takes a second to expect a third.
+        self._changed_at = math.inf
+        self._expects_cell = False
 
     def note_change(self) -> None:
         """The state has moved on from the standby's."""
         if self.enabled:
             self._due_at = self._counted_at + (1 - self._forks_left) * self._seconds_per_fork
             self._retry_s = _RETRY_S[0]
-            self._expects_cell = self._has_forked
+            # Many sessions run only one cell, and a tight loop leaves no time to prepare for the next.
+            now = time.monotonic()
+            self._expects_cell, self._changed_at = now - self._changed_at > _TIGHT_LOOP_S, now
 
     def due_in_s(self) -> float | None:
         """How long until the budget allows the next fork; None if none is needed."""
@@ -121,7 +125,7 @@ class Standby:
             return None
         self._seconds_per_fork = (refresh.made_at - started) * _COST_FACTOR / BUDGET_SHARE
         self._forks_left -= 1
-        self._has_forked, self._expects_cell = True, False
+        self._expects_cell = False
         # Another fork makes one of each page that is held twice.
         self._due_at = started + _COPIED_AHEAD_S if refresh.copied_ahead else None
         return None

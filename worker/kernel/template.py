@@ -5,6 +5,7 @@ fork reads its plan, enters the sandbox and splits in two: the parent becomes th
 the child shuts itself in and waits for its task. A spare is a child that is still waiting.
 """
 
+import _signal  # type: ignore[import-not-found]  # As in interrupts.py.
 import contextlib
 import json
 import os
@@ -94,7 +95,7 @@ def _launch(
 ) -> NoReturn:
     try:
         plan = tasks.read_json(plan_fd)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
         if plan["tier"] == "bubblewrap":
             confine.drop_capabilities()
             confine.load_filter(filters[plan["filter"]])

@@ -31,9 +31,7 @@ _LIBRARY_CELLS = (
     ),
     (("pandas", "matplotlib.pyplot"), "frame.plot()"),
 )
-_MAGIC_FREE_CELL_REPEATS = (
-    10  # Python specialises code as it runs, which would dirty shared pages in each fork.
-)
+REPEATS = 10  # Python specialises code as it runs, which would dirty shared pages in each fork.
 
 
 def preload(modules: Sequence[str]) -> None:
@@ -50,7 +48,7 @@ def preload(modules: Sequence[str]) -> None:
 def exercise(shell: Shell) -> None:
     cells = [*_CELLS, *(code for needs, code in _LIBRARY_CELLS if all(name in sys.modules for name in needs))]
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        for code in cells + list(_CELLS[:3]) * _MAGIC_FREE_CELL_REPEATS:
+        for code in cells + list(_CELLS[:3]) * REPEATS:
             shell.run_cell(code, store_history=True)
         for name in ("complete", "inspect"):
             HANDLERS[name].run(Query(shell, {"code": "x.real"}, None))

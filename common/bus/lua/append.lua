@@ -3,9 +3,14 @@
 local REMEMBERED_IDS = 10000
 local PUBLISHED_EVENT_BYTES, PUBLISHED_BATCH_BYTES = 16384, 65536
 
+-- Lua and Redis would format a number as a float, which is several times slower.
+local function digits(number)
+  return string.format('%d', number)
+end
+
 -- These two write a field of one of the session's hashes, and note the change in size for publish_events.
-local function set_field(session, hash, field, value)
-  session.grown = (session.grown or 0) + #value - call('HSTRLEN', hash, field)
+local function set_field(session, hash, field, value, old_bytes)
+  session.grown = (session.grown or 0) + #value - (old_bytes or call('HSTRLEN', hash, field))
   return call('HSET', hash, field, value)
 end
 local function delete_field(session, hash, field)
@@ -16,7 +21,12 @@ end
 local function remember(session, id, kind, digest)
   local ids, order = key('ids', session.incarnation), key('order', session.incarnation)
   local entry = string.format('"id":%s,"type":"%s","seq":%d,"digest":%s', quote(id), kind, session.seq, quote(digest))
-  if set_field(session, ids, id, entry) == 1 and call('RPUSH', order, id) > REMEMBERED_IDS then
+  if call('HSETNX', ids, id, entry) == 0 then
+    set_field(session, ids, id, entry)
+    return
+  end
+  session.grown = (session.grown or 0) + #entry
+  if call('RPUSH', order, id) > REMEMBERED_IDS then
     delete_field(session, ids, call('LPOP', order))
   end
 end
@@ -25,7 +35,7 @@ local function remember_end(session, id, json)
   local ids = key('ids', session.incarnation)
   local entry = json ~= '' and call('HGET', ids, id)
   if entry then
-    set_field(session, ids, id, entry .. ',"end":' .. json)
+    set_field(session, ids, id, entry .. ',"end":' .. json, #entry)
   end
 end
 
@@ -33,11 +43,11 @@ end
 -- `memo` is what to remember with its id: a request's digest, or an end as the worker has abridged it.
 -- For an event that was stored in parts, `json` is "FIRST LAST", their numbers.
 local function append_event(session, seq, kind, execution, prompt, state, memo, json)
-  call('XADD', key('log', session.incarnation), seq .. '-0', 't', kind, 'x', execution, 'j', json)
+  call('XADD', key('log', session.incarnation), string.format('%d-0', seq), 't', kind, 'x', execution, 'j', json)
   session.seq = seq
   local open = key('open', session.incarnation)
   if kind == 'queued' then
-    call('HSET', open, 'x' .. execution, seq)
+    call('HSET', open, 'x' .. execution, digits(seq))
     remember(session, execution, kind, memo)
   elseif kind == 'done' then
     call('HDEL', open, 'x' .. execution)
@@ -71,12 +81,16 @@ end
 
 -- Further arguments are more fields for the session's record.
 local function publish_events(session, time, ...)
-  if session.grown then
-    add_held(session.user, session.key, session.grown)
-    session.grown = nil
+  -- Small changes gather in the record, which is written anyway, so that few cells pay for counting them.
+  session.uncounted, session.grown = session.uncounted + (session.grown or 0), nil
+  if session.uncounted ~= 0 and (not session.news or math.abs(session.uncounted) > SMALL_BYTES) then
+    add_held(session.user, session.key, session.uncounted)
+    session.uncounted = 0
+    call('HSET', session.key, 'uncounted', '0')
   end
   if session.news then
-    call('HSET', session.key, 'seq', session.seq, 'state', session.state, 'active_at', time or now_ms(), ...)
+    call('HSET', session.key, 'seq', digits(session.seq), 'state', session.state, 'uncounted', digits(session.uncounted),
+      'active_at', time or now_ms(), ...)
     local text = table.concat(session.news) .. (session.news_cut and notice(session, 'more') or '')
     call('PUBLISH', key('events', session.incarnation), text)
     session.news, session.news_bytes, session.news_cut = nil, nil, nil

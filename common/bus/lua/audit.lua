@@ -15,12 +15,18 @@ end
 -- Returns whether it reached the end.
 local function index_audit(max_records)
   local entries = call('XRANGE', AUDIT, '(' .. (call('HGET', AUDIT_INDEX, 'last') or '0-0'), '+', 'COUNT', max_records)
+  local sums = {}
   for _, entry in ipairs(entries) do
     local json = entry[2][2]
     local user = json:match('"user":"([^"]*)"') or ''
     call('XADD', key('audit_sizes', user), entry[1], 'b', #json)
-    count_audit(user, #json)
-    call('HSET', AUDIT_INDEX, 'last', entry[1])
+    sums[user] = (sums[user] or 0) + #json
+  end
+  for user, bytes in pairs(sums) do
+    count_audit(user, bytes)
+  end
+  if entries[1] then
+    call('HSET', AUDIT_INDEX, 'last', entries[#entries][1])
   end
   return #entries < max_records
 end

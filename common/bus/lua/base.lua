@@ -61,7 +61,7 @@ end
 -- `id` is USER:NAME. `run` is '' while no worker owns the session. Nil if there is none, or if it is not
 -- `only_incarnation`, which may be nil or '' for any.
 local function load_session(id, only_incarnation)
-  local fields = call('HMGET', key('session', id), 'incarnation', 'epoch', 'run', 'state', 'seq')
+  local fields = call('HMGET', key('session', id), 'incarnation', 'epoch', 'run', 'state', 'seq', 'uncounted')
   if not fields[1] or (only_incarnation and only_incarnation ~= '' and only_incarnation ~= fields[1]) then
     return nil
   end
@@ -69,6 +69,7 @@ local function load_session(id, only_incarnation)
   return {
     id = id, user = user, name = name, key = key('session', id), incarnation = fields[1],
     epoch = tonumber(fields[2]), run = fields[3], state = fields[4], seq = tonumber(fields[5]),
+    uncounted = tonumber(fields[6]) or 0,
   }
 end
 

@@ -31,11 +31,14 @@ end
 -- A refusal if the user may not keep `bytes` more. Small things may pass the quota by a sixteenth, so that one who
 -- has reached it can still sign in and run code.
 local function check_room(user, bytes)
+  if bytes <= 0 or user == 'operator' then
+    return nil
+  end
   local quota = quota_bytes()
   local function fits()
     return (tonumber(call('HGET', HELD, user)) or 0) + bytes <= (bytes <= SMALL_BYTES and quota * 17 / 16 or quota)
   end
-  if bytes <= 0 or user == 'operator' or fits() then
+  if fits() then
     return nil
   end
 

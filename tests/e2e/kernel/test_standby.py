@@ -112,9 +112,9 @@ def test_an_idle_kernel_shares_nearly_all_its_pages_with_its_standby(stack, clie
 
 def test_pages_are_copied_ahead_of_a_third_cell_and_given_back_if_none_comes(stack, client):
     session, kernel = new_kernel(stack, client)
-    session.run("x = 1")
+    session.run("import time; time.sleep(0.1); x = 1")
     wait_until(lambda: kernel.memory_full_info().uss > 1_800_000)
-    session.run("import sys; sys.modules['kernelgate_kernel.standby']._COPIED_AHEAD_S = 0.1")
+    session.run("import sys; time.sleep(0.1); sys.modules['kernelgate_kernel.standby']._COPIED_AHEAD_S = 0.1")
     wait_until(lambda: kernel.memory_full_info().uss < 400_000)
     crash(session, "x = 2\n" + SEGFAULT)
     assert session.value("x") == "1"

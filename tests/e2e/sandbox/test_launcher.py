@@ -1,5 +1,6 @@
 """The template, its forks, and the processes that they leave."""
 
+import ast
 import contextlib
 
 import psutil
@@ -52,6 +53,19 @@ def test_a_session_gets_its_own_variables_and_none_of_the_workers(client):
     )
     assert client.create().value("import os; os.getenv('GREETING', 'unset')") == "'unset'"
     assert "A=B" in client.refusal("create", env={"A=B": "c"})["message"]
+
+
+def test_each_session_has_random_numbers_of_its_own(client):
+    draw = "import random, numpy as np; random.random(), np.random.random(), np.random.standard_normal()"
+    assert len({number for _ in range(6) for number in ast.literal_eval(client.create().value(draw))}) == 18
+
+
+def test_the_c_library_knows_which_thread_a_kernel_is(session):
+    """Its memory came from another process. The first call names the thread by the id that the library keeps."""
+    session.value("import ctypes, os, threading, time")
+    assert session.value("time.clock_gettime(time.pthread_getcpuclockid(threading.get_ident())) > 0") == "True"
+    for cpu in ast.literal_eval(session.value("os.sched_getaffinity(0)")):
+        assert session.value(f"os.sched_setaffinity(0, [{cpu}]); ctypes.CDLL(None).sched_getcpu()") == str(cpu)
 
 
 def test_a_variable_that_is_read_at_start_gets_a_cold_interpreter(client):
