@@ -51,9 +51,7 @@ def move_runtime(old: str, new: str) -> None:
 def perform(task: dict[str, Any]) -> NoReturn:
     try:
         confine.set_limits(task["limits"])
-        for name in os.environ.keys() - task["env"].keys():
-            del os.environ[name]
-        os.environ.update(task["env"])
+        _set_environment(task["env"])
         tempfile.tempdir = None
         sys.dont_write_bytecode |= bool(task["env"].get("PYTHONDONTWRITEBYTECODE"))
         if "TZ" in task["env"]:
@@ -65,10 +63,19 @@ def perform(task: dict[str, Any]) -> NoReturn:
     os._exit(1)
 
 
+def _set_environment(variables: dict[str, str]) -> None:
+    """Plain loops, since set operations and `update` would copy eighty of the template's pages."""
+    for name in [name for name in os.environ if name not in variables]:
+        del os.environ[name]
+    for name, value in variables.items():
+        os.environ[name] = value
+
+
 def _serve(task: dict[str, Any]) -> NoReturn:
     packages = task["packages"]
     installed = os.listdir(packages)
-    os.makedirs(task["cwd"], exist_ok=True)
+    if not os.path.isdir(task["cwd"]):
+        os.makedirs(task["cwd"], exist_ok=True)
     if task["cold"] or any(
         name.partition(".")[0] in _preloaded for name in installed if name != "__pycache__"
     ):
