@@ -1,5 +1,6 @@
 """Makes the template's memory cheap to fork."""
 
+import array
 import ctypes
 from pathlib import Path
 
@@ -7,7 +8,7 @@ _MADV_COLLAPSE = 25  # Since Linux 6.1. Where it fails, forks are only slower.
 _HUGE_PAGE = 2 << 20
 _LEAST_HEAP = 128 << 10
 
-heap: list[int] = []  # The start and the end of each range of addresses that holds the template's objects.
+heap = array.array("L")  # The start and the end of each range of addresses that holds the template's objects.
 
 
 def gather_into_huge_pages() -> None:

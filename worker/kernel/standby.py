@@ -2,6 +2,7 @@
 
 import _imp
 import _signal  # type: ignore[import-not-found]  # As in interrupts.py.
+import array
 import contextlib
 import ctypes
 import gc
@@ -53,7 +54,7 @@ class _Refresh(ctypes.Structure):
         ("control", ctypes.c_int),
         ("rebuilds", ctypes.c_bool),
         ("may_sleep", ctypes.c_bool),
-        ("heap", ctypes.POINTER(ctypes.c_size_t)),
+        ("heap", ctypes.c_void_p),
         ("heap_count", ctypes.c_int),
         ("copied_ahead", ctypes.c_bool),
         ("made_at", ctypes.c_double),
@@ -108,7 +109,7 @@ class Standby:
         self._forks_left, self._counted_at = min(self._forks_left + earned, BUDGET_BURST), started
         refresh = _Refresh(self._channel.socket.fileno(), must_rebuild, is_idle and not has_request)
         if self._expects_cell and not has_request:
-            refresh.heap = (ctypes.c_size_t * len(pages.heap))(*pages.heap)
+            refresh.heap = pages.heap.buffer_info()[0]
             refresh.heap_count = len(pages.heap) // 2
         locks, seed = takeover.held_locks(), random.getstate()
         with self._channel.between_frames():
@@ -166,8 +167,10 @@ def _threads_that_must_be_idle() -> list[int]:
     We fork with the GIL held, so a Python thread that runs then is inside a library. One that sleeps may be waiting
     for the library's pool. Pools count only in that case, since they also spin for a while when they have no work.
     """
+    if threading.active_count() == 1:
+        return []
     threads = {thread.native_id or 0 for thread in threading.enumerate()}
-    if len(threads) > 1 and not _where_other_threads_are() <= _IDLE_IN:
+    if not _where_other_threads_are() <= _IDLE_IN:
         with contextlib.suppress(OSError):  # Out of descriptors; then no thread passes for idle either.
             threads.update(map(int, os.listdir("/proc/self/task")))
     return list(threads - {threading.get_native_id()})
@@ -186,5 +189,6 @@ def _where_other_threads_are() -> set[tuple[object, str]]:
     return {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in frames.values()}
 
 
-def _array(numbers: Sequence[int]) -> tuple[object, int]:
-    return (ctypes.c_int * len(numbers))(*numbers), len(numbers)
+def _array(numbers: Sequence[int]) -> tuple[bytes, int]:
+    """As bytes, since ctypes would make a class for each length."""
+    return array.array("i", numbers).tobytes(), len(numbers)

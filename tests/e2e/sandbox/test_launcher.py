@@ -63,9 +63,13 @@ def test_each_session_has_random_numbers_of_its_own(client):
 def test_the_c_library_knows_which_thread_a_kernel_is(session):
     """Its memory came from another process. The first call names the thread by the id that the library keeps."""
     session.value("import ctypes, os, threading, time")
-    assert session.value("time.clock_gettime(time.pthread_getcpuclockid(threading.get_ident())) > 0") == "True"
+    assert (
+        session.value("time.clock_gettime(time.pthread_getcpuclockid(threading.get_ident())) > 0") == "True"
+    )
     for cpu in ast.literal_eval(session.value("os.sched_getaffinity(0)")):
-        assert session.value(f"os.sched_setaffinity(0, [{cpu}]); ctypes.CDLL(None).sched_getcpu()") == str(cpu)
+        assert session.value(f"os.sched_setaffinity(0, [{cpu}]); ctypes.CDLL(None).sched_getcpu()") == str(
+            cpu
+        )
 
 
 def test_a_variable_that_is_read_at_start_gets_a_cold_interpreter(client):

@@ -40,7 +40,7 @@ baseline = _Baseline()
 def mark_baseline(shell: Shell) -> None:
     baseline.home = os.environ.get("HOME", "")
     baseline.folder = os.getcwd()
-    baseline.environment = dict(os.environ)
+    baseline.environment = {name: os.environ[name] for name in os.environ}  # Copies fewer pages than dict().
     baseline.path = list(sys.path)
     baseline.namespace = dict(shell.user_ns)
     own_modules.library_folders[:] = [
