@@ -62,16 +62,17 @@ def standby_cost_percent(stack):
 
 
 def rewrite_cpu_ms(stack, **options):
-    """The kernel's processor time for a cell that writes to every page of 400 MB."""
+    """The kernel's processor time for a cell that writes to every page of 400 MB: after a pause, and in a loop."""
     with NativeKernel(stack, **options) as kernel:
         kernel.run("import time, numpy as np\narray = np.ones(50_000_000)")
 
         def once():
-            time.sleep(1)  # Long enough for a new standby each time.
             [(_, result)] = kernel.run("begun = time.process_time()\narray += 1\ntime.process_time() - begun")
             return float(result["text/plain"]) * 1000
 
-        return median(once() for _ in range(7))
+        paused_ms = median(time.sleep(1) or once() for _ in range(7))
+        # The first are left out: they hold the rest of the opening burst of forks.
+        return paused_ms, statistics.mean([once() for _ in range(330)][30:])
 
 
 def jupyter_start_ms(jupyter):
@@ -146,9 +147,10 @@ def measure(bench):
     with bench.stack() as stack:
         bench.record("back in service after a segfault", recovery_ms(stack), "ms", at_most=50)
         bench.record("the standby's cost to a tight loop", standby_cost_percent(stack), "%", at_most=15)
-        rewrite_ms, plain_ms = rewrite_cpu_ms(stack), rewrite_cpu_ms(stack, recovery=False)
-        bench.record("a cell that rewrites 400 MB, processor time", rewrite_ms, "ms")
-        bench.record("the same, over that with no standby", rewrite_ms / plain_ms, "×")
+        (paused_ms, looped_ms), (_, plain_ms) = rewrite_cpu_ms(stack), rewrite_cpu_ms(stack, recovery=False)
+        bench.record("a cell that rewrites 400 MB after a fork, processor time", paused_ms, "ms")
+        bench.record("the same, over that with no standby", paused_ms / plain_ms, "×")
+        bench.record("the same, for a long loop of such cells", looped_ms / plain_ms, "×")
         for request, taken_ms in small_session_ms(stack).items():
             bench.record(f"{request} a small session, against a start", taken_ms, "ms", peer=peer_ms, times=2)
         measure_gigabyte(bench, stack)

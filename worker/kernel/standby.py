@@ -9,6 +9,7 @@ import gc
 import math
 import os
 import random
+import resource
 import socket
 import sys
 import threading
@@ -23,6 +24,8 @@ from .channel import Channel
 BUDGET_SHARE = 1 / 20  # Of the elapsed time.
 BUDGET_BURST = 25  # Forks.
 _COST_FACTOR = 3  # The old copy's exit, and the next cell's page faults, each cost about as much as the fork.
+_MANY_PAGES = 10_000  # More than running code copies: a cell that does is rewriting its data.
+_PAGE_COPY_S = 2.5e-6
 _PROMOTED, _THREAD_BUSY, _SEALED_COPY = 0, -2, -3
 _BUSY_TRIES = 4
 _LINGER_MS = (
@@ -71,17 +74,29 @@ class Standby:
         self._forks_left = float(BUDGET_BURST)
         self._counted_at = 0.0
         self._seconds_per_fork = 0.1
+        self._at_fork: resource.struct_rusage | None = None
         self._changed_at = math.inf
         self._expects_cell = False
 
     def note_change(self) -> None:
         """The state has moved on from the standby's."""
         if self.enabled:
+            self._seconds_per_fork = max(self._seconds_per_fork, self._copying_s() / BUDGET_SHARE)
             self._due_at = self._counted_at + (1 - self._forks_left) * self._seconds_per_fork
             self._retry_s = _RETRY_S[0]
             # Many sessions run only one cell, and a tight loop leaves no time to prepare for the next.
             now = time.monotonic()
             self._expects_cell, self._changed_at = now - self._changed_at > _TIGHT_LOOP_S, now
+
+    def _copying_s(self) -> float:
+        """About what the last fork has cost in pages of large data that were shared and then written to."""
+        if self._at_fork is None:
+            return 0.0
+        before, now = self._at_fork, resource.getrusage(resource.RUSAGE_SELF)
+        page_kb = resource.getpagesize() // 1024
+        new_pages = (now.ru_maxrss - before.ru_maxrss) // page_kb
+        copied = min(now.ru_minflt - before.ru_minflt - new_pages, before.ru_maxrss // page_kb)
+        return copied * _PAGE_COPY_S if copied >= _MANY_PAGES else 0.0
 
     def due_in_s(self) -> float | None:
         """How long until the budget allows the next fork; None if none is needed."""
@@ -112,12 +127,14 @@ class Standby:
             refresh.heap = pages.heap.buffer_info()[0]
             refresh.heap_count = len(pages.heap) // 2
         locks, seed = takeover.held_locks(), random.getstate()
+        usage = resource.getrusage(resource.RUSAGE_SELF)
         with self._channel.between_frames():
             pid = _fork_when_idle(_refresh, ctypes.byref(refresh), kept_fds)
         if pid in (_PROMOTED, _SEALED_COPY):
             random.setstate(seed)  # A fork hook has just reseeded it.
             if pid == _PROMOTED:
                 takeover.repair(locks)
+                self._at_fork = None  # A new process counts from nothing.
                 self._forks_left = max(self._forks_left, 1.0)
                 self.note_change()
             return Waking(socket.socket(fileno=refresh.socket), is_sealed_copy=pid == _SEALED_COPY)
@@ -126,6 +143,7 @@ class Standby:
             return None
         self._seconds_per_fork = (refresh.made_at - started) * _COST_FACTOR / BUDGET_SHARE
         self._forks_left -= 1
+        self._at_fork = usage
         self._expects_cell = False
         # Another fork makes one of each page that is held twice.
         self._due_at = started + _COPIED_AHEAD_S if refresh.copied_ahead else None

@@ -72,6 +72,17 @@ def test_a_tight_loop_is_told_exactly_what_was_undone(session):
     assert done.get("undone", []) == ids[kept:]
 
 
+def test_the_budget_counts_the_pages_that_cells_have_to_copy(session):
+    session.run(
+        "import resource, time, numpy as np\narray = np.ones(2560 * resource.getpagesize()); copies = 0\n"
+        "faults = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_minflt; begun = time.monotonic()"
+    )
+    for _ in range(80):
+        session.run("before = faults(); array += 1; copies += faults() - before > 20_000")
+    # Each copy of these 20,480 pages is charged a twentieth of a second.
+    assert 20 <= int(session.value("copies")) <= 26 + float(session.value("time.monotonic() - begun"))
+
+
 def test_the_standby_is_not_felt(session):
     session.run(
         "import fcntl, os, signal, socket, subprocess\n"
