@@ -62,5 +62,13 @@ def test_a_released_worker_loads_what_todays_has_saved(release, start_stack):
     old = stack.add_worker()
     stack.http.post(f"/v1/workers/{old.name}/drain").raise_for_status()
     old.wait_for_log("draining")
+    probe = stack.connect().create()
+
+    def saves_format_1():
+        probe.value("1")
+        probe.request("pause")
+        return description(stack, probe)["format"] == 1
+
+    wait_until(saves_format_1, "today's worker to hear of the old one")
     for name, session in pause_and_move(stack, names).items():
         check_resumed(session, KEPT[name])
