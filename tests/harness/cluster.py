@@ -17,6 +17,7 @@ class Relay:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = [self._listener]
         self._passing = threading.Event()
+        self.carried = []  # Every piece, whichever way it went.
         self._passing.set()
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
         self.cut, self.mend = self._passing.clear, self._passing.set
@@ -35,6 +36,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
                 self._passing.wait()
+                self.carried.append(data)
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 

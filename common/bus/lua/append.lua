@@ -13,6 +13,20 @@ local function delete_field(session, hash, field)
   call('HDEL', hash, field)
 end
 
+-- Writes the record's fields unless they are newer already. A call from a connection that was given up can
+-- still arrive, after its successors; it would bring back a checkpoint that has been deleted since.
+local function set_record(session, version, ...)
+  local epoch, newest = (call('HGET', session.key, 'record_version') or ''):match('(%d+) (%d+)')
+  if tonumber(epoch) == session.epoch and tonumber(newest) > version then
+    return
+  end
+  call('HSET', session.key, 'record_version', string.format('%d %d', session.epoch, version))
+  local fields = {...}
+  for i = 1, #fields, 2 do
+    set_field(session, session.key, fields[i], fields[i + 1])
+  end
+end
+
 local function remember(session, id, kind, digest)
   local ids, order = key('ids', session.incarnation), key('order', session.incarnation)
   local entry = string.format('"id":%s,"type":"%s","seq":%d,"digest":%s', quote(id), kind, session.seq, quote(digest))

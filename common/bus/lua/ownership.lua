@@ -9,9 +9,13 @@ local DEAD_MARK_S, DISCARDS, MAX_DISCARDS, SEQ_LEAP = 30 * 86400, prefix .. 'dis
 local ENDED, MAX_ENDED = prefix .. 'ended', 50000
 
 -- For the events that no worker is there to write. `members` is JSON text.
+local function own_event(session, kind, seq, members)
+  return string.format('{"type":"%s","session":"%s","seq":%d,"time":%d,%s}', kind, session.name, seq, now_ms(), members)
+end
+
 local function append_own_event(session, kind, execution, prompt, state, members)
   local seq = session.seq + 1
-  local json = string.format('{"type":"%s","session":"%s","seq":%d,"time":%d,%s}', kind, session.name, seq, now_ms(), members)
+  local json = own_event(session, kind, seq, members)
   append_event(session, seq, kind, execution, prompt, state, json, json)
 end
 
@@ -241,17 +245,21 @@ local function lose_frozen_processes(session)
   end
 end
 
+local function lost_members(execution, variables, reason, hint)
+  return '"execution":"' .. execution .. '","status":"lost","variables":"' .. variables .. '",'
+    .. '"usage":{"wall_ms":0,"cpu_ms":0,"memory_mb":0},"files":[],"error":'
+    .. quote({code = 'unavailable', message = reason, retryable = true, hint = hint})
+end
+
 -- Ends whatever is open in a session that its worker no longer has. Adds the executions to `lost`.
 local function lose(session, reason, ttl_ms, lost)
   discard_unfinished_save(session)
   leap_if_behind(session)
   cancel_prompts(session)
   local executions = open_executions(session)
-  local error = quote({code = 'unavailable', message = reason, retryable = true,
-    hint = 'The code may have run in part. Restart the session, or resume it from its last checkpoint.'})
+  local hint = 'The code may have run in part. Restart the session, or resume it from its last checkpoint.'
   for _, execution in ipairs(executions) do
-    append_own_event(session, 'done', execution.id, '', '', '"execution":"' .. execution.id .. '","status":"lost",'
-      .. '"variables":"lost","usage":{"wall_ms":0,"cpu_ms":0,"memory_mb":0},"files":[],"error":' .. error)
+    append_own_event(session, 'done', execution.id, '', '', lost_members(execution.id, 'lost', reason, hint))
     table.insert(lost, quote({user = session.user, session = session.name, execution = execution.id}))
   end
   if session.state ~= 'paused' and session.state ~= 'closed' then

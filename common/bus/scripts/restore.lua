@@ -4,7 +4,8 @@
 -- include describe
 -- include ownership
 local id, incarnation, run, epoch, seq = take(), take(), take(), take_number(), take_number()
-local state, created_at, options, details, checkpoint = take(), take_number(), take(), take(), take()
+local state, created_at, options = take(), take_number(), take()
+local version, details, checkpoint = take_number(), take(), take()
 if call('EXISTS', key('worker', run)) == 0 then
   return 'missing'
 end
@@ -19,7 +20,7 @@ if session and session.incarnation ~= incarnation then
 elseif session and (session.epoch > epoch or (session.epoch == epoch and session.run ~= run)) then
   return 'fenced'
 elseif session and session.epoch == epoch and session.seq >= seq then
-  call('HSET', session.key, 'details', details, 'checkpoint', checkpoint)
+  set_record(session, version, 'details', details, 'checkpoint', checkpoint)
   return 'ok'
 elseif not session and call('EXISTS', key('closed', incarnation)) == 1 then
   return 'fenced'
@@ -28,11 +29,21 @@ end
 session = session or new_session(id, incarnation, options, created_at)
 set_owner(session, run, epoch, state)
 session.seq = seq
-call('HSET', session.key, 'seq', seq, 'details', details, 'checkpoint', checkpoint)
+call('HSET', session.key, 'seq', seq)
+set_record(session, version, 'details', details, 'checkpoint', checkpoint)
+local were_open = open_executions(session)
 call('DEL', key('open', incarnation))
 while more_arguments() do
   call('HSET', key('open', incarnation), take(), take())
   call('SADD', key('asking', session.user), session.name)
+end
+-- The `done` of these was among the lost events. Whoever asks after them must not wait for ever.
+for _, execution in ipairs(were_open) do
+  if call('HEXISTS', key('open', incarnation), 'x' .. execution.id) == 0 then
+    local members = lost_members(execution.id, 'kept', 'It has ended, but Redis lost the record of how.',
+      'The code may have run. Look at what it should have made before you run it again.')
+    remember_end(session, execution.id, own_event(session, 'done', seq, members))
+  end
 end
 call('PUBLISH', key('events', incarnation), notice(session, 'more'))
 return 'ok'

@@ -3,11 +3,9 @@
 -- include append
 -- include fence
 
-local time, log_bytes, details, checkpoint, last_save = take(), take(), take(), take(), take()
+local time, log_bytes, version, details, checkpoint, last_save = take(), take(), take_number(), take(), take(), take()
 if details ~= '' then
-  set_field(session, session.key, 'details', details)
-  set_field(session, session.key, 'checkpoint', checkpoint)
-  set_field(session, session.key, 'last_save', last_save)
+  set_record(session, version, 'details', details, 'checkpoint', checkpoint, 'last_save', last_save)
   -- Transfers and commands change the details, and leave no event.
   call('HSET', session.key, 'active_at', time)
   -- A gateway or worker of an earlier version may have placed the session, and those do not count it.

@@ -402,6 +402,7 @@ static void send_batch(struct owned_session *session)
         begin_call(session, is_urgent(session) ? "write_batch_urgent" : "write_batch");
     redis_add_integer(&command, bus_time_ms(worker->bus));
     redis_add_integer(&command, (int64_t)(session->log.bytes + session->parts.bytes + session->batch.bytes));
+    redis_add_integer(&command, session->record_version);
     redis_add_json(&command, !session->batch.has_record ? NULL
                              : session->details         ? session->details
                                                         : json_null());

@@ -130,6 +130,7 @@ void owned_session_restore(struct owned_session *session)
     redis_add_text(&command, session->state);
     redis_add_integer(&command, session->created_at);
     redis_add_json(&command, session->options);
+    redis_add_integer(&command, session->record_version);
     redis_add_json(&command, session->details);
     redis_add_json(&command, session->checkpoint);
     const char *field;
@@ -153,6 +154,7 @@ static void change_record(struct owned_session *session, json_t **member, json_t
     json_decref(*member);
     *member = value;
     session->record_changed = true;
+    session->record_version++;
     batches_schedule(session);
 }
 

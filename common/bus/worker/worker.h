@@ -62,7 +62,8 @@ struct owned_session {
     int64_t urgent_seq; /* Its last `done` or `status`. */
     struct log_account log;
     bool record_changed;
-    json_t *replaced; /* Old checkpoints, to discard once Redis names a newer one. */
+    int64_t record_version; /* Counts its changes, so that Redis can tell a late call. */
+    json_t *replaced;       /* Old checkpoints, to discard once Redis names a newer one. */
 
     struct {
         size_t bytes;

@@ -58,3 +58,19 @@ def test_a_client_is_detached_if_its_gateway_comes_back_too_late_to_say_so(stack
     assert session.wait("detached")["error"]["code"] == "conflict"
     replay = session.client.attach(session.name, after=0).events
     assert replay[-1]["state"] == "lost"
+
+
+def test_an_execution_whose_done_was_lost_still_has_an_end(stack):
+    session = stack.connect().create()
+    execution = session.start("input()")
+    session.wait("ask_user")
+    stack.redis.db.save()
+    session.finish(execution, ["yes"])
+    session.run("1")  # By its end, the worker has had the acknowledgement of that `done`.
+    stack.redis.kill()
+    stack.redis.start()
+    insist(session.client, "variables", session=session.name)
+    stack.worker.kill()
+    stack.worker.start()
+    insist(session.client, "resume", session=session.name)
+    assert session.request("execute", id=execution, code="input()")["done"]["status"] == "lost"

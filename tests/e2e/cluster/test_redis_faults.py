@@ -1,10 +1,11 @@
 """Redis restarts, freezes and fills up, and sessions live through it."""
 
+import socket
 import time
 
 import pytest
-from harness import conda_program, wait_until
-from harness.cluster import assert_unbroken, insist
+from harness import Redis, conda_program, wait_until
+from harness.cluster import Relay, assert_unbroken, insist
 
 
 def value_after_outage(session, code):
@@ -163,3 +164,30 @@ def test_a_redis_that_refuses_writes_kills_no_session(start_cluster):
 
     assert value_after_outage(session, "x") == "1"
     assert "missed its heartbeat" not in stack.gateway.log
+
+
+def test_a_call_that_arrives_late_does_not_bring_back_an_older_checkpoint(start_cluster, new_folder):
+    """After a partition, Linux still delivers what was written to a connection that has since been closed."""
+    stack = start_cluster(workers=0, redis=Redis(new_folder(), tcp=True).start())
+    with Relay(stack.redis.port) as relay:
+        stack.add_worker({"redis.url": relay.url, "store.checkpoint_interval_s": 0.3})
+        session = stack.connect().create()
+
+        def checkpoint():
+            return stack.redis.db.hget(f"kernelgate:session:operator:{session.name}", "checkpoint") or b""
+
+        first = session.run("x = 1").done["execution"].encode()
+        wait_until(lambda: first in checkpoint(), "the first checkpoint")
+        late = next(
+            data
+            for data in relay.carried
+            if b"EVALSHA" in data and first in data and b"pieces-" in data and b'"after"' in data
+        )
+        second = session.run("x = 2").done["execution"].encode()
+        wait_until(lambda: second in checkpoint(), "the second checkpoint")
+        stack.worker.freeze()
+        with socket.create_connection(("127.0.0.1", stack.redis.port)) as connection:
+            connection.sendall(late + b"ECHO all-read\r\n")
+            assert b"all-read\r\n" in connection.makefile("rb")
+        assert second in checkpoint()
+        stack.worker.thaw()
