@@ -46,10 +46,10 @@ def settle(cluster, actors):
     with contextlib.suppress(TimeoutError):  # The checker names whatever never ended.
         wait_until(caught_up)
     for actor in actors:
+        assert actor.is_alive(), "a client crashed"
         actor.listening = False
-    for actor in actors:
-        assert actor.is_alive() or actor.settled, "a client crashed"
         actor.join()
+        actor.record["is_stuck"] = not actor.settled
 
 
 def find_files(cluster, record, destructions):

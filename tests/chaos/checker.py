@@ -29,6 +29,8 @@ def _executions(records, ledger):
     for record in records:
         accepted[record["session"]].update(record["accepted"])
     for record in records:
+        if record["is_stuck"]:
+            yield f"{record['session']}: a client could not finish its work"
         ends = Counter(event["execution"] for event in _of_type(record, "done"))
         for id in accepted[record["session"]] | {event["execution"] for event in _of_type(record, "queued")}:
             if ends[id] != 1:

@@ -82,7 +82,8 @@ class Cluster:
         redis = [
             "redis-server",
             "--dir",
-            folder,
+            # On a slow disk Redis puts off writes that it has confirmed, and a kill then loses events.
+            Disk(folder / "redis").path,
             "--protected-mode",
             "no",
             "--appendonly",
