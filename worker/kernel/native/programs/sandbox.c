@@ -21,7 +21,7 @@ enum {
     MAX_CARRIED = 256
 };
 
-/* The template's IPC namespace serves them all, since the filter lets nothing be made in it. */
+/* The template's IPC namespace serves them all, since nothing can be made in it or set for it. */
 int sandbox_clone_flags(const struct plan *plan)
 {
     return plan->has_namespaces ? CLONE_NEWNS | CLONE_NEWPID : 0;
@@ -67,6 +67,16 @@ static void mount_again(int held, const char *path)
     close(held);
 }
 
+/* A run's user owns the IPC namespace's settings and the terminals' folder, and could leave words in both. */
+static void mount_proc_and_terminals(void)
+{
+    const unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+    must(mount("proc", "/proc", "proc", flags, NULL), "mount /proc");
+    must(mount("/proc/sys", "/proc/sys", NULL, MS_BIND, NULL), "mount /proc/sys");
+    must(mount(NULL, "/proc/sys", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL), "seal /proc/sys");
+    must(mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=620"), "mount /dev/pts");
+}
+
 void sandbox_build(const struct plan *plan, const struct task_header *task)
 {
     if (!plan->has_namespaces) {
@@ -78,7 +88,7 @@ void sandbox_build(const struct plan *plan, const struct task_header *task)
     int held[MAX_CARRIED], count = 0;
     for (; plan->carried[count] && count < MAX_CARRIED; count++)
         held[count] = must(open(plan->carried[count], O_PATH | O_CLOEXEC), plan->carried[count]);
-    must(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL), "mount /proc");
+    mount_proc_and_terminals();
     mount_home_and_tmp(plan);
     mount_memory("/dev/shm", task->shared_memory_bytes);
     for (int i = 0; i < count; i++)
