@@ -17,19 +17,17 @@ enum {
     STALE_MS = 100,
     /* A gateway that takes this long to send a program is not waited for. */
     SILENT_MS = 1000,
+    /* Other users do not wait for the core of a run that has taken this long. */
+    LONG_RUN_MS = 500,
+    EXTRA_RUNS = 4,
     BYTES_PER_TURN = 1 << 20,
     CALLS_PER_CORE = 4,
     EXTRA_CALLS = 16
 };
 
-static int count_cores(const struct intake *intake)
-{
-    return MAX(1, runner_free_cores(intake->runner) + (int)intake->running.total);
-}
-
 static int count_free_places(const struct intake *intake)
 {
-    return CALLS_PER_CORE * count_cores(intake) + EXTRA_CALLS - intake->count;
+    return CALLS_PER_CORE * runner_cores(intake->runner) + EXTRA_CALLS - intake->count;
 }
 
 static size_t count_waiting_cases(const struct program *program)
@@ -69,10 +67,38 @@ static struct program *choose_next(const struct intake *intake)
     return best;
 }
 
-/* Each user may have two cases waiting for each core, and all together three calls. */
+static int count_long_runs(const struct intake *intake)
+{
+    int count = 0;
+    const struct program *program;
+    TAILQ_FOREACH(program, &intake->programs, link)
+        count += program_count_cases_older_than(program, LONG_RUN_MS);
+    return count;
+}
+
+/*
+ * A core cannot be taken back from a run, so a user who has less than a share runs beside the long ones. That
+ * changes no verdict, since waiting for a CPU is not counted. Memory is what bounds it.
+ */
+static bool has_room_for(const struct intake *intake, const char *user)
+{
+    int cores = runner_cores(intake->runner), free_cores = runner_free_cores(intake->runner);
+    if (free_cores > 0)
+        return true;
+    if (-free_cores >= cores + EXTRA_RUNS || free_cores + count_long_runs(intake) <= 0)
+        return false;
+    size_t held = shares_held_by(&intake->running, user);
+    return held == 0 || (shares_find_surplus(&intake->running, held + 1) &&
+                         shares_have_room(&intake->running, user, 1, (size_t)cores));
+}
+
+/*
+ * Each user may have two cases waiting for each core, and all together three calls. Behind long runs it is
+ * more, or the calls that wait for those would keep a new user's out.
+ */
 static struct bus_appetite measure_appetite(const struct intake *intake)
 {
-    int free_cores = MAX(0, runner_free_cores(intake->runner)), cores = count_cores(intake);
+    int free_cores = MAX(0, runner_free_cores(intake->runner)), cores = runner_cores(intake->runner);
     struct bus_appetite appetite = {.environments = intake->environments,
                                     .waiting = json_object(),
                                     .idle_cores = free_cores,
@@ -88,6 +114,8 @@ static struct bus_appetite measure_appetite(const struct intake *intake)
         appetite.idle_cores -= cases;
         appetite.tickets -= program->state < PROGRAM_STARTED;
     }
+    if (count_long_runs(intake) > 0)
+        appetite.tickets += EXTRA_CALLS;
     appetite.tickets = MAX(0, MIN(appetite.tickets, count_free_places(intake)));
     appetite.idle_cores = appetite.tickets > 0 ? MAX(0, appetite.idle_cores) : 0;
     return appetite;
@@ -106,7 +134,7 @@ static bool is_worth_asking(const struct intake *intake, const struct bus_appeti
         return false;
     if (appetite->idle_cores > 0 && json_get_integer(last, "idle_cores", 0) == 0)
         return true;
-    int cores = count_cores(intake);
+    int cores = runner_cores(intake->runner);
     for (size_t i = 0; i < json_array_size(held_back); i++) {
         const char *user = json_string_value(json_array_get(held_back, i));
         if (json_get_integer(appetite->waiting, user, 0) + cores <= appetite->allowance)
@@ -189,7 +217,7 @@ static void on_tick(uv_timer_t *timer)
 static void start_cases(struct intake *intake)
 {
     struct program *program;
-    while (runner_free_cores(intake->runner) > 0 && (program = choose_next(intake))) {
+    while ((program = choose_next(intake)) && has_room_for(intake, program->user)) {
         if (intake->started_bytes > BYTES_PER_TURN) {
             intake_review_soon(intake);
             return;

@@ -66,6 +66,7 @@ void intake_advance(struct intake *intake);
 struct program *program_new(struct intake *intake, const char *ticket, const char *user, size_t cases);
 void program_accept(struct program *program, struct bus_request *request);
 void program_start_case(struct program *program);
+int program_count_cases_older_than(const struct program *program, uint64_t age_ms);
 /* For one that has not started: its gateway queues it again. */
 void program_hand_back(struct program *program);
 void program_fail(struct program *program, const struct failure *failure);

@@ -16,6 +16,7 @@ struct running_case {
     struct program *program;
     LIST_ENTRY(running_case) link;
     size_t index;
+    uint64_t started_ms;
     struct run *run;
     struct holding core;
 };
@@ -108,7 +109,7 @@ void program_start_case(struct program *program)
     struct intake *intake = program->intake;
     struct running_case *running = memory_new(sizeof *running);
     struct failure failure;
-    *running = (struct running_case){.program = program, .index = program->started_cases++};
+    *running = (struct running_case){.program = program, .index = program->started_cases++, .started_ms = uv_now(intake->parts.loop)};
     running->run = runner_run(intake->runner, program->body, running->index, on_case_done, running, &failure);
     if (!running->run) {
         free(running);
@@ -120,6 +121,15 @@ void program_start_case(struct program *program)
     if (program->state == PROGRAM_READY)
         bus_tell_started(intake->parts.bus, program->ticket);
     program->state = PROGRAM_STARTED;
+}
+
+int program_count_cases_older_than(const struct program *program, uint64_t age_ms)
+{
+    int count = 0;
+    const struct running_case *running;
+    LIST_FOREACH(running, &program->running, link)
+        count += uv_now(program->intake->parts.loop) - running->started_ms >= age_ms;
+    return count;
 }
 
 static void on_checked(void *context, json_t *report, const struct failure *refusal)

@@ -2,7 +2,6 @@
 #include "worker/programs/internal.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "kernelgate/memory.h"
 
@@ -19,9 +18,14 @@ struct runner *runner_start(uv_loop_t *loop, const struct settings *settings, st
     return runner;
 }
 
+int runner_cores(const struct runner *runner)
+{
+    return runner->cpu_count;
+}
+
 int runner_free_cores(const struct runner *runner)
 {
-    return MAX(runner->cpu_count - runner->busy, 0);
+    return runner->cpu_count - runner->busy;
 }
 
 void runner_free_if_done(struct runner *runner)

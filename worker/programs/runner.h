@@ -1,6 +1,6 @@
 /*
  * Runs programs, each in a sandbox of its own, with the verdict and output that `python FILE` gives. It has
- * no queue: ask how many cores are free, and start no more runs than that. No callback is made from inside
+ * no queue: it starts whatever it is given, so ask how many cores are free. No callback is made from inside
  * the call that asked for it, and any of these may be called from any callback.
  */
 #ifndef KERNELGATE_PROGRAMS_RUNNER_H
@@ -25,7 +25,8 @@ struct runner *runner_start(uv_loop_t *loop, const struct settings *settings, st
 /* Cancels every run, and frees itself. Call it before launcher_stop. */
 void runner_stop(struct runner *runner);
 
-/* How many more runs should be started now. In `done`, the run that has ended no longer counts. */
+int runner_cores(const struct runner *runner);
+/* Its cores less its runs, which may be below 0. In `done`, the run that has ended no longer counts. */
 int runner_free_cores(const struct runner *runner);
 
 /*

@@ -104,9 +104,8 @@ def test_a_full_queue_refuses_only_the_user_who_filled_it(stack):
     error = Call(stack.gateway, code="").error()
     assert error["code"] == "rate_limited" and error["hint"].endswith("quota.open_programs.")
     other = Call(stack.gateway, stack.make_token("other")["token"], code="print(1)")
-    await_waiting(stack.gateway, len(calls) + 1)
-    leave(busy)
     assert other.outputs() == ["1\n"]
+    leave(busy)
     assert_all_ran(calls)
 
 

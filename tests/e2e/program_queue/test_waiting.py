@@ -79,15 +79,29 @@ def test_a_thousand_calls_wait_without_a_timeout_while_sessions_go_on(stack, ses
 
 
 def test_a_user_with_few_calls_does_not_wait_behind_one_with_many(stack):
-    busy = fill(stack.gateway, stack.worker)
+    token = stack.make_token("few")["token"]
+    busy = [Call(stack.gateway, holder, **ENDLESS) for holder in (stack.token, token)]
+    wait_until(lambda: len(sleepers(stack.worker)) == 2, "each to have its share")
     many = [Call(stack.gateway, code=PRINT_TIME) for _ in range(60)]
     await_waiting(stack.gateway, 60)
-    token = stack.make_token("few")["token"]
     few = [Call(stack.gateway, token, code=PRINT_TIME) for _ in range(5)]
     await_waiting(stack.gateway, 65)
     leave(busy)
     last = max(int(call.outputs()[0]) for call in few)
     assert sum(int(call.outputs()[0]) < last for call in many) < 30
+
+
+def test_users_whose_programs_never_end_hold_up_only_themselves(stack):
+    calls = fill(stack.gateway, stack.worker) + [Call(stack.gateway, **ENDLESS) for _ in range(10)]
+    token = stack.make_token("second")["token"]
+    calls += [Call(stack.gateway, token, **ENDLESS) for _ in range(10)]
+    wait_until(lambda: len(sleepers(stack.worker)) == CORES + 1, "the second user to get a share")
+    third = Call(stack.gateway, stack.make_token("third")["token"], code="print(3)", cases=[{}] * 20)
+    assert third.outputs() == ["3\n"] * 20
+    assert len(sleepers(stack.worker)) == CORES + 1
+    leave(calls)
+    await_waiting(stack.gateway, 0)
+    wait_until(lambda: not sleepers(stack.worker), "them to end")
 
 
 def test_a_call_with_many_long_cases_leaves_room_for_another_user(stack):
