@@ -93,6 +93,7 @@ struct run {
     struct run_clock clock;
     bool measuring_memory, measuring_disk;
     int64_t peak_memory_bytes;
+    struct holdings holdings; /* At the last looks. */
     struct affinity affinity; /* A look at its processes owns this meanwhile. */
     enum limit passed;        /* The first. */
     struct failure *failure;
@@ -100,6 +101,7 @@ struct run {
     int64_t cpu_ms;
     struct pool_job job; /* Packs a large task, and later clears the run's folders. */
     int64_t cleared_bytes;
+    bool crowded_disk; /* As its folders were cleared. */
 };
 
 /* runner.c. For when a slot has been freed. */
@@ -128,6 +130,15 @@ void run_finish_if_over(struct run *run);
 void watch_start(struct run *run);
 /* Adds to its peak, and gives the limit that this passes. */
 enum limit watch_note(struct run *run, struct holdings holdings);
+
+/* shortage.c. These two read files, so they are for other threads. */
+bool shortage_of_memory(const struct settings *settings);
+/* Whether a run that holds `bytes` in `folder`, which may be NULL, leaves too little of the disk for others. */
+bool shortage_of_disk(const char *folder, int64_t bytes);
+/* Whether it holds enough of the host's memory to be worth ending, and no other run holds more. */
+bool shortage_would_end(const struct run *run);
+/* With an error, unless it has passed a limit of its own. */
+void shortage_end(struct run *run, const char *resource);
 
 /* task.c. Opens the run's RUN_INPUT, RUN_TASK and RUN_FETCHED. */
 int task_pack(struct run *run, const json_t *request, size_t index, struct failure *failure);

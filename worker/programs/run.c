@@ -72,6 +72,7 @@ static void clear_folders(struct pool_job *job)
     const struct program_template *template = &run->slot->template;
     int64_t bytes = tree_measure(template->folder);
     run->cleared_bytes = bytes < 0 ? INT64_MAX : bytes;
+    run->crowded_disk = shortage_of_disk(template->folder, run->cleared_bytes);
     tree_remove(template->home);
     tree_remove(template->tmp);
 }
@@ -81,6 +82,8 @@ static void on_folders_cleared(struct pool_job *job)
     struct run *run = CONTAINER_OF(job, struct run, job);
     run->measuring_disk = false;
     run_pass_limit(run, watch_note(run, (struct holdings){.disk_bytes = run->cleared_bytes}));
+    if (run->crowded_disk)
+        shortage_end(run, "disk space");
     deliver(run);
 }
 

@@ -28,6 +28,7 @@ struct look {
     struct holdings holdings;
     int64_t wall_ms, cpu_ms, took_ms;
     bool is_asleep;
+    bool checks_host, is_host_short;
 };
 
 enum limit watch_note(struct run *run, struct holdings holdings)
@@ -120,6 +121,7 @@ static void measure_processes(struct pool_job *job)
                        look->holdings.processes <= run->limits.processes;
     look->holdings.memory_bytes = may_be_over ? process_tree_exact_memory(&tree, NULL) + unmapped : largest;
     process_tree_free(&tree);
+    look->is_host_short = look->checks_host && shortage_of_memory(run->slot->runner->settings);
     look->wall_ms = began_ms - (int64_t)run->started_ms;
     look->took_ms = now_ms() - began_ms;
 }
@@ -137,6 +139,7 @@ static void measure_disk(struct pool_job *job)
     look->holdings.disk_bytes =
         bytes < 0 ? INT64_MAX : bytes + process_tree_nameless_bytes(&tree, own_device);
     process_tree_free(&tree);
+    look->is_host_short = shortage_of_disk(folder, look->holdings.disk_bytes);
     look->took_ms = now_ms() - began_ms;
 }
 
@@ -169,7 +172,10 @@ static void on_processes_measured(struct pool_job *job)
     struct look *look = CONTAINER_OF(job, struct look, job);
     struct run *run = look->run;
     run->measuring_memory = false;
+    run->holdings.memory_bytes = look->holdings.memory_bytes;
     run_pass_limit(run, watch_note(run, look->holdings));
+    if (look->is_host_short && run->stage == RUN_RUNNING)
+        shortage_end(run, "memory");
     if (run->stage == RUN_RUNNING) {
         run_clock_advance(&run->clock, look->wall_ms, look->cpu_ms, look->is_asleep);
         check_time(run);
@@ -187,7 +193,10 @@ static void on_disk_measured(struct pool_job *job)
     run->measuring_disk = false;
     run->disk_due_ms =
         uv_now(run->slot->runner->loop) + MAX(DISK_LOOK_MS, REST_PER_MS_OF_LOOKING * look->took_ms);
+    run->holdings.disk_bytes = look->holdings.disk_bytes;
     run_pass_limit(run, watch_note(run, look->holdings));
+    if (look->is_host_short)
+        shortage_end(run, "disk space");
     free(look);
     run_finish_if_over(run);
 }
@@ -197,6 +206,7 @@ static void submit(struct run *run, struct thread_pool *threads, pool_callback *
 {
     struct look *look = memory_new(sizeof *look);
     look->run = run;
+    look->checks_host = shortage_would_end(run);
     thread_pool_submit(threads, &look->job, measure, measured);
 }
 

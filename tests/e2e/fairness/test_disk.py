@@ -21,9 +21,9 @@ WRITE = "open('note', 'wb', buffering=0).write(bytes(100_000)), kept"
 
 
 @pytest.fixture
-def up():
+def up(request):
     """Its state is on 160 MB of tmpfs, which only its own namespaces have. `disk` leads there from outside."""
-    up = Up({"launcher.preload": [], "launcher.spares": 0})
+    up = Up({"launcher.preload": [], "launcher.spares": 0, **getattr(request, "param", {})})
     mount = 'mount -t tmpfs -o size=160m tmpfs "$0" && exec unshare --map-user=1000 --map-group=1000 "$@"'
     up.state_dir.mkdir()
     up.command[:0] = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, str(up.state_dir)]
@@ -142,3 +142,12 @@ def test_a_disk_that_is_filled_from_outside_stops_no_request(up):
             )
 
     wait_until(is_saved, "what Redis had only in memory")
+
+
+@pytest.mark.parametrize("up", [{"sandbox.tier": "landlock"}], indirect=True)
+def test_a_program_that_fills_the_disk_gets_an_error_and_no_verdict(up):
+    for code in (FILL, "open('big', 'wb').write(bytes(200 * 10**6))"):
+        error = up.http.post("/v1/run", json={"code": code, "timeout_s": 5}).json()["error"]
+        assert error["code"] == "unavailable" and "short of disk" in error["message"]
+    [result] = up.http.post("/v1/run", json={"code": "open('note', 'wb').write(bytes(10**7))"}).json()["results"]
+    assert result["exit_code"] == 0

@@ -128,6 +128,17 @@ def test_nothing_of_one_run_reaches_the_next(stack):
     assert not descendants(stack, lambda process: process.name() == "sleep")
 
 
+def test_a_run_cannot_leave_a_mark_on_terminals_or_settings(start_stack):
+    stack = start_stack({"sandbox.tier": "bubblewrap", "launcher.preload": [], **LIMITS})
+    code = """
+        import os
+        print(os.ttyname(os.openpty()[1]), *(oct(os.stat(path).st_mode) for path in ("/dev/pts", "/dev/ptmx")))
+        os.system("chmod 0 /dev/ptmx /dev/pts 2>/dev/null")
+    """
+    assert [printed(stack, code) for _ in range(2)] == ["/dev/pts/0 0o40755 0o20666"] * 2
+    assert printed(stack, command="find /proc/sys -writable") == ""
+
+
 def test_a_run_finds_nothing_of_the_last_in_its_memory(stack):
     first = "import os; open('SECRET-OF-A-RUN', 'w'); os.chmod('SECRET-OF-A-RUN', 0o600); print(input())"
     search = """
@@ -214,6 +225,14 @@ def test_passing_a_limit_ends_that_run_alone(stack, name):
     assert (bad["status"], bad["exit_code"]) == (status, None) and limit in bad["message"], bad["stderr"]
     assert bad["stdout"].startswith("begun\n") and len(bad["stdout"]) <= 10**6
     assert [(result["exit_code"], result["stdout"]) for result in good] == [(0, "begun\n")] * 3
+
+
+def test_a_host_that_is_short_of_memory_ends_a_large_run_with_an_error(start_stack):
+    stack = start_stack({"sandbox.tier": "bubblewrap", "launcher.preload": [], "sandbox.host_reserve_mb": 10**8})
+    for hold in ("x = b'x' * 10**8", "for name in range(100): open(str(name), 'wb').write(bytes(10**6))"):
+        error = post(stack, f"{hold}\nimport time; time.sleep(100)", timeout_s=5).json()["error"]
+        assert error["code"] == "unavailable" and "short of memory" in error["message"]
+    assert run(stack, "import time; time.sleep(100)", timeout_s=0.2)["status"] == "timeout"
 
 
 def test_time_spent_waiting_for_a_cpu_does_not_count(stack):
