@@ -72,7 +72,7 @@ static int count_long_runs(const struct intake *intake)
     int count = 0;
     const struct program *program;
     TAILQ_FOREACH(program, &intake->programs, link)
-        count += program_count_cases_older_than(program, LONG_RUN_MS);
+    count += program_count_cases_older_than(program, LONG_RUN_MS);
     return count;
 }
 

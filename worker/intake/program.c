@@ -109,7 +109,8 @@ void program_start_case(struct program *program)
     struct intake *intake = program->intake;
     struct running_case *running = memory_new(sizeof *running);
     struct failure failure;
-    *running = (struct running_case){.program = program, .index = program->started_cases++, .started_ms = uv_now(intake->parts.loop)};
+    *running = (struct running_case){
+        .program = program, .index = program->started_cases++, .started_ms = uv_now(intake->parts.loop)};
     running->run = runner_run(intake->runner, program->body, running->index, on_case_done, running, &failure);
     if (!running->run) {
         free(running);
@@ -128,7 +129,7 @@ int program_count_cases_older_than(const struct program *program, uint64_t age_m
     int count = 0;
     const struct running_case *running;
     LIST_FOREACH(running, &program->running, link)
-        count += uv_now(program->intake->parts.loop) - running->started_ms >= age_ms;
+    count += uv_now(program->intake->parts.loop) - running->started_ms >= age_ms;
     return count;
 }
 

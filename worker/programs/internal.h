@@ -133,7 +133,8 @@ enum limit watch_note(struct run *run, struct holdings holdings);
 
 /* shortage.c. These two read files, so they are for other threads. */
 bool shortage_of_memory(const struct settings *settings);
-/* Whether a run that holds `bytes` in `folder`, which may be NULL, leaves too little of the disk for others. */
+/* Whether a run that holds `bytes` in `folder`, which may be NULL, leaves too little of the disk for others.
+ */
 bool shortage_of_disk(const char *folder, int64_t bytes);
 /* Whether it holds enough of the host's memory to be worth ending, and no other run holds more. */
 bool shortage_would_end(const struct run *run);

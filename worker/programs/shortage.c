@@ -1,6 +1,6 @@
 /*
- * Runs that keep to their limits can still use up the host. Linux would then kill one, or fail its writes, and
- * that would pass for a verdict. So a large run is ended first, with an error.
+ * Runs that keep to their limits can still use up the host. Linux would then kill one, or fail its writes,
+ * and that would pass for a verdict. So a large run is ended first, with an error.
  */
 #include "worker/programs/internal.h"
 
@@ -35,7 +35,8 @@ bool shortage_of_disk(const char *folder, int64_t bytes)
 /* Without a folder on the host, its files are in memory too. */
 static int64_t memory_taken(const struct run *run)
 {
-    int64_t file_bytes = run->slot->template.folder ? 0 : MIN(run->holdings.disk_bytes, run->limits.disk_bytes);
+    int64_t file_bytes =
+        run->slot->template.folder ? 0 : MIN(run->holdings.disk_bytes, run->limits.disk_bytes);
     return run->holdings.memory_bytes + file_bytes;
 }
 
@@ -57,8 +58,11 @@ void shortage_end(struct run *run, const char *resource)
     if (run->passed != LIMIT_NONE || run->failure)
         return;
     struct failure failure;
-    failure_set(&failure, FAILURE_UNAVAILABLE, "the worker's host ran short of %s, so the program has no result", resource);
-    failure_hint(&failure, "Run it again. If this keeps happening, the operator has to lower the limits or add %s.", resource);
+    failure_set(&failure, FAILURE_UNAVAILABLE,
+                "the worker's host ran short of %s, so the program has no result", resource);
+    failure_hint(&failure,
+                 "Run it again. If this keeps happening, the operator has to lower the limits or add %s.",
+                 resource);
     log_warning("ended a program, because the host is short of %s", resource);
     run_give_up(run, &failure);
 }

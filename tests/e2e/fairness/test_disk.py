@@ -149,5 +149,7 @@ def test_a_program_that_fills_the_disk_gets_an_error_and_no_verdict(up):
     for code in (FILL, "open('big', 'wb').write(bytes(200 * 10**6))"):
         error = up.http.post("/v1/run", json={"code": code, "timeout_s": 5}).json()["error"]
         assert error["code"] == "unavailable" and "short of disk" in error["message"]
-    [result] = up.http.post("/v1/run", json={"code": "open('note', 'wb').write(bytes(10**7))"}).json()["results"]
+    [result] = up.http.post("/v1/run", json={"code": "open('note', 'wb').write(bytes(10**7))"}).json()[
+        "results"
+    ]
     assert result["exit_code"] == 0

@@ -228,7 +228,9 @@ def test_passing_a_limit_ends_that_run_alone(stack, name):
 
 
 def test_a_host_that_is_short_of_memory_ends_a_large_run_with_an_error(start_stack):
-    stack = start_stack({"sandbox.tier": "bubblewrap", "launcher.preload": [], "sandbox.host_reserve_mb": 10**8})
+    stack = start_stack(
+        {"sandbox.tier": "bubblewrap", "launcher.preload": [], "sandbox.host_reserve_mb": 10**8}
+    )
     for hold in ("x = b'x' * 10**8", "for name in range(100): open(str(name), 'wb').write(bytes(10**6))"):
         error = post(stack, f"{hold}\nimport time; time.sleep(100)", timeout_s=5).json()["error"]
         assert error["code"] == "unavailable" and "short of memory" in error["message"]

@@ -74,7 +74,8 @@ static void mount_proc_and_terminals(void)
     must(mount("proc", "/proc", "proc", flags, NULL), "mount /proc");
     must(mount("/proc/sys", "/proc/sys", NULL, MS_BIND, NULL), "mount /proc/sys");
     must(mount(NULL, "/proc/sys", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL), "seal /proc/sys");
-    must(mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=620"), "mount /dev/pts");
+    must(mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=620"),
+         "mount /dev/pts");
 }
 
 void sandbox_build(const struct plan *plan, const struct task_header *task)
