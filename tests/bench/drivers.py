@@ -7,10 +7,11 @@ import socket
 import uuid
 from urllib.parse import urlsplit
 
-from harness import TIMEOUT_S
 from websockets.client import ClientProtocol
 from websockets.frames import DATA_OPCODES, Frame
 from websockets.uri import parse_uri
+
+TIMEOUT_S = 180  # Jupyter Server can take over a minute to start a hundred kernels.
 
 
 class Socket:

@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from .drivers import JupyterKernel, McpKernel, NativeKernel, RestKernel
-from .jupyter_server import JupyterServer
 from .timing import elapsed_ms, family_pss_mb, median, percentile
 
 PERSON_S = 0.2
@@ -50,7 +49,7 @@ def first_plot(subject):
     return [_start_ms(subject, PLOT, "image/png", 5)]
 
 
-def _start_many_ms(subject, sessions):
+def _start_many_ms(subject, sessions=100):
     """Until the last has its first result. None is closed before then."""
 
     def start(_):
@@ -67,12 +66,11 @@ def _start_many_ms(subject, sessions):
     return taken_ms
 
 
-def many_at_once(subject, sessions=100):
-    # Now and then one of Jupyter's kernels never answers. That round is not held against it.
-    for _ in range(2 if isinstance(subject.server, JupyterServer) else 0):
-        with contextlib.suppress(TimeoutError):
-            return [_start_many_ms(subject, sessions)]
-    return [_start_many_ms(subject, sessions)]
+def _jupyter_many_ms(bench):
+    with bench.jupyter() as jupyter:
+        peer = Subject(JupyterKernel, jupyter, [jupyter])
+        with peer.warm():
+            return _start_many_ms(peer)
 
 
 def round_trip(subject):
@@ -207,8 +205,6 @@ MEASURES = {
         ("small cell beside 10 MB images, p50", "ms", {"at_most": 20}),
         ("small cell beside 10 MB images, p99", "ms", {}),
     ],
-    # Last, since Jupyter's hundred kernels push much out of the caches.
-    many_at_once: [("100 sessions at once, to their first results", "ms", {"times": 20})],
 }
 
 # A machine's speed wanders, so the servers take turns at these, and the median round counts.
@@ -228,6 +224,18 @@ def _measure_http_doors(bench, stack):
         bench.record(f"the same, over the native socket's ({door})", taken_ms / native_ms, "×", at_most=1.25)
 
 
+def _measure_many_at_once(bench, ours):
+    try:
+        peer_ms = _jupyter_many_ms(bench)
+    except OSError:  # On a busy machine, Jupyter Server may give up on a kernel or drop a connection.
+        peer_ms = _jupyter_many_ms(bench)
+    for door, subject in ours.items():
+        taken_ms = median(_start_many_ms(subject) for _ in range(3))
+        bench.record(
+            f"100 sessions at once, to their first results ({door})", taken_ms, "ms", peer=peer_ms, times=20
+        )
+
+
 def measure(bench):
     with bench.jupyter() as jupyter, bench.stack() as stack:
         peer = Subject(JupyterKernel, jupyter, [jupyter])
@@ -241,3 +249,4 @@ def measure(bench):
                 for (name, unit, target), value, peer_value in zip(figures, values, peer_values, strict=True):
                     bench.record(f"{name} ({door})", value, unit, peer=peer_value, **target)
         _measure_http_doors(bench, stack)
+        _measure_many_at_once(bench, ours)

@@ -13,11 +13,13 @@ from typing import Any, NoReturn
 
 from . import census, checkpoint, dill_modules, e2b, policy, queries, seeds, spawning, warmup  # noqa: F401 - some only register handlers.
 from .checkpoint.settings import PANDAS_DEFAULTS
+from .confine import memory
 from .imports import when_imported
 from .kernel import Kernel
 from .registry import Json
 
 _kernel: Kernel
+_READY_PATHS = {"/home/user": Path("/home/user")}  # Making one would copy twenty of the template's pages.
 
 
 def prepare(preload: Sequence[str]) -> None:
@@ -74,8 +76,10 @@ def _become_session() -> None:
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # Python children print as they go, as on a terminal.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Or gRPC remarks on stderr at each fork of a standby.
     shell = _kernel.shell
+    shell.events.register("post_execute", memory.make_hook())
     shell.home_dir = os.path.expanduser("~")
-    shell.user_ns["_dh"][:] = [Path(os.getcwd())]
+    folder = os.getcwd()
+    shell.user_ns["_dh"][:] = [_READY_PATHS.get(folder) or Path(folder)]
 
 
 def _widen_tables(pandas: Any) -> None:

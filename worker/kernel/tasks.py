@@ -15,7 +15,6 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from . import confine, server
-from .confine.memory import hold_cells_above_limit
 from .packages import install
 
 CONTROL_FD = 3
@@ -87,7 +86,6 @@ def _serve(task: dict[str, Any]) -> NoReturn:
     if installed:
         site.addsitedir(packages)
     os.set_inheritable(CONTROL_FD, False)
-    hold_cells_above_limit()
     server.serve(CONTROL_FD)
 
 
@@ -101,7 +99,6 @@ def serve_cold(folder: str, plan: dict[str, Any] | None = None) -> NoReturn:
     site.addsitedir(os.environ["SANDBOX_PACKAGES"])
     server.prepare([])
     os.chdir(folder)
-    hold_cells_above_limit()
     server.serve(control, plan)
 
 

@@ -27,6 +27,11 @@ _RIGHTS = {
 }
 
 
+# ctypes builds a function at its first use, which each fork would pay for in copied pages.
+for _name in ("drop_capabilities", "filter", "fork", "fork_inside"):
+    getattr(_library, f"confine_{_name}")
+
+
 def _call(name: str, *arguments: object) -> int:
     result: int = getattr(_library, f"confine_{name}")(*arguments)
     if result < 0:

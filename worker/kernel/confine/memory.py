@@ -6,14 +6,14 @@ The cell would count as done, and the standby from before it would give way to o
 import os
 import resource
 import time
+from collections.abc import Callable
 from pathlib import Path
-
-from IPython.core.interactiveshell import InteractiveShell
 
 _PATIENCE_S, _TICK_S = 5.0, 0.02
 
 
-def hold_cells_above_limit() -> None:
+def make_hook() -> Callable[[], None]:
+    """For the end of each cell."""
     limit_bytes = int(os.environ["SANDBOX_MEMORY_MB"]) * 10**6
 
     def await_watchdog() -> None:
@@ -26,7 +26,7 @@ def hold_cells_above_limit() -> None:
         except OSError:  # Under Landlock, a standby that took over cannot read its own size.
             time.sleep(5 * _TICK_S)
 
-    InteractiveShell.instance().events.register("post_execute", await_watchdog)
+    return await_watchdog
 
 
 def _own_bytes() -> int:
