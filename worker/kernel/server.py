@@ -34,6 +34,8 @@ def prepare(preload: Sequence[str]) -> None:
         warmup.preload(preload)
         warmup.exercise(_kernel.shell)
     seeds.prepare()
+    # Displacing an entry of this cache writes to the page of its name, so keep only the entries that cells use.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     for _ in range(warmup.REPEATS):
         limber_up()
     gc.collect()
