@@ -55,7 +55,8 @@ def natively(python, folder, code, files):
     (folder / "input").write_bytes(INPUT.encode())
     with (folder / "input").open() as source:
         ended = subprocess.run(
-            [python, home / "__program__.py"],
+            # Tests that run in the background have inherited an ignored SIGINT.
+            ["env", "--default-signal", python, home / "__program__.py"],
             stdin=source,
             capture_output=True,
             cwd=home,
