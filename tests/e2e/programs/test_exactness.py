@@ -14,6 +14,8 @@ from harness.programs import python_of
 
 SEED = int(os.environ.get("KG_SEED", "16"))
 MIXTURES = int(os.environ.get("KG_MIXTURES", "60"))
+# A thread that was joined may still be ending, so Python itself gives this warning only now and then.
+NO_FORK_WARNING = "__import__('warnings').filterwarnings('ignore', 'This process .* is multi-threaded')"
 
 
 @pytest.fixture(
@@ -103,7 +105,7 @@ def test_mixtures_of_styles(stack, tmp_path):
     for _ in range(MIXTURES):
         middles, ending = chance.sample(sorted(MIDDLES), chance.randint(1, 4)), chance.choice(sorted(ENDINGS))
         programs[" + ".join([*middles, ending])] = (
-            "\n".join([*(MIDDLES[name] for name in middles), ENDINGS[ending]]),
+            "\n".join([NO_FORK_WARNING, *(MIDDLES[name] for name in middles), ENDINGS[ending]]),
             {},
         )
     compare(stack, tmp_path, programs)
