@@ -6,8 +6,8 @@ soak: all python-tools
 
 test-sanitized: $(if $(T),python-tools,test-setup)
 	@$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized OPTIMIZE='-O0 -g' INSTRUMENT='$(SANITIZERS)' $(BUILD)/sanitized/kernelgate
-	KG_BINARY=$(abspath $(BUILD))/sanitized/kernelgate $(TOOLS)/python -m pytest -m 'not full' $(or $(T),-n $(JOBS) --dist loadfile)
+	KG_BINARY=$(abspath $(BUILD))/sanitized/kernelgate $(TOOLS)/python -m pytest -m 'not full' $(or $(T),$(SIDE_BY_SIDE))
 
 # The parts with the most callbacks, which is what CI has time for.
 test-sanitized-core: test-setup
-	@$(MAKE) test-sanitized T='-n $(JOBS) --dist loadfile $(addprefix tests/e2e/,gateway sessions cluster files checkpoint)'
+	@$(MAKE) test-sanitized T='$(SIDE_BY_SIDE) $(addprefix tests/e2e/,gateway sessions cluster files checkpoint)'

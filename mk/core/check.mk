@@ -1,5 +1,7 @@
 # Tests, lint and formatting.
 PYTEST = KG_BINARY=$(abspath $(BUILD))/kernelgate $(TOOLS)/python -m pytest
+# One more than there are CPUs, since tests often wait.
+SIDE_BY_SIDE = -n $(shell expr $(JOBS) + 1) --dist loadfile
 # Every make reads this, also where there is no git.
 C_FILES := $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h' '*.cpp' 2>/dev/null))
 
@@ -9,11 +11,11 @@ test: test-setup
 	@$(MAKE) $(PARALLEL) unit
 	@$(MAKE) $(PARALLEL) unit-sanitized
 	@$(if $(TEST_STEPS),$(MAKE) $(TEST_STEPS))
-	$(PYTEST) -m 'not full' -n $(JOBS) --dist loadfile
+	$(PYTEST) -m 'not full' $(SIDE_BY_SIDE)
 
 test-full: has-micromamba test-setup
 	@tools/install-packages test-full
-	$(PYTEST) -m full -n $(JOBS) --dist loadfile
+	$(PYTEST) -m full $(SIDE_BY_SIDE)
 
 # Part of test-full too.
 test-upgrade: test-setup
