@@ -44,7 +44,10 @@ struct bus_offer {
 bool bus_offer_folder(struct bus_worker *worker, const struct bus_offer *offer, bus_callback *callback,
                       void *context);
 
-/* Deletes a parcel. If it was not `unpacked`, the worker that has the folder sends another. */
+/*
+ * Deletes a parcel: if it was `unpacked`, once the session's next checkpoint is recorded. If not, at once,
+ * and the worker that has the folder sends another.
+ */
 void bus_session_settle_parcel(struct bus_session *session, json_t *parcel, bool unpacked);
 
 #endif

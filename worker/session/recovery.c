@@ -1,7 +1,7 @@
 /*
  * Unpacks parcels: the files that this session left on an earlier worker, which came back only after
- * the session had moved on. Those that differ go to `recovered/`. A parcel is settled only once they are on
- * disk in a folder that the session still works in; until then its sender keeps them, and offers it again.
+ * the session had moved on. Those that differ go to `recovered/`. A parcel is settled only once they are in
+ * a checkpoint; until then its sender keeps them, and offers it again.
  */
 #include <errno.h>
 #include <fcntl.h>

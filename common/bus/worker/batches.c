@@ -223,6 +223,7 @@ static void settle_batch(struct owned_session *session)
                                     json_array_get(session->replaced, 0));
         json_array_remove(session->replaced, 0);
     }
+    parcels_settle_saved(session, session->batch.saved);
     if (session->batch.releases) {
         owned_session_end(session, false);
         return;
@@ -290,6 +291,13 @@ static bool goes_in_parts(const struct unstored_event *event)
 static void plan_batch(struct owned_session *session)
 {
     memset(&session->batch, 0, sizeof session->batch);
+    session->batch.has_record = session->record_changed;
+    session->batch.replaced = json_array_size(session->replaced);
+    session->batch.saved = json_array_size(session->saved);
+    session->record_changed = false;
+    /* The record goes ahead, so that its parcels are settled before the next worker would be given them. */
+    if (session->released && session->batch.saved > 0)
+        return;
     int64_t seq = session->public.stored_seq;
     const struct unstored_event *event = STAILQ_FIRST(&session->events);
     for (; event && session->batch.events < BATCH_EVENTS; event = STAILQ_NEXT(event, link)) {
@@ -309,9 +317,6 @@ static void plan_batch(struct owned_session *session)
         session->batch.replies += is_due;
     }
     session->batch.releases = session->released && !event;
-    session->batch.has_record = session->record_changed;
-    session->batch.replaced = json_array_size(session->replaced);
-    session->record_changed = false;
 }
 
 /*

@@ -78,14 +78,3 @@ bool bus_offer_folder(struct bus_worker *worker, const struct bus_offer *offer, 
     bus_call_decoded(worker->bus, &command, decode_outcome, (bus_any_callback *)callback, context);
     return true;
 }
-
-void bus_session_settle_parcel(struct bus_session *public, json_t *parcel, bool unpacked)
-{
-    struct bus *bus = CONTAINER_OF(public, struct owned_session, public)->worker->bus;
-    struct redis_command command = bus_script(bus, "settle_parcel");
-    redis_add_text(&command, public->incarnation);
-    redis_add_text(&command, json_get_text(parcel, "folder"));
-    redis_add_text(&command, json_get_text(parcel, "id"));
-    redis_add_integer(&command, unpacked);
-    bus_call(bus, &command, NULL, NULL);
-}

@@ -46,6 +46,8 @@ struct owned_session *owned_session_new(struct bus_worker *worker, const char *i
                                       .checkpoint = json_incref(json_object_get(record, "checkpoint")),
                                       .open = json_object(),
                                       .replaced = json_array(),
+                                      .unpacked = json_array(),
+                                      .saved = json_array(),
                                       .state = "starting"};
     size_t user_size = strcspn(id, ":");
     int64_t seq = json_get_integer(record, "seq", 0);
@@ -80,6 +82,8 @@ void owned_session_unref(struct owned_session *session)
     json_decref(session->last_save);
     json_decref(session->open);
     json_decref(session->replaced);
+    json_decref(session->unpacked);
+    json_decref(session->saved);
     free((char *)session->public.user);
     free((char *)session->public.incarnation);
     free(session->id);
@@ -172,11 +176,13 @@ void bus_session_set_checkpoint(struct bus_session *session, json_t *checkpoint)
             json_object_set(replaced, "replaced_by", checkpoint);
         json_array_append_new(owned(session)->replaced, replaced);
     }
+    parcels_note_checkpoint(owned(session), checkpoint);
     change_record(owned(session), &owned(session)->checkpoint, checkpoint);
 }
 
 void bus_session_note_save(struct bus_session *session, json_t *checkpoint)
 {
+    parcels_note_save(owned(session), checkpoint);
     change_record(owned(session), &owned(session)->last_save, checkpoint);
 }
 

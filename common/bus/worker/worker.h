@@ -64,6 +64,8 @@ struct owned_session {
     bool record_changed;
     int64_t record_version; /* Counts its changes, so that Redis can tell a late call. */
     json_t *replaced;       /* Old checkpoints, to discard once Redis names a newer one. */
+    json_t *unpacked; /* Parcels that no checkpoint holds yet. `save` is the last to have begun since. */
+    json_t *saved;    /* Parcels to settle once Redis names the checkpoint that holds them. */
 
     struct {
         size_t bytes;
@@ -76,7 +78,7 @@ struct owned_session {
     struct {
         bool active, releases, has_record;
         int events, replies;
-        size_t replaced;
+        size_t replaced, saved;
         size_t bytes;
     } batch; /* What is on its way to Redis: one batch at a time, so that a failure leaves no hole. */
 
@@ -160,6 +162,11 @@ bool frozen_take_assignment(struct owned_session *session, const struct bus_assi
                             bool is_late);
 void frozen_check(struct bus_worker *worker);
 void frozen_free_all(struct bus_worker *worker);
+
+/* parcels.c */
+void parcels_note_save(struct owned_session *session, const json_t *begun);
+void parcels_note_checkpoint(struct owned_session *session, const json_t *checkpoint);
+void parcels_settle_saved(struct owned_session *session, size_t count);
 
 /* batches.c */
 void batches_schedule(struct owned_session *session);
