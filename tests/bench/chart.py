@@ -20,7 +20,7 @@ axes.scatter(
     [row["times"] for row in figures], names, marker="|", s=200, color="black", label="target", zorder=3
 )
 axes.set(
-    xscale="log", xlim=(1, max(ratios, default=1) * 2), xlabel="times better than Jupyter in the same run"
+    xscale="log", xlim=(1, max(ratios, default=1) * 2), xlabel="times better than its peer in the same run"
 )
 axes.spines[["top", "right"]].set_visible(False)
 axes.legend(loc="lower right", frameon=False)
