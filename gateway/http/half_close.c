@@ -12,12 +12,10 @@ enum {
     MAX_CHECK_MS = 5000
 };
 
-/* Sends nothing if output is on its way already, or will be as soon as the handler has it. */
+/* Sends nothing if output will be on its way as soon as the handler has it. */
 static void send_probe(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
-    if (connection->output.size > 0 || connection->writing.size > 0)
-        return;
     if (!exchange->begun) {
         /* Whatever the reply will be, its status line starts with this. */
         uv_buf_t first = uv_buf_init((char *)"H", 1);
@@ -29,7 +27,8 @@ static void send_probe(struct connection *connection)
 
 bool half_close_has_left(struct connection *connection, uint64_t now_ms)
 {
-    if (connection->probed_at_ms == 0) {
+    /* A write that is under way may have been read before the client left, so it is no probe. */
+    if (connection->probed_at_ms == 0 && connection->output.size == 0 && connection->writing.size == 0) {
         connection->probed_at_ms = now_ms;
         send_probe(connection);
     }

@@ -21,6 +21,7 @@ def connect(stack):
         for session in stack.http.get("/v1/sessions", params={"user": user}).json()["sessions"]:
             stack.http.delete(f"/v1/sessions/{session['session']}", params={"user": user})
     assert holdings(stack) == {}
+    wait_until(lambda: not stack.redis.db.keys("kernelgate:no_room:*"), "the last refusals to be forgotten")
 
 
 def holdings(stack):
