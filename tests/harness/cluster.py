@@ -75,3 +75,13 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def processes_where(worker, test):
+    """The descendants of a worker that suit `test`. Some may end while they are being looked at."""
+    found = []
+    for process in worker.descendants():
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            if test(process):
+                found.append(process)
+    return found

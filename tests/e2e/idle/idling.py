@@ -1,9 +1,8 @@
 """What the tests of idle sessions share."""
 
-import contextlib
-
 import psutil
 from harness import wait_until
+from harness.cluster import is_alive, processes_where
 
 LIGHT = {"launcher.preload": [], "launcher.spares": 0}
 LAZY = "lazy = (i for i in range(100)); next(lazy)"
@@ -33,25 +32,10 @@ def assert_came_from_its_checkpoint(session):
     assert outcome.result == "False" and LOST_LAZY in outcome.stderr
 
 
-def processes_where(worker, test):
-    found = []
-    for process in worker.descendants():
-        with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-            if test(process):
-                found.append(process)
-    return found
-
-
 def stopped(worker):
     return processes_where(worker, lambda process: process.status() == psutil.STATUS_STOPPED)
 
 
 def wait_for_end(processes):
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     assert processes
-    wait_until(lambda: all(map(is_gone, processes)), "the frozen processes to end")
+    wait_until(lambda: not any(map(is_alive, processes)), "the frozen processes to end")

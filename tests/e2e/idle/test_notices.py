@@ -5,9 +5,10 @@ import time
 
 import pytest
 from e2b_code_interpreter import Sandbox
-from e2e.idle.idling import LAZY, LIGHT, LOST_LAZY, processes_where, wait_for_end
+from e2e.idle.idling import LAZY, LIGHT, LOST_LAZY, wait_for_end
 from e2e.mcp.wire import MODERN, Wire, text_of
 from harness import BINARY, TIMEOUT_S, wait_until
+from harness.cluster import processes_where
 from harness.jupyter import Channels
 from harness.process import clean_environment
 from kernelgate import Client

@@ -1,23 +1,12 @@
-import contextlib
 import textwrap
 
-import psutil
 import pytest
+from harness.cluster import processes_where
 
 
 @pytest.fixture
 def find():
-    """The descendants of a worker that suit `test`. Some may end while they are being looked at."""
-
-    def search(worker, test):
-        found = []
-        for process in worker.descendants():
-            with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                if test(process):
-                    found.append(process)
-        return found
-
-    return search
+    return processes_where
 
 
 @pytest.fixture
