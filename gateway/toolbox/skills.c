@@ -108,14 +108,27 @@ static void read_skill(struct tool_call *call)
     tool_records_get(call, KIND, tool_text(call, "name"), on_found);
 }
 
+static void on_tool_deleted(void *context, json_t *record, const struct failure *failure)
+{
+    struct tool_call *call = context;
+    if (failure && failure->code != FAILURE_NOT_FOUND) {
+        tool_fail(call, failure);
+        return;
+    }
+    saved_announce_change(call);
+    on_found(call, json_object_get(call->notes, "skill"), NULL);
+}
+
+/* The reply waits for the tool to go too, since the next call may reach another gateway. */
 static void on_deleted(void *context, json_t *record, const struct failure *failure)
 {
     struct tool_call *call = context;
-    if (is_code_skill(json_object_get(record, "value"))) {
-        tool_records_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), NULL);
-        saved_announce_change(call);
+    if (!is_code_skill(json_object_get(record, "value"))) {
+        on_found(call, record, failure);
+        return;
     }
-    on_found(call, record, failure);
+    json_object_set(call->notes, "skill", record);
+    tool_records_discard(call, SAVED_TOOL_KIND, tool_text(call, "name"), on_tool_deleted);
 }
 
 static void delete_skill(struct tool_call *call)
