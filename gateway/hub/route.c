@@ -160,6 +160,8 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
     call->type = type;
     call->delivery = delivery_plan(type, caller->scopes, call->payload_size);
     call->delivery.is_direct |= is_for_workspace;
+    if (!json_get_flag(request, "wake", true))
+        call->delivery.if_paused = BUS_DESCRIBE;
     if (caller->cannot_resume && call->delivery.if_paused == BUS_WAKE)
         call->delivery.if_lost = BUS_WAKE;
     snprintf(call->user, sizeof call->user, "%s", caller->user);

@@ -86,6 +86,11 @@ json_t *unowned_reply(const struct request_type *type, json_t *request, json_t *
         return json_pack("{so sO*}", "skipped", skipped ? json_incref(skipped) : json_array(), "expires_at",
                          json_object_get(session, "expires_at"));
     }
+    if (is_paused && !json_get_flag(request, "wake", true)) {
+        failure_set(failure, FAILURE_CONFLICT, "The session `%s` is paused.",
+                    json_get_text(session, "session"));
+        return NULL;
+    }
     if (is_paused) {
         failure_set(failure, FAILURE_CONFLICT, "The session `%s` is paused, and this token cannot wake it.",
                     json_get_text(session, "session"));

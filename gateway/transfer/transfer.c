@@ -48,6 +48,8 @@ static struct transfer *transfer_new(const struct transfer_target *target, const
     transfer->request = json_pack("{ss so so}", "type", type, target->workspace ? "workspace" : "session",
                                   json_from_bytes(name, strlen(name)), "path",
                                   json_from_bytes(target->path, strlen(target->path)));
+    if (target->leaves_paused)
+        json_object_set_new(transfer->request, "wake", json_false());
     return transfer;
 }
 

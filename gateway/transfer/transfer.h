@@ -29,6 +29,7 @@ struct transfer_target {
     const char *session;
     const char *path;
     const char *workspace; /* In place of `session`, or NULL. */
+    bool leaves_paused;    /* A read of a paused session fails, and does not wake it. */
 };
 
 /* Exactly one of `ok` and `failure` is set; both are borrowed. */

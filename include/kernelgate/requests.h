@@ -85,6 +85,11 @@ struct request_type {
     const struct field *reply;  /* What `ok` carries. */
 };
 
+/* For a view that refreshes by itself, whose request can cross a pause. */
+#define WAKE_FIELD                                                                                           \
+    {                                                                                                        \
+        "wake", FIELD_FLAG, "If false, a paused session is `conflict`, and stays paused."                    \
+    }
 #define SESSION_FIELD                                                                                        \
     {                                                                                                        \
         "session", FIELD_ID, "The session's name.", .required = true                                         \

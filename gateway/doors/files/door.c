@@ -7,6 +7,7 @@
 #include "gateway/transfer/serve.h"
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/json.h"
+#include "kernelgate/requests.h"
 
 static const char PATH_IS_TAKEN[] = "The path exists, and If-None-Match: * forbids replacing it.";
 
@@ -45,12 +46,23 @@ static void on_done(void *context, json_t *ok, const struct failure *failure)
     http_reply_json(context, 200, body);
 }
 
+static int read_get_query(struct http_request *request, struct transfer_target *target,
+                          struct failure *failure)
+{
+    bool wake = true;
+    int code = http_query_flag(request, "wake", &wake, failure);
+    *target = target_of(request);
+    target->leaves_paused = !wake;
+    return code;
+}
+
 static void list_folder(struct http_request *request)
 {
     struct failure failure;
-    struct transfer_target target = target_of(request);
+    struct transfer_target target;
     int64_t depth = 1;
-    if (http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0)
+    if (read_get_query(request, &target, &failure) != 0 ||
+        http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0)
         http_fail(request, &failure);
     else
         wait_for(request, transfer_list(&target, (int)depth, on_done, request));
@@ -58,12 +70,13 @@ static void list_folder(struct http_request *request)
 
 static void handle_get(struct http_request *request)
 {
-    struct transfer_target target = target_of(request);
+    struct transfer_target target;
     struct failure failure;
     bool stat = false;
     int64_t depth;
     /* A session's route has always let a bad `depth` pass where it lists nothing. */
-    if (http_query_flag(request, "stat", &stat, &failure) != 0 ||
+    if (read_get_query(request, &target, &failure) != 0 ||
+        http_query_flag(request, "stat", &stat, &failure) != 0 ||
         (target.workspace && http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0))
         http_fail(request, &failure);
     else if (stat)
@@ -205,6 +218,7 @@ static const struct field get_query[] = {
      .default_json = "1"},
     {"stat", FIELD_FLAG, "Describe the path instead of reading it."},
     {"download", FIELD_TEXT, "With any value, a browser saves the file instead of showing it."},
+    WAKE_FIELD,
     {0},
 };
 

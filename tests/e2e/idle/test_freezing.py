@@ -137,6 +137,10 @@ def test_it_is_paused_to_all_and_wakes_on_its_own_worker(stack):
     assert stack.connect(token).attach("idle").info["state"] == "paused"
     watcher = stack.connect(stack.make_token("ada", ["watch"])["token"])
     assert "cannot wake" in watcher.refusal("variables", session="idle")["message"]
+    assert session.refusal("variables", wake=False)["code"] == "conflict"
+    for path in ["?", "note?", "note?stat=true&"]:
+        assert http.get(f"/v1/sessions/idle/files/{path}wake=false").status_code == 409
+    assert http.get("/v1/sessions/idle").json()["state"] == "paused"
 
     # It holds none of the quota, and needs some to wake. Its own worker is then the fuller one.
     others = [ada.create(), ada.create()]

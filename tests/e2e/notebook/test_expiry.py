@@ -28,3 +28,16 @@ def test_before_and_after(stack, tab, agent, user):
     expect(banner).to_contain_text("it expired and its variables and files were deleted")
     expect(tab.run("pass")).to_contain_text("An earlier session of this name expired")
     expect(banner).to_have_count(0)
+
+
+def test_a_listing_that_crosses_a_pause_leaves_it_paused(tab, agent):
+    held = []
+    tab.run("x = 1")
+    tab.page.route("**/v1/sessions/*/files/*", lambda route: held.append(route))
+    with tab.page.expect_request("**/v1/sessions/*/files/*") as listing:
+        tab.panel("Files")
+    agent.request("pause", session=tab.session)
+    expect(tab.page.locator(".banner")).to_contain_text("Unless it is used before")
+    held[0].continue_()
+    assert listing.value.response().status == 409
+    assert agent.attach(tab.session).info["state"] == "paused"

@@ -32,7 +32,7 @@ const filePath = (path: readonly string[]): string =>
 export const fileUrl = (path: readonly string[]): string => filePath(path) + fileQuery();
 
 export async function listFolder(path: readonly string[]): Promise<FileEntry[]> {
-  const { entries } = await call<{ entries: FileEntry[] }>("GET", filePath(path));
+  const { entries } = await call<{ entries: FileEntry[] }>("GET", `${filePath(path)}?wake=false`);
   const rank = (entry: FileEntry): number => (isFolder(entry) ? 0 : 1);
   return entries.sort(
     (a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, undefined, { numeric: true }),

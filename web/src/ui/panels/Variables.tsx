@@ -21,10 +21,10 @@ interface Listing {
 export function Variables() {
   const last = useRef<Listing>({ variables: [] });
   const ready = sessionState.value === "ready";
-  // Only an idle kernel can be asked, and asking a paused one would wake it.
+  // Only an idle kernel can be asked. The request can cross a pause, which it must not undo.
   const load = async (): Promise<Listing> => {
     if (!ready) last.current = { variables: [] };
-    else if (!busy.value) last.current = await request<Listing>("variables", { session: sessionName.value });
+    else if (!busy.value) last.current = await request<Listing>("variables", { session: sessionName.value, wake: false });
     return last.current;
   };
   const { value = last.current, problem } = useLoaded(load, `${ready} ${busy.value} ${revision.value}`);
