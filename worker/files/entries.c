@@ -107,7 +107,8 @@ static void add_link_target(const struct file_job *job, json_t *entry, int folde
     /* An absolute target is a path as the session sees it, which the host would read differently. */
     struct path path;
     struct failure ignored;
-    if (path_parse(&path, *target == '/' ? target : json_get_text(entry, "path"), &ignored) == 0 &&
+    if (path_parse(&path, *target == '/' ? target : json_get_text(entry, "path"), job->aliases, &ignored) ==
+            0 &&
         path.root == job->path.root)
         json_object_set_new(entry, "leads_to", follow(job, &path));
 }

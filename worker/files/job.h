@@ -31,6 +31,7 @@ struct disk_budget {
 struct file_job {
     int root; /* The folder that `path` is beneath. */
     struct path path, to;
+    unsigned aliases; /* Of the working folder, which a link may name. */
     int depth;
     const char *data; /* To write. */
     size_t size;      /* Of `data`, or the most to read. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernelgate/aliases.h"
 #include "kernelgate/text.h"
 
 /* What follows `folder` in `text`, or NULL if `text` is not that folder or beneath it. */
@@ -36,7 +37,16 @@ static bool normalize(char *out, const char *text)
     return true;
 }
 
-int path_parse(struct path *path, const char *text, struct failure *failure)
+/* As `after`, for a normalized path that has lost its first slash. */
+static const char *after_alias(const char *text, unsigned aliases)
+{
+    const char *rest = NULL;
+    for (int i = 0; !rest && i < ALIAS_COUNT; i++)
+        rest = aliases & 1U << i ? after(text, alias_paths[i] + 1) : NULL;
+    return rest;
+}
+
+int path_parse(struct path *path, const char *text, unsigned aliases, struct failure *failure)
 {
     if (strlen(text) >= sizeof path->relative)
         return failure_set(failure, FAILURE_BAD_REQUEST, "The path is longer than %d bytes.", PATH_MAX - 1);
@@ -45,12 +55,17 @@ int path_parse(struct path *path, const char *text, struct failure *failure)
     const char *rest = normalize(path->relative, from_home ? from_home : text) ? path->relative : NULL;
     if (rest && text[0] == '/') {
         rest = after(path->relative, "home/user");
+        if (!rest)
+            rest = after_alias(path->relative, aliases);
         if (!rest && (rest = after(path->relative, "tmp")))
             path->root = PATH_IN_TMP;
     }
     if (!rest) {
         failure_set(failure, FAILURE_BAD_REQUEST, "%s is outside the session's working folder.", text);
-        return failure_hint(failure, "Give a relative path, or one beneath /home/user.");
+        return failure_hint(failure, "%sGive a relative path, or one beneath /home/user.",
+                            alias_strip(ALIASES_ALL & ~aliases, text)
+                                ? "In this session, a mount or its cwd has taken that place. "
+                                : "");
     }
     memmove(path->relative, rest, strlen(rest) + 1);
     return 0;

@@ -16,8 +16,9 @@ struct path {
     char relative[PATH_MAX]; /* With no empty, `.` or `..` part; "" is the root itself. */
 };
 
-/* Takes a relative path, or one that starts with ~, /home/user or /tmp. Any other is `bad_request`. */
-int path_parse(struct path *path, const char *text, struct failure *failure);
+/* Takes a relative path, or one that starts with ~, /home/user, /tmp or one of `aliases`
+ * (kernelgate/aliases.h). Any other is `bad_request`. */
+int path_parse(struct path *path, const char *text, unsigned aliases, struct failure *failure);
 /* The last part. */
 const char *path_name(const char *relative);
 /* As replies give it, with `below` (which may be "") appended. To free(). */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kernelgate/aliases.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -20,9 +21,10 @@ int file_task_init(struct file_task *task, struct call *call, int (*run)(struct 
     task->call = call;
     task->run = run;
     job->reply = json_object();
+    job->aliases = call->session ? sandbox_aliases(session_sandbox(call->session)) : ALIASES_ALL;
     const char *to = json_get_text(call->request, "to");
-    if (path_parse(&job->path, json_get_text(call->request, "path"), &job->failure) != 0 ||
-        (to && path_parse(&job->to, to, &job->failure) != 0))
+    if (path_parse(&job->path, json_get_text(call->request, "path"), job->aliases, &job->failure) != 0 ||
+        (to && path_parse(&job->to, to, job->aliases, &job->failure) != 0))
         return job->failure.code;
 
     job->depth = (int)json_get_integer(call->request, "depth", 1);

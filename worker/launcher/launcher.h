@@ -77,6 +77,8 @@ struct volume *sandbox_volume(const struct sandbox *sandbox);
 /* The volume's home folder as the worker sees it, and as the session does. */
 const char *sandbox_home(const struct sandbox *sandbox);
 const char *sandbox_inner_home(const struct sandbox *sandbox);
+/* Which other names its home folder has; see kernelgate/aliases.h. */
+unsigned sandbox_aliases(const struct sandbox *sandbox);
 /* Its /tmp as the worker sees it, or NULL while the sandbox is being built. */
 const char *sandbox_tmp(const struct sandbox *sandbox);
 

@@ -236,6 +236,12 @@ const char *sandbox_inner_home(const struct sandbox *sandbox)
     return sandbox->inner.home;
 }
 
+unsigned sandbox_aliases(const struct sandbox *sandbox)
+{
+    const char *cwd = sandbox->cwd && path_is_plain(sandbox->cwd) ? sandbox->cwd : NULL;
+    return confinement_aliases(&sandbox->confinement, sandbox->environment->shared_paths, cwd);
+}
+
 struct volume *sandbox_volume(const struct sandbox *sandbox)
 {
     return sandbox->volume;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "kernelgate/aliases.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -117,6 +118,9 @@ static json_t *resolve_cwd(const struct sandbox *sandbox, const char *cwd)
         return json_string(home);
     if (cwd[0] != '/')
         return json_sprintf("%s/%s", home, cwd);
+    const char *below = alias_strip(sandbox_aliases(sandbox), cwd);
+    if (below)
+        return json_sprintf("%s%s", home, below);
     return sandbox->launcher->tier->resolve_path(sandbox, cwd);
 }
 
@@ -152,6 +156,10 @@ json_t *task_for_kernel(const struct sandbox *sandbox)
 json_t *task_for_command(const struct sandbox *sandbox, const struct command_options *options)
 {
     json_t *task = task_new(sandbox, "command");
+    /* So that a shell's `pwd` gives the name by which it was sent there. */
+    if (options->cwd && alias_strip(sandbox_aliases(sandbox), options->cwd) &&
+        strcmp(sandbox->inner.home, INNER_HOME) == 0)
+        json_object_set_new(json_object_get(task, "env"), "PWD", json_string(options->cwd));
     json_object_update(json_object_get(task, "env"), options->env);
     json_object_set_new(task, "cwd", resolve_cwd(sandbox, options->cwd));
     json_object_set(task, "argv", options->argv);

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kernelgate/aliases.h"
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
@@ -55,6 +56,8 @@ static char *resolve(const struct run *run, const char *path, size_t size, struc
         return text_copy(path);
     if (is_plain && path_is_within(path, INNER_HOME))
         return text_format("%s%s", template->home, path + strlen(INNER_HOME));
+    if (is_plain && alias_strip(ALIASES_ALL, path))
+        return text_format("%s%s", template->home, alias_strip(ALIASES_ALL, path));
     if (is_plain && path_is_within(path, "/tmp"))
         return text_format("%s%s", template->tmp, path + strlen("/tmp"));
     failure_set(failure, FAILURE_BAD_REQUEST, "\"%.200s\" is not a path in the program's folders", path);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "kernelgate/aliases.h"
 #include "kernelgate/file.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -71,6 +72,25 @@ void confinement_free(struct confinement *confinement)
         close(confinement->mount_fds[--confinement->mount_count]);
     json_decref(confinement->grants);
     confinement->grants = NULL;
+}
+
+static unsigned aliases_overlapping(const char *path)
+{
+    unsigned aliases = 0;
+    for (int i = 0; path && i < ALIAS_COUNT; i++)
+        if (path_is_within(path, alias_paths[i]) || (path[1] && path_is_within(alias_paths[i], path)))
+            aliases |= 1U << i;
+    return aliases;
+}
+
+unsigned confinement_aliases(const struct confinement *confinement, const json_t *shared, const char *cwd)
+{
+    unsigned taken = aliases_overlapping(cwd);
+    for (size_t i = 0; i < json_array_size(confinement->grants); i++)
+        taken |= aliases_overlapping(json_get_text(json_array_get(confinement->grants, i), "inner"));
+    for (size_t i = 0; i < json_array_size(shared); i++)
+        taken |= aliases_overlapping(json_string_value(json_array_get(shared, i)));
+    return ALIASES_ALL & ~taken;
 }
 
 static void add_if_uncovered(json_t *paths, const char *path)
@@ -140,6 +160,15 @@ static void add_shared(json_t *argv, const json_t *shared)
     }
 }
 
+/* Links, not mounts: they cost nothing to make, and lead to whichever folder is at the home's path. */
+static void add_aliases(json_t *argv, const struct confinement *confinement, const json_t *shared)
+{
+    unsigned aliases = confinement_aliases(confinement, shared, NULL);
+    for (int i = 0; i < ALIAS_COUNT; i++)
+        if (aliases & 1U << i)
+            ADD_STRINGS(argv, "--symlink", INNER_HOME, alias_paths[i]);
+}
+
 static void add_memory_folder(json_t *argv, const char *path, int64_t bytes)
 {
     char size[24];
@@ -176,6 +205,7 @@ json_t *bubblewrap_command(const struct confinement *confinement, const char *bw
             add_shared(argv, shared);
         shared_added = true;
     }
+    add_aliases(argv, confinement, shared);
     ADD_STRINGS(argv, "--remount-ro", "/etc", "--remount-ro", "/dev", "--remount-ro", "/");
     ADD_STRINGS(argv, INNER_RUNTIME "/kernelgate_kernel/keeper");
     ADD_STRINGS(argv, "hold");
@@ -192,6 +222,7 @@ json_t *bubblewrap_programs_command(const char *bwrap, const char *runtime, cons
     ADD_STRINGS(argv, "--dir", "/tmp", "--dir", INNER_HOME, "--bind", etc, "/etc", "--ro-bind", runtime,
                 INNER_RUNTIME);
     add_shared(argv, shared);
+    add_aliases(argv, &(struct confinement){0}, shared);
     ADD_STRINGS(argv, "--remount-ro", "/etc", "--remount-ro", "/dev", "--remount-ro", "/");
     return argv;
 }

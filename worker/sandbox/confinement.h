@@ -39,6 +39,9 @@ void confinement_grant(struct confinement *confinement, const char *host, const 
 void confinement_grant_mount(struct confinement *confinement, int fd, const char *inner, enum access access);
 void confinement_free(struct confinement *confinement);
 
+/* The aliases of the home folder (kernelgate/aliases.h) that no grant, shared path or `cwd` overlaps. */
+unsigned confinement_aliases(const struct confinement *confinement, const json_t *shared, const char *cwd);
+
 /* The host paths that every sandbox reads: the system's, then those of `more` that they do not cover. */
 json_t *confinement_shared_paths(const json_t *more);
 /* Fills the folder that stands in for /etc. Returns 0, or -1 with errno. */

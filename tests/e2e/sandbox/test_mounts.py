@@ -53,6 +53,17 @@ def test_a_mount_cannot_cover_the_sandbox(stack, client, path):
     assert client.refusal("create", mounts=[mount(stack, "data", path)])["code"] == "bad_request"
 
 
+@pytest.mark.parametrize("path", ["/mnt", "/mnt/data", "/mnt/data/in"])
+def test_a_mount_wins_over_an_alias_of_the_working_folder(stack, client, path):
+    session = client.create(mounts=[mount(stack, "data", path)])
+    session.value("import os; open('/workspace/mine', 'w').write('1')")
+    assert session.value(f"open('{path}/note').read(), os.path.exists('/mnt/data/mine')") == "('data', False)"
+    files = f"/v1/sessions/{session.name}/files/"
+    assert stack.http.get(files + "%2Fworkspace/mine").text == "1"
+    refused = stack.http.get(files + "%2Fmnt/data/mine")
+    assert refused.status_code == 400 and "a mount or its cwd" in refused.text
+
+
 def test_a_missing_folder_on_the_list_is_named(stack, client):
     assert "No such file" in client.refusal("create", mounts=[mount(stack, "data/missing")])["message"]
 

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "kernelgate/aliases.h"
 #include "kernelgate/memory.h"
 #include "worker/files/path.h"
 
@@ -23,13 +24,16 @@ static void test_spellings_of_a_path(void **state)
         {"...", "..."},
         {"tmp/a", "tmp/a"},
         {"//home/user/a", "a"},
+        {"/workspace", ""},
+        {"/mnt//data/a/", "a"},
+        {"workspace/a", "workspace/a"},
         {"/tmp", "/tmp"},
         {"/home/user/../../tmp/a", "/tmp/a"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct path path;
         struct failure failure;
-        assert_int_equal(path_parse(&path, cases[i][0], &failure), 0);
+        assert_int_equal(path_parse(&path, cases[i][0], ALIASES_ALL, &failure), 0);
         char *shown = path_show(&path, "");
         assert_string_equal(shown, cases[i][1]);
         free(shown);
@@ -38,12 +42,13 @@ static void test_spellings_of_a_path(void **state)
 
 static void test_paths_outside_are_refused(void **state)
 {
-    static const char *const cases[] = {"..",    "a/../..",     "~/../x", "/",
-                                        "/home", "/home/users", "/tmpx",  "/home/user/../x"};
+    static const char *const cases[] = {"..",    "a/../..",     "~/../x",        "/",
+                                        "/home", "/home/users", "/tmpx",         "/home/user/../x",
+                                        "/mnt",  "/workspaces", "/mnt/data/../x"};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct path path;
         struct failure failure;
-        assert_int_equal(path_parse(&path, cases[i], &failure), FAILURE_BAD_REQUEST);
+        assert_int_equal(path_parse(&path, cases[i], ALIASES_ALL, &failure), FAILURE_BAD_REQUEST);
     }
 }
 
