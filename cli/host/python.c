@@ -10,14 +10,15 @@
 
 #include "cli/host/program.h"
 #include "cli/host/state.h"
+#include "kernelgate/assets.h"
 #include "kernelgate/file.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
 /* Not whichever is first on PATH: that may live under a home that the services cannot read. */
 static const char SYSTEM_PYTHON[] = "/usr/bin/python3";
 /* The kernel extends IPython's shell, which a new major version may change. */
-static const char OWN_REQUIREMENTS[] = "ipython<10\ncloudpickle\nuv\n";
-static const char INSTALLED_LIST[] = "python/installed.txt";
+static const char OWN_REQUIREMENTS[] = "ipython<10\ncloudpickle\npip\nuv\n";
 
 enum {
     TOO_OLD = 3,
@@ -29,70 +30,106 @@ static const char CHECK[] =
     "found = all(map(importlib.util.find_spec, ['IPython', 'stack_data', 'cloudpickle']))\n"
     "sys.exit(3 if sys.version_info < (3, 10) else 0 if found else 4)";
 
+static const char *base_of(const struct python_recipe *recipe)
+{
+    return recipe->base ? recipe->base : SYSTEM_PYTHON;
+}
+
 /* The interpreter's name is in it, so that an upgrade of the system's Python builds the environment again. */
-static char *wanted_requirements(const struct settings *settings)
+static char *wanted_requirements(const struct python_recipe *recipe)
 {
     struct buffer text = {0};
-    char *interpreter = realpath(SYSTEM_PYTHON, NULL);
-    buffer_printf(&text, "# For %s\n%s", interpreter ? interpreter : SYSTEM_PYTHON, OWN_REQUIREMENTS);
+    char *interpreter = realpath(base_of(recipe), NULL);
+    buffer_printf(&text, "# For %s\n%s", interpreter ? interpreter : base_of(recipe), OWN_REQUIREMENTS);
     free(interpreter);
-    const json_t *packages = settings_list(settings, "python.packages");
-    for (size_t i = 0; i < json_array_size(packages); i++)
-        buffer_printf(&text, "%s\n", json_string_value(json_array_get(packages, i)));
+    for (size_t i = 0; i < json_array_size(recipe->packages); i++)
+        buffer_printf(&text, "%s\n", json_string_value(json_array_get(recipe->packages, i)));
     return buffer_take(&text);
 }
 
-static bool needs_building(const struct settings *settings)
+/* Whether the list of what `folder` was last given begins with the first `size` bytes of `wanted`. */
+static bool was_built_from(const char *folder, const char *wanted, size_t size)
 {
-    if (settings_text(settings, "python.path")[0] != '\0')
-        return false;
-    char *path = state_path(settings, INSTALLED_LIST), *wanted = wanted_requirements(settings);
+    char *path = text_format("%s/installed.txt", folder);
     struct buffer installed = {.max_size = 1000000};
-    bool current = file_read(path, &installed) == 0 && text_equal(installed.data, wanted);
+    bool same =
+        file_read(path, &installed) == 0 && installed.data && strncmp(installed.data, wanted, size) == 0;
     buffer_free(&installed);
-    free(wanted);
     free(path);
-    return !current;
+    return same;
 }
 
-static int check_buildable(struct failure *failure)
+static int create_environment(const char *base, const char *folder, struct failure *failure)
 {
     struct buffer output = {.max_size = 4096};
-    int status =
-        program_run((const char *const[]){SYSTEM_PYTHON, "-I", "-c", "import ensurepip", NULL}, &output);
+    int status = program_run((const char *const[]){base, "-I", "-c", "import ensurepip", NULL}, &output);
     buffer_free(&output);
-    if (status == 0)
-        return 0;
-    return failure_set(failure, FAILURE_UNAVAILABLE,
-                       "%s cannot make an environment: install python3-venv, or name a Python with --python.",
-                       SYSTEM_PYTHON);
+    if (status != 0)
+        return failure_set(
+            failure, FAILURE_UNAVAILABLE,
+            "%s cannot make an environment: install python3-venv, or name a Python with --python.", base);
+    if (program_run((const char *const[]){base, "-I", "-m", "venv", "--clear", folder, NULL}, NULL) != 0)
+        return failure_set(failure, FAILURE_UNAVAILABLE,
+                           "Cannot make %s: mend what Python reported above, and start again.", folder);
+    return 0;
 }
 
-static int build_environment(const struct settings *settings, const char *python, struct failure *failure)
+static bool unpack_builder(const char *builder)
 {
-    char *folder = state_path(settings, "python"), *wanted = wanted_requirements(settings);
-    char *pending = state_path(settings, "python/wanted.txt"),
-         *installed = state_path(settings, INSTALLED_LIST);
-    mode_t mask = umask(022);
-    const char *const create[] = {SYSTEM_PYTHON, "-m", "venv", folder, NULL};
-    const char *const install[] = {python, "-m",    "pip", "install", "--disable-pip-version-check",
-                                   "-r",   pending, NULL};
-    int rv = 0;
+    static const char *const names[] = {"build.py", "pip_settings.py"};
+    bool done = folder_make(builder, 0700) == 0;
+    for (size_t i = 0; done && i < COUNT_OF(names); i++) {
+        char *name = text_format("worker/kernel/packages/%s", names[i]);
+        char *path = text_format("%s/%s", builder, names[i]);
+        const struct asset *asset = asset_find(name);
+        done = file_replace(path, asset->data, asset->size, 0600) == 0;
+        free(path);
+        free(name);
+    }
+    return done;
+}
 
-    fprintf(stderr, "Building the Python environment in %s. This takes a minute, once.\n", folder);
-    if (check_buildable(failure) != 0)
-        rv = failure->code;
-    else if (program_run(create, NULL) != 0)
-        rv = failure_set(failure, FAILURE_UNAVAILABLE,
-                         "Cannot make %s: mend what Python reported above, and start again.", folder);
-    else if (file_replace(pending, wanted, strlen(wanted), 0644) != 0 || program_run(install, NULL) != 0 ||
-             rename(pending, installed) != 0)
-        rv = failure_set(
-            failure, FAILURE_UNAVAILABLE,
-            "pip could not install python.packages: mend what it reported above, and start again.");
-    umask(mask);
+static int fill_environment(const char *folder, const char *wanted, struct failure *failure)
+{
+    static const char RUN[] = "import sys; sys.path.append(sys.argv[1])\n"
+                              "from builder.build import main; sys.exit(main(*sys.argv[2:]))";
+    char *python = text_format("%s/bin/python", folder), *builder = text_format("%s/builder", folder);
+    char *pending = text_format("%s/wanted.txt", folder),
+         *installed = text_format("%s/installed.txt", folder);
+    /* uv's cache is the builder's folder: on one file system with the environment, so nothing is copied. */
+    const char *const fill[] = {python, "-I", "-B", "-c", RUN, folder, pending, builder, NULL};
+    bool done = unpack_builder(builder) && file_replace(pending, wanted, strlen(wanted), 0644) == 0 &&
+                program_run(fill, NULL) == 0 && rename(pending, installed) == 0;
+
     free(installed);
     free(pending);
+    free(builder);
+    free(python);
+    if (done)
+        return 0;
+    return failure_set(failure, FAILURE_UNAVAILABLE,
+                       "Could not install the packages of %s: mend what was reported above, and start again.",
+                       folder);
+}
+
+int python_build(const struct settings *settings, const struct python_recipe *recipe, struct failure *failure)
+{
+    char *folder = state_path(settings, recipe->folder), *wanted = wanted_requirements(recipe);
+    int rv = 0, lock = -1;
+    if (!was_built_from(folder, wanted, strlen(wanted) + 1))
+        lock = state_lock(settings, "python.lock", LOCK_EX);
+    if (!was_built_from(folder, wanted, strlen(wanted) + 1)) {
+        fprintf(stderr, "Building the Python environment in %s. This takes a minute, once.\n", folder);
+        mode_t mask = umask(022);
+        /* With the same interpreter, what is there stays, and only the difference is installed. */
+        if (!was_built_from(folder, wanted, strcspn(wanted, "\n") + 1))
+            rv = create_environment(base_of(recipe), folder, failure);
+        if (rv == 0)
+            rv = fill_environment(folder, wanted, failure);
+        umask(mask);
+    }
+    if (lock >= 0)
+        close(lock);
     free(wanted);
     free(folder);
     return rv;
@@ -105,14 +142,9 @@ int python_prepare(struct settings *settings, struct failure *failure)
     if (!python)
         return failure_set(failure, FAILURE_BAD_REQUEST, "There is no %s on PATH: give --python a full path.",
                            given);
-    int rv = 0;
-    if (needs_building(settings)) {
-        int lock = state_lock(settings, "python.lock", LOCK_EX);
-        if (needs_building(settings))
-            rv = build_environment(settings, python, failure);
-        if (lock >= 0)
-            close(lock);
-    }
+    const struct python_recipe recipe = {.folder = "python",
+                                         .packages = settings_list(settings, "python.packages")};
+    int rv = given[0] == '\0' ? python_build(settings, &recipe, failure) : 0;
     if (rv == 0)
         rv = settings_set(settings, "python.path", python, failure);
     free(python);

@@ -4,6 +4,17 @@
 
 #include "kernelgate/settings.h"
 
+struct python_recipe {
+    const char *folder;     /* Beneath the state folder. */
+    const char *base;       /* The interpreter to build on, which is run unconfined. NULL for the system's. */
+    const json_t *packages; /* Besides those that kernelgate itself needs. */
+};
+
+/* Builds or updates FOLDER/bin/python with uv, and returns when it is done: at once, if nothing has changed.
+ */
+int python_build(const struct settings *settings, const struct python_recipe *recipe,
+                 struct failure *failure);
+
 /* Makes `python.path` absolute. Where it is unset, builds or updates the state folder's environment and uses
  * that. */
 int python_prepare(struct settings *settings, struct failure *failure);

@@ -1,6 +1,7 @@
 """Child processes with a log, and waiting for things to happen."""
 
 import contextlib
+import hashlib
 import json
 import os
 import pwd
@@ -18,8 +19,9 @@ BINARY = Path(os.environ.get("KG_BINARY", ROOT / "build/kernelgate"))
 SANITIZED = BINARY.exists() and b"__asan_init" in BINARY.read_bytes()
 _CACHE = Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache"
 DEV_HOME = Path(os.environ.get("KG_DEV_HOME", _CACHE / "kernelgate-dev"))
-# What `up` builds with the default settings, and nothing more.
-KERNEL_PYTHON = DEV_HOME / "default/python/bin/python"
+# What `up` builds with the default settings, and nothing more. mk/core/environment.mk names it in the same way.
+[_PACKAGES] = re.findall(rb'.*"python.packages".*\n', (ROOT / "common/settings/python.def").read_bytes())
+KERNEL_PYTHON = DEV_HOME / f"default-{hashlib.sha256(_PACKAGES).hexdigest()[:16]}/python/bin/python"
 
 # Only a failing test waits this long.
 TIMEOUT_S = 60

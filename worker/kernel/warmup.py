@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import io
 import linecache
+import os
 import sys
 from collections.abc import Sequence
 
@@ -35,6 +36,10 @@ REPEATS = 10  # Python specialises code as it runs, which would dirty shared pag
 
 
 def preload(modules: Sequence[str]) -> None:
+    # pandas imports pyarrow if it is there. Its own allocators would start a thread, which no fork inherits, and
+    # reserve a gigabyte.
+    if modules:
+        os.environ.update(JE_ARROW_MALLOC_CONF="background_thread:false", ARROW_DEFAULT_MEMORY_POOL="system")
     for name in modules:
         try:
             importlib.import_module(name)

@@ -92,7 +92,7 @@ def test_the_package_serves_an_ordinary_user_and_builds_its_python(root, start):
 
     program = root / "usr/bin/kernelgate"
     up = start(program, "up", "--listen", "127.0.0.1:0", "--set", "python.packages=tqdm")
-    up.wait_for_log(r"(?s)Building the Python environment.*Successfully installed.*\?token=", timeout=800)
+    up.wait_for_log(r"(?s)Building the Python environment.*Installed \d+ packages.*\?token=", timeout=800)
     run = start(program, "run", "-c", "import tqdm; 6 * 7")
     assert (run.wait(), run.log) == (0, "42\n")
     assert up.stop() == 0

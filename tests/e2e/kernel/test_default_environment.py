@@ -6,12 +6,29 @@ from harness import offer_packages
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(offer_packages("plotly", "dill") | {"launcher.spares": 0})
+    return start_module_stack(offer_packages("dill") | {"launcher.spares": 0})
 
 
-def test_plotly_shows_a_figure_once_it_is_installed(session):
-    assert session.run("import plotly").error["ename"] == "ModuleNotFoundError"
-    outcome = session.run("%pip install plotly\nimport plotly.express as px\npx.bar(y=[1, 3, 2]).show()")
+def test_the_libraries_that_models_assume_are_there_but_not_loaded(session):
+    names = "['scipy', 'sklearn', 'seaborn', 'sympy', 'openpyxl', 'requests', 'bs4', 'plotly', 'ipywidgets', 'pytest']"
+    session.value(f"import importlib.util, os, sys\nnames = {names}")
+    assert session.value("[name for name in names if name in sys.modules]") == "[]"
+    assert session.value("[name for name in names if not importlib.util.find_spec(name)]") == "[]"
+
+
+def test_pandas_writes_and_reads_parquet_and_excel(session):
+    session.value("import pandas as pd\nframe = pd.DataFrame({'n': [1, 2], 'word': ['a', 'b']})")
+    assert (
+        session.value("frame.to_parquet('f.parquet'); pd.read_parquet('f.parquet').equals(frame)") == "True"
+    )
+    assert (
+        session.value("frame.to_excel('f.xlsx', index=False); pd.read_excel('f.xlsx').equals(frame)")
+        == "True"
+    )
+
+
+def test_plotly_shows_a_figure(session):
+    outcome = session.run("import plotly.express as px\npx.bar(y=[1, 3, 2]).show()")
     assert outcome.status == "ok", outcome.error
     assert "application/vnd.plotly.v1+json" in outcome.displays[-1]["data"]
 
