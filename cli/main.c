@@ -42,7 +42,7 @@ static const struct subcommand {
     {"worker", NULL, "Hold sessions, on any host that reaches Redis.", "redis name state-dir python",
      command_worker},
     {"run", "[FILE | -c CODE | -]", "Run a script or a notebook, streaming its output.",
-     "code session upload output url token state-dir python", command_run},
+     "code session environment upload output url token state-dir python", command_run},
     {"mcp", NULL, "Serve MCP on standard input and output.", "python " CLIENT_FLAGS, serve_mcp},
     {"status", NULL, "Show the workers, the users and your sessions.", "user " CLIENT_FLAGS, command_status},
     {"pause", "SESSION", "Save a session and end its processes.", CLIENT_FLAGS, command_on_session},
@@ -53,8 +53,7 @@ static const struct subcommand {
     {"drain", "WORKER", "Move a worker's sessions to the others.", CLIENT_FLAGS, command_drain},
     {"doctor", NULL, "Check all that up needs, run a cell, and say how to mend what fails.",
      "listen redis state-dir python", command_doctor},
-    {"prepare", NULL, "Build the Python environment without starting anything.", "state-dir",
-     command_prepare},
+    {"prepare", NULL, "Build the environments without starting anything.", "state-dir", command_prepare},
     {"settings", NULL, "Print every setting with its default, as TOML.", "in-force", print_settings},
 };
 

@@ -23,6 +23,7 @@ static const struct flag {
 } FLAGS[] = {
     {"code", "CODE", "run this code instead of a file (also -c)", .letter = 'c'},
     {"session", "NAME", "run in this session, making it if need be, and keep it"},
+    {"environment", "NAME", "run in this environment, of those that the workers offer"},
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
     {"into", "NAME", "the name of the copy"},
@@ -85,6 +86,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         options->session = value;
     else if (text_equal(flag->name, "output"))
         options->output = value[0] != '\0' ? value : ".";
+    else if (text_equal(flag->name, "environment"))
+        options->environment = value;
     else if (text_equal(flag->name, "into"))
         options->into = value;
     else if (text_equal(flag->name, "user"))

@@ -16,6 +16,7 @@ struct options {
     /* For `run`. The strings point into argv. */
     const char *code;
     const char *session;
+    const char *environment;
     const char *output;
     json_t *uploads;
 

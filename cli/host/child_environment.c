@@ -16,11 +16,14 @@ char **child_environment(const struct settings *settings, const char *withheld_s
         entry = text_copy(*own);
         buffer_append(&entries, &entry, sizeof entry);
     }
-    for (const struct setting *setting = setting_table; setting->name; setting++) {
-        if (!settings || !settings_was_given(settings, setting->name) ||
-            text_equal(setting->name, withheld_setting))
+    json_t *given = settings ? settings_given(settings) : NULL, *value;
+    const char *name;
+    json_object_foreach(given, name, value)
+    {
+        if (text_equal(name, withheld_setting))
             continue;
-        entry = settings_export(settings, setting);
+        const struct setting setting = setting_named(name);
+        entry = settings_export(settings, &setting);
         buffer_append(&entries, &entry, sizeof entry);
     }
     entry = NULL;

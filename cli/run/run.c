@@ -12,6 +12,7 @@
 #include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/requests.h"
 #include "kernelgate/text.h"
 
 enum {
@@ -85,11 +86,21 @@ static int run_in_session(const struct endpoint *endpoint, const char *session, 
 }
 
 /* The first cell is told what the loss cost. */
-static json_t *create_or_resume(const struct endpoint *endpoint, const char *session, struct failure *failure)
+static json_t *create_or_resume(const struct endpoint *endpoint, const char *session, const char *environment,
+                                struct failure *failure)
 {
-    json_t *reply =
-        api_call(endpoint, "POST", "/v1/sessions",
-                 json_pack("{so}", "session", json_from_bytes(session, strlen(session))), failure);
+    json_t *body = json_pack("{so so*}", "session", json_from_bytes(session, strlen(session)), "environment",
+                             environment ? json_from_bytes(environment, strlen(environment)) : NULL);
+    json_t *reply = api_call(endpoint, "POST", "/v1/sessions", body, failure);
+    /* An older gateway drops the option. */
+    if (reply && environment && !text_equal(environment, request_environment(reply))) {
+        if (json_get_flag(reply, "created", false))
+            close_session(endpoint, session);
+        json_decref(reply);
+        failure_set(failure, FAILURE_CONFLICT,
+                    "This server has no environments. Its operator can upgrade it.");
+        return NULL;
+    }
     if (!text_equal(json_get_text(reply, "state"), "lost"))
         return reply;
     json_decref(reply);
@@ -112,7 +123,7 @@ int command_run(struct options *options)
     struct endpoint endpoint;
     json_t *created = NULL;
     if (endpoint_open(&endpoint, options->settings, &failure) == 0)
-        created = create_or_resume(&endpoint, session, &failure);
+        created = create_or_resume(&endpoint, session, options->environment, &failure);
     int status =
         created ? run_in_session(&endpoint, session, options, cells) : command_fail(&failure, EXIT_FAILURE);
     endpoint_close(&endpoint);

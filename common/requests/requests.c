@@ -75,3 +75,9 @@ bool request_is_for_workspace(const struct request_type *type, const json_t *req
     return type->on_workspace == WORKSPACE_LIST ||
            (type->on_workspace && json_get_text(request, "workspace"));
 }
+
+const char *request_environment(const json_t *request)
+{
+    const char *name = json_get_text(request, "environment");
+    return name ? name : DEFAULT_ENVIRONMENT;
+}

@@ -4,6 +4,7 @@
 
 #include "common/settings/table.h"
 #include "kernelgate/json.h"
+#include "kernelgate/text.h"
 
 enum {
     COMMENT_WIDTH = 100
@@ -58,6 +59,20 @@ static void append_comment(struct buffer *out, const char *text)
     }
 }
 
+static void describe_environments(struct buffer *out)
+{
+    buffer_append_text(out,
+                       "\n# Each further environment has a table of its own. These values are examples.\n"
+                       "# [environments.NAME]\n");
+    for (const struct setting *setting = environment_table; setting->name; setting++) {
+        buffer_append_text(out, "\n");
+        append_comment(out, setting->description);
+        buffer_printf(out, "# %s = ", setting->name);
+        append_default(out, setting);
+        buffer_append_text(out, "\n");
+    }
+}
+
 void settings_describe_toml(struct buffer *out)
 {
     buffer_append_text(out, "# Every kernelgate setting, with its default. Use a copy with --config FILE.\n");
@@ -72,6 +87,7 @@ void settings_describe_toml(struct buffer *out)
         append_default(out, setting);
         buffer_append_text(out, "\n");
     }
+    describe_environments(out);
 }
 
 /* An address can hold a secret in any setting: before an @, or in its query. */
@@ -113,18 +129,29 @@ static void append_masked(struct buffer *out, const struct setting *setting, con
     }
 }
 
+static void append_in_force(struct buffer *out, const struct settings *settings, struct setting setting)
+{
+    const char *source = settings_source(settings, setting.name);
+    buffer_printf(out, "%s = ", setting.name);
+    append_masked(out, &setting, settings_value(settings, setting.name));
+    if (!source) {
+        buffer_append_text(out, "  # default\n");
+        return;
+    }
+    buffer_append_text(out, "  # from ");
+    json_append_string(out, source, strlen(source));
+    buffer_append_text(out, "\n");
+}
+
 void settings_describe_in_force(struct buffer *out, const struct settings *settings)
 {
-    for (const struct setting *setting = setting_table; setting->name; setting++) {
-        const char *source = settings_source(settings, setting->name);
-        buffer_printf(out, "%s = ", setting->name);
-        append_masked(out, setting, settings_value(settings, setting->name));
-        if (!source) {
-            buffer_append_text(out, "  # default\n");
-            continue;
-        }
-        buffer_append_text(out, "  # from ");
-        json_append_string(out, source, strlen(source));
-        buffer_append_text(out, "\n");
+    for (const struct setting *setting = setting_table; setting->name; setting++)
+        append_in_force(out, settings, *setting);
+    const char *name;
+    json_t *value;
+    json_object_foreach(settings_given(settings), name, value)
+    {
+        if (text_starts_with(name, ENVIRONMENTS_PREFIX))
+            append_in_force(out, settings, setting_named(name));
     }
 }

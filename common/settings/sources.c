@@ -75,6 +75,9 @@ static int load_table(struct settings *settings, const char *section, json_t *ta
 {
     const char *key;
     json_t *value;
+    /* A table with no keys still makes an environment. */
+    if (section && text_starts_with(section, ENVIRONMENTS_PREFIX) && json_object_size(table) == 0)
+        json_object_set_new(table, "packages", json_array());
     json_object_foreach(table, key, value)
     {
         char *name = !section ? text_copy(key) : text_format("%s.%s", section, key);
@@ -109,6 +112,14 @@ int settings_load_file(struct settings *settings, const char *path, struct failu
     return rv;
 }
 
+static char *lower_case(const char *text)
+{
+    char *copy = text_copy(text);
+    for (char *at = copy; *at != '\0'; at++)
+        *at = *at >= 'A' && *at <= 'Z' ? (char)(*at - 'A' + 'a') : *at;
+    return copy;
+}
+
 /* The setting that a variable names, given without its prefix; NULL if it is in no section of ours. */
 static char *variable_setting(const char *suffix)
 {
@@ -116,13 +127,17 @@ static char *variable_setting(const char *suffix)
         if (text_equal(SHORT_VARIABLES[i][0], suffix))
             return text_copy(SHORT_VARIABLES[i][1]);
     }
+    if (text_starts_with(suffix, "ENVIRONMENTS_")) {
+        char *name = lower_case(suffix);
+        *strrchr(name, '_') = '.';
+        name[strlen("environments")] = '.';
+        return name;
+    }
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         size_t section_length = strcspn(setting->name, ".");
         if (strncasecmp(setting->name, suffix, section_length) != 0 || suffix[section_length] != '_')
             continue;
-        char *name = text_copy(suffix);
-        for (char *at = name; *at != '\0'; at++)
-            *at = *at >= 'A' && *at <= 'Z' ? (char)(*at - 'A' + 'a') : *at;
+        char *name = lower_case(suffix);
         name[section_length] = '.';
         return name;
     }

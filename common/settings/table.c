@@ -24,7 +24,14 @@ const struct setting *setting_find(const char *name)
         if (text_equal(setting->name, name))
             return setting;
     }
-    return NULL;
+    return name ? environment_setting_find(name) : NULL;
+}
+
+struct setting setting_named(const char *name)
+{
+    struct setting setting = *setting_find(name);
+    setting.name = name;
+    return setting;
 }
 
 json_t *setting_default(const struct setting *setting)

@@ -26,7 +26,17 @@ struct setting {
 /* Ends with a NULL name. */
 extern const struct setting setting_table[];
 
+#define ENVIRONMENTS_PREFIX "environments."
+/* The keys of each [environments.NAME], with an example as `default_text`. Ends with a NULL name. */
+extern const struct setting environment_table[];
+const struct setting *environment_setting_find(const char *setting);
+/* Says why a name that starts with ENVIRONMENTS_PREFIX is no setting. */
+int environment_setting_refuse(const char *setting, struct failure *failure);
+
+/* In either table. */
 const struct setting *setting_find(const char *name);
+/* A copy of the row of a setting that exists, under its full name, which it borrows. */
+struct setting setting_named(const char *name);
 /* Owned by the caller. */
 json_t *setting_default(const struct setting *setting);
 /* KERNELGATE_SECTION_KEY, to free(). */
@@ -36,6 +46,8 @@ char *setting_variable(const struct setting *setting);
 int settings_set_value(struct settings *settings, const char *name, json_t *value, struct failure *failure);
 /* Borrowed. */
 json_t *settings_value(const struct settings *settings, const char *name);
+/* Borrowed: the values that a file, a variable or a flag gave, by name. */
+json_t *settings_given(const struct settings *settings);
 /* Whether a file, a variable or a flag gave it. */
 bool settings_was_given(const struct settings *settings, const char *name);
 /* Says where the values that are set from now on come from: a file, a variable or a flag. NULL ends that. */

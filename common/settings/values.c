@@ -63,6 +63,8 @@ static size_t edit_distance(const char *typed, const char *name)
 
 static int refuse_unknown(const char *name, struct failure *failure)
 {
+    if (text_starts_with(name, ENVIRONMENTS_PREFIX))
+        return environment_setting_refuse(name, failure);
     const struct setting *nearest = NULL;
     size_t least = MAX_TYPOS + 1;
     const char *key = strchr(name, '.') ? strchr(name, '.') + 1 : name;
@@ -125,12 +127,13 @@ static json_t *accept_value(const struct setting *setting, json_t *value)
     return NULL;
 }
 
-static int refuse_value(const struct setting *setting, const json_t *value, struct failure *failure)
+static int refuse_value(const char *name, const struct setting *setting, const json_t *value,
+                        struct failure *failure)
 {
     static const char *const KINDS[] = {"true or false", "a whole number", "a number", "text",
                                         "a list of texts"};
     struct buffer message = {0};
-    buffer_printf(&message, "%s must be ", setting->name);
+    buffer_printf(&message, "%s must be ", name);
     if (setting->choices)
         buffer_printf(&message, "one of: %s", setting->choices);
     else
@@ -155,7 +158,7 @@ int settings_set_value(struct settings *settings, const char *name, json_t *valu
         json_object_set_new(settings->given, name, accepted);
         json_object_set(settings->sources, name, settings->source ? settings->source : json_null());
     } else {
-        rv = !setting ? refuse_unknown(name, failure) : refuse_value(setting, value, failure);
+        rv = !setting ? refuse_unknown(name, failure) : refuse_value(name, setting, value, failure);
     }
     json_decref(value);
     return rv;
@@ -170,6 +173,11 @@ void settings_name_source(struct settings *settings, const char *source)
 const char *settings_source(const struct settings *settings, const char *name)
 {
     return json_get_text(settings->sources, name);
+}
+
+json_t *settings_given(const struct settings *settings)
+{
+    return settings->given;
 }
 
 bool settings_was_given(const struct settings *settings, const char *name)

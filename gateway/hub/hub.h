@@ -138,6 +138,9 @@ struct hub_call *hub_list_users(struct hub *hub, int limit, bus_callback *callba
 /* {workers: [{name, state ("ready", "draining" or "silent"), sessions, max_sessions, free_memory_mb,
  * started_at, heartbeat_at, and its info}]}. */
 struct hub_call *hub_list_workers(struct hub *hub, bus_callback *callback, void *context);
+/* {environments: [{environment, python?, image, workers (that take sessions in it)}]}, the default first. */
+struct hub_call *hub_list_environments(struct hub *hub, const struct caller *caller, bus_callback *callback,
+                                       void *context);
 /* {WORKER: its latest metrics_snapshot, ...}; add "" and pass it to metrics_render. */
 struct hub_call *hub_worker_metrics(struct hub *hub, bus_callback *callback, void *context);
 /* {worker, sessions}, or `not_found`. */

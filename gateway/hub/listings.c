@@ -7,6 +7,7 @@
 #include "gateway/hub/internal.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 
 enum {
     MAX_PAGE = 1000
@@ -67,6 +68,7 @@ void listing_shape_session(json_t *session)
     json_t *details = json_object_get(session, "details");
     json_object_del(options, "env");
     json_object_set(session, "workspace", json_object_get(options, "workspace"));
+    json_object_set_new(session, "environment", json_string(request_environment(options)));
     json_object_set_new(session, "labels", labels ? json_incref(labels) : json_object());
     /* A paused or lost session has an expiry of its own, which replaces the one that its worker recorded. */
     if (json_object_get(session, "expires_at"))
@@ -76,7 +78,6 @@ void listing_shape_session(json_t *session)
     json_object_del(details, "untold_loss");
     json_object_del(details, "background");
     json_object_del(details, "folder");
-    json_object_del(details, "environment");
     json_object_update(session, details);
     json_object_del(session, "details");
     const json_t *checkpoint = json_object_get(session, "checkpoint");
@@ -209,6 +210,56 @@ static int shape_workers(struct hub_call *call, json_t *result, struct failure *
     }
     sort_list(json_object_get(result, "workers"), compare_workers);
     return 0;
+}
+
+static int compare_environments(const void *left, const void *right)
+{
+    const char *first = json_get_text(*(json_t *const *)left, "environment");
+    const char *second = json_get_text(*(json_t *const *)right, "environment");
+    int defaults = text_equal(second, DEFAULT_ENVIRONMENT) - text_equal(first, DEFAULT_ENVIRONMENT);
+    return defaults != 0 ? defaults : strcmp(first, second);
+}
+
+static void count_environment(json_t *by_name, const char *name, const json_t *offer, bool is_ready)
+{
+    json_t *entry = json_object_get(by_name, name);
+    if (!entry)
+        json_object_set_new(by_name, name, entry = json_pack("{ss}", "environment", name));
+    if (is_ready || !json_object_get(entry, "python"))
+        json_object_set(entry, "python", json_object_get(offer, "python"));
+    json_object_set_new(entry, "image", json_boolean(json_get_flag(offer, "image", false)));
+    json_object_set_new(entry, "workers", json_integer(json_get_integer(entry, "workers", 0) + is_ready));
+}
+
+static int shape_environments(struct hub_call *call, json_t *result, struct failure *failure)
+{
+    json_t *by_name = json_object(), *list = json_array(), *worker, *entry;
+    const char *name;
+    size_t i;
+    count_environment(by_name, DEFAULT_ENVIRONMENT, NULL, false);
+    json_array_foreach(json_object_get(result, "workers"), i, worker)
+    {
+        json_t *info = json_object_get(worker, "extra"), *offered = json_object_get(info, "environments");
+        bool is_ready = text_equal(json_get_text(worker, "state"), "ready");
+        if (!offered) /* A released worker. */
+            count_environment(by_name, DEFAULT_ENVIRONMENT, info, is_ready);
+        json_object_foreach(offered, name, entry) count_environment(by_name, name, entry, is_ready);
+    }
+    json_object_foreach(by_name, name, entry) json_array_append(list, entry);
+    json_decref(by_name);
+    sort_list(list, compare_environments);
+    json_object_clear(result);
+    json_object_set_new(result, "environments", list);
+    return 0;
+}
+
+struct hub_call *hub_list_environments(struct hub *hub, const struct caller *caller, bus_callback *callback,
+                                       void *context)
+{
+    struct hub_call *call = hub_call_new(hub, callback, context);
+    if (!admit(call, caller, NULL))
+        return call;
+    return await(call, bus_list_workers(hub->bus, BUS_EXTRA_INFO, on_answer, call), shape_environments);
 }
 
 static int shape_metrics(struct hub_call *call, json_t *result, struct failure *failure)

@@ -223,14 +223,18 @@ static void fail_for_lost_worker(struct hub_call *call)
     hub_call_finish(call, NULL, NULL, 0, &failure);
 }
 
-/* Whoever asked for a workspace must not be handed a session whose files are somewhere else. */
-static int check_same_workspace(const struct hub_call *call, const json_t *reply, struct failure *failure)
+/* Whoever asked for a workspace or an environment must not be handed a session that has another. */
+static int check_same_place(const struct hub_call *call, const json_t *reply, struct failure *failure)
 {
-    const char *wanted = call->type->creates ? json_get_text(call->request, "workspace") : NULL;
-    if (!wanted || text_equal(wanted, json_get_text(reply, "workspace")))
+    if (!call->type->creates)
         return 0;
-    failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `workspace`.",
-                call->session);
+    const char *workspace = json_get_text(call->request, "workspace");
+    const char *environment = json_get_text(call->request, "environment");
+    bool has_workspace = !workspace || text_equal(workspace, json_get_text(reply, "workspace"));
+    if (has_workspace && (!environment || text_equal(environment, request_environment(reply))))
+        return 0;
+    failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `%s`.", call->session,
+                has_workspace ? "environment" : "workspace");
     return failure_hint(failure, "Leave that option out, close the session, or choose another name.");
 }
 
@@ -258,7 +262,7 @@ void route_on_reply(void *context, const struct bus_reply *reply)
         fail_for_lost_worker(call);
         break;
     case BUS_REPLY_OK:
-        if (check_same_workspace(call, reply->fields, &failure) != 0)
+        if (check_same_place(call, reply->fields, &failure) != 0)
             hub_call_finish(call, NULL, NULL, 0, &failure);
         else
             hub_call_finish(call, reply->fields, reply->payload, reply->payload_size, NULL);

@@ -54,6 +54,9 @@ static json_t *reply_to_create(const struct request_type *type, json_t *request,
         bool matches = had ? is_same(value, had) : is_default(schema_find(type->fields, name), value);
         if (!matches && text_equal(name, "limits"))
             matches = has_limits(value, json_object_get(json_object_get(session, "details"), "limits"));
+        if (!matches && !had && text_equal(name, "environment"))
+            matches = text_equal(json_string_value(value),
+                                 request_environment(json_object_get(session, "details")));
         if (!matches) {
             failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `%s`.",
                         json_get_text(session, "session"), name);

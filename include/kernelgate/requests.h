@@ -101,6 +101,9 @@ struct request_type {
         "stream", FIELD_TEXT, "Names the sender's end of the stream.", .max = 39                             \
     }
 
+/* The environment of whatever names none. */
+#define DEFAULT_ENVIRONMENT "default"
+
 /* Ends with a NULL name. */
 extern const struct request_type request_types[];
 
@@ -111,6 +114,9 @@ const struct request_type *request_type_find(const char *name);
  * client cannot supply what only the gateway may add. NULL on failure.
  */
 const struct request_type *request_check(json_t *request, struct failure *failure);
+
+/* The `environment` of a request, or of options or a reply; DEFAULT_ENVIRONMENT if it has none. */
+const char *request_environment(const json_t *request);
 
 /* Whether a checked request is for a workspace, or for all of them, and not for a session. */
 bool request_is_for_workspace(const struct request_type *type, const json_t *request);

@@ -38,5 +38,7 @@ double settings_number(const struct settings *settings, const char *name);
 const char *settings_text(const struct settings *settings, const char *name);
 /* A borrowed array of strings. */
 json_t *settings_list(const struct settings *settings, const char *name);
+/* A new {NAME: {python?, packages?, preload?, image?}}, with each [environments.NAME]. */
+json_t *settings_environments(const struct settings *settings);
 
 #endif

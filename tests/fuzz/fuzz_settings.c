@@ -11,12 +11,14 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     struct failure failure;
     char *entry = text_format("KERNELGATE_%.*s", (int)size, data);
     settings_load_environment(parent, (char *[]){entry, NULL}, &failure);
-    for (const struct setting *setting = setting_table; setting->name; setting++) {
-        if (!settings_was_given(parent, setting->name))
-            continue;
-        char *exported = settings_export(parent, setting);
+    const char *name;
+    json_t *value;
+    json_object_foreach(settings_given(parent), name, value)
+    {
+        const struct setting setting = setting_named(name);
+        char *exported = settings_export(parent, &setting);
         settings_load_environment(child, (char *[]){exported, NULL}, &failure);
-        assert(json_equal(settings_value(child, setting->name), settings_value(parent, setting->name)));
+        assert(json_equal(settings_value(child, name), value));
         free(exported);
     }
     free(entry);

@@ -56,9 +56,14 @@ json_t *launcher_environments(const struct launcher *launcher)
     return names;
 }
 
-const char *launcher_python_version(const struct launcher *launcher)
+json_t *launcher_describe_environments(const struct launcher *launcher)
 {
-    return environment_find(launcher, DEFAULT_ENVIRONMENT)->python_version;
+    json_t *all = json_object();
+    const struct environment *environment;
+    TAILQ_FOREACH(environment, &launcher->environments, link)
+    json_object_set_new(all, environment->options.name,
+                        json_pack("{ss sb}", "python", environment->python_version, "image", false));
+    return all;
 }
 
 static int check_paths(const struct settings *settings, const char *name, struct failure *failure)

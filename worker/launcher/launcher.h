@@ -14,12 +14,10 @@
 #include <uv.h>
 
 #include "kernelgate/failure.h"
+#include "kernelgate/requests.h"
 #include "kernelgate/settings.h"
 #include "worker/volume/quota.h"
 #include "worker/volume/volume.h"
-
-/* The environment that the settings describe, and that whatever names none belongs to. */
-#define DEFAULT_ENVIRONMENT "default"
 
 struct launcher;
 struct sandbox;
@@ -40,8 +38,8 @@ bool launcher_has_network(const struct launcher *launcher);
 bool launcher_has_mounts(const struct launcher *launcher);
 /* The names of its environments, in a new array. */
 json_t *launcher_environments(const struct launcher *launcher);
-/* The version of the default environment's Python, such as "3.11.2", once ready. */
-const char *launcher_python_version(const struct launcher *launcher);
+/* A new {NAME: {python: its version, such as "3.11.2", image}}, once ready. */
+json_t *launcher_describe_environments(const struct launcher *launcher);
 
 /*
  * For `doctor`; it blocks. Gives the tier that a worker would use, or NULL if it would refuse to start.

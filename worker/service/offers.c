@@ -23,6 +23,8 @@ json_t *offers_describe(const struct worker *worker)
     json_object_set_new(offers, "programs", launcher_environments(worker->launcher));
     if (settings_flag(worker->settings, "worker.takes_any_tier"))
         json_object_set_new(offers, "sandbox", json_pack("[s s s]", "none", "landlock", "bubblewrap"));
-    return json_pack("{ss ss so}", "sandbox", tier, "python", launcher_python_version(worker->launcher),
-                     "offers", offers);
+    json_t *environments = launcher_describe_environments(worker->launcher);
+    return json_pack("{ss sO so so}", "sandbox", tier, "python",
+                     json_object_get(json_object_get(environments, DEFAULT_ENVIRONMENT), "python"),
+                     "environments", environments, "offers", offers);
 }

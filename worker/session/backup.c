@@ -145,6 +145,7 @@ static void end(struct session *session, json_t *description, const struct failu
         backup->checkpoint = backup->saving;
         backup->files_saved_ns = backup->began_ns;
         describe_place(description, &backup->saving);
+        json_object_set(description, "environment", json_object_get(session->options, "environment"));
         json_object_set_new(description, "background", json_true());
         if (backup->dependencies_deferred)
             json_object_set_new(description, "dependencies_deferred", json_true());

@@ -22,6 +22,7 @@ static void on_saved(void *context, json_t *description, const struct failure *f
     if (!failure) {
         metric_add(&saves, "ok", 1);
         json_object_set_new(description, "count", json_integer(machine_count(session->machine)));
+        json_object_set(description, "environment", json_object_get(session->options, "environment"));
         /* A copy's log starts empty. */
         json_object_set_new(description, "seq", json_integer(0));
         if (!session->fork.copy)

@@ -1,5 +1,6 @@
 /* Gives a session that is opening its parent, its sandbox and its packages. */
 #include "kernelgate/json.h"
+#include "kernelgate/text.h"
 #include "worker/folders/folders.h"
 #include "worker/packages/packages.h"
 #include "worker/session/limits.h"
@@ -41,6 +42,11 @@ static int adopt_parent(struct session *session, struct failure *failure)
         !json_get_flag(session->options, "approval", false))
         return failure_set(failure, FAILURE_FORBIDDEN,
                            "The session '%s' needs approval, so its children must too.", name);
+    const char *environment = request_environment(parent->options);
+    if (!text_equal(environment, request_environment(session->options)))
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "A child shares its parent's packages, so its environment must be `%s` too.",
+                           environment);
     session->parent = parent;
     LIST_INSERT_HEAD(&parent->children, session, sibling);
     return 0;
@@ -67,6 +73,7 @@ static int make_sandbox(struct session *session, struct failure *failure)
                                                  .mounts = json_object_get(options, "mounts"),
                                                  .cwd = json_get_text(options, "cwd"),
                                                  .user = session->user,
+                                                 .environment = request_environment(options),
                                                  .workspace = workspace ? workspace->path : NULL,
                                                  .quota = workspace ? &workspace->quota : NULL,
                                                  .volume = session->parent ? session->parent->volume

@@ -19,11 +19,12 @@ static void apply(struct call *call, rule *decide)
 static void handle_create(struct call *call)
 {
     struct session *session = call->session;
-    call_reply(call, json_pack("{ss sb ss ss sO ss sO*}", "session", session->name, "created",
+    call_reply(call, json_pack("{ss sb ss ss sO ss ss sO*}", "session", session->name, "created",
                                session->is_new, "incarnation", session->bus->incarnation, "worker",
                                bus_worker_name(session->worker->bus), "limits",
                                json_object_get(session->options, "limits"), "sandbox",
-                               launcher_tier(session->worker->launcher), "workspace",
+                               launcher_tier(session->worker->launcher), "environment",
+                               request_environment(session->options), "workspace",
                                json_object_get(session->options, "workspace")));
     session->is_new = false;
 }

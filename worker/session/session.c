@@ -99,7 +99,7 @@ static void make_life(struct session *session, const struct bus_assignment *from
 /* A child takes its parent's surroundings, except those that it names itself. */
 static json_t *settle_options(const struct session *session, json_t *given)
 {
-    static const char *const inherited[] = {"env", "network", "mounts", "limits"};
+    static const char *const inherited[] = {"env", "network", "mounts", "limits", "environment"};
     const char *parent_name = json_get_text(given, "parent");
     const struct session *parent =
         parent_name ? session_find(session->worker, session->user, parent_name) : NULL;
@@ -180,6 +180,7 @@ void session_describe(struct session *session)
                                 session->labels, "on_expiry", life_on_expiry(session->life));
     if (life_expires_at(session->life))
         json_object_set_new(details, "expires_at", json_integer(life_expires_at(session->life)));
+    json_object_set(details, "environment", json_object_get(session->options, "environment"));
     json_object_set_new(details, "unapproved", setup_to_record(session));
     json_object_set(details, "folder", session->folder.last);
     if (life_backup_error(session->life))

@@ -93,7 +93,8 @@ struct sandbox *setup_kernel_sandbox(struct session *session, struct failure *fa
                            &(struct sandbox_options){.memory_mb = json_get_integer(limits, "memory_mb", 0),
                                                      .disk_mb = json_get_integer(limits, "disk_mb", 0),
                                                      .processes = json_get_integer(limits, "processes", 0),
-                                                     .user = session->user},
+                                                     .user = session->user,
+                                                     .environment = request_environment(session->options)},
                            failure);
         json_decref(defaults);
         json_decref(none);

@@ -64,11 +64,14 @@ class AsyncClient:
         reply = await self._connection.request(
             "create", session=name or new_id(), tools=list(functions) or None, **options
         )
-        # An older gateway drops the option, and `close` would then delete files that were meant to last.
-        if options.get("workspace") and not reply.get("workspace"):
+        # An older gateway drops these options. `close` would then delete files that were meant to last.
+        lacks_workspace = options.get("workspace") and not reply.get("workspace")
+        lacks_environment = options.get("environment") not in (None, reply.get("environment", "default"))
+        if lacks_workspace or lacks_environment:
             if reply["created"]:
                 await self._connection.request("close", session=reply["session"])
-            raise Conflict("This server has no workspaces.", "Its operator can upgrade it.")
+            lacked = "workspaces" if lacks_workspace else "environments"
+            raise Conflict(f"This server has no {lacked}.", "Its operator can upgrade it.")
         return self._session(reply["session"], reply["incarnation"], functions, keep=bool(name))
 
     async def attach(self, name: str, *, tools: HostTools = ()) -> AsyncSession:
@@ -115,6 +118,10 @@ class AsyncClient:
 
     async def sessions(self) -> list[dict[str, Any]]:
         return await self._web.get_pages("/v1/sessions", "sessions")
+
+    async def environments(self) -> list[dict[str, Any]]:
+        """What `environment` can name, the default first."""
+        return list((await self._web.get_json("/v1/environments"))["environments"])
 
     def workspace(self, name: str) -> AsyncWorkspace:
         """The files of one of your workspaces, with no session needed."""

@@ -32,6 +32,7 @@ class SessionOptions(TypedDict, total=False):
     on_expiry: Literal["close", "pause"]
     parent: str
     workspace: str
+    environment: str
 
 
 class RunOptions(TypedDict, total=False):

@@ -279,6 +279,10 @@ class Client:
     def sessions(self) -> list[dict[str, Any]]:
         return self._portal.call(self._inner.sessions())
 
+    def environments(self) -> list[dict[str, Any]]:
+        """What `environment` can name, the default first."""
+        return self._portal.call(self._inner.environments())
+
     def workspace(self, name: str) -> Workspace:
         """The files of one of your workspaces, with no session needed."""
         return Workspace(self._portal, self._inner.workspace(name))

@@ -28,6 +28,7 @@ end
 
 local function needs_of_options(json)
   local options, needs = decode_object(json), {}
+  needs.environment = {options.environment or 'default'}
   needs.feature = options.network == true and {'network'} or nil
   for _, mount in ipairs(type(options.mounts) == 'table' and options.mounts or {}) do
     local kind = mount.read_only == false and 'write_mount' or 'read_mount'
@@ -46,7 +47,8 @@ local function needs_of_session(session)
   local details = decode_object(record[2])
   needs.folder_run = {record[5] or nil} -- Only a wish: no worker offers this kind.
   needs.sandbox = {details.sandbox}
-  needs.environment = {details.environment or 'default'}
+  -- A child has its parent's, which only its details name.
+  needs.environment = details.environment and {details.environment} or needs.environment or {'default'}
   local checkpoint = decode_object(record[3])
   needs.python = {minor_version(checkpoint.python)}
   needs.checkpoint_format = {checkpoint.format}
@@ -77,11 +79,10 @@ local function load_worker(run, now)
   local info, max_sessions, owned = decode_object(fields[6]), tonumber(fields[1]), call('SCARD', key('owned', run))
   local offers = info.offers or {}
   offers.sandbox = offers.sandbox or TIERS_SERVED[info.sandbox]
-  offers.python = {minor_version(info.python)}
   offers.environment = offers.environment or {'default'}
   offers.checkpoint_format = offers.checkpoint_format or {1}
   offers.workspace_dir = offers.workspace_dir or {}
-  local worker = {run = run, offers = offers, is_open = fields[3] == '0' and is_connected(run)}
+  local worker = {run = run, offers = offers, environments = info.environments or {default = info}, is_open = fields[3] == '0' and is_connected(run)}
   -- A worker from before there were offers does not know the request `give_way` either.
   worker.can_give_way = info.offers ~= nil
   -- Sessions that are giving way are still there, so they may take it only a little past its slots.
@@ -105,6 +106,8 @@ local function fitting_workers(needs)
   local workers, now = {}, now_ms()
   for _, run in ipairs(call('SMEMBERS', WORKERS)) do
     local worker = load_worker(run, now)
+    local environment = worker.environments[needs.environment and needs.environment[1] or 'default']
+    worker.offers.python = {environment and minor_version(environment.python)}
     if worker.is_open and meets(worker.offers, needs) then
       -- The worker that has a session's newest files comes first, if it has a slot.
       worker.room = needs.folder_run and needs.folder_run[1] == run and math.huge or worker.room

@@ -105,6 +105,7 @@ end
 
 -- include placement
 -- include give_way
+-- include environments
 local workers, needs
 local workspace = not session and workspace_in(options)
 if parent and parent.run ~= '' then
@@ -114,16 +115,17 @@ else
     needs, refused = needs_of_session(session or parent)
   else
     needs = needs_of_options(options)
-    refused = workspace and need_workspace(needs, user .. ':' .. workspace, true)
+    refused = needs.environment[1] ~= 'default' and check_environments_are_on()
+      or workspace and need_workspace(needs, user .. ':' .. workspace, true)
   end
   if refused then
     return is_recovering and AGAIN or refused
   end
   workers = fitting_workers(needs)
-  -- A worker checks all but the sandbox, the workspace and the checkpoint's format for itself, and says best what is missing.
+  -- A worker checks the other needs for itself, and says best what is missing.
   if not workers[1] then
     workers = fitting_workers({sandbox = needs.sandbox, workspace_dir = needs.workspace_dir,
-      checkpoint_format = needs.checkpoint_format})
+      environment = needs.environment, checkpoint_format = needs.checkpoint_format})
   end
 end
 local run = roomiest(workers, session and frozen_on(session) or parent and frozen_on(parent))
@@ -133,6 +135,8 @@ if not run and is_recovering then
 elseif not run and workers[1] then
   return refusal('no_capacity', 'Every worker that can run this session is full.',
     'Close or pause a session, add a worker or raise worker.max_sessions.')
+elseif not run and fitting_workers({})[1] and not fitting_workers({environment = needs.environment})[1] then
+  return refuse_environment(needs.environment[1], not (session or parent))
 elseif not run and fitting_workers({})[1] and not fitting_workers({checkpoint_format = needs.checkpoint_format})[1] then
   return refusal('no_capacity', 'This session was saved by a newer kernelgate than any worker runs.',
     'The operator can start an upgraded worker.')

@@ -28,32 +28,9 @@ static void authenticate(struct http_request *request)
         guard_standard(request);
 }
 
-static json_t *kernel_spec(void)
-{
-    return json_pack("{ss s{} s{s[s s s] ss ss s{} s{} ss}}", "name", JUPYTER_KERNEL_NAME, "resources",
-                     "spec", "argv", "kernelgate", "-f", "{connection_file}", "display_name",
-                     "Python 3 (kernelgate)", "language", "python", "env", "metadata", "interrupt_mode",
-                     "signal");
-}
-
 static void get_version(struct http_request *request)
 {
     http_reply_json(request, 200, json_pack("{ss}", "version", API_VERSION));
-}
-
-static void get_specs(struct http_request *request)
-{
-    http_reply_json(request, 200,
-                    json_pack("{ss s{so}}", "default", JUPYTER_KERNEL_NAME, "kernelspecs",
-                              JUPYTER_KERNEL_NAME, kernel_spec()));
-}
-
-static void get_spec(struct http_request *request)
-{
-    if (text_equal(http_param(request, "name"), JUPYTER_KERNEL_NAME))
-        http_reply_json(request, 200, kernel_spec());
-    else
-        http_refuse(request, FAILURE_NOT_FOUND, "The only kernel spec is " JUPYTER_KERNEL_NAME ".");
 }
 
 static void get_unknown(struct http_request *request)
@@ -71,8 +48,8 @@ static void get_unknown(struct http_request *request)
 static const struct route routes[] = {
     {"GET", "/api", get_version, .authenticate = guard_public},
     {"GET", "/api/status", jupyter_get_status},
-    {"GET", "/api/kernelspecs", get_specs},
-    {"GET", "/api/kernelspecs/{name}", get_spec},
+    {"GET", "/api/kernelspecs", jupyter_get_specs},
+    {"GET", "/api/kernelspecs/{name}", jupyter_get_spec},
     {"GET", "/api/kernels", jupyter_get_kernels},
     {"POST", "/api/kernels", jupyter_post_kernel, BODY_JSON,
      .fields = FIELDS({"name", FIELD_TEXT, .max = 256}, {"kernel_id", FIELD_ID}, {"env", FIELD_OBJECT})},
@@ -95,7 +72,7 @@ static const struct route routes[] = {
 static int open_door(struct gateway *gateway, void **state, struct failure *failure)
 {
     struct jupyter *door = memory_new(sizeof(*door));
-    *door = (struct jupyter){.started_at_ms = clock_unix_ms(), .python_version = "3"};
+    *door = (struct jupyter){.started_at_ms = clock_unix_ms()};
     *state = door;
     return 0;
 }

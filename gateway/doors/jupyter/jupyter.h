@@ -9,16 +9,30 @@
 
 #define JUPYTER_KERNEL_NAME "python3"
 
+enum {
+    PYTHON_VERSION_SIZE = 32
+};
+
 struct jupyter {
     LIST_HEAD(, jupyter_socket) sockets;
     int64_t started_at_ms;
-    char python_version[32]; /* As a kernel last gave it. */
+    /* For a socket whose own kernel has not told yet: the one that all others gave, or "3" if they differ. */
+    char python_version[PYTHON_VERSION_SIZE];
 };
 
+/* specs.c */
+const char *jupyter_spec_of(const char *environment);
+/* `name` may be NULL. */
+bool jupyter_spec_is_default(const char *name);
+/* `not_found` unless the hub's `listing` of environments has it. */
+int jupyter_check_spec(const json_t *listing, const char *name, struct failure *failure);
+void jupyter_get_specs(struct http_request *request);
+void jupyter_get_spec(struct http_request *request);
+
 /* kernels.c. The callbacks are given Jupyter's model of a kernel, or for a listing {id: model}. */
-bool jupyter_kernel_name_is_known(const char *name);
-void jupyter_kernel_start(struct http_request *request, const char *id, json_t *env, bus_callback *callback,
-                          void *context);
+/* It fails with `not_found` if there is no such spec. The arguments are borrowed until the callback. */
+void jupyter_kernel_start(struct http_request *request, const char *spec, const char *id, json_t *env,
+                          bus_callback *callback, void *context);
 void jupyter_kernel_list(struct http_request *request, bus_callback *callback, void *context);
 void jupyter_kernel_close(struct http_request *request, const char *id, bus_callback *callback,
                           void *context);

@@ -19,6 +19,9 @@ struct lookup {
     bus_callback *callback;
     void *context;
     json_t *kernels;
+    /* Of a kernel that is to be started; borrowed. */
+    const char *spec, *id;
+    json_t *env;
 };
 
 static struct lookup *lookup_new(struct http_request *request, bus_callback *callback, void *context)
@@ -50,15 +53,10 @@ static json_t *kernel_model(const struct http_request *request, const json_t *se
     const char *activity = json_get_integer(session, "running", 0) ? "busy" : "idle";
     /* Clients give up on a dead kernel, but a lost one comes back as soon as one of them uses it. */
     return json_pack(
-        "{ss ss so ss si}", "id", id, "name", JUPYTER_KERNEL_NAME, "last_activity",
+        "{ss ss so ss si}", "id", id, "name", jupyter_spec_of(request_environment(session)), "last_activity",
         iso_time(json_get_integer(session, "active_at", clock_unix_ms())), "execution_state",
         text_equal(state, "starting") ? "starting" : (text_equal(state, "lost") ? "restarting" : activity),
         "connections", jupyter_count_connections(request->shared_state, request->caller->user, id));
-}
-
-bool jupyter_kernel_name_is_known(const char *name)
-{
-    return !name || !*name || text_equal(name, JUPYTER_KERNEL_NAME) || text_equal(name, "python");
 }
 
 /* Takes `message`. */
@@ -91,15 +89,39 @@ static json_t *usable_variables(json_t *env)
     return NULL;
 }
 
-void jupyter_kernel_start(struct http_request *request, const char *id, json_t *env, bus_callback *callback,
-                          void *context)
+static void create_session(struct lookup *lookup)
 {
     char uuid[UUID_SIZE];
     crypto_random_uuid(uuid);
-    send_request(request,
-                 json_pack("{ss ss s{ss} so*}", "type", "create", "session", id ? id : uuid, "labels", LABEL,
-                           JUPYTER_KERNEL_NAME, "env", usable_variables(env)),
-                 on_session, lookup_new(request, callback, context));
+    const char *spec = lookup->spec;
+    send_request(lookup->request,
+                 json_pack("{ss ss s{ss} ss* so*}", "type", "create", "session",
+                           lookup->id ? lookup->id : uuid, "labels", LABEL, spec ? spec : JUPYTER_KERNEL_NAME,
+                           "environment", spec, "env", usable_variables(lookup->env)),
+                 on_session, lookup);
+}
+
+static void on_environments(void *context, json_t *listing, const struct failure *failure)
+{
+    struct lookup *lookup = context;
+    struct failure unknown;
+    if (failure || jupyter_check_spec(listing, lookup->spec, &unknown) != 0)
+        lookup_end(lookup, NULL, failure ? failure : &unknown);
+    else
+        create_session(lookup);
+}
+
+void jupyter_kernel_start(struct http_request *request, const char *spec, const char *id, json_t *env,
+                          bus_callback *callback, void *context)
+{
+    struct lookup *lookup = lookup_new(request, callback, context);
+    lookup->spec = jupyter_spec_is_default(spec) ? NULL : spec;
+    lookup->id = id;
+    lookup->env = env;
+    if (lookup->spec)
+        hub_list_environments(request->gateway->hub, request->caller, on_environments, lookup);
+    else
+        create_session(lookup);
 }
 
 static void get_kernel(struct http_request *request, const char *id, bus_callback *callback, void *context)
@@ -193,6 +215,10 @@ void jupyter_get_kernels(struct http_request *request)
 
 static void reply_created(void *request, json_t *kernel, const struct failure *failure)
 {
+    if (failure && failure->code == FAILURE_NOT_FOUND) {
+        http_refuse(request, FAILURE_BAD_REQUEST, "%s", failure->message);
+        return;
+    }
     if (refused(request, failure))
         return;
     http_set_header(request, "Location", "%s/api/kernels/%s", http_base_url(request),
@@ -202,13 +228,9 @@ static void reply_created(void *request, json_t *kernel, const struct failure *f
 
 void jupyter_post_kernel(struct http_request *request)
 {
-    const char *name = json_get_text(request->json, "name");
-    if (jupyter_kernel_name_is_known(name))
-        jupyter_kernel_start(request, json_get_text(request->json, "kernel_id"),
-                             json_object_get(request->json, "env"), reply_created, request);
-    else
-        http_refuse(request, FAILURE_BAD_REQUEST,
-                    "No such kernel: %s. The only one is " JUPYTER_KERNEL_NAME ".", name);
+    jupyter_kernel_start(request, json_get_text(request->json, "name"),
+                         json_get_text(request->json, "kernel_id"), json_object_get(request->json, "env"),
+                         reply_created, request);
 }
 
 static void reply_kernel(void *request, json_t *kernel, const struct failure *failure)

@@ -55,11 +55,14 @@ static json_t *failure_content(const struct failure *failure)
 
 static json_t *kernel_info(struct jupyter_socket *socket, json_t *result)
 {
-    char *version = socket->door->python_version;
+    char *common = socket->door->python_version;
     const char *given = json_get_text(result, "python");
     /* The version is shown to all users and comes from an untrusted kernel, so check its characters. */
-    if (given && !given[strspn(given, "0123456789.abrc+")])
-        snprintf(version, sizeof(socket->door->python_version), "%s", given);
+    if (given && !given[strspn(given, "0123456789.abrc+")]) {
+        snprintf(socket->python_version, PYTHON_VERSION_SIZE, "%s", given);
+        snprintf(common, PYTHON_VERSION_SIZE, "%s", !*common || text_equal(common, given) ? given : "3");
+    }
+    const char *version = *socket->python_version ? socket->python_version : *common ? common : "3";
     return json_pack("{ss ss ss s[] s[] ss+ s{ss ss ss ss ss ss s{ss si}}}", "protocol_version", "5.3",
                      "implementation", "kernelgate", "implementation_version", KERNELGATE_VERSION,
                      "help_links", "supported_features", "banner",

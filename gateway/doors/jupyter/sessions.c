@@ -172,6 +172,17 @@ static void save_with_kernel(void *context, json_t *kernel, const struct failure
     records_put(job->request->gateway->bus, record_id(job, job->id), job->record, &write, on_saved, job);
 }
 
+static void on_kernel_started(void *context, json_t *kernel, const struct failure *failure)
+{
+    struct job *job = context;
+    const char *spec = json_get_text(json_object_get(job->request->json, "kernel"), "name");
+    if (spec && failure && failure->code == FAILURE_NOT_FOUND)
+        job_reply(job, 501,
+                  json_pack("{ss ss+}", "message", failure->message, "short_message", spec, " not found"));
+    else
+        save_with_kernel(job, kernel, failure);
+}
+
 /* Applies the request's body to `job->record`, starting a kernel if it asks for one. */
 static void change(struct job *job)
 {
@@ -192,13 +203,8 @@ static void change(struct job *job)
     } else if (id) {
         failure_set(&failure, FAILURE_BAD_REQUEST, "No such kernel: %s", id);
         job_failed(job, &failure);
-    } else if (jupyter_kernel_name_is_known(spec)) {
-        jupyter_kernel_start(job->request, NULL, NULL, save_with_kernel, job);
     } else {
-        job_reply(job, 501,
-                  json_pack("{ss++ ss+}", "message", "The kernel ", spec,
-                            " is not available; use " JUPYTER_KERNEL_NAME ".", "short_message", spec,
-                            " not found"));
+        jupyter_kernel_start(job->request, spec, NULL, NULL, on_kernel_started, job);
     }
 }
 

@@ -32,6 +32,7 @@ struct jupyter_socket {
     char client[SHA256_HEX_SIZE]; /* From the URL's session_id; it says who gets the replies. */
     bool resumable;               /* The client gave a session_id, and so may come back. */
     bool v1;
+    char python_version[PYTHON_VERSION_SIZE]; /* Empty until its kernel has told. */
 
     struct http_request *upgrade; /* Until the socket is accepted. */
     struct websocket *websocket;

@@ -22,6 +22,7 @@ const struct field rest_session_fields[] = {
     {"limits", FIELD_OBJECT, "The limits in force."},
     {"sandbox", FIELD_TEXT, "The sandbox's tier.", .nullable = true},
     {"workspace", FIELD_ID, "The workspace that is its working folder, if it has one."},
+    {"environment", FIELD_ID, "The environment that it runs in."},
     {"labels", FIELD_OBJECT, "The notes given when it was made."},
     {0},
 };
