@@ -82,7 +82,8 @@ local function load_worker(run, now)
   offers.environment = offers.environment or {'default'}
   offers.checkpoint_format = offers.checkpoint_format or {1}
   offers.workspace_dir = offers.workspace_dir or {}
-  local worker = {run = run, offers = offers, environments = info.environments or {default = info}, is_open = fields[3] == '0' and is_connected(run)}
+  local worker = {run = run, offers = offers, environments = info.environments or {}, is_open = fields[3] == '0' and is_connected(run)}
+  worker.environments.default = info
   -- A worker from before there were offers does not know the request `give_way` either.
   worker.can_give_way = info.offers ~= nil
   -- Sessions that are giving way are still there, so they may take it only a little past its slots.
