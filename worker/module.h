@@ -80,6 +80,9 @@ json_t *session_options(const struct session *session);
 /* Never NULL, except in a handler that needs no turn. */
 struct sandbox *session_sandbox(const struct session *session);
 
+/* What the session's next cell will be told that it has lost: a new array of strings. */
+json_t *session_notices(const struct session *session);
+
 /* Records in the audit what a call did, adding who, when and the session. Takes `fields`. */
 void call_audit(const struct call *call, const char *action, json_t *fields);
 /* Work that outlasts its call, such as a running command, keeps the session from counting as idle. */

@@ -9,6 +9,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/commands/command.h"
+#include "worker/commands/terminals.h"
 #include "worker/streams/released_gateway.h"
 
 enum {
@@ -22,6 +23,7 @@ struct commands {
         int64_t number;
         struct command *command;
     } slots[COMMANDS_MAX]; /* Oldest first. */
+    json_t *notices_told;
 };
 
 static uv_loop_t *loop;
@@ -50,7 +52,7 @@ static bool make_room(struct commands *commands)
 }
 
 /* All that decides what will run, since a person approves it by this text. */
-static char *describe_start(const struct call *call)
+char *commands_describe_start(const struct call *call)
 {
     json_t *request = call->request;
     json_t *shown = json_pack("{sO sO* sO*}", "argv", json_object_get(request, "argv"), "env",
@@ -76,46 +78,99 @@ static char *describe_input(const struct call *call)
 static void audit_start(const struct call *call)
 {
     char hash[SHA256_HEX_SIZE];
-    char *text = describe_start(call);
+    char *text = commands_describe_start(call);
     crypto_sha256_hex(text, strlen(text), hash);
     free(text);
     call_audit(call, "command", json_pack("{ss}", "code_sha256", hash));
 }
 
-static void handle_start(struct call *call)
+static struct commands *commands_of(struct session *session)
 {
-    void **slot = session_data(call->session, &commands_module);
+    void **slot = session_data(session, &commands_module);
     if (!*slot)
         *slot = memory_new(sizeof(struct commands));
-    struct commands *commands = *slot;
+    return *slot;
+}
+
+struct command *commands_start(struct call *call, json_t *spec, int64_t *number)
+{
+    struct commands *commands = commands_of(call->session);
     struct failure failure;
     struct command *command = NULL;
     if (make_room(commands))
-        command = command_start(loop, call, &failure);
+        command = command_start(loop, call->session, spec, &failure);
     else
         failure_set(&failure, FAILURE_RATE_LIMITED, "The session is running %d commands already.",
                     COMMANDS_MAX);
     if (!command) {
         call_refuse(call, &failure);
-        return;
+        return NULL;
     }
-    int64_t number = FIRST_NUMBER + started_count++ % (INT32_MAX - FIRST_NUMBER);
-    commands->slots[commands->count].number = number;
+    *number = FIRST_NUMBER + started_count++ % (INT32_MAX - FIRST_NUMBER);
+    commands->slots[commands->count].number = *number;
     commands->slots[commands->count++].command = command;
+    return command;
+}
+
+struct command *commands_find(struct session *session, int64_t number)
+{
+    const struct commands *commands = *session_data(session, &commands_module);
+    for (int i = 0; commands && i < commands->count; i++)
+        if (commands->slots[i].number == number)
+            return commands->slots[i].command;
+    return NULL;
+}
+
+struct command *commands_find_named(struct session *session, const char *name, int64_t *number)
+{
+    const struct commands *commands = *session_data(session, &commands_module);
+    for (int i = 0; commands && i < commands->count; i++) {
+        struct command *command = commands->slots[i].command;
+        if (command_is_running(command) && text_equal(json_get_text(command_spec(command), "name"), name)) {
+            *number = commands->slots[i].number;
+            return command;
+        }
+    }
+    return NULL;
+}
+
+/* They are left waiting for the next cell too, since they may concern its variables. */
+char *commands_take_notices(struct session *session)
+{
+    struct commands *commands = commands_of(session);
+    json_t *notices = session_notices(session);
+    struct buffer text = {0};
+    for (size_t i = 0; i < json_array_size(notices); i++) {
+        const char *notice = json_string_value(json_array_get(notices, i));
+        if (!json_array_has_text(commands->notices_told, notice))
+            buffer_printf(&text, "%s\n", notice);
+    }
+    json_decref(commands->notices_told);
+    commands->notices_told = notices;
+    return text.data ? buffer_take(&text) : NULL;
+}
+
+void commands_start_argv(struct call *call, json_t *spec)
+{
+    int64_t number;
+    if (!commands_start(call, spec, &number))
+        return;
     audit_start(call);
     call_reply(call, json_pack("{sI}", "pid", (json_int_t)number));
 }
 
+static void handle_start(struct call *call)
+{
+    commands_start_argv(call, call->request);
+}
+
 static void pass_on(struct call *call, bool even_if_ended, void (*handle)(struct command *, struct call *))
 {
-    const struct commands *commands = *session_data(call->session, &commands_module);
     int64_t number = json_get_integer(call->request, "pid", 0);
-    for (int i = 0; commands && i < commands->count; i++) {
-        struct command *command = commands->slots[i].command;
-        if (commands->slots[i].number == number && (even_if_ended || command_is_running(command))) {
-            handle(command, call);
-            return;
-        }
+    struct command *command = commands_find(call->session, number);
+    if (command && (even_if_ended || command_is_running(command))) {
+        handle(command, call);
+        return;
     }
     struct failure failure;
     failure_set(&failure, FAILURE_NOT_FOUND, "No command with the pid %lld is running.", (long long)number);
@@ -143,7 +198,7 @@ static void handle_list(struct call *call)
     const struct commands *commands = *session_data(call->session, &commands_module);
     json_t *list = json_array();
     for (int i = 0; commands && i < commands->count; i++) {
-        json_t *request = command_request(commands->slots[i].command);
+        json_t *request = command_spec(commands->slots[i].command);
         if (command_is_running(commands->slots[i].command))
             json_array_append_new(
                 list, json_pack("{sI sO sO* sO*}", "pid", (json_int_t)commands->slots[i].number, "argv",
@@ -156,23 +211,30 @@ static void handle_list(struct call *call)
 static int start(uv_loop_t *worker_loop, const struct settings *settings, struct failure *failure)
 {
     loop = worker_loop;
+    terminals_configure(settings);
     return 0;
 }
 
 static void release(struct session *session)
 {
     struct commands *commands = *session_data(session, &commands_module);
-    while (commands && commands->count > 0)
+    if (!commands)
+        return;
+    while (commands->count > 0)
         remove_slot(commands, commands->count - 1);
+    json_decref(commands->notices_told);
     free(commands);
 }
 
 static const struct request_handler handlers[] = {
-    {"command_start", NEEDS_SETUP, handle_start, describe_start},
+    {"command_start", NEEDS_SETUP, handle_start, commands_describe_start},
     {"command_read", NEEDS_NO_TURN, handle_read},
     {"command_input", 0, handle_input, describe_input},
     {"command_signal", NEEDS_NO_TURN, handle_signal},
     {"command_list", NEEDS_NO_TURN, handle_list},
+    {"terminal_start", NEEDS_SETUP | NEEDS_KERNEL, terminals_handle_start, terminals_describe_start},
+    {"terminal_attach", NEEDS_SETUP | NEEDS_KERNEL, terminals_handle_attach, terminals_describe_attach},
+    {"terminal_resize", NEEDS_NO_TURN, terminals_handle_resize},
     {0},
 };
 

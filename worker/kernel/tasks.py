@@ -9,6 +9,7 @@ import signal
 import site
 import sys
 import tempfile
+import termios
 import time
 import traceback
 from collections.abc import Sequence
@@ -114,6 +115,8 @@ def serve_renewed(plan_fd: int) -> NoReturn:
 def _run_command(task: dict[str, Any]) -> NoReturn:
     os.dup2(CONTROL_FD, 0)
     os.close(CONTROL_FD)
+    if task.get("terminal"):
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     # Python ignores these two, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -284,7 +284,8 @@ json_t *task_entry_plan(const struct sandbox *sandbox);
 enum process_input {
     INPUT_NONE,
     INPUT_PIPE,
-    INPUT_SOCKET
+    INPUT_SOCKET,
+    INPUT_TERMINAL /* Which takes its output and errors too. */
 };
 struct process *process_new(struct sandbox *sandbox, enum process_input input, struct failure *failure);
 /* Takes `task`. On failure it closes the process and returns NULL. */
@@ -301,6 +302,9 @@ void process_note_failure(struct process *process, const struct failure *failure
 bool process_adopt(struct process *process, pid_t pid, pid_t inner_pid);
 /* It is being killed: see to it that its exit is reported, whatever has been done to its keeper. */
 void process_expect_death(struct process *process);
+
+/* terminal.c. Opens the ends of a new process for INPUT_TERMINAL. False with errno. */
+bool terminal_open_ends(struct process *process);
 
 /* copy.c */
 struct inspection;

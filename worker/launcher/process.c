@@ -175,6 +175,14 @@ static bool open_input(struct process *process, enum process_input input)
     return fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
 }
 
+static bool open_standard_ends(struct process *process, enum process_input input)
+{
+    if (input == INPUT_TERMINAL)
+        return terminal_open_ends(process);
+    return open_input(process, input) && open_ends(&process->pipes.output, &process->far_output, false) &&
+           open_ends(&process->pipes.errors, &process->far_errors, false);
+}
+
 static struct process *give_up(struct process *process, struct failure *failure)
 {
     failure_set(failure, FAILURE_NO_CAPACITY, "the worker cannot start another process: %s", strerror(errno));
@@ -198,8 +206,7 @@ struct process *process_new(struct sandbox *sandbox, enum process_input input, s
     LIST_INSERT_HEAD(&sandbox->all_processes, process, link);
     uv_timer_init(loop, &process->kill_timer);
 
-    if (!open_input(process, input) || !open_ends(&process->pipes.output, &process->far_output, false) ||
-        !open_ends(&process->pipes.errors, &process->far_errors, false) ||
+    if (!open_standard_ends(process, input) ||
         !(process->reports = reports_open(loop, &events, process, &process->far_reports)))
         return give_up(process, failure);
     if (sandbox->broken)

@@ -32,11 +32,12 @@ static const struct {
 
 /* Other processes' files under /proc would give away their command lines. */
 static const char *const landlock_extras[][2] = {
-    {"/dev/null", "use"},    {"/dev/zero", "use"},      {"/dev/full", "use"},
-    {"/dev/random", "read"}, {"/dev/urandom", "read"},  {"/proc", "list"},
-    {"/proc/self", "read"},  {"/proc/cpuinfo", "read"}, {"/proc/meminfo", "read"},
-    {"/proc/stat", "read"},  {"/proc/loadavg", "read"}, {"/proc/uptime", "read"},
-    {"/etc/passwd", "read"}, {"/etc/group", "read"},    {"/etc/nsswitch.conf", "read"},
+    {"/dev/null", "use"},    {"/dev/zero", "use"},         {"/dev/full", "use"},
+    {"/dev/random", "read"}, {"/dev/urandom", "read"},     {"/proc", "list"},
+    {"/proc/self", "read"},  {"/proc/cpuinfo", "read"},    {"/proc/meminfo", "read"},
+    {"/proc/stat", "read"},  {"/proc/loadavg", "read"},    {"/proc/uptime", "read"},
+    {"/etc/passwd", "read"}, {"/etc/group", "read"},       {"/etc/nsswitch.conf", "read"},
+    {"/dev/tty", "use"},     {"/etc/bash.bashrc", "read"}, {"/etc/inputrc", "read"},
 };
 
 void add_strings(json_t *array, const char *const *strings)

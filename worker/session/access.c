@@ -27,6 +27,15 @@ struct sandbox *session_sandbox(const struct session *session)
     return session->sandbox;
 }
 
+json_t *session_notices(const struct session *session)
+{
+    json_t *notices = machine_export_notices(session->machine), *texts = json_array();
+    for (size_t i = 0; i < json_array_size(notices); i++)
+        json_array_append(texts, json_object_get(json_array_get(notices, i), "text"));
+    json_decref(notices);
+    return texts;
+}
+
 void session_hold(struct session *session)
 {
     session->holds++;

@@ -45,6 +45,7 @@ MAY_INCLUDE = {
     "gateway/doors/programs": f"{DOOR} gateway/hub",
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
     "gateway/doors/sandbox_fusion": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
+    "gateway/doors/terminal": f"{DOOR} common/stream gateway/hub gateway/websocket",
     "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
     "gateway/doors/workspaces": f"{DOOR} common/bus gateway/hub",
@@ -67,7 +68,7 @@ MAY_INCLUDE = {
         worker/programs""",
     "worker/programs": f"{BASICS} worker/kernel/native worker/launcher worker/sandbox worker/volume",
     "worker/streams": f"{BASICS} common/stream worker",
-    "worker/commands": f"{BASICS} worker worker/launcher worker/streams",
+    "worker/commands": f"{BASICS} common/stream worker worker/launcher worker/machine worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume worker/workspaces",
     "worker/checkpoint": f"{BASICS} worker/files worker/link worker/store worker/volume",
     "worker/folders": f"{BASICS} common/bus/worker worker/checkpoint worker/sandbox worker/volume",
@@ -98,6 +99,7 @@ HEADER_FOLDERS = {
     "settings": "common/settings",
     "stream_carrier": "common/stream",
     "table": "common/base",
+    "terminal": "common/requests",
 }
 
 SOURCES = [
