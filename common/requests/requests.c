@@ -81,3 +81,14 @@ const char *request_environment(const json_t *request)
     const char *name = json_get_text(request, "environment");
     return name ? name : DEFAULT_ENVIRONMENT;
 }
+
+json_t *request_options_of_copy(const json_t *fork, json_t *options)
+{
+    json_t *copy = json_copy(options), *added = json_object_get(fork, "env");
+    if (json_object_size(added) > 0) {
+        json_t *env = json_copy(added);
+        json_object_update_missing(env, json_object_get(options, "env"));
+        json_object_set_new(copy, "env", env);
+    }
+    return copy;
+}

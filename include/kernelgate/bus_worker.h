@@ -208,10 +208,10 @@ struct bus_frozen *bus_session_freeze(struct bus_session *session);
 void bus_frozen_end(struct bus_frozen *frozen);
 
 /*
- * For `fork`: makes the session `name` on this worker, with the user and options of `request`'s session,
- * within that user's quota. `request` must still be open. The callback gets the session, in the state
- * `starting` and with no on_assigned, or else a failure: `conflict` if the name is taken. To leave a full or
- * draining worker, give the new session a checkpoint and release it as moved.
+ * For `fork`: makes the session `name` on this worker, with the user and options of `request`'s session
+ * and the request's `env`, within that user's quota. `request` must still be open. The callback gets the
+ * session, in the state `starting` and with no on_assigned, or else a failure: `conflict` if the name is
+ * taken. To leave a full or draining worker, give the new session a checkpoint and release it as moved.
  */
 void bus_session_claim(struct bus_request *request, const char *name,
                        void (*on_claimed)(void *context, struct bus_session *session,

@@ -118,6 +118,9 @@ const struct request_type *request_check(json_t *request, struct failure *failur
 /* The `environment` of a request, or of options or a reply; DEFAULT_ENVIRONMENT if it has none. */
 const char *request_environment(const json_t *request);
 
+/* The options of the session that `fork` makes, from those of its original. A new object. */
+json_t *request_options_of_copy(const json_t *fork, json_t *options);
+
 /* Whether a checked request is for a workspace, or for all of them, and not for a session. */
 bool request_is_for_workspace(const struct request_type *type, const json_t *request);
 

@@ -18,9 +18,11 @@ static void make_copy(struct session *original, struct bus_session *claimed)
     json_t *details =
         json_pack("{sO so* so*}", "labels", original->labels, "unapproved", setup_to_record(original),
                   "notices", machine_export_notices(original->machine));
-    struct session *copy = session_new(
-        original->worker, claimed,
-        &(struct bus_assignment){.from = "fork", .options = original->options, .details = details});
+    json_t *options = request_options_of_copy(original->calls.blocking->call.request, original->options);
+    struct session *copy =
+        session_new(original->worker, claimed,
+                    &(struct bus_assignment){.from = "fork", .options = options, .details = details});
+    json_decref(options);
     json_decref(details);
     life_set_expiry(copy->life, session_now(copy), original->calls.blocking->call.request);
     copy->fork.original = original;
@@ -84,6 +86,8 @@ void forking_tell_original(struct session *copy, json_t *reply, const struct fai
     original->fork.copy = copy->fork.original = NULL;
     if (reply && original->workspace)
         json_object_set_new(reply, "workspace", json_string(original->workspace->name));
+    if (reply && original->calls.blocking && json_object_get(original->calls.blocking->call.request, "env"))
+        json_object_set_new(reply, "env_added", json_true());
     life_copy_opened(original->life, reply, failure);
     lifecycle_run(original);
 }

@@ -9,6 +9,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
+#include "kernelgate/requests.h"
 #include "kernelgate/text.h"
 
 static struct metric fenced_sessions = {"kernelgate_bus_fenced_sessions_total",
@@ -17,6 +18,7 @@ static struct metric fenced_sessions = {"kernelgate_bus_fenced_sessions_total",
 struct claim {
     struct owned_session *origin;
     char *id;
+    json_t *options;
     char incarnation[BUS_INCARNATION_SIZE];
     void (*on_claimed)(void *context, struct bus_session *session, const struct failure *failure);
     void *context;
@@ -199,11 +201,12 @@ static void on_claim_answered(void *context, json_t *record, const struct failur
     struct bus_worker *worker = claim->origin->worker;
     struct owned_session *session = NULL;
     if (record) {
-        json_object_set(record, "options", claim->origin->options);
+        json_object_set(record, "options", claim->options);
         session = owned_session_new(worker, claim->id, claim->incarnation, record);
     }
     claim->on_claimed(claim->context, session ? &session->public : NULL, failure);
     owned_session_unref(claim->origin);
+    json_decref(claim->options);
     free(claim->id);
     free(claim);
 }
@@ -217,6 +220,7 @@ void bus_session_claim(struct bus_request *request, const char *name,
     struct claim *claim = memory_new(sizeof *claim);
     *claim = (struct claim){.origin = origin,
                             .id = text_format("%s:%s", origin->public.user, name),
+                            .options = request_options_of_copy(request->body, origin->options),
                             .on_claimed = on_claimed,
                             .context = context};
     crypto_random_hex(claim->incarnation, sizeof claim->incarnation);
@@ -227,7 +231,7 @@ void bus_session_claim(struct bus_request *request, const char *name,
     redis_add_text(&command, claim->id);
     redis_add_text(&command, claim->incarnation);
     redis_add_text(&command, origin->run);
-    redis_add_json(&command, origin->options);
+    redis_add_json(&command, claim->options);
     redis_add_integer(&command, json_get_integer(quota, "live", INT32_MAX));
     redis_add_integer(&command, json_get_integer(quota, "kept", INT32_MAX));
     bus_call_json(origin->worker->bus, &command, on_claim_answered, claim);
