@@ -12,6 +12,7 @@
 #include "kernelgate/text.h"
 #include "worker/folders/internal.h"
 #include "worker/sandbox/mounts.h"
+#include "worker/volume/layers.h"
 #include "worker/volume/leftovers.h"
 #include "worker/volume/record.h"
 
@@ -40,7 +41,7 @@ static void write_record(struct folder *folder)
     int rv = volume_write_record(folder->volume, folder->record);
     if (rv != 0 && !folder->record_failed)
         folder_log(folder, LOG_LEVEL_ERROR, "cannot write down whose files are in %s: %s",
-                   volume_own_home(folder->volume), strerror(-rv));
+                   volume_place(folder->volume, VOLUME_HOME), strerror(-rv));
     folder->record_failed = rv != 0;
 }
 
@@ -319,10 +320,11 @@ static void take_on(void *context, const char *id)
         if (!folder->is_unfit)
             volume_note_unsynced_files(volume);
     }
+    folder->is_unfit |= volume_is_incomplete(volume);
     folder->state = FOLDER_KEPT;
     folder->awaits_answer = true;
     checkpoints_hold_sweeps(folders->checkpoints, true);
-    folder_log(folder, LOG_LEVEL_INFO, "found a session's files in %s", volume_own_home(volume));
+    folder_log(folder, LOG_LEVEL_INFO, "found a session's files in %s", volume_place(volume, VOLUME_HOME));
 }
 
 struct folders *folders_open(uv_loop_t *loop, const struct volume_roots *roots,
@@ -359,7 +361,7 @@ size_t folders_close(struct folders *folders)
                 folder, LOG_LEVEL_ERROR,
                 "session not saved: Redis did not confirm its checkpoint. Its files stay in %s, and it "
                 "can resume when a worker starts with this state folder.",
-                volume_own_home(folder->volume));
+                volume_place(folder->volume, VOLUME_HOME));
         else if (folder->was_recorded)
             folder_drop(folder);
     }

@@ -45,10 +45,11 @@ struct launcher {
     const struct tier *tier;
     char *tier_program; /* The path of the program that builds sandboxes, if the tier has one. */
     char *state_dir, *root, *runtime;
-    char *sandboxes;                  /* ID/ in it is a sandbox's own folder. */
-    char *volumes;                    /* ID/ in it holds a volume's home folder. */
-    char *installed;                  /* ID/ in it is a volume's packages. */
-    struct volume_roots volume_roots; /* Those two. */
+    char *sandboxes; /* ID/ in it is a sandbox's own folder. */
+    char *volumes;   /* ID/ in it holds a volume's home folder. */
+    char *installed; /* ID/ in it is a volume's packages. */
+    char *shelf, *keeper;
+    struct volume_roots volume_roots; /* Those four. */
     TAILQ_HEAD(, environment) environments;
     cpu_set_t cpus;               /* The worker's own. */
     struct cpu_range shared_cpus; /* As many of them as its quota is worth. */

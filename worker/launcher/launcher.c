@@ -99,7 +99,10 @@ static int configure(struct launcher *launcher, struct failure *failure)
     launcher->sandboxes = text_format("%s/sandboxes", launcher->root);
     launcher->installed = text_format("%s/packages/sessions", launcher->root);
     launcher->volumes = text_format("%s/volumes", launcher->root);
-    launcher->volume_roots = (struct volume_roots){launcher->volumes, launcher->installed};
+    launcher->shelf = text_format("%s/snapshots", launcher->root);
+    launcher->keeper = text_format("%s/kernelgate_kernel/keeper", launcher->runtime);
+    launcher->volume_roots = (struct volume_roots){launcher->volumes, launcher->installed, launcher->shelf,
+                                                   launcher->tier->has_mounts ? launcher->keeper : NULL};
     cpu_sharing_start(launcher);
     /* Halfway from the worker's own score, which Kubernetes raises, to that of the standbys. */
     launcher->kernel_oom_score = (MAX(proc_oom_score(getpid()), 0) + STANDBY_OOM_SCORE) / 2;
@@ -135,6 +138,8 @@ void launcher_release(struct launcher *launcher)
     free(launcher->sandboxes);
     free(launcher->volumes);
     free(launcher->installed);
+    free(launcher->shelf);
+    free(launcher->keeper);
     free(launcher);
 }
 

@@ -12,6 +12,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/volume/leftovers.h"
+#include "worker/volume/shelf.h"
 
 #define ASSET_PREFIX "worker/kernel/"
 
@@ -85,9 +86,10 @@ int runtime_prepare(struct launcher *launcher, struct failure *failure)
 {
     leftovers_end_processes(launcher->root);
     /* An earlier version kept home folders in its sandboxes' own, with no record of whose they were. */
-    leftovers_tidy(&(struct volume_roots){launcher->sandboxes, launcher->installed});
+    leftovers_tidy(&(struct volume_roots){launcher->sandboxes, launcher->installed, launcher->shelf});
     leftovers_tidy(&launcher->volume_roots);
     leftovers_tidy_packages(&launcher->volume_roots);
+    shelf_tidy(launcher->shelf);
     bool done = folder_make(launcher->sandboxes, 0700) == 0 && folder_make(launcher->volumes, 0700) == 0 &&
                 folder_make(launcher->installed, 0700) == 0 && renew_folder(launcher, "template") == 0 &&
                 renew_folder(launcher, "programs") == 0 && put_files(launcher) == 0 &&

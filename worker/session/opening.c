@@ -82,6 +82,10 @@ static int make_sandbox(struct session *session, struct failure *failure)
     if (!session->sandbox)
         return failure->code;
     session->volume = volume_hold(sandbox_volume(session->sandbox));
+    if (!session->parent)
+        volume_allow_snapshots(
+            session->volume, (int64_t)(json_get_number(limits, "disk_mb", 0) * 1e6 *
+                                       settings_number(session->worker->settings, "limits.snapshot_ratio")));
     if (life_checkpoint(session->life) && !session->parent && !own_folder_kept(session))
         folders_note_scratch(session->volume);
     session->packages = packages_open(session->sandbox, on_own_install, session);

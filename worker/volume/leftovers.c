@@ -14,6 +14,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/text.h"
+#include "worker/volume/layers.h"
 #include "worker/volume/record.h"
 #include "worker/volume/tree.h"
 
@@ -90,9 +91,13 @@ bool leftovers_set_aside(const struct volume_roots *roots, const char *id, const
     char *shelf =
         text_format("%.*s/unclaimed", (int)(strrchr(roots->homes, '/') - roots->homes), roots->homes);
     char *target = text_format("%s/%s", shelf, id);
-    bool is_safe = tree_is_empty(home);
+    char *folder = text_format("%s/%s", roots->homes, id);
+    int merged = layers_merge(roots->shelf, folder, VOLUME_HOME, home);
+    bool is_safe = merged == 0 && tree_is_empty(home);
     if (!is_safe) {
-        is_safe = folder_make(shelf, 0700) == 0 && chmod(home, 0700) == 0 && rename(home, target) == 0;
+        errno = -merged;
+        is_safe = merged == 0 && folder_make(shelf, 0700) == 0 && chmod(home, 0700) == 0 &&
+                  rename(home, target) == 0;
         if (is_safe)
             log_warning(
                 "A session's files were set aside in %s, since %s. Take what you need, and delete it.",
@@ -101,6 +106,7 @@ bool leftovers_set_aside(const struct volume_roots *roots, const char *id, const
             log_error("The files in %s belong to no session, and cannot be set aside: %s.", home,
                       strerror(errno));
     }
+    free(folder);
     free(target);
     free(shelf);
     free(home);
@@ -121,8 +127,17 @@ static void tidy(void *context, const char *id)
     json_decref(record);
 }
 
+static void hold_snapshots(void *context, const char *id)
+{
+    const struct volume_roots *roots = context;
+    char *folder = text_format("%s/%s", roots->homes, id);
+    layers_hold_again(roots->shelf, folder);
+    free(folder);
+}
+
 void leftovers_tidy(const struct volume_roots *roots)
 {
+    leftovers_each(roots->homes, hold_snapshots, (void *)roots);
     leftovers_each(roots->homes, tidy, (void *)roots);
 }
 

@@ -11,6 +11,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
 #include "worker/volume/internal.h"
+#include "worker/volume/layers.h"
 #include "worker/volume/tree.h"
 
 #define RECORD_NAME "record"
@@ -97,8 +98,9 @@ static int sync_files(struct volume *volume)
 {
     time_t began = time(NULL) - CLOCK_SLACK_S;
     int rv;
-    if ((rv = tree_sync(volume->own_home, volume->files_synced_at)) != 0 ||
-        (rv = tree_sync(volume->packages, volume->files_synced_at)) != 0 ||
+    if ((volume->files_synced_at == 0 && (rv = layers_sync(volume)) != 0) ||
+        (rv = tree_sync(volume->parts[VOLUME_HOME].place, volume->files_synced_at)) != 0 ||
+        (rv = tree_sync(volume->parts[VOLUME_PACKAGES].place, volume->files_synced_at)) != 0 ||
         (volume->files_synced_at == 0 && (rv = sync_member(volume, SYNCED_NAME, O_CREAT)) != 0))
         return rv;
     volume->files_synced_at = began;

@@ -1,6 +1,6 @@
 /*
- * A snapshot is a volume's own home folder as it was at one moment. It never changes, and no sandbox can write
- * to it. A volume's snapshots share each file that did not change between them, and have one budget.
+ * A snapshot is a volume's own home folder as it was at one moment. It never changes, and no sandbox can
+ * write to it. A volume's snapshots share each file that did not change between them, and have one budget.
  *
  * Call these on the loop's thread. Jobs follow the completion rule in deferred.h, and those of one volume run
  * one after another.
@@ -21,6 +21,9 @@ typedef void snapshot_taken(void *context, struct snapshot *snapshot, const stru
 /* An outside home is not the volume's own, so its snapshot is empty, and restoring that changes nothing. */
 struct snapshot_job *snapshot_take(struct volume *volume, snapshot_taken *done, void *context);
 
+/* The same for its installed packages. */
+struct snapshot_job *snapshot_take_packages(struct volume *volume, snapshot_taken *done, void *context);
+
 /* `skipped` is borrowed: {name, reason} for each path that is not as it was. It is never NULL. */
 typedef void snapshot_restored(void *context, json_t *skipped);
 /*
@@ -30,6 +33,14 @@ typedef void snapshot_restored(void *context, json_t *skipped);
  */
 struct snapshot_job *snapshot_restore(struct snapshot *snapshot, struct volume *volume,
                                       const json_t *left_alone, snapshot_restored *done, void *context);
+
+typedef void snapshot_filled(void *context, const struct failure *failure);
+/*
+ * Gives a new volume, which nothing uses yet, the files of another's snapshots. Large ones are shared rather
+ * than copied (see layers.h), so ask for the volume's paths only afterwards.
+ */
+struct snapshot_job *snapshot_fill(struct volume *volume, struct snapshot *home, struct snapshot *packages,
+                                   snapshot_filled *done, void *context);
 
 /* Accepts NULL. The work stops at its next file, so a restore may be left half done. */
 void snapshot_cancel(struct snapshot_job *job);

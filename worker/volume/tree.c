@@ -19,7 +19,7 @@ enum {
     HOIST_PATH_BYTES = 3000
 };
 
-static int open_folder(const char *path)
+int tree_open(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd >= 0 && faccessat(fd, ".", X_OK, 0) == 0)
@@ -41,7 +41,7 @@ static int add_size(void *context, const struct walk_entry *entry)
 int64_t tree_measure(const char *path)
 {
     int64_t bytes = 0;
-    int fd = open_folder(path);
+    int fd = tree_open(path);
     if (fd < 0)
         return 0;
     int result = beneath_walk(fd, &(struct walker){.visit = add_size, .thorough = true}, &bytes);
@@ -56,7 +56,7 @@ static int stop_at_first(void *context, const struct walk_entry *entry)
 
 bool tree_is_empty(const char *path)
 {
-    int fd = open_folder(path);
+    int fd = tree_open(path);
     if (fd < 0)
         return errno == ENOENT;
     int result = beneath_walk(fd, &(struct walker){.visit = stop_at_first, .thorough = true}, NULL);
@@ -88,7 +88,7 @@ static int sync_entry(void *context, const struct walk_entry *entry)
 int tree_sync(const char *path, time_t since)
 {
     static const struct walker walker = {.visit = sync_entry};
-    int fd = open_folder(path);
+    int fd = tree_open(path);
     if (fd < 0)
         return -errno;
     /* With all the writing started first, one commit of the file system's journal covers every file. */
@@ -124,7 +124,7 @@ static int hoist(void *context, const struct walk_entry *entry)
 
 static bool hoist_deep_folders(const char *path)
 {
-    struct hoisting hoisting = {open_folder(path)};
+    struct hoisting hoisting = {tree_open(path)};
     if (hoisting.top < 0)
         return false;
     beneath_walk(hoisting.top, &(struct walker){.visit = hoist}, &hoisting);

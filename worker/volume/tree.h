@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <time.h>
 
+/* Opens a folder to read it, or gives -1 with errno. */
+int tree_open(const char *path);
 /* The bytes on disk beneath `path`: 0 if it is missing, and -1 if folders are nested too deep to measure. */
 int64_t tree_measure(const char *path);
 /* True if it is missing, too. */

@@ -9,7 +9,8 @@
 #include "kernelgate/crypto.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/volume/internal.h"
+#include "worker/volume/layers.h"
+#include "worker/volume/series.h"
 #include "worker/volume/tree.h"
 
 static struct volume *describe(uv_loop_t *loop, const struct volume_roots *roots, const char *id,
@@ -19,10 +20,14 @@ static struct volume *describe(uv_loop_t *loop, const struct volume_roots *roots
     volume->loop = loop;
     volume->holders = 1;
     volume->folder = text_format("%s/%s", roots->homes, id);
-    volume->own_home = text_format("%s/home", volume->folder);
-    volume->home = text_copy(outside ? outside : volume->own_home);
-    volume->is_outside = outside != NULL;
-    volume->packages = text_format("%s/%s", roots->packages, id);
+    volume->parts[VOLUME_HOME].place = text_format("%s/home", volume->folder);
+    volume->parts[VOLUME_PACKAGES].place = text_format("%s/%s", roots->packages, id);
+    for (enum volume_part part = 0; part < VOLUME_PARTS; part++)
+        volume->parts[part].path = text_copy(volume->parts[part].place);
+    volume->outside = text_copy(outside);
+    volume->shelf = text_copy(roots->shelf);
+    volume->keeper = text_copy(roots->keeper);
+    volume->view = volume->view_root = -1;
     volume->removal.data = volume;
     uv_mutex_init(&volume->record_sync.lock);
     uv_mutex_init(&volume->files_sync.lock);
@@ -34,8 +39,8 @@ static struct volume *make(uv_loop_t *loop, const struct volume_roots *roots, co
     char id[17];
     crypto_random_hex(id, sizeof id);
     struct volume *volume = describe(loop, roots, id, outside);
-    if (mkdir(volume->folder, 0700) == 0 && mkdir(volume->own_home, 0700) == 0 &&
-        mkdir(volume->packages, 0700) == 0)
+    if (mkdir(volume->folder, 0700) == 0 && mkdir(volume_own_home(volume), 0700) == 0 &&
+        mkdir(volume_packages(volume), 0700) == 0)
         return volume;
     int error = errno;
     volume_release(volume);
@@ -48,7 +53,8 @@ struct volume *volume_reopen(uv_loop_t *loop, const struct volume_roots *roots, 
 {
     struct volume *volume = describe(loop, roots, id, outside);
     volume->is_kept = true;
-    mkdir(volume->packages, 0700); /* A power cut, or an earlier version's start, may have taken it. */
+    mkdir(volume_packages(volume), 0700); /* A power cut, or an earlier version's start, may have taken it. */
+    layers_reopen(volume);
     return volume;
 }
 
@@ -65,16 +71,15 @@ struct volume *volume_open_outside(uv_loop_t *loop, const struct volume_roots *r
 
 void volume_set_outside(struct volume *volume, const char *home)
 {
-    if (text_equal(volume->home, home))
+    if (text_equal(volume->outside, home))
         return;
-    free(volume->home);
-    volume->home = text_copy(home);
-    volume->is_outside = true;
+    free(volume->outside);
+    volume->outside = text_copy(home);
 }
 
 bool volume_is_outside(const struct volume *volume)
 {
-    return volume->is_outside;
+    return volume->outside != NULL;
 }
 
 struct volume *volume_hold(struct volume *volume)
@@ -86,12 +91,13 @@ struct volume *volume_hold(struct volume *volume)
 
 static void remove_folders(uv_work_t *work)
 {
-    const struct volume *volume = work->data;
+    struct volume *volume = work->data;
+    layers_close(volume);
     if (volume->is_kept)
         return;
     /* The record goes last, so that the next worker knows what to do with anything that is left. */
-    tree_remove(volume->own_home);
-    tree_remove(volume->packages);
+    for (enum volume_part part = 0; part < VOLUME_PARTS; part++)
+        tree_remove(volume->parts[part].place);
     tree_remove(volume->folder);
 }
 
@@ -101,9 +107,14 @@ static void on_folders_removed(uv_work_t *work, int status)
     uv_mutex_destroy(&volume->record_sync.lock);
     uv_mutex_destroy(&volume->files_sync.lock);
     free(volume->folder);
-    free(volume->home);
-    free(volume->own_home);
-    free(volume->packages);
+    for (enum volume_part part = 0; part < VOLUME_PARTS; part++) {
+        free(volume->parts[part].place);
+        free(volume->parts[part].path);
+        free(volume->parts[part].base);
+    }
+    free(volume->outside);
+    free(volume->shelf);
+    free(volume->keeper);
     free(volume);
 }
 
@@ -112,8 +123,10 @@ void volume_release(struct volume *volume)
     if (!volume)
         return;
     assert(volume->holders > 0);
-    if (--volume->holders == 0)
-        uv_queue_work(volume->loop, &volume->removal, remove_folders, on_folders_removed);
+    if (--volume->holders > 0)
+        return;
+    series_close(volume->series);
+    uv_queue_work(volume->loop, &volume->removal, remove_folders, on_folders_removed);
 }
 
 void volume_keep(struct volume *volume, bool is_kept)
@@ -126,6 +139,16 @@ bool volume_has_one_holder(const struct volume *volume)
     return volume->holders == 1;
 }
 
+void volume_allow_snapshots(struct volume *volume, int64_t bytes)
+{
+    volume->snapshot_budget_bytes = bytes;
+}
+
+bool volume_is_incomplete(const struct volume *volume)
+{
+    return volume->is_incomplete;
+}
+
 const char *volume_id(const struct volume *volume)
 {
     return strrchr(volume->folder, '/') + 1;
@@ -133,21 +156,24 @@ const char *volume_id(const struct volume *volume)
 
 const char *volume_home(const struct volume *volume)
 {
-    return volume->home;
+    return volume->outside ? volume->outside : volume_own_home(volume);
 }
 
 const char *volume_own_home(const struct volume *volume)
 {
-    return volume->own_home;
+    return volume->parts[VOLUME_HOME].path;
 }
 
 const char *volume_packages(const struct volume *volume)
 {
-    return volume->packages;
+    return volume->parts[VOLUME_PACKAGES].path;
 }
 
 int64_t volume_measure(const struct volume *volume)
 {
-    int64_t home_bytes = tree_measure(volume->folder), package_bytes = tree_measure(volume->packages);
+    /* What it shares with a snapshot counts, as it would in a copy of its own. */
+    int64_t home_bytes =
+        tree_measure(volume->parts[VOLUME_HOME].base ? volume_own_home(volume) : volume->folder);
+    int64_t package_bytes = tree_measure(volume_packages(volume));
     return home_bytes < 0 || package_bytes < 0 ? -1 : home_bytes + package_bytes;
 }

@@ -22,6 +22,14 @@ struct volume;
 struct volume_roots {
     const char *homes;    /* Holds ID/home/. */
     const char *packages; /* Holds ID/. It is apart, because installers may see it but no home folder. */
+    const char *shelf;    /* Holds snapshots, and is made when it is first needed; see shelf.h. */
+    const char *keeper;   /* The program that mounts layers, or NULL if sandboxes could not see them. */
+};
+
+enum volume_part {
+    VOLUME_HOME,
+    VOLUME_PACKAGES,
+    VOLUME_PARTS,
 };
 
 /* A new, empty volume, which the caller holds. NULL with errno if its folders cannot be made. */
@@ -47,9 +55,15 @@ void volume_keep(struct volume *volume, bool is_kept);
 /* If so, no process is left in it but those of that holder. */
 bool volume_has_one_holder(const struct volume *volume);
 
+/* How many bytes its snapshots may hold together. It is 0 until this is called. */
+void volume_allow_snapshots(struct volume *volume, int64_t bytes);
+/* Whether files that it shared with a snapshot could not be brought back when it was reopened. */
+bool volume_is_incomplete(const struct volume *volume);
+
 /* Its name in both roots. */
 const char *volume_id(const struct volume *volume);
-/* Paths on the host. Untrusted code may be changing the home folder, so reach into it through beneath.h. */
+/* Paths for this process. Untrusted code may be changing the home folder, so reach into it through beneath.h.
+ */
 const char *volume_home(const struct volume *volume);
 /* What a checkpoint saves and restores: the same, or an empty folder if the home is an outside one. */
 const char *volume_own_home(const struct volume *volume);
