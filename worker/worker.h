@@ -8,7 +8,7 @@
 #include "worker/module.h"
 
 enum {
-    MAX_MODULES = 5
+    MAX_MODULES = 12
 };
 
 struct worker {

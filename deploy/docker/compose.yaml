@@ -27,7 +27,8 @@ services:
     ports: [127.0.0.1:8787:8787]
 
   # Docker's default profile forbids user namespaces, so sessions get the Landlock tier (docs/security.md).
-  # That needs a Linux with Landlock. Docker Desktop's may lack it: `docker compose run worker doctor` tells.
+  # It has no sockets, and so no ports (docs/ports.md).
+  # It needs a Linux with Landlock. Docker Desktop's may lack it: `docker compose run worker doctor` tells.
   worker:
     <<: *kernelgate
     command: [worker]

@@ -24,6 +24,9 @@ spec:
             - name: KERNELGATE_REDIS
               valueFrom:
                 secretKeyRef: {name: kernelgate, key: redis-url}
+            # With ingress.yaml:
+            # - {name: KERNELGATE_GATEWAY_PUBLIC_URL, value: "https://kernelgate.example.org"}
+            # - {name: KERNELGATE_PORTS_URL, value: "https://*.ports.example.net"}
           ports:
             - {name: http, containerPort: 8787}
           # Not /readyz: while Redis or the workers are away, clients should still hear why.

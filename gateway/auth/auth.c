@@ -271,6 +271,13 @@ bool auth_identify(struct gateway *gateway, const char *token, struct auth_resul
     return true;
 }
 
+bool auth_may_be_token(const struct gateway *gateway, const char *text)
+{
+    char hash[SHA256_HEX_SIZE];
+    crypto_sha256_hex(text, strlen(text), hash);
+    return crypto_equal(hash, gateway->auth->operator_hash) || is_hex(text, TOKEN_SIZE - 1);
+}
+
 bool auth_recall(struct gateway *gateway, const char *token_id, struct auth_result *now,
                  auth_callback callback, void *arg)
 {

@@ -31,9 +31,12 @@ void auth_free(struct auth *auth);
 bool auth_identify(struct gateway *gateway, const char *token, struct auth_result *now,
                    auth_callback callback, void *arg);
 
+/* Whether it is the operator's token, or has the form of any other. */
+bool auth_may_be_token(const struct gateway *gateway, const char *text);
+
 /*
- * The same by a token's id, which is no secret: only for a door that has checked a credential of its own,
- * made on behalf of that token.
+ * auth_identify by a token's id, which is no secret: only for a door that has checked a credential of its
+ * own, made on behalf of that token.
  */
 bool auth_recall(struct gateway *gateway, const char *token_id, struct auth_result *now,
                  auth_callback callback, void *arg);

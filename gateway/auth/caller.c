@@ -15,6 +15,18 @@ struct caller caller_make(const char *user, const char *token_id, unsigned scope
     return caller;
 }
 
+struct caller caller_for_port(const struct caller *maker, const char *session, const char *incarnation,
+                              int port)
+{
+    struct caller caller = *maker;
+    caller.scopes &= SCOPE_EXECUTE;
+    caller.workspace_access |= maker->session[0] == '\0';
+    caller.port = port;
+    snprintf(caller.session, sizeof caller.session, "%s", session);
+    snprintf(caller.incarnation, sizeof caller.incarnation, "%s", incarnation);
+    return caller;
+}
+
 json_t *caller_by_json(const struct caller *caller)
 {
     return json_pack("{ss ss ss*}", "user", caller->user, "token_id", caller->token_id, "label",
@@ -41,6 +53,8 @@ json_t *caller_to_json(const struct caller *caller)
         json_object_set_new(object, "workspace_access", json_true());
     if (caller->expires_at_ms != 0)
         json_object_set_new(object, "expires_at", json_integer(caller->expires_at_ms));
+    if (caller->port != 0)
+        json_object_set_new(object, "port", json_integer(caller->port));
     return object;
 }
 
@@ -67,6 +81,7 @@ bool caller_from_json(struct caller *caller, const json_t *object)
     caller->workspace_access = json_get_flag(object, "workspace_access", false);
     caller->delegated = json_get_flag(object, "delegated", false);
     caller->expires_at_ms = json_get_integer(object, "expires_at", 0);
+    caller->port = (int)json_get_integer(object, "port", 0);
 
     size_t i;
     json_t *item;
@@ -130,6 +145,8 @@ int access_require(const struct caller *caller, unsigned scopes, const char *ses
 int access_check(const struct caller *caller, const struct request_type *type, const json_t *request,
                  struct failure *failure)
 {
+    if (caller->port != 0 && json_get_integer(request, "port", 0) != caller->port)
+        return failure_set(failure, FAILURE_FORBIDDEN, "A port's URL opens only that port.");
     bool is_for_workspace = request_is_for_workspace(type, request);
     if (caller->session[0] != '\0' && (is_for_workspace || json_get_text(request, "workspace")))
         return failure_set(failure, FAILURE_FORBIDDEN,

@@ -30,6 +30,7 @@ struct caller {
     bool delegated;                     /* A sub-agent: it can neither ask a person nor make tokens. */
     bool cannot_resume;    /* Its door has no `resume`, so what wakes a paused session wakes a lost one. */
     int64_t expires_at_ms; /* Unix time, or 0 for never. */
+    int port;              /* If set, all that it may do is to reach this port of its session. */
     int lineage_count;
     char lineage[LINEAGE_MAX][TOKEN_ID_SIZE]; /* This token's id, then its maker's, and so on upwards. */
 };
@@ -37,10 +38,14 @@ struct caller {
 /* A caller that no stored token stands behind, such as the operator. */
 struct caller caller_make(const char *user, const char *token_id, unsigned scopes);
 
+/* What a visitor to a port acts as. `maker` must have access to the session. */
+struct caller caller_for_port(const struct caller *maker, const char *session, const char *incarnation,
+                              int port);
+
 /* {user, token_id, label?}, owned by the caller. */
 json_t *caller_by_json(const struct caller *caller);
 /* The same with {scopes, lineage, approval, delegated?, session?, incarnation?, workspace_access?,
- * expires_at?}, owned by the caller. */
+ * expires_at?, port?}, owned by the caller. */
 json_t *caller_to_json(const struct caller *caller);
 /* The reverse. False if `object` is not one. */
 bool caller_from_json(struct caller *caller, const json_t *object);

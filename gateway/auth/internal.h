@@ -21,6 +21,7 @@ enum {
 #define TOKEN_RECORD(id) ((struct record_id){"token", "", (id)})
 /* Lets a user's tokens be listed and counted. */
 #define TOKEN_INDEX_KIND "user-token"
+#define SIGN_IN_RECORD_KIND "sign-in"
 #define SIGN_IN_ENDED "This browser is not signed in, or its sign-in has ended."
 
 struct auth {

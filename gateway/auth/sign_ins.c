@@ -16,8 +16,6 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
-#define RECORD_KIND "sign-in"
-
 enum {
     TIME_DIGITS = 12,
     COOKIE_SIZE = SIGN_IN_ID_SIZE - 1 + TOKEN_SIZE,
@@ -57,7 +55,7 @@ bool is_sign_in_id(const char *id)
 struct record_id sign_in_record(const char *id, char owner[SIGN_IN_OWNER_SIZE])
 {
     snprintf(owner, SIGN_IN_OWNER_SIZE, "%.*s", SIGN_IN_OWNER_SIZE - 1, id);
-    return (struct record_id){RECORD_KIND, owner, id};
+    return (struct record_id){SIGN_IN_RECORD_KIND, owner, id};
 }
 
 /* The operator's token has no record to depend on. It is in the hash, so another token gives another hash. */
@@ -170,7 +168,7 @@ static void on_stored(void *context, json_t *result, const struct failure *failu
     if (!failure)
         job_end(job, json_pack("{ss ss}", "cookie", job->cookie, "proof", job->proof), NULL);
     else if (failure->code == FAILURE_TOO_LARGE && job->evictions++ < MAX_EVICTIONS)
-        records_list(job->gateway->bus, RECORD_KIND, sign_in_record(job->id, owner).owner, NULL, 1,
+        records_list(job->gateway->bus, SIGN_IN_RECORD_KIND, sign_in_record(job->id, owner).owner, NULL, 1,
                      on_oldest_listed, job);
     else
         job_end(job, NULL, failure);

@@ -41,6 +41,11 @@ struct route {
     bool frees_room;            /* It is served even when the gateway is full, as every DELETE is. */
     /* Where two doors share a path: a route with this is tried first, and passed over if it returns false. */
     bool (*wants)(const struct http_request *request);
+    /*
+     * A route with this takes every request to the hosts that it accepts, whatever the method and path, and
+     * no others. Pages from those hosts are users' own, so all other routes refuse them.
+     */
+    bool (*owns_host)(const struct gateway *gateway, const char *host);
     http_handler authenticate; /* In place of the door's. */
     http_refuser refuse;       /* In place of the door's. */
     const void *data;          /* For the handler. */

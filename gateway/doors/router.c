@@ -84,7 +84,7 @@ static const struct mounted_route *find_route(const struct router *router, const
     uint64_t best_rank = 0;
     for (size_t i = 0; i < router->route_count; i++) {
         const struct route *route = router->routes[i].route;
-        uint64_t method_rank = rank_method(route, request->method);
+        uint64_t method_rank = route->owns_host ? 0 : rank_method(route, request->method);
         uint64_t path_rank = method_rank != 0 ? target_match(target, route->pattern, NULL) : 0;
         if (path_rank == 0 || (route->wants && !route->wants(request)))
             continue;
@@ -103,7 +103,7 @@ static char *allowed_methods(const struct router *router, const struct target *t
     struct buffer methods = {0};
     for (size_t i = 0; i < router->route_count; i++) {
         const struct route *route = router->routes[i].route;
-        if (!route->wants && target_match(target, route->pattern, NULL) != 0 &&
+        if (!route->wants && !route->owns_host && target_match(target, route->pattern, NULL) != 0 &&
             (methods.size == 0 || !strstr(methods.data, route->method)))
             buffer_printf(&methods, "%s%s", methods.size > 0 ? ", " : "", route->method);
     }
@@ -126,14 +126,47 @@ static void refuse_unrouted(struct http_request *request)
     free(methods);
 }
 
+static const struct mounted_route *find_host_owner(const struct gateway *gateway, const char *host)
+{
+    const struct router *router = gateway->router;
+    for (size_t i = 0; host && i < router->route_count; i++) {
+        const struct route *route = router->routes[i].route;
+        if (route->owns_host && route->owns_host(gateway, host))
+            return &router->routes[i];
+    }
+    return NULL;
+}
+
+/* Even with a token, which a sign-on proxy may add to whatever the browser sends. */
+static int check_not_from_port(const struct http_request *request, struct failure *failure)
+{
+    const char *origin = http_header(request, "origin");
+    const char *host = origin ? strstr(origin, "://") : NULL;
+    if (host && find_host_owner(request->gateway, host + strlen("://")))
+        return failure_set(failure, FAILURE_FORBIDDEN, "A page that a session serves may not use the API.");
+    return 0;
+}
+
+/* NULL if the request has been refused. */
+static const struct mounted_route *choose_route(struct http_request *request)
+{
+    const struct mounted_route *found = find_host_owner(request->gateway, http_header(request, "host"));
+    struct failure failure;
+    if (found)
+        return found;
+    if (http_check_target(request, &failure) != 0 || check_not_from_port(request, &failure) != 0)
+        http_fail(request, &failure);
+    else if (!(found = find_route(request->gateway->router, request, http_target(request))))
+        refuse_unrouted(request);
+    return found;
+}
+
 void router_dispatch(struct http_request *request)
 {
     guard_begin(request);
-    const struct mounted_route *found = find_route(request->gateway->router, request, http_target(request));
-    if (!found) {
-        refuse_unrouted(request);
+    const struct mounted_route *found = choose_route(request);
+    if (!found)
         return;
-    }
     const struct route *route = request->route = found->route;
     request->shared_state = *found->door_state;
     http_bind_params(request, route->pattern);

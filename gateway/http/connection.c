@@ -130,7 +130,9 @@ static void read_body(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     size_t size_before = exchange->request.body.size;
-    if (!exchange->body_complete) {
+    if (exchange->switched) {
+        buffer_move(&exchange->request.body, &connection->input);
+    } else if (!exchange->body_complete) {
         exchange->body_complete = parse(connection, &exchange->request.body) == PARSE_COMPLETE;
         if (!connection->exchange)
             return;
@@ -262,7 +264,7 @@ static void update_timer(struct connection *connection)
     const struct http_server *server = connection->server;
     const struct exchange *exchange = connection->exchange;
     uint64_t now = now_ms(connection);
-    if (exchange && !exchange_wants_body(exchange))
+    if (exchange && (exchange->switched || !exchange_wants_body(exchange)))
         connection->read_deadline_ms = 0;
     else if (exchange && connection->read_deadline_ms == 0)
         connection->read_deadline_ms = now + server->client_timeout_ms;
@@ -300,7 +302,7 @@ static void notice_endings(struct connection *connection)
         return;
     bool unread = connection->input.size > 0 && (!exchange || !exchange->body_complete);
     bool idle = !exchange && !connection->parser && !unread;
-    bool open_ended = exchange && exchange->filler;
+    bool open_ended = exchange && (exchange->filler || exchange->switched);
     if (connection->server->gateway->stopping && idle && !has_output(connection))
         http_connection_close(connection);
     else if (connection->server->gateway->stopping && open_ended)

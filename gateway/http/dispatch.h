@@ -8,6 +8,8 @@
 #include "gateway/http/http.h"
 #include "gateway/http/target.h"
 
+/* Refuses a path or query that is not text. Such a target is only partly taken apart. */
+int http_check_target(const struct http_request *request, struct failure *failure);
 const struct target *http_target(const struct http_request *request);
 /* Fills in what http_param gives, from a pattern that the target matches. */
 void http_bind_params(struct http_request *request, const char *pattern);

@@ -21,6 +21,7 @@ static void exchange_free(struct exchange *exchange)
     json_decref(exchange->params);
     json_decref(exchange->texts);
     target_free(&exchange->target);
+    free(exchange->bad_target);
     http_head_free(&exchange->head);
     free(exchange);
 }
@@ -113,10 +114,8 @@ void exchange_start(struct connection *connection, bool body_complete)
     request->method = exchange->head.method;
 
     struct failure failure;
-    if (target_parse(&exchange->target, exchange->head.target, connection->server->prefix, &failure) != 0) {
-        http_fail(request, &failure);
-        return;
-    }
+    if (target_parse(&exchange->target, exchange->head.target, connection->server->prefix, &failure) != 0)
+        exchange->bad_target = (struct failure *)memory_copy(&failure, sizeof failure);
     request->path = exchange->target.path;
     request->query = exchange->target.query;
     if (check_host(exchange, &failure) != 0) {
@@ -124,6 +123,14 @@ void exchange_start(struct connection *connection, bool body_complete)
         return;
     }
     connection->server->on_request(request);
+}
+
+int http_check_target(const struct http_request *request, struct failure *failure)
+{
+    const struct failure *bad = exchange_of(request)->bad_target;
+    if (bad)
+        *failure = *bad;
+    return bad ? bad->code : 0;
 }
 
 const struct target *http_target(const struct http_request *request)

@@ -27,6 +27,8 @@ static void send_probe(struct connection *connection)
 
 bool half_close_has_left(struct connection *connection, uint64_t now_ms)
 {
+    if (connection->exchange->relayed && connection->probed_at_ms == 0)
+        return true;
     /* A write that is under way may have been read before the client left, so it is no probe. */
     if (connection->probed_at_ms == 0 && connection->output.size == 0 && connection->writing.size == 0) {
         connection->probed_at_ms = now_ms;

@@ -4,6 +4,7 @@
 
 #include "gateway/http/dispatch.h"
 #include "gateway/http/parser.h"
+#include "gateway/http/relay.h"
 #include "gateway/http/server.h"
 #include "gateway/http/target.h"
 #include "kernelgate/deferred.h"
@@ -74,6 +75,7 @@ struct exchange {
     enum exchange_phase phase;
     struct http_head head;
     struct target target;
+    struct failure *bad_target; /* Owned; usually NULL. */
     json_t *params;
     json_t *texts; /* Strings made for the handler to borrow. */
     http_handler handle;
@@ -93,6 +95,7 @@ struct exchange {
 
     struct buffer reply_headers;
     bool begun, chunked, behind;
+    bool relayed, switched;   /* See relay.h. */
     int64_t reply_bytes_left; /* Of a streamed reply with a length. */
     const char *filler;
     uint64_t filler_interval_ms, replied_at_ms;

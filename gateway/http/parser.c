@@ -8,13 +8,17 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
+enum {
+    NO_BODY = 1 /* For llhttp, from on_headers_complete. */
+};
+
 struct http_parser {
     llhttp_t llhttp;
     struct buffer target, name, value;
     struct http_head head;
     struct buffer *body; /* Borrowed while feeding. */
     size_t head_bytes, header_count;
-    bool head_done, complete;
+    bool head_done, complete, to_head_request;
 };
 
 static int on_url(llhttp_t *llhttp, const char *data, size_t size)
@@ -57,6 +61,8 @@ static int on_header_value_complete(llhttp_t *llhttp)
 
     const char *earlier = json_string_value(json_object_get(parser->head.headers, parser->name.data));
     const char *separator = strcmp(parser->name.data, "cookie") == 0 ? "; " : ", ";
+    if (llhttp->type == HTTP_RESPONSE && strcmp(parser->name.data, "set-cookie") == 0)
+        separator = "\n";
     char *value = text_format("%s%s%.*s", earlier ? earlier : "", earlier ? separator : "", (int)length,
                               length > 0 ? parser->value.data : "");
     json_object_set_new_nocheck(parser->head.headers, parser->name.data, json_string_nocheck(value));
@@ -80,6 +86,13 @@ static int on_headers_complete(llhttp_t *llhttp)
         parser->head.content_length = -1;
     /* Whether to upgrade is the route's choice. To the parser, every request is a plain one. */
     llhttp->upgrade = 0;
+    if (llhttp->type == HTTP_RESPONSE) {
+        int status = parser->head.status = llhttp->status_code;
+        if (!(llhttp->flags & F_CONTENT_LENGTH))
+            parser->head.content_length = -1;
+        if (parser->to_head_request || status < 200 || status == 204 || status == 304)
+            return NO_BODY;
+    }
     return parser->head.content_length != 0 ? HPE_PAUSED : 0;
 }
 
@@ -107,13 +120,24 @@ static const llhttp_settings_t callbacks = {
     .on_message_complete = on_message_complete,
 };
 
-struct http_parser *http_parser_new(void)
+static struct http_parser *parser_new(llhttp_type_t type, bool to_head_request)
 {
     struct http_parser *parser = memory_new(sizeof *parser);
-    llhttp_init(&parser->llhttp, HTTP_REQUEST, &callbacks);
+    llhttp_init(&parser->llhttp, type, &callbacks);
     parser->llhttp.data = parser;
     parser->head.headers = json_object();
+    parser->to_head_request = to_head_request;
     return parser;
+}
+
+struct http_parser *http_parser_new(void)
+{
+    return parser_new(HTTP_REQUEST, false);
+}
+
+struct http_parser *http_parser_new_for_reply(bool to_head_request)
+{
+    return parser_new(HTTP_RESPONSE, to_head_request);
 }
 
 void http_parser_free(struct http_parser *parser)
@@ -154,6 +178,11 @@ struct http_head http_parser_take_head(struct http_parser *parser)
     head.target = text_copy(parser->target.size > 0 ? parser->target.data : "");
     parser->head.headers = NULL;
     return head;
+}
+
+bool http_parser_ends_at_close(const struct http_parser *parser)
+{
+    return parser->head_done && llhttp_message_needs_eof(&parser->llhttp);
 }
 
 const char *http_parser_error(const struct http_parser *parser)

@@ -1,4 +1,4 @@
-/* Reads HTTP/1 requests with llhttp, one step at a time. No I/O. */
+/* Reads HTTP/1 requests and replies with llhttp, one step at a time. No I/O. */
 #ifndef GATEWAY_HTTP_PARSER_H
 #define GATEWAY_HTTP_PARSER_H
 
@@ -11,9 +11,10 @@ enum {
 
 struct http_head {
     const char *method;
+    int status;             /* Of a reply. Its Set-Cookie headers are joined by line feeds. */
     char *target;           /* Owned. */
     json_t *headers;        /* Owned; by lower-case name. The values need not be UTF-8. */
-    int64_t content_length; /* -1 for a chunked body. */
+    int64_t content_length; /* -1 for a chunked body, or a reply that gives no length. */
     bool keep_alive;
     bool http_1_0;
 };
@@ -30,6 +31,8 @@ struct http_parser;
 
 /* It reads one request. */
 struct http_parser *http_parser_new(void);
+/* It reads one reply, which may be an interim one. */
+struct http_parser *http_parser_new_for_reply(bool to_head_request);
 void http_parser_free(struct http_parser *parser);
 
 /* Reads up to the next step, sets `*used`, and appends what it finds of the body to `body`. */
@@ -37,6 +40,8 @@ enum parse_step http_parser_feed(struct http_parser *parser, const char *data, s
                                  struct buffer *body);
 /* Once, after PARSE_HEAD or PARSE_COMPLETE. */
 struct http_head http_parser_take_head(struct http_parser *parser);
+/* Whether it is in the body of a reply that only the end of the connection ends. */
+bool http_parser_ends_at_close(const struct http_parser *parser);
 /* After PARSE_BROKEN. */
 const char *http_parser_error(const struct http_parser *parser);
 

@@ -23,14 +23,18 @@ static const struct {
     int status;
     const char *phrase;
 } phrases[] = {
+    {101, "Switching Protocols"},
     {200, "OK"},
     {201, "Created"},
     {202, "Accepted"},
     {204, "No Content"},
     {206, "Partial Content"},
+    {301, "Moved Permanently"},
     {302, "Found"},
     {303, "See Other"},
     {304, "Not Modified"},
+    {307, "Temporary Redirect"},
+    {308, "Permanent Redirect"},
     {400, "Bad Request"},
     {401, "Unauthorized"},
     {403, "Forbidden"},
@@ -97,6 +101,14 @@ static bool is_head(const struct exchange *exchange)
     return strcmp(exchange->request.method, "HEAD") == 0;
 }
 
+static void append_head(struct exchange *exchange, int status)
+{
+    struct buffer *out = &exchange->connection->output;
+    append_status_and_date(out, status);
+    buffer_append(out, exchange->reply_headers.data, exchange->reply_headers.size);
+    buffer_append_text(out, "\r\n");
+}
+
 static void send_head(struct exchange *exchange, int status, const char *content_type, int64_t length)
 {
     struct http_request *request = &exchange->request;
@@ -116,17 +128,15 @@ static void send_head(struct exchange *exchange, int status, const char *content
         http_set_header(request, "Content-Length", "%" PRId64, length);
     if (length < 0)
         set_default_header(request, "X-Accel-Buffering", "no");
-    if (status == 401)
-        set_default_header(request, "WWW-Authenticate", "Bearer");
     if (!exchange->head.keep_alive)
         http_set_header(request, "Connection", "close");
-    set_default_header(request, "Cache-Control", "no-store");
-    set_default_header(request, "X-Content-Type-Options", "nosniff");
-
-    struct buffer *out = &exchange->connection->output;
-    append_status_and_date(out, status);
-    buffer_append(out, exchange->reply_headers.data, exchange->reply_headers.size);
-    buffer_append_text(out, "\r\n");
+    if (!exchange->relayed) {
+        if (status == 401)
+            set_default_header(request, "WWW-Authenticate", "Bearer");
+        set_default_header(request, "Cache-Control", "no-store");
+        set_default_header(request, "X-Content-Type-Options", "nosniff");
+    }
+    append_head(exchange, status);
 }
 
 void http_reply(struct http_request *request, int status, const char *content_type, const void *data,
@@ -211,6 +221,25 @@ void http_begin(struct http_request *request, int status, const char *content_ty
         http_connection_end(exchange->connection);
     else if (exchange->connection)
         http_connection_wake(exchange->connection);
+}
+
+void http_begin_relayed(struct http_request *request, int status, int64_t length)
+{
+    exchange_of(request)->relayed = true;
+    http_begin(request, status, NULL, status == 204 || status == 304 ? 0 : length);
+}
+
+void http_switch_protocols(struct http_request *request, const char *protocol)
+{
+    struct exchange *exchange = exchange_of(request);
+    exchange->begun = exchange->switched = true;
+    exchange->body_complete = exchange->head.keep_alive = false;
+    if (!exchange->connection)
+        return;
+    http_set_header(request, "Connection", "Upgrade");
+    http_set_header(request, "Upgrade", "%s", protocol);
+    append_head(exchange, 101);
+    http_connection_wake(exchange->connection);
 }
 
 bool http_has_begun(const struct http_request *request)

@@ -13,6 +13,16 @@ const char *http_header(const struct http_request *request, const char *name)
     return json_string_value(json_object_get(exchange_of(request)->head.headers, name));
 }
 
+json_t *http_all_headers(const struct http_request *request)
+{
+    return exchange_of(request)->head.headers;
+}
+
+const char *http_raw_target(const struct http_request *request)
+{
+    return exchange_of(request)->head.target;
+}
+
 const char *http_param(const struct http_request *request, const char *name)
 {
     return json_string_value(json_object_get(exchange_of(request)->params, name));

@@ -22,6 +22,7 @@ class Figure:
     peer: float | None = None
     times: float | None = None
     at_most: float | None = None
+    at_least: float | None = None
     higher_is_better: bool = False
 
     @property
@@ -34,12 +35,16 @@ class Figure:
     def met(self):
         if self.times is not None:
             return self.ratio >= self.times
+        if self.at_least is not None:
+            return self.value >= self.at_least
         return None if self.at_most is None else self.value <= self.at_most
 
     def cells(self):
         target = (
             f"{self.times:g}×" if self.times else f"≤ {self.at_most:g} {self.unit}" if self.at_most else ""
         )
+        if self.at_least is not None:
+            target = f"≥ {self.at_least:g} {self.unit}"
         return [
             self.name,
             f"{_short(self.value)} {self.unit}",

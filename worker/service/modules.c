@@ -3,12 +3,18 @@
 #include "worker/files/files.h"
 #include "worker/files/transfers.h"
 #include "worker/intake/approval.h"
+#include "worker/ports/ports.h"
 #include "worker/session/session.h"
 #include "worker/streams/released_gateway.h"
 #include "worker/worker.h"
 
 const struct worker_module *const worker_modules[MAX_MODULES + 1] = {
-    &files_module, &transfers_module, &commands_module, &released_gateway_module, &program_approval_module,
+    &files_module,
+    &transfers_module,
+    &commands_module,
+    &released_gateway_module,
+    &program_approval_module,
+    &ports_module,
     NULL,
 };
 

@@ -22,6 +22,7 @@ from .files import AsyncWorkspace
 from .models import CellError, Event, FileEntry, Prompt, Result, Skipped
 from .options import Mount, Program, ProgramOptions, RunOptions, SessionOptions
 from .pool import AsyncPool
+from .ports import Port
 from .programs import ProgramResult
 from .sync_client import Client, Pool, Session, Workspace
 
@@ -46,6 +47,7 @@ __all__ = [
     "NotFound",
     "PolicyViolation",
     "Pool",
+    "Port",
     "Program",
     "ProgramOptions",
     "ProgramResult",

@@ -16,13 +16,14 @@ from .execution import Callbacks, Execution, OnEvent, OnOutput, OnPrompt, Tools
 from .files import AsyncFiles
 from .models import MimeBundle, Result, Skipped
 from .options import RunOptions, check_run_options
+from .ports import AsyncPorts
 from .web import Web
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class AsyncSession(AsyncFiles):
+class AsyncSession(AsyncFiles, AsyncPorts):
     """A live Python interpreter. Leaving its `async with` closes it, unless you chose its name."""
 
     def __init__(

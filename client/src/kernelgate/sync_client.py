@@ -23,6 +23,7 @@ from .options import (
 )
 from .pool import AsyncPool
 from .portal import Errands, Portal
+from .ports import Port
 from .programs import CONCURRENCY, ProgramResult, make_call
 
 if TYPE_CHECKING:
@@ -147,6 +148,16 @@ class Session(Files):
     def fork(self, name: str | None = None) -> Session:
         """A copy, which shares only a workspace. Its `skipped` lists the variables that could not be copied."""
         return Session(self._portal, self._portal.call(self._inner.fork(name)))
+
+    def open_port(self, port: int, *, expires_in_s: float | None = None) -> Port:
+        """Makes a new URL for a server that listens in the session, or will."""
+        return self._portal.call(self._inner.open_port(port, expires_in_s=expires_in_s))
+
+    def ports(self) -> list[dict[str, Any]]:
+        return self._portal.call(self._inner.ports())
+
+    def revoke_port(self, port: Port | str) -> None:
+        self._portal.call(self._inner.revoke_port(port))
 
     def variables(self) -> list[dict[str, Any]]:
         return self._portal.call(self._inner.variables())

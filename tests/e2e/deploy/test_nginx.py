@@ -3,21 +3,26 @@
 import json
 import os
 import shutil
+import socket
 import ssl
 import subprocess
 
 import httpx
 import pytest
 from harness import BINARY, ROOT, TIMEOUT_S, Client, Process, wait_until
+from harness.ports import open_port, start_server
 from harness.process import clean_environment
 from harness.stack import free_port
+from websockets.sync.client import connect
 
 
 @pytest.fixture(scope="module")
 def front(start_module_stack):
     port = free_port()
     url = f"https://localhost:{port}"
-    stack = start_module_stack({"gateway.public_url": url}, gateways=2)
+    stack = start_module_stack(
+        {"gateway.public_url": url, "ports.url": f"https://*.ports.example.net:{port}"}, gateways=2
+    )
     folder = stack.make_folder("nginx")
     certificate = folder / "fullchain.pem"
     request = (
@@ -90,6 +95,26 @@ def test_a_large_file_goes_both_ways(front):
     content = os.urandom(20_000_000)
     front.https.put(path, content=iter([content])).raise_for_status()
     assert front.https.get(path).content == content
+
+
+def test_a_port_is_served_on_the_wildcard_name_which_stays_out_of_the_log(front):
+    session = front.connect().create()
+    host = open_port(front.https, session.name, start_server(session))["url"].removeprefix("https://")
+    seen = front.https.get("/through-nginx", headers={"Host": host}).json()["headers"]
+    assert (seen["host"], seen["x-forwarded-proto"], seen.get("authorization")) == (host, "https", None)
+    with front.https.stream("GET", "/silence", headers={"Host": host}) as reply:
+        assert next(reply.iter_lines()) == "data: first"
+
+    trust = ssl.create_default_context(cafile=front.certificate)
+    trust.maximum_version = ssl.TLSVersion.TLSv1_2
+    dialled = socket.create_connection(("127.0.0.1", int(host.rpartition(":")[2])))
+    with connect(f"wss://{host}/socket", sock=dialled, ssl=trust, server_hostname="localhost") as connection:
+        connection.send("through TLS")
+        assert connection.recv(TIMEOUT_S) == "through TLS"
+
+    log = front.folder / "nginx/kernelgate.log"
+    wait_until(lambda: "/through-nginx" in log.read_text(), "the log line")
+    assert host.partition(".")[0] not in log.read_text()
 
 
 def test_signing_in_gives_a_secure_cookie_and_leaves_no_token_in_the_log(front):

@@ -28,6 +28,7 @@ MAY_INCLUDE = {
     "gateway/hub": f"{BASICS} common/bus common/bus/gateway common/stream gateway/auth",
     "gateway/run": f"{BASICS} gateway gateway/auth gateway/hub",
     "gateway/transfer": f"{BASICS} common/stream gateway/auth gateway/http gateway/hub",
+    "gateway/ports": f"{BASICS} common/stream gateway/auth gateway/http gateway/hub",
     "gateway/toolbox": f"{BASICS} common/bus gateway gateway/auth gateway/hub gateway/run gateway/transfer",
     "gateway/doors": f"{BASICS} gateway/auth gateway/http",
     "gateway/doors/admin": f"{DOOR} common/bus gateway/hub",
@@ -42,6 +43,7 @@ MAY_INCLUDE = {
     "gateway/doors/notebooks": f"{DOOR} common/bus",
     "gateway/doors/openapi": DOOR,
     "gateway/doors/page": f"{DOOR} gateway/auth",
+    "gateway/doors/ports": f"{DOOR} gateway/auth gateway/hub gateway/ports",
     "gateway/doors/programs": f"{DOOR} gateway/hub",
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
     "gateway/doors/sandbox_fusion": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
@@ -69,6 +71,7 @@ MAY_INCLUDE = {
     "worker/programs": f"{BASICS} worker/kernel/native worker/launcher worker/sandbox worker/volume",
     "worker/streams": f"{BASICS} common/stream worker",
     "worker/commands": f"{BASICS} common/stream worker worker/launcher worker/machine worker/streams",
+    "worker/ports": f"{BASICS} worker worker/launcher worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume worker/workspaces",
     "worker/checkpoint": f"{BASICS} worker/files worker/link worker/store worker/volume",
     "worker/folders": f"{BASICS} common/bus/worker worker/checkpoint worker/sandbox worker/volume",
@@ -76,7 +79,7 @@ MAY_INCLUDE = {
         worker/launcher worker/life worker/link worker/machine worker/packages worker/policy worker/volume
         worker/workspaces""",
     "worker/service": f"""{BASICS} worker worker/checkpoint worker/commands worker/files worker/folders worker/launcher worker/policy
-        worker/intake worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
+        worker/intake worker/ports worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
     "cli/host": BASICS,
     "cli": f"{BASICS} common/mcp cli/host",
     "cli/run": f"{BASICS} cli cli/host",

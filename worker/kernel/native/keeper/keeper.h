@@ -2,7 +2,7 @@
  * The keeper is the small program that outlasts Python in a sandbox. Its standard input is a packet socket to
  * the worker. When that closes, as it does when the worker is killed, the keeper ends everything beneath it.
  *
- *   keeper hold                        is process 1 of a bubblewrap sandbox
+ *   keeper hold                        is process 1 of a bubblewrap sandbox, and makes sockets there
  *   keeper keep                        is the parent of a kernel or a command, and reports exits
  *   keeper supervise WRITABLE...       the same, and rules on what Landlock does not govern
  *   keeper network PID RULES NFT PASTA connects the sandbox of process PID, and is pasta's parent
@@ -32,5 +32,8 @@ int modes_change(int listener, const struct seccomp_notif *call, char *const *wr
 
 /* Returns 0 once the network is up and fenced; otherwise it has said why on standard error. */
 int network_connect(char **arguments);
+
+/* Answers the worker's requests for sockets, until it hangs up. */
+void sockets_serve(void);
 
 #endif

@@ -64,9 +64,7 @@ static int hold(void)
 {
     signal(SIGCHLD, SIG_IGN);
     report("ready");
-    struct pollfd worker = {WORKER_FD, POLLRDHUP};
-    while (poll(&worker, 1, -1) < 0)
-        continue;
+    sockets_serve();
     return 0;
 }
 
