@@ -12,6 +12,8 @@ int command_run(struct options *options);
 int command_status(struct options *options);
 /* pause, resume, fork and close. */
 int command_on_session(struct options *options);
+/* mark, unmark, rewind and points. */
+int command_on_points(struct options *options);
 int command_drain(struct options *options);
 int command_doctor(struct options *options);
 int command_mcp(struct settings *settings);

@@ -27,6 +27,10 @@ static const struct flag {
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
     {"into", "NAME", "the name of the copy"},
+    {"history", "COUNT", "let this many cells of a new session be undone"},
+    {"mark", "NAME", "the mark's name"},
+    {"before", "EXECUTION", "undo this cell and all after it (default: the last)"},
+    {"files", NULL, "put the session's folder back as it was at the mark too"},
     {"user", "NAME", "whose sessions, for an admin (default: your own)"},
     {"url", "URL", "the gateway (default: the local up)", "client.url"},
     {"redis", "URL", "redis://[user:password@]host:port[/db] or unix:///path", "redis.url"},
@@ -74,12 +78,24 @@ static int set_any(struct settings *settings, const char *assignment, struct fai
     return rv;
 }
 
+static int set_history(struct options *options, const char *value, struct failure *failure)
+{
+    char *end;
+    options->history = strtol(value, &end, 10);
+    if (end == value || *end != '\0' || options->history < 0)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "--history takes a number of cells, not `%s`.",
+                           value);
+    return 0;
+}
+
 static int apply(struct options *options, const struct flag *flag, const char *value, struct failure *failure)
 {
     if (flag->setting)
         return settings_set(options->settings, flag->setting, value, failure);
     if (text_equal(flag->name, "set"))
         return set_any(options->settings, value, failure);
+    if (text_equal(flag->name, "history"))
+        return set_history(options, value, failure);
     if (text_equal(flag->name, "code"))
         options->code = value;
     else if (text_equal(flag->name, "session"))
@@ -90,6 +106,12 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         options->environment = value;
     else if (text_equal(flag->name, "into"))
         options->into = value;
+    else if (text_equal(flag->name, "mark"))
+        options->mark = value;
+    else if (text_equal(flag->name, "before"))
+        options->before = value;
+    else if (text_equal(flag->name, "files"))
+        options->files = true;
     else if (text_equal(flag->name, "user"))
         options->user = value;
     else if (text_equal(flag->name, "upload"))

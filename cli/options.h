@@ -19,6 +19,10 @@ struct options {
     const char *environment;
     const char *output;
     json_t *uploads;
+    long history;
+
+    const char *mark, *before; /* For `mark` and `rewind`. */
+    bool files;
 
     const char *into; /* For `fork`. */
     const char *user; /* For an admin's `status` and `close`. */

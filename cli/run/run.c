@@ -86,11 +86,14 @@ static int run_in_session(const struct endpoint *endpoint, const char *session, 
 }
 
 /* The first cell is told what the loss cost. */
-static json_t *create_or_resume(const struct endpoint *endpoint, const char *session, const char *environment,
-                                struct failure *failure)
+static json_t *create_or_resume(const struct endpoint *endpoint, const char *session,
+                                const struct options *options, struct failure *failure)
 {
+    const char *environment = options->environment;
     json_t *body = json_pack("{so so*}", "session", json_from_bytes(session, strlen(session)), "environment",
                              environment ? json_from_bytes(environment, strlen(environment)) : NULL);
+    if (options->history > 0)
+        json_object_set_new(body, "history", json_integer(options->history));
     json_t *reply = api_call(endpoint, "POST", "/v1/sessions", body, failure);
     /* An older gateway drops the option. */
     if (reply && environment && !text_equal(environment, request_environment(reply))) {
@@ -123,7 +126,7 @@ int command_run(struct options *options)
     struct endpoint endpoint;
     json_t *created = NULL;
     if (endpoint_open(&endpoint, options->settings, &failure) == 0)
-        created = create_or_resume(&endpoint, session, options->environment, &failure);
+        created = create_or_resume(&endpoint, session, options, &failure);
     int status =
         created ? run_in_session(&endpoint, session, options, cells) : command_fail(&failure, EXIT_FAILURE);
     endpoint_close(&endpoint);

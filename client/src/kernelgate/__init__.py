@@ -21,6 +21,7 @@ from .errors import (
 from .files import AsyncWorkspace
 from .models import CellError, Event, FileEntry, Prompt, Result, Skipped
 from .options import Mount, Program, ProgramOptions, RunOptions, SessionOptions
+from .points import Mark, Points, Rewound
 from .pool import AsyncPool
 from .ports import Port
 from .programs import ProgramResult
@@ -42,7 +43,10 @@ __all__ = [
     "FileEntry",
     "Forbidden",
     "KernelgateError",
+    "Mark",
     "Mount",
+    "Points",
+    "Rewound",
     "NoCapacity",
     "NotFound",
     "PolicyViolation",

@@ -16,6 +16,7 @@ from .execution import Callbacks, Execution, OnEvent, OnOutput, OnPrompt, Tools
 from .files import AsyncFiles
 from .models import MimeBundle, Result, Skipped
 from .options import RunOptions, check_run_options
+from .points import Mark, Points, Rewound
 from .ports import AsyncPorts
 from .web import Web
 
@@ -143,6 +144,29 @@ class AsyncSession(AsyncFiles, AsyncPorts):
         )
         copy.skipped = _skipped(reply)
         return copy
+
+    async def mark(self, name: str, *, files: bool = True) -> Mark:
+        """Names the present state and keeps it, with the working folder unless `files` is false."""
+        return Mark.from_reply(await self._request("mark", mark=name, files=files))
+
+    async def unmark(self, name: str) -> None:
+        await self._request("unmark", mark=name)
+
+    async def rewind(
+        self, mark: str | None = None, *, files: bool = False, before: Result | str | None = None
+    ) -> Rewound:
+        """Goes back to a mark, with `files` the folder too; or to before a cell, by default the last.
+
+        Raises `Conflict`, and changes nothing, if that point is no longer kept.
+        """
+        execution = before.execution if isinstance(before, Result) else before
+        reply = await self._request(
+            "rewind", repeatable=mark is not None, mark=mark, files=files, before=execution
+        )
+        return Rewound.from_reply(reply)
+
+    async def points(self) -> Points:
+        return Points.from_reply(await self._request("points"))
 
     async def variables(self) -> list[dict[str, Any]]:
         return _listed(await self._request("variables"), "variables")

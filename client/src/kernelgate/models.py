@@ -54,7 +54,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A variable that a pause or a fork could not save."""
+    """A variable that a pause or a fork could not save, or something that a rewind could not bring back."""
 
     name: str
     reason: str
@@ -99,6 +99,7 @@ class Result:
     problems: list[dict[str, Any]] = field(default_factory=list)
     truncated: bool = False
     files_truncated: bool = False
+    undoable: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -180,6 +181,7 @@ class Collector:
         result.status = done["status"]
         result.variables = done.get("variables", "kept")
         result.undone = done.get("undone", [])
+        result.undoable = done.get("undoable", [])
         result.files = done.get("files", [])
         result.files_truncated = done.get("files_truncated", False)
         result.usage = done.get("usage", {})

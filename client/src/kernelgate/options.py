@@ -25,6 +25,7 @@ class SessionOptions(TypedDict, total=False):
     mounts: Sequence[Mount]
     approval: bool
     recovery: bool
+    history: int
     cwd: str
     rich_results: bool
     labels: Mapping[str, str]

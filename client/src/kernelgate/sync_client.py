@@ -21,6 +21,7 @@ from .options import (
     check_run_options,
     check_session_options,
 )
+from .points import Mark, Points, Rewound
 from .pool import AsyncPool
 from .portal import Errands, Portal
 from .ports import Port
@@ -158,6 +159,25 @@ class Session(Files):
 
     def revoke_port(self, port: Port | str) -> None:
         self._portal.call(self._inner.revoke_port(port))
+
+    def mark(self, name: str, *, files: bool = True) -> Mark:
+        """Names the present state and keeps it, with the working folder unless `files` is false."""
+        return self._portal.call(self._inner.mark(name, files=files))
+
+    def unmark(self, name: str) -> None:
+        self._portal.call(self._inner.unmark(name))
+
+    def rewind(
+        self, mark: str | None = None, *, files: bool = False, before: Result | str | None = None
+    ) -> Rewound:
+        """Goes back to a mark, with `files` the folder too; or to before a cell, by default the last.
+
+        Raises `Conflict`, and changes nothing, if that point is no longer kept.
+        """
+        return self._portal.call(self._inner.rewind(mark, files=files, before=before))
+
+    def points(self) -> Points:
+        return self._portal.call(self._inner.points())
 
     def variables(self) -> list[dict[str, Any]]:
         return self._portal.call(self._inner.variables())
