@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <uv.h>
 
+#include "kernelgate/events.h"
 #include "kernelgate/failure.h"
 #include "kernelgate/settings.h"
 
@@ -42,6 +43,7 @@ enum handler_needs {
     NEEDS_IDLE = 1 << 1,    /* It is `conflict` while a cell runs. */
     NEEDS_NO_TURN = 1 << 2, /* It does not wait for earlier requests, nor for the session to be ready. */
     NEEDS_SETUP = 1 << 3,   /* It starts a process, so the session's own options must have been approved. */
+    NEEDS_POLICY = 1 << 4,  /* Its `command` must pass the operator's policy, before anyone is asked. */
 };
 
 struct request_handler {
@@ -92,6 +94,18 @@ void session_unhold(struct session *session);
  */
 void session_begin_work(struct session *session);
 void session_end_work(struct session *session);
+/* Jobs: commands that have an id and events, as a cell does. Each of these takes `fields`, the event's. */
+bool session_knows_id(const struct session *session, const char *id);
+bool session_knows_job(const struct session *session, const char *id);
+/* Gives its time limit, or 0 for none. False if that ended the call: it was a repeat, or is refused. */
+bool call_admit_job(struct call *call, double *timeout_s);
+/* Logs `job_started`, and ends the call. */
+void call_begin_job(struct call *call, json_t *fields);
+void session_log_job(struct session *session, enum event_type type, json_t *fields);
+void session_end_job(struct session *session, const json_t *request, json_t *fields);
+/* Too much waits to be stored, so a job's output should be left unread for now. */
+bool session_log_is_congested(const struct session *session);
+
 /* For worker/streams/; a module uses call_accept_stream. */
 struct stream_carrier *call_streams(const struct call *call);
 

@@ -71,13 +71,22 @@ static json_t *reply_to_create(const struct request_type *type, json_t *request,
     return json_incref(session);
 }
 
+static json_t *empty_reply(const struct request_type *type)
+{
+    json_t *reply = json_object();
+    for (const struct field *field = type->reply; field && field->name; field++)
+        if (field->required && field->type == FIELD_LIST)
+            json_object_set_new(reply, field->name, json_array());
+    return reply;
+}
+
 json_t *unowned_reply(const struct request_type *type, json_t *request, json_t *session,
                       struct failure *failure)
 {
     if (type->if_unowned == UNOWNED_COMPARE_OPTIONS)
         return reply_to_create(type, request, session, failure);
     if (type->if_unowned == UNOWNED_SUCCEED)
-        return json_object();
+        return empty_reply(type);
     if (type->if_unowned == UNOWNED_WAKE_FOR_PROMPT) {
         failure_set(failure, FAILURE_CONFLICT, "The prompt is not open: its session is %s.",
                     json_get_text(session, "state"));

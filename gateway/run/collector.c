@@ -213,7 +213,7 @@ static void apply_updates(json_t *displays_by_id)
 void collector_add(struct collector *collector, json_t *event)
 {
     enum event_type type = event_type_of(event);
-    if (type == EVENT_STREAM) {
+    if (type == EVENT_STREAM || type == EVENT_JOB_OUTPUT) {
         add_stream(collector, event);
     } else if (type == EVENT_DISPLAY) {
         add_display(collector, event);
@@ -229,7 +229,7 @@ void collector_add(struct collector *collector, json_t *event)
         collector->clear_at_next = true;
         if (!json_get_flag(event, "wait", false))
             clear_if_due(collector);
-    } else if (type == EVENT_TRUNCATED) {
+    } else if (type == EVENT_TRUNCATED || type == EVENT_JOB_TRUNCATED) {
         collector->truncated_bytes += json_get_integer(event, "bytes", 0);
     } else if (type == EVENT_GAP) {
         collector->incomplete = true;

@@ -20,6 +20,7 @@ struct run {
     struct hub_follower *follower;
     struct collector *collector;
     json_t *known_done; /* Its `done`, if the hub told of it before the log got there. */
+    json_t *notice;     /* From a job's `job_started`, or NULL. */
     int64_t cursor;
     uv_timer_t timer; /* Closing it frees the run in a later turn, so never during a handler. */
     struct deferred refusal;

@@ -15,6 +15,7 @@ static void on_timer_closed(uv_handle_t *timer)
     collector_free(run->collector);
     json_decref(run->request);
     json_decref(run->known_done);
+    json_decref(run->notice);
     free(run->refused);
     free(run);
 }
@@ -38,13 +39,18 @@ static void release(struct run *run)
     uv_close((uv_handle_t *)&run->timer, on_timer_closed);
 }
 
+static const char *noun(const struct run *run)
+{
+    return run->options.job ? "job" : "execution";
+}
+
 void run_cancel(struct run *run, bool interrupt)
 {
     if (run->ended)
         return;
     if (interrupt && !run->request && !run->owns_session)
-        send_and_forget(run, json_pack("{ss ss ss}", "type", "interrupt", "session", run->session,
-                                       "execution", run->execution));
+        send_and_forget(run, json_pack("{ss ss ss}", "type", run->options.job ? "kill" : "interrupt",
+                                       "session", run->session, noun(run), run->execution));
     release(run);
 }
 
@@ -58,8 +64,8 @@ void run_fail(struct run *run, const struct failure *failure)
 static void lose_track(struct run *run, const char *reason)
 {
     struct failure failure;
-    failure_set(&failure, FAILURE_UNAVAILABLE,
-                "The execution `%s` was accepted, but its outcome is unknown. %s", run->execution, reason);
+    failure_set(&failure, FAILURE_UNAVAILABLE, "The %s `%s` was accepted, but its outcome is unknown. %s",
+                noun(run), run->execution, reason);
     failure_hint(&failure, "Send it again with the same id; it will not run twice in this session.");
     run_fail(run, &failure);
 }
@@ -67,16 +73,23 @@ static void lose_track(struct run *run, const char *reason)
 json_t *run_make_result(const struct run *run, const char *status, json_t *fields)
 {
     json_t *result =
-        json_pack("{ss ss ss}", "session", run->session, "execution", run->execution, "status", status);
+        json_pack("{ss ss ss}", "session", run->session, noun(run), run->execution, "status", status);
     json_object_update(result, fields);
     json_object_del(result, "type");
     collector_report(run->collector, result);
+    if (run->options.job) {
+        static const char *const of_cells[] = {"result", "displays", "exception"};
+        for (size_t i = 0; i < COUNT_OF(of_cells); i++)
+            json_object_del(result, of_cells[i]);
+        json_object_update_missing_new(result, json_pack("{sn sI sO*}", "exit_code", "seq",
+                                                         (json_int_t)run->cursor, "notice", run->notice));
+    }
     return result;
 }
 
 static json_t *snapshot(const struct run *run)
 {
-    return run_make_result(run, run->started ? "running" : "queued", NULL);
+    return run_make_result(run, run->started || run->options.job ? "running" : "queued", NULL);
 }
 
 void run_succeed(struct run *run, json_t *result)
@@ -107,7 +120,7 @@ static void end_if_done_was_missed(struct run *run)
         return;
     struct buffer text = {0};
     json_append(&text, run->known_done);
-    emit(run, &(struct run_event){EVENT_DONE, seq, text.data, text.size});
+    emit(run, &(struct run_event){event_type_of(run->known_done), seq, text.data, text.size});
     buffer_free(&text);
     if (!run->ended)
         run_succeed(run, run_make_result(run, "", run->known_done));
@@ -133,7 +146,7 @@ static void on_gap_looked_up(void *context, json_t *found, const struct failure 
 
 static void take_event(struct run *run, const struct hub_event *event, bool is_gap)
 {
-    bool is_done = event->type == EVENT_DONE;
+    bool is_done = event->type == EVENT_DONE || event->type == EVENT_JOB_DONE;
     bool stops = event->type == EVENT_ASK_USER && run->options.stop_at_prompt && run->caught_up;
     run->started |= event->type == EVENT_STARTED;
 
@@ -141,6 +154,8 @@ static void take_event(struct run *run, const struct hub_event *event, bool is_g
     json_t *parsed = json_incref(prepared.value);
     if (!parsed && (is_done || is_gap || stops))
         parsed = json_load_stored(event->json, event->size);
+    if (event->type == EVENT_JOB_STARTED)
+        run->notice = json_incref(json_object_get(parsed, "notice"));
     collector_add(run->collector, parsed);
     emit(run, &(struct run_event){event->type, is_gap ? 0 : event->seq, event->json, event->size, prepared});
     if (!run->ended && is_done)
@@ -150,6 +165,24 @@ static void take_event(struct run *run, const struct hub_event *event, bool is_g
     json_decref(parsed);
 }
 
+/* A job whose worker died gets its `job_done` only when the session next has a worker, which may be never. */
+static void lose_job(struct run *run, int64_t seq)
+{
+    json_t *done = json_pack("{ss ss sI ss ss sn ss}", "type", "job_done", "session", run->session, "seq",
+                             (json_int_t)seq, "job", run->execution, "status", "lost", "exit_code", "reason",
+                             JOB_LOST_REASON);
+    json_decref(run->known_done);
+    run->known_done = done;
+}
+
+static bool says_lost(const struct hub_event *event)
+{
+    json_t *status = event->type == EVENT_STATUS ? json_load_stored(event->json, event->size) : NULL;
+    bool is_lost = text_equal(json_get_text(status, "state"), "lost");
+    json_decref(status);
+    return is_lost;
+}
+
 static void on_event(void *context, const struct hub_event *event)
 {
     struct run *run = context;
@@ -157,6 +190,8 @@ static void on_event(void *context, const struct hub_event *event)
     run->cursor = event->seq;
     if (is_gap || text_equal(event->execution, run->execution))
         take_event(run, event, is_gap);
+    else if (run->options.job && says_lost(event))
+        lose_job(run, event->seq);
     end_if_done_was_missed(run);
     if (is_gap && !run->ended && !run->known_done) {
         hub_cancel(run->call);
@@ -176,7 +211,10 @@ static void on_caught_up(void *context, json_t *attached)
             return;
         }
     }
-    if (run->out_of_time)
+    if (run->options.job && !run->known_done && text_equal(json_get_text(attached, "state"), "lost"))
+        lose_job(run, run->cursor);
+    end_if_done_was_missed(run);
+    if (run->out_of_time && !run->ended)
         run_succeed(run, snapshot(run));
 }
 
@@ -202,7 +240,7 @@ void run_follow(struct run *run, const json_t *found, json_t *done)
                                            collects ? parse_event : run->handlers->prepare};
     int64_t seq = json_get_integer(found, "seq", 0);
     note_done(run, done);
-    run->cursor = seq > 0 ? seq - 1 : 0;
+    run->cursor = seq > run->options.after ? seq - 1 : run->options.after;
     run->follower = hub_follow(run->gateway->hub, &run->caller, run->session, run->cursor,
                                json_get_text(found, "incarnation"), &handlers, run);
     if (run->paused)
@@ -224,6 +262,7 @@ struct run *run_new(struct gateway *gateway, const struct caller *caller, const 
     *run = (struct run){
         .gateway = gateway, .caller = *caller, .options = *options, .handlers = handlers, .arg = arg};
     run->collector = collector_new(options->collect, options->collect_outputs, options->apply_clears);
+    run->out_of_time = options->at_once;
     uv_timer_init(gateway->loop, &run->timer);
     if (options->wait_ms > 0)
         uv_timer_start(&run->timer, on_time_up, options->wait_ms, 0);

@@ -1,5 +1,5 @@
 /*
- * Submits one execution and follows it: collected into one result, event by event, or both.
+ * Submits one execution or job, and follows it: collected into one result, event by event, or both.
  *
  * A run ends in exactly one `on_end`, unless it is cancelled first, and is freed after either. No function
  * here calls a handler before it returns. Any of them may be called from a handler other than `on_end`.
@@ -46,6 +46,13 @@ struct run_handlers {
 };
 
 struct run_options {
+    /*
+     * It is an `exec`, and its events are a job's. The result then has `job` in place of `execution`, the
+     * fields of `job_done`, any `notice`, and `seq`: how far the log was read. It has no displays or values.
+     */
+    bool job;
+    int64_t after; /* For a job: leave out the events up to this seq. */
+    bool at_once;  /* End with what has happened so far. */
     bool collect;
     bool collect_outputs;
     bool apply_clears;   /* `outputs` keeps only what clear_output would have left on a notebook's page. */

@@ -77,7 +77,7 @@ struct run *run_start(struct gateway *gateway, const struct caller *caller, json
 {
     struct run *run = run_new(gateway, caller, options, handlers, arg);
     run->request = json_copy(request);
-    json_object_set_new(run->request, "type", json_string("execute"));
+    json_object_set_new(run->request, "type", json_string(options->job ? "exec" : "execute"));
     name_at_random(run->request, "id");
     if (options->create)
         name_at_random(run->request, "session");
@@ -107,14 +107,24 @@ static void on_found(void *context, json_t *found, const struct failure *failure
 {
     struct run *run = context;
     run->call = NULL;
+    struct failure mistaken;
+    if (failure && failure->code == FAILURE_NOT_FOUND && run->options.job) {
+        failure_set(&mistaken, FAILURE_NOT_FOUND, "There is no job `%s` in a session `%s`.", run->execution,
+                    run->session);
+        failure = &mistaken;
+    }
     if (failure) {
         run_fail(run, failure);
         return;
     }
     json_t *end = json_object_get(found, "end");
-    if (end && event_type_of(end) != EVENT_DONE) {
-        struct failure mistaken;
-        failure_set(&mistaken, FAILURE_NOT_FOUND, "`%s` is a prompt, not an execution.", run->execution);
+    enum event_type type = event_type_of(found);
+    if ((type == EVENT_JOB_STARTED) != run->options.job || (end && type == EVENT_ASK_USER)) {
+        failure_set(&mistaken, FAILURE_NOT_FOUND, "`%s` is %s, not %s.", run->execution,
+                    type == EVENT_JOB_STARTED ? "a job"
+                    : type == EVENT_ASK_USER  ? "a prompt"
+                                              : "an execution",
+                    run->options.job ? "a job" : "an execution");
         run_fail(run, &mistaken);
         return;
     }

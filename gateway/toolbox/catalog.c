@@ -17,6 +17,7 @@ struct tool_group {
 
 static const struct tool_group groups[] = {
     {code_tools},
+    {job_tools},
     {session_tools},
     {file_tools},
     {ask_tools, "toolbox.ask"},
@@ -28,6 +29,9 @@ static const struct tool_group groups[] = {
     {history_tools, "toolbox.history", true},
     {delegation_tools, "toolbox.delegation", true},
 };
+
+/* Release 0.1 let users save tools under these names, and theirs come first. */
+static const char *const newer_names[] = {"exec", "jobs", "kill_job"};
 
 /* In one line, since every tool's output schema repeats it. */
 static const struct field error_field = {"error", FIELD_OBJECT,
@@ -51,6 +55,14 @@ const struct tool *catalog_find(const char *name)
     return find(name, &group);
 }
 
+bool catalog_reserves(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(newer_names); i++)
+        if (strcmp(newer_names[i], name) == 0)
+            return false;
+    return catalog_find(name) != NULL;
+}
+
 static bool is_on(const struct tool_user *user, const char *setting)
 {
     return !setting || settings_flag(user->gateway->settings, setting);
@@ -71,13 +83,19 @@ static bool has_saved_tools(const struct tool_user *user)
            (user->caller.scopes & SCOPE_EXECUTE) && (user->caller.delegated || !user->caller.session[0]);
 }
 
+static bool offers_saved(const struct tool_user *user, const char *name)
+{
+    return !catalog_reserves(name) && has_saved_tools(user) &&
+           (!user->caller.delegated || is_delegated(user, name, DELEGATE_BY_DEFAULT));
+}
+
 bool catalog_offers(const struct tool_user *user, const char *name)
 {
     const struct caller *caller = &user->caller;
     const struct tool_group *group;
     const struct tool *tool = find(name, &group);
     if (!tool)
-        return has_saved_tools(user) && (!caller->delegated || is_delegated(user, name, DELEGATE_BY_DEFAULT));
+        return offers_saved(user, name);
     unsigned scopes = tool->hints & HINT_READ_ONLY ? SCOPE_EXECUTE | SCOPE_WATCH : SCOPE_EXECUTE;
     if (!is_on(user, group->setting) || !(caller->scopes & scopes))
         return false;
@@ -124,24 +142,27 @@ static void on_saved_listed(void *context, json_t *page, const struct failure *f
         listing.callback(listing.context, NULL, failure);
         return;
     }
-    json_t *tools = json_array();
+    json_t *tools = json_array(), *saved = json_array(), *saved_names = json_array(), *record;
+    size_t index;
+    json_array_foreach(json_object_get(page, "records"), index, record)
+    {
+        if (!offers_saved(listing.user, json_get_text(record, "key")))
+            continue;
+        json_array_append(saved_names, json_object_get(record, "key"));
+        json_array_append_new(saved, describe_saved(json_object_get(record, "value")));
+    }
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         for (const struct tool *tool = groups[i].tools; tool->name; tool++) {
-            if (!catalog_offers(listing.user, tool->name))
+            if (!catalog_offers(listing.user, tool->name) || json_array_has_text(saved_names, tool->name))
                 continue;
             json_t *input = schema_to_json(tool->input);
             json_object_set_new(input, "additionalProperties", json_false());
             json_array_append_new(tools, describe(tool, input));
         }
     }
-    size_t index;
-    json_t *record;
-    json_array_foreach(json_object_get(page, "records"), index, record)
-    {
-        const char *name = json_get_text(record, "key");
-        if (!catalog_find(name) && catalog_offers(listing.user, name))
-            json_array_append_new(tools, describe_saved(json_object_get(record, "value")));
-    }
+    json_array_extend(tools, saved);
+    json_decref(saved);
+    json_decref(saved_names);
     json_t *result = json_pack("{so}", "tools", tools);
     listing.callback(listing.context, result, NULL);
     json_decref(result);
@@ -178,6 +199,28 @@ static int check_names(const struct tool *tool, json_t *arguments, struct failur
     return 0;
 }
 
+static void call_built_in(struct tool_call *call, void (*unknown)(struct tool_call *call))
+{
+    const struct tool_user *user = call->user;
+    const struct tool_group *group;
+    const struct tool *tool = find(call->name, &group);
+    struct failure failure;
+    if (tool ? !is_on(user, group->setting)
+             : !has_saved_tools(user) || !schema_is_id(call->name) || offers_saved(user, call->name)) {
+        unknown(call);
+    } else if (!tool || !catalog_offers(user, call->name)) {
+        tool_refuse(call, FAILURE_FORBIDDEN, "Use one of the tools that you are offered.",
+                    user->caller.delegated ? "%s was not delegated to you." : "This token may not call %s.",
+                    call->name);
+    } else if (check_names(tool, call->arguments, &failure) ||
+               schema_check(tool->input, call->arguments, &failure)) {
+        tool_fail(call, &failure);
+    } else {
+        metric_add(&calls_metric, group->setting ? strchr(group->setting, '.') + 1 : "sessions", 1);
+        tool->run(call);
+    }
+}
+
 struct saved_lookup {
     struct tool_call *call;
     void (*unknown)(struct tool_call *call);
@@ -188,7 +231,7 @@ static void on_saved_found(void *context, json_t *record, const struct failure *
     struct saved_lookup lookup = *(struct saved_lookup *)context;
     free(context);
     if (failure && failure->code == FAILURE_NOT_FOUND) {
-        lookup.unknown(lookup.call);
+        call_built_in(lookup.call, lookup.unknown);
     } else if (!tool_failed(lookup.call, failure)) {
         metric_add(&calls_metric, "saved", 1);
         saved_call(lookup.call, json_object_get(record, "value"));
@@ -198,25 +241,12 @@ static void on_saved_found(void *context, json_t *record, const struct failure *
 void catalog_call(struct tool_call *call, void (*unknown)(struct tool_call *call))
 {
     const struct tool_user *user = call->user;
-    const struct tool_group *group;
-    const struct tool *tool = find(call->name, &group);
-    struct failure failure;
-    if (tool ? !is_on(user, group->setting) : !has_saved_tools(user) || !schema_is_id(call->name)) {
-        unknown(call);
-    } else if (!catalog_offers(user, call->name)) {
-        tool_refuse(call, FAILURE_FORBIDDEN, "Use one of the tools that you are offered.",
-                    user->caller.delegated ? "%s was not delegated to you." : "This token may not call %s.",
-                    call->name);
-    } else if (!tool) {
-        struct saved_lookup *lookup = memory_new(sizeof *lookup);
-        *lookup = (struct saved_lookup){call, unknown};
-        records_get(user->gateway->bus, (struct record_id){SAVED_TOOL_KIND, user->caller.user, call->name},
-                    on_saved_found, lookup);
-    } else if (check_names(tool, call->arguments, &failure) ||
-               schema_check(tool->input, call->arguments, &failure)) {
-        tool_fail(call, &failure);
-    } else {
-        metric_add(&calls_metric, group->setting ? strchr(group->setting, '.') + 1 : "sessions", 1);
-        tool->run(call);
+    if (!schema_is_id(call->name) || !offers_saved(user, call->name)) {
+        call_built_in(call, unknown);
+        return;
     }
+    struct saved_lookup *lookup = memory_new(sizeof *lookup);
+    *lookup = (struct saved_lookup){call, unknown};
+    records_get(user->gateway->bus, (struct record_id){SAVED_TOOL_KIND, user->caller.user, call->name},
+                on_saved_found, lookup);
 }

@@ -6,11 +6,15 @@
 #include "kernelgate/bus.h"
 
 /* Each ends with a NULL name. */
-extern const struct tool code_tools[], session_tools[], file_tools[], ask_tools[], temp_code_tools[],
-    saved_tool_tools[], skill_tools[], memory_tools[], task_tools[], history_tools[], delegation_tools[];
+extern const struct tool code_tools[], job_tools[], session_tools[], file_tools[], ask_tools[],
+    temp_code_tools[], saved_tool_tools[], skill_tools[], memory_tools[], task_tools[], history_tools[],
+    delegation_tools[];
 
 /* A built-in tool, whether or not it is offered. */
 const struct tool *catalog_find(const char *name);
+/* Whether no saved tool may have that name. One may have the name of a newer built-in, which it then hides.
+ */
+bool catalog_reserves(const char *name);
 /* Whether this user may call the built-in or saved tool `name`. */
 bool catalog_offers(const struct tool_user *user, const char *name);
 

@@ -2,6 +2,7 @@
 #include "gateway/run/run.h"
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/file_write.h"
+#include "gateway/toolbox/jobs.h"
 #include "gateway/toolbox/output.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
@@ -27,6 +28,8 @@ static void wait_for(struct tool_call *call, const char *id)
     double wait_s = json_get_number(call->arguments, "wait_s", 0);
     if (text_starts_with(id, FILE_WRITE_ID_PREFIX))
         file_write_wait(call, id, wait_s);
+    else if (text_starts_with(id, JOB_ID_PREFIX))
+        jobs_wait(call, id, wait_s);
     else
         tracker_existing(call, tool_session(call), id, false, wait_s);
 }

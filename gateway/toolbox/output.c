@@ -84,7 +84,7 @@ void output_render(struct buffer *out, const json_t *result, const char *stream)
         if (!text_equal(name, previous))
             output_start_line(&raw);
         previous = name;
-        if (type == EVENT_STREAM)
+        if (type == EVENT_STREAM || type == EVENT_JOB_OUTPUT)
             output_append_string(&raw, json_object_get(output, "text"));
         else if (type == EVENT_ERROR)
             append_exception(&raw, output);

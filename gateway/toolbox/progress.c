@@ -28,7 +28,8 @@ static void pass_on(struct progress *progress, struct tool_call *call)
 
 void progress_note(struct progress *progress, struct tool_call *call, const struct run_event *event)
 {
-    if (event->seq <= progress->seen_seq || event->type != EVENT_STREAM || event->size > MAX_EVENT_BYTES)
+    bool is_text = event->type == EVENT_STREAM || event->type == EVENT_JOB_OUTPUT;
+    if (event->seq <= progress->seen_seq || !is_text || event->size > MAX_EVENT_BYTES)
         return;
     bool first = progress->seen_seq == 0;
     progress->seen_seq = event->seq;

@@ -130,7 +130,7 @@ static void on_scanner_ready(void *context, json_t *created, const struct failur
 
 void saved_create(struct tool_call *call, void (*then)(struct tool_call *call))
 {
-    if (catalog_find(tool_text(call, "name"))) {
+    if (catalog_reserves(tool_text(call, "name"))) {
         tool_refuse(call, FAILURE_CONFLICT, "Choose another name.", "%s is a built-in tool.",
                     tool_text(call, "name"));
     } else if (call->user->caller.approval) {

@@ -19,9 +19,17 @@ enum event_type {
     EVENT_ANSWERED,
     EVENT_DONE,
     EVENT_STATUS,
+    EVENT_JOB_STARTED,
+    EVENT_JOB_OUTPUT,
+    EVENT_JOB_TRUNCATED,
+    EVENT_JOB_DONE,
     EVENT_GAP, /* Never stored: it stands for events that are no longer kept. */
     EVENT_TYPE_COUNT
 };
+
+/* In the `ask_user` that asks to approve an `exec`: the title of the detail that has the job's id. */
+#define JOB_DETAIL_TITLE "Its job"
+#define JOB_LOST_REASON "Its worker died, so it may have run in part."
 
 /* Its name on the wire. EVENT_UNKNOWN has none. */
 const char *event_type_name(enum event_type type);

@@ -9,6 +9,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/commands/command.h"
+#include "worker/commands/jobs.h"
 #include "worker/commands/terminals.h"
 #include "worker/streams/released_gateway.h"
 
@@ -24,6 +25,7 @@ struct commands {
         struct command *command;
     } slots[COMMANDS_MAX]; /* Oldest first. */
     json_t *notices_told;
+    struct jobs jobs;
 };
 
 static uv_loop_t *loop;
@@ -90,6 +92,16 @@ static struct commands *commands_of(struct session *session)
     if (!*slot)
         *slot = memory_new(sizeof(struct commands));
     return *slot;
+}
+
+uv_loop_t *commands_loop(void)
+{
+    return loop;
+}
+
+struct jobs *commands_jobs(struct session *session)
+{
+    return &commands_of(session)->jobs;
 }
 
 struct command *commands_start(struct call *call, json_t *spec, int64_t *number)
@@ -222,6 +234,7 @@ static void release(struct session *session)
         return;
     while (commands->count > 0)
         remove_slot(commands, commands->count - 1);
+    jobs_free(&commands->jobs);
     json_decref(commands->notices_told);
     free(commands);
 }
@@ -235,6 +248,10 @@ static const struct request_handler handlers[] = {
     {"terminal_start", NEEDS_SETUP | NEEDS_KERNEL, terminals_handle_start, terminals_describe_start},
     {"terminal_attach", NEEDS_SETUP | NEEDS_KERNEL, terminals_handle_attach, terminals_describe_attach},
     {"terminal_resize", NEEDS_NO_TURN, terminals_handle_resize},
+    {"exec", NEEDS_SETUP | NEEDS_KERNEL | NEEDS_POLICY, jobs_handle_exec, jobs_approval_question,
+     jobs_approval_details},
+    {"jobs", 0, jobs_handle_list},
+    {"kill", 0, jobs_handle_kill},
     {0},
 };
 

@@ -1,6 +1,5 @@
 /*
- * Programs that run in a session's sandbox beside its kernel: the rows of commands.def. Their output waits
- * here, up to a bound, until a gateway has given credit for it.
+ * Programs that run in a session's sandbox beside its kernel: the rows of commands.def and jobs.def.
  */
 #ifndef WORKER_COMMANDS_COMMANDS_H
 #define WORKER_COMMANDS_COMMANDS_H
@@ -8,11 +7,14 @@
 #include "worker/module.h"
 
 struct command;
+struct jobs;
 
 extern const struct worker_module commands_module;
 
 /* The rest is for the files beside this one. */
 
+uv_loop_t *commands_loop(void);
+struct jobs *commands_jobs(struct session *session);
 /* Starts one as command_start does, and keeps it under `*number`. On failure it refuses the call. */
 struct command *commands_start(struct call *call, json_t *spec, int64_t *number);
 /* Even one that has ended, for as long as it is kept; or NULL. */

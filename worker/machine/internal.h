@@ -93,6 +93,8 @@ struct effect *event_add(struct machine *machine, struct moment now, enum event_
 
 /* queue.c */
 void queue_advance(struct machine *machine, struct moment now);
+/* Refuses a `timeout_s` above the operator's ceiling. */
+int machine_check_timeout(const struct machine *machine, const json_t *request, struct failure *failure);
 /* Ends any execution. Takes `details`, the members of `done` that differ from those of one that never ran. */
 void queue_finish(struct machine *machine, struct moment now, struct execution *execution, const char *status,
                   json_t *details);

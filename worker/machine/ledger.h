@@ -16,7 +16,7 @@ struct ledger_entry {
     TAILQ_ENTRY(ledger_entry) order;
     char id[ID_SIZE];
     char digest[SHA256_HEX_SIZE];
-    bool is_prompt;
+    bool is_prompt, is_job;
     bool failed; /* It ended with a `status` other than `ok`. */
     int64_t seq;
     int64_t ordinal; /* Among the cells that ended, while the live kernel holds its effects; or else 0. */

@@ -173,6 +173,7 @@ void machine_remember(struct machine *machine, const json_t *remembered)
         struct ledger_entry *entry =
             ledger_add(&machine->ledger, id, digest, event_type_of(item) == EVENT_ASK_USER,
                        json_get_integer(item, "seq", 0));
+        entry->is_job = event_type_of(item) == EVENT_JOB_STARTED;
         if (json_is_object(json_object_get(item, "end")))
             ledger_end(entry, json_object_get(item, "end"));
     }

@@ -114,6 +114,20 @@ json_t *machine_withheld_setup(const struct machine *machine);
 void machine_defer_dependencies(struct machine *machine, json_t *dependencies);
 bool machine_has_deferred_dependencies(const struct machine *machine);
 
+/* Jobs, which `exec` starts. Those that take `fields`, the members of their event, free them. */
+/* For an id that the machine knows: the fields of `ok`, or NULL and a failure. */
+json_t *machine_repeat_job(const struct machine *machine, const json_t *request, struct failure *failure);
+/* Sets `*timeout_s`, to 0 for no limit. */
+int machine_job_timeout(const struct machine *machine, const json_t *request, double *timeout_s,
+                        struct failure *failure);
+/* Returns the seq of its event. */
+int64_t machine_job_started(struct machine *machine, struct moment now, const json_t *request,
+                            json_t *fields);
+void machine_job_ended(struct machine *machine, struct moment now, json_t *fields);
+bool machine_knows_job(const struct machine *machine, const char *id);
+/* After machine_remember: ends the jobs that an earlier worker did not live to end. */
+void machine_end_lost_jobs(struct machine *machine, struct moment now);
+
 /* The log. Output is too large to pass through here, so its writer only takes a number. */
 void machine_emit(struct machine *machine, struct moment now, enum event_type type, json_t *fields);
 /* After a time in which others wrote to the log: its last event is now `seq`. */

@@ -36,14 +36,21 @@ static size_t count_bytes(const json_t *value)
     return total;
 }
 
-static int check_admission(const struct machine *machine, const json_t *request, size_t bytes,
-                           struct failure *failure)
+int machine_check_timeout(const struct machine *machine, const json_t *request, struct failure *failure)
 {
     double ceiling_s = machine->config.max_timeout_s;
     if (ceiling_s > 0 && json_get_number(request, "timeout_s", 0) > ceiling_s) {
         failure_set(failure, FAILURE_BAD_REQUEST, "`timeout_s` can be at most %g here.", ceiling_s);
         return failure_hint(failure, "The operator can raise limits.max_timeout_s.");
     }
+    return 0;
+}
+
+static int check_admission(const struct machine *machine, const json_t *request, size_t bytes,
+                           struct failure *failure)
+{
+    if (machine_check_timeout(machine, request, failure) != 0)
+        return failure->code;
     if (json_text_size(json_object_get(request, "client")) > MAX_CLIENT_BYTES)
         return failure_set(failure, FAILURE_TOO_LARGE, "`client` can be at most %d bytes.", MAX_CLIENT_BYTES);
     bool unseen_code = json_object_size(json_object_get(request, "user_expressions")) > 0 ||

@@ -220,6 +220,34 @@ void calls_decide(struct session *session, int64_t number, const char *decision)
     call_refuse(&open->call, &failure);
 }
 
+static void on_command_checked(void *context, json_t *report, const struct failure *refusal)
+{
+    struct open_call *open = context;
+    struct session *session = open->call.session;
+    session->calls.policy_check = NULL;
+    if (refusal) {
+        record_job(session, open->call.request, "refused");
+        call_refuse(&open->call, refusal);
+    } else {
+        open->passed_policy = true;
+        session->calls.blocking = NULL;
+        hold(session, open, true);
+    }
+    session_step(session);
+}
+
+/* True if the call now waits for the check. */
+static bool check_command(struct session *session, struct open_call *open)
+{
+    struct policy *policy = session->worker->policy;
+    if (!(open->handler->needs & NEEDS_POLICY) || open->passed_policy ||
+        !policy_applies(policy, open->call.request))
+        return false;
+    call_block(&open->call);
+    session->calls.policy_check = policy_check(policy, open->call.request, on_command_checked, open);
+    return true;
+}
+
 /* A read-only session is never saved, so it must not run code or change files. */
 static bool is_barred(const struct session *session, const struct request_handler *handler)
 {
@@ -241,7 +269,7 @@ static void begin(struct session *session, struct call *call)
                     "'%s' needs an idle session, and a cell is running or waiting.", open->handler->name);
         failure_hint(&failure, "Wait for the cell's `done`, or interrupt it.");
         call_refuse(call, &failure);
-    } else if (!seek_approval(session, open)) {
+    } else if (!check_command(session, open) && !seek_approval(session, open)) {
         open->at_work = open->by_module;
         session->calls.in_modules += open->at_work;
         open->handler->handle(call);
@@ -249,15 +277,16 @@ static void begin(struct session *session, struct call *call)
 }
 
 /*
- * Whether the call is left for the next worker. An `execute` that repeats an id is not: it starts no cell,
- * and its sender may need the reply to go on.
+ * Whether the call is left for the next worker. An `execute` or `exec` that repeats an id is not: it starts
+ * nothing, and its sender may need the reply to go on.
  */
 static bool waits_for_move(const struct session *session, const struct open_call *open)
 {
     if (life_is_departing(session->life) && is_barred(session, open->handler))
         return true;
     const struct session *mover = session->parent ? session->parent : session;
-    return open->handler->handle == handle_execute && life_holds_back_cells(mover->life) &&
+    bool starts_work = open->handler->handle == handle_execute || (open->handler->needs & NEEDS_POLICY);
+    return starts_work && life_holds_back_cells(mover->life) &&
            !machine_knows_id(session->machine, json_get_text(open->call.request, "id"));
 }
 

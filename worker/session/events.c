@@ -44,9 +44,11 @@ void events_append(struct session *session, const json_t *event, const char *mem
 {
     struct buffer text = {0};
     json_append(&text, event);
+    /* A job's events are filed under its id, as a cell's are. */
+    const char *job = json_get_text(event, "job");
     append(session,
            (struct bus_event){.type = event_type_of(event),
-                              .execution = json_get_text(event, "execution"),
+                              .execution = job ? job : json_get_text(event, "execution"),
                               .prompt = json_get_text(event, "prompt"),
                               .state = json_get_text(event, "state"),
                               .memo = memo},

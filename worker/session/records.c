@@ -80,6 +80,16 @@ void record_refusal(struct session *session, const json_t *request, const struct
                     "outcome", "refused", "refusal", failure_code_name(failure->code)));
 }
 
+void record_job(struct session *session, const json_t *request, const char *outcome)
+{
+    const json_t *command = json_object_get(request, "command");
+    char digest[SHA256_HEX_SIZE];
+    crypto_sha256_hex(json_string_value(command), json_string_length(command), digest);
+    audit(session, json_object_get(request, "by"), "exec",
+          json_pack("{ss ss ss}", "job", json_get_text(request, "id"), "code_sha256", digest, "outcome",
+                    outcome));
+}
+
 void record_answer(struct session *session, const json_t *asked, const json_t *answered)
 {
     const char *id = json_get_text(asked, "prompt"), *kind = json_get_text(asked, "kind");

@@ -55,6 +55,7 @@ static void make_machine(struct session *session, const struct bus_assignment *f
         .grace_ms = (int64_t)(settings_number(settings, "worker.interrupt_grace_s") * 1000),
     });
     machine_remember(session->machine, from->remembered);
+    machine_end_lost_jobs(session->machine, session_now(session));
     machine_import_notices(session->machine, json_object_get(from->details, "notices"));
     machine_import_prompts(session->machine, session_now(session),
                            json_object_get(from->checkpoint, "prompts"));

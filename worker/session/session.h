@@ -39,7 +39,7 @@ struct open_call {
     const struct request_handler *handler;
     bool by_module;
     bool at_work; /* Counted in `in_modules`. */
-    bool approved;
+    bool approved, passed_policy;
     int64_t approval_number;
 };
 
@@ -49,7 +49,7 @@ struct calls {
     struct call_list held;             /* Waiting their turn, in the order in which they came. */
     struct call_list unapproved;       /* Waiting for a person. */
     struct open_call *blocking;        /* The one that those in `held` wait for, or NULL. */
-    struct policy_check *policy_check; /* For `blocking`, if that is an `execute`. */
+    struct policy_check *policy_check; /* For `blocking`, while its code is checked. */
     size_t open, in_modules, held_bytes;
     int64_t approvals_asked;
 };
@@ -312,6 +312,8 @@ void query_abandon(struct session *session);
 
 /* records.c */
 void record_execution(struct session *session, const json_t *request, json_t *done, const char *digest);
+/* `request` is its `exec`. */
+void record_job(struct session *session, const json_t *request, const char *outcome);
 void record_answer(struct session *session, const json_t *asked, const json_t *answered);
 void record_refusal(struct session *session, const json_t *request, const struct failure *failure);
 /* `request` is NULL where the session's own code asked. */

@@ -104,7 +104,7 @@ void bus_session_append(struct bus_session *public, const struct bus_event *even
     STAILQ_INSERT_TAIL(&session->events, copy, link);
     session->unstored_bytes += event->size;
     session->worker->unstored_bytes += event->size;
-    if (event->type == EVENT_DONE || event->type == EVENT_STATUS)
+    if (event->type == EVENT_DONE || event->type == EVENT_JOB_DONE || event->type == EVENT_STATUS)
         session->urgent_seq = public->seq;
     /* Wait a moment after these: a quick cell's `done` follows, and one call then stores them all. */
     if (event->type == EVENT_STARTED || event->type == EVENT_RESULT)

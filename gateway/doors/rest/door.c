@@ -41,6 +41,17 @@ static const struct route routes[] = {
     {"GET", "/v1/sessions/{session}/executions/{execution}", rest_get_execution,
      .doc = {"get_execution", "Read an execution's result so far, without waiting.",
              .reply = rest_result_fields}},
+    {"GET", "/v1/sessions/{session}/jobs", rest_list_jobs,
+     .doc = {"list_jobs", "List a session's running and latest jobs.",
+             .reply = FIELDS({"jobs", FIELD_LIST, "As for the request `jobs`.", .required = true,
+                              .item = ITEM(.type = FIELD_OBJECT)})}},
+    {"GET", "/v1/sessions/{session}/jobs/{job}", rest_get_job,
+     .doc = {"get_job", "Read a job's result so far.",
+             .query = FIELDS(
+                 {"after", FIELD_INTEGER, "The `seq` of an earlier reply: leave out the output that it had.",
+                  .max = 0x1p53},
+                 {"wait_s", FIELD_INTEGER, "Wait up to this long for its end.", .max = MAX_JOB_WAIT_S}),
+             .reply = rest_job_fields}},
     {"GET", "/v1/sessions/{session}/events", rest_follow_events, .scopes = SCOPE_WATCH,
      .doc = {"follow_events", "Follow a session's events. Last-Event-ID takes the place of `after`.",
              .query = FIELDS({"after", FIELD_INTEGER,
@@ -108,6 +119,7 @@ static void use_own_handler(struct route *route, const struct request_type *type
     } own[] = {
         {"create", rest_create_session, {.reply = rest_session_fields, .status = 201, .other_status = 200}},
         {"execute", rest_execute, {.reply = rest_result_fields, .media = STREAM_MEDIA}},
+        {"exec", rest_exec, {.reply = rest_job_fields, .media = STREAM_MEDIA}},
         {"ask_user", rest_ask_user, {.reply = rest_answered_fields}},
     };
     for (size_t i = 0; i < COUNT_OF(own); i++) {

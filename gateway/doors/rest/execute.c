@@ -1,4 +1,5 @@
-/* Executions over REST, collected or streamed. A client that leaves stops only a throw-away session. */
+/* Executions and jobs over REST, collected or streamed. A client that leaves stops only a throw-away session.
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -41,6 +42,24 @@ const struct field rest_result_fields[] = {
     {"incomplete", FIELD_FLAG, "Some of its events were no longer kept."},
     {"dry_run", FIELD_FLAG, "Nothing was run."},
     {"problems", FIELD_LIST, "What a dry run found: line and message.", .item = ITEM(.type = FIELD_OBJECT)},
+    {0},
+};
+
+const struct field rest_job_fields[] = {
+    SESSION_FIELD,
+    {"job", FIELD_ID, "The job's id.", .required = true},
+    {"status", FIELD_TEXT, "How it ended, or that it has not.", .required = true,
+     .choices = CHOICES("ok", "error", "timeout", "killed", "lost", "running")},
+    {"exit_code", FIELD_INTEGER, "As a shell gives it: 128 plus the number of a signal.", .required = true, .nullable = true},
+    {"stdout", FIELD_CONTENT, "Its standard output so far.", .required = true},
+    {"stderr", FIELD_CONTENT, "Its standard error so far.", .required = true},
+    {"seq", FIELD_INTEGER, "Pass it as `after` to read only what follows.", .required = true},
+    {"signal", FIELD_INTEGER, "The signal that ended it."},
+    {"reason", FIELD_TEXT, "Why it was killed or lost."},
+    {"notice", FIELD_TEXT, "What the session had lost before it started, as in a pause."},
+    {"wall_ms", FIELD_INTEGER, "How long it ran."},
+    {"truncated_bytes", FIELD_INTEGER, "Output dropped past the output limit."},
+    {"incomplete", FIELD_FLAG, "Some of its events may no longer be kept."},
     {0},
 };
 /* clang-format on */
@@ -109,10 +128,14 @@ static void on_stream_end(void *arg, json_t *result, const struct failure *failu
 static const struct run_handlers collected = {.on_end = door_reply};
 static const struct run_handlers streamed = {on_accepted, on_event, on_stream_end};
 
+static bool wants_events(const struct http_request *request)
+{
+    return wants_sse(request) || http_header_lists(request, "accept", JSON_LINES);
+}
+
 static void start(struct http_request *request, json_t *create)
 {
-    bool streams = (wants_sse(request) || http_header_lists(request, "accept", JSON_LINES)) &&
-                   !json_get_flag(request->json, "dry_run", false);
+    bool streams = wants_events(request) && !json_get_flag(request->json, "dry_run", false);
     struct run_options options = {
         .collect = !streams, .stop_at_prompt = !streams, .create = create, .throw_away = create != NULL};
     run_default_timeout(request->gateway, request->json);
@@ -161,4 +184,40 @@ void rest_get_execution(struct http_request *request)
     request->data = run_peek(request->gateway, request->caller, http_param(request, "session"),
                              http_param(request, "execution"), &options, &collected, request);
     http_on_gone(request, on_gone, request);
+}
+
+void rest_exec(struct http_request *request)
+{
+    bool streams = wants_events(request);
+    struct run_options options = {.job = true,
+                                  .collect = !streams,
+                                  .at_once = !streams && json_get_flag(request->json, "background", false)};
+    run_default_timeout(request->gateway, rest_as_request(request, "exec"));
+    request->data = run_start(request->gateway, request->caller, request->json, &options,
+                              streams ? &streamed : &collected, request);
+    http_on_gone(request, on_gone, request);
+}
+
+void rest_get_job(struct http_request *request)
+{
+    struct run_options options = {.job = true, .collect = true};
+    int64_t wait_s = 0;
+    struct failure failure;
+    if (http_query_integer(request, "after", 0, INT64_C(1) << 53, &options.after, &failure) != 0 ||
+        http_query_integer(request, "wait_s", 0, MAX_JOB_WAIT_S, &wait_s, &failure) != 0) {
+        http_fail(request, &failure);
+        return;
+    }
+    options.wait_ms = (uint64_t)wait_s * 1000;
+    options.at_once = wait_s == 0;
+    request->data = run_join(request->gateway, request->caller, http_param(request, "session"),
+                             http_param(request, "job"), &options, &collected, request);
+    http_on_gone(request, on_gone, request);
+}
+
+void rest_list_jobs(struct http_request *request)
+{
+    json_t *list = json_pack("{ss ss}", "type", "jobs", "session", http_param(request, "session"));
+    hub_request(request->gateway->hub, request->caller, list, door_reply, request);
+    json_decref(list);
 }

@@ -5,7 +5,8 @@
 #include "gateway/doors/door.h"
 
 enum {
-    STREAM_KEEP_ALIVE_MS = 15000
+    STREAM_KEEP_ALIVE_MS = 15000,
+    MAX_JOB_WAIT_S = 3600,
 };
 
 #define SSE_MEDIA "text/event-stream"
@@ -13,7 +14,8 @@ enum {
 #define SSE_FILLER ": keep-alive\n\n"
 
 /* The members of replies, for /openapi.json. */
-extern const struct field rest_session_fields[], rest_result_fields[], rest_answered_fields[];
+extern const struct field rest_session_fields[], rest_result_fields[], rest_job_fields[],
+    rest_answered_fields[];
 
 /* Makes the body a request of this type, on the path's session if it has one. Returns the body. */
 json_t *rest_as_request(struct http_request *request, const char *type);
@@ -29,6 +31,9 @@ void rest_forward(struct http_request *request);
 void rest_execute(struct http_request *request);
 void rest_execute_once(struct http_request *request);
 void rest_get_execution(struct http_request *request);
+void rest_exec(struct http_request *request);
+void rest_get_job(struct http_request *request);
+void rest_list_jobs(struct http_request *request);
 void rest_ask_user(struct http_request *request);
 void rest_follow_events(struct http_request *request);
 

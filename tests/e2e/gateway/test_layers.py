@@ -48,6 +48,7 @@ MAY_INCLUDE = {
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
     "gateway/doors/sandbox_fusion": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/terminal": f"{DOOR} common/stream gateway/hub gateway/websocket",
+    "gateway/doors/terminal": f"{DOOR} common/stream gateway/hub gateway/websocket",
     "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
     "gateway/doors/workspaces": f"{DOOR} common/bus gateway/hub",
@@ -102,6 +103,7 @@ HEADER_FOLDERS = {
     "settings": "common/settings",
     "stream_carrier": "common/stream",
     "table": "common/base",
+    "terminal": "common/requests",
     "terminal": "common/requests",
 }
 
