@@ -82,23 +82,31 @@ def kernel_python(*packages):
     return folder / "python/bin/python"
 
 
+def _pins_without(pins):
+    replaced = {pin.partition("==")[0] for pin in pins}
+    return [line for line in CONSTRAINTS.read_text().splitlines() if line.partition("==")[0] not in replaced]
+
+
 def offer_packages(*packages):
-    """Settings under which sessions can install `packages`, at the pinned versions and with no network."""
+    """Settings under which sessions can install `packages`, with no network. One with `==` replaces the usual pin."""
     folder = DEV_HOME / _name_for(
         "wheels", sorted(packages), CONSTRAINTS.read_text(), KERNEL_PYTHON.resolve()
     )
     with exclusive(folder.name):
         if not (folder / "downloaded").exists():
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)
+            pins = folder / "constraints.txt"
+            pins.write_text("\n".join(_pins_without([each for each in packages if "==" in each])))
             download = [KERNEL_PYTHON, "-m", "pip", "download", "--quiet", "--only-binary", ":all:"]
-            subprocess.run([*download, "-c", CONSTRAINTS, "-d", folder, *packages], check=True, umask=0o022)
+            subprocess.run([*download, "-c", pins, "-d", folder, *packages], check=True, umask=0o022)
             (folder / "downloaded").touch()
     return {"packages.find_links": [str(folder)], "packages.offline": True}
 
 
 def users_python(version, packages, pins):
     """An environment of a user's own, on conda-forge's Python. `pins` replace the usual versions. For `full` tests."""
-    replaced = {pin.partition("==")[0] for pin in pins}
-    usual = [line for line in CONSTRAINTS.read_text().splitlines() if line.partition("==")[0] not in replaced]
+    usual = _pins_without(pins)
     folder = DEV_HOME / _name_for(f"python{version}", packages, pins, usual)
     python, uv = folder / "bin/python", DEV_HOME / "tools/bin/uv"
     with exclusive(folder.name):

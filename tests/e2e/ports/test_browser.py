@@ -52,7 +52,7 @@ PROBE = """async (api) => {
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(offer_packages("flask"))
+    return start_module_stack(offer_packages("flask==3.1.3", "werkzeug==3.1.9"))
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_flask(stack, session, context):
 @pytest.mark.full
 @pytest.mark.timeout(900)
 def test_streamlit(start_stack, context):
-    stack = start_stack(offer_packages("streamlit"))
+    stack = start_stack(offer_packages("streamlit==1.69.0", "pyarrow==26.0.1"))
     command = "python -m streamlit run app.py --server.headless true --server.address localhost"
     command += " --browser.gatherUsageStats false"
     url = serve(stack, stack.connect().create(), "streamlit", {"app.py": STREAMLIT_APP}, command, 8501)
