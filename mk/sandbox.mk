@@ -2,6 +2,7 @@
 SANDBOX_NATIVE := worker/kernel/native
 SANDBOX_COMPILE = $(CC) -std=c11 -I. -D_GNU_SOURCE $(WARNINGS) -O2 -s -fstack-protector-strong -Wl,-z,relro,-z,now
 EMBED += $(addprefix $(BUILD)/worker/kernel/,keeper libconfine.so libprograms.so libshm.so)
+EMBED += worker/kernel/packages/kernelgate.pth
 
 $(BUILD)/worker/kernel/keeper: $(wildcard $(SANDBOX_NATIVE)/keeper/*)
 	@mkdir -p $(@D) && echo "cc $@"

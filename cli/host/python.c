@@ -1,6 +1,7 @@
 #include "cli/host/python.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,7 @@
 /* Not whichever is first on PATH: that may live under a home that the services cannot read. */
 static const char SYSTEM_PYTHON[] = "/usr/bin/python3";
 /* The kernel extends IPython's shell, which a new major version may change. */
-static const char OWN_REQUIREMENTS[] = "ipython<10\ncloudpickle\npip\nuv\n";
+static const char *const OWN_REQUIREMENTS[] = {"ipython<10", "cloudpickle", "pip", "uv"};
 
 enum {
     TOO_OLD = 3,
@@ -30,6 +31,15 @@ static const char CHECK[] =
     "found = all(map(importlib.util.find_spec, ['IPython', 'stack_data', 'cloudpickle']))\n"
     "sys.exit(3 if sys.version_info < (3, 10) else 0 if found else 4)";
 
+json_t *python_requirements(const json_t *packages)
+{
+    json_t *requirements = json_array();
+    for (size_t i = 0; i < COUNT_OF(OWN_REQUIREMENTS); i++)
+        json_array_append_new(requirements, json_string(OWN_REQUIREMENTS[i]));
+    json_array_extend(requirements, (json_t *)packages);
+    return requirements;
+}
+
 static const char *base_of(const struct python_recipe *recipe)
 {
     return recipe->base ? recipe->base : SYSTEM_PYTHON;
@@ -40,10 +50,12 @@ static char *wanted_requirements(const struct python_recipe *recipe)
 {
     struct buffer text = {0};
     char *interpreter = realpath(base_of(recipe), NULL);
-    buffer_printf(&text, "# For %s\n%s", interpreter ? interpreter : base_of(recipe), OWN_REQUIREMENTS);
+    buffer_printf(&text, "# For %s\n", interpreter ? interpreter : base_of(recipe));
     free(interpreter);
-    for (size_t i = 0; i < json_array_size(recipe->packages); i++)
-        buffer_printf(&text, "%s\n", json_string_value(json_array_get(recipe->packages, i)));
+    json_t *requirements = python_requirements(recipe->packages);
+    for (size_t i = 0; i < json_array_size(requirements); i++)
+        buffer_printf(&text, "%s\n", json_string_value(json_array_get(requirements, i)));
+    json_decref(requirements);
     return buffer_take(&text);
 }
 
@@ -112,6 +124,27 @@ static int fill_environment(const char *folder, const char *wanted, struct failu
                        folder);
 }
 
+/* It lets the environment's Python find a session's packages. Without it, sessions fall back on PYTHONPATH.
+ */
+static void put_path_file(const char *folder)
+{
+    const struct asset *line = asset_find("worker/kernel/packages/kernelgate.pth");
+    char *pattern = text_format("%s/lib/python*/site-packages", folder);
+    glob_t found = {0};
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char *path = text_format("%s/kernelgate.pth", found.gl_pathv[i]);
+        struct buffer old = {0};
+        if (file_read(path, &old) != 0 || old.size != line->size ||
+            memcmp(old.data, line->data, old.size) != 0)
+            file_replace(path, line->data, line->size, 0644);
+        buffer_free(&old);
+        free(path);
+    }
+    globfree(&found);
+    free(pattern);
+}
+
 int python_build(const struct settings *settings, const struct python_recipe *recipe, struct failure *failure)
 {
     char *folder = state_path(settings, recipe->folder), *wanted = wanted_requirements(recipe);
@@ -128,6 +161,7 @@ int python_build(const struct settings *settings, const struct python_recipe *re
             rv = fill_environment(folder, wanted, failure);
         umask(mask);
     }
+    put_path_file(folder);
     if (lock >= 0)
         close(lock);
     free(wanted);

@@ -10,6 +10,9 @@ struct python_recipe {
     const json_t *packages; /* Besides those that kernelgate itself needs. */
 };
 
+/* A new array: what every environment needs, and then `packages`, which may be NULL. */
+json_t *python_requirements(const json_t *packages);
+
 /* Builds or updates FOLDER/bin/python with uv, and returns when it is done: at once, if nothing has changed.
  */
 int python_build(const struct settings *settings, const struct python_recipe *recipe,

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import census, checkpoint, dill_modules, e2b, policy, queries, seeds, spawning, warmup  # noqa: F401 - some only register handlers.
+from . import census, checkpoint, dill_modules, e2b, fonts, policy, queries, seeds, spawning, warmup  # noqa: F401 - some only register handlers.
 from .checkpoint.settings import PANDAS_DEFAULTS
 from .confine import memory
 from .imports import when_imported
@@ -31,6 +31,7 @@ def prepare(preload: Sequence[str]) -> None:
         when_imported("pandas", _widen_tables)
         spawning.install()
         dill_modules.install()
+        fonts.install()
         warmup.preload(preload)
         warmup.exercise(_kernel.shell)
     seeds.prepare()

@@ -27,6 +27,23 @@ def test_pandas_writes_and_reads_parquet_and_excel(session):
     )
 
 
+def test_a_figure_has_chinese_japanese_and_korean_glyphs_under_any_theme(session):
+    outcome = session.run(
+        "import io, warnings, seaborn, matplotlib.pyplot as plt\nwarnings.simplefilter('error', UserWarning)\n"
+        "seaborn.set_theme()\nplt.bar(['北京', 'とうきょう', '서울'], [1, 2, 3])\n"
+        "for kind in ('png', 'svg', 'pdf'): plt.savefig(io.BytesIO(), format=kind)"
+    )
+    assert (outcome.status, outcome.stderr) == ("ok", ""), outcome.error
+
+
+def test_the_common_locales_are_there(session):
+    session.value(
+        "import locale\ndef show(name): locale.setlocale(locale.LC_ALL, name); return f'{1234567:n}'"
+    )
+    shown = session.value("[show(f'{name}.UTF-8') for name in ('en_US', 'de_DE', 'zh_CN')]")
+    assert shown == "['1,234,567', '1.234.567', '1,234,567']"
+
+
 def test_plotly_shows_a_figure(session):
     outcome = session.run("import plotly.express as px\npx.bar(y=[1, 3, 2]).show()")
     assert outcome.status == "ok", outcome.error

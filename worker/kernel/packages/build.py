@@ -21,7 +21,7 @@ def main(requirements: str, scratch: str) -> int:
             subprocess.run([*_PIP, "install", "--quiet", "--no-cache-dir", "uv"], check=True)
         install = [str(uv), "pip", "install", "--python", sys.executable, "--cache-dir", f"{scratch}/cache"]
         # The pip that comes with Python is often years old.
-        install += [*_adopt_pip(), "--upgrade-package", "pip", "--requirements", requirements]
+        install += [*adopt_pip(), "--upgrade-package", "pip", "--requirements", requirements]
         subprocess.run(install, check=True, cwd=scratch)
     except subprocess.CalledProcessError:
         return 1
@@ -34,7 +34,7 @@ def main(requirements: str, scratch: str) -> int:
     return 0
 
 
-def _adopt_pip() -> list[str]:
+def adopt_pip() -> list[str]:
     """Has uv look where pip would on this host. Returns the options that no variable gives."""
     listing = subprocess.run([*_PIP, "config", "list"], check=True, stdout=subprocess.PIPE, text=True).stdout
     entries = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
