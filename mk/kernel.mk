@@ -1,17 +1,18 @@
 # The Python package that runs inside the sandbox.
 KERNEL_SOURCES := $(sort $(shell find worker/kernel -name '*.py'))
-EMBED += $(KERNEL_SOURCES) $(patsubst %,$(BUILD)/worker/kernel/lib%.so,standby print handover)
+EMBED += $(KERNEL_SOURCES) $(patsubst %,$(BUILD)/worker/kernel/lib%.so,standby print peek handover)
 LINT_STEPS += lint-kernel
 
 # Python loads these, so they are built without the sanitizers.
-KERNEL_LIBRARY = $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fPIC -shared -Wl,-z,now -o $@ $(filter %.c,$^)
+KERNEL_LIBRARY = $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fPIC -fno-plt -shared -Wl,-z,now -o $@ $(filter %.c,$^)
 
 $(BUILD)/worker/kernel/libstandby.so: $(addprefix worker/kernel/native/,standby.c standby.h standby_orders.h \
 		refresh.c hot_pages.c hot_pages.h orphan.c orphan.h seal.c seal.h)
 	@mkdir -p $(@D) && echo "cc $<"
 	@$(KERNEL_LIBRARY) $(shell pkg-config --cflags --libs libseccomp)
 
-$(patsubst %,$(BUILD)/worker/kernel/lib%.so,print handover): $(BUILD)/worker/kernel/lib%.so: worker/kernel/native/%.c
+$(patsubst %,$(BUILD)/worker/kernel/lib%.so,print peek handover): $(BUILD)/worker/kernel/lib%.so: \
+		worker/kernel/native/%.c worker/kernel/native/python.h
 	@mkdir -p $(@D) && echo "cc $<"
 	@$(KERNEL_LIBRARY)
 

@@ -138,7 +138,8 @@ class TextStream(io.TextIOBase):
         self.writes += 1
         buffer = self.buffer
         if self.writes == _FLOOD_WRITES and self is sys.stdout and builtins.print is _builtin_print:
-            _library.print_aim(*map(ctypes.py_object, (self, buffer, buffer.order)), buffer.fd)
+            aim = (self, buffer, buffer.outlet, vars(buffer.order))
+            _library.print_aim(*map(ctypes.py_object, aim), buffer.fd)
             builtins.print = _print_whole
         written = 0
         if buffer.order.last is buffer.outlet and data:

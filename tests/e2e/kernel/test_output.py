@@ -38,6 +38,7 @@ def test_print_does_the_same_in_a_flood(session):
     prints = """
 print(); print(1, None, 'é🙂'); print('a\\udc80', 'b\\0'); print('x' * 5000); print(1, 2, sep='-', end='!')
 print(Named(), Named()); print(print('inner'))
+print(0, 7, 10, 2**63 - 1, '', 'é'); print(2**63); print(-1); print(-2**63, 5); print(True); print('y' * 4090, 123456)
 with contextlib.redirect_stdout(io.StringIO()) as kept: print('kept')
 try: print(Broken())
 except ZeroDivisionError: print(kept.getvalue())

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from . import makers
+from . import makers, peek
 from .calls import is_importable
 
 MADE_ANEW = "it is as a new import makes it"
@@ -39,7 +39,8 @@ def is_own(scope: dict[str, Any]) -> bool:
 
 
 def _all() -> dict[str, ModuleType]:
-    return {name: module for name, module in list(sys.modules.items()) if is_own(globals_of(module))}
+    modules = peek.modules_outside(library_folders)
+    return {name: module for name, module in modules.items() if is_own(globals_of(module))}
 
 
 def places() -> dict[str, str | None]:

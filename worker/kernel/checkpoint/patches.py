@@ -11,7 +11,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from . import makers, own_modules, singletons
+from . import makers, own_modules, peek, singletons
 from .calls import Call, is_importable, is_python_class
 
 _ASSIGNMENT = re.compile(r"(?:^|[;:])[ \t]*([^\W\d]\w*(?:\.\w+)+)[ \t]*[-+*|]?=(?!=)")
@@ -75,11 +75,12 @@ def _added(variables: dict[str, Any]) -> Iterator[tuple[str, Callable[[], Any]]]
         scope = own_modules.globals_of(value)
         if scope and scope.get("__name__") != "__main__":
             owners.setdefault(id(value), (name, value, scope))
-        for label, cls in [(name, value), *((f"{name}.{key}", each) for key, each in scope.items())]:
+        inner = peek.without_library_functions(scope) if scope else {}
+        for label, cls in [(name, value), *((f"{name}.{key}", each) for key, each in inner.items())]:
             if _is_library_class(cls):
                 owners.setdefault(id(cls), (label, cls, vars(cls)))
     for label, owner, members in owners.values():
-        for name, member in list(members.items()):
+        for name, member in peek.without_library_functions(members).items():
             if name not in ("_", "last_value", "last_type", "last_exc") and _holds_users(member):
                 yield f"{label}.{name}", partial(_reduce_member, owner, name)
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import secret_answers
 from ..registry import Json
-from . import own_modules
+from . import own_modules, peek
 from .guard import Guard
 
 if TYPE_CHECKING:
@@ -66,11 +66,8 @@ def own_variables(shell: Shell) -> dict[str, Any]:
 def _submodules(variables: dict[str, Any]) -> list[str]:
     """`import a.b` binds only `a`, and importing `a` again need not bring `b`."""
     packages = {own_modules.globals_of(value).get("__name__") for value in variables.values()}
-    return [
-        name
-        for name in list(sys.modules)
-        if "." in name and "._" not in name and name.split(".")[0] in packages
-    ]
+    prefixes = [f"{name}." for name in packages if isinstance(name, str) and "." not in name]
+    return [name for name in peek.module_names_starting(prefixes) if "._" not in name]
 
 
 def _working_folder() -> str | None:

@@ -5,63 +5,47 @@
  */
 #include <stdbool.h>
 #include <string.h>
-#include <sys/types.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-/* From Python's stable interface. They are spelt out, since the build does not know which Python will run. */
-typedef struct object object;
-struct method {
-    const char *name;
-    object *(*function)(object *self, object *values, object *options);
-    int flags;
-    const char *doc;
-};
-enum {
-    METH_VARARGS = 1,
-    METH_KEYWORDS = 2
-};
-object *Py_BuildValue(const char *format, ...);
-void Py_DecRef(object *);
-void Py_IncRef(object *);
-object *PyBytes_FromStringAndSize(const char *, ssize_t);
-object *PyCFunction_NewEx(struct method *, object *self, object *module_name);
-object *PyDict_GetItem(object *, object *key);
-void PyErr_Clear(void);
-void PyEval_RestoreThread(void *);
-void *PyEval_SaveThread(void);
-object *PyObject_Call(object *, object *values, object *options);
-object *PyObject_CallMethod(object *, const char *name, const char *format, ...);
-object *PyObject_GetAttr(object *, object *name);
-object *PyObject_Str(object *);
-object *PyTuple_GetItem(object *, ssize_t);
-object *PyTuple_New(ssize_t);
-int PyTuple_SetItem(object *, ssize_t, object *);
-ssize_t PyTuple_Size(object *);
-const char *PyUnicode_AsUTF8AndSize(object *, ssize_t *size);
-object *PyUnicode_FromFormat(const char *format, ...);
-object *PyUnicode_InternFromString(const char *);
-object *PyUnicode_Join(object *separator, object *parts);
+#include "python.h"
 
 enum {
-    LINE_BYTES = 4096
+    LINE_BYTES = 4096,
+    NUMBER_BYTES = 24
 };
 
 static struct {
     object *builtin_print, *sys_variables, *none;
-    object *stdout_name, *last_name, *outlet_name, *space;
-    object *stream, *buffer, *order; /* Of the flood. */
+    object *stdout_name, *last_name, *space;
+    object *stream, *buffer, *outlet, *order_variables; /* Of the flood. */
     int fd;
 } own;
 
-static object *join(object *values)
+static object *call_builtin(object *const *values, ssize_t count, object *names)
 {
-    ssize_t count = PyTuple_Size(values);
+    object *positional = PyTuple_New(count), *options = positional ? PyDict_New() : NULL;
+    bool made = options;
+    for (ssize_t i = 0; made && i < count; i++) {
+        Py_IncRef(values[i]);
+        PyTuple_SetItem(positional, i, values[i]);
+    }
+    for (ssize_t i = 0; made && names && i < PyTuple_Size(names); i++)
+        made = PyDict_SetItem(options, PyTuple_GetItem(names, i), values[count + i]) == 0;
+    object *result = made ? PyObject_Call(own.builtin_print, positional, options) : NULL;
+    Py_DecRef(positional);
+    Py_DecRef(options);
+    return result;
+}
+
+static object *join(object *const *values, ssize_t count)
+{
     if (count == 1)
-        return PyObject_Str(PyTuple_GetItem(values, 0));
+        return PyObject_Str(values[0]);
     object *parts = PyTuple_New(count);
     bool made = parts;
     for (ssize_t i = 0; made && i < count; i++) {
-        object *part = PyObject_Str(PyTuple_GetItem(values, i));
+        object *part = PyObject_Str(values[i]);
         made = part && PyTuple_SetItem(parts, i, part) == 0;
     }
     object *line = made ? PyUnicode_Join(own.space, parts) : NULL;
@@ -69,50 +53,97 @@ static object *join(object *values)
     return line;
 }
 
-static bool was_written_last(void)
+static bool is_only_thread(void)
 {
-    object *last = PyObject_GetAttr(own.order, own.last_name);
-    object *outlet = last ? PyObject_GetAttr(own.buffer, own.outlet_name) : NULL;
-    bool same = outlet && last == outlet;
-    Py_DecRef(last);
-    Py_DecRef(outlet);
-    return same;
+    void *thread = PyThreadState_Get();
+    return PyInterpreterState_ThreadHead(PyInterpreterState_Get()) == thread && !PyThreadState_Next(thread);
 }
 
-/* Gives what the last call into Python gave: NULL if it raised. */
-static object *write_line(object *line)
+/* Returns how much it wrote, which is nothing if another outlet was written last. */
+static ssize_t write_in_order(const char *bytes, ssize_t size)
+{
+    if (PyDict_GetItemWithError(own.order_variables, own.last_name) != own.outlet)
+        return 0;
+    /* Letting go of the GIL costs a tenth of a line's time, and helps only another thread. */
+    void *thread = is_only_thread() ? NULL : PyEval_SaveThread();
+    ssize_t written = syscall(SYS_write, own.fd, bytes, size);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    return written > 0 ? written : 0;
+}
+
+/* Takes a call's result. This and the functions below return false if Python has raised. */
+static bool drop_result(object *result)
+{
+    Py_DecRef(result);
+    return result;
+}
+
+static bool write_bytes(const char *bytes, ssize_t size)
+{
+    ssize_t written = write_in_order(bytes, size);
+    if (written == size)
+        return true;
+    if (written == 0)
+        return drop_result(PyObject_CallMethod(own.stream, "write", "N", PyUnicode_FromStringAndSize(bytes, size)));
+    return drop_result(PyObject_CallMethod(own.buffer, "write", "N",
+                                   PyBytes_FromStringAndSize(bytes + written, size - written)));
+}
+
+/* Of a whole number, written at the end of `digits`, or of a text. NULL for all else, which may run code. */
+static const char *plain_text(object *value, char digits[NUMBER_BYTES], ssize_t *size)
+{
+    if (value->type == &PyUnicode_Type)
+        return PyUnicode_AsUTF8AndSize(value, size);
+    int overflow = 0;
+    long number = value->type == &PyLong_Type ? PyLong_AsLongAndOverflow(value, &overflow) : -1;
+    if (number < 0)
+        return NULL;
+    char *first = digits + NUMBER_BYTES;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    *size = digits + NUMBER_BYTES - first;
+    return first;
+}
+
+/* Makes no object on the way. Returns the line's size, or 0 if it is long or a value is not plain. */
+static ssize_t join_plain(object *const *values, ssize_t count, char line[LINE_BYTES])
+{
+    ssize_t used = 0;
+    for (ssize_t i = 0, size; i < count; i++) {
+        char digits[NUMBER_BYTES];
+        const char *text = plain_text(values[i], digits, &size);
+        if (!text || size >= LINE_BYTES - used) {
+            PyErr_Clear();
+            return 0;
+        }
+        memcpy(line + used, text, size);
+        used += size;
+        line[used++] = i + 1 < count ? ' ' : '\n';
+    }
+    return used;
+}
+
+static bool write_values(object *const *values, ssize_t count)
 {
     char bytes[LINE_BYTES];
-    ssize_t size, written = 0;
-    const char *text = PyUnicode_AsUTF8AndSize(line, &size);
-    if (text && size < LINE_BYTES && was_written_last()) {
-        memcpy(bytes, text, size);
-        bytes[size++] = '\n';
-        void *thread = PyEval_SaveThread();
-        written = write(own.fd, bytes, size);
-        PyEval_RestoreThread(thread);
-    }
-    if (written <= 0) {
-        PyErr_Clear();
-        return PyObject_CallMethod(own.stream, "write", "N", PyUnicode_FromFormat("%U\n", line));
-    }
-    if (written < size)
-        return PyObject_CallMethod(own.buffer, "write", "N",
-                                   PyBytes_FromStringAndSize(bytes + written, size - written));
-    Py_IncRef(own.none);
-    return own.none;
+    ssize_t size = join_plain(values, count, bytes);
+    if (size > 0)
+        return write_bytes(bytes, size);
+    object *line = join(values, count);
+    size = line ? join_plain(&line, 1, bytes) : 0;
+    bool written = size > 0 ? write_bytes(bytes, size) : line && drop_result(PyObject_CallMethod(own.stream, "write", "N", PyUnicode_FromFormat("%U\n", line)));
+    Py_DecRef(line);
+    return written;
 }
 
-static object *print_whole(object *self, object *values, object *options)
+static object *print_whole(object *self, object *const *values, ssize_t count, object *names)
 {
-    if (options || !own.stream || PyDict_GetItem(own.sys_variables, own.stdout_name) != own.stream)
-        return PyObject_Call(own.builtin_print, values, options);
-    object *line = join(values);
-    object *result = line ? write_line(line) : NULL;
-    Py_DecRef(line);
-    if (!result)
+    if (names || !own.stream || PyDict_GetItemWithError(own.sys_variables, own.stdout_name) != own.stream)
+        return call_builtin(values, count, names);
+    if (!write_values(values, count))
         return NULL;
-    Py_DecRef(result);
     Py_IncRef(own.none);
     return own.none;
 }
@@ -120,26 +151,23 @@ static object *print_whole(object *self, object *values, object *options)
 /* Returns the stand-in. Pickle finds it by its name in `module_name`. The arguments must live for ever. */
 object *print_make(object *builtin_print, object *sys_variables, object *module_name)
 {
-    static struct method method = {"_print_whole", print_whole, METH_VARARGS | METH_KEYWORDS};
+    static struct method method = {"_print_whole", print_whole, METH_FASTCALL | METH_KEYWORDS};
     own.builtin_print = builtin_print;
     own.sys_variables = sys_variables;
     own.none = Py_BuildValue("");
     own.stdout_name = PyUnicode_InternFromString("stdout");
     own.last_name = PyUnicode_InternFromString("last");
-    own.outlet_name = PyUnicode_InternFromString("outlet");
     own.space = PyUnicode_InternFromString(" ");
     return PyCFunction_NewEx(&method, NULL, module_name);
 }
 
 /* Names the stream that it writes to. A thread may still be writing to the last one, so none is ever let go.
  */
-void print_aim(object *stream, object *buffer, object *order, int fd)
+void print_aim(object *stream, object *buffer, object *outlet, object *order_variables, int fd)
 {
-    Py_IncRef(stream);
-    Py_IncRef(buffer);
-    Py_IncRef(order);
-    own.stream = stream;
-    own.order = order;
-    own.buffer = buffer;
+    Py_IncRef(own.stream = stream);
+    Py_IncRef(own.buffer = buffer);
+    Py_IncRef(own.outlet = outlet);
+    Py_IncRef(own.order_variables = order_variables);
     own.fd = fd;
 }
