@@ -32,7 +32,7 @@ char *buffer_reserve(struct buffer *buffer, size_t size)
         bool moving_is_enough = buffer->consumed >= buffer->size && needed <= buffer->capacity;
         move_to_front(buffer);
         if (!buffer->data || !moving_is_enough) {
-            size_t doubled = buffer->capacity < 64 ? 128 : buffer->capacity * 2;
+            size_t doubled = buffer->capacity < 128 ? 256 : buffer->capacity * 2;
             buffer->capacity = needed > doubled ? needed : doubled;
             buffer->data = memory_resize(buffer->data, buffer->capacity);
             buffer->data[buffer->size] = '\0';

@@ -1,6 +1,7 @@
 #include "kernelgate/clock.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 int64_t clock_unix_ms(void)
@@ -12,9 +13,18 @@ int64_t clock_unix_ms(void)
 
 void clock_format_iso(int64_t unix_ms, char out[CLOCK_ISO_SIZE])
 {
-    time_t seconds = unix_ms / 1000;
-    struct tm parts = {0};
-    gmtime_r(&seconds, &parts);
-    size_t used = strftime(out, CLOCK_ISO_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);
-    snprintf(out + used, CLOCK_ISO_SIZE - used, ".%03d000Z", (int)(unix_ms % 1000));
+    /* A cell through Jupyter's door asks six times, nearly always within one second. */
+    static _Thread_local struct {
+        time_t seconds;
+        size_t size;
+        char text[CLOCK_ISO_SIZE];
+    } last;
+    if (last.size == 0 || last.seconds != unix_ms / 1000) {
+        struct tm parts = {0};
+        last.seconds = unix_ms / 1000;
+        gmtime_r(&last.seconds, &parts);
+        last.size = strftime(last.text, sizeof last.text, "%Y-%m-%dT%H:%M:%S", &parts);
+    }
+    memcpy(out, last.text, last.size);
+    snprintf(out + last.size, CLOCK_ISO_SIZE - last.size, ".%03d000Z", (int)(unix_ms % 1000));
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum {
+    CACHED_BLOCK_BYTES = 1024,
     HUGE_BLOCK_BYTES = 4 << 20
 };
 
@@ -23,7 +24,13 @@ static void *checked(void *block)
 
 void *memory_new(size_t size)
 {
-    return checked(calloc(1, size > 0 ? size : 1));
+    if (size > CACHED_BLOCK_BYTES)
+        return checked(calloc(1, size));
+    /* glibc's calloc passes by its cache of small blocks, and the compiler would make one of malloc and
+     * memset. */
+    void *block = checked(malloc(size > 0 ? size : 1));
+    explicit_bzero(block, size);
+    return block;
 }
 
 /* With small pages, the page faults of a large new block stall the loop for longer than filling it does. */

@@ -32,6 +32,18 @@ char *text_format(const char *format, ...)
     return text;
 }
 
+char *text_put_decimal(char *out, int64_t number)
+{
+    char digits[DECIMAL_BYTES], *first = digits + sizeof digits;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--first = '-';
+    return mempcpy(out, first, (size_t)(digits + sizeof digits - first));
+}
+
 bool text_equal(const char *left, const char *right)
 {
     return left && right && strcmp(left, right) == 0;

@@ -81,7 +81,7 @@ static void send_call(struct bus *bus, enum bus_lane lane, struct bus_call *call
         redis_send_formatted(bus->lanes[lane], call->bytes, call->size, on_reply, call);
         return;
     }
-    redisFreeCommand(call->bytes);
+    free(call->bytes);
     STAILQ_INSERT_TAIL(&bus->refused, call, link);
     deferred_start(bus->loop, &bus->refusals, on_refusals_due);
 }
@@ -99,7 +99,7 @@ static void hold_call(struct bus *bus, struct bus_call *call)
 {
     bus->held_bytes += call->size;
     if (bus->held_bytes > MAX_HELD_BYTES) {
-        redisFreeCommand(call->bytes);
+        free(call->bytes);
         call->bytes = NULL;
     }
     STAILQ_INSERT_TAIL(&bus->held, call, link);
@@ -134,7 +134,7 @@ void calls_release_held(struct bus *bus)
         if (bus->state == BUS_UP) {
             send_call(bus, LANE_COMMANDS, call);
         } else {
-            redisFreeCommand(call->bytes);
+            free(call->bytes);
             on_reply(call, NULL);
         }
         call = next;

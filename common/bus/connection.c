@@ -109,7 +109,7 @@ static void on_written(uv_write_t *request, int status)
     struct write *write = CONTAINER_OF(request, struct write, request);
     if (status < 0)
         fail(request->handle->data, status);
-    redisFreeCommand(write->bytes);
+    free(write->bytes);
     free(write);
 }
 
@@ -119,7 +119,7 @@ static void write_bytes(struct redis_connection *connection, char *bytes, size_t
     int result = uv_try_write(&connection->socket->stream, &(uv_buf_t){.base = bytes, .len = size}, 1);
     size_t sent = result > 0 ? (size_t)result : 0;
     if (sent == size) {
-        redisFreeCommand(bytes);
+        free(bytes);
         return;
     }
     struct write *write = memory_new(sizeof *write);
@@ -128,7 +128,7 @@ static void write_bytes(struct redis_connection *connection, char *bytes, size_t
     int status = uv_write(&write->request, &connection->socket->stream, &buffer, 1, on_written);
     if (status < 0) {
         fail(connection, status);
-        redisFreeCommand(bytes);
+        free(bytes);
         free(write);
     }
 }
@@ -140,7 +140,7 @@ static void answer_oldest(struct redis_connection *connection, redisReply *reply
     connection->unanswered_bytes -= pending->size;
     if (pending->callback)
         pending->callback(pending->context, reply);
-    redisFreeCommand(pending->unsent);
+    free(pending->unsent);
     free(pending);
 }
 

@@ -20,6 +20,7 @@ enum {
     /* Enough for the media types of a display, and for the options of a prompt. */
     FEW_ITEMS = 12000,
     MANY_ITEMS = 200000,
+    SHORT_KEY_BYTES = 31,
     STRETCH_BYTES = 32
 };
 #define UNLIMITED SIZE_MAX
@@ -182,8 +183,13 @@ static bool read_item(struct reader *reader, int depth, size_t limit, json_t *co
     if (!json_scan_key(&reader->scanner))
         return false;
     reader->spent += JSON_KEY_WEIGHT;
-    json_t *key = make_string(reader, quote);
-    const char *name = json_string_value(key);
+    /* Most keys are short and have no escape, and need no allocation. */
+    char copy[SHORT_KEY_BYTES + 1];
+    size_t size = (size_t)(reader->scanner.at - quote) - 2;
+    json_t *key = size > SHORT_KEY_BYTES || memchr(quote + 1, '\\', size) ? make_string(reader, quote) : NULL;
+    if (!key)
+        *(char *)mempcpy(copy, quote + 1, MIN(size, SHORT_KEY_BYTES)) = '\0';
+    const char *name = key ? json_string_value(key) : copy;
     bool read = expect(reader, ':') &&
                 json_object_set_new_nocheck(collection, name, read_member(reader, name, depth, limit)) == 0;
     json_decref(key);

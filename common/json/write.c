@@ -9,6 +9,7 @@
 
 enum {
     BLOCK_BYTES = 4096,
+    SHORT_TEXT_BYTES = 128,
     USUAL_VALUE_BYTES = 16,
     STEP_BYTES = sizeof(uint64_t),
     /* Each byte of a step becomes six at most, and the last is written as nine. */
@@ -66,8 +67,22 @@ static bool append_escaped(struct buffer *out, const char *data, size_t size)
     return buffer_append(out, block, used);
 }
 
+/* Most keys and values are such. */
+static bool is_short_and_plain(const char *data, size_t size)
+{
+    return size <= SHORT_TEXT_BYTES && json_plain_length(data, size) == size &&
+           utf8_ascii_length(data, size) == size;
+}
+
 bool json_append_string(struct buffer *out, const char *data, size_t size)
 {
+    char *room = size > 0 && is_short_and_plain(data, size) ? buffer_reserve(out, size + 2) : NULL;
+    if (room) {
+        room[0] = room[size + 1] = '"';
+        memcpy(room + 1, data, size);
+        buffer_commit(out, size + 2);
+        return true;
+    }
     struct buffer repaired = {0};
     if (!utf8_is_valid(data, size)) {
         utf8_append_repaired(&repaired, data, size);
@@ -86,18 +101,19 @@ static bool append_value(struct buffer *out, json_t *value);
 
 static bool append_object(struct buffer *out, json_t *object)
 {
-    const char *separator = "", *key;
-    json_t *value;
-    if (!buffer_append_text(out, "{"))
+    void *member = json_object_iter(object);
+    if (!buffer_append(out, "{", 1))
         return false;
-    json_object_foreach(object, key, value)
-    {
-        if (!buffer_append_text(out, separator) || !json_append_string(out, key, strlen(key)) ||
-            !buffer_append_text(out, ":") || !append_value(out, value))
+    while (member) {
+        const char *key = json_object_iter_key(member);
+        if (!json_append_string(out, key, strlen(key)) || !buffer_append(out, ":", 1) ||
+            !append_value(out, json_object_iter_value(member)))
             return false;
-        separator = ",";
+        member = json_object_iter_next(object, member);
+        if (member && !buffer_append(out, ",", 1))
+            return false;
     }
-    return buffer_append_text(out, "}");
+    return buffer_append(out, "}", 1);
 }
 
 static bool append_array(struct buffer *out, json_t *array)
@@ -124,8 +140,12 @@ static bool append_value(struct buffer *out, json_t *value)
         return append_object(out, value);
     if (json_is_array(value))
         return append_array(out, value);
+    if (json_is_boolean(value))
+        return buffer_append_text(out, json_is_true(value) ? "true" : "false");
     char scalar[32];
-    size_t size = json_dumpb(value, scalar, sizeof scalar, JSON_ENCODE_ANY);
+    size_t size = json_is_integer(value)
+                      ? (size_t)(text_put_decimal(scalar, json_integer_value(value)) - scalar)
+                      : json_dumpb(value, scalar, sizeof scalar, JSON_ENCODE_ANY);
     return size > 0 && size <= sizeof scalar && buffer_append(out, scalar, size);
 }
 

@@ -42,7 +42,7 @@ struct websocket {
     struct caller caller;
     struct auth_watch token_watch;
     struct http_seat seat;
-    struct deferred later;
+    struct deferred later, flushing;
 
     struct buffer incoming;  /* The pieces of a message so far. */
     struct parsing *parsing; /* A large message, while it is parsed off the loop. */

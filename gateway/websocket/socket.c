@@ -21,7 +21,11 @@ enum {
     BYTES_PER_TURN = 1024 * 1024,
     MESSAGES_PER_TURN = 256,
     MAX_SILENT_INTERVALS = 3,
+    SMALL_QUEUE_BYTES = 16 * 1024,
+    FINAL_TEXT_FRAME = 0x81,
+    FINAL_BINARY_FRAME = 0x82,
     FINAL_CLOSE_FRAME = 0x88,
+    TWO_BYTE_LENGTH = 126, /* In a frame's head, it says that one follows. */
     CLOSE_FRAME_SIZE = 4 + CLOSE_REASON_SIZE,
 };
 
@@ -125,6 +129,55 @@ const struct caller *websocket_caller(const struct websocket *socket)
     return &socket->caller;
 }
 
+static void drop_first_message(struct websocket *socket)
+{
+    struct outgoing *message = STAILQ_FIRST(&socket->queue);
+    STAILQ_REMOVE_HEAD(&socket->queue, link);
+    socket->queued_bytes -= sizeof *message + message->size;
+    free(message);
+}
+
+static size_t put_frame(const struct outgoing *message, unsigned char *out)
+{
+    size_t head = message->size < TWO_BYTE_LENGTH ? 2 : 4;
+    out[0] = message->binary ? FINAL_BINARY_FRAME : FINAL_TEXT_FRAME;
+    out[1] = head == 2 ? (unsigned char)message->size : TWO_BYTE_LENGTH;
+    if (head == 4) {
+        out[2] = (unsigned char)(message->size >> 8);
+        out[3] = (unsigned char)message->size;
+    }
+    memcpy(out + head, message->bytes + LWS_PRE, message->size);
+    return head + message->size;
+}
+
+/*
+ * Writes a turn's messages with one system call, if they are small. Waiting until libwebsockets says that the
+ * socket is writable, and giving it each by itself, would take eleven for a cell through Jupyter's door.
+ */
+static void flush(struct deferred *deferred)
+{
+    struct websocket *socket = CONTAINER_OF(deferred, struct websocket, flushing);
+    if (socket->dropped || STAILQ_EMPTY(&socket->queue))
+        return;
+    if (socket->queued_bytes > SMALL_QUEUE_BYTES || socket->blocked || socket->behind ||
+        socket->close_code != 0 || lws_partial_buffered(socket->wsi)) {
+        lws_callback_on_writable(socket->wsi);
+        return;
+    }
+    unsigned char
+        space[LWS_PRE + SMALL_QUEUE_BYTES]; /* A frame's head is smaller than a `struct outgoing`. */
+    size_t size = 0;
+    for (; !STAILQ_EMPTY(&socket->queue); drop_first_message(socket))
+        size += put_frame(STAILQ_FIRST(&socket->queue), space + LWS_PRE + size);
+    if (lws_write(socket->wsi, space + LWS_PRE, size, LWS_WRITE_RAW) < 0) {
+        drop(socket);
+        return;
+    }
+    socket->blocked = lws_partial_buffered(socket->wsi);
+    if (socket->blocked)
+        lws_callback_on_writable(socket->wsi);
+}
+
 static bool send_message(struct websocket *socket, const void *data, size_t size, bool binary)
 {
     if (socket->close_code != 0 || !socket->wsi)
@@ -138,7 +191,7 @@ static bool send_message(struct websocket *socket, const void *data, size_t size
     if (size > 0)
         memcpy(message->bytes + LWS_PRE, data, size);
     if (STAILQ_EMPTY(&socket->queue))
-        lws_callback_on_writable(socket->wsi);
+        deferred_start(socket->server->gateway->loop, &socket->flushing, flush);
     STAILQ_INSERT_TAIL(&socket->queue, message, link);
     holding_renew(&socket->seat.holding);
     socket->queued_bytes += sizeof *message + size;
@@ -179,11 +232,8 @@ static ssize_t write_fragment(struct websocket *socket)
     if (lws_write(socket->wsi, message->bytes + LWS_PRE + message->sent, size, flags) < 0)
         return -1;
     message->sent += size;
-    if (size == left) {
-        STAILQ_REMOVE_HEAD(&socket->queue, link);
-        socket->queued_bytes -= sizeof *message + message->size;
-        free(message);
-    }
+    if (size == left)
+        drop_first_message(socket);
     return (ssize_t)size;
 }
 
@@ -381,6 +431,7 @@ void websocket_on_closed(struct websocket *socket)
     if (socket->parsing)
         socket->parsing->socket = NULL;
     deferred_cancel(&socket->later);
+    deferred_cancel(&socket->flushing);
     /* A failed adoption is handled by websocket_accept, which is still running. */
     if (socket == server->adopting)
         return;
@@ -390,11 +441,8 @@ void websocket_on_closed(struct websocket *socket)
     server->gateway->connections--;
     auth_unwatch(&socket->token_watch);
     socket->handlers->on_close(socket->arg);
-    while (!STAILQ_EMPTY(&socket->queue)) {
-        struct outgoing *message = STAILQ_FIRST(&socket->queue);
-        STAILQ_REMOVE_HEAD(&socket->queue, link);
-        free(message);
-    }
+    while (!STAILQ_EMPTY(&socket->queue))
+        drop_first_message(socket);
     buffer_free(&socket->incoming);
     free(socket);
 }

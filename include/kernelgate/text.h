@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "kernelgate/buffer.h"
 
@@ -13,6 +14,12 @@ char *text_copy(const char *text);
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 char *text_vformat(const char *format, va_list arguments)
     __attribute__((format(printf, 1, 0), returns_nonnull));
+
+enum {
+    DECIMAL_BYTES = 20
+};
+/* For paths where printf is too slow. Writes at most DECIMAL_BYTES and no NUL, and returns their end. */
+char *text_put_decimal(char *out, int64_t number);
 /* NULL equals nothing, and starts with nothing. */
 bool text_equal(const char *left, const char *right);
 bool text_starts_with(const char *text, const char *prefix);

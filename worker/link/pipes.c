@@ -116,8 +116,8 @@ static void pace(struct pipes *pipes, size_t size)
     if (size >= CALM_PIPE_BYTES / 2 || pipes->streak >= 2 * FLOOD_STREAK)
         resize(&pipes->sources[pipes->current], true);
     /* A writer this fast would fill the pipe in a long rest, and then stand still. */
-    if (size >= CALM_PIPE_BYTES)
-        pipes->streak = MIN(pipes->streak, FLOOD_STREAK);
+    if (size >= CALM_PIPE_BYTES && pipes->streak > FLOOD_STREAK)
+        pipes->streak = MAX(MIN(pipes->streak, MAX_REST_MS * FLOOD_STREAK) / 2, FLOOD_STREAK);
     /* Resting joins small writes into one read. Reads that are large already would gain nothing. */
     if (pipes->streak >= FLOOD_STREAK && size < CALM_PIPE_BYTES)
         rest_ms = pipes->streak / FLOOD_STREAK < MAX_REST_MS ? pipes->streak / FLOOD_STREAK : MAX_REST_MS;

@@ -6,6 +6,10 @@
 #include "kernelgate/clock.h"
 #include "kernelgate/json.h"
 
+enum {
+    USUAL_FRAME_BYTES = 1000
+};
+
 void send_message(struct jupyter_socket *socket, const char *type, const char *parent,
                   struct framing_message message)
 {
@@ -26,6 +30,7 @@ void send_message(struct jupyter_socket *socket, const char *type, const char *p
         message.metadata = json_span_of("{}");
 
     struct buffer frame = {0};
+    buffer_reserve(&frame, USUAL_FRAME_BYTES);
     bool keeping_up = framing_write(&frame, &message, socket->v1)
                           ? websocket_send_binary(socket->websocket, frame.data, frame.size)
                           : websocket_send_text(socket->websocket, frame.data, frame.size);

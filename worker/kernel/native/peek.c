@@ -27,7 +27,8 @@ static bool starts_with_any(const char *text, object *prefixes)
 }
 
 /* A new dictionary without the items that `is_dull`, or NULL. */
-static object *without(object *items, bool (*is_dull)(object *value, object *name, object *detail), object *name, object *detail)
+static object *without(object *items, bool (*is_dull)(object *value, object *name, object *detail),
+                       object *name, object *detail)
 {
     object *kept = PyDict_New(), *key, *value;
     for (ssize_t at = 0; kept && PyDict_Next(items, &at, &key, &value);) {
@@ -41,7 +42,9 @@ static object *without(object *items, bool (*is_dull)(object *value, object *nam
 
 static bool is_library_module(object *value, object *file_name, object *folders)
 {
-    const char *file = value->type == &PyModule_Type ? text_of(PyDict_GetItemWithError(PyModule_GetDict(value), file_name)) : NULL;
+    const char *file = value->type == &PyModule_Type
+                           ? text_of(PyDict_GetItemWithError(PyModule_GetDict(value), file_name))
+                           : NULL;
     return file && starts_with_any(file, folders);
 }
 
@@ -52,7 +55,9 @@ object *peek_modules_outside(object *modules, object *file_name, object *folders
 
 static bool is_library_function(object *value, object *module_name, object *unused)
 {
-    const char *module = value->type == &PyFunction_Type ? text_of(PyDict_GetItemWithError(PyFunction_GetGlobals(value), module_name)) : NULL;
+    const char *module = value->type == &PyFunction_Type
+                             ? text_of(PyDict_GetItemWithError(PyFunction_GetGlobals(value), module_name))
+                             : NULL;
     return module && strcmp(module, "__main__") != 0;
 }
 

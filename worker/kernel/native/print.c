@@ -85,9 +85,10 @@ static bool write_bytes(const char *bytes, ssize_t size)
     if (written == size)
         return true;
     if (written == 0)
-        return drop_result(PyObject_CallMethod(own.stream, "write", "N", PyUnicode_FromStringAndSize(bytes, size)));
+        return drop_result(
+            PyObject_CallMethod(own.stream, "write", "N", PyUnicode_FromStringAndSize(bytes, size)));
     return drop_result(PyObject_CallMethod(own.buffer, "write", "N",
-                                   PyBytes_FromStringAndSize(bytes + written, size - written)));
+                                           PyBytes_FromStringAndSize(bytes + written, size - written)));
 }
 
 /* Of a whole number, written at the end of `digits`, or of a text. NULL for all else, which may run code. */
@@ -133,7 +134,9 @@ static bool write_values(object *const *values, ssize_t count)
         return write_bytes(bytes, size);
     object *line = join(values, count);
     size = line ? join_plain(&line, 1, bytes) : 0;
-    bool written = size > 0 ? write_bytes(bytes, size) : line && drop_result(PyObject_CallMethod(own.stream, "write", "N", PyUnicode_FromFormat("%U\n", line)));
+    bool written = size > 0 ? write_bytes(bytes, size)
+                            : line && drop_result(PyObject_CallMethod(own.stream, "write", "N",
+                                                                      PyUnicode_FromFormat("%U\n", line)));
     Py_DecRef(line);
     return written;
 }

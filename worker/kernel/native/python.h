@@ -1,4 +1,5 @@
-/* What we use of Python's interface, all of it in 3.10 to 3.14. It is spelt out, since the build does not know which Python will run. */
+/* What we use of Python's interface, all of it in 3.10 to 3.14. It is spelt out, since the build does not
+ * know which Python will run. */
 #ifndef WORKER_KERNEL_NATIVE_PYTHON_H
 #define WORKER_KERNEL_NATIVE_PYTHON_H
 
