@@ -152,6 +152,9 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
         return failure_set(
             failure, FAILURE_BAD_REQUEST,
             "A session with a `parent` works in its parent's folder, so it takes no `workspace`.");
+    if (json_get_integer(request, "history", 0) > 0 && !json_get_flag(request, "recovery", true))
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "`history` keeps copies of the kernel, which `recovery: false` forbids.");
 
     bool is_for_workspace = request_is_for_workspace(type, request);
     if (!is_for_workspace)
@@ -223,18 +226,26 @@ static void fail_for_lost_worker(struct hub_call *call)
     hub_call_finish(call, NULL, NULL, 0, &failure);
 }
 
-/* Whoever asked for a workspace or an environment must not be handed a session that has another. */
+/* Whoever asked for a workspace, an environment or a history must not be handed a session that has another.
+ */
 static int check_same_place(const struct hub_call *call, const json_t *reply, struct failure *failure)
 {
     if (!call->type->creates)
         return 0;
     const char *workspace = json_get_text(call->request, "workspace");
     const char *environment = json_get_text(call->request, "environment");
-    bool has_workspace = !workspace || text_equal(workspace, json_get_text(reply, "workspace"));
-    if (has_workspace && (!environment || text_equal(environment, request_environment(reply))))
+    int64_t history = json_get_integer(call->request, "history", 0);
+    const char *other = NULL;
+    if (workspace && !text_equal(workspace, json_get_text(reply, "workspace")))
+        other = "workspace";
+    else if (environment && !text_equal(environment, request_environment(reply)))
+        other = "environment";
+    else if (history > 0 && history != json_get_integer(reply, "history", 0))
+        other = "history";
+    if (!other)
         return 0;
     failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `%s`.", call->session,
-                has_workspace ? "environment" : "workspace");
+                other);
     return failure_hint(failure, "Leave that option out, close the session, or choose another name.");
 }
 

@@ -57,7 +57,10 @@ static json_t *reply_to_create(const struct request_type *type, json_t *request,
         if (!matches && !had && text_equal(name, "environment"))
             matches = text_equal(json_string_value(value),
                                  request_environment(json_object_get(session, "details")));
-        if (!matches) {
+        if (!had && text_equal(name, "history"))
+            matches = json_integer_value(value) ==
+                      json_get_integer(json_object_get(session, "options"), "fallback_history", 0);
+        if (!matches && !text_equal(name, "fallback_history")) {
             failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `%s`.",
                         json_get_text(session, "session"), name);
             failure_hint(failure, "Leave that option out, close the session, or choose another name.");

@@ -31,7 +31,7 @@ static const struct tool_group groups[] = {
 };
 
 /* Release 0.1 let users save tools under these names, and theirs come first. */
-static const char *const newer_names[] = {"exec", "jobs", "kill_job"};
+static const char *const newer_names[] = {"exec", "jobs", "kill_job", "undo"};
 
 /* In one line, since every tool's output schema repeats it. */
 static const struct field error_field = {"error", FIELD_OBJECT,

@@ -1,6 +1,8 @@
 /* A child session, and a token for a sub-agent that works only there, over MCP, with the tools named. */
 #include "gateway/toolbox/delegation.h"
 
+#include <string.h>
+
 #include "gateway/auth/auth.h"
 #include "gateway/toolbox/catalog.h"
 #include "gateway/toolbox/saved.h"
@@ -130,13 +132,12 @@ static void check_and_start(struct tool_call *call, json_t *saved_tools)
             return;
         }
     }
-    char random[13];
-    crypto_random_hex(random, sizeof random);
+    char name[17] = "sub-";
+    crypto_random_hex(name + strlen(name), sizeof name - strlen(name));
     const char *source = tool_text(call, "from_session");
     sessions_request(call,
-                     source
-                         ? json_pack("{ss ss ss+}", "type", "fork", "session", source, "into", "sub-", random)
-                         : json_pack("{ss ss+}", "type", "create", "session", "sub-", random),
+                     source ? json_pack("{ss ss ss}", "type", "fork", "session", source, "into", name)
+                            : sessions_creation(call->user->gateway, name),
                      on_session_made);
 }
 

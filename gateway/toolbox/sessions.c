@@ -7,10 +7,16 @@ enum {
     SESSIONS_PER_PAGE = 100
 };
 
+json_t *sessions_creation(const struct gateway *gateway, const char *session)
+{
+    return json_pack("{ss ss sI}", "type", "create", "session", session, "fallback_history",
+                     (json_int_t)settings_integer(gateway->settings, "toolbox.undo_history"));
+}
+
 struct hub_call *sessions_ensure(struct gateway *gateway, const struct caller *caller, const char *session,
                                  bus_callback *callback, void *context)
 {
-    json_t *request = json_pack("{ss ss}", "type", "create", "session", session);
+    json_t *request = sessions_creation(gateway, session);
     struct hub_call *pending = hub_request(gateway->hub, caller, request, callback, context);
     json_decref(request);
     return pending;
@@ -93,6 +99,45 @@ static void fork_session(struct tool_call *call)
            "This is an independent copy, but for any skipped variables. Pass its name as session.");
 }
 
+static const struct field undone_fields[] = {
+    {"session", FIELD_TEXT, "The session's name."},
+    {"note", FIELD_TEXT, "What happened, in plain words."},
+    {"undone", FIELD_LIST, "The cells whose effects are gone.", .item = ITEM(.type = FIELD_TEXT)},
+    {"undoable", FIELD_LIST, "The cells that can still be undone, oldest first.",
+     .item = ITEM(.type = FIELD_TEXT)},
+    {"exact", FIELD_FLAG, "False if the variables went through a checkpoint."},
+    {"skipped", FIELD_LIST, "What did not come back, each with its name and the reason.",
+     .item = ITEM(.type = FIELD_OBJECT)},
+    {0},
+};
+
+static void on_undone(void *context, json_t *ok, const struct failure *failure)
+{
+    struct tool_call *call = context;
+    if (failure) {
+        on_changed(call, NULL, failure);
+        return;
+    }
+    json_t *reply = tool_pick(undone_fields, ok);
+    size_t count = json_array_size(json_object_get(ok, "undone"));
+    json_object_set_new(reply, "session", json_string(tool_session(call)));
+    json_object_set_new(
+        reply, "note",
+        json_sprintf("The variables are as they were before the last %zu cell%s%s. Files, installed "
+                     "packages and effects outside the session were not undone.",
+                     count, count == 1 ? "" : "s",
+                     json_array_size(json_object_get(ok, "skipped")) ? ", but for what is skipped" : ""));
+    tool_reply(call, reply);
+}
+
+static void undo(struct tool_call *call)
+{
+    sessions_request(call,
+                     json_pack("{ss ss ss*}", "type", "rewind", "session", tool_session(call), "before",
+                               tool_text(call, "before")),
+                     on_undone);
+}
+
 static const struct field session_fields[] = {
     {"session", FIELD_TEXT, "Its name."},
     {"state", FIELD_TEXT, "starting, ready, paused or lost."},
@@ -137,6 +182,15 @@ const struct tool session_tools[] = {
      FIELDS(SESSION_ARGUMENT, {"execution", FIELD_ID,
                                "The cell to stop. Leave it out to stop the running one and all that wait."}),
      changed_fields, HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT, interrupt},
+    {"undo", "Undo a cell",
+     "Puts a session's variables back exactly as they were before its last cell, at once. Use it after a "
+     "cell "
+     "dropped or spoiled data, in place of loading it again. Call it again to go further back, up to a few "
+     "cells. "
+     "Files stay as they are. A cell that crashed is undone already.",
+     FIELDS(SESSION_ARGUMENT,
+            {"before", FIELD_ID, "The `execution` of an earlier cell, to undo it and all after it."}),
+     undone_fields, HINT_DESTRUCTIVE, DELEGATE_BY_DEFAULT, undo},
     {"list_sessions", "List sessions",
      "Lists your Python sessions, each with its state and notebook link. Use it to find earlier work. A "
      "session starts on first use, pauses by itself when idle, and lasts until it is closed or expires.",

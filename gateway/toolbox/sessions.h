@@ -11,5 +11,7 @@ struct hub_call *sessions_ensure(struct gateway *gateway, const struct caller *c
 
 /* Sends `request`, which it takes, as the tool's caller; the callback's context is the call. */
 void sessions_request(struct tool_call *call, json_t *request, bus_callback *callback);
+/* The `create` for an agent's session. */
+json_t *sessions_creation(const struct gateway *gateway, const char *session);
 
 #endif

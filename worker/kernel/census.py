@@ -20,6 +20,14 @@ def _is_users(thread: threading.Thread) -> bool:
     )
 
 
+def users_threads() -> list[str]:
+    return _printable([thread.name for thread in threading.enumerate() if _is_users(thread)])
+
+
+def _printable(names: list[str]) -> list[str]:
+    return [str(name).encode(errors="replace").decode() for name in names[:MAX_NAMES]]
+
+
 def _tasks(query: Query) -> list[str]:
     return [getattr(task.get_coro(), "__qualname__", task.get_name()) for task in query.shell.loop.tasks()]
 
@@ -40,12 +48,9 @@ def _temporary_files() -> list[str]:
 @handler("census")
 def census(query: Query) -> Json:
     found = {
-        "threads": [thread.name for thread in threading.enumerate() if _is_users(thread)],
+        "threads": users_threads(),
         "tasks": _tasks(query),
         "processes": _forks(),
         "tmp": _temporary_files(),
     }
-    return {
-        kind: [str(name).encode(errors="replace").decode() for name in names[:MAX_NAMES]]
-        for kind, names in found.items()
-    }
+    return {kind: _printable(names) for kind, names in found.items()}

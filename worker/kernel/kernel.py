@@ -7,11 +7,12 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
-from . import commands, renewal, saver, standby, wire
+from . import census, commands, renewal, saver, standby, wire
 from .channel import Channel
 from .comms import Comms
 from .figures import Figures
@@ -19,11 +20,14 @@ from .prompts import Prompts, flush_replaced_streams
 from .registry import HANDLERS, Json, Query, Refusal
 from .shell import Shell
 from .streams import ByteStream, Order, TextStream, unbuffer_c_stdout
+from .undo import Undo
 
 _FINISHED = {
     status: wire.encode({"type": "finished", "status": status}) for status in ("ok", "interrupted", "error")
 }
 _REHEARSAL = wire.encode({"type": "execute", "code": "1 + 1\npass", "count": 0, "store_history": False})
+_POINT_TRIES = 50  # While a thread computes.
+_THREAD_GONE = "Threads do not come back. Start it again if you need it."
 
 
 class Kernel:
@@ -47,6 +51,9 @@ class Kernel:
         self._comms.install()
         Figures(self.shell).install()
         self._standby = standby.Standby(self.channel)
+        self._undo = Undo(self.shell)
+        self._works_unseen = False  # Threads or tasks may have changed the state since the last fork.
+        self._skipped: list[Json] = []  # What did not come back when this process took over.
         self._kept_fds: list[int] = []
         self._rebuild_is_due = False
         os.register_at_fork(after_in_child=self._in_users_child)
@@ -65,6 +72,7 @@ class Kernel:
         outlets = (self._stdout.buffer.outlet, self._stderr.buffer.outlet)
         self._kept_fds = [notice_fd, *(outlet.fd for outlet in outlets if outlet)]
         self._standby.enabled = options.get("recovery", True)
+        self._standby.has_history = bool(options.get("history"))
         self.prompts.install_tools(options.get("tools", ()))
         return options
 
@@ -89,13 +97,18 @@ class Kernel:
 
     def serve(self, plan: Json | None) -> NoReturn:
         if plan:
-            self.channel.send({"type": "rebuilt", "notice": renewal.load(self.shell, plan)})
+            notice, self._skipped = renewal.load(self.shell, plan)
+            self.channel.send({"type": "rebuilt", "notice": notice})
             self._standby.note_change()
         else:
             self.channel.send({"type": "ready"})
+            if self._standby.has_history:
+                self._standby.make_due()
         while True:
             try:
                 request = self._next_request()
+                if self._wakes_before(request):
+                    continue
             except BaseException as error:
                 if not _is_from_signal_handler(error):
                     raise
@@ -103,7 +116,10 @@ class Kernel:
                 continue
             if request["type"] == "execute":
                 self.channel.send_frame(wire.Kind.MESSAGE, self.execute(request))
-                self._standby.note_change()
+                self._standby.note_change(by_cell=_is_cell(request))
+            elif request["name"] == "point":
+                reply = {"current": self._standby.is_current, "skipped": self._skipped}
+                self.channel.send({"type": "reply", "reply": reply})
             else:
                 self._answer(self.channel, request)
 
@@ -112,18 +128,7 @@ class Kernel:
         while True:
             timeout_s = self._standby.due_in_s()
             if timeout_s == 0:
-                must_rebuild = bool(renewal.libraries_in_use())
-                is_idle = not (self._rebuild_is_due or loop.has_work() or threading.active_count() > 1)
-                if waking := self._standby.refresh([*self._kept_fds, *loop.own_fds()], must_rebuild, is_idle):
-                    self.channel.disconnect()
-                    if waking.is_sealed_copy:
-                        self._become_saver(waking.control)
-                    self.channel.connect(waking.control)
-                    loop.forget_listeners()
-                    if self._rebuild_is_due:  # This is the standby that was made just before the attempt.
-                        self._give_up_rebuild(renewal.failure_notice("The new kernel died."))
-                    else:
-                        self._rebuild_is_due = must_rebuild
+                if self._fork_point(is_awaited=False):
                     continue
                 if self._rebuild_is_due:
                     self._rebuild()
@@ -134,6 +139,55 @@ class Kernel:
             if request := self.channel.next_request(timeout_s):
                 return request
 
+    def _wakes_before(self, request: Json) -> bool:
+        """Forks a point if the request needs one. True later in that point, which must not serve the request."""
+        if request["type"] == "execute":
+            tries = int(self._standby.has_history and _is_cell(request))
+        else:
+            tries = _POINT_TRIES if request["name"] == "point" else 0
+            if tries and request["fields"]["anew"]:
+                self._standby.is_current = False
+        if tries and self._works_unseen:
+            self._standby.is_current = False
+        for attempt in range(tries):
+            if self._standby.is_current:
+                break
+            if attempt:
+                time.sleep(0.01)
+            if self._fork_point(is_awaited=True):
+                return True
+        return False
+
+    def _fork_point(self, is_awaited: bool) -> bool:
+        """True when it returns again, in the point, which is the kernel by then."""
+        loop, has_threads = self.shell.loop, threading.active_count() > 1
+        threads = census.users_threads() if has_threads else []
+        self._works_unseen = bool(threads) or loop.has_work()
+        must_rebuild = bool(renewal.libraries_in_use())
+        is_idle = not (self._rebuild_is_due or self._works_unseen or has_threads)
+        waking = self._standby.refresh([*self._kept_fds, *loop.own_fds()], must_rebuild, is_idle, is_awaited)
+        if waking:
+            self._wake(waking, must_rebuild, threads)
+        return waking is not None
+
+    def _wake(self, waking: standby.Waking, must_rebuild: bool, threads: list[str]) -> None:
+        self.channel.disconnect()
+        if waking.kind == standby.WokeAs.SEALED_COPY:
+            self._become_saver(waking.control)
+        self.channel.connect(waking.control)
+        self.shell.loop.forget_listeners()
+        self._works_unseen = self.shell.loop.has_work()
+        self._skipped = [
+            {"name": f"thread {name}", "reason": _THREAD_GONE}
+            for name in threads
+            if not name.startswith("ThreadPoolExecutor-")  # It starts new ones.
+        ]
+        if self._rebuild_is_due:  # This is the standby that was made just before the attempt.
+            self._give_up_rebuild(renewal.failure_notice("The new kernel died."))
+        elif must_rebuild:
+            self._rebuild_is_due = True
+            self._standby.make_due()
+
     def _rebuild(self) -> None:
         notices, stdout, stderr = self._kept_fds
         fds = {
@@ -143,11 +197,12 @@ class Kernel:
             "stderr": stderr,
         }
         self._give_up_rebuild(renewal.start_anew(self.shell, self._options, fds))
-        self._standby.note_change()
 
     def _give_up_rebuild(self, notice: str) -> None:
         self._rebuild_is_due = False
+        self._skipped.append({"name": renewal.libraries_in_use(), "reason": notice})
         self.channel.send({"type": "rebuilt", "notice": notice})
+        self._standby.note_change()
 
     def _become_saver(self, control: socket.socket) -> NoReturn:
         """Its descriptors no longer work, so it must not wait for the worker to read them."""
@@ -162,6 +217,7 @@ class Kernel:
         self.prompts.interactive = request.get("interactive", True)
         self._comms.parent = request.get("client", {})
         self.prompts.for_jupyter = "header" in self._comms.parent
+        self._undo.cells = 0
         expressions: Json = {}
         error: BaseException | None = None
         try:
@@ -194,6 +250,8 @@ class Kernel:
         self._stdout.end_cell()
         self._stderr.end_cell()
         status = "ok" if error is None else "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+        if self._undo.cells and error is None:
+            return wire.encode({"type": "finished", "status": status, "undo": self._undo.cells})
         return _finished_with(status, expressions) if expressions else _FINISHED[status]
 
     def _raise_if_interrupted(self, serial: int) -> None:
@@ -247,6 +305,11 @@ class Kernel:
                 with contextlib.suppress(OSError):  # The handler has closed it.
                     os.close(query.fd)
         channel.send_frame(wire.Kind.MESSAGE, body)
+
+
+def _is_cell(request: Json) -> bool:
+    """Nobody would undo a widget's message, or the code that an editor runs unseen."""
+    return "comm" not in request and not request.get("silent", False)
 
 
 def _finished_with(status: str, expressions: Json) -> bytes:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ANSWERS = " secret answers"  # No user's variable has this name.
 _NAMED = 20
+_LISTED = 500
 
 # The name for the user, the module, and whether that has started its threads.
 _LIBRARIES: list[tuple[str, str, Callable[[Any], object]]] = [
@@ -45,7 +46,7 @@ def libraries_in_use() -> str:
 
 def failure_notice(cause: str) -> str:
     return (
-        f"A rollback ends the threads of {libraries_in_use()}, and the kernel could not be rebuilt to give them "
+        f"A rollback or a rewind ends the threads of {libraries_in_use()}, and the kernel could not be rebuilt to give them "
         f"back. {cause} Calls into that library may hang or crash: pause and resume the session, or restart it."
     )
 
@@ -85,8 +86,8 @@ def start_anew(shell: Shell, options: Json, fds: dict[str, int]) -> str:
         return failure_notice(str(error))
 
 
-def load(shell: Shell, plan: Json) -> str:
-    """In the new Python. Gives the notice for the next cell."""
+def load(shell: Shell, plan: Json) -> tuple[str, list[Json]]:
+    """In the new Python. Gives the notice for the next cell, and the variables that were skipped."""
     with open(plan["state"], "rb") as file:
         for careful in (False, True):
             file.seek(0)
@@ -95,11 +96,12 @@ def load(shell: Shell, plan: Json) -> str:
     for answer in shell.user_ns.pop(_ANSWERS, ()):
         secret_answers.remember(answer)
     notice = (
-        f"A rollback ends the threads of {plan['libraries']}, so the kernel was rebuilt from a checkpoint of its "
+        f"A rollback or a rewind ends the threads of {plan['libraries']}, so the kernel was rebuilt from a checkpoint of its "
         "variables, as after a pause."
     )
     if skipped := plan["skipped"] + loaded["skipped"]:
         names = ", ".join(f"{entry['name']} ({entry['reason']})" for entry in skipped[:_NAMED])
         more = f" and {len(skipped) - _NAMED} more" if len(skipped) > _NAMED else ""
         notice += f" These could not be kept whole: {names}{more}. Make them again before you use them."
-    return secret_answers.mask(notice)
+    masked = [{key: secret_answers.mask(text) for key, text in entry.items()} for entry in skipped[:_LISTED]]
+    return secret_answers.mask(notice), masked

@@ -1,10 +1,14 @@
-"""When to fork a sleeping copy of the kernel, which takes over if a later cell kills this one."""
+"""When to fork a point: a sleeping copy of the kernel, which takes over after a crash or for a rewind.
+
+The newest is the standby. The worker decides which of the older ones to keep.
+"""
 
 import _imp
 import _signal  # type: ignore[import-not-found]  # As in interrupts.py.
 import array
 import contextlib
 import ctypes
+import enum
 import gc
 import math
 import os
@@ -26,7 +30,7 @@ BUDGET_BURST = 25  # Forks.
 _COST_FACTOR = 3  # The old copy's exit, and the next cell's page faults, each cost about as much as the fork.
 _MANY_PAGES = 10_000  # More than running code copies: a cell that does is rewriting its data.
 _PAGE_COPY_S = 2.5e-6
-_PROMOTED, _THREAD_BUSY, _SEALED_COPY = 0, -2, -3
+_THREAD_BUSY = -2
 _BUSY_TRIES = 4
 _LINGER_MS = (
     3  # Before a fork, which would compete for a CPU with the cell's `done` on its way to the client.
@@ -45,9 +49,17 @@ _after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
 forking = False  # Tells fork hooks that this is no child of the user's.
 
 
+class WokeAs(enum.IntEnum):
+    """See native/standby.h."""
+
+    KERNEL = 0
+    SEALED_COPY = -3
+    KERNEL_WITH_TWIN = -4  # Another process stands for the point that this one was.
+
+
 class Waking(NamedTuple):
     control: socket.socket  # To the worker.
-    is_sealed_copy: bool  # Otherwise this is the standby itself, and now the kernel.
+    kind: WokeAs
 
 
 class _Refresh(ctypes.Structure):
@@ -68,6 +80,8 @@ class _Refresh(ctypes.Structure):
 class Standby:
     def __init__(self, channel: Channel) -> None:
         self.enabled = False
+        self.has_history = False  # Every cell gets a point, whatever that costs.
+        self.is_current = False
         self._channel = channel
         self._due_at: float | None = None
         self._retry_s = _RETRY_S[0]
@@ -78,15 +92,21 @@ class Standby:
         self._changed_at = math.inf
         self._expects_cell = False
 
-    def note_change(self) -> None:
+    def note_change(self, by_cell: bool = False) -> None:
         """The state has moved on from the standby's."""
+        self.is_current = False
         if self.enabled:
             self._seconds_per_fork = max(self._seconds_per_fork, self._copying_s() / BUDGET_SHARE)
             self._due_at = self._counted_at + (1 - self._forks_left) * self._seconds_per_fork
+            if by_cell and self.has_history:
+                self.make_due()
             self._retry_s = _RETRY_S[0]
             # Many sessions run only one cell, and a tight loop leaves no time to prepare for the next.
             now = time.monotonic()
             self._expects_cell, self._changed_at = now - self._changed_at > _TIGHT_LOOP_S, now
+
+    def make_due(self) -> None:
+        self._due_at = 0.0
 
     def _copying_s(self) -> float:
         """About what the last fork has cost in pages of large data that were shared and then written to."""
@@ -102,12 +122,15 @@ class Standby:
         """How long until the budget allows the next fork; None if none is needed."""
         return None if self._due_at is None else max(self._due_at - time.monotonic(), 0.0)
 
-    def refresh(self, kept_fds: Sequence[int], must_rebuild: bool, is_idle: bool) -> Waking | None:
+    def refresh(
+        self, kept_fds: Sequence[int], must_rebuild: bool, is_idle: bool, is_awaited: bool
+    ) -> Waking | None:
         """Returns None, and if the kernel `is_idle`, perhaps only when a request or a signal has come.
 
+        `is_awaited`: the caller holds a request that must wait for this.
         Much later it may return again, in the standby or in a copy of that.
         """
-        has_request = self._channel.await_input(_LINGER_MS)
+        has_request = is_awaited or self._channel.await_input(_LINGER_MS)
         handled = [number for number in range(1, _signal.NSIG) if callable(_signal.getsignal(number))]
         blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
         try:
@@ -130,19 +153,22 @@ class Standby:
         usage = resource.getrusage(resource.RUSAGE_SELF)
         with self._channel.between_frames():
             pid = _fork_when_idle(_refresh, ctypes.byref(refresh), kept_fds)
-        if pid in (_PROMOTED, _SEALED_COPY):
+        if pid == WokeAs.KERNEL or pid < _THREAD_BUSY:
             random.setstate(seed)  # A fork hook has just reseeded it.
-            if pid == _PROMOTED:
+            if pid != WokeAs.SEALED_COPY:
                 takeover.repair(locks)
                 self._at_fork = None  # A new process counts from nothing.
                 self._forks_left = max(self._forks_left, 1.0)
                 self.note_change()
-            return Waking(socket.socket(fileno=refresh.socket), is_sealed_copy=pid == _SEALED_COPY)
+            if pid == WokeAs.KERNEL_WITH_TWIN:
+                self.is_current, self._due_at = True, None
+            return Waking(socket.socket(fileno=refresh.socket), WokeAs(pid))
         if pid < 0:
             self._try_later()
             return None
         self._seconds_per_fork = (refresh.made_at - started) * _COST_FACTOR / BUDGET_SHARE
-        self._forks_left -= 1
+        self._forks_left = max(self._forks_left - 1, 0.0)
+        self.is_current = True
         self._at_fork = usage
         self._expects_cell = False
         # Another fork makes one of each page that is held twice.

@@ -72,7 +72,7 @@ static void kill_processes(struct deferred *delay)
     const struct launcher *launcher = inspection->sandbox->launcher;
     const struct process *kernel = inspection->sandbox->kernel;
     if (kernel && kernel->running && kernel->pid == inspection->kernel_pid)
-        inspection->inner_standby_pid = kernel->inner_standby_pid;
+        points_copy(&inspection->points, &kernel->points);
     thread_pool_submit(launcher->process_threads, &inspection->job, launcher->tier->kill_processes,
                        on_purged);
 }
@@ -220,11 +220,6 @@ bool enforce_memory_limit(const struct inspection *inspection, struct failure *f
     state->excused = MIN(state->excused, inspection->dead);
     state->processes = inspection->processes - state->excused;
     sandbox->cpu.runnable = inspection->runnable;
-    if (inspection->standby_pid != 0 && inspection->standby_pid != state->standby_pid && sandbox->kernel &&
-        sandbox->kernel->pid != inspection->standby_pid)
-        proc_set_oom_score(inspection->standby_pid, STANDBY_OOM_SCORE);
-    state->standby_pid = inspection->standby_pid;
-    state->standby_bytes = inspection->standby_bytes;
     copy_enforce(inspection);
 
     /* For a moment after each cell there are two standbys, and the old one counts. So a limit is passed only

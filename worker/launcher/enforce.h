@@ -1,6 +1,6 @@
 /*
  * Acts on the watchdog's measurements. When a sandbox has passed a limit it is purged: its processes are
- * stopped and then killed, except for the standby and sometimes the kernel.
+ * stopped and then killed, except for the points and sometimes the kernel.
  */
 #ifndef WORKER_LAUNCHER_ENFORCE_H
 #define WORKER_LAUNCHER_ENFORCE_H
@@ -13,6 +13,8 @@ bool inspection_is_current(const struct inspection *inspection);
 bool enforce_memory_limit(const struct inspection *inspection, struct failure *failure);
 bool enforce_disk_limit(const struct inspection *inspection, struct failure *failure);
 bool enforce_quota(const struct inspection *inspection, struct failure *failure);
+/* In points.c. It comes before enforce_memory_limit. */
+void points_enforce(const struct inspection *inspection);
 /* Reads the kernel's own memory, on the loop. */
 void enforce_cell_memory(struct sandbox *sandbox);
 /* Kills what the sandbox's kernel and commands started, and the commands. Their exits give `failure`. */

@@ -1,4 +1,4 @@
-/* A kernel's relatives: the processes that a cell started, and the standby. */
+/* A kernel's relatives: the processes that a cell started, and its points. */
 #include "worker/launcher/internal.h"
 
 #include <signal.h>
@@ -7,7 +7,8 @@
 #include "kernelgate/memory.h"
 
 enum {
-    CPU_TICK_MS = 10
+    CPU_TICK_MS = 10,
+    PID_LIMIT = 1 << 22, /* Linux's own. */
 };
 
 void process_begin_cell(struct process *kernel)
@@ -33,7 +34,7 @@ static struct process_tree read_tree(const struct process *process)
     return tree;
 }
 
-void process_signal_cell(struct process *kernel, int signal)
+static void signal_since(struct process *kernel, struct proc_mark start, int signal)
 {
     /* Listed first, or a child started to clean up after the signal would get it too. */
     struct process_tree tree = read_tree(kernel);
@@ -45,8 +46,8 @@ void process_signal_cell(struct process *kernel, int signal)
         const struct tree_member *member = &tree.members[i];
         if (member->parent < 0 || member->pid == kernel->pid) {
             in_line[i] = true;
-        } else if (in_line[member->parent] && member->inner_pid != kernel->inner_standby_pid &&
-                   member->pid != kernel->copy.pid && proc_began_after(member->pid, kernel->cell_start)) {
+        } else if (in_line[member->parent] && !points_find(&kernel->points, member->inner_pid) &&
+                   member->pid != kernel->copy.pid && proc_began_after(member->pid, start)) {
             in_line[i] = true;
             kill(member->pid, signal);
         }
@@ -55,9 +56,23 @@ void process_signal_cell(struct process *kernel, int signal)
     process_tree_free(&tree);
 }
 
-void process_set_standby(struct process *kernel, int pid)
+void process_signal_cell(struct process *kernel, int signal)
 {
-    kernel->inner_standby_pid = pid != kernel->inner_pid ? pid : 0;
+    signal_since(kernel, kernel->cell_start, signal);
+}
+
+int64_t process_cell_start(const struct process *kernel)
+{
+    return kernel->cell_start.tick * PID_LIMIT + kernel->cell_start.last_pid;
+}
+
+void process_kill_since(struct process *kernel, int64_t cell_start)
+{
+    if (cell_start == 0)
+        process_signal(kernel, SIGKILL);
+    else
+        signal_since(kernel, (struct proc_mark){cell_start / PID_LIMIT, (pid_t)(cell_start % PID_LIMIT)},
+                     SIGKILL);
 }
 
 pid_t process_find_relative(const struct process *kernel, pid_t inner_pid)
@@ -69,40 +84,6 @@ pid_t process_find_relative(const struct process *kernel, pid_t inner_pid)
     pid_t pid = relative ? relative->pid : 0;
     process_tree_free(&tree);
     return pid;
-}
-
-static pid_t find_standby(const struct process *kernel)
-{
-    return process_find_relative(kernel, kernel->inner_standby_pid);
-}
-
-bool process_has_standby(struct process *kernel)
-{
-    return find_standby(kernel) != 0;
-}
-
-bool process_drop_standby(struct process *kernel)
-{
-    pid_t pid = kernel->running ? find_standby(kernel) : 0;
-    if (pid == 0)
-        return false;
-    kernel->inner_standby_pid = 0;
-    return kill(pid, SIGKILL) == 0;
-}
-
-bool process_promote_standby(struct process *kernel)
-{
-    pid_t pid = kernel->running ? 0 : find_standby(kernel);
-    if (pid == 0 || !process_adopt(kernel, pid, kernel->inner_standby_pid))
-        return false;
-    kernel->inner_standby_pid = 0;
-    kernel->exit_told = false;
-    kernel->cpu_due_ms = 0;
-    kernel->cpu_read_at_ns = kernel->usage.cpu_ms = 0;
-    kernel->sandbox->watchdog.standby_pid = 0;
-    proc_set_oom_score(pid, kernel->sandbox->launcher->kernel_oom_score);
-    watchdog_wake(kernel->sandbox);
-    return true;
 }
 
 int64_t process_cpu_ms(struct process *process)

@@ -38,7 +38,8 @@ struct inspection *inspection_new(struct sandbox *sandbox)
     add_root(inspection, process->keeper_pid);
     if (sandbox->kernel) {
         inspection->kernel_pid = sandbox->kernel->running ? sandbox->kernel->pid : 0;
-        inspection->inner_standby_pid = sandbox->kernel->inner_standby_pid;
+        points_copy(&inspection->points, &sandbox->kernel->points);
+        inspection->may_weigh_points = inspection->began_ms >= sandbox->watchdog.points_due_ms;
         copy_plan_inspection(sandbox->kernel, inspection);
     }
     return inspection;
@@ -54,20 +55,48 @@ void inspection_free(struct inspection *inspection)
     sandbox_release(inspection->sandbox);
     process_tree_free(&inspection->tree);
     free(inspection->roots);
+    free(inspection->points.list);
     free(inspection);
 }
 
 /*
- * Lists the processes, and returns the standby, which does not count towards limits. Users' code could name
- * any process as that, so one that is over the memory limit by itself is not believed.
+ * Lists the processes, and exempts the points from the limits. Users' code could name any process as a point,
+ * so one that is over the memory limit by itself is not believed.
  */
-static const struct tree_member *read_tree(struct inspection *inspection)
+static void read_tree(struct inspection *inspection)
 {
-    process_tree_read(&inspection->tree, inspection->roots, inspection->root_count);
-    const struct tree_member *standby = process_tree_find(&inspection->tree, inspection->inner_standby_pid);
-    if (!standby || standby->own_bytes + standby->shared_bytes > inspection->sandbox->memory_mb * MB)
-        return NULL;
-    return standby;
+    struct process_tree *tree = &inspection->tree;
+    process_tree_read(tree, inspection->roots, inspection->root_count);
+    for (size_t i = 0; i < inspection->points.count; i++) {
+        struct kernel_point *point = &inspection->points.list[i];
+        const struct tree_member *member = process_tree_find(tree, point->inner_pid);
+        bool believed =
+            member && member->own_bytes + member->shared_bytes <= inspection->sandbox->memory_mb * MB;
+        point->pid = believed ? member->pid : 0;
+        if (believed)
+            tree->members[member - tree->members].exempt = true;
+    }
+}
+
+/* As for the limit itself, a quick sum can show that they are within it, and only a slow one that they are
+ * not. */
+static void weigh_points(struct inspection *inspection)
+{
+    const struct process_tree *tree = &inspection->tree;
+    const struct tree_member *standby = process_tree_find(tree, inspection->points.inner_standby_pid);
+    int64_t most_bytes = 0;
+    for (const struct tree_member *member = tree->members; member < tree->members + tree->count; member++)
+        most_bytes += member->exempt && member != standby ? member->own_bytes + member->shared_bytes : 0;
+    inspection->standby_bytes = standby && standby->exempt ? standby->own_bytes : 0;
+    inspection->weighing_ms = -1;
+    if (inspection->is_check || most_bytes <= inspection->sandbox->memory_mb * MB)
+        return;
+    inspection->points_unweighed = !inspection->may_weigh_points;
+    if (inspection->points_unweighed)
+        return;
+    uint64_t started_ns = uv_hrtime();
+    inspection->points_bytes = process_tree_exempt_memory(tree, standby);
+    inspection->weighing_ms = (int64_t)(uv_hrtime() - started_ns) / 1000000;
 }
 
 /* The standby's copy has bounds of its own. It is listed as a root, since no sum counts those. */
@@ -86,7 +115,7 @@ void inspect_memory(struct pool_job *job)
 {
     struct inspection *inspection = inspection_of(job);
     uint64_t started_ns = uv_hrtime();
-    const struct tree_member *standby = read_tree(inspection);
+    read_tree(inspection);
     inspection->runnable = process_tree_runnable_threads(&inspection->tree);
     set_copy_apart(inspection);
     int64_t own = 0, mapped = 0, largest = 0;
@@ -94,9 +123,9 @@ void inspect_memory(struct pool_job *job)
         const struct tree_member *member = &inspection->tree.members[i];
         if (member->parent < 0)
             continue;
-        inspection->processes += member->threads - (member == standby);
+        inspection->processes += member->threads - member->exempt;
         inspection->dead += member->dead;
-        if (member != standby) {
+        if (!member->exempt) {
             own += member->own_bytes;
             mapped += member->shared_bytes;
             largest = member->own_bytes > largest ? member->own_bytes : largest;
@@ -108,12 +137,9 @@ void inspect_memory(struct pool_job *job)
      * limit, but only the slow, exact sum can show that it is over. */
     bool may_be_over = own + mapped + unmapped > inspection->sandbox->memory_mb * MB;
     inspection->memory_bytes =
-        may_be_over ? process_tree_exact_memory(&inspection->tree, standby) + unmapped : largest;
-    if (standby) {
-        inspection->standby_pid = standby->pid;
-        inspection->standby_bytes = standby->own_bytes;
-    }
+        may_be_over ? process_tree_exact_memory(&inspection->tree) + unmapped : largest;
     inspection->took_ms = (uv_hrtime() - started_ns) / 1000000;
+    weigh_points(inspection);
 }
 
 /* What cannot be measured, such as folders nested too deep, counts as too much. */
@@ -191,32 +217,31 @@ void inspect_disk(struct pool_job *job)
 }
 
 /* The kernel is left to the loop. */
-static bool is_purged(const struct inspection *inspection, const struct tree_member *standby,
-                      const struct tree_member *member)
+static bool is_purged(const struct inspection *inspection, const struct tree_member *member)
 {
-    return member->parent >= 0 && member != standby && member->pid != inspection->kernel_pid;
+    return member->parent >= 0 && !member->exempt && member->pid != inspection->kernel_pid;
 }
 
 /* Returns how many were signalled. */
-static size_t signal_all(const struct inspection *inspection, const struct tree_member *standby, int signal)
+static size_t signal_all(const struct inspection *inspection, int signal)
 {
     size_t count = 0;
     for (size_t i = 0; i < inspection->tree.count; i++) {
         const struct tree_member *member = &inspection->tree.members[i];
-        if (is_purged(inspection, standby, member))
+        if (is_purged(inspection, member))
             count += kill(member->pid, signal) == 0;
     }
     return count;
 }
 
 /* On a busy host a killed process takes a while to die, and would count against the next cell. */
-static void await_deaths(const struct inspection *inspection, const struct tree_member *standby)
+static void await_deaths(const struct inspection *inspection)
 {
     int64_t deadline_ms = (int64_t)(uv_hrtime() / 1000000) + DYING_PATIENCE_MS;
     for (size_t i = 0; i < inspection->tree.count; i++) {
         const struct tree_member *member = &inspection->tree.members[i];
         int64_t left_ms = deadline_ms - (int64_t)(uv_hrtime() / 1000000);
-        if (left_ms <= 0 || !is_purged(inspection, standby, member))
+        if (left_ms <= 0 || !is_purged(inspection, member))
             continue;
         struct pollfd death = {.fd = (int)syscall(SYS_pidfd_open, member->pid, 0), .events = POLLIN};
         if (death.fd >= 0) {
@@ -230,15 +255,14 @@ void kill_tree(struct pool_job *job)
 {
     struct inspection *inspection = inspection_of(job);
     /* Frozen first, or survivors would fork into the places of the dead. */
-    const struct tree_member *standby = NULL;
     size_t before = 0;
     for (int round = 0; round < MAX_FREEZE_ROUNDS; round++) {
-        standby = read_tree(inspection);
-        size_t frozen = signal_all(inspection, standby, SIGSTOP);
+        read_tree(inspection);
+        size_t frozen = signal_all(inspection, SIGSTOP);
         if (frozen == before)
             break;
         before = frozen;
     }
-    inspection->dead = (int64_t)signal_all(inspection, standby, SIGKILL);
-    await_deaths(inspection, standby);
+    inspection->dead = (int64_t)signal_all(inspection, SIGKILL);
+    await_deaths(inspection);
 }

@@ -19,7 +19,9 @@ struct inspection {
     void *context;
     pid_t *roots; /* Every process in the sandbox descends from one of these. */
     size_t root_count;
-    pid_t init_pid, kernel_pid, inner_standby_pid, inner_copy_pid;
+    pid_t init_pid, kernel_pid, inner_copy_pid;
+    struct kernel_points points; /* A copy, in which it fills in each `pid` that it finds. */
+    bool may_weigh_points;
     bool copy_is_unnamed; /* So it may be counted as the session's. */
 
     struct folders_size folders;    /* The last walk's, until this inspection makes its own. */
@@ -31,8 +33,10 @@ struct inspection {
     int64_t memory_bytes, processes, disk_bytes;
     int64_t stored_bytes; /* `disk_bytes` less what is in memory, plus the workspace's growth. */
     int runnable;
-    int64_t dead; /* Those of `processes` that only wait for their parent to notice. */
-    pid_t standby_pid;
+    int64_t dead;          /* Those of `processes` that only wait for their parent to notice. */
+    int64_t points_bytes;  /* What only they hold, besides the standby's own. */
+    int64_t weighing_ms;   /* How long that took to find, or -1 if they were not weighed. */
+    bool points_unweighed; /* They may hold too much, but it was too soon to weigh them again. */
     int64_t standby_bytes, copy_bytes, copy_threads;
     uint64_t began_ms, took_ms;
 };

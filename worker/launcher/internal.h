@@ -8,6 +8,7 @@
 #include "worker/launcher/cpu_shares.h"
 #include "worker/launcher/disk_limit.h"
 #include "worker/launcher/environment.h"
+#include "worker/launcher/points.h"
 #include "worker/launcher/tier.h"
 #include "worker/sandbox/affinity.h"
 #include "worker/sandbox/confinement.h"
@@ -123,7 +124,7 @@ struct watchdog_state {
     unsigned purges; /* Goes up as a purge begins and as it ends, which shows what was measured too early. */
     /* While these processes use no processor time, nothing in the sandbox can have changed. -1: not known. */
     int clock_count;
-    pid_t clock_pids[WATCHDOG_MAX_CLOCKS];
+    pid_t *clock_pids; /* At most WATCHDOG_MAX_CLOCKS, besides the points. */
     int64_t clock_sum_ns;
     struct disk_use disk_use;
     struct disk_limit disk_limit;
@@ -133,7 +134,7 @@ struct watchdog_state {
     /* As last measured. */
     struct folders_size folders;
     int64_t disk_bytes, processes, standby_bytes;
-    pid_t standby_pid;
+    uint64_t points_due_ms; /* When they may next be weighed. */
 
     /* The sandbox_check that is under way, if `checked` is set. */
     void (*checked)(void *context, const struct failure *passed);
@@ -178,7 +179,7 @@ struct sandbox {
     struct inner_paths inner;
     char *cwd;
     json_t *env;
-    int64_t memory_mb, disk_mb, processes;
+    int64_t memory_mb, disk_mb, history, processes;
     struct quota *quota; /* Its workspace's, or NULL. Borrowed until it is destroyed. */
     int64_t quota_bytes; /* That quota's limit, for other threads; 0 without one. */
     bool network;
@@ -207,6 +208,17 @@ enum process_stage {
     PROCESS_OVER
 };
 
+struct kernel_point {
+    pid_t inner_pid;
+    pid_t pid; /* 0 until an inspection has found it. */
+};
+
+struct kernel_points {
+    struct kernel_point *list; /* Owned. */
+    size_t count;
+    pid_t inner_standby_pid; /* One of those, or 0. */
+};
+
 struct standby_copy {
     pid_t pid; /* 0 when there is none, and then `pidfd` is not open. */
     pid_t inner_pid;
@@ -228,7 +240,9 @@ struct process {
     int far_reports, far_control, far_output, far_errors; /* Held until the template has them. */
     struct process_pipes pipes;                           /* Held until the owner has them. */
 
-    pid_t keeper_pid, pid, inner_pid, inner_standby_pid;
+    pid_t keeper_pid, pid, inner_pid;
+    struct kernel_points points;
+    point_trouble_callback *on_point_trouble;
     struct standby_copy copy;
     int pidfd, early_signal;
     struct failure *failure; /* Why it never started, or why the watchdog is killing it. */
@@ -319,7 +333,12 @@ bool copy_end_largest(struct launcher *launcher);
 /* The pid on the host of the process that the kernel knows by `inner_pid`, or 0. */
 pid_t process_find_relative(const struct process *kernel, pid_t inner_pid);
 /* False if there was none. */
-bool process_drop_standby(struct process *kernel);
+
+/* points.c */
+struct kernel_point *points_find(const struct kernel_points *points, pid_t inner_pid);
+void points_copy(struct kernel_points *copy, const struct kernel_points *points);
+/* If the host is short of memory, ends some points: those of histories first, and the standbys last. */
+void points_relieve_host(struct launcher *launcher);
 /* Of a running process, as proc_own_bytes gives it. */
 int64_t process_own_bytes(struct process *process);
 

@@ -59,6 +59,7 @@ struct sandbox_options {
     const char *environment; /* Its name; NULL for the default one. */
     const char *workspace;   /* Without `volume`: an outside folder to be the new volume's home, or NULL. */
     struct quota *quota;     /* Set if its home is an outside folder. Borrowed until sandbox_destroy. */
+    int64_t history;         /* So many points need room beyond `processes`. */
 };
 
 /*
@@ -114,7 +115,7 @@ struct process_pipes {
     int output, errors;
 };
 
-/* Called when the process has died, and again for each standby that took its place. */
+/* Called when the process has died, and again for each point that took its place. */
 typedef void process_exit_callback(void *context, const struct process_exit *exit);
 
 /* A sandbox has one kernel at a time. NULL only when the worker is out of descriptors. */
@@ -133,7 +134,7 @@ struct process *sandbox_start_command(struct sandbox *sandbox, const struct comm
                                       struct process_pipes *pipes, process_exit_callback *exited,
                                       void *context, struct failure *failure);
 
-/* Kills the process, its standby and all that they started, and frees it. There is no callback after this. */
+/* Kills the process, its points and all that they started, and frees it. There is no callback after this. */
 void process_close(struct process *process);
 /* Frees it like process_close, but what it started runs on until the sandbox is destroyed. */
 void process_release(struct process *process);
@@ -144,19 +145,8 @@ void process_signal(struct process *process, int signal);
 /* Bracket each cell. They are cheap, tell this cell's children from older ones, and pace the watchdog. */
 void process_begin_cell(struct process *kernel);
 void process_end_cell(struct process *kernel);
-/* Signals the kernel and the processes that the latest cell started; never the standby. */
+/* Signals the kernel and the processes that the latest cell started; never a point. */
 void process_signal_cell(struct process *kernel, int signal);
-
-/*
- * Names the kernel's sleeping copy by the pid that the kernel knows it by; 0 for none. It costs nothing. The
- * copy does not count towards limits, survives a kill for passing one, and is killed first when the host runs
- * short.
- */
-void process_set_standby(struct process *kernel, int pid);
-/* Whether the standby is still alive. It reads /proc, so ask only when about to rely on it. */
-bool process_has_standby(struct process *kernel);
-/* After an exit: from now on `kernel` stands for its standby. False if that is gone too. */
-bool process_promote_standby(struct process *kernel);
 
 struct process_usage {
     int64_t cpu_ms;       /* So far, with the children that it waited for. A standby starts again from 0. */

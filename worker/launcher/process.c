@@ -30,6 +30,7 @@ static void on_closed(uv_handle_t *timer)
     struct process *process = timer->data;
     sandbox_release(process->sandbox);
     free(process->failure);
+    free(process->points.list);
     free(process);
 }
 

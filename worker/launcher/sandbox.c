@@ -91,6 +91,7 @@ static void set_options(struct sandbox *sandbox, const struct sandbox_options *o
     sandbox->memory_mb = options->memory_mb;
     sandbox->disk_mb = options->disk_mb;
     sandbox->processes = options->processes;
+    sandbox->history = options->history;
     sandbox->quota = options->quota;
     sandbox->quota_bytes = options->quota ? options->quota->limit_bytes : 0;
     sandbox->network = options->network;

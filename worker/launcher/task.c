@@ -108,7 +108,8 @@ static json_t *make_limits(const struct sandbox *sandbox)
     bool is_unbounded = volume_is_outside(sandbox->volume) && sandbox->quota_bytes == 0;
     int64_t file_bytes = is_unbounded ? INT64_MAX / 2 : MAX(sandbox->disk_mb * MB, sandbox->quota_bytes) + MB;
     /* The hard limit leaves room for a checkpoint, which also holds what was in memory. */
-    return task_limits(sandbox->launcher, sandbox->processes, file_bytes, 4 * sandbox->memory_mb * MB);
+    return task_limits(sandbox->launcher, sandbox->processes + sandbox->history, file_bytes,
+                       4 * sandbox->memory_mb * MB);
 }
 
 static json_t *resolve_cwd(const struct sandbox *sandbox, const char *cwd)

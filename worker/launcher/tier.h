@@ -49,7 +49,7 @@ struct tier {
 
     /* Measuring and signalling. Each runs on one of the watchdog's threads, as the job of an inspection. */
     pool_callback *measure_memory, *measure_disk;
-    pool_callback *kill_processes; /* All but the kernel and its standby. */
+    pool_callback *kill_processes; /* All but the kernel and its points. */
 };
 
 extern const struct tier tier_bubblewrap, tier_landlock, tier_none;

@@ -12,9 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernelgate/host_memory.h"
-#include "kernelgate/log.h"
-#include "kernelgate/metrics.h"
+#include "kernelgate/memory.h"
 
 enum {
     TICK_MS = 20,
@@ -28,9 +26,6 @@ enum {
     DISK_THREADS = 3,                             /* One for routine walks, and the others for checks. */
     QUIET_CELL_MS = 30000, /* A cell that has been still for this long is left to the sweep. */
 };
-
-static struct metric dropped_metric = {"kernelgate_standbys_dropped_total",
-                                       "Standbys ended because the host was short of memory."};
 
 static void on_tick(uv_timer_t *timer);
 static void dispatch(struct launcher *launcher);
@@ -92,9 +87,11 @@ static void on_disk_measured(struct pool_job *job)
     inspection_free(inspection);
 }
 
-static void remember_clocks(struct watchdog_state *state, const struct process_tree *tree)
+static void remember_clocks(struct watchdog_state *state, const struct process_tree *tree, size_t point_count)
 {
-    state->clock_count = tree->count <= WATCHDOG_MAX_CLOCKS ? (int)tree->count : -1;
+    state->clock_count = tree->count <= WATCHDOG_MAX_CLOCKS + point_count ? (int)tree->count : -1;
+    if (state->clock_count > 0)
+        state->clock_pids = memory_resize(state->clock_pids, tree->count * sizeof *state->clock_pids);
     state->clock_sum_ns = 0;
     for (int i = 0; i < state->clock_count; i++) {
         state->clock_pids[i] = tree->members[i].pid;
@@ -116,8 +113,9 @@ static void on_memory_measured(struct pool_job *job)
     struct sandbox *sandbox = inspection->sandbox;
     struct watchdog_state *state = &sandbox->watchdog;
     struct failure failure;
-    if (inspection->purges == state->purges)
-        remember_clocks(state, &inspection->tree);
+    if (inspection->purges == state->purges && state->enrolled)
+        remember_clocks(state, &inspection->tree, inspection->points.count);
+    points_enforce(inspection);
     bool passed = enforce_memory_limit(inspection, &failure);
     uint64_t rest_ms = MEMORY_EVERY_MS + inspection->took_ms * REST_FACTOR;
     rest_ms = rest_ms < MAX_MEMORY_REST_MS ? rest_ms : MAX_MEMORY_REST_MS;
@@ -214,24 +212,6 @@ static void look_at(struct sandbox *sandbox, uint64_t now)
     }
 }
 
-static void drop_largest_standby(struct launcher *launcher)
-{
-    struct sandbox *sandbox, *largest = NULL;
-    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
-    {
-        if (sandbox->watchdog.standby_pid != 0 &&
-            (!largest || sandbox->watchdog.standby_bytes > largest->watchdog.standby_bytes))
-            largest = sandbox;
-    }
-    if (!largest)
-        return;
-    largest->watchdog.standby_pid = 0;
-    if (largest->kernel && process_drop_standby(largest->kernel)) {
-        metric_add(&dropped_metric, NULL, 1);
-        log_warning("ended a standby, because the host is short of memory");
-    }
-}
-
 static void sweep(struct launcher *launcher)
 {
     struct sandbox *sandbox;
@@ -241,9 +221,7 @@ static void sweep(struct launcher *launcher)
             set_active(sandbox, true);
         freezer_check(sandbox);
     }
-    if (host_available_bytes() < settings_integer(launcher->settings, "sandbox.host_reserve_mb") * MB &&
-        !copy_end_largest(launcher))
-        drop_largest_standby(launcher);
+    points_relieve_host(launcher);
     cpu_sharing_review(launcher);
 }
 
@@ -342,4 +320,7 @@ void watchdog_withdraw(struct sandbox *sandbox)
     set_active(sandbox, false);
     sandbox->watchdog.enrolled = false;
     sandbox->watchdog.checked = NULL;
+    free(sandbox->watchdog.clock_pids);
+    sandbox->watchdog.clock_pids = NULL;
+    sandbox->watchdog.clock_count = -1;
 }

@@ -14,13 +14,19 @@
 struct link *link_copy_standby(struct link *kernel, json_t *fields, const struct link_callbacks *callbacks,
                                void *context, struct failure *failure)
 {
+    return link_copy_point(kernel, kernel->timeline.standby, fields, callbacks, context, failure);
+}
+
+struct link *link_copy_point(struct link *kernel, const struct link_point *point, json_t *fields,
+                             const struct link_callbacks *callbacks, void *context, struct failure *failure)
+{
     assert(!kernel->closed && !kernel->original && !kernel->has_copy);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
         failure_set(failure, FAILURE_UNAVAILABLE, "The worker cannot make a socket: %s.", strerror(errno));
         return NULL;
     }
-    bool ordered = control_send_byte(kernel->standby.socket, STANDBY_MAKE_SEALED_COPY, ends[1]);
+    bool ordered = point && control_send_byte(point->socket, STANDBY_MAKE_SEALED_COPY, ends[1]);
     close(ends[1]);
     if (!ordered) {
         close(ends[0]);

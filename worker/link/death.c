@@ -1,11 +1,10 @@
-/* A kernel has ended: its last output is read, the cause is found, and the standby takes over if it can. */
+/* A kernel has ended: its last output is read, the cause is found, and a point takes over if it can. */
 #include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/kernel/native/standby_orders.h"
 #include "worker/link/cause.h"
 #include "worker/link/internal.h"
 
@@ -19,18 +18,6 @@ struct last_words {
     struct failure failure; /* What `exit.failure` points to, if anything. */
     int reads;
 };
-
-static bool promote_standby(struct link *link)
-{
-    int socket = link->standby.socket;
-    if (socket < 0 || ++link->idle_rollbacks > MAX_IDLE_ROLLBACKS || !process_promote_standby(link->process))
-        return false;
-    link->standby.socket = -1;
-    control_send_byte(socket, STANDBY_TAKE_OVER,
-                      -1); /* If that fails, it has died too, and its exit follows. */
-    messages_connect(link, socket);
-    return link->control.socket != NULL;
-}
 
 static void report_death(struct link *link, const struct link_death *death)
 {
@@ -68,16 +55,23 @@ static void settle(struct link *link, const struct process_exit *exit)
                   : link->kill_cause && exit->signal == SIGKILL
                       ? text_copy(link->kill_cause)
                       : cause_describe(exit->signal, exit->code, trace);
+    /* Whoever killed it, or has asked it something, expects `died` even during a rewind. */
+    bool was_killed = link->kill_cause || !STAILQ_EMPTY(&link->queries);
     buffer_free(&link->crash_report);
     free(link->kill_cause);
     link->kill_cause = NULL;
     struct link_death death = {.cause = cause, .trace = trace, .failure = exit->failure};
     copy_end_saver(link);
-    death.rolled_back = promote_standby(link);
-    death.rebuilding = link->rebuilding = death.rolled_back && link->standby.rebuilds;
-    death.undone_count = link->standby.behind;
-    link->standby.behind = 0;
-    report_death(link, &death);
+    if (points_end_rewind(link, was_killed, &death.rollback)) {
+        link->idle_rollbacks = 0;
+        link->callbacks.rewound(link->context, &death.rollback);
+    } else {
+        death.rolled_back =
+            ++link->idle_rollbacks <= MAX_IDLE_ROLLBACKS && points_roll_back(link, &death.rollback);
+        report_death(link, &death);
+    }
+    json_decref(death.rollback.undone);
+    json_decref(death.rollback.restored);
     free(cause);
     free(trace);
 }

@@ -11,9 +11,11 @@
 
 #include "kernelgate/deferred.h"
 #include "worker/launcher/launcher.h"
+#include "worker/launcher/points.h"
 #include "worker/link/control.h"
 #include "worker/link/link.h"
 #include "worker/link/pipes.h"
+#include "worker/link/timeline.h"
 
 /* A reply does not name its query, so a cancelled query keeps its place in the queue until its reply comes.
  */
@@ -41,18 +43,17 @@ struct link {
     int64_t cpu_before_ms;
     struct link_usage usage;
 
-    struct {
-        int socket;     /* Becomes the control socket if it takes over. Closing it ends the standby. Or -1. */
-        int64_t behind; /* Executions that have finished since it was made. */
-        bool current;   /* No execution has finished since it was made. */
-        bool rebuilds;  /* It would have to rebuild itself before it could run a cell. */
-    } standby;
+    struct timeline timeline;
+    struct timeline_step step;        /* The latest execution sent. */
+    struct link_point *rewind_target; /* Held, until the kernel that is being replaced has exited. */
+    bool recovers;                    /* It goes back to a point after a crash. */
+    bool awaits_twin;                 /* The present's point has taken over, and will announce another. */
     struct parsing *parsing; /* A large frame, while it is checked off the loop. Nothing is read meanwhile. */
     struct last_words *last_words; /* From the kernel's exit until all that it sent has been handled. */
     int idle_rollbacks;            /* Since the latest execution or query was sent. */
     bool running, paused, closed;
     bool dying;      /* Its queries are being failed, and `died` comes next. */
-    bool rebuilding; /* From such a standby's taking over until its `rebuilt`. */
+    bool rebuilding; /* From when a point that must rebuild itself takes over, until its `rebuilt`. */
     bool has_saver;  /* The kernel's own fork is pickling, and has the process's one place for a copy. */
 
     bool has_copy;
@@ -91,6 +92,20 @@ bool copy_handle_reply(struct link *copy, json_t *message);
 /* Kills it, if it still lives, and reports that. */
 void copy_end(struct link *copy);
 void copy_close(struct link *copy);
+
+/* points.c */
+point_trouble_callback points_on_trouble;
+void points_begin_cell(struct link *link, int64_t count, const json_t *request);
+void points_end_cell(struct link *link);
+/* The variables have changed other than by an execution, so no rollback may go back past now. */
+void points_note_change(struct link *link);
+/* The kernel has sent something that would have come after the twin. It may call back. */
+void points_stop_awaiting_twin(struct link *link);
+bool points_handle_standby(struct link *link, json_t *message);
+/* After the kernel's exit. Each is true, and fills `way` with arrays to release, if a point has taken over.
+ */
+bool points_end_rewind(struct link *link, bool was_killed, struct link_return *way);
+bool points_roll_back(struct link *link, struct link_return *way);
 
 /* death.c */
 void death_on_exit(void *context, const struct process_exit *exit);

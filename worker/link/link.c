@@ -93,7 +93,6 @@ struct link *link_new(uv_loop_t *loop, const struct link_callbacks *callbacks, v
     link->callbacks = *callbacks;
     link->context = context;
     link->crash_report.max_size = MAX_REPORT_BYTES;
-    link->standby.socket = -1;
     STAILQ_INIT(&link->queries);
     uv_timer_init(loop, &link->exit_timer);
     uv_timer_init(loop, &link->probe_timer);
@@ -118,10 +117,14 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
         uv_close((uv_handle_t *)&link->probe_timer, on_probe_timer_closed);
         return NULL;
     }
+    link->recovers = json_get_flag(session, "recovery", true);
+    timeline_init(&link->timeline, json_get_integer(session, "history", 0));
+    process_watch_points(link->process, points_on_trouble);
     link->pipes = pipes_open(loop, ends.output, ends.errors, on_stream, link);
     link->notices = polled_fd_open(loop, notices[0], on_notice, link);
     messages_connect(link, ends.control);
-    control_send(&link->control, message_with("start", session, NAMES("tools", "recovery", "rich_results")),
+    control_send(&link->control,
+                 message_with("start", session, NAMES("tools", "recovery", "history", "rich_results")),
                  notices[1]);
     return link;
 }
@@ -150,9 +153,8 @@ void link_close(struct link *link)
     } else {
         process_close(link->process);
         pipes_close(link->pipes);
+        timeline_free(&link->timeline);
     }
-    if (link->standby.socket >= 0)
-        close(link->standby.socket);
     messages_abandon(link);
     free(link->last_words);
     link->last_words = NULL;
@@ -175,6 +177,7 @@ void link_execute(struct link *link, int64_t count, const json_t *request)
     link->running = true;
     link->idle_rollbacks = 0;
     process_begin_cell(link->process);
+    points_begin_cell(link, count, request);
     control_send(&link->control, message, -1);
     link->cpu_before_ms = process_cpu_ms(link->process);
 }
@@ -262,7 +265,8 @@ void link_kill(struct link *link, const char *cause)
 
 bool link_has_current_standby(const struct link *link)
 {
-    return link->standby.socket >= 0 && link->standby.current && process_has_standby(link->process);
+    const struct link_point *standby = link->timeline.standby;
+    return standby == link->timeline.present && process_has_point(link->process, standby->pid);
 }
 
 void link_pause_reading(struct link *link, bool paused)

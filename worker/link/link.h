@@ -16,12 +16,14 @@
 #include <uv.h>
 
 #include "kernelgate/failure.h"
+#include "kernelgate/requests.h"
 
 enum {
     LINK_MAX_OUTPUT_BYTES = 32000000 /* Of one display or result. */
 };
 
 struct link;
+struct link_point;
 struct link_query;
 struct sandbox;
 
@@ -38,14 +40,24 @@ enum link_status {
 struct link_finish {
     enum link_status status;
     json_t *extra; /* Members to add to `done` (`user_expressions`), or NULL. */
+    int64_t undo;  /* How many earlier cells it asked to have undone, with `%undo`. */
+};
+
+/* How a kernel has gone back to one of its points. */
+struct link_return {
+    json_t *undone;      /* The executions whose effects are gone, oldest first. */
+    json_t *restored;    /* Those, undone earlier, whose effects are back. */
+    char after[ID_SIZE]; /* The last execution that is part of its variables now, or "". */
+    int64_t count;       /* That one's. */
+    bool to_standby;
+    bool rebuilding; /* It must first rebuild itself, and calls are queued until `rebuilt`. */
 };
 
 struct link_death {
     const char *cause; /* In words: the signal or exit code, and the Python line if it is known. */
     const char *trace; /* The Python stack at the time, or "". */
-    bool rolled_back;  /* The standby took over and the link can be used at once. If not, close the link. */
-    bool rebuilding;   /* But it must first rebuild itself, and calls are queued until `rebuilt`. */
-    int64_t undone_count;          /* How many of the latest finished executions the rollback undid. */
+    bool rolled_back;  /* A point took over and the link can be used at once. If not, close the link. */
+    struct link_return rollback;   /* All zeros otherwise. */
     const struct failure *failure; /* If it passed a limit or never started; otherwise NULL. */
 };
 
@@ -78,25 +90,29 @@ struct link_callbacks {
     void (*rebuilt)(void *context, const char *notice);
     /* A new standby has the variables as they are after all that has finished. It may be NULL. */
     void (*standby_made)(void *context);
+    /* link_rewind has done its work. */
+    void (*rewound)(void *context, const struct link_return *way);
+    /* Some points have gone before their time. `reason` is static, and follows "because". It may be NULL. */
+    void (*points_lost)(void *context, const char *reason);
     /* A copy of the standby has begun to pickle that variable; or, with NULL, has done with them all. */
     void (*pickling)(void *context, const char *name);
 };
 
 /*
  * Starts the sandbox's kernel. `session` is borrowed, or NULL; a `create` request will do. Read from it:
- * tools, recovery (default true) and rich_results (adds the MIME types that E2B's clients expect). NULL on
- * failure.
+ * tools, recovery (default true), history and rich_results (adds the MIME types that E2B's clients expect).
+ * NULL on failure.
  */
 struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *session,
                        const struct link_callbacks *callbacks, void *context, struct failure *failure);
-/* Kills the kernel and its standby. It cancels the open queries, and nothing calls back afterwards. */
+/* Kills the kernel and its points. It cancels the open queries, and nothing calls back afterwards. */
 void link_close(struct link *link);
 /* In a query's callback: whether it failed because the kernel died, so that `died` follows. */
 bool link_is_dying(const struct link *link);
 
 /*
  * Runs a cell. `count` must not go down; a cell outside the history may repeat the last one. `request` is
- * borrowed; an `execute` request will do. Read: code, interactive, env, stdin, silent, store_history,
+ * borrowed; an `execute` request will do. Read: id, code, interactive, env, stdin, silent, store_history,
  * user_expressions, comm and client.
  */
 void link_execute(struct link *link, int64_t count, const json_t *request);
@@ -141,6 +157,9 @@ struct link_usage link_usage(struct link *link);
  */
 struct link *link_copy_standby(struct link *kernel, json_t *fields, const struct link_callbacks *callbacks,
                                void *context, struct failure *failure);
+/* The same for any point. */
+struct link *link_copy_point(struct link *kernel, const struct link_point *point, json_t *fields,
+                             const struct link_callbacks *callbacks, void *context, struct failure *failure);
 /* All its processor time, and its memory now. */
 struct link_usage link_copy_usage(const struct link *copy);
 /* Whether it is running, or waiting for a CPU. */

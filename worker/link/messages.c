@@ -1,6 +1,5 @@
 /* What a kernel sends on its control socket. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -12,15 +11,6 @@
 enum {
     EXIT_WAIT_MS = 2000
 };
-
-static void drop_standby(struct link *link)
-{
-    if (link->standby.socket < 0)
-        return;
-    close(link->standby.socket);
-    link->standby.socket = -1;
-    process_set_standby(link->process, 0);
-}
 
 /* Each handler returns false for a message that makes no sense now. */
 static bool handle_ready(struct link *link, json_t *message)
@@ -37,6 +27,10 @@ static bool handle_rebuilt(struct link *link, json_t *message)
     if (!link->rebuilding || !notice)
         return false;
     link->rebuilding = false;
+    points_stop_awaiting_twin(link);
+    if (link->closed)
+        return true;
+    timeline_advance(&link->timeline, &(struct timeline_step){0}); /* It may lack some variables. */
     copy_end_saver(link);
     if (link->callbacks.rebuilt)
         link->callbacks.rebuilt(link->context, notice);
@@ -48,17 +42,19 @@ static bool handle_finished(struct link *link, json_t *message)
     if (!link->running)
         return false;
     pipes_end_cell(link->pipes);
+    if (!link->closed)
+        points_stop_awaiting_twin(link);
     if (link->closed)
         return true;
     link_end_cell(link);
-    link->standby.behind++;
-    link->standby.current = false;
+    points_end_cell(link);
     const char *status = json_get_text(message, "status");
     json_t *expressions = json_object_get(message, "user_expressions");
     struct link_finish finish = {
         .status = text_equal(status, "ok") ? LINK_OK
                                            : (text_equal(status, "error") ? LINK_ERROR : LINK_INTERRUPTED),
         .extra = expressions ? json_pack("{sO}", "user_expressions", expressions) : NULL,
+        .undo = json_get_integer(message, "undo", 0),
     };
     link->callbacks.finished(link->context, &finish);
     json_decref(finish.extra);
@@ -85,30 +81,17 @@ bool messages_handle_reply(struct link *link, json_t *message)
     if (STAILQ_EMPTY(&link->queries))
         return false;
     copy_end_saver(link);
+    points_stop_awaiting_twin(link);
+    if (link->closed)
+        return true;
     /* The query changed variables. A rollback would undo that, and `undone` can list only executions. */
-    if (json_get_flag(message, "changed", false))
-        drop_standby(link);
+    if (json_get_flag(message, "changed", false) && !link->original)
+        points_note_change(link);
     json_t *reply = json_object_get(message, "reply");
     struct failure failure;
     if (!reply)
         failure_from_json(&failure, json_object_get(message, "error"));
     link_end_first_query(&link->queries, reply, reply ? NULL : &failure);
-    return true;
-}
-
-static bool handle_standby(struct link *link, json_t *message)
-{
-    int socket = control_take_socket(&link->control);
-    if (socket < 0) /* The worker may be out of descriptors. Keep the older standby. */
-        return true;
-    drop_standby(link);
-    link->standby.socket = socket;
-    link->standby.behind = 0;
-    link->standby.current = true;
-    link->standby.rebuilds = json_get_flag(message, "rebuilds", false);
-    process_set_standby(link->process, (int)json_get_integer(message, "pid", 0));
-    if (link->callbacks.standby_made)
-        link->callbacks.standby_made(link->context);
     return true;
 }
 
@@ -118,7 +101,7 @@ static const struct {
     bool of_copy;
 } handlers[] = {
     {"finished", handle_finished},
-    {"standby", handle_standby},
+    {"standby", points_handle_standby},
     {"ready", handle_ready},
     {"rebuilt", handle_rebuilt},
     {"saver", copy_handle_saver},

@@ -128,13 +128,9 @@ const json_t *machine_running_request(const struct machine *machine)
 
 void machine_cell_ended(struct machine *machine, struct moment now, const char *status, json_t *extra)
 {
-    machine->cells_ended++;
     /* A cell that ends just as it is killed is undone all the same, and its `done` must say so. */
     if (!cell_in_phase(machine, PHASE_RUNNING) || machine->cell.killing)
         return;
-    struct execution *execution = cell_execution(machine);
-    /* A widget's message is nothing that anyone would send again. */
-    execution->entry->ordinal = json_object_get(execution->request, "comm") ? 0 : machine->cells_ended;
     machine->cell.extra = json_incref(extra);
     cell_conclude(machine, now, status);
 }

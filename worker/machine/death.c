@@ -73,10 +73,12 @@ static void report_idle_death(struct machine *machine, struct moment now, const 
 void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death)
 {
     struct cell *cell = &machine->cell;
-    json_t *undone = ledger_undo_after(&machine->ledger,
-                                       death->rolled_back ? machine->cells_ended - death->undone_count : 0);
-    if (!death->rolled_back)
-        json_array_clear(undone);
+    json_t *undone = death->undone ? json_copy(death->undone) : json_array();
+    /* A cell that ended just as it was killed says so in its own `done`. */
+    size_t last = json_array_size(undone) - 1;
+    if (cell_in_phase(machine, PHASE_RUNNING) &&
+        text_equal(json_string_value(json_array_get(undone, last)), machine_running(machine)))
+        json_array_remove(undone, last);
     if (!death->rolled_back || death->rebuilding)
         machine->available = false;
     prompts_cancel_of_asker(machine, now, ASKER_KERNEL);
@@ -122,5 +124,4 @@ void machine_abort(struct machine *machine, struct moment now, const char *reaso
         cell->variables = "lost";
         machine_measured(machine, now, &(struct measurement){0});
     }
-    json_decref(ledger_undo_after(&machine->ledger, 0));
 }

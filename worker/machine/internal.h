@@ -72,7 +72,6 @@ struct machine {
     json_t *session;
     char prompt_prefix[16];
     int64_t seq, stored_seq, count;
-    int64_t cells_ended; /* In a kernel. Unlike `count`, it takes in silent ones and never starts again. */
     bool available;
     struct ledger ledger;
     TAILQ_HEAD(, execution) queue;

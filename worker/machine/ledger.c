@@ -113,16 +113,3 @@ json_t *ledger_repeat(const struct ledger_entry *entry, const char *digest, bool
                             json_loads(entry->end, JSON_ALLOW_NUL, NULL));
     return reply;
 }
-
-json_t *ledger_undo_after(struct ledger *ledger, int64_t ordinal)
-{
-    json_t *ids = json_array();
-    for (struct ledger_entry *entry = TAILQ_FIRST(&ledger->entries); entry;
-         entry = TAILQ_NEXT(entry, order)) {
-        if (entry->ordinal > ordinal) {
-            json_array_append_new(ids, json_string(entry->id));
-            entry->ordinal = 0;
-        }
-    }
-    return ids;
-}

@@ -19,8 +19,7 @@ struct ledger_entry {
     bool is_prompt, is_job;
     bool failed; /* It ended with a `status` other than `ok`. */
     int64_t seq;
-    int64_t ordinal; /* Among the cells that ended, while the live kernel holds its effects; or else 0. */
-    char *end;       /* Its `done` or `answered`, as text, which is a fifth of the size. NULL while open. */
+    char *end; /* Its `done` or `answered`, as text, which is a fifth of the size. NULL while open. */
 };
 
 struct ledger {
@@ -38,7 +37,5 @@ void ledger_end(struct ledger_entry *entry, json_t *event);
 /* The `ok` for an id that is sent again, or NULL and a `conflict` if it first stood for something else. */
 json_t *ledger_repeat(const struct ledger_entry *entry, const char *digest, bool is_prompt,
                       struct failure *failure);
-/* The ids of the cells after `ordinal`, whose effects are gone from now on. */
-json_t *ledger_undo_after(struct ledger *ledger, int64_t ordinal);
 
 #endif

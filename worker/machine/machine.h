@@ -153,8 +153,8 @@ struct kernel_death {
     const char *trace;
     const struct failure *limit; /* The limit that it was killed for, or NULL. */
     bool rolled_back;
-    int64_t undone_count; /* How many of the latest cells that had ended a rollback undid. */
-    bool rebuilding;      /* The rollback goes through a checkpoint, and no cell can run yet. */
+    json_t *undone;  /* The executions that had ended and that a rollback undid, or NULL. */
+    bool rebuilding; /* The rollback goes through a checkpoint, and no cell can run yet. */
 };
 
 void machine_kernel_died(struct machine *machine, struct moment now, const struct kernel_death *death);

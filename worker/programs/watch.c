@@ -119,7 +119,7 @@ static void measure_processes(struct pool_job *job)
     /* The quick sum counts a page once for each fork that shares it. */
     bool may_be_over = own + mapped + unmapped > run->limits.memory_bytes &&
                        look->holdings.processes <= run->limits.processes;
-    look->holdings.memory_bytes = may_be_over ? process_tree_exact_memory(&tree, NULL) + unmapped : largest;
+    look->holdings.memory_bytes = may_be_over ? process_tree_exact_memory(&tree) + unmapped : largest;
     process_tree_free(&tree);
     look->is_host_short = look->checks_host && shortage_of_memory(run->slot->runner->settings);
     look->wall_ms = began_ms - (int64_t)run->started_ms;

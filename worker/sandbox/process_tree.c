@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "kernelgate/file.h"
@@ -153,34 +154,62 @@ int process_tree_runnable_threads(const struct process_tree *tree)
     return count;
 }
 
+struct memory_sums {
+    int64_t proportional, private, largest_shared;
+};
+
+static void add_memory(struct memory_sums *sums, const struct tree_member *member)
+{
+    char text[PROC_TEXT_SIZE];
+    int64_t whole = member->own_bytes + member->shared_bytes, share = whole, alone = whole;
+    /* A process can hide this file, and then counts in full. */
+    if (proc_read(member->pid, "smaps_rollup", text)) {
+        share =
+            (labelled(text, "\nPss_Anon:") + labelled(text, "\nPss_Shmem:") + labelled(text, "\nSwapPss:")) *
+            KIB;
+        alone = MIN(labelled(text, "\nPrivate_Dirty:") * KIB, share);
+    } else if (proc_own_bytes(member->pid) <= 0 && member->threads <= 1) {
+        return; /* It has exited since. */
+    }
+    sums->proportional += share;
+    sums->private += alone;
+    sums->largest_shared = MAX(whole - alone, sums->largest_shared);
+}
+
+static struct memory_sums sum_memory(const struct process_tree *tree, bool exempt,
+                                     const struct tree_member *but)
+{
+    struct memory_sums sums = {0};
+    for (const struct tree_member *member = tree->members; member < tree->members + tree->count; member++)
+        if (member->parent >= 0 && !member->dead && member->exempt == exempt && member != but)
+            add_memory(&sums, member);
+    return sums;
+}
+
 /*
- * Two sums, each of which can only fall short. Proportional sizes miss the share of the standby and the
+ * Two sums, each of which can only fall short. Proportional sizes miss the share of the points and the
  * template; the largest process plus the others' private pages misses what only the others share.
  */
-int64_t process_tree_exact_memory(const struct process_tree *tree, const struct tree_member *exempt)
+static int64_t best_sum(struct memory_sums sums)
 {
-    int64_t proportional = 0, private = 0, largest_shared = 0;
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct tree_member *member = &tree->members[i];
-        if (member->parent < 0 || member == exempt || member->dead)
-            continue;
-        char text[PROC_TEXT_SIZE];
-        int64_t whole = member->own_bytes + member->shared_bytes, share = whole, alone = whole;
-        /* A process can hide this file, and then counts in full. */
-        if (proc_read(member->pid, "smaps_rollup", text)) {
-            share = (labelled(text, "\nPss_Anon:") + labelled(text, "\nPss_Shmem:") +
-                     labelled(text, "\nSwapPss:")) *
-                    KIB;
-            alone = labelled(text, "\nPrivate_Dirty:") * KIB;
-            alone = alone < share ? alone : share;
-        } else if (proc_own_bytes(member->pid) <= 0 && member->threads <= 1) {
-            continue; /* It has exited since. */
-        }
-        proportional += share;
-        private += alone;
-        largest_shared = whole - alone > largest_shared ? whole - alone : largest_shared;
-    }
-    return proportional > private + largest_shared ? proportional : private + largest_shared;
+    return MAX(sums.proportional, sums.private + sums.largest_shared);
+}
+
+int64_t process_tree_exact_memory(const struct process_tree *tree)
+{
+    return best_sum(sum_memory(tree, false, NULL));
+}
+
+/* Everyone's proportional sizes add up to the whole, of which the exempt hold alone what the others do not.
+ */
+int64_t process_tree_exempt_memory(const struct process_tree *tree, const struct tree_member *spared)
+{
+    struct memory_sums others = sum_memory(tree, false, NULL), exempt = sum_memory(tree, true, spared),
+                       one = {0};
+    if (spared && spared->exempt)
+        add_memory(&one, spared);
+    int64_t whole = others.proportional + exempt.proportional + one.proportional;
+    return MAX(whole - best_sum(others) - one.private, exempt.private);
 }
 
 int64_t process_tree_nameless_bytes(const struct process_tree *tree, dev_t skipped_device)

@@ -13,6 +13,7 @@ struct tree_member {
     int parent;      /* An earlier index, or -1 for a root. */
     int threads;
     bool dead;
+    bool exempt;          /* From the limits. The caller sets it. */
     int64_t cpu_ns;       /* Read before its children were, so a later change reveals any that were missed. */
     int64_t own_bytes;    /* Backed by no file, swap included. Pages shared since a fork count in full. */
     int64_t shared_bytes; /* Mapped shared memory. */
@@ -34,8 +35,10 @@ void process_tree_each_thread(const struct process_tree *tree,
 /* How many of those are running, or waiting for a CPU. */
 int process_tree_runnable_threads(const struct process_tree *tree);
 
-/* The memory of all but the roots and `exempt` (or NULL), counting shared pages once. It is slow. */
-int64_t process_tree_exact_memory(const struct process_tree *tree, const struct tree_member *exempt);
+/* The memory of all but the roots and the exempt, counting shared pages once. It is slow. */
+int64_t process_tree_exact_memory(const struct process_tree *tree);
+/* What only the exempt hold, less what `spared` (or NULL) holds alone. It is as slow. */
+int64_t process_tree_exempt_memory(const struct process_tree *tree, const struct tree_member *spared);
 /* The bytes in the nameless files that the members hold open, except those on `skipped_device`. */
 int64_t process_tree_nameless_bytes(const struct process_tree *tree, dev_t skipped_device);
 /* What the members, and the children that they have waited for, have written to files, pipes and sockets. */

@@ -84,6 +84,16 @@ void backup_note_rollback(struct session *session)
     backup->standby.version = 0;
 }
 
+/* These variables are older, but count as a new version, or the checkpoint would seem to have them. */
+void backup_note_rewind(struct session *session, const char *after, int64_t count)
+{
+    struct backup *backup = &session->backup;
+    backup->kernel.version = ++backup->latest_version;
+    backup->kernel.count = count;
+    snprintf(backup->kernel.after, ID_SIZE, "%s", after);
+    backup->standby.version = 0;
+}
+
 void backup_note_return(struct session *session)
 {
     if (!own_folder_kept(session)) /* That may be newer. */

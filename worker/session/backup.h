@@ -47,6 +47,8 @@ void backup_note_restore(struct session *session, const json_t *description);
 void backup_note_cell(struct session *session);
 void backup_note_standby(struct session *session);
 void backup_note_rollback(struct session *session);
+/* To any point but the standby. `after` and `count` are those of the last execution that is part of it. */
+void backup_note_rewind(struct session *session, const char *after, int64_t count);
 
 /* The session has just come back, with all that its checkpoint holds. */
 void backup_note_return(struct session *session);

@@ -133,6 +133,8 @@ static void write_event(struct session *session, const struct effect *effect)
 {
     enum event_type type = event_type_of(effect->event);
     bool done = type == EVENT_DONE, answered = type == EVENT_ANSWERED;
+    if (done)
+        history_describe(session, effect->event);
     events_append(session, effect->event,
                   done || answered || type == EVENT_JOB_DONE ? effect->end : effect->digest);
     /* Whoever fenced the session has already recorded what was open as lost. */

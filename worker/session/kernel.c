@@ -83,8 +83,28 @@ static void on_finished(void *context, const struct link_finish *finish)
     struct session *session = context;
     note_usage(session);
     backup_note_cell(session);
-    machine_cell_ended(session->machine, session_now(session), statuses[finish->status], finish->extra);
+    if (finish->undo > 0 && machine_running(session->machine))
+        rewind_for_cell(session, finish->undo);
+    else
+        machine_cell_ended(session->machine, session_now(session), statuses[finish->status], finish->extra);
     session_step(session);
+}
+
+static void on_rewound(void *context, const struct link_return *way)
+{
+    struct session *session = context;
+    backup_note_rewind(session, way->after, way->count);
+    if (way->rebuilding) {
+        machine_set_available(session->machine, session_now(session), false);
+        life_kernel_rebuilding(session->life, session_now(session));
+    }
+    rewind_note_return(session, way);
+    session_step(session);
+}
+
+static void on_points_lost(void *context, const char *reason)
+{
+    history_note_loss(context, reason);
 }
 
 static void on_standby_made(void *context)
@@ -95,10 +115,12 @@ static void on_standby_made(void *context)
 static void on_died(void *context, const struct link_death *death)
 {
     struct session *session = context;
+    const struct link_return *way = &death->rollback;
     const char *cause = death->failure ? death->failure->message : death->cause;
     metric_add(&deaths, death->rolled_back ? "rolled_back" : "lost", 1);
     session_log(session, LOG_LEVEL_WARNING, "kernel died: %s", cause);
-    if (!kernel_is_ready(session) && death->rebuilding)
+    rewind_note_death(session);
+    if (!kernel_is_ready(session) && way->rebuilding)
         return; /* A rebuild has failed, and the standby from before it will say so. */
     if (!kernel_is_ready(session)) {
         struct failure failure;
@@ -113,13 +135,14 @@ static void on_died(void *context, const struct link_death *death)
         output_flush(&session->output);
         machine_kernel_died(session->machine, session_now(session),
                             &(struct kernel_death){death->cause, death->trace, death->failure,
-                                                   death->rolled_back, death->undone_count,
-                                                   death->rebuilding});
-        if (death->rolled_back)
+                                                   death->rolled_back, way->undone, way->rebuilding});
+        if (way->to_standby)
             backup_note_rollback(session);
+        else if (death->rolled_back)
+            backup_note_rewind(session, way->after, way->count);
         else
             life_kernel_died(session->life, session_now(session), cause);
-        if (death->rebuilding)
+        if (way->rebuilding)
             life_kernel_rebuilding(session->life, session_now(session));
     }
     session_step(session);
@@ -136,6 +159,8 @@ static int open_link(struct session *session, struct failure *failure)
                                                     .interrupt_taken = on_interrupt_taken,
                                                     .finished = on_finished,
                                                     .standby_made = on_standby_made,
+                                                    .rewound = on_rewound,
+                                                    .points_lost = on_points_lost,
                                                     .died = on_died};
     struct sandbox *sandbox = setup_kernel_sandbox(session, failure);
     if (!sandbox)
@@ -151,6 +176,7 @@ void kernel_start(struct session *session)
 {
     struct failure failure;
     backup_note_new_kernel(session);
+    history_begin_kernel(session);
     if (open_link(session, &failure) != 0)
         life_kernel_started(session->life, session_now(session), &failure);
 }
@@ -158,6 +184,7 @@ void kernel_start(struct session *session)
 void kernel_stop(struct session *session)
 {
     query_abandon(session);
+    history_end_kernel(session);
     census_end(session, NULL);
     if (session->link)
         link_close(session->link);

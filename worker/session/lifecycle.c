@@ -19,7 +19,7 @@ struct life_activity lifecycle_activity(const struct session *session)
 {
     struct life_activity activity = {
         .in_use = is_in_use(session),
-        .busy = session->query || session->calls.policy_check ||
+        .busy = session->query || session->calls.policy_check || history_is_busy(session) ||
                 machine_open_executions(session->machine) > 0 || session_has_busy_child(session),
         .cell_running = machine_running(session->machine) != NULL,
         .background_work = session->holds > 0 || !TAILQ_EMPTY(&session->calls.unapproved),
@@ -215,6 +215,7 @@ static void carry_out(struct session *session, const struct life_effect *effect)
         calls_refuse_held(session, failure);
         break;
     case DO_DISMISS_CALLS:
+        history_abandon(session);
         calls_dismiss(session, failure);
         break;
     case DO_DESCRIBE:

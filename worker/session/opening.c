@@ -68,6 +68,7 @@ static int make_sandbox(struct session *session, struct failure *failure)
                        &(struct sandbox_options){.memory_mb = json_get_integer(limits, "memory_mb", 0),
                                                  .disk_mb = json_get_integer(limits, "disk_mb", 0),
                                                  .processes = json_get_integer(limits, "processes", 0),
+                                                 .history = history_length(session),
                                                  .network = json_get_flag(options, "network", false),
                                                  .env = json_object_get(options, "env"),
                                                  .mounts = json_object_get(options, "mounts"),

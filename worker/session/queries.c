@@ -2,6 +2,7 @@
  * Questions to an idle kernel, such as `complete`. They can run the user's code, as a __repr__ does, so one
  * that takes too long is refused and interrupted, and a kernel that still does not answer is killed.
  */
+#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -11,7 +12,7 @@
 #include "worker/session/session.h"
 
 struct kernel_query {
-    struct call *call; /* NULL once it has been refused as overdue. */
+    query_done *done; /* NULL once it has been failed as overdue. */
     int64_t deadline_ms;
 };
 
@@ -23,17 +24,11 @@ static void set_deadline(struct session *session)
 
 static void end_query(struct session *session, json_t *reply, const struct failure *failure)
 {
-    struct call *call = session->query->call;
+    query_done *done = session->query->done;
     free(session->query);
     session->query = NULL;
-    if (call && reply) {
-        json_t *fields = json_copy(reply);
-        json_object_del(fields, "type");
-        json_object_del(fields, "id");
-        call_reply(call, fields);
-    } else if (call) {
-        call_refuse(call, failure);
-    }
+    if (done)
+        done(session, reply, failure);
 }
 
 static void on_reply(void *argument, json_t *reply, const struct failure *failure)
@@ -44,17 +39,37 @@ static void on_reply(void *argument, json_t *reply, const struct failure *failur
     session_wake(session);
 }
 
+void query_ask(struct session *session, const char *name, const json_t *fields, query_done *done)
+{
+    assert(!session->query);
+    session->query = memory_new(sizeof *session->query);
+    session->query->done = done;
+    set_deadline(session);
+    link_query(session->link, name, fields, -1, on_reply, session);
+}
+
+static void answer_call(struct session *session, json_t *reply, const struct failure *failure)
+{
+    struct call *call = session->queried;
+    session->queried = NULL;
+    if (failure) {
+        call_refuse(call, failure);
+        return;
+    }
+    json_t *fields = json_copy(reply);
+    json_object_del(fields, "type");
+    json_object_del(fields, "id");
+    call_reply(call, fields);
+}
+
 void handle_query(struct call *call)
 {
-    struct session *session = call->session;
-    session->query = memory_new(sizeof *session->query);
-    session->query->call = call;
-    set_deadline(session);
+    call->session->queried = call;
     json_t *fields = json_copy(call->request);
     static const char *const private[] = {"type", "id", "session", "by", "caller"};
     for (size_t i = 0; i < COUNT_OF(private); i++)
         json_object_del(fields, private[i]);
-    link_query(session->link, json_get_text(call->request, "type"), fields, -1, on_reply, session);
+    query_ask(call->session, json_get_text(call->request, "type"), fields, answer_call);
     json_decref(fields);
 }
 
@@ -87,7 +102,7 @@ void query_step(struct session *session)
 {
     if (!session->query || session_now(session).ms < session->query->deadline_ms)
         return;
-    if (!session->query->call) {
+    if (!session->query->done) {
         session->query->deadline_ms = NEVER;
         link_kill(session->link, "It did not answer a request for completions, help or variables.");
         return;
@@ -96,10 +111,11 @@ void query_step(struct session *session)
     failure_set(&failure, FAILURE_CONFLICT, "The kernel did not answer within %g s (worker.query_timeout_s).",
                 settings_number(session->worker->settings, "worker.query_timeout_s"));
     failure_hint(&failure, "An object's __repr__ or __dir__, or a busy thread, may be holding it up.");
-    call_refuse(session->query->call, &failure);
-    session->query->call = NULL;
+    query_done *done = session->query->done;
+    session->query->done = NULL;
     set_deadline(session);
     link_interrupt(session->link);
+    done(session, NULL, &failure);
 }
 
 void query_abandon(struct session *session)

@@ -19,13 +19,14 @@ static void apply(struct call *call, rule *decide)
 static void handle_create(struct call *call)
 {
     struct session *session = call->session;
-    call_reply(call, json_pack("{ss sb ss ss sO ss ss sO*}", "session", session->name, "created",
+    call_reply(call, json_pack("{ss sb ss ss sO ss ss sO* so*}", "session", session->name, "created",
                                session->is_new, "incarnation", session->bus->incarnation, "worker",
                                bus_worker_name(session->worker->bus), "limits",
                                json_object_get(session->options, "limits"), "sandbox",
                                launcher_tier(session->worker->launcher), "environment",
                                request_environment(session->options), "workspace",
-                               json_object_get(session->options, "workspace")));
+                               json_object_get(session->options, "workspace"), "history",
+                               history_length(session) ? json_integer(history_length(session)) : NULL));
     session->is_new = false;
 }
 
@@ -210,6 +211,10 @@ const struct request_handler session_handlers[] = {
     {"history", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"comm_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"kernel_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"mark", NEEDS_KERNEL | NEEDS_IDLE, handle_mark},
+    {"unmark", 0, handle_unmark},
+    {"rewind", NEEDS_KERNEL | NEEDS_IDLE, handle_rewind, rewind_question},
+    {"points", 0, handle_points},
     {"pause", NEEDS_IDLE, handle_pause},
     {"give_way", NEEDS_NO_TURN, handle_give_way},
     {"resume", NEEDS_KERNEL, handle_resume},

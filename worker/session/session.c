@@ -108,6 +108,8 @@ static json_t *settle_options(const struct session *session, json_t *given)
     for (size_t i = 0; parent && i < COUNT_OF(inherited); i++)
         if (!json_object_get(merged, inherited[i]))
             json_object_set(merged, inherited[i], json_object_get(parent->options, inherited[i]));
+    if (!json_object_get(merged, "history") && json_get_flag(merged, "recovery", true))
+        json_object_set(merged, "history", json_object_get(merged, "fallback_history"));
     json_t *options = limits_apply(session->worker->settings, merged);
     json_decref(merged);
     return options;
@@ -127,6 +129,7 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     session->is_new = text_equal(from->from, "new");
     TAILQ_INIT(&session->calls.held);
     TAILQ_INIT(&session->calls.unapproved);
+    history_init(session, from->details);
     own_folder_find(session, from);
     make_life(session, from);
     make_machine(session, from);
@@ -188,6 +191,7 @@ void session_describe(struct session *session)
         json_object_set_new(details, "backup_error", failure_to_json(life_backup_error(session->life)));
     if (life_has_untold_loss(session->life))
         json_object_set_new(details, "untold_loss", json_true());
+    json_object_set_new(details, "marks", marks_names(session));
     json_object_set_new(details, "notices", machine_export_notices(session->machine));
     json_object_set_new(details, "paused_ttl_s",
                         json_real(settings_number(session->worker->settings, "bus.paused_ttl_s")));
@@ -255,6 +259,7 @@ static void on_closed(uv_handle_t *timer)
     }
     if (session->plain_sandbox)
         sandbox_destroy(session->plain_sandbox);
+    history_free(session);
     recovery_free(session);
     own_folder_free(session);
     volume_release(session->volume);
@@ -349,8 +354,8 @@ static void describe_background_work(struct session *session)
 void session_step(struct session *session)
 {
     static void (*const parts[])(struct session *) = {
-        effects_run, tick,        setup_step,     query_step,  recovery_step,           census_step,
-        calls_step,  effects_run, lifecycle_step, effects_run, describe_background_work};
+        effects_run, tick,       setup_step,  query_step,     rewind_step, recovery_step,
+        census_step, calls_step, effects_run, lifecycle_step, effects_run, describe_background_work};
     lifecycle_run(session);
     session->step_again = true;
     if (session->stepping)

@@ -18,6 +18,7 @@
 #include "worker/module.h"
 #include "worker/session/backup.h"
 #include "worker/session/excerpt.h"
+#include "worker/session/history.h"
 #include "worker/worker.h"
 
 enum {
@@ -133,12 +134,14 @@ struct session {
     struct checkpoint_base *base;
     struct checkpoint_job *job; /* The save or restore that is under way. */
     struct backup backup;
+    struct history history;
     void *module_data[MAX_MODULES];
     size_t holds; /* Modules' work that outlasts its call. */
 
     struct link *link;
     bool reading_paused;
     struct kernel_query *query;
+    struct call *queried; /* The one that waits for `query`, if it is such as `complete`. */
     struct output output;
     struct running_cell cell;
     struct calls calls;
@@ -304,6 +307,10 @@ void handle_restart(struct call *call);
 void handle_resume(struct call *call);
 
 /* queries.c */
+/* Either `reply` or `failure` is NULL. After a death, the link reports that next, so do not step. */
+typedef void query_done(struct session *session, json_t *reply, const struct failure *failure);
+/* Asks the idle kernel, with a deadline. Requests wait meanwhile. `done` comes exactly once, and later. */
+void query_ask(struct session *session, const char *name, const json_t *fields, query_done *done);
 void handle_query(struct call *call);
 char *query_question(const struct call *call);
 int64_t query_deadline(const struct session *session);

@@ -1,11 +1,11 @@
 -- Why a session cannot be placed in a named environment. Each function gives a script's reply, or nothing.
 
--- A released worker would ignore the option, and run the session in its only Python.
-local function check_environments_are_on()
+-- A released worker would ignore a new option of `create`. `what` names the option, with its verb.
+local function check_workers_are_upgraded(what)
   for _, run in ipairs(call('SMEMBERS', WORKERS)) do
     local fields = call('HMGET', key('worker', run), 'name', 'info')
     if not cjson.decode(fields[2]).offers then
-      return refusal('conflict', 'Environments are off until every worker has been upgraded, and ' .. fields[1]
+      return refusal('conflict', what .. ' off until every worker has been upgraded, and ' .. fields[1]
         .. ' has not.', 'The operator can upgrade or stop that worker.')
     end
   end

@@ -108,6 +108,11 @@ end
 -- include environments
 local workers, needs
 local workspace = not session and workspace_in(options)
+refused = not session and options:find('"history"', 1, true) and (tonumber(decode_object(options).history) or 0) > 0
+  and check_workers_are_upgraded('`history` is')
+if refused then
+  return refused
+end
 if parent and parent.run ~= '' then
   workers = {load_worker(parent.run, now_ms())}
 else
@@ -115,7 +120,7 @@ else
     needs, refused = needs_of_session(session or parent)
   else
     needs = needs_of_options(options)
-    refused = needs.environment[1] ~= 'default' and check_environments_are_on()
+    refused = needs.environment[1] ~= 'default' and check_workers_are_upgraded('Environments are')
       or workspace and need_workspace(needs, user .. ':' .. workspace, true)
   end
   if refused then

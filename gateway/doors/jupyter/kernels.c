@@ -94,11 +94,13 @@ static void create_session(struct lookup *lookup)
     char uuid[UUID_SIZE];
     crypto_random_uuid(uuid);
     const char *spec = lookup->spec;
-    send_request(lookup->request,
-                 json_pack("{ss ss s{ss} ss* so*}", "type", "create", "session",
-                           lookup->id ? lookup->id : uuid, "labels", LABEL, spec ? spec : JUPYTER_KERNEL_NAME,
-                           "environment", spec, "env", usable_variables(lookup->env)),
-                 on_session, lookup);
+    send_request(
+        lookup->request,
+        json_pack("{ss ss s{ss} ss* so* sI}", "type", "create", "session", lookup->id ? lookup->id : uuid,
+                  "labels", LABEL, spec ? spec : JUPYTER_KERNEL_NAME, "environment", spec, "env",
+                  usable_variables(lookup->env), "fallback_history",
+                  (json_int_t)settings_integer(lookup->request->gateway->settings, "jupyter.history")),
+        on_session, lookup);
 }
 
 static void on_environments(void *context, json_t *listing, const struct failure *failure)

@@ -34,6 +34,7 @@ const struct field rest_result_fields[] = {
     {"prompt", FIELD_OBJECT, "While it is waiting: the open ask_user event."},
     {"variables", FIELD_TEXT, "What became of the variables.", .choices = CHOICES("kept", "rolled_back", "lost")},
     {"undone", FIELD_LIST, "Earlier executions that a rollback undid.", .item = ITEM(.type = FIELD_ID)},
+    {"undoable", FIELD_LIST, "With a history or marks: the executions that `rewind` can go back before.", .item = ITEM(.type = FIELD_ID)},
     {"usage", FIELD_OBJECT, "wall_ms, cpu_ms and memory_mb."},
     {"files", FIELD_LIST, "The paths that it made or changed.", .item = ITEM(.type = FIELD_TEXT)},
     {"files_truncated", FIELD_FLAG, "The workspace is too large to search whole, so others may have changed too."},

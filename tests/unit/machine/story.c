@@ -112,10 +112,12 @@ void cell_ends(const char *status)
     settle();
 }
 
-void kernel_dies(bool rolled_back, int64_t undone_count)
+void kernel_dies(bool rolled_back, const char *undone)
 {
+    json_t *ids = undone ? json_pack("[s]", undone) : NULL;
     machine_kernel_died(story.machine, story.now,
-                        &(struct kernel_death){"SIGSEGV.", "", NULL, rolled_back, undone_count});
+                        &(struct kernel_death){"SIGSEGV.", "", NULL, rolled_back, ids});
+    json_decref(ids);
     settle();
 }
 

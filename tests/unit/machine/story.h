@@ -41,7 +41,7 @@ enum failure_code execute_numbered(int number);
 void begin_cell(const char *request);
 void kernel_asks(const char *text);
 void cell_ends(const char *status);
-void kernel_dies(bool rolled_back, int64_t undone_count);
+void kernel_dies(bool rolled_back, const char *undone);
 /* Ticks only when the machine has asked to, so a forgotten deadline shows. */
 void pass_ms(int64_t ms, bool standby);
 

@@ -62,7 +62,7 @@ static void a_flood_keeps_the_first_and_the_last(void **state)
 static void a_crash_under_a_silent_cell_is_told_to_the_next(void **state)
 {
     begin_cell("{'id':'a','silent':true}");
-    kernel_dies(true, 0);
+    kernel_dies(true, NULL);
     assert_non_null(strstr(told_to("{'id':'b'}"), "rolled back"));
 }
 
@@ -70,7 +70,7 @@ static void a_rollback_between_cells_names_what_it_undid(void **state)
 {
     told_to("{'id':'first'}");
     told_to("{'id':'second'}");
-    kernel_dies(true, 1);
+    kernel_dies(true, "second");
     const char *told = told_to("{'id':'third'}");
     assert_true(strstr(told, "second") && !strstr(told, "first"));
 }

@@ -20,7 +20,7 @@ static void stuck_native_code_is_killed_if_a_standby_is_current(void **state)
     pass_ms(1, true);
     cell_ends("ok"); /* Too late: the kill undoes it. */
     expect("KILL");
-    kernel_dies(true, 0);
+    kernel_dies(true, NULL);
     expect("error:a:KeyboardInterrupt done:a:interrupted");
     assert_true(last_has("done", "variables", "'rolled_back'"));
 }
@@ -33,7 +33,7 @@ static void after_ten_seconds_of_work_it_takes_a_second_interrupt(void **state)
     pass_ms(600000, true);
     expect("SIGINT stream:a");
     send_request(machine_interrupt, "{}");
-    kernel_dies(true, 0);
+    kernel_dies(true, NULL);
     expect("KILL error:a:KeyboardInterrupt done:a:interrupted");
 }
 
@@ -52,7 +52,7 @@ static void a_timeout_kills_a_long_cell_that_one_interrupt_spared(void **state)
     pass_ms(30000, true);
     send_request(machine_interrupt, "{}");
     pass_ms(32000, true);
-    kernel_dies(true, 0);
+    kernel_dies(true, NULL);
     expect("SIGINT stream:a SIGINT KILL error:a:TimeoutError done:a:timeout");
 }
 
@@ -64,7 +64,7 @@ static void without_a_standby_it_takes_a_second_interrupt(void **state)
     pass_ms(60000, false);
     expect("SIGINT SIGINT stream:a");
     send_request(machine_interrupt, "{}");
-    kernel_dies(false, 0);
+    kernel_dies(false, NULL);
     expect("KILL error:a:KeyboardInterrupt done:a:interrupted");
     assert_true(last_has("done", "variables", "'lost'"));
 }
@@ -75,7 +75,7 @@ static void a_timeout_kills_even_a_cell_that_catches_it(void **state)
     pass_ms(5000, false);
     machine_interrupt_taken(story.machine);
     pass_ms(2000, false);
-    kernel_dies(false, 0);
+    kernel_dies(false, NULL);
     expect("SIGINT KILL error:a:TimeoutError done:a:timeout");
 }
 
@@ -127,28 +127,20 @@ static void an_interrupt_ends_an_install(void **state)
     assert_true(last_has("done", "variables", "'kept'"));
 }
 
-static void a_rollback_names_each_undone_execution_once(void **state)
+static void a_rollback_names_the_undone_executions_but_not_its_own(void **state)
 {
-    for (int i = 1; i <= 3; i++) {
-        execute_numbered(i);
-        cell_ends("ok");
-    }
-    begin_cell("{'id':'quiet','silent':true}");
-    cell_ends("ok");
-    begin_cell("{'id':'widget','comm':{}}");
-    cell_ends("ok");
     begin_cell("{'id':'a'}");
-    kernel_dies(true, 4);
+    kernel_dies(true, "earlier");
     expect("error:a:KernelCrashed done:a:crashed");
-    assert_true(last_has("done", "undone", "['e2','e3','quiet']"));
+    assert_true(last_has("done", "undone", "['earlier']"));
     begin_cell("{'id':'b'}");
-    kernel_dies(true, 0);
+    kernel_dies(true, "b");
     assert_null(json_object_get(json_object_get(story.last, "done"), "undone"));
 }
 
 static void a_death_between_cells_is_told_to_the_next_one(void **state)
 {
-    kernel_dies(false, 0);
+    kernel_dies(false, NULL);
     send_request(machine_execute, "{'id':'a'}");
     expect("status:ready queued:a");
     machine_set_available(story.machine, story.now, true);
@@ -169,7 +161,7 @@ int main(void)
         STORY(waiting_for_a_person_stops_the_clock_and_a_tool_does_not),
         STORY(a_thread_s_prompt_stops_the_clock_unless_the_cell_sleeps),
         STORY(an_interrupt_ends_an_install),
-        STORY(a_rollback_names_each_undone_execution_once),
+        STORY(a_rollback_names_the_undone_executions_but_not_its_own),
         STORY(a_death_between_cells_is_told_to_the_next_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

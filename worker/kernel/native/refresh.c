@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -28,25 +26,6 @@ struct refresh {
     double made_at; /* As time.monotonic() has it. */
     int socket;     /* In a standby that has woken, or its copy: to the worker. */
 };
-
-static bool announce(const struct refresh *refresh, int standby, int socket)
-{
-    char frame[96] = {0};
-    int size = snprintf(frame + FRAME_HEAD_BYTES, sizeof(frame) - FRAME_HEAD_BYTES,
-                        "{\"type\":\"standby\",\"pid\":%d,\"rebuilds\":%s}", standby,
-                        refresh->rebuilds ? "true" : "false");
-    frame[0] = (char)size;
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof(int))];
-    } space = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(space.bytes + CMSG_LEN(0), &socket, sizeof(socket));
-    struct msghdr message = {.msg_iov = &(struct iovec){frame, FRAME_HEAD_BYTES + size},
-                             .msg_iovlen = 1,
-                             .msg_control = &space,
-                             .msg_controllen = sizeof(space)};
-    return sendmsg(refresh->control, &message, MSG_NOSIGNAL) > 0;
-}
 
 /* Then nothing can want the GIL, or the other locks that Python holds for this call. */
 static bool is_only_thread(void)
@@ -88,13 +67,14 @@ int standby_refresh(struct refresh *refresh, const int *kept, int kept_count, co
         return -1;
     bool has_hot_pages = refresh->heap_count > 0 && hot_pages_find(refresh->heap, refresh->heap_count);
     int standby = standby_fork(ends[1], kept, kept_count, threads, thread_count, after_fork);
-    if (standby == PROMOTED || standby == SEALED_COPY)
+    if (standby_has_woken(standby))
         refresh->socket = ends[1];
     else
         close(ends[1]);
     /* The next cell may start only when the copy has let go of the user's pipes, ports and locks. */
     if (standby > 0 &&
-        (TEMP_FAILURE_RETRY(read(ends[0], &(char){0}, 1)) != 1 || !announce(refresh, standby, ends[0])))
+        (TEMP_FAILURE_RETRY(read(ends[0], &(char){0}, 1)) != 1 ||
+         !standby_announce(refresh->control, standby, refresh->rebuilds ? "rebuilds" : NULL, ends[0])))
         standby = -1;
     close(ends[0]);
     if (standby > 0)

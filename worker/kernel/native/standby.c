@@ -224,18 +224,77 @@ static void become_sealed_copy(int socket, int own_socket)
         _exit(0);
 }
 
+bool standby_announce(int control, int pid, const char *flag, int socket)
+{
+    char frame[96] = {0};
+    int size = snprintf(frame + FRAME_HEAD_BYTES, sizeof(frame) - FRAME_HEAD_BYTES,
+                        "{\"type\":\"standby\",\"pid\":%d,\"%s\":%s}", pid, flag ? flag : "rebuilds",
+                        flag ? "true" : "false");
+    frame[0] = (char)size;
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } space = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(space.bytes + CMSG_LEN(0), &socket, sizeof(socket));
+    struct msghdr message = {.msg_iov = &(struct iovec){frame, FRAME_HEAD_BYTES + size},
+                             .msg_iovlen = 1,
+                             .msg_control = &space,
+                             .msg_controllen = sizeof(space)};
+    return sendmsg(control, &message, MSG_NOSIGNAL) > 0;
+}
+
+/* Returns in both. The twin opens its files anew, or this process would move their positions as it runs. */
+static void leave_twin(struct sleeper *own)
+{
+    int ends[2];
+    pid_t twin;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return;
+    if (fork_copy()) {
+        twin = getpid();
+        if (dup3(ends[1], own->socket, O_CLOEXEC) < 0 || close(ends[0]) != 0 || close(ends[1]) != 0 ||
+            !let_go_of_descriptors(own) || write(own->socket, &twin, sizeof(twin)) != sizeof(twin))
+            _exit(0);
+        return;
+    }
+    close(ends[1]);
+    if (read(ends[0], &twin, sizeof(twin)) == sizeof(twin) &&
+        standby_announce(own->socket, twin, "twin", ends[0]))
+        own->woke_as = PROMOTED_WITH_TWIN;
+    close(ends[0]);
+}
+
+/* True in a process that is to wake. */
+static bool obey(struct sleeper *own, char order, int fd)
+{
+    switch (order) {
+    case STANDBY_LEAVE_TWIN:
+        leave_twin(own);
+        return false;
+    case STANDBY_MAKE_SEALED_COPY:
+        if (fd < 0 || !fork_copy())
+            return false;
+        become_sealed_copy(own->socket, fd);
+        own->woke_as = SEALED_COPY;
+        return true;
+    default:
+        return true;
+    }
+}
+
 /* Returns in the standby once it is to take over, and in each copy of it. */
 static void sleep_until_wanted(void *argument)
 {
     struct sleeper *own = argument;
     if (!let_go_of_descriptors(own) || write(own->socket, "", 1) != 1)
         _exit(0);
-    for (int fd; await_order(own->socket, &fd) == STANDBY_MAKE_SEALED_COPY; close(fd)) {
-        if (fd >= 0 && fork_copy()) {
-            become_sealed_copy(own->socket, fd);
-            own->woke_as = SEALED_COPY;
+    for (;;) {
+        int fd;
+        char order = await_order(own->socket, &fd);
+        if (obey(own, order, fd))
             break;
-        }
+        if (fd >= 0)
+            close(fd);
     }
     sigset_t all;
     sigfillset(&all);
