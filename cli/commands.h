@@ -9,6 +9,7 @@ int command_gateway(struct options *options);
 int command_worker(struct options *options);
 int command_prepare(struct options *options);
 int command_run(struct options *options);
+int command_shell(struct options *options);
 int command_status(struct options *options);
 /* pause, resume, fork and close. */
 int command_on_session(struct options *options);

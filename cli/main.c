@@ -43,6 +43,8 @@ static const struct subcommand {
      command_worker},
     {"run", "[FILE | -c CODE | -]", "Run a script or a notebook, streaming its output.",
      "code session environment history upload output url token state-dir python", command_run},
+    {"shell", "SESSION", "Open a terminal in a session, making it if need be. Ctrl-] leaves it running.",
+     "terminal " CLIENT_FLAGS, command_shell},
     {"mcp", NULL, "Serve MCP on standard input and output.", "python " CLIENT_FLAGS, serve_mcp},
     {"status", NULL, "Show the workers, the users and your sessions.", "user " CLIENT_FLAGS, command_status},
     {"pause", "SESSION", "Save a session and end its processes.", CLIENT_FLAGS, command_on_session},

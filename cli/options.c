@@ -26,6 +26,7 @@ static const struct flag {
     {"environment", "NAME", "run in this environment, of those that the workers offer"},
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
+    {"terminal", "NAME", "which of the session's terminals (default: main)"},
     {"into", "NAME", "the name of the copy"},
     {"history", "COUNT", "let this many cells of a new session be undone"},
     {"mark", "NAME", "the mark's name"},
@@ -104,6 +105,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         options->output = value[0] != '\0' ? value : ".";
     else if (text_equal(flag->name, "environment"))
         options->environment = value;
+    else if (text_equal(flag->name, "terminal"))
+        options->terminal = value;
     else if (text_equal(flag->name, "into"))
         options->into = value;
     else if (text_equal(flag->name, "mark"))

@@ -24,8 +24,9 @@ struct options {
     const char *mark, *before; /* For `mark` and `rewind`. */
     bool files;
 
-    const char *into; /* For `fork`. */
-    const char *user; /* For an admin's `status` and `close`. */
+    const char *terminal; /* For `shell`. */
+    const char *into;     /* For `fork`. */
+    const char *user;     /* For an admin's `status` and `close`. */
 
     const char *operand; /* The first word that is not a flag. */
 };

@@ -311,7 +311,7 @@ enum play_result player_run(const struct endpoint *endpoint, const char *session
             uv_signal_start(&player.signals[i], on_signal, STOP_SIGNALS[i]);
     }
     keyboard_open(&player.loop, on_line, &player);
-    player.socket = socket_open(&player.loop, endpoint, &CALLBACKS, &player);
+    player.socket = socket_open(&player.loop, endpoint, "/v1/ws", &CALLBACKS, &player);
 
     uv_run(&player.loop, UV_RUN_DEFAULT);
 

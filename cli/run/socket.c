@@ -19,12 +19,13 @@ struct socket {
     uv_loop_t *loop;
     const struct socket_callbacks *callbacks; /* NULL once closing. */
     void *context;
+    const char *base_url; /* Borrowed. */
     char *url, *authorization;
     struct lws_context *lws;
     struct lws *open_connection;
     struct deferred first_attempt;
     uv_timer_t retry;
-    json_t *outgoing;
+    json_t *outgoing; /* Objects, and strings of the bytes of binary messages. */
     struct buffer incoming;
 };
 
@@ -53,14 +54,22 @@ static void note_loss(struct socket *socket, const char *reason)
 
 static int write_next(struct socket *socket, struct lws *connection)
 {
-    if (json_array_size(socket->outgoing) == 0)
+    if (json_array_size(socket->outgoing) == 0) {
+        if (socket->callbacks->sent_all)
+            socket->callbacks->sent_all(socket->context);
         return 0;
+    }
+    const json_t *message = json_array_get(socket->outgoing, 0);
+    bool is_binary = json_is_string(message);
     struct buffer frame = {0};
     buffer_append(&frame, (char[LWS_PRE]){0}, LWS_PRE);
-    json_append(&frame, json_array_get(socket->outgoing, 0));
+    if (is_binary)
+        buffer_append(&frame, json_string_value(message), json_string_length(message));
+    else
+        json_append(&frame, message);
     json_array_remove(socket->outgoing, 0);
-    int written =
-        lws_write(connection, (unsigned char *)frame.data + LWS_PRE, frame.size - LWS_PRE, LWS_WRITE_TEXT);
+    int written = lws_write(connection, (unsigned char *)frame.data + LWS_PRE, frame.size - LWS_PRE,
+                            is_binary ? LWS_WRITE_BINARY : LWS_WRITE_TEXT);
     buffer_free(&frame);
     lws_callback_on_writable(connection);
     return written < 0 ? -1 : 0;
@@ -68,6 +77,10 @@ static int write_next(struct socket *socket, struct lws *connection)
 
 static int take_piece(struct socket *socket, struct lws *connection, const void *data, size_t size)
 {
+    if (socket->callbacks->received_bytes && lws_frame_is_binary(connection)) {
+        socket->callbacks->received_bytes(socket->context, data, size);
+        return 0;
+    }
     if (!buffer_append(&socket->incoming, data, size))
         return -1;
     if (!lws_is_final_fragment(connection))
@@ -140,7 +153,7 @@ static void start_connecting(struct socket *socket)
     free(pieces);
 }
 
-struct socket *socket_open(uv_loop_t *loop, const struct endpoint *endpoint,
+struct socket *socket_open(uv_loop_t *loop, const struct endpoint *endpoint, const char *path,
                            const struct socket_callbacks *callbacks, void *context)
 {
     static const struct lws_protocols PROTOCOLS[] = {{"kernelgate", on_lws, 0, READ_BYTES}, {0}};
@@ -148,7 +161,8 @@ struct socket *socket_open(uv_loop_t *loop, const struct endpoint *endpoint,
     *socket = (struct socket){loop,
                               callbacks,
                               context,
-                              text_format("%s/v1/ws", endpoint->url),
+                              endpoint->url,
+                              text_format("%s%s", endpoint->url, path),
                               .outgoing = json_array(),
                               .incoming.max_size = MESSAGE_MAX_BYTES};
     if (endpoint->token[0] != '\0')
@@ -174,12 +188,25 @@ struct socket *socket_open(uv_loop_t *loop, const struct endpoint *endpoint,
     return socket;
 }
 
+void socket_set_path(struct socket *socket, const char *path)
+{
+    free(socket->url);
+    socket->url = text_format("%s%s", socket->base_url, path);
+}
+
 void socket_send(struct socket *socket, const json_t *message)
 {
     if (!socket->open_connection)
         return;
     json_array_append(socket->outgoing, (json_t *)message);
     lws_callback_on_writable(socket->open_connection);
+}
+
+void socket_send_bytes(struct socket *socket, const char *data, size_t size)
+{
+    json_t *bytes = json_stringn_nocheck(data, size);
+    socket_send(socket, bytes);
+    json_decref(bytes);
 }
 
 void socket_free(struct socket *socket)

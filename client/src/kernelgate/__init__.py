@@ -2,8 +2,10 @@
 
 from .async_client import AsyncClient
 from .async_session import AsyncSession
+from .commands import CommandResult, ExecOptions
 from .errors import (
     BadRequest,
+    CommandFailed,
     Conflict,
     ConnectionFailed,
     Decline,
@@ -35,10 +37,13 @@ __all__ = [
     "BadRequest",
     "CellError",
     "Client",
+    "CommandFailed",
+    "CommandResult",
     "Conflict",
     "ConnectionFailed",
     "Decline",
     "Event",
+    "ExecOptions",
     "ExecutionFailed",
     "FileEntry",
     "Forbidden",

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from .commands import Command, CommandResult, ExecOptions, check_exec_options
 from .connection import Connection, new_id
 from .encoding import answer_with
 from .errors import Decline, KernelgateError, NotFound
@@ -18,7 +20,7 @@ from .models import MimeBundle, Result, Skipped
 from .options import RunOptions, check_run_options
 from .points import Mark, Points, Rewound
 from .ports import AsyncPorts
-from .web import Web
+from .web import Web, check_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -77,6 +79,33 @@ class AsyncSession(AsyncFiles, AsyncPorts):
     async def _run(self, code: str, callbacks: Callbacks, options: RunOptions) -> Result:
         feed = await self._connection.follow(self.name, self._incarnation)
         return await Execution(self._connection, self.name, callbacks).run(feed, code, options)
+
+    async def exec(
+        self, command: str, *, on_output: OnOutput | None = None, **options: Unpack[ExecOptions]
+    ) -> CommandResult:
+        """Runs a bash command to its end; cancelling this call kills it. With `background`, only starts it."""
+        check_exec_options(options)
+        job = Command(self._connection, self.name, command, options)
+        if not options.get("background"):
+            return await job.run(await self._connection.follow(self.name, self._incarnation), on_output)
+        if on_output:
+            raise TypeError("A command in the background takes no on_output: use read_job.")
+        return await job.start()
+
+    async def jobs(self) -> list[dict[str, Any]]:
+        """The commands that are running, and the latest that have ended."""
+        return list((await self._request("jobs"))["jobs"])
+
+    async def read_job(self, job: str, *, after: int = 0, wait_s: float = 0) -> CommandResult:
+        """A command's result so far, or after waiting for its end. `after` is an earlier result's `seq`."""
+        route = f"{self._route}/jobs/{check_name(job, 'job')}"
+        return CommandResult.from_json(
+            await self._web.get_json(route, after=str(after), wait_s=str(math.ceil(wait_s)))
+        )
+
+    async def kill(self, job: str, signal: str = "kill") -> None:
+        """Signals a command and all that it started. `signal` may also be "terminate" or "interrupt"."""
+        await self._request("kill", job=job, signal=signal)
 
     async def ask_user(
         self,

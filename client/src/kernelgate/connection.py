@@ -48,11 +48,12 @@ class Backoff:
 
 @dataclass
 class Feed:
-    """One session's events, sorted to the executions and prompts that are waited for."""
+    """One session's events, sorted to the executions, jobs and prompts that are waited for."""
 
     incarnation: str
     cursor: int
     inboxes: dict[str, Inbox] = field(default_factory=dict)
+    jobs: set[str] = field(default_factory=set)
 
     def deliver(self, event: Event) -> None:
         if event["type"] == "gap":
@@ -63,7 +64,11 @@ class Feed:
             self.route(event)
 
     def route(self, event: Event) -> None:
-        if inbox := self.inboxes.get(event.get("execution") or event.get("prompt", "")):
+        if event["type"] == "status" and event["state"] == "lost":
+            # A job has no other end until the session is brought back.
+            for job in self.jobs:
+                self.inboxes[job].put_nowait(event)
+        elif inbox := self.inboxes.get(event.get("execution") or event.get("job") or event.get("prompt", "")):
             inbox.put_nowait(event)
 
     def tell_all(self, news: Event | KernelgateError) -> None:
@@ -71,12 +76,15 @@ class Feed:
             inbox.put_nowait(news)
 
     @contextmanager
-    def listen(self, name: str) -> Iterator[Inbox]:
+    def listen(self, name: str, *, is_job: bool = False) -> Iterator[Inbox]:
         self.inboxes[name] = asyncio.Queue()
+        if is_job:
+            self.jobs.add(name)
         try:
             yield self.inboxes[name]
         finally:
             del self.inboxes[name]
+            self.jobs.discard(name)
 
 
 class Connection:

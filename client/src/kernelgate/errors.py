@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .commands import CommandResult
     from .models import Result
 
 
@@ -86,11 +87,28 @@ class ExecutionFailed(KernelgateError):
         return type(self), (self.result,)
 
 
+class CommandFailed(KernelgateError):
+    """From `CommandResult.check`, for a command that did not end with `ok`."""
+
+    code = "command_failed"
+
+    def __init__(self, result: CommandResult) -> None:
+        super().__init__(result.explanation)
+        self.result = result
+
+    def __reduce__(self) -> tuple[type[CommandFailed], tuple[CommandResult]]:
+        return type(self), (self.result,)
+
+
 class Decline(Exception):
     """Raise this in a prompt callback to refuse the question. The cell gets `EOFError`."""
 
 
-_BY_CODE = {kind.code: kind for kind in KernelgateError.__subclasses__() if kind is not ExecutionFailed}
+_BY_CODE = {
+    kind.code: kind
+    for kind in KernelgateError.__subclasses__()
+    if kind not in (ExecutionFailed, CommandFailed)
+}
 
 
 def error_from_json(error: Mapping[str, Any]) -> KernelgateError:

@@ -32,7 +32,7 @@ class Callbacks:
     tools: Tools
 
 
-async def _settle(value: Any) -> Any:
+async def settle(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
@@ -40,7 +40,7 @@ async def _call_aside(function: Callable[..., Any], /, *args: Any, **kwargs: Any
     """A plain function may block, as `input` does, so it gets a thread."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
-    return await _settle(await asyncio.to_thread(function, *args, **kwargs))
+    return await settle(await asyncio.to_thread(function, *args, **kwargs))
 
 
 class Execution:
@@ -98,9 +98,9 @@ class Execution:
             raise self._callback_error or event
         self._collector.add(event)
         if self._callbacks.on_event:
-            await _settle(self._callbacks.on_event(event))
+            await settle(self._callbacks.on_event(event))
         if event["type"] == "stream" and self._callbacks.on_output:
-            await _settle(self._callbacks.on_output(event["text"]))
+            await settle(self._callbacks.on_output(event["text"]))
         elif event["type"] == "ask_user":
             self._asked.add(event["prompt"])
             self._answering[event["prompt"]] = asyncio.create_task(self._answer(event, inbox))

@@ -6,15 +6,17 @@ import asyncio
 import json
 import os
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import BinaryIO
+from stat import S_IXUSR
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import httpx
 
 from .errors import BadRequest, TooLarge
+from .folders import Contents, for_each, join, scan, warn
 from .models import FileEntry
 from .web import Web, check_name
 
@@ -31,6 +33,20 @@ def _is_file(response: httpx.Response) -> bool:
     return "content-disposition" in response.headers
 
 
+def _plain(folder: str) -> str:
+    return "" if folder in (".", "./") else folder.rstrip("/") or folder
+
+
+async def _save(response: httpx.Response, target: Path, *, executable: bool = False) -> None:
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        partial = Path(folder, "partial")
+        partial.touch(0o777 if executable else 0o666)
+        with partial.open("wb") as file:
+            async for chunk in response.aiter_bytes(CHUNK_BYTES):
+                await asyncio.to_thread(file.write, chunk)
+        partial.replace(target)
+
+
 class AsyncFiles:
     def __init__(self, web: Web, route: str) -> None:
         self._web = web
@@ -44,31 +60,84 @@ class AsyncFiles:
         await self._web.fetch("PUT", self._file_route(path), content=content)
 
     async def list_files(self, path: str = "") -> list[FileEntry]:
+        return [FileEntry(e["name"], e["type"] == "folder", e["size"]) for e in await self._list(path)]
+
+    async def _list(self, path: str) -> list[dict[str, Any]]:
         async with self._web.stream("GET", self._file_route(path)) as response:
             if _is_file(response):
                 raise BadRequest(f"{path!r} is a file, not a folder.", "Use read_file.")
             listing = json.loads(await response.aread())
         if listing["truncated"]:
             raise TooLarge(f"{path!r} holds more than one listing can.", "List it from a cell.")
-        return [FileEntry(e["name"], e["type"] == "folder", e["size"]) for e in listing["entries"]]
+        return list(listing["entries"])
 
     async def delete_file(self, path: str) -> None:
         await self._web.fetch("DELETE", self._file_route(path))
 
-    async def upload(self, source: str | os.PathLike[str], path: str | None = None) -> None:
-        """Copies a local file of any size into the folder, by default under its own name."""
-        with open(source, "rb") as file:
-            await self._web.fetch("PUT", self._file_route(path or Path(source).name), content=_chunks(file))
+    async def upload(
+        self, source: str | os.PathLike[str], path: str | None = None, *, exclude: Sequence[str] = ()
+    ) -> None:
+        """Copies a local file or a whole folder in, by default under its own name.
 
-    async def download(self, path: str, target: str | os.PathLike[str]) -> None:
-        """Copies a file of any size out of the folder. `target` is replaced only by a whole copy."""
-        with tempfile.TemporaryDirectory(dir=Path(target).parent) as folder:
-            partial = Path(folder, "partial")
-            with partial.open("wb") as file:
-                async with self._open_file(path) as response:
-                    async for chunk in response.aiter_bytes(CHUNK_BYTES):
-                        await asyncio.to_thread(file.write, chunk)
-            partial.replace(target)
+        `exclude` has patterns, such as ".git" or "*.pyc", for the names and paths to leave out of a folder.
+        """
+        if os.path.isdir(source):
+            name = Path(os.path.abspath(source)).name
+            await self._upload_folder(Path(source), _plain(name if path is None else path), exclude)
+        else:
+            await self._upload_file(Path(source), path or Path(source).name)
+
+    async def download(
+        self, path: str, target: str | os.PathLike[str], *, exclude: Sequence[str] = ()
+    ) -> None:
+        """Copies a file or a whole folder out, as `target`. A file is replaced only by a whole copy."""
+        async with self._web.stream("GET", self._file_route(path)) as response:
+            if _is_file(response):
+                return await _save(response, Path(target))
+        await self._download_folder(_plain(path), Path(target), exclude)
+
+    async def _upload_file(self, source: Path, path: str, **params: str) -> dict[str, Any]:
+        with open(source, "rb") as file:
+            reply = await self._web.fetch("PUT", self._file_route(path), content=_chunks(file), params=params)
+        return dict(json.loads(reply))
+
+    async def _upload_folder(self, source: Path, path: str, exclude: Sequence[str]) -> None:
+        contents = await asyncio.to_thread(scan, source, exclude)
+        not_executable = []
+
+        async def upload(name: str) -> None:
+            if name not in contents.executables:
+                await self._upload_file(source / name, join(path, name))
+            elif (
+                not (await self._upload_file(source / name, join(path, name), executable="true"))["mode"]
+                & S_IXUSR
+            ):
+                not_executable.append(name)
+
+        async def make_folder(folder: str) -> None:
+            await self._web.fetch("POST", self._file_route(folder), json={"folder": True})
+
+        await for_each(contents.files, upload)
+        await for_each(filter(None, (join(path, name) for name in contents.empty_folders)), make_folder)
+        contents.warn_of_others()
+        warn("The server is too old to make these executable", not_executable)
+
+    async def _download_folder(self, path: str, target: Path, exclude: Sequence[str]) -> None:
+        contents = Contents(exclude)
+        for folder in contents.folders:
+            for entry in await self._list(join(path, folder)):
+                # The session's code chose the name, and on Windows a backslash or a drive would lead elsewhere.
+                is_plain = Path(entry["name"]).name == entry["name"] != ".."
+                contents.add(folder, entry["name"], entry["type"] if is_plain else "other", entry["mode"])
+        for folder in contents.folders:
+            (target / folder).mkdir(parents=True, exist_ok=True)
+
+        async def download(name: str) -> None:
+            async with self._open_file(join(path, name)) as response:
+                await _save(response, target / name, executable=name in contents.executables)
+
+        await for_each(contents.files, download)
+        contents.warn_of_others()
 
     @asynccontextmanager
     async def _open_file(self, path: str) -> AsyncIterator[httpx.Response]:

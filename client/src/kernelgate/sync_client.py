@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .async_client import AsyncClient, HostTools
 from .async_session import AsyncSession
+from .commands import CommandResult, ExecOptions
 from .execution import Callbacks, OnEvent, OnOutput, OnPrompt
 from .files import AsyncFiles, AsyncWorkspace
 from .models import FileEntry, MimeBundle, Prompt, Result, Skipped
@@ -48,13 +49,18 @@ class Files:
     def delete_file(self, path: str) -> None:
         self._portal.call(self._files.delete_file(path))
 
-    def upload(self, source: str | os.PathLike[str], path: str | None = None) -> None:
-        """Copies a local file of any size into the folder, by default under its own name."""
-        self._portal.call(self._files.upload(source, path))
+    def upload(
+        self, source: str | os.PathLike[str], path: str | None = None, *, exclude: Sequence[str] = ()
+    ) -> None:
+        """Copies a local file or a whole folder in, by default under its own name.
 
-    def download(self, path: str, target: str | os.PathLike[str]) -> None:
-        """Copies a file of any size out of the folder. `target` is replaced only by a whole copy."""
-        self._portal.call(self._files.download(path, target))
+        `exclude` has patterns, such as ".git" or "*.pyc", for the names and paths to leave out of a folder.
+        """
+        self._portal.call(self._files.upload(source, path, exclude=exclude))
+
+    def download(self, path: str, target: str | os.PathLike[str], *, exclude: Sequence[str] = ()) -> None:
+        """Copies a file or a whole folder out, as `target`. A file is replaced only by a whole copy."""
+        self._portal.call(self._files.download(path, target, exclude=exclude))
 
 
 class Workspace(Files):
@@ -108,6 +114,28 @@ class Session(Files):
             {name: errands.wrap(tool) for name, tool in self._inner.tools.items()},
         )
         return self._portal.call(self._inner._run(code, callbacks, options), errands)
+
+    def exec(
+        self, command: str, *, on_output: OnOutput | None = None, **options: Unpack[ExecOptions]
+    ) -> CommandResult:
+        """Runs a bash command to its end; Ctrl-C kills it. With `background`, only starts it."""
+        errands = Errands()
+        running = self._inner.exec(
+            command, on_output=errands.wrap(on_output) if on_output else None, **options
+        )
+        return self._portal.call(running, errands)
+
+    def jobs(self) -> list[dict[str, Any]]:
+        """The commands that are running, and the latest that have ended."""
+        return self._portal.call(self._inner.jobs())
+
+    def read_job(self, job: str, *, after: int = 0, wait_s: float = 0) -> CommandResult:
+        """A command's result so far, or after waiting for its end. `after` is an earlier result's `seq`."""
+        return self._portal.call(self._inner.read_job(job, after=after, wait_s=wait_s))
+
+    def kill(self, job: str, signal: str = "kill") -> None:
+        """Signals a command and all that it started. `signal` may also be "terminate" or "interrupt"."""
+        self._portal.call(self._inner.kill(job, signal))
 
     def ask_user(
         self,

@@ -48,7 +48,6 @@ MAY_INCLUDE = {
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
     "gateway/doors/sandbox_fusion": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/terminal": f"{DOOR} common/stream gateway/hub gateway/websocket",
-    "gateway/doors/terminal": f"{DOOR} common/stream gateway/hub gateway/websocket",
     "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
     "gateway/doors/workspaces": f"{DOOR} common/bus gateway/hub",
@@ -84,6 +83,7 @@ MAY_INCLUDE = {
     "cli/host": BASICS,
     "cli": f"{BASICS} common/mcp cli/host",
     "cli/run": f"{BASICS} cli cli/host",
+    "cli/shell": f"{BASICS} cli cli/run",
     "cli/up": f"{BASICS} common/bus cli cli/host",
     "cli/doctor": f"{BASICS} common/bus cli cli/host cli/up worker/launcher worker/store",
 }
@@ -103,7 +103,6 @@ HEADER_FOLDERS = {
     "settings": "common/settings",
     "stream_carrier": "common/stream",
     "table": "common/base",
-    "terminal": "common/requests",
     "terminal": "common/requests",
 }
 

@@ -67,7 +67,23 @@ export interface Done {
   error?: Failure;
 }
 
+export type JobStatus = "ok" | "error" | "timeout" | "killed" | "lost";
+
+export type JobEvent =
+  | { type: "job_started"; job: string; command: string; by?: By }
+  | { type: "job_output"; job: string; name: "stdout" | "stderr"; text: string }
+  | { type: "job_truncated"; job: string; bytes: number }
+  | {
+      type: "job_done";
+      job: string;
+      status: JobStatus;
+      exit_code: number | null;
+      reason?: string;
+      wall_ms?: number;
+    };
+
 export type EventBody =
+  | JobEvent
   | { type: "queued"; execution: string; code: string; by?: By }
   | { type: "started"; execution: string; count: number }
   | { type: "stream"; execution: string | null; name: "stdout" | "stderr"; text: string }

@@ -1,5 +1,5 @@
 // How a session's events change the notebook. Pure, so a replay gives what watching live would have.
-import type { Answer, Done, Gap, SessionEvent } from "../api/protocol";
+import type { Answer, Done, Gap, JobEvent, SessionEvent } from "../api/protocol";
 import {
   type Cell,
   cellKey,
@@ -90,7 +90,7 @@ export function finish(cell: Cell, done: Done): Cell {
   return { ...closePrompts(cell, { outcome: "cancelled" }), run: { ...cell.run, phase: "done", done } };
 }
 
-function applyToCell(cell: Cell, run: Run, event: SessionEvent): Cell {
+function applyToCell(cell: Cell, run: Run, event: Exclude<SessionEvent, JobEvent>): Cell {
   switch (event.type) {
     case "started": {
       const vetted = cell.source === run.code ? markUnvetted(cell, false) : cell;
@@ -202,7 +202,7 @@ export function loseLatestRun(notebook: Notebook): Notebook {
 
 function route(before: Notebook, event: SessionEvent, options: FoldOptions): Notebook {
   let notebook = before;
-  if (event.type === "status") return notebook;
+  if (event.type === "status" || "job" in event) return notebook;
   if (event.type === "queued") return queue(notebook, event, options);
   if (event.type === "display" && event.display_id) notebook = updateDisplays(notebook, event);
   if (event.type === "display" && event.update) return notebook;

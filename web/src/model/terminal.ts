@@ -61,6 +61,9 @@ export function write(terminal: Terminal, input: string): Terminal {
   return { blocks, lines: lines.slice(first), row: row - first, column, partial };
 }
 
+export const terminalIsEmpty = ({ blocks, lines }: Terminal): boolean =>
+  !blocks.length && !lines.some(Boolean);
+
 export const terminalText = (terminal: Terminal): string =>
   terminal.blocks.join("") + terminal.lines.join("\n");
 

@@ -11,6 +11,7 @@ import {
 } from "../api/protocol";
 import { listen, request } from "../api/socket";
 import { applyEvent, loseLatestRun, startOver } from "../model/events";
+import { applyToJobs, type Job, loseJobs } from "../model/jobs";
 import { isActive } from "../model/notebook";
 import { describeError, notify } from "./notices";
 import { notebook, place, sessionName, viewer } from "./page";
@@ -30,6 +31,7 @@ export const hasExpired = signal(false);
 export const openPrompts = signal<ReadonlyMap<string, Prompt>>(new Map());
 /** Rises whenever the variables or files may have changed. */
 export const revision = signal(0);
+export const jobs = signal<readonly Job[]>([]);
 export const historyMissing = signal(false);
 export const busy = computed(() => notebook.value.cells.some(isActive));
 export const hasSession = computed(() => !["none", "unknown", "closed"].includes(sessionState.value));
@@ -46,7 +48,7 @@ export const onEvent = (listener: (event: SessionEvent) => void): void => void e
 function track(event: SessionEvent, prompts: Map<string, Prompt>): void {
   if (event.type === "ask_user") prompts.set(event.prompt, event);
   if (event.type === "answered") prompts.delete(event.prompt);
-  if (event.type === "done" || event.type === "status") revision.value += 1;
+  if (event.type === "done" || event.type === "job_done" || event.type === "status") revision.value += 1;
   if (event.type === "status") {
     sessionState.value = event.state;
     sessionReason.value = event.reason;
@@ -69,6 +71,9 @@ function fold(): void {
       const before = notebook.peek();
       notebook.value = applyEvent(before, event, options);
       if (notebook.peek() === before) continue;
+      const lastCell =
+        event.type === "job_started" ? before.cells.findLast((cell) => cell.run)?.id : undefined;
+      jobs.value = applyToJobs(jobs.peek(), event, lastCell);
       if (event.type === "gap") historyMissing.value = true;
       else {
         track(event, prompts);
@@ -88,6 +93,7 @@ function markAbsent(expired = false): void {
   batch(() => {
     hasExpired.value = expired;
     if (notebook.value.cursor.incarnation) notebook.value = startOver(notebook.value, undefined);
+    jobs.value = loseJobs(jobs.value);
     openPrompts.value = new Map();
     sessionState.value = "none";
   });
@@ -97,6 +103,7 @@ async function attachTo(summary: SessionSummary): Promise<void> {
   const { session, incarnation, seq } = summary;
   fold();
   const { cursor } = notebook.value;
+  if (cursor.incarnation !== incarnation || summary.state === "lost") jobs.value = loseJobs(jobs.value);
   if (cursor.incarnation !== incarnation) notebook.value = startOver(notebook.value, incarnation);
   // Only a Redis that lost its newest writes is behind a cursor.
   else if (cursor.seq > seq) notebook.value = { ...notebook.value, cursor: { ...cursor, seq } };

@@ -1,4 +1,5 @@
-import { promptRecord } from "../model/notebook";
+import type { JSX } from "preact";
+import { type Cell, promptRecord } from "../model/notebook";
 import { formatTime } from "../model/words";
 import { commands, isAvailable, perform } from "../state/commands";
 import { insert } from "../state/editing";
@@ -10,6 +11,7 @@ import { activeIndex, editing, range, unrendered } from "../state/selection";
 import {
   hasExpired,
   historyMissing,
+  jobs,
   openPrompts,
   retention,
   sessionExpiry,
@@ -19,6 +21,7 @@ import {
 import { CellView } from "./CellView";
 import { useFollowing } from "./following";
 import { Icon } from "./Icon";
+import { JobView } from "./JobView";
 import { PromptForm } from "./Prompt";
 
 function SessionBanner() {
@@ -73,6 +76,19 @@ function LoosePrompts() {
   );
 }
 
+/** Under the cell that each followed. Those that followed none, or one that is gone, come first. */
+function placeJobs(cells: readonly Cell[]): Map<string | undefined, JSX.Element[]> {
+  const ids = new Set<string | undefined>(jobs.value.length ? cells.map((cell) => cell.id) : []);
+  const placed = new Map<string | undefined, JSX.Element[]>();
+  for (const job of jobs.value) {
+    const cell = ids.has(job.afterCell) ? job.afterCell : undefined;
+    const views = placed.get(cell) ?? [];
+    views.push(<JobView key={`job ${job.id} ${job.startedAt}`} job={job} />);
+    placed.set(cell, views);
+  }
+  return placed;
+}
+
 function AddCell() {
   const end = notebook.value.cells.length;
   const untouched = end === 1 && !notebook.value.cells[0]?.run;
@@ -98,22 +114,27 @@ export function NotebookView() {
   const { cells } = notebook.value;
   const [start, end] = range.value;
   const mode = editing.value ? "edit" : "command";
+  const placed = placeJobs(cells);
   return (
     <main ref={useFollowing()} class={`sheet ${width.value}`} tabIndex={-1}>
       <SessionBanner />
       {historyMissing.value && (
         <p class="remark loose">The server no longer keeps some of this session's earlier output.</p>
       )}
-      {cells.map((cell, index) => (
+      {placed.get(undefined)}
+      {cells.flatMap((cell, index) => [
         <CellView
           key={cell.id}
           cell={cell}
           selected={end - start > 1 && index >= start && index < end}
           mode={index === activeIndex.value ? mode : undefined}
           showSource={unrendered.value.has(cell.id)}
-        />
-      ))}
-      {!cells.length && <p class="empty">Nothing has run in this session yet. What runs will appear here.</p>}
+        />,
+        ...(placed.get(cell.id) ?? []),
+      ])}
+      {!cells.length && !placed.size && (
+        <p class="empty">Nothing has run in this session yet. What runs will appear here.</p>
+      )}
       <LoosePrompts />
       {editable.value && <AddCell />}
     </main>
