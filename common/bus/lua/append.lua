@@ -66,6 +66,10 @@ local function append_event(session, seq, kind, execution, prompt, state, memo, 
   elseif kind == 'done' then
     call('HDEL', open, 'x' .. execution)
     remember_end(session, execution, memo)
+  elseif kind == 'job_started' then
+    remember(session, execution, kind, memo)
+  elseif kind == 'job_done' then
+    remember_end(session, execution, memo)
   elseif kind == 'ask_user' then
     set_field(session, open, 'p' .. prompt, seq .. ' ' .. execution .. ' ' .. json)
     call('SADD', key('asking', session.user), session.name)
