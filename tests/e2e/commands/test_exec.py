@@ -209,6 +209,14 @@ def test_what_a_pause_ends_is_told_in_the_log_and_once_to_the_next_command(stack
     assert "notice" not in run(stack, session, "true")
 
 
+def test_a_job_outlives_an_interrupt_a_restart_and_a_fork(stack, session):
+    job = start(session, f"{UNTIL_GO}; echo lived")
+    for request in ("interrupt", "restart", "fork"):
+        session.request(request)
+    start(session, "touch go")
+    assert read(stack, session, job, wait_s=600)["stdout"] == "lived\n"
+
+
 def test_a_job_ends_before_its_session_closes(session):
     job = start(session, "sleep 600")
     session.request("close")
@@ -217,7 +225,7 @@ def test_a_job_ends_before_its_session_closes(session):
 
 
 def test_a_job_whose_worker_died_is_lost_and_not_run_again(start_stack):
-    stack = start_stack({"worker.heartbeat_timeout_s": 30})
+    stack = start_stack({"launcher.preload": []})
     session = stack.connect().create()
     job = start(session, "echo up; sleep 600")
     session.wait("job_output", job=job)
@@ -266,7 +274,9 @@ def audited(stack, job):
 
 
 def test_the_operators_policy_and_ceiling_apply(start_stack):
-    stack = start_stack({"policy.forbidden_commands": ["rm"], "limits.max_timeout_s": 2})
+    stack = start_stack(
+        {"policy.forbidden_commands": ["rm"], "limits.max_timeout_s": 1, "launcher.preload": []}
+    )
     session = stack.connect().create()
     refused = post(stack, session, "true\nls && rm -r x", id="bad")
     assert refused.status_code == 422 and "rm" in refused.json()["error"]["message"]
@@ -277,13 +287,3 @@ def test_the_operators_policy_and_ceiling_apply(start_stack):
         assert terminal.closing()[0] == 4422
         assert "policy.allow_terminals" in terminal.message()["error"]["hint"]
     session.wait("job_done", job=job, status="timeout")
-
-
-def test_the_landlock_tier_runs_commands_too(start_stack):
-    stack = start_stack(
-        {"sandbox.tier": "landlock", "policy.preset": "codebox", "policy.allow_terminals": True}
-    )
-    session = stack.connect().create()
-    assert run(stack, session, "python -c 'print(1)'")["stdout"] == "1\n"
-    with Terminal(stack.gateway, session.name) as terminal:
-        assert terminal.run("echo on") == "on"

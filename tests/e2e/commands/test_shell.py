@@ -12,6 +12,11 @@ from harness import BINARY, TIMEOUT_S, new_id, wait_until
 from harness.terminal import Terminal
 
 
+@pytest.fixture(scope="module")
+def stack(start_module_stack):
+    return start_module_stack({"launcher.preload": []})
+
+
 def command(stack, *words):
     return [BINARY, "shell", "--url", stack.url, "--token", stack.token, *words]
 
@@ -63,7 +68,7 @@ def test_it_passes_keys_and_sizes_and_gives_back_the_terminal_and_the_exit_code(
 
 
 def test_leaving_keeps_the_shell_and_a_broken_connection_is_mended(start_stack):
-    stack = start_stack()
+    stack = start_stack({"launcher.preload": []})
     with Console(stack, "s") as console:
         console.run("x=kept")
         console.type("\x1d")

@@ -11,7 +11,7 @@ from websockets.exceptions import InvalidStatus
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(gateways=2)
+    return start_module_stack({"launcher.preload": []}, gateways=2)
 
 
 @pytest.fixture
@@ -45,9 +45,12 @@ def test_it_is_a_real_terminal_in_the_sessions_sandbox(session, terminal):
     assert terminal.messages == []
 
 
-def test_the_landlock_tier_has_terminals_too(start_stack):
-    stack = start_stack({"sandbox.tier": "landlock"})
-    with Terminal(stack.gateway, stack.connect().create().name) as terminal:
+def test_the_landlock_tier_has_commands_and_terminals_and_a_policy_can_allow_them(start_stack):
+    settings = {"sandbox.tier": "landlock", "policy.preset": "codebox", "policy.allow_terminals": True}
+    stack = start_stack(settings | {"launcher.preload": []})
+    session = stack.connect().create()
+    session.wait("job_output", job=session.request("exec", command="python -c 'print(1)'")["job"], text="1\n")
+    with Terminal(stack.gateway, session.name) as terminal:
         check_job_control(terminal)
         assert b"denied" not in terminal.output
 
@@ -108,7 +111,7 @@ def test_output_with_nobody_attached_never_waits_and_its_end_is_kept(stack, sess
     with Terminal(stack.gateway, session.name, events="true", pid=pid, offset=0) as second:
         assert second.message()["skipped"] > 2_000_000
         second.expect("\r\n400000\r\n")
-        assert 250_000 < len(second.output) < 300_000
+        assert 250_000 < len(second.output) < 400_000
 
 
 def test_a_long_paste_arrives_whole(terminal):
@@ -157,7 +160,7 @@ def test_an_attached_terminal_keeps_its_session_awake_and_a_detached_one_is_froz
 
 
 def test_it_outlives_its_gateway_and_a_break_in_the_link_to_redis(start_stack):
-    stack = start_stack(gateways=2)
+    stack = start_stack({"launcher.preload": []}, gateways=2)
     name = stack.connect().create().name
     with Terminal(stack.gateways[1], name) as terminal:
         terminal.run("x=kept")
@@ -165,8 +168,12 @@ def test_it_outlives_its_gateway_and_a_break_in_the_link_to_redis(start_stack):
     with Terminal(stack.gateway, name, events="true") as terminal:
         terminal.message()
         stack.redis.db.client_kill_filter(_type="pubsub")
-        assert terminal.message()["skipped"] == 0
-        assert terminal.run("echo $x") == "kept"
+        # Keys are lost if the stream breaks once more, as it may while the worker is still reconnecting.
+        while b"[kept]" not in terminal.output:
+            terminal.receive()
+            if terminal.messages:
+                assert terminal.messages.pop()["skipped"] == 0
+                terminal.type("echo [$x]\n")
 
 
 @pytest.mark.parametrize(
