@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/environments/environments.h"
 #include "cli/host/child_environment.h"
 #include "cli/host/notice.h"
 #include "cli/host/python.h"
@@ -30,7 +31,8 @@ static const char UP_LOG[] = "up.log";
 static int spawn_up(struct settings *settings, pid_t *pid, struct failure *failure)
 {
     struct identity identity;
-    if (state_open_for_services(settings, &identity, failure) != 0 || python_prepare(settings, failure) != 0)
+    if (state_open_for_services(settings, &identity, failure) != 0 ||
+        python_prepare(settings, failure) != 0 || environments_prepare(settings, &identity, failure) != 0)
         return failure->code;
     /* Take any free port: the usual one may be in use, and clients read the address from UP_NOTICE. */
     if (!settings_was_given(settings, "gateway.listen"))

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/environments/environments.h"
 #include "cli/host/identity.h"
 #include "cli/host/listener.h"
 #include "cli/host/python.h"
@@ -77,6 +78,7 @@ int command_worker(struct options *options)
     if (prepare_service(settings, &failure) != 0 || workspaces_prepare_folder(settings, &failure) != 0 ||
         state_open_for_services(settings, &identity, &failure) != 0 ||
         claim_folders(settings, &identity, &failure) != 0 || python_prepare(settings, &failure) != 0 ||
+        environments_prepare(settings, &identity, &failure) != 0 ||
         identity_assume(&identity, &failure) != 0 || state_check_reach(settings, &failure) != 0 ||
         workspaces_check_folder(settings, &failure) != 0 || python_check(settings, &failure) != 0)
         return command_fail(&failure, EX_CONFIG);
@@ -88,7 +90,8 @@ int command_prepare(struct options *options)
     struct identity identity;
     struct failure failure;
     if (state_open_for_services(options->settings, &identity, &failure) != 0 ||
-        python_prepare(options->settings, &failure) != 0)
+        python_prepare(options->settings, &failure) != 0 ||
+        environments_prepare(options->settings, &identity, &failure) != 0)
         return command_fail(&failure, EX_CONFIG);
     puts(settings_text(options->settings, "python.path"));
     return 0;

@@ -14,6 +14,7 @@
 #include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/doctor/trial.h"
+#include "cli/environments/environments.h"
 #include "cli/host/identity.h"
 #include "cli/host/listener.h"
 #include "cli/host/notice.h"
@@ -56,8 +57,9 @@ static enum grade found(enum grade grade, struct failure *finding, const char *t
 
 static enum grade check_python(struct host *host, struct failure *finding)
 {
-    if (python_prepare(host->settings, finding) != 0 || identity_assume(&host->identity, finding) != 0 ||
-        python_check(host->settings, finding) != 0)
+    if (python_prepare(host->settings, finding) != 0 ||
+        environments_prepare(host->settings, &host->identity, finding) != 0 ||
+        identity_assume(&host->identity, finding) != 0 || python_check(host->settings, finding) != 0)
         return GRADE_FAIL;
     return found(GRADE_OK, finding, settings_text(host->settings, "python.path"));
 }

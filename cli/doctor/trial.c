@@ -83,6 +83,8 @@ static void isolate(struct settings *settings, const char *folder)
     settings_set(settings, "redis.sentinels", "[]", &ignored);
     settings_set(settings, "store.url", "", &ignored);
     settings_set(settings, "client.url", "", &ignored);
+    /* They have been checked already, and would all be built again in the trial's folder. */
+    settings_drop_environments(settings);
 }
 
 static int run_cell(const struct endpoint *endpoint, struct failure *failure)

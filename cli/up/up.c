@@ -18,6 +18,7 @@
 
 #include "cli/api.h"
 #include "cli/commands.h"
+#include "cli/environments/environments.h"
 #include "cli/host/listener.h"
 #include "cli/host/notice.h"
 #include "cli/host/python.h"
@@ -85,7 +86,8 @@ static int prepare(struct up *up, struct failure *failure)
         return failure->code;
     if (identity_try(&up->identity, state_check_reach, settings, failure) != 0 ||
         token_prepare(settings, failure) != 0 || python_prepare(settings, failure) != 0 ||
-        identity_try(&up->identity, python_check, settings, failure) != 0)
+        identity_try(&up->identity, python_check, settings, failure) != 0 ||
+        environments_prepare(settings, &up->identity, failure) != 0)
         return failure->code;
     up->children[CHILD_WORKER] = (struct child){
         "worker", "/proc/self/exe", WORKER, child_environment(settings, "auth.token"), -1, NULL, SIGKILL};

@@ -95,3 +95,15 @@ json_t *settings_environments(const struct settings *settings)
     }
     return all;
 }
+
+void settings_drop_environments(struct settings *settings)
+{
+    json_t *given = settings_given(settings), *value;
+    const char *setting;
+    void *next;
+    json_object_foreach_safe(given, next, setting, value)
+    {
+        if (text_starts_with(setting, ENVIRONMENTS_PREFIX))
+            json_object_del(given, setting);
+    }
+}

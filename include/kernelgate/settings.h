@@ -40,5 +40,6 @@ const char *settings_text(const struct settings *settings, const char *name);
 json_t *settings_list(const struct settings *settings, const char *name);
 /* A new {NAME: {python?, packages?, preload?, image?}}, with each [environments.NAME]. */
 json_t *settings_environments(const struct settings *settings);
+void settings_drop_environments(struct settings *settings);
 
 #endif

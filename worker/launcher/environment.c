@@ -42,7 +42,8 @@ static void on_refill(uv_timer_t *timer)
     const struct settings *settings = environment->launcher->settings;
     const struct sandbox_options defaults = {.memory_mb = settings_integer(settings, "limits.memory_mb"),
                                              .disk_mb = settings_integer(settings, "limits.disk_mb")};
-    if (environment->spare_count >= environment->options.spares)
+    if (environment->spare_count >= environment->options.spares ||
+        (environment->options.on_demand && !environment->template.warm))
         return;
     struct failure failure;
     struct sandbox *spare = sandbox_new(environment, &defaults, &failure);
@@ -91,38 +92,56 @@ void environment_on_spare_lost(struct sandbox *spare, const struct failure *fail
     refill_after(environment, REFILL_RETRY_MS);
 }
 
-static int learn_shared_paths(struct environment *environment, const json_t *python_paths,
-                              struct failure *failure)
+int environment_check_shared(const struct launcher *launcher, const char *path, struct failure *failure)
+{
+    if (path_is_within(launcher->state_dir, path)) {
+        failure_set(failure, FAILURE_UNAVAILABLE,
+                    "the state folder %s lies in %s, which every session can read", launcher->state_dir,
+                    path);
+        return failure_hint(failure, "Choose another with --state-dir.");
+    }
+    const char *workspaces = settings_text(launcher->settings, "workspaces.dir");
+    if (path_is_within(workspaces, path))
+        return failure_set(failure, FAILURE_UNAVAILABLE,
+                           "workspaces.dir, %s, lies in %s, which every session can read", workspaces, path);
+    return 0;
+}
+
+int environment_share_paths(struct environment *environment, const json_t *python_paths,
+                            struct failure *failure)
 {
     const struct launcher *launcher = environment->launcher;
     json_t *more = json_copy((json_t *)python_paths);
     json_array_extend(more, settings_list(launcher->settings, "sandbox.read_paths"));
-    environment->shared_paths = confinement_shared_paths(more);
+    environment->shared_paths = confinement_shared_paths(more, NULL);
     json_decref(more);
-    for (size_t i = 0; launcher->tier->confines && i < json_array_size(environment->shared_paths); i++) {
-        const char *path = json_string_value(json_array_get(environment->shared_paths, i));
-        if (path_is_within(launcher->state_dir, path)) {
-            failure_set(failure, FAILURE_UNAVAILABLE,
-                        "the state folder %s lies in %s, which every session can read", launcher->state_dir,
-                        path);
-            return failure_hint(failure, "Choose another with --state-dir.");
-        }
-        const char *workspaces = settings_text(launcher->settings, "workspaces.dir");
-        if (path_is_within(workspaces, path))
-            return failure_set(failure, FAILURE_UNAVAILABLE,
-                               "workspaces.dir, %s, lies in %s, which every session can read", workspaces,
-                               path);
-    }
+    for (size_t i = 0; launcher->tier->confines && i < json_array_size(environment->shared_paths); i++)
+        if (environment_check_shared(
+                launcher, json_string_value(json_array_get(environment->shared_paths, i)), failure) != 0)
+            return failure->code;
     return 0;
+}
+
+json_t *environment_variables(const struct environment *environment)
+{
+    return json_object_get(environment->description, "variables");
+}
+
+const char *environment_search_path(const struct environment *environment)
+{
+    const char *own = json_get_text(environment->description, "search_path");
+    return own ? own : "/usr/local/bin:/usr/bin:/bin";
 }
 
 void environment_on_template_warm(struct environment *environment, const json_t *description)
 {
-    snprintf(environment->python_version, sizeof environment->python_version, "%s",
-             json_get_text(description, "version"));
+    /* What a named one's template says is not trusted, and is known already. */
+    if (!environment->description)
+        snprintf(environment->python_version, sizeof environment->python_version, "%s",
+                 json_get_text(description, "version"));
     struct failure failure;
     if (!environment->shared_paths &&
-        learn_shared_paths(environment, json_object_get(description, "paths"), &failure) != 0) {
+        environment_share_paths(environment, json_object_get(description, "paths"), &failure) != 0) {
         environment_tell_ready(environment, &failure);
         return;
     }
@@ -143,7 +162,7 @@ struct environment *environment_find(const struct launcher *launcher, const char
     return NULL;
 }
 
-void environment_start(struct launcher *launcher, const struct environment_options *options)
+struct environment *environment_add(struct launcher *launcher, const struct environment_options *options)
 {
     assert(!launcher->stopping && !environment_find(launcher, options->name));
     struct environment *environment = memory_new(sizeof *environment);
@@ -161,7 +180,9 @@ void environment_start(struct launcher *launcher, const struct environment_optio
         timers[i]->data = environment;
         launcher_hold(launcher);
     }
-    template_start(environment);
+    if (!options->on_demand)
+        template_start(environment);
+    return environment;
 }
 
 static void on_timer_closed(uv_handle_t *timer)
@@ -183,6 +204,8 @@ void environment_free(struct environment *environment)
     assert(environment->spare_count == 0 && environment->cache.holders == 0);
     assert(TAILQ_EMPTY(&environment->template.queue) && environment->template.forks_in_flight == 0);
     json_decref(environment->shared_paths);
+    json_decref(environment->origins);
+    json_decref(environment->description);
     free(environment->cache.path);
     free(environment);
 }

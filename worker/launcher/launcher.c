@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -62,7 +63,8 @@ json_t *launcher_describe_environments(const struct launcher *launcher)
     const struct environment *environment;
     TAILQ_FOREACH(environment, &launcher->environments, link)
     json_object_set_new(all, environment->options.name,
-                        json_pack("{ss sb}", "python", environment->python_version, "image", false));
+                        json_pack("{ss sb}", "python", environment->python_version, "image",
+                                  json_get_flag(environment->description, "image", false)));
     return all;
 }
 
@@ -154,13 +156,17 @@ struct launcher *launcher_start(uv_loop_t *loop, const struct settings *settings
         launcher_release(launcher);
         return NULL;
     }
-    environment_start(
+    environment_add(
         launcher, &(struct environment_options){.name = DEFAULT_ENVIRONMENT,
                                                 .python = settings_text(settings, "python.path"),
                                                 .preload = settings_list(settings, "launcher.preload"),
                                                 .spares = (int)settings_integer(settings, "launcher.spares"),
                                                 .ready = ready,
                                                 .context = context});
+    if (named_environments_add(launcher, failure) != 0) {
+        launcher_stop(launcher);
+        return NULL;
+    }
     return launcher;
 }
 
@@ -171,7 +177,10 @@ void launcher_end_templates_if_done(struct launcher *launcher)
         return;
     struct environment *environment;
     TAILQ_FOREACH(environment, &launcher->environments, link)
-    template_stop(environment);
+    {
+        template_stop(environment);
+        enclosure_stop(environment);
+    }
 }
 
 void launcher_stop(struct launcher *launcher)

@@ -38,6 +38,18 @@ static json_t *list_variables(json_t *env)
     return list;
 }
 
+/* As options, since bubblewrap itself must not start with an image's LD_PRELOAD. */
+static void add_image_variables(json_t *bubblewrap, const struct environment *environment, const json_t *env)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(environment_variables(environment), name, value)
+    {
+        if (!json_object_get(env, name))
+            ADD_STRINGS(bubblewrap, "--setenv", name, json_string_value(value));
+    }
+}
+
 int program_template_start(struct program_template *template, struct launcher *launcher, const char *name,
                            const json_t *preload, const struct report_events *events, void *context,
                            struct failure *failure)
@@ -46,6 +58,9 @@ int program_template_start(struct program_template *template, struct launcher *l
     if (!environment || !environment->shared_paths)
         return failure_set(failure, FAILURE_UNAVAILABLE,
                            "this worker has no environment called \"%.100s\" ready", name);
+    struct confinement foreign = {0};
+    if (enclosure_grant(environment, &foreign, failure) != 0)
+        return failure->code;
     char id[SANDBOX_ID_SIZE];
     crypto_random_hex(id, sizeof id);
     char *folder = text_format("%s/programs/%s", launcher->root, id);
@@ -62,17 +77,19 @@ int program_template_start(struct program_template *template, struct launcher *l
                                            home, "/" PROGRAM_SHELL_SCRIPT));
     char *start = text_format("%s/kernelgate_kernel/programs/start.py", json_get_text(plan, "runtime"));
     char *plan_text = json_to_text(plan);
+    add_image_variables(argv, environment, env);
     ADD_STRINGS(argv, environment->options.python, start, plan_text);
     json_t *variables = list_variables(env);
 
     int rv = 0;
     if ((template->folder && mkdir(folder, 0700) != 0) ||
-        !helper_start(&template->helper, launcher->loop, events, context, argv, variables, "/", NULL)) {
+        !helper_start(&template->helper, launcher->loop, events, context, argv, variables, "/", &foreign)) {
         rv = failure_set(failure, FAILURE_UNAVAILABLE, "the worker could not start Python: %s",
                          strerror(errno));
         rmdir(folder);
         program_template_free(template);
     }
+    confinement_free(&foreign);
     json_decref(variables);
     json_decref(argv);
     json_decref(plan);

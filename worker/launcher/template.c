@@ -1,7 +1,7 @@
 /*
  * Runs an environment's template (worker/kernel/template.py) and hands it processes to fork. Running kernels
  * do not depend on it. If it dies it is started again, and requests wait meanwhile; if it then cannot start,
- * they fail.
+ * they fail. One that is on demand is started by the first request that finds it absent.
  */
 #include "worker/launcher/internal.h"
 
@@ -19,7 +19,8 @@
 enum {
     MAX_FORKS_IN_FLIGHT = 8,
     RETRY_STEP_MS = 1000,
-    MAX_RETRY_STEPS = 10
+    MAX_RETRY_STEPS = 10,
+    WARMING_PATIENCE_MS = 300000
 };
 
 static struct metric restarts = {"kernelgate_template_restarts_total",
@@ -34,6 +35,7 @@ static void on_packet(void *context, const char *text, pid_t sender)
     } else if (!environment->launcher->stopping) {
         environment->template.warm = true;
         environment->template.failures = 0;
+        uv_timer_stop(&environment->template.retry_timer);
         buffer_free(&environment->template.helper.output);
         environment_on_template_warm(environment, description);
         template_feed(environment);
@@ -47,6 +49,45 @@ static void on_retry(uv_timer_t *timer)
     template_start(timer->data);
 }
 
+static void fail_queue(struct environment *environment, const struct failure *failure)
+{
+    log_error("%s", failure->message);
+    while (!TAILQ_EMPTY(&environment->template.queue))
+        process_end(TAILQ_FIRST(&environment->template.queue), failure);
+}
+
+static void fail_start(struct environment *environment, const char *reason)
+{
+    const char *name = environment->options.name;
+    struct failure failure;
+    failure_set(&failure, FAILURE_UNAVAILABLE, "the environment `%s` could not start a kernel: %s", name,
+                reason);
+    failure_hint(&failure, "The operator can check [environments.%s], and above all its `preload`.", name);
+    fail_queue(environment, &failure);
+}
+
+static void recover_on_demand(struct environment *environment, const char *reason)
+{
+    uv_timer_stop(&environment->template.retry_timer);
+    if (!environment->template.warm) {
+        fail_start(environment, reason);
+        return;
+    }
+    log_warning("the template of the environment `%s` died, and is started again when it is wanted",
+                environment->options.name);
+    metric_add(&restarts, NULL, 1);
+    environment->template.warm = false;
+    template_feed(environment);
+}
+
+static void on_warming_late(uv_timer_t *timer)
+{
+    struct environment *environment = timer->data;
+    helper_note(&environment->template.helper, "\nits Python was still starting after five minutes");
+    template_stop(environment);
+    reports_hang_up(environment->template.helper.reports);
+}
+
 static void recover(struct environment *environment, const char *reason)
 {
     if (environment->template.warm) {
@@ -58,10 +99,8 @@ static void recover(struct environment *environment, const char *reason)
         failure_hint(&failure, "Check python.path and launcher.preload; `kernelgate doctor` tests them.");
         if (environment_tell_ready(environment, &failure))
             return;
-        log_error("%s", failure.message);
         environment->template.failures += environment->template.failures < MAX_RETRY_STEPS;
-        while (!TAILQ_EMPTY(&environment->template.queue))
-            process_end(TAILQ_FIRST(&environment->template.queue), &failure);
+        fail_queue(environment, &failure);
     }
     environment->template.warm = false;
     uv_timer_start(&environment->template.retry_timer, on_retry,
@@ -73,7 +112,7 @@ static void on_ended(void *context)
     struct environment *environment = context;
     char *reason = helper_finish(&environment->template.helper, environment->launcher->loop);
     if (!environment->launcher->stopping)
-        recover(environment, reason);
+        (environment->options.on_demand ? recover_on_demand : recover)(environment, reason);
     free(reason);
     launcher_release(environment->launcher);
 }
@@ -88,11 +127,18 @@ void template_start(struct environment *environment)
     json_t *env = json_pack("[s s s++ s++ s++]", "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8",
                             "HOME=", launcher->root, "/template", "TMPDIR=", launcher->root, "/template",
                             "MPLCONFIGDIR=", launcher->runtime, "/matplotlib");
-    if (helper_start(&environment->template.helper, launcher->loop, &events, environment, argv, env,
-                     launcher->runtime, NULL))
+    json_t *enclosed = environment->origins ? enclosure_enter(environment, argv) : NULL;
+    bool started = helper_start(&environment->template.helper, launcher->loop, &events, environment,
+                                enclosed ? enclosed : argv, enclosed ? NULL : env, launcher->runtime, NULL);
+    if (started)
         launcher_hold(launcher);
-    else
+    if (started && environment->options.on_demand)
+        uv_timer_start(&environment->template.retry_timer, on_warming_late, WARMING_PATIENCE_MS, 0);
+    else if (environment->options.on_demand)
+        fail_start(environment, strerror(errno));
+    else if (!started)
         uv_timer_start(&environment->template.retry_timer, on_retry, RETRY_STEP_MS, 0);
+    json_decref(enclosed);
     json_decref(argv);
     json_decref(env);
 }
@@ -126,6 +172,9 @@ static int send_request(const struct process *process)
 
 void template_feed(struct environment *environment)
 {
+    if (environment->options.on_demand && !environment->template.helper.reports &&
+        !TAILQ_EMPTY(&environment->template.queue) && !environment->launcher->stopping)
+        template_start(environment);
     struct process *process;
     while (environment->template.warm && environment->template.helper.reports &&
            environment->template.forks_in_flight < MAX_FORKS_IN_FLIGHT &&

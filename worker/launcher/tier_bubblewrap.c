@@ -24,9 +24,9 @@ static bool prepare(struct launcher *launcher)
 {
     launcher->tier_program = spawn_find("bwrap");
     char *etc = text_format("%s/etc", launcher->runtime);
-    bool written = confinement_write_etc(etc) == 0;
+    bool written = confinement_write_etc(etc, true) == 0;
     free(etc);
-    return written && runtime_put_filters(launcher, TIER_BUBBLEWRAP);
+    return written && runtime_put_filters(launcher, TIER_BUBBLEWRAP) && enclosure_put_filter(launcher);
 }
 
 static bool lay_out(struct sandbox *sandbox)
@@ -127,9 +127,12 @@ static void build(struct sandbox *sandbox)
 {
     static const struct report_events events = {on_container_packet, on_container_ended};
     const struct launcher *launcher = sandbox->launcher;
+    if (!enclosure_admit(sandbox))
+        return;
     grant_cwd(sandbox, sandbox->cwd);
     json_t *argv = bubblewrap_command(&sandbox->confinement, launcher->tier_program, launcher->runtime,
                                       sandbox->environment->shared_paths);
+    argv = enclosure_nest(sandbox->environment, argv);
     if (helper_start(&sandbox->container, launcher->loop, &events, sandbox, argv, NULL, "/",
                      &sandbox->confinement))
         sandbox_hold(sandbox);
@@ -144,6 +147,11 @@ static bool plan_entry(const struct sandbox *sandbox, json_t *plan, int *fd)
     return *fd >= 0;
 }
 
+static void adapt_env(const struct sandbox *sandbox, json_t *env)
+{
+    json_object_update_missing(env, environment_variables(sandbox->environment));
+}
+
 static json_t *plan_programs(const struct environment *environment, const char *folder, json_t *plan,
                              json_t *env)
 {
@@ -156,7 +164,8 @@ static json_t *plan_programs(const struct environment *environment, const char *
     json_object_update_new(plan, json_pack("{ss ss ss ss so}", "home", INNER_HOME, "tmp", "/tmp", "runtime",
                                            INNER_RUNTIME, "filter", "session", "carried", carried));
     const struct launcher *launcher = environment->launcher;
-    return bubblewrap_programs_command(launcher->tier_program, launcher->runtime, environment->shared_paths);
+    return bubblewrap_programs_command(launcher->tier_program, launcher->runtime, environment->shared_paths,
+                                       environment->origins);
 }
 
 const struct tier tier_bubblewrap = {
@@ -171,6 +180,7 @@ const struct tier tier_bubblewrap = {
     .resolve_path = resolve_path,
     .build = build,
     .plan_entry = plan_entry,
+    .adapt_env = adapt_env,
     .plan_programs = plan_programs,
     .measure_memory = inspect_memory,
     .measure_disk = inspect_disk,

@@ -12,8 +12,7 @@
 #include "kernelgate/memory.h"
 #include "worker/sandbox/network.h"
 
-static const char *const system_paths[] = {
-    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu"};
+static const char *const system_paths[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"};
 /* The host's /etc holds secrets, perhaps kernelgate's own, so a sandbox gets only these parts of it. */
 static const char *const etc_folders[] = {"/etc/alternatives", "/etc/ssl/certs", "/etc/fonts",
                                           "/etc/pki/tls/certs", "/etc/pki/ca-trust"};
@@ -67,6 +66,19 @@ void confinement_grant_mount(struct confinement *confinement, int fd, const char
     confinement_grant(confinement, NULL, inner, access);
 }
 
+void confinement_set_origins(struct confinement *confinement, const json_t *origins, const int *fds,
+                             int count)
+{
+    int *held = confinement->mount_fds, others = confinement->mount_count - confinement->foreign_count;
+    for (int i = 0; i < confinement->foreign_count; i++)
+        close(held[i]);
+    memmove(held + count, held + confinement->foreign_count, (size_t)others * sizeof *held);
+    memcpy(held, fds, (size_t)count * sizeof *held);
+    confinement->origins = origins;
+    confinement->foreign_count = count;
+    confinement->mount_count = count + others;
+}
+
 void confinement_free(struct confinement *confinement)
 {
     while (confinement->mount_count > 0)
@@ -103,19 +115,27 @@ static void add_if_uncovered(json_t *paths, const char *path)
         ADD_STRINGS(paths, path);
 }
 
-json_t *confinement_shared_paths(const json_t *more)
+json_t *confinement_shared_paths(const json_t *more, const json_t *origins)
 {
-    json_t *paths = json_array();
-    for (size_t i = 0; i < COUNT_OF(system_paths); i++)
+    json_t *paths = json_array(), *origin;
+    bool is_image = json_object_get(origins, "/etc") != NULL;
+    for (size_t i = 0; !is_image && i < COUNT_OF(system_paths); i++)
         add_if_uncovered(paths, system_paths[i]);
-    for (size_t i = 0; i < COUNT_OF(etc_folders); i++)
+    add_if_uncovered(paths, "/sys/devices/system/cpu");
+    for (size_t i = 0; !is_image && i < COUNT_OF(etc_folders); i++)
         add_if_uncovered(paths, etc_folders[i]);
+    const char *inner;
+    json_object_foreach((json_t *)origins, inner, origin)
+    {
+        if (strcmp(inner, "/etc") != 0)
+            ADD_STRINGS(paths, inner);
+    }
     for (size_t i = 0; i < json_array_size(more); i++)
         add_if_uncovered(paths, json_string_value(json_array_get(more, i)));
     return paths;
 }
 
-int confinement_write_etc(const char *folder)
+int confinement_write_etc(const char *folder, bool with_host_files)
 {
     char path[PATH_MAX];
     int result = folder_make(folder, 0755);
@@ -124,7 +144,7 @@ int confinement_write_etc(const char *folder)
         result = file_replace(path, etc_made_up[i].text, strlen(etc_made_up[i].text), 0644);
     }
     /* Copies, because each mount adds to the time that a sandbox takes to build. */
-    for (size_t i = 0; result == 0 && i < COUNT_OF(etc_files); i++) {
+    for (size_t i = 0; with_host_files && result == 0 && i < COUNT_OF(etc_files); i++) {
         struct buffer content = {0};
         snprintf(path, sizeof path, "/etc/%s", etc_files[i]);
         if (file_read(path, &content) == 0) {
@@ -136,22 +156,29 @@ int confinement_write_etc(const char *folder)
     return result;
 }
 
-static json_t *begin_command(const char *bwrap, bool host_network)
+static json_t *begin_command(const char *bwrap, const struct confinement *confinement)
 {
     json_t *argv = json_array();
-    ADD_STRINGS(argv, bwrap, "--unshare-user", "--disable-userns", "--unshare-pid", "--unshare-ipc",
-                "--unshare-uts", "--as-pid-1", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox",
-                "--chdir", "/", "--proc", "/proc", "--dev", "/dev");
-    if (!host_network)
+    ADD_STRINGS(argv, bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts",
+                "--as-pid-1", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--chdir", "/",
+                "--proc", "/proc", "--dev", "/dev");
+    if (!confinement->is_enclosure)
+        ADD_STRINGS(argv, "--disable-userns");
+    if (!confinement->host_network)
         ADD_STRINGS(argv, "--unshare-net");
     return argv;
 }
 
-static void add_shared(json_t *argv, const json_t *shared)
+static void add_shared(json_t *argv, const json_t *shared, const json_t *origins)
 {
     for (size_t i = 0; i < json_array_size(shared); i++) {
         const char *path = json_string_value(json_array_get(shared, i));
         char target[PATH_MAX] = "";
+        if (json_object_get(origins, path)) {
+            json_array_extend(argv, json_object_get(origins, path));
+            ADD_STRINGS(argv, path);
+            continue;
+        }
         /* /bin and its like are links into /usr on most systems. */
         if (!strchr(path + 1, '/') && readlink(path, target, sizeof target - 1) > 0 &&
             path_is_within(target + (target[0] == '/'), "usr"))
@@ -177,62 +204,70 @@ static void add_memory_folder(json_t *argv, const char *path, int64_t bytes)
     ADD_STRINGS(argv, "--size", size, "--tmpfs", path);
 }
 
+static void add_grant(json_t *argv, const json_t *grant, int *next_fd)
+{
+    const char *host = json_get_text(grant, "host"), *inner = json_get_text(grant, "inner");
+    bool writable = json_get_integer(grant, "access", 0) == ACCESS_WRITE;
+    if (host) {
+        ADD_STRINGS(argv, writable ? "--bind-try" : "--ro-bind-try", host, inner);
+    } else {
+        char number[16];
+        snprintf(number, sizeof number, "%d", (*next_fd)++);
+        ADD_STRINGS(argv, writable ? "--bind-fd" : "--ro-bind-fd", number, inner);
+    }
+}
+
+/* After /tmp, since the shared paths may lie beneath that or /etc. bubblewrap makes their mount points. */
+static void add_root(json_t *argv, const struct confinement *confinement, const char *runtime,
+                     const json_t *shared)
+{
+    char etc[PATH_MAX];
+    snprintf(etc, sizeof etc, "%s/etc", runtime);
+    const char *image_etc =
+        json_string_value(json_array_get(json_object_get(confinement->origins, "/etc"), 1));
+    ADD_STRINGS(argv, "--bind", image_etc ? image_etc : etc, "/etc", "--ro-bind", runtime, INNER_RUNTIME);
+
+    int next_fd = 3 + confinement->foreign_count;
+    size_t count = json_array_size(confinement->grants);
+    /* The home folder goes first, in case the host has a user called "user" whose Python this is. */
+    if (count > 0)
+        add_grant(argv, json_array_get(confinement->grants, 0), &next_fd);
+    add_shared(argv, shared, confinement->origins);
+    for (size_t i = 1; i < count; i++)
+        add_grant(argv, json_array_get(confinement->grants, i), &next_fd);
+    add_aliases(argv, confinement, shared);
+    ADD_STRINGS(argv, "--remount-ro", "/etc", "--remount-ro", "/dev", "--remount-ro", "/");
+}
+
 json_t *bubblewrap_command(const struct confinement *confinement, const char *bwrap, const char *runtime,
                            const json_t *shared)
 {
-    json_t *argv = begin_command(bwrap, confinement->host_network);
-    char etc[PATH_MAX];
-    snprintf(etc, sizeof etc, "%s/etc", runtime);
-    /* Before the shared paths, which may lie beneath /tmp or /etc. bubblewrap makes their mount points. */
+    json_t *argv = begin_command(bwrap, confinement);
     add_memory_folder(argv, "/tmp", confinement->tmp_bytes);
     add_memory_folder(argv, "/dev/shm", confinement->shared_memory_bytes);
-    ADD_STRINGS(argv, "--bind", etc, "/etc", "--ro-bind", runtime, INNER_RUNTIME);
-
-    int next_fd = 3;
-    bool shared_added = false;
-    for (size_t i = 0; i < json_array_size(confinement->grants); i++) {
-        const json_t *grant = json_array_get(confinement->grants, i);
-        const char *host = json_get_text(grant, "host"), *inner = json_get_text(grant, "inner");
-        bool writable = json_get_integer(grant, "access", 0) == ACCESS_WRITE;
-        if (host) {
-            ADD_STRINGS(argv, writable ? "--bind-try" : "--ro-bind-try", host, inner);
-        } else {
-            char number[16];
-            snprintf(number, sizeof number, "%d", next_fd++);
-            ADD_STRINGS(argv, writable ? "--bind-fd" : "--ro-bind-fd", number, inner);
-        }
-        /* After the home folder, in case the host has a user called "user" whose Python this is. */
-        if (!shared_added)
-            add_shared(argv, shared);
-        shared_added = true;
-    }
-    add_aliases(argv, confinement, shared);
-    ADD_STRINGS(argv, "--remount-ro", "/etc", "--remount-ro", "/dev", "--remount-ro", "/");
+    add_root(argv, confinement, runtime, shared);
     ADD_STRINGS(argv, INNER_RUNTIME "/kernelgate_kernel/keeper");
     ADD_STRINGS(argv, "hold");
     return argv;
 }
 
-json_t *bubblewrap_programs_command(const char *bwrap, const char *runtime, const json_t *shared)
+json_t *bubblewrap_programs_command(const char *bwrap, const char *runtime, const json_t *shared,
+                                    const json_t *origins)
 {
-    json_t *argv = begin_command(bwrap, false);
-    char etc[PATH_MAX];
-    snprintf(etc, sizeof etc, "%s/etc", runtime);
+    const struct confinement confinement = {.origins = origins};
+    json_t *argv = begin_command(bwrap, &confinement);
     ADD_STRINGS(argv, "--die-with-parent", "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_NET_ADMIN",
-                "--cap-add", "CAP_SETPCAP");
-    ADD_STRINGS(argv, "--dir", "/tmp", "--dir", INNER_HOME, "--bind", etc, "/etc", "--ro-bind", runtime,
-                INNER_RUNTIME);
-    add_shared(argv, shared);
-    add_aliases(argv, &(struct confinement){0}, shared);
-    ADD_STRINGS(argv, "--remount-ro", "/etc", "--remount-ro", "/dev", "--remount-ro", "/");
+                "--cap-add", "CAP_SETPCAP", "--dir", "/tmp", "--dir", INNER_HOME);
+    add_root(argv, &confinement, runtime, shared);
     return argv;
 }
 
 json_t *bubblewrap_probe_command(const char *bwrap)
 {
-    json_t *argv = begin_command(bwrap, false), *shared = confinement_shared_paths(NULL);
+    json_t *argv = begin_command(bwrap, &(struct confinement){0}),
+           *shared = confinement_shared_paths(NULL, NULL);
     add_memory_folder(argv, "/tmp", 1000000);
-    add_shared(argv, shared);
+    add_shared(argv, shared, NULL);
     ADD_STRINGS(argv, "/bin/true");
     json_decref(shared);
     return argv;

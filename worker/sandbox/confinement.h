@@ -14,7 +14,8 @@
 #define INNER_PIP "/opt/kernelgate/pip"
 
 enum {
-    CONFINEMENT_MAX_MOUNTS = 16
+    CONFINEMENT_MAX_MOUNTS = 16,
+    CONFINEMENT_MAX_FOREIGN = 8 /* The folders of a foreign Python. */
 };
 
 enum access {
@@ -26,8 +27,15 @@ enum access {
 struct confinement {
     json_t *grants; /* Owned; made by confinement_grant. */
     /* Host folders that a session chose, held open so that they cannot be swapped after the check. */
-    int mount_fds[CONFINEMENT_MAX_MOUNTS];
+    int mount_fds[CONFINEMENT_MAX_MOUNTS + CONFINEMENT_MAX_FOREIGN];
     int mount_count;
+    int foreign_count; /* The first so many of those belong to `origins`, and have no grant. */
+    /*
+     * Borrowed, or NULL. The shared paths that do not just show the same path of the host's, each with
+     * [bubblewrap's option, its source]. An image has "/etc" here.
+     */
+    const json_t *origins;
+    bool is_enclosure; /* Other sandboxes are built beneath its user namespace. */
     bool host_network;
     int64_t tmp_bytes, shared_memory_bytes;
 };
@@ -37,15 +45,21 @@ void confinement_grant(struct confinement *confinement, const char *host, const 
                        enum access access);
 /* Takes `fd`. */
 void confinement_grant_mount(struct confinement *confinement, int fd, const char *inner, enum access access);
+/* Takes `fds`, those that `origins` names, in place of any earlier ones. */
+void confinement_set_origins(struct confinement *confinement, const json_t *origins, const int *fds,
+                             int count);
 void confinement_free(struct confinement *confinement);
 
 /* The aliases of the home folder (kernelgate/aliases.h) that no grant, shared path or `cwd` overlaps. */
 unsigned confinement_aliases(const struct confinement *confinement, const json_t *shared, const char *cwd);
 
-/* The host paths that every sandbox reads: the system's, then those of `more` that they do not cover. */
-json_t *confinement_shared_paths(const json_t *more);
-/* Fills the folder that stands in for /etc. Returns 0, or -1 with errno. */
-int confinement_write_etc(const char *folder);
+/*
+ * The paths that every sandbox reads: the system's, those of `origins` (or NULL), then those of `more` that
+ * they do not cover.
+ */
+json_t *confinement_shared_paths(const json_t *more, const json_t *origins);
+/* Fills the folder that stands in for /etc. An image's needs no copies of the host's. 0, or -1 with errno. */
+int confinement_write_etc(const char *folder, bool with_host_files);
 
 /* The command that builds and holds the sandbox. It expects `mount_fds` as descriptors 3 and up. */
 json_t *bubblewrap_command(const struct confinement *confinement, const char *bwrap, const char *runtime,
@@ -54,7 +68,8 @@ json_t *bubblewrap_command(const struct confinement *confinement, const char *bw
  * The start of the command for the template of programs. That is process 1 of a root with nothing writable,
  * and keeps the capabilities with which it gives each run mounts and a network of its own.
  */
-json_t *bubblewrap_programs_command(const char *bwrap, const char *runtime, const json_t *shared);
+json_t *bubblewrap_programs_command(const char *bwrap, const char *runtime, const json_t *shared,
+                                    const json_t *origins);
 /* A command that succeeds only where those would. */
 json_t *bubblewrap_probe_command(const char *bwrap);
 /* Pairs of a path and a kind of access, for worker/kernel/confine/. */

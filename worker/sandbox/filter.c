@@ -9,9 +9,11 @@
 #include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "kernelgate/memory.h"
 
@@ -164,7 +166,15 @@ int filter_export_pinning(int fd)
     return finish(&builder, fd);
 }
 
-int filter_export(enum tier_kind tier, bool with_network, int fd)
+/* With two kinds named, the descriptor must be a process's. So a template can join a sandbox as its code sees
+ * it, but not the outer user namespace, which has power over its mounts. */
+static void add_enclosure_rules(struct builder *builder)
+{
+    add(builder, (struct rule){"setns", DENY, BITS_ARE(1, CLONE_NEWUSER, 0)});
+    add(builder, (struct rule){"setns", DENY, BITS_ARE(1, CLONE_NEWPID, 0)});
+}
+
+static int export_rules(enum tier_kind tier, bool with_network, bool for_enclosure, int fd)
 {
     struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
     if (!builder.filter)
@@ -173,7 +183,10 @@ int filter_export(enum tier_kind tier, bool with_network, int fd)
     /* As a tree, since loading a filter runs it once for every call that Linux has. */
     seccomp_attr_set(builder.filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     for (size_t i = 0; i < COUNT_OF(never); i++)
-        add(&builder, (struct rule){never[i], DENY});
+        if (!for_enclosure || strcmp(never[i], "setns") != 0)
+            add(&builder, (struct rule){never[i], DENY});
+    if (for_enclosure)
+        add_enclosure_rules(&builder);
     for (size_t i = 0; i < COUNT_OF(common_rules); i++)
         add(&builder, common_rules[i]);
     if (tier == TIER_LANDLOCK)
@@ -181,4 +194,20 @@ int filter_export(enum tier_kind tier, bool with_network, int fd)
     else
         add_socket_family_rules(&builder);
     return finish(&builder, fd);
+}
+
+int filter_export(enum tier_kind tier, bool with_network, int fd)
+{
+    return export_rules(tier, with_network, false, fd);
+}
+
+int filter_write_enclosure(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (fd < 0)
+        return -1;
+    int result = export_rules(TIER_BUBBLEWRAP, false, true, fd);
+    close(fd);
+    errno = -result;
+    return result == 0 ? 0 : -1;
 }

@@ -137,6 +137,12 @@ bool mounts_meet_link(const json_t *mounts, const char *home)
     return found;
 }
 
+int mounts_open_source(const char *resolved)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, AT_FDCWD, resolved, &how, sizeof how);
+}
+
 static int grant_mount(struct confinement *confinement, const json_t *mount, const struct mount_rules *rules,
                        struct failure *failure)
 {
@@ -168,8 +174,7 @@ static int grant_mount(struct confinement *confinement, const json_t *mount, con
     if (check_inner_path(confinement, inner, rules, failure) != 0)
         return failure->code;
 
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    int fd = (int)syscall(SYS_openat2, AT_FDCWD, resolved, &how, sizeof how);
+    int fd = mounts_open_source(resolved);
     if (fd < 0)
         return failure_set(failure, FAILURE_BAD_REQUEST, "cannot mount %s: %s", host, strerror(errno));
     confinement_grant_mount(confinement, fd, inner, writable ? ACCESS_WRITE : ACCESS_READ);

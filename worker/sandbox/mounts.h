@@ -20,6 +20,9 @@ bool mounts_meet_link(const json_t *mounts, const char *home);
 int mounts_grant(struct confinement *confinement, const json_t *mounts, const struct mount_rules *rules,
                  struct failure *failure);
 
+/* A descriptor for bubblewrap to mount, or -1 with errno. It fails if a link has been put on the way. */
+int mounts_open_source(const char *resolved);
+
 /* The folders that `allowed` names, as written and as resolved. The caller owns the array. */
 json_t *mounts_list_allowed(const json_t *allowed, bool for_writing);
 

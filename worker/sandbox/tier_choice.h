@@ -19,5 +19,8 @@ enum tier_kind tier_choose(const struct settings *settings, struct failure *advi
 int filter_export(enum tier_kind tier, bool with_network, int fd);
 /* The same for a further program that keeps a process to the CPUs that it has. */
 int filter_export_pinning(int fd);
+/* Writes a file with the program for an untrusted template, which its kernels inherit. 0, or -1 with errno.
+ */
+int filter_write_enclosure(const char *path);
 
 #endif
