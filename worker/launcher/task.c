@@ -10,6 +10,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "worker/launcher/sizing.h"
 
 enum {
     MAX_OPEN_FILES = 4096
@@ -77,6 +78,9 @@ static json_t *make_env(const struct sandbox *sandbox)
                        json_sprintf("%s/bin:%s/bin:%s", runtime, packages, json_get_text(env, "PATH"))));
     if (volume_is_outside(sandbox->volume))
         keep_caches_out_of_home(env, tmp);
+    sizing_add_env(sandbox, env);
+    /* Outside a folder called site-packages, Streamlit takes itself for a checkout, and serves no page. */
+    json_object_set_new(env, "STREAMLIT_GLOBAL_DEVELOPMENT_MODE", json_string("false"));
     if (sandbox->launcher->tier->adapt_env)
         sandbox->launcher->tier->adapt_env(sandbox, env);
     json_t *python_path = make_python_path(sandbox, json_get_text(env, "PYTHONPATH"));

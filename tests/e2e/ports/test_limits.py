@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 
+import httpx
 import pytest
 from e2e.idle.idling import LIGHT, fall_idle
 from harness import BINARY, TIMEOUT_S, wait_until
@@ -89,6 +90,17 @@ def test_landlock_refuses_by_name(start_stack):
     stack = start_stack(LIGHT | {"sandbox.tier": "landlock"})
     reply = stack.http.post(f"/v1/sessions/{stack.connect().create().name}/ports", json={"port": 80})
     assert reply.status_code == 403 and "landlock" in reply.json()["error"]["message"]
+
+
+@pytest.mark.full
+def test_a_reply_is_cut_when_its_worker_dies(start_stack, visit):
+    stack = start_stack(LIGHT)
+    session = stack.connect().create()
+    visitor = visit(open_port(stack.http, session.name, start_server(session)), stack.gateway)
+    with visitor.stream("GET", "/silence") as reply:
+        stack.worker.kill()
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
 
 
 def test_without_a_sandbox_and_when_the_gateway_stops(start_stack, visit):

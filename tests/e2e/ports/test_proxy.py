@@ -133,6 +133,16 @@ def test_a_closed_port_gets_a_clear_502_until_a_server_starts(stack, session, vi
     assert visitor.get("/").status_code == 200
 
 
+def test_a_server_in_a_cell_that_is_still_running_on_a_workspace(stack, client, visit):
+    session = client.create(workspace="site")
+    code = (
+        "from http.server import *; open('page', 'w').write('hi'); test(SimpleHTTPRequestHandler, port=8000)"
+    )
+    session.wait_for_output(session.start(code), "Serving HTTP")
+    assert visit(open_port(stack.http, session.name, 8000)).get("/page").text == "hi"
+    session.request("close")
+
+
 def test_a_port_is_the_sessions_own(stack, client, session, visit):
     """Neither the host's port of that number nor another session's."""
     with socket.create_server(("127.0.0.1", 0)) as on_host:
