@@ -261,6 +261,11 @@ void transfer_replace_nothing(struct transfer *upload)
     json_object_set_new(upload->request, "only_new", json_true());
 }
 
+void transfer_attach_metadata(struct transfer *upload, json_t *metadata)
+{
+    json_object_set(upload->request, "attributes", metadata);
+}
+
 bool transfer_send(struct transfer *upload, const char *data, size_t size)
 {
     assert(upload->state == UPLOAD_TAKING || upload->state == UPLOAD_FULL);

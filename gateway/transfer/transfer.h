@@ -3,7 +3,7 @@
  * megabyte at most, whatever the file's size.
  *
  * A path is relative to the working folder, or starts with /home/user or /tmp. An entry is
- *   {name, path, type: file|folder|link|other, size, mode, modified_at, target?, leads_to?}
+ *   {name, path, type: file|folder|link|other, size, mode, modified_at, target?, leads_to?, attributes?}
  * where `path` is relative to the working folder, or starts with /tmp.
  *
  * Each call ends in exactly one `done`, never from within a call, unless it is cancelled first. The transfer
@@ -83,6 +83,9 @@ struct transfer *transfer_upload(const struct transfer_target *target, int64_t s
                                  const struct upload_callbacks *callbacks, void *context);
 /* Before any bytes: if the path is taken when the upload ends, it is left alone, and `ok` is {exists}. */
 void transfer_replace_nothing(struct transfer *upload);
+/* Before any bytes: `metadata`, a borrowed object of texts, is kept with the file, as its entry's
+ * `attributes`. */
+void transfer_attach_metadata(struct transfer *upload, json_t *metadata);
 /* Always takes the bytes. False asks the sender to wait for `drained`. */
 bool transfer_send(struct transfer *upload, const char *data, size_t size);
 /* Until this, any older file of that name is untouched. */

@@ -10,6 +10,7 @@
 #include "kernelgate/text.h"
 #include "worker/files/path.h"
 #include "worker/volume/beneath.h"
+#include "worker/volume/metadata.h"
 
 struct folder_note {
     char *path;
@@ -46,6 +47,9 @@ static int make_file(const struct builder *builder, const struct entry *entry, i
     if (fd < 0)
         return -errno;
     int rv = builder->fill(builder->context, entry, fd);
+    /* The file matters more than its metadata, which this worker's disk may be unable to keep. */
+    if (rv == 0 && entry->metadata)
+        metadata_replace(fd, entry->metadata);
     if (rv == 0 &&
         (ftruncate(fd, entry->size) != 0 || fchmod(fd, entry->mode & 0777) != 0 || futimens(fd, times) != 0))
         rv = -errno;

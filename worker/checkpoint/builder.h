@@ -5,6 +5,7 @@
 #ifndef WORKER_CHECKPOINT_BUILDER_H
 #define WORKER_CHECKPOINT_BUILDER_H
 
+#include <jansson.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -26,6 +27,7 @@ struct entry {
     mode_t mode;
     struct timespec modified;
     int64_t size;
+    json_t *metadata; /* Of a file, or NULL. Borrowed. */
 };
 
 struct builder {

@@ -1,10 +1,12 @@
 #include "worker/checkpoint/tar.h"
+#include "worker/volume/metadata.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -78,6 +80,19 @@ static int copy_content(struct packer *packer, struct archive_entry *entry, int 
     return rv ? rv : copy_range(packer, -1, &offset, archive_entry_size(entry));
 }
 
+static void note_metadata(struct archive_entry *entry, int fd)
+{
+    json_t *metadata = metadata_read(fd), *value;
+    const char *key;
+    json_object_foreach(metadata, key, value)
+    {
+        char name[NAME_MAX + 1];
+        snprintf(name, sizeof name, METADATA_PREFIX "%s", key);
+        archive_entry_xattr_add_entry(entry, name, json_string_value(value), json_string_length(value));
+    }
+    json_decref(metadata);
+}
+
 static int add_entry(struct packer *packer, const struct stat *status, int fd, const char *target)
 {
     struct archive_entry *entry = archive_entry_new(), *spare = NULL;
@@ -88,8 +103,10 @@ static int add_entry(struct packer *packer, const struct stat *status, int fd, c
     if (fd >= 0)
         archive_entry_linkify(packer->links, &entry, &spare);
     bool has_content = fd >= 0 && !archive_entry_hardlink(entry);
-    if (has_content)
+    if (has_content) {
         note_holes(entry, fd, status);
+        note_metadata(entry, fd);
+    }
     if (archive_entry_sparse_count(entry) > 0)
         archive_entry_xattr_add_entry(entry, TAR_PATH_ATTRIBUTE, packer->path, strlen(packer->path) + 1);
     int rv = archive_write_header(packer->archive, entry) < ARCHIVE_WARN ? -EIO : 0;

@@ -11,7 +11,8 @@
 /* libarchive 3.6 cuts the path of a file with holes to ustar's length, so this attribute carries it whole. */
 #define TAR_PATH_ATTRIBUTE "user.kernelgate.path"
 
-/* Keeps files, folders, links of both kinds, holes, permissions and times; leaves out pipes and sockets. */
+/* Keeps files, folders, links of both kinds, holes, permissions, times and files' metadata; leaves out pipes
+ * and sockets. */
 int tar_pack(const char *folder, struct part *part, struct failure *failure);
 /* After a failure the folder holds every file that was read whole, and no other. */
 int tar_unpack(const char *folder, struct part *part, struct failure *failure);

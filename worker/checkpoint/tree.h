@@ -1,13 +1,18 @@
 /*
  * A folder as a part of a checkpoint of format 2. The listing has a record for each entry, and a file's is
- * followed by its extents. It keeps files, folders, links of both kinds, holes, permissions and times, and
- * leaves out pipes and sockets. Both calls block.
+ * followed by its extents. It keeps files, folders, links of both kinds, holes, permissions, times and files'
+ * metadata, and leaves out pipes and sockets. Both calls block.
  */
 #ifndef WORKER_CHECKPOINT_TREE_H
 #define WORKER_CHECKPOINT_TREE_H
 
 #include "worker/checkpoint/reader.h"
 #include "worker/checkpoint/writer.h"
+
+/* A bit of a record's mode: the record ends in pairs of a key and a value, and then an empty key. */
+enum {
+    TREE_HAS_METADATA = 0x8000
+};
 
 /*
  * The session's processes may be changing the folder meanwhile. A file that does not hold still is saved as

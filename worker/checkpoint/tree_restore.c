@@ -51,7 +51,11 @@ static int make_entry(struct builder *builder, struct restorer *restorer, struct
     char *path = text_copy(take_text(record)); /* Reading the extents may replace the record. */
     entry.path = path;
     entry.target = take_text(record);
+    entry.metadata = entry.mode & TREE_HAS_METADATA ? json_object() : NULL;
+    for (const char *key; entry.metadata && *(key = take_text(record));)
+        json_object_set_new(entry.metadata, key, json_string(take_text(record)));
     int rv = record->overrun ? -EBADMSG : builder_add(builder, &entry);
+    json_decref(entry.metadata);
     free(path);
     return rv;
 }

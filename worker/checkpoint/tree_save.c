@@ -12,6 +12,7 @@
 #include "worker/checkpoint/builder.h"
 #include "worker/checkpoint/content.h"
 #include "worker/checkpoint/stamp.h"
+#include "worker/volume/metadata.h"
 
 enum {
     UNSETTLED_MAX = 20,
@@ -33,6 +34,7 @@ struct saver {
     char path[PATH_MAX]; /* Of the entry being saved. */
     struct digest path_digest;
     struct content content;
+    json_t *metadata; /* Of that entry, or NULL. */
 };
 
 static int add_entry(struct saver *saver, enum entry_kind kind, const struct stat *status, const char *target)
@@ -42,13 +44,22 @@ static int add_entry(struct saver *saver, enum entry_kind kind, const struct sta
     struct buffer *record = &saver->record;
     buffer_truncate(record, 0);
     put_number(record, kind, 1);
-    put_number(record, status->st_mode & 0777, 2);
+    put_number(record, (status->st_mode & 0777) | (saver->metadata ? TREE_HAS_METADATA : 0), 2);
     put_number(record, status->st_mtim.tv_sec, 8);
     put_number(record, status->st_mtim.tv_nsec, 4);
     put_number(record, kind == ENTRY_FILE ? status->st_size : 0, 8);
     put_number(record, count, 4);
     buffer_append(record, saver->path, strlen(saver->path) + 1);
     buffer_append(record, target, strlen(target) + 1);
+    const char *key;
+    json_t *value;
+    json_object_foreach(saver->metadata, key, value)
+    {
+        buffer_append(record, key, strlen(key) + 1);
+        buffer_append(record, json_string_value(value), json_string_length(value) + 1);
+    }
+    if (saver->metadata)
+        buffer_append(record, "", 1);
     int rv = writer_add_record(saver->writer, record, &saver->path_digest);
     for (size_t i = 0; i < count && rv == 0; i++)
         rv = writer_add_extent(saver->writer, &extents[i]);
@@ -71,7 +82,11 @@ static int add_file(struct saver *saver, const struct walk_entry *found)
     if (found->status.st_nlink > 1 && found->status.st_ino == saver->content.status.st_ino &&
         buffer_append(&saver->linked_paths, saver->path, strlen(saver->path) + 1))
         map_offer(&saver->linked, &file);
-    return add_entry(saver, ENTRY_FILE, &saver->content.status, "");
+    saver->metadata = metadata_read_member(found->folder, found->name);
+    rv = add_entry(saver, ENTRY_FILE, &saver->content.status, "");
+    json_decref(saver->metadata);
+    saver->metadata = NULL;
+    return rv;
 }
 
 static int visit(void *context, const struct walk_entry *found)

@@ -5,8 +5,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "kernelgate/json.h"
 #include "kernelgate/text.h"
 #include "worker/checkpoint/builder.h"
+#include "worker/volume/metadata.h"
 
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
 {
@@ -39,6 +41,19 @@ static const char *path_of(struct archive_entry *entry)
     return archive_entry_pathname(entry);
 }
 
+static json_t *metadata_of(struct archive_entry *entry)
+{
+    const char *name;
+    const void *value;
+    size_t size;
+    json_t *metadata = archive_entry_xattr_reset(entry) > 0 ? json_object() : NULL;
+    while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK)
+        if (text_starts_with(name, METADATA_PREFIX))
+            json_object_set_new(metadata, name + strlen(METADATA_PREFIX),
+                                json_from_bytes(size ? value : "", size));
+    return metadata;
+}
+
 static int make_entry(struct builder *builder, struct archive_entry *header)
 {
     const char *source = archive_entry_hardlink(header), *target = archive_entry_symlink(header);
@@ -53,7 +68,10 @@ static int make_entry(struct builder *builder, struct archive_entry *header)
         .modified = {archive_entry_mtime(header), archive_entry_mtime_nsec(header)},
         .size = archive_entry_size(header),
     };
-    return entry.path ? builder_add(builder, &entry) : -EBADMSG;
+    entry.metadata = metadata_of(header);
+    int rv = entry.path ? builder_add(builder, &entry) : -EBADMSG;
+    json_decref(entry.metadata);
+    return rv;
 }
 
 static int make_entries(struct builder *builder, struct archive *archive)

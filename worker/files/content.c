@@ -10,6 +10,7 @@
 #include "kernelgate/disk.h"
 #include "worker/files/job.h"
 #include "worker/volume/beneath.h"
+#include "worker/volume/metadata.h"
 
 static int open_download(struct file_job *job)
 {
@@ -25,7 +26,7 @@ static int open_download(struct file_job *job)
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return -ENXIO;
     job->file->size = S_ISREG(status.st_mode) ? status.st_size : 0;
-    job_describe(job, &job->path, &status);
+    job_describe(job, &job->path, fd, &status);
     return 0;
 }
 
@@ -83,6 +84,15 @@ static int take_over_owner(struct file_job *job, const struct stat *old)
     return replaced < 0 ? replaced : close(replaced);
 }
 
+static int refuse_metadata(struct file_job *job, int error)
+{
+    if (error != -ENOTSUP && error != -ENOSPC && error != -E2BIG)
+        return error;
+    failure_set(&job->failure, FAILURE_BAD_REQUEST, "%s was not written: its file system keeps %s metadata.",
+                job->path.relative, error == -ENOTSUP ? "no" : "less");
+    return error;
+}
+
 static int open_upload(struct file_job *job)
 {
     struct stat old = {0};
@@ -94,6 +104,9 @@ static int open_upload(struct file_job *job)
     job->file->replaced_bytes = (int64_t)old.st_blocks * 512;
     if ((rv = staging_open(&job->file->staged, job->root, job->path.relative)) != 0)
         return rv;
+    /* Before its mode, which may forbid it. */
+    if (job->metadata && (rv = metadata_replace(job->file->staged.fd, job->metadata)) != 0)
+        return refuse_metadata(job, rv);
     if (fchmod(job->file->staged.fd, S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644) != 0)
         return -errno;
     return S_ISREG(old.st_mode) && !job->only_new ? take_over_owner(job, &old) : 0;
@@ -166,6 +179,8 @@ static int overwrite(const struct file_job *job, struct stat *status)
         continue;
     int rv =
         copied == size && ftruncate(fd, size) == 0 && fsync(fd) == 0 && fstat(fd, status) == 0 ? 0 : -errno;
+    if (rv == 0)
+        rv = metadata_replace(fd, job->metadata);
     close(fd);
     return rv;
 }
@@ -178,7 +193,7 @@ static int put_in_place(struct file_job *job)
                  ? -errno
                  : staging_put_in_place(&job->file->staged, job->root, job->path.relative, job->only_new);
     if (rv == 0)
-        job_describe(job, &job->path, &status);
+        job_describe(job, &job->path, job->file->staged.fd, &status);
     return rv;
 }
 
@@ -186,7 +201,7 @@ static int write_upload(struct file_job *job)
 {
     int rv = job->file->staged.fd < 0 ? open_upload(job) : 0;
     if (rv)
-        return job_fail(job, &job->path, rv);
+        return job->failure.code ? (int)job->failure.code : job_fail(job, &job->path, rv);
     int64_t size = job->file->offset + (int64_t)job->size;
     if (check_room(job, size > job->announced_bytes ? size : job->announced_bytes) != 0)
         return job->failure.code;

@@ -11,6 +11,7 @@
 #include "kernelgate/text.h"
 #include "worker/files/job.h"
 #include "worker/volume/beneath.h"
+#include "worker/volume/metadata.h"
 
 enum {
     LISTING_MAX_ENTRIES = 20000,
@@ -113,9 +114,43 @@ static void add_link_target(const struct file_job *job, json_t *entry, int folde
         json_object_set_new(entry, "leads_to", follow(job, &path));
 }
 
-void job_describe(struct file_job *job, const struct path *path, const struct stat *status)
+void job_describe(struct file_job *job, const struct path *path, int fd, const struct stat *status)
 {
-    json_object_set_new(job->reply, "entry", entry_new(path, "", status));
+    json_t *entry = entry_new(path, "", status);
+    if (S_ISREG(status->st_mode))
+        json_object_set_new(entry, "attributes", metadata_read(fd));
+    json_object_set_new(job->reply, "entry", entry);
+}
+
+static json_t *member_entry_new(const struct file_job *job, const struct walk_entry *member, size_t *bytes)
+{
+    json_t *entry = entry_new(&job->path, member->path, &member->status);
+    *bytes += strlen(job->path.relative) + strlen(member->path);
+    if (S_ISLNK(member->status.st_mode)) {
+        add_link_target(job, entry, member->folder, member->name);
+        *bytes += member->status.st_size;
+    }
+    json_t *metadata =
+        S_ISREG(member->status.st_mode) ? metadata_read_member(member->folder, member->name) : NULL;
+    if (metadata) {
+        *bytes += json_dumpb(metadata, NULL, 0, JSON_COMPACT);
+        json_object_set_new(entry, "attributes", metadata);
+    }
+    return entry;
+}
+
+json_t *job_entry_below(const struct file_job *job, const char *below, size_t *bytes)
+{
+    char *path = text_format("%s%s%s", job->path.relative, *job->path.relative ? "/" : "", below);
+    struct walk_entry member = {beneath_open_parent(job->root, path, false), path_name(below), below};
+    free(path);
+    if (member.folder < 0)
+        return NULL;
+    json_t *entry = fstatat(member.folder, member.name, &member.status, AT_SYMLINK_NOFOLLOW) == 0
+                        ? member_entry_new(job, &member, bytes)
+                        : NULL;
+    close(member.folder);
+    return entry;
 }
 
 /* Takes `handle`, which may be a negated errno. */
@@ -126,7 +161,7 @@ static int describe_handle(struct file_job *job, const struct path *path, int ha
         return job_fail(job, path, handle == -ENOTDIR ? -ENOENT : handle);
     int rv = beneath_stat_afresh(handle, &status);
     if (rv == 0) {
-        job_describe(job, path, &status);
+        job_describe(job, path, handle, &status);
         if (S_ISLNK(status.st_mode))
             add_link_target(job, json_object_get(job->reply, "entry"), handle, "");
     }
@@ -148,14 +183,10 @@ struct listing {
 static int list_visit(void *context, const struct walk_entry *found)
 {
     struct listing *listing = context;
-    listing->path_bytes += strlen(listing->job->path.relative) + strlen(found->path) +
-                           (S_ISLNK(found->status.st_mode) ? found->status.st_size : 0);
     if (listing->entries.size / sizeof(json_t *) >= LISTING_MAX_ENTRIES ||
         listing->path_bytes > LISTING_MAX_PATH_BYTES)
         return -E2BIG;
-    json_t *entry = entry_new(&listing->job->path, found->path, &found->status);
-    if (S_ISLNK(found->status.st_mode))
-        add_link_target(listing->job, entry, found->folder, found->name);
+    json_t *entry = member_entry_new(listing->job, found, &listing->path_bytes);
     buffer_append(&listing->entries, &entry, sizeof entry);
     return found->depth < listing->job->depth ? WALK_ON : WALK_PAST;
 }

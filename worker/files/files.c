@@ -8,6 +8,7 @@
 #include "kernelgate/text.h"
 #include "worker/files/task.h"
 #include "worker/files/transfers.h"
+#include "worker/files/watchers.h"
 #include "worker/launcher/launcher.h"
 #include "worker/volume/tree.h"
 #include "worker/workspaces/workspaces.h"
@@ -48,6 +49,8 @@ static void on_task_done(uv_work_t *work, int status)
 {
     struct file_task *task = CONTAINER_OF(work, struct file_task, work);
     const struct workspace *workspace = task->call->workspace;
+    if (task->run != job_stat && task->run != job_list)
+        watchers_note_change(task->call->session);
     /* After a deletion it is measured again, so that the very next cell finds the room that was made. */
     if (task->run != job_delete)
         task_end(task);

@@ -36,6 +36,7 @@ struct file_job {
     const char *data; /* To write. */
     size_t size;      /* Of `data`, or the most to read. */
     int64_t announced_bytes;
+    json_t *metadata; /* Of an upload, or NULL. Owned. */
     bool only_new;
     bool last; /* Given to a write, and found by a read. */
     struct open_file *file;
@@ -61,7 +62,9 @@ void open_file_close(struct open_file *file);
 
 /* Puts a negated errno into words about `path`. */
 int job_fail(struct file_job *job, const struct path *path, int error);
-/* Sets the reply's `entry`. */
-void job_describe(struct file_job *job, const struct path *path, const struct stat *status);
+/* Sets the reply's `entry`, for the file that is open as `fd`. */
+void job_describe(struct file_job *job, const struct path *path, int fd, const struct stat *status);
+/* A new entry for what lies at `below` in the job's folder, or NULL. Adds its rough size to `*bytes`. */
+json_t *job_entry_below(const struct file_job *job, const char *below, size_t *bytes);
 
 #endif

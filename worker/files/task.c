@@ -27,6 +27,7 @@ int file_task_init(struct file_task *task, struct call *call, int (*run)(struct 
         (to && path_parse(&job->to, to, job->aliases, &job->failure) != 0))
         return job->failure.code;
 
+    job->metadata = json_deep_copy(json_object_get(call->request, "attributes"));
     job->depth = (int)json_get_integer(call->request, "depth", 1);
     if (!call->session) {
         task->root = text_copy(call->workspace->path);
@@ -100,6 +101,7 @@ void file_task_answer(struct file_task *task)
 void file_task_clear(struct file_task *task)
 {
     json_decref(task->job.reply);
+    json_decref(task->job.metadata);
     buffer_free(&task->job.payload);
     free(task->root);
 }

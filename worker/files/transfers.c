@@ -11,6 +11,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/files/task.h"
+#include "worker/files/watchers.h"
 #include "worker/launcher/launcher.h"
 #include "worker/streams/accept.h"
 #include "worker/streams/released_gateway.h"
@@ -258,6 +259,8 @@ static void on_job_done(uv_work_t *work, int status)
     buffer_free(&transfer->writing);
     if (transfer->transfers && transfer->is_upload)
         account_after(transfer, job);
+    if (transfer->is_upload && job->last)
+        watchers_note_change(transfer->session);
     if (transfer->stream && job->payload.size > 0)
         stream_write(transfer->stream, 0, job->payload.data, job->payload.size);
     if (!transfer->transfers || job->last || job->failure.code) {

@@ -15,6 +15,7 @@
 #include "kernelgate/disk.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "worker/volume/metadata.h"
 
 enum {
     COPY_STEP_BYTES = 8 << 20,
@@ -62,6 +63,10 @@ int mirror_fill_file(struct mirror *mirror, int source, const struct stat *statu
 {
     if (lseek(target, 0, SEEK_END) > 0 && ftruncate(target, 0) != 0)
         return -errno;
+    /* The file matters more than its metadata, which the target's disk may be unable to keep. */
+    json_t *metadata = metadata_read(source);
+    metadata_replace(target, metadata);
+    json_decref(metadata);
     if (status->st_size > 0 && ioctl(target, FICLONE, source) == 0) {
         mirror->has_cloned = true;
         return mirror_set_attributes(target, status);
