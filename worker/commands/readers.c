@@ -141,6 +141,7 @@ static void add_reader(struct command *command, struct call *call, int64_t offse
     command->reader_count++;
     readers_await(command);
     json_object_set_new(fields, "next", json_integer(offset));
+    json_object_set_new(fields, "terminal", json_boolean(command->is_terminal));
     reader->stream = call_accept_stream(call, fields, NULL, 0, handlers, reader);
     on_reader_room(reader);
 }

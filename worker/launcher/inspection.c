@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -111,6 +112,12 @@ static void set_copy_apart(struct inspection *inspection)
     tree->members[copy - tree->members].parent = -1;
 }
 
+static int64_t cpu_ms_of(const struct tree_member *member)
+{
+    int64_t cpu_ms = proc_family_cpu_ms(member->pid);
+    return MAX(cpu_ms, 0);
+}
+
 void inspect_memory(struct pool_job *job)
 {
     struct inspection *inspection = inspection_of(job);
@@ -121,6 +128,7 @@ void inspect_memory(struct pool_job *job)
     int64_t own = 0, mapped = 0, largest = 0;
     for (size_t i = 0; i < inspection->tree.count; i++) {
         const struct tree_member *member = &inspection->tree.members[i];
+        inspection->cpu_ms += member->exempt ? 0 : cpu_ms_of(member);
         if (member->parent < 0)
             continue;
         inspection->processes += member->threads - member->exempt;
@@ -138,6 +146,7 @@ void inspect_memory(struct pool_job *job)
     bool may_be_over = own + mapped + unmapped > inspection->sandbox->memory_mb * MB;
     inspection->memory_bytes =
         may_be_over ? process_tree_exact_memory(&inspection->tree) + unmapped : largest;
+    inspection->total_memory_bytes = may_be_over ? inspection->memory_bytes : own + mapped + unmapped;
     inspection->took_ms = (uv_hrtime() - started_ns) / 1000000;
     weigh_points(inspection);
 }

@@ -31,7 +31,9 @@ struct inspection {
     /* What it finds. */
     struct process_tree tree;
     int64_t memory_bytes, processes, disk_bytes;
-    int64_t stored_bytes; /* `disk_bytes` less what is in memory, plus the workspace's growth. */
+    int64_t stored_bytes;       /* `disk_bytes` less what is in memory, plus the workspace's growth. */
+    int64_t total_memory_bytes; /* Unless it is near the limit, a page that forks share counts for each. */
+    int64_t cpu_ms;             /* Of its processes so far, and of the children that they have waited for. */
     int runnable;
     int64_t dead;          /* Those of `processes` that only wait for their parent to notice. */
     int64_t points_bytes;  /* What only they hold, besides the standby's own. */

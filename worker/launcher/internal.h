@@ -10,6 +10,7 @@
 #include "worker/launcher/environment.h"
 #include "worker/launcher/points.h"
 #include "worker/launcher/tier.h"
+#include "worker/launcher/usage.h"
 #include "worker/sandbox/affinity.h"
 #include "worker/sandbox/confinement.h"
 #include "worker/sandbox/proc.h"
@@ -195,6 +196,7 @@ struct sandbox {
     struct process *kernel;  /* The one that is in use. */
     struct process *waiting; /* A spare's kernel, which has no task yet. */
     struct watchdog_state watchdog;
+    struct usage_history usage;
     struct cpu_share cpu;
     struct freezer freezer;
     uv_work_t removal;

@@ -29,6 +29,7 @@ static void on_folders_removed(uv_work_t *work, int status)
     struct launcher *launcher = sandbox->launcher;
     confinement_free(&sandbox->confinement);
     affinity_free(&sandbox->cpu.affinity);
+    buffer_free(&sandbox->usage.samples);
     json_decref(sandbox->env);
     free(sandbox->freezer.processes);
     free(sandbox->broken);

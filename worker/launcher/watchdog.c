@@ -116,6 +116,7 @@ static void on_memory_measured(struct pool_job *job)
     if (inspection->purges == state->purges && state->enrolled)
         remember_clocks(state, &inspection->tree, inspection->points.count);
     points_enforce(inspection);
+    usage_note(inspection);
     bool passed = enforce_memory_limit(inspection, &failure);
     uint64_t rest_ms = MEMORY_EVERY_MS + inspection->took_ms * REST_FACTOR;
     rest_ms = rest_ms < MAX_MEMORY_REST_MS ? rest_ms : MAX_MEMORY_REST_MS;

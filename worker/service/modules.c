@@ -2,8 +2,10 @@
 #include "worker/commands/commands.h"
 #include "worker/files/files.h"
 #include "worker/files/transfers.h"
+#include "worker/files/watchers.h"
 #include "worker/intake/approval.h"
 #include "worker/ports/ports.h"
+#include "worker/service/usage.h"
 #include "worker/session/session.h"
 #include "worker/streams/released_gateway.h"
 #include "worker/worker.h"
@@ -11,6 +13,8 @@
 const struct worker_module *const worker_modules[MAX_MODULES + 1] = {
     &files_module,
     &transfers_module,
+    &watchers_module,
+    &usage_module,
     &commands_module,
     &released_gateway_module,
     &program_approval_module,

@@ -149,6 +149,8 @@ class Scan:
             self._note_script(line, texts[0])
 
     def _note_magic(self, line: int, magic: str, arguments: str, body: str) -> None:
+        if magic == "bash_session":  # A rule about %%bash is about this too. Its line holds no command.
+            magic, arguments = "bash", ""
         self.magics.append((line, f"%{magic}"))
         if magic in _PROGRAM_MAGICS or self._shell.alias_manager.is_alias(magic):
             self._note_script(line, f"{magic} {arguments}")
