@@ -7,18 +7,24 @@ enum {
     HEADER_BYTES = 5
 };
 
+size_t connect_frame_size(const char *data, size_t size)
+{
+    uint32_t length = 0;
+    if (size >= HEADER_BYTES)
+        memcpy(&length, data + 1, sizeof length);
+    return HEADER_BYTES + (size_t)ntohl(length);
+}
+
 json_t *connect_parse_request(const char *data, size_t size, struct failure *failure)
 {
-    uint32_t length;
     if (size < HEADER_BYTES || data[0] != CONNECT_MESSAGE) {
         failure_set(failure, FAILURE_BAD_REQUEST,
                     "The body must be one uncompressed Connect message in JSON.");
         return NULL;
     }
-    memcpy(&length, data + 1, sizeof length);
-    length = ntohl(length);
+    size_t length = connect_frame_size(data, size) - HEADER_BYTES;
     if (length != size - HEADER_BYTES) {
-        failure_set(failure, FAILURE_BAD_REQUEST, "The Connect message claims %u bytes, but %zu follow.",
+        failure_set(failure, FAILURE_BAD_REQUEST, "The Connect message claims %zu bytes, but %zu follow.",
                     length, size - HEADER_BYTES);
         return NULL;
     }

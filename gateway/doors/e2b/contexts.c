@@ -4,9 +4,8 @@
 
 #include <strings.h>
 
-#include "kernelgate/crypto.h"
-
 #define DEFAULT_CONTEXT "default"
+#define BASH_CONTEXT "bash-" /* How such a context's id begins. */
 
 enum {
     CONTEXT_ID_SIZE = 17,
@@ -15,13 +14,24 @@ enum {
 
 const struct field e2b_context_fields[] = {{"language", FIELD_TEXT}, {"cwd", FIELD_TEXT}, {0}};
 
+static bool is_bash_context(const char *id)
+{
+    return text_starts_with(id, BASH_CONTEXT);
+}
+
+bool e2b_wants_bash(const struct http_request *request)
+{
+    const char *language = json_get_text(request->json, "language");
+    return language ? strcasecmp(language, "bash") == 0
+                    : is_bash_context(json_get_text(request->json, "context_id"));
+}
+
 bool e2b_check_language(struct http_request *request)
 {
     const char *language = json_get_text(request->json, "language");
-    if (!language || strcasecmp(language, "python") == 0)
+    if (!language || strcasecmp(language, "python") == 0 || e2b_wants_bash(request))
         return true;
-    http_refuse(request, FAILURE_BAD_REQUEST,
-                "kernelgate runs only Python, not %.40s. Use commands.run for a shell.", language);
+    http_refuse(request, FAILURE_BAD_REQUEST, "kernelgate runs only Python and bash, not %.40s.", language);
     return false;
 }
 
@@ -39,7 +49,8 @@ bool e2b_context_session(struct http_request *request, const char *context, char
     int length =
         snprintf(session, ID_SIZE, "%s%s%s", e2b_sandbox_id(request), own ? "" : "-", own ? "" : context);
     if (length < ID_SIZE && schema_is_id(session) &&
-        (own || strspn(context, "0123456789abcdef") == CONTEXT_ID_SIZE - 1))
+        (own || strspn(context + (is_bash_context(context) ? strlen(BASH_CONTEXT) : 0), "0123456789abcdef") ==
+                    CONTEXT_ID_SIZE - 1))
         return true;
     e2b_refuse_context(request, context ? context : DEFAULT_CONTEXT);
     return false;
@@ -47,7 +58,8 @@ bool e2b_context_session(struct http_request *request, const char *context, char
 
 static json_t *context_new(const char *id, const char *cwd)
 {
-    return json_pack("{ss ss ss}", "id", id, "language", "python", "cwd", cwd && *cwd ? cwd : E2B_HOME);
+    return json_pack("{ss ss ss}", "id", id, "language", is_bash_context(id) ? "bash" : "python", "cwd",
+                     cwd && *cwd ? cwd : E2B_HOME);
 }
 
 static void on_created(void *context, json_t *result, const struct failure *failure)
@@ -67,8 +79,8 @@ static void on_created(void *context, json_t *result, const struct failure *fail
 
 void e2b_create_context(struct http_request *request)
 {
-    char id[CONTEXT_ID_SIZE], session[ID_SIZE];
-    crypto_random_hex(id, sizeof id);
+    char id[ID_SIZE] = BASH_CONTEXT, session[ID_SIZE];
+    crypto_random_hex(id + (e2b_wants_bash(request) ? strlen(BASH_CONTEXT) : 0), CONTEXT_ID_SIZE);
     if (!e2b_check_language(request) || !e2b_context_session(request, id, session))
         return;
     const char *cwd = json_get_text(request->json, "cwd");

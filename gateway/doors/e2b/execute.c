@@ -5,6 +5,8 @@
 #include "gateway/run/run.h"
 #include "kernelgate/memory.h"
 
+#define SHELL_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 enum {
     KEEP_ALIVE_MS = 5000
 };
@@ -142,6 +144,25 @@ static void on_gone(void *context)
     cell_end(cell, false);
 }
 
+/* A bash cell is a cell magic of the context's kernel: see worker/kernel/bash_session.py. */
+static void wrap_for_bash(json_t *execute)
+{
+    struct buffer code = {0};
+    const json_t *script = json_object_get(execute, "code");
+    buffer_append_text(&code, "%%bash_session");
+    json_t *env = json_object_get(execute, "env");
+    for (void *at = json_object_iter(env); at; at = json_object_iter_next(env, at)) {
+        const char *name = json_object_iter_key(at);
+        if (!name[strspn(name, SHELL_NAME_LETTERS)])
+            buffer_printf(&code, " %s", name);
+    }
+    buffer_append_text(&code, "\n");
+    buffer_append(&code, json_string_value(script), json_string_length(script));
+    buffer_append_text(&code, json_string_length(script) > 0 ? "" : "\n");
+    json_object_set_new(execute, "code", json_stringn(code.data, code.size));
+    buffer_free(&code);
+}
+
 void e2b_execute(struct http_request *request)
 {
     static const struct run_handlers handlers = {
@@ -158,6 +179,8 @@ void e2b_execute(struct http_request *request)
 
     json_t *execute = json_pack("{ss sO sb sO*}", "session", session, "code", json_object_get(body, "code"),
                                 "interactive", false, "env", json_object_get(body, "env_vars"));
+    if (e2b_wants_bash(request))
+        wrap_for_bash(execute);
     struct cell *cell = memory_new(sizeof *cell);
     cell->request = request;
     cell->run =

@@ -6,8 +6,8 @@
 #include "kernelgate/clock.h"
 #include "kernelgate/memory.h"
 
-/* The SDKs choose features by this. It is the newest with which every upload is plain multipart. */
-#define ENVD_VERSION "0.5.2"
+/* The SDKs choose features by this. */
+#define ENVD_VERSION "0.6.4"
 
 enum {
     PAGE_MAX = 100,
@@ -21,24 +21,24 @@ struct search {
     json_t *found; /* By cursor: its start time, then its id. */
 };
 
-static const char *label_of(const json_t *session, const char *name)
-{
-    return json_get_text(json_object_get(session, "labels"), name);
-}
-
 /* A session also pauses to move between workers or to outlast a restart, which E2B's clients must not notice.
  */
 bool e2b_is_running(const json_t *session)
 {
-    const char *state = json_get_text(session, "state"), *until = label_of(session, LABEL_RUNS_UNTIL);
+    const char *state = json_get_text(session, "state"), *until = e2b_label(session, LABEL_RUNS_UNTIL);
     if (!text_equal(state, "paused"))
         return !text_equal(state, "lost");
     return until && strtoll(until, NULL, 10) > clock_unix_ms();
 }
 
+bool e2b_wakes_on_use(const json_t *session)
+{
+    return text_equal(e2b_label(session, LABEL_AUTO_RESUME), "true");
+}
+
 json_t *e2b_describe(const char *sandbox, const json_t *session)
 {
-    const char *template = label_of(session, LABEL_TEMPLATE);
+    const char *template = e2b_label(session, LABEL_TEMPLATE);
     return json_pack("{ss ss ss ss}", "sandboxID", sandbox, "templateID", template ? template : E2B_TEMPLATE,
                      "clientID", "kernelgate", "envdVersion", ENVD_VERSION);
 }
@@ -46,7 +46,7 @@ json_t *e2b_describe(const char *sandbox, const json_t *session)
 /* Any client can set the label, so only what this door writes is built: an object with nothing nested. */
 static json_t *metadata_of(const json_t *session)
 {
-    const char *text = label_of(session, LABEL_METADATA);
+    const char *text = e2b_label(session, LABEL_METADATA);
     if (!text_starts_with(text, "{"))
         return NULL;
     struct json_scanner scanner = {text, text + strlen(text)};
@@ -87,20 +87,6 @@ static void on_info(void *context, json_t *session, const struct failure *failur
 void e2b_get_info(struct http_request *request)
 {
     hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_info, request);
-}
-
-static void on_metrics(void *context, json_t *session, const struct failure *failure)
-{
-    if (failure)
-        http_fail(context, failure);
-    else
-        http_reply_json(context, 200, json_array());
-}
-
-/* No samples are kept, and an empty list is how E2B says that there are none. */
-void e2b_get_metrics(struct http_request *request)
-{
-    hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_metrics, request);
 }
 
 /* The SDKs encode each key and value, then the pairs as a form, then that as a query argument. */
@@ -189,6 +175,13 @@ static void reply_page(const struct search *search)
     http_reply_json(search->request, 200, page);
 }
 
+static bool is_sandbox(const json_t *session)
+{
+    return e2b_label(session, LABEL_TEMPLATE) &&
+           !json_get_text(json_object_get(session, "options"), "parent") &&
+           !text_starts_with(json_get_text(session, "session"), SNAPSHOT_PREFIX);
+}
+
 static void on_sessions(void *context, json_t *listing, const struct failure *failure)
 {
     struct search *search = context;
@@ -196,10 +189,7 @@ static void on_sessions(void *context, json_t *listing, const struct failure *fa
     const json_t *sessions = json_object_get(listing, "sessions");
     for (size_t i = 0; i < json_array_size(sessions); i++) {
         const json_t *session = json_array_get(sessions, i);
-        json_t *info =
-            label_of(session, LABEL_TEMPLATE) && !json_get_text(json_object_get(session, "options"), "parent")
-                ? info_new(session)
-                : NULL;
+        json_t *info = is_sandbox(session) ? info_new(session) : NULL;
         if (info && matches(search, session, info)) {
             char *cursor = text_format("%015lld-%s", (long long)json_get_integer(session, "created_at", 0),
                                        json_get_text(session, "session"));

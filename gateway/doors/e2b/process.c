@@ -4,7 +4,6 @@
  */
 #include "gateway/doors/e2b/e2b.h"
 
-#include "gateway/doors/e2b/connect.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/stream.h"
 
@@ -21,34 +20,24 @@ struct relay {
     json_int_t pid;
     int64_t offset; /* Of the next byte of output; -1 until it is known. */
     bool is_open;   /* The worker has accepted `output`. */
+    bool is_terminal;
     uint64_t reopen_until_ms;
     uv_timer_t deadline, timer; /* The second sends keepalives, or opens `output` again. */
 };
 
-static json_t *message_new(const struct http_request *request, const char *type, json_int_t pid)
+json_t *e2b_process_message(const struct http_request *request, const char *type, json_int_t pid)
 {
     return json_pack("{ss ss sI}", "type", type, "session", e2b_sandbox_id(request), "pid", pid);
 }
 
-static json_int_t pid_in(const json_t *body)
+json_int_t e2b_pid_in(const json_t *body)
 {
     return json_get_integer(json_object_get(body, "process"), "pid", 0);
 }
 
-/* Takes `message`. */
-static bool send_message(struct http_request *request, enum connect_flag flag, json_t *message)
-{
-    struct buffer out = {0};
-    connect_append_frame(&out, flag, message);
-    bool has_room = http_write(request, out.data, out.size);
-    buffer_free(&out);
-    json_decref(message);
-    return has_room;
-}
-
 static bool send_event(struct relay *relay, const char *name, json_t *fields)
 {
-    return send_message(relay->request, CONNECT_MESSAGE, json_pack("{s{so}}", "event", name, fields));
+    return e2b_send_message(relay->request, json_pack("{s{so}}", "event", name, fields));
 }
 
 static bool send_output(struct relay *relay, const char *name, const char *data, size_t size)
@@ -76,8 +65,7 @@ static void relay_end(struct relay *relay, json_t *error)
     hub_cancel(relay->call);
     stream_close(relay->output, NULL);
     uv_timer_stop(&relay->timer);
-    send_message(relay->request, CONNECT_END_OF_STREAM, json_pack("{so*}", "error", error));
-    http_end(relay->request);
+    e2b_end_stream(relay->request, error);
     uv_close((uv_handle_t *)&relay->deadline, on_deadline_closed);
 }
 
@@ -110,6 +98,7 @@ static void on_opened(void *context, json_t *reply)
 {
     struct relay *relay = context;
     relay->is_open = true;
+    relay->is_terminal = json_get_flag(reply, "terminal", false);
     uv_timer_start(&relay->timer, on_keepalive_due, KEEPALIVE_MS, KEEPALIVE_MS);
     if (relay->offset >= 0)
         return;
@@ -122,7 +111,7 @@ static void on_output(void *context, int tag, const char *data, size_t size)
     struct relay *relay = context;
     relay->offset += (int64_t)size;
     uv_timer_again(&relay->timer);
-    if (!send_output(relay, tag == 0 ? "stdout" : "stderr", data, size))
+    if (!send_output(relay, relay->is_terminal ? "pty" : tag == 0 ? "stdout" : "stderr", data, size))
         stream_pause(relay->output);
 }
 
@@ -143,7 +132,7 @@ static void on_exit_known(void *context, json_t *exit)
     /* The Python SDK's exception shows only standard error. */
     if (json_get_text(exit, "reason")) {
         char *note = text_format("[Killed: %s]\n", json_get_text(exit, "reason"));
-        send_output(relay, "stderr", note, strlen(note));
+        send_output(relay, relay->is_terminal ? "pty" : "stderr", note, strlen(note));
         free(note);
     }
     send_event(relay, "end", end_event(exit));
@@ -184,7 +173,7 @@ static void read_output(struct relay *relay)
     static const struct stream_handlers handlers = {
         .on_opened = on_opened, .on_data = on_output, .on_end = on_exit_known, .on_closed = on_output_closed};
     struct http_request *request = relay->request;
-    json_t *read = message_new(request, "command_read", relay->pid);
+    json_t *read = e2b_process_message(request, "command_read", relay->pid);
     if (relay->offset >= 0)
         json_object_set_new(read, "offset", json_integer(relay->offset));
     relay->output = hub_open_stream(request->gateway->hub, request->caller, read, NULL, 0, &handlers, relay);
@@ -205,26 +194,14 @@ static void on_gone(void *context)
 /* Begins the reply, and gives the request's one message in `*body`. NULL if it has been ended. */
 static struct relay *relay_open(struct http_request *request, json_t **body)
 {
+    if (!(*body = e2b_begin_stream(request)))
+        return NULL;
     struct relay *relay = memory_new(sizeof *relay);
     relay->request = request;
     relay->offset = -1;
     uv_timer_init(request->gateway->loop, &relay->deadline);
     uv_timer_init(request->gateway->loop, &relay->timer);
-    http_begin(request, 200, "application/connect+json", -1);
-
-    struct failure failure;
-    *body = connect_parse_request(request->body.data, request->body.size, &failure);
-    if (*body && json_is_object(json_object_get(*body, "pty"))) {
-        failure_set(&failure, FAILURE_BAD_REQUEST, "kernelgate does not support E2B's terminals (PTYs).");
-        json_decref(*body);
-        *body = NULL;
-    }
-    if (!*body) {
-        relay_end(relay, e2b_rpc_error(&failure));
-        return NULL;
-    }
-    const char *timeout = http_header(request, "connect-timeout-ms");
-    uint64_t timeout_ms = timeout ? strtoull(timeout, NULL, 10) : 0;
+    uint64_t timeout_ms = e2b_timeout_ms(request);
     if (timeout_ms > 0)
         uv_timer_start(&relay->deadline, on_deadline, timeout_ms, 0);
     http_on_drain(request, on_drain, relay);
@@ -246,6 +223,13 @@ static void on_started(void *context, json_t *ok, const struct failure *failure)
     read_output(relay);
 }
 
+static void add_terminal_size(json_t *message, const json_t *body)
+{
+    const json_t *size = json_object_get(json_object_get(body, "pty"), "size");
+    json_object_set(message, "cols", json_object_get(size, "cols"));
+    json_object_set(message, "rows", json_object_get(size, "rows"));
+}
+
 void e2b_start_process(struct http_request *request)
 {
     json_t *body;
@@ -256,13 +240,16 @@ void e2b_start_process(struct http_request *request)
            *argv = json_pack("[O?]", json_object_get(process, "cmd"));
     json_array_extend(argv, json_object_get(process, "args"));
     /* A login shell would reset PATH, and `python` would no longer be the session's. */
+    size_t login_at = text_equal(json_string_value(json_array_get(argv, 1)), "-i") ? 2 : 1;
     if (text_equal(json_get_text(process, "cmd"), "/bin/bash") &&
-        text_equal(json_string_value(json_array_get(argv, 1)), "-l"))
-        json_array_remove(argv, 1);
+        text_equal(json_string_value(json_array_get(argv, login_at)), "-l"))
+        json_array_remove(argv, login_at);
+    relay->is_terminal = json_is_object(json_object_get(body, "pty"));
     json_t *start =
-        json_pack("{ss ss so sO* sO* sb}", "type", "command_start", "session", e2b_sandbox_id(request),
-                  "argv", argv, "env", json_object_get(process, "envs"), "cwd",
-                  json_object_get(process, "cwd"), "stdin", json_get_flag(body, "stdin", false));
+        json_pack("{ss ss so sO* sO* sb}", "type", relay->is_terminal ? "terminal_start" : "command_start",
+                  "session", e2b_sandbox_id(request), "argv", argv, "env", json_object_get(process, "envs"),
+                  "cwd", json_object_get(process, "cwd"), "stdin", json_get_flag(body, "stdin", false));
+    add_terminal_size(start, body);
     relay->call = e2b_ask(request, start, on_started, relay);
     json_decref(body);
 }
@@ -273,7 +260,7 @@ void e2b_connect_process(struct http_request *request)
     struct relay *relay = relay_open(request, &body);
     if (!relay)
         return;
-    relay->pid = pid_in(body);
+    relay->pid = e2b_pid_in(body);
     json_decref(body);
     read_output(relay);
 }
@@ -303,48 +290,17 @@ void e2b_list_processes(struct http_request *request)
             on_listed, request);
 }
 
-static void on_done(void *context, json_t *ok, const char *payload, size_t size,
-                    const struct failure *failure)
-{
-    if (failure)
-        http_fail(context, failure);
-    else
-        http_reply_json(context, 200, json_object());
-}
-
-/* Takes `value`, the one field that this kind of request adds. */
-static void tell_process(struct http_request *request, const char *type, const char *name, json_t *value,
-                         const struct buffer *payload)
-{
-    json_t *message = message_new(request, type, pid_in(request->json));
-    json_object_set_new(message, name, value);
-    hub_request_payload(request->gateway->hub, request->caller, message, payload->data ? payload->data : "",
-                        payload->size, on_done, request);
-    json_decref(message);
-}
-
 void e2b_signal_process(struct http_request *request)
 {
     bool gentle = text_equal(json_get_text(request->json, "signal"), "SIGNAL_SIGTERM");
-    tell_process(request, "command_signal", "signal", json_string(gentle ? "terminate" : "kill"),
-                 &(struct buffer){0});
+    json_t *message = e2b_process_message(request, "command_signal", e2b_pid_in(request->json));
+    json_object_set_new(message, "signal", json_string(gentle ? "terminate" : "kill"));
+    e2b_ask(request, message, e2b_on_empty_object, request);
 }
 
-void e2b_send_input(struct http_request *request)
+void e2b_resize_terminal(struct http_request *request)
 {
-    const char *text = json_get_text(json_object_get(request->json, "input"), "stdin");
-    struct buffer bytes = {0};
-    if (!text || !base64_append_decoded(&bytes, text, strlen(text)))
-        http_refuse(request, FAILURE_BAD_REQUEST, "input.stdin must be base64.");
-    else if (bytes.size > BUS_MAX_PAYLOAD_BYTES)
-        http_refuse(request, FAILURE_TOO_LARGE, "Send standard input in pieces of at most %d bytes.",
-                    BUS_MAX_PAYLOAD_BYTES);
-    else
-        tell_process(request, "command_input", "close", json_false(), &bytes);
-    buffer_free(&bytes);
-}
-
-void e2b_close_input(struct http_request *request)
-{
-    tell_process(request, "command_input", "close", json_true(), &(struct buffer){0});
+    json_t *message = e2b_process_message(request, "terminal_resize", e2b_pid_in(request->json));
+    add_terminal_size(message, request->json);
+    e2b_ask(request, message, e2b_on_empty_object, request);
 }

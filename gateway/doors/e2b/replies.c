@@ -1,6 +1,7 @@
 /* Failures in E2B's two shapes, and other small things that every handler needs. */
 #include "gateway/doors/e2b/e2b.h"
 
+#include "gateway/doors/e2b/connect.h"
 #include "kernelgate/clock.h"
 
 /* The SDKs repeat a call on 503, which is right only if nothing happened; so an unknown outcome is 500. */
@@ -52,6 +53,11 @@ void e2b_reply_error(struct http_request *request, int status, const char *messa
                     json_pack("{so so}", "code", code, "message", json_from_bytes(message, strlen(message))));
 }
 
+json_t *e2b_message(const char *type, const char *session)
+{
+    return json_pack("{ss ss}", "type", type, "session", session);
+}
+
 struct hub_call *e2b_ask(struct http_request *request, json_t *message, bus_callback *done, void *context)
 {
     struct hub_call *call = hub_request(request->gateway->hub, request->caller, message, done, context);
@@ -67,9 +73,60 @@ void e2b_on_no_content(void *context, json_t *result, const struct failure *fail
         http_reply(context, 204, NULL, NULL, 0);
 }
 
+void e2b_on_empty_object(void *context, json_t *result, const struct failure *failure)
+{
+    if (failure)
+        http_fail(context, failure);
+    else
+        http_reply_json(context, 200, json_object());
+}
+
+const char *e2b_label(const json_t *session, const char *name)
+{
+    return json_get_text(json_object_get(session, "labels"), name);
+}
+
 json_t *e2b_time(int64_t unix_ms)
 {
     char text[CLOCK_ISO_SIZE];
     clock_format_iso(unix_ms, text);
     return json_string(text);
+}
+
+json_t *e2b_begin_stream(struct http_request *request)
+{
+    struct failure failure;
+    http_begin(request, 200, CONNECT_MEDIA_TYPE, -1);
+    json_t *body = connect_parse_request(request->body.data, request->body.size, &failure);
+    if (!body)
+        e2b_end_stream(request, e2b_rpc_error(&failure));
+    return body;
+}
+
+uint64_t e2b_timeout_ms(const struct http_request *request)
+{
+    const char *text = http_header(request, "connect-timeout-ms");
+    uint64_t timeout_ms = text ? strtoull(text, NULL, 10) : 0;
+    return timeout_ms < INT64_MAX ? timeout_ms : 0;
+}
+
+static bool send_frame(struct http_request *request, enum connect_flag flag, json_t *message)
+{
+    struct buffer out = {0};
+    connect_append_frame(&out, flag, message);
+    bool has_room = http_write(request, out.data, out.size);
+    buffer_free(&out);
+    json_decref(message);
+    return has_room;
+}
+
+bool e2b_send_message(struct http_request *request, json_t *message)
+{
+    return send_frame(request, CONNECT_MESSAGE, message);
+}
+
+void e2b_end_stream(struct http_request *request, json_t *error)
+{
+    send_frame(request, CONNECT_END_OF_STREAM, json_pack("{so*}", "error", error));
+    http_end(request);
 }

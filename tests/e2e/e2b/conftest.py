@@ -13,6 +13,7 @@ def point_the_sdk_at_the_gateway(stack):
         patch.setenv("E2B_API_URL", stack.url)
         patch.setenv("E2B_SANDBOX_URL", stack.url)
         patch.setenv("E2B_API_KEY", f"e2b_{stack.token}")
+        patch.setenv("E2B_DOMAIN", f"localhost:{stack.gateway.port}")
         yield
 
 

@@ -14,4 +14,4 @@ def node_command():
 @pytest.mark.full
 def test_the_javascript_sdk(node_command):
     done = subprocess.run(node_command, capture_output=True, text=True)
-    assert done.returncode == 0 and "pass 5" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "pass 10" in done.stdout, done.stdout + done.stderr

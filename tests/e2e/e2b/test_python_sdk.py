@@ -231,6 +231,27 @@ def test_pause_connect_and_fork(sandbox):
     assert [copy.kill() for copy in copies] == [True, True]
 
 
+def test_metrics():
+    with Sandbox.create(memory_mb=700) as sandbox:
+        before = sandbox.get_metrics()[-1]
+        sandbox.files.write("f", b"x" * 20_000_000)
+        sandbox.run_code("import time; x = b'x' * 200_000_000\nwhile time.process_time() < 0.5: pass")
+        samples = sandbox.get_metrics()
+        now = samples[-1]
+        assert now.mem_total == 700_000_000 and 190e6 < now.mem_used - before.mem_used < 300e6
+        assert 20e6 <= now.disk_used < 25e6 < now.disk_total
+        assert 0 < max(sample.cpu_used_pct for sample in samples) <= 100
+        hour = timedelta(hours=1)
+        assert (
+            sandbox.get_metrics(start=now.timestamp + hour)
+            == sandbox.get_metrics(end=now.timestamp - hour)
+            == []
+        )
+        sandbox.run_code("del x")
+        sandbox.pause()
+        assert sandbox.get_metrics() == [] and sandbox.get_info().state == "paused"
+
+
 def test_lifetime(sandbox):
     def seconds_left():
         return (sandbox.get_info().end_at - datetime.now(timezone.utc)).total_seconds()
@@ -310,17 +331,12 @@ def test_a_repeated_create_makes_one_sandbox():
     assert first.sandbox_id == second.sandbox_id and first.kill()
 
 
-def test_what_is_not_supported_says_so(stack, sandbox):
-    assert "signed URLs" in stack.http_as(None).get(sandbox.download_url("f")).json()["message"]
+def test_what_is_not_supported_says_so(sandbox):
     for call, words in [
         (lambda: sandbox.run_code("1", language="js"), "only Python"),
         (lambda: sandbox.create_code_context(language="r"), "only Python"),
-        (lambda: Sandbox.create("my-template"), "custom templates"),
+        (lambda: Sandbox.create("my-template"), "no template or snapshot .* environments: default"),
         (lambda: Sandbox.create(allow_internet_access=True), "no internet"),
-        (lambda: sandbox.create_snapshot(), "snapshots"),
-        (lambda: sandbox.files.watch_dir("."), "directory watching"),
-        (lambda: sandbox.pty.create(e2b.PtySize(24, 80)), "terminals"),
-        (lambda: sandbox.commands.stream_input(1000, ["x"]), "use send_stdin"),
         (
             lambda: Sandbox.create(iam={"tokens": {"t": {"audience": "a", "token_type": "JWT-SVID"}}}),
             "identity",

@@ -33,7 +33,8 @@ MAY_INCLUDE = {
     "gateway/doors": f"{BASICS} gateway/auth gateway/http",
     "gateway/doors/admin": f"{DOOR} common/bus gateway/hub",
     "gateway/doors/codebox": f"{DOOR} common/bus gateway/hub gateway/run",
-    "gateway/doors/e2b": f"{DOOR} common/bus common/stream gateway/auth gateway/hub gateway/run gateway/transfer",
+    "gateway/doors/e2b": f"""{DOOR} common/bus common/stream gateway/auth gateway/hub gateway/ports gateway/run
+        gateway/transfer""",
     "gateway/doors/environments": f"{DOOR} gateway/hub",
     "gateway/doors/files": f"{DOOR} gateway/transfer",
     "gateway/doors/health": f"{DOOR} gateway/hub",

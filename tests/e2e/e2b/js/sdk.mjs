@@ -1,5 +1,8 @@
 // E2B's own JavaScript SDK, unmodified. The E2B_* variables point it at the gateway.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { get } from "node:http";
+import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { CommandExitError, FileNotFoundError, Sandbox, TimeoutError } from "@e2b/code-interpreter";
 
@@ -72,4 +75,62 @@ withSandbox("pause & fork", async (sandbox) => {
   assert.equal((await copy.runCode("x")).text, "7");
   assert.equal(await copy.kill(), true);
   assert.equal(await copy.isRunning(), false);
+});
+
+withSandbox("uploads, metadata and signed URLs", async (sandbox) => {
+  const stream = new Blob(["a".repeat(3000000)]).stream();
+  await sandbox.files.write("/workspace/a", stream, { gzip: true, metadata: { k: "v" } });
+  const { size, metadata } = await sandbox.files.getInfo("a");
+  assert.deepEqual([size, metadata], [3000000, { k: "v" }]);
+  const body = new FormData();
+  body.append("file", new Blob(["sent"]), "é b");
+  assert.equal((await fetch(await sandbox.uploadUrl(), { method: "POST", body })).status, 200);
+  const url = await sandbox.downloadUrl("é b", { useSignatureExpiration: 600 });
+  assert.equal(await (await fetch(url)).text(), "sent");
+});
+
+withSandbox("watching", async (sandbox) => {
+  const seen = Promise.withResolvers();
+  const watcher = await sandbox.files.watchDir(".", seen.resolve, { recursive: true, includeEntry: true });
+  await sandbox.files.makeDir("d");
+  const { type, name, entry } = await seen.promise;
+  assert.deepEqual([type, name, entry.path], ["create", "d", "/home/user/d"]);
+  await watcher.stop();
+});
+
+withSandbox("terminals and bash", async (sandbox) => {
+  let shown = "";
+  const onData = (data) => {
+    shown += Buffer.from(data);
+  };
+  const terminal = await sandbox.pty.create({ cols: 80, rows: 24, onData });
+  await sandbox.pty.resize(terminal.pid, { cols: 90, rows: 30 });
+  await sandbox.pty.sendInput(terminal.pid, Buffer.from("stty size; exit\n"));
+  await terminal.wait();
+  assert.match(shown, /30 90/);
+  await sandbox.runCode("x=1", { language: "bash" });
+  assert.deepEqual((await sandbox.runCode("echo $x", { language: "bash" })).logs.stdout, ["1\n"]);
+});
+
+withSandbox("snapshots and metrics", async (sandbox) => {
+  await sandbox.runCode("x = 7");
+  assert.ok((await sandbox.getMetrics()).at(-1).memUsed > 0);
+  const { snapshotId } = await sandbox.createSnapshot();
+  assert.equal((await sandbox.listSnapshots().nextItems())[0].snapshotId, snapshotId);
+  const copy = await Sandbox.create(snapshotId);
+  assert.equal((await copy.runCode("x")).text, "7");
+  await copy.kill();
+  assert.equal(await Sandbox.deleteSnapshot(snapshotId), true);
+});
+
+withSandbox("hosts", async (sandbox) => {
+  await sandbox.files.write("page", "served");
+  const listening = Promise.withResolvers();
+  const options = { background: true, onStdout: listening.resolve };
+  const server = await sandbox.commands.run("python -u -m http.server 8000", options);
+  await listening.promise;
+  await server.disconnect();
+  const headers = { Host: sandbox.getHost(8000) };
+  const [reply] = await once(get(`${process.env.E2B_API_URL}/page`, { headers }), "response");
+  assert.equal(await text(reply), "served");
 });

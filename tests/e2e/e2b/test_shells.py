@@ -1,0 +1,95 @@
+"""Terminals, streamed input and bash cells through E2B's Python SDK."""
+
+import e2b
+import pytest
+
+
+def read_until(handle, text):
+    seen = b""
+    for _, _, output in handle:
+        seen += output
+        if text in seen:
+            return seen
+    raise AssertionError(f"{text!r} is not in {seen!r}")
+
+
+def test_a_terminal(sandbox):
+    pty = sandbox.pty
+    terminal = pty.create(e2b.PtySize(rows=30, cols=100), cwd="/workspace", envs={"WHO": "me"})
+    pty.send_stdin(
+        terminal.pid, b"echo $(stty size) $WHO $TERM $PWD $(python -c 'import pandas; print(7)')\n"
+    )
+    read_until(terminal, b"30 100 me xterm-256color /workspace 7")
+    terminal.disconnect()
+
+    again = pty.connect(terminal.pid)
+    pty.resize(terminal.pid, e2b.PtySize(rows=5, cols=200))
+    pty.stream_input(terminal.pid, ["sh -c 'stty ", b"size; exec sleep 600'\n"])
+    read_until(again, b"5 200")
+    last = pty.connect(terminal.pid)
+    pty.send_stdin(terminal.pid, b"\x03")
+    read_until(last, b"$ ")
+    last = pty.connect(terminal.pid)
+    pty.send_stdin(terminal.pid, b"exit\n")
+    with pytest.raises(e2b.CommandExitException) as ended:
+        last.wait()
+    assert ended.value.exit_code == 130
+
+    other = pty.create(e2b.PtySize(rows=24, cols=80))
+    assert (pty.kill(other.pid), pty.kill(other.pid)) == (True, False)
+
+
+def test_streamed_input(sandbox):
+    counter = sandbox.commands.run("wc -c", background=True, stdin=True)
+    sandbox.commands.stream_input(counter.pid, [bytes(3_000_000), "", "é"])
+    sandbox.commands.close_stdin(counter.pid)
+    assert counter.wait().stdout == "3000002\n"
+    with pytest.raises(e2b.NotFoundException):
+        sandbox.commands.stream_input(counter.pid, ["late"])
+
+
+def bash(sandbox, code, **options):
+    execution = sandbox.run_code(
+        code, **({"language": "bash"} if "context" not in options else {}), **options
+    )
+    return "".join(execution.logs.stdout), "".join(execution.logs.stderr), execution.error
+
+
+def test_bash_cells_share_a_shell_and_the_sandboxs_files(sandbox):
+    sandbox.files.write("/tmp/note", "shared")
+    assert bash(sandbox, "mkdir d; cd d; declare -a x=(1 2); twice() { echo $1$1; }") == ("", "", None)
+    assert bash(sandbox, "cat /tmp/note - <<END\n $PWD ${x[1]}\nEND\ntwice '{x}' >&2; cat") == (
+        "shared /home/user/d 2\n",
+        "{x}{x}\n",
+        None,
+    )
+    assert bash(sandbox, "printenv GREETING", envs={"GREETING": "it's\nonce"})[0] == "it's\nonce\n"
+    assert bash(sandbox, "printenv GREETING")[0] == "hello\n"
+    assert bash(sandbox, "") == ("", "", None)
+    assert sandbox.run_code("import os; os.getcwd()").text == "/home/user"
+
+
+def test_bash_outlasts_errors_and_timeouts(sandbox):
+    error = bash(sandbox, "x=kept; (exit 3)")[2]
+    assert (error.name, error.value) == ("ExitStatus", "3")
+    assert "syntax error" in bash(sandbox, "if then")[1]
+
+    def give_up(_):
+        raise TimeoutError
+
+    for code in "sleep 600; x=lost", "spin() { while :; do :; done; }; spin; sleep 600; x=lost":
+        with pytest.raises(TimeoutError):
+            bash(sandbox, f"echo started; {code}", on_stdout=give_up)
+        assert bash(sandbox, "echo $x") == ("kept\n", "", None)
+    assert bash(sandbox, "exit 4")[2].value == "4"
+    output, notes, _ = bash(sandbox, "echo ${x:-new}")
+    assert output == "new\n" and "last shell has ended" in notes
+
+
+def test_a_bash_context(sandbox):
+    context = sandbox.create_code_context(language="bash", cwd="/home/user/place")
+    bash(sandbox, "x=1", context=context)
+    assert bash(sandbox, "echo $x $PWD", context=context)[0] == "1 /home/user/place\n"
+    assert [each.language for each in sandbox.list_code_contexts()] == ["python", "bash"]
+    sandbox.restart_code_context(context)
+    assert bash(sandbox, "echo ${x:-gone}", context=context)[0] == "gone\n"
