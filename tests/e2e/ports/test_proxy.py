@@ -135,9 +135,7 @@ def test_a_closed_port_gets_a_clear_502_until_a_server_starts(stack, session, vi
 
 def test_a_server_in_a_cell_that_is_still_running_on_a_workspace(stack, client, visit):
     session = client.create(workspace="site")
-    code = (
-        "from http.server import *; open('page', 'w').write('hi'); test(SimpleHTTPRequestHandler, port=8000)"
-    )
+    code = "import http.server as s; open('page', 'w').write('hi'); s.test(s.SimpleHTTPRequestHandler)"
     session.wait_for_output(session.start(code), "Serving HTTP")
     assert visit(open_port(stack.http, session.name, 8000)).get("/page").text == "hi"
     session.request("close")
