@@ -119,9 +119,9 @@ static int fill_environment(const char *folder, const char *wanted, struct failu
     free(python);
     if (done)
         return 0;
-    return failure_set(failure, FAILURE_UNAVAILABLE,
-                       "Could not install the packages of %s: mend what was reported above, and start again.",
-                       folder);
+    return failure_set(
+        failure, FAILURE_UNAVAILABLE,
+        "Could not install python.packages in %s: mend what was reported above, and start again.", folder);
 }
 
 /* It lets the environment's Python find a session's packages. Without it, sessions fall back on PYTHONPATH.

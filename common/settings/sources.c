@@ -68,6 +68,10 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
     if (!utf8_is_valid(text, strlen(text)))
         return failure_set(failure, FAILURE_BAD_REQUEST, "The value of %s is not UTF-8.", name);
     json_t *value = setting ? PARSERS[setting->type](text) : NULL;
+    if (setting && setting->choices && strstr(setting->choices, "true false") && parse_flag(text)) {
+        json_decref(value);
+        value = parse_flag(text);
+    }
     return settings_set_value(settings, name, value ? value : json_string(text), failure);
 }
 

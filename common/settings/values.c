@@ -114,6 +114,9 @@ static json_t *accept_value(const struct setting *setting, json_t *value)
     case SETTING_NUMBER:
         return in_range ? json_real(number) : NULL;
     case SETTING_TEXT:
+        /* A setting that was a flag, and has gained a third choice. */
+        if (setting->choices && json_is_boolean(value))
+            return match_choice(setting->choices, json_is_true(value) ? "true" : "false");
         if (setting->choices)
             return match_choice(setting->choices, json_string_value(value));
         return is_text(value) ? json_incref(value) : NULL;

@@ -94,7 +94,8 @@ const struct tool code_tools[] = {
      FIELDS(
          {"code", FIELD_CONTENT, "The Python source of one cell.", .required = true, .max = CODE_MAX_BYTES},
          {"dependencies", FIELD_LIST,
-          "Packages to install first, as pip names them, such as \"scipy\" or \"polars>=1\". A first install "
+          "Packages to install first, as pip names them, such as \"xarray\" or \"polars>=1\". A first "
+          "install "
           "can take 10 to 30 seconds; they then stay in the session.",
           .max = 100, .item = ITEM(.type = FIELD_TEXT, .min = 1, .max = 200)},
          {"session", FIELD_ID,

@@ -87,21 +87,29 @@ def _pins_without(pins):
     return [line for line in CONSTRAINTS.read_text().splitlines() if line.partition("==")[0] not in replaced]
 
 
-def offer_packages(*packages):
-    """Settings under which sessions can install `packages`, with no network. One with `==` replaces the usual pin."""
+def download_packages(*packages, only_wheels=True):
+    """A folder with `packages` and what they need, at the pinned versions."""
     folder = DEV_HOME / _name_for(
         "wheels", sorted(packages), CONSTRAINTS.read_text(), KERNEL_PYTHON.resolve()
     )
     with exclusive(folder.name):
         if not (folder / "downloaded").exists():
-            folder.mkdir(exist_ok=True)
-            folder.chmod(0o755)
-            pins = folder / "constraints.txt"
-            pins.write_text("\n".join(_pins_without([each for each in packages if "==" in each])))
-            download = [KERNEL_PYTHON, "-m", "pip", "download", "--quiet", "--only-binary", ":all:"]
-            subprocess.run([*download, "-c", pins, "-d", folder, *packages], check=True, umask=0o022)
+            download = [
+                KERNEL_PYTHON,
+                "-m",
+                "pip",
+                "download",
+                "--quiet",
+                *["--only-binary=:all:"] * only_wheels,
+            ]
+            subprocess.run([*download, "-c", CONSTRAINTS, "-d", folder, *packages], check=True, umask=0o022)
             (folder / "downloaded").touch()
-    return {"packages.find_links": [str(folder)], "packages.offline": True}
+    return folder
+
+
+def offer_packages(*packages):
+    """Settings under which sessions can install `packages`, at the pinned versions and with no network."""
+    return {"packages.find_links": [str(download_packages(*packages))], "packages.offline": True}
 
 
 def users_python(version, packages, pins):

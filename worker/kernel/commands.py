@@ -6,8 +6,10 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from typing import Any
 
+from .packages import live
 from .prompts import flush_replaced_streams
 from .streams import TextStream
 
@@ -43,6 +45,7 @@ def _shell() -> str:
 
 
 def _run(command: str, shell: str, **options: Any) -> tuple[int, str, str]:
+    began_ns = time.time_ns()
     child = subprocess.Popen([shell, "-c", command], encoding="utf-8", errors="replace", **options)
     try:
         output, errors = child.communicate()
@@ -55,4 +58,5 @@ def _run(command: str, shell: str, **options: Any) -> tuple[int, str, str]:
             child.kill()
             child.wait()
         raise
+    live.after_command(began_ns)
     return child.returncode, output, errors

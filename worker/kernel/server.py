@@ -16,6 +16,7 @@ from .checkpoint.settings import PANDAS_DEFAULTS
 from .confine import memory
 from .imports import when_imported
 from .kernel import Kernel
+from .packages import live
 from .registry import Json
 
 _kernel: Kernel
@@ -34,6 +35,7 @@ def prepare(preload: Sequence[str]) -> None:
         fonts.install()
         warmup.preload(preload)
         warmup.exercise(_kernel.shell)
+    live.install()
     seeds.prepare()
     # Displacing an entry of this cache writes to the page of its name, so keep only the entries that cells use.
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()

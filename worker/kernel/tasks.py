@@ -1,13 +1,15 @@
-"""What a fork of the template does once it is shut in: serve a session, run a command or install packages."""
+"""What a fork of the template does once it is shut in: serve a session, run a command, or fetch packages."""
 
 import contextlib
 import fcntl
+import importlib
 import json
 import os
 import shutil
 import signal
-import site
+import socket
 import sys
+import sysconfig
 import tempfile
 import termios
 import time
@@ -16,10 +18,11 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from . import confine, server
-from .packages import install
+from .packages import install, live
 
 CONTROL_FD = 3
 _preloaded: set[str] = set()
+_FINDS_PACKAGES = os.path.exists(f"{sysconfig.get_path('purelib')}/kernelgate.pth")
 
 
 def read_json(fd: int) -> dict[str, Any]:
@@ -51,16 +54,26 @@ def move_runtime(old: str, new: str) -> None:
 def perform(task: dict[str, Any]) -> NoReturn:
     try:
         confine.set_limits(task["limits"])
+        if not _FINDS_PACKAGES:
+            _use_python_path(task["env"])
         _set_environment(task["env"])
         tempfile.tempdir = None
         sys.dont_write_bytecode |= bool(task["env"].get("PYTHONDONTWRITEBYTECODE"))
         if "TZ" in task["env"]:
             time.tzset()
-        {"kernel": _serve, "command": _run_command, "install": _install}[task["kind"]](task)
+        {"kernel": _serve, "command": _run_command, "install": _install, "index": _serve_index}[task["kind"]](
+            task
+        )
     except BaseException:
         traceback.print_exc()
     sys.stderr.flush()
     os._exit(1)
+
+
+def _use_python_path(variables: dict[str, str]) -> None:
+    """See packages/on_path/sitecustomize.py."""
+    folder = f"{os.path.dirname(variables['SANDBOX_SITE'])}/on_path"
+    variables["PYTHONPATH"] = ":".join(filter(None, [folder, variables.get("PYTHONPATH")]))
 
 
 def _set_environment(variables: dict[str, str]) -> None:
@@ -82,10 +95,10 @@ def _serve(task: dict[str, Any]) -> NoReturn:
         # From here, no file of the user's can stand in for a module of ours.
         os.chdir(task["runtime"])
         os.execv(sys.executable, [sys.executable, "-m", str(__package__), "cold", task["cwd"]])
-    sys.path.insert(1 if sys.path[0] == "" else 0, packages)
+    live.add_folder(packages)
     os.chdir(task["cwd"])
     if installed:
-        site.addsitedir(packages)
+        live.read_path_files()
     os.set_inheritable(CONTROL_FD, False)
     server.serve(CONTROL_FD)
 
@@ -97,7 +110,8 @@ def serve_cold(folder: str, plan: dict[str, Any] | None = None) -> NoReturn:
     # Building matplotlib's list of fonts takes seconds, so start from the template's.
     with contextlib.suppress(OSError):
         shutil.copytree("matplotlib", os.environ["MPLCONFIGDIR"], dirs_exist_ok=True)
-    site.addsitedir(os.environ["SANDBOX_PACKAGES"])
+    live.add_folder(os.environ["SANDBOX_PACKAGES"])
+    live.read_path_files()
     server.prepare([])
     os.chdir(folder)
     server.serve(control, plan)
@@ -132,3 +146,10 @@ def _install(task: dict[str, Any]) -> NoReturn:
     os.close(CONTROL_FD)
     os.chdir(task["cwd"])
     os._exit(install.run(task))
+
+
+def _serve_index(task: dict[str, Any]) -> NoReturn:
+    """Imported only now, so that the template does without it."""
+    sys.modules[f"{__package__}.packages"].__path__[:] = [os.path.dirname(task["env"]["SANDBOX_SITE"])]
+    index = importlib.import_module(".packages.index", __package__)
+    os._exit(index.run(task, socket.socket(fileno=CONTROL_FD)))

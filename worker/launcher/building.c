@@ -8,6 +8,8 @@
 void sandbox_on_built(struct sandbox *sandbox)
 {
     sandbox->built = true;
+    if (sandbox->on_built)
+        sandbox->on_built(sandbox->built_context);
     struct process *process;
     LIST_FOREACH(process, &sandbox->all_processes, link)
     process_on_sandbox_built(process);

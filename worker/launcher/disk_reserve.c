@@ -195,7 +195,7 @@ static void stop_writers(struct launcher *launcher, struct disk_room room)
     {
         struct disk_use *use = &sandbox->watchdog.disk_use;
         /* An installer writes to the shared cache, which no inspection measures. */
-        if (sandbox->target) {
+        if (sandbox->target || sandbox->holds_cache) {
             failure_set(&failure, FAILURE_TOO_LARGE, "the worker's disk is full");
         } else if (heaviest && text_equal(sandbox->user, heaviest->user) &&
                    taken_lately(sandbox) > heavy_bytes) {

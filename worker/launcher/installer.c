@@ -1,8 +1,11 @@
 #include "worker/launcher/installer.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "kernelgate/file.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/internal.h"
 
@@ -11,6 +14,33 @@ enum {
     INSTALLER_SCRATCH_MB = 8192,
     INSTALLER_PROCESSES = 1024
 };
+
+static struct sandbox *make_sandbox(struct environment *environment, const struct sandbox *client,
+                                    const struct installer_options *options, struct failure *failure)
+{
+    const struct sandbox_options own = {INSTALLER_MEMORY_MB, INSTALLER_SCRATCH_MB, INSTALLER_PROCESSES,
+                                        .env = options->env, .user = client->user};
+    return sandbox_new(environment, &own, failure);
+}
+
+static void grant_cache(struct sandbox *sandbox, const char *folder)
+{
+    sandbox->holds_cache = true;
+    package_cache_hold(sandbox->environment);
+    folder_make(folder, 0700); /* If this fails, nothing is cached. */
+    confinement_grant(&sandbox->confinement, folder, folder, ACCESS_WRITE);
+}
+
+static struct sandbox *build(struct sandbox *sandbox, const struct installer_options *options)
+{
+    for (size_t i = 0; i < json_array_size(options->read_paths); i++) {
+        const char *path = json_string_value(json_array_get(options->read_paths, i));
+        confinement_grant(&sandbox->confinement, path, path, ACCESS_READ);
+    }
+    sandbox->launcher->tier->build(sandbox);
+    watchdog_enroll(sandbox);
+    return sandbox;
+}
 
 struct sandbox *installer_create(struct sandbox *session, const struct installer_options *options,
                                  struct failure *failure)
@@ -24,27 +54,16 @@ struct sandbox *installer_create(struct sandbox *session, const struct installer
     }
     if (disk_reserve_check_install(launcher, failure) != 0)
         return NULL;
-    const struct sandbox_options own = {INSTALLER_MEMORY_MB, INSTALLER_SCRATCH_MB, INSTALLER_PROCESSES,
-                                        .env = options->env, .user = session->user};
-    struct sandbox *installer = sandbox_new(session->environment, &own, failure);
+    struct sandbox *installer = make_sandbox(session->environment, session, options, failure);
     if (!installer)
         return NULL;
-    installer->confinement.host_network = true;
     installer->target = volume_hold(session->volume);
-    package_cache_hold(installer->environment);
-    /* Hard links cannot cross mounts, so the cache and the target are granted as the one folder above both.
-     */
-    char *both = text_format("%s/packages", launcher->root);
-    const char *writable = options->with_cache ? both : volume_packages(installer->target);
-    confinement_grant(&installer->confinement, writable, writable, ACCESS_WRITE);
-    free(both);
-    for (size_t i = 0; i < json_array_size(options->read_paths); i++) {
-        const char *path = json_string_value(json_array_get(options->read_paths, i));
-        confinement_grant(&installer->confinement, path, path, ACCESS_READ);
-    }
-    launcher->tier->build(installer);
-    watchdog_enroll(installer);
-    return installer;
+    const char *target = volume_packages(installer->target);
+    confinement_grant(&installer->confinement, target, target, ACCESS_WRITE);
+    installer->confinement.host_network = !sandbox_runs_real_pip(session);
+    if (options->with_cache)
+        grant_cache(installer, sandbox_package_cache(installer));
+    return build(installer, options);
 }
 
 struct process *installer_start(struct sandbox *installer, json_t *job, struct process_pipes *pipes,
@@ -57,9 +76,45 @@ struct process *installer_start(struct sandbox *installer, json_t *job, struct p
     json_t *task = task_new(installer, "install");
     json_object_update(task, job);
     json_object_set_new(task, "target", json_string(volume_packages(installer->target)));
-    /* Only a read-only mount keeps a session from changing a file that it shares with the cache. */
-    json_object_set_new(task, "link_mode",
-                        json_string(installer->launcher->tier->has_mounts ? "hardlink" : "copy"));
+    return process_assign(process, task, pipes, exited, context, failure);
+}
+
+static char *downloads_folder(const struct sandbox *helper)
+{
+    return text_format("%s/downloads", sandbox_package_cache(helper));
+}
+
+struct sandbox *index_helper_create(const struct sandbox *client, const struct installer_options *options,
+                                    struct failure *failure)
+{
+    struct sandbox *helper = make_sandbox(environment_find(client->launcher, NULL), client, options, failure);
+    if (!helper)
+        return NULL;
+    helper->confinement.host_network = true;
+    char *downloads = downloads_folder(helper);
+    struct failure short_of_disk;
+    if (disk_reserve_check_install(helper->launcher, &short_of_disk) == 0)
+        grant_cache(helper, downloads);
+    free(downloads);
+    return build(helper, options);
+}
+
+struct process *index_helper_start(struct sandbox *helper, json_t *job, int listener,
+                                   struct process_pipes *pipes, process_exit_callback *exited, void *context,
+                                   struct failure *failure)
+{
+    struct process *process = process_new(helper, INPUT_NONE, failure);
+    if (!process)
+        return NULL;
+    /* The template has not been sent its descriptors, since the sandbox is still being built. */
+    assert(process->stage == PROCESS_AWAITS_SANDBOX || helper->broken);
+    if (process->far_control >= 0)
+        dup3(listener, process->far_control, O_CLOEXEC);
+    json_t *task = task_new(helper, "index");
+    char *downloads = downloads_folder(helper);
+    json_object_update(task, job);
+    json_object_set_new(task, "cache", json_string(downloads));
+    free(downloads);
     return process_assign(process, task, pipes, exited, context, failure);
 }
 
@@ -68,9 +123,12 @@ const char *sandbox_package_cache(const struct sandbox *sandbox)
     return sandbox->environment->cache.path;
 }
 
-const char *sandbox_pip_folder(const struct sandbox *sandbox)
+void sandbox_watch_building(struct sandbox *sandbox, void (*built)(void *context), void *context)
 {
-    return sandbox->pip;
+    sandbox->on_built = built;
+    sandbox->built_context = context;
+    if (built && sandbox->built)
+        built(context);
 }
 
 void sandbox_note_written(struct sandbox *sandbox)

@@ -177,6 +177,8 @@ struct sandbox {
     struct volume *volume; /* Held. */
     struct volume *target; /* Held. For an installer, the volume whose packages it writes; otherwise NULL. */
     char *folder, *pip, *tmp; /* On the host. These end with the sandbox, unlike the volume. */
+    int index_port;           /* The one that its pip folder names. */
+    bool holds_cache;
     struct inner_paths inner;
     char *cwd;
     json_t *env;
@@ -190,6 +192,8 @@ struct sandbox {
     struct helper connector; /* Connects it to the network. */
     pid_t init_pid;          /* Process 1 inside. */
     bool built;
+    void (*on_built)(void *context); /* See sandbox_watch_building. */
+    void *built_context;
     struct failure *broken; /* Why it could not be built, or has ended. */
 
     LIST_HEAD(, process) all_processes;
@@ -283,6 +287,10 @@ void sandbox_on_broken(struct sandbox *sandbox, const char *part, const char *re
 void sandbox_rebuild_if_broken(struct sandbox *sandbox);
 /* Ends its processes, whose exits give `failure` (which may be NULL), and its helpers. */
 void sandbox_take_down(struct sandbox *sandbox, const struct failure *failure);
+
+/* pip_folder.c */
+bool launcher_runs_real_pip(const struct launcher *launcher);
+bool pip_folder_make(struct sandbox *sandbox);
 
 /* task.c: what a process is told to do; see tasks.py. */
 json_t *task_new(const struct sandbox *sandbox, const char *kind);

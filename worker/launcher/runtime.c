@@ -1,4 +1,4 @@
-/* The runtime folder: the kernel's package, the stand-in for pip, the seccomp programs and /etc. */
+/* The runtime folder: the kernel's package, the commands pip and uv, the seccomp programs and /etc. */
 #include "worker/launcher/internal.h"
 
 #include <errno.h>
@@ -32,25 +32,57 @@ static int put(const struct launcher *launcher, const char *folder, const char *
     return result;
 }
 
+static int put_commands(const struct launcher *launcher, const char *pip, const char *uv)
+{
+    bool done = put(launcher, "bin", "pip", pip, strlen(pip)) == 0 &&
+                put(launcher, "bin", "pip3", pip, strlen(pip)) == 0 &&
+                put(launcher, "bin", "uv", uv, strlen(uv)) == 0;
+    return done ? 0 : -1;
+}
+
+static int put_stand_in(const struct launcher *launcher)
+{
+    const struct asset *pip = asset_find(ASSET_PREFIX "packages/pip_command.py");
+    if (put(launcher, "pip", "__main__.py", pip->data, pip->size) != 0 ||
+        put(launcher, "pip", "__init__.py", "\n", 1) != 0)
+        return -1;
+    return put_commands(launcher, "#!/bin/sh\nexec \"$SANDBOX_PYTHON\" \"${0%/*}/../pip\" \"$@\"\n",
+                        "#!/bin/sh\n"
+                        "[ \"$1 $2$VIRTUAL_ENV\" = 'pip install' ] && shift && exec \"${0%/*}/pip\" \"$@\"\n"
+                        "exec \"$SANDBOX_PYTHON\" -m uv \"$@\"\n");
+}
+
+/*
+ * A stand-in shows that the last worker here kept packages read-only. A released one made them hard links
+ * into its cache, through which a session that may now write its own would change the others'.
+ */
+static int put_real_pip(const struct launcher *launcher)
+{
+    /* An operator's own environment may have only one of the two. */
+    static const char pip[] =
+        "#!/bin/sh\npip=${SANDBOX_PYTHON%/*}/pip\n"
+        "[ -x \"$pip\" ] && exec \"$SANDBOX_PYTHON\" \"$pip\" \"$@\"\n"
+        "\"$SANDBOX_PYTHON\" -c 'import pip' 2>/dev/null && exec \"$SANDBOX_PYTHON\" -m pip \"$@\"\n"
+        "exec \"${0%/*}/uv\" pip \"$@\"\n";
+    static const char uv[] = "#!/bin/sh\nexec \"$SANDBOX_PYTHON\" -I "
+                             "\"${0%/*}/../kernelgate_kernel/packages/uv_command.py\" \"$@\"\n";
+    char *stand_in = text_format("%s/pip", launcher->runtime);
+    int result = access(stand_in, F_OK) == 0 ? tree_unshare(launcher->installed) : 0;
+    if (result == 0)
+        tree_remove(stand_in);
+    free(stand_in);
+    errno = -result;
+    return result == 0 ? put_commands(launcher, pip, uv) : -1;
+}
+
 static int put_files(const struct launcher *launcher)
 {
-    static const char pip_command[] = "#!/bin/sh\nexec \"$SANDBOX_PYTHON\" \"${0%/*}/../pip\" \"$@\"\n";
-    static const char uv_command[] =
-        "#!/bin/sh\n"
-        "[ \"$1 $2$VIRTUAL_ENV\" = 'pip install' ] && shift && exec \"${0%/*}/pip\" \"$@\"\n"
-        "exec \"$SANDBOX_PYTHON\" -m uv \"$@\"\n";
     for (const struct asset *asset = assets; asset->name; asset++)
         if (text_starts_with(asset->name, ASSET_PREFIX) &&
             put(launcher, "kernelgate_kernel", asset->name + strlen(ASSET_PREFIX), asset->data,
                 asset->size) != 0)
             return -1;
-    const struct asset *pip = asset_find(ASSET_PREFIX "packages/pip_command.py");
-    bool done = put(launcher, "pip", "__main__.py", pip->data, pip->size) == 0 &&
-                put(launcher, "pip", "__init__.py", "\n", 1) == 0 &&
-                put(launcher, "bin", "pip", pip_command, strlen(pip_command)) == 0 &&
-                put(launcher, "bin", "uv", uv_command, strlen(uv_command)) == 0 &&
-                put(launcher, "bin", "pip3", pip_command, strlen(pip_command)) == 0;
-    return done ? 0 : -1;
+    return launcher_runs_real_pip(launcher) ? put_real_pip(launcher) : put_stand_in(launcher);
 }
 
 static int put_filter(const struct launcher *launcher, enum tier_kind kind, const char *name)

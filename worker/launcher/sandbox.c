@@ -69,22 +69,9 @@ void sandbox_destroy(struct sandbox *sandbox)
     if (sandbox->waiting)
         process_close(sandbox->waiting);
     sandbox_take_down(sandbox, NULL);
-    if (sandbox->target)
+    if (sandbox->holds_cache)
         package_cache_release(sandbox->environment);
     sandbox_release(sandbox);
-}
-
-static bool make_member(const struct sandbox *sandbox, const char *name, mode_t type)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", sandbox->folder, name);
-    return (type == S_IFIFO ? mkfifo(path, 0600) : mkdir(path, 0700)) == 0;
-}
-
-static bool make_folders(const struct sandbox *sandbox)
-{
-    return mkdir(sandbox->folder, 0700) == 0 && make_member(sandbox, "pip", S_IFDIR) &&
-           make_member(sandbox, "pip/request", S_IFIFO) && make_member(sandbox, "pip/reply", S_IFIFO);
 }
 
 static void set_options(struct sandbox *sandbox, const struct sandbox_options *options)
@@ -114,10 +101,11 @@ static bool set_up_folders(struct sandbox *sandbox, const struct sandbox_options
     sandbox->volume = options->volume      ? volume_hold(options->volume)
                       : options->workspace ? volume_open_outside(launcher->loop, roots, options->workspace)
                                            : volume_open(launcher->loop, roots);
-    if (!sandbox->volume || !make_folders(sandbox))
+    if (!sandbox->volume || mkdir(sandbox->folder, 0700) != 0 || !pip_folder_make(sandbox))
         return false;
     confinement_grant(&sandbox->confinement, volume_home(sandbox->volume), INNER_HOME, ACCESS_WRITE);
-    confinement_grant(&sandbox->confinement, volume_packages(sandbox->volume), INNER_PACKAGES, ACCESS_READ);
+    confinement_grant(&sandbox->confinement, volume_packages(sandbox->volume), INNER_PACKAGES,
+                      launcher_runs_real_pip(launcher) ? ACCESS_WRITE : ACCESS_READ);
     confinement_grant(&sandbox->confinement, sandbox->pip, INNER_PIP, ACCESS_PIPES);
     return launcher->tier->lay_out(sandbox);
 }

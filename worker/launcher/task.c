@@ -38,11 +38,12 @@ int task_check_env(json_t *env, struct failure *failure)
     return 0;
 }
 
-/* The kernel's own paths come first, then the installed packages, and last what the session asked for. */
+/* The stand-in for pip comes first, then the installed packages, and last what the session asked for. */
 static json_t *make_python_path(const struct sandbox *sandbox, const char *ours)
 {
     const char *own = json_get_text(sandbox->env, "PYTHONPATH");
-    return json_sprintf("%s:%s%s%s", ours, sandbox->inner.packages, own ? ":" : "", own ? own : "");
+    return json_sprintf("%s:%s%s%s", ours ? ours : sandbox->inner.runtime, sandbox->inner.packages,
+                        own ? ":" : "", own ? own : "");
 }
 
 /* A workspace is $HOME too, and nobody wants libraries' caches among their own files. */
@@ -74,7 +75,7 @@ static json_t *make_env(const struct sandbox *sandbox)
     const char *tmp = sandbox->inner.tmp;
     json_t *env = task_basic_env(sandbox->environment, sandbox->inner.home, tmp);
     json_object_update_new(
-        env, json_pack("{ss ss so}", "PYTHONNOUSERSITE", "1", "PYTHONPATH", runtime, "PATH",
+        env, json_pack("{ss so}", "PYTHONNOUSERSITE", "1", "PATH",
                        json_sprintf("%s/bin:%s/bin:%s", runtime, packages, json_get_text(env, "PATH"))));
     if (volume_is_outside(sandbox->volume))
         keep_caches_out_of_home(env, tmp);
@@ -83,14 +84,21 @@ static json_t *make_env(const struct sandbox *sandbox)
     json_object_set_new(env, "STREAMLIT_GLOBAL_DEVELOPMENT_MODE", json_string("false"));
     if (sandbox->launcher->tier->adapt_env)
         sandbox->launcher->tier->adapt_env(sandbox, env);
-    json_t *python_path = make_python_path(sandbox, json_get_text(env, "PYTHONPATH"));
+    bool is_real = launcher_runs_real_pip(sandbox->launcher);
+    json_t *python_path = is_real ? NULL : make_python_path(sandbox, json_get_text(env, "PYTHONPATH"));
+    /* pip and uv take the settings there for the system's, so the user's own still win. */
+    if (is_real)
+        json_object_set_new(env, "XDG_CONFIG_DIRS", json_sprintf("%s:/etc/xdg", sandbox->inner.pip));
     json_object_update(env, sandbox->env);
 
-    json_object_set_new(env, "PYTHONPATH", python_path);
+    if (python_path)
+        json_object_set_new(env, "PYTHONPATH", python_path);
     /* Not named KERNELGATE_*, which the command line would take for settings. */
     json_object_set_new(env, "SANDBOX_PYTHON", json_string(python));
     json_object_set_new(env, "SANDBOX_PACKAGES", json_string(packages));
     json_object_set_new(env, "SANDBOX_MEMORY_MB", json_sprintf("%lld", (long long)sandbox->memory_mb));
+    json_object_set_new(env, "SANDBOX_SITE",
+                        json_sprintf("%s/kernelgate_kernel/packages/session_site.py", runtime));
     json_object_set_new(env, "SANDBOX_PIP", json_string(sandbox->inner.pip));
     return env;
 }

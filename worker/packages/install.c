@@ -1,8 +1,8 @@
 /*
- * One install: packages/install.py, in a sandbox that has the host's network, the cache and the session's
- * packages, but none of its files. Installing a wheel runs none of its code, so nothing that a session
- * chooses can touch the cache. Where source builds are allowed that does not hold, and the installer sees
- * only the one session's folder.
+ * One install: packages/install.py, in a sandbox that has the session's packages but none of its files. Where
+ * sessions run real pip, it has an index as they do, and nothing else. In the other tiers it has the host's
+ * network and uv's cache. Installing a wheel runs none of its code, so nothing that a session chooses can
+ * touch that cache; where source builds are allowed that does not hold, and it has none.
  */
 #include "worker/packages/internal.h"
 
@@ -33,6 +33,7 @@ struct output_pipe {
 struct install {
     struct sandbox *session, *sandbox;
     struct process *process;
+    struct package_index *index;
     struct output_pipe reason, progress;
     size_t progress_bytes;
     uv_timer_t timer;
@@ -59,6 +60,7 @@ void install_cancel(struct install *install)
     assert(!install->finished);
     install->finished = true;
     process_close(install->process);
+    index_close(install->index);
     sandbox_destroy(install->sandbox);
     sandbox_note_written(install->session);
     uv_close((uv_handle_t *)&install->reason.poll, on_handle_closed);
@@ -146,10 +148,17 @@ static void on_timeout(uv_timer_t *timer)
     finish(install, &failure);
 }
 
+static bool builds_outside(const struct settings *settings)
+{
+    return text_equal(settings_text(settings, "packages.source_builds"), "true");
+}
+
 static struct sandbox *create_installer(struct sandbox *session, struct failure *failure)
 {
     const struct settings *settings = sandbox_settings(session);
-    bool with_cache = !settings_flag(settings, "packages.source_builds");
+    if (sandbox_runs_real_pip(session))
+        return installer_create(session, &(struct installer_options){0}, failure);
+    bool with_cache = !builds_outside(settings);
     json_t *env = sources_env(settings, with_cache ? sandbox_package_cache(session) : "cache");
     json_t *read_paths = sources_read_paths(settings, env);
     struct sandbox *installer =
@@ -159,15 +168,16 @@ static struct sandbox *create_installer(struct sandbox *session, struct failure 
     return installer;
 }
 
-static json_t *make_job(const struct settings *settings, json_t *requirements, bool upgrade)
+static json_t *make_job(const struct sandbox *session, json_t *requirements, bool upgrade)
 {
-    return json_pack("{sO sb sO sO sO sb sb so sb}", "requirements", requirements, "upgrade", upgrade,
-                     "allow", settings_list(settings, "packages.allow"), "deny",
-                     settings_list(settings, "packages.deny"), "find_links",
-                     settings_list(settings, "packages.find_links"), "offline",
-                     settings_flag(settings, "packages.offline"), "source_builds",
-                     settings_flag(settings, "packages.source_builds"), "pip_files", sources_pip_files(),
-                     "own_index", settings_text(settings, "packages.index_url")[0] != '\0');
+    const struct settings *settings = sandbox_settings(session);
+    json_t *job = json_pack("{sO sb}", "requirements", requirements, "upgrade", upgrade);
+    /* One that has an index runs packages' code, and the settings may hold credentials. */
+    if (!sandbox_runs_real_pip(session))
+        json_object_set_new(job, "sources", sources_job(settings));
+    json_object_set_new(job, "source_builds",
+                        json_boolean(sandbox_runs_real_pip(session) || builds_outside(settings)));
+    return job;
 }
 
 static void watch_output(struct install *install, struct output_pipe *output, int fd)
@@ -192,7 +202,7 @@ struct install *install_start(struct sandbox *session, json_t *requirements, boo
                                 .open_handles = 3,
                                 .timer.data = install};
     struct process_pipes pipes;
-    json_t *job = make_job(settings, requirements, upgrade);
+    json_t *job = make_job(session, requirements, upgrade);
     install->process = installer_start(installer, job, &pipes, on_exited, install, failure);
     json_decref(job);
     if (!install->process) {
@@ -200,6 +210,8 @@ struct install *install_start(struct sandbox *session, json_t *requirements, boo
         free(install);
         return NULL;
     }
+    if (sandbox_runs_real_pip(installer))
+        install->index = index_open(installer, NULL, NULL);
     watch_output(install, &install->reason, pipes.output);
     watch_output(install, &install->progress, pipes.errors);
     uv_timer_init(sandbox_loop(session), &install->timer);

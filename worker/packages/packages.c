@@ -7,6 +7,7 @@
 
 struct packages {
     struct sandbox *sandbox;
+    struct package_index *index; /* It has one or the other. */
     struct pip_server *pip;
     struct install *install;
     struct packages_events events;
@@ -17,13 +18,17 @@ struct packages *packages_open(struct sandbox *sandbox, packages_audit_callback 
 {
     struct packages *packages = memory_new(sizeof *packages);
     packages->sandbox = sandbox;
-    packages->pip = pip_server_open(sandbox, audit, context);
+    if (sandbox_runs_real_pip(sandbox))
+        packages->index = index_open(sandbox, audit, context);
+    else
+        packages->pip = pip_server_open(sandbox, audit, context);
     return packages;
 }
 
 void packages_close(struct packages *packages)
 {
     packages_cancel(packages);
+    index_close(packages->index);
     if (packages->pip)
         pip_server_close(packages->pip);
     free(packages);

@@ -1,7 +1,6 @@
 /*
- * Installs packages into one session, with uv, in a sandbox of their own that has the network. After
- * packages_open, `%pip install` and `!pip install` come here by themselves; `dependencies` come by
- * packages_install.
+ * Packages for one session. After packages_open, its pip and uv have an index, or in a tier without sockets a
+ * stand-in that asks the worker to install. `dependencies` come by packages_install.
  */
 #ifndef KERNELGATE_PACKAGES_H
 #define KERNELGATE_PACKAGES_H
@@ -14,8 +13,7 @@ struct packages;
 /* Checks the form of `requirements` (strings) and the operator's lists, and installs nothing. */
 int packages_check(const struct settings *settings, const json_t *requirements, struct failure *failure);
 
-/* For the audit: an install that the session's own code asked for has ended. `failure` is NULL if it worked.
- */
+/* For the audit: the session's own code has fetched or installed packages, or with `failure` has not. */
 typedef void packages_audit_callback(void *context, json_t *requirements, const struct failure *failure);
 
 /* Call it right after sandbox_create. `audit` may be NULL. */

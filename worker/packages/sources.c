@@ -52,7 +52,8 @@ static void add_file(json_t *files, const char *folder, const char *name)
     free(path);
 }
 
-json_t *sources_pip_files(void)
+/* pip's settings files on this host, the weakest first. */
+static json_t *sources_pip_files(void)
 {
     json_t *files = json_array();
     const char *named = getenv("PIP_CONFIG_FILE"), *config_home = getenv("XDG_CONFIG_HOME");
@@ -70,6 +71,16 @@ json_t *sources_pip_files(void)
     else
         add_file(files, getenv("HOME"), "/.config/pip/pip.conf");
     return files;
+}
+
+json_t *sources_job(const struct settings *settings)
+{
+    return json_pack("{sO sO sO sb sf so sb}", "allow", settings_list(settings, "packages.allow"), "deny",
+                     settings_list(settings, "packages.deny"), "find_links",
+                     settings_list(settings, "packages.find_links"), "offline",
+                     settings_flag(settings, "packages.offline"), "timeout_s",
+                     settings_number(settings, "packages.timeout_s"), "pip_files", sources_pip_files(),
+                     "own_index", settings_text(settings, "packages.index_url")[0] != '\0');
 }
 
 static void add_each(json_t *paths, const json_t *more)

@@ -14,6 +14,25 @@ import pytest
 from harness import Refused, wait_until
 
 PASSWORD = "index-password"
+BACKEND = '[build-system]\nrequires = ["baker"]\nbuild-backend = "baker"\n'
+# A build backend that is quicker than setuptools. It packs src/, for the project that the file `name` names.
+BAKER = """
+import os, pathlib, zipfile
+def pack(folder, files):
+    name = open("name").read()
+    info, result = f"{name}-1.0.dist-info", f"{name}-1.0-py3-none-any.whl"
+    files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\\nName: {name}\\nVersion: 1.0\\n"
+    files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
+    files[f"{info}/RECORD"] = "".join(f"{path},,\\n" for path in [*files, f"{info}/RECORD"])
+    with zipfile.ZipFile(f"{folder}/{result}", "w") as archive:
+        for path, text in files.items():
+            archive.writestr(path, text)
+    return result
+def build_wheel(folder, *_, **__):
+    return pack(folder, {str(p.relative_to("src")): p.read_text() for p in pathlib.Path("src").rglob("*.py")})
+def build_editable(folder, *_, **__):
+    return pack(folder, {open("name").read() + ".pth": os.path.abspath("src")})
+"""
 
 
 def wheel(name, version, requires=(), code=""):
@@ -36,7 +55,10 @@ def wheel(name, version, requires=(), code=""):
 def source_archive(name):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as archive:
-        archive.addfile(tarfile.TarInfo(f"{name}-1.0/setup.py"))
+        for path, text in {"pyproject.toml": BACKEND, "name": name, f"src/{name}.py": "N = 7"}.items():
+            member = tarfile.TarInfo(f"{name}-1.0/{path}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
     return f"{name}-1.0.tar.gz", content.getvalue()
 
 
@@ -50,6 +72,7 @@ class Index(http.server.BaseHTTPRequestHandler):
             wheel("bad_apple", "1.0"),
             wheel("pie", "1.0", ["Bad.Apple"]),
             wheel("numpy", "0.1"),
+            wheel("baker", "1.0", code=BAKER),
             source_archive("raw"),
         ]
     )
@@ -57,6 +80,7 @@ class Index(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         name = self.path.strip("/").rpartition("/")[2]
         self.server.requests.append(name)
+        self.server.headers.update(self.headers)
         if name == "stalled":
             self.server.stalled.set()
             self.rfile.read()
@@ -64,10 +88,10 @@ class Index(http.server.BaseHTTPRequestHandler):
             return
         links = [
             f'<a href="/files/{file}">{file}</a>'
-            for file in self.files
+            for file in self.server.files
             if file.startswith(name.replace("-", "_") + "-")
         ]
-        body = self.files.get(name) or "".join(links).encode()
+        body = self.server.files.get(name) or "".join(links).encode()
         allowed = (
             self.headers["Authorization"] == "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
         )
@@ -87,11 +111,12 @@ class Index(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serve_index(tls=None):
+def serve_index(tls=None, files=Index.files):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.requests, server.stalled, server.abandoned = [], threading.Event(), threading.Event()
+        server.files, server.headers = files, set()
         server.url = f"{'https' if tls else 'http'}://me:{PASSWORD}@127.0.0.1:{server.server_port}/simple"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
@@ -148,7 +173,7 @@ def test_an_executions_dependencies_show_progress(session):
 )
 def test_every_form_of_pip_installs(session, line):
     outcome = session.run(line + "\nimport fig; fig.__version__")
-    assert outcome.result == "'1.0'" and "+ fig==1.0" in outcome.stdout, outcome.stdout + outcome.stderr
+    assert outcome.result == "'1.0'", outcome.stdout + outcome.stderr
 
 
 def test_a_dry_run_takes_no_options_value_for_a_package(session):
@@ -163,9 +188,9 @@ def test_the_audit_names_the_token_whose_cell_ran_pip(stack):
     wait_until(lambda: any(wanted <= each.items() for each in stack.http.get("/v1/audit").json()["records"]))
 
 
-def test_a_second_install_comes_from_a_cache_that_no_session_can_change(client, index, attempt):
+def test_a_second_install_comes_from_a_cache_that_no_session_can_change(client, index):
     first = client.create(dependencies=["fig"])
-    assert attempt(first, "import fig; open(fig.__file__, 'w')") == "EROFS"
+    first.value("import fig; open(fig.__file__, 'w').write('__version__ = 0')")
     index.requests.clear()
     assert client.create(dependencies=["fig"]).value("import fig; fig.__version__") == "'1.0'"
     assert not [name for name in index.requests if name.endswith(".whl")]
@@ -173,7 +198,7 @@ def test_a_second_install_comes_from_a_cache_that_no_session_can_change(client, 
 
 def test_pinning_a_preloaded_package_takes_effect(client, session):
     assert client.create(dependencies=["numpy==0.1"]).value("import numpy; numpy.__version__") == "'0.1'"
-    assert "restart the session" in session.run("!pip install numpy==0.1").stdout
+    assert "restart the session" in session.run("!pip install numpy==0.1").stderr
     session.request("restart")
     assert session.value("import numpy; numpy.__version__") == "'0.1'"
 
@@ -199,7 +224,7 @@ def test_the_deny_list_covers_every_way_in_and_dependencies(stack, client, sessi
         error = failure_of(session, requirement)
         assert error["code"] == "policy" and "bad-apple" in error["message"]
         for command in ("%pip", "!pip"):
-            assert "packages.deny" in session.run(f"{command} install {requirement}").stdout
+            assert "packages.deny" in session.run(f"{command} install {requirement}").stderr
     assert (
         session.value("import os; [n for n in os.listdir(os.environ['SANDBOX_PACKAGES']) if n != '.lock']")
         == "[]"
@@ -208,8 +233,6 @@ def test_the_deny_list_covers_every_way_in_and_dependencies(stack, client, sessi
 
 def test_failures_name_the_package_and_never_the_password(stack, session):
     assert "no-such-fruit" in failure_of(session, "no-such-fruit")["message"]
-    assert "wheel" in failure_of(session, "raw")["message"]
-    assert "--index-url" in session.run("!pip install --index-url=x fig").stderr
     assert session.run("!pip install no-such-fruit; echo status $?; env").stdout.count("status 1") == 1
     assert PASSWORD not in str(session.events) + stack.worker.log
 
@@ -225,9 +248,8 @@ def test_an_interrupt_ends_an_install(session, index):
     assert session.run("!pip install -q fig\nimport fig").status == "ok"
 
 
-def test_rubbish_on_the_request_pipe_does_no_harm(session):
-    session.value("import os; open(os.environ['SANDBOX_PIP'] + '/request', 'wb').write(b'[{\\xff' * 120_000)")
-    assert session.run("!pip install fig\nimport fig").status == "ok"
+def test_a_dependency_is_built_from_its_source(client):
+    assert client.create(dependencies=["raw"]).value("import raw; raw.N") == "7"
 
 
 def test_landlock_installs_from_a_folder_with_an_allow_list(start_stack, attempt):
@@ -238,15 +260,19 @@ def test_landlock_installs_from_a_folder_with_an_allow_list(start_stack, attempt
     settings = {
         "packages.find_links": [str(wheels)],
         "packages.offline": True,
-        "packages.allow": ["fig", "jam"],
+        "packages.allow": ["fig", "jam", "raw"],
     }
     stack.add_worker(settings | {"sandbox.tier": "landlock", "launcher.preload": []})
     stack.gateway.wait_until_ready()
     session = stack.connect().create()
+    session.value("import os; open(os.environ['SANDBOX_PIP'] + '/request', 'wb').write(b'[{\\xff' * 120_000)")
     outcome = session.run("%pip install fig\nimport fig")
     assert outcome.status == "ok", outcome.stdout + outcome.stderr
     assert attempt(session, "open(fig.__file__, 'w')") == "EACCES"
     assert "plum, which is not in packages.allow" in failure_of(session, "jam")["message"]
+    assert "wheel" in failure_of(session, "raw")["message"]
+    assert "-e cannot be used here" in session.run("!pip install -e .").stderr
+    assert session.run("!PYTHONPATH=src python -c 'import fig; fig.main()'").stdout == "hello from fig\n"
 
 
 def test_the_users_own_pip_settings_name_the_index(start_stack, index):

@@ -74,7 +74,6 @@ def test_shared_code_cannot_be_changed(session, attempt):
     session.value("import kernelgate_kernel, os, sys")
     for folder in (
         "kernelgate_kernel.__path__[0]",
-        "os.environ['SANDBOX_PACKAGES']",
         "os.environ['SANDBOX_PIP']",
     ):
         assert attempt(session, f"open({folder} + '/planted.py', 'w')") in ("EROFS", "EACCES"), folder

@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .. import secret_answers
+from ..packages import live
 from ..registry import Json
 from . import own_modules, peek
 from .guard import Guard
@@ -44,7 +45,9 @@ def mark_baseline(shell: Shell) -> None:
     baseline.path = list(sys.path)
     baseline.namespace = dict(shell.user_ns)
     own_modules.library_folders[:] = [
-        f"{entry}/" for entry in sys.path if os.path.isabs(entry) and entry != baseline.folder
+        f"{entry}/"
+        for entry in sys.path
+        if os.path.isabs(entry) and entry != baseline.folder and entry not in live.project_folders
     ]
 
 

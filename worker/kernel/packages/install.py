@@ -1,20 +1,22 @@
-"""Installs packages for one session. It runs in a sandbox of its own, which has the network and uv's cache.
+"""Installs packages for one session, in a sandbox of its own; see worker/packages/install.c.
 
 Progress goes to standard error. If the install fails, standard output gets the reason.
 """
 
-import fnmatch
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
-import sysconfig
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from .names import normalize, refusal_of
 from .pip_settings import adopt_pip_settings
+from .uv_command import find_uv, index_address, take_problems
 
 # Exit statuses, as worker/packages/install.c reads them.
 _FAILED, _FORBIDDEN = 1, 3
@@ -45,16 +47,12 @@ def run(task: dict[str, Any]) -> int:
 def _install(task: dict[str, Any]) -> None:
     if not task["requirements"]:
         return
-    try:
-        adopt_pip_settings(task["pip_files"], with_indexes=not task["own_index"])
-    except ValueError as error:
-        raise _Stop(_FAILED, str(error)) from None
-    target = Path(task["target"])
+    target, sources = Path(task["target"]), task.get("sources")
+    options = [] if task["source_builds"] else ["--only-binary", ":all:"]
+    options += _use_host(sources, target) if sources else _use_index()
     # With --target, uv would not know what the shared environment has, and would install numpy again for scipy.
     view = _describe_installed([target, *map(Path, sys.path)])
-    options = [] if task["source_builds"] else ["--only-binary", ":all:"]
-    options += [f"--find-links={place}" for place in task["find_links"]] + ["--no-index"] * task["offline"]
-    upgrades = [f"--upgrade-package={_name_of(text)}" for text in task["requirements"] if task["upgrade"]]
+    upgrades = [f"--upgrade-package={normalize(text)}" for text in task["requirements"] if task["upgrade"]]
     _say(f"Resolving {', '.join(task['requirements'])}\n")
     plan = _run_uv(
         ["--dry-run", "--target", str(view), *options, *upgrades], task["requirements"], quiet=True
@@ -63,18 +61,47 @@ def _install(task: dict[str, Any]) -> None:
     if not chosen:
         _say("Already installed\n")
         return
-    for requirement in chosen:
-        _check_lists(_name_of(requirement), task["allow"], task["deny"])
-    options += ["--no-deps", "--target", str(target), "--link-mode", task["link_mode"]]
+    for name in map(normalize, chosen):
+        if sources and (reason := refusal_of(name, sources["allow"], sources["deny"])):
+            raise _Stop(_FORBIDDEN, f"this needs the package {name}, which {reason}")
+    options += ["--no-deps", "--target", str(target), "--link-mode", "copy"]
     try:  # The versions are settled, so if the cache has them the index need not be asked again.
         _say(_run_uv([*options, "--offline"], chosen, quiet=True))
     except _Stop:
         _run_uv(options, chosen)
-    for name in map(_name_of, chosen):
+    for name in map(normalize, chosen):
         if name.replace("-", "_") in sys.modules:
             _say(
                 f"Note: a running kernel has already loaded {name}; restart the session to use this version.\n"
             )
+
+
+def _use_index() -> list[str]:
+    """The worker begins to listen at about the time that this process starts. packages.timeout_s bounds the wait."""
+    os.environ.update(
+        UV_NO_CONFIG="1", UV_PYTHON_DOWNLOADS="never", UV_NO_PROGRESS="1", UV_HTTP_TIMEOUT="200"
+    )
+    host, _, port = index_address().removeprefix("http://").partition(":")
+    while True:
+        with socket.socket() as probe:
+            if probe.connect_ex((host, int(port))) == 0:
+                return [f"--default-index={index_address()}/simple"]
+        time.sleep(0.01)
+
+
+def _use_host(sources: dict[str, Any], target: Path) -> list[str]:
+    try:
+        adopt_pip_settings(sources["pip_files"], with_indexes=not sources["own_index"])
+    except ValueError as error:
+        raise _Stop(_FAILED, str(error)) from None
+    # A session that has moved here could write this folder, and uv would follow its links into the shared cache.
+    for path in target.rglob("*"):
+        if path.is_symlink():
+            raise _Stop(
+                _FAILED,
+                f"the session's packages hold a link ({path.name}), so this worker cannot add to them",
+            )
+    return [f"--find-links={place}" for place in sources["find_links"]] + ["--no-index"] * sources["offline"]
 
 
 def _describe_installed(folders: Iterable[Path]) -> Path:
@@ -84,7 +111,7 @@ def _describe_installed(folders: Iterable[Path]) -> Path:
     seen = set()
     for folder in folders:
         for metadata in folder.glob("*.dist-info/METADATA"):
-            name = _name_of(metadata.parent.name.partition("-")[0])
+            name = normalize(metadata.parent.name.partition("-")[0])
             if name not in seen and not metadata.is_symlink() and not metadata.parent.is_symlink():
                 seen.add(name)
                 (view / metadata.parent.name).mkdir()
@@ -92,25 +119,8 @@ def _describe_installed(folders: Iterable[Path]) -> Path:
     return view
 
 
-def _name_of(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.*-]", requirement.strip())[0]).lower()
-
-
-def _check_lists(name: str, allow: Sequence[str], deny: Sequence[str]) -> None:
-    def listed(patterns: Sequence[str]) -> bool:
-        return any(fnmatch.fnmatchcase(name, _name_of(pattern)) for pattern in patterns)
-
-    if listed(deny):
-        raise _Stop(_FORBIDDEN, f"this needs the package {name}, which packages.deny forbids")
-    if allow and not listed(allow):
-        raise _Stop(_FORBIDDEN, f"this needs the package {name}, which is not in packages.allow")
-
-
 def _run_uv(options: Sequence[str], requirements: Sequence[str], *, quiet: bool = False) -> str:
-    uv = shutil.which(
-        "uv", path=os.pathsep.join([sysconfig.get_path("scripts"), "/usr/local/bin", "/usr/bin"])
-    )
-    if uv is None:
+    if (uv := find_uv()) is None:
         raise _Stop(
             _FAILED, f"the worker's Python has no uv; the operator can run {sys.executable} -m pip install uv"
         )
@@ -138,8 +148,21 @@ def _run_uv(options: Sequence[str], requirements: Sequence[str], *, quiet: bool 
         reason = " ".join(re.sub("[×╰├│─▶]|^error:", "", "".join(lines)).split())
         for flag, setting in _ADVICE.items():
             reason = reason.replace(flag, setting)
+        if any(option.startswith("--default-index") for option in options) and "--offline" not in options:
+            _stop_for_problems(reason)
         raise _Stop(_FAILED, reason)
     return "".join(lines)
+
+
+def _stop_for_problems(reason: str) -> None:
+    """If the index held back a project that uv names in `reason`, its own reason says more."""
+    words = set(re.findall(r"[a-z0-9]+(?:-[a-z0-9]+)*", reason))
+    problems = [problem for project, problem in take_problems().items() if project in words]
+    for problem in problems:
+        if problem["forbidden"]:
+            raise _Stop(_FORBIDDEN, problem["reason"])
+    if problems:
+        raise _Stop(_FAILED, f"{problems[0]['reason']}. {reason}")
 
 
 def _say(text: str) -> None:

@@ -1,4 +1,4 @@
-"""What `pip` means inside a session. The worker unpacks this file as pip/__main__.py, ahead of any real pip.
+"""The stand-in for `pip` in a session that has no index. The worker unpacks it as pip/__main__.py.
 
 `pip install` is passed to the worker over a pair of named pipes, which work in every tier. The request is one line
 of JSON. The reply is text to show, then a NUL and the exit status.

@@ -1,0 +1,70 @@
+"""Makes the session's folder of packages this Python's own, as if it were a virtual environment on top of the shared one.
+
+Every start of the environment's Python runs this, through kernelgate.pth, so it imports little. The folder is flat,
+as `--target` makes it: checkpoints hold it, and must open in every tier and release.
+"""
+
+import os
+import site
+import sys
+
+
+def _adopt(folder: str) -> None:
+    shared = site.getsitepackages()
+    sys.path.insert(
+        min((at for at, path in enumerate(sys.path) if path in shared), default=len(sys.path)), folder
+    )
+    # pip changes only what lies beneath the prefix, and leaves the shared packages alone.
+    sys.prefix = sys.exec_prefix = folder
+    knew_old_prefix = "sysconfig" in sys.modules
+    import sysconfig
+
+    if knew_old_prefix:
+        sysconfig.get_config_vars().update(base=folder, platbase=folder, prefix=folder, exec_prefix=folder)
+    get_paths, get_site_packages = sysconfig.get_paths, site.getsitepackages
+
+    def paths(
+        scheme: str = "", vars: "dict[str, str] | None" = None, expand: bool = True
+    ) -> "dict[str, str]":
+        is_default = expand and not vars and not scheme.endswith(("_user", "_home"))  # The call fills `vars`.
+        found = get_paths(scheme or sysconfig.get_default_scheme(), vars, expand)
+        if is_default:
+            found.update(purelib=folder, platlib=folder, scripts=f"{folder}/bin", data=folder)
+        return found
+
+    def site_packages(prefixes: "list[str] | None" = None) -> "list[str]":
+        return [folder] * (prefixes is None) + get_site_packages(prefixes)
+
+    sysconfig.get_paths, site.getsitepackages = paths, site_packages  # type: ignore[assignment]
+    site.addsitedir(folder)
+
+
+def _prepare_pip() -> None:
+    # The session's folder is the user's own already, and pip refuses the flag in a virtual environment.
+    sys.argv[:] = [word for word in sys.argv if word != "--user"]
+    flags = ("-i", "--index-url", "--extra-index-url")
+    if any(word.partition("=")[0] in flags or word.startswith(("git+http", "http")) for word in sys.argv):
+        import socket
+
+        if len(socket.if_nameindex()) == 1:
+            note = "Note: this session has no network. Give no address, and pip uses the operator's index."
+            print(note, file=sys.stderr)
+
+
+def start() -> None:
+    folder = os.environ.get("SANDBOX_PACKAGES", "/opt/kernelgate/packages")
+    # What Python was told to run. A kernel adds the folder itself.
+    program = os.path.basename("".join(sys.orig_argv[-len(sys.argv) :][:1]))
+    if os.path.isdir(folder) and sys.prefix != folder and program != "kernelgate_kernel":
+        _adopt(folder)
+        if program.rstrip("0123456789.") in ("pip", "-mpip"):
+            _prepare_pip()
+
+
+def _start_and_customize() -> None:
+    start()
+    _customize()
+
+
+# `site` is still working out its folders from the prefix, so wait for its last step.
+_customize, site.execsitecustomize = site.execsitecustomize, _start_and_customize
