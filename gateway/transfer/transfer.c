@@ -256,6 +256,11 @@ struct transfer *transfer_upload(const struct transfer_target *target, int64_t s
     return transfer;
 }
 
+void transfer_make_executable(struct transfer *upload)
+{
+    json_object_set_new(upload->request, "executable", json_true());
+}
+
 void transfer_replace_nothing(struct transfer *upload)
 {
     json_object_set_new(upload->request, "only_new", json_true());

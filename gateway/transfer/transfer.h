@@ -83,6 +83,8 @@ struct transfer *transfer_upload(const struct transfer_target *target, int64_t s
                                  const struct upload_callbacks *callbacks, void *context);
 /* Before any bytes: if the path is taken when the upload ends, it is left alone, and `ok` is {exists}. */
 void transfer_replace_nothing(struct transfer *upload);
+/* Before any bytes. A worker of release 0.1 ignores it, as the entry's `mode` then shows. */
+void transfer_make_executable(struct transfer *upload);
 /* Before any bytes: `metadata`, a borrowed object of texts, is kept with the file, as its entry's
  * `attributes`. */
 void transfer_attach_metadata(struct transfer *upload, json_t *metadata);

@@ -107,7 +107,8 @@ static int open_upload(struct file_job *job)
     /* Before its mode, which may forbid it. */
     if (job->metadata && (rv = metadata_replace(job->file->staged.fd, job->metadata)) != 0)
         return refuse_metadata(job, rv);
-    if (fchmod(job->file->staged.fd, S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644) != 0)
+    mode_t mode = S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644;
+    if (fchmod(job->file->staged.fd, job->executable ? mode | (mode & 0444) >> 2 : mode) != 0)
         return -errno;
     return S_ISREG(old.st_mode) && !job->only_new ? take_over_owner(job, &old) : 0;
 }

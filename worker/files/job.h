@@ -37,7 +37,7 @@ struct file_job {
     size_t size;      /* Of `data`, or the most to read. */
     int64_t announced_bytes;
     json_t *metadata; /* Of an upload, or NULL. Owned. */
-    bool only_new;
+    bool only_new, executable;
     bool last; /* Given to a write, and found by a read. */
     struct open_file *file;
     struct disk_budget budget;

@@ -302,6 +302,7 @@ static void open_transfer(struct call *call, bool is_upload)
     transfer->has_all = is_upload && json_get_flag(call->request, "last", false);
     job->file = &transfer->file;
     job->announced_bytes = json_get_integer(call->request, "size", 0);
+    job->executable = json_get_flag(call->request, "executable", false);
     job->only_new = json_get_flag(call->request, "only_new", false);
     start_job(transfer, call->payload, is_upload ? call->payload_size : STREAM_WINDOW_BYTES);
 }
@@ -320,7 +321,9 @@ static char *ask_to_write(const struct call *call)
 {
     if (released_gateway_is_later_chunk(call))
         return NULL;
-    return text_format("Write the file %s", json_get_text(call->request, "path"));
+    return text_format("Write the %sfile %s",
+                       json_get_flag(call->request, "executable", false) ? "executable " : "",
+                       json_get_text(call->request, "path"));
 }
 
 static char *title_content(const struct call *call, size_t shown)

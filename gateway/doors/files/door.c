@@ -120,7 +120,7 @@ static int check_upload(const struct http_request *request, struct failure *fail
     if (http_header(request, "content-range"))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "An upload cannot be resumed: send the whole file, with no Content-Range.");
-    return 0;
+    return http_query_flag(request, "executable", &(bool){false}, failure);
 }
 
 static void refuse_condition(struct http_request *request, const char *message)
@@ -146,6 +146,10 @@ static void begin_upload(struct http_request *request)
     wait_for(request, transfer_upload(&target, http_content_length(request), &callbacks, request));
     if (http_header_lists(request, "if-none-match", "*"))
         transfer_replace_nothing(request->data);
+    bool executable = false;
+    http_query_flag(request, "executable", &executable, &(struct failure){0});
+    if (executable)
+        transfer_make_executable(request->data);
     http_read_body(request, on_body, on_body_end, request);
 }
 
@@ -213,6 +217,11 @@ static void handle_post(struct http_request *request)
         "target", FIELD_TEXT, "Where a link points."                                                         \
     }
 
+static const struct field put_query[] = {
+    {"executable", FIELD_FLAG, "Let whoever may read it also run it."},
+    {0},
+};
+
 static const struct field get_query[] = {
     {"depth", FIELD_INTEGER, "How many levels of a folder to list.", .min = 1, .max = 64,
      .default_json = "1"},
@@ -243,7 +252,8 @@ static const struct route routes[] = {
      .doc = {"read_file", "Download a file, or list a folder.", get_query, .reply = listing_reply,
              .media = CHOICES("*/*")}},
     {"PUT", PATTERN, handle_put, BODY_STREAM, .scopes = SCOPE_EXECUTE, .allows_delegated = true,
-     .doc = {"write_file", "Upload a file; it replaces any other once it is whole.", .reply = entry_reply}},
+     .doc = {"write_file", "Upload a file; it replaces any other once it is whole.", put_query,
+             .reply = entry_reply}},
     {"DELETE", PATTERN, handle_delete, .allows_delegated = true,
      .doc = {"delete_file", "Delete a file, or a folder with all that it holds.", .reply = NO_FIELDS}},
     {"POST", PATTERN, handle_post, BODY_JSON, .fields = post_fields, .allows_delegated = true,
@@ -252,7 +262,7 @@ static const struct route routes[] = {
      .doc = {"read_workspace_file", "Download a workspace's file, or list a folder.", get_query,
              .reply = listing_reply, .media = CHOICES("*/*")}},
     {"PUT", WORKSPACE_PATTERN, handle_put, BODY_STREAM, .scopes = SCOPE_EXECUTE,
-     .doc = {"write_workspace_file", "Upload a file to a workspace, which is made on first use.",
+     .doc = {"write_workspace_file", "Upload a file to a workspace, which is made on first use.", put_query,
              .reply = entry_reply}},
     {"DELETE", WORKSPACE_PATTERN, handle_delete,
      .doc = {"delete_workspace_file", "Delete a workspace's file, or a folder with all that it holds.",

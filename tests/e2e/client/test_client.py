@@ -153,8 +153,8 @@ def test_a_folder_is_not_taken_for_a_file(session, tmp_path):
     session.write_file("in/a.json", '{"entries": [], "truncated": false}')
     with pytest.raises(kernelgate.BadRequest, match="is a folder"):
         session.read_file("in")
-    with pytest.raises(kernelgate.BadRequest, match="is a folder"):
-        session.download("in", tmp_path / "in")
+    session.download("in", tmp_path / "in")
+    assert (tmp_path / "in/a.json").read_text().startswith('{"entries"')
     with pytest.raises(kernelgate.BadRequest, match="is a file"):
         session.list_files("in/a.json")
 

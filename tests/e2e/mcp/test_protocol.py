@@ -88,7 +88,7 @@ def test_the_oldest_clients_get_batches_and_only_what_they_know(stack, token):
 
 
 def test_every_tool_and_parameter_is_described_and_bounded(mcp):
-    limits = {"maxLength", "maximum", "maxItems", "enum", "pattern", "properties"}
+    limits = {"maxLength", "maximum", "maxItems", "maxProperties", "enum", "pattern", "properties"}
     for name, tool in mcp.tools().items():
         assert "Use it" in tool["description"], name
         assert {"readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"} <= set(
