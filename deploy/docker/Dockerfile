@@ -9,7 +9,7 @@ COPY --from=build /source/build/*.deb /tmp/
 # The user comes first, so that it has a number that orchestrators can check.
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/kernelgate kernelgate \
     && apt-get update \
-    && apt-get install -y --no-install-recommends /tmp/kernelgate_*.deb fonts-noto-cjk locales-all \
+    && apt-get install -y --no-install-recommends /tmp/kernelgate_*.deb fonts-noto-cjk locales-all skopeo umoci \
     && rm -rf /var/lib/apt/lists/* /tmp/kernelgate_*.deb \
     && kernelgate prepare --state-dir /opt/kernelgate
 ENV KERNELGATE_PYTHON_PATH=/opt/kernelgate/python/bin/python \
