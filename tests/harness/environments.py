@@ -9,7 +9,7 @@ from .programs import CONSTRAINTS, exclusive, offer_packages
 SYSTEM_PYTHON = "/usr/bin/python3"
 # Debian 13, so another Python and another C library than Debian 12's. `figlet` stands for a system program.
 IMAGE_SUITE, IMAGE_PYTHON, IMAGE_GLIBC = "trixie", "3.13", "2.41"
-_IMAGE_PACKAGES = "base-files,bash,coreutils,dash,python3,python3-six,figlet"
+_IMAGE_PACKAGES = "base-files,bash,coreutils,dash,python3,python3-six,libstdc++6,figlet"
 
 
 def offline_index(*packages):

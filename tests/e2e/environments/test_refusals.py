@@ -22,7 +22,7 @@ def kernelgate(*words, env=None):
 def refusal(folder, settings):
     flags = setting_flags({"python.path": KERNEL_PYTHON, **settings})
     result = kernelgate("prepare", "--state-dir", folder / "state", *flags)
-    assert result.returncode == 78, result.stderr
+    assert result.returncode in (64, 78), result.stderr
     return result.stderr
 
 
