@@ -109,7 +109,7 @@ def serve_cold(folder: str, plan: dict[str, Any] | None = None) -> NoReturn:
     os.set_inheritable(control, False)
     # Building matplotlib's list of fonts takes seconds, so start from the template's.
     with contextlib.suppress(OSError):
-        shutil.copytree("matplotlib", os.environ["MPLCONFIGDIR"], dirs_exist_ok=True)
+        shutil.copytree("matplotlib-cache", os.environ["MPLCONFIGDIR"], dirs_exist_ok=True)
     live.add_folder(os.environ["SANDBOX_PACKAGES"])
     live.read_path_files()
     server.prepare([])

@@ -122,6 +122,10 @@ int runtime_prepare(struct launcher *launcher, struct failure *failure)
     leftovers_tidy(&launcher->volume_roots);
     leftovers_tidy_packages(&launcher->volume_roots);
     shelf_tidy(launcher->shelf);
+    /* An earlier version's cache, which a Python without matplotlib would import in its place. */
+    char *old_cache = text_format("%s/matplotlib", launcher->runtime);
+    tree_remove(old_cache);
+    free(old_cache);
     bool done = folder_make(launcher->sandboxes, 0700) == 0 && folder_make(launcher->volumes, 0700) == 0 &&
                 folder_make(launcher->installed, 0700) == 0 && renew_folder(launcher, "template") == 0 &&
                 renew_folder(launcher, "programs") == 0 && put_files(launcher) == 0 &&

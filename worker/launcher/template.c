@@ -126,7 +126,7 @@ void template_start(struct environment *environment)
     json_array_extend(argv, (json_t *)environment->options.preload);
     json_t *env = json_pack("[s s s++ s++ s++]", "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8",
                             "HOME=", launcher->root, "/template", "TMPDIR=", launcher->root, "/template",
-                            "MPLCONFIGDIR=", launcher->runtime, "/matplotlib");
+                            "MPLCONFIGDIR=", launcher->runtime, "/matplotlib-cache");
     json_t *enclosed = environment->origins ? enclosure_enter(environment, argv) : NULL;
     bool started = helper_start(&environment->template.helper, launcher->loop, &events, environment,
                                 enclosed ? enclosed : argv, enclosed ? NULL : env, launcher->runtime, NULL);
