@@ -48,3 +48,20 @@ int64_t host_available_bytes(void)
 {
     return host_available_bytes_beneath("");
 }
+
+static int64_t kills_in_group(const char *folder, const void *context)
+{
+    return cgroup_read_number(folder, "memory.events", "\noom_kill ", INT64_MAX);
+}
+
+int64_t host_oom_kills_beneath(const char *root)
+{
+    /* A group counts its descendants' too, so the least is our own. */
+    int64_t kills = cgroup_least(root, &CGROUP_VERSION_2, kills_in_group, NULL);
+    return kills < INT64_MAX ? kills : cgroup_read_number(root, "proc/vmstat", "\noom_kill ", 0);
+}
+
+int64_t host_oom_kills(void)
+{
+    return host_oom_kills_beneath("");
+}

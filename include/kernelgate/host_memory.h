@@ -9,4 +9,9 @@ int64_t host_available_bytes(void);
 /* The same, from the proc/ and sys/ in the folder `root`. */
 int64_t host_available_bytes_beneath(const char *root);
 
+/* How many processes Linux has killed for lack of memory: in this cgroup if that says, or else on the host.
+ */
+int64_t host_oom_kills(void);
+int64_t host_oom_kills_beneath(const char *root);
+
 #endif

@@ -24,7 +24,9 @@ struct runner {
     LIST_HEAD(, slot) slots;
     int cpu_count;
     unsigned slots_started;
-    int busy; /* Slots that have a run. */
+    int busy;          /* Slots that have a run. */
+    int64_t oom_kills; /* As host_oom_kills last gave it. */
+    uint64_t oom_kills_due_ms;
     /* Apart, so that a look at memory never waits behind slow walks through folders. */
     struct thread_pool *process_threads, *disk_threads;
 };
@@ -98,6 +100,7 @@ struct run {
     enum limit passed;        /* The first. */
     struct failure *failure;
     int status;
+    int64_t oom_kills_before;
     int64_t cpu_ms;
     struct pool_job job; /* Packs a large task, and later clears the run's folders. */
     int64_t cleared_bytes;
@@ -140,6 +143,9 @@ bool shortage_of_disk(const char *folder, int64_t bytes);
 bool shortage_would_end(const struct run *run);
 /* With an error, unless it has passed a limit of its own. */
 void shortage_end(struct run *run, const char *resource);
+/* Bracket a run. If it failed, and Linux has killed for lack of memory meanwhile, it ends with an error. */
+void shortage_note_start(struct run *run);
+void shortage_check_end(struct run *run);
 
 /* task.c. Opens the run's RUN_INPUT, RUN_TASK and RUN_FETCHED. */
 int task_pack(struct run *run, const json_t *request, size_t index, struct failure *failure);

@@ -204,6 +204,7 @@ static void on_ended(struct run *run, const char *text)
     run_pass_limit(run, watch_note(run, (struct holdings){MAX(peak_bytes - LIBRARY_BYTES, said[SHARED]),
                                                           said[DISK], said[LEFT] + 1}));
     run->peak_memory_bytes = MAX(run->peak_memory_bytes, peak_bytes);
+    shortage_check_end(run);
     end(run);
 }
 
@@ -267,6 +268,7 @@ void run_on_template_warm(struct run *run)
         end(run);
         return;
     }
+    shortage_note_start(run);
     int count = run->fds[RUN_FETCHED] >= 0 ? RUN_DESCRIPTORS : RUN_FETCHED;
     if (!reports_send(slot->template.helper.reports, '.', run->fds, count)) {
         slot_kill(slot);

@@ -1,6 +1,7 @@
 /*
  * Runs that keep to their limits can still use up the host. Linux would then kill one, or fail its writes,
- * and that would pass for a verdict. So a large run is ended first, with an error.
+ * and that would pass for a verdict. So a large run is ended first, with an error. Linux may still be
+ * quicker, and does not say whom it killed, so no run that fails around then has a verdict either.
  */
 #include "worker/programs/internal.h"
 
@@ -13,7 +14,8 @@
 #include "kernelgate/log.h"
 
 enum {
-    SMALL_RUN_BYTES = 64 * MB
+    SMALL_RUN_BYTES = 64 * MB,
+    OOM_KILLS_EVERY_MS = 1000
 };
 
 /* Half of the reserve, so that standbys go first. */
@@ -65,4 +67,25 @@ void shortage_end(struct run *run, const char *resource)
                  resource);
     log_warning("ended a program, because the host is short of %s", resource);
     run_give_up(run, &failure);
+}
+
+void shortage_note_start(struct run *run)
+{
+    struct runner *runner = run->slot->runner;
+    if (uv_now(runner->loop) >= runner->oom_kills_due_ms) {
+        runner->oom_kills = host_oom_kills();
+        runner->oom_kills_due_ms = uv_now(runner->loop) + OOM_KILLS_EVERY_MS;
+    }
+    run->oom_kills_before = runner->oom_kills;
+}
+
+/* Not only for SIGKILL, since the victim may have been the program's child. */
+void shortage_check_end(struct run *run)
+{
+    struct runner *runner = run->slot->runner;
+    if (run->status == 0 || !run->done)
+        return;
+    runner->oom_kills = host_oom_kills();
+    if (runner->oom_kills != run->oom_kills_before)
+        shortage_end(run, "memory");
 }

@@ -1,6 +1,7 @@
 """What a program can reach, what it leaves behind, and the limits that end it."""
 
 import base64
+import contextlib
 import os
 import signal
 import socket
@@ -235,6 +236,31 @@ def test_a_host_that_is_short_of_memory_ends_a_large_run_with_an_error(start_sta
         error = post(stack, f"{hold}\nimport time; time.sleep(100)", timeout_s=5).json()["error"]
         assert error["code"] == "unavailable" and "short of memory" in error["message"]
     assert run(stack, "import time; time.sleep(100)", timeout_s=0.2)["status"] == "timeout"
+
+
+def test_a_kill_for_lack_of_memory_is_no_verdict(start_stack):
+    """The worker sees a folder of ours in place of its cgroups, and the test plays Linux's part."""
+    stack = start_stack({"sandbox.tier": "landlock", "launcher.preload": [], "launcher.spares": 0}, workers=0)
+    events = stack.make_folder("groups") / "memory.events"
+    events.write_text("oom 0\noom_kill 0\n")
+    view = ["bwrap", "--unshare-user", "--uid", "1000", "--dev-bind", "/", "/"]
+    worker = stack.add_worker(prefix=[*view, "--ro-bind", events.parent, "/sys/fs/cgroup"])
+    stack.gateway.wait_until_ready()
+
+    def sleepers():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [process for process in worker.descendants() if process.name() == "sleep"]
+
+    for kills, command in enumerate(["exec sleep 100", "sleep 100 || exit 1"], 1):
+        with ThreadPoolExecutor(1) as pool:
+            call = pool.submit(post, stack, command=command, timeout_s=100)
+            [victim] = wait_until(sleepers, "the program to start")
+            events.write_text(f"oom 0\noom_kill {kills}\n")
+            victim.kill()
+            error = call.result().json()["error"]
+        assert error["code"] == "unavailable" and "short of memory" in error["message"]
+    result = run(stack, "import os; os.kill(os.getpid(), 9)")
+    assert (result["status"], result["exit_code"]) == ("signal", -9)
 
 
 def test_time_spent_waiting_for_a_cpu_does_not_count(stack):

@@ -92,6 +92,17 @@ static void a_group_that_is_killed_whole_is_noticed(void **state)
     assert_true(cgroup_is_killed_whole(root));
 }
 
+static void kills_are_counted_in_the_own_group_or_else_on_the_host(void **state)
+{
+    assert_int_equal(host_oom_kills_beneath(root), 0);
+    put("proc", "vmstat", "pgfault 3\noom_kill 9\n");
+    put("proc/self", "cgroup", "0::/pod/worker\n");
+    assert_int_equal(host_oom_kills_beneath(root), 9);
+    put("sys/fs/cgroup/pod", "memory.events", "oom 7\noom_kill 5\n");
+    put("sys/fs/cgroup/pod/worker", "memory.events", "oom 4\noom_kill 2\noom_group_kill 0\n");
+    assert_int_equal(host_oom_kills_beneath(root), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +112,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_cpu_quota_above_the_group_counts_and_is_rounded_up, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_group_that_is_killed_whole_is_noticed, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(kills_are_counted_in_the_own_group_or_else_on_the_host, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
