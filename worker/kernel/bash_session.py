@@ -11,9 +11,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+from typing import Any
 
 from .prompts import flush_replaced_streams
 
+_MAGIC = "bash_session"
 _POLL_S = 0.1
 _INTERRUPT_TRIES = 10
 # After an interrupt, each function and then the cell returns in place of its next command. The shell lives on.
@@ -60,8 +62,9 @@ class _Bash:
 
     def run(self, script: str, env: dict[str, str]) -> int:
         assignments = "".join(f"{name}={shlex.quote(value)} " for name, value in env.items())
+        report = f"{{ echo $? >&{self._status_fd}; }} 2>/dev/null"  # Even under `set -x`, it prints nothing.
         try:
-            self._send(f"{assignments}source {shlex.quote(script)} </dev/null; echo $? >&{self._status_fd}")
+            self._send(f"{assignments}source {shlex.quote(script)} </dev/null; {report}")
             while (status := self._take_status()) is None:
                 pass
             return status
@@ -92,7 +95,7 @@ class _Bash:
         os.close(self._statuses)
 
 
-class BashSession:
+class _Session:
     def __init__(self) -> None:
         self._env, self._cwd = dict(os.environ), os.getcwd()
         self._bash: _Bash | None = None
@@ -112,3 +115,17 @@ class BashSession:
             status = self._bash.run(script.name, {name: os.environ.get(name, "") for name in names})
         if status != 0:
             raise ExitStatus(status)
+
+
+def _call_magic(lines: list[str]) -> list[str]:
+    """IPython's own steps would first take what looks like a prompt out of the script's here-documents."""
+    words = lines[0].split() if lines else []
+    if words[:1] != [f"%%{_MAGIC}"]:
+        return lines
+    arguments = _MAGIC, " ".join(words[1:]), "".join(lines[1:]) or "\n"
+    return [f"get_ipython().run_cell_magic{arguments!r}\n"]
+
+
+def install(shell: Any) -> None:
+    shell.register_magic_function(_Session().run, "cell", _MAGIC)
+    shell.input_transformers_cleanup.insert(0, _call_magic)

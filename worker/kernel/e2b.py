@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
-from .bash_session import BashSession
+from . import bash_session
 from .imports import when_imported
 
 if TYPE_CHECKING:
@@ -94,5 +94,5 @@ def install(shell: Shell) -> None:
         formatter.format_type, formatter.print_method = media_type, "_repr_e2b_"
         formatter.for_type(object, _optional(extract))
         formatters[media_type] = formatter
-    shell.register_magic_function(BashSession().run, "cell", "bash_session")
+    bash_session.install(shell)
     when_imported("PIL.Image", _adapt_images)

@@ -158,7 +158,6 @@ static void wrap_for_bash(json_t *execute)
     }
     buffer_append_text(&code, "\n");
     buffer_append(&code, json_string_value(script), json_string_length(script));
-    buffer_append_text(&code, json_string_length(script) > 0 ? "" : "\n");
     json_object_set_new(execute, "code", json_stringn(code.data, code.size));
     buffer_free(&code);
 }

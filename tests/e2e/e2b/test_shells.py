@@ -2,6 +2,7 @@
 
 import e2b
 import pytest
+from e2b_code_interpreter import Sandbox
 
 
 def read_until(handle, text):
@@ -65,6 +66,8 @@ def test_bash_cells_share_a_shell_and_the_sandboxs_files(sandbox):
     )
     assert bash(sandbox, "printenv GREETING", envs={"GREETING": "it's\nonce"})[0] == "it's\nonce\n"
     assert bash(sandbox, "printenv GREETING")[0] == "hello\n"
+    text = ">>> 1\n... 2\nIn [1]: \f\u2028\n"
+    assert bash(sandbox, f"cat <<END\n{text}END")[0] == text
     assert bash(sandbox, "") == ("", "", None)
     assert sandbox.run_code("import os; os.getcwd()").text == "/home/user"
 
@@ -93,3 +96,12 @@ def test_a_bash_context(sandbox):
     assert [each.language for each in sandbox.list_code_contexts()] == ["python", "bash"]
     sandbox.restart_code_context(context)
     assert bash(sandbox, "echo ${x:-gone}", context=context)[0] == "gone\n"
+
+
+def test_the_policy_covers_bash_cells_and_terminals(start_stack):
+    stack = start_stack({"policy.forbidden_commands": ["rm"], "launcher.preload": []})
+    with Sandbox.create(api_url=stack.url, sandbox_url=stack.url, api_key=f"e2b_{stack.token}") as sandbox:
+        with pytest.raises(e2b.SandboxException, match="rm is forbidden"):
+            bash(sandbox, "true\nrm x")
+        with pytest.raises(e2b.SandboxException, match="Terminals are off"):
+            sandbox.pty.create(e2b.PtySize(rows=24, cols=80))

@@ -5,8 +5,10 @@ import os
 import subprocess
 from types import SimpleNamespace
 
+import e2b
 import psutil
 import pytest
+from e2b_code_interpreter import Sandbox
 from harness import BINARY, public_folder, wait_until
 from harness.environments import add_prepared_worker, make_venv, offline_index
 from harness.process import clean_environment
@@ -230,3 +232,18 @@ def test_a_session_waits_for_a_worker_that_has_it(stack, client):
     worker.start()
     assert session.value("x") == "1"
     assert "Building the Python environment" not in worker.log
+
+
+def test_it_is_a_template_for_e2b(stack, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("E2B_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    options = {"api_url": stack.url, "sandbox_url": stack.url, "api_key": f"e2b_{stack.token}"}
+    code = "from importlib.util import find_spec; bool(find_spec('tqdm')), bool(find_spec('pandas'))"
+    assert e2b.Template.exists("small", **options) and not e2b.Template.exists("large", **options)
+    with Sandbox.create("small", **options) as sandbox:
+        assert sandbox.get_info().template_id == "small"
+        snapshot = sandbox.create_snapshot().snapshot_id
+        with Sandbox.create(snapshot, **options) as copy:
+            assert [each.run_code(code).text for each in (sandbox, copy)] == ["(True, False)"] * 2
+    assert Sandbox.delete_snapshot(snapshot, **options)
