@@ -42,6 +42,23 @@ def test_the_format_follows_the_oldest_worker(release, start_stack):
     wait_until(lambda: list(stack.store_dir.iterdir()) == [pool(stack, session)], "format 1 to be deleted")
 
 
+def test_format_1_keeps_the_metadata_of_files(release, start_stack):
+    stack = start_stack({"launcher.preload": "[]"})
+    session = stack.connect().create()
+    session.value("import os; open('f', 'w').close(); os.setxattr('f', 'user.e2b.k', b'v')")
+    stack.binary = release.binary
+    old = stack.add_worker()
+
+    def saved_format():
+        session.value("1")
+        session.request("pause")
+        return description(stack, session)["format"]
+
+    wait_until(lambda: saved_format() == 1, "the worker to hear of the old one")
+    assert old.stop() == 0
+    assert session.value("os.getxattr('f', 'user.e2b.k')") == "b'v'"
+
+
 def test_the_released_sweeper_leaves_pools_alone(release, start_stack):
     stack = start_stack({"launcher.preload": "[]", "store.sweep_interval_s": 0.2}, binary=release.binary)
     renewed, expired = (

@@ -74,9 +74,8 @@ static json_t *describe(const struct sandbox *sandbox)
                                         "memory_bytes", (json_int_t)sample->memory_bytes, "disk_bytes",
                                         (json_int_t)sample->disk_bytes));
     }
-    return json_pack("{si sI sI so}", "cpus", cpus, "memory_limit_bytes",
-                     (json_int_t)sandbox->memory_mb * MB, "disk_limit_bytes",
-                     (json_int_t)sandbox->disk_mb * MB, "samples", samples);
+    return json_pack("{si sI sI so}", "cpus", cpus, "memory_limit_bytes", (json_int_t)sandbox->memory_mb * MB,
+                     "disk_limit_bytes", (json_int_t)sandbox->disk_mb * MB, "samples", samples);
 }
 
 struct query {

@@ -398,3 +398,5 @@ def test_an_access_token_ends_when_the_operators_token_is_changed(stack, sandbox
     changed = stack.add_gateway({"auth.token": "another"})
     assert stack.http_as(None).get("/contexts", headers=headers).status_code == 200
     assert changed.http_as(None).get("/contexts", headers=headers).status_code == 401
+    signed = sandbox.download_url("missing").removeprefix(stack.url)
+    assert [each.http_as(None).get(signed).status_code for each in (stack, changed)] == [404, 401]
