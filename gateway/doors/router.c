@@ -5,6 +5,7 @@
 
 #include "gateway/http/dispatch.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 
 #define DOOR(name) extern const struct door name##_door;
 #include "doors.def"
@@ -137,13 +138,18 @@ static const struct mounted_route *find_host_owner(const struct gateway *gateway
     return NULL;
 }
 
-/* Even with a token, which a sign-on proxy may add to whatever the browser sends. */
+/*
+ * Even with a token, which a sign-on proxy may add to whatever the browser sends. A page can have its origin
+ * sent as `null`; without a token, guard_check_origin refuses that.
+ */
 static int check_not_from_port(const struct http_request *request, struct failure *failure)
 {
     const char *origin = http_header(request, "origin");
     const char *host = origin ? strstr(origin, "://") : NULL;
     if (host && find_host_owner(request->gateway, host + strlen("://")))
         return failure_set(failure, FAILURE_FORBIDDEN, "A page that a session serves may not use the API.");
+    if (text_equal(origin, "null") && guard_authorization(request, "Bearer"))
+        return failure_set(failure, FAILURE_FORBIDDEN, "A page that hides its origin may not use the API.");
     return 0;
 }
 

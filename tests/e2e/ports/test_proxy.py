@@ -190,7 +190,8 @@ def test_a_reply_gives_no_orders_beyond_its_own_origin(visitor):
 
 
 def test_the_api_refuses_a_ports_page_even_with_a_token(stack, visitor):
-    assert stack.http.get("/v1/sessions", headers={"Origin": visitor.url}).status_code == 403
+    for origin in (visitor.url, "null"):
+        assert stack.http.get("/v1/sessions", headers={"Origin": origin}).status_code == 403
 
 
 def test_connections_end_with_their_session(session, visitor):
