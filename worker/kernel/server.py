@@ -11,7 +11,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import census, checkpoint, dill_modules, e2b, fonts, policy, queries, seeds, spawning, warmup  # noqa: F401 - some only register handlers.
+from . import (  # noqa: F401 - some only register handlers.
+    census,
+    checkpoint,
+    cpu_count,
+    dill_modules,
+    e2b,
+    fonts,
+    policy,
+    queries,
+    seeds,
+    spawning,
+    warmup,
+)
 from .checkpoint.settings import PANDAS_DEFAULTS
 from .confine import memory
 from .imports import when_imported
@@ -71,6 +83,7 @@ def serve(control_fd: int, plan: Json | None = None) -> NoReturn:
 
 def _become_session() -> None:
     seeds.renew()
+    cpu_count.heed_variable()
     if processes := sys.modules.get("multiprocessing.process"):  # A preloaded library may import it.
         processes.current_process().authkey = os.urandom(32)
         vars(processes)["ORIGINAL_DIR"] = os.getcwd()

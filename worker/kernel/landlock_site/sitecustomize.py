@@ -8,6 +8,11 @@ if sys.version_info >= (3, 14):
 
     start_method.default_to_fork()
 
+if "PYTHON_CPU_COUNT" in os.environ:
+    from kernelgate_kernel import cpu_count
+
+    cpu_count.heed_variable()
+
 # Give way to the module of this name that we hide. If there is none, Python ignores the ImportError.
 sys.path.remove(os.path.dirname(__file__))
 del sys.modules[__name__]

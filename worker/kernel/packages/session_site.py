@@ -52,6 +52,10 @@ def _prepare_pip() -> None:
 
 
 def start() -> None:
+    # As in cpu_count.py, which this Python cannot import.
+    cpus = os.environ.get("PYTHON_CPU_COUNT", "")
+    if cpus.isdecimal() and int(cpus) > 0 and sys.version_info < (3, 13):
+        os.cpu_count = lambda: int(cpus)
     folder = os.environ.get("SANDBOX_PACKAGES", "/opt/kernelgate/packages")
     # What Python was told to run. A kernel adds the folder itself.
     program = os.path.basename("".join(sys.orig_argv[-len(sys.argv) :][:1]))
