@@ -64,7 +64,7 @@ def test_cells_commands_and_programs_have_its_python_and_c_library(stack, sessio
 def test_it_has_its_own_system_programs_and_none_of_the_hosts(stack, session):
     assert "|" in session.run("!figlet-figlet Hi").stdout
     assert os.path.exists("/usr/bin/bwrap")
-    assert session.value("import shutil; shutil.which('bwrap')") == "None"
+    assert session.value("import shutil; shutil.which('bwrap') is None") == "True"
     assert "/usr/sbin" in session.value("import os; os.environ['PATH'].split(':')")
     assert "trixie" in session.value("open('/etc/os-release').read()")
     assert session.run("!whoami; cd /workspace; pwd -P").stdout.split() == ["user", "/home/user"]
