@@ -7,11 +7,31 @@
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
 
+static void report_copies(const json_t *reply, const char *name)
+{
+    const json_t *copies = json_object_get(reply, "sessions");
+    printf("Forked %s into %s", name, json_get_text(reply, "session"));
+    for (size_t i = 1; i < json_array_size(copies); i++)
+        printf(", %s", json_string_value(json_array_get(copies, i)));
+    printf(".\n");
+    if (json_get_text(reply, "reason"))
+        printf("It went through a checkpoint. %s\n", json_get_text(reply, "reason"));
+}
+
+/* Only `fork` takes any of these flags. */
+static json_t *make_body(const struct options *options)
+{
+    const char *into = options->into, *mark = options->mark;
+    return json_pack("{so* so* so* so*}", "into", into ? json_from_bytes(into, strlen(into)) : NULL, "mark",
+                     mark ? json_from_bytes(mark, strlen(mark)) : NULL, "live",
+                     options->live ? json_true() : NULL, "count",
+                     options->count ? json_integer(options->count) : NULL);
+}
+
 static void report(const json_t *reply, const char *verb, const char *name)
 {
-    const char *copy = json_get_text(reply, "session");
     if (text_equal(verb, "fork"))
-        printf("Forked %s into %s.\n", name, copy);
+        report_copies(reply, name);
     else if (text_equal(verb, "drain"))
         printf("Draining %s: its sessions move to other workers as their cells end.\n", name);
     else
@@ -43,9 +63,8 @@ static int manage(struct options *options, const char *collection, const char *v
             reply = api_call(&endpoint, "DELETE", path, NULL, &failure);
             free(user);
         } else {
-            json_t *into = options->into ? json_from_bytes(options->into, strlen(options->into)) : NULL;
             path = text_format("/v1/%s/%s/%s", collection, name, verb);
-            reply = api_call(&endpoint, "POST", path, json_pack("{so*}", "into", into), &failure);
+            reply = api_call(&endpoint, "POST", path, make_body(options), &failure);
         }
         free(path);
         free(name);

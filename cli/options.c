@@ -27,7 +27,9 @@ static const struct flag {
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
     {"terminal", "NAME", "which of the session's terminals (default: main)"},
-    {"into", "NAME", "the name of the copy"},
+    {"into", "NAME", "the name of the copy, or with --count the start of their names"},
+    {"live", NULL, "fork the running process: exact, and sharing memory and files until written"},
+    {"count", "COUNT", "how many copies"},
     {"history", "COUNT", "let this many cells of a new session be undone"},
     {"mark", "NAME", "the mark's name"},
     {"before", "EXECUTION", "undo this cell and all after it (default: the last)"},
@@ -79,13 +81,13 @@ static int set_any(struct settings *settings, const char *assignment, struct fai
     return rv;
 }
 
-static int set_history(struct options *options, const char *value, struct failure *failure)
+static int set_number(long *number, long least, const char *value, const char *wanted,
+                      struct failure *failure)
 {
     char *end;
-    options->history = strtol(value, &end, 10);
-    if (end == value || *end != '\0' || options->history < 0)
-        return failure_set(failure, FAILURE_BAD_REQUEST, "--history takes a number of cells, not `%s`.",
-                           value);
+    *number = strtol(value, &end, 10);
+    if (end == value || *end != '\0' || *number < least)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "%s, not `%s`.", wanted, value);
     return 0;
 }
 
@@ -96,7 +98,9 @@ static int apply(struct options *options, const struct flag *flag, const char *v
     if (text_equal(flag->name, "set"))
         return set_any(options->settings, value, failure);
     if (text_equal(flag->name, "history"))
-        return set_history(options, value, failure);
+        return set_number(&options->history, 0, value, "--history takes a number of cells", failure);
+    if (text_equal(flag->name, "count"))
+        return set_number(&options->count, 1, value, "--count takes a number of copies", failure);
     if (text_equal(flag->name, "code"))
         options->code = value;
     else if (text_equal(flag->name, "session"))
@@ -113,6 +117,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         options->mark = value;
     else if (text_equal(flag->name, "before"))
         options->before = value;
+    else if (text_equal(flag->name, "live"))
+        options->live = true;
     else if (text_equal(flag->name, "files"))
         options->files = true;
     else if (text_equal(flag->name, "user"))

@@ -26,7 +26,10 @@ struct options {
 
     const char *terminal; /* For `shell`. */
     const char *into;     /* For `fork`. */
-    const char *user;     /* For an admin's `status` and `close`. */
+    long count;
+    bool live;
+
+    const char *user; /* For an admin's `status` and `close`. */
 
     const char *operand; /* The first word that is not a flag. */
 };

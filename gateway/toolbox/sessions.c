@@ -39,6 +39,17 @@ static const struct field changed_fields[] = {
     {0},
 };
 
+static const struct field forked_fields[] = {
+    {"session", FIELD_TEXT, "The first copy's name."},
+    {"sessions", FIELD_LIST, "The names of all the copies.", .item = ITEM(.type = FIELD_TEXT)},
+    {"note", FIELD_TEXT, "What happened, in plain words."},
+    {"exact", FIELD_FLAG, "False if the variables were saved and loaded, which some do not survive."},
+    {"reason", FIELD_TEXT, "Why a live fork is not exact."},
+    {"skipped", FIELD_LIST, "What the copies lack, each with its name and the reason.",
+     .item = ITEM(.type = FIELD_OBJECT)},
+    {0},
+};
+
 static void on_changed(void *context, json_t *ok, const struct failure *failure)
 {
     struct tool_call *call = context;
@@ -46,7 +57,7 @@ static void on_changed(void *context, json_t *ok, const struct failure *failure)
         tool_refuse(call, FAILURE_NOT_FOUND, "list_sessions shows the sessions; execute_code starts one.",
                     "%s", failure->message);
     } else if (!tool_failed(call, failure)) {
-        json_t *reply = tool_pick(changed_fields, ok);
+        json_t *reply = tool_pick(json_object_get(ok, "sessions") ? forked_fields : changed_fields, ok);
         /* Of these replies, only a fork's names a workspace. */
         if (json_get_text(ok, "workspace"))
             json_object_set_new(
@@ -96,7 +107,10 @@ static void resume_session(struct tool_call *call)
 static void fork_session(struct tool_call *call)
 {
     change(call, "fork",
-           "This is an independent copy, but for any skipped variables. Pass its name as session.");
+           json_get_integer(call->arguments, "count", 1) > 1
+               ? "These are independent copies, but for anything skipped. Pass a name from `sessions` as "
+                 "session."
+               : "This is an independent copy, but for any skipped variables. Pass its name as session.");
 }
 
 static const struct field undone_fields[] = {
@@ -219,7 +233,12 @@ const struct tool session_tools[] = {
     {"fork_session", "Fork a session",
      "Makes an independent copy of a session, with its variables and files. Use it to try several approaches "
      "from one state, or before a step that might spoil it.",
-     FIELDS(SESSION_ARGUMENT, {"into", FIELD_ID, "A name for the copy. Leave it out to get a random one."}),
-     changed_fields, 0, DELEGATE_NEVER, fork_session},
+     FIELDS(
+         SESSION_ARGUMENT,
+         {"into", FIELD_ID, "A name for the copy, which `count` numbers. Leave it out to get a random one."},
+         {"count", FIELD_INTEGER, "How many copies.", .min = 1, .max = 100},
+         {"live", FIELD_FLAG,
+          "Fork the running process, which is far quicker for large data and loses no variable."}),
+     forked_fields, 0, DELEGATE_NEVER, fork_session},
     {0},
 };

@@ -11,6 +11,7 @@
 #include "kernelgate/text.h"
 #include "worker/files/job.h"
 #include "worker/volume/beneath.h"
+#include "worker/volume/layers.h"
 #include "worker/volume/metadata.h"
 
 enum {
@@ -254,7 +255,7 @@ int job_move(struct file_job *job)
     int to = beneath_open_parent(job->root, job->to.relative, true);
     int rv = to;
     if (to >= 0) {
-        rv = renameat(from, path_name(job->path.relative), to, path_name(job->to.relative)) == 0 ? 0 : -errno;
+        rv = layers_rename(from, path_name(job->path.relative), to, path_name(job->to.relative));
         close(to);
     }
     close(from);

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
-from . import census, commands, renewal, saver, standby, wire
+from . import census, commands, live_copy, renewal, saver, standby, wire
 from .channel import Channel
 from .comms import Comms
 from .figures import Figures
@@ -182,11 +182,24 @@ class Kernel:
             for name in threads
             if not name.startswith("ThreadPoolExecutor-")  # It starts new ones.
         ]
-        if self._rebuild_is_due:  # This is the standby that was made just before the attempt.
+        if waking.kind == standby.WokeAs.LIVE_COPY:
+            self._begin_as_copy()
+        elif self._rebuild_is_due:  # This is the standby that was made just before the attempt.
             self._give_up_rebuild(renewal.failure_notice("The new kernel died."))
         elif must_rebuild:
             self._rebuild_is_due = True
             self._standby.make_due()
+
+    def _begin_as_copy(self) -> None:
+        """Its options are its original's, so of the worker's first message it needs only the notice socket."""
+        self.channel.next_request()
+        live_copy.descriptors.replace(self._kept_fds[0], self.channel.take_fd())
+        if loop_fds := self.shell.loop.own_fds():
+            for fd, end in zip(loop_fds, socket.socketpair(), strict=True):
+                end.setblocking(False)
+                live_copy.descriptors.replace(fd, end.detach())
+        self.channel.send({"type": "ready", "left_behind": live_copy.describe_losses(self._skipped)})
+        self._skipped = []
 
     def _rebuild(self) -> None:
         notices, stdout, stderr = self._kept_fds

@@ -22,7 +22,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import pages, takeover
+from . import live_copy, pages, takeover
 from .channel import Channel
 
 BUDGET_SHARE = 1 / 20  # Of the elapsed time.
@@ -55,6 +55,7 @@ class WokeAs(enum.IntEnum):
     KERNEL = 0
     SEALED_COPY = -3
     KERNEL_WITH_TWIN = -4  # Another process stands for the point that this one was.
+    LIVE_COPY = -5  # The kernel of another session.
 
 
 class Waking(NamedTuple):
@@ -153,10 +154,13 @@ class Standby:
         usage = resource.getrusage(resource.RUSAGE_SELF)
         with self._channel.between_frames():
             pid = _fork_when_idle(_refresh, ctypes.byref(refresh), kept_fds)
-        if pid == WokeAs.KERNEL or pid < _THREAD_BUSY:
+        if _has_woken(pid):
             random.setstate(seed)  # A fork hook has just reseeded it.
-            if pid != WokeAs.SEALED_COPY:
+            if pid == WokeAs.LIVE_COPY:
+                live_copy.settle(locks)
+            elif pid != WokeAs.SEALED_COPY:
                 takeover.repair(locks)
+            if pid != WokeAs.SEALED_COPY:
                 self._at_fork = None  # A new process counts from nothing.
                 self._forks_left = max(self._forks_left, 1.0)
                 self.note_change()
@@ -186,18 +190,22 @@ def fork_asleep(socket_fd: int, kept_fds: list[int]) -> int:
     return _fork_when_idle(_fork, socket_fd, kept_fds)
 
 
+def _has_woken(result: int) -> bool:
+    """A pid would not tell, since a live copy's is of another namespace."""
+    return result == WokeAs.KERNEL or result < _THREAD_BUSY
+
+
 def _fork_when_idle(fork: Callable[..., int], subject: object, kept_fds: Sequence[int]) -> int:
     global forking
-    my_pid = os.getpid()
     for _ in range(_BUSY_TRIES):
         _imp.acquire_lock()  # As os.fork does; the copy's own after-fork step releases it there.
-        forking = True
+        forking, pid = True, -1
         try:
             threads = _threads_that_must_be_idle()
             pid = fork(subject, *_array(kept_fds), *_array(threads), _after_fork)
         finally:
             forking = False
-            if os.getpid() == my_pid:
+            if not _has_woken(pid):
                 _imp.release_lock()
         if pid != _THREAD_BUSY:
             break

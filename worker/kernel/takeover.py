@@ -8,10 +8,11 @@ import queue
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-_POOL_GONE = "The pool's processes were lost when the session rolled back. Make a new pool."
-_UNKNOWN_EXIT_CODE = 255  # What asyncio gives when a child's status is lost.
+_POOL_GONE = "The pool's processes were lost when the session rolled back or was forked. Make a new pool."
+UNKNOWN_EXIT_CODE = 255  # What asyncio gives when a child's status is lost.
 _POLL_S = 0.02
 
 
@@ -37,7 +38,8 @@ def held_locks() -> list[FileLock]:
     return locks
 
 
-def repair(locks: list[FileLock]) -> None:
+def repair(locks: list[FileLock], mend_child: Callable[[Any], None] | None = None) -> None:
+    """`mend_child` is for each `Popen`, where its process is out of reach."""
     for lock in locks:
         with contextlib.suppress(OSError):  # Another process took it meanwhile.
             if lock.whole_file:
@@ -46,10 +48,10 @@ def repair(locks: list[FileLock]) -> None:
                 fcntl.lockf(lock.fd, lock.mode | fcntl.LOCK_NB, lock.length, lock.start)
     if processes := sys.modules.get("multiprocessing.process"):
         processes._children.clear()
-    _repair_objects()
+    _repair_objects(mend_child or _follow_child)
 
 
-def _repair_objects() -> None:
+def _repair_objects(mend_child: Callable[[Any], None]) -> None:
     menders = {
         getattr(sys.modules[module], name): mend
         for module, name, mend in (
@@ -57,7 +59,7 @@ def _repair_objects() -> None:
             ("concurrent.futures.process", "ProcessPoolExecutor", _break_executor),
             ("multiprocessing.pool", "Pool", _close_pool),
             ("joblib.externals.loky.process_executor", "ProcessPoolExecutor", _retire_joblib_pool),
-            ("subprocess", "Popen", _follow_child),
+            ("subprocess", "Popen", mend_child),
         )
         if module in sys.modules
     }
@@ -113,11 +115,11 @@ def _follow_child(child: Any) -> None:
 
     def poll(_deadstate: object = None) -> Any:
         if child.returncode is None and not _is_running(child.pid):
-            child.returncode = _UNKNOWN_EXIT_CODE
+            child.returncode = UNKNOWN_EXIT_CODE
             if _deadstate is None:  # Otherwise the Popen is being discarded, and nobody has asked.
                 print(
                     f"Process {child.pid} has ended, but its exit status was lost when the session rolled back. "
-                    f"Its returncode is given as {_UNKNOWN_EXIT_CODE}.",
+                    f"Its returncode is given as {UNKNOWN_EXIT_CODE}.",
                     file=sys.stderr,
                 )
         return child.returncode
@@ -126,7 +128,7 @@ def _follow_child(child: Any) -> None:
         """Answers as waitpid does. Popen calls it again for as long as the pid is 0."""
         if poll() is None and not flags & os.WNOHANG:
             time.sleep(_POLL_S)
-        return (0, 0) if child.returncode is None else (child.pid, _UNKNOWN_EXIT_CODE << 8)
+        return (0, 0) if child.returncode is None else (child.pid, UNKNOWN_EXIT_CODE << 8)
 
     child._internal_poll, child._try_wait = poll, try_wait
     child._waitpid_lock = threading.Lock()  # A thread that is gone may have held it.

@@ -32,6 +32,8 @@ void sandbox_take_down(struct sandbox *sandbox, const struct failure *failure)
     struct process *process;
     LIST_FOREACH(process, &sandbox->all_processes, link)
     process_end(process, failure);
+    if (nesting_keeps_namespaces(sandbox))
+        return;
     if (sandbox->container.reports)
         reports_hang_up(sandbox->container.reports);
     if (sandbox->connector.reports)

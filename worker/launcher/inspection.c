@@ -12,6 +12,7 @@
 #include "kernelgate/memory.h"
 
 enum {
+    KEEPER_MAX_BYTES = 4000000,
     MAX_FREEZE_ROUNDS = 20,
     DYING_PATIENCE_MS = 1000,
     SLOW_WALK_NS = 10000000,
@@ -29,6 +30,7 @@ struct inspection *inspection_new(struct sandbox *sandbox)
 {
     struct inspection *inspection = memory_new(sizeof *inspection);
     *inspection = (struct inspection){.sandbox = sandbox, .init_pid = sandbox->init_pid};
+    inspection->is_nested = sandbox->nest.original != NULL;
     inspection->folders = sandbox->watchdog.folders;
     inspection->workspace = sandbox->watchdog.workspace;
     inspection->began_ms = uv_now(sandbox->launcher->loop);
@@ -60,6 +62,17 @@ void inspection_free(struct inspection *inspection)
     free(inspection);
 }
 
+/* In a live copy, users' code can take a keeper's place. One that is too large to be a keeper counts as
+ * theirs. */
+static void count_false_keepers(struct process_tree *tree)
+{
+    for (size_t i = 1; i < tree->count && tree->members[i].parent < 0; i++) {
+        struct tree_member *root = &tree->members[i];
+        if (root->threads > 1 || root->own_bytes + root->shared_bytes > KEEPER_MAX_BYTES)
+            root->parent = 0;
+    }
+}
+
 /*
  * Lists the processes, and exempts the points from the limits. Users' code could name any process as a point,
  * so one that is over the memory limit by itself is not believed.
@@ -68,6 +81,8 @@ static void read_tree(struct inspection *inspection)
 {
     struct process_tree *tree = &inspection->tree;
     process_tree_read(tree, inspection->roots, inspection->root_count);
+    if (inspection->is_nested)
+        count_false_keepers(tree);
     for (size_t i = 0; i < inspection->points.count; i++) {
         struct kernel_point *point = &inspection->points.list[i];
         const struct tree_member *member = process_tree_find(tree, point->inner_pid);

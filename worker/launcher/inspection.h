@@ -13,7 +13,7 @@ struct inspection {
     struct deferred delay;   /* Before a purge. */
     struct sandbox *sandbox; /* Held. The thread reads only its folders and limits, which do not change. */
     bool is_check;           /* Asked for by sandbox_check. */
-    bool may_skip_walk;
+    bool may_skip_walk, is_nested;
     unsigned purges;             /* The sandbox's count when this began. */
     void (*done)(void *context); /* For sandbox_recount_disk. */
     void *context;

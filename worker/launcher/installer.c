@@ -8,6 +8,7 @@
 #include "kernelgate/file.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/internal.h"
+#include "worker/volume/layers.h"
 
 enum {
     INSTALLER_MEMORY_MB = 4096,
@@ -58,7 +59,7 @@ struct sandbox *installer_create(struct sandbox *session, const struct installer
     if (!installer)
         return NULL;
     installer->target = volume_hold(session->volume);
-    const char *target = volume_packages(installer->target);
+    const char *target = volume_place(installer->target, VOLUME_PACKAGES);
     confinement_grant(&installer->confinement, target, target, ACCESS_WRITE);
     installer->confinement.host_network = !sandbox_runs_real_pip(session);
     if (options->with_cache)
@@ -75,7 +76,7 @@ struct process *installer_start(struct sandbox *installer, json_t *job, struct p
         return NULL;
     json_t *task = task_new(installer, "install");
     json_object_update(task, job);
-    json_object_set_new(task, "target", json_string(volume_packages(installer->target)));
+    json_object_set_new(task, "target", json_string(volume_place(installer->target, VOLUME_PACKAGES)));
     return process_assign(process, task, pipes, exited, context, failure);
 }
 

@@ -8,6 +8,7 @@
 #include "worker/launcher/cpu_shares.h"
 #include "worker/launcher/disk_limit.h"
 #include "worker/launcher/environment.h"
+#include "worker/launcher/nesting.h"
 #include "worker/launcher/points.h"
 #include "worker/launcher/tier.h"
 #include "worker/launcher/usage.h"
@@ -161,6 +162,15 @@ struct freezer {
     bool escaped;
 };
 
+/* A sandbox's place among live copies; see nesting.c. */
+struct nest {
+    struct sandbox *original;    /* Held while this one's namespaces lie inside its own; otherwise NULL. */
+    int copies;                  /* Those whose original this one is. */
+    struct kernel_source source; /* Of its first kernel. */
+    bool awaits_kernel;
+    bool is_emptied; /* It was destroyed, and nothing is left in it but its copies. */
+};
+
 /* A sandbox's folders, as the code inside it names them. Borrowed. */
 struct inner_paths {
     const char *home, *packages, *runtime, *pip, *tmp;
@@ -191,6 +201,7 @@ struct sandbox {
     struct helper container; /* Keeps its namespaces alive, in a tier that has them. */
     struct helper connector; /* Connects it to the network. */
     pid_t init_pid;          /* Process 1 inside. */
+    struct nest nest;
     bool built;
     void (*on_built)(void *context); /* See sandbox_watch_building. */
     void *built_context;
@@ -239,6 +250,7 @@ struct process {
     TAILQ_ENTRY(process) queue_link;
     enum process_stage stage;
     bool owned, running, exit_told, in_cell;
+    bool is_from_point; /* And so not from the template. */
     process_exit_callback *exited;
     void *context;
 
@@ -351,6 +363,23 @@ void points_copy(struct kernel_points *copy, const struct kernel_points *points)
 void points_relieve_host(struct launcher *launcher);
 /* Of a running process, as proc_own_bytes gives it. */
 int64_t process_own_bytes(struct process *process);
+
+/* nesting.c */
+bool launcher_allows_nesting(const struct launcher *launcher);
+/* The outermost of its family, which may be itself. */
+struct sandbox *nesting_root(const struct sandbox *sandbox);
+void nesting_join(struct sandbox *copy, struct sandbox *original);
+/* False with errno. */
+bool nesting_start_container(struct sandbox *copy, const struct report_events *events);
+/* Its namespaces have ended. If it is built again, it stands alone. */
+void nesting_leave(struct sandbox *sandbox);
+/* Whether it has been destroyed, but its helpers must stay for its copies. */
+bool nesting_keeps_namespaces(const struct sandbox *sandbox);
+/* Such a sandbox lets go of its volume once nothing else is left of it. */
+void nesting_note_release(struct sandbox *sandbox);
+json_t *nesting_task(const struct sandbox *copy);
+void nesting_order_kernel(struct process *kernel);
+void nesting_admit_kernel(const struct process *kernel);
 
 /* cpu_sharing.c */
 void cpu_sharing_start(struct launcher *launcher);

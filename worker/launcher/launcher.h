@@ -56,10 +56,11 @@ struct sandbox_options {
     struct volume
         *volume;      /* The files to work on, which others may be using too; NULL for new, empty ones. */
     const char *user; /* Whose share of the CPUs and the disk it uses; NULL for the worker's own. */
-    const char *environment; /* Its name; NULL for the default one. */
-    const char *workspace;   /* Without `volume`: an outside folder to be the new volume's home, or NULL. */
-    struct quota *quota;     /* Set if its home is an outside folder. Borrowed until sandbox_destroy. */
-    int64_t history;         /* So many points need room beyond `processes`. */
+    struct sandbox *original; /* For a live copy, which has its options: see nesting.h. Otherwise NULL. */
+    const char *environment;  /* Its name; NULL for the default one. */
+    const char *workspace;    /* Without `volume`: an outside folder to be the new volume's home, or NULL. */
+    struct quota *quota;      /* Set if its home is an outside folder. Borrowed until sandbox_destroy. */
+    int64_t history;          /* So many points need room beyond `processes`. */
 };
 
 /*

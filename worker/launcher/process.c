@@ -58,7 +58,8 @@ static void set_stage(struct process *process, enum process_stage stage)
         TAILQ_REMOVE(&template->queue, process, queue_link);
     if (stage == PROCESS_QUEUED)
         TAILQ_INSERT_TAIL(&template->queue, process, queue_link);
-    template->forks_in_flight += (stage == PROCESS_FORKING) - (process->stage == PROCESS_FORKING);
+    if (!process->is_from_point)
+        template->forks_in_flight += (stage == PROCESS_FORKING) - (process->stage == PROCESS_FORKING);
     assert(template->forks_in_flight >= 0);
     process->stage = stage;
 }
@@ -100,6 +101,8 @@ static void on_started(struct process *process, pid_t pid, pid_t inner_pid)
     /* If it is gone already, the keeper's report follows. */
     if (!process_adopt(process, pid, inner_pid) && errno != ESRCH)
         process_end(process, NULL);
+    if (process->is_from_point && process->running)
+        nesting_admit_kernel(process);
     cpu_sharing_admit(process);
     if (process->early_signal != 0)
         process_signal(process, process->early_signal);
@@ -240,6 +243,10 @@ void process_on_sandbox_built(struct process *process)
 {
     if (process->stage != PROCESS_AWAITS_SANDBOX)
         return;
+    if (process->is_from_point) {
+        nesting_order_kernel(process);
+        return;
+    }
     set_stage(process, PROCESS_QUEUED);
     template_feed(process->sandbox->environment);
 }

@@ -14,6 +14,7 @@
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
 #include "worker/sandbox/mounts.h"
+#include "worker/volume/layers.h"
 
 static struct metric created = {"kernelgate_sandboxes_total", "Sandboxes given to sessions.", "from"};
 
@@ -52,8 +53,10 @@ void sandbox_hold(struct sandbox *sandbox)
 void sandbox_release(struct sandbox *sandbox)
 {
     assert(sandbox->references > 0);
-    if (--sandbox->references > 0)
+    if (--sandbox->references > 0) {
+        nesting_note_release(sandbox);
         return;
+    }
     assert(sandbox->destroyed && LIST_EMPTY(&sandbox->all_processes));
     volume_release(sandbox->volume);
     volume_release(sandbox->target);
@@ -103,8 +106,9 @@ static bool set_up_folders(struct sandbox *sandbox, const struct sandbox_options
                                            : volume_open(launcher->loop, roots);
     if (!sandbox->volume || mkdir(sandbox->folder, 0700) != 0 || !pip_folder_make(sandbox))
         return false;
-    confinement_grant(&sandbox->confinement, volume_home(sandbox->volume), INNER_HOME, ACCESS_WRITE);
-    confinement_grant(&sandbox->confinement, volume_packages(sandbox->volume), INNER_PACKAGES,
+    confinement_grant(&sandbox->confinement, volume_place(sandbox->volume, VOLUME_HOME), INNER_HOME,
+                      ACCESS_WRITE);
+    confinement_grant(&sandbox->confinement, volume_place(sandbox->volume, VOLUME_PACKAGES), INNER_PACKAGES,
                       launcher_runs_real_pip(launcher) ? ACCESS_WRITE : ACCESS_READ);
     confinement_grant(&sandbox->confinement, sandbox->pip, INNER_PIP, ACCESS_PIPES);
     return launcher->tier->lay_out(sandbox);
@@ -174,7 +178,7 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
     if (sandbox) {
         set_options(sandbox, options);
     } else {
-        bool is_shared = options->volume && !volume_has_one_holder(options->volume);
+        bool is_shared = options->volume && !options->original && !volume_has_one_holder(options->volume);
         if (!(sandbox = sandbox_new(environment, options, failure)))
             return NULL;
         const struct mount_rules rules = {settings_list(launcher->settings, "sandbox.mounts"),
@@ -184,6 +188,8 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
             sandbox_destroy(sandbox);
             return NULL;
         }
+        if (options->original)
+            nesting_join(sandbox, options->original);
         launcher->tier->build(sandbox);
     }
     watchdog_enroll(sandbox);
@@ -193,14 +199,19 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
 struct process *sandbox_start_kernel(struct sandbox *sandbox, struct process_pipes *pipes,
                                      process_exit_callback *exited, void *context, struct failure *failure)
 {
-    sandbox_rebuild_if_broken(sandbox);
+    bool is_from_point = sandbox->nest.awaits_kernel;
+    sandbox->nest.awaits_kernel = false;
+    assert(!is_from_point || !sandbox->built); /* So the point is told only once the task has been sent. */
+    if (!is_from_point)
+        sandbox_rebuild_if_broken(sandbox);
     struct process *kernel =
         sandbox->waiting ? sandbox->waiting : process_new(sandbox, INPUT_SOCKET, failure);
     sandbox->waiting = NULL;
     if (!kernel)
         return NULL;
-    return sandbox->kernel =
-               process_assign(kernel, task_for_kernel(sandbox), pipes, exited, context, failure);
+    kernel->is_from_point = is_from_point;
+    json_t *task = is_from_point ? nesting_task(sandbox) : task_for_kernel(sandbox);
+    return sandbox->kernel = process_assign(kernel, task, pipes, exited, context, failure);
 }
 
 struct process *sandbox_start_command(struct sandbox *sandbox, const struct command_options *options,

@@ -79,16 +79,17 @@ static void on_reply(uv_poll_t *poll, int status, int events)
 struct socket_request *sandbox_open_socket(struct sandbox *sandbox, int family, socket_callback *callback,
                                            void *context)
 {
+    struct reports *keeper =
+        nesting_root(sandbox)->container.reports; /* A live copy has its family's network. */
     bool is_inside = sandbox->launcher->tier->confines;
     int ends[2];
-    if (!sandbox->built || (is_inside && !sandbox->container.reports)) {
+    if (!sandbox->built || (is_inside && !keeper)) {
         errno = ENETDOWN;
         return NULL;
     }
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return NULL;
-    bool asked =
-        !is_inside || reports_send(sandbox->container.reports, family == AF_INET6 ? '6' : '4', &ends[1], 1);
+    bool asked = !is_inside || reports_send(keeper, family == AF_INET6 ? '6' : '4', &ends[1], 1);
     int error = errno;
     close(ends[1]);
     if (!asked) {

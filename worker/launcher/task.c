@@ -120,8 +120,17 @@ static json_t *make_limits(const struct sandbox *sandbox)
     bool is_unbounded = volume_is_outside(sandbox->volume) && sandbox->quota_bytes == 0;
     int64_t file_bytes = is_unbounded ? INT64_MAX / 2 : MAX(sandbox->disk_mb * MB, sandbox->quota_bytes) + MB;
     /* The hard limit leaves room for a checkpoint, which also holds what was in memory. */
-    return task_limits(sandbox->launcher, sandbox->processes + sandbox->history, file_bytes,
-                       4 * sandbox->memory_mb * MB);
+    const struct launcher *launcher = sandbox->launcher;
+    int64_t processes = sandbox->processes + sandbox->history;
+    json_t *limits = task_limits(launcher, processes, file_bytes, 4 * sandbox->memory_mb * MB);
+    if (!launcher_allows_nesting(launcher))
+        return limits;
+    /* Its live copies' processes will count against it (see nesting.c), and a hard limit can never rise. */
+    json_int_t own = processes + PROCESS_SLACK;
+    json_int_t family =
+        MAX(own, settings_integer(launcher->settings, "limits.max_processes") + PROCESS_SLACK);
+    json_object_set_new(limits, "NPROC", json_pack("[I I]", sandbox->nest.copies > 0 ? family : own, family));
+    return limits;
 }
 
 static json_t *resolve_cwd(const struct sandbox *sandbox, const char *cwd)

@@ -14,6 +14,7 @@
 #include "kernelgate/text.h"
 #include "worker/sandbox/mounts.h"
 #include "worker/sandbox/network.h"
+#include "worker/volume/layers.h"
 
 static int check_host(const struct settings *settings, struct failure *failure)
 {
@@ -99,13 +100,16 @@ static void connect_network(struct sandbox *sandbox)
 static void on_container_packet(void *context, const char *text, pid_t sender)
 {
     struct sandbox *sandbox = context;
-    if (!text_equal(text, "ready") || sandbox->init_pid != 0 || sandbox->destroyed) {
+    /* A live copy's process 1 is not trusted with this socket, so its builder names it. */
+    bool is_nested = sandbox->nest.original != NULL;
+    bool is_ready = is_nested ? text_starts_with(text, "ready ") : text_equal(text, "ready");
+    if (!is_ready || sandbox->init_pid != 0 || sandbox->destroyed) {
         helper_note(&sandbox->container, text);
         return;
     }
-    sandbox->init_pid = sender;
-    sandbox->tmp = text_format("/proc/%d/root/tmp", sender);
-    if (sandbox->network)
+    sandbox->init_pid = is_nested ? (pid_t)strtol(strchr(text, ' '), NULL, 10) : sender;
+    sandbox->tmp = text_format("/proc/%d/root/tmp", sandbox->init_pid);
+    if (sandbox->network && !is_nested)
         connect_network(sandbox);
     else
         sandbox_on_built(sandbox);
@@ -119,26 +123,48 @@ static void on_container_ended(void *context)
     free(sandbox->tmp);
     sandbox->tmp = NULL;
     sandbox_on_broken(sandbox, "sandbox", reason);
+    nesting_leave(sandbox);
     free(reason);
     sandbox_release(sandbox);
+}
+
+/* A layered volume's folders are whole only in its view, so bubblewrap runs there. */
+static bool start_bubblewrap(struct sandbox *sandbox, const struct report_events *events)
+{
+    const struct launcher *launcher = sandbox->launcher;
+    struct confinement given = sandbox->confinement;
+    given.admits_copies = launcher_allows_nesting(launcher) && !given.host_network;
+    json_t *command = bubblewrap_command(&given, launcher->tier_program, launcher->runtime,
+                                         sandbox->environment->shared_paths);
+    json_t *argv = json_array();
+    int view = volume_view(sandbox->target ? sandbox->target : sandbox->volume);
+    if (view >= 0) {
+        ADD_STRINGS(argv, launcher->keeper, "within");
+        json_array_append_new(argv, json_sprintf("%d", 3 + given.mount_count));
+        given.mount_fds[given.mount_count++] = view;
+    }
+    command = enclosure_nest(sandbox->environment, command);
+    json_array_extend(argv, command);
+    bool started =
+        helper_start(&sandbox->container, launcher->loop, events, sandbox, argv, NULL, "/", &given);
+    json_decref(command);
+    json_decref(argv);
+    return started;
 }
 
 static void build(struct sandbox *sandbox)
 {
     static const struct report_events events = {on_container_packet, on_container_ended};
-    const struct launcher *launcher = sandbox->launcher;
-    if (!enclosure_admit(sandbox))
+    if (!sandbox->nest.original && !enclosure_admit(sandbox))
         return;
     grant_cwd(sandbox, sandbox->cwd);
-    json_t *argv = bubblewrap_command(&sandbox->confinement, launcher->tier_program, launcher->runtime,
-                                      sandbox->environment->shared_paths);
-    argv = enclosure_nest(sandbox->environment, argv);
-    if (helper_start(&sandbox->container, launcher->loop, &events, sandbox, argv, NULL, "/",
-                     &sandbox->confinement))
+    if (sandbox->nest.original ? nesting_start_container(sandbox, &events)
+                               : start_bubblewrap(sandbox, &events)) {
         sandbox_hold(sandbox);
-    else
-        sandbox_on_broken(sandbox, "sandbox", strerror(errno));
-    json_decref(argv);
+        return;
+    }
+    sandbox_on_broken(sandbox, "sandbox", strerror(errno));
+    nesting_leave(sandbox);
 }
 
 static bool plan_entry(const struct sandbox *sandbox, json_t *plan, int *fd)

@@ -22,7 +22,7 @@ static int64_t interval_ms(const struct life *life)
 /* A fork's save belongs to the copy, so the original's own go on beside it. */
 static bool can_back_up(const struct life *life)
 {
-    bool forking = life->request == REQUEST_FORK;
+    bool forking = life->request == REQUEST_FORK && !life->saves_mark;
     return interval_ms(life) > 0 && !life->config.is_child && (life->state == LIFE_READY || forking) &&
            life->departure.kind != DEPARTURE_EVACUATE;
 }

@@ -102,7 +102,9 @@ struct life {
     json_t *undone;  /* For a session that was lost: the executions that its checkpoint lacks. */
     json_t *resumed; /* What came back from the checkpoint, or NULL. */
     bool loss_is_untold;
-    int64_t next_save_ms; /* No save that nobody asked for starts before this. */
+    bool saves_mark;                     /* For a fork. That takes the kernel's one place for a saver. */
+    bool opens_live, borrows_checkpoint; /* ORIGIN_FORK */
+    int64_t next_save_ms;                /* No save that nobody asked for starts before this. */
     STAILQ_HEAD(, pending_life_effect) effects;
 };
 
@@ -167,6 +169,8 @@ void departure_tick(struct life *life, struct moment now, const struct life_acti
 void fork_saved(struct life *life, json_t *description, const struct failure *failure);
 /* If this is a copy whose original still waits, ends that wait. */
 void fork_tell_original(struct life *life, json_t *skipped, const struct failure *failure);
+/* True if it was being opened live, and is now reserved again. */
+bool fork_awaits_checkpoint_after(struct life *life, const struct failure *failure);
 /* The session is ending, whichever side of a fork it is on. */
 void fork_abandon(struct life *life);
 

@@ -3,6 +3,7 @@
 
 enum {
     START_TIMEOUT_MS = 120000,
+    LIVE_START_TIMEOUT_MS = 30000, /* A live copy has a checkpoint to fall back on. */
     MAX_FATAL_LOADS = 12,
 };
 
@@ -11,12 +12,17 @@ enum life_kernel life_kernel(const struct life *life)
     return life->kernel;
 }
 
+static int start_timeout_ms(const struct life *life)
+{
+    return life->opens_live ? LIVE_START_TIMEOUT_MS : START_TIMEOUT_MS;
+}
+
 void life_start_kernel(struct life *life, struct moment now)
 {
     assert(life->kernel == KERNEL_NONE || life->kernel == KERNEL_DEAD);
     life->kernel = KERNEL_STARTING;
     life->is_rebuilding = false;
-    life->kernel_deadline_ms = now.ms + START_TIMEOUT_MS;
+    life->kernel_deadline_ms = now.ms + start_timeout_ms(life);
     life_do(life, DO_START_KERNEL);
 }
 
@@ -177,7 +183,7 @@ bool life_tick_kernel(struct life *life, struct moment now, const struct life_ac
         return false;
     struct failure failure;
     failure_set(&failure, FAILURE_NO_CAPACITY, "The session's Python did not start within %d s.",
-                START_TIMEOUT_MS / 1000);
+                start_timeout_ms(life) / 1000);
     life_kernel_started(life, now, &failure);
     return true;
 }

@@ -14,7 +14,7 @@ struct life;
 
 enum life_state {
     LIFE_ASSIGNED,  /* Waiting for its first request. */
-    LIFE_RESERVED,  /* The copy that a fork makes, waiting for its original's checkpoint. */
+    LIFE_RESERVED,  /* The copy that a fork makes, waiting to be opened. */
     LIFE_OPENING,   /* Getting its sandbox, files, kernel and variables. */
     LIFE_READY,     /* Taking requests. */
     LIFE_READ_ONLY, /* The same, with no kernel: its checkpoint did not load, and is kept. */
@@ -91,6 +91,7 @@ enum life_effect_type {
     DO_DROP_KERNEL_NOTICES,
 
     DO_BUILD_SANDBOX,     /* life_sandbox_built */
+    DO_DROP_SANDBOX,      /* With its volume: a copy could not be opened live. */
     DO_INSTALL,           /* The session's `dependencies`: life_installed. */
     DO_RESTORE_FILES,     /* From the checkpoint `value`: life_files_restored. */
     DO_RESTORE_VARIABLES, /* The same: life_variables_restored. */
@@ -117,11 +118,13 @@ enum life_effect_type {
     DO_RELEASE_FROZEN, /* Hand it back to the bus as paused, and keep all else until life_thaw or the end. */
     DO_FORGET_FROZEN,  /* A frozen session's last effect, in place of DO_RELEASE. `text` says why. */
 
-    DO_CLAIM_NAME, /* For the copy: life_name_claimed. */
-    DO_CANCEL_CLAIM,
-    DO_OPEN_COPY,     /* Give the copy life_open_copy, with the checkpoint `value`. */
-    DO_CLOSE_COPY,    /* Give the copy life_close_copy, with the reason `text`. */
-    DO_TELL_ORIGINAL, /* Give the original life_copy_opened, with `failure` or else `value`. */
+    DO_CLAIM_NAME, /* For each copy: life_fork_live, life_fork_by_checkpoint or a failed life_copies_opened.
+                    */
+    /* Give the reserved copies life_open_copy with the checkpoint `value`, or without one
+     * life_open_live_copy. */
+    DO_OPEN_COPY,
+    DO_CLOSE_COPY,    /* End the fork, and give its copies life_close_copy with the reason `text`. */
+    DO_TELL_ORIGINAL, /* This copy is ready, but for the `skipped` in `value`; or else has met `failure`. */
 
     DO_REPLY,  /* End the `restart`, `pause` or `fork` with the fields `value`, and if `flag` its expiry. */
     DO_REFUSE, /* End it with `failure`. */
@@ -183,10 +186,21 @@ void life_saved(struct life *life, struct moment now, json_t *description, const
 /* The same. With neither, nothing had changed; with both, only a part was saved. */
 void life_backed_up(struct life *life, struct moment now, json_t *description, const struct failure *failure);
 
-/* A fork: the original's events, and then the copy's. */
-void life_name_claimed(struct life *life, const struct failure *failure);
-void life_copy_opened(struct life *life, json_t *reply, const struct failure *failure);
-void life_open_copy(struct life *life, json_t *checkpoint, bool has_room);
+/* A fork: the original's events. It may go by checkpoint after going live, for the copies that are left. */
+void life_fork_live(struct life *life);
+void life_fork_by_checkpoint(struct life *life, bool of_mark);
+/* With a failure, it can come at any step. */
+void life_copies_opened(struct life *life, json_t *reply, const struct failure *failure);
+
+enum copy_checkpoint {
+    CHECKPOINT_OWNED,
+    CHECKPOINT_BORROWED,     /* Other copies load it too, so this one has none once it has opened. */
+    CHECKPOINT_TO_MOVE_WITH, /* It is the copy's own, and this worker has no room. */
+};
+
+/* A copy's events. One that fails to open live is LIFE_RESERVED again. */
+void life_open_copy(struct life *life, json_t *checkpoint, enum copy_checkpoint use);
+void life_open_live_copy(struct life *life);
 void life_close_copy(struct life *life, const char *reason);
 
 /* Orders to leave, for any time before the end. Cells may run until `deadline_ms`. `reason` is static. */

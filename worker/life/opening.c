@@ -44,6 +44,8 @@ void opening_fail(struct life *life, const struct failure *failure)
                                                [ORIGIN_PAUSED] = ENDING_PAUSED,
                                                [ORIGIN_LOST] = ENDING_LOST,
                                                [ORIGIN_FORK] = ENDING_CLOSED};
+    if (fork_awaits_checkpoint_after(life, failure))
+        return;
     enum life_ending ending = endings[life->config.origin];
     fork_tell_original(life, NULL, failure);
     if (life->request != REQUEST_NONE)

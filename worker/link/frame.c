@@ -34,7 +34,11 @@ static const struct {
     const char *type;
     const struct field *fields;
 } messages[] = {
-    {"ready", NO_FIELDS},
+    {"ready",
+     FIELDS({"left_behind", FIELD_LIST, .max = 101,
+             .item = ITEM(.type = FIELD_OBJECT,
+                          .fields = FIELDS({"name", FIELD_TEXT, .required = true, .max = 1000},
+                                           {"reason", FIELD_TEXT, .required = true, .max = 1000}))})},
     {"finished",
      FIELDS({"status", FIELD_TEXT, .required = true, .choices = CHOICES("ok", "error", "interrupted")},
             {"user_expressions", FIELD_OBJECT, .opaque = true},

@@ -37,6 +37,7 @@ struct link {
     struct polled_fd *notices;
     struct buffer crash_report;  /* What faulthandler wrote to the notice socket. */
     struct link_queries queries; /* Sent and not yet answered, oldest first. */
+    json_t *left_behind;         /* Borrowed, during the `ready` callback. */
     char *kill_cause;            /* Why we killed the kernel, or NULL. */
 
     int64_t serial; /* Of the latest execution sent. */

@@ -166,6 +166,11 @@ void link_close(struct link *link)
     uv_close((uv_handle_t *)&link->probe_timer, on_probe_timer_closed);
 }
 
+json_t *link_left_behind(const struct link *link)
+{
+    return link->left_behind;
+}
+
 void link_execute(struct link *link, int64_t count, const json_t *request)
 {
     assert(!link->closed && !link->running);

@@ -107,6 +107,9 @@ struct link *link_open(uv_loop_t *loop, struct sandbox *sandbox, const json_t *s
                        const struct link_callbacks *callbacks, void *context, struct failure *failure);
 /* Kills the kernel and its points. It cancels the open queries, and nothing calls back afterwards. */
 void link_close(struct link *link);
+/* In `ready`, of a live copy's kernel: {name, reason} for what it lacks of its original's. Borrowed, or NULL.
+ */
+json_t *link_left_behind(const struct link *link);
 /* In a query's callback: whether it failed because the kernel died, so that `died` follows. */
 bool link_is_dying(const struct link *link);
 

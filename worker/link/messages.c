@@ -15,9 +15,11 @@ enum {
 /* Each handler returns false for a message that makes no sense now. */
 static bool handle_ready(struct link *link, json_t *message)
 {
+    link->left_behind = json_object_get(message, "left_behind");
     if (link->callbacks.ready)
         link->callbacks.ready(link->context);
     link->callbacks.ready = NULL;
+    link->left_behind = NULL;
     return true;
 }
 

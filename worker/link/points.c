@@ -61,6 +61,11 @@ bool link_point_order(const struct link_point *point, char order, int fd)
     return control_send_byte(point->socket, order, fd);
 }
 
+bool link_point_fork_into(const struct link_point *point, int fd)
+{
+    return link_point_order(point, STANDBY_MAKE_LIVE_COPY, fd);
+}
+
 bool link_awaits_point(const struct link *link)
 {
     return link->awaits_twin;

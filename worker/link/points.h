@@ -20,6 +20,8 @@ bool link_point_is_kept(const struct link *link, const struct link_point *point)
 bool link_point_rebuilds(const struct link_point *point);
 /* Sends it an enum standby_order. `fd` is borrowed, or -1. */
 bool link_point_order(const struct link_point *point, char order, int fd);
+/* For struct kernel_source, in worker/launcher/nesting.h. */
+bool link_point_fork_into(const struct link_point *point, int fd);
 
 /* That of the variables as they are now, or NULL. The query `point` has one made. */
 struct link_point *link_present_point(struct link *link);

@@ -162,7 +162,7 @@ static json_t *begin_command(const char *bwrap, const struct confinement *confin
     ADD_STRINGS(argv, bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts",
                 "--as-pid-1", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--chdir", "/",
                 "--proc", "/proc", "--dev", "/dev");
-    if (!confinement->is_enclosure)
+    if (!confinement->is_enclosure && !confinement->admits_copies)
         ADD_STRINGS(argv, "--disable-userns");
     if (!confinement->host_network)
         ADD_STRINGS(argv, "--unshare-net");

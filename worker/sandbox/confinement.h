@@ -27,7 +27,7 @@ enum access {
 struct confinement {
     json_t *grants; /* Owned; made by confinement_grant. */
     /* Host folders that a session chose, held open so that they cannot be swapped after the check. */
-    int mount_fds[CONFINEMENT_MAX_MOUNTS + CONFINEMENT_MAX_FOREIGN];
+    int mount_fds[CONFINEMENT_MAX_MOUNTS + CONFINEMENT_MAX_FOREIGN + 1]; /* One more for a view. */
     int mount_count;
     int foreign_count; /* The first so many of those belong to `origins`, and have no grant. */
     /*
@@ -35,7 +35,8 @@ struct confinement {
      * [bubblewrap's option, its source]. An image has "/etc" here.
      */
     const json_t *origins;
-    bool is_enclosure; /* Other sandboxes are built beneath its user namespace. */
+    bool is_enclosure;  /* Other sandboxes are built beneath its user namespace. */
+    bool admits_copies; /* So are those of live copies, beneath its inner one. */
     bool host_network;
     int64_t tmp_bytes, shared_memory_bytes;
 };

@@ -9,7 +9,6 @@
 #include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -27,6 +26,10 @@
         (index), SCMP_CMP_MASKED_EQ, (mask), (value)                                                         \
     }
 #define DENY SCMP_ACT_ERRNO(EPERM)
+#define NO_CLONE(flag)                                                                                       \
+    {                                                                                                        \
+        "clone", DENY, BITS_ARE(0, (flag), (flag))                                                           \
+    }
 #define UNSUPPORTED SCMP_ACT_ERRNO(EOPNOTSUPP)
 
 struct rule {
@@ -39,8 +42,8 @@ static const char *const never[] = {
     /* Other processes' memory and descriptors. */
     "ptrace", "process_vm_readv", "process_vm_writev", "process_madvise", "pidfd_getfd", "kcmp",
     /* Namespaces and mounts. */
-    "unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount", "fsopen",
-    "fsconfig", "fsmount", "fspick", "mount_setattr", "open_by_handle_at",
+    "unshare", "mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount", "fsopen", "fsconfig",
+    "fsmount", "fspick", "mount_setattr", "open_by_handle_at",
     /* Large parts of Linux that ordinary programs do without. */
     "bpf", "perf_event_open", "userfaultfd", "io_uring_setup", "io_uring_enter", "io_uring_register",
     "keyctl", "add_key", "request_key", "fanotify_init", "modify_ldt",
@@ -50,8 +53,19 @@ static const char *const never[] = {
     /* Memory that belongs to no process, and so escapes the limit. */
     "shmget", "msgget", "semget", "mq_open"};
 
+/* Newer mount calls, which libseccomp may not know by name: open_tree_attr and listns. Calls this new have
+ * one number on every architecture. */
+static const int never_and_unknown[] = {467, 470};
+
 static const struct rule common_rules[] = {
-    {"clone", DENY, BITS_ARE(0, CLONE_NEWUSER, CLONE_NEWUSER)},
+    /* Code in a live copy may have the capabilities for any of these. */
+    NO_CLONE(CLONE_NEWUSER),
+    NO_CLONE(CLONE_NEWNS),
+    NO_CLONE(CLONE_NEWPID),
+    NO_CLONE(CLONE_NEWNET),
+    NO_CLONE(CLONE_NEWIPC),
+    NO_CLONE(CLONE_NEWUTS),
+    NO_CLONE(CLONE_NEWCGROUP),
     {"clone3", SCMP_ACT_ERRNO(ENOSYS)}, /* Its flags are out of seccomp's sight; libc falls back to clone. */
     {"ioctl", DENY, INT_IS(1, TIOCSTI)},
     {"ioctl", DENY, INT_IS(1, TIOCLINUX)},
@@ -183,10 +197,17 @@ static int export_rules(enum tier_kind tier, bool with_network, bool for_enclosu
     /* As a tree, since loading a filter runs it once for every call that Linux has. */
     seccomp_attr_set(builder.filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     for (size_t i = 0; i < COUNT_OF(never); i++)
-        if (!for_enclosure || strcmp(never[i], "setns") != 0)
-            add(&builder, (struct rule){never[i], DENY});
+        add(&builder, (struct rule){never[i], DENY});
+    for (size_t i = 0; i < COUNT_OF(never_and_unknown) && builder.error == 0; i++)
+        builder.error = seccomp_rule_add(builder.filter, SCMP_ACT_ERRNO(ENOSYS), never_and_unknown[i], 0);
+    /* A point may join a live copy's sandbox. With this many kinds, the descriptor must be a process's. */
+    const int to_copy = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC;
     if (for_enclosure)
         add_enclosure_rules(&builder);
+    else if (tier == TIER_BUBBLEWRAP && !with_network)
+        add(&builder, (struct rule){"setns", DENY, {1, SCMP_CMP_NE, to_copy}});
+    else
+        add(&builder, (struct rule){"setns", DENY});
     for (size_t i = 0; i < COUNT_OF(common_rules); i++)
         add(&builder, common_rules[i]);
     if (tier == TIER_LANDLOCK)

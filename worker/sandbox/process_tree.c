@@ -43,6 +43,10 @@ static void add_member(struct process_tree *tree, pid_t pid, int parent)
     struct tree_member member = {.pid = pid, .parent = parent, .cpu_ns = proc_cpu_ns(pid)};
     if (tree->count == MAX_MEMBERS || !proc_read(pid, "status", status))
         return;
+    /* A live copy's first keeper is a child of its process 1, and is listed as a root already. */
+    for (size_t i = 0; parent == 0 && i < tree->count && tree->members[i].parent < 0; i++)
+        if (tree->members[i].pid == pid)
+            return;
     /* The number may have passed to a stranger since the parent listed it. */
     if (parent >= 0 && labelled(status, "\nPPid:") != tree->members[parent].pid)
         return;

@@ -58,6 +58,15 @@ void backup_note_restore(struct session *session, const json_t *description)
     backup->checkpoint = backup->kernel;
 }
 
+void backup_note_copy(struct session *session, int64_t count)
+{
+    struct backup *backup = &session->backup;
+    backup->kernel.version = ++backup->latest_version;
+    backup->kernel.count = count;
+    backup->checkpoint = (struct history_place){0};
+    backup->files_saved_ns = 0;
+}
+
 void backup_note_cell(struct session *session)
 {
     struct history_place *kernel = &session->backup.kernel;
@@ -236,9 +245,9 @@ static void on_standby_saved(void *context, json_t *description, const struct fa
 
 static bool save_standby(struct session *session)
 {
-    static const struct saver_events events = {on_copied, on_standby_saved};
+    static const struct saver_events events = {.copied = on_copied, .done = on_standby_saved};
     struct backup *backup = &session->backup;
-    backup->saver = saver_start(session, &events, session, &backup->variables_error);
+    backup->saver = saver_start(session, NULL, &events, session, &backup->variables_error);
     return backup->saver != NULL;
 }
 

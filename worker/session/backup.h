@@ -44,6 +44,8 @@ bool backups_are_crowded(const struct session *session);
 /* What becomes of the variables. */
 void backup_note_new_kernel(struct session *session);
 void backup_note_restore(struct session *session, const json_t *description);
+/* It has its original's variables and files, and no checkpoint of them. */
+void backup_note_copy(struct session *session, int64_t count);
 void backup_note_cell(struct session *session);
 void backup_note_standby(struct session *session);
 void backup_note_rollback(struct session *session);

@@ -143,6 +143,12 @@ struct open_call *call_open(struct worker *worker, struct bus_request *request)
     return open;
 }
 
+static int check_access(const struct call *call, struct failure *failure)
+{
+    int refused = call_check_workspace_access(call, failure);
+    return refused != 0 ? refused : call_check_relatives(call, failure);
+}
+
 void calls_receive(struct session *session, struct bus_request *request)
 {
     struct open_call *open = call_open(session->worker, request);
@@ -155,7 +161,7 @@ void calls_receive(struct session *session, struct bus_request *request)
                     request->type);
         call_refuse(&open->call, &failure);
     } else if (open->handler->needs & NEEDS_NO_TURN) {
-        if (call_check_workspace_access(&open->call, &failure) == 0)
+        if (check_access(&open->call, &failure) == 0)
             open->handler->handle(&open->call);
         else
             call_refuse(&open->call, &failure);
@@ -260,7 +266,7 @@ static void begin(struct session *session, struct call *call)
     unsigned needs = open->handler->needs;
     struct failure failure;
     call->workspace = session->workspace;
-    if (call_check_workspace_access(call, &failure) != 0) {
+    if (check_access(call, &failure) != 0) {
         call_refuse(call, &failure);
     } else if (is_barred(session, open->handler)) {
         call_refuse(call, life_load_error(session->life));

@@ -68,7 +68,7 @@ void census_begin(struct session *session, bool with_variables)
     census->found = with_variables ? json_object() : json_pack("{sb}", "variables", true);
     add_names(census->found, "processes", programs);
     json_decref(programs);
-    if (!session->fork.copy)
+    if (!session->fork.own)
         add_children(session);
     if (with_variables && kernel_is_ready(session))
         census->query = link_query(session->link, "census", NULL, -1, on_answer, census);

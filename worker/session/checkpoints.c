@@ -15,24 +15,24 @@ struct checkpoint_folders save_folders(const struct session *session)
     return (struct checkpoint_folders){volume_own_home(session->volume), volume_packages(session->volume)};
 }
 
-static void on_saved(void *context, json_t *description, const struct failure *failure)
+void save_end(struct session *session, json_t *description, const struct failure *failure)
 {
-    struct session *session = context;
     session->job = NULL;
     if (!failure) {
         metric_add(&saves, "ok", 1);
-        json_object_set_new(description, "count", json_integer(machine_count(session->machine)));
-        json_object_set(description, "environment", json_object_get(session->options, "environment"));
-        /* A copy's log starts empty. */
-        json_object_set_new(description, "seq", json_integer(0));
-        if (!session->fork.copy)
-            backup_note_save(session, description);
         if (machine_has_deferred_dependencies(session->machine))
             json_object_set_new(description, "dependencies_deferred", json_true());
     }
     census_end(session, description);
     life_saved(session->life, session_now(session), description, failure);
     session_step(session);
+}
+
+static void on_saved(void *session, json_t *description, const struct failure *failure)
+{
+    if (!failure)
+        backup_note_save(session, description);
+    save_end(session, description, failure);
 }
 
 struct checkpoint_job *save_own(struct session *session, struct link *link, const json_t *kept,
@@ -48,13 +48,12 @@ struct checkpoint_job *save_own(struct session *session, struct link *link, cons
 void save_begin(struct session *session, bool with_variables)
 {
     assert(!session->job);
-    struct worker *worker = session->worker;
-    struct checkpoint_folders folders = save_folders(session);
+    if (session->fork.own) {
+        forking_save(session);
+        return;
+    }
     census_begin(session, with_variables);
-    session->job = checkpoint_save(worker->checkpoints, session->fork.copy ? NULL : session->base,
-                                   with_variables ? session->link : NULL, NULL, &folders, on_saved, session);
-    bus_session_note_save((session->fork.copy ? session->fork.copy : session)->bus,
-                          checkpoint_describe_begun(session->job));
+    session->job = save_own(session, with_variables ? session->link : NULL, NULL, on_saved, session);
 }
 
 void save_failed(struct session *session, const struct failure *failure)
@@ -98,8 +97,10 @@ static void on_variables_restored(void *context, json_t *result, const struct fa
 {
     struct session *session = context;
     session->job = NULL;
-    if (!failure)
+    if (!failure) {
         backup_note_return(session);
+        forking_note_restored(session);
+    }
     if (failure && link_is_dying(session->link))
         return; /* The rules hear of the death, and may try again. */
     life_variables_restored(session->life, session_now(session), result, failure);

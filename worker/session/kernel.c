@@ -18,6 +18,7 @@ static void on_ready(void *context)
     struct session *session = context;
     if (kernel_is_ready(session))
         return;
+    forking_note_kernel(session);
     life_kernel_started(session->life, session_now(session), NULL);
     session_step(session);
 }
@@ -177,12 +178,14 @@ void kernel_start(struct session *session)
     struct failure failure;
     backup_note_new_kernel(session);
     history_begin_kernel(session);
+    forking_prepare_kernel(session);
     if (open_link(session, &failure) != 0)
         life_kernel_started(session->life, session_now(session), &failure);
 }
 
 void kernel_stop(struct session *session)
 {
+    forking_lose_kernel(session);
     query_abandon(session);
     history_end_kernel(session);
     census_end(session, NULL);

@@ -119,6 +119,9 @@ static void carry_out(struct session *session, const struct life_effect *effect)
     case DO_BUILD_SANDBOX:
         opening_build_sandbox(session);
         break;
+    case DO_DROP_SANDBOX:
+        opening_drop_sandbox(session);
+        break;
     case DO_INSTALL:
         opening_install(session);
         break;
@@ -189,16 +192,13 @@ static void carry_out(struct session *session, const struct life_effect *effect)
         freezing_forget(session, effect->text);
         break;
     case DO_CLAIM_NAME:
-        forking_claim_name(session);
-        break;
-    case DO_CANCEL_CLAIM:
-        forking_cancel_claim(session);
+        forking_begin(session);
         break;
     case DO_OPEN_COPY:
-        forking_open_copy(session, effect->value);
+        forking_open_copies(session, effect->value);
         break;
     case DO_CLOSE_COPY:
-        forking_close_copy(session, effect->text);
+        forking_end(session, effect->text);
         break;
     case DO_TELL_ORIGINAL:
         forking_tell_original(session, effect->value, failure);

@@ -63,23 +63,22 @@ static int make_sandbox(struct session *session, struct failure *failure)
     struct workspace *workspace = session->workspace;
     if (workspace && own_folder_kept(session))
         volume_set_outside(own_folder_kept(session), workspace->path);
-    session->sandbox =
-        sandbox_create(session->worker->launcher,
-                       &(struct sandbox_options){.memory_mb = json_get_integer(limits, "memory_mb", 0),
-                                                 .disk_mb = json_get_integer(limits, "disk_mb", 0),
-                                                 .processes = json_get_integer(limits, "processes", 0),
-                                                 .history = history_length(session),
-                                                 .network = json_get_flag(options, "network", false),
-                                                 .env = json_object_get(options, "env"),
-                                                 .mounts = json_object_get(options, "mounts"),
-                                                 .cwd = json_get_text(options, "cwd"),
-                                                 .user = session->user,
-                                                 .environment = request_environment(options),
-                                                 .workspace = workspace ? workspace->path : NULL,
-                                                 .quota = workspace ? &workspace->quota : NULL,
-                                                 .volume = session->parent ? session->parent->volume
-                                                                           : own_folder_kept(session)},
-                       failure);
+    struct sandbox_options wanted = {.memory_mb = json_get_integer(limits, "memory_mb", 0),
+                                     .disk_mb = json_get_integer(limits, "disk_mb", 0),
+                                     .processes = json_get_integer(limits, "processes", 0),
+                                     .history = history_length(session),
+                                     .network = json_get_flag(options, "network", false),
+                                     .env = json_object_get(options, "env"),
+                                     .mounts = json_object_get(options, "mounts"),
+                                     .cwd = json_get_text(options, "cwd"),
+                                     .user = session->user,
+                                     .environment = request_environment(options),
+                                     .workspace = workspace ? workspace->path : NULL,
+                                     .quota = workspace ? &workspace->quota : NULL,
+                                     .volume = session->parent ? session->parent->volume
+                                                               : own_folder_kept(session)};
+    forking_plan_sandbox(session, &wanted);
+    session->sandbox = sandbox_create(session->worker->launcher, &wanted, failure);
     if (!session->sandbox)
         return failure->code;
     session->volume = volume_hold(sandbox_volume(session->sandbox));
@@ -121,7 +120,7 @@ bool opening_is_new_and_allowed(const struct session *session)
 static bool plan_dependencies(struct session *session, const json_t *request)
 {
     json_t *dependencies = json_object_get(session->options, "dependencies");
-    if (life_checkpoint(session->life) || json_array_size(dependencies) == 0 ||
+    if (life_checkpoint(session->life) || forking_opens_live(session) || json_array_size(dependencies) == 0 ||
         (own_folder_kept(session) && !folder_lacks_dependencies(session->folder.entry)))
         return false;
     if (!machine_needs_approval(session->machine, request) && !machine_withheld_setup(session->machine))
@@ -139,10 +138,26 @@ void opening_build_sandbox(struct session *session)
         life_sandbox_built(session->life, session_now(session), false, &failure);
         return;
     }
+    if (life_checkpoint(session->life) && text_equal(json_get_text(request, "type"), "fork"))
+        session->fork.waking_request = request;
     if (session->is_new)
         setup_review(session, request);
     session_describe(session);
     life_sandbox_built(session->life, session_now(session), plan_dependencies(session, request), NULL);
+}
+
+void opening_drop_sandbox(struct session *session)
+{
+    if (session->sandbox) {
+        packages_close(session->packages);
+        sandbox_destroy(session->sandbox);
+    }
+    volume_release(session->volume);
+    session_release_workspace(session);
+    session->packages = NULL;
+    session->sandbox = NULL;
+    session->volume = NULL;
+    session->workspace = NULL;
 }
 
 void opening_install(struct session *session)

@@ -71,29 +71,6 @@ static void handle_give_way(struct call *call)
     call_reply(call, NULL);
 }
 
-static void handle_fork(struct call *call)
-{
-    struct session *session = call->session;
-    if (session->parent) {
-        struct failure failure;
-        failure_set(&failure, FAILURE_CONFLICT,
-                    "This session shares the folder of '%s'; fork that one instead.", session->parent->name);
-        call_refuse(call, &failure);
-        return;
-    }
-    if (json_object_size(json_object_get(call->request, "env")) > 0 &&
-        machine_needs_approval(session->machine, call->request)) {
-        struct failure failure;
-        failure_set(&failure, FAILURE_FORBIDDEN,
-                    "Where code needs approval, a copy cannot be given other environment variables.");
-        failure_hint(&failure, "Set them for each cell or command instead.");
-        call_refuse(call, &failure);
-        return;
-    }
-    call_block(call);
-    life_fork(session->life);
-}
-
 void handle_resume(struct call *call)
 {
     struct session *session = call->session;

@@ -20,6 +20,7 @@ enum {
 
 struct saver {
     struct session *session;
+    const struct link_point *point;
     struct saver_events events;
     void *context;
     uv_timer_t timer;
@@ -135,7 +136,8 @@ static void on_saved(void *context, json_t *description, const struct failure *f
 static void on_ready(void *context)
 {
     struct saver *saver = context;
-    saver->job = save_own(saver->session, saver->copy, NULL, on_saved, saver);
+    saver->job = saver->events.save ? saver->events.save(saver->context, saver->copy, on_saved, saver)
+                                    : save_own(saver->session, saver->copy, NULL, on_saved, saver);
     uv_timer_start(&saver->timer, look_at_copy, look_every_ms(saver), look_every_ms(saver));
 }
 
@@ -172,22 +174,25 @@ static int make_copy(struct saver *saver, struct failure *failure)
     static const struct link_callbacks callbacks = {
         .ready = on_ready, .pickling = on_pickling, .died = on_died};
     json_t *fields = json_pack("{sO}", "left_out", saver->left_out);
-    saver->copy = link_copy_standby(saver->session->link, fields, &callbacks, saver, failure);
+    struct link *kernel = saver->session->link;
+    saver->copy = saver->point ? link_copy_point(kernel, saver->point, fields, &callbacks, saver, failure)
+                               : link_copy_standby(kernel, fields, &callbacks, saver, failure);
     json_decref(fields);
     if (!saver->copy)
         return failure->code;
     saver->copies++;
     uv_timer_start(&saver->timer, on_copy_late, COPY_TIMEOUT_MS, 0);
-    saver->events.copied(saver->context);
+    if (saver->events.copied)
+        saver->events.copied(saver->context);
     return 0;
 }
 
-struct saver *saver_start(struct session *session, const struct saver_events *events, void *context,
-                          struct failure *failure)
+struct saver *saver_start(struct session *session, const struct link_point *point,
+                          const struct saver_events *events, void *context, struct failure *failure)
 {
     struct saver *saver = memory_new(sizeof *saver);
-    *saver =
-        (struct saver){.session = session, .events = *events, .context = context, .left_out = json_object()};
+    *saver = (struct saver){
+        .session = session, .point = point, .events = *events, .context = context, .left_out = json_object()};
     uv_timer_init(session->worker->loop, &saver->timer);
     saver->timer.data = saver;
     if (make_copy(saver, failure) == 0)

@@ -230,6 +230,7 @@ void session_detach(struct session *session)
     /* What was decided for the cells may need the kernel, which is stopped next. */
     effects_run(session);
     session_unlist(session);
+    forking_lose_copy(session);
     for (struct session *child; (child = LIST_FIRST(&session->children));) {
         life_close(child->life, "Its parent session has ended or paused.");
         lifecycle_run(child);
@@ -353,9 +354,19 @@ static void describe_background_work(struct session *session)
 
 void session_step(struct session *session)
 {
-    static void (*const parts[])(struct session *) = {
-        effects_run, tick,       setup_step,  query_step,     rewind_step, recovery_step,
-        census_step, calls_step, effects_run, lifecycle_step, effects_run, describe_background_work};
+    static void (*const parts[])(struct session *) = {effects_run,
+                                                      tick,
+                                                      setup_step,
+                                                      query_step,
+                                                      rewind_step,
+                                                      recovery_step,
+                                                      census_step,
+                                                      forking_step,
+                                                      calls_step,
+                                                      effects_run,
+                                                      lifecycle_step,
+                                                      effects_run,
+                                                      describe_background_work};
     lifecycle_run(session);
     session->step_again = true;
     if (session->stepping)

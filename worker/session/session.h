@@ -12,6 +12,7 @@
 #include "kernelgate/deferred.h"
 #include "kernelgate/requests.h"
 #include "worker/checkpoint/checkpoint.h"
+#include "worker/launcher/launcher.h"
 #include "worker/life/life.h"
 #include "worker/machine/machine.h"
 #include "worker/machine/output.h"
@@ -64,10 +65,13 @@ struct running_cell {
     enum limit_check check;
 };
 
-/* A fork that is under way. Its original has `claim` and then `copy`; the copy has `original`. */
+/* See forking.h. */
 struct fork_ends {
-    struct name_claim *claim;
-    struct session *copy, *original;
+    struct fork *own;        /* The one that it is the original of, or NULL. */
+    struct fork_copy *place; /* Its place in one that is making it, or NULL. */
+    const json_t
+        *waking_request; /* A `fork` for which it came back from a checkpoint. Only to compare with. */
+    bool had_guest;      /* A token for this session alone has been able to run code in this sandbox. */
 };
 
 /* What a checkpoint that is being saved will not hold; see census.c. */
@@ -183,6 +187,7 @@ bool opening_awaits_parent(const struct session *session);
 /* It is new, and what can be checked of its options so early is in order. */
 bool opening_is_new_and_allowed(const struct session *session);
 void opening_build_sandbox(struct session *session);
+void opening_drop_sandbox(struct session *session);
 void opening_install(struct session *session);
 
 /* checkpoints.c */
@@ -191,6 +196,7 @@ struct checkpoint_folders save_folders(const struct session *session);
 struct checkpoint_job *save_own(struct session *session, struct link *link, const json_t *kept,
                                 checkpoint_done done, void *context);
 void save_begin(struct session *session, bool with_variables);
+void save_end(struct session *session, json_t *description, const struct failure *failure);
 void save_failed(struct session *session, const struct failure *failure);
 void save_keep(struct session *session, json_t *description, bool with_prompts);
 void restore_files(struct session *session, const json_t *description);
@@ -249,12 +255,32 @@ struct sandbox *setup_kernel_sandbox(struct session *session, struct failure *fa
 void setup_step(struct session *session);
 void setup_apply(struct session *session);
 
-/* forking.c */
-void forking_claim_name(struct session *original);
-void forking_cancel_claim(struct session *original);
-void forking_open_copy(struct session *original, json_t *checkpoint);
-void forking_close_copy(struct session *original, const char *reason);
-void forking_tell_original(struct session *copy, json_t *reply, const struct failure *failure);
+/* forking.c, for the original. With a `closing_reason`, ending the fork closes its copies. */
+void handle_fork(struct call *call);
+void forking_begin(struct session *original);
+void forking_step(struct session *original);
+/* Live, if `checkpoint` is NULL. */
+void forking_open_copies(struct session *original, json_t *checkpoint);
+void forking_end(struct session *original, const char *closing_reason);
+/* Before its link closes. */
+void forking_lose_kernel(struct session *original);
+/* These, and those below that take a `copy`, do nothing for a session that no fork is making. */
+void forking_tell_original(struct session *copy, const json_t *skipped, const struct failure *failure);
+void forking_lose_copy(struct session *copy);
+
+/* fork_live.c */
+bool forking_opens_live(const struct session *copy);
+void forking_plan_sandbox(const struct session *copy, struct sandbox_options *options);
+/* Before its first kernel starts, and once that is ready. */
+void forking_prepare_kernel(struct session *copy);
+void forking_note_kernel(struct session *copy);
+/* Refuses a token for one session, if its code could reach other sessions from there. */
+int call_check_relatives(const struct call *call, struct failure *failure);
+
+/* fork_saved.c */
+void forking_save(struct session *original);
+void forking_cancel_save(struct session *original);
+void forking_note_restored(struct session *copy);
 
 /* kernel.c */
 void kernel_start(struct session *session);

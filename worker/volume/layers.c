@@ -320,3 +320,38 @@ int layers_open_own(const struct volume *volume, enum volume_part part, const st
     int fd = openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return fd >= 0 ? fd : -errno;
 }
+
+static int link_file(struct mirror *mirror, const struct walk_entry *entry, int to)
+{
+    return linkat(entry->folder, entry->name, to, entry->name, 0) == 0 ? 0 : -errno;
+}
+
+/* The old folder goes only once the new one is whole, so a failure loses nothing. */
+static int move_members(int from, const char *name, const struct stat *status, int to, const char *new_name)
+{
+    if ((unlinkat(to, new_name, AT_REMOVEDIR) != 0 && errno != ENOENT) || mkdirat(to, new_name, 0700) != 0)
+        return -errno;
+    int source = beneath_open_member(from, name, O_DIRECTORY);
+    int target = source < 0 ? source : beneath_open_member(to, new_name, O_DIRECTORY);
+    int rv = target < 0 ? target : mirror_folder(&(struct mirror){.put_file = link_file}, source, target);
+    if (rv == 0)
+        mirror_set_attributes(target, status);
+    if (source >= 0)
+        close(source);
+    if (target >= 0)
+        close(target);
+    int removed = rv == 0 ? beneath_remove(from, name) : beneath_remove(to, new_name);
+    return rv != 0 ? rv : removed;
+}
+
+int layers_rename(int from, const char *name, int to, const char *new_name)
+{
+    if (renameat(from, name, to, new_name) == 0)
+        return 0;
+    int error = errno;
+    struct stat moved, target;
+    if (error != EXDEV || fstatat(from, name, &moved, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(moved.st_mode) ||
+        fstat(to, &target) != 0 || target.st_dev != moved.st_dev)
+        return -error;
+    return move_members(from, name, &moved, to, new_name);
+}

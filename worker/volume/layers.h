@@ -37,4 +37,8 @@ bool layers_link_from_base(const struct volume *volume, enum volume_part part, c
 /* Otherwise this opens it, to read, with no overlay in between. A negated errno on failure. */
 int layers_open_own(const struct volume *volume, enum volume_part part, const struct walk_entry *file);
 
+/* renameat, but it moves a folder member by member where an overlay refuses to rename it. 0 or a negated
+ * errno. */
+int layers_rename(int from, const char *name, int to, const char *new_name);
+
 #endif

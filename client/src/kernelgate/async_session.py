@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import json
 import math
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from .commands import Command, CommandResult, ExecOptions, check_exec_options
 from .connection import Connection, new_id
@@ -43,6 +44,7 @@ class AsyncSession(AsyncFiles, AsyncPorts):
         self.name = name
         self.tools = tools
         self.skipped: list[Skipped] = []
+        self.exact = True
         self._connection = connection
         self._url = url
         self._incarnation = incarnation
@@ -164,14 +166,41 @@ class AsyncSession(AsyncFiles, AsyncPorts):
     async def resume(self) -> list[Skipped]:
         return _skipped(await self._request("resume"))
 
-    async def fork(self, name: str | None = None) -> AsyncSession:
-        """A copy, which shares only a workspace. Its `skipped` lists the variables that could not be copied."""
-        reply = await self._request("fork", into=name or new_id())
-        incarnation = await self._web.get_incarnation(reply["session"])
-        copy = AsyncSession(
-            self._connection, self._web, self._url, reply["session"], incarnation, self.tools, bool(name)
-        )
-        copy.skipped = _skipped(reply)
+    @overload
+    async def fork(
+        self, name: str | None = None, *, live: bool = False, mark: str | None = None
+    ) -> AsyncSession: ...
+    @overload
+    async def fork(
+        self, name: str | None = None, *, count: int, live: bool = False, mark: str | None = None
+    ) -> list[AsyncSession]: ...
+    async def fork(
+        self,
+        name: str | None = None,
+        *,
+        count: int | None = None,
+        live: bool = False,
+        mark: str | None = None,
+    ) -> AsyncSession | list[AsyncSession]:
+        """A copy of the session or of one of its marks; with `count`, a list of copies.
+
+        A `live` one is a fork of the process, and shares memory and file contents until it writes. A copy's
+        `exact` is false if it went through a checkpoint, and its `skipped` lists what it lacks.
+        """
+        reply = await self._request("fork", into=name or new_id(), count=count, live=live or None, mark=mark)
+        names = reply.get("sessions", [reply["session"]])
+        copies = await asyncio.gather(*(self._open_copy(copy, reply, keep=bool(name)) for copy in names))
+        if "sessions" not in reply and (count or mark):
+            await copies[0].close()
+            raise KernelgateError("This gateway is too old for a fork's `count` or `mark`.")
+        if "reason" in reply:
+            warnings.warn(f"The fork went through a checkpoint. {reply['reason']}", stacklevel=2)
+        return copies[0] if count is None else copies
+
+    async def _open_copy(self, name: str, reply: dict[str, Any], keep: bool) -> AsyncSession:
+        incarnation = await self._web.get_incarnation(name)
+        copy = AsyncSession(self._connection, self._web, self._url, name, incarnation, self.tools, keep)
+        copy.skipped, copy.exact = _skipped(reply), reply.get("exact", False)
         return copy
 
     async def mark(self, name: str, *, files: bool = True) -> Mark:

@@ -6,7 +6,7 @@ import asyncio
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from .async_client import AsyncClient, HostTools
 from .async_session import AsyncSession
@@ -84,6 +84,7 @@ class Session(Files):
         self.name = inner.name
         self.notebook_url = inner.notebook_url
         self.skipped = inner.skipped
+        self.exact = inner.exact
         self._inner = inner
 
     def __enter__(self) -> Session:
@@ -174,9 +175,29 @@ class Session(Files):
     def resume(self) -> list[Skipped]:
         return self._portal.call(self._inner.resume())
 
-    def fork(self, name: str | None = None) -> Session:
-        """A copy, which shares only a workspace. Its `skipped` lists the variables that could not be copied."""
-        return Session(self._portal, self._portal.call(self._inner.fork(name)))
+    @overload
+    def fork(self, name: str | None = None, *, live: bool = False, mark: str | None = None) -> Session: ...
+    @overload
+    def fork(
+        self, name: str | None = None, *, count: int, live: bool = False, mark: str | None = None
+    ) -> list[Session]: ...
+    def fork(
+        self,
+        name: str | None = None,
+        *,
+        count: int | None = None,
+        live: bool = False,
+        mark: str | None = None,
+    ) -> Session | list[Session]:
+        """A copy of the session or of one of its marks; with `count`, a list of copies.
+
+        A `live` one is a fork of the process, and shares memory and file contents until it writes. A copy's
+        `exact` is false if it went through a checkpoint, and its `skipped` lists what it lacks.
+        """
+        if count is None:
+            return Session(self._portal, self._portal.call(self._inner.fork(name, live=live, mark=mark)))
+        copies = self._portal.call(self._inner.fork(name, count=count, live=live, mark=mark))
+        return [Session(self._portal, copy) for copy in copies]
 
     def open_port(self, port: int, *, expires_in_s: float | None = None) -> Port:
         """Makes a new URL for a server that listens in the session, or will."""

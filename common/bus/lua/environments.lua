@@ -1,16 +1,5 @@
 -- Why a session cannot be placed in a named environment. Each function gives a script's reply, or nothing.
 
--- A released worker would ignore a new option of `create`. `what` names the option, with its verb.
-local function check_workers_are_upgraded(what)
-  for _, run in ipairs(call('SMEMBERS', WORKERS)) do
-    local fields = call('HMGET', key('worker', run), 'name', 'info')
-    if not cjson.decode(fields[2]).offers then
-      return refusal('conflict', what .. ' off until every worker has been upgraded, and ' .. fields[1]
-        .. ' has not.', 'The operator can upgrade or stop that worker.')
-    end
-  end
-end
-
 -- For when workers are taking sessions, but none of them has it.
 local function refuse_environment(name, is_new_session)
   local on_offer, names, holder = {}, {}, nil

@@ -26,6 +26,14 @@ local function check_request(session)
   return refused
 end
 
+-- include upgrading
+if kind == 'fork' and (json:find('"live":true', 1, true) or json:find('"count":', 1, true) or json:find('"mark":', 1, true)) then
+  local refused = check_workers_are_upgraded("A fork's `live`, `count` and `mark` are")
+  if refused then
+    return refused
+  end
+end
+
 -- The usual case: the session has a worker. That checks the deadline itself, which saves asking for the time here.
 local session = load_session(id, only_incarnation)
 if session and session.run ~= '' then

@@ -55,7 +55,7 @@ MAY_INCLUDE = {
     "gateway/service": f"{DOOR} gateway gateway/auth gateway/hub gateway/websocket",
     "worker": BASICS,
     "worker/kernel/native": "",
-    "worker/kernel/native/keeper": "",
+    "worker/kernel/native/keeper": "worker/kernel/native",
     "worker/kernel/native/programs": "worker/kernel/native worker/kernel/native/keeper",
     "worker/machine": BASICS,
     "worker/life": f"{BASICS} worker/machine",

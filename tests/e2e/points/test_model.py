@@ -24,7 +24,8 @@ db.execute('create table t (v)')
 def look():
     return repr((values, dice.getstate()[1][-1], db.execute('select v from t').fetchall()))
 def look_at_files():
-    return repr(sorted((str(p.relative_to(folder)), p.is_file() and p.read_text()) for p in folder.rglob('*')))
+    return repr(sorted((str(p.relative_to(folder)), p.is_file() and p.read_text())
+        for p in folder.rglob('*') if p.name != 'bulk'))
 """
 # No checkpoint holds a generator, so a cell that finds none makes one.
 DRAW = "if 'rows' not in globals(): rows = (n for n in range(10**6))\nvalues['row'] = next(rows)"
@@ -141,9 +142,13 @@ class Model:
 
     def fork(self, dice):
         """The copy's log starts empty, so it knows none of the ids."""
-        reply = self.session.request("fork")
-        executions = (*((None, code) for _, code in self.state.executions), (None, LOSE_GENERATOR))
-        return Model(self.session.client.attach(reply["session"]), replace(self.state, executions=executions))
+        live, mark = dice.random() < 0.7, dice.choice([None, None, *sorted(self.marks)])
+        reply = self.session.request("fork", live=live, **({"mark": mark} if mark else {}))
+        assert reply["exact"] is live
+        state = self.marks[mark] if mark else self.state
+        executions = tuple((None, code) for _, code in state.executions)
+        executions += () if live else ((None, LOSE_GENERATOR),)
+        return Model(self.session.client.attach(reply["session"]), replace(state, executions=executions))
 
     def check(self, folder):
         """Silently, so that it takes no place in the history."""
@@ -160,14 +165,16 @@ class Model:
 def test_each_session_equals_a_fresh_run_of_the_cells_that_lead_to_it(client, tmp_path_factory, seed):
     dice = random.Random(seed)
     models = [Model(client.create(history=HISTORY), State())]
-    models[0].add(models[0].session.run(PRELUDE).done)
+    # With this much, a live copy's folder is an overlay.
+    bulk = "open('bulk', 'w').write('x' * 5_000_000)" if seed % 2 else ""
+    models[0].add(models[0].session.run(PRELUDE + bulk).done)
     moves = {
         Model.run_cells: 8,
         Model.mark: 3,
         Model.rewind_to_mark: 4,
         Model.undo: 4,
         Model.crash: 2,
-        Model.fork: 1,
+        Model.fork: 2,
     }
     for _ in range(STEPS):
         model = dice.choice(models)

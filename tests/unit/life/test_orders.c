@@ -185,19 +185,23 @@ static void check_effect(struct world *world, const struct life_effect *effect)
             world->job = NO_JOB;
         break;
     case DO_CLAIM_NAME:
-    case DO_CANCEL_CLAIM:
-        set(&world->claiming, effect->type == DO_CLAIM_NAME);
+        set(&world->claiming, true);
         break;
     case DO_OPEN_COPY:
         assert_true(world->has_copy);
         set(&world->copy_opening, true);
         break;
     case DO_CLOSE_COPY:
-        set(&world->has_copy, false);
+        assert_true(world->has_copy || world->claiming);
+        world->has_copy = world->claiming = false;
+        break;
+    case DO_DETACH:
+        world->original_waits = false;
         break;
     case DO_TELL_ORIGINAL:
         assert_true(effect->value || effect->failure.code);
-        set(&world->original_waits, false);
+        if (life_state(world->life) != LIFE_RESERVED)
+            set(&world->original_waits, false);
         break;
     case DO_REPLY:
     case DO_REFUSE:
@@ -288,7 +292,7 @@ static void finish_backup(struct world *world)
 static void end_copy(struct world *world, const struct failure *failure)
 {
     world->has_copy = world->copy_opening = false;
-    life_copy_opened(world->life, NULL, failure);
+    life_copies_opened(world->life, NULL, failure);
 }
 
 static void finish_kernel(struct world *world)
@@ -309,9 +313,12 @@ static void worker_catches_up(struct world *world)
     if (life_state(world->life) == LIFE_ASSIGNED) {
         world->call_open = roll(world, 4) == 0;
         life_open(world->life, world->call_open);
+    } else if (life_state(world->life) == LIFE_RESERVED && roll(world, 2)) {
+        life_open_live_copy(world->life);
     } else if (life_state(world->life) == LIFE_RESERVED) {
         world->saving_variables = true;
-        life_open_copy(world->life, store(world), roll(world, 4));
+        life_open_copy(world->life, store(world),
+                       roll(world, 4) ? CHECKPOINT_OWNED : CHECKPOINT_TO_MOVE_WITH);
     } else if ((world->kernel == KERNEL_STARTING || world->rebuilding) && roll(world, 2)) {
         finish_kernel(world);
     } else if (world->backing_up && roll(world, 3) == 0) {
@@ -323,7 +330,15 @@ static void worker_catches_up(struct world *world)
         const struct failure *failure = outcome(world, 5);
         world->claiming = world->copy_opening = false;
         world->has_copy = !failure;
-        life_name_claimed(world->life, failure);
+        if (failure)
+            life_copies_opened(world->life, NULL, failure);
+        else if (roll(world, 2))
+            life_fork_live(world->life);
+        else
+            life_fork_by_checkpoint(world->life, roll(world, 2));
+    } else if (world->has_copy && world->copy_opening && roll(world, 4) == 0) {
+        world->copy_opening = false;
+        life_fork_by_checkpoint(world->life, roll(world, 2));
     } else if (world->has_copy && world->copy_opening) {
         end_copy(world, outcome(world, 4));
     } else {

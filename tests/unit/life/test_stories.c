@@ -287,7 +287,7 @@ static void closing_an_original_closes_its_unfinished_copy(void **state)
 {
     create();
     life_fork(life);
-    life_name_claimed(life, NULL);
+    life_fork_by_checkpoint(life, false);
     expect("claim save");
     life_close(life, "Closed.");
     expect("close-copy cancel-job stop-kernel refuse closed");
@@ -363,9 +363,9 @@ static void a_backup_goes_on_beside_a_fork_and_yields_to_a_pause(void **state)
 {
     create_and_begin_a_backup();
     life_fork(life);
-    life_name_claimed(life, NULL);
+    life_fork_by_checkpoint(life, false);
     life_saved(life, now, checkpoint, NULL);
-    life_copy_opened(life, NULL, NULL);
+    life_copies_opened(life, NULL, NULL);
     expect("claim save open-copy reply");
     life_pause(life, true);
     expect("cancel-backup save");

@@ -8,10 +8,14 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* See confine_fork_inside. */
+static bool is_hidden;
 
 int confine_die_with_parent(void)
 {
@@ -33,6 +37,9 @@ int confine_fork(void)
  * process that joins enters a PID namespace, so there is a go-between. It borrows our memory, which saves
  * copying the page tables a second time; nothing in the sandbox can see it. The caller must have no other
  * thread.
+ *
+ * Code in a live copy may have capabilities over whatever joins it, so the child is undumpable, and out of
+ * that code's reach, until it has loaded its filter.
  */
 int confine_fork_inside(int pidfd, int with_network)
 {
@@ -40,6 +47,9 @@ int confine_fork_inside(int pidfd, int with_network)
                       (with_network ? CLONE_NEWNET : 0);
     static volatile int error;
     error = 0;
+    is_hidden = prctl(PR_GET_DUMPABLE) == 1;
+    if (is_hidden && prctl(PR_SET_DUMPABLE, 0) != 0)
+        return -1;
     // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     pid_t go_between = vfork();
     if (go_between == 0) {
@@ -50,6 +60,9 @@ int confine_fork_inside(int pidfd, int with_network)
         _exit(0);
     }
     // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (is_hidden)
+        prctl(PR_SET_DUMPABLE, 1);
+    is_hidden = false;
     if (error != 0)
         errno = error;
     return go_between < 0 || error != 0 ? -1 : 1;
@@ -85,8 +98,11 @@ int confine_drop_capabilities(void)
 int confine_filter(void *program, int size, int supervised)
 {
     struct sock_fprog filter = {(unsigned short)(size / sizeof(struct sock_filter)), program};
-    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                        supervised ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0, &filter);
+    int result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                              supervised ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0, &filter);
+    if (result >= 0 && is_hidden)
+        is_hidden = prctl(PR_SET_DUMPABLE, 1) != 0;
+    return result;
 }
 
 /* Landlock's structures are spelt out, because the system's headers may be older than the running kernel. */

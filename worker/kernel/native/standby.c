@@ -24,6 +24,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "live_copy.h"
 #include "orphan.h"
 #include "seal.h"
 #include "standby_orders.h"
@@ -276,6 +277,12 @@ static bool obey(struct sleeper *own, char order, int fd)
             return false;
         become_sealed_copy(own->socket, fd);
         own->woke_as = SEALED_COPY;
+        return true;
+    case STANDBY_MAKE_LIVE_COPY:
+        /* The kept descriptors begin with the notice socket and the two outlets; see ../kernel.py. */
+        if (fd < 0 || own->kept_count < 3 || !live_copy_fork(fd, own->socket, own->kept + 1))
+            return false;
+        own->woke_as = LIVE_COPY;
         return true;
     default:
         return true;

@@ -8,6 +8,7 @@ enum {
     THREAD_BUSY = -2,
     SEALED_COPY = -3,
     PROMOTED_WITH_TWIN = -4,
+    LIVE_COPY = -5,
 };
 
 enum {

@@ -7,6 +7,7 @@ enum standby_order {
     STANDBY_TAKE_OVER = 1,    /* The socket becomes its control socket. */
     STANDBY_MAKE_SEALED_COPY, /* The copy's control socket comes with the order. The standby sleeps on. */
     STANDBY_LEAVE_TWIN,       /* Before it takes over: fork another like itself, and announce that. */
+    STANDBY_MAKE_LIVE_COPY,   /* See live_copy.h for the descriptor that comes with it. */
 };
 
 #endif

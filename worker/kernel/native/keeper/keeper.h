@@ -6,6 +6,11 @@
  *   keeper keep                        is the parent of a kernel or a command, and reports exits
  *   keeper supervise WRITABLE...       the same, and rules on what Landlock does not govern
  *   keeper network PID RULES NFT PASTA connects the sandbox of process PID, and is pasta's parent
+ *   keeper overlay LOWER UPPER WORK... makes a layered volume's view, and stays until the worker has opened
+ * it keeper within FD PROGRAM...        runs a program in such a view keeper nest KEEPER FILTER STEP...
+ * builds and holds a live copy's sandbox. The first two are paths inside it. A step is `memory BYTES PATH`,
+ * `read HOST PATH`, `write HOST PATH`, or `carry - PATH` for a mount of the original's that lies beneath one
+ * of those
  */
 #ifndef KERNELGATE_KEEPER_H
 #define KERNELGATE_KEEPER_H
@@ -35,5 +40,14 @@ int network_connect(char **arguments);
 
 /* Answers the worker's requests for sockets, until it hangs up. */
 void sockets_serve(void);
+
+/* Moves to a new user namespace, with the same ids, and to new ones of those `kinds`. `process` is
+ * /proc/self. */
+bool namespaces_unshare(int process, int kinds);
+int view_make(char *const *paths, int count);
+/* Takes the descriptor of a view's mount namespace. False with errno. */
+bool view_enter(int view);
+
+int nest_build(char *const *arguments, int count);
 
 #endif

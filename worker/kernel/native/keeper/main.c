@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -84,6 +85,17 @@ int main(int count, char **arguments)
     const char *mode = count > 1 ? arguments[1] : "";
     if (strcmp(mode, "network") == 0 && count > 5)
         return network(arguments + 2);
+
+    if (strcmp(mode, "nest") == 0 && count > 3)
+        return nest_build(arguments + 2, count - 2);
+    if (strcmp(mode, "overlay") == 0)
+        return view_make(arguments + 2, count - 2);
+    if (strcmp(mode, "within") == 0 && count > 3) {
+        if (view_enter((int)strtol(arguments[2], NULL, 10)))
+            execv(arguments[3], arguments + 3);
+        perror(arguments[3]);
+        return 1;
+    }
 
     /* Users' code has our uid; this keeps it out of our memory and descriptors. */
     prctl(PR_SET_DUMPABLE, 0);
