@@ -40,8 +40,12 @@ static bool matches(const char *pattern, const char *name)
     return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
 }
 
-static bool is_among(const char *const *patterns, const char *name)
+/* llhttp lets a name hold spaces. `Content-Length ` would pass the lists, and the next reader might heed it.
+ */
+static bool is_dropped(const char *const *patterns, const char *name)
 {
+    if (strpbrk(name, " \t"))
+        return true;
     while (*patterns && !matches(*patterns, name))
         patterns++;
     return *patterns != NULL;
@@ -69,7 +73,7 @@ static bool passes(const struct settings *settings, const char *name)
     if (text_equal(name, "authorization") && settings_text(settings, "ports.url")[0] != '\0' &&
         !settings_flag(settings, "ports.pass_authorization"))
         return false;
-    return !is_among(DROPPED_FROM_REQUEST, name) &&
+    return !is_dropped(DROPPED_FROM_REQUEST, name) &&
            !is_listed(settings_list(settings, "ports.strip_headers"), name);
 }
 
@@ -149,7 +153,7 @@ void heads_copy_reply(struct http_request *request, json_t *headers)
     json_t *value;
     json_object_foreach(headers, name, value)
     {
-        if (is_among(DROPPED_FROM_REPLY, name))
+        if (is_dropped(DROPPED_FROM_REPLY, name))
             continue;
         char *spelt = capitalize(name);
         http_set_header(request, spelt, "%s", json_string_value(value));

@@ -1,6 +1,7 @@
 """CodeBox-AI's five routes, used as its sample client uses them."""
 
 import base64
+import os
 import shutil
 import uuid
 import zipfile
@@ -149,7 +150,7 @@ def test_the_operator_can_allow_disabling_rules(stack, box):
 def test_limits_are_enforced(http, stack):
     box = create(http, memory_limit="300M", cpu_limit="1", environment_variables={"A": "b"})
     stack.http_as(stack.make_token("local")["token"]).post(f"/v1/sessions/{box}/pause").raise_for_status()
-    run(http, box, "import os; os.sched_setaffinity(0, range(os.cpu_count()))")
+    run(http, box, f"import os; os.sched_setaffinity(0, range({os.cpu_count()}))")
     seen = run(http, box, "import os; os.environ['A'], len(os.sched_getaffinity(0))")
     assert seen["output"] == [{"type": "result", "content": "('b', 1)"}]
     hungry = run(http, box, "import time; x = b'x' * 500_000_000; time.sleep(60)")

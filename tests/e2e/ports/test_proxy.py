@@ -189,6 +189,13 @@ def test_a_reply_gives_no_orders_beyond_its_own_origin(visitor):
     assert got["cache-control"] == "max-age=5"
 
 
+def test_a_space_in_a_headers_name_does_not_get_it_past(visitor):
+    reply = visitor.get(
+        raw("HTTP/1.1 200 OK\r\nX-Accel-Redirect : /\r\nX-Sendfile : /\r\nContent-Length: 0\r\n\r\n")
+    )
+    assert not any(name.startswith(("x-accel-r", "x-sendfile")) for name in reply.headers)
+
+
 def test_the_api_refuses_a_ports_page_even_with_a_token(stack, visitor):
     for origin in (visitor.url, "null"):
         assert stack.http.get("/v1/sessions", headers={"Origin": origin}).status_code == 403

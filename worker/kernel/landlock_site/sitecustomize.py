@@ -9,7 +9,7 @@ if sys.version_info >= (3, 14):
     start_method.default_to_fork()
 
 if "PYTHON_CPU_COUNT" in os.environ:
-    from kernelgate_kernel import cpu_count
+    from kernelgate_kernel import cpu_count  # type: ignore[import-not-found]
 
     cpu_count.heed_variable()
 
