@@ -41,6 +41,7 @@ struct inspection *inspection_new(struct sandbox *sandbox)
     add_root(inspection, process->keeper_pid);
     if (sandbox->kernel) {
         inspection->kernel_pid = sandbox->kernel->running ? sandbox->kernel->pid : 0;
+        points_forget_dead(sandbox->kernel);
         points_copy(&inspection->points, &sandbox->kernel->points);
         inspection->may_weigh_points = inspection->began_ms >= sandbox->watchdog.points_due_ms;
         copy_plan_inspection(sandbox->kernel, inspection);
@@ -73,6 +74,20 @@ static void count_false_keepers(struct process_tree *tree)
     }
 }
 
+/* It is killed, so that no other process can hide as one. It is listed as a root, since no sum counts those.
+ */
+static pid_t set_dropped_apart(struct process_tree *tree, pid_t inner_pid)
+{
+    for (struct tree_member *member = tree->members; member < tree->members + tree->count; member++) {
+        if (member->inner_pid == inner_pid && member->parent >= 0) {
+            kill(member->pid, SIGKILL);
+            member->parent = -1;
+            return member->pid;
+        }
+    }
+    return 0;
+}
+
 /*
  * Lists the processes, and exempts the points from the limits. Users' code could name any process as a point,
  * so one that is over the memory limit by itself is not believed.
@@ -85,6 +100,10 @@ static void read_tree(struct inspection *inspection)
         count_false_keepers(tree);
     for (size_t i = 0; i < inspection->points.count; i++) {
         struct kernel_point *point = &inspection->points.list[i];
+        if (point->dropped_ms) {
+            point->pid = set_dropped_apart(tree, point->inner_pid);
+            continue;
+        }
         const struct tree_member *member = process_tree_find(tree, point->inner_pid);
         bool believed =
             member && member->own_bytes + member->shared_bytes <= inspection->sandbox->memory_mb * MB;

@@ -227,7 +227,8 @@ enum process_stage {
 
 struct kernel_point {
     pid_t inner_pid;
-    pid_t pid; /* 0 until an inspection has found it. */
+    pid_t pid;           /* 0 until an inspection has found it. */
+    uint64_t dropped_ms; /* When it was given up, or 0. Until it is gone, it still counts towards no limit. */
 };
 
 struct kernel_points {
@@ -358,6 +359,8 @@ pid_t process_find_relative(const struct process *kernel, pid_t inner_pid);
 
 /* points.c */
 struct kernel_point *points_find(const struct kernel_points *points, pid_t inner_pid);
+/* Those that were dropped, and are gone or have had their time. */
+void points_forget_dead(struct process *kernel);
 void points_copy(struct kernel_points *copy, const struct kernel_points *points);
 /* If the host is short of memory, ends some points: those of histories first, and the standbys last. */
 void points_relieve_host(struct launcher *launcher);

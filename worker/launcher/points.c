@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "kernelgate/host_memory.h"
 #include "kernelgate/log.h"
@@ -11,6 +12,7 @@
 #include "worker/launcher/enforce.h"
 
 enum {
+    DYING_MS = 5000,
     WEIGH_EVERY_MS = 250,
     WEIGHING_REST_FACTOR = 10,
 };
@@ -42,17 +44,42 @@ void process_watch_points(struct process *kernel, point_trouble_callback *callba
     kernel->on_point_trouble = callback;
 }
 
+/*
+ * A rewind can drop many points at once, and on a busy host they take a while to exit. They stay listed
+ * meanwhile, or the session would be killed for their memory. A lone standby needs no such care.
+ */
 void process_set_points(struct process *kernel, const int *pids, size_t count, int standby)
 {
-    struct kernel_points points = {.list = count ? memory_new(count * sizeof *points.list) : NULL,
+    const struct kernel_points *before = &kernel->points;
+    size_t dying_room = before->count > 1 || count > 1 ? MIN(before->count, PROCESS_MAX_POINTS) : 0;
+    struct kernel_points points = {.list = memory_new((count + dying_room + 1) * sizeof *points.list),
                                    .inner_standby_pid = standby != kernel->inner_pid ? standby : 0};
     for (size_t i = 0; i < count; i++) {
-        const struct kernel_point *known = points_find(&kernel->points, pids[i]);
+        const struct kernel_point *known = points_find(before, pids[i]);
         if (pids[i] != kernel->inner_pid)
-            points.list[points.count++] = known ? *known : (struct kernel_point){.inner_pid = pids[i]};
+            points.list[points.count++] = (struct kernel_point){pids[i], known ? known->pid : 0};
+    }
+    uint64_t now_ms = uv_now(kernel->sandbox->launcher->loop);
+    for (size_t i = 0; i < dying_room; i++) {
+        struct kernel_point point = before->list[i];
+        point.dropped_ms = point.dropped_ms ? point.dropped_ms : now_ms;
+        if (point.inner_pid != kernel->inner_pid && !points_find(&points, point.inner_pid))
+            points.list[points.count++] = point;
     }
     free(kernel->points.list);
     kernel->points = points;
+    points_forget_dead(kernel);
+}
+
+void points_forget_dead(struct process *kernel)
+{
+    struct kernel_points *points = &kernel->points;
+    uint64_t now_ms = uv_now(kernel->sandbox->launcher->loop);
+    size_t kept = 0;
+    for (size_t i = 0; i < points->count; i++)
+        if (points->list[i].dropped_ms == 0 || now_ms < points->list[i].dropped_ms + DYING_MS)
+            points->list[kept++] = points->list[i];
+    points->count = kept;
 }
 
 bool process_has_point(struct process *kernel, int pid)
@@ -75,11 +102,13 @@ bool process_promote_point(struct process *kernel, int pid)
     return true;
 }
 
+/* A frozen sandbox's points could not exit. It is ended as a whole before the host is short enough to want
+ * them. */
 static bool tell_owner(const struct sandbox *sandbox, enum point_trouble trouble)
 {
     struct process *kernel = sandbox->kernel;
-    return kernel && kernel->running && kernel->on_point_trouble &&
-           kernel->on_point_trouble(kernel->context, trouble);
+    return sandbox->freezer.stage == FREEZER_RUNNING && kernel && kernel->running &&
+           kernel->on_point_trouble && kernel->on_point_trouble(kernel->context, trouble);
 }
 
 /* Has Linux's out-of-memory killer take each new point first. False if one was not found. */
@@ -89,7 +118,9 @@ static bool note_points(struct process *kernel, const struct inspection *inspect
     for (size_t i = 0; i < inspection->points.count; i++) {
         const struct kernel_point *seen = &inspection->points.list[i];
         struct kernel_point *point = points_find(&kernel->points, seen->inner_pid);
-        found_all &= !point || seen->pid != 0;
+        if (point && seen->dropped_ms && seen->pid == 0)
+            point->dropped_ms = point->dropped_ms ? 1 : 0; /* Long enough ago to be forgotten. */
+        found_all &= !point || point->dropped_ms || seen->pid != 0;
         if (point && seen->pid != 0 && point->pid != seen->pid) {
             point->pid = seen->pid;
             proc_set_oom_score(seen->pid, STANDBY_OOM_SCORE);
@@ -122,13 +153,12 @@ void points_enforce(const struct inspection *inspection)
     }
 }
 
-/* A frozen sandbox's points could not exit, and it is ended as a whole before memory is this short. */
 static bool ask_all(struct launcher *launcher, enum point_trouble trouble)
 {
     bool any = false;
     for (struct sandbox *sandbox = TAILQ_FIRST(&launcher->watched), *next; sandbox; sandbox = next) {
         next = TAILQ_NEXT(sandbox, watchdog.link);
-        if (sandbox->freezer.stage == FREEZER_RUNNING && tell_owner(sandbox, trouble)) {
+        if (tell_owner(sandbox, trouble)) {
             metric_add(&points_given_up, "host", 1);
             any = true;
         }

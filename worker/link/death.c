@@ -7,6 +7,7 @@
 #include "kernelgate/text.h"
 #include "worker/link/cause.h"
 #include "worker/link/internal.h"
+#include "worker/link/points.h"
 
 enum {
     MAX_LAST_READS = 64,
@@ -56,7 +57,8 @@ static void settle(struct link *link, const struct process_exit *exit)
                       ? text_copy(link->kill_cause)
                       : cause_describe(exit->signal, exit->code, trace);
     /* Whoever killed it, or has asked it something, expects `died` even during a rewind. */
-    bool was_killed = link->kill_cause || !STAILQ_EMPTY(&link->queries);
+    bool was_killed = link->was_killed || !STAILQ_EMPTY(&link->queries);
+    link->was_killed = false;
     buffer_free(&link->crash_report);
     free(link->kill_cause);
     link->kill_cause = NULL;
@@ -69,6 +71,8 @@ static void settle(struct link *link, const struct process_exit *exit)
         death.rolled_back =
             ++link->idle_rollbacks <= MAX_IDLE_ROLLBACKS && points_roll_back(link, &death.rollback);
         report_death(link, &death);
+        if (!link->closed && link->has_untold_loss)
+            link_check_points(link);
     }
     json_decref(death.rollback.undone);
     json_decref(death.rollback.restored);

@@ -38,6 +38,7 @@ struct link {
     struct buffer crash_report;  /* What faulthandler wrote to the notice socket. */
     struct link_queries queries; /* Sent and not yet answered, oldest first. */
     json_t *left_behind;         /* Borrowed, during the `ready` callback. */
+    bool was_killed;             /* By link_kill. */
     char *kill_cause;            /* Why we killed the kernel, or NULL. */
 
     int64_t serial; /* Of the latest execution sent. */
@@ -48,6 +49,7 @@ struct link {
     struct timeline_step step;        /* The latest execution sent. */
     struct link_point *rewind_target; /* Held, until the kernel that is being replaced has exited. */
     bool recovers;                    /* It goes back to a point after a crash. */
+    bool has_untold_loss;             /* A point was found dead while the kernel was being replaced. */
     bool awaits_twin;                 /* The present's point has taken over, and will announce another. */
     struct parsing *parsing; /* A large frame, while it is checked off the loop. Nothing is read meanwhile. */
     struct last_words *last_words; /* From the kernel's exit until all that it sent has been handled. */

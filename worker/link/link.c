@@ -263,6 +263,7 @@ void link_kill(struct link *link, const char *cause)
         copy_end(link);
         return;
     }
+    link->was_killed = true;
     if (!link->kill_cause)
         link->kill_cause = text_copy(cause);
     process_signal_cell(link->process, SIGKILL);

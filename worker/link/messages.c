@@ -49,6 +49,7 @@ static bool handle_finished(struct link *link, json_t *message)
     if (link->closed)
         return true;
     link_end_cell(link);
+    link->step.is_cell &= !json_object_get(message, "undo"); /* Even if it fails, it is nothing to undo. */
     points_end_cell(link);
     const char *status = json_get_text(message, "status");
     json_t *expressions = json_object_get(message, "user_expressions");

@@ -94,7 +94,13 @@ struct link_point *link_point_before(struct link *link, const char *execution, i
     json_decref(undoable);
     if (is_offered)
         return state->parent;
-    if (execution || state)
+    if (state && state->step.is_cell && state->parent && state->parent->pid == 0 &&
+        link->timeline.history > 0)
+        failure_set(failure, FAILURE_CONFLICT,
+                    "The execution '%s' has no point, since the kernel could not be copied as it began. That "
+                    "happens while a thread computes inside a library.",
+                    state->step.execution);
+    else if (execution || state)
         failure_set(failure, FAILURE_CONFLICT, "No point is kept from before the execution '%s'.",
                     execution ? execution : state->step.execution);
     else
@@ -127,7 +133,9 @@ static bool drop_dead_points(struct timeline *timeline)
 
 void link_check_points(struct link *link)
 {
-    if (drop_dead_points(&link->timeline))
+    bool any_lost = drop_dead_points(&link->timeline) || link->has_untold_loss;
+    link->has_untold_loss = false;
+    if (any_lost)
         report_loss(link, "its process was killed");
 }
 
@@ -237,12 +245,13 @@ bool points_handle_standby(struct link *link, json_t *message)
 int link_rewind(struct link *link, struct link_point *point, struct failure *failure)
 {
     assert(!link->closed && !link->running && !link->rewind_target && !link->awaits_twin);
-    if (link->kill_cause || link->last_words || !link->control.socket)
+    if (link->was_killed || link->last_words || !link->control.socket)
         return failure_set(failure, FAILURE_CONFLICT, "The kernel has just died, so nothing was rewound.");
     if (point->socket < 0)
         return failure_set(failure, FAILURE_CONFLICT, "That point is no longer kept.");
     link->rewind_target = point;
     link_point_hold(point);
+    prune(link); /* Or a point that the last cell pushed out of the history might be back in it. */
     process_kill_since(link->process, timeline_parting(&link->timeline, point));
     /* It forks while the kernel dies. Any sooner, and its twin would be taken for one of the cells' own. */
     link_point_order(point, STANDBY_LEAVE_TWIN, -1);
@@ -255,6 +264,7 @@ static bool take_over(struct link *link, struct link_point *point, bool has_twin
     struct timeline *timeline = &link->timeline;
     if (point->socket < 0 || !process_promote_point(link->process, point->pid)) {
         timeline_drop_point(timeline, point);
+        link->has_untold_loss = true;
         return false;
     }
     link->awaits_twin = has_twin || point->holds > 0 || timeline->history > 0;
@@ -288,6 +298,7 @@ bool points_end_rewind(struct link *link, bool was_killed, struct link_return *w
     if (!was_killed)
         return take_over(link, target, true, way);
     timeline_drop_point(&link->timeline, target); /* Its twin cannot be reached. */
+    link->has_untold_loss = true;
     return false;
 }
 

@@ -3,14 +3,15 @@
 #include <stdio.h>
 
 #include "kernelgate/json.h"
+#include "kernelgate/text.h"
 #include "worker/session/session.h"
 
-void history_init(struct session *session, const json_t *details)
+void history_init(struct session *session, const struct bus_assignment *from)
 {
     struct history *history = &session->history;
     TAILQ_INIT(&history->marks);
-    history->untold = json_incref(json_object_get(details, "marks"));
-    history->has_run_before = !session->is_new;
+    history->untold = json_incref(json_object_get(from->details, "marks"));
+    history->has_run_before = !session->is_new && !text_equal(from->from, "fork");
 }
 
 void history_free(struct session *session)
@@ -164,7 +165,7 @@ void history_begin_kernel(struct session *session)
         marks_tell_loss(session, names, reason);
         history_announce(session, reason);
     }
-    history->has_run_before = !session->plain_sandbox;
+    history->has_run_before = true;
     json_decref(names);
 }
 

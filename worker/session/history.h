@@ -7,6 +7,7 @@
 #include "worker/link/points.h"
 #include "worker/module.h"
 
+struct bus_assignment;
 struct snapshot;
 
 struct mark {
@@ -38,8 +39,7 @@ struct history {
 };
 
 /* history.c */
-/* `details` are those of the session's record, or NULL. */
-void history_init(struct session *session, const json_t *details);
+void history_init(struct session *session, const struct bus_assignment *from);
 void history_free(struct session *session);
 /* How many cells can be undone, at most. */
 int64_t history_length(const struct session *session);

@@ -325,10 +325,9 @@ static void fail_cell(struct session *session, const struct failure *failure)
 void rewind_for_cell(struct session *session, int64_t cells)
 {
     struct failure failure;
-    bool is_silent = json_get_flag(machine_running_request(session->machine), "silent", false);
     link_check_points(session->link);
     begin(session, NULL);
-    if (switch_kernel(session, find_cell(session, NULL, cells + !is_silent, &failure), &failure) == 0)
+    if (switch_kernel(session, find_cell(session, NULL, cells, &failure), &failure) == 0)
         return;
     end(session);
     fail_cell(session, &failure);

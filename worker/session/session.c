@@ -129,7 +129,7 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     session->is_new = text_equal(from->from, "new");
     TAILQ_INIT(&session->calls.held);
     TAILQ_INIT(&session->calls.unapproved);
-    history_init(session, from->details);
+    history_init(session, from);
     own_folder_find(session, from);
     make_life(session, from);
     make_machine(session, from);

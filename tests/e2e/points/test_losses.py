@@ -4,6 +4,11 @@ import pytest
 from harness import offer_packages, wait_until
 
 REWRITE = "data = bytearray(b'%d') * 60_000_000"
+SIBLINGS = """
+import os, pathlib, signal
+children = pathlib.Path(f'/proc/{os.getppid()}/task/{os.getppid()}/children').read_text()
+siblings = [int(pid) for pid in children.split() if int(pid) != os.getpid()]
+"""
 
 
 def test_points_that_hold_too_much_give_way_and_marks_go_last(client):
@@ -11,7 +16,7 @@ def test_points_that_hold_too_much_give_way_and_marks_go_last(client):
     session.value(REWRITE % 0)
     session.request("mark", mark="first")
     ids = [session.run(REWRITE % n).done["execution"] for n in range(1, 8)]
-    event = session.wait("points", lambda event: "reason" in event and len(event["undoable"]) <= 4)
+    event = session.wait("points", lambda event: "reason" in event and ids[1] not in event["undoable"])
     assert "memory_mb" in event["reason"] and event["marks"] == [{"mark": "first", "files": True}]
     assert "memory_mb" in session.refusal("rewind", before=ids[1])["hint"]
     assert session.request("rewind")["undone"] == ids[-1:]
@@ -36,6 +41,12 @@ def test_points_count_towards_no_limit_and_outlast_a_kill_for_one(client):
     assert killed["variables"] == "rolled_back" and "memory" in killed["error"]["message"]
     session.request("rewind", before=ids[1])
     assert session.value("x") == "0"
+
+    # Stopped, a point that is dropped is as slow to exit as on the busiest of hosts.
+    ids = [session.start(f"x = {n}") for n in range(20)]
+    session.value(f"{SIBLINGS}for pid in siblings[-20:]: os.kill(pid, signal.SIGSTOP)")
+    session.request("rewind", before=session.request("points")["undoable"][0])
+    assert "error" not in session.run("1 / 0").done
     session.request("close")
 
 
@@ -50,12 +61,8 @@ def test_a_host_that_is_short_of_memory_takes_the_points_and_not_the_session(sta
 
 def test_a_point_that_is_killed_is_told_of(client):
     session = client.create()
-    session.value("import os, pathlib")
     session.request("mark", mark="m")
-    session.value(
-        "for pid in pathlib.Path(f'/proc/{os.getppid()}/task/{os.getppid()}/children').read_text().split():\n"
-        "    if int(pid) != os.getpid(): os.kill(int(pid), 9)"
-    )
+    session.value(f"{SIBLINGS}for pid in siblings: os.kill(pid, signal.SIGKILL)")
     assert "killed" in session.wait("points", marks=[])["reason"]
     assert session.refusal("rewind", mark="m")["code"] == "conflict"
     session.request("close")

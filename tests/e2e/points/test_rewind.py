@@ -154,8 +154,9 @@ def test_processes_of_undone_cells_end_and_lost_threads_are_named(create):
         "import os, subprocess, threading\nolder = subprocess.Popen(['sleep', '600'])\n"
         "threading.Thread(target=threading.Event().wait, name='poller', daemon=True).start()"
     )
+    session.request("mark", mark="m")
     newer = session.value("subprocess.Popen(['sleep', '600']).pid")
-    assert [entry["name"] for entry in session.request("rewind")["skipped"]] == ["thread poller"]
+    assert [entry["name"] for entry in session.request("rewind", mark="m")["skipped"]] == ["thread poller"]
     wait_until(lambda: session.value(f"os.path.exists('/proc/{newer}')") == "False")
     assert session.value("older.poll() is None") == "True"
 
@@ -225,7 +226,8 @@ def test_undo_in_a_cell_takes_back_the_cells_before_it(create):
     assert session.finish(ids[6]).result == "1"
     assert "Undid 2 executions" in session.finish(ids[5]).stdout
     assert [event["undone"] for event in session.events if event["type"] == "rewound"] == [[ids[3]], ids[1:3]]
-    for cell, words in (("%undo 9", "that far back"), ("%undo some", "number of cells")):
+    for cell, words in (("%undo some", "number of cells"), ("%undo 9", "that far back")):
         outcome = session.run(cell)
         assert outcome.status == "error" and words in outcome.error["evalue"]
+    assert outcome.done["execution"] not in outcome.done["undoable"]
     assert "keeps no history" in create().run("%undo").error["evalue"]
