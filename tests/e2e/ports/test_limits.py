@@ -20,16 +20,17 @@ def stack(start_module_stack):
 def test_an_open_connection_keeps_a_session_awake_and_a_request_wakes_it(stack, client, visit):
     session = client.create(idle_timeout_s=0.3)
     visitor = visit(open_port(stack.http, session.name, start_server(session)))
-    paused = fall_idle(session)
+    fall_idle(session)
 
     with visitor.websocket("/socket") as connection:
+        opened = stack.http.get(f"/v1/sessions/{session.name}").json()["seq"]
         # Two others fall idle in turn, so this one's time has passed twice.
         for _ in range(2):
             fall_idle(client.create(idle_timeout_s=0.3))
         connection.send("awake")
         assert connection.recv(TIMEOUT_S) == "awake"
         seq = stack.http.get(f"/v1/sessions/{session.name}").json()["seq"]
-    assert session.wait("status", lambda event: event["seq"] > paused["seq"], state="paused")["seq"] > seq
+    assert session.wait("status", lambda event: event["seq"] > opened, state="paused")["seq"] > seq
     assert visitor.get("/").status_code == 200
 
 
