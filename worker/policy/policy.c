@@ -1,4 +1,8 @@
-/* Checks go to the checker kernel one at a time, so code that crashes its parser fails only its own check. */
+/*
+ * Checks go to a checker kernel one at a time, so code that crashes its parser fails only its own check. Each
+ * environment has its own: syntax that only a newer Python knows would hide the rest of a cell from an older
+ * one.
+ */
 #include "worker/policy/policy.h"
 
 #include <assert.h>
@@ -25,29 +29,36 @@ struct policy_check {
     void *argument;
 };
 
-struct policy {
-    uv_loop_t *loop;
+struct checker {
+    LIST_ENTRY(checker) entry;
+    struct policy *policy;
+    char *environment;
     struct deferred next_check;
-    struct launcher *launcher;
-    json_t *operator_rules; /* NULL if the operator has none. */
     struct sandbox *sandbox;
     struct link *link;
     STAILQ_HEAD(, policy_check) checks;
-    bool asking; /* The first check is with the checker. */
+    bool asking; /* The first check is with its kernel. */
+};
+
+struct policy {
+    uv_loop_t *loop;
+    struct launcher *launcher;
+    json_t *operator_rules; /* NULL if the operator has none. */
+    LIST_HEAD(, checker) checkers;
 };
 
 static void send_first(struct deferred *deferred);
 
-static void schedule(struct policy *policy)
+static void schedule(struct checker *checker)
 {
-    if (!policy->asking && !STAILQ_EMPTY(&policy->checks))
-        deferred_start(policy->loop, &policy->next_check, send_first);
+    if (!checker->asking && !STAILQ_EMPTY(&checker->checks))
+        deferred_start(checker->policy->loop, &checker->next_check, send_first);
 }
 
-static struct policy_check take_first(struct policy *policy)
+static struct policy_check take_first(struct checker *checker)
 {
-    struct policy_check *first = STAILQ_FIRST(&policy->checks), copy = *first;
-    STAILQ_REMOVE_HEAD(&policy->checks, entry);
+    struct policy_check *first = STAILQ_FIRST(&checker->checks), copy = *first;
+    STAILQ_REMOVE_HEAD(&checker->checks, entry);
     json_decref(first->fields);
     free(first);
     return copy;
@@ -55,11 +66,11 @@ static struct policy_check take_first(struct policy *policy)
 
 static void on_reply(void *argument, json_t *reply, const struct failure *failure)
 {
-    struct policy *policy = argument;
-    assert(policy->asking);
-    struct policy_check check = take_first(policy);
-    policy->asking = false;
-    schedule(policy);
+    struct checker *checker = argument;
+    assert(checker->asking);
+    struct policy_check check = take_first(checker);
+    checker->asking = false;
+    schedule(checker);
     struct failure refusal;
     const char *message = json_get_text(reply, "refusal");
     if (message) {
@@ -71,14 +82,14 @@ static void on_reply(void *argument, json_t *reply, const struct failure *failur
         check.callback(check.argument, reply, failure);
 }
 
-static void stop_checker(struct policy *policy)
+static void stop_checker(struct checker *checker)
 {
-    if (policy->link)
-        link_close(policy->link);
-    if (policy->sandbox)
-        sandbox_destroy(policy->sandbox);
-    policy->link = NULL;
-    policy->sandbox = NULL;
+    if (checker->link)
+        link_close(checker->link);
+    if (checker->sandbox)
+        sandbox_destroy(checker->sandbox);
+    checker->link = NULL;
+    checker->sandbox = NULL;
 }
 
 static void on_died(void *context, const struct link_death *death)
@@ -86,29 +97,32 @@ static void on_died(void *context, const struct link_death *death)
     stop_checker(context);
 }
 
-static int start_checker(struct policy *policy, struct failure *failure)
+static int start_checker(struct checker *checker, struct failure *failure)
 {
-    static const struct sandbox_options options = {
-        .memory_mb = CHECKER_MEMORY_MB, .disk_mb = CHECKER_DISK_MB, .processes = CHECKER_PROCESSES};
+    const struct sandbox_options options = {.environment = checker->environment,
+                                            .memory_mb = CHECKER_MEMORY_MB,
+                                            .disk_mb = CHECKER_DISK_MB,
+                                            .processes = CHECKER_PROCESSES};
     static const struct link_callbacks callbacks = {.died = on_died};
-    if ((policy->sandbox = sandbox_create(policy->launcher, &options, failure)))
-        policy->link = link_open(policy->loop, policy->sandbox, NULL, &callbacks, policy, failure);
-    if (policy->link)
+    if ((checker->sandbox = sandbox_create(checker->policy->launcher, &options, failure)))
+        checker->link =
+            link_open(checker->policy->loop, checker->sandbox, NULL, &callbacks, checker, failure);
+    if (checker->link)
         return 0;
-    stop_checker(policy);
+    stop_checker(checker);
     return failure->code;
 }
 
 static void send_first(struct deferred *deferred)
 {
-    struct policy *policy = CONTAINER_OF(deferred, struct policy, next_check);
-    assert(!policy->asking && !STAILQ_EMPTY(&policy->checks));
+    struct checker *checker = CONTAINER_OF(deferred, struct checker, next_check);
+    assert(!checker->asking && !STAILQ_EMPTY(&checker->checks));
     struct failure failure;
-    policy->asking = true;
-    if (!policy->link && start_checker(policy, &failure))
-        on_reply(policy, NULL, &failure);
+    checker->asking = true;
+    if (!checker->link && start_checker(checker, &failure))
+        on_reply(checker, NULL, &failure);
     else
-        link_query(policy->link, "check", STAILQ_FIRST(&policy->checks)->fields, -1, on_reply, policy);
+        link_query(checker->link, "check", STAILQ_FIRST(&checker->checks)->fields, -1, on_reply, checker);
 }
 
 static json_t *read_operator_rules(const struct settings *settings)
@@ -134,18 +148,22 @@ struct policy *policy_new(uv_loop_t *loop, const struct settings *settings, stru
     struct policy *policy = memory_new(sizeof(*policy));
     policy->launcher = launcher;
     policy->operator_rules = read_operator_rules(settings);
-    STAILQ_INIT(&policy->checks);
     policy->loop = loop;
     return policy;
 }
 
 void policy_free(struct policy *policy)
 {
-    stop_checker(policy);
-    while (!STAILQ_EMPTY(&policy->checks))
-        take_first(policy);
+    for (struct checker *checker = LIST_FIRST(&policy->checkers), *next; checker; checker = next) {
+        next = LIST_NEXT(checker, entry);
+        stop_checker(checker);
+        while (!STAILQ_EMPTY(&checker->checks))
+            take_first(checker);
+        deferred_cancel(&checker->next_check);
+        free(checker->environment);
+        free(checker);
+    }
     json_decref(policy->operator_rules);
-    deferred_cancel(&policy->next_check);
     free(policy);
 }
 
@@ -155,8 +173,23 @@ bool policy_applies(const struct policy *policy, const json_t *request)
            json_array_size(json_object_get(request, "rules"));
 }
 
-struct policy_check *policy_check(struct policy *policy, const json_t *request, policy_callback *callback,
-                                  void *argument)
+static struct checker *checker_for(struct policy *policy, const char *environment)
+{
+    struct checker *checker;
+    LIST_FOREACH(checker, &policy->checkers, entry)
+    {
+        if (text_equal(checker->environment, environment))
+            return checker;
+    }
+    checker = memory_new(sizeof *checker);
+    *checker = (struct checker){.policy = policy, .environment = text_copy(environment)};
+    STAILQ_INIT(&checker->checks);
+    LIST_INSERT_HEAD(&policy->checkers, checker, entry);
+    return checker;
+}
+
+struct policy_check *policy_check(struct policy *policy, const char *environment, const json_t *request,
+                                  policy_callback *callback, void *argument)
 {
     static const char *const names[] = {"code",  "command",      "modules",
                                         "rules", "dependencies", "user_expressions"};
@@ -167,8 +200,9 @@ struct policy_check *policy_check(struct policy *policy, const json_t *request, 
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (json_object_get(request, names[i]))
             json_object_set(check->fields, names[i], json_object_get(request, names[i]));
-    STAILQ_INSERT_TAIL(&policy->checks, check, entry);
-    schedule(policy);
+    struct checker *checker = checker_for(policy, environment);
+    STAILQ_INSERT_TAIL(&checker->checks, check, entry);
+    schedule(checker);
     return check;
 }
 

@@ -1,6 +1,6 @@
 /*
  * Checks code without running it, for the operator's policy and for dry runs. The syntax tree comes from one
- * extra kernel for the whole worker, which starts on first use and never runs users' code. So a check works
+ * extra kernel for each environment, which starts on first use and never runs users' code. So a check works
  * while a session is busy or paused, and no session can sway it.
  */
 #ifndef KERNELGATE_POLICY_H
@@ -32,11 +32,11 @@ void policy_free(struct policy *policy);
 bool policy_applies(const struct policy *policy, const json_t *request);
 /*
  * Reads the request's code or command, modules (Python files: each path, with base64), rules, dependencies
- * and user_expressions. Checks follow the completion rule in deferred.h, and end in the order in which they
- * were made.
+ * and user_expressions. Checks follow the completion rule in deferred.h, and one environment's end in the
+ * order in which they were made.
  */
-struct policy_check *policy_check(struct policy *policy, const json_t *request, policy_callback *callback,
-                                  void *argument);
+struct policy_check *policy_check(struct policy *policy, const char *environment, const json_t *request,
+                                  policy_callback *callback, void *argument);
 void policy_cancel(struct policy_check *check);
 
 #endif

@@ -250,7 +250,8 @@ static bool check_command(struct session *session, struct open_call *open)
         !policy_applies(policy, open->call.request))
         return false;
     call_block(&open->call);
-    session->calls.policy_check = policy_check(policy, open->call.request, on_command_checked, open);
+    session->calls.policy_check = policy_check(policy, request_environment(session->options),
+                                               open->call.request, on_command_checked, open);
     return true;
 }
 

@@ -151,7 +151,8 @@ void handle_execute(struct call *call)
         call_refuse(call, &failure);
     } else if (!repeated && policy_applies(session->worker->policy, request)) {
         call_block(call);
-        session->calls.policy_check = policy_check(session->worker->policy, request, on_policy_checked, call);
+        session->calls.policy_check = policy_check(
+            session->worker->policy, request_environment(session->options), request, on_policy_checked, call);
     } else {
         apply(call, machine_execute);
     }

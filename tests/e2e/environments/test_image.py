@@ -28,7 +28,9 @@ def folder():
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack, folder):
-    stack = start_module_stack({"sandbox.mounts": [str(folder)]}, workers=0)
+    stack = start_module_stack(
+        {"sandbox.mounts": [str(folder)], "policy.forbidden_imports": ["ftplib"]}, workers=0
+    )
     settings = {
         "environments.next.image": f"oci:{debian_image()}:latest",
         "environments.next.packages": ["numpy", "pytest"],
@@ -105,6 +107,24 @@ def test_a_session_installs_wheels_for_its_python(client):
     assert "cpython-313" in session.value("import msgpack._cmsgpack as native; native.__file__")
     assert session.run("%pip install -q tabulate==0.9.0").done["status"] == "ok"
     assert session.run("!python -c 'import tabulate, msgpack; print(1)'").stdout.strip() == "1"
+
+
+def test_the_policy_reads_its_newer_syntax(stack, session):
+    code = "type Pair = tuple[int, int]\n"
+    assert session.request("execute", code=code, dry_run=True)["problems"] == []
+    assert session.refusal("execute", code=f"{code}import ftplib")["code"] == "policy"
+    refused = stack.http.post("/v1/run", json={"code": f"{code}import ftplib", "environment": "next"})
+    assert refused.json()["error"]["code"] == "policy"
+
+
+def test_a_fork_can_be_live(client, session):
+    session.run("numbers = iter(range(9)); next(numbers)")
+    reply = session.request("fork", live=True)
+    copy = client.attach(reply["session"])
+    assert (reply["exact"], copy.value("next(numbers)")) == (True, "1")
+    assert "|" in copy.run("!figlet-figlet Hi").stdout
+    copy.request("restart")
+    check_facts(copy.run(FACTS).stdout)
 
 
 def test_a_folder_can_be_the_image(start_stack, folder):

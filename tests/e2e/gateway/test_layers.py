@@ -82,11 +82,12 @@ MAY_INCLUDE = {
     "worker/service": f"""{BASICS} worker worker/checkpoint worker/commands worker/files worker/folders worker/launcher worker/policy
         worker/intake worker/ports worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
     "cli/host": BASICS,
-    "cli": f"{BASICS} common/mcp cli/host",
+    "cli/environments": f"{BASICS} cli/host worker/sandbox worker/volume",
+    "cli": f"{BASICS} common/mcp cli/environments cli/host",
     "cli/run": f"{BASICS} cli cli/host",
     "cli/shell": f"{BASICS} cli cli/run",
-    "cli/up": f"{BASICS} common/bus cli cli/host",
-    "cli/doctor": f"{BASICS} common/bus cli cli/host cli/up worker/launcher worker/store",
+    "cli/up": f"{BASICS} common/bus cli cli/environments cli/host",
+    "cli/doctor": f"{BASICS} common/bus cli cli/environments cli/host cli/up worker/launcher worker/store",
 }
 
 # A header in include/kernelgate counts as part of the folder in common/ that has a C file of its name, or else:
