@@ -162,8 +162,8 @@ static int start_check(struct program *program, struct failure *failure)
     }
     json_object_set_new(request, "modules", modules);
     if (bytes <= CODE_MAX_BYTES)
-        program->check = policy_check(program->intake->parts.policy, request_environment(request), request,
-                                      on_checked, program);
+        program->check = policy_check(program->intake->parts.policy, request_environment(program->body),
+                                      request, on_checked, program);
     json_decref(request);
     if (program->check)
         return 0;

@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import KERNEL_PYTHON, wait_until
+from harness.environments import offline_index
 
 pytestmark = pytest.mark.full
 
@@ -19,10 +20,12 @@ def stack(start_module_stack):
         "sandbox.network": True,
         "sandbox.network_allow": ["10.8.0.0/16", "127.0.0.1:7001"],
         "launcher.preload": [],
+        "environments.foreign.python": KERNEL_PYTHON,
     }
     stack.add_worker(
         settings,
         prefix=[*namespaces, sys.executable, Path(__file__).with_name("network_world.py"), stack.folder],
+        env=offline_index(),
     )
     stack.gateway.wait_until_ready()
     return stack
@@ -62,6 +65,13 @@ def test_the_rules_cannot_be_changed_or_bypassed_from_inside(online, attempt):
 
 def test_a_session_that_did_not_ask_has_no_network(session, attempt):
     assert attempt(session, DIAL.format("203.0.113.10", 7000)) == "ENETUNREACH"
+
+
+def test_a_foreign_pythons_session_has_the_same_network(client, attempt):
+    session = client.create(network=True, environment="foreign")
+    assert session.value(DIAL.format("public.test", 7000)) == "'203.0.113.10'"
+    assert attempt(session, DIAL.format("10.9.0.1", 7000)) == "ECONNREFUSED"
+    session.request("close")
 
 
 def test_pasta_ends_with_its_session(stack, client, find):
