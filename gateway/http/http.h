@@ -39,6 +39,8 @@ const char *http_header(const struct http_request *request, const char *name);
 /* These two are percent-decoded, valid UTF-8 and free of NUL; any other request has been refused. */
 const char *http_param(const struct http_request *request, const char *name);
 const char *http_query(const struct http_request *request, const char *name);
+/* For a guard that learns from a credential what other routes have in their path. Copies `value`. */
+void http_set_param(struct http_request *request, const char *name, const char *value);
 /* These two leave `*value` alone if the argument is absent. */
 int http_query_integer(const struct http_request *request, const char *name, int64_t min, int64_t max,
                        int64_t *value, struct failure *failure);

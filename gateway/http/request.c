@@ -28,6 +28,11 @@ const char *http_param(const struct http_request *request, const char *name)
     return json_string_value(json_object_get(exchange_of(request)->params, name));
 }
 
+void http_set_param(struct http_request *request, const char *name, const char *value)
+{
+    json_object_set_new(exchange_of(request)->params, name, json_string(value));
+}
+
 const char *http_query(const struct http_request *request, const char *name)
 {
     return json_string_value(json_object_get(exchange_of(request)->target.arguments, name));

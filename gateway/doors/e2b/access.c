@@ -35,11 +35,6 @@ static const char *access_token(const struct http_request *request)
     return token ? token : http_header(request, "e2b-traffic-access-token");
 }
 
-static bool is_signed(const struct http_request *request)
-{
-    return !access_token(request) && http_query(request, "signature");
-}
-
 void e2b_guard_key(struct http_request *request)
 {
     const char *sandbox = http_param(request, "sandbox");
@@ -57,8 +52,6 @@ bool e2b_names_sandbox(const struct http_request *request)
 const char *e2b_sandbox_id(const struct http_request *request)
 {
     const char *sandbox = http_param(request, "sandbox");
-    if (is_signed(request) && !sandbox)
-        return *request->caller->session ? request->caller->session : NULL;
     return sandbox ? sandbox : http_header(request, "e2b-sandbox-id");
 }
 
@@ -143,20 +136,14 @@ static void on_recalled(void *context, const struct auth_result *identity)
         http_fail(request, &identity->failure);
         return;
     }
-    struct caller caller = identity->caller;
-    /* A key that is tied to a session gets an access token for no other. */
-    if (is_signed(request) && !*caller.session) {
-        memcpy(caller.session, request->caller->session, sizeof caller.session);
-        caller.workspace_access = true;
-    }
-    *request->caller = caller;
+    *request->caller = identity->caller;
     hub_get_session(request->gateway->hub, request->caller, e2b_sandbox_id(request), on_session, request);
 }
 
 void e2b_admit_signed(struct http_request *request, const char *sandbox, const char *token_id)
 {
     struct auth_result identity;
-    snprintf(request->caller->session, sizeof request->caller->session, "%s", sandbox);
+    http_set_param(request, "sandbox", sandbox);
     if (auth_recall(request->gateway, token_id, &identity, on_recalled, request))
         on_recalled(request, &identity);
 }
@@ -218,7 +205,7 @@ void e2b_guard_sandbox(struct http_request *request)
 
 void e2b_guard_files(struct http_request *request)
 {
-    if (is_signed(request))
+    if (!access_token(request) && http_query(request, "signature"))
         e2b_guard_signature(request);
     else
         e2b_guard_sandbox(request);

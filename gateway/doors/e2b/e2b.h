@@ -36,7 +36,7 @@ void e2b_guard_key(struct http_request *request);
 void e2b_guard_sandbox(struct http_request *request);
 /* The same, or by the signature in a URL. */
 void e2b_guard_files(struct http_request *request);
-/* As the token that a signature came from, but tied to its sandbox. */
+/* To the sandbox, and as the key, that a signature came from. */
 void e2b_admit_signed(struct http_request *request, const char *sandbox, const char *token_id);
 /* Gives the id, as a JSON string, of the key to which this access token was given; or `not_found`. */
 void e2b_find_key(struct http_request *request, const char *sandbox, const char *token, bus_callback *done,

@@ -92,3 +92,16 @@ def test_a_signed_url_has_the_rights_and_the_life_of_its_key(stack, sandbox):
     assert anyone.post(reader.upload_url("a"), files={"file": b"2"}).status_code == 403
     stack.http.delete(f"/v1/tokens/{key['id']}").raise_for_status()
     assert anyone.get(reader.download_url("a")).status_code == 401
+
+
+def test_a_live_copy_has_its_own_folder_with_the_metadata(stack, sandbox):
+    anyone = stack.http_as(None)
+    sandbox.files.write("a", "1", metadata={"k": "v"})
+    sandbox.run_code("true", language="bash")
+    assert anyone.get(sandbox.download_url("a")).text == "1"
+    forked = stack.http.post(f"/v1/sessions/{sandbox.sandbox_id}/fork", json={"live": True}).json()
+    assert forked["exact"], forked
+    with Sandbox.connect(forked["session"]) as copy:
+        assert copy.files.get_info("a").metadata == {"k": "v"}
+        copy.run_code("echo 2 > /workspace/a", language="bash")
+        assert [anyone.get(each.download_url("/mnt/data/a")).text for each in (sandbox, copy)] == ["1", "2\n"]
