@@ -88,8 +88,7 @@ int builder_add(struct builder *builder, const struct entry *entry)
     if (parent < 0)
         return parent;
     const char *name = path_name(entry->path);
-    /* Unlink first: an existing file may be a link into the package cache, which writing to it would change.
-     */
+    /* Unlink first: an existing file may be a hard link, whose other names writing to it would change. */
     unlinkat(parent, name, 0);
     int rv = -EBADMSG;
     if (entry->kind == ENTRY_HARD_LINK)

@@ -20,6 +20,7 @@ enum {
 };
 
 struct packer {
+    bool is_packages;
     struct archive *archive;
     struct archive_entry_linkresolver *links;
     struct part *part;
@@ -138,13 +139,21 @@ static int visit(void *context, const struct walk_entry *found)
     if (S_ISDIR(found->status.st_mode))
         return add_entry(packer, &found->status, -1, NULL);
     char target[PATH_MAX] = "";
-    if (S_ISLNK(found->status.st_mode) &&
-        readlinkat(found->folder, found->name, target, sizeof target - 1) > 0)
-        return add_entry(packer, &found->status, -1, target);
-    return WALK_ON;
+    if (!S_ISLNK(found->status.st_mode) ||
+        readlinkat(found->folder, found->name, target, sizeof target - 1) <= 0)
+        return WALK_ON;
+    /* A released worker's installer would follow it, with the right to write every session's packages. */
+    if (packer->is_packages && (target[0] == '/' || strstr(target, ".."))) {
+        failure_set(packer->failure, FAILURE_CONFLICT,
+                    "A link leads out of the session's packages, which cannot be saved until every worker is "
+                    "upgraded.");
+        failure_hint(packer->failure, "Remove it: `find $SANDBOX_PACKAGES -type l` lists the links.");
+        return -EPERM;
+    }
+    return add_entry(packer, &found->status, -1, target);
 }
 
-int tar_pack(const char *folder, struct part *part, struct failure *failure)
+int tar_pack(const char *folder, bool is_packages, struct part *part, struct failure *failure)
 {
     int root = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
@@ -152,6 +161,7 @@ int tar_pack(const char *folder, struct part *part, struct failure *failure)
                            strerror(errno));
     struct packer *packer = memory_new(sizeof *packer);
     packer->part = part;
+    packer->is_packages = is_packages;
     packer->failure = failure;
     packer->archive = archive_write_new();
     packer->links = archive_entry_linkresolver_new();

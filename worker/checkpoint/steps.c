@@ -87,7 +87,7 @@ static void save_whole(struct step *step, enum part_kind kind)
     if (!part)
         return;
     if (kind != PART_VARIABLES)
-        tar_pack(folder_of(step, kind), part, &step->failure);
+        tar_pack(folder_of(step, kind), kind == PART_PACKAGES, part, &step->failure);
     else if (step->kept.format)
         copy_kept_variables(step, copy_to_part, part);
     else

@@ -13,7 +13,7 @@
 
 /* Keeps files, folders, links of both kinds, holes, permissions, times and files' metadata; leaves out pipes
  * and sockets. */
-int tar_pack(const char *folder, struct part *part, struct failure *failure);
+int tar_pack(const char *folder, bool is_packages, struct part *part, struct failure *failure);
 /* After a failure the folder holds every file that was read whole, and no other. */
 int tar_unpack(const char *folder, struct part *part, struct failure *failure);
 

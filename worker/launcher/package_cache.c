@@ -1,4 +1,4 @@
-/* The bound on uv's cache. Installed files are hard links or copies, so emptying it harms no session. */
+/* The bound on the download cache. Installed files are copies, so emptying it harms no session. */
 #include "worker/launcher/internal.h"
 
 #include <assert.h>

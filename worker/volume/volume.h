@@ -67,7 +67,7 @@ const char *volume_id(const struct volume *volume);
 const char *volume_home(const struct volume *volume);
 /* What a checkpoint saves and restores: the same, or an empty folder if the home is an outside one. */
 const char *volume_own_home(const struct volume *volume);
-/* Its files are hard links into a cache: never write to one. */
+/* Untrusted code may be changing this one too. */
 const char *volume_packages(const struct volume *volume);
 
 /* The bytes on disk in its own folders, or -1 if folders are nested too deep to measure. It blocks. */

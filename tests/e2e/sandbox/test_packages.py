@@ -271,6 +271,8 @@ def test_landlock_installs_from_a_folder_with_an_allow_list(start_stack, attempt
     assert attempt(session, "open(fig.__file__, 'w')") == "EACCES"
     assert "plum, which is not in packages.allow" in failure_of(session, "jam")["message"]
     assert "wheel" in failure_of(session, "raw")["message"]
+    listed = session.run("!pip freeze")
+    assert "fig==1.0" in listed.stdout.split() and listed.stderr == ""
     assert "-e cannot be used here" in session.run("!pip install -e .").stderr
     assert session.run("!PYTHONPATH=src python -c 'import fig; fig.main()'").stdout == "hello from fig\n"
 

@@ -59,6 +59,20 @@ def test_an_editable_install_reaches_the_kernel_and_pytest_and_goes_along(stack,
     assert shell(session, "python -c 'import mini; print(mini.N)'") == "43\n"
 
 
+def test_a_live_copy_installs_for_itself_even_once_its_original_is_gone(stack, client):
+    original = client.create(dependencies=["fig"])
+    reply = original.request("fork", live=True)
+    assert reply["exact"]
+    copy = client.attach(reply["session"])
+    shell(copy, "echo 'N = 1' >> $SANDBOX_PACKAGES/fig/__init__.py; uv pip install -q plum")
+    assert (
+        original.value("import fig, importlib.util as u; hasattr(fig, 'N'), u.find_spec('plum')")
+        == "(False, None)"
+    )
+    original.request("close")
+    assert copy.run("!pip install -q jam\nimport fig, jam; fig.N").result == "1"
+
+
 def test_the_users_pythonpath_hides_no_package(client):
     session = client.create(dependencies=["fig"])
     write(session, project("mini"))
@@ -80,7 +94,8 @@ def test_nested_and_hashed_requirements(session):
     write(session, {"all.txt": "-r more/base.txt\n", "more/base.txt": line.format("0" * 64)})
     assert "DO NOT MATCH THE HASHES" in session.run("!pip install -r all.txt").stderr
     write(session, {"more/base.txt": line.format(digest)})
-    assert "plum==1.0" in shell(session, "pip install -q --require-hashes -r all.txt; pip freeze").split()
+    outcome = session.run("!pip install -q --require-hashes -r all.txt; pip freeze")
+    assert "plum==1.0" in outcome.stdout.split() and outcome.stderr == ""
 
 
 def test_the_shared_packages_count_as_installed_and_stay(session):
@@ -100,10 +115,18 @@ def test_uv_installs_lists_and_removes_beside_the_shared_packages(session):
 def test_virtual_environments_keep_to_themselves(client):
     session = client.create(dependencies=["fig"])
     show = 'python -c \'import importlib.util as u; print([n for n in ("fig", "plum", "pandas") if u.find_spec(n)])\''
-    assert shell(session, f"python -m venv v; . v/bin/activate; pip install -q plum; {show}") == "['plum']\n"
     assert shell(session, f"uv venv -q; uv pip install -q plum; .venv/bin/{show}") == "['plum']\n"
     assert shell(session, f"uv init -q app; cd app; uv add -q plum; uv run -q {show}") == "['plum']\n"
     assert shell(session, show) == "['fig', 'pandas']\n"
+
+
+@pytest.mark.full
+def test_the_pip_of_a_virtual_environment_has_the_same_index(session):
+    assert (
+        shell(session, "python -m venv v; . v/bin/activate; pip install -q fig; fig-hello")
+        == "hello from fig\n"
+    )
+    assert session.run("import fig").error["ename"] == "ModuleNotFoundError"
     assert "packages.deny" in session.run("!v/bin/pip install pie").stderr
 
 
@@ -155,6 +178,7 @@ def test_the_operators_settings_still_bind(start_stack, index):
     assert session.run("import jam", dependencies=["jam"]).status == "ok"
 
 
+@pytest.mark.full
 def test_an_environment_of_the_operators_own(start_stack, index):
     stack = start_stack({"launcher.preload": [], "packages.index_url": index.url}, workers=0)
     own = stack.make_folder("own")

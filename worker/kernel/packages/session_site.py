@@ -40,13 +40,18 @@ def _adopt(folder: str) -> None:
 
 
 def _prepare_pip() -> None:
+    import logging
+
+    # It would warn, for each package, that the prefix has no pyvenv.cfg, and then assume what is right.
+    logging.getLogger("pip._internal.utils.virtualenv").addFilter(lambda record: False)
     # The session's folder is the user's own already, and pip refuses the flag in a virtual environment.
     sys.argv[:] = [word for word in sys.argv if word != "--user"]
     flags = ("-i", "--index-url", "--extra-index-url")
     if any(word.partition("=")[0] in flags or word.startswith(("git+http", "http")) for word in sys.argv):
         import socket
 
-        if len(socket.if_nameindex()) == 1:
+        has_index = os.path.isdir(os.environ.get("SANDBOX_PIP", "") + "/uv")
+        if has_index and len(socket.if_nameindex()) == 1:
             note = "Note: this session has no network. Give no address, and pip uses the operator's index."
             print(note, file=sys.stderr)
 
