@@ -19,6 +19,7 @@ from . import wire
 from .registry import Json
 from .streams import Order
 
+_scan_json = json.JSONDecoder().scan_once  # type: ignore[attr-defined]  # `loads` without its three layers of Python.
 _READ_BYTES = 1 << 16
 _FD_SPACE = socket.CMSG_SPACE(4)
 
@@ -166,7 +167,7 @@ class Channel:
                 break
             body = self._input[wire.HEAD.size : end]
             del self._input[:end]
-            self._route(json.loads(body.decode()))
+            self._route(_scan_json(body.decode(), 0)[0])
 
     def _route(self, message: Json) -> None:
         if message["type"] == "answer":

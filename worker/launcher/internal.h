@@ -56,6 +56,7 @@ struct launcher {
     TAILQ_HEAD(, environment) environments;
     cpu_set_t cpus;               /* The worker's own. */
     struct cpu_range shared_cpus; /* As many of them as its quota is worth. */
+    int looping_sandboxes;
     int kernel_oom_score;
     struct disk_reserve reserve;
 
@@ -95,7 +96,8 @@ struct disk_use {
 struct cpu_share {
     int runnable;    /* Its threads that were ready to run, at the last inspection. */
     double threads;  /* The recent average of that. */
-    bool began_cell; /* Since the last review. */
+    int cells;       /* Begun since the last review. */
+    bool is_looping; /* It began very many before that review. */
     bool pinned;     /* Kept to `allowed`. */
     cpu_set_t allowed;
     int restores_left, escape_rounds;
@@ -128,6 +130,8 @@ struct watchdog_state {
     int clock_count;
     pid_t *clock_pids; /* At most WATCHDOG_MAX_CLOCKS, besides the points. */
     int64_t clock_sum_ns;
+    int keeper_clocks; /* The first of them, and their part of the sum. */
+    int64_t keeper_sum_ns;
     struct disk_use disk_use;
     struct disk_limit disk_limit;
     struct workspace_use workspace;

@@ -87,22 +87,40 @@ static void on_disk_measured(struct pool_job *job)
     inspection_free(inspection);
 }
 
-static void remember_clocks(struct watchdog_state *state, const struct process_tree *tree, size_t point_count)
+static bool is_keeper(const struct inspection *inspection, pid_t pid)
 {
-    state->clock_count = tree->count <= WATCHDOG_MAX_CLOCKS + point_count ? (int)tree->count : -1;
+    for (size_t i = 0; i < inspection->root_count; i++)
+        if (inspection->roots[i] == pid)
+            return true;
+    return false;
+}
+
+static void remember_clocks(struct watchdog_state *state, const struct inspection *inspection)
+{
+    const struct process_tree *tree = &inspection->tree;
+    state->clock_count =
+        tree->count <= WATCHDOG_MAX_CLOCKS + inspection->points.count ? (int)tree->count : -1;
     if (state->clock_count > 0)
         state->clock_pids = memory_resize(state->clock_pids, tree->count * sizeof *state->clock_pids);
-    state->clock_sum_ns = 0;
+    state->clock_sum_ns = state->keeper_sum_ns = state->keeper_clocks = 0;
     for (int i = 0; i < state->clock_count; i++) {
         state->clock_pids[i] = tree->members[i].pid;
         state->clock_sum_ns += tree->members[i].cpu_ns;
+        if (i == state->keeper_clocks && is_keeper(inspection, tree->members[i].pid)) {
+            state->keeper_clocks++;
+            state->keeper_sum_ns = state->clock_sum_ns;
+        }
     }
 }
 
+/*
+ * A keeper's clock shows that a process ended while the tree was being read, which may have hidden its
+ * children. A sandbox goes quiet only after that was ruled out, and keepers run no code of the user's.
+ */
 static bool has_used_cpu(const struct watchdog_state *state)
 {
-    int64_t sum_ns = 0;
-    for (int i = 0; i < state->clock_count; i++)
+    int64_t sum_ns = state->active ? 0 : state->keeper_sum_ns;
+    for (int i = state->active ? 0 : state->keeper_clocks; i < state->clock_count; i++)
         sum_ns += proc_cpu_ns(state->clock_pids[i]);
     return state->clock_count < 0 || sum_ns != state->clock_sum_ns;
 }
@@ -114,7 +132,7 @@ static void on_memory_measured(struct pool_job *job)
     struct watchdog_state *state = &sandbox->watchdog;
     struct failure failure;
     if (inspection->purges == state->purges && state->enrolled)
-        remember_clocks(state, &inspection->tree, inspection->points.count);
+        remember_clocks(state, inspection);
     points_enforce(inspection);
     usage_note(inspection);
     bool passed = enforce_memory_limit(inspection, &failure);

@@ -1,6 +1,7 @@
 """A crash costs one cell, and the copy that makes it so is never felt."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -37,6 +38,19 @@ def test_each_kind_of_death_is_named_and_rolled_back_in_a_row(session):
         assert cause in crash(session, f"db.execute('insert into t values (1)')\n{code}")
     assert session.value("db.execute('select count(*) from t').fetchone()") == "(0,)"
     assert session.run("input()", ["still asks"]).result == "'still asks'"
+
+
+def test_a_standby_that_waits_for_other_starts_still_comes_before_the_next_cell(stack):
+    def start_and_crash(number):
+        with stack.connect() as client:
+            session = client.create()
+            session.run(f"kept = {number}")
+            crash(session)
+            assert session.value("kept") == str(number)
+            session.request("close")
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(start_and_crash, range(16)))
 
 
 def test_a_memory_kill_rolls_back(client):
