@@ -1,5 +1,6 @@
 #include "kernelgate/crypto.h"
 
+#include <errno.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
@@ -7,6 +8,7 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char DIGITS[] = "0123456789abcdef";
 
@@ -52,6 +54,23 @@ void crypto_sha256_hex(const void *data, size_t size, char out[SHA256_HEX_SIZE])
         EVP_Digest(data, size, digest, NULL, sha256, NULL) != 1)
         abort();
     digest_to_hex(digest, out);
+}
+
+int crypto_sha256_file_hex(int fd, size_t max_bytes, char out[SHA256_HEX_SIZE])
+{
+    unsigned char piece[65536], digest[SHA256_DIGEST_LENGTH];
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    if (!context || EVP_DigestInit(context, EVP_sha256()) != 1)
+        abort();
+    size_t total = 0;
+    ssize_t size;
+    while ((size = read(fd, piece, sizeof piece)) > 0 && (total += size) <= max_bytes)
+        EVP_DigestUpdate(context, piece, size);
+    int rv = size < 0 ? -errno : size > 0 ? -EFBIG : 0;
+    EVP_DigestFinal(context, digest, NULL);
+    EVP_MD_CTX_free(context);
+    digest_to_hex(digest, out);
+    return rv;
 }
 
 void crypto_hmac_hex(const char *key, const void *data, size_t size, char out[SHA256_HEX_SIZE])

@@ -105,6 +105,13 @@ struct transfer *transfer_stat(const struct transfer_target *target, transfer_do
     return transfer_ask(transfer_new(target, "file_stat", done, context));
 }
 
+struct transfer *transfer_digest(const struct transfer_target *target, transfer_done done, void *context)
+{
+    struct transfer *transfer = transfer_new(target, "file_stat", done, context);
+    json_object_set_new(transfer->request, "digest", json_true());
+    return transfer_ask(transfer);
+}
+
 struct transfer *transfer_list(const struct transfer_target *target, int depth, transfer_done done,
                                void *context)
 {
@@ -123,6 +130,15 @@ struct transfer *transfer_move(const struct transfer_target *target, const char 
 {
     struct transfer *transfer = transfer_new(target, "file_move", done, context);
     json_object_set_new(transfer->request, "to", json_from_bytes(to, strlen(to)));
+    return transfer_ask(transfer);
+}
+
+struct transfer *transfer_move_to_new(const struct transfer_target *target, const char *to,
+                                      transfer_done done, void *context)
+{
+    struct transfer *transfer = transfer_new(target, "file_move", done, context);
+    json_object_set_new(transfer->request, "to", json_from_bytes(to, strlen(to)));
+    json_object_set_new(transfer->request, "only_new", json_true());
     return transfer_ask(transfer);
 }
 
@@ -291,6 +307,20 @@ struct transfer *transfer_write(const struct transfer_target *target, const char
 {
     struct transfer *upload =
         transfer_upload(target, (int64_t)size, &(struct upload_callbacks){.done = done}, context);
+    buffer_append(&upload->bytes, data, size);
+    transfer_finish(upload);
+    return upload;
+}
+
+struct transfer *transfer_replace(const struct transfer_target *target, const char *sha256, const char *data,
+                                  size_t size, transfer_done done, void *context)
+{
+    struct transfer *upload =
+        transfer_upload(target, (int64_t)size, &(struct upload_callbacks){.done = done}, context);
+    if (sha256)
+        json_object_set_new(upload->request, "if_sha256", json_string(sha256));
+    else
+        transfer_replace_nothing(upload);
     buffer_append(&upload->bytes, data, size);
     transfer_finish(upload);
     return upload;

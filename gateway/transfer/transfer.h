@@ -37,6 +37,8 @@ typedef void (*transfer_done)(void *context, json_t *ok, const struct failure *f
 
 /* ok: {entry} */
 struct transfer *transfer_stat(const struct transfer_target *target, transfer_done done, void *context);
+/* ok: {entry, sha256}. Only for a workspace, which no worker of release 0.1 serves. */
+struct transfer *transfer_digest(const struct transfer_target *target, transfer_done done, void *context);
 /* ok: {entry, entries, truncated}, sorted by path. A depth of 1 lists the folder alone. */
 struct transfer *transfer_list(const struct transfer_target *target, int depth, transfer_done done,
                                void *context);
@@ -45,6 +47,9 @@ struct transfer *transfer_delete(const struct transfer_target *target, transfer_
 /* Makes missing parents and replaces a file at `to`. ok: {entry} */
 struct transfer *transfer_move(const struct transfer_target *target, const char *to, transfer_done done,
                                void *context);
+/* The same for a workspace's file, but `conflict` if `to` is taken. */
+struct transfer *transfer_move_to_new(const struct transfer_target *target, const char *to,
+                                      transfer_done done, void *context);
 /* Makes missing parents. ok: {entry, created} */
 struct transfer *transfer_make_folder(const struct transfer_target *target, transfer_done done,
                                       void *context);
@@ -57,6 +62,13 @@ struct transfer *transfer_read(const struct transfer_target *target, size_t max_
 /* Copies `data`, makes missing parents, and replaces the file in one step. ok: {entry} */
 struct transfer *transfer_write(const struct transfer_target *target, const char *data, size_t size,
                                 transfer_done done, void *context);
+
+/*
+ * The same for a workspace, if the file there has that SHA-256 or, with NULL, if there is none. Otherwise it
+ * is left alone, and `ok` has no `entry`.
+ */
+struct transfer *transfer_replace(const struct transfer_target *target, const char *sha256, const char *data,
+                                  size_t size, transfer_done done, void *context);
 
 struct download_callbacks {
     /* Comes first. Exactly `entry.size` bytes follow for a file, and none for a folder. */

@@ -4,6 +4,8 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -11,6 +13,10 @@
 #include "worker/files/job.h"
 #include "worker/volume/beneath.h"
 #include "worker/volume/metadata.h"
+
+enum {
+    DIGEST_MAX_BYTES = 256000000
+};
 
 static int open_download(struct file_job *job)
 {
@@ -51,6 +57,26 @@ int job_read(struct file_job *job)
     }
     job->last = file->offset == file->size;
     return 0;
+}
+
+static int digest_file(const struct file_job *job, char sha256[SHA256_HEX_SIZE])
+{
+    int fd = beneath_open(job->root, job->path.relative, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return fd == -ENOTDIR ? -ENOENT : fd;
+    int rv = crypto_sha256_file_hex(fd, DIGEST_MAX_BYTES, sha256);
+    close(fd);
+    return rv;
+}
+
+int job_digest(struct file_job *job)
+{
+    char sha256[SHA256_HEX_SIZE];
+    int rv = digest_file(job, sha256);
+    if (rv)
+        return job_fail(job, &job->path, rv);
+    json_object_set_new(job->reply, "sha256", json_string(sha256));
+    return job_stat(job);
 }
 
 /* The status of what the upload will replace; -ENOENT if there is nothing. */
@@ -198,6 +224,24 @@ static int put_in_place(struct file_job *job)
     return rv;
 }
 
+/*
+ * The look comes last, when the upload is whole and on disk, which leaves another program the least time to
+ * write in between. The lock leaves this worker's other threads none.
+ */
+static int put_in_place_if_unchanged(struct file_job *job)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    char sha256[SHA256_HEX_SIZE] = "";
+    pthread_mutex_lock(&lock);
+    int rv = digest_file(job, sha256);
+    if (rv == -ENOENT || rv == -EFBIG || (rv == 0 && strcmp(sha256, job->if_sha256) != 0))
+        rv = json_object_set_new(job->reply, "changed", json_true());
+    else if (rv == 0)
+        rv = put_in_place(job);
+    pthread_mutex_unlock(&lock);
+    return rv;
+}
+
 static int write_upload(struct file_job *job)
 {
     int rv = job->file->staged.fd < 0 ? open_upload(job) : 0;
@@ -208,7 +252,7 @@ static int write_upload(struct file_job *job)
         return job->failure.code;
     rv = write_data(job);
     if (rv == 0 && job->last)
-        rv = put_in_place(job);
+        rv = *job->if_sha256 ? put_in_place_if_unchanged(job) : put_in_place(job);
     if (rv == -EEXIST && job->only_new)
         return json_object_set_new(job->reply, "exists", json_true());
     return rv ? job_fail(job, &job->path, rv) : 0;

@@ -40,6 +40,7 @@ int job_fail(struct file_job *job, const struct path *path, int error)
         {ENAMETOOLONG, FAILURE_BAD_REQUEST, "has a name that is too long, or is nested too deeply"},
         {EINVAL, FAILURE_BAD_REQUEST, "cannot be moved into itself"},
         {ENXIO, FAILURE_BAD_REQUEST, "is not a regular file"},
+        {EFBIG, FAILURE_TOO_LARGE, "is too large for this"},
         {ENOSPC, FAILURE_TOO_LARGE, "does not fit: the disk is full"},
         {EDQUOT, FAILURE_TOO_LARGE, "does not fit: the disk quota is used up"},
     };
@@ -239,6 +240,15 @@ int job_delete(struct file_job *job)
     return rv ? job_fail(job, &job->path, rv) : 0;
 }
 
+static int rename_to_new(int from, const char *name, int to, const char *new_name)
+{
+    if (renameat2(from, name, to, new_name, RENAME_NOREPLACE) == 0)
+        return 0;
+    /* NFS has no RENAME_NOREPLACE. */
+    bool moved = errno == EINVAL && linkat(from, name, to, new_name, 0) == 0 && unlinkat(from, name, 0) == 0;
+    return moved ? 0 : -errno;
+}
+
 int job_move(struct file_job *job)
 {
     if (!*job->path.relative || !*job->to.relative)
@@ -255,7 +265,9 @@ int job_move(struct file_job *job)
     int to = beneath_open_parent(job->root, job->to.relative, true);
     int rv = to;
     if (to >= 0) {
-        rv = layers_rename(from, path_name(job->path.relative), to, path_name(job->to.relative));
+        const char *name = path_name(job->path.relative), *new_name = path_name(job->to.relative);
+        rv =
+            job->only_new ? rename_to_new(from, name, to, new_name) : layers_rename(from, name, to, new_name);
         close(to);
     }
     close(from);

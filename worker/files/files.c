@@ -49,7 +49,7 @@ static void on_task_done(uv_work_t *work, int status)
 {
     struct file_task *task = CONTAINER_OF(work, struct file_task, work);
     const struct workspace *workspace = task->call->workspace;
-    if (task->run != job_stat && task->run != job_list)
+    if (task->run != job_stat && task->run != job_digest && task->run != job_list)
         watchers_note_change(task->call->session);
     /* After a deletion it is measured again, so that the very next cell finds the room that was made. */
     if (task->run != job_delete)
@@ -76,7 +76,8 @@ static void handle_stat(struct call *call)
         task->job.announced_bytes = json_get_integer(call->request, "upload_size", 0);
         task->job.budget = transfers_budget(call);
     }
-    start_task(call, task, checks_upload ? job_check_upload : job_stat);
+    bool digests = json_get_flag(call->request, "digest", false);
+    start_task(call, task, checks_upload ? job_check_upload : digests ? job_digest : job_stat);
 }
 
 static void handle_list(struct call *call)

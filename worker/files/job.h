@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "kernelgate/buffer.h"
+#include "kernelgate/crypto.h"
 #include "worker/files/path.h"
 #include "worker/files/staging.h"
 
@@ -38,7 +39,8 @@ struct file_job {
     int64_t announced_bytes;
     json_t *metadata; /* Of an upload, or NULL. Owned. */
     bool only_new, executable;
-    bool last; /* Given to a write, and found by a read. */
+    char if_sha256[SHA256_HEX_SIZE]; /* Of the only content that an upload may replace; "" for any. */
+    bool last;                       /* Given to a write, and found by a read. */
     struct open_file *file;
     struct disk_budget budget;
 
@@ -49,6 +51,8 @@ struct file_job {
 
 /* Each returns 0 or a failure's code. */
 int job_stat(struct file_job *job);
+/* As job_stat, with the `sha256` of a file. */
+int job_digest(struct file_job *job);
 int job_list(struct file_job *job);
 int job_delete(struct file_job *job);
 int job_move(struct file_job *job);

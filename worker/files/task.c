@@ -28,6 +28,7 @@ int file_task_init(struct file_task *task, struct call *call, int (*run)(struct 
         return job->failure.code;
 
     job->metadata = json_deep_copy(json_object_get(call->request, "attributes"));
+    job->only_new = json_get_flag(call->request, "only_new", false);
     job->depth = (int)json_get_integer(call->request, "depth", 1);
     if (!call->session) {
         task->root = text_copy(call->workspace->path);

@@ -303,7 +303,8 @@ static void open_transfer(struct call *call, bool is_upload)
     job->file = &transfer->file;
     job->announced_bytes = json_get_integer(call->request, "size", 0);
     job->executable = json_get_flag(call->request, "executable", false);
-    job->only_new = json_get_flag(call->request, "only_new", false);
+    const char *if_sha256 = json_get_text(call->request, "if_sha256");
+    snprintf(job->if_sha256, sizeof job->if_sha256, "%s", if_sha256 ? if_sha256 : "");
     start_job(transfer, call->payload, is_upload ? call->payload_size : STREAM_WINDOW_BYTES);
 }
 
