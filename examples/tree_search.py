@@ -21,7 +21,7 @@ STEPS = [
     "prices = prices.mask(prices.diff() > 100)",
     "prices = prices.rolling(9, center=True, min_periods=1).mean()",
 ]
-ERROR = "print((prices - truth).abs().fillna(100).mean())"
+ERROR = "print(((prices - truth).fillna(100) ** 2).mean() ** 0.5)"
 DEPTH, WIDTH = 3, 2
 
 with Client() as client:

@@ -8,6 +8,7 @@
 #include "kernelgate/clock.h"
 #include "kernelgate/text.h"
 #include "worker/folders/internal.h"
+#include "worker/volume/layers.h"
 #include "worker/volume/leftovers.h"
 #include "worker/volume/tree.h"
 
@@ -25,7 +26,7 @@ static void on_packed(void *context, json_t *description, const struct failure *
     if (failure) {
         folder_log(folder, LOG_LEVEL_ERROR,
                    "The session has run elsewhere, and its files in %s cannot be sent to it yet. %s",
-                   volume_own_home(folder->volume), failure->message);
+                   volume_place(folder->volume, VOLUME_HOME), failure->message);
         return;
     }
     folder->parcel = json_copy(description);

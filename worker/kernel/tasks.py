@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from . import confine, server
+from .live_copy import renaming
 from .packages import install, live
 
 CONTROL_FD = 3
@@ -96,6 +97,8 @@ def _serve(task: dict[str, Any]) -> NoReturn:
         os.chdir(task["runtime"])
         os.execv(sys.executable, [sys.executable, "-m", str(__package__), "cold", task["cwd"]])
     live.add_folder(packages)
+    if task["layered"]:
+        renaming.install()
     os.chdir(task["cwd"])
     if installed:
         live.read_path_files()

@@ -11,6 +11,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/sizing.h"
+#include "worker/volume/layers.h"
 
 enum {
     MAX_OPEN_FILES = 4096
@@ -169,6 +170,7 @@ static bool needs_cold_start(const struct sandbox *sandbox)
 json_t *task_for_kernel(const struct sandbox *sandbox)
 {
     json_t *task = task_new(sandbox, "kernel");
+    json_object_set_new(task, "layered", json_boolean(volume_view(sandbox->volume) >= 0));
     json_object_set_new(task, "cold", json_boolean(needs_cold_start(sandbox)));
     json_object_set_new(task, "runtime", json_string(sandbox->inner.runtime));
     json_object_set_new(task, "packages", json_string(sandbox->inner.packages));

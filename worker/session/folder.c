@@ -3,6 +3,7 @@
 #include "kernelgate/text.h"
 #include "worker/folders/folders.h"
 #include "worker/session/session.h"
+#include "worker/volume/layers.h"
 
 void own_folder_find(struct session *session, const struct bus_assignment *from)
 {
@@ -61,7 +62,7 @@ void own_folder_leave(struct session *session, enum life_ending ending, int log_
         folder_leave_saved(own->entry, session->bus, life_checkpoint(session->life), farewell);
     } else if (own->is_claimed && ending != ENDING_CLOSED) {
         session_log(session, log_level, "%s Its files stay in %s, for when it resumes.", farewell,
-                    volume_home(session->volume));
+                    volume_place(session->volume, VOLUME_HOME));
         session->worker->unsaved_sessions += session->worker->stopping;
         folder_keep(own->entry);
     } else {

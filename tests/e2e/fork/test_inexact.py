@@ -1,11 +1,8 @@
 """Forks that go through a checkpoint: plain ones, and live ones that cannot be exact."""
 
-import signal
-
 import pytest
 from e2e.fork.steps import GENERATOR, LIGHT, close, fork, live_copy
 from harness import offer_packages, wait_until
-from harness.cluster import processes_where
 
 STATE = f"{GENERATOR}\nx = 1; open('note', 'w').write('kept')"
 
@@ -132,10 +129,14 @@ def test_a_point_that_does_not_answer(start_stack):
     session = stack.connect().create()
     session.value(STATE)
     session.request("mark", mark="stuck")
-    stuck = processes_where(stack.worker, lambda p: open(f"/proc/{p.pid}/oom_score_adj").read() == "1000\n")
-    assert stuck
-    for process in stuck:
-        process.send_signal(signal.SIGSTOP)
-    id = session.client.send("fork", session=session.name, live=True)
-    copy = session.client.wait(timeout=120, id=id)
-    assert copy["exact"] is False and "did not start" in copy["reason"]
+    # The point of the mark, and any other: the kernel's siblings.
+    session.value(
+        "import os, signal\n"
+        "for pid in open(f'/proc/{os.getppid()}/task/{os.getppid()}/children').read().split():\n"
+        "    if int(pid) != os.getpid(): os.kill(int(pid), signal.SIGSTOP)"
+    )
+    id = session.client.send("fork", session=session.name, live=True, mark="stuck")
+    while (reply := session.client.receive(180)).get("id") != id:
+        continue
+    assert "does not answer" in reply["error"]["message"]
+    close(live_copy(session))

@@ -1,9 +1,12 @@
 """Live copies are exact, and each is a whole session of its own."""
 
+import json
+import shutil
+
 import pytest
 from e2e.folders.steps import download, kill_everything, upload, wait_for_state
-from e2e.fork.steps import BULK, GENERATOR, close, fork, live_copy, on_disk
-from harness import wait_until
+from e2e.fork.steps import BULK, GENERATOR, LIGHT, close, fork, live_copy, on_disk
+from harness import offer_packages, wait_until
 from harness.cluster import is_alive, processes_where
 from harness.ports import Visitor, open_port, start_server
 from harness.terminal import Terminal
@@ -230,10 +233,11 @@ def test_a_frozen_original_leaves_its_copy_running(stack, client):
 
 
 def test_files_survive_the_worker_and_a_copy_moves(start_stack):
-    stack = start_stack({"store.checkpoint_interval_s": 0})
+    stack = start_stack(LIGHT | {"store.checkpoint_interval_s": 0})
     client = stack.connect()
     session = client.create()
     session.value(f"{BULK}\nimport os; x = 1; open('kept', 'w').write('old'); open('gone', 'w').close()")
+    session.value("os.mkdir('data')")
     copy = live_copy(session)
     close(session)
     copy.value("os.remove('gone'); open('new', 'w').write('new')")
@@ -242,12 +246,53 @@ def test_files_survive_the_worker_and_a_copy_moves(start_stack):
     wait_for_state(stack, copy, "lost")
     assert "files were kept" in copy.request("resume")["message"]
     look = "import os; sorted(os.listdir()), os.path.getsize('bulk'), open('kept').read()"
-    assert copy.value(look) == "(['bulk', 'kept', 'new'], 5000000, 'old')"
+    assert copy.value(look) == "(['bulk', 'data', 'kept', 'new'], 5000000, 'old')"
 
-    copy.value("y = 2")
+    copy.value("y = 2; os.rename('data', 'moved'); os.rmdir('moved')")
     moving = live_copy(copy)
     second = stack.add_worker()
     stack.http.post(f"/v1/workers/{stack.worker.name}/drain").raise_for_status()
     moving.wait("status", state="ready", worker=second.name)
     assert moving.value("y") == "2" and moving.value(look) == "(['bulk', 'kept', 'new'], 5000000, 'old')"
     wait_until(lambda: not on_disk(stack.worker, "snapshots/*"), "the snapshots to go")
+
+
+def has_saved_variables(stack, session):
+    stored = stack.redis.db.hget(next(stack.redis.db.scan_iter(f"*session*:{session.name}")), "checkpoint")
+    return stored and "variables" in json.loads(stored)["parts"]
+
+
+def test_copies_are_backed_up_before_they_run_a_cell(start_stack):
+    stack = start_stack(LIGHT | {"store.checkpoint_interval_s": 1})
+    session = stack.connect().create()
+    session.value(f"{BULK}\nx = 1")
+    copies = [live_copy(session), *fork(session, count=2)[1]]
+    for copy in copies:
+        wait_until(lambda copy=copy: has_saved_variables(stack, copy), "a checkpoint with the variables")
+    kill_everything(stack.worker)
+    shutil.rmtree(stack.worker.state_dir / "worker/launcher/volumes", ignore_errors=True)
+    stack.worker.start()
+    for copy in copies:
+        wait_for_state(stack, copy, "lost")
+        copy.request("resume")
+        assert copy.value("x, len(open('bulk').read())") == "(1, 5000000)"
+
+
+def test_each_copy_has_packages_of_its_own(start_stack):
+    stack = start_stack(LIGHT | offer_packages("iniconfig", "pluggy"))
+    session = stack.connect().create(dependencies=["pluggy"])
+    session.value(
+        f"import importlib.util, os; os.chdir(os.environ['SANDBOX_PACKAGES']); {BULK}; os.chdir('/')"
+    )
+    installer, by_pip = fork(session, live=True, count=2)[1]
+    assert on_disk(stack.worker, "volumes/*/packages-base")
+    assert installer.run("import iniconfig", dependencies=["iniconfig"]).status == "ok"
+    look = (
+        "importlib.invalidate_caches(); [bool(importlib.util.find_spec(n)) for n in ('iniconfig', 'pluggy')]"
+    )
+    assert session.value(look) == "[False, True]"
+    close(session)
+    changes = "pip install -q iniconfig && pip uninstall -qy pluggy"
+    ran = stack.http.post(f"/v1/sessions/{by_pip.name}/exec", json={"command": changes}, timeout=120).json()
+    assert ran["exit_code"] == 0, ran
+    assert (installer.value(look), by_pip.value(look)) == ("[True, True]", "[True, False]")
