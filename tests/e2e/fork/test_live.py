@@ -279,20 +279,20 @@ def test_copies_are_backed_up_before_they_run_a_cell(start_stack):
 
 
 def test_each_copy_has_packages_of_its_own(start_stack):
-    stack = start_stack(LIGHT | offer_packages("iniconfig", "pluggy"))
-    session = stack.connect().create(dependencies=["pluggy"])
+    stack = start_stack(LIGHT | offer_packages("emoji", "dill"))
+    session = stack.connect().create(dependencies=["dill"])
     session.value(
         f"import importlib.util, os; os.chdir(os.environ['SANDBOX_PACKAGES']); {BULK}; os.chdir('/')"
     )
     installer, by_pip = fork(session, live=True, count=2)[1]
     assert on_disk(stack.worker, "volumes/*/packages-base")
-    assert installer.run("import iniconfig", dependencies=["iniconfig"]).status == "ok"
+    assert installer.run("import emoji", dependencies=["emoji"]).status == "ok"
     look = (
-        "importlib.invalidate_caches(); [bool(importlib.util.find_spec(n)) for n in ('iniconfig', 'pluggy')]"
+        "importlib.invalidate_caches(); [bool(importlib.util.find_spec(n)) for n in ('emoji', 'dill')]"
     )
     assert session.value(look) == "[False, True]"
     close(session)
-    changes = "pip install -q iniconfig && pip uninstall -qy pluggy"
+    changes = "pip install -q emoji && pip uninstall -qy dill"
     ran = stack.http.post(f"/v1/sessions/{by_pip.name}/exec", json={"command": changes}, timeout=120).json()
     assert ran["exit_code"] == 0, ran
     assert (installer.value(look), by_pip.value(look)) == ("[True, True]", "[True, False]")
