@@ -43,7 +43,8 @@ def test_points_count_towards_no_limit_and_outlast_a_kill_for_one(client):
     assert session.value("x") == "0"
 
     # Stopped, a point that is dropped is as slow to exit as on the busiest of hosts.
-    ids = [session.start(f"x = {n}") for n in range(20)]
+    for n in range(20):
+        session.start(f"x = {n}")
     session.value(f"{SIBLINGS}for pid in siblings[-20:]: os.kill(pid, signal.SIGSTOP)")
     session.request("rewind", before=session.request("points")["undoable"][0])
     assert "error" not in session.run("1 / 0").done
