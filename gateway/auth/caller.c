@@ -22,6 +22,7 @@ struct caller caller_for_port(const struct caller *maker, const char *session, c
     caller.scopes &= SCOPE_EXECUTE;
     caller.workspace_access |= maker->session[0] == '\0';
     caller.port = port;
+    caller.has_untied_maker = maker->session[0] == '\0';
     snprintf(caller.session, sizeof caller.session, "%s", session);
     snprintf(caller.incarnation, sizeof caller.incarnation, "%s", incarnation);
     return caller;
@@ -55,6 +56,8 @@ json_t *caller_to_json(const struct caller *caller)
         json_object_set_new(object, "expires_at", json_integer(caller->expires_at_ms));
     if (caller->port != 0)
         json_object_set_new(object, "port", json_integer(caller->port));
+    if (caller->has_untied_maker)
+        json_object_set_new(object, "untied_maker", json_true());
     return object;
 }
 
@@ -82,6 +85,7 @@ bool caller_from_json(struct caller *caller, const json_t *object)
     caller->delegated = json_get_flag(object, "delegated", false);
     caller->expires_at_ms = json_get_integer(object, "expires_at", 0);
     caller->port = (int)json_get_integer(object, "port", 0);
+    caller->has_untied_maker = json_get_flag(object, "untied_maker", false);
 
     size_t i;
     json_t *item;

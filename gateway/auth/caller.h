@@ -31,6 +31,7 @@ struct caller {
     bool cannot_resume;    /* Its door has no `resume`, so what wakes a paused session wakes a lost one. */
     int64_t expires_at_ms; /* Unix time, or 0 for never. */
     int port;              /* If set, all that it may do is to reach this port of its session. */
+    bool has_untied_maker; /* Then: whoever made the port's URL was not tied to that session. */
     int lineage_count;
     char lineage[LINEAGE_MAX][TOKEN_ID_SIZE]; /* This token's id, then its maker's, and so on upwards. */
 };
@@ -45,7 +46,7 @@ struct caller caller_for_port(const struct caller *maker, const char *session, c
 /* {user, token_id, label?}, owned by the caller. */
 json_t *caller_by_json(const struct caller *caller);
 /* The same with {scopes, lineage, approval, delegated?, session?, incarnation?, workspace_access?,
- * expires_at?, port?}, owned by the caller. */
+ * expires_at?, port?, untied_maker?}, owned by the caller. */
 json_t *caller_to_json(const struct caller *caller);
 /* The reverse. False if `object` is not one. */
 bool caller_from_json(struct caller *caller, const json_t *object);

@@ -46,7 +46,8 @@ int call_check_relatives(const struct call *call, struct failure *failure)
 {
     struct session *session = call->session;
     const json_t *caller = json_object_get(call->request, "caller");
-    if (!json_get_text(caller, "session") || !(json_get_integer(caller, "scopes", 0) & SCOPE_EXECUTE))
+    if (!json_get_text(caller, "session") || json_get_flag(caller, "untied_maker", false) ||
+        !(json_get_integer(caller, "scopes", 0) & SCOPE_EXECUTE))
         return 0;
     if (!session->sandbox || !sandbox_has_relatives(session->sandbox)) {
         session->fork.had_guest = true;

@@ -287,12 +287,21 @@ def test_each_copy_has_packages_of_its_own(start_stack):
     installer, by_pip = fork(session, live=True, count=2)[1]
     assert on_disk(stack.worker, "volumes/*/packages-base")
     assert installer.run("import emoji", dependencies=["emoji"]).status == "ok"
-    look = (
-        "importlib.invalidate_caches(); [bool(importlib.util.find_spec(n)) for n in ('emoji', 'dill')]"
-    )
+    look = "importlib.invalidate_caches(); [bool(importlib.util.find_spec(n)) for n in ('emoji', 'dill')]"
     assert session.value(look) == "[False, True]"
     close(session)
     changes = "pip install -q emoji && pip uninstall -qy dill"
     ran = stack.http.post(f"/v1/sessions/{by_pip.name}/exec", json={"command": changes}, timeout=120).json()
     assert ran["exit_code"] == 0, ran
     assert (installer.value(look), by_pip.value(look)) == ("[True, True]", "[True, False]")
+
+
+def test_a_ports_url_neither_stops_live_forks_nor_is_stopped_by_them(stack, session):
+    url = open_port(stack.http, session.name, start_server(session))["url"]
+    with Visitor(stack.gateway, url) as visitor:
+        assert visitor.get("/").status_code == 200
+        copy = live_copy(session)
+        assert visitor.get("/").status_code == 200
+    with Visitor(stack.gateway, open_port(stack.http, copy.name, start_server(copy, 8001))["url"]) as visitor:
+        assert visitor.get("/").status_code == 200
+    close(copy)

@@ -147,11 +147,13 @@ def test_a_token_for_one_session_never_runs_code_among_relatives(stack):
     session = owner.create()
     session.value(GENERATOR)
     copy = live_copy(session)
-    upload_to = stack.http_as(stack.make_token("owner")["token"])
-    upload_to.put(f"/v1/sessions/{copy.name}/files/note", content="seen").raise_for_status()
     for member in session, copy:
         refusal = guest_of(member).refusal("execute", session=member.name, code="1")
         assert refusal["code"] == "forbidden" and "live copies" in refusal["message"]
+    guest = stack.make_token("owner", session=copy.name)["token"]
+    assert (
+        stack.http_as(guest).post(f"/v1/sessions/{copy.name}/ports", json={"port": 8000}).status_code == 403
+    )
     assert guest_of(copy, ["watch"]).request("variables", session=copy.name)
 
     # Parted from the others, it takes a guest; and then has no live copies.
