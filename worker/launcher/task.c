@@ -66,7 +66,7 @@ json_t *task_basic_env(const struct environment *environment, const char *home, 
     return json_pack(
         "{ss ss ss ss ss ss+ so}", "HOME", home, "USER", "user", "LANG", "C.UTF-8", "SHELL", "/bin/bash",
         "TMPDIR", tmp, "MPLCONFIGDIR", tmp, "/.matplotlib", "PATH",
-        json_sprintf("%.*s:/usr/local/bin:/usr/bin:/bin", slash ? (int)(slash - python) : 0, python));
+        json_sprintf("%.*s:%s", slash ? (int)(slash - python) : 0, python, environment_search_path(environment)));
 }
 
 static json_t *make_env(const struct sandbox *sandbox)
