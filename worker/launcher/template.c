@@ -145,8 +145,9 @@ void template_start(struct environment *environment)
 
 void template_stop(struct environment *environment)
 {
+    /* In an enclosure the helper is its parent, which kills it and must live to collect it. */
     if (environment->template.helper.pid > 0)
-        kill(environment->template.helper.pid, SIGKILL);
+        kill(environment->template.helper.pid, environment->origins ? SIGTERM : SIGKILL);
 }
 
 /* Returns 0 or an errno. */

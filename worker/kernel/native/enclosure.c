@@ -66,15 +66,30 @@ static void shut_in(void)
     must(confine_filter(filter.bytes, filter.size, 0), "load the filter");
 }
 
-/* Returns in the child only. The parent ends with it. */
+/*
+ * Returns in the child only. The parent ends after it, and takes SIGTERM as an order to kill it. If the
+ * parent were killed itself, the child would go to whoever adopts orphans, and its PID namespace could not
+ * end until they collected it.
+ */
 static void go_on_in_child(void)
 {
+    sigset_t awaited, before;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGTERM);
+    sigaddset(&awaited, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &awaited, &before);
     pid_t child = must(fork(), "fork");
-    if (child == 0)
+    if (child == 0) {
+        sigprocmask(SIG_SETMASK, &before, NULL);
         return;
+    }
     close_range(0, ~0U, 0);
-    while (wait(NULL) > 0 || errno == EINTR)
-        continue;
+    for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (ended == child)
+            child = 0;
+        if (ended == 0 && sigwaitinfo(&awaited, NULL) == SIGTERM && child != 0)
+            kill(child, SIGKILL);
+    }
     _exit(0);
 }
 
@@ -104,7 +119,9 @@ static pid_t run_bubblewrap(int enclosure, int filter_fd, char **command, int co
         snprintf(number, sizeof number, "%d", must(dup(filter_fd), "pass the filter"));
         memcpy(whole, (char *[]){command[0], "--seccomp", number}, 3 * sizeof *whole);
         memcpy(whole + 3, command + 1, ((size_t)count - 1) * sizeof *whole);
-        must(execv(whole[0], whole), "run bubblewrap");
+        execv(whole[0], whole);
+        free(whole);
+        must(-1, "run bubblewrap");
     }
     close(ends[1]);
     union {
