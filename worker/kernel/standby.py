@@ -36,7 +36,7 @@ _LINGER_MS = (
     3  # Before a fork, which would compete for a CPU with the cell's `done` on its way to the client.
 )
 NO_CROWD = (0, 0)
-_START_MS = 30  # About what another kernel's start takes of a CPU.
+_START_MS = 60  # Ample for another kernel's start.
 _LONGEST_LINGER_MS = 2000
 _MOST_SHARING = 4  # Loops that split one budget. More would leave each one's standby too far behind.
 _TIGHT_LOOP_S = 0.05  # From one cell to the next.

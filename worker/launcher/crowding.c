@@ -2,9 +2,8 @@
 
 #include "worker/launcher/internal.h"
 
-int crowding_starts(const struct process *kernel)
+int crowding_starts(const struct launcher *launcher)
 {
-    const struct launcher *launcher = kernel->sandbox->launcher;
     int count = 0;
     const struct sandbox *sandbox;
     TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
@@ -13,6 +12,11 @@ int crowding_starts(const struct process *kernel)
         count += other && other->pid == 0 && !other->exit_told;
     }
     return count / launcher->shared_cpus.count;
+}
+
+int crowding_starts_beside(const struct process *kernel)
+{
+    return crowding_starts(kernel->sandbox->launcher);
 }
 
 int crowding_loops(const struct process *kernel)

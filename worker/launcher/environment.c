@@ -10,6 +10,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
+#include "worker/launcher/crowding.h"
 
 /* A spare is replaced after a moment, so that the work does not compete with its session's first cell. */
 enum {
@@ -45,6 +46,11 @@ static void on_refill(uv_timer_t *timer)
     if (environment->spare_count >= environment->options.spares ||
         (environment->options.on_demand && !environment->template.warm))
         return;
+    /* A spare would only take the CPUs from sessions that are waiting already. */
+    if (crowding_starts(environment->launcher) > 1) {
+        refill_after(environment, REFILL_DELAY_MS);
+        return;
+    }
     struct failure failure;
     struct sandbox *spare = sandbox_new(environment, &defaults, &failure);
     if (spare && (spare->waiting = process_new(spare, INPUT_SOCKET, &failure))) {
