@@ -5,6 +5,7 @@
 #include "cli/options.h"
 
 int command_up(struct options *options);
+int command_notebook(struct options *options);
 int command_gateway(struct options *options);
 int command_worker(struct options *options);
 int command_prepare(struct options *options);

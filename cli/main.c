@@ -37,6 +37,8 @@ static const struct subcommand {
 } COMMANDS[] = {
     {"up", NULL, "Start Redis, a worker and a gateway, and print the link to open.",
      "listen token state-dir folder python redis on-demand", command_up},
+    {"notebook", "[PATH]", "Open the notebook on a folder or an .ipynb file, by default on this folder.",
+     "no-browser listen token state-dir python", command_notebook},
     {"gateway", NULL, "Serve clients, on any host that reaches Redis.", "redis listen token",
      command_gateway},
     {"worker", NULL, "Hold sessions, on any host that reaches Redis.", "redis name state-dir python",

@@ -37,12 +37,14 @@ static const struct flag {
     {"user", "NAME", "whose sessions, for an admin (default: your own)"},
     {"url", "URL", "the gateway (default: the local up)", "client.url"},
     {"redis", "URL", "redis://[user:password@]host:port[/db] or unix:///path", "redis.url"},
-    {"listen", "HOST:PORT", "the address to serve (default: 127.0.0.1:8787)", "gateway.listen"},
+    {"listen", "HOST:PORT", "the address to serve (default: 127.0.0.1:8787; for notebook, another port)",
+     "gateway.listen"},
     {"token", "TOKEN", "the token; KERNELGATE_TOKEN keeps it out of the process list", "auth.token"},
     {"name", "NAME", "the worker's name (default: the host's)", "worker.name"},
     {"state-dir", "FOLDER", "where kernelgate keeps its data", "state.dir"},
     {"folder", "FOLDER", "serve a folder of yours as the workspace `default`", "workspaces.folder"},
     {"python", "PATH", "a Python with IPython (default: one built in the state folder)", "python.path"},
+    {"no-browser", NULL, "only print the link"},
     {"on-demand", NULL, "stop when the last run or mcp command has ended"},
     {"in-force", NULL, "show the values in force and their sources, with secrets masked"},
     {"config", "FILE", "read settings from a TOML file (or KERNELGATE_CONFIG)"},
@@ -127,6 +129,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         json_array_append_new(options->uploads, json_string_nocheck(value));
     else if (text_equal(flag->name, "on-demand"))
         options->on_demand = true;
+    else if (text_equal(flag->name, "no-browser"))
+        options->no_browser = true;
     else if (text_equal(flag->name, "in-force"))
         options->in_force = true;
     return 0;

@@ -10,8 +10,9 @@ struct options {
     const char *command;
     struct settings *settings;
     bool help;
-    bool on_demand; /* For the `up` that another command starts. */
-    bool in_force;  /* For `settings`. */
+    bool on_demand;  /* For the `up` that another command starts. */
+    bool no_browser; /* For `notebook`. */
+    bool in_force;   /* For `settings`. */
 
     /* For `run`. The strings point into argv. */
     const char *code;

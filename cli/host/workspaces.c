@@ -13,6 +13,10 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
+enum {
+    READ_ONLY_MAX_PARTS = 16 /* CONFINEMENT_MAX_READ_ONLY */
+};
+
 static char *expand_home(const char *path)
 {
     const char *home = getenv("HOME");
@@ -56,6 +60,29 @@ static int check_apart(const char *folder, const char *ours, const char *what, c
     return rv;
 }
 
+static int check_read_only(const json_t *paths, struct failure *failure)
+{
+    int parts = 0;
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const char *path = json_string_value(json_array_get(paths, i)), *at = path;
+        do {
+            size_t size = strcspn(at, "/");
+            if (size <= 2 && strspn(at, ".") == size)
+                return failure_set(
+                    failure, FAILURE_BAD_REQUEST,
+                    "workspaces.read_only takes plain relative paths such as .git/hooks, not `%s`.", path);
+            parts++;
+            at += size;
+        } while (*at++ != '\0');
+    }
+    if (parts > READ_ONLY_MAX_PARTS)
+        return failure_set(
+            failure, FAILURE_BAD_REQUEST,
+            "The paths of workspaces.read_only may have %d parts in all: list a folder above some.",
+            READ_ONLY_MAX_PARTS);
+    return 0;
+}
+
 int workspaces_prepare_folder(struct settings *settings, struct failure *failure)
 {
     if (settings_text(settings, "workspaces.folder")[0] == '\0')
@@ -68,7 +95,8 @@ int workspaces_prepare_folder(struct settings *settings, struct failure *failure
     if (error != 0)
         rv = failure_set(failure, FAILURE_BAD_REQUEST,
                          "Cannot serve %s: %s. --folder takes a folder that exists.", given, strerror(error));
-    else if (check_apart(folder, state, "the state folder", "--state-dir", failure) != 0 ||
+    else if (check_read_only(settings_list(settings, "workspaces.read_only"), failure) != 0 ||
+             check_apart(folder, state, "the state folder", "--state-dir", failure) != 0 ||
              (*dir && check_apart(folder, dir, "everyone's workspaces", "workspaces.dir", failure) != 0) ||
              (text_starts_with(store, "file:///") &&
               check_apart(folder, store + strlen("file://"), "the store", "store.url", failure) != 0))

@@ -282,6 +282,11 @@ void transfer_replace_nothing(struct transfer *upload)
     json_object_set_new(upload->request, "only_new", json_true());
 }
 
+void transfer_replace_only(struct transfer *upload, const char *sha256)
+{
+    json_object_set_new(upload->request, "if_sha256", json_string(sha256));
+}
+
 void transfer_attach_metadata(struct transfer *upload, json_t *metadata)
 {
     json_object_set(upload->request, "attributes", metadata);
@@ -318,7 +323,7 @@ struct transfer *transfer_replace(const struct transfer_target *target, const ch
     struct transfer *upload =
         transfer_upload(target, (int64_t)size, &(struct upload_callbacks){.done = done}, context);
     if (sha256)
-        json_object_set_new(upload->request, "if_sha256", json_string(sha256));
+        transfer_replace_only(upload, sha256);
     else
         transfer_replace_nothing(upload);
     buffer_append(&upload->bytes, data, size);

@@ -37,7 +37,7 @@ typedef void (*transfer_done)(void *context, json_t *ok, const struct failure *f
 
 /* ok: {entry} */
 struct transfer *transfer_stat(const struct transfer_target *target, transfer_done done, void *context);
-/* ok: {entry, sha256}. Only for a workspace, which no worker of release 0.1 serves. */
+/* ok: {entry, sha256}. A worker of release 0.1, which serves no workspace, gives no `sha256`. */
 struct transfer *transfer_digest(const struct transfer_target *target, transfer_done done, void *context);
 /* ok: {entry, entries, truncated}, sorted by path. A depth of 1 lists the folder alone. */
 struct transfer *transfer_list(const struct transfer_target *target, int depth, transfer_done done,
@@ -47,7 +47,8 @@ struct transfer *transfer_delete(const struct transfer_target *target, transfer_
 /* Makes missing parents and replaces a file at `to`. ok: {entry} */
 struct transfer *transfer_move(const struct transfer_target *target, const char *to, transfer_done done,
                                void *context);
-/* The same for a workspace's file, but `conflict` if `to` is taken. */
+/* The same, but `conflict` if `to` is taken. A worker of release 0.1, which serves no workspace, ignores
+ * that. */
 struct transfer *transfer_move_to_new(const struct transfer_target *target, const char *to,
                                       transfer_done done, void *context);
 /* Makes missing parents. ok: {entry, created} */
@@ -95,6 +96,8 @@ struct transfer *transfer_upload(const struct transfer_target *target, int64_t s
                                  const struct upload_callbacks *callbacks, void *context);
 /* Before any bytes: if the path is taken when the upload ends, it is left alone, and `ok` is {exists}. */
 void transfer_replace_nothing(struct transfer *upload);
+/* Likewise: unless the file has that SHA-256, it stays, and `ok` has `changed`. Release 0.1 ignores this. */
+void transfer_replace_only(struct transfer *upload, const char *sha256);
 /* Before any bytes. A worker of release 0.1 ignores it, as the entry's `mode` then shows. */
 void transfer_make_executable(struct transfer *upload);
 /* Before any bytes: `metadata`, a borrowed object of texts, is kept with the file, as its entry's

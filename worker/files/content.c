@@ -90,9 +90,15 @@ static int stat_replaced(const struct file_job *job, struct stat *status)
     return rv;
 }
 
-static int open_replaced(const struct file_job *job)
+static int open_replaced(struct file_job *job)
 {
-    return beneath_open(job->root, job->path.relative, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    int parent = job_open_parent(job, &job->path, false);
+    if (parent < 0)
+        return parent;
+    int fd =
+        beneath_open(parent, path_name(job->path.relative), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    close(parent);
+    return fd;
 }
 
 /* In a person's own folder the old file may be another user's, and the worker cannot give a file away. */
@@ -127,6 +133,8 @@ static int open_upload(struct file_job *job)
         return rv;
     if (S_ISDIR(old.st_mode))
         return -EISDIR;
+    if (job_check_way(job, &job->path) != 0)
+        return -EROFS;
     job->file->replaced_bytes = (int64_t)old.st_blocks * 512;
     if ((rv = staging_open(&job->file->staged, job->root, job->path.relative)) != 0)
         return rv;
@@ -195,7 +203,7 @@ static int write_data(struct file_job *job)
     return 0;
 }
 
-static int overwrite(const struct file_job *job, struct stat *status)
+static int overwrite(struct file_job *job, struct stat *status)
 {
     int fd = open_replaced(job);
     if (fd < 0)
@@ -212,13 +220,22 @@ static int overwrite(const struct file_job *job, struct stat *status)
     return rv;
 }
 
+static int name_staged(struct file_job *job, struct stat *status)
+{
+    if (fstat(job->file->staged.fd, status) != 0)
+        return -errno;
+    int parent = job_open_parent(job, &job->path, true);
+    if (parent < 0)
+        return parent;
+    int rv = staging_put_in_place(&job->file->staged, parent, path_name(job->path.relative), job->only_new);
+    close(parent);
+    return rv;
+}
+
 static int put_in_place(struct file_job *job)
 {
     struct stat status;
-    int rv = job->file->overwrites ? overwrite(job, &status)
-             : fstat(job->file->staged.fd, &status) != 0
-                 ? -errno
-                 : staging_put_in_place(&job->file->staged, job->root, job->path.relative, job->only_new);
+    int rv = job->file->overwrites ? overwrite(job, &status) : name_staged(job, &status);
     if (rv == 0)
         job_describe(job, &job->path, job->file->staged.fd, &status);
     return rv;
@@ -246,7 +263,7 @@ static int write_upload(struct file_job *job)
 {
     int rv = job->file->staged.fd < 0 ? open_upload(job) : 0;
     if (rv)
-        return job->failure.code ? (int)job->failure.code : job_fail(job, &job->path, rv);
+        return job_fail(job, &job->path, rv);
     int64_t size = job->file->offset + (int64_t)job->size;
     if (check_room(job, size > job->announced_bytes ? size : job->announced_bytes) != 0)
         return job->failure.code;

@@ -44,6 +44,8 @@ int job_fail(struct file_job *job, const struct path *path, int error)
         {ENOSPC, FAILURE_TOO_LARGE, "does not fit: the disk is full"},
         {EDQUOT, FAILURE_TOO_LARGE, "does not fit: the disk quota is used up"},
     };
+    if (job->failure.code)
+        return job->failure.code;
     char *shown = path_show(path, "");
     const char *name = *shown ? shown : "The working folder";
     size_t i = 0;
@@ -82,20 +84,27 @@ static bool locate(int handle, char place[PATH_MAX])
     return size > 0;
 }
 
+bool job_locate(const struct file_job *job, int handle, char below[PATH_MAX])
+{
+    char root[PATH_MAX], place[PATH_MAX];
+    if (!locate(job->root, root) || !locate(handle, place) || !text_starts_with(place, root))
+        return false;
+    const char *rest = place + strlen(root);
+    snprintf(below, PATH_MAX, "%s", rest + (*rest == '/'));
+    return true;
+}
+
 /* What `path` reaches through any links, or NULL if that is nothing beneath the job's root. */
 static json_t *follow(const struct file_job *job, const struct path *path)
 {
     int handle = beneath_open(job->root, path->relative, O_PATH);
     if (handle < 0)
         return NULL;
-    char root[PATH_MAX], place[PATH_MAX];
+    char below[PATH_MAX];
     struct stat status;
     json_t *entry = NULL;
-    if (locate(job->root, root) && locate(handle, place) && text_starts_with(place, root) &&
-        fstat(handle, &status) == 0) {
-        const char *below = place + strlen(root);
-        entry = entry_new(&(struct path){path->root}, below + (*below == '/'), &status);
-    }
+    if (job_locate(job, handle, below) && fstat(handle, &status) == 0)
+        entry = entry_new(&(struct path){path->root}, below, &status);
     close(handle);
     return entry;
 }
@@ -232,7 +241,7 @@ int job_delete(struct file_job *job)
 {
     if (!*job->path.relative)
         return refuse_root(job);
-    int parent = beneath_open_parent(job->root, job->path.relative, false);
+    int parent = job_open_parent(job, &job->path, false);
     if (parent < 0)
         return job_fail(job, &job->path, parent == -ENOTDIR ? -ENOENT : parent);
     int rv = beneath_remove(parent, path_name(job->path.relative));
@@ -244,9 +253,13 @@ static int rename_to_new(int from, const char *name, int to, const char *new_nam
 {
     if (renameat2(from, name, to, new_name, RENAME_NOREPLACE) == 0)
         return 0;
-    /* NFS has no RENAME_NOREPLACE. */
-    bool moved = errno == EINVAL && linkat(from, name, to, new_name, 0) == 0 && unlinkat(from, name, 0) == 0;
-    return moved ? 0 : -errno;
+    /* NFS has no RENAME_NOREPLACE, and a layered volume cannot simply rename a folder. */
+    if (errno != EINVAL && errno != EXDEV)
+        return -errno;
+    if (linkat(from, name, to, new_name, 0) == 0)
+        return unlinkat(from, name, 0) == 0 ? 0 : -errno;
+    /* A folder takes no second link, but Linux first says whether the name is taken. */
+    return errno == EPERM ? layers_rename(from, name, to, new_name) : -errno;
 }
 
 int job_move(struct file_job *job)
@@ -259,10 +272,10 @@ int job_move(struct file_job *job)
     /* First, so that a missing source leaves no new folders behind. */
     if (job_stat(job) != 0)
         return job->failure.code;
-    int from = beneath_open_parent(job->root, job->path.relative, false);
+    int from = job_open_parent(job, &job->path, false);
     if (from < 0)
         return job_fail(job, &job->path, from);
-    int to = beneath_open_parent(job->root, job->to.relative, true);
+    int to = job_open_parent(job, &job->to, true);
     int rv = to;
     if (to >= 0) {
         const char *name = path_name(job->path.relative), *new_name = path_name(job->to.relative);
@@ -280,7 +293,7 @@ int job_make_folder(struct file_job *job)
 {
     int folder = beneath_open(job->root, job->path.relative, O_PATH | O_DIRECTORY);
     json_object_set_new(job->reply, "created", json_boolean(folder == -ENOENT));
-    if (folder == -ENOENT)
+    if (folder == -ENOENT && job_check_way(job, &job->path) == 0)
         folder = beneath_make_folder(job->root, job->path.relative);
     return folder < 0 ? job_fail(job, &job->path, folder) : describe_handle(job, &job->path, folder);
 }

@@ -32,7 +32,8 @@ struct disk_budget {
 struct file_job {
     int root; /* The folder that `path` is beneath. */
     struct path path, to;
-    unsigned aliases; /* Of the working folder, which a link may name. */
+    unsigned aliases;        /* Of the working folder, which a link may name. */
+    const json_t *read_only; /* Its workspace's, or NULL. */
     int depth;
     const char *data; /* To write. */
     size_t size;      /* Of `data`, or the most to read. */
@@ -64,7 +65,17 @@ int job_check_upload(struct file_job *job);
 /* It blocks, since closing an abandoned upload frees its room. */
 void open_file_close(struct open_file *file);
 
-/* Puts a negated errno into words about `path`. */
+/* Each refuses a change to a read-only path, or to a folder that holds one. `folder` is open. */
+int job_check_place(struct file_job *job, int folder, const char *below);
+/* For a path whose folders may be missing. */
+int job_check_way(struct file_job *job, const struct path *path);
+/* As beneath_open_parent, for a path that is to be changed. If that is refused, the job has failed already.
+ */
+int job_open_parent(struct file_job *job, const struct path *path, bool make);
+
+/* Where an open file lies beneath the job's root, with no link on the way. False if it is elsewhere. */
+bool job_locate(const struct file_job *job, int handle, char below[PATH_MAX]);
+/* Puts a negated errno into words about `path`, unless the job has failed already. */
 int job_fail(struct file_job *job, const struct path *path, int error);
 /* Sets the reply's `entry`, for the file that is open as `fd`. */
 void job_describe(struct file_job *job, const struct path *path, int fd, const struct stat *status);

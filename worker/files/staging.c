@@ -107,20 +107,13 @@ static int link_nameless(const struct staged_file *file, int parent, const char 
     return -error;
 }
 
-int staging_put_in_place(struct staged_file *file, int root, const char *path, bool only_new)
+int staging_put_in_place(struct staged_file *file, int parent, const char *name, bool only_new)
 {
-    int parent = beneath_open_parent(root, path, true), rv;
-    if (parent < 0)
-        return parent;
-    const char *name = path_name(path);
     if (!*file->name)
-        rv = link_nameless(file, parent, name, only_new);
-    else if (only_new) /* NFS has no RENAME_NOREPLACE. */
-        rv = linkat(file->folder, file->name, parent, name, 0) == 0 ? 0 : -errno;
-    else
-        rv = renameat(file->folder, file->name, parent, name) == 0 ? 0 : -errno;
-    close(parent);
-    return rv;
+        return link_nameless(file, parent, name, only_new);
+    if (only_new) /* NFS has no RENAME_NOREPLACE. */
+        return linkat(file->folder, file->name, parent, name, 0) == 0 ? 0 : -errno;
+    return renameat(file->folder, file->name, parent, name) == 0 ? 0 : -errno;
 }
 
 /* It is closed first: NFS and FUSE keep an open file that is unlinked, under another hidden name. */

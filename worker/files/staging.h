@@ -24,8 +24,8 @@ int staging_start(const char *notes_folder);
 
 /* Opens it as near as can be to `path`, beneath `root`, so that it is on the same file system. */
 int staging_open(struct staged_file *file, int root, const char *path);
-/* Makes it the file at `path`, in one step. With `only_new`, -EEXIST if that is taken. */
-int staging_put_in_place(struct staged_file *file, int root, const char *path, bool only_new);
+/* Makes it the file `name` in `parent`, in one step. With `only_new`, -EEXIST if that is taken. */
+int staging_put_in_place(struct staged_file *file, int parent, const char *name, bool only_new);
 /* Whatever was not put in place is gone after this. */
 void staging_close(struct staged_file *file);
 

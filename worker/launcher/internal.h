@@ -376,8 +376,8 @@ bool launcher_allows_nesting(const struct launcher *launcher);
 /* The outermost of its family, which may be itself. */
 struct sandbox *nesting_root(const struct sandbox *sandbox);
 void nesting_join(struct sandbox *copy, struct sandbox *original);
-/* False with errno. */
-bool nesting_start_container(struct sandbox *copy, const struct report_events *events);
+/* `grants` are its confinement's, and any more. False with errno. */
+bool nesting_start_container(struct sandbox *copy, const json_t *grants, const struct report_events *events);
 /* Its namespaces have ended. If it is built again, it stands alone. */
 void nesting_leave(struct sandbox *sandbox);
 /* Whether it has been destroyed, but its helpers must stay for its copies. */

@@ -173,7 +173,7 @@ static void carry_if_beneath(json_t *argv, const char *path)
 
 /* The copy has its original's options, and so the same root and mounts. Only its own folders are mounted
  * anew. */
-static json_t *nest_command(const struct sandbox *sandbox)
+static json_t *nest_command(const struct sandbox *sandbox, const json_t *grants)
 {
     const struct confinement *confinement = &sandbox->confinement;
     json_t *argv = json_array();
@@ -181,8 +181,8 @@ static json_t *nest_command(const struct sandbox *sandbox)
     ADD_STRINGS(argv, INNER_RUNTIME "/session.bpf");
     add_memory_step(argv, "/tmp", confinement->tmp_bytes);
     add_memory_step(argv, "/dev/shm", confinement->shared_memory_bytes);
-    for (size_t i = 0; i < json_array_size(confinement->grants); i++) {
-        const json_t *grant = json_array_get(confinement->grants, i);
+    for (size_t i = 0; i < json_array_size(grants); i++) {
+        const json_t *grant = json_array_get(grants, i);
         const char *host = json_get_text(grant, "host"), *inner = json_get_text(grant, "inner");
         if (host)
             ADD_STRINGS(argv, json_get_integer(grant, "access", 0) == ACCESS_WRITE ? "write" : "read", host,
@@ -195,7 +195,8 @@ static json_t *nest_command(const struct sandbox *sandbox)
     return argv;
 }
 
-bool nesting_start_container(struct sandbox *sandbox, const struct report_events *events)
+bool nesting_start_container(struct sandbox *sandbox, const json_t *grants,
+                             const struct report_events *events)
 {
     const struct sandbox *original = sandbox->nest.original;
     char mounts[48];
@@ -204,7 +205,7 @@ bool nesting_start_container(struct sandbox *sandbox, const struct report_events
     given.mount_fds[0] = (int)syscall(SYS_pidfd_open, original->init_pid, 0);
     given.mount_fds[1] = given.mount_fds[0] < 0 ? -1 : open(mounts, O_RDONLY | O_CLOEXEC);
     given.mount_fds[2] = volume_view(sandbox->volume);
-    json_t *argv = nest_command(sandbox);
+    json_t *argv = nest_command(sandbox, grants);
     bool started = given.mount_fds[1] >= 0 && helper_start(&sandbox->container, sandbox->launcher->loop,
                                                            events, sandbox, argv, NULL, "/", &given);
     int error = errno;

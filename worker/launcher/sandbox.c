@@ -13,6 +13,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
+#include "worker/launcher/read_only.h"
 #include "worker/sandbox/mounts.h"
 #include "worker/volume/layers.h"
 
@@ -146,6 +147,11 @@ static int check_options(const struct launcher *launcher, const struct sandbox_o
                     launcher->tier->name);
         return failure_hint(failure, "`kernelgate doctor` on the worker's host says what bubblewrap needs.");
     }
+    if (read_only_paths(launcher, options->workspace) && !launcher->tier->has_mounts)
+        return failure_set(
+            failure, FAILURE_FORBIDDEN,
+            "workspaces.read_only works only in the bubblewrap sandbox, and this worker's is %s",
+            launcher->tier->name);
     return task_check_env(options->env, failure);
 }
 

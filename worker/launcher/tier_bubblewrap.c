@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "kernelgate/text.h"
+#include "worker/launcher/read_only.h"
 #include "worker/sandbox/mounts.h"
 #include "worker/sandbox/network.h"
 #include "worker/volume/layers.h"
@@ -109,6 +110,7 @@ static void on_container_packet(void *context, const char *text, pid_t sender)
     }
     sandbox->init_pid = is_nested ? (pid_t)strtol(strchr(text, ' '), NULL, 10) : sender;
     sandbox->tmp = text_format("/proc/%d/root/tmp", sandbox->init_pid);
+    read_only_guard(sandbox);
     if (sandbox->network && !is_nested)
         connect_network(sandbox);
     else
@@ -129,10 +131,10 @@ static void on_container_ended(void *context)
 }
 
 /* A layered volume's folders are whole only in its view, so bubblewrap runs there. */
-static bool start_bubblewrap(struct sandbox *sandbox, const struct report_events *events)
+static bool start_bubblewrap(struct sandbox *sandbox, struct confinement given,
+                             const struct report_events *events)
 {
     const struct launcher *launcher = sandbox->launcher;
-    struct confinement given = sandbox->confinement;
     given.admits_copies = launcher_allows_nesting(launcher) && !given.host_network;
     json_t *command = bubblewrap_command(&given, launcher->tier_program, launcher->runtime,
                                          sandbox->environment->shared_paths);
@@ -158,13 +160,22 @@ static void build(struct sandbox *sandbox)
     if (!sandbox->nest.original && !enclosure_admit(sandbox))
         return;
     grant_cwd(sandbox, sandbox->cwd);
-    if (sandbox->nest.original ? nesting_start_container(sandbox, &events)
-                               : start_bubblewrap(sandbox, &events)) {
+    struct failure failure;
+    struct confinement now = sandbox->confinement;
+    now.grants = json_copy(now.grants);
+    if (read_only_grant(sandbox, &now, &failure) != 0) {
+        sandbox_on_broken(sandbox, "folder", failure.message);
+    } else if (sandbox->nest.original ? nesting_start_container(sandbox, now.grants, &events)
+                                      : start_bubblewrap(sandbox, now, &events)) {
         sandbox_hold(sandbox);
-        return;
+    } else {
+        sandbox_on_broken(sandbox, "sandbox", strerror(errno));
     }
-    sandbox_on_broken(sandbox, "sandbox", strerror(errno));
-    nesting_leave(sandbox);
+    while (now.mount_count > sandbox->confinement.mount_count)
+        close(now.mount_fds[--now.mount_count]);
+    json_decref(now.grants);
+    if (!sandbox->container.reports)
+        nesting_leave(sandbox);
 }
 
 static bool plan_entry(const struct sandbox *sandbox, json_t *plan, int *fd)

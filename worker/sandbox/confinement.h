@@ -15,7 +15,8 @@
 
 enum {
     CONFINEMENT_MAX_MOUNTS = 16,
-    CONFINEMENT_MAX_FOREIGN = 8 /* The folders of a foreign Python. */
+    CONFINEMENT_MAX_READ_ONLY = 16, /* For workspaces.read_only, with the folders on the way. */
+    CONFINEMENT_MAX_FOREIGN = 8     /* The folders of a foreign Python. */
 };
 
 enum access {
@@ -27,7 +28,8 @@ enum access {
 struct confinement {
     json_t *grants; /* Owned; made by confinement_grant. */
     /* Host folders that a session chose, held open so that they cannot be swapped after the check. */
-    int mount_fds[CONFINEMENT_MAX_MOUNTS + CONFINEMENT_MAX_FOREIGN + 1]; /* One more for a view. */
+    int mount_fds[CONFINEMENT_MAX_MOUNTS + CONFINEMENT_MAX_READ_ONLY + CONFINEMENT_MAX_FOREIGN +
+                  1]; /* And a view. */
     int mount_count;
     int foreign_count; /* The first so many of those belong to `origins`, and have no grant. */
     /*

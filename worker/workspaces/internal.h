@@ -16,6 +16,8 @@ struct workspaces {
     uv_loop_t *loop;
     struct workspace_dir dir;
     const char *given_folder; /* Or NULL. */
+    const json_t *read_only;  /* Borrowed: paths in that folder. */
+    char *reach;              /* As GET /v1/workspaces gives it, or NULL without that folder. */
     int64_t quota_mb;
     struct table in_use;   /* By id. */
     json_t *first_holders; /* As the dir had them at the start. */

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/volume/tree.h"
@@ -56,6 +58,28 @@ static void empty_trash(uv_work_t *work)
     dir_empty_trash(&CONTAINER_OF(work, struct workspaces, trash_work)->dir);
 }
 
+/* It is kept as text, since Redis's Lua would turn an empty list into an object. */
+static char *describe_reach(const struct settings *settings, const char *folder)
+{
+    const json_t *listed = settings_list(settings, "workspaces.read_only");
+    json_t *read_only = json_array();
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        char *path = text_format("%s/%s", folder, json_string_value(json_array_get(listed, i)));
+        if (access(path, F_OK) == 0)
+            json_array_append(read_only, json_array_get(listed, i));
+        free(path);
+    }
+    json_t *reach =
+        json_pack("{so so sO sb sO sb}", "path", json_from_bytes(folder, strlen(folder)), "read_only",
+                  read_only, "also_reads", settings_list(settings, "sandbox.read_paths"), "network",
+                  settings_flag(settings, "sandbox.network"), "network_allow",
+                  settings_list(settings, "sandbox.network_allow"), "confined",
+                  !text_equal(settings_text(settings, "sandbox.tier"), "none"));
+    char *text = json_to_text(reach);
+    json_decref(reach);
+    return text;
+}
+
 struct workspaces *workspaces_new(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
 {
     struct workspace_dir dir = {.path = settings_text(settings, "workspaces.dir"),
@@ -68,6 +92,8 @@ struct workspaces *workspaces_new(uv_loop_t *loop, const struct settings *settin
                                       .dir = dir,
                                       .first_holders = dir_load_holders(&dir),
                                       .given_folder = *given_folder ? given_folder : NULL,
+                                      .read_only = settings_list(settings, "workspaces.read_only"),
+                                      .reach = *given_folder ? describe_reach(settings, given_folder) : NULL,
                                       .quota_mb = settings_integer(settings, "workspaces.quota_mb")};
     uv_timer_init(loop, &workspaces->sweeper);
     uv_timer_start(&workspaces->sweeper, on_sweep_due, LINGER_MS, LINGER_MS);
@@ -79,6 +105,8 @@ void workspaces_offer(const struct workspaces *workspaces, json_t *info)
 {
     json_object_set_new(json_object_get(info, "offers"), "workspace_dir",
                         json_pack("[s s*]", workspaces->dir.id, workspaces->given_folder ? "folder" : NULL));
+    if (workspaces->reach)
+        json_object_set_new(info, "folder_reach", json_string(workspaces->reach));
     json_object_set_new(info, "workspace_quota_mb", json_integer(workspaces->quota_mb));
 }
 
@@ -100,6 +128,7 @@ void workspaces_free(struct workspaces *workspaces)
     table_free(&workspaces->in_use);
     publish_free(workspaces);
     json_decref(workspaces->first_holders);
+    free(workspaces->reach);
     free(workspaces);
 }
 
@@ -119,6 +148,7 @@ struct workspace *workspace_get(struct workspaces *workspaces, const char *user,
         .path = is_given_folder ? text_copy(workspaces->given_folder)
                                 : text_format("%s/%s/%s", workspaces->dir.path, user, name),
         .is_given_folder = is_given_folder,
+        .read_only = is_given_folder ? workspaces->read_only : NULL,
         .quota.limit_bytes = is_given_folder ? 0 : workspaces->quota_mb * 1000000};
     snprintf(workspace->user, sizeof workspace->user, "%s", user);
     snprintf(workspace->name, sizeof workspace->name, "%s", name);

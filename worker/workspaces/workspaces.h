@@ -22,7 +22,8 @@ struct workspace {
     char user[ID_SIZE], name[ID_SIZE];
     char *id; /* USER:NAME */
     char *path;
-    bool is_given_folder; /* The operator's, from workspaces.folder. */
+    bool is_given_folder;    /* The operator's, from workspaces.folder. */
+    const json_t *read_only; /* Paths in it that nothing may change, or NULL. Borrowed, and never altered. */
     struct quota quota;
     int holders;
     uint64_t released_at_ms;

@@ -22,7 +22,8 @@ local function read_workspace_overview()
       overview.is_unsettled = overview.is_unsettled or not fields[4]
       overview.is_running[fields[1]] = true
       overview.servers[dir] = overview.servers[dir] or {}
-      table.insert(overview.servers[dir], {run = run, name = fields[1], is_draining = fields[3] == '1', quota_mb = info.workspace_quota_mb})
+      table.insert(overview.servers[dir], {run = run, name = fields[1], is_draining = fields[3] == '1', quota_mb = info.workspace_quota_mb,
+        reach = info.folder_reach})
     end
   end
   for dir, name in pairs(overview.holders) do

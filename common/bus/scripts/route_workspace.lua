@@ -19,7 +19,7 @@ local function describe(workspace, sessions)
   local dirs = dirs_holding(overview, user .. ':' .. workspace)
   local _, reason = workspace_obstacle(overview, user .. ':' .. workspace, dirs)
   local rest = reason and '"available":false,"reason":' .. quote(reason)
-    or dirs[1] == FOLDER and '"available":true,"folder":true'
+    or dirs[1] == FOLDER and '"available":true,"folder":true,"reach":' .. overview.servers[FOLDER][1].reach
     or string.format('"available":true,"quota_mb":%d', overview.servers[dirs[1]][1].quota_mb)
   return '{"workspace":"' .. workspace .. '","sessions":' .. quoted_list(sessions or {}) .. ',' .. rest .. '}'
 end

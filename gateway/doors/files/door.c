@@ -6,10 +6,13 @@
 #include "gateway/doors/guard.h"
 #include "gateway/transfer/serve.h"
 #include "gateway/transfer/transfer.h"
+#include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
 #include "kernelgate/requests.h"
+#include "kernelgate/text.h"
 
 static const char PATH_IS_TAKEN[] = "The path exists, and If-None-Match: * forbids replacing it.";
+static const char FILE_HAS_CHANGED[] = "The file does not have the content whose SHA-256 is in If-Match.";
 
 /* While a handler waits, `request->data` is its transfer. */
 
@@ -135,8 +138,22 @@ static void on_uploaded(void *context, json_t *ok, const struct failure *failure
 {
     if (json_get_flag(ok, "exists", false))
         refuse_condition(context, PATH_IS_TAKEN);
+    else if (json_get_flag(ok, "changed", false))
+        refuse_condition(context, FILE_HAS_CHANGED);
     else
         on_done(context, ok, failure);
+}
+
+/* Whether If-Match is one SHA-256 in quotes, which it then copies. */
+static bool read_digest_tag(struct http_request *request, char sha256[SHA256_HEX_SIZE])
+{
+    const char *tag = http_header(request, "if-match");
+    if (!tag || tag[0] != '"' || strspn(tag + 1, "0123456789abcdef") != SHA256_HEX_SIZE - 1 ||
+        !text_equal(tag + SHA256_HEX_SIZE, "\""))
+        return false;
+    memcpy(sha256, tag + 1, SHA256_HEX_SIZE - 1);
+    sha256[SHA256_HEX_SIZE - 1] = '\0';
+    return true;
 }
 
 static void begin_upload(struct http_request *request)
@@ -146,6 +163,9 @@ static void begin_upload(struct http_request *request)
     wait_for(request, transfer_upload(&target, http_content_length(request), &callbacks, request));
     if (http_header_lists(request, "if-none-match", "*"))
         transfer_replace_nothing(request->data);
+    char sha256[SHA256_HEX_SIZE];
+    if (read_digest_tag(request, sha256))
+        transfer_replace_only(request->data, sha256);
     bool executable = false;
     http_query_flag(request, "executable", &executable, &(struct failure){0});
     if (executable)
@@ -153,14 +173,30 @@ static void begin_upload(struct http_request *request)
     http_read_body(request, on_body, on_body_end, request);
 }
 
-/* Files have no entity tags, so only `*` can match. */
+/* The worker looks again once the upload is whole. This look finds out whether it can. */
+static void on_upload_digested(void *context, json_t *ok, const struct failure *failure)
+{
+    struct http_request *request = context;
+    char sha256[SHA256_HEX_SIZE];
+    if (failure && failure->code != FAILURE_NOT_FOUND)
+        http_fail(request, failure);
+    else if (ok && !json_get_text(ok, "sha256"))
+        http_refuse(request, FAILURE_CONFLICT,
+                    "If-Match with a SHA-256 needs this session's worker to be upgraded.");
+    else if (!ok || !read_digest_tag(request, sha256) || !text_equal(json_get_text(ok, "sha256"), sha256))
+        refuse_condition(request, FILE_HAS_CHANGED);
+    else
+        begin_upload(request);
+}
+
 static void on_upload_checked(void *context, json_t *ok, const struct failure *failure)
 {
     struct http_request *request = context;
     if (failure && failure->code != FAILURE_NOT_FOUND)
         http_fail(request, failure);
     else if (http_header(request, "if-match") && !(ok && http_header_lists(request, "if-match", "*")))
-        refuse_condition(request, "If-Match holds only with *, and for a path that exists.");
+        refuse_condition(request,
+                         "If-Match holds only for a path that exists, with * or its SHA-256 in quotes.");
     else if (ok && http_header_lists(request, "if-none-match", "*"))
         refuse_condition(request, PATH_IS_TAKEN);
     else
@@ -173,6 +209,8 @@ static void handle_put(struct http_request *request)
     struct transfer_target target = target_of(request);
     if (check_upload(request, &failure) != 0)
         http_fail(request, &failure);
+    else if (read_digest_tag(request, (char[SHA256_HEX_SIZE]){0}) && !http_header(request, "if-none-match"))
+        wait_for(request, transfer_digest(&target, on_upload_digested, request));
     else if (http_header(request, "expect") || http_header(request, "if-match") ||
              http_header(request, "if-none-match"))
         wait_for(request, transfer_check_upload(&target, MAX(http_content_length(request), 0),
@@ -197,6 +235,8 @@ static void handle_post(struct http_request *request)
     else if (to && ends_in_slash(to))
         http_refuse(request, FAILURE_BAD_REQUEST,
                     "`move_to` must be the whole new path, with no final slash.");
+    else if (to && !json_get_flag(request->json, "replace", true))
+        wait_for(request, transfer_move_to_new(&target, to, on_done, request));
     else if (to)
         wait_for(request, transfer_move(&target, to, on_done, request));
     else
@@ -243,6 +283,7 @@ static const struct field listing_reply[] = {
 
 static const struct field post_fields[] = {
     {"move_to", FIELD_TEXT, "Move or rename the path to this one.", .min = 1, .max = 4000},
+    {"replace", FIELD_FLAG, "Whether a move may replace what is at `move_to`.", .default_json = "true"},
     {"folder", FIELD_FLAG, "Make the path a folder, with its parents."},
     {0},
 };

@@ -40,6 +40,18 @@ static void handle_forget(struct http_request *request)
     hub_forget_workspaces(request->gateway->hub, http_param(request, "name"), door_reply, request);
 }
 
+static const struct field reach_fields[] = {
+    {"path", FIELD_TEXT, "The folder, on the worker's host."},
+    {"read_only", FIELD_LIST, "Paths in it that cannot be changed.", .item = ITEM(.type = FIELD_TEXT)},
+    {"also_reads", FIELD_LIST, "The worker's sandbox.read_paths.", .item = ITEM(.type = FIELD_TEXT)},
+    {"network", FIELD_FLAG, "Whether a session may ask for a network."},
+    {"network_allow", FIELD_LIST, "The private addresses that it then reaches.",
+     .item = ITEM(.type = FIELD_TEXT)},
+    {"confined", FIELD_FLAG,
+     "False if the worker has no sandbox, so that code reaches all that its user can."},
+    {0},
+};
+
 static const struct field workspace_fields[] = {
     {"workspace", FIELD_ID, "Its name.", .required = true},
     {"sessions", FIELD_LIST, "The sessions that use it, paused and lost ones included.", .required = true,
@@ -48,6 +60,7 @@ static const struct field workspace_fields[] = {
     {"reason", FIELD_TEXT, "Why it cannot."},
     {"quota_mb", FIELD_INTEGER, "The most that it may hold, if it has a bound and is available."},
     {"folder", FIELD_FLAG, "True for the folder that was given to --folder."},
+    {"reach", FIELD_OBJECT, "What code on that folder can reach.", .fields = reach_fields},
     {0},
 };
 

@@ -1,5 +1,6 @@
 """Uploads that are refused before their bytes are sent, or given up half-way."""
 
+import hashlib
 import socket
 
 import pytest
@@ -75,3 +76,28 @@ def test_an_upload_given_up_at_its_first_chunk_holds_no_room(stack, client):
         wait_for(b" close ")
     session.value("1")
     assert stack.http.put(url(session, "other"), content=bytes(900_000)).is_success
+
+
+def test_an_upload_replaces_only_the_content_that_it_names(stack, session):
+    def tag(content):
+        return f'"{hashlib.sha256(content).hexdigest()}"'
+
+    def put(content, over):
+        return stack.http.put(url(session, "f"), content=content, headers={"If-Match": tag(over)}).status_code
+
+    assert put(b"one", over=b"") == 412
+    stack.http.put(url(session, "f"), content=b"one").raise_for_status()
+    assert (put(b"two", over=b"one"), put(b"three", over=b"one")) == (200, 412)
+    with begin_upload(stack, session, 4, f"If-Match: {tag(b'two')}", "Expect: 100-continue") as sender:
+        assert next_status(sender) == 100
+        session.value("open('f', 'w').write('TWO')")
+        sender.sendall(b"late")
+        assert next_status(sender) == 412
+    assert stack.http.get(url(session, "f")).text == "TWO"
+
+
+def test_a_move_can_be_kept_from_replacing(stack, session):
+    session.run("!echo a >a; echo b >b")
+    assert stack.http.post(url(session, "a"), json={"move_to": "b", "replace": False}).status_code == 409
+    stack.http.post(url(session, "a"), json={"move_to": "c/a", "replace": False}).raise_for_status()
+    assert session.run("!cat b c/a").stdout.split() == ["b", "a"]

@@ -84,6 +84,7 @@ MAY_INCLUDE = {
     "cli/host": BASICS,
     "cli/environments": f"{BASICS} cli/host worker/sandbox worker/volume",
     "cli": f"{BASICS} common/mcp cli/environments cli/host",
+    "cli/notebook": f"{BASICS} cli cli/environments cli/host worker/sandbox",
     "cli/run": f"{BASICS} cli cli/host",
     "cli/shell": f"{BASICS} cli cli/run",
     "cli/up": f"{BASICS} common/bus cli cli/environments cli/host",

@@ -32,9 +32,9 @@ def test_a_folder_is_served_as_it_is_and_never_walked_whole(new_folder, start_up
     os.utime(far, (LONG_AGO, LONG_AGO))  # Reading a folder whose times are so old sets its access time.
 
     up = start_up({"workspaces.folder": folder, "workspaces.quota_mb": 1, "launcher.preload": []})
-    assert up.http.get("/v1/workspaces").json()["workspaces"] == [
-        {"workspace": "default", "sessions": [], "available": True, "folder": True}
-    ]
+    [listed] = up.http.get("/v1/workspaces").json()["workspaces"]
+    assert listed.pop("reach")["path"] == str(folder)
+    assert listed == {"workspace": "default", "sessions": [], "available": True, "folder": True}
     session = up.connect().create(workspace="default", limits={"disk_mb": 1})
     assert session.value("import helper; helper.answer") == "42"
     done = session.run("open('result', 'wb').write(bytes(3_000_000))").done

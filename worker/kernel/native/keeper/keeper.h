@@ -6,22 +6,34 @@
  *   keeper keep                        is the parent of a kernel or a command, and reports exits
  *   keeper supervise WRITABLE...       the same, and rules on what Landlock does not govern
  *   keeper network PID RULES NFT PASTA connects the sandbox of process PID, and is pasta's parent
- *   keeper overlay LOWER UPPER WORK... makes a layered volume's view, and stays until the worker has opened
- * it keeper within FD PROGRAM...        runs a program in such a view keeper nest KEEPER FILTER STEP...
- * builds and holds a live copy's sandbox. The first two are paths inside it. A step is `memory BYTES PATH`,
- * `read HOST PATH`, `write HOST PATH`, or `carry - PATH` for a mount of the original's that lies beneath one
- * of those
+ *   keeper guard PID STEP...           keeps mounts in that sandbox. A step is `read PATH` or `write PATH`
+ *   keeper overlay LOWER UPPER WORK... makes a layered volume's view, and stays until the worker has it open
+ *   keeper within FD PROGRAM...        runs a program in such a view
+ *   keeper nest KEEPER FILTER STEP...  builds and holds a live copy's sandbox
+ *
+ * The first two arguments of `nest` are paths inside that sandbox. A step is `memory BYTES PATH`,
+ * `read HOST PATH`, `write HOST PATH`, or `carry - PATH` for a mount of the original's beneath one of those.
  */
 #ifndef KERNELGATE_KEEPER_H
 #define KERNELGATE_KEEPER_H
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct seccomp_notif;
 
 enum {
     WORKER_FD = 0,
     LISTENER_FD = 3
+};
+
+/* From linux/mount.h, which cannot be included beside sys/mount.h everywhere. */
+enum {
+    TREE_CLONE = 1,
+    TREE_RECURSIVE = 0x8000,
+    MOVE_BETWEEN_FDS = 0x04 | 0x40,
+    FLAG_READ_ONLY = 1,
+    FLAGS_NO_SUID_NO_DEVICES = 2 | 4,
 };
 
 /* Answers one call that seccomp has held. It may name only a process beneath the keeper, or a file beneath
@@ -49,5 +61,7 @@ int view_make(char *const *paths, int count);
 bool view_enter(int view);
 
 int nest_build(char *const *arguments, int count);
+/* `steps` ends with NULL. Returns once the sandbox has ended, or with its reason on standard error. */
+int guard_keep(pid_t init, char *const *steps);
 
 #endif

@@ -86,6 +86,8 @@ int main(int count, char **arguments)
     if (strcmp(mode, "network") == 0 && count > 5)
         return network(arguments + 2);
 
+    if (strcmp(mode, "guard") == 0 && count > 2)
+        return guard_keep((pid_t)strtol(arguments[2], NULL, 10), arguments + 3);
     if (strcmp(mode, "nest") == 0 && count > 3)
         return nest_build(arguments + 2, count - 2);
     if (strcmp(mode, "overlay") == 0)

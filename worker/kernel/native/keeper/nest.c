@@ -45,15 +45,6 @@ enum {
     INIT_CPU_S = 5,
 };
 
-/* From linux/mount.h, which cannot be included beside sys/mount.h everywhere. */
-enum {
-    TREE_CLONE = 1,
-    TREE_RECURSIVE = 0x8000,
-    MOVE_BETWEEN_FDS = 0x04 | 0x40,
-    FLAG_READ_ONLY = 1,
-    FLAGS_NO_SUID_NO_DEVICES = 2 | 4,
-};
-
 /* Three arguments each; see keeper.h. */
 struct step {
     const char *verb, *source, *path;
