@@ -30,16 +30,16 @@ with Client() as client:
     beam: list[tuple[float, list[str], Session]] = [(0.0, [], root)]
     for depth in range(1, DEPTH + 1):
         tried = []
-        for _, path, parent in beam:
+        for _error, path, parent in beam:
             for step, child in zip(STEPS, parent.fork(live=True, count=len(STEPS)), strict=True):
                 tried.append((float(child.run(f"{step}\n{ERROR}").stdout), [*path, step], child))
             parent.close()
         tried.sort(key=lambda node: node[0])
         beam = tried[:WIDTH]
-        for _, _, loser in tried[WIDTH:]:
+        for *_, loser in tried[WIDTH:]:
             loser.close()
         print(f"Depth {depth}: the best of {len(tried)} has an error of {beam[0][0]:.2f}")
 
     print(*beam[0][1], sep="\n")
-    for _, _, survivor in beam:
+    for *_, survivor in beam:
         survivor.close()

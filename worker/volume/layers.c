@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -246,12 +247,25 @@ void layers_run_fill(struct snapshot_job *job)
     }
 }
 
+static void *close_view(void *owned)
+{
+    int *fds = owned;
+    for (int i = 0; i < 2; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    free(fds);
+    return NULL;
+}
+
 void layers_close(struct volume *volume)
 {
-    if (volume->view_root >= 0)
-        close(volume->view_root);
-    if (volume->view >= 0)
-        close(volume->view);
+    /* Unmounting an overlay syncs the whole disk beneath it, which must not hold up libuv's pool. */
+    void *fds = memory_copy((int[]){volume->view_root, volume->view}, 2 * sizeof(int));
+    pthread_t thread;
+    if (volume->view >= 0 && pthread_create(&thread, NULL, close_view, fds) == 0)
+        pthread_detach(thread);
+    else
+        close_view(fds);
     for (enum volume_part part = 0; part < VOLUME_PARTS && !volume->is_kept; part++)
         release_base(volume->shelf, volume->folder, part);
 }

@@ -131,7 +131,8 @@ static int put_file(struct mirror *mirror, const struct walk_entry *file, int to
     if (layers_link_from_base(job->volume, job->part, file->path, to, file->name))
         return 0;
     entry->stored->bytes = bytes;
-    if ((taking->snapshot->series->bytes += bytes) > job->volume->snapshot_budget_bytes)
+    int64_t held_bytes = atomic_fetch_add(&taking->snapshot->series->bytes, bytes) + bytes;
+    if (held_bytes > atomic_load(&job->volume->snapshot_budget_bytes))
         return -EDQUOT;
     return mirror_copy_file(mirror, file, to, file->name);
 }

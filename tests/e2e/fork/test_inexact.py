@@ -39,9 +39,9 @@ def test_a_plain_fork_with_count_saves_once_and_its_copies_share_nothing(stack, 
 
 @pytest.mark.parametrize("live", [True, False])
 def test_if_one_name_is_taken_no_copy_is_made(client, session, live):
-    taken = client.create(session="tried-2")
-    assert session.refusal("fork", live=live, count=3, into="tried")["code"] == "conflict"
-    for name in "tried-1", "tried-3":
+    taken = client.create(session=f"{session.name}-2")
+    assert session.refusal("fork", live=live, count=3, into=session.name)["code"] == "conflict"
+    for name in f"{session.name}-1", f"{session.name}-3":
         wait_until(
             lambda name=name: "error" in client.reply(client.send("attach", session=name)), "a free name"
         )

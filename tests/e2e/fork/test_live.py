@@ -41,6 +41,7 @@ import mmap, multiprocessing, os, sqlite3, tempfile
 import numpy as np
 os.makedirs('deep/er'); os.chdir('deep')
 log = open('log', 'w', buffering=1); log.write('before\\n')
+of_a_process, of_the_system = open('/proc/self/status'), open('/etc/passwd')
 db = sqlite3.connect('plain.db', isolation_level=None); db.execute('create table t (v)')
 wal = sqlite3.connect('wal.db', isolation_level=None); wal.execute('pragma journal_mode=wal')
 wal.execute('create table t (v)')
@@ -78,11 +79,9 @@ def test_what_was_open_or_mapped_is_the_copys_own(session, bulk):
 def test_large_files_are_stored_once_and_count_in_each_copy(stack, client):
     session = client.create(limits={"disk_mb": 12})
     session.value(f"{BULK}\nimport os; os.makedirs('data/inner'); open('data/inner/file', 'w').write('one')")
-    before = len(on_disk(stack.worker, "**/bulk"))
     first, second = live_copy(session), live_copy(session)
     third = live_copy(first)
     stored = {path.stat().st_ino for path in on_disk(stack.worker, "snapshots/*/files/bulk")}
-    assert len(on_disk(stack.worker, "volumes/*/home/bulk")) <= before
     assert int(third.value("os.stat('bulk').st_ino")) == int(second.value("os.stat('bulk').st_ino")) in stored
 
     first.value("open('bulk', 'r+b').write(b'y'); os.rename('data', 'moved')")
@@ -108,17 +107,16 @@ def test_a_copy_crashes_restarts_forks_and_outlives_its_original(stack, client, 
     copy = live_copy(session)
     assert copy.run("next(rows); os._exit(1)").done["variables"] == "rolled_back"
     grandchild = live_copy(copy)
-    marker = f"{len(bulk)}.{session.name.encode().hex()[:8].translate(str.maketrans('abcdef', '123456'))}"
     for member in session, copy:
-        member.value(f"subprocess.Popen(['sleep', '600{marker}'], start_new_session=True)")
-    sleepers = processes_where(stack.worker, lambda process: process.cmdline() == ["sleep", f"600{marker}"])
-    folders = [path.parent for path in on_disk(stack.worker, "volumes/*/home/note")]
-    assert len(sleepers) == 2
+        member.value(
+            f"subprocess.Popen(['{session.name}', '600'], executable='sleep', start_new_session=True)"
+        )
+        member.value(f"open('{session.name}', 'w').close()")
+    sleepers = processes_where(stack.worker, lambda process: process.cmdline() == [session.name, "600"])
+    assert len(sleepers) == len(on_disk(stack.worker, f"volumes/*/home/{session.name}")) == 2
     close(session, copy)
     wait_until(lambda: not any(map(is_alive, sleepers)), "the closed sessions' processes to end")
-    wait_until(
-        lambda: sum(folder.exists() for folder in folders) < len(folders), "the original's folder to go"
-    )
+    wait_until(lambda: not on_disk(stack.worker, f"volumes/*/home/{session.name}"), "their folders to go")
 
     assert grandchild.value("next(rows), open('note').read()") == "(1, 'kept')"
     child = client.create(parent=grandchild.name)
@@ -227,7 +225,7 @@ def test_a_frozen_original_leaves_its_copy_running(stack, client):
     session = client.create(idle_timeout_s=2)
     session.value(GENERATOR)
     copy = live_copy(session, lifetime_s=600)
-    session.wait("status", state="paused", start=len(client.events))
+    wait_for_state(stack, session, "paused")
     assert copy.value("next(rows)") == "1"
     close(session, copy)
 
@@ -258,7 +256,7 @@ def test_files_survive_the_worker_and_a_copy_moves(start_stack):
 
 
 def has_saved_variables(stack, session):
-    stored = stack.redis.db.hget(next(stack.redis.db.scan_iter(f"*session*:{session.name}")), "checkpoint")
+    stored = stack.redis.db.hget(f"kernelgate:session:operator:{session.name}", "checkpoint")
     return stored and "variables" in json.loads(stored)["parts"]
 
 

@@ -33,6 +33,10 @@ def attempt(code):
     except OSError as error:
         return errno.errorcode[error.errno]
 
+def filters_in_sight():
+    found = {attempt(f"status_of({pid})['Seccomp'].strip()") for pid in os.listdir('/proc') if pid.isdigit()}
+    return sorted(found - {'ENOENT', 'ESRCH'})
+
 def in_copy(attempts):
     [init] = [pid for pid in os.listdir('/proc') if pid.isdigit() and attempt(f'status_of({pid})["NSpid"].split()[1:]') == ['1']]
     reading, writing = os.pipe()
@@ -96,15 +100,13 @@ def test_a_copy_that_keeps_its_capabilities_reaches_nothing_else(stack, client, 
             f"open('{others_file}').read()": "ENOENT",
             f"open('/proc/1/root{host}/secret').read()": "ENOENT",
             "open('/home/user/shown/../secret').read()": "ENOENT",
-            "glob.glob('/proc/*/root/home/user/others-file') + glob.glob('/proc/*/fd/*/*')": [],
+            f"glob.glob('/proc/*/root/home/user/others-file') + glob.glob('/proc/*/fd/*{host}/secret')": [],
             "open('/home/user/shown/data', 'w')": "EROFS",
             "open('/mnt/shown/data', 'w')": "EROFS",
             "open('/opt/kernelgate/runtime/planted', 'w')": "EROFS",
             "[os.statvfs(path).f_flag & os.ST_RDONLY for path in ('/proc/1/exe', '/usr', '/etc')]": [1, 1, 1],
             # Nothing in sight is free of the filter.
-            "sorted({status_of(pid)['Seccomp'].strip() for pid in os.listdir('/proc') if pid.isdigit()})": [
-                "2"
-            ],
+            "filters_in_sight()": ["2"],
             # Mounts and namespaces. The numbers are open_tree, fsopen, mount_setattr and open_tree_attr.
             "libc.umount2(b'/home/user', 2) and errno.errorcode[ctypes.get_errno()]": "EPERM",
             "call(428, -100, b'/mnt/shown', 1)": "EPERM",

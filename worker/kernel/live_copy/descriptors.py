@@ -49,6 +49,8 @@ def open_nameless(like: str) -> int:
     """A new file that counts towards the same limit as the one that was called `like`."""
     if like.startswith(("/memfd:", "/dev/")):
         return os.open("/dev/shm", os.O_RDWR | os.O_TMPFILE, 0o600)
+    with contextlib.suppress(OSError):
+        return os.open(os.path.dirname(like), os.O_RDWR | os.O_TMPFILE, 0o600)
     return os.open("/tmp", os.O_RDWR | os.O_TMPFILE, 0o600)
 
 
@@ -68,6 +70,8 @@ def _reopen_file(fd: int, name: str, status: os.stat_result, files: OwnFiles) ->
     try:
         fresh = os.open(path, flags & ~_NOT_FOR_REOPENING)
     except PermissionError:  # Its mode was changed after it was opened.
+        if not files.is_own(name):
+            raise
         os.chmod(path, 0o600)
         fresh = os.open(path, flags & ~_NOT_FOR_REOPENING)
         os.chmod(path, stat.S_IMODE(status.st_mode))
@@ -102,5 +106,10 @@ def reopen_all(files: OwnFiles) -> None:
     for fd, name, status in found:
         if name.startswith("anon_inode:"):
             replace(fd, _make_again(fd, name))
-        elif stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode):
+        elif not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)) or name.startswith("/proc/"):
+            continue
+        elif files.is_own(name):
             replace(fd, _reopen_file(fd, name, status, files))
+        else:
+            with contextlib.suppress(OSError):  # Then the two share its position as well.
+                replace(fd, _reopen_file(fd, name, status, files))
