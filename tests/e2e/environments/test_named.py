@@ -6,6 +6,7 @@ import subprocess
 from types import SimpleNamespace
 
 import e2b
+import kernelgate
 import psutil
 import pytest
 from e2b_code_interpreter import Sandbox
@@ -169,6 +170,13 @@ def test_they_are_jupyters_kernel_specs(stack, client):
     assert stack.http.post("/api/sessions", json=body).json()["kernel"]["name"] == "project"
 
 
+def test_the_client_lists_and_names_them(stack):
+    with kernelgate.Client(stack.url, token=stack.token) as client:
+        assert [each["environment"] for each in client.environments()] == ["default", "project", "small"]
+        with client.session(environment="project") as session:
+            assert session.run("import unused; print(unused.OWN)").stdout == "True\n"
+
+
 def test_the_command_line_names_one(stack):
     def run(name):
         command = [
@@ -221,6 +229,9 @@ def test_a_session_waits_for_a_worker_that_has_it(stack, client):
     session.run("x = 1")
     worker = stack.workers[1]
     left = psutil.Process(worker.pid).children(recursive=True)
+    assert stack.http.post(f"/v1/workers/{worker.name}/drain").is_success
+    error = client.refusal("create", environment="project")
+    assert error["code"] == "no_capacity" and f"{worker.name}, which is not taking" in error["message"]
     worker.stop()
     wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in left))
     error = session.refusal("execute", code="x")
