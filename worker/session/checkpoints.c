@@ -20,6 +20,7 @@ void save_end(struct session *session, json_t *description, const struct failure
     session->job = NULL;
     if (!failure) {
         metric_add(&saves, "ok", 1);
+        json_object_set(description, "environment", json_object_get(session->options, "environment"));
         if (machine_has_deferred_dependencies(session->machine))
             json_object_set_new(description, "dependencies_deferred", json_true());
     }

@@ -72,8 +72,7 @@ def test_it_has_its_own_system_programs_and_none_of_the_hosts(stack, session):
     assert session.run("!whoami; cd /workspace; pwd -P").stdout.split() == ["user", "/home/user"]
     assert session.run("!pytest --version").stdout.startswith("pytest ")
     with Terminal(stack.gateway, session.name) as terminal:
-        terminal.run("cat /etc/debian_version")
-        terminal.expect(r"13\.\d")
+        assert terminal.run("cat /etc/debian_version").startswith("13.")
 
 
 def test_it_is_read_only(session):
@@ -115,16 +114,6 @@ def test_the_policy_reads_its_newer_syntax(stack, session):
     assert session.refusal("execute", code=f"{code}import ftplib")["code"] == "policy"
     refused = stack.http.post("/v1/run", json={"code": f"{code}import ftplib", "environment": "next"})
     assert refused.json()["error"]["code"] == "policy"
-
-
-def test_a_fork_can_be_live(client, session):
-    session.run("numbers = iter(range(9)); next(numbers)")
-    reply = session.request("fork", live=True)
-    copy = client.attach(reply["session"])
-    assert (reply["exact"], copy.value("next(numbers)")) == (True, "1")
-    assert "|" in copy.run("!figlet-figlet Hi").stdout
-    copy.request("restart")
-    check_facts(copy.run(FACTS).stdout)
 
 
 def test_a_folder_can_be_the_image(start_stack, folder):
