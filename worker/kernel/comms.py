@@ -16,6 +16,10 @@ class Comms:
         self._channel = channel
         self.parent: Json = {}  # The Jupyter request being served. Output widgets capture by its id.
 
+    def is_for_notebook(self) -> bool:
+        """Whether the latest request came from kernelgate's own page."""
+        return self.parent.get("notebook") is True
+
     def install(self) -> None:
         when_imported("comm", self._adapt)
 

@@ -37,6 +37,7 @@ class Figures:
         when_imported("PIL.ImageShow", lambda viewers: viewers.register(viewers.IPythonViewer, 0))
         when_imported("matplotlib.figure", self._adapt_figure)
         when_imported("matplotlib.pyplot", self._adapt_pyplot)
+        when_imported("ipywidgets.widgets.interaction", self._adapt_interact)
 
     def _adapt_figure(self, module: Any) -> None:
         self._figure_class = module.Figure
@@ -56,6 +57,10 @@ class Figures:
         self._pyplot = pyplot
         pyplot.show = functools.wraps(pyplot.show)(lambda *args, **kwargs: self._show_open())
         sys.modules["matplotlib"].interactive(True)
+
+    def _adapt_interact(self, module: Any) -> None:
+        """`interact` shows the figures that its function drew, but only if the backend is Jupyter's."""
+        module.show_inline_matplotlib_plots = self._end_cell
 
     def _format_and_note(self, value: object, *args: Any, **kwargs: Any) -> tuple[Json, Json]:
         if not (self._figure_class and issubclass(type(value), self._figure_class)):

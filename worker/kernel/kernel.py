@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
-from . import census, commands, live_copy, renewal, saver, standby, wire
+from . import census, commands, live_copy, notebook, renewal, saver, standby, wire
 from .channel import Channel
 from .comms import Comms
 from .figures import Figures
@@ -50,6 +50,7 @@ class Kernel:
         self._comms = Comms(self.channel)
         self._comms.install()
         Figures(self.shell).install()
+        notebook.install(self.shell, (self._stdout, self._stderr), self._comms.is_for_notebook)
         self._standby = standby.Standby(self.channel)
         self._undo = Undo(self.shell)
         self._works_unseen = False  # Threads or tasks may have changed the state since the last fork.

@@ -37,6 +37,10 @@ def remember(answer: str) -> None:
         _pieces.update(spelling[at : at + _PIECE_LENGTH] for at in range(len(spelling) - _PIECE_LENGTH + 1))
 
 
+def are_known() -> bool:
+    return bool(_pieces or _short_answers)
+
+
 def forget() -> list[str]:
     """Gives the answers. The pieces stay, and go on being masked."""
     answers, _answers[:] = list(_answers), []

@@ -97,6 +97,11 @@ void machine_continue_log(struct machine *machine, int64_t seq)
     machine->seq = machine->stored_seq = seq;
 }
 
+int64_t machine_last_seq(const struct machine *machine)
+{
+    return machine->seq;
+}
+
 int64_t machine_take_seq(struct machine *machine)
 {
     return ++machine->seq;

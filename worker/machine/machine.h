@@ -132,6 +132,7 @@ void machine_end_lost_jobs(struct machine *machine, struct moment now);
 void machine_emit(struct machine *machine, struct moment now, enum event_type type, json_t *fields);
 /* After a time in which others wrote to the log: its last event is now `seq`. */
 void machine_continue_log(struct machine *machine, int64_t seq);
+int64_t machine_last_seq(const struct machine *machine);
 int64_t machine_take_seq(struct machine *machine);
 void machine_stored(struct machine *machine, struct moment now, int64_t seq);
 

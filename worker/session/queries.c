@@ -8,6 +8,7 @@
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 #include "worker/link/link.h"
 #include "worker/session/session.h"
 
@@ -59,6 +60,9 @@ static void answer_call(struct session *session, json_t *reply, const struct fai
     json_t *fields = json_copy(reply);
     json_object_del(fields, "type");
     json_object_del(fields, "id");
+    /* A reply and the log travel apart, so the client must be told which comm events this state includes. */
+    if (text_equal(json_get_text(call->request, "type"), "widgets"))
+        json_object_set_new(fields, "seq", json_integer(machine_last_seq(session->machine)));
     call_reply(call, fields);
 }
 

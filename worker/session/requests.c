@@ -185,6 +185,8 @@ const struct request_handler session_handlers[] = {
     {"complete", NEEDS_KERNEL | NEEDS_IDLE, handle_query, query_question},
     {"inspect", NEEDS_KERNEL | NEEDS_IDLE, handle_query, query_question},
     {"variables", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"table", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
+    {"widgets", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"is_complete", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"history", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
     {"comm_info", NEEDS_KERNEL | NEEDS_IDLE, handle_query},
