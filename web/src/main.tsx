@@ -14,6 +14,7 @@ import { select } from "./state/selection";
 import { followSession } from "./state/session";
 import { identify, watchSignIn } from "./state/signIn";
 import { openSession } from "./state/watching";
+import { startWidgets } from "./state/widgets";
 import { App, Unavailable } from "./ui/App";
 import { SignIn } from "./ui/SignIn";
 
@@ -54,6 +55,7 @@ async function open(): Promise<void> {
   if (here.kind !== "inbox") {
     followSession(here.kind === "notebook" && here.fresh);
     startRunner();
+    startWidgets();
     startKeys();
   }
   if (here.kind === "notebook") select(0, { edit: notebook.value.cells[0]?.source === "" });

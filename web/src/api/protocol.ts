@@ -84,7 +84,7 @@ export type JobEvent =
 
 export type EventBody =
   | JobEvent
-  | { type: "queued"; execution: string; code: string; by?: By }
+  | { type: "queued"; execution: string; code: string; by?: By; silent?: boolean }
   | { type: "started"; execution: string; count: number }
   | { type: "stream"; execution: string | null; name: "stdout" | "stderr"; text: string }
   | {
@@ -97,6 +97,13 @@ export type EventBody =
     }
   | { type: "clear"; execution: string | null; wait: boolean }
   | { type: "error"; execution: string | null; ename: string; evalue: string; traceback: string[] }
+  | {
+      type: "comm";
+      execution: string | null;
+      action: string;
+      content: { comm_id: string; target_name?: string; data?: unknown };
+      buffers?: string[];
+    }
   | { type: "truncated"; execution: string | null; bytes: number }
   | ({ type: "ask_user" } & Omit<Prompt, "session" | "time">)
   | ({ type: "answered"; prompt: string; execution?: string | null } & Answer)
@@ -104,6 +111,7 @@ export type EventBody =
   | { type: "status"; state: SessionState; worker?: string; reason?: string; expires_at?: number };
 
 export type SessionEvent = EventBody & { session: string; seq: number; time: number };
+export type CommEvent = SessionEvent & { type: "comm" };
 export type Gap = { type: "gap"; session: string; from: number; to: number };
 /** The socket has stopped following the session, which may be gone. */
 export type Detached = { type: "detached"; session: string };

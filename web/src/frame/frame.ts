@@ -1,42 +1,14 @@
 // Runs inside the sandboxed frame: shows the parts that the page posts, and reports its height.
 import type { FramePart } from "../render/bundles";
+import type { Theme, ToFrame } from "./messages";
+import { ask, loadLibrary, runScript, tell } from "./page";
+import { drawFigure, type Figure, setFigureTheme } from "./plotly";
 
-interface Figure {
-  data: unknown;
-  layout?: object;
-  frames?: unknown;
-  config?: object;
-}
-
-declare const Plotly: { newPlot(element: HTMLElement, figure: Figure): void };
-
-const tell = (message: object): void => parent.postMessage(message, "*");
-
-function runScript(source: HTMLScriptElement | string): Promise<unknown> {
-  const script = document.createElement("script");
-  const settled = new Promise((resolve) => {
-    script.onload = script.onerror = resolve;
-  });
-  if (typeof source === "string") {
-    script.text = source;
-    document.body.append(script);
-  } else {
-    // A script that came in through innerHTML never runs; a copy of it does.
-    for (const { name, value } of source.attributes) script.setAttribute(name, value);
-    script.text = source.text;
-    source.replaceWith(script);
-  }
-  return script.src ? settled : Promise.resolve();
-}
-
-async function show(part: FramePart): Promise<void> {
-  const element = document.body.appendChild(document.createElement("div"));
-  if ("plotly" in part) {
-    const figure = part.plotly as Figure;
-    Plotly.newPlot(element, {
-      ...figure,
-      config: { responsive: true, displaylogo: false, ...figure.config },
-    });
+async function show(part: FramePart, element: HTMLElement): Promise<void> {
+  if ("plotly" in part) await drawFigure(element, part.plotly as Figure);
+  else if ("widget" in part) {
+    await loadLibrary("widgets");
+    await kernelgateHost.showWidget?.(part.widget, element);
   } else if ("script" in part) {
     // Jupyter gives a script the element that it may draw in under this name.
     Object.assign(window, { element });
@@ -47,10 +19,25 @@ async function show(part: FramePart): Promise<void> {
   }
 }
 
-addEventListener("message", async ({ source, data }) => {
-  if (source !== parent || !Array.isArray(data?.parts)) return;
+/** Only what is known to suit both themes gets one. Other HTML expects a white page. */
+function applyTheme(theme: Theme): void {
+  const root = document.documentElement;
+  root.dataset.theme = root.style.colorScheme = theme.isDark ? "dark" : "light";
+  for (const [name, value] of Object.entries(theme.colours)) root.style.setProperty(name, value);
+  document.body.style.color = "var(--text)";
+  setFigureTheme(theme);
+}
+
+globalThis.kernelgateHost = { ask, tell, show };
+addEventListener("message", async ({ source, data }: MessageEvent<ToFrame>) => {
+  if (source !== parent) return;
+  if ("theme" in data) applyTheme(data.theme);
+  if (!("parts" in data)) return;
   document.body.replaceChildren();
-  for (const part of data.parts) await show(part);
+  for (const part of data.parts) {
+    const element = document.body.appendChild(document.createElement("div"));
+    await show(part, element).catch((error) => element.append(`This output could not be drawn: ${error}`));
+  }
 });
 addEventListener("securitypolicyviolation", ({ blockedURI }) => tell({ blocked: blockedURI }));
 new ResizeObserver(() => tell({ height: document.documentElement.offsetHeight })).observe(

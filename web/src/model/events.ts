@@ -17,7 +17,9 @@ import {
   type Run,
   withCell,
 } from "./notebook";
-import { emptyTerminal, write } from "./terminal";
+import { withoutPlotlyLibrary } from "./plotly";
+import { emptyTerminal, redraws, write } from "./terminal";
+import { widgetIn } from "./widgets";
 import { describeValue, formatBytes } from "./words";
 
 type Of<Type> = SessionEvent & { type: Type };
@@ -62,18 +64,19 @@ function print(cell: Cell, name: string, text: string): Cell {
   const ready = readyForOutput(cell);
   const { outputs } = ready;
   let index = outputs.length - 1;
-  // A bar that redraws itself stays one bar, even when the other stream has printed since.
+  // Bars that redraw themselves stay where they are, even when the other stream has printed since.
   const before = outputs[index - 1];
-  if (text.startsWith("\r") && before?.output_type === "stream" && before.name === name) {
-    if (outputs[index]?.output_type === "stream" && before.terminal.lines.at(-1)) index -= 1;
+  if (before?.output_type === "stream" && before.name === name && outputs[index]?.output_type === "stream") {
+    if (ready.run?.redrawing || redraws(before.terminal, text)) index -= 1;
   }
+  const run = ready.run && { ...ready.run, redrawing: index < outputs.length - 1 || undefined };
   const target = outputs[index];
   if (target?.output_type !== "stream" || target.name !== name) {
-    return append(ready, { output_type: "stream", name, terminal: write(emptyTerminal, text) });
+    return append({ ...ready, run }, { output_type: "stream", name, terminal: write(emptyTerminal, text) });
   }
   const changed = [...outputs];
   changed[index] = { output_type: "stream", name, terminal: write(target.terminal, text) };
-  return { ...ready, outputs: changed };
+  return { ...ready, run, outputs: changed };
 }
 
 function closePrompts(cell: Cell, answer: Answer, prompt?: string): Cell {
@@ -100,7 +103,9 @@ function applyToCell(cell: Cell, run: Run, event: Exclude<SessionEvent, JobEvent
       return print(cell, event.name, event.text);
     case "display":
     case "result": {
-      const bundle = { data: event.data, metadata: event.metadata ?? {} };
+      const data = withoutPlotlyLibrary(event.data);
+      if (!data) return cell;
+      const bundle = { data, metadata: event.metadata ?? {} };
       return event.type === "result"
         ? append(cell, { output_type: "execute_result", ...bundle, execution_count: cell.count })
         : append(cell, { output_type: "display_data", ...bundle, displayId: event.display_id });
@@ -130,6 +135,7 @@ function applyToCell(cell: Cell, run: Run, event: Exclude<SessionEvent, JobEvent
       const { status, variables, undone, usage, error } = event;
       return finish(cell, { status, variables, undone, usage, error });
     }
+    case "comm":
     case "queued":
     case "status":
       return cell;
@@ -181,6 +187,18 @@ function updateDisplays(notebook: Notebook, event: Of<"display" | "result">): No
   return { ...notebook, cells };
 }
 
+/** A closed widget, such as a progress bar with `leave=False`, leaves nothing behind. */
+function removeWidget(notebook: Notebook, id: string): Notebook {
+  const shows = (output: Output): boolean => "data" in output && widgetIn(output.data) === id;
+  const cell = notebook.cells.find(({ outputs }) => outputs.some(shows));
+  if (!cell) return notebook;
+  const outputs = cell.outputs.filter((output) => !shows(output));
+  return removeWidget(
+    withCell(notebook, cell.id, () => ({ ...cell, outputs })),
+    id,
+  );
+}
+
 function markUndone(notebook: Notebook, executions: readonly string[]): Notebook {
   const cells = notebook.cells.map((cell) =>
     cell.run && executions.includes(cell.run.execution)
@@ -203,11 +221,15 @@ export function loseLatestRun(notebook: Notebook): Notebook {
 function route(before: Notebook, event: SessionEvent, options: FoldOptions): Notebook {
   let notebook = before;
   if (event.type === "status" || "job" in event) return notebook;
-  if (event.type === "queued") return queue(notebook, event, options);
+  if (event.type === "comm")
+    return event.action === "comm_close" ? removeWidget(notebook, event.content.comm_id) : notebook;
+  // A widget's message is an execution with no code, and no cell.
+  if (event.type === "queued")
+    return event.silent && !event.code ? notebook : queue(notebook, event, options);
   if (event.type === "display" && event.display_id) notebook = updateDisplays(notebook, event);
   if (event.type === "display" && event.update) return notebook;
   if (event.type === "done" && event.undone?.length) notebook = markUndone(notebook, event.undone);
-  if (event.type === "started")
+  if (event.type === "started" && notebook.cells.some((cell) => cell.run?.execution === event.execution))
     notebook = { ...notebook, cursor: { ...notebook.cursor, latest: event.execution } };
 
   // A question from outside any cell is shown by itself, below the cells.

@@ -53,6 +53,8 @@ export interface Run {
   /** A later rollback took back what this run did to the variables. */
   readonly undone?: boolean;
   readonly clearBeforeNext?: boolean;
+  /** Its latest text went to progress bars above the last output, so the rest of that redrawing does too. */
+  readonly redrawing?: boolean;
 }
 
 export interface Cell {

@@ -1,6 +1,8 @@
 // Printed text as a terminal would leave it: carriage returns, backspaces and the moves of progress bars.
 // Old lines are sealed into blocks, so that more output costs only its own size, to add and to draw.
 
+import { styleAfter } from "./styles";
+
 export const BLOCK_LINES = 200;
 /** The cursor can move up this far. */
 const REACH_LINES = 50;
@@ -8,6 +10,8 @@ const REACH_LINES = 50;
 export interface Terminal {
   /** Each has BLOCK_LINES lines, every one ending in a newline. */
   readonly blocks: readonly string[];
+  /** For each block, the colour codes still in force at its end. */
+  readonly styles: readonly string[];
   readonly lines: readonly string[];
   readonly row: number;
   readonly column: number;
@@ -15,7 +19,14 @@ export interface Terminal {
   readonly partial: string;
 }
 
-export const emptyTerminal: Terminal = { blocks: [], lines: [""], row: 0, column: 0, partial: "" };
+export const emptyTerminal: Terminal = {
+  blocks: [],
+  styles: [],
+  lines: [""],
+  row: 0,
+  column: 0,
+  partial: "",
+};
 
 const CONTROL = /\r?\n|\r|\x08|\x1b\[(\d*)([AK])/g;
 const PARTIAL_ESCAPE = /\x1b(\[[\d;?]*)?$/;
@@ -58,7 +69,14 @@ export function write(terminal: Terminal, input: string): Terminal {
     sealed.push(`${lines.slice(first, first + BLOCK_LINES).join("\n")}\n`);
   }
   const blocks = sealed.length ? [...terminal.blocks, ...sealed] : terminal.blocks;
-  return { blocks, lines: lines.slice(first), row: row - first, column, partial };
+  const styles = sealed.length ? [...terminal.styles] : (terminal.styles as string[]);
+  for (const block of sealed) styles.push(styleAfter((styles.at(-1) ?? "") + block));
+  return { blocks, styles, lines: lines.slice(first), row: row - first, column, partial };
+}
+
+/** Whether the text goes on drawing in lines that are there already, as progress bars do. */
+export function redraws({ lines, row }: Terminal, text: string): boolean {
+  return /^(\n*\r(?!\n)|\n+$|\x1b\[\d*A)/.test(text) && lines.slice(row).some(Boolean);
 }
 
 export const terminalIsEmpty = ({ blocks, lines }: Terminal): boolean =>

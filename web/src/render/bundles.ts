@@ -2,9 +2,10 @@
 import type { Json } from "../api/protocol";
 import { joinLines } from "../model/ipynb";
 import { type Cell, NOTE_TYPE, type Output } from "../model/notebook";
+import { PLOTLY_TYPE } from "../model/plotly";
+import { WIDGET_TYPE } from "../model/widgets";
 
-export const PLOTLY_TYPE = "application/vnd.plotly.v1+json";
-const SCRIPT_TYPE = "application/javascript";
+export const SCRIPT_TYPE = "application/javascript";
 const BOKEH_LOAD_TYPE = "application/vnd.bokehjs_load.v0+json";
 
 const PREFERRED = [
@@ -26,17 +27,18 @@ const PREFERRED = [
 export const chooseType = (data: Json): string | undefined => PREFERRED.find((type) => type in data);
 export const textOf = (data: Json, type: string): string => joinLines(data[type]) ?? "";
 
-export type FramePart = { html: string } | { script: string } | { plotly: unknown };
+export type FramePart = { html: string } | { script: string } | { plotly: unknown } | { widget: string };
 
-/** pandas' own style sheet only aligns cells, as the page's does; any other needs a document of its own. */
+/** pandas' and polars' own style sheets only align cells, as the page's does. */
+const TABLE_STYLES = /<style scoped>|<style>\s*\.dataframe > thead > tr,/;
+
+/** Any other style sheet needs a document of its own. */
 function needsFrame(html: string): boolean {
-  return (
-    /<script[\s>]|<iframe[\s>]/i.test(html) || (/<style[\s>]/i.test(html) && !html.includes("<style scoped>"))
-  );
+  return /<script[\s>]|<iframe[\s>]/i.test(html) || (/<style[\s>]/i.test(html) && !TABLE_STYLES.test(html));
 }
 
 function framePart(output: Output | undefined, evenIfStatic = false): FramePart | undefined {
-  if (!output || !("data" in output)) return undefined;
+  if (!output || !("data" in output) || WIDGET_TYPE in output.data) return undefined;
   const type = chooseType(output.data);
   if (type === PLOTLY_TYPE) return { plotly: output.data[type] };
   if (type === SCRIPT_TYPE) return { script: textOf(output.data, type) };

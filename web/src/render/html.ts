@@ -14,11 +14,21 @@ const RULES = {
 /** Any other class could borrow the look of the page's own controls. */
 const KEPT_CLASS = /^(math|math-display|code-[a-z]+|alert|alert-[a-z]+|task|task-done)$/;
 
+const NAMESPACES = { xmlns: "http://www.w3.org/2000/svg", "xmlns:xlink": "http://www.w3.org/1999/xlink" };
+
+/** Within HTML an SVG can do without them, but as an image it cannot. */
+function withNamespaces(svg: string): string {
+  return svg.trimStart().replace(/<svg\b(?!:)[^>]*/, (tag) => {
+    const missing = Object.entries(NAMESPACES).filter(([name]) => !new RegExp(`\\s${name}\\s*=`).test(tag));
+    return `<svg${missing.map(([name, value]) => ` ${name}="${value}"`).join("")}${tag.slice(4)}`;
+  });
+}
+
 export function imageUrl(type: string, value: unknown): string {
   const text = joinLines(value) ?? "";
   const isSvgText = type === "image/svg+xml" && text.includes("<");
   return isSvgText
-    ? `data:${type},${encodeURIComponent(text.toWellFormed())}`
+    ? `data:${type},${encodeURIComponent(withNamespaces(text).toWellFormed())}`
     : `data:${type};base64,${text.replace(/\s/g, "")}`;
 }
 

@@ -66,7 +66,7 @@ async function send(waiting: Waiting): Promise<void> {
   waiting.sentTo = incarnation;
   const { execution, code, requires } = waiting;
   unfinished.add(execution);
-  await request("execute", { session, code, requires }, execution);
+  await request("execute", { session, code, requires, client: { notebook: true } }, execution);
 }
 
 async function drain(): Promise<void> {

@@ -9,14 +9,19 @@ import {
   type RichOutput,
   type StreamOutput,
 } from "../../model/notebook";
+import { widgetIn } from "../../model/widgets";
 import { plural } from "../../model/words";
-import { arrange, chooseType, type Piece, textOf } from "../../render/bundles";
+import { arrange, chooseType, type FramePart, libraryFor, type Piece, textOf } from "../../render/bundles";
 import { imageUrl } from "../../render/html";
 import { latexToHtml } from "../../render/markdown";
+import { notebook } from "../../state/page";
+import { tableIn } from "../../state/tables";
 import { PromptInCell } from "../Prompt";
+import { TableOutput } from "../tables/TableOutput";
 import { Frame } from "./Frame";
 import { Html, Markdown } from "./Html";
 import { PlainText, TerminalText } from "./Text";
+import { Widget } from "./Widget";
 
 const SHOWN_AT_EACH_END = 100;
 
@@ -38,6 +43,8 @@ function Picture({ output, type }: { output: RichOutput; type: string }) {
 }
 
 function Bundle({ output }: { output: RichOutput }) {
+  const widget = widgetIn(output.data);
+  if (widget) return <Widget id={widget} output={output} />;
   const type = chooseType(output.data);
   if (!type)
     return Object.keys(output.data).length ? (
@@ -51,6 +58,10 @@ function Bundle({ output }: { output: RichOutput }) {
   if (type === "text/markdown") return <Markdown source={source} />;
   if (type === "text/latex") return <Html class="rich foreign" source={source} convert={latexToHtml} />;
   return <PlainText text={source} />;
+}
+
+function Scripted({ output, parts }: { output: Output; parts: FramePart[] }) {
+  return <Frame parts={useMemo(() => [...libraryFor(output, notebook.peek().cells), ...parts], [output])} />;
 }
 
 /** Scrolls with new output, unless the reader has scrolled up. */
@@ -108,7 +119,14 @@ class OutputView extends Component<Piece, { failed?: Output }> {
     const { output, frame } = this.props;
     if (this.state.failed === output)
       return <p class="remark">This output is damaged and cannot be shown.</p>;
-    if (frame) return <Frame output={output} parts={frame} />;
+    const table = "metadata" in output ? tableIn(output.metadata) : undefined;
+    if (table && "data" in output)
+      return (
+        <TableOutput key={table.table} source={table}>
+          {frame ? <Scripted output={output} parts={frame} /> : <Bundle output={output} />}
+        </TableOutput>
+      );
+    if (frame) return <Scripted output={output} parts={frame} />;
     if (output.output_type === "stream") return <Stream output={output} />;
     if (output.output_type === "error") return <Traceback output={output} />;
     const record = promptRecord(output);

@@ -1,5 +1,6 @@
 // Long text shows its start and its end. What is drawn stays bounded, however much was printed.
 import { useMemo, useState } from "preact/hooks";
+import { styleAfter } from "../../model/styles";
 import { BLOCK_LINES, emptyTerminal, type Terminal, terminalText, write } from "../../model/terminal";
 import { plural } from "../../model/words";
 import { stripAnsi } from "../../render/ansi";
@@ -12,7 +13,8 @@ const MAX_BLOCK_CHARACTERS = 100_000;
 function clip(text: string): string {
   if (text.length <= MAX_BLOCK_CHARACTERS) return text;
   const half = MAX_BLOCK_CHARACTERS / 2;
-  return `${text.slice(0, half)}\n… ${plural(text.length - 2 * half, "character")} not shown …\n${text.slice(-half)}`;
+  const style = text.includes("\x1b") ? `\x1b[0m${styleAfter(text.slice(0, -half))}` : "";
+  return `${text.slice(0, half)}\n… ${plural(text.length - 2 * half, "character")} not shown …\n${style}${text.slice(-half)}`;
 }
 
 export function TerminalText({ terminal }: { terminal: Terminal }) {
@@ -25,7 +27,7 @@ export function TerminalText({ terminal }: { terminal: Terminal }) {
   return (
     <>
       {head.map((block, index) => (
-        <Ansi key={index} text={clip(block)} />
+        <Ansi key={index} text={clip((terminal.styles[index - 1] ?? "") + block)} />
       ))}
       {(hidden > 0 || clipped) && (
         <div class="fold">
@@ -40,7 +42,7 @@ export function TerminalText({ terminal }: { terminal: Terminal }) {
           </button>
         </div>
       )}
-      <Ansi text={clip(tail)} />
+      <Ansi text={clip(tail && (terminal.styles.at(-1) ?? "") + tail)} />
     </>
   );
 }

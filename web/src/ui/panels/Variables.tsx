@@ -1,9 +1,10 @@
-import { useRef } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { request } from "../../api/socket";
 import { formatBytes, plural } from "../../model/words";
 import { sessionName } from "../../state/page";
 import { busy, revision, sessionState } from "../../state/session";
 import { useLoaded } from "../hooks";
+import { TableDialog } from "../tables/TableDialog";
 
 interface Variable {
   name: string;
@@ -20,11 +21,13 @@ interface Listing {
 
 export function Variables() {
   const last = useRef<Listing>({ variables: [] });
+  const [opened, setOpened] = useState<string>();
   const ready = sessionState.value === "ready";
   // Only an idle kernel can be asked. The request can cross a pause, which it must not undo.
   const load = async (): Promise<Listing> => {
     if (!ready) last.current = { variables: [] };
-    else if (!busy.value) last.current = await request<Listing>("variables", { session: sessionName.value, wake: false });
+    else if (!busy.value)
+      last.current = await request<Listing>("variables", { session: sessionName.value, wake: false });
     return last.current;
   };
   const { value = last.current, problem } = useLoaded(load, `${ready} ${busy.value} ${revision.value}`);
@@ -47,9 +50,22 @@ export function Variables() {
               <small>{[type, shape?.join(" × "), formatBytes(size)].filter(Boolean).join(" · ")}</small>
             </dt>
             <dd title={preview}>{preview}</dd>
+            {(type === "DataFrame" || type === "Series") && (
+              <dd>
+                <button
+                  type="button"
+                  class="link"
+                  aria-label={`Open ${name} as a table`}
+                  onClick={() => setOpened(name)}
+                >
+                  Open as a table
+                </button>
+              </dd>
+            )}
           </div>
         ))}
       </dl>
+      {opened && <TableDialog variable={opened} close={() => setOpened(undefined)} />}
     </>
   );
 }
