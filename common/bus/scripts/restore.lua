@@ -5,7 +5,7 @@
 -- include ownership
 local id, incarnation, run, epoch, seq = take(), take(), take(), take_number(), take_number()
 local state, created_at, options = take(), take_number(), take()
-local version, details, checkpoint = take_number(), take(), take()
+local version, details, checkpoint, running_jobs = take_number(), take(), take(), json_or_null(take())
 if call('EXISTS', key('worker', run)) == 0 then
   return 'missing'
 end
@@ -37,12 +37,23 @@ while more_arguments() do
   call('HSET', key('open', incarnation), take(), take())
   call('SADD', key('asking', session.user), session.name)
 end
+local LOST_END = 'It has ended, but Redis lost the record of how.'
 -- The `done` of these was among the lost events. Whoever asks after them must not wait for ever.
 for _, execution in ipairs(were_open) do
   if call('HEXISTS', key('open', incarnation), 'x' .. execution.id) == 0 then
-    local members = lost_members(execution.id, 'kept', 'It has ended, but Redis lost the record of how.',
+    local members = lost_members(execution.id, 'kept', LOST_END,
       'The code may have run. Look at what it should have made before you run it again.')
     remember_end(session, execution.id, own_event(session, 'done', seq, members))
+  end
+end
+-- So too for jobs, if the session has had any. They are not in `open`, whose fields release 0.1 reads.
+if running_jobs ~= 'null' then
+  local running = cjson.decode(running_jobs)
+  for job, entry in pairs(read_hash(key('ids', incarnation)) or {}) do
+    if entry:find('^"id":"[^"]*","type":"job_started"') and not entry:find(',"end":', 1, true) and not running[job] then
+      remember_end(session, job, own_event(session, 'job_done', seq,
+        '"job":"' .. job .. '","status":"lost","exit_code":null,"reason":' .. quote(LOST_END)))
+    end
   end
 end
 call('PUBLISH', key('events', incarnation), notice(session, 'more'))

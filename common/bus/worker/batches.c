@@ -179,6 +179,16 @@ static json_t *describe_open_prompt(const struct unstored_event *event, const ch
     return description;
 }
 
+static void note_job(struct owned_session *session, const char *job, bool runs)
+{
+    if (!session->running_jobs)
+        session->running_jobs = json_object();
+    if (runs)
+        json_object_set_new(session->running_jobs, job, json_true());
+    else
+        json_object_del(session->running_jobs, job);
+}
+
 /* Keeps the same account of what is open as append_event does in Redis. */
 static void note_stored(struct owned_session *session, const struct unstored_event *event)
 {
@@ -193,6 +203,8 @@ static void note_stored(struct owned_session *session, const struct unstored_eve
         json_object_set_new(session->open, field, describe_open_prompt(event, execution));
     else if (is_prompt || event->type == EVENT_DONE)
         json_object_del(session->open, field);
+    else if (event->type == EVENT_JOB_STARTED || event->type == EVENT_JOB_DONE)
+        note_job(session, execution, event->type == EVENT_JOB_STARTED);
     else if (event->state)
         snprintf(session->state, sizeof session->state, "%s", event->state);
     session->public.stored_seq = event->seq;

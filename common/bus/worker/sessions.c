@@ -83,6 +83,7 @@ void owned_session_unref(struct owned_session *session)
     json_decref(session->checkpoint);
     json_decref(session->last_save);
     json_decref(session->open);
+    json_decref(session->running_jobs);
     json_decref(session->replaced);
     json_decref(session->unpacked);
     json_decref(session->saved);
@@ -139,6 +140,7 @@ void owned_session_restore(struct owned_session *session)
     redis_add_integer(&command, session->record_version);
     redis_add_json(&command, session->details);
     redis_add_json(&command, session->checkpoint);
+    redis_add_json(&command, session->running_jobs);
     const char *field;
     json_t *value;
     json_object_foreach(session->open, field, value)

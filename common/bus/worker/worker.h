@@ -53,6 +53,7 @@ struct owned_session {
     int64_t created_at;
     json_t *options, *details, *checkpoint, *last_save;
     json_t *open;
+    json_t *running_jobs; /* As `open`. NULL until the session has had a job here. */
     char state[16];
 
     STAILQ_HEAD(, unstored_event) events;

@@ -74,3 +74,22 @@ def test_an_execution_whose_done_was_lost_still_has_an_end(stack):
     stack.worker.start()
     insist(session.client, "resume", session=session.name)
     assert session.request("execute", id=execution, code="input()")["done"]["status"] == "lost"
+
+
+def test_a_job_whose_end_was_lost_still_has_one(stack):
+    session = stack.connect().create()
+    ended, running = (session.request("exec", command="sleep 600")["job"] for _ in range(2))
+    stack.redis.db.save()
+    session.request("kill", job=ended)
+    session.wait("job_done", job=ended)
+    session.run("1")  # By its end, the worker has had the acknowledgement of that `job_done`.
+    stack.redis.kill()
+    stack.redis.start()
+    insist(session.client, "variables", session=session.name)
+
+    def read(job, **query):
+        return stack.http.get(f"/v1/sessions/{session.name}/jobs/{job}", params=query).json()
+
+    result = read(ended, wait_s=10)
+    assert result["status"] == "lost" and "Redis lost" in result["reason"]
+    assert read(running)["status"] == "running"
