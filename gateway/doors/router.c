@@ -140,7 +140,8 @@ static const struct mounted_route *find_host_owner(const struct gateway *gateway
 
 /*
  * Even with a token, which a sign-on proxy may add to whatever the browser sends. A page can have its origin
- * sent as `null`; without a token, guard_check_origin refuses that.
+ * sent as `null`; without a token, guard_check_origin refuses that. Some programs send `null` too, so it is
+ * refused only where ports are served behind a proxy.
  */
 static int check_not_from_port(const struct http_request *request, struct failure *failure)
 {
@@ -148,7 +149,8 @@ static int check_not_from_port(const struct http_request *request, struct failur
     const char *host = origin ? strstr(origin, "://") : NULL;
     if (host && find_host_owner(request->gateway, host + strlen("://")))
         return failure_set(failure, FAILURE_FORBIDDEN, "A page that a session serves may not use the API.");
-    if (text_equal(origin, "null") && guard_authorization(request, "Bearer"))
+    if (text_equal(origin, "null") && guard_authorization(request, "Bearer") &&
+        *settings_text(request->gateway->settings, "ports.url"))
         return failure_set(failure, FAILURE_FORBIDDEN, "A page that hides its origin may not use the API.");
     return 0;
 }

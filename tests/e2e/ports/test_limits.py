@@ -49,6 +49,10 @@ def test_a_wildcard_name(grant, visitor):
     assert "authorization" not in headers
 
 
+def test_behind_a_proxy_the_api_refuses_a_page_that_hides_its_origin(stack):
+    assert stack.http.get("/v1/sessions", headers={"Origin": "null"}).status_code == 403
+
+
 @pytest.mark.parametrize(
     "url", ["ports.example.net", "https://ports.example.net", "https://*.example.net/path"]
 )
