@@ -17,7 +17,8 @@ enum {
 };
 
 /*
- * DuckDB reads only Slurm's. OMP_NUM_THREADS and its like are left out: joblib divides the CPUs among its
+ * DuckDB reads only Slurm's. Add no other of those: Lightning takes SLURM_NTASKS, and JAX SLURM_JOB_ID, to
+ * mean that it runs under Slurm. OMP_NUM_THREADS and its like are left out: joblib divides the CPUs among its
  * children's thread pools only if they are unset.
  */
 static const char *const CPU_VARIABLES[] = {"PYTHON_CPU_COUNT",   "LOKY_MAX_CPU_COUNT", "POLARS_MAX_THREADS",
