@@ -43,7 +43,8 @@ enum handler_needs {
     NEEDS_IDLE = 1 << 1,    /* It is `conflict` while a cell runs. */
     NEEDS_NO_TURN = 1 << 2, /* It does not wait for earlier requests, nor for the session to be ready. */
     NEEDS_SETUP = 1 << 3,   /* It starts a process, so the session's own options must have been approved. */
-    NEEDS_POLICY = 1 << 4,  /* Its `command` must pass the operator's policy, before anyone is asked. */
+    NEEDS_POLICY =
+        1 << 4, /* Its `command` or `argv` must pass the operator's policy, before anyone is asked. */
 };
 
 struct request_handler {

@@ -77,6 +77,7 @@ void listing_shape_session(json_t *session)
     json_object_del(details, "notices");
     json_object_del(details, "untold_loss");
     json_object_del(details, "background");
+    json_object_del(details, "is_snapshot");
     json_object_del(details, "folder");
     json_object_update(session, details);
     json_object_del(session, "details");

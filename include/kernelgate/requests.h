@@ -5,6 +5,10 @@
 
 #include "kernelgate/schema.h"
 
+/* Makes a session a snapshot, if it holds the session's own name. A copy inherits labels, but not that name.
+ */
+#define SNAPSHOT_LABEL "kernelgate.snapshot"
+
 enum {
     REQUEST_MAX_BYTES = 16000000,
     CODE_MAX_BYTES = 1000000,

@@ -10,6 +10,7 @@ struct checkpoint_base {
     LIST_ENTRY(checkpoint_base) entry;
     struct checkpoints *checkpoints;
     struct checkpoint_job *renewal; /* Or NULL. */
+    double ttl_s;
 
     struct checkpoint_id id; /* Of the checkpoint last saved or restored, if there is one. */
     int64_t expires_at_ms;   /* Its pool lasts at least until then. */

@@ -23,9 +23,10 @@ enum {
  * A checkpoint must outlast the record that names it, which lives for bus.paused_ttl_s from when its session
  * is paused or lost. The margin covers slow saves, clocks that differ, and a few renewals that fail.
  */
-static int64_t keep_ms(const struct checkpoints *checkpoints)
+static int64_t keep_ms(const struct checkpoints *checkpoints, const struct checkpoint_base *base)
 {
-    double ttl_s = settings_number(checkpoints->settings, "bus.paused_ttl_s");
+    double ttl_s =
+        base && base->ttl_s > 0 ? base->ttl_s : settings_number(checkpoints->settings, "bus.paused_ttl_s");
     double sweeps_s = KEEP_MARGIN_SWEEPS * settings_number(checkpoints->settings, "store.sweep_interval_s");
     return (int64_t)((ttl_s + MAX(sweeps_s, MIN(ttl_s, KEEP_MARGIN_S))) * 1000);
 }
@@ -41,7 +42,7 @@ struct checkpoint_job *checkpoint_save(struct checkpoints *checkpoints, struct c
         if (description_read_id(kept, &job->step.kept, &job->step.failure) != 0)
             job->run = NULL;
     }
-    base_plan_save(base, &job->step, checkpoints->format, keep_ms(checkpoints));
+    base_plan_save(base, &job->step, checkpoints->format, keep_ms(checkpoints, base));
     job->base = base;
     job->kernel = link;
     job->step.home = text_copy(folders->home);
@@ -117,6 +118,11 @@ struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints)
     return base;
 }
 
+void checkpoint_base_set_ttl(struct checkpoint_base *base, double ttl_s)
+{
+    base->ttl_s = ttl_s;
+}
+
 void checkpoint_base_free(struct checkpoint_base *base)
 {
     checkpoint_cancel(base->renewal);
@@ -138,7 +144,7 @@ static void on_renewed(void *context, json_t *result, const struct failure *fail
 
 static void renew_if_due(struct checkpoint_base *base)
 {
-    int64_t until_ms = base_renewal_ms(base, keep_ms(base->checkpoints));
+    int64_t until_ms = base_renewal_ms(base, keep_ms(base->checkpoints, base));
     if (base->renewal || until_ms == 0)
         return;
     base->renewal = job_new(base->checkpoints, JOB_RENEW, step_renew, on_renewed, base);

@@ -46,6 +46,9 @@ void checkpoints_set_format(struct checkpoints *checkpoints, int format);
  */
 struct checkpoint_base *checkpoint_base_new(struct checkpoints *checkpoints);
 void checkpoint_base_free(struct checkpoint_base *base);
+/* How long its session is kept once paused, for the saves that follow. It is `bus.paused_ttl_s` until then.
+ */
+void checkpoint_base_set_ttl(struct checkpoint_base *base, double ttl_s);
 /* Makes it keep a checkpoint that it has neither saved nor restored, even one whose time has run out. */
 void checkpoint_base_adopt(struct checkpoint_base *base, const json_t *description);
 /* No expired checkpoint is deleted while `held`, since some may be about to be adopted. */

@@ -240,7 +240,7 @@ static void release(struct session *session)
 }
 
 static const struct request_handler handlers[] = {
-    {"command_start", NEEDS_SETUP, handle_start, commands_describe_start},
+    {"command_start", NEEDS_SETUP | NEEDS_POLICY, handle_start, commands_describe_start},
     {"command_read", NEEDS_NO_TURN, handle_read},
     {"command_input", 0, handle_input, describe_input},
     {"command_signal", NEEDS_NO_TURN, handle_signal},

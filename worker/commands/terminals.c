@@ -6,16 +6,15 @@
 #include "kernelgate/text.h"
 #include "worker/commands/command.h"
 #include "worker/commands/commands.h"
+#include "worker/policy/policy.h"
 
 /* A policy reads whole commands, and keys make none until the shell has edited and expanded them. */
 static bool forbidden_by_policy;
 
 void terminals_configure(const struct settings *settings)
 {
-    bool checks_commands = json_array_size(settings_list(settings, "policy.forbidden_commands")) > 0 ||
-                           json_array_size(settings_list(settings, "policy.forbidden_patterns")) > 0 ||
-                           !text_equal(settings_text(settings, "policy.preset"), "none");
-    forbidden_by_policy = checks_commands && !settings_flag(settings, "policy.allow_terminals");
+    forbidden_by_policy =
+        policy_reads_commands(settings) && !settings_flag(settings, "policy.allow_terminals");
 }
 
 static bool refuse_for_policy(struct call *call)

@@ -11,6 +11,7 @@
 
 #include "kernelgate/deferred.h"
 #include "kernelgate/json.h"
+#include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/launcher.h"
@@ -44,6 +45,7 @@ struct policy {
     uv_loop_t *loop;
     struct launcher *launcher;
     json_t *operator_rules; /* NULL if the operator has none. */
+    bool checks_argv;
     LIST_HEAD(, checker) checkers;
 };
 
@@ -143,12 +145,23 @@ static json_t *read_operator_rules(const struct settings *settings)
     return NULL;
 }
 
+bool policy_reads_commands(const struct settings *settings)
+{
+    return json_array_size(settings_list(settings, "policy.forbidden_commands")) > 0 ||
+           json_array_size(settings_list(settings, "policy.forbidden_patterns")) > 0 ||
+           !text_equal(settings_text(settings, "policy.preset"), "none");
+}
+
 struct policy *policy_new(uv_loop_t *loop, const struct settings *settings, struct launcher *launcher)
 {
     struct policy *policy = memory_new(sizeof(*policy));
     policy->launcher = launcher;
     policy->operator_rules = read_operator_rules(settings);
+    policy->checks_argv = settings_flag(settings, "policy.check_e2b_commands");
     policy->loop = loop;
+    if (policy_reads_commands(settings) && !policy->checks_argv)
+        log_warning(
+            "the policy does not check commands from E2B's SDK; set policy.check_e2b_commands if it should");
     return policy;
 }
 
@@ -169,6 +182,8 @@ void policy_free(struct policy *policy)
 
 bool policy_applies(const struct policy *policy, const json_t *request)
 {
+    if (text_equal(json_get_text(request, "type"), "command_start") && !policy->checks_argv)
+        return false;
     return policy->operator_rules || json_get_flag(request, "dry_run", false) ||
            json_array_size(json_object_get(request, "rules"));
 }
@@ -191,8 +206,8 @@ static struct checker *checker_for(struct policy *policy, const char *environmen
 struct policy_check *policy_check(struct policy *policy, const char *environment, const json_t *request,
                                   policy_callback *callback, void *argument)
 {
-    static const char *const names[] = {"code",  "command",      "modules",
-                                        "rules", "dependencies", "user_expressions"};
+    static const char *const names[] = {"code",         "command",         "argv", "modules", "rules",
+                                        "dependencies", "user_expressions"};
     struct policy_check *check = memory_new(sizeof(*check));
     *check = (struct policy_check){.fields = json_pack("{sO*}", "operator", policy->operator_rules),
                                    .callback = callback,

@@ -24,6 +24,9 @@ struct policy_check;
  */
 typedef void policy_callback(void *argument, json_t *report, const struct failure *refusal);
 
+/* Whether the operator has a rule that a shell command can break. */
+bool policy_reads_commands(const struct settings *settings);
+
 struct policy *policy_new(uv_loop_t *loop, const struct settings *settings, struct launcher *launcher);
 /* Cancels the open checks. */
 void policy_free(struct policy *policy);
@@ -31,9 +34,9 @@ void policy_free(struct policy *policy);
 /* Whether an `execute` needs a check: it is a dry run, names `rules`, or the operator has a policy. */
 bool policy_applies(const struct policy *policy, const json_t *request);
 /*
- * Reads the request's code or command, modules (Python files: each path, with base64), rules, dependencies
- * and user_expressions. Checks follow the completion rule in deferred.h, and one environment's end in the
- * order in which they were made.
+ * Reads the request's code, command or argv, modules (Python files: each path, with base64), rules,
+ * dependencies and user_expressions. Checks follow the completion rule in deferred.h, and one environment's
+ * end in the order in which they were made.
  */
 struct policy_check *policy_check(struct policy *policy, const char *environment, const json_t *request,
                                   policy_callback *callback, void *argument);

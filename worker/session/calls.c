@@ -226,13 +226,23 @@ void calls_decide(struct session *session, int64_t number, const char *decision)
     call_refuse(&open->call, &failure);
 }
 
+static bool starts_job(const struct open_call *open)
+{
+    return text_equal(open->handler->name, "exec");
+}
+
 static void on_command_checked(void *context, json_t *report, const struct failure *refusal)
 {
     struct open_call *open = context;
     struct session *session = open->call.session;
     session->calls.policy_check = NULL;
     if (refusal) {
-        record_job(session, open->call.request, "refused");
+        if (starts_job(open))
+            record_job(session, open->call.request, "refused");
+        else
+            call_audit(
+                &open->call, "command",
+                json_pack("{ss ss}", "outcome", "refused", "refusal", failure_code_name(refusal->code)));
         call_refuse(&open->call, refusal);
     } else {
         open->passed_policy = true;
@@ -292,7 +302,7 @@ static bool waits_for_move(const struct session *session, const struct open_call
     if (life_is_departing(session->life) && is_barred(session, open->handler))
         return true;
     const struct session *mover = session->parent ? session->parent : session;
-    bool starts_work = open->handler->handle == handle_execute || (open->handler->needs & NEEDS_POLICY);
+    bool starts_work = open->handler->handle == handle_execute || starts_job(open);
     return starts_work && life_holds_back_cells(mover->life) &&
            !machine_knows_id(session->machine, json_get_text(open->call.request, "id"));
 }

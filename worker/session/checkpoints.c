@@ -5,6 +5,7 @@
 #include "kernelgate/log.h"
 #include "kernelgate/metrics.h"
 #include "worker/link/link.h"
+#include "worker/session/keeping.h"
 #include "worker/session/session.h"
 #include "worker/volume/record.h"
 
@@ -40,6 +41,7 @@ struct checkpoint_job *save_own(struct session *session, struct link *link, cons
                                 checkpoint_done done, void *context)
 {
     struct checkpoint_folders folders = save_folders(session);
+    checkpoint_base_set_ttl(session->base, keeping_ttl_s(session));
     struct checkpoint_job *job =
         checkpoint_save(session->worker->checkpoints, session->base, link, kept, &folders, done, context);
     bus_session_note_save(session->bus, checkpoint_describe_begun(job));

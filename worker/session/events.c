@@ -5,6 +5,7 @@
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
 #include "worker/link/link.h"
+#include "worker/session/keeping.h"
 #include "worker/session/session.h"
 
 static struct metric event_bytes = {"kernelgate_event_bytes_total",
@@ -144,8 +145,7 @@ void events_output(struct session *session, const char *type_name, const char *m
 
 json_t *events_expiry(const struct session *session)
 {
-    double ttl_s = settings_number(session->worker->settings, "bus.paused_ttl_s");
-    return json_integer(session_now(session).unix_ms + (int64_t)(ttl_s * 1000));
+    return json_integer(session_now(session).unix_ms + (int64_t)(keeping_ttl_s(session) * 1000));
 }
 
 void events_status(struct session *session, const char *state, const char *reason, json_t *fields)

@@ -1,5 +1,6 @@
 /* Making, finding and freeing a session, and the step that moves it along. */
 #include "worker/session/session.h"
+#include "worker/session/keeping.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -193,8 +194,9 @@ void session_describe(struct session *session)
         json_object_set_new(details, "untold_loss", json_true());
     json_object_set_new(details, "marks", marks_names(session));
     json_object_set_new(details, "notices", machine_export_notices(session->machine));
-    json_object_set_new(details, "paused_ttl_s",
-                        json_real(settings_number(session->worker->settings, "bus.paused_ttl_s")));
+    json_object_set_new(details, "paused_ttl_s", json_real(keeping_ttl_s(session)));
+    if (keeping_is_snapshot(session))
+        json_object_set_new(details, "is_snapshot", json_true());
     if (session->works_in_background)
         json_object_set_new(details, "background", json_true());
     bus_session_describe(session->bus, details);

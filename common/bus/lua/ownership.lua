@@ -161,9 +161,16 @@ local function assign(session, run, message)
   call('HSET', session.key, 'entry', entry)
 end
 
+-- A snapshot has a time of its own, which its worker has recorded.
+local function expiry_time(session, ttl_ms)
+  local details = call('HGET', session.key, 'details') or ''
+  local own_s = details:find('"is_snapshot":true', 1, true) and cjson.decode(details).paused_ttl_s
+  return now_ms() + (own_s and math.floor(own_s * 1000) or ttl_ms)
+end
+
 local function set_aside(session, state, ttl_ms)
   set_owner(session, '', session.epoch + 1, state)
-  call('ZADD', EXPIRY, now_ms() + ttl_ms, session.id)
+  call('ZADD', EXPIRY, expiry_time(session, ttl_ms), session.id)
   call('HSET', session.key, 'paused_log', list_log('paused', session))
 end
 
@@ -263,7 +270,7 @@ local function lose(session, reason, ttl_ms, lost)
     table.insert(lost, quote({user = session.user, session = session.name, execution = execution.id}))
   end
   if session.state ~= 'paused' and session.state ~= 'closed' then
-    append_status(session, 'lost', reason, now_ms() + ttl_ms)
+    append_status(session, 'lost', reason, expiry_time(session, ttl_ms))
   end
   publish_events(session)
   if session.state == 'closed' then

@@ -228,7 +228,8 @@ static void on_record(void *context, json_t *record, const struct failure *failu
     visit->record = json_incref(record);
     if (failure)
         visit_end(visit, failure);
-    else if (!json_is_true(field_of(visit, "private")))
+    else if (!json_is_true(field_of(visit, "private")) &&
+             settings_flag(visit->request->gateway->settings, "e2b.public_ports"))
         on_key_known(visit, field_of(visit, "token_id"), NULL);
     else if (token)
         e2b_find_key(visit->request, visit->sandbox, token, on_key_known, visit);

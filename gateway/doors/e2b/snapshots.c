@@ -13,8 +13,6 @@
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:"
 #define LABEL_ID "e2b.snapshot"
 #define LABEL_SOURCE "e2b.snapshot_of"
-/* The session's own name, once the snapshot is complete. A copy inherits labels, but not that name. */
-#define LABEL_COMPLETE "e2b.snapshot_complete"
 
 enum {
     NAME_MAX_BYTES = 128,
@@ -44,7 +42,7 @@ static const char *name_of(const json_t *session)
 
 static bool is_complete(const json_t *session)
 {
-    return text_equal(e2b_label(session, LABEL_COMPLETE), name_of(session)) && e2b_label(session, LABEL_ID);
+    return text_equal(e2b_label(session, SNAPSHOT_LABEL), name_of(session)) && e2b_label(session, LABEL_ID);
 }
 
 struct search {
@@ -170,7 +168,7 @@ static void on_step_done(void *context, json_t *result, const struct failure *fa
         json_t *configure = e2b_message("configure", saving->session);
         json_object_set_new(configure, "labels",
                             json_pack("{ss ss ss}", LABEL_ID, saving->id, LABEL_SOURCE,
-                                      e2b_sandbox_id(request), LABEL_COMPLETE, saving->session));
+                                      e2b_sandbox_id(request), SNAPSHOT_LABEL, saving->session));
         e2b_ask(request, configure, on_step_done, saving);
     } else if (saving->step == SAVING_LABEL) {
         saving->step = SAVING_PAUSE;

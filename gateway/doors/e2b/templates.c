@@ -49,7 +49,8 @@ static void on_environments(void *context, json_t *listing, const struct failure
         &unknown, FAILURE_NOT_FOUND,
         "There is no template or snapshot '%.130s'. The templates are the operator's environments: %s.",
         resolution->name, offered.size > 0 ? offered.data : "none is offered just now");
-    failure_hint(&unknown, "A snapshot is deleted once it has gone unused for bus.paused_ttl_s.");
+    failure_hint(&unknown,
+                 "A snapshot lasts until it is deleted, or has gone unused for bus.snapshot_ttl_s.");
     buffer_free(&offered);
     if (found)
         resolution_end(resolution, json_pack("{ss}", "environment", found), NULL);

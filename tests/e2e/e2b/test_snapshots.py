@@ -1,11 +1,15 @@
 """Snapshots and templates through E2B's Python SDK."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import e2b
 import pytest
 from e2b_code_interpreter import Sandbox
+from e2e.idle.idling import LIGHT
 from harness.process import wait_until
+
+YEAR_MS = 365 * 86_400_000
 
 
 def listed(**query):
@@ -80,3 +84,25 @@ def test_a_key_that_needs_approval_cannot_slip_variables_in(stack):
 def test_a_workspace_is_no_snapshot(client):
     with pytest.raises(e2b.SandboxException, match="works in a workspace"):
         Sandbox.create_snapshot(client.create(workspace="shared").name)
+
+
+def test_a_snapshot_outlasts_paused_sandboxes_and_its_copies_do_not(start_stack):
+    stack = start_stack(LIGHT | {"bus.paused_ttl_s": 0.5})
+    at = {"api_url": stack.url, "sandbox_url": stack.url, "api_key": f"e2b_{stack.token}"}
+    with Sandbox.create(**at) as source:
+        source.files.write("f", "saved")
+        snapshot = source.create_snapshot().snapshot_id
+
+    def only_the_snapshot():
+        sessions = stack.http.get("/v1/sessions").json()["sessions"]
+        return [session["state"] for session in sessions] == ["paused"] and sessions[0]
+
+    for _ in range(2):
+        copy = Sandbox.create(snapshot, **at)
+        assert copy.files.read("f") == "saved"
+        paused = stack.http.post(f"/v1/sessions/{copy.sandbox_id}/pause").raise_for_status().json()
+        kept = wait_until(only_the_snapshot, "the copy to expire")
+        assert kept["session"].startswith("snapshot-")
+        assert kept["expires_at"] > paused["expires_at"] + YEAR_MS
+        checkpoint = stack.redis.db.hget(f"kernelgate:session:operator:{kept['session']}", "checkpoint")
+        assert json.loads(checkpoint)["expires_at"] > kept["expires_at"]

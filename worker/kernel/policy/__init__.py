@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Callable, Iterable
 
 from ..registry import Json, Query, Refusal, handler
-from . import codebox, lists
+from . import codebox, command_line, lists
 from .scan import Problem, Scan
 
 MAX_PROBLEMS = 100
@@ -41,6 +41,8 @@ def check(query: Query) -> Json:
     cell = Scan(query.shell, fields.get("code", ""), fields.get("dependencies", ()))
     if "command" in fields:
         cell.note_command(fields["command"])
+    if "argv" in fields:
+        cell.note_command(command_line.as_script(fields["argv"]))
     expressions = [Scan(query.shell, code, ()) for code in fields.get("user_expressions", {}).values()]
     hits: list[Problem] = []
     for scan in (cell, *expressions):

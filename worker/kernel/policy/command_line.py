@@ -39,6 +39,13 @@ def split_commands(line: str) -> list[list[str]]:
     return commands + [inner for script in scripts for inner in split_commands(script)]
 
 
+def as_script(argv: list[str]) -> str:
+    """What to check of a program and its arguments. A shell that is only there to run a script is left out."""
+    if os.path.basename(argv[0]) in {"sh", "bash"} and "-c" in argv[:-1]:
+        return "\n".join(argv[argv.index("-c") + 1 :])
+    return shlex.join(argv)
+
+
 def programs(words: list[str]) -> list[str]:
     """The program, with any that it is run through, as in `sudo env A=1 rm`."""
     found: list[str] = []
