@@ -34,6 +34,9 @@ class Comms:
             def publish_msg(self, msg_type: str, **parts: Any) -> None:
                 publish(msg_type, self.comm_id, **parts)
 
+            def __reduce__(self) -> str:
+                raise TypeError("a widget lasts only as long as its kernel")
+
         package.create_comm = Comm
 
     def _publish(

@@ -163,3 +163,17 @@ def test_anywidget_with_binary_data_both_ways(tab):
     widget(cell).get_by_role("button", name="11 of 200").click()
     expect(cell.locator(".outputs")).to_contain_text("got 00ff")
     tab.expect_result("counter.count", "12")
+
+
+def test_a_password_reaches_python_and_no_other_client(tab, agent):
+    cell = tab.run(
+        "import ipywidgets\nword = ipywidgets.Password()\n"
+        "word.observe(lambda change: print(len(change.new), 'letters'), 'value')\nword"
+    )
+    widget(cell).locator("input").fill("hunter2")
+    expect(cell.locator(".outputs")).to_contain_text("7 letters")
+    other = agent.attach(tab.session, after=0)
+    model = other.value("word.model_id").strip("'")
+    state = other.request("widgets", models=[model])
+    assert model in state["models"] and "hunter2" not in json.dumps([state, other.events])
+    assert "a widget lasts only" in other.request("pause")["skipped"][0]["reason"]

@@ -68,7 +68,7 @@ async function outlines(scope: unknown, resolution: unknown) {
 }
 
 async function styleWithoutTiles(): Promise<Json> {
-  const { topology } = await outlines("world", 50);
+  const { topology } = await outlines("world", 110);
   const colour = (name: string) => theme?.colours[name];
   return {
     version: 8,

@@ -6,7 +6,7 @@ from typing import Any
 from ..imports import when_imported
 from ..shell import Shell
 from ..streams import TextStream
-from . import tables, widgets  # noqa: F401 - `widgets` only registers a handler.
+from . import tables, widgets
 from .capture import Capture
 
 
@@ -20,4 +20,5 @@ def install(shell: Shell, streams: Sequence[TextStream], is_for_notebook: Callab
 
     when_imported("plotly.io._renderers", adapt_plotly)
     when_imported("ipywidgets.widgets.widget_output", Capture(shell.channel, streams, is_for_notebook).adapt)
+    when_imported("ipywidgets.widgets.widget_string", widgets.hide_passwords)
     tables.install(shell, is_for_notebook)

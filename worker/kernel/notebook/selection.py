@@ -5,12 +5,13 @@ whole: its rows are dealt into ordered buckets, a byte for each, and only the bu
 """
 
 import importlib
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from .. import secret_answers
-from .frames import Frame
+from .frames import Column, Frame
 
 _STEP_ROWS = 100_000
 _SAMPLE_ROWS = 8192
@@ -19,7 +20,15 @@ _MAX_BOUNDS = (
 )
 _MISSING = 255
 _KEPT_BUCKETS = 4
-_IN_NUMBERS = set("0123456789.+-einfa")
+_IN_NUMBER = re.compile(r"[-+.\de]+|-?i?n?f?|n?a?n?")
+_IN_DATE = re.compile(r"[-+.:\d ]+")
+
+
+def _may_show(column: Column, text: str) -> bool:
+    """Writing out numbers and dates is most of a search's work, and a word is in none of them."""
+    if column.is_number:
+        return _IN_NUMBER.fullmatch(text) is not None
+    return not column.type.lower().startswith("date") or _IN_DATE.fullmatch(text) is not None
 
 
 class Selection:
@@ -52,9 +61,7 @@ class Selection:
 
     def _find(self) -> Iterator[float]:
         numpy, frame = self._numpy, self._frame
-        may_be_number = set(self._search) <= _IN_NUMBERS and not self._search.isalpha()
-        may_be_number |= self._search in "-inf" or self._search in "nan"
-        columns = [at for at, column in enumerate(frame.columns) if may_be_number or not column.is_number]
+        columns = [at for at, column in enumerate(frame.columns) if _may_show(column, self._search)]
         found = numpy.zeros(frame.height, bool)
         for start in range(0, frame.height, _STEP_ROWS):
             rows = slice(start, start + _STEP_ROWS)

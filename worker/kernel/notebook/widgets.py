@@ -15,6 +15,11 @@ _VIEW_TYPE = "application/vnd.jupyter.widget-view+json"
 _LINKS = ("LinkModel", "DirectionalLinkModel")
 
 
+def hide_passwords(module: Any) -> None:
+    """What a widget is sent, it repeats to every client, and so to the session's log."""
+    module.Password._value_metadata = {"echo_update": False}
+
+
 def _references(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         if match := _REFERENCE.match(value):
@@ -40,6 +45,8 @@ def widgets(query: Query) -> Json:
         key = wanted.pop()
         if key in live and key not in models:
             state, paths, buffers = module._remove_buffers(live[key].get_state())
+            if state["_model_name"] == "PasswordModel":
+                del state["value"]
             models[key] = {"state": state, "buffer_paths": paths, "buffers": buffers}
             wanted += _references(state)
     return {"models": models}
