@@ -177,3 +177,14 @@ def test_a_password_reaches_python_and_no_other_client(tab, agent):
     state = other.request("widgets", models=[model])
     assert model in state["models"] and "hunter2" not in json.dumps([state, other.events])
     assert "a widget lasts only" in other.request("pause")["skipped"][0]["reason"]
+
+
+def test_a_widget_follows_a_rewind(visit, stack, token, agent):
+    session = agent.create(history=3)
+    session.run("import ipywidgets\nslider = ipywidgets.IntSlider(4)\nslider")
+    session.run("slider.value = 9")
+    tab = visit(f"{stack.url}/?session={session.name}&token={token}")
+    readout = widget(tab.cells.first).locator(".widget-readout")
+    expect(readout).to_have_text("9")
+    session.request("rewind")
+    expect(readout).to_have_text("4")

@@ -53,8 +53,9 @@ export function Grid({ rows, view, first, visible, moveTo, sortBy }: Props) {
     moveTo(first + by);
   };
   // A column only grows, so that the table does not shake as it scrolls.
-  const widthOf = ({ name, values }: Column): string => {
-    const longest = Math.max(widths.current.get(name) ?? 0, ...values.map((text) => text?.length ?? 0));
+  const widthOf = ({ name, type, values }: Column): string => {
+    const lengths = [`${name} ↑`, type, ...values].map((text) => text?.length ?? 0);
+    const longest = Math.max(widths.current.get(name) ?? 0, ...lengths);
     widths.current.set(name, longest);
     return `${Math.min(longest, 40)}ch`;
   };
