@@ -14,7 +14,7 @@ def fork(session, **fields):
 
 def live_copy(session, **fields):
     reply, [copy] = fork(session, live=True, **fields)
-    assert reply["exact"], reply
+    assert reply["exact"], reply["reason"]
     return copy
 
 

@@ -303,3 +303,25 @@ def test_a_ports_url_neither_stops_live_forks_nor_is_stopped_by_them(stack, sess
     with Visitor(stack.gateway, open_port(stack.http, copy.name, start_server(copy, 8001))["url"]) as visitor:
         assert visitor.get("/").status_code == 200
     close(copy)
+
+
+def test_a_copy_whose_sandbox_is_killed_by_its_original_goes_on_alone(stack, client):
+    session = client.create()
+    session.value(f"{BULK}\nimport os; x = 1")
+    copy = live_copy(session)
+    copy.value("open('note', 'w').write('kept')")
+    session.value(
+        "for pid in filter(str.isdigit, os.listdir('/proc')):\n"
+        "    try: status = open(f'/proc/{pid}/status').read()\n"
+        "    except OSError: continue\n"
+        "    if f'NSpid:\\t{pid}\\t1\\n' in status: os.kill(int(pid), 9)"
+    )
+    copy.wait("status", state="starting", fresh=True)
+    look = "import os; 'x' in dir(), sorted(os.listdir())"
+    wait_until(
+        lambda: "error" not in client.reply(client.send("variables", session=copy.name)), "a new kernel"
+    )
+    assert copy.value(look) == "(False, ['bulk', 'note'])"
+    again = live_copy(copy)
+    assert again.value(look) == "(False, ['bulk', 'note'])"
+    close(session, copy, again)

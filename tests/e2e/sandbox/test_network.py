@@ -1,5 +1,6 @@
 """A session's network, against hosts that exist only in the test's own namespaces."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -72,6 +73,19 @@ def test_a_foreign_pythons_session_has_the_same_network(client, attempt):
     assert session.value(DIAL.format("public.test", 7000)) == "'203.0.113.10'"
     assert attempt(session, DIAL.format("10.9.0.1", 7000)) == "ECONNREFUSED"
     session.request("close")
+
+
+def test_a_copy_keeps_the_network_and_its_rules_once_its_original_has_gone(client, attempt):
+    original = client.create(network=True)
+    reply = original.request("fork", live=True)
+    # Run by root, this worker is root by another name. bubblewrap then covers parts of /proc, and Linux will not
+    # mount a new one, which would show them.
+    assert "/proc" in reply["reason"] if os.geteuid() == 0 else reply["exact"]
+    original.request("close")
+    copy = client.attach(reply["session"])
+    assert copy.value(DIAL.format("public.test", 7000)) == "'203.0.113.10'"
+    assert attempt(copy, DIAL.format("10.9.0.1", 7000)) == "ECONNREFUSED"
+    copy.request("close")
 
 
 def test_pasta_ends_with_its_session(stack, client, find):

@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 from harness import wait_until
+from harness.cluster import processes_where
 
 OFTEN = {"store.checkpoint_interval_s": 0.3, "store.variable_timeout_s": 0.5}
 QUICK_DEATH = {"worker.heartbeat_timeout_s": 3}
@@ -207,7 +208,7 @@ def test_only_a_change_is_saved_and_the_older_checkpoint_goes(stack):
     assert "checkpoint_at" not in described(stack, unused)
 
     # No request tells the worker of this removal.
-    [shell] = [p for p in stack.worker.descendants() if "read x; rm a" in p.cmdline()]
+    [shell] = processes_where(stack.worker, lambda process: "read x; rm a" in process.cmdline())
     with open(f"/proc/{shell.pid}/fd/0", "w") as pipe:
         pipe.write("\n")
     await_newer_backup(stack, session, made_at)
