@@ -90,12 +90,17 @@ const page = await bundle({
 });
 const frame = await build({ ...common, entryPoints: ["src/frame/frame.ts"] });
 
+// The script imports these as it starts, which would otherwise cost a round trip of its own.
+const imports = Buffer.from(files.get(page("main", ".js")))
+  .toString()
+  .matchAll(/(?:from|import)"\.\/(chunk-\w+\.js)"/g);
+const preloads = [...imports].map(([, name]) => `<link rel="modulepreload" href="assets/${name}">`);
+
 const addresses = {
   ICON: copy("src/icon.svg"),
   STYLES: page("main", ".css"),
   SCRIPT: page("main", ".js"),
-  // The script imports this, which would otherwise cost a round trip of its own.
-  SHARED: page("chunk", ".js"),
+  PRELOADS: preloads.join("\n    "),
 };
 files.set(
   "index.html",

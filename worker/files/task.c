@@ -1,5 +1,6 @@
 #include "worker/files/task.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -29,6 +30,7 @@ int file_task_init(struct file_task *task, struct call *call, int (*run)(struct 
 
     job->metadata = json_deep_copy(json_object_get(call->request, "attributes"));
     job->only_new = json_get_flag(call->request, "only_new", false);
+    assert(call->session || call->workspace);
     job->read_only = call->workspace ? call->workspace->read_only : NULL;
     job->depth = (int)json_get_integer(call->request, "depth", 1);
     if (!call->session) {

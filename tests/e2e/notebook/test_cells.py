@@ -234,8 +234,9 @@ def test_files_are_dropped_in_and_downloaded(tab):
 
     tab.run("import os\nos.mkdir('out')\nopen('out/made.txt', 'w').write('made')")
     panel.get_by_role("button", name="out", exact=True).click()
+    panel.get_by_role("link", name="made.txt").click()
     with tab.page.expect_download() as download:
-        panel.get_by_role("link", name="made.txt").click()
+        tab.page.get_by_role("link", name="Download", exact=True).click()
     assert download.value.path().read_text() == "made"
     panel.get_by_role("button", name="Delete made.txt").click()
     tab.button("Delete").click()

@@ -35,7 +35,7 @@ export function imageUrl(type: string, value: unknown): string {
 export interface Sources {
   attachments?: Json;
   /** The address of a file in the session's folder. */
-  fileUrl(path: string[]): string;
+  fileUrl(address: string): string;
 }
 
 function decode(text: string): string {
@@ -53,11 +53,7 @@ function resolve(address: string, sources: Sources): string {
     return type?.startsWith("image/") ? imageUrl(type, value) : "";
   }
   if (/^([a-z][a-z\d+.-]*:|\/\/|#)/i.test(address)) return address;
-  return sources.fileUrl(
-    decode(address)
-      .split("/")
-      .filter((part) => !["", ".", ".."].includes(part)),
-  );
+  return sources.fileUrl(decode(address));
 }
 
 /** Where a link within the notebook leads: to an anchor, which DOMPurify has renamed, or to a heading. */

@@ -1,18 +1,15 @@
-// The session's working folder, and uploads to it.
-import { type Signal, signal } from "@preact/signals";
-import { call, refusalFrom, sessionPath } from "../api/http";
-import { refusedWith, unreachable } from "../api/protocol";
-import { fileQuery, proofHeaders, signedOut } from "../api/signIn";
+// Changes to the page's files: uploading, making, moving and deleting.
+import { batch, type Signal, signal } from "@preact/signals";
+import { call, refusalFrom, send } from "../api/http";
+import { unreachable } from "../api/protocol";
+import { proofHeaders, signedOut } from "../api/signIn";
+import { folderOf, join } from "../model/paths";
+import { documentsMoved, openFile } from "./documents";
+import { ensureFolder, type FileEntry, filePath, unlessMissing } from "./folder";
 import { attempt, confirm } from "./notices";
-import { sessionName } from "./page";
-import { ensureSession, revision } from "./session";
+import { revision } from "./session";
 import { beforeSignedOut, checkSignIn } from "./signIn";
-
-export interface FileEntry {
-  name: string;
-  type: string;
-  size: number;
-}
+import { choose, currentFolder, reveal, treeMoved } from "./tree";
 
 export interface Upload {
   name: string;
@@ -20,26 +17,9 @@ export interface Upload {
   abort: AbortController;
 }
 
-export const folder = signal<readonly string[]>([]);
 export const uploads = signal<readonly Upload[]>([]);
 
 beforeSignedOut(() => ({ uploads: uploads.peek().map(({ name }) => name) }));
-
-const filePath = (path: readonly string[]): string =>
-  `${sessionPath(sessionName.peek())}/files/${path.map(encodeURIComponent).join("/")}`;
-
-/** For an image or a link. */
-export const fileUrl = (path: readonly string[]): string => filePath(path) + fileQuery();
-
-export async function listFolder(path: readonly string[]): Promise<FileEntry[]> {
-  const { entries } = await call<{ entries: FileEntry[] }>("GET", `${filePath(path)}?wake=false`);
-  const rank = (entry: FileEntry): number => (isFolder(entry) ? 0 : 1);
-  return entries.sort(
-    (a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, undefined, { numeric: true }),
-  );
-}
-
-export const isFolder = (entry: FileEntry): boolean => entry.type === "folder";
 
 // Only XMLHttpRequest reports an upload's progress.
 function put(url: string, file: File, { fraction, abort }: Upload): Promise<void> {
@@ -60,10 +40,9 @@ function put(url: string, file: File, { fraction, abort }: Upload): Promise<void
   });
 }
 
-async function mayReplace(path: readonly string[], files: readonly File[]): Promise<boolean> {
-  const entries = await listFolder(path).catch((error) =>
-    refusedWith(error, "not_found") ? [] : Promise.reject(error),
-  );
+async function mayReplace(folder: string, files: readonly File[]): Promise<boolean> {
+  const { entries = [] } =
+    (await unlessMissing(call<{ entries?: FileEntry[] }>("GET", filePath(folder)))) ?? {};
   const existing = new Set(entries.map((entry) => entry.name));
   const clashes = files.filter((file) => existing.has(file.name)).map((file) => `“${file.name}”`);
   return (
@@ -71,11 +50,11 @@ async function mayReplace(path: readonly string[], files: readonly File[]): Prom
   );
 }
 
-export async function upload(files: readonly File[]): Promise<void> {
+export async function upload(files: readonly File[], folder = currentFolder.peek()): Promise<void> {
   if (!files.length) return;
-  const path = folder.peek();
-  await ensureSession();
-  if (!(await mayReplace(path, files))) return;
+  await ensureFolder();
+  if (!(await mayReplace(folder, files))) return;
+  reveal(folder);
   const jobs = files.map((file) => ({
     file,
     name: file.name,
@@ -84,7 +63,7 @@ export async function upload(files: readonly File[]): Promise<void> {
   }));
   uploads.value = [...uploads.value, ...jobs];
   for (const job of jobs) {
-    const sent = put(filePath([...path, job.name]), job.file, job);
+    const sent = put(filePath(join(folder, job.name)), job.file, job);
     // If signing out cut it off, it must still be listed when the page finds that out.
     await sent.catch(checkSignIn);
     await attempt(`upload “${job.name}”`, () => sent);
@@ -93,9 +72,41 @@ export async function upload(files: readonly File[]): Promise<void> {
   }
 }
 
-export async function deleteFile(path: readonly string[], withContents: boolean): Promise<void> {
-  const text = `“${path.join("/")}”${withContents ? " and everything in it" : ""} will be deleted for good.`;
+export async function deleteFile(path: string, withContents: boolean): Promise<void> {
+  const text = `“${path}”${withContents ? " and everything in it" : ""} will be deleted for good.`;
   if (!(await confirm(withContents ? "Delete this folder?" : "Delete this file?", text, "Delete"))) return;
   await call("DELETE", filePath(path));
   revision.value += 1;
+}
+
+/** The routes refuse a taken path too, but for a worker of release 0.1, and in the words of HTTP. */
+async function checkFree(path: string): Promise<void> {
+  await ensureFolder();
+  if (await unlessMissing(call("GET", `${filePath(path)}?stat=true`)))
+    throw new Error(`“${path}” already exists.`);
+}
+
+export async function makeFile(path: string): Promise<void> {
+  await checkFree(path);
+  await send(filePath(path), { method: "PUT", body: "", headers: { "If-None-Match": "*" } });
+  reveal(folderOf(path));
+  revision.value += 1;
+  openFile(path);
+}
+
+export async function makeFolder(path: string): Promise<void> {
+  await checkFree(path);
+  await call("POST", filePath(path), { folder: true });
+  choose(path);
+  revision.value += 1;
+}
+
+export async function move(from: string, to: string): Promise<void> {
+  await checkFree(to);
+  await call("POST", filePath(from), { move_to: to, replace: false });
+  batch(() => {
+    documentsMoved(from, to);
+    treeMoved(from, to);
+    revision.value += 1;
+  });
 }

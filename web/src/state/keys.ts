@@ -1,5 +1,6 @@
 // Turns key presses into commands. Letters act only when a cell itself has the focus, never in a field.
 import { type Command, commands, isAvailable, perform } from "./commands";
+import { frontDocument } from "./documents";
 
 const CHORD_MS = 1000;
 const isMac = /Mac|iPhone|iPad/.test(navigator.platform);
@@ -23,6 +24,8 @@ function nameOf(event: KeyboardEvent): string {
 }
 
 function modeAt(target: Element): "edit" | "command" | "elsewhere" {
+  // Keys must not act on cells that are out of sight.
+  if (frontDocument.peek()) return "elsewhere";
   if (target.matches(".cm-content")) return "edit";
   return target.matches(".cell, main, body") ? "command" : "elsewhere";
 }

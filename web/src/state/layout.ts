@@ -17,10 +17,15 @@ function remembered<Value extends string>(name: string, initial: Value): Signal<
 }
 
 // On a phone a panel covers the notebook, so it starts closed.
-export const panel: Signal<Panel | ""> = innerWidth < 760 ? signal("") : remembered<Panel | "">("panel", "");
+const isNarrow = (): boolean => innerWidth < 760;
+export const panel: Signal<Panel | ""> = isNarrow() ? signal("") : remembered<Panel | "">("panel", "");
 export const theme = remembered<"system" | "light" | "dark">("theme", "system");
 export const lineNumbers = remembered<"on" | "off">("line-numbers", "off");
 export const width = remembered<"reading" | "full">("width", "reading");
+
+export function makeRoomForDocument(): void {
+  if (isNarrow()) panel.value = "";
+}
 
 export function applyTheme(): void {
   const systemDark = matchMedia("(prefers-color-scheme: dark)");

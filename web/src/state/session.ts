@@ -15,6 +15,7 @@ import { applyToJobs, type Job, loseJobs } from "../model/jobs";
 import { isActive } from "../model/notebook";
 import { describeError, notify } from "./notices";
 import { notebook, place, sessionName, viewer } from "./page";
+import { chosenOptions } from "./surroundings";
 
 const FOLD_EVERY_MS = 25;
 const RETRY_MS = 2000;
@@ -26,6 +27,8 @@ export const sessionReason = signal<string | undefined>(undefined);
 export const sessionExpiry = signal<number | undefined>(undefined);
 /** How long a paused session is kept, and whether its files go with it. */
 export const retention = signal<{ seconds?: number; withFiles: boolean }>({ withFiles: true });
+/** Those of the session that the page follows, or last followed. */
+export const sessionOptions = signal<{ workspace?: string; environment?: string; network?: boolean }>({});
 /** Whether there is no session because the last one expired. */
 export const hasExpired = signal(false);
 export const openPrompts = signal<ReadonlyMap<string, Prompt>>(new Map());
@@ -119,6 +122,7 @@ async function attachTo(summary: SessionSummary): Promise<void> {
     sessionState.value = reply.state;
     if (reply.state === "lost") notebook.value = loseLatestRun(notebook.value);
     sessionExpiry.value = reply.expires_at;
+    sessionOptions.value = summary.options ?? {};
     retention.value = { seconds: summary.paused_ttl_s, withFiles: !summary.options?.workspace };
     openPrompts.value = new Map((reply.prompts ?? []).map((prompt) => [prompt.prompt, prompt]));
     revision.value += 1;
@@ -152,7 +156,7 @@ async function create(): Promise<void> {
   if (attached) return;
   const session = sessionName.peek();
   await attach(async () => {
-    await call("POST", "v1/sessions", { session });
+    await call("POST", "v1/sessions", { session, ...(await chosenOptions()) });
     return call("GET", sessionPath(session));
   });
 }

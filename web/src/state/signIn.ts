@@ -13,6 +13,8 @@ export interface Unfinished {
   /** It has changes that no draft could hold. */
   atRisk?: Notebook;
   uploads?: string[];
+  /** Text files with changes that were not saved. */
+  files?: { name: string; text: string }[];
 }
 
 export const unfinished = signal<Unfinished>({});

@@ -4,14 +4,16 @@ import { upload } from "../state/files";
 import { panel } from "../state/layout";
 import { attempt, notify } from "../state/notices";
 import { editable, keepsNotebooks, place } from "../state/page";
+import { Desk } from "./Desk";
 import { Dialogs } from "./Dialogs";
 import { Header, Logo, StateLight } from "./Header";
 import { NotebookView } from "./NotebookView";
+import { folderAt } from "./panels/FileTree";
 import { Inbox } from "./panels/Inbox";
 import { Sessions } from "./panels/Sessions";
 import { Sidebar } from "./panels/Sidebar";
 
-/** A notebook is opened, unless it is dropped on the files; anything else goes into the session's folder. */
+/** A notebook is opened, unless it is dropped on the files; anything else is uploaded. */
 function receive({ dataTransfer, target }: DragEvent): void {
   const files = [...(dataTransfer?.files ?? [])];
   const [first] = files;
@@ -22,7 +24,7 @@ function receive({ dataTransfer, target }: DragEvent): void {
     void attempt("import the notebook", () => importNotebook(first));
   } else {
     panel.value = "files";
-    void attempt("upload", () => upload(files));
+    void attempt("upload", () => upload(files, folderAt(target) || undefined));
   }
 }
 
@@ -46,7 +48,9 @@ function Workspace() {
     >
       <Header />
       <Sidebar />
-      <NotebookView />
+      <Desk>
+        <NotebookView />
+      </Desk>
     </div>
   );
 }

@@ -13,7 +13,7 @@ function rescue(notebook: Notebook): void {
 }
 
 function UnfinishedWork() {
-  const { drafted, atRisk, uploads } = unfinished.value;
+  const { drafted, atRisk, uploads, files } = unfinished.value;
   return (
     <>
       {drafted && (
@@ -33,6 +33,11 @@ function UnfinishedWork() {
           </button>
         </>
       )}
+      {files?.map(({ name, text }) => (
+        <button key={text} type="button" onClick={() => download(name, text, "text/plain")}>
+          Download “{name}”, which was not saved
+        </button>
+      ))}
       {!!uploads?.length && <p role="status">These uploads did not finish: {uploads.join(", ")}.</p>}
     </>
   );

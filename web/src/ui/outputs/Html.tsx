@@ -4,7 +4,7 @@ import { highlightPython } from "../../editor/highlight";
 import { ansiToHtml } from "../../render/ansi";
 import { sanitise, typesetMath } from "../../render/html";
 import { markdownToHtml } from "../../render/markdown";
-import { fileUrl } from "../../state/files";
+import { linkedFileUrl } from "../../state/folder";
 
 interface Props {
   source: string;
@@ -18,7 +18,9 @@ export function Html({ source, convert, attachments, class: className }: Props) 
   const element = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
     const root = element.current as HTMLDivElement;
-    root.replaceChildren(sanitise(convert ? convert(source) : source, { attachments, fileUrl }));
+    root.replaceChildren(
+      sanitise(convert ? convert(source) : source, { attachments, fileUrl: linkedFileUrl }),
+    );
     // If KaTeX cannot be fetched, the TeX itself stays on show.
     typesetMath(root).catch(() => {});
   }, [source, convert, attachments]);

@@ -1,94 +1,63 @@
-import { connection } from "../../api/socket";
-import { formatBytes, formatSpan } from "../../model/words";
+import { useEffect, useState } from "preact/hooks";
+import { join } from "../../model/paths";
+import { formatSpan } from "../../model/words";
 import { chooseFiles } from "../../state/actions";
-import {
-  deleteFile,
-  type FileEntry,
-  fileUrl,
-  folder,
-  isFolder,
-  listFolder,
-  upload,
-  uploads,
-} from "../../state/files";
+import { commands, isAvailable, perform } from "../../state/commands";
+import { openTerminal } from "../../state/documents";
+import { makeFile, makeFolder, upload, uploads } from "../../state/files";
+import { isAtHand } from "../../state/folder";
 import { attempt } from "../../state/notices";
 import { editable } from "../../state/page";
-import { hasSession, retention, revision, sessionState } from "../../state/session";
-import { useLoaded } from "../hooks";
+import { hasSession, retention, sessionState } from "../../state/session";
+import { currentFolder, listings, watchTree } from "../../state/tree";
 import { Icon, IconButton } from "../Icon";
+import { FileTree } from "./FileTree";
+import { PathDialog, type PathQuestion } from "./PathDialog";
 
-const MAX_ROWS = 1000;
-
-const enter = (path: readonly string[]): void => {
-  folder.value = path;
-};
-
-function Row({ entry }: { entry: FileEntry }) {
-  const path = [...folder.value, entry.name];
+function Tools({ ask }: { ask(question: PathQuestion): void }) {
+  const folder = currentFolder.value;
+  const askNew = (title: string, name: string, run: PathQuestion["run"]) => () =>
+    ask({ title, action: "Create", path: join(folder, name), run });
   return (
-    <li class="row one-line">
-      {isFolder(entry) ? (
-        <button type="button" onClick={() => enter(path)}>
-          <Icon name="folder" />
-          <span class="label">{entry.name}</span>
+    <div class="buttons file-tools">
+      <button
+        type="button"
+        title={`Upload to ${folder || "the top folder"}, or drop files on the page`}
+        onClick={() => attempt("upload", async () => upload(await chooseFiles("", true)))}
+      >
+        <Icon name="upload" /> Upload
+      </button>
+      <IconButton icon="plus" label="New file" onClick={askNew("New file", "untitled.py", makeFile)} />
+      <IconButton icon="folder" label="New folder" onClick={askNew("New folder", "folder", makeFolder)} />
+      <IconButton icon="code" label="Open a terminal" onClick={openTerminal} />
+    </div>
+  );
+}
+
+/** A session's own files can be listed only by waking it, which just looking must not do. */
+function Asleep() {
+  const state = sessionState.value;
+  if (state === "starting" || state === "unknown") return null;
+  if (!hasSession.value) return <p class="empty">No files here yet.</p>;
+  return (
+    <p class="remark">
+      The session is {state}.{" "}
+      {listings.value.get("")?.entries ? "These are its files as last seen." : "Its files show once it runs."}{" "}
+      {isAvailable(commands.resume) && (
+        <button type="button" class="link" onClick={() => perform(commands.resume)}>
+          Wake it
         </button>
-      ) : (
-        <a href={fileUrl(path)} download={entry.name} title={`Download ${entry.name}`}>
-          <Icon name="file" />
-          <span class="label">{entry.name}</span>
-          <small>{formatBytes(entry.size)}</small>
-        </a>
       )}
-      {editable.value && (
-        <span class="row-tools">
-          <IconButton
-            icon="trash"
-            label={`Delete ${entry.name}`}
-            onClick={() => attempt("delete it", () => deleteFile(path, isFolder(entry)))}
-          />
-        </span>
-      )}
-    </li>
+    </p>
   );
 }
 
 export function Files() {
-  // Listing a paused session would wake it.
-  const ready = sessionState.value === "ready";
-  const key = JSON.stringify([ready, revision.value, folder.value, connection.value]);
-  const { value, problem } = useLoaded(async () => (ready ? listFolder(folder.value) : []), key);
-  const entries = value?.filter(({ name }) => !name.startsWith("."));
-  const empty =
-    sessionState.value === "paused"
-      ? "The files are kept while the session is paused."
-      : "No files here yet.";
+  const [question, ask] = useState<PathQuestion>();
+  useEffect(watchTree, []);
   return (
     <>
-      {editable.value && (
-        <div class="buttons">
-          <button
-            type="button"
-            onClick={() => attempt("upload", async () => upload(await chooseFiles("", true)))}
-          >
-            <Icon name="upload" /> Upload
-          </button>
-          <small>or drop files on the page</small>
-        </div>
-      )}
-      {folder.value.length > 0 && (
-        <nav class="crumbs" aria-label="Folder">
-          {["Home", ...folder.value].map((name, depth) => (
-            <button
-              key={depth}
-              type="button"
-              class="link"
-              onClick={() => enter(folder.value.slice(0, depth))}
-            >
-              {name}
-            </button>
-          ))}
-        </nav>
-      )}
+      {editable.value && <Tools ask={ask} />}
       {uploads.value.map((job) => (
         <div key={job} class="upload">
           <span class="label">{job.name}</span>
@@ -96,20 +65,15 @@ export function Files() {
           <progress aria-label={`Uploading ${job.name}`} value={job.fraction} />
         </div>
       ))}
-      {problem && <p class="problem">{problem}</p>}
-      {entries?.length === 0 && <p class="empty">{empty}</p>}
-      <ul class="rows">
-        {entries?.slice(0, MAX_ROWS).map((entry) => (
-          <Row key={entry.name} entry={entry} />
-        ))}
-      </ul>
-      {entries && entries.length > MAX_ROWS && <p class="remark">Only the first {MAX_ROWS} are shown.</p>}
+      {!isAtHand.value && <Asleep />}
+      <FileTree ask={ask} />
       {hasSession.value && retention.value.withFiles && retention.value.seconds ? (
         <p class="remark">
           These files are deleted once the session has been paused for {formatSpan(retention.value.seconds)}.
           Download those that you want to keep.
         </p>
       ) : null}
+      {question && <PathDialog question={question} done={() => ask(undefined)} />}
     </>
   );
 }

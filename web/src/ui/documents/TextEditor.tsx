@@ -1,0 +1,91 @@
+import type { EditorView } from "@codemirror/view";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { createFileEditor, replaceText } from "../../editor/fileEditor";
+import type { OpenDocument } from "../../state/documents";
+import { attempt, describeError } from "../../state/notices";
+import { editable } from "../../state/page";
+import { readVersion, TextFile } from "../../state/textFile";
+
+function Rival({ file }: { file: TextFile }) {
+  const rival = file.rival.value;
+  if (!rival) return null;
+  const keepMine = () => attempt("save the file", () => file.save(true));
+  return (
+    <div class="banner warning" role="alert">
+      <p>
+        {rival === "deleted"
+          ? "This file has been deleted or moved."
+          : "This file was changed elsewhere while you edited it, so your changes are not saved."}
+      </p>
+      {rival !== "deleted" && (
+        <button type="button" title="Undo brings yours back" onClick={() => file.takeRival()}>
+          Load theirs
+        </button>
+      )}
+      {editable.value && (
+        <button type="button" onClick={keepMine}>
+          {rival === "deleted" ? "Save it again" : "Replace with mine"}
+        </button>
+      )}
+    </div>
+  );
+}
+
+interface Props {
+  open: OpenDocument;
+  /** Changes when the file does. */
+  stamp: string;
+  inFront: boolean;
+  /** Gets the way to save. */
+  saver: { current?: () => void };
+}
+
+export function TextEditor({ open, stamp, inFront, saver }: Props) {
+  const parent = useRef<HTMLDivElement>(null);
+  const view = useRef<EditorView>();
+  const [file, setFile] = useState<TextFile>();
+  const [problem, setProblem] = useState("");
+
+  useEffect(() => {
+    let current = true;
+    const load = async (): Promise<void> => {
+      const path = open.path.peek();
+      const version = await readVersion(path);
+      if (!current) return;
+      if (!version) throw new Error("There is no such file.");
+      const shown = { path, text: version.text, readOnly: !editable.peek() };
+      const editor = createFileEditor(parent.current as Element, shown, () => made.edited());
+      const made = new TextFile(open, version, {
+        text: () => editor.state.doc.toString(),
+        show: (text) => replaceText(editor, text),
+      });
+      view.current = editor;
+      saver.current = () => void attempt("save the file", () => made.save());
+      setFile(made);
+    };
+    (file ? file.refresh() : load()).then(
+      () => current && setProblem(""),
+      (error) => current && setProblem(describeError(error)),
+    );
+    return () => {
+      current = false;
+    };
+  }, [stamp]);
+  useEffect(() => () => view.current?.destroy(), []);
+  useEffect(() => void (inFront && view.current?.focus()), [inFront, file]);
+
+  return (
+    <>
+      {problem && (
+        <p class={file ? "banner warning" : "empty"} role="status">
+          {file && "The file on disk has changed. "}
+          {problem}
+        </p>
+      )}
+      {file && <Rival file={file} />}
+      <div class="input" hidden={!file}>
+        <div ref={parent} class="source" />
+      </div>
+    </>
+  );
+}
