@@ -118,7 +118,6 @@ class Kernel:
             if request["type"] == "execute":
                 self.channel.send_frame(wire.Kind.MESSAGE, self.execute(request))
                 self._standby.note_change(by_cell=_is_cell(request))
-                self._standby.crowd = request.get("crowd", standby.NO_CROWD)
             elif request["name"] == "point":
                 reply = {"current": self._standby.is_current, "skipped": self._skipped}
                 self.channel.send({"type": "reply", "reply": reply})

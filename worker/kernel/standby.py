@@ -35,10 +35,6 @@ _BUSY_TRIES = 4
 _LINGER_MS = (
     3  # Before a fork, which would compete for a CPU with the cell's `done` on its way to the client.
 )
-NO_CROWD = (0, 0)
-_START_MS = 60  # Ample for another kernel's start.
-_LONGEST_LINGER_MS = 2000
-_MOST_SHARING = 4  # Loops that split one budget. More would leave each one's standby too far behind.
 _TIGHT_LOOP_S = 0.05  # From one cell to the next.
 _COPIED_AHEAD_S = 30.0  # How long an idle kernel keeps the pages that it has copied for its next cell.
 _RETRY_S = (0.02, 30.0)  # First and longest.
@@ -87,8 +83,6 @@ class Standby:
         self.enabled = False
         self.has_history = False  # Every cell gets a point, whatever that costs.
         self.is_current = False
-        # For each of the worker's CPUs: the kernels that are yet to start, and the sessions in a tight loop.
-        self.crowd: Sequence[int] = NO_CROWD
         self._channel = channel
         self._due_at: float | None = None
         self._retry_s = _RETRY_S[0]
@@ -137,9 +131,7 @@ class Standby:
         `is_awaited`: the caller holds a request that must wait for this.
         Much later it may return again, in the standby or in a copy of that.
         """
-        # Starts go first. No code runs here meanwhile, and the fork still comes before the next request.
-        linger_ms = min(self.crowd[0] * _START_MS, _LONGEST_LINGER_MS) if is_idle else 0
-        has_request = is_awaited or self._channel.await_input(_LINGER_MS + linger_ms)
+        has_request = is_awaited or self._channel.await_input(_LINGER_MS)
         handled = [number for number in range(1, _signal.NSIG) if callable(_signal.getsignal(number))]
         blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
         try:
@@ -178,9 +170,7 @@ class Standby:
         if pid < 0:
             self._try_later()
             return None
-        share = BUDGET_SHARE / min(max(self.crowd[1], 1), _MOST_SHARING)
-        self._seconds_per_fork = (refresh.made_at - started) * _COST_FACTOR / share
-        self.crowd = NO_CROWD
+        self._seconds_per_fork = (refresh.made_at - started) * _COST_FACTOR / BUDGET_SHARE
         self._forks_left = max(self._forks_left - 1, 0.0)
         self.is_current = True
         self._at_fork = usage

@@ -21,7 +21,6 @@
 
 enum {
     SWAMPING_THREADS_PER_CPU = 40,
-    LOOP_CELLS = 20, /* From one review to the next, which is half a second. */
     RESTORE_PASSES = 3,
     MANY_ESCAPED = 4,
     MAX_ESCAPE_ROUNDS = 20
@@ -151,15 +150,12 @@ void cpu_sharing_review(struct launcher *launcher)
     struct cpu_demand *sessions = memory_new((launcher->sandbox_count + 1) * sizeof *sessions);
     size_t count = 0;
     struct sandbox *sandbox;
-    launcher->looping_sandboxes = 0;
     TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
     {
         struct cpu_share *share = &sandbox->cpu;
         share->threads = (share->threads + (sandbox->watchdog.active ? share->runnable : 0)) / 2;
-        share->threads = MAX(share->threads, share->cells > 0 ? BRIEF_THREADS : 0);
-        share->is_looping = share->cells >= LOOP_CELLS;
-        launcher->looping_sandboxes += share->is_looping;
-        share->cells = 0;
+        share->threads = MAX(share->threads, share->began_cell ? BRIEF_THREADS : 0);
+        share->began_cell = false;
         if (share->threads >= IDLE_THREADS)
             sessions[count++] = (struct cpu_demand){share->threads, sandbox};
         else

@@ -10,7 +10,6 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
-#include "worker/launcher/crowding.h"
 
 /* A spare is replaced after a moment, so that the work does not compete with its session's first cell. */
 enum {
@@ -37,6 +36,18 @@ static void refill_after(struct environment *environment, uint64_t delay_ms)
         uv_timer_start(&environment->refill_timer, on_refill, delay_ms, 0);
 }
 
+static int waiting_starts_per_cpu(const struct launcher *launcher)
+{
+    int count = 0;
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH(sandbox, &launcher->watched, watchdog.link)
+    {
+        const struct process *kernel = sandbox->kernel;
+        count += kernel && kernel->pid == 0 && !kernel->exit_told;
+    }
+    return count / launcher->shared_cpus.count;
+}
+
 static void on_refill(uv_timer_t *timer)
 {
     struct environment *environment = timer->data;
@@ -47,7 +58,7 @@ static void on_refill(uv_timer_t *timer)
         (environment->options.on_demand && !environment->template.warm))
         return;
     /* A spare would only take the CPUs from sessions that are waiting already. */
-    if (crowding_starts(environment->launcher) > 1) {
+    if (waiting_starts_per_cpu(environment->launcher) > 1) {
         refill_after(environment, REFILL_DELAY_MS);
         return;
     }

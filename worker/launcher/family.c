@@ -14,8 +14,7 @@ enum {
 void process_begin_cell(struct process *kernel)
 {
     kernel->cell_start = proc_mark_now();
-    kernel->in_cell = true;
-    kernel->sandbox->cpu.cells++;
+    kernel->in_cell = kernel->sandbox->cpu.began_cell = true;
     /* The last reading will do for the start of this cell, and for its end if that comes within a tick. */
     if (kernel->running && proc_cpu_ns(kernel->pid) - kernel->cpu_read_at_ns < CPU_TICK_MS * INT64_C(1000000))
         kernel->cpu_due_ms = uv_now(kernel->sandbox->launcher->loop) + CPU_TICK_MS;

@@ -56,7 +56,6 @@ struct launcher {
     TAILQ_HEAD(, environment) environments;
     cpu_set_t cpus;               /* The worker's own. */
     struct cpu_range shared_cpus; /* As many of them as its quota is worth. */
-    int looping_sandboxes;
     int kernel_oom_score;
     struct disk_reserve reserve;
 
@@ -96,8 +95,7 @@ struct disk_use {
 struct cpu_share {
     int runnable;    /* Its threads that were ready to run, at the last inspection. */
     double threads;  /* The recent average of that. */
-    int cells;       /* Begun since the last review. */
-    bool is_looping; /* It began very many before that review. */
+    bool began_cell; /* Since the last review. */
     bool pinned;     /* Kept to `allowed`. */
     cpu_set_t allowed;
     int restores_left, escape_rounds;

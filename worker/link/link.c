@@ -13,7 +13,6 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/launcher/crowding.h"
 #include "worker/link/internal.h"
 
 enum {
@@ -180,10 +179,6 @@ void link_execute(struct link *link, int64_t count, const json_t *request)
                                          "user_expressions", "comm", "client"));
     json_object_set_new(message, "count", json_integer(count));
     json_object_set_new(message, "serial", json_integer(++link->serial));
-    int starts = link->serial == 1 ? crowding_starts_beside(link->process) : 0,
-        loops = crowding_loops(link->process);
-    if (starts > 1 || loops > 1)
-        json_object_set_new(message, "crowd", json_pack("[i i]", starts, loops));
     link->running = true;
     link->idle_rollbacks = 0;
     process_begin_cell(link->process);

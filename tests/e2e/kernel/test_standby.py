@@ -40,7 +40,7 @@ def test_each_kind_of_death_is_named_and_rolled_back_in_a_row(session):
     assert session.run("input()", ["still asks"]).result == "'still asks'"
 
 
-def test_a_standby_that_waits_for_other_starts_still_comes_before_the_next_cell(stack):
+def test_sessions_that_start_together_each_have_a_standby(stack):
     def start_and_crash(number):
         with stack.connect() as client:
             session = client.create()
