@@ -166,7 +166,7 @@ void inspect_memory(struct pool_job *job)
         if (member->parent < 0)
             continue;
         inspection->processes += member->threads - member->exempt;
-        inspection->dead += member->dead;
+        inspection->dead += member->dead || member->killed;
         if (!member->exempt) {
             own += member->own_bytes;
             mapped += member->shared_bytes;

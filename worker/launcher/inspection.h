@@ -35,7 +35,7 @@ struct inspection {
     int64_t total_memory_bytes; /* Unless it is near the limit, a page that forks share counts for each. */
     int64_t cpu_ms;             /* Of its processes so far, and of the children that they have waited for. */
     int runnable;
-    int64_t dead;          /* Those of `processes` that only wait for their parent to notice. */
+    int64_t dead;          /* Those of `processes` that only wait to die, or for their parent to notice. */
     int64_t points_bytes;  /* What only they hold, besides the standby's own. */
     int64_t weighing_ms;   /* How long that took to find, or -1 if they were not weighed. */
     bool points_unweighed; /* They may hold too much, but it was too soon to weigh them again. */

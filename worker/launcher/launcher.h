@@ -97,7 +97,7 @@ bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), 
 void sandbox_check(struct sandbox *sandbox, bool wrote_files,
                    void (*done)(void *context, const struct failure *passed), void *context);
 
-/* Whether a cell may have started too many processes since the watchdog last counted. It is cheap. */
+/* Whether a cell passed a limit as it ended, or may have started too many processes unseen. It is cheap. */
 bool sandbox_is_suspect(const struct sandbox *sandbox);
 
 /* Whether the kernel's main thread is in `time.sleep` or waits for a child. One read of /proc. */

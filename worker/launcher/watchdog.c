@@ -56,6 +56,12 @@ static void measure_disk(struct sandbox *sandbox, bool is_check)
                        on_disk_measured);
 }
 
+/* It is being killed, and its exit is yet to be reported. */
+static bool kernel_is_doomed(const struct sandbox *sandbox)
+{
+    return sandbox->kernel && sandbox->kernel->running && sandbox->kernel->failure;
+}
+
 static void on_disk_measured(struct pool_job *job)
 {
     struct inspection *inspection = inspection_of(job);
@@ -73,9 +79,10 @@ static void on_disk_measured(struct pool_job *job)
                   ->is_check) /* A check may have skipped the walk, so it cannot put the next one off. */
         state->disk_due_ms = now + DISK_EVERY_MS + inspection->took_ms * REST_FACTOR;
     state->disk_stale |= passed;
-    if (inspection->is_check && !passed && state->checked && !inspection_is_current(inspection)) {
+    if (inspection->is_check && !passed && state->checked &&
+        (!inspection_is_current(inspection) || kernel_is_doomed(sandbox))) {
         /* A purge began during this check, so the result was discarded. Measure again, or the cell's `done`
-         * would not name the limit. */
+         * would not name the limit. If it takes the kernel, the next cell must not be sent to that. */
         measure_disk(sandbox, true);
     } else if (inspection->is_check) {
         sandbox_finish_check(sandbox, passed ? &failure : NULL);
@@ -167,7 +174,7 @@ bool sandbox_is_suspect(const struct sandbox *sandbox)
         return false;
     /* The whole host's new processes and threads, so never fewer than the cell's own. */
     int64_t begun = llabs((int64_t)proc_mark_now().last_pid - kernel->cell_start.last_pid);
-    return sandbox->watchdog.processes + begun > sandbox->processes;
+    return kernel_is_doomed(sandbox) || sandbox->watchdog.processes + begun > sandbox->processes;
 }
 
 bool sandbox_is_still_since(const struct sandbox *sandbox, uint64_t since_ms)

@@ -1,6 +1,7 @@
 #include "worker/sandbox/process_tree.h"
 
 #include <dirent.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,6 +54,8 @@ static void add_member(struct process_tree *tree, pid_t pid, int parent)
     member.inner_pid = (pid_t)labelled(status, "\nNSpid:");
     member.threads = (int)labelled(status, "\nThreads:");
     member.dead = member.threads <= 1 && strstr(status, "\nState:\tZ");
+    const char *pending = strstr(status, "\nShdPnd:");
+    member.killed = pending && (strtoull(pending + strlen("\nShdPnd:"), NULL, 16) >> (SIGKILL - 1) & 1);
     read_memory(&member, status);
     if (tree->count == tree->capacity) {
         tree->capacity = tree->capacity * 2 + 8;
