@@ -27,10 +27,11 @@ def test_pandas_writes_and_reads_parquet_and_excel(session):
     )
 
 
-def test_a_figure_has_chinese_japanese_and_korean_glyphs_under_any_theme(session):
+@pytest.mark.parametrize("start", ["", "%%script python\n"], ids=["cell", "script"])
+def test_a_figure_has_chinese_japanese_and_korean_glyphs_under_any_theme(session, start):
     outcome = session.run(
-        "import io, warnings, seaborn, matplotlib.pyplot as plt\nwarnings.simplefilter('error', UserWarning)\n"
-        "seaborn.set_theme()\nplt.bar(['北京', 'とうきょう', '서울'], [1, 2, 3])\n"
+        f"{start}import io, warnings, matplotlib.pyplot as plt\nwarnings.simplefilter('error', UserWarning)\n"
+        "plt.style.use('seaborn-v0_8')\nplt.bar(['北京', 'とうきょう', '서울'], [1, 2, 3])\n"
         "for kind in ('png', 'svg', 'pdf'): plt.savefig(io.BytesIO(), format=kind)"
     )
     assert (outcome.status, outcome.stderr) == ("ok", ""), outcome.error

@@ -56,6 +56,19 @@ def _prepare_pip() -> None:
             print(note, file=sys.stderr)
 
 
+class _AwaitMatplotlib:
+    """Gives a script's figures the fonts that a cell's have. Until it draws, it imports nothing for that."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name != "matplotlib" or "_kernelgate" in sys.modules:
+            return
+        from importlib import import_module
+
+        package = sys.modules["_kernelgate"] = type(sys)("_kernelgate")
+        package.__path__ = [os.path.dirname(os.path.dirname(start.__code__.co_filename))]
+        import_module("_kernelgate.fonts").install()
+
+
 def start() -> None:
     # As in cpu_count.py, which this Python cannot import.
     cpus = os.environ.get("PYTHON_CPU_COUNT", "")
@@ -66,6 +79,7 @@ def start() -> None:
     program = os.path.basename("".join(sys.orig_argv[-len(sys.argv) :][:1]))
     if os.path.isdir(folder) and sys.prefix != folder and program != "kernelgate_kernel":
         _adopt(folder)
+        sys.meta_path.insert(0, _AwaitMatplotlib())
         if program.rstrip("0123456789.") in ("pip", "-mpip"):
             _prepare_pip()
 
