@@ -1,6 +1,7 @@
 """Installed packages go between a release, which keeps them read-only, and today's workers, which do not."""
 
 import pytest
+from e2e.checkpoint.stored import description
 from harness import BINARY, offer_packages, wait_until
 
 pytestmark = pytest.mark.full
@@ -22,17 +23,21 @@ def test_they_go_both_ways(release, start_stack):
     outcome = session.run("print(emoji.__name__)\n!pip uninstall -qy emoji; pip install -q dill\ndel emoji")
     assert (outcome.stdout, outcome.stderr) == ("emoji\n", "")
     stack.binary = release.binary
-    stack.add_worker()
+    old = stack.add_worker()
     session.value("link = os.environ['SANDBOX_PACKAGES'] + '/out'; os.symlink('/tmp', link)")
 
-    def pause_is_refused():
-        """Not until the session's worker has heard of the released one."""
+    def saved_format():
         session.request("resume")
-        reply = session.client.reply(session.client.send("pause", session=session.name))
-        return reply["type"] == "refused" and reply["error"]["message"]
+        session.request("pause")
+        return description(stack, session)["format"]
 
-    assert "A link leads out" in wait_until(pause_is_refused, "a refusal")
-    session.value("os.remove(link)")
+    wait_until(lambda: saved_format() == 1, "the worker to hear of the released one")
+    session.request("resume")
     assert new.stop() == 0
     assert session.value("import dill; dill.__file__") == "'/opt/kernelgate/packages/dill/__init__.py'"
+    assert session.value("os.path.islink(link), os.path.exists(link)") == "(True, False)"
+    stack.binary = BINARY
+    stack.add_worker()
+    assert old.stop() == 0
+    assert session.value("os.readlink(link)") == "'/tmp'"
     assert session.run("import emoji").error["ename"] == "ModuleNotFoundError"

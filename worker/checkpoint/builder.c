@@ -8,6 +8,7 @@
 
 #include "kernelgate/disk.h"
 #include "kernelgate/text.h"
+#include "worker/checkpoint/package_links.h"
 #include "worker/files/path.h"
 #include "worker/volume/beneath.h"
 #include "worker/volume/metadata.h"
@@ -94,7 +95,7 @@ int builder_add(struct builder *builder, const struct entry *entry)
     if (entry->kind == ENTRY_HARD_LINK)
         rv = make_hard_link(builder, entry->target, parent, name);
     else if (entry->kind == ENTRY_LINK)
-        rv = symlinkat(entry->target, parent, name) == 0 &&
+        rv = symlinkat(builder->is_packages ? package_link_target(entry->target) : entry->target, parent, name) == 0 &&
                      utimensat(parent, name, note.times, AT_SYMLINK_NOFOLLOW) == 0
                  ? 0
                  : -errno;

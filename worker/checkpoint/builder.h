@@ -6,6 +6,7 @@
 #define WORKER_CHECKPOINT_BUILDER_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -34,6 +35,7 @@ struct builder {
     int (*fill)(void *context, const struct entry *entry, int fd);
     void (*filled)(void *context, int fd); /* Optional. The file is complete, with its mode and time. */
     void *context;
+    bool is_packages;
 
     int root;
     /* Their modes and times, which are set last: adding a file changes the time, and the mode may forbid it.
@@ -41,7 +43,7 @@ struct builder {
     struct buffer folders;
 };
 
-/* Set the first three members before. This one gives a failure's code. */
+/* Set the first four members before. This one gives a failure's code. */
 int builder_open(struct builder *builder, const char *folder, struct failure *failure);
 /* A file that cannot be made whole is removed. */
 int builder_add(struct builder *builder, const struct entry *entry);

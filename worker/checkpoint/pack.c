@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "kernelgate/memory.h"
+#include "worker/checkpoint/package_links.h"
 #include "worker/checkpoint/tree.h"
 #include "worker/volume/beneath.h"
 
@@ -142,15 +143,8 @@ static int visit(void *context, const struct walk_entry *found)
     if (!S_ISLNK(found->status.st_mode) ||
         readlinkat(found->folder, found->name, target, sizeof target - 1) <= 0)
         return WALK_ON;
-    /* A released worker's installer would follow it, with the right to write every session's packages. */
-    if (packer->is_packages && (target[0] == '/' || strstr(target, ".."))) {
-        failure_set(packer->failure, FAILURE_CONFLICT,
-                    "A link leads out of the session's packages, which cannot be saved until every worker is "
-                    "upgraded.");
-        failure_hint(packer->failure, "Remove it: `find $SANDBOX_PACKAGES -type l` lists the links.");
-        return -EPERM;
-    }
-    return add_entry(packer, &found->status, -1, target);
+    int rv = packer->is_packages ? package_link_disarm(target) : 0;
+    return rv != 0 ? rv : add_entry(packer, &found->status, -1, target);
 }
 
 int tar_pack(const char *folder, bool is_packages, struct part *part, struct failure *failure)

@@ -189,13 +189,13 @@ static void restore_folder(struct step *step, enum part_kind kind, const struct 
         struct part *part =
             part_open(step->pool.store, &step->pool.id, PART_NAMES[kind], &step->stop, &step->failure);
         if (part)
-            tar_unpack(folder_of(step, kind), part, &step->failure);
+            tar_unpack(folder_of(step, kind), kind == PART_PACKAGES, part, &step->failure);
         part_close(part);
         return;
     }
     step->inventories[kind] = inventory_new();
     struct reader *reader = reader_new(&step->pool, index, kind, step->inventories[kind]);
-    tree_restore(folder_of(step, kind), reader, step->inventories[kind], &step->failure);
+    tree_restore(folder_of(step, kind), kind == PART_PACKAGES, reader, step->inventories[kind], &step->failure);
     reader_free(reader);
 }
 

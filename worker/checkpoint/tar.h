@@ -15,6 +15,6 @@
  * and sockets. */
 int tar_pack(const char *folder, bool is_packages, struct part *part, struct failure *failure);
 /* After a failure the folder holds every file that was read whole, and no other. */
-int tar_unpack(const char *folder, struct part *part, struct failure *failure);
+int tar_unpack(const char *folder, bool is_packages, struct part *part, struct failure *failure);
 
 #endif

@@ -21,7 +21,7 @@ enum {
 int tree_save(const char *folder, struct writer *writer, json_t *unsettled);
 /* After a failure the folder holds every file that was read whole, and no other. `inventory` is the reader's.
  */
-int tree_restore(const char *folder, struct reader *reader, struct inventory *inventory,
+int tree_restore(const char *folder, bool is_packages, struct reader *reader, struct inventory *inventory,
                  struct failure *failure);
 
 /* For either format: says why the entry at `path` could not be saved. `rv` is a negated errno. */

@@ -60,11 +60,11 @@ static int make_entry(struct builder *builder, struct restorer *restorer, struct
     return rv;
 }
 
-int tree_restore(const char *folder, struct reader *reader, struct inventory *inventory,
+int tree_restore(const char *folder, bool is_packages, struct reader *reader, struct inventory *inventory,
                  struct failure *failure)
 {
     struct restorer restorer = {reader, inventory};
-    struct builder builder = {fill, note_stamp, &restorer};
+    struct builder builder = {fill, note_stamp, &restorer, is_packages};
     if (builder_open(&builder, folder, failure) != 0)
         return failure->code;
     int rv = 0;

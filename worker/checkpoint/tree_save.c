@@ -11,6 +11,7 @@
 #include "kernelgate/memory.h"
 #include "worker/checkpoint/builder.h"
 #include "worker/checkpoint/content.h"
+#include "worker/checkpoint/package_links.h"
 #include "worker/checkpoint/stamp.h"
 #include "worker/volume/metadata.h"
 
@@ -107,10 +108,11 @@ static int visit(void *context, const struct walk_entry *found)
     if (S_ISDIR(found->status.st_mode))
         return add_entry(saver, ENTRY_FOLDER, &found->status, "");
     char target[PATH_MAX] = "";
-    if (S_ISLNK(found->status.st_mode) &&
-        readlinkat(found->folder, found->name, target, sizeof target - 1) > 0)
-        return add_entry(saver, ENTRY_LINK, &found->status, target);
-    return WALK_ON;
+    if (!S_ISLNK(found->status.st_mode) ||
+        readlinkat(found->folder, found->name, target, sizeof target - 1) <= 0)
+        return WALK_ON;
+    int rv = saver->writer->part == PART_PACKAGES ? package_link_disarm(target) : 0;
+    return rv != 0 ? rv : add_entry(saver, ENTRY_LINK, &found->status, target);
 }
 
 int tree_explain(const char *path, int rv, struct failure *failure)

@@ -83,9 +83,9 @@ static int make_entries(struct builder *builder, struct archive *archive)
     return rv;
 }
 
-int tar_unpack(const char *folder, struct part *part, struct failure *failure)
+int tar_unpack(const char *folder, bool is_packages, struct part *part, struct failure *failure)
 {
-    struct builder builder = {fill};
+    struct builder builder = {fill, .is_packages = is_packages};
     if (builder_open(&builder, folder, failure) != 0)
         return failure->code;
     struct archive *archive = builder.context = archive_read_new();
