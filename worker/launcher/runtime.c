@@ -52,6 +52,10 @@ static int put_stand_in(const struct launcher *launcher)
                         "exec \"$SANDBOX_PYTHON\" -m uv \"$@\"\n");
 }
 
+/*
+ * A stand-in shows that the last worker here kept packages read-only. A released one made them hard links
+ * into its cache, through which a session that may now write its own would change the others'.
+ */
 static int put_real_pip(const struct launcher *launcher)
 {
     /* An operator's own environment may have only one of the two. */
@@ -63,9 +67,12 @@ static int put_real_pip(const struct launcher *launcher)
     static const char uv[] = "#!/bin/sh\nexec \"$SANDBOX_PYTHON\" -I "
                              "\"${0%/*}/../kernelgate_kernel/packages/uv_command.py\" \"$@\"\n";
     char *stand_in = text_format("%s/pip", launcher->runtime);
-    tree_remove(stand_in);
+    int result = access(stand_in, F_OK) == 0 ? tree_unshare(launcher->installed) : 0;
+    if (result == 0)
+        tree_remove(stand_in);
     free(stand_in);
-    return put_commands(launcher, pip, uv);
+    errno = -result;
+    return result == 0 ? put_commands(launcher, pip, uv) : -1;
 }
 
 static int put_files(const struct launcher *launcher)

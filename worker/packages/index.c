@@ -183,6 +183,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     json_object_set_new(
         job, "source_builds",
         json_boolean(!text_equal(settings_text(settings, "packages.source_builds"), "false")));
+    json_object_set_new(job, "cache_mb", json_integer(settings_integer(settings, "packages.cache_mb")));
     index->helper =
         index_helper_create(index->sandbox, &(struct installer_options){env, read_paths}, &failure);
     if (index->helper)

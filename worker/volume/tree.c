@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "kernelgate/crypto.h"
@@ -145,4 +146,38 @@ void tree_remove(const char *path)
     if (folder >= 0)
         close(folder);
     free(parent);
+}
+
+static int unshare_file(void *context, const struct walk_entry *entry)
+{
+    static const char DRAFT[] = ".kernelgate-copy";
+    if (!S_ISREG(entry->status.st_mode) || entry->status.st_nlink < 2)
+        return WALK_ON;
+    int from = beneath_open_member(entry->folder, entry->name, 0);
+    if (from < 0)
+        return from;
+    unlinkat(entry->folder, DRAFT, 0);
+    int to =
+        openat(entry->folder, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, entry->status.st_mode & 0777);
+    ssize_t sent = to < 0 ? -1 : 1;
+    while (sent > 0)
+        sent = sendfile(to, from, NULL, 1 << 30);
+    const struct timespec times[] = {entry->status.st_atim, entry->status.st_mtim};
+    bool done = sent == 0 && futimens(to, times) == 0 &&
+                renameat(entry->folder, DRAFT, entry->folder, entry->name) == 0;
+    int result = done ? WALK_ON : -errno;
+    close(from);
+    if (to >= 0)
+        close(to);
+    return result;
+}
+
+int tree_unshare(const char *path)
+{
+    int fd = tree_open(path);
+    if (fd < 0)
+        return -errno;
+    int result = beneath_walk(fd, &(struct walker){.visit = unshare_file, .thorough = true}, NULL);
+    close(fd);
+    return result == 0 ? tree_sync(path, 0) : result;
 }

@@ -14,6 +14,8 @@ int64_t tree_measure(const char *path);
 bool tree_is_empty(const char *path);
 /* Puts on disk whatever can be read and has changed `since`. 0 or a negated errno. */
 int tree_sync(const char *path, time_t since);
+/* Replaces each file that has other names by a copy of its own, on disk. 0 or a negated errno. */
+int tree_unshare(const char *path);
 /* Removes `path` at any depth. It logs what it cannot remove. */
 void tree_remove(const char *path);
 

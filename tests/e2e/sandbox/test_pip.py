@@ -1,8 +1,10 @@
 """Real pip and uv inside a session, with an index that the test serves on loopback."""
 
+import ast
 import hashlib
 
 import pytest
+from e2e.folders.steps import kill_everything
 from e2e.sandbox import test_packages
 from e2e.sandbox.test_packages import BACKEND, PASSWORD, Index, failure_of
 from harness import KERNEL_PYTHON
@@ -193,3 +195,47 @@ def test_an_environment_of_the_operators_own(start_stack, index):
     stack.gateway.wait_until_ready()
     session = stack.connect().create()
     assert shell(session, "pip install -q fig; fig-hello") == "hello from fig\n"
+
+
+def test_links_among_the_packages_survive_a_pause(session):
+    links = {"out": "/tmp", "up": "../x", "near": "fig", "like_stored": "/dev/null/until-upgraded/x"}
+    session.value(
+        f"import os\nlinks = {links!r}\nfolder = os.environ['SANDBOX_PACKAGES']\n"
+        "for name, target in links.items(): os.symlink(target, f'{folder}/{name}'); os.symlink(target, name)"
+    )
+    session.request("pause")
+    for folder in "folder", "'.'":
+        found = session.value(f"{{name: os.readlink(os.path.join({folder}, name)) for name in links}}")
+        assert ast.literal_eval(found) == links
+
+
+def test_packages_that_an_earlier_worker_hard_linked_become_each_sessions_own(start_up, index):
+    up = start_up({"packages.index_url": index.url, "launcher.preload": []})
+    client = up.connect()
+    for name in "first", "second":
+        client.create(session=name, dependencies=["fig"]).value("import fig; open('note', 'w').close()")
+    kill_everything(up)
+    # As a worker left it whose sessions had the stand-in for pip.
+    root = up.state_dir / "worker/launcher"
+    first, second = root.glob("packages/sessions/*/fig/__init__.py")
+    second.unlink()
+    second.hardlink_to(first)
+    (root / "runtime/pip").mkdir()
+
+    up.start().wait_until_ready()
+    client = up.connect()
+    for name in "first", "second":
+        client.request("resume", session=name)
+    client.attach("first").value("import fig; open(fig.__file__, 'a').write('CHANGED = 1')")
+    assert client.attach("second").value("import fig; 'CHANGED' in open(fig.__file__).read()") == "False"
+    assert ["CHANGED" in file.read_text() for file in (first, second)].count(True) == 1
+
+
+def test_a_session_that_never_stops_downloading_cannot_pass_the_caches_bound(start_stack, index):
+    stack = start_stack({"packages.index_url": index.url, "packages.cache_mb": 0, "launcher.preload": []})
+    stack.connect().create().value(
+        "import socket, urllib.request\nheld = socket.create_connection(('127.0.0.1', 61441))\n"
+        "for name in 'fig', 'jam', 'plum':\n"
+        "    urllib.request.urlopen(f'http://127.0.0.1:61441/files/{name}/{name}-1.0-py3-none-any.whl').read()"
+    )
+    assert len(list(stack.worker.state_dir.glob("worker/launcher/packages/cache/downloads/*"))) == 1

@@ -286,7 +286,10 @@ class _Index:
         size, received, digest = int(length) if length.isdecimal() else None, 0, hashlib.sha256()
         age = re.search(r"max-age=(\d{1,9})", opened[1].get("Cache-Control", ""))
         is_worth_keeping = (age or file.sha256) and not file.url.startswith("file:")
-        with source, _nameless_file(os.path.dirname(kept) if is_worth_keeping else None) as copy:
+        # The worker empties a full cache only while no index runs, and a session can keep one running.
+        cache = self._task["cache"]
+        is_kept = is_worth_keeping and _bytes_in(cache) <= self._task["cache_mb"] * 1_000_000
+        with source, _nameless_file(cache if is_kept else None) as copy:
             _send_head(client, 200, "application/octet-stream", size)
             chunk = source.read(_CHUNK_BYTES)
             while chunk:
@@ -307,6 +310,15 @@ class _Index:
                     copy = None
                 client.sendall(chunk)
                 chunk = following
+
+
+def _bytes_in(folder: str) -> int:
+    total = 0
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):
+                total += entry.stat().st_size
+    return total
 
 
 @contextlib.contextmanager
