@@ -95,7 +95,8 @@ int builder_add(struct builder *builder, const struct entry *entry)
     if (entry->kind == ENTRY_HARD_LINK)
         rv = make_hard_link(builder, entry->target, parent, name);
     else if (entry->kind == ENTRY_LINK)
-        rv = symlinkat(builder->is_packages ? package_link_target(entry->target) : entry->target, parent, name) == 0 &&
+        rv = symlinkat(builder->is_packages ? package_link_target(entry->target) : entry->target, parent,
+                       name) == 0 &&
                      utimensat(parent, name, note.times, AT_SYMLINK_NOFOLLOW) == 0
                  ? 0
                  : -errno;

@@ -195,7 +195,8 @@ static void restore_folder(struct step *step, enum part_kind kind, const struct 
     }
     step->inventories[kind] = inventory_new();
     struct reader *reader = reader_new(&step->pool, index, kind, step->inventories[kind]);
-    tree_restore(folder_of(step, kind), kind == PART_PACKAGES, reader, step->inventories[kind], &step->failure);
+    tree_restore(folder_of(step, kind), kind == PART_PACKAGES, reader, step->inventories[kind],
+                 &step->failure);
     reader_free(reader);
 }
 

@@ -13,7 +13,7 @@ struct tree_member {
     int parent;      /* An earlier index, or -1 for a root. */
     int threads;
     bool dead;
-    bool killed; /* On a busy host it may take long to die. */
+    bool killed;          /* On a busy host it may take long to die. */
     bool exempt;          /* From the limits. The caller sets it. */
     int64_t cpu_ns;       /* Read before its children were, so a later change reveals any that were missed. */
     int64_t own_bytes;    /* Backed by no file, swap included. Pages shared since a fork count in full. */
