@@ -23,4 +23,13 @@ struct gateway {
     struct websocket_server *websockets;
 };
 
+/* Where a new notebook goes, unless its maker names another. */
+#define NOTEBOOK_WORKSPACE "default"
+
+/* Only an operator who has named the folder, or `up`, can be trusted to keep it when a worker is replaced. */
+static inline bool gateway_keeps_notebook_files(const struct gateway *gateway)
+{
+    return settings_text(gateway->settings, "workspaces.dir")[0] != '\0';
+}
+
 #endif

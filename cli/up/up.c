@@ -81,6 +81,9 @@ static int prepare(struct up *up, struct failure *failure)
         notice_claim(settings, failure) != 0 || (listener = listener_open(settings, failure)) < 0)
         return failure->code;
     up->url = listener_url(listener);
+    /* That sets workspaces.dir, by which the gateway knows to keep notebooks as files. */
+    if (workspaces_prepare_dir(settings, &up->identity, failure) != 0)
+        return failure->code;
     if (settings_text(settings, "redis.url")[0] == '\0' &&
         private_redis_prepare(&up->redis, &up->children[CHILD_REDIS], settings, &up->identity, failure) != 0)
         return failure->code;

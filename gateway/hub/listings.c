@@ -103,6 +103,9 @@ static int shape_one_session(struct hub_call *call, json_t *result, struct failu
     json_t *session = json_incref(json_array_get(json_object_get(result, "sessions"), 0));
     if (!session)
         return fail_missing(call, failure);
+    if (text_equal(json_get_text(session, "state"), "paused"))
+        json_object_set(session, "skipped",
+                        json_object_get(json_object_get(session, "checkpoint"), "skipped"));
     listing_shape_session(session);
     json_object_clear(result);
     json_object_update(result, session);

@@ -6,6 +6,7 @@
 #include "gateway/doors/guard.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/json.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
 /* Earlier releases kept the token itself in a cookie of this name. */
@@ -42,6 +43,16 @@ static void set_sign_in_cookie(struct http_request *request, const char *value)
     clear_token_cookie(request);
 }
 
+static bool says_what_to_open(const char *argument)
+{
+    static const char *const starts[] = {"session=", "notebook=", "workspace=", "path=", "folder=", "inbox"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (text_starts_with(argument, starts[i]))
+            return true;
+    }
+    return false;
+}
+
 /*
  * The address is relative, so that it holds behind any proxy. The proof goes in the fragment, which only the
  * page sees; it is NULL if the token was refused.
@@ -51,9 +62,7 @@ static void redirect_without_token(struct http_request *request, const char *pro
     struct buffer query = {0};
     for (const char *argument = request->query; *argument != '\0';) {
         size_t length = strcspn(argument, "&");
-        bool kept = text_starts_with(argument, "session=") || text_starts_with(argument, "notebook=") ||
-                    text_starts_with(argument, "inbox");
-        if (kept)
+        if (says_what_to_open(argument))
             buffer_printf(&query, "%c%.*s", query.size == 0 ? '?' : '&', (int)length, argument);
         argument += length + (argument[length] == '&');
     }
@@ -138,6 +147,8 @@ void sign_in_describe(struct http_request *request)
     json_object_del(identity, "lineage");
     json_object_set_new(identity, "signed_in", json_boolean(needs_token));
     json_object_set_new(identity, "time", json_integer(clock_unix_ms()));
+    if (gateway_keeps_notebook_files(request->gateway))
+        json_object_set_new(identity, "notebook_workspace", json_string(NOTEBOOK_WORKSPACE));
     const char *proof = http_header(request, "sign-in-proof");
     if (proof) {
         char file_proof[SHA256_HEX_SIZE];

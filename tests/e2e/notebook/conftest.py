@@ -1,6 +1,9 @@
+import os
+import shutil
 import uuid
 
 import pytest
+from harness import public_folder
 from harness.browser import Tab, chromium
 from playwright.sync_api import expect
 
@@ -49,3 +52,24 @@ def tab(visit, stack, token):
     tab = visit(f"{stack.url}/?token={token}")
     expect(tab.light).to_have_text("Connected")
     return tab
+
+
+@pytest.fixture(scope="module")
+def workspaces_dir():
+    folder = public_folder()
+    if os.geteuid() == 0:
+        shutil.chown(folder, "nobody", "nogroup")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def files_stack(workspaces_dir, start_module_stack):
+    """One that keeps notebooks as files."""
+    return start_module_stack({"launcher.preload": [], "workspaces.dir": str(workspaces_dir)})
+
+
+@pytest.fixture
+def home(workspaces_dir, user):
+    """Where `files_stack` has the user's workspace `default`."""
+    return workspaces_dir / user / "default"

@@ -15,6 +15,8 @@ def test_before_and_after(stack, tab, agent, user):
     expect(tab.panel("Files")).to_contain_text("deleted once the session has been paused for 7 days")
     agent.request("pause", session=tab.session)
     expect(banner).to_contain_text("it expires and its variables and files are deleted")
+    expect(banner).to_contain_text("1 variable could not be saved: lazy")
+    expect(banner).not_to_contain_text("variables and files are kept")
     expect(tab.panel("Sessions")).to_contain_text("expires")
     expect(tab.run("pass")).to_contain_text("could not be kept: lazy")
 

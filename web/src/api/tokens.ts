@@ -10,6 +10,7 @@ export interface Token {
   delegated?: boolean;
   session?: string;
   incarnation?: string;
+  workspace_access?: boolean;
   label?: string;
   created_at: number;
   expires_at?: number;
@@ -19,6 +20,7 @@ export interface LinkOptions {
   scopes: Scope[];
   session: string;
   expires_in_s: number;
+  workspace_access?: boolean;
 }
 
 export const listTokens = (): Promise<Token[]> => listAll("v1/tokens", "tokens");

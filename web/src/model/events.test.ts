@@ -3,6 +3,7 @@ import type { EventBody, SessionEvent } from "../api/protocol";
 import { applyEvent, startOver } from "./events";
 import { readNotebook, writeNotebook } from "./ipynb";
 import { type Cell, type Notebook, newExecutionId, newNotebook } from "./notebook";
+import { readState, withState, writeState } from "./savedState";
 import { explainEnding } from "./words";
 
 const blank = newNotebook("abc");
@@ -18,11 +19,11 @@ const begin = (execution: string): EventBody[] => [
 ];
 
 function texts(notebook: Notebook): string[][] {
-  const file: { cells: { outputs: { text?: string[]; data?: Record<string, string> }[] }[] } = JSON.parse(
-    writeNotebook(notebook, "file"),
+  const file: { cells: { outputs: { text?: string[]; data?: Record<string, string[]> }[] }[] } = JSON.parse(
+    writeNotebook(notebook),
   );
   return file.cells.map((cell) =>
-    cell.outputs.map((output) => output.text?.join("") ?? output.data?.["text/plain"] ?? ""),
+    cell.outputs.map((output) => output.text?.join("") ?? output.data?.["text/plain"]?.join("") ?? ""),
   );
 }
 
@@ -54,8 +55,9 @@ it("finds a run's cell by its id, and gives another client's run a cell of its o
 
 it("comes to the same end when saved at any point and replayed from the start", () => {
   for (let saved = 0; saved <= STORY.length; saved++) {
-    const stored = writeNotebook(fold(blank, STORY.slice(0, saved)), "stored");
-    expect(texts(fold(readNotebook(stored, "abc", "", "stored"), STORY))).toEqual(ENDING);
+    const before = fold(blank, STORY.slice(0, saved));
+    const file = readNotebook(new TextEncoder().encode(writeNotebook(before)), "abc", "");
+    expect(texts(fold(withState(file, readState(writeState(before, ""))), STORY))).toEqual(ENDING);
   }
 });
 

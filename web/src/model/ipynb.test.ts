@@ -1,12 +1,10 @@
 import { expect, it } from "vitest";
-import { readFile, writeNotebook } from "./ipynb";
+import { readNotebook, writeNotebook } from "./ipynb";
+import { type Cell, type Notebook, newCell } from "./notebook";
+import { cellState } from "./savedState";
 
-const read = (content: string | Uint8Array) =>
-  readFile(
-    new Uint8Array(typeof content === "string" ? new TextEncoder().encode(content) : content).buffer,
-    "id",
-    "a.ipynb",
-  );
+const read = (content: string | Uint8Array, reading = {}) =>
+  readNotebook(typeof content === "string" ? new TextEncoder().encode(content) : content, "id", "a", reading);
 const file = (cells: unknown[], minor = 5): string =>
   JSON.stringify({ cells, metadata: {}, nbformat: 4, nbformat_minor: minor });
 const raw = { cell_type: "raw", metadata: {}, source: ["é\n", "b"] };
@@ -29,16 +27,70 @@ it.each([
 });
 
 it("adds no cell ids to a format that has none", () => {
-  expect(JSON.parse(writeNotebook(read(file([raw], 4)), "file"))).toEqual(JSON.parse(file([raw], 4)));
+  const notebook = read(file([raw], 4));
+  const cells = [...notebook.cells, newCell("raw", "é\nb")];
+  expect(writeNotebook({ ...notebook, cells })).toBe(file([raw, raw], 4));
 });
 
 it("replaces ids that repeat or are not allowed", () => {
   const ids = read(file(["a", "a", "no good"].map((id) => ({ ...raw, id })))).cells.map((cell) => cell.id);
-  expect(ids.join(" ")).toMatch(/^a \w{12} \w{12}$/);
+  expect(ids.join(" ")).toMatch(/^a [\w-]+ [\w-]+$/);
+  expect(new Set(ids).size).toBe(3);
 });
 
 it("does not let a file choose the session that it runs in", () => {
   const kernelgate = { format: 1, cursor: { session: "production", seq: 0 } };
   const notebook = read(JSON.stringify({ cells: [], metadata: { kernelgate }, nbformat: 4 }));
   expect(notebook.cursor.session).toBe("notebook-id");
+});
+
+const ODD = `\ufeff{
+\t"nbformat": 4,
+\t"unknown": [1e2, "]\\\\"],
+\t"cells": [
+\t\t{
+\t\t\t"source": [
+\t\t\t\t"x = '\\u00e9'\\n",
+\t\t\t\t"y"
+\t\t\t],
+\t\t\t"cell_type": "code",
+\t\t\t"metadata": {
+\t\t\t\t"n": 1234567890123456789
+\t\t\t},
+\t\t\t"outputs": [{"output_type": "display_data", "data": {"application/json": 1.0, "text/plain": "a\\nb"}}]
+\t\t},
+\t\t{"cell_type": "raw", "source": "2.50"}
+\t],
+\t"nbformat_minor": 4
+}`.replaceAll("\n", "\r\n");
+
+const changeFirst = (notebook: Notebook, change: Partial<Cell>): Notebook => ({
+  ...notebook,
+  cells: notebook.cells.map((cell, index) => (index ? cell : { ...cell, ...change })),
+});
+
+it("changes a file's text only where the notebook has changed", () => {
+  const notebook = read(ODD);
+  expect(writeNotebook(notebook)).toBe(ODD);
+  expect(writeNotebook(changeFirst(notebook, { source: "x = 'é'\nz" }))).toBe(ODD.replace('"y"', '"z"'));
+  const metadata = { ...notebook.cells[0]?.metadata, z: 1 };
+  expect(writeNotebook(changeFirst(notebook, { metadata }))).toBe(
+    ODD.replace("789\r", '789,\r\n\t\t\t\t"z": 1\r'),
+  );
+  const swapped = writeNotebook({ ...notebook, cells: [...notebook.cells].reverse() });
+  expect(swapped.replaceAll(",", "").split("\r\n").sort()).toEqual(
+    ODD.replaceAll(",", "").split("\r\n").sort(),
+  );
+});
+
+it("knows the cells of a file with no ids again after another program has changed it", () => {
+  const cells = (...sources: string[]) =>
+    file(
+      sources.map((source) => ({ ...raw, source })),
+      4,
+    );
+  const before = read(cells("a", "b", "c")).cells;
+  const after = read(cells("new", "a", "b edited", "c"), { known: before.map(cellState) }).cells;
+  expect(after.slice(1).map((cell) => cell.id)).toEqual(before.map((cell) => cell.id));
+  expect(new Set(after.map((cell) => cell.id)).size).toBe(4);
 });

@@ -1,28 +1,29 @@
-// Reading and writing nbformat 4. The server's copy is the same format, with the page's own state under
-// `kernelgate` keys in the metadata; a file for other programs has none of that.
-import { isObject, type Json, randomId } from "../api/protocol";
+// Reading and writing nbformat 4. A notebook that was read from a file is written by changing that file's text.
+import { isObject, type Json } from "../api/protocol";
+import { patchText } from "./jsonText";
 import {
   type Cell,
   type CellType,
   type Cursor,
+  isActive,
   type Notebook,
   newNotebook,
   type Output,
   type Run,
 } from "./notebook";
+import { type CellState, hashOf, matchIds } from "./savedState";
 import { emptyTerminal, replayText, terminalText, write } from "./terminal";
 
-const STATE_FORMAT = 1;
 const CELL_ID = /^[A-Za-z0-9_-]{1,64}$/;
 const CELL_TYPES: readonly unknown[] = ["code", "markdown", "raw"] satisfies CellType[];
+/** Jupyter writes these as lists of lines. */
+const LINED_TYPE = /^(text\/|image\/svg\+xml$|application\/javascript$)/;
 
-/** `file` is for people and other programs; `stored` is the server's copy. */
-export type Form = "file" | "stored";
-
-interface StoredState {
-  format: number;
-  cursor: Cursor;
-  save: string;
+export interface Reading {
+  /** The cells as they were last known, whose ids a file with none can have again. */
+  known?: readonly CellState[];
+  /** The notebook's session, as the gateway has it. */
+  session?: string;
 }
 
 export class NotANotebook extends Error {}
@@ -40,12 +41,13 @@ export function joinLines(value: unknown): string | undefined {
 const splitLines = (text: string): string[] => text.match(/[^\r\n]*(?:\r\n?|\n|$)/g)?.filter(Boolean) ?? [];
 const readCount = (value: unknown): number | null => (Number.isInteger(value) ? (value as number) : null);
 
-function splitState<State>(value: unknown, form: Form): [Json, State | undefined] {
+/** Release 0.1 kept the page's state under `kernelgate` keys in the metadata. */
+function splitState<State>(value: unknown, hasState: boolean): [Json, State | undefined] {
   const { kernelgate, ...metadata } = isObject(value) ? value : ({} as Json);
-  return [metadata, form === "stored" ? (kernelgate as State | undefined) : undefined];
+  return [metadata, hasState ? (kernelgate as State | undefined) : undefined];
 }
 
-function readOutput(value: unknown, place: string, form: Form): Output {
+function readOutput(value: unknown, place: string, hasState: boolean): Output {
   if (!isObject(value)) fail(`${place} has an output that is not an object`);
   const { output_type } = value;
   if (output_type === "stream") {
@@ -65,12 +67,12 @@ function readOutput(value: unknown, place: string, form: Form): Output {
     fail(`${place} has an output of the unknown type ${JSON.stringify(output_type)}`);
   }
   if (!isObject(value.data)) fail(`${place} has an output with no data`);
-  const [metadata, state] = splitState<{ displayId: string }>(value.metadata, form);
+  const [metadata, state] = splitState<{ displayId: string }>(value.metadata, hasState);
   const execution_count = readCount(value.execution_count);
   return { output_type, data: value.data, metadata, execution_count, displayId: state?.displayId };
 }
 
-function readCell(value: unknown, index: number, taken: Set<string>, form: Form): Cell {
+function readCell(value: unknown, index: number, hasState: boolean): Cell {
   const place = `cell ${index + 1}`;
   if (!isObject(value)) fail(`${place} is not an object`);
   if (!CELL_TYPES.includes(value.cell_type))
@@ -78,15 +80,13 @@ function readCell(value: unknown, index: number, taken: Set<string>, form: Form)
   const source = joinLines(value.source) ?? fail(`${place} has no source text`);
   const outputs = value.outputs ?? [];
   if (!Array.isArray(outputs)) fail(`the outputs of ${place} are not a list`);
-  const [metadata, state] = splitState<{ run?: Run; id?: string }>(value.metadata, form);
+  const [metadata, state] = splitState<{ run?: Run; id?: string }>(value.metadata, hasState);
   const given = state?.id ?? value.id;
-  const id = typeof given === "string" && CELL_ID.test(given) && !taken.has(given) ? given : randomId();
-  taken.add(id);
   return {
-    id,
+    id: typeof given === "string" && CELL_ID.test(given) ? given : "",
     type: value.cell_type as CellType,
     source,
-    outputs: outputs.map((output) => readOutput(output, place, form)),
+    outputs: outputs.map((output) => readOutput(output, place, hasState)),
     count: readCount(value.execution_count),
     metadata,
     attachments: isObject(value.attachments) ? value.attachments : undefined,
@@ -97,7 +97,7 @@ function readCell(value: unknown, index: number, taken: Set<string>, form: Form)
 function parse(text: string): unknown {
   if (!text.trim()) fail("it is empty");
   try {
-    return JSON.parse(text);
+    return JSON.parse(text.replace(/^\ufeff/, ""));
   } catch (error) {
     if (/^<{7} /m.test(text)) fail("it has the markers of an unfinished Git merge");
     if (text.trimStart().startsWith("<")) fail("it is a web page; download the raw file instead");
@@ -108,13 +108,39 @@ function parse(text: string): unknown {
   }
 }
 
-/** Throws NotANotebook with the reason. `save` tells which save wrote a stored copy. */
-export function readNotebook(
-  text: string,
-  id: string,
-  name: string,
-  form: Form,
-): Notebook & { save?: string } {
+/** Each reading of one file gives a cell the same id, so that tabs and drafts agree. */
+function giveIds(cells: Cell[], known: readonly CellState[]): Cell[] {
+  const firsts = new Map(cells.map((cell, index) => [cell.id, index] as const).reverse());
+  const lacksId = (cell: Cell, index: number): boolean => !cell.id || firsts.get(cell.id) !== index;
+  const sources = cells.filter(lacksId).map((cell) => cell.source);
+  const matched = matchIds(
+    sources,
+    known.filter(({ id }) => !firsts.has(id)),
+  );
+  const taken = new Set([...firsts.keys(), ...matched]);
+  return cells.map((cell, index) => {
+    if (!lacksId(cell, index)) return cell;
+    let id = matched.shift();
+    for (let turn = 0; !id; turn++) {
+      const made = `${index}-${turn}-${(hashOf(cell.source) >>> 0).toString(16)}`;
+      if (!taken.has(made)) id = made;
+    }
+    return { ...cell, id };
+  });
+}
+
+/** Wrong bytes are refused, since replacing them would change the user's text. */
+function decode(bytes: Uint8Array): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    return fail("it is not UTF-8 text");
+  }
+}
+
+/** Throws NotANotebook with the reason. */
+export function readNotebook(bytes: Uint8Array, id: string, name: string, reading: Reading = {}): Notebook {
+  const text = decode(bytes);
   const file = parse(text);
   if (!isObject(file) || typeof file.nbformat !== "number")
     fail("it is JSON, but has no “nbformat” version number");
@@ -123,73 +149,104 @@ export function readNotebook(
     fail(`it is in notebook format ${file.nbformat}, and only format 4 can be read${advice}`);
   }
   if (!Array.isArray(file.cells)) fail("it has no list of cells");
-  const [metadata, state] = splitState<StoredState>(file.metadata, form);
-  if (state && state.format !== STATE_FORMAT) fail("it was saved by a newer kernelgate");
-  const blank = newNotebook(id);
-  const taken = new Set<string>();
-  const cells = file.cells.map((cell, index) => readCell(cell, index, taken, form));
-  return {
+  const [metadata, state] = splitState<{ cursor?: Cursor }>(file.metadata, true);
+  // A file from elsewhere must not choose the session that it runs in.
+  const cursor = reading.session && state?.cursor?.session === reading.session ? state.cursor : undefined;
+  const blank = newNotebook(id, reading.session);
+  const cells = giveIds(
+    file.cells.map((cell, index) => readCell(cell, index, !!cursor)),
+    reading.known ?? [],
+  );
+  const notebook = {
     id,
     name,
     cells: cells.length ? cells : blank.cells,
     metadata,
     minorVersion: readCount(file.nbformat_minor) ?? 0,
-    cursor: state?.cursor ?? blank.cursor,
-    save: state?.save,
+    cursor: cursor ?? blank.cursor,
   };
+  // What release 0.1 stored is one long line, so it is written anew once it changes.
+  return state?.cursor ? notebook : { ...notebook, origin: { text, json: toJson(notebook) } };
 }
 
-function writeOutput(output: Output, form: Form): Json {
-  if (output.output_type === "error") return { ...output };
+/** The language of a notebook that is not in Python. */
+export function foreignLanguage({ metadata }: Notebook): string | undefined {
+  const [kernel, info] = [metadata.kernelspec, metadata.language_info].map((part) =>
+    isObject(part) ? part : {},
+  );
+  const language = kernel?.language ?? info?.name;
+  return typeof language === "string" && !/^i?python/i.test(language) ? language : undefined;
+}
+
+/** What has not changed is the same object at each save, which makes comparing it quick. */
+const written = new WeakMap<Output, Json>();
+const cellIds = new WeakMap<object, string>();
+
+function writeBundle(data: Json): Json {
+  const lined = ([type, value]: [string, unknown]): [string, unknown] => [
+    type,
+    typeof value === "string" && LINED_TYPE.test(type) ? splitLines(value) : value,
+  ];
+  return Object.fromEntries(
+    Object.entries(data)
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(lined),
+  );
+}
+
+function writeOutput(output: Output, goesOn: boolean): Json {
+  if (output.output_type === "error") {
+    const { ename, evalue, output_type, traceback } = output;
+    return { ename, evalue, output_type, traceback };
+  }
   if (output.output_type === "stream") {
     const { terminal, original, name, output_type } = output;
-    const text =
-      form === "file" ? splitLines(original ?? terminalText(terminal)) : (original ?? replayText(terminal));
-    return { name, output_type, text };
+    return {
+      name,
+      output_type,
+      text: splitLines(original ?? (goesOn ? replayText : terminalText)(terminal)),
+    };
   }
-  const { data, displayId, output_type } = output;
-  const metadata =
-    form === "stored" && displayId ? { ...output.metadata, kernelgate: { displayId } } : output.metadata;
+  const { data, metadata, output_type } = output;
   const count = output_type === "execute_result" ? { execution_count: output.execution_count ?? null } : {};
-  return { data, ...count, metadata, output_type };
+  return { data: writeBundle(data), ...count, metadata, output_type };
 }
 
-function writeCell(cell: Cell, hasIds: boolean, form: Form): Json {
+function writeOutputs(cell: Cell): Json[] {
+  return cell.outputs.map((output) => {
+    const json = written.get(output) ?? writeOutput(output, isActive(cell));
+    if (!isActive(cell)) written.set(output, json);
+    return json;
+  });
+}
+
+function writeCell(cell: Cell, hasIds: boolean): Json {
   const isCode = cell.type === "code";
-  const state = {
-    run: cell.run?.phase === "unsent" ? undefined : cell.run,
-    id: hasIds ? undefined : cell.id,
-  };
-  // In Jupyter's order of keys, so that a file in Git changes only where its content did.
-  return {
+  // In Jupyter's order of keys, so that its next save changes nothing.
+  const json = {
     attachments: isCode ? undefined : cell.attachments,
     cell_type: cell.type,
     execution_count: isCode ? cell.count : undefined,
     id: hasIds ? cell.id : undefined,
-    metadata: form === "stored" ? { ...cell.metadata, kernelgate: state } : cell.metadata,
-    outputs: isCode ? cell.outputs.map((output) => writeOutput(output, form)) : undefined,
-    source: form === "file" ? splitLines(cell.source) : cell.source,
+    metadata: cell.metadata,
+    outputs: isCode ? writeOutputs(cell) : undefined,
+    source: splitLines(cell.source),
   };
+  cellIds.set(json, cell.id);
+  return json;
 }
 
-export function writeNotebook(notebook: Notebook, form: Form, save = ""): string {
-  const state: StoredState = { format: STATE_FORMAT, cursor: notebook.cursor, save };
-  const file = {
-    cells: notebook.cells.map((cell) => writeCell(cell, notebook.minorVersion >= 5, form)),
-    metadata: form === "stored" ? { ...notebook.metadata, kernelgate: state } : notebook.metadata,
+function toJson({ cells, metadata, minorVersion }: Notebook): Json {
+  return {
+    cells: cells.map((cell) => writeCell(cell, minorVersion >= 5)),
+    metadata,
     nbformat: 4,
-    nbformat_minor: notebook.minorVersion,
+    nbformat_minor: minorVersion,
   };
-  return form === "file" ? `${JSON.stringify(file, null, 1)}\n` : JSON.stringify(file);
 }
 
-/** Decodes a file from disk. Wrong bytes are refused, since replacing them would change the user's text. */
-export function readFile(bytes: ArrayBuffer, id: string, fileName: string): Notebook {
-  let text: string;
-  try {
-    text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    fail("it is not UTF-8 text");
-  }
-  return readNotebook(text, id, fileName.replace(/\.ipynb$/i, "").slice(0, 200) || "Untitled", "file");
+export function writeNotebook(notebook: Notebook): string {
+  const [json, { origin }] = [toJson(notebook), notebook];
+  if (!origin) return `${JSON.stringify(json, null, 1)}\n`;
+  return patchText(origin.text, origin.json, json, (item) => (isObject(item) && cellIds.get(item)) || item);
 }

@@ -44,3 +44,18 @@ it("never drops text that either side wrote, and never repeats an id", () => {
     expect(new Set(merged.map((cell) => cell.id)).size).toBe(merged.length);
   }
 });
+
+it.each([
+  ["different lines", "a\nb", "a1\nb", "a\nb2", false, ["a1\nb2"]],
+  ["one line", "a b", "a1 b", "a b2", false, ["a1 b", "a b2"]],
+  ["one line, while both type", "a b", "a1 b", "a b2", true, ["a1 b2"]],
+  ["one place, while both type", "a", "a1", "a2", true, ["a21"]],
+  ["one character, while both type", "😀", "😁", "😂", true, ["😂😁"]],
+])("merges edits to %s", (_name, base, mine, theirs, live, expected) => {
+  const [from, own, other] = [base, mine, theirs].map((source) => [newCell("code", source, "c")]) as [
+    Cell[],
+    Cell[],
+    Cell[],
+  ];
+  expect(mergeCells(from, own, other, live).cells.map((cell) => cell.source)).toEqual(expected);
+});

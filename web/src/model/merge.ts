@@ -1,11 +1,14 @@
 // A three-way merge of cells. It joins two tabs' saves, brings back a draft, and undoes an edit to the list of
 // cells while keeping what was typed since. No one's text is ever dropped: a clash keeps both versions.
+import { mergeText } from "./mergeText";
 import { type Cell, isActive, newCell } from "./notebook";
 
 export interface Merged {
   cells: Cell[];
   /** How many cells both sides changed, each of which is now there twice. */
   clashes: number;
+  /** How many both sides changed, and whose changes were joined. */
+  joined: number;
 }
 
 const byId = (cells: readonly Cell[]): Map<string, Cell> => new Map(cells.map((cell) => [cell.id, cell]));
@@ -34,15 +37,21 @@ function reordered(base: readonly Cell[], cells: readonly Cell[]): boolean {
   return shared(base, byId(cells)) !== shared(cells, byId(base));
 }
 
-function mergeCell(base: Cell | undefined, mine: Cell, theirs: Cell): Cell[] {
+function hasLaterResults(base: Cell | undefined, mine: Cell, theirs: Cell): boolean {
+  // Theirs saw the end of a run that this side lost sight of.
+  if (theirs.run?.through && theirs.run.execution === mine.run?.execution && !mine.run.through) return true;
+  // Output under way is fed by this side's place in the log, so only this side's copy can go on.
+  return mine.outputs === base?.outputs && !isActive(mine);
+}
+
+function mergeCell(base: Cell | undefined, mine: Cell, theirs: Cell, live: boolean): Cell[] {
   // A cell that both sides learned of from the session's log started as the code that ran.
   const origin = base ?? { ...mine, source: mine.run?.code ?? "" };
-  // Output under way is fed by this side's place in the log, so only this side's copy can go on.
-  const results = mine.outputs === base?.outputs && !isActive(mine) ? theirs : mine;
-  const attachments = (mine.attachments || theirs.attachments) && {
-    ...theirs.attachments,
-    ...mine.attachments,
-  };
+  const results = hasLaterResults(base, mine, theirs) ? theirs : mine;
+  const attachments =
+    base && mine.attachments === base.attachments
+      ? theirs.attachments
+      : (mine.attachments || theirs.attachments) && { ...theirs.attachments, ...mine.attachments };
   const metadata = mine.metadata === origin.metadata ? theirs.metadata : mine.metadata;
   const joined = {
     ...results,
@@ -53,17 +62,27 @@ function mergeCell(base: Cell | undefined, mine: Cell, theirs: Cell): Cell[] {
   if (mine.source === origin.source) return [{ ...joined, source: theirs.source }];
   if (theirs.source === origin.source || theirs.source === mine.source)
     return [{ ...joined, source: mine.source }];
+  const source = mergeText(origin.source, mine.source, theirs.source, live);
+  if (source !== undefined) return [{ ...joined, source }];
   return [mine, { ...newCell(theirs.type, theirs.source), attachments: theirs.attachments }];
 }
 
-export function mergeCells(base: readonly Cell[], mine: readonly Cell[], theirs: readonly Cell[]): Merged {
+/** `live` is for another page that is being typed in at this moment. */
+export function mergeCells(
+  base: readonly Cell[],
+  mine: readonly Cell[],
+  theirs: readonly Cell[],
+  live = false,
+): Merged {
   const [inBase, inMine, inTheirs] = [byId(base), byId(mine), byId(theirs)];
   const order = reordered(base, mine) ? weave(mine, theirs) : weave(theirs, mine);
   let clashes = 0;
+  let joined = 0;
   const cells = order.flatMap((id) => {
     const [original, own, other] = [inBase.get(id), inMine.get(id), inTheirs.get(id)];
     if (own && other) {
-      const merged = mergeCell(original, own, other);
+      const merged = mergeCell(original, own, other, live);
+      if (![own.source, other.source].includes(merged[0]?.source ?? "")) joined += 1;
       clashes += merged.length - 1;
       return merged;
     }
@@ -71,5 +90,5 @@ export function mergeCells(base: readonly Cell[], mine: readonly Cell[], theirs:
     const only = own ?? other;
     return only && !(original && sameText(original, only)) ? [only] : [];
   });
-  return { cells: cells.length ? cells : [newCell()], clashes };
+  return { cells: cells.length ? cells : [newCell()], clashes, joined };
 }

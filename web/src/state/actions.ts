@@ -1,20 +1,26 @@
 // What can be done to a whole notebook or session.
+import { call, sessionPath } from "../api/http";
 import { storeNotebook } from "../api/notebooks";
-import { randomId, type Skipped } from "../api/protocol";
+import { randomId, type SessionSummary, type Skipped } from "../api/protocol";
 import { request } from "../api/socket";
-import { NotANotebook, readFile, writeNotebook } from "../model/ipynb";
+import { NotANotebook, readNotebook, writeNotebook } from "../model/ipynb";
 import { isActive, type Notebook, ownSession } from "../model/notebook";
-import { describeSkipped, formatBytes, formatSeconds } from "../model/words";
+import { laterSession } from "../model/ownSessions";
+import { writeState } from "../model/savedState";
+import { writeScript } from "../model/script";
+import { describeSkipped, formatBytes, formatSeconds, plural } from "../model/words";
 import { run } from "./editing";
+import { folderQuery, home, sessionHome } from "./home";
 import { confirm, notify } from "./notices";
 import { keepsNotebooks, notebook, notebookLink, place, sessionLink, sessionName } from "./page";
 import { restart } from "./runner";
-import { savedRevision, saveNow } from "./saver";
+import { savedRevision, saveNow, saveState } from "./saver";
 import { ensureSession, sessionState } from "./session";
 import { endSignIn } from "./signIn";
+import { sessionTitle } from "./titles";
 
-/** The gateway's limit on a notebook; a file is larger than its stored form by its indentation. */
-const MAX_IMPORT_BYTES = 100_000_000;
+/** The gateway's limit on a notebook. */
+const MAX_IMPORT_BYTES = 64_000_000;
 
 type Saved = { skipped?: Skipped[] };
 
@@ -27,19 +33,30 @@ export function download(name: string, content: string, type: string): void {
 }
 
 export function exportNotebook(): void {
-  download(`${notebook.value.name}.ipynb`, writeNotebook(notebook.value, "file"), "application/x-ipynb+json");
+  download(`${notebook.value.name}.ipynb`, writeNotebook(notebook.value), "application/x-ipynb+json");
 }
 
 export function exportScript(): void {
-  const parts = notebook.value.cells.map(({ type, source }) =>
-    type === "code" ? `# %%\n${source}\n` : `# %% [${type}]\n${source.replace(/^/gm, "# ")}\n`,
-  );
-  download(`${notebook.value.name}.py`, parts.join("\n"), "text/x-python");
+  const { text, commented } = writeScript(notebook.value.cells);
+  download(`${notebook.value.name}.py`, text, "text/x-python");
+  if (commented)
+    notify(
+      `Plain Python has no magics or shell commands, so the script has ${plural(commented, "comment")} in their place.`,
+      "warning",
+    );
 }
 
+/** Beside the open notebook, and so beside its data. */
 async function storeNew(made: Notebook): Promise<void> {
-  const stored = { text: writeNotebook(made, "stored"), name: made.name, version: 0 };
-  await storeNotebook(made.id, stored, made.cursor.session);
+  const content = { text: writeNotebook(made), state: writeState(made, randomId()) };
+  const where = folderQuery(home.value ?? sessionHome.value);
+  await storeNotebook(made.id, {
+    ...content,
+    ...where,
+    name: made.name,
+    session: made.cursor.session,
+    version: 0,
+  });
   savedRevision.value += 1;
 }
 
@@ -55,7 +72,11 @@ export async function importNotebook(file: File): Promise<void> {
     );
   }
   try {
-    await open(readFile(await file.arrayBuffer(), randomId(), file.name));
+    const name = file.name.replace(/\.ipynb$/i, "").slice(0, 200) || "Untitled";
+    const bytes = new Uint8Array(await file.arrayBuffer());
+    // Jupyter cannot open a file that starts with a byte order mark.
+    const hasMark = bytes.subarray(0, 3).join() === "239,187,191";
+    await open(readNotebook(bytes.subarray(hasMark ? 3 : 0), randomId(), name));
   } catch (error) {
     if (!(error instanceof NotANotebook)) throw error;
     notify(`“${file.name}” cannot be opened as a notebook: ${error.message}.`, "danger");
@@ -88,8 +109,21 @@ export const duplicate = (): Promise<void> => open(copyOfNotebook(" (copy)"));
 /** The new notebook goes on following the same session. */
 export const keepAsNotebook = (): Promise<void> => open({ ...notebook.value, id: randomId() });
 
+/** The old session is left as it is, since it may have the only copy of some files. */
+export async function switchToNewSession(): Promise<void> {
+  const { id, cells } = notebook.value;
+  if (cells.some(isActive)) throw new Error("A cell is still running. Interrupt it, or wait for it to end.");
+  const cursor = { session: laterSession(id), seq: 0 };
+  notebook.value = { ...notebook.value, cursor, cells: [...cells] };
+  await saveNow();
+  if (saveState.value !== "failed") location.reload();
+}
+
 export async function confirmRestart(thenRunAll: boolean): Promise<void> {
-  const text = "All variables will be lost. The cells, their outputs and the files stay.";
+  const text =
+    sessionState.value === "lost" && !sessionHome.value
+      ? "All variables will be lost. The cells and their outputs stay. The files stay only if the session's worker still has them; otherwise they go back to its last checkpoint, or are gone if it has none."
+      : "All variables will be lost. The cells, their outputs and the files stay.";
   if (!(await confirm("Restart the session?", text, thenRunAll ? "Restart and run all" : "Restart"))) return;
   await restart();
   if (thenRunAll) run(notebook.value.cells);
@@ -97,7 +131,10 @@ export async function confirmRestart(thenRunAll: boolean): Promise<void> {
 }
 
 export async function closeSession(session: string): Promise<void> {
-  const text = `The variables and files of “${session}” will be deleted. Saved notebooks stay.`;
+  const { options } = await call<SessionSummary>("GET", sessionPath(session));
+  const text = options?.workspace
+    ? `The variables of “${sessionTitle(session)}” will be deleted. The files in its workspace stay.`
+    : `The variables and files of “${sessionTitle(session)}” will be deleted. Saved notebooks stay.`;
   if (await confirm("Close the session?", text, "Close session")) await request("close", { session });
 }
 
@@ -132,7 +169,8 @@ export async function fork(): Promise<void> {
   const reply = await request<Saved & { session: string }>("fork", { session: await ensureSession(), into });
   if (asNotebook) await storeNew(copy);
   const href = asNotebook ? notebookLink(copy.id) : sessionLink(reply.session);
-  report("Forked: the copy has its own variables and files.", reply, { label: "Open the fork", href });
+  const has = sessionHome.value ? "its own variables, and shares the files" : "its own variables and files";
+  report(`Forked: the copy has ${has}.`, reply, { label: "Open the fork", href });
 }
 
 export async function signOut(): Promise<void> {

@@ -1,12 +1,12 @@
-// Text that has not reached the server, kept in the browser until it has. Outputs need no draft: they come
-// back from the session's log.
+// Text and pasted images that have not reached the server, kept in the browser until they have. Outputs need no
+// draft: they come back from the session's log.
 import { randomId } from "../api/protocol";
 import { mergeCells } from "../model/merge";
 import { type Cell, newCell } from "../model/notebook";
 
 const FORMAT = 1;
 
-type Text = Pick<Cell, "id" | "type" | "source">;
+type Text = Pick<Cell, "id" | "type" | "source" | "attachments">;
 
 export interface Unsaved<Item = Cell> {
   base: readonly Item[];
@@ -17,20 +17,42 @@ export interface Unsaved<Item = Cell> {
 
 const texts = (cells: readonly Cell[]): Text[] => cells.map(({ id, type, source }) => ({ id, type, source }));
 
+/** Only the images that the server lacks, since the browser has room for few. */
+function withNewImages(cells: readonly Cell[], base: readonly Cell[]): Text[] {
+  const saved = new Map(base.map((cell) => [cell.id, cell.attachments]));
+  return cells.map(({ id, type, source, attachments = {} }) => {
+    const added = Object.entries(attachments).filter(([name]) => !saved.get(id)?.[name]);
+    return { id, type, source, attachments: added.length ? Object.fromEntries(added) : undefined };
+  });
+}
+
+const prefixOf = (user: string, document: string): string =>
+  `kernelgate/draft/${FORMAT}/${user}/${document}/`;
+
 export class Drafts {
   private readonly prefix: string;
   private keys: string[];
 
   constructor(user: string, document: string) {
-    this.prefix = `kernelgate/draft/${FORMAT}/${user}/${document}/`;
+    this.prefix = prefixOf(user, document);
     this.keys = [this.prefix + randomId()];
   }
 
-  /** False if the browser has no room for it, or forbids storage. */
-  keep({ base, mine, sent }: Unsaved): boolean {
+  static exist(user: string, document: string): boolean {
+    return new Drafts(user, document).takeOver().length > 0;
+  }
+
+  /** False if the browser has no room for all of it, or forbids storage. The text is kept if that fits. */
+  keep(unsaved: Unsaved): boolean {
+    if (this.store(unsaved, withNewImages(unsaved.mine, unsaved.base))) return true;
+    this.store(unsaved, texts(unsaved.mine));
+    return false;
+  }
+
+  private store({ base, sent }: Unsaved, mine: readonly Text[]): boolean {
     const draft: Unsaved<Text> = {
       base: texts(base),
-      mine: texts(mine),
+      mine,
       sent: sent && { save: sent.save, cells: texts(sent.cells) },
     };
     try {
@@ -65,7 +87,10 @@ export class Drafts {
     return this.takeOver().reduce((cells, { base, mine, sent }) => {
       const current = new Map(cells.map((cell) => [cell.id, cell]));
       const whole = (items: readonly Text[]): Cell[] =>
-        items.map((text) => ({ ...(current.get(text.id) ?? newCell()), ...text }));
+        items.map(({ attachments, ...text }) => {
+          const cell = { ...(current.get(text.id) ?? newCell()), ...text };
+          return attachments ? { ...cell, attachments: { ...cell.attachments, ...attachments } } : cell;
+        });
       const origin = sent && sent.save === storedSave ? sent.cells : base;
       return mergeCells(whole(origin), whole(mine), cells).cells;
     }, stored);

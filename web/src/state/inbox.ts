@@ -5,6 +5,7 @@ import type { Prompt } from "../api/protocol";
 import { listen, request } from "../api/socket";
 import { can, notebookName, place, sessionName, viewer } from "./page";
 import { busy, hasSession, openPrompts } from "./session";
+import { loadTitles, sessionTitle } from "./titles";
 
 const POLL_MS = 3000;
 
@@ -27,7 +28,9 @@ export function mayAnswer({ kind }: Prompt): boolean {
 async function refresh(): Promise<void> {
   if (!viewer.peek()) return;
   try {
-    listed.value = await listAll<Prompt>("v1/prompts", "prompts");
+    const prompts = await listAll<Prompt>("v1/prompts", "prompts");
+    if (prompts.some(({ session }) => session.startsWith("notebook-"))) await loadTitles().catch(() => {});
+    listed.value = prompts;
   } catch {
     // The connection's state is already on show, and the next poll tries again.
   }
@@ -50,7 +53,7 @@ function show(prompt: Prompt): Notification | undefined {
   try {
     // The tag makes one notification of those that several tabs raise.
     const options = { body: prompt.headline ?? prompt.question, tag: promptKey(prompt) };
-    const notification = new Notification(`${prompt.session} is waiting for you`, options);
+    const notification = new Notification(`${sessionTitle(prompt.session)} is waiting for you`, options);
     notification.onclick = () => focus();
     return notification;
   } catch {

@@ -3,7 +3,8 @@ import { computed, signal } from "@preact/signals";
 import { type Identity, randomId, type Scope } from "../api/protocol";
 import { type Cell, type Notebook, newNotebook, withCell } from "../model/notebook";
 
-const query = new URLSearchParams(location.search);
+/** Of the address that the page was loaded from. */
+export const query = new URLSearchParams(location.search);
 
 export const viewer = signal<Identity | undefined>(undefined);
 export const can = (scope: Scope): boolean => viewer.value?.scopes.includes(scope) ?? false;
@@ -27,7 +28,8 @@ export function placeFor(user: Identity): Place {
   const id = query.get("notebook");
   if (query.has("inbox")) return { kind: "inbox" };
   if (session) return { kind: "session", session };
-  if (id) return { kind: "notebook", id, fresh: false };
+  // The gateway knows the id of a path.
+  if (id || query.get("path")) return { kind: "notebook", id: id ?? "", fresh: false };
   return user.scopes.includes("execute")
     ? { kind: "notebook", id: randomId(), fresh: true }
     : { kind: "inbox" };

@@ -1,21 +1,33 @@
 // Keeps the server's copy of the notebook current. A save names the version that it builds on; if another tab
-// got there first, the two are merged and the save is tried again.
+// or program got there first, the two are merged and the save is tried again.
 import { signal } from "@preact/signals";
-import { fetchNotebook, renameNotebook, type StoredNotebook, storeNotebook } from "../api/notebooks";
-import { randomId, refusedWith } from "../api/protocol";
+import {
+  type Fetched,
+  fetchNotebook,
+  type NotebookHeading,
+  renameNotebook,
+  storeNotebook,
+} from "../api/notebooks";
+import { Refusal, randomId, refusedWith, unreachable } from "../api/protocol";
 import { listen } from "../api/socket";
-import { readNotebook, writeNotebook } from "../model/ipynb";
+import { NotANotebook, readNotebook, writeNotebook } from "../model/ipynb";
 import { mergeCells } from "../model/merge";
-import { type Notebook, newNotebook } from "../model/notebook";
+import { type Cell, type Notebook, newNotebook } from "../model/notebook";
+import { cellState, readState, withState, writeState } from "../model/savedState";
 import { plural } from "../model/words";
 import { Drafts } from "./drafts";
+import { folderQuery, home, homeAt } from "./home";
 import { describeError, notify } from "./notices";
 import { editable, notebook } from "./page";
-import { lookForSession } from "./session";
+import { hasSession, lookForSession, sessionState } from "./session";
 import { beforeSignedOut, type Unfinished, unfinished } from "./signIn";
+
+export { openNotebook } from "./opening";
 
 const DELAY_MS = 600;
 const RETRY_MS = 3000;
+/** How often a page on show looks for changes to its file. */
+const WATCH_MS = 2000;
 /** A large notebook is saved less often: one more millisecond's wait for this many characters. */
 const CHARACTERS_PER_MS = 1000;
 
@@ -26,7 +38,16 @@ export const savedRevision = signal(0);
 
 let base: Notebook;
 let version = 0;
-let sent: { save: string; notebook: Notebook; text: string } | undefined;
+/** The state that the server has with `version`. */
+let knownState = "";
+let sent: { save: string; notebook: Notebook; text: string; state: string } | undefined;
+/** Whether this page has been in touch with the server ever since `base`. */
+let isLive = true;
+/** How many looks in a row have not found it. An editor may remove a file just before it writes it. */
+let misses = 0;
+/** A version of the file that cannot be read, and so must not be replaced. */
+let unreadable: { version: number; error: Error } | undefined;
+let unsentRuns = new Set<string>();
 let lastSize = 0;
 let timer: ReturnType<typeof setTimeout> | undefined;
 let work = Promise.resolve();
@@ -47,53 +68,137 @@ function keepDraft(): boolean {
   return drafts.keep({ base: base.cells, mine: notebook.peek().cells, sent: unanswered });
 }
 
-function takeIn(stored: StoredNotebook): void {
-  const theirs = readNotebook(stored.text, base.id, stored.name, "stored");
+function read(id: string, fetched: Fetched, known?: Notebook): Notebook & { save?: string } {
+  const { body = { state: "", file: new Uint8Array() }, name, session, path } = fetched;
+  const state = readState(body.state);
+  const hints =
+    known && (body.state === knownState || !state.cells.length) ? known.cells.map(cellState) : state.cells;
+  try {
+    return {
+      ...withState(readNotebook(body.file, id, name, { known: hints, session }), state),
+      save: state.save,
+    };
+  } catch (error) {
+    if (!(error instanceof NotANotebook)) throw error;
+    throw new NotANotebook(`“${path ?? name}” cannot be read as a notebook: ${error.message}`);
+  }
+}
+
+function takeHeading({ workspace, path, version: given }: NotebookHeading): void {
+  version = given;
+  const [before, now] = [home.peek(), workspace && path ? homeAt(workspace, path) : undefined];
+  if (before?.path !== now?.path || before?.workspace !== now?.workspace) home.value = now;
+}
+
+function takeIn(fetched: Fetched): void {
+  const theirs = read(base.id, fetched, base);
+  const state = fetched.body?.state ?? "";
+  // A page's save always brings a new state.
+  const byPage = state !== knownState && state !== "";
+  const byProgram = !byPage && !!fetched.path && theirs.origin && theirs.origin.text !== writeNotebook(base);
   if (sent && sent.save === theirs.save) base = sent.notebook;
   const mine = notebook.peek();
-  const { cells, clashes } = mergeCells(base.cells, mine.cells, theirs.cells);
+  const { cells, clashes, joined } = mergeCells(base.cells, mine.cells, theirs.cells, isLive && byPage);
   const hadChanges = mine.cells !== base.cells;
-  const merged = { ...mine, name: theirs.name, cells };
+  const merged = { ...theirs, cursor: mine.cursor, cells };
   // With nothing of our own to add, saving the merge would only set the other tab merging in turn.
   base = hadChanges ? theirs : merged;
-  version = stored.version;
+  knownState = state;
   sent = undefined;
   notebook.value = merged;
-  if (clashes) {
-    const text = `Another tab changed ${plural(clashes, "cell")} that you changed too. Both versions are kept, yours first.`;
-    notify(text, "warning");
-  }
+  const other = byProgram ? "Another program" : "Another tab";
+  if (clashes)
+    notify(
+      `${other} changed ${plural(clashes, "cell")} that you changed too. Both versions are kept, yours first.`,
+      "warning",
+    );
+  else if (joined) notify(`${other} changed a cell while you did. It now has both changes.`, "warning");
+  else if (byProgram) notify(`“${fetched.path}” was changed by another program. The page now shows that.`);
+}
+
+function noteMissing(refusal: Refusal): void {
+  misses += 1;
+  if (version === 0 || (home.peek()?.path && misses < 2)) return;
+  version = 0;
+  unreadable = undefined;
+  saveState.value = "new";
+  const what = home.peek()?.path ? describeError(refusal) : "This notebook was deleted elsewhere.";
+  notify(`${what} Changing it here saves it again.`, "warning");
 }
 
 async function pull(): Promise<void> {
-  const stored = await fetchNotebook(base.id, version);
-  if (typeof stored === "object") takeIn(stored);
-  if (stored !== "missing" || version === 0) return;
-  version = 0;
-  saveState.value = "new";
-  notify("This notebook was deleted elsewhere. Changing it here saves it again.", "warning");
+  const fetched = await fetchNotebook(base.id, unreadable?.version ?? version);
+  if (fetched instanceof Refusal) return noteMissing(fetched);
+  misses = 0;
+  if (!fetched.body && unreadable) throw unreadable.error;
+  const wasStuck = unreadable !== undefined || version === 0;
+  try {
+    if (fetched.body) takeIn(fetched);
+  } catch (error) {
+    if (!(error instanceof NotANotebook)) throw error;
+    unreadable = { version: fetched.version, error };
+    showFailure(error);
+    throw error;
+  }
+  unreadable = undefined;
+  takeHeading(fetched);
+  if (!wasStuck) return;
+  saveState.value = isDirty() ? "saving" : "saved";
+  if (isDirty()) schedule();
 }
 
-async function push(): Promise<void> {
+async function push(): Promise<boolean> {
   // A save that went unanswered is sent again as it was, so that at most one is ever in doubt.
   if (!sent) {
-    const save = randomId();
-    sent = { save, notebook: notebook.peek(), text: writeNotebook(notebook.peek(), "stored", save) };
+    const [save, current] = [randomId(), notebook.peek()];
+    const follows = hasSession.peek() || sessionState.peek() === "unknown";
+    sent = {
+      save,
+      notebook: current,
+      text: writeNotebook(current),
+      state: writeState(current, save, follows),
+    };
   }
-  lastSize = sent.text.length;
-  const { id, name, cursor } = sent.notebook;
+  const {
+    text,
+    state,
+    notebook: { id, name, cursor },
+  } = sent;
+  lastSize = text.length;
   try {
-    version = await storeNotebook(id, { text: sent.text, name, version }, cursor.session);
+    const whereNew = version === 0 ? { name, ...folderQuery(home.peek()) } : {};
+    takeHeading(await storeNotebook(id, { text, state, version, session: cursor.session, ...whereNew }));
   } catch (error) {
     if (!refusedWith(error, "conflict")) throw error;
+    const before = version;
     await pull();
     sent = undefined;
-    return;
+    // It is not the notebook that is in the way, but something about its workspace.
+    if (version === before && !describeError(error).includes("has changed")) throw error;
+    return false;
   }
   base = sent.notebook;
+  knownState = state;
   sent = undefined;
+  isLive = true;
   savedRevision.value += 1;
   otherTabs?.postMessage(null);
+  return true;
+}
+
+const isPassing = (error: unknown): boolean =>
+  refusedWith(error, "unavailable", "rate_limited", "unauthorized");
+
+function showFailure(error: unknown): void {
+  const isKept = keepDraft();
+  let advice = isPassing(error)
+    ? "This browser has no room for all of the changes, so keep this tab open."
+    : "";
+  if (error instanceof NotANotebook) advice = "It is left as it is. Saving goes on once it has been mended.";
+  else if (!advice)
+    advice = refusedWith(error, "too_large") ? "Clear some outputs, or download it." : "You can download it.";
+  saveProblem.value = `${describeError(error)} ${advice}`;
+  saveState.value = isPassing(error) && isKept ? "waiting" : "failed";
 }
 
 function schedule(delayMs = DELAY_MS + lastSize / CHARACTERS_PER_MS): void {
@@ -103,20 +208,17 @@ function schedule(delayMs = DELAY_MS + lastSize / CHARACTERS_PER_MS): void {
 async function save(): Promise<void> {
   if (!drafts || !isDirty()) return;
   try {
-    await push();
-    drafts?.discard();
+    if (await push()) drafts?.discard();
     saveState.value = isDirty() ? "saving" : "saved";
     if (isDirty()) {
       if (document.hidden) keepDraft();
       schedule();
     }
   } catch (error) {
-    const passing = refusedWith(error, "unavailable", "rate_limited", "unauthorized");
-    if (passing) schedule(RETRY_MS);
+    isLive = false;
+    if (isPassing(error)) schedule(RETRY_MS);
     else sent = undefined;
-    saveProblem.value = describeError(error);
-    saveState.value = passing ? "waiting" : "failed";
-    keepDraft();
+    showFailure(error);
   }
 }
 
@@ -131,12 +233,20 @@ function refresh(): void {
   inTurn(pull).then(lookForSession, () => {});
 }
 
+function watchFile(): void {
+  const look = home.peek()?.path && !document.hidden ? inTurn(pull) : Promise.resolve();
+  const size = Math.max(lastSize, base.origin?.text.length ?? 0);
+  void look.catch(() => {}).then(() => setTimeout(watchFile, WATCH_MS + size / CHARACTERS_PER_MS / 4));
+}
+
 export function rename(name: string): Promise<void> {
   return inTurn(async () => {
-    notebook.value = { ...notebook.value, name, cells: [...notebook.value.cells] };
     if (version) await renameNotebook(base.id, name);
-    await save();
+    notebook.value = { ...notebook.value, name, ...(version ? {} : { cells: [...notebook.value.cells] }) };
+    // Renaming has raised the version, perhaps past a change that this page has yet to see.
+    await (version ? pull() : save());
     savedRevision.value += 1;
+    otherTabs?.postMessage(null);
   });
 }
 
@@ -153,11 +263,19 @@ function setAside(): Unfinished {
   const kept = keepDraft();
   drafts = undefined;
   if (!drafted) return {};
-  const saved = new Set(base.cells.map((cell) => cell.attachments));
-  const hasNewImages = notebook
+  return kept ? { drafted } : { atRisk: notebook.peek() };
+}
+
+const hasUnsavedImage = ({ id, attachments }: Cell): boolean =>
+  attachments !== undefined && attachments !== base.cells.find((cell) => cell.id === id)?.attachments;
+
+/** The gateway keeps a run's output only once a save has named the run, and the tab may close at any moment. */
+function saveNewRuns(): void {
+  const started = notebook
     .peek()
-    .cells.some(({ attachments }) => attachments && !saved.has(attachments));
-  return kept && !hasNewImages ? { drafted } : { atRisk: notebook.peek() };
+    .cells.flatMap(({ run }) => (run?.phase === "unsent" ? [run.execution] : []));
+  if (started.some((execution) => !unsentRuns.has(execution))) queueMicrotask(saveNow);
+  unsentRuns = new Set(started);
 }
 
 function watchForChanges(): void {
@@ -165,9 +283,18 @@ function watchForChanges(): void {
   notebook.subscribe(() => {
     if (!isDirty()) return;
     if (saveState.peek() === "new" || saveState.peek() === "saved") saveState.value = "saving";
+    // What the header says must be true of this change too.
+    if (saveState.peek() === "waiting" && notebook.peek().cells.some(hasUnsavedImage) && !keepDraft())
+      showFailure(unreachable());
     schedule();
+    saveNewRuns();
   });
-  listen({ opened: () => void (saveState.peek() === "waiting" && saveNow()) });
+  listen({
+    opened: () => void (!isLive && saveNow()),
+    dropped() {
+      isLive = false;
+    },
+  });
   addEventListener("pagehide", keepDraft);
   addEventListener("beforeunload", (event) => {
     const failed = drafts !== undefined && saveState.peek() === "failed";
@@ -180,15 +307,16 @@ function watchForChanges(): void {
   });
 }
 
-/** Loads the notebook, with any text that an earlier page could not save. */
-export async function openNotebook(id: string, fresh: boolean, user: string): Promise<void> {
-  const stored = fresh ? "missing" : await fetchNotebook(id);
-  const found = typeof stored === "object" ? readNotebook(stored.text, id, stored.name, "stored") : undefined;
+/** Shows the notebook, or a new one, with any text that an earlier page could not save. */
+export function startSaving(id: string, fetched: Fetched | undefined, user: string): void {
+  const found = fetched && read(id, fetched);
   base = found ?? newNotebook(id);
-  if (typeof stored === "object") {
-    version = stored.version;
+  if (fetched) {
+    takeHeading(fetched);
+    knownState = fetched.body?.state ?? "";
     saveState.value = "saved";
   }
+  setTimeout(watchFile, WATCH_MS);
   notebook.value = base;
   otherTabs = new BroadcastChannel(`kernelgate/${user}/${id}`);
   otherTabs.onmessage = refresh;

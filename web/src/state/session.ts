@@ -8,11 +8,13 @@ import {
   type SessionEvent,
   type SessionState,
   type SessionSummary,
+  type Skipped,
 } from "../api/protocol";
 import { listen, request } from "../api/socket";
 import { applyEvent, loseLatestRun, startOver } from "../model/events";
 import { applyToJobs, type Job, loseJobs } from "../model/jobs";
 import { isActive } from "../model/notebook";
+import { home, sessionHome } from "./home";
 import { describeError, notify } from "./notices";
 import { notebook, place, sessionName, viewer } from "./page";
 import { chosenOptions } from "./surroundings";
@@ -29,6 +31,8 @@ export const sessionExpiry = signal<number | undefined>(undefined);
 export const retention = signal<{ seconds?: number; withFiles: boolean }>({ withFiles: true });
 /** Those of the session that the page follows, or last followed. */
 export const sessionOptions = signal<{ workspace?: string; environment?: string; network?: boolean }>({});
+/** What the pause could not save; undefined until that is known. */
+export const notSaved = signal<readonly Skipped[] | undefined>(undefined);
 /** Whether there is no session because the last one expired. */
 export const hasExpired = signal(false);
 export const openPrompts = signal<ReadonlyMap<string, Prompt>>(new Map());
@@ -48,6 +52,11 @@ let creating: Promise<void> | undefined;
 
 export const onEvent = (listener: (event: SessionEvent) => void): void => void eventListeners.push(listener);
 
+async function askWhatWasNotSaved(): Promise<void> {
+  const summary = await call<SessionSummary>("GET", sessionPath(sessionName.peek())).catch(() => undefined);
+  if (summary?.state === "paused") notSaved.value = summary.skipped ?? [];
+}
+
 function track(event: SessionEvent, prompts: Map<string, Prompt>): void {
   if (event.type === "ask_user") prompts.set(event.prompt, event);
   if (event.type === "answered") prompts.delete(event.prompt);
@@ -56,6 +65,8 @@ function track(event: SessionEvent, prompts: Map<string, Prompt>): void {
     sessionState.value = event.state;
     sessionReason.value = event.reason;
     sessionExpiry.value = event.expires_at;
+    notSaved.value = undefined;
+    if (event.state === "paused" && attached) void askWhatWasNotSaved();
     if (event.state === "closed") attached = false;
   }
 }
@@ -124,6 +135,9 @@ async function attachTo(summary: SessionSummary): Promise<void> {
     sessionExpiry.value = reply.expires_at;
     sessionOptions.value = summary.options ?? {};
     retention.value = { seconds: summary.paused_ttl_s, withFiles: !summary.options?.workspace };
+    const { workspace, cwd = "" }: { workspace?: string; cwd?: string } = summary.options ?? {};
+    sessionHome.value = workspace ? { workspace, folder: cwd } : undefined;
+    if (reply.state === "paused") void askWhatWasNotSaved();
     openPrompts.value = new Map((reply.prompts ?? []).map((prompt) => [prompt.prompt, prompt]));
     revision.value += 1;
   });
@@ -156,8 +170,16 @@ async function create(): Promise<void> {
   if (attached) return;
   const session = sessionName.peek();
   await attach(async () => {
-    await call("POST", "v1/sessions", { session, ...(await chosenOptions()) });
-    return call("GET", sessionPath(session));
+    const { workspace, folder } = home.peek() ?? {};
+    const options = { session, workspace, cwd: folder || undefined, ...(await chosenOptions()) };
+    // A session from before the notebook was moved has other options, and is still its session.
+    const refusal = await call("POST", "v1/sessions", options).then(
+      () => undefined,
+      (error) => (refusedWith(error, "conflict") ? error : Promise.reject(error)),
+    );
+    return call<SessionSummary>("GET", sessionPath(session)).catch((error) =>
+      Promise.reject(refusal ?? error),
+    );
   });
 }
 

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { connection } from "../api/socket";
 import { type CommandName, commands, isAvailable, perform } from "../state/commands";
+import { home } from "../state/home";
 import { showKeys } from "../state/keys";
 import { attempt } from "../state/notices";
 import { editable, notebookName, place, viewer } from "../state/page";
@@ -67,7 +68,9 @@ function Title() {
       <div class="title">
         <h1 class="unseen">{notebookName.value}</h1>
         <NameField name={notebookName.value} label="Notebook name" done={named} />
-        <span class={`save-state ${saveState.value}`}>{texts[saveState.value]}</span>
+        <span class={`save-state ${saveState.value}`} title={home.value?.path}>
+          {texts[saveState.value]}
+        </span>
       </div>
     );
   }
@@ -212,7 +215,7 @@ export function Header() {
       </Menu>
       {saveState.value === "failed" && (
         <p class="banner danger save-problem" role="alert">
-          The notebook is not being saved. {saveProblem.value} Clear some outputs, or download it.
+          The notebook is not being saved. {saveProblem.value}
         </p>
       )}
     </header>

@@ -1,8 +1,9 @@
 import type { JSX } from "preact";
 import { type Cell, promptRecord } from "../model/notebook";
-import { formatTime } from "../model/words";
+import { describeSkipped, formatTime } from "../model/words";
 import { commands, isAvailable, perform } from "../state/commands";
 import { insert } from "../state/editing";
+import { home } from "../state/home";
 import { promptKey } from "../state/inbox";
 import { showKeys } from "../state/keys";
 import { width } from "../state/layout";
@@ -12,6 +13,7 @@ import {
   hasExpired,
   historyMissing,
   jobs,
+  notSaved,
   openPrompts,
   retention,
   sessionExpiry,
@@ -20,6 +22,7 @@ import {
 } from "../state/session";
 import { CellView } from "./CellView";
 import { useFollowing } from "./following";
+import { HomeBanner } from "./HomeBanner";
 import { Icon } from "./Icon";
 import { JobView } from "./JobView";
 import { PromptForm } from "./Prompt";
@@ -32,12 +35,18 @@ function SessionBanner() {
   const expiry = sessionExpiry.value
     ? ` Unless it is used before ${formatTime(sessionExpiry.value)}, it expires and its ${contents} are deleted.`
     : "";
+  const kept = notSaved.value?.length
+    ? ` ${describeSkipped(notSaved.value)} The others and its files are kept.`
+    : notSaved.value && " Its variables and files are kept.";
+  const gone = home.value
+    ? "its variables were deleted. The files in the workspace stay"
+    : "its variables and files were deleted";
   const texts: Partial<Record<typeof state, string>> = {
-    paused: `The session is paused. Its variables and files are kept, and running a cell wakes it.${expiry}`,
+    paused: `The session is paused, and running a cell wakes it.${kept ?? ""}${expiry}`,
     lost: `The session was lost${reason}. Resume goes back to its last checkpoint, if it has one; Restart begins with no variables.${expiry}`,
     closed: `The session was closed${reason}.${editable.value ? " Running a cell starts a new one." : ""}`,
     none: hasExpired.value
-      ? `The session was not used for too long, so it expired and its variables and files were deleted.${editable.value ? " Running a cell starts an empty one." : ""}`
+      ? `The session was not used for too long, so it expired and ${gone}.${editable.value ? " Running a cell starts an empty one." : ""}`
       : watching
         ? `There is no session named “${notebook.value.name}”. It may have been closed.`
         : undefined,
@@ -118,6 +127,7 @@ export function NotebookView() {
   return (
     <main ref={useFollowing()} class={`sheet ${width.value}`} tabIndex={-1}>
       <SessionBanner />
+      <HomeBanner />
       {historyMissing.value && (
         <p class="remark loose">The server no longer keeps some of this session's earlier output.</p>
       )}

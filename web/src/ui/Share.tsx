@@ -3,9 +3,10 @@ import { useState } from "preact/hooks";
 import type { Scope } from "../api/protocol";
 import { createToken, listTokens, revokeToken, type Token } from "../api/tokens";
 import { formatTime } from "../model/words";
+import { home, sessionHome } from "../state/home";
 import { describeError } from "../state/notices";
 import { can, notebook, sessionLink, viewer } from "../state/page";
-import { ensureSession } from "../state/session";
+import { ensureSession, hasSession } from "../state/session";
 import { useLoaded } from "./hooks";
 import { closeDialog, Modal } from "./Modal";
 
@@ -48,13 +49,24 @@ function findShortfalls(token: Token, chosen: Scope[], lifetimeS: number): strin
   return shortfalls;
 }
 
+/** The workspace that the session works in, or will once it starts. */
+const workspace = (): string | undefined => (hasSession.value ? sessionHome : home).value?.workspace;
+
 async function makeLink(form: FormData): Promise<Made> {
   const chosen = ROLES[Number(form.get("role"))]?.[1] ?? [];
   const lifetimeS = Number(form.get("lifetime"));
   const scopes = chosen.filter(can);
   if (!scopes.length) throw new Error("Your own token has none of these rights, so it cannot give them.");
   const session = await ensureSession();
-  const made = await createToken({ scopes, session, expires_in_s: lifetimeS });
+  const withWorkspace = form.has("workspace");
+  if (workspace() && scopes.includes("execute") && !withWorkspace)
+    throw new Error("A guest's code can read and change the whole workspace. Tick the box to allow that.");
+  const made = await createToken({
+    scopes,
+    session,
+    expires_in_s: lifetimeS,
+    workspace_access: withWorkspace || undefined,
+  });
   const link = new URL(`${sessionLink(session)}&token=${made.token}`, location.href).href;
   return { id: made.id, link, shortfalls: findShortfalls(made, chosen, lifetimeS) };
 }
@@ -73,10 +85,11 @@ function Links({ links, revoke }: { links: Token[]; revoke(id: string): void }) 
     <section class="links" aria-label="Links that open this session">
       <h3>Links that open this session</h3>
       <ul>
-        {links.map(({ id, label, scopes, created_at, expires_at }) => (
+        {links.map(({ id, label, scopes, created_at, expires_at, workspace_access }) => (
           <li key={id}>
             <span>
               {label ? `${label}: can` : "Can"} {listRights(scopes, "conjunction")}
+              {workspace_access && ", with the whole workspace"}
               <small>
                 Made {formatTime(created_at)} ·{" "}
                 {expires_at ? `ends ${formatTime(expires_at)}` : "does not end"}
@@ -115,6 +128,12 @@ function Choices() {
           ))}
         </select>
       </label>
+      {workspace() && (
+        <label class="option">
+          <input type="checkbox" name="workspace" />
+          <span>Also share every file of the workspace “{workspace()}”, your other notebooks included</span>
+        </label>
+      )}
     </>
   );
 }
@@ -143,8 +162,9 @@ export function Share() {
     <Modal label="Share this session" dismissed={closeDialog}>
       <h2>Share this session</h2>
       <p>
-        Anyone with the link sees this session's code, output, variables and files, and nothing else of yours.
-        Once the session is closed, the link opens nothing.
+        Anyone with the link sees this session's{" "}
+        {workspace() ? "code, output and variables" : "code, output, variables and files"}, and nothing else
+        of yours. Once the session is closed, the link opens nothing.
       </p>
       <form onSubmit={submit}>
         {made ? (

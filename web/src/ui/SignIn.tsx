@@ -8,7 +8,7 @@ import { signIn, unfinished } from "../state/signIn";
 import { Icon } from "./Icon";
 
 function rescue(notebook: Notebook): void {
-  download(`${notebook.name}.ipynb`, writeNotebook(notebook, "file"), "application/x-ipynb+json");
+  download(`${notebook.name}.ipynb`, writeNotebook(notebook), "application/x-ipynb+json");
   unfinished.value = { ...unfinished.value, atRisk: undefined };
 }
 

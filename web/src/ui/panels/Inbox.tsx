@@ -1,6 +1,7 @@
 import { formatAge } from "../../model/words";
 import { allowNotifications, inbox, notificationsAllowed, promptKey } from "../../state/inbox";
-import { place, serverNow, sessionLink } from "../../state/page";
+import { place, serverNow } from "../../state/page";
+import { sessionHref, sessionTitle } from "../../state/titles";
 import { PromptForm } from "../Prompt";
 
 export function Inbox() {
@@ -12,7 +13,8 @@ export function Inbox() {
       {inbox.value.map((prompt) => (
         <div key={promptKey(prompt)}>
           <p class="origin">
-            <a href={sessionLink(prompt.session)}>{prompt.session}</a> {formatAge(serverNow() - prompt.time)}
+            <a href={sessionHref(prompt.session)}>{sessionTitle(prompt.session)}</a>{" "}
+            {formatAge(serverNow() - prompt.time)}
           </p>
           <PromptForm prompt={prompt} focused={false} />
         </div>

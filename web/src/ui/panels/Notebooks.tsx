@@ -1,6 +1,8 @@
 import { useState } from "preact/hooks";
+import { call, listAll, sessionPath } from "../../api/http";
 import { deleteNotebook, listNotebooks, type NotebookSummary, renameNotebook } from "../../api/notebooks";
-import { refusedWith } from "../../api/protocol";
+import { refusedWith, type SessionSummary } from "../../api/protocol";
+import { isOwnSession } from "../../model/ownSessions";
 import { formatAge } from "../../model/words";
 import { commands, perform } from "../../state/commands";
 import { attempt, confirm } from "../../state/notices";
@@ -12,16 +14,26 @@ import { Icon, IconButton } from "../Icon";
 
 const isOpen = (summary: NotebookSummary): boolean => summary.id === notebook.peek().id;
 
+const unlessMissing = (error: unknown): unknown => refusedWith(error, "not_found") || Promise.reject(error);
+
 async function remove(summary: NotebookSummary): Promise<void> {
-  if (!(await confirm("Delete this notebook?", `“${summary.name}” will be deleted for good.`, "Delete")))
-    return;
+  // A session that it only follows, such as an agent's, is not its to close.
+  const sessions = (await listAll<SessionSummary>("v1/sessions", "sessions")).filter(
+    ({ session, state }) => isOwnSession(summary.id, session) && state !== "closed",
+  );
+  const withFiles = sessions.some(({ options }) => !options?.workspace);
+  const closing = ` Its session will be closed, which deletes its variables${withFiles ? " and that session's files" : ""}.`;
+  const text = `“${summary.path ?? summary.name}” will be deleted for good.${sessions.length ? closing : ""}`;
+  if (!(await confirm("Delete this notebook?", text, "Delete"))) return;
   await deleteNotebook(summary.id);
   savedRevision.value += 1;
-  if (!isOpen(summary)) return;
-  // A save that was under way may have made it again.
-  await stopSaving();
-  await deleteNotebook(summary.id).catch((error) => refusedWith(error, "not_found") || Promise.reject(error));
-  location.assign("./");
+  if (isOpen(summary)) {
+    // A save that was under way may have made it again.
+    await stopSaving();
+    await deleteNotebook(summary.id).catch(unlessMissing);
+  }
+  for (const { session } of sessions) await call("DELETE", sessionPath(session)).catch(unlessMissing);
+  if (isOpen(summary)) location.assign("./");
 }
 
 async function giveName(summary: NotebookSummary, name: string): Promise<void> {
@@ -46,7 +58,10 @@ function Row({ summary }: { summary: NotebookSummary }) {
     <li class="row">
       <a href={notebookLink(summary.id)} aria-current={isOpen(summary) ? "page" : undefined}>
         <span class="label">{summary.name}</span>
-        <small>{formatAge(serverNow() - summary.updated_at)}</small>
+        <small>
+          {formatAge(serverNow() - summary.updated_at)}
+          {summary.path && ` · ${summary.path}`}
+        </small>
       </a>
       {keepsNotebooks() && (
         <span class="row-tools">

@@ -1,35 +1,26 @@
 import { useState } from "preact/hooks";
 import { listAll } from "../../api/http";
-import { listNotebooks } from "../../api/notebooks";
 import type { SessionSummary } from "../../api/protocol";
-import { ownSession } from "../../model/notebook";
 import { formatAge, formatTime } from "../../model/words";
 import { closeSession } from "../../state/actions";
 import { inbox } from "../../state/inbox";
 import { attempt } from "../../state/notices";
-import { editable, notebookLink, serverNow, sessionLink, sessionName, viewer } from "../../state/page";
+import { editable, serverNow, sessionName } from "../../state/page";
 import { sessionState } from "../../state/session";
+import { loadTitles, sessionHref, sessionTitle } from "../../state/titles";
 import { useLoaded } from "../hooks";
 import { IconButton } from "../Icon";
 
-/** A notebook's own session goes by the notebook's name, and opens as the notebook. */
 async function load(): Promise<(SessionSummary & { title: string; href: string })[]> {
-  const [sessions, notebooks] = await Promise.all([
-    listAll<SessionSummary>("v1/sessions", "sessions"),
-    viewer.peek()?.session ? [] : listNotebooks(),
-  ]);
-  const owners = new Map(notebooks.map((summary) => [ownSession(summary.id), summary]));
+  const [sessions] = await Promise.all([listAll<SessionSummary>("v1/sessions", "sessions"), loadTitles()]);
   return sessions
     .filter(({ state }) => state !== "closed")
     .sort((left, right) => (right.created_at ?? 0) - (left.created_at ?? 0))
-    .map((summary) => {
-      const owner = owners.get(summary.session);
-      return {
-        ...summary,
-        title: owner?.name ?? summary.session,
-        href: owner ? notebookLink(owner.id) : sessionLink(summary.session),
-      };
-    });
+    .map((summary) => ({
+      ...summary,
+      title: sessionTitle(summary.session),
+      href: sessionHref(summary.session),
+    }));
 }
 
 export function Sessions() {

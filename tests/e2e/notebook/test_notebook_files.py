@@ -1,0 +1,165 @@
+"""The notebook routes, where notebooks are files in a workspace."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import nbformat
+import pytest
+from harness import new_id, wait_until
+
+LEAN = {"launcher.preload": []}
+
+
+@pytest.fixture(scope="module")
+def stack(files_stack):
+    return files_stack
+
+
+@pytest.fixture
+def http(stack, token):
+    return stack.http_as(token)
+
+
+def holding(text):
+    return json.dumps({"cells": [], "metadata": {"text": str(text)}})
+
+
+def save(http, id, content="{}", **query):
+    return http.put(f"/v1/notebooks/{id}", params=query, content=content)
+
+
+def test_a_notebook_is_a_file_that_takes_no_other_file_s_name(http, home):
+    content = '{"cells": [], "odd": ["\\ud800", 1e2, "é"]}\r\n'.encode()
+    first = save(http, "a", content, name="../Größe\n").json()
+    assert (first["name"], first["workspace"], first["path"]) == ("../Größe\n", "default", "-Größe-.ipynb")
+    assert (home / first["path"]).read_bytes() == http.get("/v1/notebooks/a").content == content
+    with ThreadPoolExecutor(4) as pool:
+        paths = list(
+            pool.map(lambda n: save(http, f"n{n}", holding(n), folder="x/y").json()["path"], range(4))
+        )
+    assert sorted(paths) == [f"x/y/Untitled{end}.ipynb" for end in (" 2", " 3", " 4", "")]
+    assert [(home / path).read_text() for path in paths] == [holding(n) for n in range(4)]
+    assert http.patch("/v1/notebooks/n0", json={"name": "B"}).json()["path"] == "x/y/B.ipynb"
+    assert http.patch("/v1/notebooks/n1", json={"name": "B"}).json()["path"] == "x/y/B 2.ipynb"
+    assert (home / "x/y/B.ipynb").read_text() == holding(0)
+    for bad in ({"folder": "../out"}, {"folder": "/tmp"}, {"workspace": "a/b"}):
+        assert save(http, "bad", **bad).status_code == 400
+    page = http.get("/v1/notebooks", params={"limit": 2}).json()
+    rest = http.get("/v1/notebooks", params={"after": page["next"]}).json()
+    assert [one["id"] for one in page["notebooks"] + rest["notebooks"]] == ["a", "n0", "n1", "n2", "n3"]
+    assert page["notebooks"][0] == first
+    assert http.delete("/v1/notebooks/a").status_code == 200
+    assert not (home / first["path"]).exists()
+
+
+def test_no_save_replaces_what_it_has_not_seen(http, home):
+    version = save(http, "a", holding("first"), name="a").json()["version"]
+    file = home / "a.ipynb"
+    before = file.stat()
+    version = save(http, "a", holding("first"), version=version).json()["version"]
+    assert (file.stat().st_ino, file.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    with ThreadPoolExecutor(8) as pool:
+        statuses = list(
+            pool.map(lambda n: save(http, "a", holding(n), version=version).status_code, range(8))
+        )
+    assert sorted(statuses) == [200] + [409] * 7
+    assert file.read_text() == holding(statuses.index(200))
+
+    version = int(http.get("/v1/notebooks/a").headers["notebook-version"])
+    assert http.get("/v1/notebooks/a", params={"unless_version": version}).status_code == 204
+    file.write_text(holding("x"))
+    for known in (version, 0):
+        assert save(http, "a", holding("mine"), version=known).status_code == 409
+    theirs = http.get("/v1/notebooks/a", params={"unless_version": version})
+    assert (theirs.text, int(theirs.headers["notebook-version"]) > version) == (holding("x"), True)
+
+    file.unlink()
+    assert save(http, "a", version=theirs.headers["notebook-version"]).status_code == 409
+    assert "a.ipynb, is no longer" in http.get("/v1/notebooks/a").json()["error"]["message"]
+    assert http.get("/v1/notebooks").json() == {"notebooks": []}
+    file.write_text(holding("back"))
+    assert http.get("/v1/notebooks/a").text == holding("back")
+
+
+def test_a_path_has_one_id_which_follows_its_file(stack, http, home, user):
+    def open_path(path, http=http):
+        return http.post("/v1/notebooks", json={"path": path})
+
+    http.put("/v1/workspaces/default/files/d/n.ipynb", content="{}").raise_for_status()
+    (home / "alias.ipynb").symlink_to("d/n.ipynb")
+    with ThreadPoolExecutor(3) as pool:
+        (id,) = {
+            reply.json()["id"] for reply in pool.map(open_path, ["d/n.ipynb", "./d//n.ipynb", "alias.ipynb"])
+        }
+    (home / "d/n.ipynb").rename(home / "m.ipynb")
+    assert http.patch(f"/v1/notebooks/{id}", json={"path": "m.ipynb"}).json()["name"] == "m"
+    (home / "d/n.ipynb").write_text("{}")
+    assert open_path("m.ipynb").json()["id"] == id != open_path("d/n.ipynb").json()["id"]
+    assert [open_path(path).status_code for path in ("d", "none.ipynb", "../x")] == [400, 404, 400]
+    assert (
+        open_path("m.ipynb", stack.http_as(stack.make_token(user, session="s")["token"])).status_code == 403
+    )
+
+
+CELL = """\
+import sys
+from IPython.display import clear_output, display
+print('gone'); clear_output(wait=True)
+print('10%\\r99%\\n' + input('Name?'))
+display('old', display_id='d').update({'application/json': {'n': 1234567890123456789}}, raw=True)
+1 / 0"""
+
+
+def save_running(http, session, source, execution):
+    v4 = nbformat.v4
+    cells = [v4.new_code_cell(source, id=id) for id in ("other", "ran")]
+    text = nbformat.writes(v4.new_notebook(cells=cells, metadata={"big": 10**30})) + "\n"
+    run = {"execution": execution, "after": 0, "cell": "ran", "index": 1, "source": source}
+    state = json.dumps({"cursor": {"session": session.name, "seq": 0}, "unfinished": [run]})
+    save(http, "a", f"{state}\n{text}", with_state="true", name="a").raise_for_status()
+    return text
+
+
+def outputs_in(file):
+    return nbformat.read(file, 4).cells[1].outputs
+
+
+def test_another_gateway_keeps_the_output_of_a_cell_that_nobody_watches(stack, agent, token, home):
+    session, execution = agent.create(), new_id()
+    leaving = stack.add_gateway()
+    session.start(CELL, id=execution)
+    before = save_running(leaving.http_as(token), session, CELL, execution)
+    leaving.kill()
+    session.finish(execution, answers=["Ada"])
+    file = home / "a.ipynb"
+    outputs = wait_until(lambda: outputs_in(file))
+    assert [output.output_type for output in outputs] == ["display_data", "stream", "display_data", "error"]
+    assert outputs[0].data["text/plain"] == "Name? Ada"
+    assert outputs[1].text == "99%\nAda\n"
+    assert outputs[2].data == {"application/json": {"n": 1234567890123456789}}
+    assert outputs[3].ename == "ZeroDivisionError"
+    after = nbformat.read(file, 4)
+    nbformat.validate(after)
+    assert after.cells[1].execution_count == 1
+    assert len(file.read_text().splitlines()) > len(before.splitlines())
+    assert [line for line in before.splitlines() if line not in file.read_text().splitlines()] == []
+
+
+def test_output_does_not_go_under_code_that_an_editor_has_changed(http, agent, home):
+    session, execution = agent.create(), new_id()
+    session.start("input()", id=execution)
+    edited = save_running(http, session, "input()", execution).replace("input()", "other()")
+    (home / "a.ipynb").write_text(edited)
+    session.finish(execution, answers=["Ada"])
+    wait_until(lambda: '"ended"' in http.get("/v1/notebooks/a", params={"with_state": "true"}).text)
+    assert (home / "a.ipynb").read_text() == edited
+
+
+def test_where_notebooks_stay_in_redis_their_output_is_kept_too(start_stack):
+    stack = start_stack(LEAN)
+    session, execution = stack.connect().create(), new_id()
+    session.start("input()", id=execution)
+    save_running(stack.http, session, "input()", execution)
+    session.finish(execution, answers=["Ada"])
+    wait_until(lambda: "'Ada'" in stack.http.get("/v1/notebooks/a").text)
+    assert stack.http.get("/v1/workspaces").json()["workspaces"] == []
