@@ -1,6 +1,7 @@
 """Real web frameworks in Chromium, and what their pages cannot reach."""
 
 import pytest
+from e2e.idle.idling import LIGHT
 from harness import TIMEOUT_S, offer_packages, wait_until
 from harness.browser import Tab, chromium
 from harness.ports import Visitor, open_port, start_server
@@ -52,7 +53,7 @@ PROBE = """async (api) => {
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(offer_packages("flask==3.1.3", "werkzeug==3.1.9"))
+    return start_module_stack(LIGHT | offer_packages("flask==3.1.3", "werkzeug==3.1.9"))
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from e2e.idle.idling import LIGHT
 from harness import TIMEOUT_S, wait_until
 from harness.ports import open_port, start_server
 from websockets.exceptions import ConnectionClosed
@@ -11,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(gateways=2)
+    return start_module_stack(LIGHT, gateways=2)
 
 
 def listed(http, session):

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import httpx
 import pytest
+from e2e.idle.idling import LIGHT
 from harness import TIMEOUT_S, wait_until
 from harness.port_server import BLOCK
 from harness.ports import open_port, start_server
@@ -17,7 +18,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack(gateways=2)
+    return start_module_stack(LIGHT, gateways=2)
 
 
 def raw(reply):
