@@ -31,6 +31,7 @@ struct call {
 };
 
 const char *call_user(const struct call *call);
+bool call_may_execute(const struct call *call);
 
 /* Each takes `fields`, the members of `ok`, which may be NULL. The payload is copied. */
 void call_reply(struct call *call, json_t *fields);

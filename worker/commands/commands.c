@@ -189,9 +189,21 @@ static void pass_on(struct call *call, bool even_if_ended, void (*handle)(struct
     call_refuse(call, &failure);
 }
 
+/* What is typed there, passwords included, is in no log, and so not for those who may only watch. */
+static bool refuse_to_show_terminal(struct call *call)
+{
+    const struct command *command = commands_find(call->session, json_get_integer(call->request, "pid", 0));
+    if (!command || !json_get_flag(command_spec(command), "terminal", false) || call_may_execute(call))
+        return false;
+    struct failure failure;
+    failure_set(&failure, FAILURE_FORBIDDEN, "Reading a terminal needs the scope 'execute'.");
+    call_refuse(call, &failure);
+    return true;
+}
+
 static void handle_read(struct call *call)
 {
-    if (!released_gateway_take(call))
+    if (!refuse_to_show_terminal(call) && !released_gateway_take(call))
         pass_on(call, json_object_get(call->request, "offset") != NULL, command_read);
 }
 

@@ -307,7 +307,7 @@ static bool waits_for_move(const struct session *session, const struct open_call
            !machine_knows_id(session->machine, json_get_text(open->call.request, "id"));
 }
 
-static bool may_execute(const struct call *call)
+bool call_may_execute(const struct call *call)
 {
     return (json_get_integer(json_object_get(call->request, "caller"), "scopes", 0) & SCOPE_EXECUTE) != 0;
 }
@@ -334,7 +334,7 @@ static void ask_for_kernel(struct session *session, struct open_call *open)
 {
     if (life_kernel(session->life) != KERNEL_NONE)
         return;
-    if (may_execute(&open->call))
+    if (call_may_execute(&open->call))
         life_need_kernel(session->life, session_now(session));
     else
         refuse_to_start_kernel(unhold(session, open));

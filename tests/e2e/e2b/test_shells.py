@@ -105,3 +105,11 @@ def test_the_policy_covers_bash_cells_and_terminals(start_stack):
             bash(sandbox, "true\nrm x")
         with pytest.raises(e2b.SandboxException, match="Terminals are off"):
             sandbox.pty.create(e2b.PtySize(rows=24, cols=80))
+
+
+def test_a_key_that_may_only_watch_cannot_read_a_terminal(stack, sandbox):
+    key = stack.make_token("operator", ["watch"])["token"]
+    watcher = Sandbox.connect(sandbox.sandbox_id, timeout=1, api_key=f"e2b_{key}")
+    watcher.commands.connect(sandbox.commands.run("sleep 600", background=True).pid).disconnect()
+    with pytest.raises(e2b.SandboxException, match="needs the scope 'execute'"):
+        watcher.pty.connect(sandbox.pty.create(e2b.PtySize(rows=24, cols=80)).pid)
