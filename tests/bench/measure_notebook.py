@@ -4,7 +4,7 @@ import contextlib
 import json
 import time
 
-from harness.browser import Tab, chromium
+from harness.browser import LOADED_BYTES, Tab, chromium
 
 from .timing import median
 
@@ -15,8 +15,6 @@ EMPTY_NOTEBOOK = {
     "nbformat": 4,
     "nbformat_minor": 5,
 }
-LOADED_BYTES = """[...performance.getEntriesByType("navigation"), ...performance.getEntriesByType("resource")]
-    .reduce((total, entry) => total + entry.transferSize, 0)"""
 WATCH_FOR_STALLS = """window.longest = 0;
     new PerformanceObserver((list) => longest = Math.max(longest, ...list.getEntries().map((task) => task.duration)))
         .observe({type: "longtask"})"""

@@ -9,6 +9,9 @@ from .process import ROOT, TIMEOUT_S
 
 expect.set_options(timeout=TIMEOUT_S * 1000)
 
+LOADED_BYTES = """[...performance.getEntriesByType("navigation"), ...performance.getEntriesByType("resource")]
+    .reduce((total, entry) => total + entry.transferSize, 0)"""
+
 
 @contextlib.contextmanager
 def chromium():

@@ -8,6 +8,8 @@ import { startKeys } from "./state/keys";
 import { applyTheme } from "./state/layout";
 import { describeError } from "./state/notices";
 import { notebook, notebookLink, place, placeFor, setIdentity } from "./state/page";
+import { keepClientQuestions } from "./state/promptHistory";
+import { followUndoableRuns } from "./state/rewind";
 import { startRunner } from "./state/runner";
 import { openNotebook } from "./state/saver";
 import { select } from "./state/selection";
@@ -16,6 +18,7 @@ import { identify, watchSignIn } from "./state/signIn";
 import { openSession } from "./state/watching";
 import { startWidgets } from "./state/widgets";
 import { App, Unavailable } from "./ui/App";
+import { keepKeyboardInCells } from "./ui/keepKeyboard";
 import { SignIn } from "./ui/SignIn";
 
 const RETRY_MS = 2000;
@@ -56,7 +59,10 @@ async function open(): Promise<void> {
     followSession(here.kind === "notebook" && here.fresh);
     startRunner();
     startWidgets();
+    followUndoableRuns();
+    keepClientQuestions();
     startKeys();
+    keepKeyboardInCells();
   }
   if (here.kind === "notebook") select(0, { edit: notebook.value.cells[0]?.source === "" });
   render(<App />, document.body);

@@ -16,6 +16,7 @@ from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.utils.tokenutil import token_at_cursor
 
 from . import secret_answers
+from .cursor import ends_in_plain_string, find_method
 from .outputs import shorten
 from .registry import Json, Query, handler
 
@@ -24,6 +25,7 @@ MAX_VARIABLES = 5000
 MAX_HELP_CHARACTERS = 1_000_000
 PREVIEW_CHARACTERS = 120
 _PREVIEW_LIMIT_S = 0.5
+_NAME_TYPES = {"param", "variable", "keyword", "magic", "attribute"}
 
 completer.MATCHES_LIMIT = sys.maxsize  # IPython would cut the list before we could count it.
 
@@ -67,6 +69,8 @@ def complete(query: Query) -> Json:
     found = [
         match for match in found if match.type != "dict key" or secret_answers.mask(match.text) == match.text
     ]
+    if ends_in_plain_string(code[:cursor]):
+        found = [match for match in found if match.type not in _NAME_TYPES]
     return {
         "matches": [match.text for match in found[:MAX_MATCHES]],
         "types": [match.type or "" for match in found[:MAX_MATCHES]],
@@ -79,9 +83,12 @@ def complete(query: Query) -> Json:
 @handler("inspect")
 def inspect(query: Query) -> Json:
     code, cursor = _code_and_cursor(query)
+    detail_level = query.fields.get("detail_level", 0)
     try:
-        name = token_at_cursor(code, cursor)
-        data = query.shell.object_inspect_mime(name, query.fields.get("detail_level", 0))
+        if method := find_method(code, cursor, query.shell.user_ns):
+            data = query.shell.inspector._get_info(method[1], method[0], detail_level=detail_level)
+        else:
+            data = query.shell.object_inspect_mime(token_at_cursor(code, cursor), detail_level)
     except (KeyError, SyntaxError):
         return {"found": False, "data": {}}
     return {

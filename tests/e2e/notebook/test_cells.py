@@ -108,15 +108,14 @@ def test_a_cells_tools_hide_none_of_its_code(tab):
 def test_a_symbol_completes_from_its_name(tab):
     tab.write("\\omega")
     tab.press("Tab")
-    tab.page.get_by_role("option", name="ω").click()
     expect(tab.active.locator(".cm-content")).to_have_text("ω")
 
 
 def test_completion_and_help_come_from_the_kernel(tab):
-    tab.run("def frobnicate(x):\n    'Twists x.'")
+    tab.run("frobnitz = 1\ndef frobnicate(x):\n    'Twists x.'")
     tab.write("'😀😀'; frobn")
     tab.press("Tab")
-    expect(tab.page.get_by_role("option")).to_have_text(["frobnicate"])
+    expect(tab.page.get_by_role("option")).to_have_text(["frobnicate", "frobnitz"])
     tab.press("Enter")
     expect(tab.active.locator(".cm-content")).to_have_text("'😀😀'; frobnicate")
     tab.press("Shift+Tab")

@@ -25,7 +25,7 @@ def test_a_link_is_listed_later_and_can_be_revoked_then(tab, visit):
     assert tab.serious_accessibility_findings() == []
     expect(guest.cells.first.locator(".outputs")).to_have_text("so far")
     links.filter(has_text="run code").get_by_role("button", name="Revoke").click()
-    expect(links).to_contain_text(["Can watch"])
+    expect(links).to_contain_text(["Guest: can watch"])
     expect(links).to_have_count(1)
     expect(guest.page.get_by_role("heading")).to_have_text("Sign in to kernelgate")
 

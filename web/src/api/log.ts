@@ -6,9 +6,10 @@ export async function readLog(
   session: string,
   last: number,
   each: (event: SessionEvent) => void,
+  after = 0,
 ): Promise<void> {
-  if (!last) return;
-  const { body } = await send(`${sessionPath(session)}/events?after=0`);
+  if (last <= after) return;
+  const { body } = await send(`${sessionPath(session)}/events?after=${after}`);
   const reader = (body as ReadableStream).pipeThrough(new TextDecoderStream()).getReader();
   let partial = "";
   for (let read = await reader.read(); !read.done; read = await reader.read()) {

@@ -31,6 +31,7 @@ export interface Failure {
 
 export interface Prompt {
   session: string;
+  seq: number;
   time: number;
   prompt: string;
   execution?: string | null;
@@ -105,9 +106,11 @@ export type EventBody =
       buffers?: string[];
     }
   | { type: "truncated"; execution: string | null; bytes: number }
-  | ({ type: "ask_user" } & Omit<Prompt, "session" | "time">)
+  | ({ type: "ask_user" } & Omit<Prompt, "session" | "seq" | "time">)
   | ({ type: "answered"; prompt: string; execution?: string | null } & Answer)
-  | ({ type: "done"; execution: string } & Done)
+  | ({ type: "done"; execution: string; undoable?: string[] } & Done)
+  | { type: "rewound"; undone: string[]; restored?: string[]; undoable: string[] }
+  | { type: "points"; undoable: string[] }
   | { type: "status"; state: SessionState; worker?: string; reason?: string; expires_at?: number };
 
 export type SessionEvent = EventBody & { session: string; seq: number; time: number };

@@ -26,4 +26,4 @@ export interface LinkOptions {
 export const listTokens = (): Promise<Token[]> => listAll("v1/tokens", "tokens");
 export const revokeToken = (id: string): Promise<unknown> => call("DELETE", `v1/tokens/${id}`);
 export const createToken = (options: LinkOptions): Promise<Token & { token: string }> =>
-  call("POST", "v1/tokens", { ...options, later_sessions: false });
+  call("POST", "v1/tokens", { ...options, label: "Guest", later_sessions: false });

@@ -5,10 +5,11 @@ import {
   type CompletionContext,
   type CompletionResult,
   completeAnyWord,
+  insertCompletionText,
   startCompletion,
 } from "@codemirror/autocomplete";
 import { indentLess, indentMore } from "@codemirror/commands";
-import { type Extension, StateEffect, StateField } from "@codemirror/state";
+import { type Extension, StateEffect, StateField, type Text } from "@codemirror/state";
 import { type EditorView, keymap, showTooltip, type Tooltip } from "@codemirror/view";
 import { type Json, refusedWith } from "../api/protocol";
 import { request } from "../api/socket";
@@ -22,6 +23,14 @@ const toOffset = (text: string, codePoints: number): number => [...text].slice(0
 
 async function ask<Reply>(type: string, code: string, offset: number): Promise<Reply> {
   return request<Reply>(type, { session: await ensureSession(), code, cursor: toCodePoints(code, offset) });
+}
+
+/** The text in which Tab was last pressed. A list that typing narrows to one match must not insert it. */
+let tabbedIn: Text | undefined;
+
+function completeAtTab(view: EditorView): boolean {
+  tabbedIn = view.state.doc;
+  return startCompletion(view);
 }
 
 async function complete(context: CompletionContext): Promise<CompletionResult | null> {
@@ -39,6 +48,11 @@ async function complete(context: CompletionContext): Promise<CompletionResult | 
       sortText: String(index).padStart(6, "0"),
     }));
     const result = { from: toOffset(code, reply.start), to: toOffset(code, reply.end), options };
+    const { view } = context;
+    if (reply.matches.length === 1 && view && view.state.doc === tabbedIn && !context.aborted) {
+      view.dispatch(insertCompletionText(view.state, reply.matches[0] as string, result.from, result.to));
+      return null;
+    }
     // A name such as \alpha completes to its symbol, which CodeMirror would filter out as no match.
     if (code[result.from] === "\\") return { ...result, filter: false };
     // Only a whole list can be narrowed here; otherwise each letter asks the kernel again.
@@ -90,6 +104,16 @@ export function closeHelp(view: EditorView): boolean {
   return true;
 }
 
+/** While help that does not fit is open, these keys scroll it. */
+const scrollHelp =
+  (pages: number) =>
+  (view: EditorView): boolean => {
+    const box = view.dom.querySelector(".help");
+    if (!box || box.scrollHeight <= box.clientHeight) return false;
+    box.scrollBy(0, pages * box.clientHeight);
+    return true;
+  };
+
 function followsText({ state }: EditorView): boolean {
   const { head, empty } = state.selection.main;
   return empty && state.sliceDoc(state.doc.lineAt(head).from, head).trim() !== "";
@@ -107,9 +131,13 @@ export const kernelAssistance: Extension = [
   keymap.of([
     {
       key: "Tab",
-      run: (view) => acceptCompletion(view) || (followsText(view) ? startCompletion(view) : indentMore(view)),
+      run: (view) => acceptCompletion(view) || (followsText(view) ? completeAtTab(view) : indentMore(view)),
       shift: helpOrOutdent,
     },
     { key: "Escape", run: closeHelp },
+    { key: "ArrowDown", run: scrollHelp(0.15) },
+    { key: "ArrowUp", run: scrollHelp(-0.15) },
+    { key: "PageDown", run: scrollHelp(0.9) },
+    { key: "PageUp", run: scrollHelp(-0.9) },
   ]),
 ];

@@ -10,13 +10,15 @@ import {
   Language,
   syntaxHighlighting,
 } from "@codemirror/language";
-import { highlightSelectionMatches, search, searchKeymap } from "@codemirror/search";
-import { Annotation, Compartment, EditorState, type Extension } from "@codemirror/state";
+import { highlightSelectionMatches, selectNextOccurrence } from "@codemirror/search";
+import { Annotation, Compartment, EditorState, type Extension, Transaction } from "@codemirror/state";
 import { drawSelection, EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { GFM, parser as markdownParser } from "@lezer/markdown";
 import type { CellType } from "../model/notebook";
 import { closeHelp, kernelAssistance } from "./assist";
 import { highlighter } from "./highlight";
+import { matchMarks } from "./matches";
+import { tripleQuotes } from "./quotes";
 
 export interface EditorOptions {
   type: CellType;
@@ -41,7 +43,14 @@ const editingKeys = defaultKeymap
   .map((binding) => (binding.key === "Enter" ? { key: "Enter", run: binding.run } : binding));
 
 const BY_TYPE: Record<CellType, Extension> = {
-  code: [pythonLanguage, closeBrackets(), keymap.of(closeBracketsKeymap), indentOnInput(), kernelAssistance],
+  code: [
+    pythonLanguage,
+    closeBrackets(),
+    tripleQuotes,
+    keymap.of(closeBracketsKeymap),
+    indentOnInput(),
+    kernelAssistance,
+  ],
   markdown: [
     markdownLanguage,
     EditorView.lineWrapping,
@@ -52,9 +61,10 @@ const BY_TYPE: Record<CellType, Extension> = {
 
 const fromOutside = Annotation.define<boolean>();
 const configurable = new Compartment();
-let lastFocused: EditorView | undefined;
 
-export const cursorOffset = (): number => lastFocused?.state.selection.main.head ?? 0;
+/** The cursor of the editor in `parent`. */
+export const cursorOffset = (parent: HTMLElement | null): number =>
+  (parent && EditorView.findFromDOM(parent)?.state.selection.main.head) ?? 0;
 
 function configuration({ type, readOnly, numbered }: EditorOptions): Extension {
   return [
@@ -96,7 +106,7 @@ export function createEditor(
     drawSelection(),
     bracketMatching(),
     highlightSelectionMatches({ minSelectionLength: 2 }),
-    search({ top: true }),
+    matchMarks,
     indentUnit.of("    "),
     syntaxHighlighting(highlighter),
     EditorState.allowMultipleSelections.of(true),
@@ -104,15 +114,12 @@ export function createEditor(
       { key: "ArrowUp", run: leaveAtEdge(host, -1) },
       { key: "ArrowDown", run: leaveAtEdge(host, 1) },
       indentWithTab,
-      ...searchKeymap,
+      { key: "Mod-d", run: selectNextOccurrence, preventDefault: true },
       ...editingKeys,
       ...historyKeymap,
     ]),
     EditorView.domEventHandlers({
       paste: (event, view) => pasteImage(host, event, view),
-      focus(_event, view) {
-        lastFocused = view;
-      },
       blur(event, view) {
         if (!view.dom.contains(event.relatedTarget as Node | null)) setTimeout(() => closeHelp(view));
       },
@@ -141,5 +148,6 @@ export function setEditorText(view: EditorView, source: string): void {
   let kept = 0;
   while (kept < shortest - from && old.at(-1 - kept) === next.at(-1 - kept)) kept += 1;
   const changes = { from, to: old.length - kept, insert: next.slice(from, next.length - kept) };
-  view.dispatch({ changes, annotations: fromOutside.of(true) });
+  // Were it in this editor's history, Ctrl+Z after a split would bring back the half that has moved out.
+  view.dispatch({ changes, annotations: [fromOutside.of(true), Transaction.addToHistory.of(false)] });
 }

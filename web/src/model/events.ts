@@ -4,6 +4,7 @@ import {
   type Cell,
   cellKey,
   cellKeyOf,
+  includingRemoved,
   isActive,
   markUnvetted,
   NOTE_TYPE,
@@ -138,6 +139,8 @@ function applyToCell(cell: Cell, run: Run, event: Exclude<SessionEvent, JobEvent
     case "comm":
     case "queued":
     case "status":
+    case "rewound":
+    case "points":
       return cell;
     default:
       // The protocol lets a newer server add events.
@@ -199,11 +202,9 @@ function removeWidget(notebook: Notebook, id: string): Notebook {
   );
 }
 
-function markUndone(notebook: Notebook, executions: readonly string[]): Notebook {
+function markUndone(notebook: Notebook, executions: readonly string[], undone = true): Notebook {
   const cells = notebook.cells.map((cell) =>
-    cell.run && executions.includes(cell.run.execution)
-      ? { ...cell, run: { ...cell.run, undone: true } }
-      : cell,
+    cell.run && executions.includes(cell.run.execution) ? { ...cell, run: { ...cell.run, undone } } : cell,
   );
   return { ...notebook, cells };
 }
@@ -220,7 +221,9 @@ export function loseLatestRun(notebook: Notebook): Notebook {
 
 function route(before: Notebook, event: SessionEvent, options: FoldOptions): Notebook {
   let notebook = before;
-  if (event.type === "status" || "job" in event) return notebook;
+  if (event.type === "status" || event.type === "points" || "job" in event) return notebook;
+  if (event.type === "rewound")
+    return markUndone(markUndone(notebook, event.undone), event.restored ?? [], false);
   if (event.type === "comm")
     return event.action === "comm_close" ? removeWidget(notebook, event.content.comm_id) : notebook;
   // A widget's message is an execution with no code, and no cell.
@@ -254,7 +257,9 @@ function applyGap(notebook: Notebook): Notebook {
 export function applyEvent(notebook: Notebook, event: SessionEvent | Gap, options: FoldOptions): Notebook {
   const seq = event.type === "gap" ? event.to : event.seq;
   if (seq <= notebook.cursor.seq) return notebook;
-  const next = event.type === "gap" ? applyGap(notebook) : route(notebook, event, options);
+  const next = includingRemoved(notebook, (all) =>
+    event.type === "gap" ? applyGap(all) : route(all, event, options),
+  );
   return { ...next, cursor: { ...next.cursor, seq } };
 }
 
@@ -265,5 +270,10 @@ export function startOver(notebook: Notebook, incarnation: string | undefined): 
       ? finish(cell, { status: "lost", variables: "lost" })
       : cell,
   );
-  return { ...notebook, cells, cursor: { session: notebook.cursor.session, incarnation, seq: 0 } };
+  return {
+    ...notebook,
+    cells,
+    removed: undefined,
+    cursor: { session: notebook.cursor.session, incarnation, seq: 0 },
+  };
 }

@@ -50,7 +50,7 @@ export interface Run {
   readonly by?: By;
   readonly startedAt?: number;
   readonly done?: Done;
-  /** A later rollback took back what this run did to the variables. */
+  /** A later rollback or rewind took back what this run did to the variables. */
   readonly undone?: boolean;
   readonly clearBeforeNext?: boolean;
   /** Its latest text went to progress bars above the last output, so the rest of that redrawing does too. */
@@ -81,6 +81,8 @@ export interface Notebook {
   readonly id: string;
   readonly name: string;
   readonly cells: readonly Cell[];
+  /** Cells that were taken out while under way. They go on hearing events, so that undo can bring them back whole. */
+  readonly removed?: readonly Cell[];
   readonly metadata: Json;
   readonly minorVersion: number;
   readonly cursor: Cursor;
@@ -120,6 +122,23 @@ export function markUnvetted(cell: Cell, unvetted: boolean): Cell {
   if (unvetted === UNVETTED in cell.metadata) return cell;
   const { [UNVETTED]: _, ...metadata } = cell.metadata;
   return { ...cell, metadata: unvetted ? { ...metadata, [UNVETTED]: true } : metadata };
+}
+
+/** Makes a change that may concern a run under way, wherever its cell is. */
+export function includingRemoved(notebook: Notebook, change: (all: Notebook) => Notebook): Notebook {
+  const { removed } = notebook;
+  if (!removed?.some(isActive)) return change(notebook);
+  const ids = new Set(removed.map((cell) => cell.id));
+  const { cells, ...rest } = change({
+    ...notebook,
+    removed: undefined,
+    cells: [...removed, ...notebook.cells],
+  });
+  return {
+    ...rest,
+    cells: cells.filter((cell) => !ids.has(cell.id)),
+    removed: cells.filter((cell) => ids.has(cell.id)),
+  };
 }
 
 export function withCell(notebook: Notebook, id: string, change: (cell: Cell) => Cell): Notebook {

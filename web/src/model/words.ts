@@ -39,7 +39,10 @@ export function formatAge(ms: number): string {
 
 export function describeValue(kind: PromptKind, { outcome, value, value_json }: Answer): string {
   if (outcome === "declined") return "(declined)";
-  if (outcome === "timeout") return "(no answer in time)";
+  if (outcome === "timeout") {
+    const fallback = value == null ? "" : describeValue(kind, { outcome: "answered", value, value_json });
+    return fallback ? `${fallback} (the default: no answer in time)` : "(no answer in time)";
+  }
   if (outcome !== "answered") return "(withdrawn)";
   if (kind === "secret") return "••••••••";
   if (kind === "approval") return value ? "Approved" : "Denied";
@@ -50,7 +53,7 @@ export function describeValue(kind: PromptKind, { outcome, value, value_json }: 
 
 /** One user's agent and browser differ only in their tokens, so another token is named too. */
 export function describeActor(by: By, viewer: By): string {
-  if (by.user !== viewer.user) return by.user;
+  if (by.user !== viewer.user) return by.label ? `${by.user} (${by.label})` : by.user;
   if (by.token_id === viewer.token_id) return `you (${by.user})`;
   // Whoever makes a token chooses its label, so the id stays beside it.
   return `${by.label || by.user} (token ${String(by.token_id).slice(0, 8)})`;

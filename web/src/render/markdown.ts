@@ -1,10 +1,35 @@
 // Markdown to HTML that is not yet sanitised. Maths is set aside untouched, for KaTeX to typeset later.
-import { Marked, type TokenizerAndRendererExtension } from "marked";
+import { Marked, Tokenizer, type TokenizerAndRendererExtension } from "marked";
 import { escapeHtml, highlightPython } from "../editor/highlight";
 
 const DISPLAY_MATH = /^(?:\$\$([\s\S]+?)\$\$|\\\[([\s\S]+?)\\\]|(\\begin\{([a-z]+\*?)\}[\s\S]+?\\end\{\4\}))/;
-// As in Pandoc, "$5 and $6" is not maths: no digit may follow the closing dollar.
-const INLINE_MATH = /^(?:\$((?:\\.|[^\\$])+?)\$(?!\d)|\\\(([\s\S]+?)\\\))/;
+// As in Pandoc, "$5 and $6" is not maths: no digit may follow the closing dollar. Nor does maths reach into code.
+const INLINE_MATH = /^(?:\$((?:\\.|[^\\$`])+?)\$(?!\d)|\\\(([\s\S]+?)\\\))/;
+
+/** Prices, and brackets that were escaped for Markdown's sake, have the same delimiters as maths. */
+const PROSE = [
+  /^\$\d[^\\^_=]*\s\$$/,
+  /^\\\[[^\\^_=+<>{}\n]*\\\]$/,
+  /^\\\([^\\^_=+<>{}]*\p{L}{4}[^\\^_=+<>{}]*\\\)$/u,
+];
+/** Stands for a formula's `|` while a table is cut into cells. */
+const BAR = "\uFDD0";
+const TABLE = /^.*\n([-:| \t]*\|[-:| \t]*)(?:\n.+)*/;
+
+const countCells = (row: string): number =>
+  row
+    .trim()
+    .replace(/^\||\|$/g, "")
+    .split(/(?<!\\)\|/).length;
+
+/** Only in rows with too many cells, since in the others `$ | $` is two prices. */
+function hideBarsInMath(table: string, columns: number): string {
+  const hide = (row: string): string =>
+    row.replace(/\$(?![\s)])[^$\n]*[^\s$]\$(?!\d)|\$ [^$\n]* \$|\\\(.*?\\\)/g, (tex) =>
+      tex.replaceAll("|", BAR),
+    );
+  return table.replace(/.+/g, (row) => (countCells(row) > columns ? hide(row) : row));
+}
 
 export const mathHtml = (tex: string, display: boolean): string =>
   `<span class="math${display ? " math-display" : ""}">${escapeHtml(tex)}</span>`;
@@ -21,6 +46,7 @@ function math(
     start: (source) => start.exec(source)?.index,
     tokenizer(source) {
       const match = pattern.exec(source);
+      if (PROSE.some((prose) => prose.test(match?.[0] ?? ""))) return undefined;
       return match ? { type: name, raw: match[0], tex: match[1] ?? match[2] ?? match[3] } : undefined;
     },
     renderer: (token) => mathHtml(token.tex, pattern === DISPLAY_MATH),
@@ -33,6 +59,16 @@ const marked = new Marked({
     math("displayMath", "inline", DISPLAY_MATH, /\$\$|\\\[|\\begin\{/),
     math("blockMath", "block", DISPLAY_MATH, /\n(?=\$\$|\\begin\{)/),
   ],
+  tokenizer: {
+    table(source) {
+      const [table, rule = ""] = TABLE.exec(source) ?? [];
+      if (!table) return false;
+      return Tokenizer.prototype.table.call(
+        this,
+        hideBarsInMath(table, countCells(rule)) + source.slice(table.length),
+      );
+    },
+  },
   renderer: {
     code: ({ text, lang }) =>
       `<pre><code>${/^(i?python3?|py)$/i.test(lang ?? "") ? highlightPython(text) : escapeHtml(text)}</code></pre>`,
@@ -44,7 +80,8 @@ const marked = new Marked({
   },
 });
 
-export const markdownToHtml = (source: string): string => marked.parse(source, { async: false });
+export const markdownToHtml = (source: string): string =>
+  marked.parse(source, { async: false }).replaceAll(BAR, "|");
 
 /** A `text/latex` output is maths in delimiters among plain text, or bare TeX. */
 export function latexToHtml(source: string): string {

@@ -4,6 +4,8 @@ import { latexToHtml, markdownToHtml, mathHtml } from "./markdown";
 
 it.each([
   ["$a_1 * b_2 * c$", "a_1 * b_2 * c", false],
+  ["| a | b |\n|-|-|\n| $P(A|B)$ | $|x|$ |", "|x|", false],
+  ["\\[x^2\\]", "x^2", true],
   ["text $$x < y$$ text", "x < y", true],
   ["$$\na\n- b\n$$", "\na\n- b\n", true],
   ["\\begin{align}a \\\\ b\\end{align}", "\\begin{align}a \\\\ b\\end{align}", true],
@@ -11,7 +13,17 @@ it.each([
   expect(markdownToHtml(source)).toContain(mathHtml(tex, display));
 });
 
-it.each(["$5 and $6", "`$x$`", "\\$x\\$", "```\n$x$\n```"])("sees no maths in %j", (source) => {
+it.each([
+  "$5 and $6",
+  "`$x$`",
+  "\\$x\\$",
+  "```\n$x$\n```",
+  "Paid $5, see `$price`",
+  "$5 or $x",
+  "\\[1\\]",
+  "\\(see above\\)",
+  "| a ($) | b ($) |\n|-|-|\n| 5$ | 6$ |",
+])("sees no maths in %j", (source) => {
   expect(markdownToHtml(source)).not.toContain("math");
 });
 

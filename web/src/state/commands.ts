@@ -3,9 +3,11 @@ import { batch } from "@preact/signals";
 import { cursorOffset } from "../editor/editor";
 import * as actions from "./actions";
 import * as edit from "./editing";
+import { openFind } from "./find";
 import { lineNumbers, theme, width } from "./layout";
 import { attempt, dialog } from "./notices";
 import { editable, keepsNotebooks, notebook, place, viewer } from "./page";
+import { undoRun } from "./rewind";
 import { interrupt } from "./runner";
 import { saveNow } from "./saver";
 import { activeIndex, range, select } from "./selection";
@@ -45,6 +47,12 @@ const set = <Value>(target: { value: Value }, value: Value): void => {
   target.value = value;
 };
 
+const heading = (level: number): Command => ({
+  label: `Change to heading ${level}`,
+  keys: [String(level)],
+  run: () => edit.setHeading(level),
+});
+
 const table = {
   runAndAdvance: {
     label: "Run and go to the next cell",
@@ -62,6 +70,7 @@ const table = {
   runAll: { label: "Run all", run: () => edit.run(cells()) },
   runAbove: { label: "Run all above", run: () => edit.run(cells().slice(0, range.value[0])) },
   runBelow: { label: "Run from here down", run: () => edit.run(cells().slice(range.value[0])) },
+  undoRun: { label: "Undo the last run", keys: ["U U"], run: () => undoRun() },
   interrupt: { label: "Interrupt", keys: ["I I"], run: interrupt },
   restart: { label: "Restart", keys: ["0 0"], run: () => actions.confirmRestart(false) },
   restartAndRun: { label: "Restart and run all", run: () => actions.confirmRestart(true) },
@@ -112,13 +121,20 @@ const table = {
   toCode: { label: "Change to code", keys: ["Y"], run: () => edit.setType("code") },
   toMarkdown: { label: "Change to Markdown", keys: ["M"], run: () => edit.setType("markdown") },
   toRaw: { label: "Change to raw text", keys: ["R"], run: () => edit.setType("raw") },
+  heading1: heading(1),
+  heading2: heading(2),
+  heading3: heading(3),
+  heading4: heading(4),
+  heading5: heading(5),
+  heading6: heading(6),
   join: { label: "Merge cells", keys: ["Shift+M"], run: edit.join },
   split: {
     label: "Split the cell at the cursor",
     keys: ["Mod+Shift+-"],
     mode: "edit",
-    run: () => edit.split(cursorOffset()),
+    run: () => edit.split(cursorOffset(document.querySelector(".cell[aria-current] .source"))),
   },
+  find: { label: "Find and replace", keys: ["Mod+F"], mode: "either", run: openFind, when: always },
   clear: { label: "Clear the output", run: () => edit.clearOutputs(...range.value) },
   clearAll: { label: "Clear all outputs", run: () => edit.clearOutputs(0, cells().length) },
 

@@ -3,8 +3,11 @@ import { batch } from "@preact/signals";
 import { randomId } from "../api/protocol";
 import { mergeCells } from "../model/merge";
 import { type Cell, type CellType, isActive, isUnvetted, markUnvetted, newCell } from "../model/notebook";
+import { carryEdits, type Seam } from "../model/seams";
+import { plural } from "../model/words";
+import { attempt, notify } from "./notices";
 import { notebook } from "./page";
-import { runCells } from "./runner";
+import { runCells, stopCell } from "./runner";
 import { activeCell, activeIndex, editing, range, select, selectedCells, setRendered } from "./selection";
 
 const HISTORY_STEPS = 200;
@@ -13,33 +16,74 @@ interface Step {
   before: readonly Cell[];
   after: readonly Cell[];
   index: number;
+  seam?: Seam;
 }
 
 const undoable: Step[] = [];
 const redoable: Step[] = [];
 let clipboard: readonly Cell[] = [];
 
-/** A copy that is not in the notebook hears no events, so it must not claim to be running. */
-const atRest = (cell: Cell): Cell => (isActive(cell) ? { ...cell, run: undefined } : cell);
+/** The history's copy of a cell has heard no events since it was made. */
+function upToDate(cell: Cell): Cell {
+  if (!isActive(cell)) return cell;
+  const { cells, removed = [] } = notebook.value;
+  const live = [...removed, ...cells].find(({ run }) => run?.execution === cell.run?.execution);
+  return { ...cell, outputs: live?.outputs ?? cell.outputs, count: live?.count ?? null, run: live?.run };
+}
 
-function splice(start: number, end: number, added: readonly Cell[]): void {
+/** Code that has lost its cell must not start later. What has started, or is someone else's, goes on. */
+function releaseRuns(dropped: readonly Cell[]): void {
+  const waiting = dropped.filter(({ run }) => run?.phase !== "running" && !run?.by);
+  for (const cell of waiting) void attempt("cancel the cell's run", () => stopCell(cell));
+  if (waiting.length) notify("Its queued run was cancelled, with any of yours that waited behind it.");
+  if (waiting.length < dropped.length)
+    notify("Its run goes on. Interrupt stops it, and Z brings the cell back.");
+}
+
+function setCells(cells: readonly Cell[]): void {
+  const shown = new Set(cells.map(({ run }) => run?.execution));
+  const isGone = ({ run }: Cell): boolean => !shown.has(run?.execution);
+  const dropped = notebook.value.cells.filter((cell) => isActive(cell) && isGone(cell));
+  // After a merge or a change of type, the old id still belongs to a cell on the page.
+  const added = dropped.map((cell) => ({ ...cell, id: randomId() }));
+  const all = [...(notebook.value.removed ?? []).filter(isGone), ...added];
+  const removed = all.filter((cell, index) => isActive(cell) || index >= all.length - HISTORY_STEPS);
+  notebook.value = { ...notebook.value, cells, removed };
+  releaseRuns(dropped);
+}
+
+function splice(start: number, end: number, added: readonly Cell[], seam?: Seam): void {
   const before = notebook.value.cells;
   const after = [...before.slice(0, start), ...added, ...before.slice(end)];
   if (!after.length) after.push(newCell());
-  if (undoable.push({ before, after, index: start }) > HISTORY_STEPS) undoable.shift();
+  if (undoable.push({ before, after, index: start, seam }) > HISTORY_STEPS) undoable.shift();
   redoable.length = 0;
-  notebook.value = { ...notebook.value, cells: after };
+  setCells(after);
+}
+
+/** Where both the step and later typing changed a cell's text, the typing stays. A merge would keep both. */
+function keepTyping(base: readonly Cell[], current: readonly Cell[], target: readonly Cell[]): Cell[] {
+  const [was, now] = [base, current].map((cells) => new Map(cells.map(({ id, source }) => [id, source])));
+  const clashing = target.filter(({ id, source }) => {
+    const texts = new Set([was?.get(id), now?.get(id), source]);
+    return texts.size === 3 && !texts.has(undefined);
+  });
+  if (clashing.length) notify(`Left as typed since: ${plural(clashing.length, "cell")}.`, "warning");
+  return target.map((cell) =>
+    clashing.includes(cell) ? { ...cell, source: now?.get(cell.id) ?? "" } : cell,
+  );
 }
 
 function travel(from: Step[], to: Step[]): void {
   const step = from.pop();
   if (!step) return;
   const current = notebook.value.cells;
-  const present = new Set(current.map((cell) => cell.id));
-  const target = step.before.map((cell) => (present.has(cell.id) ? cell : atRest(cell)));
-  const { cells } = mergeCells(step.after, current, target);
-  to.push({ before: current, after: cells, index: step.index });
-  notebook.value = { ...notebook.value, cells };
+  const [base, target] = step.seam
+    ? carryEdits(step.seam, step.after, current, step.before)
+    : [step.after, step.before];
+  const { cells } = mergeCells(base, current, keepTyping(base, current, target.map(upToDate)));
+  to.push({ ...step, before: current, after: cells });
+  setCells(cells);
   select(step.index);
 }
 
@@ -81,16 +125,33 @@ export function moveTo(index: number): void {
   select(activeIndex.value, { extend: true });
 }
 
-export function setType(type: CellType): void {
-  const changed = selectedCells().map((cell) =>
-    cell.type === type ? cell : { ...cell, type, outputs: [], count: null, run: undefined },
-  );
+export function setType(type: CellType, change = (source: string): string => source): void {
+  const changed = selectedCells().map((cell) => ({
+    ...(cell.type === type ? cell : { ...cell, type, outputs: [], count: null, run: undefined }),
+    source: change(cell.source),
+  }));
   setRendered(
     changed.map((cell) => cell.id),
     false,
   );
   splice(...range.value, changed);
   select(activeIndex.value, { extend: true, edit: editing.value });
+}
+
+/** Gives cells new text, as one step to undo. */
+export function rewrite(sources: ReadonlyMap<string, string>): void {
+  const { cells } = notebook.value;
+  const start = cells.findIndex(({ id }) => sources.has(id));
+  const change = (cell: Cell): Cell => {
+    const source = sources.get(cell.id);
+    return source === undefined ? cell : { ...cell, source };
+  };
+  if (start >= 0) splice(start, cells.length, cells.slice(start).map(change));
+}
+
+export function setHeading(level: number): void {
+  const heading = (source: string): string => `${"#".repeat(level)} ${source.replace(/^#+ */, "")}`;
+  setType("markdown", heading);
 }
 
 export function split(offset: number): void {
@@ -102,7 +163,9 @@ export function split(offset: number): void {
     attachments: cell.attachments,
   };
   const below = { ...cell, source: cell.source.slice(offset).replace(/^\n+/, "") };
-  splice(index, index + 1, [markUnvetted(above, isUnvetted(cell)), below]);
+  const gap = cell.source.slice(above.source.length, cell.source.length - below.source.length);
+  const seam = { whole: cell.id, parts: [above.id, below.id], gap };
+  splice(index, index + 1, [markUnvetted(above, isUnvetted(cell)), below], seam);
   select(index + 1, { edit: true, at: "start" });
 }
 
@@ -112,11 +175,12 @@ export function join(): void {
   const cells = notebook.value.cells.slice(start, Math.max(end, start + 2));
   const [first] = cells;
   if (!first || cells.length < 2) return;
-  const source = cells.map((cell) => cell.source).join("\n\n");
+  const seam = { whole: first.id, parts: cells.map((cell) => cell.id), gap: "\n\n" };
+  const source = cells.map((cell) => cell.source).join(seam.gap);
   const attached = cells.flatMap((cell) => Object.entries(cell.attachments ?? {}));
   const attachments = attached.length ? Object.fromEntries(attached) : undefined;
   const joined = { ...first, source, attachments, outputs: [], count: null, run: undefined };
-  splice(start, start + cells.length, [markUnvetted(joined, cells.some(isUnvetted))]);
+  splice(start, start + cells.length, [markUnvetted(joined, cells.some(isUnvetted))], seam);
   select(start);
 }
 

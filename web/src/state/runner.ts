@@ -4,7 +4,14 @@ import { batch } from "@preact/signals";
 import { Refusal, refusedWith, type Status } from "../api/protocol";
 import { connection, listen, request } from "../api/socket";
 import { finish } from "../model/events";
-import { type Cell, isActive, isUnvetted, markUnvetted, newExecutionId } from "../model/notebook";
+import {
+  type Cell,
+  includingRemoved,
+  isActive,
+  isUnvetted,
+  markUnvetted,
+  newExecutionId,
+} from "../model/notebook";
 import { plural } from "../model/words";
 import { describeError, notify } from "./notices";
 import { changeCell, notebook, sessionName } from "./page";
@@ -13,7 +20,6 @@ import { ensureSession, forgetSession, hasSession, onEvent } from "./session";
 const RETRY_MS = 1000;
 
 interface Waiting {
-  cell: string;
   execution: string;
   code: string;
   /** Our run before it. If that fails the session cancels this one, and nothing that others have queued. */
@@ -39,13 +45,13 @@ function lastUnderWay(): string | undefined {
   return (ours.includes(latest) ? [latest] : ours).findLast((execution) => !stopped.has(execution));
 }
 
-function settle({ cell: id, execution }: Waiting, status: Status, error?: Refusal): void {
+function settle({ execution }: Waiting, status: Status, error?: Refusal): void {
   unfinished.delete(execution);
   const failure = error && { code: error.code, message: describeError(error) };
   const variables = status === "lost" ? "lost" : "kept";
-  changeCell(id, (cell) =>
-    cell.run?.execution === execution ? finish(cell, { status, variables, error: failure }) : cell,
-  );
+  const end = (cell: Cell): Cell =>
+    cell.run?.execution === execution ? finish(cell, { status, variables, error: failure }) : cell;
+  notebook.value = includingRemoved(notebook.value, (all) => ({ ...all, cells: all.cells.map(end) }));
 }
 
 function cancelOutbox(): void {
@@ -109,7 +115,7 @@ export function runCells(cells: readonly Cell[]): void {
     if (!cell.source.trim())
       return markUnvetted({ ...cell, outputs: [], count: null, run: undefined }, false);
     const execution = newExecutionId(notebook.peek(), cell);
-    outbox.push({ cell: cell.id, execution, code: cell.source, requires: previous });
+    outbox.push({ execution, code: cell.source, requires: previous });
     previous = latest = execution;
     return { ...cell, outputs: [], count: null, run: { execution, code: cell.source, phase: "unsent" } };
   };
@@ -125,10 +131,8 @@ export function runAsOwn(cell: Cell): void {
 }
 
 function noteStopped(cells: readonly Cell[]): void {
-  const still = notebook
-    .peek()
-    .cells.filter((cell) => cells.includes(cell) || stopped.has(cell.run?.execution));
-  stopped = new Set(still.filter(isActive).map((cell) => cell.run?.execution));
+  const still = notebook.peek().cells.filter((cell) => stopped.has(cell.run?.execution));
+  stopped = new Set([...still, ...cells].filter(isActive).map((cell) => cell.run?.execution));
 }
 
 /** Stops one cell's run, and with it the runs of ours that wait behind it. */

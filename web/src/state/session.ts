@@ -21,6 +21,8 @@ import { chosenOptions } from "./surroundings";
 
 const FOLD_EVERY_MS = 25;
 const RETRY_MS = 2000;
+/** Sent as a fallback, which unlike `history` is no conflict with a session that exists. */
+const UNDO_HISTORY = 30;
 
 /** `none` when no session of that name exists. */
 export const sessionState = signal<SessionState | "none" | "unknown">("unknown");
@@ -40,7 +42,9 @@ export const openPrompts = signal<ReadonlyMap<string, Prompt>>(new Map());
 export const revision = signal(0);
 export const jobs = signal<readonly Job[]>([]);
 export const historyMissing = signal(false);
-export const busy = computed(() => notebook.value.cells.some(isActive));
+export const busy = computed(() =>
+  [...notebook.value.cells, ...(notebook.value.removed ?? [])].some(isActive),
+);
 export const hasSession = computed(() => !["none", "unknown", "closed"].includes(sessionState.value));
 
 const eventListeners: ((event: SessionEvent) => void)[] = [];
@@ -60,7 +64,7 @@ async function askWhatWasNotSaved(): Promise<void> {
 function track(event: SessionEvent, prompts: Map<string, Prompt>): void {
   if (event.type === "ask_user") prompts.set(event.prompt, event);
   if (event.type === "answered") prompts.delete(event.prompt);
-  if (event.type === "done" || event.type === "job_done" || event.type === "status") revision.value += 1;
+  if (["done", "rewound", "job_done", "status"].includes(event.type)) revision.value += 1;
   if (event.type === "status") {
     sessionState.value = event.state;
     sessionReason.value = event.reason;

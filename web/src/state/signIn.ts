@@ -53,13 +53,18 @@ export async function identify(): Promise<Identity> {
   }
 }
 
-export async function signIn(token: string): Promise<void> {
+/** People paste a whole link as often as the token in it. The link also says what to open. */
+export async function signIn(pasted: string): Promise<void> {
+  const query = new URLSearchParams(/\?([^#\s]*)/.exec(pasted)?.[1]);
+  const token = query.get("token") ?? pasted;
+  query.delete("token");
+  const search = String(query) ? `?${query}` : "";
   const response = await sendUnsigned("sign-in", {
     method: "POST",
     body: JSON.stringify({ token }),
     headers: { "Content-Type": "application/json" },
   });
-  history.replaceState(null, "", `#proof=${response.headers.get("Sign-In-Proof")}`);
+  history.replaceState(null, "", `${search}#proof=${response.headers.get("Sign-In-Proof")}`);
   location.reload();
 }
 

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { importNotebook } from "../state/actions";
+import { commands, isAvailable, perform } from "../state/commands";
 import { upload } from "../state/files";
 import { panel } from "../state/layout";
 import { attempt, notify } from "../state/notices";
@@ -64,6 +65,11 @@ function InboxPage() {
           <h1>Inbox</h1>
         </div>
         <StateLight />
+        {isAvailable(commands.signOut) && (
+          <button type="button" class="quiet sign-out" onClick={() => perform(commands.signOut)}>
+            Sign out
+          </button>
+        )}
       </header>
       <main class="inbox-page">
         <Inbox />

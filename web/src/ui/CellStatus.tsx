@@ -2,7 +2,9 @@
 import { connection } from "../api/socket";
 import { type Cell, promptRecord, type Run } from "../model/notebook";
 import { describeActor, explainEnding, formatDuration } from "../model/words";
-import { viewer } from "../state/page";
+import { attempt } from "../state/notices";
+import { editable, viewer } from "../state/page";
+import { undoableRuns, undoRun } from "../state/rewind";
 import { runAsOwn } from "../state/runner";
 import { useNow } from "./hooks";
 import { Icon } from "./Icon";
@@ -31,6 +33,24 @@ const LABELS: Record<string, string> = {
 
 const Elapsed = ({ since }: { since: number }) => <span>{formatDuration(useNow(100) - since)}</span>;
 
+function UndoButton({ run }: { run: Run }) {
+  if (!editable.value || !undoableRuns.value.includes(run.execution)) return null;
+  const label =
+    undoableRuns.value.at(-1) === run.execution ? "Undo this run (U U)" : "Undo this run and all after it";
+  return (
+    <button
+      type="button"
+      class="quiet undo-run"
+      aria-label={label}
+      title={label}
+      tabIndex={-1}
+      onClick={() => attempt("undo the run", () => undoRun(run.execution))}
+    >
+      <Icon name="undo" />
+    </button>
+  );
+}
+
 export function CellStatus({ cell, run }: { cell: Cell; run: Run }) {
   const state = stateOf(cell);
   const usage = run.startedAt ? run.done?.usage : undefined;
@@ -43,7 +63,7 @@ export function CellStatus({ cell, run }: { cell: Cell; run: Run }) {
         </span>
       )}
       {run.undone && (
-        <span class="tag" title="A rollback took back what this cell did to the variables">
+        <span class="tag" title="What this cell did to the variables was taken back">
           undone
         </span>
       )}
@@ -59,6 +79,7 @@ export function CellStatus({ cell, run }: { cell: Cell; run: Run }) {
           {formatDuration(usage.wall_ms)}
         </span>
       )}
+      <UndoButton run={run} />
     </div>
   );
 }

@@ -178,6 +178,7 @@ function CellBody({ cell, selected, mode, showSource }: Props) {
       aria-current={mode ? true : undefined}
       tabIndex={mode ? 0 : -1}
       data-state={stateOf(cell)}
+      data-undone={cell.run?.undone || undefined}
       data-mode={mode}
       data-selected={selected || undefined}
       onFocusIn={noteFocusIn}

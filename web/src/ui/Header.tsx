@@ -191,7 +191,7 @@ export const Logo = () => (
 
 const MENU: CommandName[][] = [
   ["create", "import", "duplicate", "keep", "export", "exportScript", "share"],
-  ["restartAndRun", "runAbove", "runBelow", "clearAll"],
+  ["find", "undoRun", "restartAndRun", "runAbove", "runBelow", "clearAll"],
   ["pause", "resume", "fork", "close"],
   ["palette", "theme", "signOut"],
 ];

@@ -3,6 +3,7 @@ const PATHS = {
   playAll: "M4 6v12l8-6zM13 6v12l8-6z",
   stop: "M7 7h10v10H7z",
   restart: "M5 12a7 7 0 1 0 2.3-5.2L5 9M5 4v5h5",
+  undo: "M9 5L4 10l5 5M4 10h10a5 5 0 0 1 0 10h-3",
   plus: "M12 5v14M5 12h14",
   close: "M6 6l12 12M18 6L6 18",
   up: "M12 19V5M6 11l6-6 6 6",

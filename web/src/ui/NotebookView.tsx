@@ -8,6 +8,7 @@ import { promptKey } from "../state/inbox";
 import { showKeys } from "../state/keys";
 import { width } from "../state/layout";
 import { editable, notebook, place } from "../state/page";
+import { clientQuestions } from "../state/promptHistory";
 import { activeIndex, editing, range, unrendered } from "../state/selection";
 import {
   hasExpired,
@@ -21,11 +22,12 @@ import {
   sessionState,
 } from "../state/session";
 import { CellView } from "./CellView";
+import { Find } from "./Find";
 import { useFollowing } from "./following";
 import { HomeBanner } from "./HomeBanner";
 import { Icon } from "./Icon";
 import { JobView } from "./JobView";
-import { PromptForm } from "./Prompt";
+import { PromptForm, PromptInCell } from "./Prompt";
 
 function SessionBanner() {
   const state = sessionState.value;
@@ -85,14 +87,26 @@ function LoosePrompts() {
   );
 }
 
-/** Under the cell that each followed. Those that followed none, or one that is gone, come first. */
-function placeJobs(cells: readonly Cell[]): Map<string | undefined, JSX.Element[]> {
-  const ids = new Set<string | undefined>(jobs.value.length ? cells.map((cell) => cell.id) : []);
+/** Commands and answered questions, under the cell that each followed. With no such cell, they come first. */
+function placeExtras(cells: readonly Cell[]): Map<string | undefined, JSX.Element[]> {
+  const answered = clientQuestions.value.filter(({ record }) => record.answer);
+  const extras = [
+    ...jobs.value.map((job) => ({
+      ...job,
+      time: job.startedAt,
+      view: <JobView key={`job ${job.id} ${job.startedAt}`} job={job} />,
+    })),
+    ...answered.map((asked) => ({
+      ...asked,
+      view: <PromptInCell key={`asked ${asked.record.prompt} ${asked.time}`} record={asked.record} />,
+    })),
+  ].sort((left, right) => left.time - right.time);
+  const ids = new Set<string | undefined>(extras.length ? cells.map((cell) => cell.id) : []);
   const placed = new Map<string | undefined, JSX.Element[]>();
-  for (const job of jobs.value) {
-    const cell = ids.has(job.afterCell) ? job.afterCell : undefined;
+  for (const { afterCell, view } of extras) {
+    const cell = ids.has(afterCell) ? afterCell : undefined;
     const views = placed.get(cell) ?? [];
-    views.push(<JobView key={`job ${job.id} ${job.startedAt}`} job={job} />);
+    views.push(view);
     placed.set(cell, views);
   }
   return placed;
@@ -123,9 +137,10 @@ export function NotebookView() {
   const { cells } = notebook.value;
   const [start, end] = range.value;
   const mode = editing.value ? "edit" : "command";
-  const placed = placeJobs(cells);
+  const placed = placeExtras(cells);
   return (
     <main ref={useFollowing()} class={`sheet ${width.value}`} tabIndex={-1}>
+      <Find />
       <SessionBanner />
       <HomeBanner />
       {historyMissing.value && (

@@ -1,14 +1,16 @@
 // A question from a session: a form while it is open, and one line once it is answered.
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Prompt } from "../api/protocol";
+import { type Prompt, refusedWith } from "../api/protocol";
 import type { PromptRecord } from "../model/notebook";
 import { describeActor, describeValue, formatSeconds } from "../model/words";
 import { answer, mayAnswer, type Reply } from "../state/inbox";
-import { describeError } from "../state/notices";
+import { describeError, notify } from "../state/notices";
 import { notebook, viewer } from "../state/page";
+import { explainLateAnswer } from "../state/promptHistory";
 import { openPrompts } from "../state/session";
 import { mayTakeFocus, noteAnswer } from "./focus";
 import { useNow } from "./hooks";
+import { Ansi } from "./outputs/Html";
 import { PromptButtons, PromptFields, PromptSubject, readAnswer, reveal } from "./PromptFields";
 
 const HEADINGS: Partial<Record<Prompt["kind"], string>> = {
@@ -37,7 +39,16 @@ function TimeLeft({ prompt, expiresAt }: { prompt: Prompt; expiresAt: number }) 
   );
 }
 
-export function PromptForm({ prompt, focused }: { prompt: Prompt; focused: boolean }) {
+/** `printed` is the output that led up to the question, where no cell shows it. */
+export function PromptForm({
+  prompt,
+  focused,
+  printed,
+}: {
+  prompt: Prompt;
+  focused: boolean;
+  printed?: string;
+}) {
   const labelId = useId();
   const form = useRef<HTMLFormElement>(null);
   const [problem, setProblem] = useState("");
@@ -59,7 +70,11 @@ export function PromptForm({ prompt, focused }: { prompt: Prompt; focused: boole
     if (sending.current) return;
     sending.current = true;
     noteAnswer();
-    await answer(prompt, message).catch((error) => setProblem(describeError(error)));
+    await answer(prompt, message).catch(async (error) => {
+      // A notice, since the form is about to go.
+      if (refusedWith(error, "conflict")) notify(await explainLateAnswer(prompt), "warning");
+      else setProblem(describeError(error));
+    });
     sending.current = false;
   };
   const submit = (event: SubmitEvent): void => {
@@ -96,6 +111,12 @@ export function PromptForm({ prompt, focused }: { prompt: Prompt; focused: boole
         )}
         {prompt.expires_at ? <TimeLeft prompt={prompt} expiresAt={prompt.expires_at} /> : null}
       </div>
+      {printed && (
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+        <div class="listing printed" tabIndex={0}>
+          <Ansi text={printed} />
+        </div>
+      )}
       <p id={labelId} class="question">
         {(prompt.kind === "approval" ? reveal(prompt.headline ?? prompt.question) : prompt.question.trim()) ||
           "Input"}

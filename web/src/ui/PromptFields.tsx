@@ -15,6 +15,7 @@ function fromJson(text: string): Reply {
 export function readAnswer(prompt: Prompt, form: FormData, pressed: string | undefined): Reply | Error {
   const text = String(form.get("text") ?? "");
   const chosen = form.getAll("option").map((index) => prompt.options?.[Number(index)]);
+  const other = text.trim() ? text : "";
   switch (prompt.kind) {
     case "confirm":
     case "approval":
@@ -23,9 +24,9 @@ export function readAnswer(prompt: Prompt, form: FormData, pressed: string | und
       // The field allows 007 and .5, which JSON does not.
       return fromJson(text.replace(/^(-?)0*(\d*)/, (_, sign, whole) => sign + (whole || "0")));
     case "choice":
-      return text || chosen.length ? { value: text || chosen[0] } : new Error("Choose an answer first.");
+      return other || chosen.length ? { value: other || chosen[0] } : new Error("Choose an answer first.");
     case "multi":
-      return { value: text ? [...chosen, text] : chosen };
+      return { value: other ? [...chosen, other] : chosen };
     case "tool":
       try {
         return fromJson(text);
@@ -49,7 +50,7 @@ function Options({ prompt }: { prompt: Prompt }) {
   const defaults = [prompt.default].flat();
   // An answer of one's own and one from the list exclude each other.
   const keepOne = ({ currentTarget }: { currentTarget: HTMLInputElement }): void => {
-    if (!single) return;
+    if (!single || !currentTarget.value.trim()) return;
     for (const input of currentTarget.form?.querySelectorAll("input") ?? []) {
       if (input.type === currentTarget.type) continue;
       if (input.type === "radio") input.checked = false;

@@ -51,10 +51,7 @@ export function SignIn({ badLink }: { badLink: boolean }) {
   useLayoutEffect(() => field.current?.focus(), []);
   const submit = (event: SubmitEvent): void => {
     event.preventDefault();
-    const pasted = field.current?.value.trim() ?? "";
-    // People paste the whole link as often as the token in it.
-    const token = /[?&]token=([^&#\s]+)/.exec(pasted)?.[1] ?? pasted;
-    signIn(token).catch((error) =>
+    signIn(field.current?.value.trim() ?? "").catch((error) =>
       setProblem(
         refusedWith(error, "unauthorized")
           ? "That token is wrong, revoked or out of date."

@@ -3,7 +3,9 @@ import type { EditorView } from "@codemirror/view";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { randomId } from "../api/protocol";
 import { configureEditor, createEditor, type EditorHost, setEditorText } from "../editor/editor";
+import { markMatches, revealMatch } from "../editor/matches";
 import type { Cell } from "../model/notebook";
+import { currentMatch, matches, revealWanted } from "../state/find";
 import { lineNumbers } from "../state/layout";
 import { changeCell, editable, findCell, notebook } from "../state/page";
 import { activeIndex, select } from "../state/selection";
@@ -61,6 +63,19 @@ export function Source({ cell, active, focus }: Props) {
     view.current.dispatch({ selection: focus.at && { anchor }, scrollIntoView: true });
     view.current.focus();
   }, [focus]);
+  const [found, current] = wanted ? [matches.value, currentMatch.value] : [];
+  const reveal = current?.cell === cell.id && revealWanted.value;
+  useLayoutEffect(() => {
+    if (!view.current || !found) return;
+    markMatches(
+      view.current,
+      found.filter((match) => match.cell === cell.id),
+      current,
+    );
+    if (!reveal) return;
+    revealWanted.value = false;
+    revealMatch(view.current, current);
+  }, [found, current, reveal]);
 
   return (
     <div ref={box} class="source">

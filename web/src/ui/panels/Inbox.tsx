@@ -1,8 +1,16 @@
+import type { Prompt } from "../../api/protocol";
 import { formatAge } from "../../model/words";
 import { allowNotifications, inbox, notificationsAllowed, promptKey } from "../../state/inbox";
 import { place, serverNow } from "../../state/page";
+import { printedBefore } from "../../state/promptHistory";
 import { sessionHref, sessionTitle } from "../../state/titles";
+import { useLoaded } from "../hooks";
 import { PromptForm } from "../Prompt";
+
+function InboxForm({ prompt }: { prompt: Prompt }) {
+  const printed = useLoaded(() => printedBefore(prompt), promptKey(prompt));
+  return <PromptForm prompt={prompt} focused={false} printed={printed.value} />;
+}
 
 export function Inbox() {
   return (
@@ -16,7 +24,7 @@ export function Inbox() {
             <a href={sessionHref(prompt.session)}>{sessionTitle(prompt.session)}</a>{" "}
             {formatAge(serverNow() - prompt.time)}
           </p>
-          <PromptForm prompt={prompt} focused={false} />
+          <InboxForm prompt={prompt} />
         </div>
       ))}
       <div class="buttons">
