@@ -15,7 +15,7 @@ BIG = os.urandom(3_000_000)
 WORK = """\
 import os
 os.makedirs('d/empty'); open('d/made', 'w').write('by a cell'); os.chmod('d/made', 0o755)
-os.symlink('d/made', 'link'); os.mkfifo('pipe'); kept = 42; print('ran')"""
+os.symlink('d/made', 'link'); os.symlink('d', 'to-folder'); kept = 42; print('ran')"""
 
 
 def restart_as(up, binary):
@@ -50,7 +50,7 @@ def test_a_notebook_moves_with_its_session_s_files(release, start_up):
         assert (folder / "big").read_bytes() == BIG
         assert (folder / "d/made").read_text() == (folder / "link").read_text() == "by a cell"
         assert (folder / "d/made").stat().st_mode & 0o100 and (folder / "d/empty").is_dir()
-        assert "./pipe" in (folder / "NOT-COPIED.txt").read_text()
+        assert "./to-folder" in (folder / "NOT-COPIED.txt").read_text()
         wait_until(lambda: up.http.get(f"/v1/sessions/{session}").json()["state"] == "paused")
 
         tab.page.goto(f"{up.link}&notebook={id}")
