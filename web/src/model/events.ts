@@ -94,7 +94,11 @@ export function finish(cell: Cell, done: Done): Cell {
   return { ...closePrompts(cell, { outcome: "cancelled" }), run: { ...cell.run, phase: "done", done } };
 }
 
+/** The gateway, or another tab, may have saved a run that this page has yet to read from the log. */
+const alreadyShows = (run: Run | undefined, event: SessionEvent): boolean => event.seq <= (run?.through ?? 0);
+
 function applyToCell(cell: Cell, run: Run, event: Exclude<SessionEvent, JobEvent>): Cell {
+  if (alreadyShows(run, event)) return cell;
   switch (event.type) {
     case "started": {
       const vetted = cell.source === run.code ? markUnvetted(cell, false) : cell;
@@ -134,7 +138,10 @@ function applyToCell(cell: Cell, run: Run, event: Exclude<SessionEvent, JobEvent
     }
     case "done": {
       const { status, variables, undone, usage, error } = event;
-      return finish(cell, { status, variables, undone, usage, error });
+      return finish(
+        { ...cell, run: { ...run, through: event.seq } },
+        { status, variables, undone, usage, error },
+      );
     }
     case "comm":
     case "queued":
@@ -163,7 +170,13 @@ function queue(notebook: Notebook, event: Of<"queued">, options: FoldOptions): N
   // Anyone can choose an execution's id, so in a watched session no one else's may replace a cell.
   const key = own || !options.codeFromLog ? cellKeyOf(notebook, event.execution) : undefined;
   const by = own && key ? undefined : event.by;
-  const run: Run = { execution: event.execution, code: event.code, phase: "queued", by };
+  const run: Run = {
+    execution: event.execution,
+    code: event.code,
+    phase: "queued",
+    by,
+    after: event.seq - 1,
+  };
   const known =
     notebook.cells.find((cell) => cell.run?.execution === event.execution && key) ??
     notebook.cells.find((cell) => cellKey(cell) === key);
@@ -173,7 +186,7 @@ function queue(notebook: Notebook, event: Of<"queued">, options: FoldOptions): N
   }
   // The cell was run again before this event came; the newer run is the one to show.
   if (known.run?.phase === "unsent" && known.run.execution !== event.execution) return notebook;
-  if (known.type !== "code") return notebook;
+  if (known.type !== "code" || alreadyShows(known.run, event)) return notebook;
   const unedited = known.source === (known.run?.code ?? "");
   const source = options.codeFromLog && unedited ? event.code : known.source;
   return withCell(notebook, known.id, (cell) => ({ ...cell, source, run, outputs: [], count: null }));

@@ -50,6 +50,10 @@ export interface Run {
   readonly by?: By;
   readonly startedAt?: number;
   readonly done?: Done;
+  /** Its events in the log come after this one. */
+  readonly after?: number;
+  /** The last of them, once the cell shows them all. */
+  readonly through?: number;
   /** A later rollback or rewind took back what this run did to the variables. */
   readonly undone?: boolean;
   readonly clearBeforeNext?: boolean;
@@ -86,6 +90,8 @@ export interface Notebook {
   readonly metadata: Json;
   readonly minorVersion: number;
   readonly cursor: Cursor;
+  /** The file that it was read from, and what that was understood as. */
+  readonly origin?: { text: string; json: Json };
 }
 
 export function newCell(type: CellType = "code", source = "", id = randomId()): Cell {
