@@ -71,7 +71,7 @@ MAY_INCLUDE = {
         worker/programs""",
     "worker/programs": f"{BASICS} worker/kernel/native worker/launcher worker/sandbox worker/volume",
     "worker/streams": f"{BASICS} common/stream worker",
-    "worker/commands": f"{BASICS} common/stream worker worker/launcher worker/machine worker/streams",
+    "worker/commands": f"{BASICS} common/stream worker worker/launcher worker/machine worker/policy worker/streams",
     "worker/ports": f"{BASICS} worker worker/launcher worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume worker/workspaces",
     "worker/checkpoint": f"{BASICS} worker/files worker/link worker/store worker/volume",
