@@ -1,4 +1,4 @@
-"""Debian's Chromium, and the notebook's page as a person uses it."""
+"""Debian's Chromium and Firefox, and the notebook's page as a person uses it."""
 
 import contextlib
 import shutil
@@ -19,6 +19,21 @@ def chromium():
     assert program, "the browser tests need chromium on PATH"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+@contextlib.contextmanager
+def firefox():
+    """Over WebDriver BiDi, which needs neither a driver nor Playwright's own build of Firefox."""
+    program = shutil.which("firefox-esr")
+    assert program, "these tests need firefox-esr on PATH"
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(
+            channel="moz-firefox", executable_path=program, firefox_user_prefs={"network.proxy.type": 0}
+        )
         try:
             yield browser
         finally:

@@ -4,14 +4,14 @@ import uuid
 
 import pytest
 from harness import public_folder
-from harness.browser import Tab, chromium
+from harness.browser import Tab, chromium, firefox
 from playwright.sync_api import expect
 
 
 # Not for the whole run: while Playwright is open, its event loop keeps other tests from starting theirs.
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    with {"chromium": chromium, "firefox": firefox}[os.environ.get("KG_BROWSER", "chromium")]() as browser:
         yield browser
 
 

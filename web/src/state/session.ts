@@ -177,7 +177,7 @@ async function create(): Promise<void> {
     const { workspace, folder } = home.peek() ?? {};
     const options = { session, workspace, cwd: folder || undefined, ...(await chosenOptions()) };
     // A session from before the notebook was moved has other options, and is still its session.
-    const refusal = await call("POST", "v1/sessions", options).then(
+    const refusal = await call("POST", "v1/sessions", { ...options, fallback_history: UNDO_HISTORY }).then(
       () => undefined,
       (error) => (refusedWith(error, "conflict") ? error : Promise.reject(error)),
     );
