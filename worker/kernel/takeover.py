@@ -1,7 +1,5 @@
 """Mends what a fork does not carry over, so that after a rollback it works or fails but never hangs."""
 
-import contextlib
-import fcntl
 import gc
 import os
 import queue
@@ -9,43 +7,28 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+from . import open_files
+from .open_files import OpenFiles
 
 _POOL_GONE = "The pool's processes were lost when the session rolled back or was forked. Make a new pool."
 UNKNOWN_EXIT_CODE = 255  # What asyncio gives when a child's status is lost.
 _POLL_S = 0.02
 
 
-class FileLock(NamedTuple):
-    fd: int
-    whole_file: bool  # flock, as HDF5 uses; otherwise a range, as SQLite uses.
-    mode: int
-    start: int
-    length: int
+opened: OpenFiles | None = None  # As the point that this process was had them.
 
 
-def held_locks() -> list[FileLock]:
-    """The copy must hold none while it sleeps, and all of them once it is the kernel."""
-    locks = []
-    with contextlib.suppress(OSError):  # Out of descriptors; then the fork fails too.
-        for name in os.listdir("/proc/self/fdinfo"):
-            with contextlib.suppress(FileNotFoundError), open(f"/proc/self/fdinfo/{name}", "rb", 0) as file:
-                for line in file.read().split(b"\nlock:")[1:]:
-                    _, kind, _, access, _, _, start, end = line.split()[:8]
-                    mode = fcntl.LOCK_EX if access == b"WRITE" else fcntl.LOCK_SH
-                    length = 0 if end == b"EOF" else int(end) - int(start) + 1
-                    locks.append(FileLock(int(name), kind == b"FLOCK", mode, int(start), length))
-    return locks
+def held_locks() -> OpenFiles:
+    return open_files.look()
 
 
-def repair(locks: list[FileLock], mend_child: Callable[[Any], None] | None = None) -> None:
+def repair(files: OpenFiles, mend_child: Callable[[Any], None] | None = None) -> None:
     """`mend_child` is for each `Popen`, where its process is out of reach."""
-    for lock in locks:
-        with contextlib.suppress(OSError):  # Another process took it meanwhile.
-            if lock.whole_file:
-                fcntl.flock(lock.fd, lock.mode | fcntl.LOCK_NB)
-            else:
-                fcntl.lockf(lock.fd, lock.mode | fcntl.LOCK_NB, lock.length, lock.start)
+    global opened
+    opened = files
+    files.lock_again()
     if processes := sys.modules.get("multiprocessing.process"):
         processes._children.clear()
     _repair_objects(mend_child or _follow_child)

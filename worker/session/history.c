@@ -31,10 +31,8 @@ static void on_point_made(struct session *session, json_t *reply, const struct f
     struct link_point *point = failure ? NULL : link_present_point(session->link);
     /* The kernel does not hear when its point is dropped, so it may have thought that it had one. */
     if (!failure && !point && json_get_flag(reply, "current", false) && !session->history.asked_anew) {
-        json_t *fields = json_pack("{sb}", "anew", true);
         session->history.asked_anew = true;
-        query_ask(session, "point", fields, on_point_made);
-        json_decref(fields);
+        history_renew_point(session, on_point_made);
         return;
     }
     struct failure refusal;
@@ -60,11 +58,21 @@ static void find_mark(struct session *session, json_t *reply, const struct failu
     found(session, mark ? mark->point : NULL, mark || unsettled ? unsettled : &failure);
 }
 
-void history_await_point(struct session *session, query_done *done)
+static void ask_for_point(struct session *session, bool anew, query_done *done)
 {
-    json_t *fields = json_pack("{sb}", "anew", false);
+    json_t *fields = json_pack("{sb}", "anew", anew);
     query_ask(session, "point", fields, done);
     json_decref(fields);
+}
+
+void history_await_point(struct session *session, query_done *done)
+{
+    ask_for_point(session, false, done);
+}
+
+void history_renew_point(struct session *session, query_done *done)
+{
+    ask_for_point(session, true, done);
 }
 
 void history_find_point(struct session *session, const char *mark, history_found *found)

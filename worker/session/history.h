@@ -51,6 +51,9 @@ void history_find_point(struct session *session, const char *mark, history_found
 /* Asks the idle kernel to answer once the present has a point, if one can be made. */
 void history_await_point(struct session *session,
                          void (*done)(struct session *, json_t *, const struct failure *));
+/* The same, though the kernel thinks that it has one. */
+void history_renew_point(struct session *session,
+                         void (*done)(struct session *, json_t *, const struct failure *));
 /* Borrowed, or NULL. */
 struct snapshot *history_mark_snapshot(const struct session *session, const char *mark);
 bool history_is_busy(const struct session *session);

@@ -9,6 +9,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
+#include "worker/launcher/launcher.h"
 #include "worker/session/session.h"
 #include "worker/volume/snapshot.h"
 
@@ -23,6 +24,9 @@ struct rewinding {
         REWIND_ASKING,    /* For what did not come back. */
         REWIND_ANSWERED,
         REWIND_RESTORING, /* The files. */
+        REWIND_RESTORED,
+        REWIND_FOLLOWING, /* The kernel opens again those that are new. */
+        REWIND_FOLLOWED,
     } stage;
     struct call *call; /* NULL for `%undo`. */
     json_t *event;     /* The members of `rewound`, once the kernel has been replaced. */
@@ -121,8 +125,9 @@ static void on_files_restored(void *context, json_t *skipped)
 {
     struct session *session = context;
     session->history.rewinding->job = NULL;
+    session->history.rewinding->stage = REWIND_RESTORED;
     json_array_extend(session->history.rewinding->skipped, skipped);
-    succeed(session);
+    session_step(session);
 }
 
 /* The mounts that lie within the working folder, as paths from there. */
@@ -149,13 +154,8 @@ static void restore_folder(struct session *session)
     json_decref(mounts);
 }
 
-/* If the kernel has died, the link reports that next, so the rest is left to rewind_step. */
-static void on_answered(struct session *session, json_t *reply, const struct failure *failure)
+static void add_skipped(struct rewinding *rewinding, const json_t *reply)
 {
-    struct rewinding *rewinding = session->history.rewinding;
-    if (!rewinding)
-        return;
-    rewinding->stage = REWIND_ANSWERED;
     const json_t *skipped = json_object_get(reply, "skipped");
     for (size_t i = 0; i < json_array_size(skipped); i++) {
         const char *name = json_get_text(json_array_get(skipped, i), "name"),
@@ -163,6 +163,45 @@ static void on_answered(struct session *session, json_t *reply, const struct fai
         if (name && reason)
             skip(rewinding, name, reason);
     }
+}
+
+/* If the kernel has died, the link reports that next, so the rest is left to rewind_step. */
+static void on_answered(struct session *session, json_t *reply, const struct failure *failure)
+{
+    struct rewinding *rewinding = session->history.rewinding;
+    if (!rewinding)
+        return;
+    rewinding->stage = REWIND_ANSWERED;
+    add_skipped(rewinding, reply);
+}
+
+static void on_point_renewed(struct session *session, json_t *reply, const struct failure *failure)
+{
+    if (session->history.rewinding)
+        session->history.rewinding->stage = REWIND_FOLLOWED;
+}
+
+/* The mark's point still has the old files open, so neither a crash nor an undo may go back to that one. */
+static void on_followed(struct session *session, json_t *reply, const struct failure *failure)
+{
+    struct rewinding *rewinding = session->history.rewinding;
+    if (!rewinding)
+        return;
+    add_skipped(rewinding, reply);
+    if (failure)
+        skip(rewinding, "open files", failure->message);
+    if (json_get_flag(reply, "moved", false))
+        history_renew_point(session, on_point_renewed);
+    else
+        rewinding->stage = REWIND_FOLLOWED;
+}
+
+static void follow_files(struct session *session)
+{
+    json_t *fields = json_pack("{ss}", "home", sandbox_inner_home(session->sandbox));
+    session->history.rewinding->stage = REWIND_FOLLOWING;
+    query_ask(session, "follow_files", fields, on_followed);
+    json_decref(fields);
 }
 
 void rewind_step(struct session *session)
@@ -178,7 +217,9 @@ void rewind_step(struct session *session)
         history_await_point(session, on_answered);
     } else if (rewinding->stage == REWIND_ANSWERED && rewinding->snapshot) {
         restore_folder(session);
-    } else if (rewinding->stage == REWIND_ANSWERED || is_cut_short) {
+    } else if (rewinding->stage == REWIND_RESTORED && kernel_is_ready(session) && !session->query) {
+        follow_files(session);
+    } else if (rewinding->stage == REWIND_ANSWERED || rewinding->stage == REWIND_FOLLOWED || is_cut_short) {
         succeed(session);
     }
 }

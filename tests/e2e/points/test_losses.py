@@ -1,6 +1,7 @@
 """Points give way, and end with the session's processes. Nobody is left to find that out by accident."""
 
 import pytest
+from e2e.fork.steps import on_disk
 from harness import offer_packages, wait_until
 
 REWRITE = "data = bytearray(b'%d') * 60_000_000"
@@ -146,3 +147,23 @@ def test_polars_works_after_a_rewind(start_stack):
         "import polars as pl; frame = pl.DataFrame({'v': range(200_000)})",
         "frame.group_by(k=pl.col('v') % 7).agg(pl.col('v').sum()).sort('k')['v'][x]",
     )
+
+
+def test_a_drain_moves_the_present_state_and_tells_what_went(start_stack):
+    stack = start_stack()
+    session = stack.connect().create(history=3)
+    session.value("x = 1; open('f', 'w').write('1')")
+    session.request("mark", mark="m")
+    session.value("x = 2")
+    session.request("rewind")
+    first, second = stack.worker, stack.add_worker()
+    stack.http.post(f"/v1/workers/{first.name}/drain").raise_for_status()
+    session.wait("status", state="ready", worker=second.name)
+    event = session.wait("points", marks=[])
+    assert event["undoable"] == [] and "a move" in event["reason"]
+    assert "a move" in session.refusal("rewind", mark="m", files=True)["message"]
+    after = session.run("x += 2; x")
+    assert after.result == "3" and "rewind to: m." in after.stderr
+    session.request("rewind")
+    assert session.value("x, open('f').read()") == "(1, '1')"
+    wait_until(lambda: not on_disk(first, "snapshots/*"), "the snapshots to go")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import confine, secret_answers, takeover
+from ..open_files import OpenFiles
 from ..registry import Json
 from . import databases, descriptors, mappings, renaming, temporary
 
@@ -39,22 +40,29 @@ def _lose_child(child: Any) -> None:
         _left_behind.append({"name": f"process {os.fsdecode(command)}", "reason": _PROCESS_STAYS})
 
 
-def settle(locks: list[takeover.FileLock]) -> None:
+def settle(opened: OpenFiles) -> None:
     task = json.loads(os.pread(_birth.task, os.fstat(_birth.task).st_size, 0))
     os.close(_birth.task)
     confine.set_limits({"NPROC": task["limits"]["NPROC"]})
     _left_behind[:] = temporary.copy_folders(f"/proc/self/fd/{_birth.old_root}", task["temporary"])
     os.close(_birth.old_root)
-    for folder in (task["env"]["HOME"], task["cwd"], _birth.folder):
+    for folder in (
+        task["env"]["HOME"],
+        task["cwd"],
+        _birth.folder,
+        opened.folder if task["from_mark"] else "",
+    ):
         with contextlib.suppress(OSError):
             os.chdir(folder)
-    files = descriptors.OwnFiles(task["own"], trusts_names=task["from_mark"])
+    files = descriptors.OwnFiles(
+        task["own"], task["from_mark"], opened.former_names() if task["from_mark"] else {}
+    )
     descriptors.reopen_all(files)
     mappings.remap_all(files)
     processes = sys.modules.get("multiprocessing.process")
     for child in processes._children if processes else ():
         _left_behind.append({"name": f"process {child.name}", "reason": _PROCESS_STAYS})
-    takeover.repair(locks, _lose_child)
+    takeover.repair(opened, _lose_child)
     _left_behind.extend(databases.follow_files(files.former_identities))
     files.close()
     if task["layered"]:
@@ -62,8 +70,12 @@ def settle(locks: list[takeover.FileLock]) -> None:
 
 
 def describe_losses(others: list[Json]) -> list[Json]:
-    """{name, reason} for each thing that this copy lacks, fit to be sent to the worker."""
-    losses = [*others, *_left_behind]
+    """{name, reason} for each thing that this copy lacks."""
+    return describe([*others, *_left_behind])
+
+
+def describe(losses: list[Json]) -> list[Json]:
+    """Fit to be sent to the worker."""
     if len(losses) > _MOST_NAMED:
         losses[_MOST_NAMED:] = [{"name": "...", "reason": f"There are {len(losses) - _MOST_NAMED} more."}]
     return [

@@ -16,8 +16,12 @@ Identity = tuple[int, int]  # A file's device and inode.
 class OwnFiles:
     """Finds the copy's counterpart of each file of its original's."""
 
-    def __init__(self, folders: list[str], trusts_names: bool) -> None:
-        """`trusts_names`: the point is older than the present, so a deleted file may have had its name then."""
+    def __init__(self, folders: list[str], trusts_names: bool, former_names: dict[int, str]) -> None:
+        """`trusts_names`: the point is older than the present, so a deleted file may have had its name then.
+
+        `former_names`: what descriptors' files were called then.
+        """
+        self.former_names = {os.readlink(f"/proc/self/fd/{fd}"): name for fd, name in former_names.items()}
         self._folders = tuple(f"{folder}/" for folder in folders)
         self._trusts_names = trusts_names
         self.nameless: dict[int, int] = {}  # Descriptors of private copies, by their originals' inodes.
@@ -28,7 +32,10 @@ class OwnFiles:
         return f"{name}/".startswith(self._folders) or name.endswith(_DELETED)
 
     def find(self, name: str) -> str | None:
-        if name.endswith(_DELETED) and self._trusts_names:
+        if name in self.former_names:
+            former = self.former_names[name]
+            name = former if os.path.exists(former) else name
+        elif name.endswith(_DELETED) and self._trusts_names:
             name = name.removesuffix(_DELETED)
         return name if os.path.exists(name) else None
 
@@ -59,7 +66,8 @@ def replace(fd: int, fresh: int) -> None:
     os.close(fresh)
 
 
-def _reopen_file(fd: int, name: str, status: os.stat_result, files: OwnFiles) -> int:
+def _reopen_file(fd: int, files: OwnFiles) -> int:
+    name, status = os.readlink(f"/proc/self/fd/{fd}"), os.fstat(fd)
     flags = fcntl.fcntl(fd, fcntl.F_GETFL)
     if flags & os.O_TMPFILE == os.O_TMPFILE:
         flags &= ~os.O_TMPFILE
@@ -79,6 +87,10 @@ def _reopen_file(fd: int, name: str, status: os.stat_result, files: OwnFiles) ->
         os.lseek(fresh, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
     files.former_identities[fd] = (status.st_dev, status.st_ino)
     return fresh
+
+
+def reopen(fd: int, files: OwnFiles) -> None:
+    replace(fd, _reopen_file(fd, files))
 
 
 def _dead_end() -> int:
@@ -109,7 +121,7 @@ def reopen_all(files: OwnFiles) -> None:
         elif not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)) or name.startswith("/proc/"):
             continue
         elif files.is_own(name):
-            replace(fd, _reopen_file(fd, name, status, files))
+            reopen(fd, files)
         else:
             with contextlib.suppress(OSError):  # Then the two share its position as well.
-                replace(fd, _reopen_file(fd, name, status, files))
+                reopen(fd, files)
