@@ -14,18 +14,24 @@ class FileLock(NamedTuple):
     length: int
 
 
+class OpenFile(NamedTuple):
+    name: str
+    inode: int
+    version: tuple[int, int]  # Its size and time of change.
+
+
 class OpenFiles(NamedTuple):
-    names: dict[int, tuple[str, int]]  # By descriptor, each with its inode.
+    files: dict[int, OpenFile]  # By descriptor.
     locks: list[FileLock]  # A point must hold none while it sleeps, and all of them once it is the kernel.
     folder: str  # The current one.
 
     def former_names(self) -> dict[int, str]:
         """By descriptor, of those that are still open."""
         found = {}
-        for fd, (name, inode) in self.names.items():
+        for fd, file in self.files.items():
             with contextlib.suppress(OSError):
-                if os.fstat(fd).st_ino == inode:
-                    found[fd] = name
+                if os.fstat(fd).st_ino == file.inode:
+                    found[fd] = file.name
         return found
 
     def lock_again(self) -> None:
@@ -49,15 +55,16 @@ def _locks_of(fd: int) -> list[FileLock]:
 
 
 def look() -> OpenFiles:
-    names, locks, folder = {}, [], ""
+    files, locks, folder = {}, [], ""
     with contextlib.suppress(OSError):  # Out of descriptors; then the fork fails too.
         for fd in map(int, os.listdir("/proc/self/fd")):
             try:
                 name = os.readlink(f"/proc/self/fd/{fd}")
                 if name.startswith("/"):
-                    names[fd] = (name, os.fstat(fd).st_ino)
+                    status = os.fstat(fd)
+                    files[fd] = OpenFile(name, status.st_ino, (status.st_size, status.st_mtime_ns))
                     locks += _locks_of(fd)
             except OSError:  # The listing's own, or one that a thread has closed.
                 continue
         folder = os.getcwd()
-    return OpenFiles(names, locks, folder)
+    return OpenFiles(files, locks, folder)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import open_files
+from . import open_files, transactions
 from .open_files import OpenFiles
 
 _POOL_GONE = "The pool's processes were lost when the session rolled back or was forked. Make a new pool."
@@ -29,6 +29,8 @@ def repair(files: OpenFiles, mend_child: Callable[[Any], None] | None = None) ->
     global opened
     opened = files
     files.lock_again()
+    if mend_child is None:  # A live copy has the files as its point knew them.
+        transactions.check_before_next_cell(files)
     if processes := sys.modules.get("multiprocessing.process"):
         processes._children.clear()
     _repair_objects(mend_child or _follow_child)

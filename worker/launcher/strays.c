@@ -21,7 +21,8 @@ json_t *sandbox_list_programs(struct sandbox *sandbox)
     read_command_line(inspection->kernel_pid, kernel);
     process_tree_read(tree, inspection->roots, inspection->root_count);
     for (size_t i = 0; i < tree->count; i++) {
-        if (tree->members[i].parent < 0)
+        /* A kernel that has been rebuilt has another command line than its older points. */
+        if (tree->members[i].parent < 0 || points_find(&inspection->points, tree->members[i].inner_pid))
             continue;
         /* One that is exiting has none. Only the name is given, since arguments may hold secrets. */
         read_command_line(tree->members[i].pid, text);

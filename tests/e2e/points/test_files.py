@@ -1,6 +1,7 @@
 """What was open at a mark leads to the mark's files, whatever later cells did to them."""
 
 import pytest
+from e2e.fork.steps import close, live_copy
 
 OPEN = """
 import mmap, os, shutil, sqlite3, tempfile
@@ -53,3 +54,42 @@ def test_in_a_live_copy_of_the_mark(client, spoiled):
     copy = client.attach(reply["session"])
     assert copy.value(WRITE) == WRITTEN
     copy.request("close")
+
+
+def test_a_database_that_was_still_empty_can_be_written_in_a_live_copy(client):
+    session = client.create()
+    session.value("import sqlite3; db = sqlite3.connect('db', isolation_level=None)")
+    copy = live_copy(session)
+    copy.value("db.execute('create table t(x)'); db.execute('insert into t values (1)')")
+    assert copy.value("db.execute('select x from t').fetchall()") == "[(1,)]"
+    close(session, copy)
+
+
+BEGIN = """
+import os, sqlite3
+db = sqlite3.connect('db'); db.execute('pragma journal_mode = {journal}'); db.execute('create table t(x)')
+def add(count): db.executemany('insert into t values (?)', [('x' * 1000,)] * count)
+add({count})
+"""
+COUNT = """
+add(1); db.commit(); other = sqlite3.connect('db')
+other.execute('pragma integrity_check').fetchone()[0], other.execute('select count(*) from t').fetchone()[0]
+"""
+
+
+# 5,000 rows pass SQLite's cache, so that some are in the file before they are committed.
+@pytest.mark.parametrize(("journal", "count"), [("delete", 1), ("delete", 5000), ("wal", 1), ("wal", 5000)])
+@pytest.mark.parametrize("way_back", ["undo", "crash", "files"])
+def test_a_transaction_that_was_open_never_corrupts_its_file(client, journal, count, way_back):
+    session = client.create(history=1)
+    session.value(BEGIN.format(journal=journal, count=count))
+    session.request("mark", mark="m")
+    later = "db.commit(); add(100); db.execute('create table u(x)'); db.commit()"
+    session.run(f"{later}; os.abort()" if way_back == "crash" else later)
+    if way_back != "crash":
+        session.request("rewind", mark="m", files=way_back == "files")
+    outcome = session.run(COUNT)
+    is_exact = way_back == "files"
+    assert outcome.result == f"('ok', {count + (1 if is_exact else 101)})", outcome.error
+    assert ("has been ended" in outcome.stderr) is not is_exact
+    close(session)

@@ -132,6 +132,8 @@ def check_inexact_rewinds(session, setup, work):
     ids = [session.start(cell) for cell in ("x = 3", "%undo", "x")]
     assert "through a checkpoint" in session.finish(ids[1]).stderr
     assert session.finish(ids[2]).result == "1"
+    session.request("pause")
+    assert "These are gone: processes" not in session.run("pass").stderr
     session.request("close")
 
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import ctypes
-import gc
 import os
 import sys
 from collections.abc import Iterator
 from typing import Any
 
+from .. import sqlite_files
 from ..registry import Json
 from .descriptors import Identity
 
@@ -33,25 +33,15 @@ def _is_database(fd: int) -> bool:
     return False
 
 
-def _connections(base: type) -> Iterator[Any]:
-    classes = [base]
-    for known in classes:
-        classes.extend(known.__subclasses__())
-    return (found for found in gc.get_referrers(*classes) if isinstance(found, base))
-
-
 def _open_files(module: Any) -> Iterator[_UnixFile]:
     library = ctypes.PyDLL(getattr(module, "__file__", None))
-    for connection in _connections(module.Connection):
+    for connection, paths in sqlite_files.connections():
         handle = ctypes.c_void_p.from_address(id(connection) + object.__basicsize__)
-        with contextlib.suppress(module.Error):  # It is closed, or its thread is gone.
-            names = [row[1] for row in module.Cursor(connection).execute("PRAGMA database_list") if row[2]]
-            for name in names:
-                file = ctypes.POINTER(_UnixFile)()
-                encoded = name.encode() if isinstance(name, str) else name
-                library.sqlite3_file_control(handle, encoded, _FILE_POINTER, ctypes.byref(file))
-                if file and file.contents.methods:
-                    yield file.contents
+        for name in paths:
+            file = ctypes.POINTER(_UnixFile)()
+            library.sqlite3_file_control(handle, name, _FILE_POINTER, ctypes.byref(file))
+            if file and file.contents.methods:
+                yield file.contents
 
 
 def follow_files(former: dict[int, Identity]) -> list[Json]:
@@ -60,10 +50,13 @@ def follow_files(former: dict[int, Identity]) -> list[Json]:
     moved = {}
     for fd, identity in former.items() if module else ():
         status = os.fstat(fd)
-        if (status.st_dev, status.st_ino) != identity and status.st_nlink > 0 and _is_database(fd):
+        may_be_one = status.st_size == 0 or _is_database(fd)  # One is empty until its first table.
+        if (status.st_dev, status.st_ino) != identity and status.st_nlink > 0 and may_be_one:
             moved[fd] = (status.st_dev, status.st_ino)
     with contextlib.suppress(AttributeError, OSError):  # This Python does not export SQLite's functions.
         for file in _open_files(module) if moved else ():
             if file.fd in moved and tuple(file.identity.contents) in (former[file.fd], moved[file.fd]):
                 file.identity.contents[:] = moved.pop(file.fd)
-    return [{"name": os.readlink(f"/proc/self/fd/{fd}"), "reason": _READ_ONLY} for fd in moved]
+    return [
+        {"name": os.readlink(f"/proc/self/fd/{fd}"), "reason": _READ_ONLY} for fd in moved if _is_database(fd)
+    ]
