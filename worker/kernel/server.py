@@ -20,6 +20,7 @@ from . import (  # noqa: F401 - some only register handlers.
     fonts,
     policy,
     queries,
+    restored_files,
     seeds,
     spawning,
     warmup,

@@ -22,7 +22,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import live_copy, pages, takeover
+from . import live_copy, open_files, pages, takeover
 from .channel import Channel
 
 BUDGET_SHARE = 1 / 20  # Of the elapsed time.
@@ -150,16 +150,16 @@ class Standby:
         if self._expects_cell and not has_request:
             refresh.heap = pages.heap.buffer_info()[0]
             refresh.heap_count = len(pages.heap) // 2
-        locks, seed = takeover.held_locks(), random.getstate()
+        files, seed = open_files.look(), random.getstate()
         usage = resource.getrusage(resource.RUSAGE_SELF)
         with self._channel.between_frames():
             pid = _fork_when_idle(_refresh, ctypes.byref(refresh), kept_fds)
         if _has_woken(pid):
             random.setstate(seed)  # A fork hook has just reseeded it.
             if pid == WokeAs.LIVE_COPY:
-                live_copy.settle(locks)
+                live_copy.settle(files)
             elif pid != WokeAs.SEALED_COPY:
-                takeover.repair(locks)
+                takeover.repair(files)
             if pid != WokeAs.SEALED_COPY:
                 self._at_fork = None  # A new process counts from nothing.
                 self._forks_left = max(self._forks_left, 1.0)

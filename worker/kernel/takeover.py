@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import open_files, transactions
+from . import transactions
 from .open_files import OpenFiles
 
 _POOL_GONE = "The pool's processes were lost when the session rolled back or was forked. Make a new pool."
@@ -18,10 +18,6 @@ _POLL_S = 0.02
 
 
 opened: OpenFiles | None = None  # As the point that this process was had them.
-
-
-def held_locks() -> OpenFiles:
-    return open_files.look()
 
 
 def repair(files: OpenFiles, mend_child: Callable[[Any], None] | None = None) -> None:

@@ -2,7 +2,6 @@
 
 from IPython.core.error import UsageError
 
-from . import restored_files  # noqa: F401 - it only registers a handler.
 from .shell import Shell
 
 _MOST = 1000  # As worker/link/frame.c allows.

@@ -3,11 +3,14 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 
 enum {
     CPU_TICK_MS = 10,
+    MAX_NAMES = 100,
     PID_LIMIT = 1 << 22, /* Linux's own. */
 };
 
@@ -34,11 +37,27 @@ static struct process_tree read_tree(const struct process *process)
     return tree;
 }
 
-static void signal_since(struct process *kernel, struct proc_mark start, int signal)
+/* The kernel's own forks are orphans, made by a child that signals no exit. Any other fork is a cell's. */
+static void add_name(json_t *names, const struct process *kernel, pid_t pid, pid_t parent)
+{
+    char unless[PROC_TEXT_SIZE] = "", text[PROC_TEXT_SIZE];
+    if (json_array_size(names) == MAX_NAMES)
+        return;
+    if (parent != kernel->pid || !proc_signals_exit(pid))
+        proc_command_line(kernel->pid, unless);
+    if (!proc_name_unless(pid, unless, text))
+        return;
+    json_t *name = json_from_bytes(text, strlen(text));
+    if (!json_array_has_text(names, json_string_value(name)))
+        json_array_append(names, name);
+    json_decref(name);
+}
+
+/* `names` may be NULL. */
+static void signal_since(struct process *kernel, struct proc_mark start, int signal, json_t *names)
 {
     /* Listed first, or a child started to clean up after the signal would get it too. */
     struct process_tree tree = read_tree(kernel);
-    process_signal(kernel, signal);
     /* A process is the cell's only if it and its ancestors below the kernel all began after the cell did.
      * That spares what a server from an earlier cell has started since. */
     bool *in_line = memory_new(tree.count + 1);
@@ -49,16 +68,21 @@ static void signal_since(struct process *kernel, struct proc_mark start, int sig
         } else if (in_line[member->parent] && !points_find(&kernel->points, member->inner_pid) &&
                    member->pid != kernel->copy.pid && proc_began_after(member->pid, start)) {
             in_line[i] = true;
-            kill(member->pid, signal);
+            if (names)
+                add_name(names, kernel, member->pid, tree.members[member->parent].pid);
         }
     }
+    process_signal(kernel, signal);
+    for (size_t i = 0; i < tree.count; i++)
+        if (in_line[i] && tree.members[i].parent >= 0 && tree.members[i].pid != kernel->pid)
+            kill(tree.members[i].pid, signal);
     free(in_line);
     process_tree_free(&tree);
 }
 
 void process_signal_cell(struct process *kernel, int signal)
 {
-    signal_since(kernel, kernel->cell_start, signal);
+    signal_since(kernel, kernel->cell_start, signal, NULL);
 }
 
 int64_t process_cell_start(const struct process *kernel)
@@ -66,13 +90,15 @@ int64_t process_cell_start(const struct process *kernel)
     return kernel->cell_start.tick * PID_LIMIT + kernel->cell_start.last_pid;
 }
 
-void process_kill_since(struct process *kernel, int64_t cell_start)
+json_t *process_kill_since(struct process *kernel, int64_t cell_start)
 {
+    json_t *names = json_array();
     if (cell_start == 0)
         process_signal(kernel, SIGKILL);
     else
         signal_since(kernel, (struct proc_mark){cell_start / PID_LIMIT, (pid_t)(cell_start % PID_LIMIT)},
-                     SIGKILL);
+                     SIGKILL, names);
+    return names;
 }
 
 pid_t process_find_relative(const struct process *kernel, pid_t inner_pid)

@@ -5,6 +5,7 @@
 #ifndef WORKER_LAUNCHER_POINTS_H
 #define WORKER_LAUNCHER_POINTS_H
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -35,7 +36,10 @@ bool process_promote_point(struct process *kernel, int pid);
 
 /* When the latest cell began. It is never 0. */
 int64_t process_cell_start(const struct process *kernel);
-/* Kills the kernel, and unless `cell_start` is 0, the processes that cells have started since then. */
-void process_kill_since(struct process *kernel, int64_t cell_start);
+/*
+ * Kills the kernel, and unless `cell_start` is 0, the processes that cells have started since then. Gives
+ * what those were called, each name once, in a new array.
+ */
+json_t *process_kill_since(struct process *kernel, int64_t cell_start);
 
 #endif

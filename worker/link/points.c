@@ -242,7 +242,7 @@ bool points_handle_standby(struct link *link, json_t *message)
     return true;
 }
 
-int link_rewind(struct link *link, struct link_point *point, struct failure *failure)
+int link_rewind(struct link *link, struct link_point *point, json_t **killed, struct failure *failure)
 {
     assert(!link->closed && !link->running && !link->rewind_target && !link->awaits_twin);
     if (link->was_killed || link->last_words || !link->control.socket)
@@ -252,7 +252,7 @@ int link_rewind(struct link *link, struct link_point *point, struct failure *fai
     link->rewind_target = point;
     link_point_hold(point);
     prune(link); /* Or a point that the last cell pushed out of the history might be back in it. */
-    process_kill_since(link->process, timeline_parting(&link->timeline, point));
+    *killed = process_kill_since(link->process, timeline_parting(&link->timeline, point));
     /* It forks while the kernel dies. Any sooner, and its twin would be taken for one of the cells' own. */
     link_point_order(point, STANDBY_LEAVE_TWIN, -1);
     return 0;

@@ -40,8 +40,9 @@ void link_check_points(struct link *link);
 bool link_awaits_point(const struct link *link);
 /*
  * Ends the idle kernel, and the processes that the cells to be undone started, and goes on from the point,
- * which is kept. If this succeeds, `rewound` or `died` follows. Make no other call until then.
+ * which is kept. If this succeeds, `rewound` or `died` follows. Make no other call until then. `killed`
+ * gets a new array of those processes' names.
  */
-int link_rewind(struct link *link, struct link_point *point, struct failure *failure);
+int link_rewind(struct link *link, struct link_point *point, json_t **killed, struct failure *failure);
 
 #endif

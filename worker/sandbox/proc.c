@@ -20,7 +20,8 @@ enum {
 enum {
     STAT_STATE = 3,
     STAT_USER_TIME = 14,
-    STAT_START_TIME = 22
+    STAT_START_TIME = 22,
+    STAT_EXIT_SIGNAL = 38
 };
 
 static int open_file(pid_t pid, const char *name, int flags)
@@ -40,6 +41,21 @@ bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_SIZE])
     return size > 0;
 }
 
+void proc_command_line(pid_t pid, char line[PROC_TEXT_SIZE])
+{
+    memset(line, 0, PROC_TEXT_SIZE);
+    proc_read(pid, "cmdline", line);
+}
+
+bool proc_name_unless(pid_t pid, const char line[PROC_TEXT_SIZE], char name[PROC_TEXT_SIZE])
+{
+    proc_command_line(pid, name);
+    if (!name[0] || memcmp(name, line, PROC_TEXT_SIZE) == 0 || !proc_read(pid, "comm", name))
+        return false;
+    name[strcspn(name, "\n")] = '\0';
+    return true;
+}
+
 /* The sum of `count` fields from `first` on, or -1. */
 static int64_t stat_fields(pid_t pid, int first, int count)
 {
@@ -51,6 +67,11 @@ static int64_t stat_fields(pid_t pid, int first, int count)
     while (at && count-- > 0)
         sum += strtoll(at, &at, 10);
     return sum;
+}
+
+bool proc_signals_exit(pid_t pid)
+{
+    return stat_fields(pid, STAT_EXIT_SIGNAL, 1) > 0;
 }
 
 int64_t proc_cpu_ns(pid_t pid)

@@ -13,6 +13,14 @@ enum {
 /* The start of /proc/PID/NAME. False if there is none. */
 bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_SIZE]);
 
+/* Whole, with the NULs between its words, and more after them. One that is exiting has none. */
+void proc_command_line(pid_t pid, char line[PROC_TEXT_SIZE]);
+/* Its short name, if it runs something other than `line`. Arguments may hold secrets, so none is given. */
+bool proc_name_unless(pid_t pid, const char line[PROC_TEXT_SIZE], char name[PROC_TEXT_SIZE]);
+
+/* Whether its parent gets a signal when it ends, as after any ordinary fork. */
+bool proc_signals_exit(pid_t pid);
+
 /* -1 once it is gone. One system call. */
 int64_t proc_cpu_ns(pid_t pid);
 /* Resident and backed by no file, from one short read; -1 once it is gone. */

@@ -277,8 +277,17 @@ static struct link_point *find_cell(struct session *session, const char *executi
 
 static int switch_kernel(struct session *session, struct link_point *point, struct failure *failure)
 {
-    session->history.rewinding->stage = REWIND_SWITCHING;
-    return point ? link_rewind(session->link, point, failure) : (int)failure->code;
+    struct rewinding *rewinding = session->history.rewinding;
+    json_t *killed = NULL;
+    rewinding->stage = REWIND_SWITCHING;
+    int rv = point ? link_rewind(session->link, point, &killed, failure) : (int)failure->code;
+    for (size_t i = 0; i < json_array_size(killed); i++) {
+        char *name = text_format("process %s", json_string_value(json_array_get(killed, i)));
+        skip(rewinding, name, "An undone cell started it, so it was killed.");
+        free(name);
+    }
+    json_decref(killed);
+    return rv;
 }
 
 static struct link_point *find_mark(struct session *session, const json_t *request, struct failure *failure)

@@ -155,8 +155,19 @@ def test_processes_of_undone_cells_end_and_lost_threads_are_named(create):
         "threading.Thread(target=threading.Event().wait, name='poller', daemon=True).start()"
     )
     session.request("mark", mark="m")
-    newer = session.value("subprocess.Popen(['sleep', '600']).pid")
-    assert [entry["name"] for entry in session.request("rewind", mark="m")["skipped"]] == ["thread poller"]
+    # Popen returns a moment before its process has the program's name.
+    newer = session.value(
+        "newer = subprocess.Popen(['sleep', '600']).pid\n"
+        "while not open(f'/proc/{newer}/cmdline').read().startswith('sleep'): pass\nnewer"
+    )
+    session.value(
+        "import multiprocessing, time; named = multiprocessing.Event()\n"
+        "def work(): open('/proc/self/comm', 'wb', 0).write(b'forked'); named.set(); time.sleep(600)\n"
+        "multiprocessing.Process(target=work).start(); named.wait()"
+    )
+    skipped = {entry["name"]: entry["reason"] for entry in session.request("rewind", mark="m")["skipped"]}
+    assert set(skipped) == {"thread poller", "process sleep", "process forked"}
+    assert "killed" in skipped["process sleep"]
     wait_until(lambda: session.value(f"os.path.exists('/proc/{newer}')") == "False")
     assert session.value("older.poll() is None") == "True"
 
