@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
-from . import census, commands, live_copy, notebook, renewal, saver, standby, wire
+from . import census, commands, live_copy, notebook, open_files, renewal, saver, standby, wire
 from .channel import Channel
 from .comms import Comms
 from .figures import Figures
@@ -194,11 +194,11 @@ class Kernel:
     def _begin_as_copy(self) -> None:
         """Its options are its original's, so of the worker's first message it needs only the notice socket."""
         self.channel.next_request()
-        live_copy.descriptors.replace(self._kept_fds[0], self.channel.take_fd())
+        open_files.replace(self._kept_fds[0], self.channel.take_fd())
         if loop_fds := self.shell.loop.own_fds():
             for fd, end in zip(loop_fds, socket.socketpair(), strict=True):
                 end.setblocking(False)
-                live_copy.descriptors.replace(fd, end.detach())
+                open_files.replace(fd, end.detach())
         self.channel.send({"type": "ready", "left_behind": live_copy.describe_losses(self._skipped)})
         self._skipped = []
 

@@ -43,6 +43,11 @@ class OpenFiles(NamedTuple):
                     fcntl.lockf(lock.fd, lock.mode | fcntl.LOCK_NB, lock.length, lock.start)
 
 
+def replace(fd: int, fresh: int) -> None:
+    os.dup2(fresh, fd, os.get_inheritable(fd))
+    os.close(fresh)
+
+
 def _locks_of(fd: int) -> list[FileLock]:
     locks = []
     with open(f"/proc/self/fdinfo/{fd}", "rb", 0) as file:

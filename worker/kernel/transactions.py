@@ -3,15 +3,16 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
 from . import sqlite_files
-from .open_files import OpenFiles
+from .open_files import OpenFiles, replace
 
 _CHANGED = "The SQLite database {} has changed since the state that this session went back to, "
 _ENDED = _CHANGED + "so the transaction that was open then has been ended. What was committed stays."
+_CLOSED = _CHANGED + "so its connection has been closed. What was committed stays: connect again."
 _STILL_OPEN = _CHANGED + "and a transaction is still open. Committing it could corrupt the file."
 
 
@@ -29,41 +30,54 @@ def _has_changed(path: str, opened: OpenFiles) -> bool:
     return False
 
 
-@contextlib.contextmanager
-def _read_only(paths: list[str], opened: OpenFiles) -> Iterator[None]:
-    """A rollback would write the old journal's pages too. WAL mode has none, and must keep its lock on the file."""
-    with contextlib.ExitStack() as stack:
-        names = opened.former_names()
+def _make_read_only(fd: int) -> None:
+    replace(fd, os.open(f"/proc/self/fd/{fd}", os.O_RDONLY))
+
+
+def _roll_back(connection: Any, paths: list[str], names: dict[int, str]) -> None:
+    """In memory only, for the old journal's pages must not be written either. WAL mode writes none."""
+    with contextlib.suppress(OSError, connection.Error), contextlib.ExitStack() as stack:
         for fd, name in names.items():
             if name in paths and f"{name}-wal" not in names.values():
-                stack.callback(os.close, kept := os.dup(fd))
-                stack.callback(os.dup2, kept, fd, False)
-                stack.callback(os.close, stand_in := os.open(f"/proc/self/fd/{fd}", os.O_RDONLY))
-                os.dup2(stand_in, fd, False)
-        yield
+                stack.callback(replace, fd, os.dup(fd))
+                _make_read_only(fd)
+        connection.rollback()
+    with contextlib.suppress(connection.Error):  # In WAL mode it would go on trusting its cache.
+        connection.execute("PRAGMA shrink_memory")
+
+
+def _close(connection: Any, paths: list[str], opened: OpenFiles) -> None:
+    """Without its last step, which would write the old log's pages to the file."""
+    with contextlib.suppress(OSError, connection.Error):
+        for fd, name in opened.former_names().items():
+            if name in paths:
+                _make_read_only(fd)
+        connection.close()
 
 
 def _end_stale(opened: OpenFiles) -> None:
-    for connection, paths in sqlite_files.connections():
+    names = opened.former_names()
+    deleted = {name for fd, name in names.items() if os.fstat(fd).st_nlink == 0}
+    for connection, paths in list(sqlite_files.connections()):
+        if logless := [path for path in paths.values() if f"{path}-wal" in deleted]:
+            _close(connection, logless, opened)
+            print(_CLOSED.format(logless[0]), file=sys.stderr)
+            continue
         changed = [
             path for path in paths.values() if connection.in_transaction and _has_changed(path, opened)
         ]
         if not changed:
             continue
         # A journal that is there now is all that can mend the file, and a rollback would delete it.
-        if not any(
-            os.path.exists(f"{path}-journal") and os.path.getsize(f"{path}-journal") for path in changed
-        ):
-            with contextlib.suppress(OSError, connection.Error), _read_only(changed, opened):
-                connection.rollback()
-            with contextlib.suppress(connection.Error):  # In WAL mode it would go on trusting its cache.
-                connection.execute("PRAGMA shrink_memory")
+        journals = [f"{path}-journal" for path in changed]
+        if not any(os.path.exists(journal) and os.path.getsize(journal) for journal in journals):
+            _roll_back(connection, changed, names)
         print((_STILL_OPEN if connection.in_transaction else _ENDED).format(changed[0]), file=sys.stderr)
 
 
 def check_before_next_cell(opened: OpenFiles) -> None:
     """No sooner, since a rewind may yet put the files back."""
-    shell = get_ipython()  # type: ignore[no-untyped-call]
+    shell = get_ipython()
     if shell is None or not opened.locks or "_sqlite3" not in sys.modules:
         return
 

@@ -93,3 +93,14 @@ def test_a_transaction_that_was_open_never_corrupts_its_file(client, journal, co
     assert outcome.result == f"('ok', {count + (1 if is_exact else 101)})", outcome.error
     assert ("has been ended" in outcome.stderr) is not is_exact
     close(session)
+
+
+def test_a_connection_whose_log_has_gone_takes_no_more_writes(client):
+    session = client.create(history=1)
+    session.value(BEGIN.format(journal="wal", count=1) + "db.commit()")
+    session.value("add(100); db.commit(); db.close()")
+    session.request("rewind")
+    outcome = session.run("add(1); db.commit()")
+    assert "connect again" in outcome.stderr and outcome.error["ename"] == "ProgrammingError"
+    assert session.value(f"db = sqlite3.connect('db'){COUNT}") == "('ok', 102)"
+    close(session)

@@ -7,6 +7,8 @@ import select
 import socket
 import stat
 
+from ..open_files import replace
+
 _DELETED = " (deleted)"
 _NOT_FOR_REOPENING = os.O_NOFOLLOW | os.O_TMPFILE & ~os.O_DIRECTORY
 
@@ -59,11 +61,6 @@ def open_nameless(like: str) -> int:
     with contextlib.suppress(OSError):
         return os.open(os.path.dirname(like), os.O_RDWR | os.O_TMPFILE, 0o600)
     return os.open("/tmp", os.O_RDWR | os.O_TMPFILE, 0o600)
-
-
-def replace(fd: int, fresh: int) -> None:
-    os.dup2(fresh, fd, os.get_inheritable(fd))
-    os.close(fresh)
 
 
 def _reopen_file(fd: int, files: OwnFiles) -> int:
