@@ -7,11 +7,11 @@ import { startInbox } from "./state/inbox";
 import { startKeys } from "./state/keys";
 import { applyTheme } from "./state/layout";
 import { describeError } from "./state/notices";
-import { notebook, notebookLink, place, placeFor, setIdentity } from "./state/page";
+import { openNotebook } from "./state/opening";
+import { notebook, place, placeFor, setIdentity } from "./state/page";
 import { keepClientQuestions } from "./state/promptHistory";
 import { followUndoableRuns } from "./state/rewind";
 import { startRunner } from "./state/runner";
-import { openNotebook } from "./state/saver";
 import { select } from "./state/selection";
 import { followSession } from "./state/session";
 import { identify, watchSignIn } from "./state/signIn";
@@ -47,10 +47,8 @@ async function open(): Promise<void> {
   const user = await identify();
   setIdentity(user);
   const here = placeFor(user);
-  if (here.kind === "notebook") {
-    if (here.fresh) history.replaceState(null, "", notebookLink(here.id));
-    await openNotebook(here.id, here.fresh, user.user);
-  } else if (here.kind === "session") openSession(here.session, user.user);
+  if (here.kind === "notebook") await openNotebook(here.id, here.fresh, user.user);
+  else if (here.kind === "session") openSession(here.session, user.user);
   place.value = here;
 
   connect();

@@ -41,7 +41,7 @@ MAY_INCLUDE = {
     "gateway/doors/jupyter": f"{DOOR} common/bus gateway/hub gateway/websocket",
     "gateway/doors/mcp": f"{DOOR} common/bus common/mcp gateway/hub gateway/run gateway/toolbox gateway/transfer",
     "gateway/doors/native": f"{DOOR} gateway/auth gateway/hub gateway/websocket",
-    "gateway/doors/notebooks": f"{DOOR} common/bus gateway/hub gateway/transfer",
+    "gateway/doors/notebooks": f"{DOOR} common/bus gateway gateway/auth gateway/hub gateway/transfer",
     "gateway/doors/openapi": DOOR,
     "gateway/doors/page": f"{DOOR} gateway/auth",
     "gateway/doors/ports": f"{DOOR} gateway/auth gateway/hub gateway/ports",

@@ -19,6 +19,8 @@ export interface Identity extends By {
   session?: string;
   /** False where the gateway serves without tokens, so there is nothing to sign out of. */
   signed_in: boolean;
+  /** Where new notebooks go, if the gateway keeps them as files. */
+  notebook_workspace?: string;
   time: number;
 }
 
@@ -130,7 +132,8 @@ export interface SessionSummary {
   /** While it is paused or lost, when it will be closed; otherwise when its lifetime ends. */
   expires_at?: number;
   paused_ttl_s?: number;
-  options?: { workspace?: string };
+  skipped?: Skipped[];
+  options?: { workspace?: string; cwd?: string };
 }
 
 export interface Skipped {

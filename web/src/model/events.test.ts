@@ -94,3 +94,12 @@ it("lets no one else's run replace a cell of a watched session", () => {
     ["", undefined],
   ]);
 });
+
+it("shows a run of a later session, whose events are numbered from the start again", () => {
+  const again = newExecutionId(blank, blank.cells[0] as Cell);
+  const events = numbered([
+    ...begin(again),
+    { type: "stream", execution: again, name: "stdout", text: "anew" },
+  ]);
+  expect(texts(fold(startOver(fold(blank, STORY), "later"), events))[0]).toEqual(["anew"]);
+});

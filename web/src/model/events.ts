@@ -95,7 +95,7 @@ export function finish(cell: Cell, done: Done): Cell {
 }
 
 /** The gateway, or another tab, may have saved a run that this page has yet to read from the log. */
-const alreadyShows = (run: Run | undefined, event: SessionEvent): boolean => event.seq <= (run?.through ?? 0);
+const alreadyShows = (run: Run, event: SessionEvent): boolean => event.seq <= (run.through ?? 0);
 
 function applyToCell(cell: Cell, run: Run, event: Exclude<SessionEvent, JobEvent>): Cell {
   if (alreadyShows(run, event)) return cell;
@@ -186,7 +186,8 @@ function queue(notebook: Notebook, event: Of<"queued">, options: FoldOptions): N
   }
   // The cell was run again before this event came; the newer run is the one to show.
   if (known.run?.phase === "unsent" && known.run.execution !== event.execution) return notebook;
-  if (known.type !== "code" || alreadyShows(known.run, event)) return notebook;
+  if (known.type !== "code" || (known.run?.execution === event.execution && alreadyShows(known.run, event)))
+    return notebook;
   const unedited = known.source === (known.run?.code ?? "");
   const source = options.codeFromLog && unedited ? event.code : known.source;
   return withCell(notebook, known.id, (cell) => ({ ...cell, source, run, outputs: [], count: null }));

@@ -22,8 +22,6 @@ import { editable, notebook } from "./page";
 import { hasSession, lookForSession, sessionState } from "./session";
 import { beforeSignedOut, type Unfinished, unfinished } from "./signIn";
 
-export { openNotebook } from "./opening";
-
 const DELAY_MS = 600;
 const RETRY_MS = 3000;
 /** How often a page on show looks for changes to its file. */

@@ -139,7 +139,7 @@ async function attachTo(summary: SessionSummary): Promise<void> {
     sessionExpiry.value = reply.expires_at;
     sessionOptions.value = summary.options ?? {};
     retention.value = { seconds: summary.paused_ttl_s, withFiles: !summary.options?.workspace };
-    const { workspace, cwd = "" }: { workspace?: string; cwd?: string } = summary.options ?? {};
+    const { workspace, cwd = "" } = summary.options ?? {};
     sessionHome.value = workspace ? { workspace, folder: cwd } : undefined;
     if (reply.state === "paused") void askWhatWasNotSaved();
     openPrompts.value = new Map((reply.prompts ?? []).map((prompt) => [prompt.prompt, prompt]));
