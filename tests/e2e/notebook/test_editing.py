@@ -26,12 +26,15 @@ def test_undoing_a_split_or_a_merge_keeps_later_typing_once(tab):
     tab.press("Home", "Control+Shift+Minus")
     expect_lines(tab, "a=1", "b=2")
     expect(tab.active.locator(".cm-content")).to_be_focused()
-    tab.press("Control+z", "End", "0", "Escape", "z")
+    # The editor's own undo takes back typing, and does not bring back the half that has moved out.
+    tab.press("Control+z")
+    expect_lines(tab, "a=1", "")
+    tab.press("Control+y", "End", "0", "Escape", "z")
     expect_lines(tab, "a=1\nb=20")
     tab.press("Shift+Z")
     expect_lines(tab, "a=1", "b=20")
     tab.press("Shift+M", "Enter")
-    tab.write("")
+    expect(tab.active.locator(".cm-content")).to_be_focused()
     tab.press("Control+Home", "End", "1", "Control+End", "0", "Escape", "z")
     expect_lines(tab, "a=11", "b=200")
 
@@ -87,6 +90,16 @@ def test_completion_help_and_quotes(tab):
     typed = '"""abc""" + f\'\'\'d\'\'\' + ""'
     tab.page.keyboard.type(typed)
     expect(editor).to_have_text(typed)
+
+
+def test_an_interrupted_flood_ends_with_its_lines_whole(tab):
+    cell = tab.start(
+        "import time\nfor n in range(300_000): print(n)\nprint('end', flush=True)\ntime.sleep(3600)"
+    )
+    expect(cell.locator(".stream .text").last).to_contain_text("299998\n299999\nend")
+    tab.button("Interrupt").click()
+    expect(cell).to_have_attribute("data-state", "interrupted")
+    expect(tab.light).to_have_text("Ready")
 
 
 def test_a_cells_tools_do_not_cover_the_status_above(tab):

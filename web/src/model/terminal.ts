@@ -31,10 +31,27 @@ export const emptyTerminal: Terminal = {
 const CONTROL = /\r?\n|\r|\x08|\x1b\[(\d*)([AK])/g;
 const PARTIAL_ESCAPE = /\x1b(\[[\d;?]*)?$/;
 
+/** The lines with plain text added at their end, where that is all that writing it does. A flood is of this kind. */
+function appendPlain({ lines, row, column }: Terminal, text: string): string[] | undefined {
+  const last = lines.at(-1) ?? "";
+  const atEnd = row === lines.length - 1 && column >= last.length;
+  if (!atEnd || ["\r", "\b", "\x1b"].some((control) => text.includes(control))) return undefined;
+  return lines.slice(0, -1).concat((last + text).split("\n"));
+}
+
 export function write(terminal: Terminal, input: string): Terminal {
   const whole = terminal.partial + input;
   const partial = PARTIAL_ESCAPE.exec(whole.slice(-32))?.[0] ?? "";
   const text = whole.slice(0, whole.length - partial.length);
+  const appended = appendPlain(terminal, text);
+  if (appended)
+    return seal({
+      ...terminal,
+      lines: appended,
+      row: appended.length - 1,
+      column: appended.at(-1)?.length ?? 0,
+      partial,
+    });
   const lines = [...terminal.lines];
   let { row, column } = terminal;
 
@@ -62,7 +79,11 @@ export function write(terminal: Terminal, input: string): Terminal {
     else lines[row] = match[1] === "2" ? "" : (lines[row] ?? "").slice(0, column);
   }
   print(text.slice(start));
+  return seal({ ...terminal, lines, row, column, partial });
+}
 
+function seal(terminal: Terminal): Terminal {
+  const { lines, row, column, partial } = terminal;
   const sealed: string[] = [];
   let first = 0;
   for (; row - first >= BLOCK_LINES + REACH_LINES; first += BLOCK_LINES) {

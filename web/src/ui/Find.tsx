@@ -18,7 +18,7 @@ import { IconButton } from "./Icon";
 
 const OPTIONS = [
   ["matchCase", "Aa", "Match case"],
-  ["wholeWord", "ab", "Whole words"],
+  ["wholeWord", "W", "Whole words"],
   ["regex", ".*", "Regular expression"],
 ] as const;
 
@@ -89,13 +89,13 @@ export function Find() {
           <button
             key={name}
             type="button"
-            class={`quiet square ${name}`}
+            class="quiet square"
             aria-label={label}
             title={label}
             aria-pressed={query.value[name]}
             onClick={() => changeQuery({ [name]: !query.value[name] })}
           >
-            {sign}
+            <span aria-hidden="true" data-sign={sign} />
           </button>
         ))}
         <IconButton icon="up" label="Previous match (Shift+Enter)" onClick={() => stepMatch(-1)} />
