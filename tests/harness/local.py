@@ -21,7 +21,8 @@ PERSON = "nobody" if os.geteuid() == 0 else None
 class Home:
     """`project` is a git repository in it, and `opened()` gives the links that its browser was handed."""
 
-    def __init__(self):
+    def __init__(self, person=PERSON):
+        self.person = person
         self.top = public_folder()
         self.folder, self.project = self.top / "home", self.top / "home/project"
         self.project.mkdir(parents=True)
@@ -42,11 +43,11 @@ class Home:
 
     def hand_over(self):
         """Gives the person what the test has made."""
-        if PERSON:
-            subprocess.run(["chown", "-Rh", f"{PERSON}:nogroup", self.folder], check=True)
+        if self.person:
+            subprocess.run(["chown", "-Rh", f"{self.person}:nogroup", self.folder], check=True)
 
     def run(self, *command, cwd=None):
-        who = {"user": PERSON, "group": "nogroup", "extra_groups": []} if PERSON else {}
+        who = {"user": self.person, "group": "nogroup", "extra_groups": []} if self.person else {}
         env = clean_environment(self.env)
         return subprocess.run(
             command, cwd=cwd or self.project, env=env, capture_output=True, text=True, **who
@@ -78,10 +79,12 @@ def notebook_command(*arguments, settings=None):
 class LocalNotebook(Process, Endpoint):
     """`link` is what the browser was opened on."""
 
-    def __init__(self, home, *arguments, settings=None, env=None):
+    def __init__(self, home, *arguments, settings=None, env=None, prefix=(), **popen):
         self.home, self.link = home, None
-        command = ["env", "-C", home.project, *notebook_command(*arguments, settings=settings)]
-        super().__init__(command, home.top / "notebook.log", env=home.env | (env or {}), user=PERSON)
+        command = [*prefix, "env", "-C", home.project, *notebook_command(*arguments, settings=settings)]
+        super().__init__(
+            command, home.top / "notebook.log", env=home.env | (env or {}), user=home.person, **popen
+        )
 
     def start(self):
         before = len(self.home.opened())

@@ -1,12 +1,14 @@
 // Changes to the page's files: uploading, making, moving and deleting.
 import { batch, type Signal, signal } from "@preact/signals";
 import { call, refusalFrom, send } from "../api/http";
+import { notebooksMoved } from "../api/notebooks";
 import { unreachable } from "../api/protocol";
 import { proofHeaders, signedOut } from "../api/signIn";
 import { folderOf, join } from "../model/paths";
 import { documentsMoved, openFile } from "./documents";
-import { ensureFolder, type FileEntry, filePath, unlessMissing } from "./folder";
+import { ensureFolder, type FileEntry, filePath, unlessMissing, workspace } from "./folder";
 import { attempt, confirm } from "./notices";
+import { keepsNotebooks } from "./page";
 import { revision } from "./session";
 import { beforeSignedOut, checkSignIn } from "./signIn";
 import { choose, currentFolder, reveal, treeMoved } from "./tree";
@@ -109,4 +111,7 @@ export async function move(from: string, to: string): Promise<void> {
     treeMoved(from, to);
     revision.value += 1;
   });
+  const name = workspace.peek();
+  if (name && keepsNotebooks())
+    await attempt("keep the links to the moved notebooks", () => notebooksMoved(name, from, to));
 }
