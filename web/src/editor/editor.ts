@@ -35,7 +35,12 @@ export interface EditorHost {
 }
 
 // The bare parser, because @codemirror/lang-markdown brings HTML, CSS and JavaScript into the first load.
-const markdownLanguage = new Language(defineLanguageFacet(), markdownParser.configure(GFM), [], "markdown");
+export const markdownLanguage = new Language(
+  defineLanguageFacet(),
+  markdownParser.configure(GFM),
+  [],
+  "markdown",
+);
 
 const NOTEBOOK_KEYS = ["Mod-Enter", "Escape"];
 const editingKeys = defaultKeymap

@@ -5,11 +5,12 @@ import { bracketMatching, indentOnInput, indentUnit, syntaxHighlighting } from "
 import { highlightSelectionMatches, search, searchKeymap } from "@codemirror/search";
 import { EditorState, type Extension } from "@codemirror/state";
 import { drawSelection, EditorView, keymap, lineNumbers } from "@codemirror/view";
+import { markdownLanguage } from "./editor";
 import { highlighter } from "./highlight";
 
 function languageOf(path: string): Extension {
   if (/\.py[iw]?$/i.test(path)) return [pythonLanguage, indentOnInput()];
-  if (/\.(md|markdown)$/i.test(path)) return EditorView.lineWrapping;
+  if (/\.(md|markdown)$/i.test(path)) return [markdownLanguage, EditorView.lineWrapping];
   return /\.(txt|rst|tex)$/i.test(path) ? EditorView.lineWrapping : [];
 }
 

@@ -2,6 +2,7 @@
 import { batch } from "@preact/signals";
 import { cursorOffset } from "../editor/editor";
 import * as actions from "./actions";
+import { openTerminal } from "./documents";
 import * as edit from "./editing";
 import { openFind } from "./find";
 import { lineNumbers, theme, width } from "./layout";
@@ -90,6 +91,7 @@ const table = {
     run: () => actions.closeSession(notebook.value.cursor.session),
     when: live,
   },
+  terminal: { label: "Open a terminal", run: openTerminal },
   share: { label: "Share", run: () => set(dialog, "share") },
 
   edit: { label: "Edit the cell", keys: ["Enter"], run: () => select(activeIndex.value, { edit: true }) },

@@ -40,7 +40,7 @@ function Tab({ open }: { open?: OpenDocument }) {
   return (
     <div ref={element} class="tab">
       <button type="button" title={open?.path.value} aria-current={inFront || undefined} onClick={show}>
-        <Icon name={open ? (open.kind === "file" ? "file" : "code") : "notebook"} />
+        <Icon name={open?.kind ?? "notebook"} />
         <span class="label">{title}</span>
         {open?.unsaved.value && <span class="mark" role="img" aria-label="not saved" />}
         {!open && openPrompts.value.size > 0 && <span class="mark" role="img" aria-label="waiting for you" />}

@@ -27,9 +27,9 @@ function Tools({ ask }: { ask(question: PathQuestion): void }) {
       >
         <Icon name="upload" /> Upload
       </button>
-      <IconButton icon="plus" label="New file" onClick={askNew("New file", "untitled.py", makeFile)} />
-      <IconButton icon="folder" label="New folder" onClick={askNew("New folder", "folder", makeFolder)} />
-      <IconButton icon="code" label="Open a terminal" onClick={openTerminal} />
+      <IconButton icon="newFile" label="New file" onClick={askNew("New file", "untitled.py", makeFile)} />
+      <IconButton icon="newFolder" label="New folder" onClick={askNew("New folder", "folder", makeFolder)} />
+      <IconButton icon="terminal" label="Open a terminal" onClick={openTerminal} />
     </div>
   );
 }
