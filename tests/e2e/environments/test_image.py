@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from e2e.sandbox.test_pip import shell, write
 from harness import public_folder
 from harness.environments import (
     IMAGE_GLIBC,
@@ -106,6 +107,16 @@ def test_a_session_installs_wheels_for_its_python(client):
     assert "cpython-313" in session.value("import msgpack._cmsgpack as native; native.__file__")
     assert session.run("%pip install -q tabulate==0.9.0").done["status"] == "ok"
     assert session.run("!python -c 'import tabulate, msgpack; print(1)'").stdout.strip() == "1"
+
+
+def test_an_editable_install_and_a_virtual_environment_work_in_it(session):
+    project = '[build-system]\nrequires = ["setuptools==84.2.1"]\n[project]\nname = "mini"\nversion = "1"\n'
+    write(session, {"mini/pyproject.toml": project, "mini/src/mini/__init__.py": "N = 42\n"})
+    shell(session, "pip install -q -e mini; uv venv -q; uv pip install -q tabulate==0.9.0")
+    assert shell(session, ".venv/bin/python -c 'import sys, tabulate; print(sys.version_info[1])'") == "13\n"
+    assert session.value("import mini; mini.N") == "42"
+    session.request("pause")
+    assert shell(session, "python -c 'import mini; print(mini.N)'") == "42\n"
 
 
 def test_the_policy_reads_its_newer_syntax(stack, session):

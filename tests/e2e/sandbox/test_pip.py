@@ -61,6 +61,12 @@ def test_an_editable_install_reaches_the_kernel_and_pytest_and_goes_along(stack,
     assert shell(session, "python -c 'import mini; print(mini.N)'") == "43\n"
 
 
+def test_a_project_that_a_child_installed_is_not_hidden_by_its_own_folder(session):
+    write(session, project("mini"))
+    shell(session, "pip install -q -e mini")
+    assert session.value("import mini; mini.N") == "42"
+
+
 def test_a_live_copy_installs_for_itself_even_once_its_original_is_gone(stack, client):
     original = client.create(dependencies=["fig"])
     reply = original.request("fork", live=True)

@@ -39,8 +39,8 @@ def read_path_files() -> bool:
     return bool(new)
 
 
-class _LastResort:
-    """Asked only when no other finder has a module."""
+class _NewInstalls:
+    """Asked first, or a project's own folder would pass for a namespace package of its name."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -51,7 +51,7 @@ class _LastResort:
 
 
 def install() -> None:
-    sys.meta_path.append(_LastResort())
+    sys.meta_path.insert(0, _NewInstalls())
 
 
 def after_command(began_ns: int) -> None:
