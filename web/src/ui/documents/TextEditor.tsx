@@ -43,6 +43,8 @@ interface Props {
 export function TextEditor({ open, stamp, inFront, saver }: Props) {
   const parent = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView>();
+  // Not state, which an effect sees as it was at its render: that could make a second editor.
+  const loaded = useRef<TextFile>();
   const [file, setFile] = useState<TextFile>();
   const [problem, setProblem] = useState("");
 
@@ -61,9 +63,10 @@ export function TextEditor({ open, stamp, inFront, saver }: Props) {
       });
       view.current = editor;
       saver.current = () => void attempt("save the file", () => made.save());
+      loaded.current = made;
       setFile(made);
     };
-    (file ? file.refresh() : load()).then(
+    (loaded.current?.refresh() ?? load()).then(
       () => current && setProblem(""),
       (error) => current && setProblem(describeError(error)),
     );
