@@ -26,6 +26,7 @@ class SessionOptions(TypedDict, total=False):
     approval: bool
     recovery: bool
     history: int
+    fallback_history: int
     cwd: str
     rich_results: bool
     labels: Mapping[str, str]

@@ -10,15 +10,19 @@ from .models import Skipped
 
 @dataclass(frozen=True)
 class Mark:
-    """A named state. Without `files` it keeps only the variables, and when it is made `message` says why."""
+    """A named state. Without `files` it keeps only the variables, and when it is made `message` says why.
+
+    When it is made, `exact` is false if a rewind to it will go through a checkpoint.
+    """
 
     name: str
     files: bool
     message: str | None = None
+    exact: bool | None = None
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Mark:
-        return cls(reply["mark"], reply["files"], reply.get("message"))
+        return cls(reply["mark"], reply["files"], reply.get("message"), reply.get("exact"))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def token(stack):
 def test_the_python_client(stack):
     with Client(stack.url, stack.token) as client, client.session(history=2) as session:
         first = session.run("rows = (n for n in range(9))")
-        assert session.mark("start") == Mark("start", files=True)
+        assert session.mark("start") == Mark("start", files=True, exact=True)
         second, third = session.run("next(rows)"), session.run("open('new', 'w').close()")
         assert third.undoable == session.points().undoable == [second.execution, third.execution]
         assert session.rewind().undone == [third.execution]
