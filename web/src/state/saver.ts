@@ -85,7 +85,9 @@ function read(id: string, fetched: Fetched, known?: Notebook): Notebook & { save
 function takeHeading({ workspace, path, version: given }: NotebookHeading): void {
   version = given;
   const [before, now] = [home.peek(), workspace && path ? homeAt(workspace, path) : undefined];
-  if (before?.path !== now?.path || before?.workspace !== now?.workspace) home.value = now;
+  if (before?.path === now?.path && before?.workspace === now?.workspace) return;
+  home.value = now;
+  savedRevision.value += 1;
 }
 
 function takeIn(fetched: Fetched): void {
