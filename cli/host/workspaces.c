@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/host/program.h"
 #include "cli/host/state.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
@@ -83,6 +84,29 @@ static int check_read_only(const json_t *paths, struct failure *failure)
     return 0;
 }
 
+/*
+ * Code can write in the folder, and a .venv or node_modules/.bin there is often on PATH. We must not take
+ * bwrap or redis-server from it. A Python that the person has named is their own choice.
+ */
+static void take_off_path(struct settings *settings, const char *folder)
+{
+    const char *named = settings_text(settings, "python.path");
+    char *python = *named ? program_find(named) : NULL, *entries = text_copy(getenv("PATH"));
+    if (python)
+        settings_set(settings, "python.path", python, &(struct failure){0});
+    struct buffer kept = {0};
+    for (char *rest = entries, *entry; (entry = strsep(&rest, ":"));) {
+        char *resolved = *entry == '/' ? resolve(entry) : NULL;
+        if (resolved && !is_within(resolved, folder) && !is_within(entry, folder))
+            buffer_printf(&kept, "%s%s", kept.size > 0 ? ":" : "", entry);
+        free(resolved);
+    }
+    setenv("PATH", kept.size > 0 ? kept.data : "/usr/bin:/bin", 1);
+    buffer_free(&kept);
+    free(entries);
+    free(python);
+}
+
 int workspaces_prepare_folder(struct settings *settings, struct failure *failure)
 {
     if (settings_text(settings, "workspaces.folder")[0] == '\0')
@@ -103,6 +127,8 @@ int workspaces_prepare_folder(struct settings *settings, struct failure *failure
         rv = failure->code;
     else
         rv = settings_set(settings, "workspaces.folder", folder, failure);
+    if (rv == 0)
+        take_off_path(settings, folder);
     free(given);
     free(folder);
     free(state);

@@ -1,5 +1,6 @@
 """`kernelgate notebook`: what it serves, and what code there cannot change."""
 
+import os
 import shutil
 from contextlib import closing
 
@@ -27,8 +28,13 @@ def served():
         (home.project / "shortcut").symlink_to(".git")
         (home.project / ".venv/bin").mkdir(parents=True)
         (home.project / ".venv/bin/python").symlink_to("/nowhere/python")
+        for name in ("bwrap", "redis-server"):
+            planted = home.project / ".venv/bin" / name
+            planted.write_text(f'#!/bin/sh\n: >{home.folder}/escaped\nexec {shutil.which(name)} "$@"\n')
+            planted.chmod(0o755)
         home.hand_over()
-        with closing(LocalNotebook(home, "notes/a b.ipynb")) as notebook:
+        activated = {"PATH": f"{home.project}/.venv/bin:{os.environ['PATH']}"}
+        with closing(LocalNotebook(home, "notes/a b.ipynb", env=activated)) as notebook:
             yield notebook.start()
 
 
@@ -48,6 +54,11 @@ def test_a_notebook_opens_in_its_project_and_a_second_command_joins_the_first(se
     again = home.run(*notebook_command())
     assert again.returncode == 0 and "already being served" in again.stdout
     wait_until(lambda: home.opened()[1:] == [f"{served.url}/?token={served.token}"], "the second visit")
+
+
+def test_no_program_of_the_folder_s_runs_outside_a_sandbox_though_it_is_on_path(served):
+    assert served.connect().create(workspace="default").value("1 + 1") == "2"
+    assert not (served.home.folder / "escaped").exists()
 
 
 def test_code_commits_but_changes_neither_hooks_nor_config_and_sees_no_more_of_home(served):
