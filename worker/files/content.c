@@ -249,6 +249,13 @@ static int put_in_place_if_unchanged(struct file_job *job)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     char sha256[SHA256_HEX_SIZE] = "";
+    /* This is an editor's save, and a rename would pass over the file's permissions. */
+    struct stat old = {0};
+    if (stat_replaced(job, &old) == 0 && !(old.st_mode & 0222)) {
+        failure_set(&job->failure, FAILURE_FORBIDDEN, "%s is read-only.", job->path.relative);
+        failure_hint(&job->failure, "Make it writable with `chmod u+w`, or work on a copy.");
+        return -EACCES;
+    }
     pthread_mutex_lock(&lock);
     int rv = digest_file(job, sha256);
     if (rv == -ENOENT || rv == -EFBIG || (rv == 0 && strcmp(sha256, job->if_sha256) != 0))

@@ -58,6 +58,45 @@ void binding_store(struct notebook_job *job, bus_callback *callback)
     json_decref(listed);
 }
 
+static bool is_at(const json_t *summary, const char *workspace, const char *path)
+{
+    return text_equal(json_get_text(summary, "workspace"), workspace) &&
+           text_equal(json_get_text(summary, "path"), path);
+}
+
+static void ignore(void *context, json_t *result, const struct failure *failure)
+{
+}
+
+/* Such a one would show this notebook's file as its own, and deleting it would delete that. */
+static void forget_others(void *context, json_t *page, const struct failure *failure)
+{
+    struct notebook_job *job = context;
+    struct transfer_target own = binding_target(job);
+    const json_t *records = json_object_get(page, "records");
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        const json_t *listed = json_object_get(json_array_get(records, i), "value");
+        const char *id = json_get_text(json_array_get(records, i), "key");
+        /* One with no version is being made, and is about to choose another name. */
+        if (is_at(listed, own.workspace, own.path) && !text_equal(id, job->id) &&
+            json_get_integer(listed, "version", 0) > 0)
+            records_delete(job->gateway->bus, (struct record_id){BINDING_KIND, job->caller.user, id}, ignore,
+                           NULL);
+    }
+    if (json_get_text(page, "next"))
+        records_list(job->gateway->bus, BINDING_KIND, job->caller.user, json_get_text(page, "next"),
+                     RECORDS_MAX_PAGE, forget_others, job);
+    else
+        job->next(job);
+}
+
+void binding_claim_path(struct notebook_job *job, notebook_step *next)
+{
+    job->next = next;
+    records_list(job->gateway->bus, BINDING_KIND, job->caller.user, NULL, RECORDS_MAX_PAGE, forget_others,
+                 job);
+}
+
 static void find_binding(struct notebook_job *job);
 
 static void on_binding_made(void *context, json_t *result, const struct failure *failure)
@@ -102,8 +141,7 @@ static void on_bindings_listed(void *context, json_t *page, const struct failure
     const json_t *records = json_object_get(page, "records");
     for (size_t i = 0; i < json_array_size(records); i++) {
         json_t *listed = json_object_get(json_array_get(records, i), "value");
-        if (text_equal(json_get_text(listed, "workspace"), job->workspace) &&
-            text_equal(json_get_text(listed, "path"), job->path)) {
+        if (is_at(listed, job->workspace, job->path)) {
             json_object_del(listed, "moved_version");
             json_object_del(listed, "missing");
             job->summary = json_incref(listed);

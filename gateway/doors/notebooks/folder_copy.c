@@ -7,13 +7,14 @@
 #include "kernelgate/text.h"
 
 enum {
-    MAX_LEFT = 20,
+    MAX_LEFT = 100,
     MAX_WAITING = 200000
 };
 
 struct copying {
     const struct transfer_target *from, *to;
     json_t *waiting, *entry, *left;
+    int more_left;
     char *destination; /* Of `entry`. */
     struct transfer *download, *upload;
     transfer_done done;
@@ -24,7 +25,7 @@ static void copy_next(struct copying *copying);
 
 static void copying_end(struct copying *copying, const struct failure *failure)
 {
-    json_t *ok = json_pack("{so}", "left", copying->left);
+    json_t *ok = json_pack("{so si}", "left", copying->left, "more_left", copying->more_left);
     copying->done(copying->context, failure ? NULL : ok, failure);
     json_decref(ok);
     json_decref(copying->waiting);
@@ -37,6 +38,8 @@ static void leave_entry(struct copying *copying)
 {
     if (json_array_size(copying->left) < MAX_LEFT)
         json_array_append(copying->left, json_object_get(copying->entry, "path"));
+    else
+        copying->more_left++;
 }
 
 static struct transfer_target at(const struct transfer_target *target, const char *path)

@@ -6,7 +6,7 @@
 
 /*
  * Both targets are borrowed until `done`. A link to a file becomes a copy of it.
- * ok: {left: [the first paths that could not be copied, such as sockets and other links]}
+ * ok: {left: [the first paths that could not be copied, such as sockets and other links], more_left}
  */
 void folder_copy(const struct transfer_target *from, const struct transfer_target *to, transfer_done done,
                  void *context);

@@ -182,6 +182,8 @@ static void on_committed(void *context, json_t *result, const struct failure *fa
         notebook_fail_to_store(job, failure);
     else if (job->name && !text_equal(job->name, json_get_text(binding_summary(job), "name")))
         in_workspace_rename(job);
+    else if (job->folder)
+        binding_claim_path(job, succeed);
     else
         succeed(job);
 }
@@ -327,7 +329,7 @@ static void on_path_stored(void *context, json_t *result, const struct failure *
     else if (failure)
         notebook_fail_to_store(job, failure);
     else
-        succeed(job);
+        binding_claim_path(job, succeed);
 }
 
 static void store_path(struct notebook_job *job)

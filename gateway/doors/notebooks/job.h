@@ -47,5 +47,7 @@ json_t *binding_summary(const struct notebook_job *job);
 struct transfer_target binding_target(const struct notebook_job *job);
 /* Writes `binding`, unless its record has changed since it was read. */
 void binding_store(struct notebook_job *job, bus_callback *callback);
+/* Once its file has a new path: forgets other notebooks that were last seen there. */
+void binding_claim_path(struct notebook_job *job, notebook_step *next);
 
 #endif

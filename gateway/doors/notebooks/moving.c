@@ -56,7 +56,8 @@ static void add_user(struct mover *mover, const char *user, uint64_t delay_ms)
     if (mover->gateway->stopping || json_object_get(mover->users, user) ||
         json_object_size(mover->users) >= MAX_USERS)
         return;
-    json_object_set_new(mover->users, user, json_integer((json_int_t)(uv_now(mover->timer.loop) + delay_ms)));
+    uint64_t due_ms = uv_now(mover->timer.loop) + delay_ms;
+    json_object_set_new(mover->users, user, json_integer((json_int_t)due_ms));
     uv_timer_start(&mover->timer, on_timer, 0, 0);
 }
 
@@ -141,14 +142,18 @@ static void on_note_written(void *mover, json_t *ok, const struct failure *failu
 }
 
 /* Beside the notebook, which is where its owner will look for them. */
-static void write_note(struct mover *mover, const json_t *left)
+static void write_note(struct mover *mover, const json_t *copied)
 {
+    const json_t *left = json_object_get(copied, "left");
+    long long more = json_get_integer(copied, "more_left", 0);
     struct buffer text = {0};
     buffer_printf(
         &text, "These could not be copied here, or not whole. They are in the session %s until it ends.\n\n",
         mover->from.session);
     for (size_t i = 0; i < json_array_size(left); i++)
         buffer_printf(&text, "./%s\n", json_string_value(json_array_get(left, i)));
+    if (more > 0)
+        buffer_printf(&text, "and %lld more\n", more);
     char *path = text_format("%s/NOT-COPIED.txt", mover->folder);
     struct transfer_target target = mover->to;
     target.path = path;
@@ -160,7 +165,7 @@ static void write_note(struct mover *mover, const json_t *left)
 static void on_files_copied(void *context, json_t *ok, const struct failure *failure)
 {
     if (json_array_size(json_object_get(ok, "left")) > 0)
-        write_note(context, json_object_get(ok, "left"));
+        write_note(context, ok);
     else
         on_note_written(context, NULL, failure);
 }

@@ -114,6 +114,13 @@ static bool admit_output(struct recording *recording, struct run *run, const str
     return fits || (is_small_end && event->type != EVENT_ASK_USER);
 }
 
+static void release_room(struct recording *recording, struct run *run)
+{
+    *recording->held_bytes -= run->bytes;
+    run->bytes = 0;
+    run->is_cut = false;
+}
+
 static void parse(const struct hub_event *event, struct hub_prepared *prepared)
 {
     prepared->value = json_load_stored(event->json, event->size);
@@ -125,9 +132,16 @@ static void on_event(void *context, const struct hub_event *event)
     if (event->type == EVENT_GAP)
         table_each(&recording->runs, note_gap, NULL);
     struct run *run = event->execution ? table_get(&recording->runs, event->execution) : NULL;
-    if (!run || run->done || !admit_output(recording, run, event))
+    if (!run || run->done || event->type == EVENT_COMM)
         return;
     json_t *fields = hub_prepared(event)->value;
+    /* A plot that is drawn again and again takes the room of one. */
+    bool is_new_output = event->type == EVENT_STREAM || event->type == EVENT_RESULT ||
+                         (event->type == EVENT_DISPLAY && !json_get_flag(fields, "update", false));
+    if (run->outputs.clears_before_next && is_new_output)
+        release_room(recording, run);
+    if (!admit_output(recording, run, event))
+        return;
     /* A gap from before the run began took nothing of it. */
     if (event->type == EVENT_QUEUED || event->type == EVENT_STARTED) {
         outputs_free(&run->outputs);
@@ -137,6 +151,8 @@ static void on_event(void *context, const struct hub_event *event)
     run->bytes += event->size;
     *recording->held_bytes += event->size;
     outputs_add(&run->outputs, event->type, fields);
+    if (event->type == EVENT_CLEAR && !run->outputs.clears_before_next)
+        release_room(recording, run);
     if (event->type == EVENT_DONE) {
         run->done = json_incref(fields);
         run->ended_ms = uv_now(recording->gateway->loop);
@@ -195,6 +211,19 @@ static void on_saved(struct notebook_job *job, const struct failure *failure)
     end_saving(recording, failure);
 }
 
+static void splice_excuse(struct buffer *content, struct cell_results results)
+{
+    struct outputs note = {0};
+    struct buffer text = {0};
+    outputs_note(&note, "This cell's output was too large for the notebook's file.");
+    outputs_write(&note, &text);
+    results.outputs = text.data;
+    results.appends = true;
+    splice_results(content, &results, NOTEBOOK_MAX_BYTES);
+    buffer_free(&text);
+    outputs_free(&note);
+}
+
 /* In the pool. Until this, the job's `state` is parsed, and each of its `results` has the `run` there that it
  * is for. */
 static void splice_all(struct notebook_job *job)
@@ -208,7 +237,10 @@ static void splice_all(struct notebook_job *job)
                                        json_get_text(result, "outputs"),
                                        json_get_flag(result, "appends", false),
                                        json_get_integer(result, "count", 0)};
-        bool was_kept = results.id && results.source && splice_results(&job->content, &results);
+        bool is_named = results.id && results.source;
+        bool was_kept = is_named && splice_results(&job->content, &results, NOTEBOOK_MAX_BYTES);
+        if (is_named && !was_kept)
+            splice_excuse(&job->content, results);
         /* With no `done`, the page takes the run from the log, for as long as that has it. */
         json_object_set_new(run, "ended",
                             was_kept ? json_pack("{sO}", "done", json_object_get(result, "done"))
@@ -219,8 +251,6 @@ static void splice_all(struct notebook_job *job)
     json_decref(job->state);
     job->state = json_stringn_nocheck(text.data, text.size);
     buffer_free(&text);
-    if (job->content.size > NOTEBOOK_MAX_BYTES)
-        failure_set(&job->failure, FAILURE_TOO_LARGE, "It would be larger than a notebook may be.");
 }
 
 /* Shares nothing with the recording, which goes on while the pool works. */
@@ -248,13 +278,20 @@ static void on_loaded(struct notebook_job *loaded, const struct failure *failure
                                                json_string_length(loaded->state), &(struct failure){0})
                                   : NULL;
     json_t *unfinished = json_object_get(state, "unfinished"), *results = json_array();
+    json_t *taken = json_object(); /* A state that named one run many times would have it copied as often. */
     for (size_t i = 0; i < json_array_size(unfinished); i++) {
         json_t *listed = json_array_get(unfinished, i);
         const char *execution = json_get_text(listed, "execution");
         struct run *run = execution ? table_get(&recording->runs, execution) : NULL;
-        if (run && run->done && !json_object_get(listed, "ended"))
+        if (!run || !run->done || json_object_get(listed, "ended"))
+            continue;
+        if (json_object_get(taken, execution))
+            json_object_set_new(listed, "ended", json_object());
+        else
             json_array_append_new(results, result_of(run, listed));
+        json_object_set_new(taken, execution, json_true());
     }
+    json_decref(taken);
     if (json_array_size(results) == 0) { /* Someone else has saved them, and the record is behind. */
         json_decref(results);
         json_decref(state);

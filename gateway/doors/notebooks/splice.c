@@ -115,9 +115,11 @@ static void break_line(struct buffer *out, const struct layout *layout, int dept
         buffer_append(out, layout->step.start, layout->step.end - layout->step.start);
 }
 
-static void append_laid_out(struct buffer *out, const char *json, const struct layout *layout, int depth)
+/* Stops once `out` is past `max_size`: indentation can make deep JSON hundreds of times as large. */
+static void append_laid_out(struct buffer *out, const char *json, const struct layout *layout, int depth,
+                            size_t max_size)
 {
-    for (const char *at = json, *next; *(at += strspn(at, SPACE)); at = next) {
+    for (const char *at = json, *next; out->size <= max_size && *(at += strspn(at, SPACE)); at = next) {
         next = *at == '"' ? skip_string(at) : at + 1;
         bool opens = *at == '[' || *at == '{';
         const char *following = next + strspn(next, SPACE);
@@ -136,7 +138,7 @@ static void append_laid_out(struct buffer *out, const char *json, const struct l
     }
 }
 
-static void replace(struct buffer *text, struct span span, const char *json)
+static bool replace(struct buffer *text, struct span span, const char *json, size_t max_size)
 {
     enum {
         CELL_MEMBER_DEPTH = 3
@@ -144,13 +146,18 @@ static void replace(struct buffer *text, struct span span, const char *json)
     struct layout layout = layout_of(text->data);
     struct buffer changed = {0};
     buffer_append(&changed, text->data, span.start - text->data);
-    append_laid_out(&changed, json, &layout, CELL_MEMBER_DEPTH);
+    append_laid_out(&changed, json, &layout, CELL_MEMBER_DEPTH, max_size);
     buffer_append(&changed, span.end, text->data + text->size - span.end);
+    if (changed.size > max_size) {
+        buffer_free(&changed);
+        return false;
+    }
     buffer_free(text);
     *text = changed;
+    return true;
 }
 
-bool splice_results(struct buffer *text, const struct cell_results *results)
+bool splice_results(struct buffer *text, const struct cell_results *results, size_t max_size)
 {
     struct span cell = text->data ? find_cell(text->data, results) : (struct span){0};
     struct span outputs = member(cell, "outputs");
@@ -164,14 +171,16 @@ bool splice_results(struct buffer *text, const struct cell_results *results)
         buffer_append_text(&json, results->outputs[1] == ']' ? "" : ",");
     }
     buffer_append_text(&json, results->outputs + joins);
-    replace(text, outputs, json.data);
+    bool fits = replace(text, outputs, json.data, max_size);
     buffer_free(&json);
+    if (!fits)
+        return false;
 
     struct span count = member(value_at(text->data + cell_offset), "execution_count");
     char number[DECIMAL_BYTES + 1] = "null";
     if (results->count > 0)
         *text_put_decimal(number, results->count) = '\0';
     if (count.start)
-        replace(text, count, number);
+        replace(text, count, number, max_size);
     return true;
 }

@@ -15,7 +15,7 @@ struct cell_results {
     int64_t count;       /* 0 for none. */
 };
 
-/* False, with `text` as it was, if it has no such cell. */
-bool splice_results(struct buffer *text, const struct cell_results *results);
+/* False, with `text` as it was, if it has no such cell or would pass `max_size`. */
+bool splice_results(struct buffer *text, const struct cell_results *results, size_t max_size);
 
 #endif

@@ -101,6 +101,37 @@ def test_a_path_has_one_id_which_follows_its_file(stack, http, home, user):
     )
 
 
+def test_a_notebook_whose_file_is_gone_cannot_delete_the_one_that_takes_its_name(http, home):
+    for id in ("old1", "old2"):
+        (home / save(http, id, name=id).json()["path"]).unlink()
+    assert save(http, "new1", holding(1), name="old1").json()["path"] == "old1.ipynb"
+    save(http, "new2", holding(2), name="other")
+    assert http.patch("/v1/notebooks/new2", json={"name": "old2"}).json()["path"] == "old2.ipynb"
+    for n in (1, 2):
+        http.delete(f"/v1/notebooks/old{n}")
+        assert (home / f"old{n}.ipynb").read_text() == holding(n)
+    assert [one["id"] for one in http.get("/v1/notebooks").json()["notebooks"]] == ["new1", "new2"]
+
+
+def test_a_file_that_was_made_read_only_is_not_replaced(http, home):
+    version = save(http, "a", holding("final"), name="a").json()["version"]
+    (home / "a.ipynb").chmod(0o444)
+    reply = save(http, "a", holding("slip"), version=version)
+    assert reply.status_code == 403 and "a.ipynb is read-only" in reply.text
+    assert http.get("/v1/notebooks/a").text == holding("final")
+
+
+def test_a_move_accounts_for_all_that_it_leaves_behind(stack, agent, token, http, home):
+    session = agent.create()
+    session.run("import os\nfor n in range(103): os.symlink('.', f'link{n}')")
+    older = stack.add_gateway({"workspaces.dir": ""})
+    assert "path" not in save(older.http_as(token), "a", name="n", session=session.name).json()
+    older.stop()
+    wait_until(lambda: "notebook-path" in http.get("/v1/notebooks/a").headers)
+    note = (home / "n-a/NOT-COPIED.txt").read_text()
+    assert note.count("./link") == 100 and note.endswith("and 3 more\n")
+
+
 CELL = """\
 import sys
 from IPython.display import clear_output, display
@@ -143,6 +174,32 @@ def test_another_gateway_keeps_the_output_of_a_cell_that_nobody_watches(stack, a
     assert after.cells[1].execution_count == 1
     assert len(file.read_text().splitlines()) > len(before.splitlines())
     assert [line for line in before.splitlines() if line not in file.read_text().splitlines()] == []
+
+
+def kept_of(http, session, home, code):
+    """The outputs in the file, once a cell has ended with no page open."""
+    execution = session.start(code)
+    save_running(http, session, code, execution)
+    return wait_until(lambda: outputs_in(home / "a.ipynb"))
+
+
+def test_output_that_was_cleared_takes_no_room_from_the_last(http, agent, home):
+    code = """\
+from IPython.display import clear_output, display
+for frame in range(11):
+    clear_output(wait=True)
+    display({'image/png': 'AAAA' * 1_000_000, 'text/plain': str(frame)}, raw=True)"""
+    outputs = kept_of(http, agent.create(limits={"output_mb": 100}), home, code)
+    assert [output.data["text/plain"] for output in outputs] == ["10"]
+
+
+def test_output_that_would_not_fit_in_the_file_leaves_a_note(http, agent, home):
+    code = """\
+deep = [0] * 2_000_000
+for _ in range(40): deep = [deep]
+display({'application/json': deep}, raw=True)"""
+    [note] = kept_of(http, agent.create(), home, code)
+    assert "too large for the notebook's file" in note.data["text/plain"]
 
 
 def test_output_does_not_go_under_code_that_an_editor_has_changed(http, agent, home):
