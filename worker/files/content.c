@@ -209,6 +209,12 @@ static int overwrite(struct file_job *job, struct stat *status)
     if (fd < 0)
         return fd;
     off_t copied = 0, size = job->file->offset;
+    /* A disk that filled half-way would leave neither the old content nor the new. */
+    if (fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, size) != 0 && (errno == ENOSPC || errno == EDQUOT)) {
+        int error = errno;
+        close(fd);
+        return -error;
+    }
     errno = EIO;
     while (copied < size && sendfile(fd, job->file->staged.fd, &copied, size - copied) > 0)
         continue;
