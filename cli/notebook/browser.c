@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 
 #include "cli/api.h"
 #include "cli/host/notice.h"
+#include "cli/notebook/doorstep.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/spawn.h"
@@ -59,6 +61,17 @@ static bool open_link(const char *link)
     return false;
 }
 
+static bool open_privately(const char *link)
+{
+    pid_t doorstep;
+    char *address = doorstep_open(link, &doorstep);
+    bool is_open = address && open_link(address);
+    if (address && !is_open)
+        kill(doorstep, SIGKILL);
+    free(address);
+    return is_open;
+}
+
 /* NULL if the server ended first. */
 static json_t *await_notice(const struct settings *settings, pid_t server)
 {
@@ -86,7 +99,7 @@ static void pay_visit(const struct settings *settings, const struct visit *visit
         free(start);
         free(path);
     }
-    if (visit->opens_browser && !open_link(link))
+    if (visit->opens_browser && !open_privately(link))
         log_warning("No browser could be opened: open the link yourself, or name one in BROWSER.");
     free(link);
     json_decref(notice);

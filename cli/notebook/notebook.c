@@ -127,6 +127,9 @@ static int set_reach(const struct launch *launch, struct failure *failure)
         return do_without_bubblewrap(launch, &advice, failure);
     offer_network(launch);
     offer_venv(launch);
+    if (project_has(&launch->project, ".git"))
+        log_info("Code can change what you later run from this folder, and could make git run a program "
+                 "through a repository that it nests here. Open only notebooks that you trust.");
     return settings_was_given(settings, "workspaces.read_only")
                ? 0
                : settings_set_value(settings, "workspaces.read_only", project_trusted_paths(&launch->project),

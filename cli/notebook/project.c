@@ -152,6 +152,9 @@ json_t *project_trusted_paths(const struct project *project)
         add_target(paths, folder, ".git");
     } else if (git == 0 || (git == S_IFDIR && ready_git_parts(folder))) {
         ADD_STRINGS(paths, ".git/hooks", ".git/config");
+        /* Each submodule has its hooks and config there. */
+        if (kind_of(folder, ".git/modules") == S_IFDIR)
+            ADD_STRINGS(paths, ".git/modules");
     } else {
         /* A worktree's file, or a folder with a link in it, which only a read-only parent keeps in place. */
         ADD_STRINGS(paths, ".git");

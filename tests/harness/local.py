@@ -16,10 +16,21 @@ from .process import (
 from .stack import Endpoint
 
 PERSON = "nobody" if os.geteuid() == 0 else None
+BROWSER = """\
+#!/usr/bin/python3 -I
+import http.client, pathlib, sys, urllib.parse
+here, address = pathlib.Path(__file__).parent, urllib.parse.urlsplit(sys.argv[1])
+(here / "argument").write_text(sys.argv[1])
+connection = http.client.HTTPConnection(address.netloc)
+connection.request("GET", address.path)
+link = connection.getresponse().getheader("Location")
+with (here / "links").open("a") as links:
+    links.write(link + "\\n")
+"""
 
 
 class Home:
-    """`project` is a git repository in it, and `opened()` gives the links that its browser was handed."""
+    """`project` is a git repository in it, and `opened()` gives the links that its browser was sent to."""
 
     def __init__(self, person=PERSON):
         self.person = person
@@ -30,7 +41,7 @@ class Home:
         self._links = self.folder / "links"
         self._links.touch()
         browser = self.folder / "browser"
-        browser.write_text(f'#!/bin/sh\necho "$1" >>{self._links}\n')
+        browser.write_text(BROWSER)
         browser.chmod(0o755)
         self.env = {
             "HOME": str(self.folder),

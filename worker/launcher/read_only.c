@@ -69,7 +69,10 @@ struct guard {
 
 static void on_guard_packet(void *context, const char *text, pid_t sender)
 {
-    helper_note(&((struct guard *)context)->helper, text);
+    if (text_starts_with(text, "removed "))
+        log_warning("Code made .git/commondir, which would give git another config and other hooks. It was removed.");
+    else
+        helper_note(&((struct guard *)context)->helper, text);
 }
 
 static void on_guard_ended(void *context)
@@ -83,6 +86,18 @@ static void on_guard_ended(void *context)
     free(reason);
     launcher_release(guard->launcher);
     free(guard);
+}
+
+/* Git never makes that file in a repository's own folder, and would take its config from where it points. */
+static bool lacks_commondir(const struct sandbox *sandbox, const json_t *plan)
+{
+    char *config = text_format("%s/.git/config", sandbox_home(sandbox)),
+         *commondir = text_format("%s/.git/commondir", sandbox_home(sandbox));
+    bool lacks = json_is_false(json_object_get(plan, ".git/config")) && access(config, F_OK) == 0 &&
+                 access(commondir, F_OK) != 0;
+    free(commondir);
+    free(config);
+    return lacks;
 }
 
 void read_only_guard(const struct sandbox *sandbox)
@@ -104,6 +119,8 @@ void read_only_guard(const struct sandbox *sandbox)
         free(inner);
         free(host);
     }
+    if (lacks_commondir(sandbox, plan))
+        ADD_STRINGS(argv, "clear", INNER_HOME "/.git/commondir");
     struct guard *guard = memory_new(sizeof *guard);
     guard->launcher = launcher;
     if (helper_start(&guard->helper, launcher->loop, &events, guard, argv, NULL, "/", NULL)) {

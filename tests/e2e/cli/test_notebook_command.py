@@ -23,6 +23,7 @@ def attempt(action, *arguments):
 def served():
     with closing(Home()) as home:
         shutil.rmtree(home.project / ".git/hooks")
+        (home.project / ".git/modules/part/hooks").mkdir(parents=True)
         (home.project / "notes").mkdir()
         (home.project / "notes/a b.ipynb").write_text("{}")
         (home.project / "shortcut").symlink_to(".git")
@@ -50,7 +51,7 @@ def test_a_notebook_opens_in_its_project_and_a_second_command_joins_the_first(se
     assert "Going on without the folder's .venv" in served.log
     [listed] = served.http.get("/v1/workspaces").json()["workspaces"]
     assert listed["reach"]["path"] == str(home.project)
-    assert listed["reach"]["read_only"] == [".git/hooks", ".git/config", ".venv"]
+    assert listed["reach"]["read_only"] == [".git/hooks", ".git/config", ".git/modules", ".venv"]
     again = home.run(*notebook_command())
     assert again.returncode == 0 and "already being served" in again.stdout
     wait_until(lambda: home.opened()[1:] == [f"{served.url}/?token={served.token}"], "the second visit")
@@ -73,6 +74,7 @@ def test_code_commits_but_changes_neither_hooks_nor_config_and_sees_no_more_of_h
         for call, error in [
             (f"open, {str(home.folder / 'secret.txt')!r}", "ENOENT"),
             ("open, '.git/hooks/pre-commit', 'w'", "EROFS"),
+            ("open, '.git/modules/part/hooks/pre-commit', 'w'", "EROFS"),
             ("open, 'shortcut/config', 'a'", "EROFS"),
             ("open, '.venv/planted.pth', 'w'", "EROFS"),
             ("os.link, '.git/config', 'alias'", "EXDEV"),
@@ -91,6 +93,18 @@ def test_code_commits_but_changes_neither_hooks_nor_config_and_sees_no_more_of_h
             lambda each=each: each.value("os.access('.git/config', os.W_OK)") == "False", "the new mount"
         )
         assert each.value("'Outside' in open('.git/config').read()") == "True"
+
+
+def test_a_file_that_would_send_git_to_another_config_is_removed(served):
+    session = served.connect().create(workspace="default")
+    assert session.value("open('.git/commondir', 'w').write('../theirs')") == "9"
+    served.wait_for_log("Code made .git/commondir")
+    assert not (served.home.project / ".git/commondir").exists()
+
+
+def test_the_browser_s_argument_holds_no_token(served):
+    argument = (served.home.folder / "argument").read_text()
+    assert argument.startswith("http://127.0.0.1:") and served.token not in argument
 
 
 def test_the_files_routes_change_them_neither(served):

@@ -50,6 +50,16 @@ static bool cover(const char *path, bool writable)
     return covered;
 }
 
+/* No mount can keep a name free, so what takes it is removed. The worker is told once. */
+static void clear_names(char *const *steps)
+{
+    static bool has_told;
+    for (char *const *step = steps; step[0] && step[1]; step += 2) {
+        if (strcmp(step[0], "clear") == 0 && unlink(step[1]) == 0 && !has_told)
+            has_told = dprintf(STDERR_FILENO, "removed %s", step[1]) > 0;
+    }
+}
+
 static bool enter_mounts(const char *pid)
 {
     char path[64];
@@ -80,12 +90,14 @@ int guard_keep(pid_t init, char *const *steps)
             char parent[PATH_MAX];
             snprintf(parent, sizeof parent, "%s", step[1]);
             is_watching &= inotify_add_watch(watched[0].fd, dirname(parent), IN_CREATE | IN_MOVED_TO) >= 0;
-            if (!cover(step[1], strcmp(step[0], "write") == 0)) {
+            if (strcmp(step[0], "clear") != 0 && !cover(step[1], strcmp(step[0], "write") == 0)) {
                 perror(step[1]);
                 return 1;
             }
         }
+        clear_names(steps);
         poll(watched, 3, is_watching ? -1 : RECHECK_MS);
     }
+    clear_names(steps);
     return 0;
 }
