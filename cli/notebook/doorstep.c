@@ -51,8 +51,10 @@ static bool answer(int visitor, const char *key, const char *link)
             break;
     }
     return text_starts_with(request, "GET /") && text_starts_with(request + strlen("GET /"), key) &&
-           dprintf(visitor, "HTTP/1.1 303 See Other\r\nLocation: %s\r\nCache-Control: no-store\r\n"
-                            "Content-Length: 0\r\nConnection: close\r\n\r\n", link) > 0;
+           dprintf(visitor,
+                   "HTTP/1.1 303 See Other\r\nLocation: %s\r\nCache-Control: no-store\r\n"
+                   "Content-Length: 0\r\nConnection: close\r\n\r\n",
+                   link) > 0;
 }
 
 static void serve(int listener, const struct sockaddr_in *own, const char *key, const char *link)

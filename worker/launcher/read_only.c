@@ -70,7 +70,8 @@ struct guard {
 static void on_guard_packet(void *context, const char *text, pid_t sender)
 {
     if (text_starts_with(text, "removed "))
-        log_warning("Code made .git/commondir, which would give git another config and other hooks. It was removed.");
+        log_warning(
+            "Code made .git/commondir, which would give git another config and other hooks. It was removed.");
     else
         helper_note(&((struct guard *)context)->helper, text);
 }

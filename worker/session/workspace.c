@@ -3,6 +3,7 @@
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/text.h"
 #include "worker/session/session.h"
 #include "worker/workspaces/workspaces.h"
 
@@ -73,7 +74,9 @@ int call_check_workspace_access(const struct call *call, struct failure *failure
         return 0;
     bool has_other_scope = (json_get_integer(caller, "scopes", 0) & type->scopes & ~SCOPE_EXECUTE) != 0;
     bool is_harmless = has_other_scope || type->creates || type->frees_room;
-    if (is_harmless && !type->on_workspace && type->approval != APPROVAL_QUESTION &&
+    /* A watcher gives the name and size of each file that changes. */
+    bool shows_files = type->on_workspace || text_starts_with(type->name, "watch_");
+    if (is_harmless && !shows_files && type->approval != APPROVAL_QUESTION &&
         type->approval != APPROVAL_IN_QUEUE)
         return 0;
     failure_set(failure, FAILURE_FORBIDDEN,

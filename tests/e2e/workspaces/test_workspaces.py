@@ -190,6 +190,15 @@ def test_a_token_for_one_session_reaches_a_workspace_only_if_its_maker_agreed(st
     )
     asking = session.start("input()")
     guest.finish(asking, ["watching and answering still work"])
+    sandbox = http.post(
+        f"/sandboxes/{session.name}/connect", json={"timeout": 300}, headers={"X-API-Key": tied}
+    )
+    watching = http.post(
+        "/filesystem.Filesystem/CreateWatcher",
+        json={"path": "/home/user"},
+        headers={"E2b-Sandbox-Id": session.name, "X-Access-Token": sandbox.json()["envdAccessToken"]},
+    )
+    assert "works in a workspace" in watching.text
 
     assert stack.http_as(agreed).get(f"{own_files}/secret").content == b"text"
     assert stack.connect(agreed).attach(session.name).value("open('secret').read()") == "'text'"
