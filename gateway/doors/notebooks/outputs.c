@@ -8,9 +8,6 @@
 #define NOTE_TYPE "application/vnd.kernelgate.note+json"
 #define PROMPT_TYPE "application/vnd.kernelgate.prompt+json"
 
-/* Marks an output that a later event may change. It is not written. */
-#define HANDLE "handle"
-
 enum {
     /* Each line of a list takes some memory, so the rest of a longer text stays in one piece. */
     MAX_LINES = 20000
@@ -48,6 +45,7 @@ static void clear(struct outputs *outputs)
 {
     buffer_free(&outputs->text);
     json_array_clear(outputs->list);
+    json_object_clear(outputs->displays);
     outputs->clears_before_next = false;
 }
 
@@ -109,17 +107,24 @@ static json_t *metadata_of(json_t *event)
     return json_is_object(metadata) ? json_incref(metadata) : json_object();
 }
 
+/* All displays with one id are one object, so that an update takes no search. */
 static void display(struct outputs *outputs, json_t *event)
 {
-    json_t *id = json_object_get(event, "display_id");
-    json_t *output = json_pack("{so so ss sO*}", "data", bundle_of(json_object_get(event, "data")),
-                               "metadata", metadata_of(event), "output_type", "display_data", HANDLE, id);
-    for (size_t i = 0; json_is_string(id) && i < json_array_size(outputs->list); i++) {
-        if (json_equal(json_object_get(json_array_get(outputs->list, i), HANDLE), id))
-            json_array_set(outputs->list, i, output);
-    }
-    if (!json_get_flag(event, "update", false))
-        append(outputs, json_incref(output));
+    const char *id = json_get_text(event, "display_id");
+    bool is_update = json_get_flag(event, "update", false);
+    json_t *output = json_pack("{so so ss}", "data", bundle_of(json_object_get(event, "data")), "metadata",
+                               metadata_of(event), "output_type", "display_data");
+    if (!is_update && outputs->clears_before_next)
+        clear(outputs);
+    if (!outputs->displays)
+        outputs->displays = json_object();
+    json_t *shown = id ? json_object_get(outputs->displays, id) : NULL;
+    if (shown)
+        json_object_update(shown, output);
+    else if (id && !is_update)
+        json_object_set(outputs->displays, id, output);
+    if (!is_update)
+        append(outputs, json_incref(shown ? shown : output));
     json_decref(output);
 }
 
@@ -207,8 +212,6 @@ void outputs_add(struct outputs *outputs, enum event_type type, json_t *event)
 void outputs_write(struct outputs *outputs, struct buffer *out)
 {
     end_stream(outputs);
-    for (size_t i = 0; i < json_array_size(outputs->list); i++)
-        json_object_del(json_array_get(outputs->list, i), HANDLE);
     if (!json_append(out, outputs->list))
         buffer_append_text(out, "[]");
 }
@@ -216,6 +219,7 @@ void outputs_write(struct outputs *outputs, struct buffer *out)
 void outputs_free(struct outputs *outputs)
 {
     json_decref(outputs->list);
+    json_decref(outputs->displays);
     buffer_free(&outputs->text);
     *outputs = (struct outputs){0};
 }

@@ -10,6 +10,7 @@
 /* A zeroed one is empty. */
 struct outputs {
     json_t *list;
+    json_t *displays;   /* Those of `list` that have a display_id, by that. */
     const char *stream; /* The name of the one that `text` is from, or NULL. */
     struct buffer text; /* What follows `list`. */
     int64_t count;      /* The cell's, or 0 if it has not started. */

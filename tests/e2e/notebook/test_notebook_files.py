@@ -193,6 +193,15 @@ for frame in range(11):
     assert [output.data["text/plain"] for output in outputs] == ["10"]
 
 
+def test_an_update_reaches_each_display_with_its_id(http, agent, home):
+    code = """\
+from IPython.display import update_display
+for id in 'aba': display(id, display_id=id)
+update_display('new', display_id='a'); update_display('lost', display_id='c')"""
+    outputs = kept_of(http, agent.create(), home, code)
+    assert [output.data["text/plain"] for output in outputs] == ["'new'", "'b'", "'new'"]
+
+
 def test_output_that_would_not_fit_in_the_file_leaves_a_note(http, agent, home):
     code = """\
 deep = [0] * 2_000_000
