@@ -6,6 +6,7 @@ import socket
 import sys
 from contextlib import closing
 
+import nbformat
 import pytest
 from harness.environments import make_venv, offline_index
 from harness.local import Home, LocalNotebook
@@ -183,6 +184,40 @@ def test_the_editor_never_overwrites_anothers_change(tab, served, project):
     tab.press("d", "d")
     tab.button("Close moved.py").click()
     tab.expect_sources("'a cell'")
+
+
+def test_commands_act_on_the_file_in_front_and_not_on_hidden_cells(tab, served, project):
+    write(served, "front.py", b"")
+    tab.panel("Files").get_by_role("link", name="front.py").click()
+    tab.page.get_by_role("textbox", name="Text of the file").fill("kept = 1")
+    expect(tab.button("Run")).to_have_count(0)
+    tab.press("Control+k")
+    tab.page.get_by_role("combobox", name="Find a command").fill("delete cells")
+    expect(tab.page.get_by_role("dialog").get_by_role("option")).to_have_count(0)
+    tab.press("Escape")
+    expect(tab.page.get_by_role("dialog")).to_have_count(0)
+    tab.command("Save")
+    expect(tab.page.get_by_role("img", name="not saved")).to_have_count(0)
+    assert (project / "front.py").read_text() == "kept = 1"
+    tab.button("Close front.py").click()
+    expect(tab.button("Run")).to_be_visible()
+
+
+def test_a_notebook_is_made_in_a_folder_and_its_session_ends_with_that(tab, served, project):
+    tab.panel("Files")
+    tab.button("New notebook here").click()
+    with tab.page.expect_navigation():
+        give_path(tab, "trial/idea.ipynb")
+    tab.expect_result("import os; os.path.basename(os.getcwd())", "'trial'")
+    tab.wait_until_saved()
+    nbformat.validate(json.loads((project / "trial/idea.ipynb").read_text()))
+    session = tab.session
+    tab.panel("Files").get_by_role("button", name="Delete trial").click()
+    expect(tab.page.get_by_role("dialog")).to_contain_text("Its session will be closed")
+    with tab.page.expect_navigation():
+        tab.button("Delete").click()
+    assert served.http.get(f"/v1/sessions/{session}").status_code == 404
+    assert not (project / "trial").exists()
 
 
 def test_images_and_tables_are_previewed_and_other_bytes_are_left_alone(tab, served):

@@ -56,6 +56,25 @@ def test_ten_million_rows_from_their_output(tab):
     assert set(data) == {"text/html", "text/plain"} and "<td>9999999</td>" in "".join(data["text/html"])
 
 
+def test_running_it_all_again_changes_no_byte_and_frames_that_look_alike_stay_apart(tab):
+    cell = tab.run(
+        "import pandas\nfor n in 71, 72: display(pandas.DataFrame({'n': [0] * 50 + [n] + [0] * 50}))"
+    )
+    first = tab.exported()
+    tab.command("Restart")
+    tab.page.get_by_role("dialog").get_by_role("button", name="Restart").click()
+    expect(tab.notices).to_contain_text("The session was restarted")
+    tab.command("Clear all outputs")
+    expect(cell.locator("table")).to_have_count(0)
+    tab.button("Run all").click()
+    expect(cell.locator("table")).to_have_count(2)
+    expect(cell).to_have_attribute("data-state", "ok")
+    assert tab.exported() == first
+    tab.button("Scroll, sort and search 101 rows").first.click()
+    cell.get_by_label("Search the rows").fill("7")
+    expect(column(cell, 0)).to_have_text(["71"])
+
+
 def test_polars_from_variables_and_a_paused_session_stays_paused(tab, agent, stack, token):
     tab.run("%pip install polars")
     cell = tab.run(

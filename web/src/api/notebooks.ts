@@ -42,12 +42,16 @@ export const renameNotebook = (id: string, name: string): Promise<NotebookSummar
 export const findNotebookAt = (workspace: string | undefined, file: string): Promise<NotebookSummary> =>
   call("POST", "v1/notebooks", { workspace, path: file });
 
+/** The notebooks in that folder, or the one that is that file. */
+export const notebooksWithin = async (workspace: string, place: string): Promise<NotebookSummary[]> =>
+  (await listNotebooks()).filter(
+    (found) => found.workspace === workspace && `${found.path}/`.startsWith(`${place}/`),
+  );
+
 /** Call after moving a file or folder, so that the notebooks in it keep their ids. */
 export async function notebooksMoved(workspace: string, from: string, to: string): Promise<void> {
-  for (const { id, workspace: its, path: file } of await listNotebooks()) {
-    if (its === workspace && `${file}/`.startsWith(`${from}/`))
-      await call("PATCH", path(id), { path: to + file?.slice(from.length) });
-  }
+  for (const { id, path: file } of await notebooksWithin(workspace, from))
+    await call("PATCH", path(id), { path: to + file?.slice(from.length) });
 }
 
 /** Gives the refusal, which says what is missing, if there is no such notebook. */

@@ -2,7 +2,7 @@
 import { batch } from "@preact/signals";
 import { cursorOffset } from "../editor/editor";
 import * as actions from "./actions";
-import { openTerminal } from "./documents";
+import { frontDocument, openTerminal } from "./documents";
 import * as edit from "./editing";
 import { openFind } from "./find";
 import { lineNumbers, theme, width } from "./layout";
@@ -54,23 +54,36 @@ const heading = (level: number): Command => ({
   run: () => edit.setHeading(level),
 });
 
+/** These are not offered while a file or the terminal hides the cells. */
+function onCells<Name extends string>(group: Record<Name, Command>): Record<Name, Command> {
+  const guarded = Object.entries<Command>(group).map(([name, command]) => [
+    name,
+    { ...command, when: () => !frontDocument.value && isAvailable(command) },
+  ]);
+  return Object.fromEntries(guarded);
+}
+
+const save = (): Promise<void> => frontDocument.value?.save?.() ?? saveNow();
+
 const table = {
-  runAndAdvance: {
-    label: "Run and go to the next cell",
-    keys: ["Shift+Enter"],
-    mode: "either",
-    run: () => edit.runSelected("advance"),
-  },
-  runInPlace: { label: "Run", keys: ["Mod+Enter"], mode: "either", run: () => edit.runSelected("stay") },
-  runAndInsert: {
-    label: "Run and insert a cell below",
-    keys: ["Alt+Enter"],
-    mode: "either",
-    run: () => edit.runSelected("insert"),
-  },
-  runAll: { label: "Run all", run: () => edit.run(cells()) },
-  runAbove: { label: "Run all above", run: () => edit.run(cells().slice(0, range.value[0])) },
-  runBelow: { label: "Run from here down", run: () => edit.run(cells().slice(range.value[0])) },
+  ...onCells({
+    runAndAdvance: {
+      label: "Run and go to the next cell",
+      keys: ["Shift+Enter"],
+      mode: "either",
+      run: () => edit.runSelected("advance"),
+    },
+    runInPlace: { label: "Run", keys: ["Mod+Enter"], mode: "either", run: () => edit.runSelected("stay") },
+    runAndInsert: {
+      label: "Run and insert a cell below",
+      keys: ["Alt+Enter"],
+      mode: "either",
+      run: () => edit.runSelected("insert"),
+    },
+    runAll: { label: "Run all", run: () => edit.run(cells()) },
+    runAbove: { label: "Run all above", run: () => edit.run(cells().slice(0, range.value[0])) },
+    runBelow: { label: "Run from here down", run: () => edit.run(cells().slice(range.value[0])) },
+  }),
   undoRun: { label: "Undo the last run", keys: ["U U"], run: () => undoRun() },
   interrupt: { label: "Interrupt", keys: ["I I"], run: interrupt },
   restart: { label: "Restart", keys: ["0 0"], run: () => actions.confirmRestart(false) },
@@ -94,53 +107,59 @@ const table = {
   terminal: { label: "Open a terminal", run: openTerminal },
   share: { label: "Share", run: () => set(dialog, "share") },
 
-  edit: { label: "Edit the cell", keys: ["Enter"], run: () => select(activeIndex.value, { edit: true }) },
-  leave: { label: "Leave the editor", keys: ["Escape"], mode: "edit", run: () => step(0), when: always },
-  up: { label: "Select the cell above", keys: ["ArrowUp", "K"], run: () => step(-1), when: always },
-  down: { label: "Select the cell below", keys: ["ArrowDown", "J"], run: () => step(1), when: always },
-  extendUp: {
-    label: "Extend the selection up",
-    keys: ["Shift+ArrowUp", "Shift+K"],
-    run: () => step(-1, true),
-  },
-  extendDown: {
-    label: "Extend the selection down",
-    keys: ["Shift+ArrowDown", "Shift+J"],
-    run: () => step(1, true),
-  },
-  selectAll: { label: "Select all cells", keys: ["Mod+A"], run: selectAll },
-  insertAbove: { label: "Insert a cell above", keys: ["A"], run: () => edit.insert(range.value[0]) },
-  insertBelow: { label: "Insert a cell below", keys: ["B"], run: () => edit.insert(range.value[1]) },
-  moveUp: { label: "Move up", keys: ["Mod+Shift+ArrowUp"], run: () => edit.moveTo(range.value[0] - 1) },
-  moveDown: { label: "Move down", keys: ["Mod+Shift+ArrowDown"], run: () => edit.moveTo(range.value[1] + 1) },
-  cut: { label: "Cut cells", keys: ["X"], run: cut },
-  copy: { label: "Copy cells", keys: ["C"], run: edit.copy },
-  paste: { label: "Paste cells below", keys: ["V"], run: () => edit.paste(range.value[1]) },
-  pasteAbove: { label: "Paste cells above", keys: ["Shift+V"], run: () => edit.paste(range.value[0]) },
-  remove: { label: "Delete cells", keys: ["D D"], run: edit.remove },
-  undo: { label: "Undo a change to cells", keys: ["Z"], run: edit.undo },
-  redo: { label: "Redo a change to cells", keys: ["Shift+Z"], run: edit.redo },
-  toCode: { label: "Change to code", keys: ["Y"], run: () => edit.setType("code") },
-  toMarkdown: { label: "Change to Markdown", keys: ["M"], run: () => edit.setType("markdown") },
-  toRaw: { label: "Change to raw text", keys: ["R"], run: () => edit.setType("raw") },
-  heading1: heading(1),
-  heading2: heading(2),
-  heading3: heading(3),
-  heading4: heading(4),
-  heading5: heading(5),
-  heading6: heading(6),
-  join: { label: "Merge cells", keys: ["Shift+M"], run: edit.join },
-  split: {
-    label: "Split the cell at the cursor",
-    keys: ["Mod+Shift+-"],
-    mode: "edit",
-    run: () => edit.split(cursorOffset(document.querySelector(".cell[aria-current] .source"))),
-  },
-  find: { label: "Find and replace", keys: ["Mod+F"], mode: "either", run: openFind, when: always },
-  clear: { label: "Clear the output", run: () => edit.clearOutputs(...range.value) },
-  clearAll: { label: "Clear all outputs", run: () => edit.clearOutputs(0, cells().length) },
+  ...onCells({
+    edit: { label: "Edit the cell", keys: ["Enter"], run: () => select(activeIndex.value, { edit: true }) },
+    leave: { label: "Leave the editor", keys: ["Escape"], mode: "edit", run: () => step(0), when: always },
+    up: { label: "Select the cell above", keys: ["ArrowUp", "K"], run: () => step(-1), when: always },
+    down: { label: "Select the cell below", keys: ["ArrowDown", "J"], run: () => step(1), when: always },
+    extendUp: {
+      label: "Extend the selection up",
+      keys: ["Shift+ArrowUp", "Shift+K"],
+      run: () => step(-1, true),
+    },
+    extendDown: {
+      label: "Extend the selection down",
+      keys: ["Shift+ArrowDown", "Shift+J"],
+      run: () => step(1, true),
+    },
+    selectAll: { label: "Select all cells", keys: ["Mod+A"], run: selectAll },
+    insertAbove: { label: "Insert a cell above", keys: ["A"], run: () => edit.insert(range.value[0]) },
+    insertBelow: { label: "Insert a cell below", keys: ["B"], run: () => edit.insert(range.value[1]) },
+    moveUp: { label: "Move up", keys: ["Mod+Shift+ArrowUp"], run: () => edit.moveTo(range.value[0] - 1) },
+    moveDown: {
+      label: "Move down",
+      keys: ["Mod+Shift+ArrowDown"],
+      run: () => edit.moveTo(range.value[1] + 1),
+    },
+    cut: { label: "Cut cells", keys: ["X"], run: cut },
+    copy: { label: "Copy cells", keys: ["C"], run: edit.copy },
+    paste: { label: "Paste cells below", keys: ["V"], run: () => edit.paste(range.value[1]) },
+    pasteAbove: { label: "Paste cells above", keys: ["Shift+V"], run: () => edit.paste(range.value[0]) },
+    remove: { label: "Delete cells", keys: ["D D"], run: edit.remove },
+    undo: { label: "Undo a change to cells", keys: ["Z"], run: edit.undo },
+    redo: { label: "Redo a change to cells", keys: ["Shift+Z"], run: edit.redo },
+    toCode: { label: "Change to code", keys: ["Y"], run: () => edit.setType("code") },
+    toMarkdown: { label: "Change to Markdown", keys: ["M"], run: () => edit.setType("markdown") },
+    toRaw: { label: "Change to raw text", keys: ["R"], run: () => edit.setType("raw") },
+    heading1: heading(1),
+    heading2: heading(2),
+    heading3: heading(3),
+    heading4: heading(4),
+    heading5: heading(5),
+    heading6: heading(6),
+    join: { label: "Merge cells", keys: ["Shift+M"], run: edit.join },
+    split: {
+      label: "Split the cell at the cursor",
+      keys: ["Mod+Shift+-"],
+      mode: "edit",
+      run: () => edit.split(cursorOffset(document.querySelector(".cell[aria-current] .source"))),
+    },
+    find: { label: "Find and replace", keys: ["Mod+F"], mode: "either", run: openFind, when: always },
+    clear: { label: "Clear the output", run: () => edit.clearOutputs(...range.value) },
+    clearAll: { label: "Clear all outputs", run: () => edit.clearOutputs(0, cells().length) },
+  }),
 
-  save: { label: "Save", keys: ["Mod+S"], mode: "anywhere", run: saveNow },
+  save: { label: "Save", keys: ["Mod+S"], mode: "anywhere", run: save },
   create: { label: "New notebook", run: () => location.assign("./"), when: keepsNotebooks },
   import: { label: "Import a notebook", run: actions.chooseAndImport, when: keepsNotebooks },
   duplicate: {

@@ -10,6 +10,8 @@ export interface OpenDocument {
   path: Signal<string>;
   /** While it has changes that are not saved, this gives its text. */
   unsaved: Signal<(() => string) | undefined>;
+  /** Set by its editor. */
+  save?: () => Promise<void>;
 }
 
 export const documents = signal<readonly OpenDocument[]>([]);

@@ -1,14 +1,18 @@
 // Changes to the page's files: uploading, making, moving and deleting.
 import { batch, type Signal, signal } from "@preact/signals";
 import { call, refusalFrom, send } from "../api/http";
-import { notebooksMoved } from "../api/notebooks";
-import { unreachable } from "../api/protocol";
+import { notebooksMoved, notebooksWithin } from "../api/notebooks";
+import { randomId, unreachable } from "../api/protocol";
 import { proofHeaders, signedOut } from "../api/signIn";
+import { writeNotebook } from "../model/ipynb";
+import { newNotebook } from "../model/notebook";
 import { folderOf, join } from "../model/paths";
 import { documentsMoved, openFile } from "./documents";
 import { ensureFolder, type FileEntry, filePath, unlessMissing, workspace } from "./folder";
+import { home, pathLink } from "./home";
 import { attempt, confirm } from "./notices";
 import { keepsNotebooks } from "./page";
+import { confirmRemoval } from "./removal";
 import { revision } from "./session";
 import { beforeSignedOut, checkSignIn } from "./signIn";
 import { choose, currentFolder, reveal, treeMoved } from "./tree";
@@ -74,10 +78,19 @@ export async function upload(files: readonly File[], folder = currentFolder.peek
   }
 }
 
+/** Whether a file of this name opens as a notebook. */
+export const opensAsNotebook = (path: string): boolean =>
+  /\.ipynb$/i.test(path) && home.value !== undefined && keepsNotebooks();
+
 export async function deleteFile(path: string, withContents: boolean): Promise<void> {
-  const text = `“${path}”${withContents ? " and everything in it" : ""} will be deleted for good.`;
-  if (!(await confirm(withContents ? "Delete this folder?" : "Delete this file?", text, "Delete"))) return;
-  await call("DELETE", filePath(path));
+  const name = workspace.peek();
+  const mayHoldNotebooks = keepsNotebooks() && (withContents || opensAsNotebook(path));
+  await confirmRemoval({
+    title: withContents ? "Delete this folder?" : "Delete this file?",
+    what: `“${path}”${withContents ? " and everything in it" : ""}`,
+    notebooks: name && mayHoldNotebooks ? await notebooksWithin(name, path) : [],
+    remove: () => call("DELETE", filePath(path)),
+  });
   revision.value += 1;
 }
 
@@ -90,7 +103,9 @@ async function checkFree(path: string): Promise<void> {
 
 export async function makeFile(path: string): Promise<void> {
   await checkFree(path);
-  await send(filePath(path), { method: "PUT", body: "", headers: { "If-None-Match": "*" } });
+  const body = /\.ipynb$/i.test(path) ? writeNotebook(newNotebook(randomId())) : "";
+  await send(filePath(path), { method: "PUT", body, headers: { "If-None-Match": "*" } });
+  if (opensAsNotebook(path)) return location.assign(pathLink(workspace.peek() ?? "", path));
   reveal(folderOf(path));
   revision.value += 1;
   openFile(path);

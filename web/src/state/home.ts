@@ -30,5 +30,3 @@ export const folderQuery = (place: Home | undefined): { workspace?: string; fold
 
 export const pathLink = (workspace: string, path: string): string =>
   `./?${new URLSearchParams({ workspace, path })}`;
-export const newNotebookLink = (workspace: string, folder: string): string =>
-  `./?${new URLSearchParams({ workspace, folder })}`;

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { connection } from "../api/socket";
 import { type CommandName, commands, isAvailable, perform } from "../state/commands";
+import { frontDocument } from "../state/documents";
 import { home } from "../state/home";
 import { showKeys } from "../state/keys";
 import { attempt } from "../state/notices";
@@ -207,7 +208,9 @@ export function Header() {
         <Tool name="interrupt" icon="stop" text="Interrupt" />
         <Tool name="restart" icon="restart" text="Restart" />
       </div>
-      {editable.value && <span class="mode wide-only">{editing.value ? "Edit mode" : "Command mode"}</span>}
+      {editable.value && !frontDocument.value && (
+        <span class="mode wide-only">{editing.value ? "Edit mode" : "Command mode"}</span>
+      )}
       <StateLight />
       <Tool name="share" icon="share" />
       <Menu label="More" groups={MENU}>

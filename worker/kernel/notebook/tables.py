@@ -1,7 +1,7 @@
 """Serves the rows of frames, which the page knows by a variable's name or by a mark on their output."""
 
 import contextlib
-import os
+import hashlib
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -32,15 +32,25 @@ def install(shell: Shell, is_for_notebook: Callable[[], bool]) -> None:
     def format_and_mark(value: object, *args: Any, **kwargs: Any) -> tuple[Json, Json]:
         data, metadata = format_plainly(value, *args, **kwargs)
         if "text/html" in data and is_for_notebook() and frames.library_of(value):
-            metadata = {**metadata, MARK: _mark(shell, value)}
+            metadata = {**metadata, MARK: _mark(shell, value, str(data["text/html"]))}
         return data, metadata
 
     shell.display_formatter.format = format_and_mark
 
 
-def _mark(shell: Shell, value: Any) -> Json:
+def _key_for(shell: Shell, value: Any, html: str) -> str:
+    """The same on each run of a notebook, since it is saved in the file and would show in every diff."""
+    key = ascii((shell.execution_count, value.shape, secret_answers.mask(html)))
+    while True:
+        key = hashlib.sha256(key.encode()).hexdigest()[:12]
+        # Two frames may differ only in rows that their HTML leaves out.
+        if _shown.get(key, value) is value:
+            return key
+
+
+def _mark(shell: Shell, value: Any, html: str) -> Json:
     """The variable's name finds the frame again after a checkpoint, which keeps nothing of this module."""
-    key = os.urandom(6).hex()
+    key = _key_for(shell, value, html)
     _shown[key] = value
     names = [name for name, held in list(shell.user_ns.items()) if held is value and str(name)[:1] != "_"]
     if (size := frames.size_in_bytes(value)) <= _KEPT_BYTES:

@@ -1,7 +1,8 @@
 // One open file: an image, a table or its text. Each follows the file as it changes.
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { nameOf } from "../../model/paths";
 import { formatBytes } from "../../model/words";
+import { commands, perform } from "../../state/commands";
 import type { OpenDocument } from "../../state/documents";
 import { describeFile, type FileEntry, fileUrl } from "../../state/folder";
 import { editable } from "../../state/page";
@@ -46,7 +47,6 @@ export function FileView({ open, inFront }: { open: OpenDocument; inFront: boole
   const path = open.path.value;
   const entry = useEntry(open, inFront);
   const stamp = entry ? `${entry.size}-${entry.modified_at}` : String(entry);
-  const saver = useRef<() => void>();
   const [prefersText, setPrefersText] = useState(false);
   const unsaved = open.unsaved.value !== undefined;
   const Preview = /\.(png|jpe?g|gif|webp|svg)$/i.test(path)
@@ -55,18 +55,6 @@ export function FileView({ open, inFront }: { open: OpenDocument; inFront: boole
       ? CsvPreview
       : undefined;
   const showsText = !Preview || prefersText || unsaved;
-
-  useEffect(() => {
-    if (!inFront) return;
-    // On the way down, before the notebook takes it for its own.
-    const onKey = (event: KeyboardEvent): void => {
-      if (!(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "s") return;
-      event.preventDefault();
-      saver.current?.();
-    };
-    addEventListener("keydown", onKey, true);
-    return () => removeEventListener("keydown", onKey, true);
-  }, [inFront]);
 
   return (
     <>
@@ -83,14 +71,14 @@ export function FileView({ open, inFront }: { open: OpenDocument; inFront: boole
             Download
           </a>
           {unsaved && editable.value && (
-            <button type="button" class="primary" onClick={() => saver.current?.()}>
+            <button type="button" class="primary" onClick={() => perform(commands.save)}>
               Save
             </button>
           )}
         </span>
       </div>
       {showsText ? (
-        <TextEditor open={open} stamp={stamp} inFront={inFront} saver={saver} />
+        <TextEditor open={open} stamp={stamp} inFront={inFront} />
       ) : entry === null ? (
         <p class="empty">This file has been deleted or moved.</p>
       ) : (

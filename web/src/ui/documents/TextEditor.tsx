@@ -36,11 +36,9 @@ interface Props {
   /** Changes when the file does. */
   stamp: string;
   inFront: boolean;
-  /** Gets the way to save. */
-  saver: { current?: () => void };
 }
 
-export function TextEditor({ open, stamp, inFront, saver }: Props) {
+export function TextEditor({ open, stamp, inFront }: Props) {
   const parent = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView>();
   // Not state, which an effect sees as it was at its render: that could make a second editor.
@@ -62,7 +60,7 @@ export function TextEditor({ open, stamp, inFront, saver }: Props) {
         show: (text) => replaceText(editor, text),
       });
       view.current = editor;
-      saver.current = () => void attempt("save the file", () => made.save());
+      open.save = () => made.save();
       loaded.current = made;
       setFile(made);
     };

@@ -3,12 +3,12 @@ import { useState } from "preact/hooks";
 import { folderOf, isWithin, join, nameOf } from "../../model/paths";
 import { formatBytes } from "../../model/words";
 import { frontDocument, openFile } from "../../state/documents";
-import { deleteFile, move } from "../../state/files";
+import { deleteFile, move, opensAsNotebook } from "../../state/files";
 import { type FileEntry, fileUrl, isFolder, workspace } from "../../state/folder";
 import { home, pathLink } from "../../state/home";
 import { makeRoomForDocument } from "../../state/layout";
 import { attempt } from "../../state/notices";
-import { editable, keepsNotebooks } from "../../state/page";
+import { editable } from "../../state/page";
 import { choose, collapse, currentFolder, listings, opened } from "../../state/tree";
 import { Icon, IconButton } from "../Icon";
 import type { PathQuestion } from "./PathDialog";
@@ -40,7 +40,7 @@ function endDrag(): void {
 function FileLink({ entry, path }: { entry: FileEntry; path: string }) {
   // Saving to a link's own path would put a file in its place.
   const real = entry.leads_to?.path ?? path;
-  const isNotebook = /\.ipynb$/i.test(path) && home.value !== undefined && keepsNotebooks();
+  const isNotebook = opensAsNotebook(path);
   const isThisNotebook = real === home.value?.path;
   const front = frontDocument.value;
   const onClick = (event: MouseEvent): void => {

@@ -4,7 +4,7 @@ import { formatSpan } from "../../model/words";
 import { chooseFiles } from "../../state/actions";
 import { commands, isAvailable, perform } from "../../state/commands";
 import { openTerminal } from "../../state/documents";
-import { makeFile, makeFolder, upload, uploads } from "../../state/files";
+import { makeFile, makeFolder, opensAsNotebook, upload, uploads } from "../../state/files";
 import { isAtHand } from "../../state/folder";
 import { attempt } from "../../state/notices";
 import { editable } from "../../state/page";
@@ -13,6 +13,8 @@ import { currentFolder, listings, watchTree } from "../../state/tree";
 import { Icon, IconButton } from "../Icon";
 import { FileTree } from "./FileTree";
 import { PathDialog, type PathQuestion } from "./PathDialog";
+
+const NEW_NOTEBOOK = "Untitled.ipynb";
 
 function Tools({ ask }: { ask(question: PathQuestion): void }) {
   const folder = currentFolder.value;
@@ -27,6 +29,13 @@ function Tools({ ask }: { ask(question: PathQuestion): void }) {
       >
         <Icon name="upload" /> Upload
       </button>
+      {opensAsNotebook(NEW_NOTEBOOK) && (
+        <IconButton
+          icon="notebook"
+          label="New notebook here"
+          onClick={askNew("New notebook", NEW_NOTEBOOK, makeFile)}
+        />
+      )}
       <IconButton icon="newFile" label="New file" onClick={askNew("New file", "untitled.py", makeFile)} />
       <IconButton icon="newFolder" label="New folder" onClick={askNew("New folder", "folder", makeFolder)} />
       <IconButton icon="terminal" label="Open a terminal" onClick={openTerminal} />

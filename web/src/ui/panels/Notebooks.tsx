@@ -1,40 +1,24 @@
 import { useState } from "preact/hooks";
-import { call, listAll, sessionPath } from "../../api/http";
 import { deleteNotebook, listNotebooks, type NotebookSummary, renameNotebook } from "../../api/notebooks";
-import { refusedWith, type SessionSummary } from "../../api/protocol";
-import { isOwnSession } from "../../model/ownSessions";
 import { formatAge } from "../../model/words";
 import { commands, perform } from "../../state/commands";
-import { attempt, confirm } from "../../state/notices";
+import { attempt } from "../../state/notices";
 import { keepsNotebooks, notebook, notebookLink, serverNow } from "../../state/page";
-import { rename, savedRevision, stopSaving } from "../../state/saver";
+import { confirmRemoval } from "../../state/removal";
+import { rename, savedRevision } from "../../state/saver";
 import { NameField } from "../Header";
 import { useLoaded } from "../hooks";
 import { Icon, IconButton } from "../Icon";
 
 const isOpen = (summary: NotebookSummary): boolean => summary.id === notebook.peek().id;
 
-const unlessMissing = (error: unknown): unknown => refusedWith(error, "not_found") || Promise.reject(error);
-
-async function remove(summary: NotebookSummary): Promise<void> {
-  // A session that it only follows, such as an agent's, is not its to close.
-  const sessions = (await listAll<SessionSummary>("v1/sessions", "sessions")).filter(
-    ({ session, state }) => isOwnSession(summary.id, session) && state !== "closed",
-  );
-  const withFiles = sessions.some(({ options }) => !options?.workspace);
-  const closing = ` Its session will be closed, which deletes its variables${withFiles ? " and that session's files" : ""}.`;
-  const text = `“${summary.path ?? summary.name}” will be deleted for good.${sessions.length ? closing : ""}`;
-  if (!(await confirm("Delete this notebook?", text, "Delete"))) return;
-  await deleteNotebook(summary.id);
-  savedRevision.value += 1;
-  if (isOpen(summary)) {
-    // A save that was under way may have made it again.
-    await stopSaving();
-    await deleteNotebook(summary.id).catch(unlessMissing);
-  }
-  for (const { session } of sessions) await call("DELETE", sessionPath(session)).catch(unlessMissing);
-  if (isOpen(summary)) location.assign("./");
-}
+const remove = (summary: NotebookSummary): Promise<void> =>
+  confirmRemoval({
+    title: "Delete this notebook?",
+    what: `“${summary.path ?? summary.name}”`,
+    notebooks: [summary],
+    remove: () => deleteNotebook(summary.id),
+  });
 
 async function giveName(summary: NotebookSummary, name: string): Promise<void> {
   await (isOpen(summary) ? rename(name) : renameNotebook(summary.id, name));

@@ -47,7 +47,11 @@ export function Variables() {
           <div key={name}>
             <dt>
               <span class="label">{name}</span>
-              <small>{[type, shape?.join(" × "), formatBytes(size)].filter(Boolean).join(" · ")}</small>
+              <small>
+                {[type, shape?.map((length) => length.toLocaleString("en")).join(" × "), formatBytes(size)]
+                  .filter(Boolean)
+                  .join(" · ")}
+              </small>
             </dt>
             <dd title={preview}>{preview}</dd>
             {(type === "DataFrame" || type === "Series") && (
