@@ -84,6 +84,26 @@ def test_a_file_is_edited_in_small_steps_and_shared_with_other_programs(stack, t
     assert file.read_text() == ran
 
 
+def test_z_brings_back_what_another_program_replaced_with_a_run_that_went_on(tab, agent, home):
+    tab.run("6 * 7")
+    waiting = "import os, time; [time.sleep(0.01) for _ in iter(lambda: os.path.exists('go'), True)]; 9 * 9"
+    tab.start(waiting)
+    expect(tab.light).to_have_text("Running")
+    file, stale = home / "Untitled.ipynb", written(v4.new_code_cell("'stale'"))
+    wait_until(lambda: tab.page.title() and file.exists() and '"execution_count": 2' in file.read_text())
+    tab.wait_until_saved()
+    file.write_text(stale)
+    expect(tab.cells.first.locator(".cm-content")).to_have_text("'stale'")
+    expect(tab.light).to_have_text("Running")
+    agent.request("exec", session=tab.session, command="touch go")
+    expect(tab.light).to_have_text("Ready")
+    tab.cells.first.locator(".cm-content").click()
+    tab.press("Escape", "z")
+    tab.expect_sources("6 * 7", waiting, "")
+    expect(tab.cells.locator(".outputs")).to_have_text(["42", "81"])
+    wait_until(lambda: tab.page.title() and '"81"' in file.read_text())
+
+
 def test_a_cell_that_ends_with_no_page_open_is_in_the_file_after_the_session_expires(
     stack, tab, agent, user, home
 ):

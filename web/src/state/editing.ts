@@ -52,14 +52,20 @@ function setCells(cells: readonly Cell[]): void {
   releaseRuns(dropped);
 }
 
-function splice(start: number, end: number, added: readonly Cell[], seam?: Seam): void {
-  const before = notebook.value.cells;
-  const after = [...before.slice(0, start), ...added, ...before.slice(end)];
-  if (!after.length) after.push(newCell());
-  if (undoable.push({ before, after, index: start, seam }) > HISTORY_STEPS) undoable.shift();
+function takeStep(after: readonly Cell[], index: number, seam?: Seam): void {
+  if (undoable.push({ before: notebook.value.cells, after, index, seam }) > HISTORY_STEPS) undoable.shift();
   redoable.length = 0;
   setCells(after);
 }
+
+function splice(start: number, end: number, added: readonly Cell[], seam?: Seam): void {
+  const before = notebook.value.cells;
+  const after = [...before.slice(0, start), ...added, ...before.slice(end)];
+  takeStep(after.length ? after : [newCell()], start, seam);
+}
+
+/** As one step to undo, since the page may hold the last copy of what the other program has replaced. */
+export const takeProgramsCells = (cells: readonly Cell[]): void => takeStep(cells, activeIndex.value);
 
 /** Where both the step and later typing changed a cell's text, the typing stays. A merge would keep both. */
 function keepTyping(base: readonly Cell[], current: readonly Cell[], target: readonly Cell[]): Cell[] {

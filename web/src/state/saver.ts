@@ -1,6 +1,6 @@
 // Keeps the server's copy of the notebook current. A save names the version that it builds on; if another tab
 // or program got there first, the two are merged and the save is tried again.
-import { signal } from "@preact/signals";
+import { batch, signal } from "@preact/signals";
 import {
   type Fetched,
   fetchNotebook,
@@ -16,6 +16,7 @@ import { type Cell, type Notebook, newNotebook } from "../model/notebook";
 import { cellState, readState, withState, writeState } from "../model/savedState";
 import { plural } from "../model/words";
 import { Drafts } from "./drafts";
+import { takeProgramsCells } from "./editing";
 import { folderQuery, home, homeAt } from "./home";
 import { describeError, notify } from "./notices";
 import { editable, notebook } from "./page";
@@ -105,7 +106,10 @@ function takeIn(fetched: Fetched): void {
   base = hadChanges ? theirs : merged;
   knownState = state;
   sent = undefined;
-  notebook.value = merged;
+  batch(() => {
+    if (byProgram) takeProgramsCells(cells);
+    notebook.value = { ...merged, removed: notebook.peek().removed };
+  });
   const other = byProgram ? "Another program" : "Another tab";
   if (clashes)
     notify(
@@ -113,7 +117,10 @@ function takeIn(fetched: Fetched): void {
       "warning",
     );
   else if (joined) notify(`${other} changed a cell while you did. It now has both changes.`, "warning");
-  else if (byProgram) notify(`“${fetched.path}” was changed by another program. The page now shows that.`);
+  else if (byProgram)
+    notify(
+      `“${fetched.path}” was changed by another program. The page now shows that; Esc, then Z, brings back what it had.`,
+    );
 }
 
 function noteMissing(refusal: Refusal): void {
