@@ -52,10 +52,10 @@ class Home:
         self.hand_over()
         self.git("init", "--quiet")
 
-    def hand_over(self):
-        """Gives the person what the test has made."""
+    def hand_over(self, path=None):
+        """Gives the person what the test has made. Name it while a server runs, whose files come and go."""
         if self.person:
-            subprocess.run(["chown", "-Rh", f"{self.person}:nogroup", self.folder], check=True)
+            subprocess.run(["chown", "-Rh", f"{self.person}:nogroup", path or self.folder], check=True)
 
     def run(self, *command, cwd=None):
         who = {"user": self.person, "group": "nogroup", "extra_groups": []} if self.person else {}

@@ -66,7 +66,7 @@ def write(served, name, content):
     """As another program of the person's does it."""
     pending = served.home.folder / "pending"
     pending.write_bytes(content)
-    served.home.hand_over()
+    served.home.hand_over(pending)
     pending.rename(served.home.project / name)
 
 
@@ -126,6 +126,15 @@ def test_the_tree_stays_current_and_moves_files(tab, served, project):
     expect(panel.locator("[data-folder='data']")).to_contain_text("first #1.txt")
     assert (project / "data/raw/late.txt").read_text() == "late" and not (project / "early.txt").exists()
     own = panel.locator("[aria-current] .label").inner_text()
+    notebook = f"/v1/notebooks/{tab.notebook_id}"
+
+    def look_just_after_the_move(route):
+        """As another tab may, before the notebook has been told of its new path."""
+        response = route.fetch()
+        served.http.get(notebook)
+        route.fulfill(response=response)
+
+    tab.page.route(lambda url: url.endswith(".ipynb"), look_just_after_the_move)
     tab.button(f"Rename or move {own}").click()
     give_path(tab, "data/study.ipynb")
     expect(tab.page.get_by_role("textbox", name="Notebook name")).to_have_value("study")

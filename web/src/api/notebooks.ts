@@ -48,11 +48,9 @@ export const notebooksWithin = async (workspace: string, place: string): Promise
     (found) => found.workspace === workspace && `${found.path}/`.startsWith(`${place}/`),
   );
 
-/** Call after moving a file or folder, so that the notebooks in it keep their ids. */
-export async function notebooksMoved(workspace: string, from: string, to: string): Promise<void> {
-  for (const { id, path: file } of await notebooksWithin(workspace, from))
-    await call("PATCH", path(id), { path: to + file?.slice(from.length) });
-}
+/** Call after moving its file, so that it keeps its id. */
+export const notebookMoved = (id: string, file: string): Promise<unknown> =>
+  call("PATCH", path(id), { path: file });
 
 /** Gives the refusal, which says what is missing, if there is no such notebook. */
 export async function fetchNotebook(id: string, knownVersion = 0): Promise<Fetched | Refusal> {

@@ -1,18 +1,19 @@
 // Changes to the page's files: uploading, making, moving and deleting.
 import { batch, type Signal, signal } from "@preact/signals";
 import { call, refusalFrom, send } from "../api/http";
-import { notebooksMoved, notebooksWithin } from "../api/notebooks";
+import { type NotebookSummary, notebookMoved, notebooksWithin } from "../api/notebooks";
 import { randomId, unreachable } from "../api/protocol";
 import { proofHeaders, signedOut } from "../api/signIn";
 import { writeNotebook } from "../model/ipynb";
 import { newNotebook } from "../model/notebook";
-import { folderOf, join } from "../model/paths";
+import { afterMove, folderOf, join } from "../model/paths";
 import { documentsMoved, openFile } from "./documents";
 import { ensureFolder, type FileEntry, filePath, unlessMissing, workspace } from "./folder";
 import { home, pathLink } from "./home";
 import { attempt, confirm } from "./notices";
 import { keepsNotebooks } from "./page";
 import { confirmRemoval } from "./removal";
+import { betweenSaves } from "./saver";
 import { revision } from "./session";
 import { beforeSignedOut, checkSignIn } from "./signIn";
 import { choose, currentFolder, reveal, treeMoved } from "./tree";
@@ -82,13 +83,16 @@ export async function upload(files: readonly File[], folder = currentFolder.peek
 export const opensAsNotebook = (path: string): boolean =>
   /\.ipynb$/i.test(path) && home.value !== undefined && keepsNotebooks();
 
-export async function deleteFile(path: string, withContents: boolean): Promise<void> {
+async function notebooksAt(path: string): Promise<NotebookSummary[]> {
   const name = workspace.peek();
-  const mayHoldNotebooks = keepsNotebooks() && (withContents || opensAsNotebook(path));
+  return name && keepsNotebooks() ? notebooksWithin(name, path) : [];
+}
+
+export async function deleteFile(path: string, withContents: boolean): Promise<void> {
   await confirmRemoval({
     title: withContents ? "Delete this folder?" : "Delete this file?",
     what: `“${path}”${withContents ? " and everything in it" : ""}`,
-    notebooks: name && mayHoldNotebooks ? await notebooksWithin(name, path) : [],
+    notebooks: await notebooksAt(path),
     remove: () => call("DELETE", filePath(path)),
   });
   revision.value += 1;
@@ -120,13 +124,17 @@ export async function makeFolder(path: string): Promise<void> {
 
 export async function move(from: string, to: string): Promise<void> {
   await checkFree(to);
-  await call("POST", filePath(from), { move_to: to, replace: false });
-  batch(() => {
-    documentsMoved(from, to);
-    treeMoved(from, to);
-    revision.value += 1;
+  // A save in the middle would write the open notebook at its old path again.
+  await betweenSaves(async () => {
+    // Beforehand, since the list leaves out those whose file is found missing.
+    const notebooks = await notebooksAt(from);
+    await call("POST", filePath(from), { move_to: to, replace: false });
+    batch(() => {
+      documentsMoved(from, to);
+      treeMoved(from, to);
+      revision.value += 1;
+    });
+    for (const { id, path = "" } of notebooks)
+      await attempt("keep the link to a moved notebook", () => notebookMoved(id, afterMove(path, from, to)));
   });
-  const name = workspace.peek();
-  if (name && keepsNotebooks())
-    await attempt("keep the links to the moved notebooks", () => notebooksMoved(name, from, to));
 }

@@ -61,6 +61,8 @@ function inTurn(job: () => Promise<void>): Promise<void> {
   return turn;
 }
 
+export const betweenSaves = inTurn;
+
 function keepDraft(): boolean {
   if (!drafts || !isDirty()) return true;
   const unanswered = sent && { save: sent.save, cells: sent.notebook.cells };
