@@ -63,10 +63,10 @@ static void keep_caches_out_of_home(json_t *env, const char *tmp)
 json_t *task_basic_env(const struct environment *environment, const char *home, const char *tmp)
 {
     const char *python = environment->options.python, *slash = strrchr(python, '/');
-    return json_pack(
-        "{ss ss ss ss ss ss+ so}", "HOME", home, "USER", "user", "LANG", "C.UTF-8", "SHELL", "/bin/bash",
-        "TMPDIR", tmp, "MPLCONFIGDIR", tmp, "/.matplotlib", "PATH",
-        json_sprintf("%.*s:%s", slash ? (int)(slash - python) : 0, python, environment_search_path(environment)));
+    return json_pack("{ss ss ss ss ss ss+ so}", "HOME", home, "USER", "user", "LANG", "C.UTF-8", "SHELL",
+                     "/bin/bash", "TMPDIR", tmp, "MPLCONFIGDIR", tmp, "/.matplotlib", "PATH",
+                     json_sprintf("%.*s:%s", slash ? (int)(slash - python) : 0, python,
+                                  environment_search_path(environment)));
 }
 
 static json_t *make_env(const struct sandbox *sandbox)
