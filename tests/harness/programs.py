@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from .process import BINARY, DEV_HOME, KERNEL_PYTHON, ROOT
@@ -88,7 +89,7 @@ def _pins_without(pins):
 
 
 def download_packages(*packages, only_wheels=True):
-    """A folder with `packages` and what they need, at the pinned versions."""
+    """A folder with `packages` and what they need, at the pinned versions unless `packages` give others."""
     folder = DEV_HOME / _name_for(
         "wheels", sorted(packages), CONSTRAINTS.read_text(), KERNEL_PYTHON.resolve()
     )
@@ -102,7 +103,9 @@ def download_packages(*packages, only_wheels=True):
                 "--quiet",
                 *["--only-binary=:all:"] * only_wheels,
             ]
-            subprocess.run([*download, "-c", CONSTRAINTS, "-d", folder, *packages], check=True, umask=0o022)
+            with tempfile.NamedTemporaryFile("w") as pins:
+                print(*_pins_without(pin for pin in packages if "==" in pin), sep="\n", file=pins, flush=True)
+                subprocess.run([*download, "-c", pins.name, "-d", folder, *packages], check=True, umask=0o022)
             (folder / "downloaded").touch()
     return folder
 

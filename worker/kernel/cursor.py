@@ -9,8 +9,6 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from IPython.core.guarded_eval import EvaluationContext, guarded_eval
-
 _MAX_CHARACTERS = 2000
 _STRING_OR_COMMENT = re.compile(r"""#.*|('''|\"\"\")(?s:\\.|.)*?\1|(['"])(?:\\.|(?!\2).)*\2""")
 
@@ -67,7 +65,11 @@ def _returned_class(function: Any, owner: Any) -> type:
 
 def _guess(node: ast.expr, names: dict[str, Any]) -> Any:
     """The value, if it can be had without side effects; otherwise its class."""
-    with contextlib.suppress(Exception):  # IPython refuses in many ways.
+    if isinstance(node, ast.Name) and node.id in names:
+        return names[node.id]
+    with contextlib.suppress(Exception):  # IPython refuses in many ways, and before 8.8 lacks this module.
+        from IPython.core.guarded_eval import EvaluationContext, guarded_eval
+
         return guarded_eval(
             ast.unparse(node), EvaluationContext(locals=names, globals={}, evaluation="limited")
         )
