@@ -7,11 +7,13 @@ from harness import public_folder
 from harness.browser import Tab, chromium, firefox
 from playwright.sync_api import expect
 
+BROWSER = os.environ.get("KG_BROWSER", "chromium")
 
-# Not for the whole run: while Playwright is open, its event loop keeps other tests from starting theirs.
-@pytest.fixture(scope="module")
+
+# While Playwright is open, its event loop keeps other tests from starting theirs. Firefox's run has no others.
+@pytest.fixture(scope="session" if BROWSER == "firefox" else "module")
 def browser():
-    with {"chromium": chromium, "firefox": firefox}[os.environ.get("KG_BROWSER", "chromium")]() as browser:
+    with {"chromium": chromium, "firefox": firefox}[BROWSER]() as browser:
         yield browser
 
 
