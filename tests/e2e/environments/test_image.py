@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from e2e.environments.copies import check_live_copy
 from e2e.sandbox.test_pip import shell, write
 from harness import public_folder
 from harness.environments import (
@@ -138,16 +139,4 @@ def test_a_folder_can_be_the_image(start_stack, folder):
 
 
 def test_a_live_copy_is_in_its_originals_environment(stack, client):
-    session = client.create(environment="next")
-    session.value("import sys; rows = (n for n in range(9)); _ = open('bulk', 'w').write('x' * 5_000_000)")
-    reply = session.request("fork", live=True)
-    assert reply["exact"], reply
-    copy, python = client.attach(reply["session"]), session.value("sys.executable, sys.version")
-    session.request("close")
-    assert (copy.value("next(rows)"), copy.value("sys.executable, sys.version")) == ("0", python)
-    child = client.create(parent=copy.name)
-    copy.request("restart")
-    for member in copy, child:
-        assert member.value("import sys; sys.executable, sys.version") == python
-        assert member.value("len(open('bulk').read())") == "5000000"
-    copy.request("close")
+    check_live_copy(client, client.create(environment="next"))

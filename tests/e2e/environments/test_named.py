@@ -10,6 +10,7 @@ import kernelgate
 import psutil
 import pytest
 from e2b_code_interpreter import Sandbox
+from e2e.environments.copies import check_live_copy
 from harness import BINARY, public_folder, wait_until
 from harness.environments import add_prepared_worker, make_venv, offline_index
 from harness.process import clean_environment
@@ -261,16 +262,4 @@ def test_it_is_a_template_for_e2b(stack, monkeypatch):
 
 
 def test_a_live_copy_is_in_its_originals_environment(stack, client):
-    session = client.create(environment="project")
-    session.value("import sys; rows = (n for n in range(9)); _ = open('bulk', 'w').write('x' * 5_000_000)")
-    reply = session.request("fork", live=True)
-    assert reply["exact"], reply
-    copy, python = client.attach(reply["session"]), session.value("sys.executable, sys.version")
-    session.request("close")
-    assert (copy.value("next(rows)"), copy.value("sys.executable, sys.version")) == ("0", python)
-    child = client.create(parent=copy.name)
-    copy.request("restart")
-    for member in copy, child:
-        assert member.value("import sys; sys.executable, sys.version") == python
-        assert member.value("len(open('bulk').read())") == "5000000"
-    copy.request("close")
+    check_live_copy(client, client.create(environment="project"))
