@@ -142,7 +142,8 @@ static int admit_if_shown(struct mirror *mirror, const struct walk_entry *entry,
         return errno == ENOENT ? WALK_ON : -errno;
     if (!S_ISDIR(own.st_mode) || !S_ISDIR(entry->status.st_mode))
         return WALK_PAST;
-    fchmodat(to, entry->name, (own.st_mode & 07777) | S_IRWXU, 0);
+    if (fchmodat(to, entry->name, (own.st_mode & 07777) | S_IRWXU, 0) != 0)
+        return -errno;
     return is_opaque(to, entry->name) ? WALK_PAST : WALK_ON;
 }
 

@@ -56,8 +56,9 @@ static int remove_if_new(void *context, const struct walk_entry *found)
         known && S_ISREG(mode) && found->status.st_nlink > 1 && found->status.st_ino != known->status.st_ino;
     if ((known && (known->status.st_mode & S_IFMT) == (mode & S_IFMT) && !is_others) ||
         leads_to_any(job->left_alone, found->path)) {
-        if (S_ISDIR(mode) && (mode & S_IRWXU) != S_IRWXU)
-            fchmodat(found->folder, found->name, 0700, AT_SYMLINK_NOFOLLOW);
+        if (S_ISDIR(mode) && (mode & S_IRWXU) != S_IRWXU &&
+            fchmodat(found->folder, found->name, 0700, AT_SYMLINK_NOFOLLOW) != 0)
+            note_skipped(&restoring->mirror, found->path, errno);
         return WALK_ON;
     }
     int rv = beneath_remove(found->folder, found->name);
