@@ -40,6 +40,14 @@ def firefox():
             browser.close()
 
 
+def steady(button):
+    """A prompt's button, once it takes presses. Playwright's own retries scroll, and so would keep it moving."""
+    button.scroll_into_view_if_needed()
+    button.evaluate("() => new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)))")
+    expect(button).not_to_have_css("pointer-events", "none")
+    return button
+
+
 class Tab:
     """`errors` gathers what the page threw, and `requests` the addresses that it fetched."""
 

@@ -133,6 +133,7 @@ def test_it_is_paused_to_all_and_wakes_on_its_own_worker(stack):
     session = frozen_session(ada, session="idle")
     record = http.get("/v1/sessions/idle").json()
     assert (record["state"], record["worker"]) == ("paused", None)
+    assert [lost["name"] for lost in record.pop("skipped")] == ["lazy"]
     assert http.get("/v1/sessions").json()["sessions"] == [record]
     assert stack.connect(token).attach("idle").info["state"] == "paused"
     watcher = stack.connect(stack.make_token("ada", ["watch"])["token"])

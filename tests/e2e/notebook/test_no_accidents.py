@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness.browser import steady
 from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
@@ -27,8 +28,7 @@ def test_a_double_tap_approves_one_request(visit, stack, token, bot):
         session.wait("ask_user")
     phone = visit(f"{stack.url}/?inbox&token={token}", **PHONE)
     expect(phone.prompt).to_have_count(2)
-    approve = phone.button("Approve").first
-    approve.tap(trial=True)
+    approve = steady(phone.button("Approve").first)
     # The second tap comes as soon as the next request has moved up, however slow this machine is.
     phone.page.evaluate(
         """({x, y}) => new MutationObserver((_, observer) => {
@@ -40,7 +40,7 @@ def test_a_double_tap_approves_one_request(visit, stack, token, bot):
     approve.tap()
     assert sessions[0].finish(executions[0]).status == "ok"
     expect(phone.prompt).to_have_count(1)
-    phone.button("Deny").tap()
+    steady(phone.button("Deny")).tap()
     assert sessions[1].finish(executions[1]).status == "denied"
 
 
@@ -62,7 +62,7 @@ def test_typing_on_as_ones_own_cell_asks_does_not_answer(tab):
     cell = tab.start("ask_user('Delete it all?', kind='confirm')")
     expect(tab.button("Yes")).to_be_focused()
     tab.page.keyboard.type("import os\n")
-    tab.button("No").click(timeout=10_000)
+    steady(tab.button("No")).click(timeout=10_000)
     expect(cell.locator(".outputs > .text")).to_have_text("False")
 
 
@@ -70,7 +70,7 @@ def test_code_that_was_not_approved_is_passed_over(tab, stack, bot):
     session = bot.create()
     tab.page.goto(f"{stack.url}/?session={session.name}")
     session.start("denied = 1")
-    tab.button("Deny").click()
+    steady(tab.button("Deny")).click()
     expect(tab.cells.first).to_have_attribute("data-state", "denied")
     waiting = [session.start("asking = 1"), session.start("behind = 1")]
     expect(tab.cells).to_have_count(4)
@@ -81,7 +81,7 @@ def test_code_that_was_not_approved_is_passed_over(tab, stack, bot):
     expect(tab.notices).to_contain_text("3 cells were passed over", timeout=10_000)
     for execution in waiting:
         expect(tab.prompt).to_contain_text("asking" if execution == waiting[0] else "behind")
-        tab.button("Deny").click()
+        steady(tab.button("Deny")).click()
         assert session.finish(execution).status == "denied"
     expect(tab.cells.last.locator(".outputs")).to_have_text("[]")
     expect(tab.cells.first.locator(".state")).to_have_text("Denied")
@@ -92,7 +92,7 @@ def test_code_that_was_not_approved_is_passed_over(tab, stack, bot):
     expect(tab.cells).to_have_count(5)
     tab.button("Run all").click()
     expect(tab.cells.last.locator(".outputs")).to_have_text("[]")
-    tab.button("Run it myself").first.click()
+    steady(tab.button("Run it myself").first).click()
     expect(tab.cells.first).to_have_attribute("data-state", "ok")
     tab.button("Run all").click()
     expect(tab.cells.last.locator(".outputs")).to_have_text("['denied']")
@@ -122,7 +122,7 @@ def test_an_approval_shows_who_asks_what_and_its_code_once(tab, stack, bot, bot_
     expect(tab.prompt).to_contain_text("Lima")
     expect(tab.prompt).to_contain_text("U+202E")
     assert tab.page.locator("main").inner_text().count("marker") == 1
-    tab.button("Approve").click()
+    steady(tab.button("Approve")).click()
     assert session.finish(execution).status == "ok"
     expect(tab.cells.first).to_have_attribute("data-state", "ok")
     assert tab.page.locator("main").inner_text().count("marker") == 1
@@ -132,7 +132,7 @@ def test_an_approval_shows_who_asks_what_and_its_code_once(tab, stack, bot, bot_
         upload = pool.submit(stack.http_as(bot_token).put, url, content="<b>two\nlines</b>")
         expect(tab.prompt.locator(".listing")).to_have_text("<b>two\nlines</b>")
         assert tab.serious_accessibility_findings() == []
-        tab.button("Deny").click()
+        steady(tab.button("Deny")).click()
         assert upload.result().status_code == 403
 
 
@@ -143,7 +143,7 @@ def test_a_failing_cell_cancels_only_this_page_s_cells(tab, stack, token):
     expect(mine).to_have_attribute("data-state", "queued")
     session = stack.connect(token).attach(tab.session)  # Even an agent that has the person's own token.
     theirs = session.start("'theirs'")
-    tab.prompt.get_by_role("button", name="Send").click()
+    steady(tab.prompt.get_by_role("button", name="Send")).click()
     expect(failing).to_have_attribute("data-state", "error")
     assert session.finish(theirs).status == "ok"
     expect(mine).to_have_attribute("data-state", "cancelled")

@@ -2,6 +2,7 @@
 
 import re
 
+from harness.browser import steady
 from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
@@ -36,7 +37,7 @@ def test_a_prompt_shows_its_time_left_and_can_be_declined(tab):
     cell = tab.start("ask_user('Go on?', timeout=3600)")
     expect(tab.prompt.get_by_role("timer")).to_contain_text(re.compile(r"59 min \d+ s left"))
     expect(tab.page).to_have_title(re.compile(r"^\(1\) Waiting for you"))
-    tab.button("Decline").click()
+    steady(tab.button("Decline")).click()
     expect(cell).to_contain_text("EOFError")
     expect(tab.page).to_have_title("Untitled · kernelgate")
     expect(tab.run("ask_user('Quick?', default='x', timeout=0.1)")).to_contain_text("no answer in time")
@@ -85,7 +86,7 @@ def test_an_approval_shows_the_code(tab, stack, user):
     for button, status in [("Deny", "denied"), ("Approve", "ok")]:
         execution = session.start(f"print('<{status}>')")
         expect(tab.prompt.locator(".listing")).to_have_text(f"print('<{status}>')")
-        tab.button(button).click()
+        steady(tab.button(button)).click()
         assert session.finish(execution).status == status
     expect(tab.cells.first).to_contain_text("was not approved")
 
@@ -120,10 +121,10 @@ def test_the_inbox_has_every_sessions_prompts_and_fits_a_phone(visit, stack, tok
     assert phone.page.evaluate("document.documentElement.scrollWidth") == 375
     assert phone.serious_accessibility_findings() == []
 
-    phone.button("Yes").tap()
+    steady(phone.button("Yes")).tap()
     assert first.finish(deploy).result == "True"
     phone.page.get_by_text("south").tap()
-    phone.button("Send").tap()
+    steady(phone.button("Send")).tap()
     assert second.wait("answered", prompt=region)["value"] == "south"
     expect(phone.page.get_by_text("Nothing is waiting")).to_be_visible()
 

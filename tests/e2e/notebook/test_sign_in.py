@@ -56,7 +56,10 @@ def sign_in(tab, token):
 
 
 def refuse_saves(tab):
-    tab.page.route("**/v1/notebooks/*?version=*", lambda route: route.abort())
+    tab.page.route(
+        "**/v1/notebooks/*",
+        lambda route: route.abort() if route.request.method == "PUT" else route.continue_(),
+    )
 
 
 def test_the_browser_keeps_no_token(tab, token):
@@ -89,8 +92,9 @@ def test_signing_out_ends_every_tab_and_keeps_unsaved_text_for_its_user_alone(ta
     second_token = stack.make_token(f"{user}-2")["token"]
     sign_in(other, second_token)
     other.page.goto(tab.page.url)
-    other.expect_sources("")
+    expect(other.page.get_by_role("alert")).to_contain_text("You have no notebook")
     expect_signed_out(tab)
+    other.page.goto(stack.url)
     sign_out(other)
     assert stack.http_as(second_token).get("/v1/notebooks").json()["notebooks"] == []
 

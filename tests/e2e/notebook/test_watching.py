@@ -1,5 +1,6 @@
 """A session's page and the inbox."""
 
+from harness.browser import steady
 from playwright.sync_api import expect
 
 
@@ -31,7 +32,7 @@ def test_notes_and_an_agents_own_questions_keep_their_places(visit, stack, token
     asked = session.request("ask_user", question="Region?", options=["north", "south"])["id"]
     tab.prompt.get_by_label("south").check()
     tab.prompt.get_by_label("Another answer").fill(" ")
-    tab.button("Send").click()
+    steady(tab.button("Send")).click()
     assert session.wait("answered", prompt=asked)["value"] == "south"
     session.request("ask_user", question="Rows?", kind="number", default=25, timeout_s=0.01)
     for _ in range(2):
