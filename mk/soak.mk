@@ -10,4 +10,5 @@ test-sanitized: $(if $(T),python-tools,test-setup)
 
 # The parts with the most callbacks, which is what CI has time for.
 test-sanitized-core: test-setup
-	@$(MAKE) test-sanitized T='$(SIDE_BY_SIDE) $(addprefix tests/e2e/,gateway sessions cluster files checkpoint)'
+	@$(MAKE) test-sanitized T='$(SIDE_BY_SIDE) $(addprefix tests/e2e/,gateway sessions cluster files checkpoint \
+		commands notebook/test_notebook_files.py)'

@@ -155,9 +155,9 @@ static void list_notebooks(struct http_request *request)
 static void open_path(struct http_request *request)
 {
     struct notebook_job *job = begin(request, on_done);
-    const char *workspace = json_get_text(request->json, "workspace");
     if (!job)
         return;
+    const char *workspace = json_get_text(request->json, "workspace");
     job->workspace = text_copy(workspace ? workspace : NOTEBOOK_WORKSPACE);
     job->path = text_copy(json_get_text(request->json, "path"));
     notebook_open_path(job);
