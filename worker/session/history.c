@@ -90,12 +90,6 @@ void history_find_point(struct session *session, const char *mark, history_found
         find_mark(session, NULL, NULL);
 }
 
-struct snapshot *history_mark_snapshot(const struct session *session, const char *mark)
-{
-    const struct mark *kept = marks_find(session, mark, NULL);
-    return kept ? kept->snapshot : NULL;
-}
-
 bool history_is_busy(const struct session *session)
 {
     return session->history.marking || session->history.rewinding;

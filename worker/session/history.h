@@ -54,8 +54,6 @@ void history_await_point(struct session *session,
 /* The same, though the kernel thinks that it has one. */
 void history_renew_point(struct session *session,
                          void (*done)(struct session *, json_t *, const struct failure *));
-/* Borrowed, or NULL. */
-struct snapshot *history_mark_snapshot(const struct session *session, const char *mark);
 bool history_is_busy(const struct session *session);
 /* Refuses the `mark` or `rewind` that is under way. */
 void history_abandon(struct session *session);
