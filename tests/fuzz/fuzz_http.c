@@ -5,6 +5,7 @@
 
 #include "gateway/doors/guard.h"
 #include "gateway/http/internal.h"
+#include "tests/fuzz/http_pieces.h"
 
 static void read_target(const char *text)
 {
@@ -38,21 +39,13 @@ static void read_headers(struct http_head head)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct http_parser *parser = http_parser_new();
-    struct buffer body = {0};
-    enum parse_step step = PARSE_MORE;
-    for (size_t at = 1, used = 0; at < size && (step == PARSE_MORE || step == PARSE_HEAD); at += used) {
-        size_t piece = size - at < data[0] + 1U ? size - at : data[0] + 1U;
-        step = http_parser_feed(parser, (const char *)data + at, piece, &used, &body);
-        if (used > piece || body.size > size)
-            abort();
-    }
+    enum parse_step step = feed_in_pieces(parser, data, size);
     if (step == PARSE_COMPLETE) {
         struct http_head head = http_parser_take_head(parser);
         read_target(head.target);
         read_headers(head);
         http_head_free(&head);
     }
-    buffer_free(&body);
     http_parser_free(parser);
     return 0;
 }

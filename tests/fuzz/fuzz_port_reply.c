@@ -5,6 +5,7 @@
 
 #include "gateway/http/internal.h"
 #include "gateway/ports/heads.h"
+#include "tests/fuzz/http_pieces.h"
 
 /* Whatever the server sent, each header is one line, and none of them frames the body. */
 static void copy_headers(json_t *headers)
@@ -26,20 +27,12 @@ static void copy_headers(json_t *headers)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct http_parser *parser = http_parser_new_for_reply(size % 8 == 0);
-    struct buffer body = {0};
-    enum parse_step step = PARSE_MORE;
-    for (size_t at = 1, used = 0; at < size && (step == PARSE_MORE || step == PARSE_HEAD); at += used) {
-        size_t piece = size - at < data[0] + 1U ? size - at : data[0] + 1U;
-        step = http_parser_feed(parser, (const char *)data + at, piece, &used, &body);
-        if (used > piece || body.size > size)
-            abort();
-    }
+    enum parse_step step = feed_in_pieces(parser, data, size);
     if (step == PARSE_COMPLETE || http_parser_ends_at_close(parser)) {
         struct http_head head = http_parser_take_head(parser);
         copy_headers(head.headers);
         http_head_free(&head);
     }
-    buffer_free(&body);
     http_parser_free(parser);
     return 0;
 }
