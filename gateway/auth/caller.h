@@ -18,7 +18,7 @@ enum {
 #define OPERATOR_TOKEN_ID "operator"
 
 struct caller {
-    char user[ID_SIZE]; /* [A-Za-z0-9_-]{1,64} */
+    char user[ID_SIZE]; /* A stored name: see user_name.h. */
     char token_id[TOKEN_ID_SIZE];
     char label[LABEL_SIZE];             /* What its maker called the token, or "". */
     char sign_in[SIGN_IN_ID_SIZE];      /* The sign-in that stands for the token, or "" if it came itself. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernelgate/json.h"
+#include "kernelgate/user_name.h"
 
 bool grant_is_dependent(const struct caller *made, const struct caller *maker)
 {
@@ -47,7 +48,9 @@ int grant_derive(struct caller *made, const struct caller *maker, const json_t *
     const char *incarnation = json_get_text(options, "incarnation");
     const json_t *scopes = json_object_get(options, "scopes");
     double life_s = json_get_number(options, "expires_in_s", 0);
-    *made = caller_make(user ? user : maker->user, token_id, 0);
+    *made = caller_make(maker->user, token_id, 0);
+    if (user && user_name_read(user, made->user, failure) != 0)
+        return failure->code;
     for (size_t i = 0; i < json_array_size(scopes); i++)
         made->scopes |= scope_from_name(json_string_value(json_array_get(scopes, i)));
     snprintf(made->session, sizeof made->session, "%s", session ? session : "");

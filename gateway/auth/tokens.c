@@ -9,9 +9,12 @@
 #include "kernelgate/journal.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
+#include "kernelgate/user_name.h"
 
 const struct field token_fields[] = {
-    {"user", FIELD_ID, "Whose token it is; by default the caller's user. Only an admin may name another."},
+    {"user", FIELD_TEXT,
+     "Whose token it is, as a name or an e-mail address; by default the caller's user. Only an admin may "
+     "name another."},
     {"scopes", FIELD_LIST, "What it may do.", .required = true, .min = 1, .max = 16,
      .item = ITEM(.type = FIELD_TEXT, .choices = CHOICES("execute", "watch", "answer", "approve", "admin"))},
     {"session", FIELD_ID, "Ties it to one session, as for a share link."},
@@ -255,8 +258,10 @@ void token_list(struct gateway *gateway, const struct caller *caller, const char
 {
     struct token_job *job = job_new(gateway, caller, callback, arg);
     struct failure failure;
-    if (strcmp(user, caller->user) != 0 && access_require(caller, SCOPE_ADMIN, NULL, &failure) != 0)
+    char name[ID_SIZE];
+    if (user_name_read(user, name, &failure) != 0 ||
+        (strcmp(name, caller->user) != 0 && access_require(caller, SCOPE_ADMIN, NULL, &failure) != 0))
         job_end(job, NULL, &failure);
     else
-        records_list(gateway->bus, TOKEN_INDEX_KIND, user, after, limit, on_listed, job);
+        records_list(gateway->bus, TOKEN_INDEX_KIND, name, after, limit, on_listed, job);
 }

@@ -4,6 +4,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "kernelgate/user_name.h"
 #include "worker/session/session.h"
 #include "worker/workspaces/workspaces.h"
 
@@ -106,7 +107,7 @@ void calls_receive_for_workspace(struct worker *worker, const char *user, struct
     const struct request_type *type = request_type_find(request->type);
     const char *name = json_get_text(request->body, "workspace");
     struct failure failure;
-    if (!type || !type->on_workspace || !schema_is_id(user) || !schema_is_id(name)) {
+    if (!type || !type->on_workspace || !user_name_is_stored(user) || !schema_is_id(name)) {
         failure_set(&failure, FAILURE_BAD_REQUEST,
                     "This worker does not know the request '%s' for a workspace.", request->type);
         bus_refuse(request, &failure);

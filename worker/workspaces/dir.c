@@ -15,6 +15,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/schema.h"
 #include "kernelgate/text.h"
+#include "kernelgate/user_name.h"
 #include "worker/volume/tree.h"
 
 #define OWN_FOLDER ".kernelgate"
@@ -113,9 +114,8 @@ static bool is_folder(DIR *parent, const struct dirent *member)
            (fstatat(dirfd(parent), member->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode));
 }
 
-/* Adds the members of `path` that are folders, or links to one, and are named like an id. It may be missing.
- */
-static int read_folders(const char *path, json_t *names)
+/* Adds the members of `path` that are folders, or links to one, and pass `is_name`. It may be missing. */
+static int read_folders(const char *path, bool (*is_name)(const char *), json_t *names)
 {
     DIR *folder = opendir(path);
     if (!folder)
@@ -125,7 +125,7 @@ static int read_folders(const char *path, json_t *names)
         const struct dirent *member = readdir(folder);
         if (!member)
             break;
-        if (schema_is_id(member->d_name) && is_folder(folder, member))
+        if (is_name(member->d_name) && is_folder(folder, member))
             json_array_append_new(names, json_string(member->d_name));
     }
     int rv = -errno;
@@ -136,7 +136,7 @@ static int read_folders(const char *path, json_t *names)
 static int read_users_folder(const struct workspace_dir *dir, const char *user, json_t *names)
 {
     char *path = text_format("%s/%s", dir->path, user);
-    int rv = read_folders(path, names);
+    int rv = read_folders(path, schema_is_id, names);
     free(path);
     return rv;
 }
@@ -144,7 +144,7 @@ static int read_users_folder(const struct workspace_dir *dir, const char *user, 
 json_t *dir_list(const struct workspace_dir *dir, struct failure *failure)
 {
     json_t *users = json_array(), *names = json_array(), *ids = json_array();
-    int rv = read_folders(dir->path, users);
+    int rv = read_folders(dir->path, user_name_is_stored, users);
     for (size_t i = 0; rv == 0 && i < json_array_size(users); i++) {
         const char *user = json_string_value(json_array_get(users, i));
         json_array_clear(names);
@@ -167,9 +167,9 @@ json_t *dir_list(const struct workspace_dir *dir, struct failure *failure)
 static int look_up(const struct workspace_dir *dir, const char *user, const char *name, size_t *count,
                    struct failure *failure)
 {
-    assert(schema_is_id(user) && schema_is_id(name));
+    assert(user_name_is_stored(user) && schema_is_id(name));
     json_t *users = json_array(), *names = json_array();
-    int rv = read_folders(dir->path, users);
+    int rv = read_folders(dir->path, user_name_is_stored, users);
     if (rv == 0 && json_array_has_text(users, user))
         rv = read_users_folder(dir, user, names);
     bool found = json_array_has_text(names, name);
@@ -198,7 +198,8 @@ static int make_member(const char *parent, const char *name)
     char *path = text_format("%s/%s", parent, name);
     int rv = mkdir(path, 0755) == 0 ? sync_path(parent) : -errno;
     json_t *names = json_array();
-    if (rv == -EEXIST && read_folders(parent, names) == 0 && json_array_has_text(names, name))
+    if (rv == -EEXIST && read_folders(parent, user_name_is_stored, names) == 0 &&
+        json_array_has_text(names, name))
         rv = 0;
     json_decref(names);
     free(path);
@@ -252,7 +253,7 @@ void dir_empty_trash(const struct workspace_dir *dir)
 {
     char *trash = text_format("%s/" OWN_FOLDER "/trash", dir->path);
     json_t *names = json_array();
-    read_folders(trash, names);
+    read_folders(trash, schema_is_id, names);
     for (size_t i = 0; i < json_array_size(names); i++) {
         char *path = text_format("%s/%s", trash, json_string_value(json_array_get(names, i)));
         tree_remove(path);

@@ -22,7 +22,7 @@ static const char *const *const STREAM_MEDIA = CHOICES(JSON_LINES, SSE_MEDIA);
 
 #define USER_FIELD                                                                                           \
     {                                                                                                        \
-        "user", FIELD_ID, "Whose; by default the caller's. Another user's need the scope `admin`."           \
+        "user", FIELD_TEXT, "Whose; by default the caller's. Another user's need the scope `admin`."         \
     }
 
 static const struct route routes[] = {

@@ -1,12 +1,11 @@
 /* The routes that are one call to the hub. */
-#include <stdio.h>
-
 #include "gateway/doors/replies.h"
 #include "gateway/doors/rest/rest.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/journal.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
+#include "kernelgate/user_name.h"
 
 /* clang-format off */
 const struct field rest_session_fields[] = {
@@ -74,30 +73,22 @@ void rest_create_session(struct http_request *request)
                 request);
 }
 
-/* The user whom the query names, unless that is the caller. */
-static const char *other_user(const struct http_request *request)
-{
-    const char *user = http_query(request, "user");
-    return text_equal(user, request->caller->user) ? NULL : user;
-}
-
 /* The caller, or an admin acting as the user whom the query names. False if the request has been refused. */
 static bool find_owner(struct http_request *request, struct caller *owner)
 {
-    const char *user = other_user(request);
+    const char *user = http_query(request, "user");
     struct failure failure;
     *owner = *request->caller;
-    if (!user)
+    if (user && user_name_read(user, owner->user, &failure) != 0) {
+        http_fail(request, &failure);
+        return false;
+    }
+    if (text_equal(owner->user, request->caller->user))
         return true;
     if (access_require(request->caller, SCOPE_ADMIN, NULL, &failure) != 0) {
         http_fail(request, &failure);
         return false;
     }
-    if (!schema_is_id(user)) {
-        http_refuse(request, FAILURE_BAD_REQUEST, "`user` must be 1 to 64 letters, digits, _ or -.");
-        return false;
-    }
-    snprintf(owner->user, sizeof owner->user, "%s", user);
     owner->scopes |= SCOPE_EXECUTE;
     return true;
 }
@@ -106,12 +97,13 @@ static bool find_owner(struct http_request *request, struct caller *owner)
 static void reply_audited(void *context, json_t *result, const struct failure *failure)
 {
     struct http_request *request = context;
-    if (!failure && other_user(request)) {
+    char owner[ID_SIZE];
+    if (!failure && user_name_parse(http_query(request, "user"), owner) &&
+        !text_equal(owner, request->caller->user)) {
         json_t *entry = caller_by_json(request->caller);
         const char *action = text_equal(request->method, "DELETE") ? "close_session" : "list_sessions";
-        json_object_update_new(entry,
-                               json_pack("{ss ss ss* ss}", "action", action, "owner", other_user(request),
-                                         "session", http_param(request, "session"), "outcome", "ok"));
+        json_object_update_new(entry, json_pack("{ss ss ss* ss}", "action", action, "owner", owner, "session",
+                                                http_param(request, "session"), "outcome", "ok"));
         journal_audit(request->gateway->bus, entry);
     }
     door_reply(request, result, failure);

@@ -1,16 +1,15 @@
 /* /v1/tokens, and /v1/me. */
 #include "gateway/doors/door.h"
 
-#include <stdio.h>
-
 #include "gateway/auth/auth.h"
 #include "gateway/doors/replies.h"
 #include "gateway/hub/hub.h"
 #include "kernelgate/json.h"
+#include "kernelgate/user_name.h"
 
 /* clang-format off */
 #define GRANT_FIELDS \
-    {"user", FIELD_ID, "Whose token it is.", .required = true}, \
+    {"user", FIELD_TEXT, "Whose token it is.", .required = true}, \
     {"scopes", FIELD_LIST, "What it may do.", .required = true, .item = ITEM(.type = FIELD_TEXT)}, \
     {"approval", FIELD_FLAG, "Whether all that it runs waits for approval.", .required = true}, \
     {"session", FIELD_ID, "The one session that it is tied to."}, \
@@ -67,8 +66,8 @@ static void handle_create(struct http_request *request)
     const char *session = json_get_text(request->json, "session");
     const char *user = json_get_text(request->json, "user");
     struct caller owner = *request->caller;
-    if (user && (owner.scopes & SCOPE_ADMIN) != 0)
-        snprintf(owner.user, sizeof owner.user, "%s", user);
+    if ((owner.scopes & SCOPE_ADMIN) != 0)
+        user_name_parse(user, owner.user); /* token_create refuses a bad one. */
     /* A token that is tied to a session passes that on. */
     session = session ? session : request->caller->session;
     if (session[0] != '\0')
