@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from .process import DEV_HOME, clean_environment, setting_flags
+from .process import DEV_HOME, ROOT, clean_environment, setting_flags
 from .programs import CONSTRAINTS, exclusive, offer_packages
 
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -54,9 +54,9 @@ def debian_image():
             folder.mkdir()
             mode = "root" if os.geteuid() == 0 else "chrootless"
             image = ["--image", f"{layout}:latest"]
-            extract = ["mmdebstrap", "--quiet", f"--mode={mode}", "--variant=extract"]
+            extract = [f"--mode={mode}", "--variant=extract", f"--include={_IMAGE_PACKAGES}"]
             for command in (
-                [*extract, f"--include={_IMAGE_PACKAGES}", IMAGE_SUITE, root],
+                [ROOT / "tools/bootstrap", IMAGE_SUITE, root, *extract],
                 ["umoci", "init", "--layout", layout],
                 ["umoci", "new", *image],
                 ["umoci", "insert", "--rootless", *image, root, "/"],

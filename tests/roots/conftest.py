@@ -1,0 +1,41 @@
+import contextlib
+
+import pytest
+from harness import Process
+from harness.stack import Endpoint
+
+from .root import SET_UP_S, Root
+
+
+class Server(Process, Endpoint):
+    def terminate(self):
+        """Sends SIGTERM to `up` itself, and gives the exit status of the whole command."""
+        next(process for process in self.descendants() if process.name() == "kernelgate").terminate()
+        return self.wait()
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a command that ends up as `kernelgate up`."""
+    with contextlib.ExitStack() as cleanup:
+
+        def serve(command, **options):
+            server = Server(command, tmp_path / "up.log", **options).start()
+            cleanup.callback(server.close)
+            server.serve_at(*server.wait_for_log(r"(http://\S+)/\?token=(\S+)\n", SET_UP_S).groups())
+            cleanup.callback(server.close_clients)
+            return server
+
+        yield serve
+
+
+@pytest.fixture
+def new_root():
+    with contextlib.ExitStack() as cleanup:
+
+        def new_root(name, suite, *options):
+            root = Root(f"test-{name}")
+            cleanup.callback(root.remove)
+            return root.create(suite, *options)
+
+        yield new_root
