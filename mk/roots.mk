@@ -16,4 +16,4 @@ in-root:
 
 test-roots: python-tools
 	@tools/install-packages roots
-	$(PYTEST) tests/roots $(T)
+	$(PYTEST) $(or $(T),tests/roots)
