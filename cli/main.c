@@ -21,11 +21,6 @@ static int print_settings(struct options *options)
     return 0;
 }
 
-static int serve_mcp(struct options *options)
-{
-    return command_mcp(options->settings);
-}
-
 #define CLIENT_FLAGS "url token state-dir"
 
 static const struct subcommand {
@@ -47,7 +42,7 @@ static const struct subcommand {
      "code session environment history upload output url token state-dir python", command_run},
     {"shell", "SESSION", "Open a terminal in a session, making it if need be. Ctrl-] leaves it running.",
      "terminal " CLIENT_FLAGS, command_shell},
-    {"mcp", NULL, "Serve MCP on standard input and output.", "python " CLIENT_FLAGS, serve_mcp},
+    {"mcp", NULL, "Serve MCP on standard input and output.", "tools python " CLIENT_FLAGS, command_mcp},
     {"status", NULL, "Show the workers, the users and your sessions.", "user " CLIENT_FLAGS, command_status},
     {"pause", "SESSION", "Save a session and end its processes.", CLIENT_FLAGS, command_on_session},
     {"resume", "SESSION", "Bring back a paused or lost session.", CLIENT_FLAGS, command_on_session},

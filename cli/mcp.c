@@ -120,8 +120,10 @@ static int catch_signals(void)
     return signalfd(-1, &endings, SFD_CLOEXEC);
 }
 
-int command_mcp(struct settings *settings)
+int command_mcp(struct options *options)
 {
+    struct settings *settings = options->settings;
+    const char *tools = options->tools ? options->tools : "all";
     struct endpoint endpoint;
     struct failure failure;
     const char *session = settings_was_given(settings, "mcp.default_session")
@@ -132,12 +134,16 @@ int command_mcp(struct settings *settings)
                     "mcp.default_session must be 1 to 64 letters, digits, _ or -.");
         return command_fail(&failure, EX_USAGE);
     }
+    if (!mcp_is_tool_set(tools)) {
+        failure_set(&failure, FAILURE_BAD_REQUEST, "--tools takes core or all, not `%s`.", tools);
+        return command_fail(&failure, EX_USAGE);
+    }
     if (endpoint_open(&endpoint, settings, &failure) != 0) {
         endpoint_close(&endpoint);
         return command_fail(&failure, EX_UNAVAILABLE);
     }
     int signals = catch_signals();
-    struct mcp_relay *relay = mcp_relay_new(&endpoint, session, write_line);
+    struct mcp_relay *relay = mcp_relay_new(&endpoint, tools, session, write_line);
     serve(relay, signals);
     mcp_relay_free(relay);
     endpoint_close(&endpoint);

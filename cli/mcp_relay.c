@@ -324,11 +324,12 @@ size_t mcp_relay_pending(const struct mcp_relay *relay)
     return relay->count;
 }
 
-struct mcp_relay *mcp_relay_new(const struct endpoint *endpoint, const char *session,
+struct mcp_relay *mcp_relay_new(const struct endpoint *endpoint, const char *tools, const char *session,
                                 void (*deliver)(const char *line, size_t size))
 {
     struct mcp_relay *relay = memory_new(sizeof *relay);
-    char *url = text_format("%s/mcp%s%s", endpoint->url, session ? "?session=" : "", session ? session : "");
+    char *url = text_format("%s/mcp?tools=%s%s%s", endpoint->url, tools, session ? "&session=" : "",
+                            session ? session : "");
     *relay = (struct mcp_relay){curl_multi_init(), url, endpoint->token, deliver};
     TAILQ_INIT(&relay->posts);
     return relay;

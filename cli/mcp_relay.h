@@ -11,7 +11,7 @@
 struct mcp_relay;
 
 /* `deliver` gets each message for the client, as one line without its break. `session` may be NULL. */
-struct mcp_relay *mcp_relay_new(const struct endpoint *endpoint, const char *session,
+struct mcp_relay *mcp_relay_new(const struct endpoint *endpoint, const char *tools, const char *session,
                                 void (*deliver)(const char *line, size_t size));
 /* Cancels the calls that are still open, and ends a legacy session. */
 void mcp_relay_free(struct mcp_relay *relay);

@@ -34,6 +34,7 @@ static const struct flag {
     {"mark", "NAME", "the mark's name"},
     {"before", "EXECUTION", "undo this cell and all after it (default: the last)"},
     {"files", NULL, "put the session's folder back as it was at the mark too"},
+    {"tools", "SET", "core, the short list for running code, or all (default: all)"},
     {"user", "NAME", "whose sessions, for an admin (default: your own)"},
     {"url", "URL", "the gateway (default: the local up)", "client.url"},
     {"redis", "URL", "redis://[user:password@]host:port[/db] or unix:///path", "redis.url"},
@@ -119,6 +120,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         options->mark = value;
     else if (text_equal(flag->name, "before"))
         options->before = value;
+    else if (text_equal(flag->name, "tools"))
+        options->tools = value;
     else if (text_equal(flag->name, "live"))
         options->live = true;
     else if (text_equal(flag->name, "files"))

@@ -30,6 +30,8 @@ struct options {
     long count;
     bool live;
 
+    const char *tools; /* For `mcp`. */
+
     const char *user; /* For an admin's `status` and `close`. */
 
     const char *operand; /* The first word that is not a flag. */

@@ -41,3 +41,8 @@ json_t *mcp_error(json_t *id, int code, json_t *data, const char *message)
     return json_pack("{ss sO* s{si so so*}}", "jsonrpc", "2.0", "id", id, "error", "code", code, "message",
                      json_from_bytes(message, strlen(message)), "data", data);
 }
+
+bool mcp_is_tool_set(const char *name)
+{
+    return text_equal(name, "core") || text_equal(name, "all");
+}

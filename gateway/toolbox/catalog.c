@@ -13,12 +13,14 @@ struct tool_group {
     const struct tool *tools;
     const char *setting; /* NULL: always on. */
     bool user_wide;      /* It concerns the user, so a token that is tied to one session lacks it. */
+    unsigned scopes;     /* A scope that it needs besides the usual ones. */
 };
 
 static const struct tool_group groups[] = {
     {code_tools},
     {job_tools},
     {session_tools},
+    {variable_tools, .scopes = SCOPE_WATCH},
     {file_tools},
     {ask_tools, "toolbox.ask"},
     {temp_code_tools, "toolbox.temp_code", true},
@@ -30,8 +32,13 @@ static const struct tool_group groups[] = {
     {delegation_tools, "toolbox.delegation", true},
 };
 
+/* What `tools=core` offers. A host's own file tools would collide with ours, and code can do their work. */
+static const char *const core_names[] = {
+    "execute_code", "wait",           "read_output",     "exec",          "jobs", "kill_job", "interrupt",
+    "undo",         "list_variables", "restart_session", "resume_session"};
+
 /* Release 0.1 let users save tools under these names, and theirs come first. */
-static const char *const newer_names[] = {"exec", "jobs", "kill_job", "undo"};
+static const char *const newer_names[] = {"exec", "jobs", "kill_job", "undo", "list_variables"};
 
 /* In one line, since every tool's output schema repeats it. */
 static const struct field error_field = {"error", FIELD_OBJECT,
@@ -68,6 +75,20 @@ static bool is_on(const struct tool_user *user, const char *setting)
     return !setting || settings_flag(user->gateway->settings, setting);
 }
 
+static bool is_chosen(const struct tool_user *user, const struct tool *tool)
+{
+    for (size_t i = 0; i < COUNT_OF(core_names); i++)
+        if (strcmp(core_names[i], tool->name) == 0)
+            return true;
+    return !user->core;
+}
+
+/* A model that could name a session would think of the same name in two conversations, and mix them up. */
+static bool takes(const struct tool_user *user, const char *parameter)
+{
+    return !user->core || strcmp(parameter, "session") != 0;
+}
+
 static bool is_delegated(const struct tool_user *user, const char *name, enum tool_delegation delegation)
 {
     if (delegation == DELEGATE_NEVER || delegation == DELEGATE_ALWAYS)
@@ -79,7 +100,7 @@ static bool is_delegated(const struct tool_user *user, const char *name, enum to
 
 static bool has_saved_tools(const struct tool_user *user)
 {
-    return (is_on(user, "toolbox.tools") || is_on(user, "toolbox.skills")) &&
+    return !user->core && (is_on(user, "toolbox.tools") || is_on(user, "toolbox.skills")) &&
            (user->caller.scopes & SCOPE_EXECUTE) && (user->caller.delegated || !user->caller.session[0]);
 }
 
@@ -97,7 +118,7 @@ bool catalog_offers(const struct tool_user *user, const char *name)
     if (!tool)
         return offers_saved(user, name);
     unsigned scopes = tool->hints & HINT_READ_ONLY ? SCOPE_EXECUTE | SCOPE_WATCH : SCOPE_EXECUTE;
-    if (!is_on(user, group->setting) || !(caller->scopes & scopes))
+    if (!is_on(user, group->setting) || !(caller->scopes & scopes) || (group->scopes & ~caller->scopes))
         return false;
     if (caller->delegated)
         return is_delegated(user, name, tool->delegation);
@@ -114,6 +135,17 @@ static json_t *describe(const struct tool *tool, json_t *input)
                      "annotations", "readOnlyHint", tool->hints & HINT_READ_ONLY, "destructiveHint",
                      tool->hints & HINT_DESTRUCTIVE, "idempotentHint", tool->hints & HINT_IDEMPOTENT,
                      "openWorldHint", tool->hints & HINT_OPEN_WORLD);
+}
+
+static json_t *describe_built_in(const struct tool_user *user, const struct tool *tool)
+{
+    json_t *input = schema_to_json(tool->input), *described = describe(tool, input);
+    json_object_set_new(input, "additionalProperties", json_false());
+    if (!takes(user, "session"))
+        json_object_del(json_object_get(input, "properties"), "session");
+    if (user->core) /* Its results have no `structuredContent`. */
+        json_object_del(described, "outputSchema");
+    return described;
 }
 
 static json_t *describe_saved(const json_t *saved)
@@ -153,11 +185,9 @@ static void on_saved_listed(void *context, json_t *page, const struct failure *f
     }
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         for (const struct tool *tool = groups[i].tools; tool->name; tool++) {
-            if (!catalog_offers(listing.user, tool->name) || json_array_has_text(saved_names, tool->name))
-                continue;
-            json_t *input = schema_to_json(tool->input);
-            json_object_set_new(input, "additionalProperties", json_false());
-            json_array_append_new(tools, describe(tool, input));
+            if (is_chosen(listing.user, tool) && catalog_offers(listing.user, tool->name) &&
+                !json_array_has_text(saved_names, tool->name))
+                json_array_append_new(tools, describe_built_in(listing.user, tool));
         }
     }
     json_array_extend(tools, saved);
@@ -180,17 +210,18 @@ void catalog_list(const struct tool_user *user, bus_callback *callback, void *co
 }
 
 /* A misspelt `dry_run` or `session` that was passed over would run the code, and in the wrong place. */
-static int check_names(const struct tool *tool, json_t *arguments, struct failure *failure)
+static int check_names(const struct tool *tool, const struct tool_call *call, struct failure *failure)
 {
     const char *name;
     json_t *value;
-    json_object_foreach(arguments, name, value)
+    json_object_foreach(call->arguments, name, value)
     {
-        if (schema_find(tool->input, name))
+        if (schema_find(tool->input, name) && takes(call->user, name))
             continue;
         struct buffer known = {0};
         for (const struct field *field = tool->input; field->name; field++)
-            buffer_printf(&known, "%s%s", known.size ? ", " : "", field->name);
+            if (takes(call->user, field->name))
+                buffer_printf(&known, "%s%s", known.size ? ", " : "", field->name);
         failure_set(failure, FAILURE_BAD_REQUEST, "%s has no parameter called %.80s.", tool->name, name);
         failure_hint(failure, "Its parameters are: %s.", known.size ? known.data : "none");
         buffer_free(&known);
@@ -205,15 +236,14 @@ static void call_built_in(struct tool_call *call, void (*unknown)(struct tool_ca
     const struct tool_group *group;
     const struct tool *tool = find(call->name, &group);
     struct failure failure;
-    if (tool ? !is_on(user, group->setting)
+    if (tool ? !is_on(user, group->setting) || !is_chosen(user, tool)
              : !has_saved_tools(user) || !schema_is_id(call->name) || offers_saved(user, call->name)) {
         unknown(call);
     } else if (!tool || !catalog_offers(user, call->name)) {
         tool_refuse(call, FAILURE_FORBIDDEN, "Use one of the tools that you are offered.",
                     user->caller.delegated ? "%s was not delegated to you." : "This token may not call %s.",
                     call->name);
-    } else if (check_names(tool, call->arguments, &failure) ||
-               schema_check(tool->input, call->arguments, &failure)) {
+    } else if (check_names(tool, call, &failure) || schema_check(tool->input, call->arguments, &failure)) {
         tool_fail(call, &failure);
     } else {
         metric_add(&calls_metric, group->setting ? strchr(group->setting, '.') + 1 : "sessions", 1);

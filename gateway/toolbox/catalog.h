@@ -6,9 +6,9 @@
 #include "kernelgate/bus.h"
 
 /* Each ends with a NULL name. */
-extern const struct tool code_tools[], job_tools[], session_tools[], file_tools[], ask_tools[],
-    temp_code_tools[], saved_tool_tools[], skill_tools[], memory_tools[], task_tools[], history_tools[],
-    delegation_tools[];
+extern const struct tool code_tools[], job_tools[], session_tools[], variable_tools[], file_tools[],
+    ask_tools[], temp_code_tools[], saved_tool_tools[], skill_tools[], memory_tools[], task_tools[],
+    history_tools[], delegation_tools[];
 
 /* A built-in tool, whether or not it is offered. */
 const struct tool *catalog_find(const char *name);

@@ -51,7 +51,9 @@ static void on_prompts_listed(void *context, json_t *listing, const struct failu
             return;
         }
     }
-    tool_refuse(call, FAILURE_NOT_FOUND, "Pass the session and the execution that the earlier result named.",
+    tool_refuse(call, FAILURE_NOT_FOUND,
+                call->user->core ? "Pass the execution that the earlier result named."
+                                 : "Pass the session and the execution that the earlier result named.",
                 "No such question is open in the session %s.", tool_session(call));
 }
 
@@ -87,7 +89,8 @@ const struct tool code_tools[] = {
     {"execute_code", "Run Python",
      "Runs Python in a sandboxed session that keeps its variables, imports and files between calls. Use it "
      "to calculate, analyse data, plot or try code. It returns what was printed, the last expression's "
-     "value, any traceback, images, and links to files that were written. IPython's %magics, !commands and "
+     "value, any traceback, images, and the names of files that were written. IPython's %magics, !commands "
+     "and "
      "top-level await work. The code can ask a person with input() or ask_user(question, options). There is "
      "no network unless the operator allows it. If the status is queued, running or waiting, call wait: "
      "never send the code again.",

@@ -69,8 +69,9 @@ static json_t *make_result(const struct job_report *report)
         return text_page_result(report->call, report->output.data, report->output.size, structured);
 
     size_t max_bytes = (size_t)settings_integer(report->call->user->gateway->settings, "mcp.output_bytes");
-    char *advice = text_format("For the rest, call jobs with session \"%s\", job \"%s\" and offset 0",
-                               json_get_text(result, "session"), json_get_text(result, "job"));
+    char *advice = text_format("For the rest, call jobs with %sjob \"%s\" and offset 0",
+                               tool_session_words(report->call->user, json_get_text(result, "session")).text,
+                               json_get_text(result, "job"));
     json_object_update_new(structured,
                            json_pack("{so so so}", "output", cut(&report->output, max_bytes, advice),
                                      "stdout", cut(&report->standard_output, max_bytes, ""), "stderr",

@@ -74,13 +74,14 @@ static bool set_cut(json_t *object, const char *key, struct buffer *text, size_t
     return cut;
 }
 
-static bool add_output(json_t *structured, const json_t *result, size_t max_bytes, bool linkable)
+static bool add_output(const struct tool_user *user, json_t *structured, const json_t *result,
+                       size_t max_bytes, bool linkable)
 {
     const char *session = json_get_text(result, "session"), *execution = json_get_text(result, "execution");
     char *link = url_of_output(session, execution);
-    char *advice =
-        text_format("For the rest, call read_output with session \"%s\" and execution \"%s\", or read %s",
-                    session, execution, link);
+    char *advice = text_format("For the rest, call read_output with %sexecution \"%s\"%s%s",
+                               tool_session_words(user, session).text, execution,
+                               user->core ? "" : ", or read ", user->core ? "" : link);
     struct buffer text = {0};
     output_render(&text, result, NULL);
     bool cut = set_cut(structured, "output", &text, max_bytes, linkable ? advice : "");
@@ -155,10 +156,10 @@ void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *st
         buffer_append_text(text, "\n");
     }
     buffer_printf(text,
-                  "They can answer at %s\nGive them that link, then call wait with session \"%s\" and %s "
+                  "They can answer at %s\nGive them that link, then call wait with %s%s "
                   "\"%s\". Do not repeat the call that asked.\n",
-                  json_string_value(link), session, execution ? "execution" : "prompt",
-                  execution ? execution : id);
+                  json_string_value(link), tool_session_words(user, session).text,
+                  execution ? "execution" : "prompt", execution ? execution : id);
     json_t *shown = json_copy(prompt);
     /* The agent knows what it submitted, and a file's content would fill its context. */
     if (json_object_del(shown, "details") == 0 && !execution)
@@ -237,13 +238,14 @@ static void explain_state(const struct tool_user *user, json_t *result, json_t *
         report_open_prompt(user, json_object_get(result, "prompt"), structured, note);
     else if (text_equal(status, "running") || text_equal(status, "queued"))
         buffer_printf(note,
-                      "The cell is still %s. Do not run it again: call wait with session \"%s\" and "
+                      "The cell is still %s. Do not run it again: call wait with %s"
                       "execution \"%s\", or interrupt to stop it.\n",
-                      status, json_get_text(result, "session"), json_get_text(result, "execution"));
+                      status, tool_session_words(user, json_get_text(result, "session")).text,
+                      json_get_text(result, "execution"));
     else if (json_get_flag(result, "dry_run", false))
         explain_dry_run(note, result);
     if (text_equal(status, "queued"))
-        buffer_append_text(note, "An earlier cell may be waiting for a person: wait, given only the session, "
+        buffer_append_text(note, "An earlier cell may be waiting for a person: wait, given no execution, "
                                  "shows any open question.\n");
 }
 
@@ -262,7 +264,7 @@ static void render_outputs(struct offload *offload)
     const json_t *result = report->result;
     bool linkable = !report->options.throw_away;
     output_add_images(report->items, result, &report->note);
-    if (add_output(report->structured, result, report->max_bytes, linkable) && linkable)
+    if (add_output(report->call->user, report->structured, result, report->max_bytes, linkable) && linkable)
         json_array_append_new(report->items, url_output_item(json_get_text(result, "session"),
                                                              json_get_text(result, "execution")));
 }

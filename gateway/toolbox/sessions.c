@@ -54,7 +54,9 @@ static void on_changed(void *context, json_t *ok, const struct failure *failure)
 {
     struct tool_call *call = context;
     if (failure && failure->code == FAILURE_NOT_FOUND) {
-        tool_refuse(call, FAILURE_NOT_FOUND, "list_sessions shows the sessions; execute_code starts one.",
+        tool_refuse(call, FAILURE_NOT_FOUND,
+                    call->user->core ? "execute_code starts the session."
+                                     : "list_sessions shows the sessions; execute_code starts one.",
                     "%s", failure->message);
     } else if (!tool_failed(call, failure)) {
         json_t *reply = tool_pick(json_object_get(ok, "sessions") ? forked_fields : changed_fields, ok);

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *tool_text(const struct tool_call *call, const char *argument)
 {
@@ -12,6 +13,14 @@ const char *tool_session(const struct tool_call *call)
 {
     const char *named = tool_text(call, "session");
     return named ? named : call->user->default_session;
+}
+
+struct session_words tool_session_words(const struct tool_user *user, const char *session)
+{
+    struct session_words words = {""};
+    if (!user->core)
+        snprintf(words.text, sizeof words.text, "session \"%s\" and ", session);
+    return words;
 }
 
 uint64_t tool_deadline_ms(const struct tool_call *call, double wait_s)
@@ -71,9 +80,21 @@ void tool_append_advice(struct buffer *out, const json_t *error)
                   hint ? hint : "");
 }
 
+/* The hub's and the worker's hints name requests, which an agent knows only by their tools' names. */
+static void name_tool(struct failure *failure, const char *request, const char *tool)
+{
+    const struct failure before = *failure;
+    const char *at = strstr(before.hint, request);
+    if (at)
+        failure_hint(failure, "%.*s%s%s", (int)(at - before.hint), before.hint, tool, at + strlen(request));
+}
+
 json_t *tool_failure(const struct failure *failure)
 {
-    json_t *error = failure_to_json(failure);
+    struct failure told = *failure;
+    name_tool(&told, "`resume`", "resume_session");
+    name_tool(&told, "`restart`", "restart_session");
+    json_t *error = failure_to_json(&told);
     struct buffer text = {0};
     buffer_printf(&text, "Error: %s\n", failure->message);
     tool_append_advice(&text, error);

@@ -60,6 +60,7 @@ struct tool_user {
     struct caller caller;
     const char *base_url;
     const char *default_session;
+    bool core;             /* It has only the core tools, and no session but the default. */
     json_t *allowed_tools; /* A sub-agent's: the names, of which none means the default set. */
 };
 
@@ -89,6 +90,12 @@ struct tool_call {
 const char *tool_text(const struct tool_call *call, const char *argument);
 /* The `session` argument, or the default. */
 const char *tool_session(const struct tool_call *call);
+
+/* The words that tell the agent to pass `session` before another argument, if its tools take one. */
+struct session_words {
+    char text[ID_SIZE + 16];
+};
+struct session_words tool_session_words(const struct tool_user *user, const char *session);
 
 /* On the loop's clock, when a call that waits must return. `wait_s` is 0 for the default. */
 uint64_t tool_deadline_ms(const struct tool_call *call, double wait_s);

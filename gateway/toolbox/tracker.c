@@ -111,9 +111,8 @@ static void fail(struct tracker *tracker, const struct failure *failure)
 {
     struct failure told = *failure;
     if (failure->code == FAILURE_UNAVAILABLE && !is_question(tracker))
-        failure_hint(&told,
-                     "The code may be running. Call wait with session \"%s\" and execution \"%s\" first.",
-                     tracker->session, tracker->id);
+        failure_hint(&told, "The code may be running. Call wait with %sexecution \"%s\" first.",
+                     tool_session_words(tracker->call->user, tracker->session).text, tracker->id);
     else if (failure->code == FAILURE_CONFLICT && tracker->request)
         failure_hint(&told, "If the session was lost, call resume_session, then try again. restart_session "
                             "would give up its variables.");

@@ -40,4 +40,7 @@ const char *mcp_target_name(const json_t *message);
 /* An error response. `id` is borrowed and `data` taken; either may be NULL. */
 json_t *mcp_error(json_t *id, int code, json_t *data, const char *message);
 
+/* Whether `name` may follow `/mcp?tools=`. */
+bool mcp_is_tool_set(const char *name);
+
 #endif

@@ -61,7 +61,11 @@ void calls_refuse(struct rpc *rpc, const char *message)
     rpc_fail(rpc, &failure);
 }
 
-/* Removes what older clients cannot read. They lose nothing, since the text item says the same. */
+/*
+ * Removes what older clients cannot read. The core tools do without it too: a link ends some frameworks'
+ * runs, and others show the model the output three times over. Nothing is lost, since the text item says the
+ * same.
+ */
 static void remove_newer_parts(json_t *result)
 {
     json_t *content = json_object_get(result, "content");
@@ -71,7 +75,7 @@ static void remove_newer_parts(json_t *result)
             json_array_remove(content, i);
 }
 
-static void fit_into_event(json_t *result)
+static void fit_into_event(const struct tool_user *user, json_t *result)
 {
     json_t *content = json_object_get(result, "content"), *first = json_array_get(content, 0);
     size_t size = json_text_size(result), removed = 0;
@@ -84,9 +88,10 @@ static void fit_into_event(json_t *result)
     }
     if (removed)
         json_object_set_new(first, "text",
-                            json_sprintf("%s\n%zu images were too large to send with this result. Save one "
-                                         "to a file and call read_file to see it.",
-                                         json_get_text(first, "text"), removed));
+                            json_sprintf("%s\n%zu images were too large to send with this result. %s",
+                                         json_get_text(first, "text"), removed,
+                                         user->core ? "Show them smaller, or one to a cell."
+                                                    : "Save one to a file and call read_file to see it."));
 }
 
 static void finish(struct tool_call *call, json_t *result)
@@ -94,10 +99,10 @@ static void finish(struct tool_call *call, json_t *result)
     struct rpc *rpc = rpc_of(call);
     bool abandoned = call->cancelled && !call->stop_work;
     unregister(rpc);
-    if (result && rpc->post->revision < MCP_2025_06)
+    if (result && (rpc->post->revision < MCP_2025_06 || call->user->core))
         remove_newer_parts(result);
     if (result && http_has_begun(rpc->post->http))
-        fit_into_event(result);
+        fit_into_event(call->user, result);
     if (result)
         rpc_reply(rpc, result);
     else if (abandoned)

@@ -2,6 +2,7 @@
 #include "gateway/doors/door.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "gateway/doors/mcp/calls.h"
 #include "gateway/doors/mcp/legacy.h"
@@ -61,12 +62,29 @@ static int parse(struct http_request *request, struct failure *failure)
     return request->json ? 0 : failure->code;
 }
 
+static const char *choose_session(struct mcp_post *post)
+{
+    const char *in_address = http_query(post->http, "session");
+    const char *in_header = http_header(post->http, "kernelgate-session");
+    if (post->user.caller.session[0])
+        return post->user.caller.session;
+    if (in_address)
+        return in_address;
+    if (!in_header || !in_header[0])
+        return settings_text(post->door->gateway->settings, "mcp.default_session");
+    if (schema_is_id(in_header))
+        return in_header;
+    /* A host fills the header with its own id for the conversation, whose form its user cannot choose. */
+    crypto_sha256_hex(in_header, strlen(in_header), post->derived_session);
+    return post->derived_session;
+}
+
 static void on_parsed(struct http_request *request, struct failure *failure)
 {
     struct mcp_post *post = post_new(request, json_incref(request->json));
-    const char *chosen = http_query(request, "session"), *tied = post->user.caller.session;
-    chosen = chosen ? chosen : settings_text(request->gateway->settings, "mcp.default_session");
-    post->user.default_session = *tied ? tied : chosen;
+    post->user.default_session = choose_session(post);
+    const char *tools = http_query(request, "tools");
+    post->user.core = text_equal(tools, "core");
     if (!post->body)
         post_refuse(post, 400, RPC_PARSE_ERROR, NULL, failure->message);
     else if (!is_message_or_batch(post->body))
@@ -76,6 +94,8 @@ static void on_parsed(struct http_request *request, struct failure *failure)
     else if (!schema_is_id(post->user.default_session))
         post_refuse(post, 400, RPC_INVALID_REQUEST, NULL,
                     "The address's `session` must be 1 to 64 letters, digits, _ or -.");
+    else if (tools && !mcp_is_tool_set(tools))
+        post_refuse(post, 400, RPC_INVALID_REQUEST, NULL, "The address's `tools` must be core or all.");
     else if (!modern_wants(post))
         legacy_admit(post);
     else if (modern_admit(post))

@@ -10,6 +10,7 @@
 
 #include "gateway/http/http.h"
 #include "gateway/toolbox/tool.h"
+#include "kernelgate/crypto.h"
 #include "kernelgate/mcp.h"
 
 enum {
@@ -26,6 +27,7 @@ struct mcp_post {
     struct mcp_door *door;
     struct http_request *http;
     struct tool_user user;
+    char derived_session[SHA256_HEX_SIZE]; /* What `user` borrows, if the header's text is no name. */
     json_t *body;
     enum mcp_revision revision;
     char mcp_session[MCP_SESSION_ID_SIZE]; /* Legacy only. */

@@ -157,5 +157,5 @@ def test_groups_can_be_switched_off(stack, mcp, token):
         )
     finally:
         gateway.stop()
-    assert len(listed.json()["result"]["tools"]) == 17 < len(mcp.tools())
+    assert len(listed.json()["result"]["tools"]) == 18 < len(mcp.tools())
     assert called.json()["error"]["code"] == -32602
