@@ -43,7 +43,7 @@ int failure_set(struct failure *failure, enum failure_code code, const char *for
     format_whole_characters(failure->message, sizeof failure->message, format, arguments);
     va_end(arguments);
     failure->code = code;
-    failure->hint[0] = '\0';
+    failure->hint[0] = failure->reason[0] = '\0';
     return code;
 }
 
@@ -53,6 +53,14 @@ int failure_hint(struct failure *failure, const char *format, ...)
     va_start(arguments, format);
     format_whole_characters(failure->hint, sizeof failure->hint, format, arguments);
     va_end(arguments);
+    return failure->code;
+}
+
+int failure_reason(struct failure *failure, const char *reason)
+{
+    size_t length = utf8_ascii_length(reason, strnlen(reason, sizeof failure->reason - 1));
+    memcpy(failure->reason, reason, length);
+    failure->reason[length] = '\0';
     return failure->code;
 }
 
@@ -84,9 +92,9 @@ static json_t *repaired(const char *text)
 json_t *failure_to_json(const struct failure *failure)
 {
     const char *hint = failure->hint[0] != '\0' ? failure->hint : CODES[failure->code].hint;
-    return json_pack("{ss so sb so}", "code", CODES[failure->code].name, "message",
+    return json_pack("{ss so sb so ss*}", "code", CODES[failure->code].name, "message",
                      repaired(failure->message), "retryable", CODES[failure->code].retryable, "hint",
-                     repaired(hint));
+                     repaired(hint), "reason", failure->reason[0] != '\0' ? failure->reason : NULL);
 }
 
 int failure_from_json(struct failure *failure, const json_t *error)
@@ -94,9 +102,11 @@ int failure_from_json(struct failure *failure, const json_t *error)
     const char *name = json_string_value(json_object_get(error, "code"));
     const char *message = json_string_value(json_object_get(error, "message"));
     const char *hint = json_string_value(json_object_get(error, "hint"));
+    const char *reason = json_string_value(json_object_get(error, "reason"));
     enum failure_code code = FAILURE_BAD_REQUEST;
     while (code < FAILURE_UNAVAILABLE && !text_equal(CODES[code].name, name))
         code++;
     failure_set(failure, code, "%s", message ? message : "The request failed.");
+    failure_reason(failure, reason ? reason : "");
     return failure_hint(failure, "%s", hint ? hint : "");
 }

@@ -316,8 +316,8 @@ void auth_unwatch(struct auth_watch *watch)
 json_t *auth_dependencies(const struct auth *auth, const struct caller *caller)
 {
     json_t *ids = json_array();
-    /* The operator's token, and the callers that doors make up, have no record to depend on. */
-    if (caller->lineage_count == 1)
+    /* The operator's token, a sign-on and the callers that doors make up have no record to depend on. */
+    if (caller->lineage_count == 1 || caller_is_signed_on(caller))
         return ids;
     const struct known_token *token = find_known(auth, caller);
     if (token)

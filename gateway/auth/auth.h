@@ -7,6 +7,9 @@
 #include "gateway/auth/caller.h"
 #include "gateway/gateway.h"
 
+/* Where a sign-on proxy sends auth.proxy_secret. */
+#define PROXY_SECRET_HEADER "kernelgate-proxy-secret"
+
 /* Whose a token is. `caller` is set only if `failure.code` is FAILURE_NONE. */
 struct auth_result {
     struct caller caller;
@@ -30,6 +33,9 @@ void auth_free(struct auth *auth);
  */
 bool auth_identify(struct gateway *gateway, const char *token, struct auth_result *now,
                    auth_callback callback, void *arg);
+
+/* Refuses as `unauthorized`. */
+void auth_reject(struct auth_result *identity, const char *message);
 
 /* Whether it is the operator's token, or has the form of any other. */
 bool auth_may_be_token(const struct gateway *gateway, const char *text);

@@ -15,6 +15,18 @@ struct caller caller_make(const char *user, const char *token_id, unsigned scope
     return caller;
 }
 
+struct caller caller_signed_on(const char *user)
+{
+    struct caller caller = caller_make(user, SIGN_ON_TOKEN_ID, SCOPE_ALL & ~SCOPE_ADMIN);
+    snprintf(caller.lineage[caller.lineage_count++], TOKEN_ID_SIZE, "%s", OPERATOR_TOKEN_ID);
+    return caller;
+}
+
+bool caller_is_signed_on(const struct caller *caller)
+{
+    return text_equal(caller->token_id, SIGN_ON_TOKEN_ID);
+}
+
 struct caller caller_for_port(const struct caller *maker, const char *session, const char *incarnation,
                               int port)
 {

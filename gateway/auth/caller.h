@@ -16,6 +16,8 @@ enum {
 
 #define OPERATOR_USER "operator"
 #define OPERATOR_TOKEN_ID "operator"
+/* Every signed-on person has this id, so it tells tokens apart only within one user. */
+#define SIGN_ON_TOKEN_ID "sign-on"
 
 struct caller {
     char user[ID_SIZE]; /* A stored name: see user_name.h. */
@@ -38,6 +40,10 @@ struct caller {
 
 /* A caller that no stored token stands behind, such as the operator. */
 struct caller caller_make(const char *user, const char *token_id, unsigned scopes);
+
+/* A person whom a sign-on proxy has named. They act as if the operator had made them an ordinary token. */
+struct caller caller_signed_on(const char *user);
+bool caller_is_signed_on(const struct caller *caller);
 
 /* What a visitor to a port acts as. `maker` must have access to the session. */
 struct caller caller_for_port(const struct caller *maker, const char *session, const char *incarnation,

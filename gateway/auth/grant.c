@@ -71,7 +71,7 @@ int grant_derive(struct caller *made, const struct caller *maker, const json_t *
 
 bool grant_may_manage(const struct caller *caller, const struct caller *token)
 {
-    for (int i = 0; i < token->lineage_count; i++) {
+    for (int i = 0; i < token->lineage_count && strcmp(token->user, caller->user) == 0; i++) {
         if (strcmp(token->lineage[i], caller->token_id) == 0)
             return true;
     }

@@ -33,8 +33,6 @@ struct auth {
     bool stopped;
 };
 
-/* Refuses as `unauthorized`. */
-void auth_reject(struct auth_result *identity, const char *message);
 /* auth_identify by a token's or a sign-in's id. `hash` must be one that its record holds, or "" for no check.
  */
 bool auth_look_up(struct auth *auth, const char *id, const char *hash, struct auth_result *now,

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "gateway/auth/sign_ins.h"
+#include "gateway/doors/sign_on.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
@@ -30,24 +31,33 @@ void guard_token(struct http_request *request, const char *token)
         on_identified(request, &identity);
 }
 
+/* The password of Basic authentication, to free(); or NULL. */
+static char *basic_password(const struct http_request *request)
+{
+    const char *basic = guard_authorization(request, "Basic"), *colon = NULL;
+    struct buffer pair = {0};
+    if (basic && base64_append_decoded(&pair, basic, strlen(basic)) && pair.size > 0 &&
+        strlen(pair.data) == pair.size)
+        colon = strchr(pair.data, ':');
+    char *password = colon && colon[1] != '\0' ? text_copy(colon + 1) : NULL;
+    buffer_free(&pair);
+    return password;
+}
+
 void guard_header(struct http_request *request)
 {
-    const char *basic = guard_authorization(request, "Basic");
-    if (!basic) {
+    if (!guard_authorization(request, "Basic")) {
         guard_token(request, guard_authorization(request, "Bearer"));
         return;
     }
     struct failure failure;
-    struct buffer pair = {0};
-    const char *colon = NULL;
-    if (base64_append_decoded(&pair, basic, strlen(basic)) && pair.size > 0 && strlen(pair.data) == pair.size)
-        colon = strchr(pair.data, ':');
+    char *password = basic_password(request);
     /* A browser that was given this password adds it to any site's requests, as it does a cookie. */
     if (guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);
     else
-        guard_token(request, colon && colon[1] != '\0' ? colon + 1 : NULL);
-    buffer_free(&pair);
+        guard_token(request, password);
+    free(password);
 }
 
 void guard_cookie_name(const struct http_request *request, char name[COOKIE_NAME_SIZE])
@@ -78,13 +88,50 @@ static bool needs_proof(const struct http_request *request)
            !text_equal(request->method, "GET") || !http_header_lists(request, "upgrade", "websocket");
 }
 
+/* A Basic password that cannot be a token is meant for the proxy in front. */
+static bool offers_token(const struct http_request *request)
+{
+    if (!guard_authorization(request, "Basic"))
+        return http_header(request, "authorization") != NULL;
+    char *password = basic_password(request);
+    bool may_be_token = password && auth_may_be_token(request->gateway, password);
+    free(password);
+    return may_be_token;
+}
+
+/*
+ * The proxy's cookie needs no proof and may go with any site's requests. Links, images and scripts have no
+ * Origin, but browsers say where those come from too.
+ */
+static int check_site(const struct http_request *request, struct failure *failure)
+{
+    const char *site = http_header(request, "sec-fetch-site");
+    if (http_header(request, "origin") || !site || text_equal(site, "same-origin") ||
+        text_equal(site, "none"))
+        return guard_check_origin(request, failure);
+    return failure_set(failure, FAILURE_FORBIDDEN, "Another site's page may not send this request.");
+}
+
+static void guard_sign_on(struct http_request *request)
+{
+    struct auth_result identity;
+    sign_on_identify(request, &identity);
+    if (identity.failure.code == FAILURE_NONE)
+        check_site(request, &identity.failure);
+    on_identified(request, &identity);
+}
+
 static void guard_sign_in(struct http_request *request, enum proof_kind kind, const char *proof)
 {
     /* The cookie outranks Basic authentication, whose password may be meant for a proxy in front. */
     const char *cookie = !guard_authorization(request, "Bearer") && proof ? guard_cookie(request) : NULL;
     struct failure failure;
     struct auth_result identity;
-    if (!cookie)
+    /* A tab that has a proof acts as its token, such as a share link's, and never as the person. */
+    bool has_proof = proof && kind != PROOF_NONE;
+    if (!cookie && !has_proof && sign_on_is_enabled(request->gateway->settings) && !offers_token(request))
+        guard_sign_on(request);
+    else if (!cookie)
         guard_header(request);
     else if (guard_check_origin(request, &failure) != 0)
         http_fail(request, &failure);

@@ -23,8 +23,9 @@ const char *guard_cookie(const struct http_request *request);
 /* `Authorization: Bearer`, or a token as the password of Basic authentication after guard_check_origin. */
 void guard_header(struct http_request *request);
 /*
- * The default: guard_header, or the sign-in cookie after guard_check_origin. The cookie's
- * proof comes in the header Sign-In-Proof, or in `?proof=` for a socket, on which a page can set none.
+ * The default: guard_header, or the sign-in cookie or else a proxy's sign-on after guard_check_origin. The
+ * cookie's proof comes in the header Sign-In-Proof, or in `?proof=` for a socket, on which a page can set
+ * none.
  */
 void guard_standard(struct http_request *request);
 /* For reading a file: the same, but the cookie's proof may be the weaker one in `?file_proof=`. */

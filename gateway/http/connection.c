@@ -364,7 +364,7 @@ void http_connection_accept(struct http_server *server)
     struct sockaddr_storage peer = {0};
     int peer_size = sizeof peer;
     uv_tcp_getpeername(&connection->socket, (struct sockaddr *)&peer, &peer_size);
-    connection->peer_is_loopback = address_is_loopback(&peer);
+    connection->peer = address_host(&peer);
     uv_tcp_nodelay(&connection->socket, 1);
     connection->read_deadline_ms = now_ms(connection) + server->client_timeout_ms;
     pump(connection);

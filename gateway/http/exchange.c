@@ -109,7 +109,7 @@ void exchange_start(struct connection *connection, bool body_complete)
     exchange->body_complete = body_complete;
     exchange->params = json_object();
     exchange->texts = json_object();
-    exchange->peer_is_loopback = connection->peer_is_loopback;
+    exchange->peer = connection->peer;
     request->gateway = connection->server->gateway;
     request->method = exchange->head.method;
 

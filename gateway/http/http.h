@@ -10,6 +10,8 @@
 #ifndef GATEWAY_HTTP_HTTP_H
 #define GATEWAY_HTTP_HTTP_H
 
+#include <netinet/in.h>
+
 #include "gateway/gateway.h"
 #include "kernelgate/buffer.h"
 
@@ -51,7 +53,8 @@ const char *http_cookie(const struct http_request *request, const char *name);
 bool http_header_lists(const struct http_request *request, const char *name, const char *item);
 /* -1 for a chunked body. */
 int64_t http_content_length(const struct http_request *request);
-bool http_peer_is_loopback(const struct http_request *request);
+/* The socket's other end, as address.h holds it. No header changes this. */
+struct in6_addr http_peer(const struct http_request *request);
 /* Where this client reaches the gateway, with no final slash, as in https://example.org/python. */
 const char *http_base_url(const struct http_request *request);
 

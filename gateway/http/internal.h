@@ -54,7 +54,7 @@ struct connection {
     uint64_t probed_at_ms;     /* 0 unless the client stopped sending before its reply had ended. */
     size_t sent_early;         /* How much of the next output the probe has sent already. */
 
-    bool peer_is_loopback;
+    struct in6_addr peer;
     bool reading;
     bool peer_closed;
     bool is_visitor;
@@ -80,7 +80,7 @@ struct exchange {
     json_t *texts; /* Strings made for the handler to borrow. */
     http_handler handle;
     http_refuser refuse;
-    bool peer_is_loopback;
+    struct in6_addr peer;
 
     size_t body_bytes, max_body_bytes;
     bool body_complete;

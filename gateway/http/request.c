@@ -112,9 +112,9 @@ int64_t http_content_length(const struct http_request *request)
     return exchange_of(request)->head.content_length;
 }
 
-bool http_peer_is_loopback(const struct http_request *request)
+struct in6_addr http_peer(const struct http_request *request)
 {
-    return exchange_of(request)->peer_is_loopback;
+    return exchange_of(request)->peer;
 }
 
 /* The header, if it holds only what belongs in a URL's host or path. */

@@ -59,7 +59,7 @@ static int open_listener(struct http_server *server, struct failure *failure)
                            "Cannot listen on %s (%s); give --listen a TCP address.", listen,
                            uv_strerror(status));
     probe_quiet_connections(&server->listener);
-    server->gateway->loopback = address_is_loopback(&address);
+    server->gateway->loopback = address_is_loopback(address_host(&address));
     address_format(&address, server->address, sizeof server->address);
     return 0;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "gateway/auth/auth.h"
 #include "gateway/http/relay.h"
 #include "gateway/ports/origin.h"
 #include "kernelgate/json.h"
@@ -22,6 +23,7 @@ static const char *const DROPPED_FROM_REQUEST[] = {HOP_HEADERS,
                                                    "x-forwarded-proto",
                                                    "x-forwarded-host",
                                                    "sign-in-proof",
+                                                   PROXY_SECRET_HEADER,
                                                    "x-access-token",
                                                    "cookie",
                                                    "e2b-traffic-access-token",
@@ -70,10 +72,12 @@ bool heads_wants_upgrade(const struct http_request *request)
 /* Behind a proxy, Authorization may be the visitor's password for that proxy. */
 static bool passes(const struct settings *settings, const char *name)
 {
-    if (text_equal(name, "authorization") && settings_text(settings, "ports.url")[0] != '\0' &&
+    const char *user_header = settings_text(settings, "auth.user_header");
+    bool is_behind_proxy = settings_text(settings, "ports.url")[0] != '\0' || user_header[0] != '\0';
+    if (text_equal(name, "authorization") && is_behind_proxy &&
         !settings_flag(settings, "ports.pass_authorization"))
         return false;
-    return !is_dropped(DROPPED_FROM_REQUEST, name) &&
+    return strcasecmp(name, user_header) != 0 && !is_dropped(DROPPED_FROM_REQUEST, name) &&
            !is_listed(settings_list(settings, "ports.strip_headers"), name);
 }
 

@@ -9,6 +9,7 @@
 
 #include "gateway/auth/auth.h"
 #include "gateway/doors/router.h"
+#include "gateway/doors/sign_on.h"
 #include "gateway/gateway.h"
 #include "gateway/http/server.h"
 #include "gateway/hub/hub.h"
@@ -92,7 +93,8 @@ static void on_signal(uv_signal_t *signal, int number)
 static int open_parts(struct gateway *gateway, struct failure *failure)
 {
     gateway->http = http_server_new(gateway, router_dispatch, failure);
-    if (!gateway->http || auth_check_settings(gateway, failure) != 0)
+    if (!gateway->http || auth_check_settings(gateway, failure) != 0 ||
+        sign_on_check_settings(gateway->settings, failure) != 0)
         return failure->code;
     gateway->hub = hub_open(gateway->loop, gateway->settings, failure);
     if (!gateway->hub)

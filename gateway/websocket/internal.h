@@ -41,6 +41,7 @@ struct websocket {
     void *arg;
     struct caller caller;
     struct auth_watch token_watch;
+    uint64_t opened_at_ms;
     struct http_seat seat;
     struct deferred later, flushing;
 

@@ -93,9 +93,14 @@ static void on_log(int level, const char *line)
 static void on_ping_timer(uv_timer_t *timer)
 {
     struct websocket_server *server = CONTAINER_OF(timer, struct websocket_server, ping_timer);
+    double sign_on_ms = settings_number(server->gateway->settings, "auth.sign_on_socket_s") * 1000;
     struct websocket *socket;
     LIST_FOREACH(socket, &server->sockets, link)
     {
+        /* Only the proxy knows when a sign-on ends, and it sees only the handshake. */
+        if (caller_is_signed_on(&socket->caller) &&
+            (double)(uv_now(timer->loop) - socket->opened_at_ms) >= sign_on_ms)
+            websocket_close(socket, CLOSE_RESTARTING, "The sign-on must be checked again; connect again.");
         websocket_on_ping_interval(socket);
     }
 }
@@ -203,6 +208,7 @@ struct websocket *websocket_accept(struct http_request *request, const char *sub
     struct websocket *socket = memory_new(sizeof *socket);
     *socket =
         (struct websocket){.server = server, .handlers = handlers, .arg = arg, .caller = *request->caller};
+    socket->opened_at_ms = uv_now(gateway->loop);
     STAILQ_INIT(&socket->queue);
     struct buffer received = {0};
     buffer_printf(&received,

@@ -23,20 +23,23 @@ enum failure_code {
 struct failure {
     enum failure_code code;
     char message[1024];
-    char hint[256]; /* What to do next; when empty, the code's usual advice is given. */
+    char hint[256];  /* What to do next; when empty, the code's usual advice is given. */
+    char reason[16]; /* A word for programs, where the code alone says too little; usually empty. */
 };
 
-/* Fills in `failure`, clears its hint and returns `code`, which is never 0. Long text is cut. */
+/* Fills in `failure`, clears its hint and reason, and returns `code`, which is never 0. Long text is cut. */
 int failure_set(struct failure *failure, enum failure_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* Adds the hint, and returns the failure's code. */
 int failure_hint(struct failure *failure, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* The same for the reason. */
+int failure_reason(struct failure *failure, const char *reason);
 
 const char *failure_code_name(enum failure_code code);
 int failure_http_status(enum failure_code code);
 bool failure_retryable(enum failure_code code);
 
-/* {code, message, retryable, hint}, owned by the caller. */
+/* {code, message, retryable, hint, reason?}, owned by the caller. */
 json_t *failure_to_json(const struct failure *failure);
 /* The reverse; an unknown code reads as `unavailable`. Returns the code. */
 int failure_from_json(struct failure *failure, const json_t *error);

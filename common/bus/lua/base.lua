@@ -46,8 +46,8 @@ local function json_or_null(text)
   return (text and text ~= '') and text or 'null'
 end
 
-local function refusal(code, message, hint)
-  return quote({error = {code = code, message = message, hint = hint}})
+local function refusal(code, message, hint, reason)
+  return quote({error = {code = code, message = message, hint = hint, reason = reason}})
 end
 
 local function signal(topic, message)

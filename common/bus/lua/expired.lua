@@ -13,5 +13,5 @@ end
 local function refuse_if_expired(id)
   return call('EXISTS', key('expired', id)) == 1 and refusal('not_found', 'The session `' .. id:match('[^:]*$')
     .. '` has expired: it was not used in time (bus.paused_ttl_s), so its variables and files were deleted.',
-    'Create it again, and it starts empty. Files in a workspace never expire.')
+    'Create it again, and it starts empty. Files in a workspace never expire.', 'expired')
 end

@@ -1,6 +1,8 @@
 #include <string.h>
 
 #include "gateway/doors/codebox/codebox.h"
+#include "gateway/doors/sign_on.h"
+#include "gateway/http/address.h"
 #include "kernelgate/json.h"
 
 static void authenticate(struct http_request *request)
@@ -8,8 +10,9 @@ static void authenticate(struct http_request *request)
     const char *user = settings_text(request->gateway->settings, "codebox.user");
     /* A proxy on this host makes every caller look local, so a forwarded request never counts as local. */
     bool proxied = http_header(request, "x-forwarded-for") || http_header(request, "forwarded") ||
-                   http_header(request, "x-forwarded-proto") || http_header(request, "x-real-ip");
-    if (user[0] == '\0' || proxied || !http_peer_is_loopback(request) ||
+                   http_header(request, "x-forwarded-proto") || http_header(request, "x-real-ip") ||
+                   sign_on_header(request);
+    if (user[0] == '\0' || proxied || !address_is_loopback(http_peer(request)) ||
         http_header(request, "authorization")) {
         guard_standard(request);
         return;

@@ -16,7 +16,9 @@ static const struct field *const ERROR_FIELDS =
                 {"code", FIELD_TEXT, "What kind of error it is.", .required = true},
                 {"message", FIELD_TEXT, "The cause, in words.", .required = true},
                 {"retryable", FIELD_FLAG, "Whether the same request may succeed later.", .required = true},
-                {"hint", FIELD_TEXT, "What to do next.", .required = true})});
+                {"hint", FIELD_TEXT, "What to do next.", .required = true},
+                {"reason", FIELD_TEXT,
+                 "A word that narrows the code, such as `expired` for a session that is not found."})});
 
 static json_t *json_content(json_t *schema)
 {

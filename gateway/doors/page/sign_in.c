@@ -4,6 +4,7 @@
 
 #include "gateway/auth/sign_ins.h"
 #include "gateway/doors/guard.h"
+#include "gateway/doors/sign_on.h"
 #include "kernelgate/clock.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -144,8 +145,11 @@ void sign_in_describe(struct http_request *request)
 {
     json_t *identity = caller_to_json(request->caller);
     bool needs_token = !settings_flag(request->gateway->settings, "auth.disabled");
+    bool is_signed_on = caller_is_signed_on(request->caller);
     json_object_del(identity, "lineage");
-    json_object_set_new(identity, "signed_in", json_boolean(needs_token));
+    json_object_set_new(identity, "signed_in", json_boolean(needs_token && !is_signed_on));
+    if (is_signed_on)
+        json_object_set_new(identity, "signed_on_as", json_string(sign_on_header(request)));
     json_object_set_new(identity, "time", json_integer(clock_unix_ms()));
     if (gateway_keeps_notebook_files(request->gateway))
         json_object_set_new(identity, "notebook_workspace", json_string(NOTEBOOK_WORKSPACE));
