@@ -1,22 +1,20 @@
-"""The manual names only files and settings that exist."""
+"""The manual names only files, commands and settings that exist. tests/e2e/manual runs its examples."""
 
 import re
 
 import tomllib
+from e2e.manual.blocks import PAGES, prose_of
 from harness import ROOT
-
-PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
 
 
 def links(page):
     """The files and anchors that a page links to, outside its code."""
-    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
-    for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose_of(page)):
         yield (page.parent / target).resolve() if target else page, anchor
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
@@ -28,10 +26,6 @@ def test_every_link_leads_somewhere():
         for name, target, anchor in found
         if not target.exists() or (anchor and anchor not in anchors(target))
     ] == []
-
-
-def test_the_readme_lists_every_page():
-    assert set((ROOT / "docs").glob("*.md")) - {target for target, _ in links(ROOT / "README.md")} == set()
 
 
 def test_both_manuals_of_the_command_line_name_every_command(kernelgate):
