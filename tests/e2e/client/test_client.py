@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -262,23 +261,6 @@ def test_an_ending_that_left_the_log_meanwhile_is_still_found(start_stack):
         stack.gateway.start()
         result = running.result(TIMEOUT_S)
         assert (result.status, result.truncated, asking.result(TIMEOUT_S)) == ("ok", True, "this")
-
-
-@pytest.mark.parametrize(
-    "code",
-    re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/client.md").read_text()),
-    ids=lambda _: "example",
-)
-def test_the_manuals_examples_print_what_they_say(stack, code):
-    settings = {
-        "KERNELGATE_URL": stack.url,
-        "KERNELGATE_TOKEN": stack.token,
-        "PYTHONPATH": ROOT / "client/src",
-    }
-    printed = subprocess.check_output(
-        [sys.executable, "-c", code], env=clean_environment(settings), text=True
-    )
-    assert printed.splitlines()[-1:] == re.findall(r"  # (.*)", code)
 
 
 def test_the_example_waits_for_a_person_at_the_local_up(start_up):

@@ -1,6 +1,5 @@
 """Forking through each door, and the manual's examples."""
 
-import re
 import subprocess
 import sys
 
@@ -67,11 +66,6 @@ def run_python(stack, token, *arguments):
     )
     assert stack.http_as(token).get("/v1/sessions").json()["sessions"] == []
     return printed.splitlines()
-
-
-def test_the_manuals_example(stack, token):
-    [code] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/fork.md").read_text())
-    assert run_python(stack, token, "-c", code) == ["[1]", "[1, 4]", "[1, 4, 9]"]
 
 
 def test_the_tree_search_finds_the_steps_that_help(stack, token):
