@@ -61,11 +61,11 @@ int identity_assume(const struct identity *identity, struct failure *failure)
     return 0;
 }
 
-int identity_try(const struct identity *identity, int (*check)(const struct settings *, struct failure *),
-                 const struct settings *settings, struct failure *failure)
+int identity_run(const struct identity *identity, int (*task)(void *context, struct failure *), void *context,
+                 struct failure *failure)
 {
-    failure_set(failure, FAILURE_UNAVAILABLE, "The check could not be run as %s.",
-                settings_text(settings, "state.user"));
+    failure_set(failure, FAILURE_UNAVAILABLE, "A process for user %u could not be started, or was killed.",
+                (unsigned)identity->uid);
     struct failure *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
@@ -74,7 +74,7 @@ int identity_try(const struct identity *identity, int (*check)(const struct sett
     pid_t pid = fork();
     if (pid == 0) {
         struct failure outcome = {0};
-        if (identity_assume(identity, &outcome) == 0 && check(settings, &outcome) == 0)
+        if (identity_assume(identity, &outcome) == 0 && task(context, &outcome) == 0)
             outcome.code = FAILURE_NONE;
         *shared = outcome;
         _exit(0);
@@ -84,4 +84,21 @@ int identity_try(const struct identity *identity, int (*check)(const struct sett
     *failure = *shared;
     munmap(shared, sizeof *shared);
     return failure->code;
+}
+
+struct check {
+    int (*run)(const struct settings *, struct failure *);
+    const struct settings *settings;
+};
+
+static int run_check(void *context, struct failure *failure)
+{
+    const struct check *check = context;
+    return check->run(check->settings, failure);
+}
+
+int identity_try(const struct identity *identity, int (*check)(const struct settings *, struct failure *),
+                 const struct settings *settings, struct failure *failure)
+{
+    return identity_run(identity, run_check, &(struct check){check, settings}, failure);
 }

@@ -20,7 +20,9 @@ int identity_make_folder(const struct identity *identity, const char *path, stru
  * processes. */
 int identity_assume(const struct identity *identity, struct failure *failure);
 
-/* Runs a check as that user, in a child process. */
+/* These run a task or a check as that user, in a child process. */
+int identity_run(const struct identity *identity, int (*task)(void *context, struct failure *), void *context,
+                 struct failure *failure);
 int identity_try(const struct identity *identity, int (*check)(const struct settings *, struct failure *),
                  const struct settings *settings, struct failure *failure);
 

@@ -15,11 +15,12 @@ enum {
     NOTICE_VERSION = 1
 };
 
-void notice_publish(const struct settings *settings, const char *url, bool on_demand)
+void notice_publish(const struct settings *settings, const char *url, bool on_demand,
+                    const char *redis_socket)
 {
-    json_t *notice =
-        json_pack("{si ss ss si sb}", "version", NOTICE_VERSION, "url", url, "token",
-                  settings_text(settings, "auth.token"), "pid", getpid(), "on_demand", on_demand);
+    json_t *notice = json_pack("{si ss ss si sb ss*}", "version", NOTICE_VERSION, "url", url, "token",
+                               settings_text(settings, "auth.token"), "pid", getpid(), "on_demand", on_demand,
+                               "redis_socket", redis_socket);
     char *path = state_path(settings, UP_NOTICE), *text = json_dumps(notice, 0);
     if (file_replace(path, text, strlen(text), 0600) != 0)
         log_warning("Cannot write %s (%s), so run and mcp need --url.", path, strerror(errno));
@@ -50,7 +51,9 @@ json_t *notice_read(const struct settings *settings)
 bool notice_is_held(const struct settings *settings)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    int fd = state_open_lock(settings, UP_LOCK);
+    char *path = state_path(settings, UP_LOCK);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    free(path);
     if (fd < 0)
         return false;
     bool held = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "kernelgate/file.h"
+#include "kernelgate/log.h"
 #include "kernelgate/text.h"
 
 char *state_folder(const struct settings *settings)
@@ -90,9 +91,8 @@ int state_open_lock(const struct settings *settings, const char *name)
     return fd;
 }
 
-int state_lock(const struct settings *settings, const char *name, int operation)
+static int lock_or_close(int fd, int operation)
 {
-    int fd = state_open_lock(settings, name);
     if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, operation)) != 0) {
         int cause = errno;
         close(fd);
@@ -100,6 +100,41 @@ int state_lock(const struct settings *settings, const char *name, int operation)
         return -1;
     }
     return fd;
+}
+
+int state_lock(const struct settings *settings, const char *name, int operation)
+{
+    return lock_or_close(state_open_lock(settings, name), operation);
+}
+
+int state_lock_whole(const struct settings *settings, int operation)
+{
+    return lock_or_close(open(settings_text(settings, "state.dir"), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                         operation);
+}
+
+int state_check_finished(const struct settings *settings, struct failure *failure)
+{
+    char *staging = state_path(settings, STATE_RESTORING);
+    bool is_unfinished = access(staging, F_OK) == 0;
+    free(staging);
+    return is_unfinished ? failure_set(failure, FAILURE_CONFLICT,
+                                       "A restore into %s did not finish: run `kernelgate restore` again.",
+                                       settings_text(settings, "state.dir"))
+                         : 0;
+}
+
+int state_await_whole(const struct settings *settings, struct failure *failure)
+{
+    const char *folder = settings_text(settings, "state.dir");
+    int lock = state_lock_whole(settings, LOCK_SH | LOCK_NB);
+    if (lock < 0 && errno == EWOULDBLOCK) {
+        log_info("Waiting for the backup or restore of %s to end.", folder);
+        lock = state_lock_whole(settings, LOCK_SH);
+    }
+    if (lock >= 0)
+        close(lock);
+    return state_check_finished(settings, failure);
 }
 
 int state_prepare_store(struct settings *settings, const struct identity *identity, struct failure *failure)

@@ -26,6 +26,16 @@ int state_open_lock(const struct settings *settings, const char *name);
  * errno. */
 int state_lock(const struct settings *settings, const char *name, int operation);
 
+/* `restore` unpacks into this entry, and removes it as its last step. */
+#define STATE_RESTORING "unfinished-restore"
+
+/* Locks the folder itself, as `restore` does, and `backup` if no `up` runs. Returns as state_lock does. */
+int state_lock_whole(const struct settings *settings, int operation);
+/* Refuses a folder that a `restore` has left unfinished. */
+int state_check_finished(const struct settings *settings, struct failure *failure);
+/* For `up`: waits until that lock is free, and then makes the same check. */
+int state_await_whole(const struct settings *settings, struct failure *failure);
+
 /* Where `store.url` is unset, points it at a folder there. Makes a store's folder for `identity`. */
 int state_prepare_store(struct settings *settings, const struct identity *identity, struct failure *failure);
 

@@ -88,6 +88,8 @@ int private_redis_prepare(struct private_redis *redis, struct child *child, stru
         "yes",
         "--no-appendfsync-on-rewrite",
         "yes",
+        "--repl-diskless-sync-delay",
+        "0",
         NULL,
     };
     memcpy(redis->argv, argv, sizeof argv);

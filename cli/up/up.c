@@ -19,6 +19,7 @@
 #include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/environments/environments.h"
+#include "cli/host/last_settings.h"
 #include "cli/host/listener.h"
 #include "cli/host/notice.h"
 #include "cli/host/python.h"
@@ -53,6 +54,7 @@ struct up {
     struct child
         children[CHILD_COUNT]; /* In the order of stopping. Redis has no program if it is not ours. */
     char *url;
+    json_t *last_settings;
     sigset_t signals;
     bool ready;
 };
@@ -78,12 +80,15 @@ static int prepare(struct up *up, struct failure *failure)
     int listener;
     if (workspaces_prepare_folder(settings, failure) != 0 ||
         state_open_for_services(settings, &up->identity, failure) != 0 ||
-        notice_claim(settings, failure) != 0 || (listener = listener_open(settings, failure)) < 0)
+        notice_claim(settings, failure) != 0 || state_await_whole(settings, failure) != 0)
         return failure->code;
-    up->url = listener_url(listener);
     /* That sets workspaces.dir, by which the gateway knows to keep notebooks as files. */
     if (workspaces_prepare_dir(settings, &up->identity, failure) != 0)
         return failure->code;
+    up->last_settings = last_settings_describe(settings);
+    if ((listener = listener_open(settings, failure)) < 0)
+        return failure->code;
+    up->url = listener_url(listener);
     if (settings_text(settings, "redis.url")[0] == '\0' &&
         private_redis_prepare(&up->redis, &up->children[CHILD_REDIS], settings, &up->identity, failure) != 0)
         return failure->code;
@@ -102,7 +107,9 @@ static int prepare(struct up *up, struct failure *failure)
 static void announce(struct up *up)
 {
     up->ready = true;
-    notice_publish(up->settings, up->url, up->on_demand);
+    if (last_settings_write(up->settings, up->last_settings) != 0)
+        log_warning("Cannot write down the settings (%s), so a backup may have older ones.", strerror(errno));
+    notice_publish(up->settings, up->url, up->on_demand, up->redis.socket_path);
     /* Under systemd, standard output is a log. */
     bool show_token = !getenv("JOURNAL_STREAM") || isatty(STDOUT_FILENO);
     char *link = api_notebook_link(up->url, show_token ? settings_text(up->settings, "auth.token") : "");
@@ -256,5 +263,6 @@ int command_up(struct options *options)
         child_environment_free(up.children[i].environment);
     private_redis_free(&up.redis);
     free(up.url);
+    json_decref(up.last_settings);
     return status;
 }

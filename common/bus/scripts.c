@@ -96,11 +96,21 @@ void scripts_load(struct redis_connection *connection, redis_callback *callback,
     }
 }
 
-const char *script_digest(const char *name)
+static const struct script *find_script(const char *name)
 {
     for (const struct script *script = all_scripts(); script->asset; script++) {
         if (strcmp(script->name, name) == 0)
-            return script->digest;
+            return script;
     }
     abort();
+}
+
+const char *script_digest(const char *name)
+{
+    return find_script(name)->digest;
+}
+
+char *script_source(const char *name)
+{
+    return compose(find_script(name)->asset);
 }

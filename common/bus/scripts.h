@@ -8,5 +8,7 @@
 void scripts_load(struct redis_connection *connection, redis_callback *callback, void *context);
 /* The digest by which EVALSHA knows a script, such as "route". An unknown name is a bug: it aborts. */
 const char *script_digest(const char *name);
+/* Its whole text, for EVAL. To free(). */
+char *script_source(const char *name);
 
 #endif

@@ -183,6 +183,8 @@ void bus_session_describe(struct bus_session *session, json_t *details);
 /* Takes a small object that finds the session's last checkpoint, or NULL for none. A repeated `pause` is
  * answered with its member `skipped`. */
 void bus_session_set_checkpoint(struct bus_session *session, json_t *checkpoint);
+/* Whether Redis has confirmed every change of the session's record. */
+bool bus_session_is_recorded(struct bus_session *session);
 /* Takes the {id, format} of a checkpoint that is being written, which is discarded if this worker dies before
  * it is the session's. */
 void bus_session_note_save(struct bus_session *session, json_t *checkpoint);

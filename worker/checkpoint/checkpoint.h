@@ -54,6 +54,10 @@ void checkpoint_base_adopt(struct checkpoint_base *base, const json_t *descripti
 /* No expired checkpoint is deleted while `held`, since some may be about to be adopted. */
 void checkpoints_hold_sweeps(struct checkpoints *checkpoints, bool held);
 
+/* Nothing more is deleted from the store while `held`, so that it can be copied. Deletions wait until then.
+ */
+void checkpoints_hold_deletions(struct checkpoints *checkpoints, bool held);
+
 /* Paths on the host. */
 struct checkpoint_folders {
     const char *home;     /* NULL where it is not to be saved or restored. */

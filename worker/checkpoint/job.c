@@ -29,6 +29,7 @@ enum {
     SLOTS_PER_KIND = 8,
     SLOW_KERNEL_MS = 500,
     PIPE_BYTES = 1 << 20,
+    MAX_JOBS_WHILE_HELD = 10000,
 };
 
 void checkpoints_release(struct checkpoints *checkpoints)
@@ -243,10 +244,17 @@ static void job_start(struct checkpoint_job *job)
 void jobs_start_waiting(struct checkpoints *checkpoints)
 {
     for (struct checkpoint_job *job = TAILQ_FIRST(&checkpoints->jobs); job; job = TAILQ_NEXT(job, entry)) {
-        if (job->state == JOB_WAITING && !job->is_delayed &&
+        bool is_held = job->kind == JOB_DELETE && checkpoints->deletions_held;
+        if (job->state == JOB_WAITING && !job->is_delayed && !is_held &&
             checkpoints->slots_taken[job->kind] < SLOTS_PER_KIND)
             job_start(job);
     }
+}
+
+void checkpoints_hold_deletions(struct checkpoints *checkpoints, bool held)
+{
+    checkpoints->deletions_held = held;
+    jobs_start_waiting(checkpoints);
 }
 
 bool checkpoints_can_save_now(const struct checkpoints *checkpoints)
@@ -297,7 +305,9 @@ static void on_delay_over(uv_timer_t *timer)
 void job_start_deleting(struct checkpoints *checkpoints, void (*run)(struct step *step),
                         const struct checkpoint_id *id, uint64_t delay_ms)
 {
-    if (checkpoints->closing)
+    /* What is not deleted now goes with the session's next checkpoint, or when it expires. */
+    if (checkpoints->closing ||
+        (checkpoints->deletions_held && checkpoints->references > MAX_JOBS_WHILE_HELD))
         return;
     struct checkpoint_job *job = job_new(checkpoints, JOB_DELETE, run, NULL, NULL);
     job->step.pool.id = *id;

@@ -60,7 +60,7 @@ struct checkpoints {
     int format;
     int slots_taken[JOB_KINDS];
     int references; /* One for each job that is not yet freed, and one for the timer. */
-    bool closing, sweeping, sweeps_held;
+    bool closing, sweeping, sweeps_held, deletions_held;
 };
 
 /* Fill in its step, and then call jobs_start_waiting. */

@@ -15,10 +15,7 @@
 #include "worker/checkpoint/package_links.h"
 #include "worker/checkpoint/tree.h"
 #include "worker/volume/beneath.h"
-
-enum {
-    HOLES_MAX = 10000
-};
+#include "worker/volume/tar_entry.h"
 
 struct packer {
     bool is_packages;
@@ -27,59 +24,12 @@ struct packer {
     struct part *part;
     struct failure *failure;
     char path[PATH_MAX]; /* Of the entry being packed. */
-    char bytes[PART_BLOCK_BYTES];
 };
 
 static la_ssize_t on_output(struct archive *archive, void *context, const void *data, size_t size)
 {
     struct packer *packer = context;
     return !packer->failure->code && part_write(packer->part, data, size) == 0 ? (la_ssize_t)size : -1;
-}
-
-static void note_holes(struct archive_entry *entry, int fd, const struct stat *status)
-{
-    if (status->st_blocks * 512 >= status->st_size)
-        return;
-    off_t end = 0, start;
-    for (int count = 1; (start = lseek(fd, end, SEEK_DATA)) >= 0 && start < status->st_size; count++) {
-        end = count < HOLES_MAX ? lseek(fd, start, SEEK_HOLE) : -1;
-        if (end <= start || end > status->st_size)
-            end = status->st_size;
-        archive_entry_sparse_add_entry(entry, start, end - start);
-    }
-    if (end == 0 && errno == ENXIO)
-        archive_entry_sparse_add_entry(entry, status->st_size, 0);
-}
-
-/* Copies up to `end`. With no `fd` it passes over a hole, whose bytes libarchive wants but ignores. */
-static int copy_range(struct packer *packer, int fd, int64_t *offset, int64_t end)
-{
-    while (*offset < end) {
-        size_t size = end - *offset < PART_BLOCK_BYTES ? (size_t)(end - *offset) : PART_BLOCK_BYTES;
-        ssize_t count = fd < 0 ? (ssize_t)size : pread(fd, packer->bytes, size, *offset);
-        if (count < 0)
-            return -errno;
-        /* A file that shrinks meanwhile keeps the length that its header gave. */
-        memset(packer->bytes + count, 0, size - count);
-        if (archive_write_data(packer->archive, packer->bytes, size) < 0)
-            return -EIO;
-        *offset += (int64_t)size;
-    }
-    return 0;
-}
-
-static int copy_content(struct packer *packer, struct archive_entry *entry, int fd)
-{
-    int64_t offset = 0;
-    if (archive_entry_sparse_reset(entry) == 0)
-        return copy_range(packer, fd, &offset, archive_entry_size(entry));
-    int rv = 0;
-    for (la_int64_t start, length;
-         rv == 0 && archive_entry_sparse_next(entry, &start, &length) == ARCHIVE_OK;) {
-        if ((rv = copy_range(packer, -1, &offset, start)) == 0)
-            rv = copy_range(packer, fd, &offset, start + length);
-    }
-    return rv ? rv : copy_range(packer, -1, &offset, archive_entry_size(entry));
 }
 
 static void note_metadata(struct archive_entry *entry, int fd)
@@ -105,15 +55,9 @@ static int add_entry(struct packer *packer, const struct stat *status, int fd, c
     if (fd >= 0)
         archive_entry_linkify(packer->links, &entry, &spare);
     bool has_content = fd >= 0 && !archive_entry_hardlink(entry);
-    if (has_content) {
-        note_holes(entry, fd, status);
+    if (has_content)
         note_metadata(entry, fd);
-    }
-    if (archive_entry_sparse_count(entry) > 0)
-        archive_entry_xattr_add_entry(entry, TAR_PATH_ATTRIBUTE, packer->path, strlen(packer->path) + 1);
-    int rv = archive_write_header(packer->archive, entry) < ARCHIVE_WARN ? -EIO : 0;
-    if (rv == 0 && has_content)
-        rv = copy_content(packer, entry, fd);
+    int rv = tar_write_entry(packer->archive, entry, has_content ? fd : -1);
     archive_entry_free(entry);
     return rv;
 }
@@ -157,13 +101,9 @@ int tar_pack(const char *folder, bool is_packages, struct part *part, struct fai
     packer->part = part;
     packer->is_packages = is_packages;
     packer->failure = failure;
-    packer->archive = archive_write_new();
+    packer->archive = tar_writer_new();
     packer->links = archive_entry_linkresolver_new();
     archive_entry_linkresolver_set_strategy(packer->links, ARCHIVE_FORMAT_TAR);
-    archive_write_set_format_pax(packer->archive);
-    /* Names are bytes, whatever the worker's locale. */
-    archive_write_set_options(packer->archive, "hdrcharset=BINARY");
-    archive_write_set_bytes_per_block(packer->archive, 0);
 
     int rv = archive_write_open(packer->archive, packer, NULL, on_output, NULL) == ARCHIVE_OK ? 0 : -EIO;
     if (rv == 0)

@@ -260,7 +260,8 @@ static void sweep_group(struct step *step, int format, const char *group)
     struct failure failure = {0}; /* One group's failure must not stop the others. */
     struct pool pool = {step->pool.store, {format}, &step->stop, &failure};
     snprintf(pool.id.group, sizeof pool.id.group, "%s", group);
-    if ((format == 1 ? store_delete(pool.store, group, pool.stop, &failure) : pool_sweep(&pool)) != 0)
+    /* A group of format 1 has a lease too, if it came back from an archive. */
+    if (pool_sweep(&pool) != 0)
         step->failure = failure;
 }
 

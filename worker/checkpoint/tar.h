@@ -8,9 +8,6 @@
 
 #include "worker/checkpoint/part.h"
 
-/* libarchive 3.6 cuts the path of a file with holes to ustar's length, so this attribute carries it whole. */
-#define TAR_PATH_ATTRIBUTE "user.kernelgate.path"
-
 /* Keeps files, folders, links of both kinds, holes, permissions, times and files' metadata; leaves out pipes
  * and sockets. */
 int tar_pack(const char *folder, bool is_packages, struct part *part, struct failure *failure);

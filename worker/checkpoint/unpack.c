@@ -9,6 +9,7 @@
 #include "kernelgate/text.h"
 #include "worker/checkpoint/builder.h"
 #include "worker/volume/metadata.h"
+#include "worker/volume/tar_entry.h"
 
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
 {
@@ -27,18 +28,6 @@ static int fill(void *archive, const struct entry *entry, int fd)
             return rv;
     }
     return result == ARCHIVE_EOF ? 0 : -EBADMSG;
-}
-
-static const char *path_of(struct archive_entry *entry)
-{
-    const char *name;
-    const void *value;
-    size_t size;
-    archive_entry_xattr_reset(entry);
-    while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK)
-        if (text_equal(name, TAR_PATH_ATTRIBUTE) && memchr(value, '\0', size))
-            return value;
-    return archive_entry_pathname(entry);
 }
 
 static json_t *metadata_of(struct archive_entry *entry)
@@ -62,7 +51,7 @@ static int make_entry(struct builder *builder, struct archive_entry *header)
                 : source                                   ? ENTRY_HARD_LINK
                 : target                                   ? ENTRY_LINK
                                                            : ENTRY_FILE,
-        .path = path_of(header),
+        .path = tar_entry_path(header),
         .target = source ? source : target,
         .mode = archive_entry_perm(header),
         .modified = {archive_entry_mtime(header), archive_entry_mtime_nsec(header)},

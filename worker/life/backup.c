@@ -23,7 +23,8 @@ static int64_t interval_ms(const struct life *life)
 static bool can_back_up(const struct life *life)
 {
     bool forking = life->request == REQUEST_FORK && !life->saves_mark;
-    return interval_ms(life) > 0 && !life->config.is_child && (life->state == LIFE_READY || forking) &&
+    bool is_wanted = interval_ms(life) > 0 || life->backup.ask != ASK_NONE;
+    return is_wanted && !life->config.is_child && (life->state == LIFE_READY || forking) &&
            life->departure.kind != DEPARTURE_EVACUATE;
 }
 
@@ -32,6 +33,19 @@ void backup_cancel(struct life *life)
     if (life->backup.is_running)
         life_do(life, DO_CANCEL_BACKUP);
     life->backup.is_running = false;
+    if (life->backup.ask == ASK_RUNNING)
+        life_ask_for_backup(life);
+}
+
+void life_ask_for_backup(struct life *life)
+{
+    life->backup.ask = ASK_WAITING;
+    life->backup.due_ms = MIN(life->backup.due_ms, 1);
+}
+
+const struct failure *life_asked_backup_outcome(const struct life *life)
+{
+    return life->backup.ask == ASK_NONE ? &life->backup.outcome : NULL;
 }
 
 int64_t backup_deadline(const struct life *life)
@@ -62,17 +76,21 @@ void backup_tick(struct life *life, struct moment now, const struct life_activit
         backup->safe_ms = now.ms;
         int64_t spread = interval / 2 - margin;
         backup->due_ms = now.ms + 1 + interval / 2 + (int64_t)(life->config.backup_phase * (double)spread);
+        if (backup->ask == ASK_WAITING)
+            backup->due_ms = now.ms;
     }
     if (backup->is_running || now.ms < backup->due_ms)
         return;
     /* Other sessions' slow pickling code may delay this one, but not until it is late. */
-    bool is_urgent = now.ms >= backup->safe_ms + interval - margin / 2;
+    bool is_urgent = interval > 0 && now.ms >= backup->safe_ms + interval - margin / 2;
     if (activity->saves_queued || (activity->backups_crowded && !is_urgent)) {
-        backup->due_ms = now.ms + MIN(TURN_POLL_MS, margin / 2 + 1);
+        backup->due_ms = now.ms + (interval > 0 ? MIN(TURN_POLL_MS, margin / 2 + 1) : TURN_POLL_MS);
         return;
     }
     backup->is_running = true;
     backup->began_ms = now.ms;
+    if (backup->ask == ASK_WAITING)
+        backup->ask = ASK_RUNNING;
     life_do(life, DO_BACK_UP)->flag = expires_too_soon(life, now);
 }
 
@@ -93,7 +111,7 @@ static void succeed(struct life *life, struct moment now)
     if (!backup->warning.code)
         return;
     backup->warning = (struct failure){0};
-    notify(life, now, "is being backed up again.");
+    notify(life, now, "is being saved again.");
 }
 
 static void fail(struct life *life, struct moment now, const struct failure *failure)
@@ -109,10 +127,9 @@ static void fail(struct life *life, struct moment now, const struct failure *fai
     if (backup->warning.code || backup->due_ms < backup->safe_ms + interval_ms(life))
         return;
     backup->warning = *failure;
-    char *news =
-        text_format("is not being backed up. %s Nothing is lost yet, but it would be if the session's "
-                    "host failed, so download what matters. Saving is tried again by itself.",
-                    failure->message);
+    char *news = text_format("is not being saved. %s Nothing is lost yet, but it would be if the session's "
+                             "host failed, so download what matters. Saving is tried again by itself.",
+                             failure->message);
     notify(life, now, news);
     free(news);
 }
@@ -128,10 +145,16 @@ void life_backed_up(struct life *life, struct moment now, json_t *description, c
                          now.ms + 1 + took_ms / 2);
     if (description)
         life_keep_checkpoint(life, description, false);
-    if (failure)
+    /* With no interval, the user was promised none, and so is not warned. */
+    if (failure && interval > 0)
         fail(life, now, failure);
-    else
+    else if (!failure)
         succeed(life, now);
+    backup->outcome = failure ? *failure : (struct failure){0};
+    if (backup->ask == ASK_WAITING)
+        backup->due_ms = now.ms;
+    else
+        backup->ask = ASK_NONE;
 }
 
 const struct failure *life_backup_error(const struct life *life)

@@ -71,6 +71,12 @@ struct backup_schedule {
     int64_t due_ms;         /* 0 until the session is first ready. */
     int64_t began_ms;
     int64_t safe_ms; /* All that was done before this is in the checkpoint. */
+    enum {
+        ASK_NONE,
+        ASK_WAITING, /* One that is under way began before the asking, and so does not count. */
+        ASK_RUNNING,
+    } ask;
+    struct failure outcome; /* Of the last one. */
 };
 
 struct pending_life_effect {

@@ -186,6 +186,11 @@ void life_saved(struct life *life, struct moment now, json_t *description, const
 /* The same. With neither, nothing had changed; with both, only a part was saved. */
 void life_backed_up(struct life *life, struct moment now, json_t *description, const struct failure *failure);
 
+/* Has one begin as soon as it can, whatever the interval. */
+void life_ask_for_backup(struct life *life);
+/* NULL until that one has ended. Then its failure, whose code is FAILURE_NONE if all was saved. */
+const struct failure *life_asked_backup_outcome(const struct life *life);
+
 /* A fork: the original's events. It may go by checkpoint after going live, for the copies that are left. */
 void life_fork_live(struct life *life);
 void life_fork_by_checkpoint(struct life *life, bool of_mark);

@@ -13,6 +13,7 @@
 #include "worker/intake/intake.h"
 #include "worker/launcher/launcher.h"
 #include "worker/policy/policy.h"
+#include "worker/service/archiving.h"
 #include "worker/service/offers.h"
 #include "worker/session/session.h"
 #include "worker/store/store.h"
@@ -25,7 +26,8 @@ enum {
 
 struct service {
     struct worker worker;
-    struct intake *intake; /* NULL unless the worker's bus is open. */
+    struct intake *intake;       /* NULL unless the worker's bus is open. */
+    struct archiving *archiving; /* Or NULL. */
     uv_signal_t signals[2];
     struct deferred closer; /* So that no part is closed from inside one of its own callbacks. */
     uv_timer_t redis_poll;  /* While a stop waits for Redis to confirm checkpoints. */
@@ -39,6 +41,7 @@ static void close_parts(void *context)
 {
     struct service *service = context;
     struct worker *worker = &service->worker;
+    archiving_stop(service->archiving);
     while (service->started_modules > 0)
         if (worker_modules[--service->started_modules]->stop)
             worker_modules[service->started_modules]->stop();
@@ -304,6 +307,7 @@ static int start_parts(struct service *service, struct failure *failure)
         return failure->code;
     worker->folders =
         folders_open(worker->loop, launcher_volume_roots(worker->launcher), worker->checkpoints);
+    service->archiving = archiving_start(worker);
     worker->policy = policy_new(worker->loop, worker->settings, worker->launcher);
     for (; worker_modules[service->started_modules]; service->started_modules++) {
         const struct worker_module *module = worker_modules[service->started_modules];

@@ -184,6 +184,12 @@ void bus_session_set_checkpoint(struct bus_session *session, json_t *checkpoint)
     change_record(owned(session), &owned(session)->checkpoint, checkpoint);
 }
 
+bool bus_session_is_recorded(struct bus_session *session)
+{
+    return !owned(session)->record_changed &&
+           !(owned(session)->batch.active && owned(session)->batch.has_record);
+}
+
 void bus_session_note_save(struct bus_session *session, json_t *checkpoint)
 {
     parcels_note_save(owned(session), checkpoint);

@@ -300,12 +300,12 @@ def test_the_user_is_told_while_the_store_fails(start_stack):
     session.value("n = 1")
     wait_until(lambda: described(stack, session).get("backup_error"), "the warning")
     outcome = session.run("n = 2")
-    assert "not being backed up" in outcome.stderr
+    assert "not being saved" in outcome.stderr
     stack.store_dir.unlink()
     away.rename(stack.store_dir)
     await_backup(stack, session, outcome.done["execution"])
     assert "backup_error" not in described(stack, session)
-    assert session.run("n").stderr.endswith("this session's work is being backed up again.\n")
+    assert session.run("n").stderr.endswith("this session's work is being saved again.\n")
 
 
 def test_files_are_still_saved_when_the_variables_are_too_large(start_stack):

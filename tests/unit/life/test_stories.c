@@ -43,7 +43,7 @@ static const char *name_of(const struct life_effect *effect)
     };
     if (effect->type == DO_BACK_UP)
         return effect->flag ? "renew" : "back-up";
-    if (effect->type == DO_NOTICE && strstr(effect->text, "being backed up"))
+    if (effect->type == DO_NOTICE && strstr(effect->text, "this session's work is"))
         return strstr(effect->text, "not being") ? "warn" : "reassure";
     if (effect->type == DO_SAVE)
         return effect->flag ? "save" : "save-files";
