@@ -18,6 +18,7 @@ int command_on_session(struct options *options);
 int command_on_points(struct options *options);
 int command_drain(struct options *options);
 int command_doctor(struct options *options);
+int command_notify(struct options *options);
 int command_mcp(struct options *options);
 
 /* Prints the failure and its hint as one line on standard error, and returns `status`. */

@@ -60,6 +60,7 @@ static const struct subcommand {
     {"drain", "WORKER", "Move a worker's sessions to the others.", CLIENT_FLAGS, command_drain},
     {"doctor", NULL, "Check all that up needs, run a cell, and say how to mend what fails.",
      "listen redis state-dir python", command_doctor},
+    {"notify", NULL, "Post a test message to notify.url.", "", command_notify},
     {"prepare", NULL, "Build the environments without starting anything.", "state-dir", command_prepare},
     {"settings", NULL, "Print every setting with its default, as TOML.", "in-force", print_settings},
 };

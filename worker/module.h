@@ -55,7 +55,9 @@ struct request_handler {
     void (*handle)(struct call *call);
     /*
      * For a request whose row says APPROVAL_QUESTION, and no other. Returns the question for the person, as a
-     * string to free(), or NULL if this request changes nothing. `handle` runs only after a yes.
+     * string to free(), or NULL if this request changes nothing. `handle` runs only after a yes. Its start
+     * goes to notify.url, so what may be secret must be in the details, or follow the first " or {, as JSON
+     * does.
      */
     char *(*approval_question)(const struct call *call);
     /* Optional. What else the person must see, as a list of {title, text} to release. */

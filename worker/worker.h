@@ -20,6 +20,7 @@ struct worker {
     struct checkpoints *checkpoints;
     struct workspaces *workspaces;
     struct folders *folders;
+    struct notifier *notifier; /* NULL without notify.url. */
 
     struct table sessions;        /* By "user/name"; one that is gone is not in it. */
     TAILQ_HEAD(, session) frozen; /* Not in that either. The one that froze first comes first. */

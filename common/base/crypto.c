@@ -73,11 +73,17 @@ int crypto_sha256_file_hex(int fd, size_t max_bytes, char out[SHA256_HEX_SIZE])
     return rv;
 }
 
+void crypto_hmac(const void *key, size_t key_size, const void *data, size_t size,
+                 unsigned char out[SHA256_BYTES])
+{
+    if (!HMAC(EVP_sha256(), key, (int)key_size, data, size, out, NULL))
+        abort();
+}
+
 void crypto_hmac_hex(const char *key, const void *data, size_t size, char out[SHA256_HEX_SIZE])
 {
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    if (!HMAC(EVP_sha256(), key, (int)strlen(key), data, size, digest, NULL))
-        abort();
+    crypto_hmac(key, strlen(key), data, size, digest);
     digest_to_hex(digest, out);
 }
 

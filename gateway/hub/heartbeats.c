@@ -91,6 +91,7 @@ static void take_list(struct hub *hub, const json_t *workers)
             now_ms +
             (uint64_t)MAX(MIN_RECOVERY_MS, bus_setting_ms(hub->settings, "worker.heartbeat_timeout_s") / 2);
     int64_t ready = 0, sessions = 0;
+    size_t known = table_size(&hub->heartbeats.workers);
     size_t i;
     json_t *worker;
     json_array_foreach(workers, i, worker)
@@ -99,6 +100,8 @@ static void take_list(struct hub *hub, const json_t *workers)
         ready += text_equal(json_get_text(worker, "state"), "ready");
         sessions += json_get_integer(worker, "sessions", 0);
     }
+    if (table_size(&hub->heartbeats.workers) > known)
+        notify_check_workers(hub);
     hub->heartbeats.has_ready_worker = ready > 0;
     metric_set(&ready_workers, NULL, (double)ready);
     metric_set(&cluster_sessions, NULL, (double)sessions);

@@ -144,6 +144,9 @@ void programs_note_outage(struct hub *hub);
 /* Turns a session as Redis describes it into its entry in a listing. */
 void listing_shape_session(json_t *session);
 
+/* notify_check.c */
+void notify_check_workers(struct hub *hub);
+
 /* heartbeats.c */
 void heartbeats_start(struct hub *hub);
 void heartbeats_stop(struct hub *hub);

@@ -6,9 +6,10 @@ import { newNotebook } from "./model/notebook";
 import { startInbox } from "./state/inbox";
 import { startKeys } from "./state/keys";
 import { applyTheme } from "./state/layout";
+import { followPromptLink } from "./state/linkedPrompt";
 import { describeError } from "./state/notices";
 import { openNotebook } from "./state/opening";
-import { notebook, place, placeFor, setIdentity } from "./state/page";
+import { notebook, place, placeFor, promptLink, setIdentity } from "./state/page";
 import { keepClientQuestions } from "./state/promptHistory";
 import { followUndoableRuns } from "./state/rewind";
 import { startRunner } from "./state/runner";
@@ -53,6 +54,7 @@ async function open(): Promise<void> {
 
   connect();
   startInbox();
+  if (promptLink) followPromptLink(promptLink);
   if (here.kind !== "inbox") {
     followSession(here.kind === "notebook" && here.fresh);
     startRunner();

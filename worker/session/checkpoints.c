@@ -69,8 +69,10 @@ void save_failed(struct session *session, const struct failure *failure)
 
 void save_keep(struct session *session, json_t *description, bool with_prompts)
 {
-    if (with_prompts)
+    if (with_prompts) {
         json_object_set_new(description, "prompts", machine_export_prompts(session->machine));
+        notifications_export(session, description);
+    }
     bus_session_set_checkpoint(session->bus, json_incref(description));
     /* After a power cut the folder is preferred to this checkpoint, so it must hold no less. */
     if (session->volume && !session_has_ended(session))

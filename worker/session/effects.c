@@ -137,6 +137,7 @@ static void write_event(struct session *session, const struct effect *effect)
         history_describe(session, effect->event);
     events_append(session, effect->event,
                   done || answered || type == EVENT_JOB_DONE ? effect->end : effect->digest);
+    notifications_note_event(session, type, effect->event);
     /* Whoever fenced the session has already recorded what was open as lost. */
     if (done && session->bus)
         record_execution(session, effect->subject, effect->event, effect->digest);

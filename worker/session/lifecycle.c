@@ -96,6 +96,7 @@ static void release(struct session *session, const struct life_effect *effect)
     if (effect->number != ENDING_FENCED)
         bus_session_release(session->bus, endings[effect->number].how);
     session->bus = NULL;
+    notifications_end(session);
     census_end(session, NULL);
 }
 

@@ -60,6 +60,7 @@ static void make_machine(struct session *session, const struct bus_assignment *f
     machine_import_notices(session->machine, json_object_get(from->details, "notices"));
     machine_import_prompts(session->machine, session_now(session),
                            json_object_get(from->checkpoint, "prompts"));
+    notifications_import(session, from->checkpoint);
 }
 
 static double random_fraction(void)
@@ -262,6 +263,7 @@ static void on_closed(uv_handle_t *timer)
     }
     if (session->plain_sandbox)
         sandbox_destroy(session->plain_sandbox);
+    notifications_end(session);
     history_free(session);
     recovery_free(session);
     own_folder_free(session);

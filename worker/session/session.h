@@ -17,6 +17,7 @@
 #include "worker/machine/machine.h"
 #include "worker/machine/output.h"
 #include "worker/module.h"
+#include "worker/notify/notifier.h"
 #include "worker/session/backup.h"
 #include "worker/session/excerpt.h"
 #include "worker/session/history.h"
@@ -149,6 +150,7 @@ struct session {
     struct output output;
     struct running_cell cell;
     struct calls calls;
+    struct notifications notifications;
 };
 
 /* session.c */
@@ -304,6 +306,13 @@ void events_status(struct session *session, const char *state, const char *reaso
 /* Unix time at which it will be closed, if it is set aside now and never resumed. */
 json_t *events_expiry(const struct session *session);
 void events_stored(struct session *session);
+
+/* notifications.c */
+void notifications_note_event(struct session *session, enum event_type type, const json_t *event);
+/* For a session that moves with open prompts: those that nobody has been told of are its next worker's. */
+void notifications_export(const struct session *session, json_t *checkpoint);
+void notifications_import(struct session *session, const json_t *checkpoint);
+void notifications_end(struct session *session);
 
 /* workspace.c */
 /* Starts the search if need be. The session is woken when that is over. */

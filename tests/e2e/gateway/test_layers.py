@@ -65,6 +65,7 @@ MAY_INCLUDE = {
     "worker/workspaces": f"{BASICS} common/bus common/bus/worker worker/volume",
     "worker/launcher": f"{BASICS} worker/sandbox worker/volume",
     "worker/link": f"{BASICS} worker/kernel/native worker/launcher",
+    "worker/notify": f"{BASICS} worker/launcher",
     "worker/packages": f"{BASICS} worker/launcher worker/sandbox",
     "worker/policy": f"{BASICS} worker/launcher worker/link",
     "worker/intake": f"""{BASICS} common/bus common/bus/worker common/stream worker worker/launcher worker/policy
@@ -77,13 +78,13 @@ MAY_INCLUDE = {
     "worker/checkpoint": f"{BASICS} worker/files worker/link worker/store worker/volume",
     "worker/folders": f"{BASICS} common/bus/worker worker/checkpoint worker/sandbox worker/volume",
     "worker/session": f"""{BASICS} common/bus common/bus/worker worker worker/checkpoint worker/files worker/folders
-        worker/launcher worker/life worker/link worker/machine worker/packages worker/policy worker/volume
+        worker/launcher worker/life worker/link worker/machine worker/notify worker/packages worker/policy worker/volume
         worker/workspaces""",
     "worker/service": f"""{BASICS} worker worker/checkpoint worker/commands worker/files worker/folders worker/launcher worker/policy
-        worker/intake worker/ports worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
+        worker/intake worker/notify worker/ports worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
     "cli/host": BASICS,
     "cli/environments": f"{BASICS} cli/host worker/sandbox worker/volume",
-    "cli": f"{BASICS} common/mcp cli/environments cli/host",
+    "cli": f"{BASICS} common/mcp cli/environments cli/host worker/notify",
     "cli/notebook": f"{BASICS} cli cli/environments cli/host worker/sandbox",
     "cli/run": f"{BASICS} cli cli/host",
     "cli/shell": f"{BASICS} cli cli/run",

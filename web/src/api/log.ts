@@ -1,11 +1,11 @@
 import { send, sessionPath } from "./http";
 import { parseFrame, type SessionEvent } from "./protocol";
 
-/** Reads what is kept of a session's log, up to an event. The socket's own place in it does not move. */
+/** Reads what is kept of a session's log, up to an event or until `each` returns true. The socket does not move. */
 export async function readLog(
   session: string,
   last: number,
-  each: (event: SessionEvent) => void,
+  each: (event: SessionEvent) => unknown,
   after = 0,
 ): Promise<void> {
   if (last <= after) return;
@@ -18,7 +18,7 @@ export async function readLog(
     partial = lines.pop() ?? "";
     for (const line of lines) {
       const frame = line.startsWith("data:") ? parseFrame(line.slice(5)) : undefined;
-      if (frame && "seq" in frame) each(frame);
+      if (frame && "seq" in frame && each(frame) === true) return reader.cancel();
       if (frame && ("seq" in frame ? frame.seq : frame.type === "gap" ? frame.to : 0) >= last)
         return reader.cancel();
     }

@@ -23,6 +23,24 @@ export function setIdentity(next: Identity | undefined): void {
 export type Place =
   { kind: "notebook"; id: string; fresh: boolean } | { kind: "session"; session: string } | { kind: "inbox" };
 
+/** What a notification's link names: the prompt that a session's event `seq` opened. */
+export interface PromptLink {
+  user: string;
+  session: string;
+  /** Only its start. */
+  incarnation: string;
+  seq: number;
+}
+
+function readPromptLink(): PromptLink | undefined {
+  const parts = /^([^/]+)\/([\w-]+)\/([0-9a-f]+)\/([1-9]\d*)$/.exec(query.get("inbox") ?? "");
+  if (!parts) return undefined;
+  const [, user = "", session = "", incarnation = "", seq] = parts;
+  return { user, session, incarnation, seq: Number(seq) };
+}
+
+export const promptLink = readPromptLink();
+
 export function placeFor(user: Identity): Place {
   const session = query.get("session") ?? user.session;
   const id = query.get("notebook");

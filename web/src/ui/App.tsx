@@ -4,10 +4,11 @@ import { commands, isAvailable, perform } from "../state/commands";
 import { upload } from "../state/files";
 import { panel } from "../state/layout";
 import { attempt, notify } from "../state/notices";
-import { editable, keepsNotebooks, place } from "../state/page";
+import { editable, keepsNotebooks, place, promptLink } from "../state/page";
 import { Desk } from "./Desk";
 import { Dialogs } from "./Dialogs";
 import { Header, Logo, StateLight } from "./Header";
+import { LinkedPrompt } from "./LinkedPrompt";
 import { NotebookView } from "./NotebookView";
 import { folderAt } from "./panels/FileTree";
 import { Inbox } from "./panels/Inbox";
@@ -72,9 +73,15 @@ function InboxPage() {
         )}
       </header>
       <main class="inbox-page">
-        <Inbox />
-        <h2>Sessions</h2>
-        <Sessions />
+        {promptLink ? (
+          <LinkedPrompt link={promptLink} />
+        ) : (
+          <>
+            <Inbox />
+            <h2>Sessions</h2>
+            <Sessions />
+          </>
+        )}
       </main>
     </>
   );

@@ -44,10 +44,12 @@ export function PromptForm({
   prompt,
   focused,
   printed,
+  answered,
 }: {
   prompt: Prompt;
   focused: boolean;
   printed?: string;
+  answered?: (reply: Reply) => void;
 }) {
   const labelId = useId();
   const form = useRef<HTMLFormElement>(null);
@@ -70,11 +72,14 @@ export function PromptForm({
     if (sending.current) return;
     sending.current = true;
     noteAnswer();
-    await answer(prompt, message).catch(async (error) => {
+    try {
+      await answer(prompt, message);
+      answered?.(message);
+    } catch (error) {
       // A notice, since the form is about to go.
       if (refusedWith(error, "conflict")) notify(await explainLateAnswer(prompt), "warning");
       else setProblem(describeError(error));
-    });
+    }
     sending.current = false;
   };
   const submit = (event: SubmitEvent): void => {

@@ -4,6 +4,7 @@ import { writeNotebook } from "../model/ipynb";
 import type { Notebook } from "../model/notebook";
 import { download } from "../state/actions";
 import { describeError } from "../state/notices";
+import { promptLink } from "../state/page";
 import { signIn, unfinished } from "../state/signIn";
 import { Icon } from "./Icon";
 
@@ -66,6 +67,7 @@ export function SignIn({ badLink }: { badLink: boolean }) {
           <Icon name="gate" />
         </span>
         <h1>Sign in to kernelgate</h1>
+        {promptLink && <p>Sign in as {promptLink.user} to see what is waiting for you.</p>}
         <UnfinishedWork />
         <label>
           Token

@@ -1,15 +1,23 @@
 import type { Prompt } from "../../api/protocol";
 import { formatAge } from "../../model/words";
-import { allowNotifications, inbox, notificationsAllowed, promptKey } from "../../state/inbox";
+import { allowNotifications, inbox, notificationsAllowed, promptKey, type Reply } from "../../state/inbox";
 import { place, serverNow } from "../../state/page";
 import { printedBefore } from "../../state/promptHistory";
 import { sessionHref, sessionTitle } from "../../state/titles";
 import { useLoaded } from "../hooks";
 import { PromptForm } from "../Prompt";
 
-function InboxForm({ prompt }: { prompt: Prompt }) {
+export function InboxItem({ prompt, answered }: { prompt: Prompt; answered?: (reply: Reply) => void }) {
   const printed = useLoaded(() => printedBefore(prompt), promptKey(prompt));
-  return <PromptForm prompt={prompt} focused={false} printed={printed.value} />;
+  return (
+    <div>
+      <p class="origin">
+        <a href={sessionHref(prompt.session)}>{sessionTitle(prompt.session)}</a>{" "}
+        {formatAge(serverNow() - prompt.time)}
+      </p>
+      <PromptForm prompt={prompt} focused={false} printed={printed.value} answered={answered} />
+    </div>
+  );
 }
 
 export function Inbox() {
@@ -19,13 +27,7 @@ export function Inbox() {
         <p class="empty">Nothing is waiting for you. Questions from any of your sessions appear here.</p>
       )}
       {inbox.value.map((prompt) => (
-        <div key={promptKey(prompt)}>
-          <p class="origin">
-            <a href={sessionHref(prompt.session)}>{sessionTitle(prompt.session)}</a>{" "}
-            {formatAge(serverNow() - prompt.time)}
-          </p>
-          <InboxForm prompt={prompt} />
-        </div>
+        <InboxItem key={promptKey(prompt)} prompt={prompt} />
       ))}
       <div class="buttons">
         {notificationsAllowed.value === "default" && (
