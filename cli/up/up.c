@@ -97,10 +97,12 @@ static int prepare(struct up *up, struct failure *failure)
         identity_try(&up->identity, python_check, settings, failure) != 0 ||
         environments_prepare(settings, &up->identity, failure) != 0)
         return failure->code;
-    up->children[CHILD_WORKER] = (struct child){
-        "worker", "/proc/self/exe", WORKER, child_environment(settings, "auth.token"), -1, NULL, SIGKILL};
     up->children[CHILD_GATEWAY] = (struct child){
         "gateway", "/proc/self/exe", GATEWAY, child_environment(settings, NULL), listener, NULL, SIGKILL};
+    /* The gateway gets the socket. The worker needs its address, for the links in notifications. */
+    settings_set(settings, "gateway.listen", up->url + strlen("http://"), failure);
+    up->children[CHILD_WORKER] = (struct child){
+        "worker", "/proc/self/exe", WORKER, child_environment(settings, "auth.token"), -1, NULL, SIGKILL};
     return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "worker/folders/folders.h"
 #include "worker/intake/intake.h"
 #include "worker/launcher/launcher.h"
+#include "worker/notify/notifier.h"
 #include "worker/policy/policy.h"
 #include "worker/service/archiving.h"
 #include "worker/service/offers.h"
@@ -45,6 +46,7 @@ static void close_parts(void *context)
     while (service->started_modules > 0)
         if (worker_modules[--service->started_modules]->stop)
             worker_modules[service->started_modules]->stop();
+    notifier_close(worker->notifier);
     if (worker->policy)
         policy_free(worker->policy);
     if (worker->folders)
@@ -295,6 +297,8 @@ static int start_parts(struct service *service, struct failure *failure)
     struct worker *worker = &service->worker;
     if (handlers_check_all(failure) != 0 || bus_check(worker->settings, NULL, failure) != 0 ||
         check_store(worker->settings, failure) != 0)
+        return failure->code;
+    if (notifier_open(&worker->notifier, worker->loop, worker->settings, failure) != 0)
         return failure->code;
     worker->checkpoints = checkpoints_new(worker->loop, worker->settings, failure);
     if (!worker->checkpoints)
