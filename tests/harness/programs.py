@@ -76,6 +76,21 @@ def python_environment(name, requirements):
     return DEV_HOME / name / "bin/python"
 
 
+def locked_python(requirements):
+    """The Python of an environment with just what the file lists. Nothing is compiled ahead, as little is imported."""
+    folder = DEV_HOME / _name_for("locked", requirements.read_text())
+    python, uv = folder / "bin/python", DEV_HOME / "tools/bin/uv"
+    with exclusive(folder.name):
+        if not (folder / "installed").exists():
+            subprocess.run(
+                [uv, "venv", "--quiet", "--clear", "--python", "/usr/bin/python3", folder], check=True
+            )
+            sync = [uv, "pip", "sync", "--quiet", "--system-certs", "--python", python, requirements]
+            subprocess.run(sync, check=True)
+            (folder / "installed").touch()
+    return python
+
+
 def kernel_python(*packages):
     """The Python that `up` builds when `packages` are added to python.packages. Building one takes a minute."""
     folder = DEV_HOME / _name_for("kernel", sorted(packages))

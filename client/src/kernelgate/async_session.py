@@ -94,6 +94,10 @@ class AsyncSession(AsyncFiles, AsyncPorts):
             raise TypeError("A command in the background takes no on_output: use read_job.")
         return await job.start()
 
+    async def info(self) -> dict[str, Any]:
+        """Its entry in `sessions()`, with its `state`. Asking does not wake it."""
+        return dict(await self._web.get_json(self._route))
+
     async def jobs(self) -> list[dict[str, Any]]:
         """The commands that are running, and the latest that have ended."""
         return list((await self._request("jobs"))["jobs"])

@@ -85,7 +85,8 @@ class AsyncFiles:
             name = Path(os.path.abspath(source)).name
             await self._upload_folder(Path(source), _plain(name if path is None else path), exclude)
         else:
-            await self._upload_file(Path(source), path or Path(source).name)
+            mode = {"executable": "true"} if os.stat(source).st_mode & S_IXUSR else {}
+            await self._upload_file(Path(source), path or Path(source).name, **mode)
 
     async def download(
         self, path: str, target: str | os.PathLike[str], *, exclude: Sequence[str] = ()

@@ -126,6 +126,10 @@ class Session(Files):
         )
         return self._portal.call(running, errands)
 
+    def info(self) -> dict[str, Any]:
+        """Its entry in `sessions()`, with its `state`. Asking does not wake it."""
+        return self._portal.call(self._inner.info())
+
     def jobs(self) -> list[dict[str, Any]]:
         """The commands that are running, and the latest that have ended."""
         return self._portal.call(self._inner.jobs())

@@ -1,5 +1,6 @@
-"""A code tool for rLLM. It subclasses rLLM's `CodeTool` where rLLM is installed, and works alone otherwise."""
+"""A code tool and a sandbox for rLLM. They build on rLLM's classes where it is installed, and work alone otherwise."""
 
+from .sandbox import KernelgateSandbox, SandboxCommandTimeout
 from .tool import KernelgateOutput, KernelgateTool
 
-__all__ = ["KernelgateOutput", "KernelgateTool"]
+__all__ = ["KernelgateOutput", "KernelgateSandbox", "KernelgateTool", "SandboxCommandTimeout"]

@@ -1,4 +1,4 @@
-"""The part of rLLM's interface that the tool builds on, for when rLLM is not installed."""
+"""The part of rLLM's interface that we build on, for when rLLM is not installed."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -41,3 +41,7 @@ class CodeTool:
 
     def __call__(self, *args: Any, use_async: bool | None = False, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs) if use_async is False else self.async_forward(*args, **kwargs)
+
+
+class SandboxCommandTimeout(RuntimeError):
+    """A command was killed at its time limit."""
