@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end tests."""
 
 import contextlib
+import socket
 
 import pytest
 
@@ -51,6 +52,14 @@ def stack(start_module_stack):
 def start_up():
     with _starter(Up) as make:
         yield lambda *arguments, **options: make(*arguments, **options).start()
+
+
+@pytest.fixture
+def refusing_port():
+    """A loopback port that is ours, and on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 #include "kernelgate/clock.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -27,4 +28,14 @@ void clock_format_iso(int64_t unix_ms, char out[CLOCK_ISO_SIZE])
     }
     memcpy(out, last.text, last.size);
     snprintf(out + last.size, CLOCK_ISO_SIZE - last.size, ".%03d000Z", (int)(unix_ms % 1000));
+}
+
+int64_t clock_parse_iso(const char *text)
+{
+    struct tm parts = {0}, zone = {0};
+    char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+    if (!rest || fraction >= 1 || (*rest && !strptime(rest, "%z", &zone)))
+        return -1;
+    return ((int64_t)timegm(&parts) - zone.tm_gmtoff) * 1000 + (int64_t)(fraction * 1000);
 }

@@ -6,7 +6,7 @@
 #include <strings.h>
 #include <sys/un.h>
 
-#define URL_FORMS "redis://[user:password@]host:port[/db] or unix:///path"
+#define URL_FORMS "redis://[user:password@]host:port[/db], the same with rediss:// for TLS, or unix:///path"
 
 enum {
     REDIS_PORT = 6379
@@ -99,13 +99,9 @@ int redis_url_parse(const char *text, struct redis_url *url, struct failure *fai
         return failure_set(
             failure, FAILURE_BAD_REQUEST,
             "No Redis is named: pass --redis URL, or use `kernelgate up`, which starts its own.");
-    if (after_scheme(text, "rediss://"))
-        return failure_set(
-            failure, FAILURE_BAD_REQUEST,
-            "rediss:// is not supported, because this hiredis has no TLS: run a TLS tunnel such as "
-            "stunnel on this host, and give its local end as redis://127.0.0.1:PORT.");
-    const char *socket_rest = after_scheme(text, "unix://");
-    const char *rest = socket_rest ? socket_rest : after_scheme(text, "redis://");
+    const char *socket_rest = after_scheme(text, "unix://"), *tls_rest = after_scheme(text, "rediss://");
+    const char *rest = socket_rest ? socket_rest : tls_rest ? tls_rest : after_scheme(text, "redis://");
+    url->has_tls = tls_rest != NULL;
     if (!rest)
         return failure_set(failure, FAILURE_BAD_REQUEST, "redis.url must be " URL_FORMS ".");
 

@@ -14,6 +14,7 @@ struct redis_url {
     char user[256];
     char password[1024];
     int database;
+    bool has_tls; /* The Sentinels then have it too. */
 };
 
 enum {

@@ -49,6 +49,13 @@ static uint64_t retry_delay_ms(const struct bus *bus)
     return delay / 2 + uv_hrtime() / 1000 % (delay / 2);
 }
 
+/* Connecting never waits for this, since sessions' file work can hold up libuv's pool. */
+static void refresh_tls(struct bus *bus)
+{
+    if (bus->tls && !bus->is_probe)
+        tls_files_refresh(bus->tls);
+}
+
 void bus_reconnect(struct bus *bus, enum failure_code code, const char *format, ...)
 {
     if (bus->state == BUS_WAITING || bus->state == BUS_CLOSED)
@@ -68,6 +75,7 @@ void bus_reconnect(struct bus *bus, enum failure_code code, const char *format, 
     bus->state = BUS_WAITING;
     uv_timer_start(&bus->timer, attempt, retry_delay_ms(bus), 0);
     bus->failed_attempts++;
+    refresh_tls(bus);
     if (was_up) {
         metric_set(&redis_up, NULL, 0);
         metric_add(&disconnects, NULL, 1);
@@ -105,6 +113,7 @@ static void ping(uv_timer_t *timer)
     struct bus *bus = timer->data;
     bus_ask_time(bus);
     redis_send(bus->lanes[LANE_MESSAGES], REDIS_WORDS("PING"), NULL, NULL);
+    refresh_tls(bus);
     /* A primary that was replaced while it was cut off from the Sentinels goes on taking writes. */
     if (bus->sentinel)
         sentinel_ask(bus->sentinel);
@@ -125,9 +134,13 @@ void bus_come_up(struct bus *bus)
     channels_confirm_all(bus);
 }
 
-static void on_located(void *context, const struct redis_endpoint *primary, const char *reason)
+static void on_located(void *context, const struct redis_endpoint *primary, const struct failure *cause)
 {
     struct bus *bus = context;
+    if (!primary && bus->primary.port != 0 && !bus->lacks_sentinels)
+        log_warning("No Sentinel answers, so a failover would go unnoticed (%s)%s%s.", cause->message,
+                    cause->hint[0] ? ": " : "", cause->hint);
+    bus->lacks_sentinels = !primary;
     if (bus->state == BUS_LOCATING && primary) {
         bus->primary = *primary;
         bus_greet(bus);
@@ -135,10 +148,9 @@ static void on_located(void *context, const struct redis_endpoint *primary, cons
         /* With no Sentinel up there is no failover, so the last primary is the best guess. */
         bus_greet(bus);
     } else if (bus->state == BUS_LOCATING) {
-        bus_reconnect(bus, FAILURE_UNAVAILABLE,
-                      "No Sentinel says where the primary %s is (%s): check redis.sentinels, and the name in "
-                      "redis.url.",
-                      bus->url.endpoint.host, reason);
+        bus_reconnect(bus, FAILURE_UNAVAILABLE, "No Sentinel says where the primary %s is (%s): %s.",
+                      bus->url.endpoint.host, cause->message,
+                      cause->hint[0] ? cause->hint : "check redis.sentinels, and the name in redis.url");
     } else if (primary &&
                (primary->port != bus->primary.port || !text_equal(primary->host, bus->primary.host))) {
         bus_reconnect(bus, FAILURE_UNAVAILABLE, "Sentinel names a new primary; following it.");
@@ -162,13 +174,27 @@ static void attempt_first(struct deferred *first_attempt)
     attempt(&CONTAINER_OF(first_attempt, struct bus, first_attempt)->timer);
 }
 
+static int load_tls(struct bus *bus, uv_loop_t *loop, const struct settings *settings,
+                    struct failure *failure)
+{
+    if (bus->url.has_tls)
+        return (bus->tls = tls_files_load(loop, settings, failure)) ? 0 : (int)failure->code;
+    const char *given = tls_files_given(settings);
+    if (given && bus->url.endpoint.port != 0)
+        return failure_set(failure, FAILURE_BAD_REQUEST,
+                           "%s is set, but redis:// is not encrypted: write rediss:// in redis.url.", given);
+    return 0;
+}
+
 static struct bus *bus_new(uv_loop_t *loop, const struct settings *settings, struct failure *failure)
 {
     struct bus *bus = memory_new(sizeof *bus);
     bool has_sentinels = json_array_size(settings_list(settings, "redis.sentinels")) > 0;
     if (redis_url_parse(settings_text(settings, "redis.url"), &bus->url, failure) != 0 ||
-        (has_sentinels &&
-         !(bus->sentinel = sentinel_new(loop, settings, bus->url.endpoint.host, on_located, bus, failure)))) {
+        load_tls(bus, loop, settings, failure) != 0 ||
+        (has_sentinels && !(bus->sentinel = sentinel_new(loop, settings, bus->url.endpoint.host, bus->tls,
+                                                         on_located, bus, failure)))) {
+        tls_files_free(bus->tls);
         free(bus);
         return NULL;
     }
@@ -196,6 +222,7 @@ static void on_closed(uv_handle_t *timer)
     if (bus->observer.on_freed)
         bus->observer.on_freed(bus->observer.context);
     channels_free(bus);
+    tls_files_free(bus->tls);
     free(bus->prefix);
     free(bus);
 }

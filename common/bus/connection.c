@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
+#include "common/bus/tls.h"
 #include "kernelgate/deferred.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
@@ -21,7 +22,7 @@ struct pending {
     STAILQ_ENTRY(pending) link;
     redis_callback *callback;
     void *context;
-    char *unsent; /* Until the socket is connected. */
+    char *unsent; /* Until the connection is writable. */
     size_t size;
 };
 
@@ -38,6 +39,7 @@ struct redis_connection {
     uv_connect_t connect;
     union uv_any_handle *socket;
     struct addrinfo *addresses, *next_address;
+    struct tls *tls; /* NULL for a plain connection. */
     redisReader *reader;
     STAILQ_HEAD(, pending) pending;
     size_t unanswered_bytes;
@@ -46,7 +48,10 @@ struct redis_connection {
     int references; /* The timer, each socket and the lookup. */
     int error;      /* The first one. `failing` reports it. */
     struct deferred failing;
-    bool connected, closing;
+    bool connected; /* The socket is. */
+    bool writable;  /* It is connected, and TLS is not in a handshake. */
+    bool answered;  /* Redis has replied to something. */
+    bool closing;
 };
 
 static void release(struct redis_connection *connection)
@@ -54,6 +59,7 @@ static void release(struct redis_connection *connection)
     if (--connection->references > 0)
         return;
     uv_freeaddrinfo(connection->addresses);
+    tls_free(connection->tls);
     redisReaderFree(connection->reader);
     free(connection);
 }
@@ -76,12 +82,25 @@ static void close_socket(struct redis_connection *connection)
     connection->socket = NULL;
 }
 
+static void explain(const struct redis_connection *connection, struct failure *cause)
+{
+    int error = connection->error;
+    if (connection->tls && connection->connected && tls_explain(connection->tls, error, cause))
+        return;
+    failure_set(cause, FAILURE_UNAVAILABLE, "%s",
+                error == UV_EOF ? "it closed the connection" : uv_strerror(error));
+    /* A port that wants TLS hangs up on plain text, with or without an alert. */
+    if (!connection->tls && connection->connected && !connection->answered && error != UV_ETIMEDOUT &&
+        connection->socket->handle.type == UV_TCP)
+        failure_hint(cause, "if that port wants TLS, write rediss:// in redis.url");
+}
+
 static void report_error(struct deferred *failing)
 {
     struct redis_connection *connection = CONTAINER_OF(failing, struct redis_connection, failing);
-    connection->handlers.on_lost(connection->context, connection->error == UV_EOF
-                                                          ? "it closed the connection"
-                                                          : uv_strerror(connection->error));
+    struct failure cause;
+    explain(connection, &cause);
+    connection->handlers.on_lost(connection->context, &cause);
 }
 
 static void fail(struct redis_connection *connection, int error)
@@ -107,8 +126,11 @@ static void on_tick(uv_timer_t *timer)
 static void on_written(uv_write_t *request, int status)
 {
     struct write *write = CONTAINER_OF(request, struct write, request);
-    if (status < 0)
-        fail(request->handle->data, status);
+    struct redis_connection *connection = request->handle->data;
+    /* A server that hangs up says why in a TLS alert, which is still to be read. Reading then ends too. */
+    bool may_have_alert = connection->tls && (status == UV_EPIPE || status == UV_ECONNRESET);
+    if (status < 0 && !may_have_alert)
+        fail(connection, status);
     free(write->bytes);
     free(write);
 }
@@ -130,6 +152,43 @@ static void write_bytes(struct redis_connection *connection, char *bytes, size_t
         fail(connection, status);
         free(bytes);
         free(write);
+    }
+}
+
+static void write_wire(struct redis_connection *connection, struct buffer *wire)
+{
+    size_t size = wire->size;
+    if (size > 0)
+        write_bytes(connection, buffer_take(wire), size);
+    buffer_free(wire);
+}
+
+static void write_command(struct redis_connection *connection, char *bytes, size_t size)
+{
+    if (!connection->tls) {
+        write_bytes(connection, bytes, size);
+        return;
+    }
+    struct buffer wire = {0};
+    int status = tls_write(connection->tls, bytes, size, &wire);
+    free(bytes);
+    write_wire(connection, &wire);
+    if (status < 0)
+        fail(connection, status);
+}
+
+static void set_writable(struct redis_connection *connection, bool writable)
+{
+    bool opens = writable && !connection->writable;
+    connection->writable = writable;
+    if (!opens)
+        return;
+    struct pending *pending;
+    STAILQ_FOREACH(pending, &connection->pending, link)
+    {
+        if (pending->unsent)
+            write_command(connection, pending->unsent, pending->size);
+        pending->unsent = NULL;
     }
 }
 
@@ -171,9 +230,33 @@ static void take_bytes(struct redis_connection *connection, const char *bytes, s
             fail(connection, UV_EPROTO);
         if (!reply)
             break;
+        connection->answered = true;
         dispatch(connection, reply);
         freeReplyObject(reply);
     }
+}
+
+static void advance_tls(struct redis_connection *connection)
+{
+    for (int size = 1; size > 0 && !connection->closing;) {
+        char plain[FEED_BYTES];
+        struct buffer wire = {0};
+        size = tls_read(connection->tls, plain, sizeof plain, &wire);
+        write_wire(connection, &wire);
+        set_writable(connection, size >= 0 && tls_can_write(connection->tls));
+        if (size > 0)
+            take_bytes(connection, plain, (size_t)size);
+        else if (size < 0)
+            fail(connection, size);
+    }
+}
+
+static void take_encrypted(struct redis_connection *connection, const char *bytes, size_t size)
+{
+    if (connection->error)
+        return;
+    tls_feed(connection->tls, bytes, size);
+    advance_tls(connection);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
@@ -185,7 +268,8 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
         return;
     connection->silent_ticks = 0;
     for (ssize_t at = 0; at < size; at += FEED_BYTES)
-        take_bytes(connection, buffer->base + at, (size_t)MIN(size - at, FEED_BYTES));
+        (connection->tls ? take_encrypted : take_bytes)(connection, buffer->base + at,
+                                                        (size_t)MIN(size - at, FEED_BYTES));
 }
 
 static void connect_next_address(struct redis_connection *connection);
@@ -204,12 +288,10 @@ static void on_connected(uv_connect_t *request, int status)
         return;
     }
     connection->connected = true;
-    struct pending *pending;
-    STAILQ_FOREACH(pending, &connection->pending, link)
-    {
-        write_bytes(connection, pending->unsent, pending->size);
-        pending->unsent = NULL;
-    }
+    if (connection->tls)
+        advance_tls(connection);
+    else
+        set_writable(connection, true);
 }
 
 static void new_socket(struct redis_connection *connection)
@@ -267,12 +349,13 @@ static void resolve(struct redis_connection *connection, const struct redis_endp
 }
 
 struct redis_connection *redis_connect(uv_loop_t *loop, const struct redis_endpoint *endpoint,
-                                       uint64_t timeout_ms, const struct redis_handlers *handlers,
-                                       void *context)
+                                       const struct tls_files *tls, uint64_t timeout_ms,
+                                       const struct redis_handlers *handlers, void *context)
 {
     struct redis_connection *connection = memory_new(sizeof *connection);
     *connection = (struct redis_connection){
         .handlers = *handlers, .context = context, .reader = redisReaderCreate(), .references = 1};
+    connection->tls = tls ? tls_new(tls, endpoint->host) : NULL;
     connection->reader->maxbuf = 4 * READ_BYTES;
     STAILQ_INIT(&connection->pending);
     uv_timer_init(loop, &connection->timer);
@@ -293,7 +376,7 @@ void redis_close(struct redis_connection *connection)
     if (!connection)
         return;
     connection->closing = true;
-    connection->connected = false;
+    connection->connected = connection->writable = false;
     deferred_cancel(&connection->failing);
     close_socket(connection);
     uv_close((uv_handle_t *)&connection->timer, on_timer_closed);
@@ -308,8 +391,8 @@ void redis_send_formatted(struct redis_connection *connection, char *bytes, size
     *pending = (struct pending){.callback = callback, .context = context, .size = size};
     STAILQ_INSERT_TAIL(&connection->pending, pending, link);
     connection->unanswered_bytes += size;
-    if (connection->connected)
-        write_bytes(connection, bytes, size);
+    if (connection->writable)
+        write_command(connection, bytes, size);
     else
         pending->unsent = bytes;
 }

@@ -7,17 +7,17 @@
 #include "kernelgate/log.h"
 #include "kernelgate/text.h"
 
-static void on_lane_lost(void *context, const char *reason)
+static void on_lane_lost(void *context, const struct failure *cause)
 {
     struct bus *bus = context;
     char where[REDIS_ENDPOINT_TEXT_SIZE];
     redis_endpoint_format(&bus->primary, where);
     if (bus->state == BUS_UP)
-        bus_reconnect(bus, FAILURE_UNAVAILABLE, "Lost Redis at %s (%s); connecting again.", where, reason);
+        bus_reconnect(bus, FAILURE_UNAVAILABLE, "Lost Redis at %s (%s); connecting again.", where,
+                      cause->message);
     else
-        bus_reconnect(bus, FAILURE_UNAVAILABLE,
-                      "Cannot reach Redis at %s (%s): start redis-server there, or correct --redis.", where,
-                      reason);
+        bus_reconnect(bus, cause->code, "Cannot reach Redis at %s (%s): %s.", where, cause->message,
+                      cause->hint[0] ? cause->hint : "start redis-server there, or correct --redis");
 }
 
 static void explain_refusal(struct bus *bus, const char *error)
@@ -127,7 +127,7 @@ static struct redis_connection *open_lane(struct bus *bus, enum bus_lane lane)
 {
     struct redis_handlers handlers = {on_lane_lost, lane == LANE_MESSAGES ? channels_deliver : NULL};
     struct redis_connection *connection =
-        redis_connect(bus->loop, &bus->primary, bus->timeout_ms, &handlers, bus);
+        redis_connect(bus->loop, &bus->primary, bus->tls, bus->timeout_ms, &handlers, bus);
     if (bus->url.user[0])
         redis_send(connection, REDIS_WORDS("AUTH", bus->url.user, bus->url.password), on_greeting_step, bus);
     else if (bus->url.password[0])

@@ -34,11 +34,13 @@ struct bus {
     const struct settings *settings;
     struct bus_observer observer;
     struct redis_url url;
+    struct tls_files *tls; /* NULL without TLS. */
     char *prefix;
     uint64_t timeout_ms;
 
     enum bus_state state;
     struct sentinel *sentinel; /* NULL without Sentinel. */
+    bool lacks_sentinels;      /* None answered the last question, and that has been logged. */
     struct redis_endpoint primary;
     struct redis_connection *lanes[LANE_COUNT];
     struct deferred first_attempt;

@@ -16,10 +16,12 @@ struct sentinel {
     uv_loop_t *loop;
     const struct settings *settings;
     const char *name;
+    const struct tls_files *tls;
     sentinel_callback *callback;
     void *context;
     struct redis_connection *connection;
-    size_t untried; /* For the question that is open; 0 if none is. */
+    size_t untried;       /* For the question that is open; 0 if none is. */
+    struct failure cause; /* Why that question has had no answer so far. */
     size_t current, count;
     struct redis_endpoint endpoints[];
 };
@@ -33,19 +35,23 @@ static void turn_to_next(struct sentinel *sentinel)
     sentinel->current = (sentinel->current + 1) % sentinel->count;
 }
 
-static void on_lost(void *context, const char *cause)
+static void on_lost(void *context, const struct failure *cause)
 {
     struct sentinel *sentinel = context;
-    char where[REDIS_ENDPOINT_TEXT_SIZE], reason[512];
-    redis_endpoint_format(&sentinel->endpoints[sentinel->current], where);
-    snprintf(reason, sizeof reason, "%s: %s", where, cause);
+    /* A Sentinel that is merely down must not hide another's fault that the operator can mend. */
+    if (cause->hint[0] || !sentinel->cause.hint[0]) {
+        char where[REDIS_ENDPOINT_TEXT_SIZE];
+        redis_endpoint_format(&sentinel->endpoints[sentinel->current], where);
+        failure_set(&sentinel->cause, FAILURE_UNAVAILABLE, "%s: %s", where, cause->message);
+        failure_hint(&sentinel->cause, "%s", cause->hint);
+    }
     turn_to_next(sentinel);
     if (sentinel->untried == 0)
         return;
     if (--sentinel->untried > 0)
         send_question(sentinel);
     else
-        sentinel->callback(sentinel->context, NULL, reason);
+        sentinel->callback(sentinel->context, NULL, &sentinel->cause);
 }
 
 static void on_answer(void *context, redisReply *reply)
@@ -55,8 +61,10 @@ static void on_answer(void *context, redisReply *reply)
         return;
     if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 2 || !reply->element[0]->str ||
         !reply->element[1]->str) {
-        on_lost(sentinel,
-                reply->type == REDIS_REPLY_ERROR ? reply->str : "it watches no primary of that name");
+        struct failure cause;
+        failure_set(&cause, FAILURE_UNAVAILABLE, "%s",
+                    reply->type == REDIS_REPLY_ERROR ? reply->str : "it watches no primary of that name");
+        on_lost(sentinel, &cause);
         return;
     }
     struct redis_endpoint primary = {.port = (int)strtol(reply->element[1]->str, NULL, 10)};
@@ -70,7 +78,7 @@ static void send_question(struct sentinel *sentinel)
     if (!sentinel->connection) {
         const char *password = settings_text(sentinel->settings, "redis.sentinel_password");
         sentinel->connection =
-            redis_connect(sentinel->loop, &sentinel->endpoints[sentinel->current],
+            redis_connect(sentinel->loop, &sentinel->endpoints[sentinel->current], sentinel->tls,
                           (uint64_t)bus_setting_ms(sentinel->settings, "redis.timeout_s") / 2,
                           &(struct redis_handlers){.on_lost = on_lost}, sentinel);
         if (password[0])
@@ -85,6 +93,7 @@ void sentinel_ask(struct sentinel *sentinel)
     if (sentinel->untried > 0)
         return;
     sentinel->untried = sentinel->count;
+    sentinel->cause.hint[0] = '\0';
     send_question(sentinel);
 }
 
@@ -95,7 +104,8 @@ void sentinel_distrust(struct sentinel *sentinel)
 }
 
 struct sentinel *sentinel_new(uv_loop_t *loop, const struct settings *settings, const char *name,
-                              sentinel_callback *callback, void *context, struct failure *failure)
+                              const struct tls_files *tls, sentinel_callback *callback, void *context,
+                              struct failure *failure)
 {
     json_t *list = settings_list(settings, "redis.sentinels");
     size_t count = json_array_size(list);
@@ -103,6 +113,7 @@ struct sentinel *sentinel_new(uv_loop_t *loop, const struct settings *settings, 
     *sentinel = (struct sentinel){.loop = loop,
                                   .settings = settings,
                                   .name = name,
+                                  .tls = tls,
                                   .callback = callback,
                                   .context = context,
                                   .count = count};

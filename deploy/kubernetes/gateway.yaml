@@ -24,6 +24,10 @@ spec:
             - name: KERNELGATE_REDIS
               valueFrom:
                 secretKeyRef: {name: kernelgate, key: redis-url}
+            # For rediss:// with a private authority, and a client certificate:
+            # - {name: KERNELGATE_REDIS_TLS_CA_FILE, value: /etc/redis-tls/ca.crt}
+            # - {name: KERNELGATE_REDIS_TLS_CERT_FILE, value: /etc/redis-tls/tls.crt}
+            # - {name: KERNELGATE_REDIS_TLS_KEY_FILE, value: /etc/redis-tls/tls.key}
             # With ingress.yaml:
             # - {name: KERNELGATE_GATEWAY_PUBLIC_URL, value: "https://kernelgate.example.org"}
             # - {name: KERNELGATE_PORTS_URL, value: "https://*.ports.example.net"}
@@ -41,6 +45,11 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: redis-tls, mountPath: /etc/redis-tls, readOnly: true}
+      volumes:
+        - name: redis-tls
+          secret: {secretName: kernelgate-redis-tls, optional: true}
 ---
 apiVersion: v1
 kind: Service

@@ -1,4 +1,13 @@
-# Needs a Secret named kernelgate with the keys `redis-url`, `s3-access-key` and `s3-secret-key`.
+# Needs a Secret named kernelgate with the key `redis-url`, and `s3-access-key` and `s3-secret-key` unless the
+# service account has a role.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kernelgate-worker
+  # On EKS, name the role here, or associate one through Pod Identity.
+  # annotations:
+  #   eks.amazonaws.com/role-arn: arn:aws:iam::123456789012:role/kernelgate
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,6 +24,7 @@ spec:
     metadata:
       labels: {app: kernelgate-worker}
     spec:
+      serviceAccountName: kernelgate-worker
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 300
@@ -31,6 +41,10 @@ spec:
             - name: KERNELGATE_REDIS
               valueFrom:
                 secretKeyRef: {name: kernelgate, key: redis-url}
+            # For rediss:// with a private authority, and a client certificate:
+            # - {name: KERNELGATE_REDIS_TLS_CA_FILE, value: /etc/redis-tls/ca.crt}
+            # - {name: KERNELGATE_REDIS_TLS_CERT_FILE, value: /etc/redis-tls/tls.crt}
+            # - {name: KERNELGATE_REDIS_TLS_KEY_FILE, value: /etc/redis-tls/tls.key}
             - name: KERNELGATE_WORKSPACES_DIR
               value: /workspaces
             - name: KERNELGATE_STORE_URL
@@ -39,10 +53,10 @@ spec:
               value: us-east-1
             - name: KERNELGATE_STORE_S3_ACCESS_KEY
               valueFrom:
-                secretKeyRef: {name: kernelgate, key: s3-access-key}
+                secretKeyRef: {name: kernelgate, key: s3-access-key, optional: true}
             - name: KERNELGATE_STORE_S3_SECRET_KEY
               valueFrom:
-                secretKeyRef: {name: kernelgate, key: s3-secret-key}
+                secretKeyRef: {name: kernelgate, key: s3-secret-key, optional: true}
           # Unless the kubelet has singleProcessOOMKill, running out of memory ends every session (docs/operations.md).
           resources:
             requests: {cpu: "2", memory: 8Gi}
@@ -53,11 +67,14 @@ spec:
           volumeMounts:
             - {name: state, mountPath: /var/lib/kernelgate}
             - {name: workspaces, mountPath: /workspaces}
+            - {name: redis-tls, mountPath: /etc/redis-tls, readOnly: true}
       volumes:
         - name: state
           emptyDir: {}
         - name: workspaces
           persistentVolumeClaim: {claimName: kernelgate-workspaces}
+        - name: redis-tls
+          secret: {secretName: kernelgate-redis-tls, optional: true}
 ---
 # Workspaces must outlive the pods. Name a storageClassName that is a shared file system, if the default is not.
 apiVersion: v1

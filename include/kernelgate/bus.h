@@ -45,6 +45,9 @@ struct bus_report {
  */
 int bus_check(const struct settings *settings, struct bus_report *report, struct failure *failure);
 
+/* The file that holds the private key for `rediss://`. Borrowed, or NULL. */
+const char *bus_key_file(const struct settings *settings);
+
 /* Blocks for the text of one command's answer, to free(). NULL for an error, or if it takes over a second. */
 char *bus_ask_local(const char *socket_path, const char *command);
 

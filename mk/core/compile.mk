@@ -1,7 +1,7 @@
 # The executable and the unit tests. Every C file under the source folders is part of the build.
 # Some distributions fortify by default, which adds warnings. Doing so everywhere shows them here too.
 OPTIMIZE ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
-PACKAGES := libwebsockets libuv hiredis jansson libcrypto libcurl libseccomp libarchive libxxhash zlib tomlplusplus
+PACKAGES := libwebsockets libuv hiredis jansson libssl libcrypto libcurl libseccomp libarchive libxxhash zlib tomlplusplus
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Werror
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

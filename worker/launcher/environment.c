@@ -10,6 +10,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/metrics.h"
 #include "kernelgate/text.h"
+#include "worker/sandbox/secret_files.h"
 
 /* A spare is replaced after a moment, so that the work does not compete with its session's first cell. */
 enum {
@@ -109,6 +110,16 @@ void environment_on_spare_lost(struct sandbox *spare, const struct failure *fail
     refill_after(environment, REFILL_RETRY_MS);
 }
 
+int environment_check_secrets(const struct launcher *launcher, const char *path, struct failure *failure)
+{
+    const char *secret = secret_file_within(launcher->secret_files, path);
+    if (!secret)
+        return 0;
+    failure_set(failure, FAILURE_BAD_REQUEST,
+                "%s holds a secret of the worker's, but lies in %s, which sessions can read", secret, path);
+    return failure_hint(failure, "Move it to a folder of its own, such as /etc/kernelgate.");
+}
+
 int environment_check_shared(const struct launcher *launcher, const char *path, struct failure *failure)
 {
     if (path_is_within(launcher->state_dir, path)) {
@@ -121,7 +132,7 @@ int environment_check_shared(const struct launcher *launcher, const char *path, 
     if (path_is_within(workspaces, path))
         return failure_set(failure, FAILURE_UNAVAILABLE,
                            "workspaces.dir, %s, lies in %s, which every session can read", workspaces, path);
-    return 0;
+    return environment_check_secrets(launcher, path, failure);
 }
 
 int environment_share_paths(struct environment *environment, const json_t *python_paths,

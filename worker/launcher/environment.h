@@ -72,7 +72,9 @@ struct environment {
 
 /* Adds it to the launcher's table, and starts its template unless that is on demand. */
 struct environment *environment_add(struct launcher *launcher, const struct environment_options *options);
-/* Refuses a host path that holds what sessions must not read. */
+/* Refuses a host path that holds one of the worker's secret files. */
+int environment_check_secrets(const struct launcher *launcher, const char *path, struct failure *failure);
+/* The same, for all that sessions must not read. */
 int environment_check_shared(const struct launcher *launcher, const char *path, struct failure *failure);
 /* Fills in `shared_paths`, for a Python that sandboxes show at the host's own paths. */
 int environment_share_paths(struct environment *environment, const json_t *python_paths,

@@ -46,7 +46,8 @@ struct launcher {
     uv_loop_t *loop;
     const struct settings *settings;
     const struct tier *tier;
-    char *tier_program; /* The path of the program that builds sandboxes, if the tier has one. */
+    char *tier_program;   /* The path of the program that builds sandboxes, if the tier has one. */
+    json_t *secret_files; /* Paths that no session may read. */
     char *state_dir, *root, *runtime;
     char *sandboxes; /* ID/ in it is a sandbox's own folder. */
     char *volumes;   /* ID/ in it holds a volume's home folder. */

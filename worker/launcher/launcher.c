@@ -8,10 +8,12 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "kernelgate/bus.h"
 #include "kernelgate/json.h"
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "worker/store/store.h"
 
 /* NULL if the host cannot serve these settings. Unless it is bubblewrap, `advice` says why not. */
 static const struct tier *choose_tier(const struct settings *settings, struct failure *advice)
@@ -80,6 +82,18 @@ static int check_paths(const struct settings *settings, const char *name, struct
     return 0;
 }
 
+static json_t *list_secret_files(const struct settings *settings)
+{
+    json_t *paths = json_array();
+    char *token_file = store_token_file(settings);
+    if (token_file)
+        ADD_STRINGS(paths, token_file);
+    if (bus_key_file(settings))
+        ADD_STRINGS(paths, bus_key_file(settings));
+    free(token_file);
+    return paths;
+}
+
 static int configure(struct launcher *launcher, struct failure *failure)
 {
     const struct settings *settings = launcher->settings;
@@ -91,6 +105,11 @@ static int configure(struct launcher *launcher, struct failure *failure)
         return failure->code;
     if (failure->code != 0)
         log_warning("the sandbox is %s: %s. %s", launcher->tier->name, failure->message, failure->hint);
+
+    launcher->secret_files = list_secret_files(settings);
+    if (environment_check_secrets(launcher, settings_text(settings, "workspaces.dir"), failure) != 0 ||
+        environment_check_secrets(launcher, settings_text(settings, "workspaces.folder"), failure) != 0)
+        return failure->code;
 
     const char *state_dir = settings_text(settings, "state.dir");
     launcher->state_dir = realpath(state_dir, NULL);
@@ -134,6 +153,7 @@ void launcher_release(struct launcher *launcher)
     thread_pool_close(launcher->disk_threads);
     descriptor_close(&launcher->reserve.fd);
     free(launcher->tier_program);
+    json_decref(launcher->secret_files);
     free(launcher->state_dir);
     free(launcher->root);
     free(launcher->runtime);

@@ -188,7 +188,10 @@ struct sandbox *sandbox_create(struct launcher *launcher, const struct sandbox_o
         if (!(sandbox = sandbox_new(environment, options, failure)))
             return NULL;
         const struct mount_rules rules = {settings_list(launcher->settings, "sandbox.mounts"),
-                                          environment->shared_paths, launcher->state_dir, is_shared,
+                                          environment->shared_paths,
+                                          launcher->state_dir,
+                                          launcher->secret_files,
+                                          is_shared,
                                           volume_is_outside(sandbox->volume)};
         if (mounts_grant(&sandbox->confinement, options->mounts, &rules, failure) != 0) {
             sandbox_destroy(sandbox);

@@ -14,6 +14,7 @@
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
+#include "worker/sandbox/secret_files.h"
 
 enum permission {
     PERMISSION_NONE,
@@ -171,6 +172,8 @@ static int grant_mount(struct confinement *confinement, const json_t *mount, con
     }
     if (overlap(resolved, rules->state_dir))
         return failure_set(failure, FAILURE_FORBIDDEN, "%s overlaps kernelgate's own state folder", host);
+    if (secret_file_within(rules->secret_files, resolved))
+        return failure_set(failure, FAILURE_FORBIDDEN, "%s holds one of kernelgate's own secrets", host);
     if (check_inner_path(confinement, inner, rules, failure) != 0)
         return failure->code;
 

@@ -6,11 +6,12 @@
 #include "worker/sandbox/confinement.h"
 
 struct mount_rules {
-    const json_t *allowed; /* sandbox.mounts */
-    const json_t *shared;  /* Paths that a mount may not hide. */
-    const char *state_dir; /* Resolved. No mount may overlap it. */
-    bool shared_home;      /* Another session's code is already running in the home folder. */
-    bool outside_home;     /* It is a workspace. */
+    const json_t *allowed;      /* sandbox.mounts */
+    const json_t *shared;       /* Paths that a mount may not hide. */
+    const char *state_dir;      /* Resolved. No mount may overlap it. */
+    const json_t *secret_files; /* No mount may hold one. */
+    bool shared_home;           /* Another session's code is already running in the home folder. */
+    bool outside_home;          /* It is a workspace. */
 };
 
 /* Whether, in this home folder, a link or a file lies on the way to where one of `mounts` goes. */

@@ -7,8 +7,9 @@
 
 struct store {
     const struct store_backend *backend;
-    bool checking;        /* Set by store_check. A person is waiting, so nothing is tried again. */
-    const char *weakness; /* For store_check's caller: static text, or NULL. */
+    bool checking;          /* Set by store_check. A person is waiting, so nothing is tried again. */
+    const char *weakness;   /* For store_check's caller: static text, or NULL. */
+    const char *token_file; /* For store_token_file. Borrowed, or NULL. */
 };
 
 enum store_stream_state {

@@ -14,6 +14,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/store/s3_client.h"
+#include "worker/store/s3_http.h"
 
 enum {
     SEGMENT_BYTES = 8 << 20,
@@ -304,5 +305,6 @@ struct store *s3_store_new(const char *location, const struct settings *settings
     const char *prefix = location + name_length + (location[name_length] == '/');
     store->prefix = text_format("%s%s", prefix, *prefix && prefix[strlen(prefix) - 1] != '/' ? "/" : "");
     store->base.backend = &backend;
+    store->base.token_file = s3_keyring_role(store->bucket.keyring)->token_file;
     return &store->base;
 }

@@ -7,11 +7,12 @@
 #include "kernelgate/buffer.h"
 #include "kernelgate/failure.h"
 #include "kernelgate/settings.h"
+#include "worker/store/s3_keyring.h"
 
 struct s3_bucket {
     char *url;
     char *region;
-    char *access_key, *secret_key, *session_token; /* Each may be NULL. */
+    struct s3_keyring *keyring;
     long timeout_ms;
 };
 
@@ -37,8 +38,5 @@ int s3_request(struct s3_client *client, const char *method, const char *target,
 /* A header of the last reply, until the next request; or NULL. */
 const char *s3_reply_header(const struct s3_client *client, const char *name);
 void s3_client_close(struct s3_client *client);
-
-/* The text of the next <`tag`> at or after `*cursor`, to free(), moving the cursor past it; or NULL. */
-char *s3_next_element(const char **cursor, const char *tag);
 
 #endif

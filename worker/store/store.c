@@ -25,6 +25,14 @@ void store_free(struct store *store)
         store->backend->free(store);
 }
 
+char *store_token_file(const struct settings *settings)
+{
+    struct store *store = store_new(settings, &(struct failure){0});
+    char *path = store ? text_copy(store->token_file) : NULL;
+    store_free(store);
+    return path;
+}
+
 struct store_stream *store_create(struct store *store, const char *group, const char *name,
                                   const atomic_bool *stop, struct failure *failure)
 {

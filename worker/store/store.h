@@ -22,6 +22,9 @@ struct store_stream;
 struct store *store_new(const struct settings *settings, struct failure *failure);
 void store_free(struct store *store);
 
+/* The file whose token the store exchanges for its keys, to free(); or NULL. It reaches nothing. */
+char *store_token_file(const struct settings *settings);
+
 /* Writes, reads back, lists and deletes a small object: all that a worker needs of `store.url`. It tries
  * only once. If the store works, `*weakness` is what the operator should still know of it, or NULL. */
 int store_check(const struct settings *settings, const char **weakness, struct failure *failure);

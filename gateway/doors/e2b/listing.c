@@ -117,17 +117,6 @@ static json_t *parse_metadata(const char *argument)
     return metadata;
 }
 
-/* An RFC 3339 time in Unix milliseconds, or -1. */
-static int64_t parse_time(const char *text)
-{
-    struct tm parts = {0}, zone = {0};
-    char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
-    if (!rest || fraction >= 1 || (*rest && !strptime(rest, "%z", &zone)))
-        return -1;
-    return ((int64_t)timegm(&parts) - zone.tm_gmtoff) * 1000 + (int64_t)(fraction * 1000);
-}
-
 static bool matches(const struct search *search, const json_t *session, const json_t *info)
 {
     const char *states = http_query(search->request, "state"),
@@ -141,7 +130,7 @@ static bool matches(const struct search *search, const json_t *session, const js
     }
     return (!states || strstr(states, json_get_text(info, "state"))) &&
            (!template || text_equal(template, json_get_text(info, "templateID"))) &&
-           (!after || json_get_integer(session, "created_at", 0) >= parse_time(after));
+           (!after || json_get_integer(session, "created_at", 0) >= clock_parse_iso(after));
 }
 
 static int compare_cursors(const void *left, const void *right)
@@ -219,7 +208,7 @@ void e2b_list(struct http_request *request)
     const char *after = http_query(request, "startedAfter");
     if (http_query_integer(request, "limit", 1, HUB_PAGE, &limit, &failure) != 0) {
         http_fail(request, &failure);
-    } else if (after && parse_time(after) < 0) {
+    } else if (after && clock_parse_iso(after) < 0) {
         http_refuse(request, FAILURE_BAD_REQUEST, "startedAfter must be an RFC 3339 time.");
     } else {
         struct search *search = memory_new(sizeof *search);

@@ -1,100 +1,16 @@
 """What S3 may do and a real server does not do on demand, played by a stand-in."""
 
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from harness.process import BINARY, clean_environment, setting_flags, wait_until
-
-HANG = object()
-
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *_):
-        pass
-
-    def reply(self, status, body=b"", **headers):
-        self.send_response(status)
-        for name, value in (headers | {"content_length": len(body)}).items():
-            self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def refuse(self, status, code, **headers):
-        self.reply(
-            status, f"<Error><Code>{code}</Code><Message>As told.</Message></Error>".encode(), **headers
-        )
-
-    def list(self, query):
-        """Every other page is empty, and the rest hold one name."""
-        prefix, grouped = query["prefix"][0], "delimiter" in query
-        names = sorted(
-            {
-                k.split("/")[0] + "/" if grouped else k
-                for k in list(self.server.objects)
-                if k.startswith(prefix)
-            }
-        )
-        empty, after = query.get("continuation-token", ["1+="])[0].split("+=")
-        rest = [name for name in names if name > after]
-        page = [] if empty == "1" else rest[:1]
-        form = "<CommonPrefixes><Prefix>{}</Prefix></CommonPrefixes>" if grouped else "<Key>{}</Key>"
-        body = "".join(map(form.format, page)) + f"<IsTruncated>{str(page != rest).lower()}</IsTruncated>"
-        if page != rest:
-            body += (
-                f"<NextContinuationToken>{len(page)}+={page[0] if page else after}</NextContinuationToken>"
-            )
-        self.reply(200, body.encode())
-
-    def serve(self):
-        bucket, url = self.server, urlsplit(self.path)
-        body, key = self.rfile.read(int(self.headers.get("content-length", 0))), url.path[len("/bucket/") :]
-        if f"/{bucket.region}/s3/" not in self.headers["authorization"]:
-            self.refuse(301, "PermanentRedirect", x_amz_bucket_region=bucket.region)
-        elif self.command == "PUT" and bucket.faults:
-            fault = bucket.faults.pop(0)
-            self.close_connection = True
-            self.rfile.read(1) if fault is HANG else self.refuse(*fault)
-        elif self.command == "PUT":
-            bucket.objects[key] = body
-            self.reply(200)
-        elif self.command == "DELETE":
-            bucket.objects.pop(key, None)
-            self.reply(204, **({"x_amz_delete_marker": "true"} if bucket.versioned else {}))
-        elif url.query:
-            self.list(parse_qs(url.query))
-        elif key in bucket.objects and "range" in self.headers:
-            first, last = map(int, self.headers["range"].removeprefix("bytes=").split("-"))
-            self.reply(206, bucket.objects[key][first : last + 1])
-        elif key in bucket.objects:
-            self.reply(200, bucket.objects[key])
-        else:
-            self.refuse(404, "NoSuchKey")
-
-    do_GET = do_PUT = do_DELETE = serve
+from harness.s3 import HANG, serve_bucket
 
 
 @pytest.fixture
 def bucket(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    for name in ("AWS_REGION", "AWS_DEFAULT_REGION"):
-        monkeypatch.delenv(name, raising=False)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.objects, server.faults, server.region, server.versioned = {}, [], "us-east-1", False
-        server.settings = {
-            "launcher.preload": "[]",
-            "store.url": "s3://bucket",
-            "store.s3_endpoint": f"http://127.0.0.1:{server.server_port}",
-            "store.s3_access_key": "tester",
-            "store.s3_secret_key": "secret",
-        }
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    with serve_bucket(monkeypatch) as server:
         yield server
-        server.shutdown()
 
 
 def test_a_worker_does_not_start_in_the_wrong_region(bucket, start_stack):

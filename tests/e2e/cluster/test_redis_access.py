@@ -31,12 +31,12 @@ def guarded(new_folder):
         ("redis://deaf:secret@127.0.0.1:{port}", [], "ACL user"),
         ("redis://:{password}@127.0.0.1:{port}/99", [], "no database"),
         ("redis://:{password}@127.0.0.1:{port}", ["--set", "redis.prefix=newer"], "format 2"),
-        ("rediss://:secret@127.0.0.1:{port}", [], "stunnel"),
+        ("rediss://:secret@127.0.0.1:{port}", ["--set", "redis.timeout_s=2"], "if that port has no TLS"),
         ("redis://:secret@primary", ["--set", "redis.sentinels=127.0.0.1:{unused}"], "No Sentinel"),
     ],
 )
-def test_a_redis_that_cannot_be_used_gives_one_line(guarded, url, flags, advice):
-    values = {"port": guarded.port, "unused": free_port(), "folder": guarded.folder, "password": ENCODED}
+def test_a_redis_that_cannot_be_used_gives_one_line(guarded, refusing_port, url, flags, advice):
+    values = {"port": guarded.port, "unused": refusing_port, "folder": guarded.folder, "password": ENCODED}
     words = [word.format(**values) for word in ["--redis", url, *flags]]
     command = [BINARY, "gateway", "--listen", f"127.0.0.1:{free_port()}", "--token", "a" * 32, *words]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60, env=clean_environment())

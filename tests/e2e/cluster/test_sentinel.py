@@ -7,12 +7,21 @@ import redis
 from harness import Process, Redis, wait_until
 from harness.cluster import assert_unbroken, insist
 from harness.stack import free_port
+from harness.tls import Authority, TlsRedis
 
 
-@pytest.fixture
-def replicated(new_folder):
-    """A primary, its replica and a Sentinel, each with a password."""
+@pytest.fixture(params=["redis", "rediss"])
+def replicated(request, new_folder, refusing_port):
+    """A primary, its replica and a Sentinel, each with a password, and perhaps with nothing but TLS."""
     folder = new_folder()
+    authority = Authority(folder / "authority") if request.param == "rediss" else None
+    tls = authority.client_settings() if authority else {}
+
+    def make_redis(name, *options):
+        if authority:
+            return TlsRedis(folder / name, authority, *options, password="pw")
+        return Redis(folder / name, *options, tcp=True, password="pw")
+
     with contextlib.ExitStack() as cleanup:
 
         def start(process):
@@ -20,9 +29,9 @@ def replicated(new_folder):
             return process.start()
 
         options = ["--masterauth", "pw", "--repl-diskless-sync-delay", 0]
-        primary = start(Redis(folder / "primary", *options, tcp=True, password="pw"))
+        primary = start(make_redis("primary", *options))
         options += ["--replicaof", "127.0.0.1", primary.port]
-        replica = start(Redis(folder / "replica", *options, tcp=True, password="pw"))
+        replica = start(make_redis("replica", *options))
         wait_until(lambda: replica.db.info("replication")["master_link_status"] == "up", "replication")
 
         port = free_port()
@@ -31,20 +40,29 @@ def replicated(new_folder):
             f"sentinel monitor main 127.0.0.1 {primary.port} 1\nsentinel auth-pass main pw\n"
             "sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000\n"
         )
-        sentinel = start(Process(["redis-sentinel", folder / "sentinel.conf"], folder / "sentinel.log"))
+        options = [
+            "--unixsocket",
+            folder / "sentinel.sock",
+            *(authority.server_options(port) if authority else []),
+        ]
+        sentinel = start(
+            Process(["redis-sentinel", folder / "sentinel.conf", *options], folder / "sentinel.log")
+        )
         sentinel.wait_for_log(r"\+slave")
-        sentinel.db = cleanup.enter_context(redis.Redis("127.0.0.1", port, password="watch", protocol=2))
+        sentinel.db = cleanup.enter_context(
+            redis.Redis(unix_socket_path=str(folder / "sentinel.sock"), password="watch", protocol=2)
+        )
         wait_until(lambda: sentinel.db.sentinel_slaves("main")[0]["master-link-status"] == "ok", "Sentinel")
         settings = {
-            "redis.url": "redis://:pw@main",
-            "redis.sentinels": [f"127.0.0.1:{free_port()}", f"127.0.0.1:{port}"],
+            "redis.url": f"{request.param}://:pw@main",
+            "redis.sentinels": [f"127.0.0.1:{refusing_port}", f"127.0.0.1:{port}"],
             "redis.sentinel_password": "watch",
         }
-        yield primary, replica, sentinel, settings
+        yield primary, replica, sentinel, settings | tls
 
 
 def test_a_failover_to_a_replica_that_is_behind_costs_only_a_gap(start_cluster, replicated):
-    primary, replica, _, settings = replicated
+    primary, replica, sentinel, settings = replicated
     stack = start_cluster(settings, redis=primary)
     client = stack.connect()
     session, closed = client.create(), client.create()
@@ -67,6 +85,9 @@ def test_a_failover_to_a_replica_that_is_behind_costs_only_a_gap(start_cluster, 
     assert_unbroken(replay)
     assert [event["to"] for event in replay if event["type"] == "gap"] == [unreplicated]
     assert closed.refusal("execute", code="1")["code"] in ("not_found", "conflict")
+
+    sentinel.kill()
+    stack.gateway.wait_for_log("No Sentinel answers, so a failover would go unnoticed")
 
 
 @pytest.mark.full

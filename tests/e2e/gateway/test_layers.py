@@ -63,7 +63,7 @@ MAY_INCLUDE = {
     "worker/volume": BASICS,
     "worker/store": f"{BASICS} worker/volume",
     "worker/workspaces": f"{BASICS} common/bus common/bus/worker worker/volume",
-    "worker/launcher": f"{BASICS} worker/sandbox worker/volume",
+    "worker/launcher": f"{BASICS} common/bus worker/sandbox worker/store worker/volume",
     "worker/link": f"{BASICS} worker/kernel/native worker/launcher",
     "worker/notify": f"{BASICS} worker/launcher",
     "worker/packages": f"{BASICS} worker/launcher worker/sandbox",

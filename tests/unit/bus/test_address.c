@@ -17,6 +17,7 @@ static void reads_each_form_of_url(void **state)
     } cases[] = {
         {"redis://cache", "cache:6379", "", "", 0},
         {"REDIS://cache:7000/", "cache:7000", "", "", 0},
+        {"rediss://ada:pw@cache/2", "cache:6379", "ada", "pw", 2},
         {"redis://[::1]:7000/12", "[::1]:7000", "", "", 12},
         {"redis://:pw@cache", "cache:6379", "", "pw", 0},
         {"redis://pw@cache", "cache:6379", "", "pw", 0},
@@ -35,6 +36,7 @@ static void reads_each_form_of_url(void **state)
         assert_string_equal(url.user, cases[i].user);
         assert_string_equal(url.password, cases[i].password);
         assert_int_equal(url.database, cases[i].database);
+        assert_int_equal(url.has_tls, strncmp(cases[i].text, "rediss:", 7) == 0);
     }
 }
 
@@ -43,7 +45,7 @@ static void names_the_fault_and_never_the_password(void **state)
     static const char *const cases[][2] = {
         {"", "--redis"},
         {"cache:6379", "must be redis://"},
-        {"rediss://:hunter@cache", "TLS"},
+        {"rediss://:hunter@", "host and port"},
         {"redis://:hunter@", "host and port"},
         {"redis://:hunter@cache:0", "host and port"},
         {"redis://:hunter@cache:65536", "host and port"},
