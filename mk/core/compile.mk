@@ -1,6 +1,6 @@
 # The executable and the unit tests. Every C file under the source folders is part of the build.
-# Some distributions fortify by default, which adds warnings. Doing so everywhere shows them here too.
-OPTIMIZE ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+# Ubuntu fortifies at this level by default, which adds warnings and checks. Doing so everywhere shows them here too.
+OPTIMIZE ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 PACKAGES := libwebsockets libuv hiredis jansson libssl libcrypto libcurl libseccomp libarchive libxxhash zlib tomlplusplus
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Werror
