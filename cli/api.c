@@ -156,3 +156,28 @@ int api_download(const struct endpoint *endpoint, const char *session, const cha
     struct rest_call call = {curl_easy_init(), target};
     return transfer(&call, endpoint, session, name, failure);
 }
+
+json_t *api_list(const struct endpoint *endpoint, const char *collection, const char *user,
+                 struct failure *failure)
+{
+    json_t *items = json_array();
+    char *escaped = user ? api_escape(user) : NULL;
+    char *first =
+        user ? text_format("/v1/%s?user=%s&", collection, escaped) : text_format("/v1/%s?", collection);
+    for (char *path = text_copy(first); path;) {
+        json_t *page = api_call(endpoint, "GET", path, NULL, failure);
+        json_array_extend(items, json_object_get(page, collection));
+        char *next = json_get_text(page, "next") ? api_escape(json_get_text(page, "next")) : NULL;
+        free(path);
+        path = next ? text_format("%safter=%s", first, next) : NULL;
+        free(next);
+        if (!page) {
+            json_decref(items);
+            items = NULL;
+        }
+        json_decref(page);
+    }
+    free(first);
+    free(escaped);
+    return items;
+}

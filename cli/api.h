@@ -10,6 +10,10 @@
 json_t *api_call(const struct endpoint *endpoint, const char *method, const char *path, json_t *body,
                  struct failure *failure);
 
+/* Every item of a paged collection, such as "sessions", or NULL. `user` is NULL for the caller's own. */
+json_t *api_list(const struct endpoint *endpoint, const char *collection, const char *user,
+                 struct failure *failure);
+
 /* Copy between a local file and `name` in a session's folder. */
 int api_upload(const struct endpoint *endpoint, const char *session, const char *name, FILE *source,
                struct failure *failure);

@@ -16,6 +16,7 @@ int command_status(struct options *options);
 int command_on_session(struct options *options);
 /* mark, unmark, rewind and points. */
 int command_on_points(struct options *options);
+int command_token(struct options *options);
 int command_drain(struct options *options);
 int command_doctor(struct options *options);
 int command_notify(struct options *options);

@@ -29,6 +29,7 @@ static const struct subcommand {
     const char *summary;
     const char *flags;
     int (*run)(struct options *options);
+    bool takes_argument; /* After its operand. */
 } COMMANDS[] = {
     {"up", NULL, "Start Redis, a worker and a gateway, and print the link to open.",
      "listen token state-dir folder python redis on-demand", command_up},
@@ -57,6 +58,8 @@ static const struct subcommand {
      command_on_points},
     {"close", "SESSION", "End a session, and delete its variables and files.", "user " CLIENT_FLAGS,
      command_on_session},
+    {"token", "make | list | revoke ID", "Make, list or revoke tokens.",
+     "user label days scopes session approval " CLIENT_FLAGS, command_token, .takes_argument = true},
     {"drain", "WORKER", "Move a worker's sessions to the others.", CLIENT_FLAGS, command_drain},
     {"doctor", NULL, "Check all that up needs, run a cell, and say how to mend what fails.",
      "listen redis state-dir python", command_doctor},
@@ -77,10 +80,15 @@ static void describe_commands(FILE *out)
           out);
 }
 
-static int check_operand(const struct subcommand *command, const char *operand, struct failure *failure)
+static int check_operand(const struct subcommand *command, const struct options *options,
+                         struct failure *failure)
 {
+    const char *operand = options->operand;
     if (operand && !command->operand)
         return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", command->name, operand);
+    if (options->argument && !command->takes_argument)
+        return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", command->name,
+                           options->argument);
     if (!operand && command->operand && command->operand[0] != '[')
         return failure_set(failure, FAILURE_BAD_REQUEST, "Usage: kernelgate %s %s", command->name,
                            command->operand);
@@ -93,7 +101,7 @@ static int run_command(const struct subcommand *command, int argc, char **argv)
     struct failure failure;
     int status = 0;
     if (options_parse(&options, argc, argv, command->flags, &failure) != 0 ||
-        (!options.help && check_operand(command, options.operand, &failure) != 0)) {
+        (!options.help && check_operand(command, &options, &failure) != 0)) {
         status = command_fail(&failure, EX_USAGE);
     } else if (options.help) {
         printf("%s\n\nUsage: kernelgate %s [FLAGS] %s\n\n", command->summary, command->name,

@@ -22,7 +22,7 @@ static const struct flag {
     char letter;
 } FLAGS[] = {
     {"code", "CODE", "run this code instead of a file (also -c)", .letter = 'c'},
-    {"session", "NAME", "run in this session, making it if need be, and keep it"},
+    {"session", "NAME", "the session to run in, which is made if need be and kept; or a token's only one"},
     {"environment", "NAME", "run in this environment, of those that the workers offer"},
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
@@ -35,7 +35,11 @@ static const struct flag {
     {"before", "EXECUTION", "undo this cell and all after it (default: the last)"},
     {"files", NULL, "put the session's folder back as it was at the mark too"},
     {"tools", "SET", "core, the short list for running code, or all (default: all)"},
-    {"user", "NAME", "whose sessions, for an admin (default: your own)"},
+    {"user", "NAME", "which user, for an admin (default: yourself)"},
+    {"label", "TEXT", "a note to know the token by"},
+    {"days", "COUNT", "how long the token lasts (default: until it is revoked)"},
+    {"scopes", "LIST", "of execute,watch,answer,approve,admin (default: the first four)"},
+    {"approval", NULL, "make the token's work wait for a person, and leave out the scope approve"},
     {"url", "URL", "the gateway (default: the local up)", "client.url"},
     {"redis", "URL", "redis://[user:password@]host:port[/db] or unix:///path", "redis.url"},
     {"listen", "HOST:PORT", "the address to serve (default: 127.0.0.1:8787; for notebook, another port)",
@@ -104,6 +108,8 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         return set_number(&options->history, 0, value, "--history takes a number of cells", failure);
     if (text_equal(flag->name, "count"))
         return set_number(&options->count, 1, value, "--count takes a number of copies", failure);
+    if (text_equal(flag->name, "days"))
+        return set_number(&options->days, 1, value, "--days takes a number of days", failure);
     if (text_equal(flag->name, "code"))
         options->code = value;
     else if (text_equal(flag->name, "session"))
@@ -128,6 +134,12 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         options->files = true;
     else if (text_equal(flag->name, "user"))
         options->user = value;
+    else if (text_equal(flag->name, "label"))
+        options->label = value;
+    else if (text_equal(flag->name, "scopes"))
+        options->scopes = value;
+    else if (text_equal(flag->name, "approval"))
+        options->approval = true;
     else if (text_equal(flag->name, "upload"))
         json_array_append_new(options->uploads, json_string_nocheck(value));
     else if (text_equal(flag->name, "on-demand"))
@@ -204,9 +216,10 @@ int options_parse(struct options *options, int argc, char **argv, const char *fl
     }
     settings_name_source(options->settings, NULL);
     options->operand = argv[optind];
-    if (optind + 1 < argc)
+    options->argument = optind < argc ? argv[optind + 1] : NULL;
+    if (optind + 2 < argc)
         return failure_set(failure, FAILURE_BAD_REQUEST, "%s does not expect `%s`.", argv[0],
-                           argv[optind + 1]);
+                           argv[optind + 2]);
     return 0;
 }
 

@@ -32,9 +32,14 @@ struct options {
 
     const char *tools; /* For `mcp`. */
 
-    const char *user; /* For an admin's `status` and `close`. */
+    const char *user; /* For an admin's `status`, `close` and `token`. */
 
-    const char *operand; /* The first word that is not a flag. */
+    const char *label, *scopes; /* For `token`. */
+    long days;
+    bool approval;
+
+    const char *operand;  /* The first word that is not a flag. */
+    const char *argument; /* The second. */
 };
 
 /*
