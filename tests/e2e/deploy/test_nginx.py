@@ -2,14 +2,14 @@
 
 import json
 import os
-import shutil
 import socket
 import ssl
 import subprocess
 
 import httpx
 import pytest
-from harness import BINARY, ROOT, TIMEOUT_S, Client, Process, wait_until
+from harness import BINARY, TIMEOUT_S, Client, wait_until
+from harness.nginx import nginx_in_front
 from harness.ports import open_port, start_server
 from harness.process import clean_environment
 from harness.stack import free_port
@@ -23,37 +23,7 @@ def front(start_module_stack):
     stack = start_module_stack(
         {"gateway.public_url": url, "ports.url": f"https://*.ports.example.net:{port}"}, gateways=2
     )
-    folder = stack.make_folder("nginx")
-    certificate = folder / "fullchain.pem"
-    request = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
-    )
-    subprocess.run(
-        [*request.split(), "-keyout", folder / "privkey.pem", "-out", certificate],
-        check=True,
-        capture_output=True,
-    )
-
-    site = (ROOT / "deploy/nginx/kernelgate.conf").read_text()
-    for shipped, ours in {
-        "server 127.0.0.1:8787;": "".join(f"server 127.0.0.1:{gateway.port};" for gateway in stack.gateways),
-        "listen 443": f"listen 127.0.0.1:{port}",
-        "/etc/ssl/kernelgate": folder,
-        "/var/log/nginx": folder,
-    }.items():
-        assert shipped in site
-        site = site.replace(shipped, str(ours))
-    scratch = "".join(
-        f"{use}_temp_path {folder}/{use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    )
-    (folder / "nginx.conf").write_text(
-        f"daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {scratch}\n{site} }}"
-    )
-    program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
-    nginx = Process([program, "-e", "stderr", "-c", folder / "nginx.conf"], folder / "nginx.log").start()
-    try:
-        wait_until(lambda: (folder / "pid").exists() or not nginx.running, "nginx")
-        assert nginx.running, nginx.log
+    with nginx_in_front(stack, "kernelgate.conf", port) as certificate:
         stack.front_url, stack.certificate = url, certificate
         stack.trust = ssl.create_default_context(cafile=certificate)
         headers = {"Authorization": f"Bearer {stack.token}"}
@@ -61,8 +31,6 @@ def front(start_module_stack):
             base_url=url, headers=headers, verify=stack.trust, timeout=TIMEOUT_S, trust_env=False
         ) as stack.https:
             yield stack
-    finally:
-        nginx.discard()
 
 
 def test_a_websocket_carries_a_prompt(front):

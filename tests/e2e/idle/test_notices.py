@@ -258,8 +258,9 @@ def test_one_that_expired_says_so_and_so_does_the_next_of_its_name(start_stack):
         stack.http.get("/v1/sessions/default").json()["error"],
     ):
         assert refusal["code"] == "not_found" and "has expired" in refusal["message"]
+        assert refusal["reason"] == "expired"
     stranger = stack.connect(stack.make_token("ada")["token"])
-    assert "has expired" not in stranger.refusal("resume", session="default")["message"]
+    assert "reason" not in stranger.refusal("resume", session="default")
 
     wire = Wire(stack, MODERN, stack.token)
     assert "expired, so its variables and files were deleted" in text_of(wire.call("execute_code", code="1"))

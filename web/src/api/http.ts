@@ -1,8 +1,11 @@
 // HTTP calls. Every address is relative to the page, which is what lets it live under a path prefix.
 import { type Failure, isObject, Refusal, refusedWith, unreachable } from "./protocol";
-import { proofHeaders, signedOut } from "./signIn";
+import { isSignedOn, proofHeaders, signedOut, signOnProblem } from "./signIn";
 
 const TIMEOUT_MS = 120_000;
+
+const signOnEnded = (): Refusal =>
+  new Refusal({ code: "unauthorized", reason: "sign_on", message: "Your sign-on has ended." });
 
 export function refusalFrom(status: number, body: string): Refusal {
   try {
@@ -11,6 +14,7 @@ export function refusalFrom(status: number, body: string): Refusal {
   } catch {
     // Not the gateway's own answer, so a proxy's: the status is all there is to go by.
   }
+  if (status === 401 && isSignedOn()) return signOnEnded();
   if (status === 413) return new Refusal({ code: "too_large", message: "A proxy refused it as too large." });
   return new Refusal({ code: "unavailable", message: `The server answered with status ${status}.` });
 }
@@ -19,12 +23,18 @@ export function refusalFrom(status: number, body: string): Refusal {
 export async function sendUnsigned(path: string, options: RequestInit = {}): Promise<Response> {
   let response: Response;
   try {
-    response = await fetch(path, { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS), ...options });
+    // Once a sign-on has ended, some proxies send every request to their own page, on another site.
+    const redirect = isSignedOn() ? "manual" : "follow";
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    response = await fetch(path, { cache: "no-store", redirect, signal, ...options });
   } catch {
     throw unreachable();
   }
-  if (response.status >= 400) throw refusalFrom(response.status, await response.text());
-  return response;
+  const isRedirected = response.type === "opaqueredirect";
+  if (response.status < 400 && !isRedirected) return response;
+  const refusal = isRedirected ? signOnEnded() : refusalFrom(response.status, await response.text());
+  if (refusal.reason === "sign_on") signOnProblem.value = refusal.message;
+  throw refusal;
 }
 
 export async function send(path: string, options: RequestInit = {}): Promise<Response> {

@@ -17,8 +17,10 @@ export interface Identity extends By {
   scopes: Scope[];
   /** The only session that this token may see. */
   session?: string;
-  /** False where the gateway serves without tokens, so there is nothing to sign out of. */
+  /** False without tokens or behind a sign-on, where the page has nothing to sign out of. */
   signed_in: boolean;
+  /** The address by which a sign-on proxy named this person. */
+  signed_on_as?: string;
   /** Where new notebooks go, if the gateway keeps them as files. */
   notebook_workspace?: string;
   time: number;
@@ -29,6 +31,7 @@ export interface Failure {
   message: string;
   retryable?: boolean;
   hint?: string;
+  reason?: string;
 }
 
 export interface Prompt {
@@ -145,16 +148,21 @@ export interface Skipped {
 export class Refusal extends Error {
   readonly code: string;
   readonly hint: string | undefined;
+  readonly reason: string | undefined;
 
   constructor(failure: Failure) {
     super(failure.message);
     this.code = failure.code;
     this.hint = failure.hint;
+    this.reason = failure.reason;
   }
 }
 
 export const unreachable = (): Refusal =>
   new Refusal({ code: "unavailable", message: "The server cannot be reached." });
+
+export const refusedFor = (error: unknown, reason: string): boolean =>
+  error instanceof Refusal && error.reason === reason;
 
 export const refusedWith = (error: unknown, ...codes: string[]): boolean =>
   error instanceof Refusal && codes.includes(error.code);

@@ -6,15 +6,24 @@ const STORAGE_KEY = `kernelgate/proof${location.pathname}`;
 
 let proof: string | undefined;
 let fileProof: string | undefined;
+/** Behind a sign-on there is no proof. The tab names its user instead, to the same end. */
+let signedOnUser: string | undefined;
 
 /** Turns true, for good, when this tab's sign-in ends. The tab sends nothing more. */
 export const signedOut = signal(false);
 
-export const proofHeaders = (): Record<string, string> => (proof ? { "Sign-In-Proof": proof } : {});
+/** Why the last attempt to go by a proxy's sign-on failed, on a gateway that has one. */
+export const signOnProblem = signal<string | undefined>(undefined);
+
+export const isSignedOn = (): boolean => signedOnUser !== undefined;
+const signOnQuery = (): string => (signedOnUser ? `?signed_on_as=${encodeURIComponent(signedOnUser)}` : "");
+
+export const proofHeaders = (): Record<string, string> =>
+  proof ? { "Sign-In-Proof": proof } : signedOnUser ? { "Signed-On-As": signedOnUser } : {};
 /** For the socket, which can have no headers. */
-export const socketQuery = (): string => (proof ? `?proof=${proof}` : "");
+export const socketQuery = (): string => (proof ? `?proof=${proof}` : signOnQuery());
 /** For images and links. An address is easily passed on, so its proof can only read files. */
-export const fileQuery = (): string => (fileProof ? `?file_proof=${fileProof}` : "");
+export const fileQuery = (): string => (fileProof ? `?file_proof=${fileProof}` : signOnQuery());
 
 export function storedProof(): string | undefined {
   try {
@@ -39,6 +48,10 @@ export function adoptProofs(full: string | undefined, forFiles: string | undefin
   storeProof(full);
 }
 
+export function adoptSignOn(user: string): void {
+  signedOnUser = user;
+}
+
 /** Signs out this tab and, at once, the browser's others. */
 export function forgetProof(): void {
   storeProof(undefined);
@@ -48,6 +61,6 @@ export function forgetProof(): void {
 /** Calls back when another tab signs out, or signs in anew. */
 export function onProofReplaced(listener: (next: string | undefined) => void): void {
   addEventListener("storage", ({ key }) => {
-    if (key === STORAGE_KEY && storedProof() !== proof) listener(storedProof());
+    if (key === STORAGE_KEY && !isSignedOn() && storedProof() !== proof) listener(storedProof());
   });
 }

@@ -1,4 +1,4 @@
-// The routes for tokens, which the page uses for share links.
+// The routes for tokens, which the page uses for share links and for agents.
 import { call, listAll } from "./http";
 import type { Scope } from "./protocol";
 
@@ -16,14 +16,18 @@ export interface Token {
   expires_at?: number;
 }
 
-export interface LinkOptions {
+export type NewToken = Token & { token: string };
+
+export interface TokenOptions {
+  label: string;
   scopes: Scope[];
-  session: string;
   expires_in_s: number;
+  approval?: boolean;
+  session?: string;
+  later_sessions?: boolean;
   workspace_access?: boolean;
 }
 
 export const listTokens = (): Promise<Token[]> => listAll("v1/tokens", "tokens");
 export const revokeToken = (id: string): Promise<unknown> => call("DELETE", `v1/tokens/${id}`);
-export const createToken = (options: LinkOptions): Promise<Token & { token: string }> =>
-  call("POST", "v1/tokens", { ...options, label: "Guest", later_sessions: false });
+export const createToken = (options: TokenOptions): Promise<NewToken> => call("POST", "v1/tokens", options);

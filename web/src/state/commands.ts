@@ -199,6 +199,7 @@ const table = {
     run: () => set(theme, "system"),
     when: () => theme.value !== "system",
   },
+  tokens: { label: "Tokens for agents", run: () => set(dialog, "tokens"), when: keepsNotebooks },
   signOut: { label: "Sign out", run: actions.signOut, when: () => viewer.value?.signed_in === true },
 } satisfies Record<string, Command>;
 

@@ -20,7 +20,7 @@ const SHOWN_MS = 5000;
 
 export const notices = signal<readonly Notice[]>([]);
 export const confirmation = signal<Confirmation | undefined>(undefined);
-export const dialog = signal<"palette" | "share" | undefined>(undefined);
+export const dialog = signal<"palette" | "share" | "tokens" | undefined>(undefined);
 
 export function dismiss(notice: Notice): void {
   notices.value = notices.value.filter((other) => other !== notice);

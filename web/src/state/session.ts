@@ -4,6 +4,7 @@ import { call, sessionPath } from "../api/http";
 import {
   type Gap,
   type Prompt,
+  refusedFor,
   refusedWith,
   type SessionEvent,
   type SessionState,
@@ -162,7 +163,7 @@ export async function lookForSession(): Promise<void> {
   try {
     await attach(() => call("GET", sessionPath(sessionName.peek())));
   } catch (error) {
-    if (refusedWith(error, "not_found")) markAbsent(describeError(error).includes("has expired"));
+    if (refusedWith(error, "not_found")) markAbsent(refusedFor(error, "expired"));
     else if (refusedWith(error, "unavailable", "conflict", "rate_limited"))
       setTimeout(lookForSession, RETRY_MS);
     else if (!refusedWith(error, "unauthorized")) notify(describeError(error), "danger");

@@ -2,7 +2,14 @@
 import { signal } from "@preact/signals";
 import { call, sendUnsigned } from "../api/http";
 import { type Identity, refusedWith } from "../api/protocol";
-import { adoptProofs, forgetProof, onProofReplaced, signedOut, storedProof } from "../api/signIn";
+import {
+  adoptProofs,
+  adoptSignOn,
+  forgetProof,
+  onProofReplaced,
+  signedOut,
+  storedProof,
+} from "../api/signIn";
 import { listen } from "../api/socket";
 import type { Notebook } from "../model/notebook";
 
@@ -40,17 +47,29 @@ async function describe(proof: string | undefined): Promise<Identity & { file_pr
 async function identifyBy(proof: string | undefined): Promise<Identity> {
   const identity = await describe(proof);
   adoptProofs(proof, identity.file_proof);
+  if (identity.signed_on_as) adoptSignOn(identity.user);
   return identity;
 }
 
-/** Who the browser is signed in as. Anyone can make a link with a false proof, so that replaces nothing. */
+/**
+ * Who the browser is signed in as. Anyone can make a link with a false proof, so that replaces nothing.
+ * With no proof that works, a sign-on proxy may still name the person.
+ */
 export async function identify(): Promise<Identity> {
-  try {
-    return await identifyBy(offeredProof ?? storedProof());
-  } catch (error) {
-    if (offeredProof && refusedWith(error, "unauthorized")) return identifyBy(storedProof());
-    throw error;
+  for (const proof of [offeredProof, storedProof()]) {
+    try {
+      if (proof) return await identifyBy(proof);
+    } catch (error) {
+      if (!refusedWith(error, "unauthorized")) throw error;
+    }
   }
+  return identifyBy(undefined);
+}
+
+/** A proxy may take the cookie of a sign-in for a guest's, and so not ask who is there. */
+export async function signOnAgain(): Promise<void> {
+  await sendUnsigned("sign-in", { method: "DELETE" }).catch(() => {});
+  location.reload();
 }
 
 /** People paste a whole link as often as the token in it. The link also says what to open. */

@@ -5,6 +5,7 @@ import { confirmation, dialog, dismiss, notices } from "../state/notices";
 import { IconButton } from "./Icon";
 import { closeDialog, Modal } from "./Modal";
 import { Share } from "./Share";
+import { Tokens } from "./Tokens";
 
 function Palette() {
   const [query, setQuery] = useState("");
@@ -72,6 +73,7 @@ export function Dialogs() {
     <>
       {dialog.value === "palette" && <Palette />}
       {dialog.value === "share" && <Share />}
+      {dialog.value === "tokens" && <Tokens />}
       {asking && (
         <Modal label={asking.title} dismissed={() => asking.settle(false)}>
           <h2>{asking.title}</h2>

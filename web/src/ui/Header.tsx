@@ -150,7 +150,7 @@ function Menu({
             ))}
           </div>
         ))}
-        <p class="remark">Signed in as {viewer.value?.user}</p>
+        <p class="remark">Signed in as {viewer.value?.signed_on_as ?? viewer.value?.user}</p>
       </div>
     </details>
   );
@@ -194,7 +194,7 @@ const MENU: CommandName[][] = [
   ["create", "import", "duplicate", "keep", "export", "exportScript", "share"],
   ["find", "undoRun", "restartAndRun", "runAbove", "runBelow", "clearAll"],
   ["pause", "resume", "fork", "close"],
-  ["palette", "theme", "signOut"],
+  ["palette", "theme", "tokens", "signOut"],
 ];
 
 export function Header() {

@@ -9,6 +9,7 @@ import { can, notebook, sessionLink, viewer } from "../state/page";
 import { ensureSession, hasSession } from "../state/session";
 import { useLoaded } from "./hooks";
 import { closeDialog, Modal } from "./Modal";
+import { listRights, TokenList } from "./TokenList";
 
 const ROLES: [string, Scope[]][] = [
   ["Watch", ["watch"]],
@@ -29,11 +30,6 @@ interface Made {
   /** Each way in which the link gives less than was chosen. */
   shortfalls: string[];
 }
-
-const listRights = (scopes: Scope[], type: "conjunction" | "disjunction"): string =>
-  new Intl.ListFormat("en-GB", { type }).format(
-    scopes.map((scope) => (scope === "execute" ? "run code" : scope)),
-  );
 
 function findShortfalls(token: Token, chosen: Scope[], lifetimeS: number): string[] {
   const missing = chosen.filter((scope) => !token.scopes.includes(scope));
@@ -62,8 +58,10 @@ async function makeLink(form: FormData): Promise<Made> {
   if (workspace() && scopes.includes("execute") && !withWorkspace)
     throw new Error("A guest's code can read and change the whole workspace. Tick the box to allow that.");
   const made = await createToken({
+    label: "Guest",
     scopes,
     session,
+    later_sessions: false,
     expires_in_s: lifetimeS,
     workspace_access: withWorkspace || undefined,
   });
@@ -76,33 +74,7 @@ async function loadLinks(): Promise<Token[]> {
   const { session, incarnation } = notebook.peek().cursor;
   return tokens
     .filter((token) => token.session === session && (token.incarnation ?? incarnation) === incarnation)
-    .filter((token) => !token.delegated && token.id !== viewer.peek()?.token_id)
-    .sort((left, right) => right.created_at - left.created_at);
-}
-
-function Links({ links, revoke }: { links: Token[]; revoke(id: string): void }) {
-  return (
-    <section class="links" aria-label="Links that open this session">
-      <h3>Links that open this session</h3>
-      <ul>
-        {links.map(({ id, label, scopes, created_at, expires_at, workspace_access }) => (
-          <li key={id}>
-            <span>
-              {label ? `${label}: can` : "Can"} {listRights(scopes, "conjunction")}
-              {workspace_access && ", with the whole workspace"}
-              <small>
-                Made {formatTime(created_at)} ·{" "}
-                {expires_at ? `ends ${formatTime(expires_at)}` : "does not end"}
-              </small>
-            </span>
-            <button type="button" onClick={() => revoke(id)}>
-              Revoke
-            </button>
-          </li>
-        ))}
-      </ul>
-    </section>
-  );
+    .filter((token) => !token.delegated && token.id !== viewer.peek()?.token_id);
 }
 
 function Choices() {
@@ -207,7 +179,7 @@ export function Share() {
           </button>
         </div>
       </form>
-      {!!links.value?.length && <Links links={links.value} revoke={revoke} />}
+      <TokenList title="Links that open this session" tokens={links.value ?? []} revoke={revoke} />
     </Modal>
   );
 }

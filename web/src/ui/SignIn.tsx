@@ -7,6 +7,7 @@ import { describeError } from "../state/notices";
 import { promptLink } from "../state/page";
 import { signIn, unfinished } from "../state/signIn";
 import { Icon } from "./Icon";
+import { SignOn } from "./SignOn";
 
 function rescue(notebook: Notebook): void {
   download(`${notebook.name}.ipynb`, writeNotebook(notebook), "application/x-ipynb+json");
@@ -69,6 +70,7 @@ export function SignIn({ badLink }: { badLink: boolean }) {
         <h1>Sign in to kernelgate</h1>
         {promptLink && <p>Sign in as {promptLink.user} to see what is waiting for you.</p>}
         <UnfinishedWork />
+        <SignOn />
         <label>
           Token
           <input ref={field} type="password" name="token" autocomplete="current-password" required />
