@@ -8,7 +8,7 @@ KERNEL_LIBRARY = $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fPIC -fno-plt -sh
 
 # An image may lack libseccomp, so worker/kernel/environments/layer.py puts the host's beside its Python.
 $(BUILD)/worker/kernel/libstandby.so: $(addprefix worker/kernel/native/,standby.c standby.h standby_orders.h \
-		refresh.c hot_pages.c hot_pages.h orphan.c orphan.h seal.c seal.h)
+		refresh.c arenas.c hot_pages.c hot_pages.h orphan.c orphan.h seal.c seal.h)
 	@mkdir -p $(@D) && echo "cc $<"
 	@$(KERNEL_LIBRARY) $(shell pkg-config --cflags --libs libseccomp) -Wl,-rpath,'$$ORIGIN/../../python/lib'
 

@@ -17,6 +17,7 @@ enum {
     MAX_QUEUED_BYTES = 16 << 20,
     MAX_BATCH_BYTES = 512 << 10,
     BATCH_GAP_MS = 20,
+    GIVE_WAY_MS = 2,
     RETRY_MS = 250
 };
 enum {
@@ -95,13 +96,16 @@ static void send_batch(struct journal_writer *writer, redis_callback *callback)
 
 static void on_due(uv_timer_t *timer);
 
-/* The first entry after a quiet time goes at once; a busy writer sends a batch every BATCH_GAP_MS. */
+/*
+ * A busy writer sends a batch every BATCH_GAP_MS. After a quiet time it waits only for the events that came
+ * with the entry, since Redis would hold those back until it had run both scripts.
+ */
 static void schedule(struct journal_writer *writer, uint64_t gap_ms)
 {
     if (writer->sending || STAILQ_EMPTY(&writer->entries) || uv_is_active((uv_handle_t *)&writer->timer))
         return;
     uint64_t quiet_ms = uv_now(writer->bus->loop) - writer->sent_at_ms;
-    uv_timer_start(&writer->timer, on_due, gap_ms - MIN(gap_ms, quiet_ms), 0);
+    uv_timer_start(&writer->timer, on_due, MAX(gap_ms - MIN(gap_ms, quiet_ms), MIN(gap_ms, GIVE_WAY_MS)), 0);
 }
 
 static void on_written(void *context, redisReply *reply)

@@ -11,6 +11,7 @@ from .timing import elapsed_ms, family_pss_mb, median
 
 SOCKETS, SESSIONS = 10_000, 1_000
 IDLE_S = 10
+SAVED_WITHIN_S = 45
 
 
 def idle_sockets(bench):
@@ -25,6 +26,12 @@ def idle_sockets(bench):
 def cpu_seconds(stack):
     processes = [psutil.Process(part.pid) for part in stack.processes] + stack.worker.descendants()
     return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def percent_of_core(stack):
+    before = cpu_seconds(stack)
+    time.sleep(IDLE_S)
+    return (cpu_seconds(stack) - before) / IDLE_S * 100
 
 
 def round_trip_ms(kernel):
@@ -46,12 +53,12 @@ def live_sessions(bench):
         grow_to(SESSIONS)
         many_ms = round_trip_ms(kernels[1])
         time.sleep(5)
-        before = cpu_seconds(stack)
-        time.sleep(IDLE_S)
-        busy_percent = (cpu_seconds(stack) - before) / IDLE_S * 100
+        busy_percent = percent_of_core(stack)
         bench.record("1,000 live sessions, memory", family_pss_mb(stack.worker) / 1000, "GB", at_most=8)
         bench.record("1,000 live sessions, Redis's memory", stack.redis.db.info()["used_memory"] / 1e6, "MB")
         bench.record("1,000 idle sessions, share of a core", busy_percent, "%", at_most=5)
+        time.sleep(SAVED_WITHIN_S)
+        bench.record("the same, once all have been saved", percent_of_core(stack), "%")
         bench.record("round trip at 1,000 sessions over that at 10", many_ms / few_ms, "×", at_most=1.5)
 
 

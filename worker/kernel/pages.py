@@ -1,14 +1,39 @@
 """Makes the template's memory cheap to fork."""
 
 import array
+import contextlib
 import ctypes
+from collections.abc import Iterator
 from pathlib import Path
 
 _MADV_COLLAPSE = 25  # Since Linux 6.1. Where it fails, forks are only slower.
 _HUGE_PAGE = 2 << 20
 _LEAST_HEAP = 128 << 10
+_MOST_HOT_BYTES = 8 << 20
+
+_library = ctypes.PyDLL(str(Path(__file__).with_name("libstandby.so")))
+copy_hot = _library.hot_pages_copy
+read_hot = _library.hot_pages_read
 
 heap = array.array("L")  # The start and the end of each range of addresses that holds the template's objects.
+
+
+@contextlib.contextmanager
+def side_by_side() -> Iterator[None]:
+    """For the objects that are made within; see native/arenas.c."""
+    _library.arenas_begin_stretch()
+    try:
+        yield
+    finally:
+        _library.arenas_end_stretch()
+
+
+def write_hot(fd: int) -> None:
+    """The pages that were written since this process was forked, for the template's `read_hot`."""
+    _library.hot_pages_find(
+        ctypes.c_void_p(heap.buffer_info()[0]), len(heap) // 2, ctypes.c_size_t(_MOST_HOT_BYTES)
+    )
+    _library.hot_pages_write(fd)
 
 
 def gather_into_huge_pages() -> None:

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import confine, handover, pages, server, start_method, tasks
+from . import confine, handover, pages, scout, server, start_method, tasks
 
 _RUNTIME = Path(__file__).parent.parent
 _SPARE_AFTER_S = 0.05  # A fork that has had no task by then has time to spare.
@@ -39,7 +39,8 @@ def run(preload: Sequence[str]) -> NoReturn:
     worker = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     filters = {path.stem: path.read_bytes() for path in _RUNTIME.glob("*.bpf")}
-    server.prepare(preload)
+    with pages.side_by_side():
+        server.prepare(preload)
     tasks.remember_modules()
 
     # Keepers become our children, and Linux reaps them for us.
@@ -49,7 +50,8 @@ def run(preload: Sequence[str]) -> NoReturn:
         os._exit(0)
     greeting = json.dumps({"version": platform.python_version(), "paths": _python_paths()}).encode()
     pages.gather_into_huge_pages()
-    confine.fill_heap_holes()  # Last, since any other step leaves new ones.
+    confine.fill_heap_holes()  # Late, since most steps leave new ones.
+    scout.explore(str(_RUNTIME))
     worker.send(greeting)
     while True:
         packet, fds, _, _ = socket.recv_fds(worker, 1, 8)
@@ -156,6 +158,7 @@ def _await_task(plan: dict[str, Any]) -> dict[str, Any]:
     with socket.socket(fileno=_REPORTS_FD) as worker:
         worker.send(b"started %d" % os.getpid())
         if not select.select([worker], [], [], _SPARE_AFTER_S)[0]:
+            pages.copy_hot()
             server.limber_up()
         _, fds, _, _ = socket.recv_fds(worker, 1, 1)
     if not fds:

@@ -1,14 +1,15 @@
 #include "hot_pages.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 enum {
-    MAX_HOT_BYTES = 4 << 20,
-    MIN_PAGE_BYTES = 4096,
+    MAX_HOT_PAGES = 2048,
     PAGES_PER_READ = 512
 };
 
@@ -16,7 +17,7 @@ enum {
 #define ONLY_OURS (UINT64_C(1) << 56)
 #define OF_A_FILE (UINT64_C(1) << 61)
 
-static size_t hot[MAX_HOT_BYTES / MIN_PAGE_BYTES], hot_count; /* By number. */
+static size_t hot[MAX_HOT_PAGES], hot_count; /* By number. */
 
 static bool note_range(int pagemap, size_t page, size_t end, size_t most)
 {
@@ -36,7 +37,7 @@ static bool note_range(int pagemap, size_t page, size_t end, size_t most)
     return true;
 }
 
-bool hot_pages_find(const struct address_range *ranges, int count)
+bool hot_pages_find(const struct address_range *ranges, int count, size_t most_bytes)
 {
     size_t page_bytes = getpagesize();
     int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
@@ -46,7 +47,7 @@ bool hot_pages_find(const struct address_range *ranges, int count)
     hot_count = 0;
     for (int i = 0; few && i < count; i++)
         few = note_range(pagemap, ranges[i].start / page_bytes, ranges[i].end / page_bytes,
-                         MAX_HOT_BYTES / page_bytes);
+                         MIN(most_bytes / page_bytes, MAX_HOT_PAGES));
     close(pagemap);
     return few && hot_count > 0;
 }
@@ -61,4 +62,23 @@ void hot_pages_copy(void)
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         madvise((void *)(hot[first] * page_bytes), (end - first) * page_bytes, MADV_POPULATE_WRITE);
     }
+}
+
+void hot_pages_write(int fd)
+{
+    FILE *pipe = fdopen(fd, "w");
+    if (!pipe)
+        return;
+    fwrite(hot, sizeof *hot, hot_count, pipe);
+    fclose(pipe);
+}
+
+/* Not through stdio, whose buffer would leave a hole in the template's heap. */
+void hot_pages_read(int fd)
+{
+    size_t bytes = 0;
+    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(fd, (char *)hot + bytes, sizeof hot - bytes))) > 0;)
+        bytes += (size_t)got;
+    hot_count = bytes / sizeof *hot;
+    close(fd);
 }

@@ -13,8 +13,14 @@ struct address_range {
     size_t start, end;
 };
 
-/* Notes the pages in `ranges` that were written since the last fork. False if they are too many to copy. */
-bool hot_pages_find(const struct address_range *ranges, int count);
+/*
+ * Notes the pages in `ranges` that were written since the last fork, up to `most_bytes` of them. False if
+ * there are more, or none.
+ */
+bool hot_pages_find(const struct address_range *ranges, int count, size_t most_bytes);
 void hot_pages_copy(void);
+/* These two pass what was noted to another process, through a pipe that they close. */
+void hot_pages_write(int fd);
+void hot_pages_read(int fd);
 
 #endif

@@ -14,6 +14,10 @@
 #include "hot_pages.h"
 #include "standby.h"
 
+enum {
+    MAX_COPIED_BYTES = 4 << 20
+};
+
 /* _Refresh in ../standby.py. */
 struct refresh {
     int control;
@@ -65,7 +69,8 @@ int standby_refresh(struct refresh *refresh, const int *kept, int kept_count, co
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
-    bool has_hot_pages = refresh->heap_count > 0 && hot_pages_find(refresh->heap, refresh->heap_count);
+    bool has_hot_pages =
+        refresh->heap_count > 0 && hot_pages_find(refresh->heap, refresh->heap_count, MAX_COPIED_BYTES);
     int standby = standby_fork(ends[1], kept, kept_count, threads, thread_count, after_fork);
     if (standby_has_woken(standby))
         refresh->socket = ends[1];
