@@ -137,6 +137,7 @@ void notifier_add(struct notifier *notifier, struct notifications *list, const s
     if (!excerpt)
         return;
     uv_timer_t *timer = &notifier->timer;
+    uv_update_time(timer->loop); /* Or a slow turn of the loop would count as waiting. */
     outbox_add(notifier->outbox, list, excerpt, (int64_t)uv_now(timer->loop));
     bool wakes_in_time =
         uv_is_active((uv_handle_t *)timer) && uv_timer_get_due_in(timer) <= OUTBOX_PATIENCE_MS;

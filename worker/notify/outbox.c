@@ -10,7 +10,7 @@
 
 /* What one user has had posted lately, and has waiting. */
 struct allowance {
-    LIST_ENTRY(allowance) link;
+    struct allowance *next;
     char *user;
     int due_count;
     int64_t refilled_ms; /* When a whole burst is allowed again. */
@@ -31,7 +31,7 @@ struct outbox {
     /* The bounds count only `due`. Most of `young` are answered in time, and a session has 64 at most. */
     struct queue young, due;
     int due_count;
-    LIST_HEAD(, allowance) allowances;
+    struct allowance *allowances;
     json_t *posted_excerpt;      /* Between outbox_take and outbox_finish. */
     struct notification *posted; /* The same, unless it was withdrawn meanwhile. */
     int64_t quiet_until_ms;
@@ -50,11 +50,12 @@ struct outbox *outbox_new(void (*on_loss)(const json_t *excerpt, enum outbox_los
 
 static void forget_idle_users(struct outbox *outbox, int64_t now_ms)
 {
-    for (struct allowance *allowance = LIST_FIRST(&outbox->allowances), *next; allowance; allowance = next) {
-        next = LIST_NEXT(allowance, link);
-        if (allowance->due_count > 0 || allowance->refilled_ms > now_ms)
+    for (struct allowance **place = &outbox->allowances, *allowance; (allowance = *place);) {
+        if (allowance->due_count > 0 || allowance->refilled_ms > now_ms) {
+            place = &allowance->next;
             continue;
-        LIST_REMOVE(allowance, link);
+        }
+        *place = allowance->next;
         free(allowance->user);
         free(allowance);
     }
@@ -116,13 +117,13 @@ json_t *outbox_list_prompts(const struct notifications *list)
 
 static struct allowance *find_allowance(struct outbox *outbox, const char *user)
 {
-    struct allowance *allowance = LIST_FIRST(&outbox->allowances);
+    struct allowance *allowance = outbox->allowances;
     while (allowance && !text_equal(allowance->user, user))
-        allowance = LIST_NEXT(allowance, link);
+        allowance = allowance->next;
     if (!allowance) {
         allowance = memory_new(sizeof *allowance);
-        allowance->user = text_copy(user);
-        LIST_INSERT_HEAD(&outbox->allowances, allowance, link);
+        *allowance = (struct allowance){.next = outbox->allowances, .user = text_copy(user)};
+        outbox->allowances = allowance;
     }
     return allowance;
 }

@@ -97,12 +97,12 @@ static char *signature_header(const struct webhook *webhook, const struct messag
 static struct curl_slist *make_headers(const struct webhook *webhook, const struct message *message)
 {
     /* With the last three, ntfy shows those members of the body, and not the JSON itself. */
-    static const char *const fixed[] = {"Content-Type: application/json",
-                                        "User-Agent: kernelgate/" KERNELGATE_VERSION, "X-Template: yes",
+    static const char *const fixed[] = {"Content-Type: application/json", "X-Template: yes",
                                         "X-Title: {{.title}}", "X-Message: {{.question}}"};
     struct curl_slist *headers = NULL;
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         headers = curl_slist_append(headers, fixed[i]);
+    headers = curl_slist_append(headers, "User-Agent: kernelgate/" KERNELGATE_VERSION);
     headers = add_header(headers, text_format("X-Click: %s", message->link));
     long long unix_s = clock_unix_ms() / 1000;
     headers = add_header(headers, text_format("webhook-id: %s", message->id));

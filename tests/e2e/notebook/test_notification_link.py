@@ -75,12 +75,12 @@ def test_the_link_opens_its_one_prompt_or_says_why_not(start_up, visit):
     # Another session of that name comes to have the very same events.
     other.request("close")
     page.reload()
-    expect(verdict).to_contain_text("The session other has ended")
+    expect(verdict).to_contain_text("The session “other” has ended")
     again = client.create(session="other")
     for name in ("taken", "withdrawn"):
         again.request("ask_user", id=name, question="Another question")
     page.reload()
-    expect(verdict).to_contain_text("The session other has ended")
+    expect(verdict).to_contain_text("The session “other” has ended")
     [
         (page.emulate_media(color_scheme=c), page.screenshot(path=f"/tmp/pn-gone-{c}.png"))
         for c in ("dark", "light")

@@ -12,7 +12,7 @@ import httpx
 import pytest
 from harness import BINARY, Process, conda_program, wait_until
 from harness.process import clean_environment, setting_flags
-from harness.stack import free_port
+from harness.stack import Worker, free_port
 from harness.webhook import PATH, Receiver
 from standardwebhooks import Webhook, WebhookVerificationError
 
@@ -41,6 +41,21 @@ def ask(session, question, **fields):
     return session.request("ask_user", question=question, **fields)["id"]
 
 
+def ask_by_mcp(http, session, question):
+    def call(method, params, headers):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        headers = {"Accept": "application/json, text/event-stream", **headers}
+        return http.post(f"/mcp?session={session}", json=message, headers=headers).raise_for_status()
+
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "test", "version": "1"},
+    }
+    headers = {"Mcp-Session-Id": call("initialize", hello, {}).headers["mcp-session-id"]}
+    call("tools/call", {"name": "ask_user", "arguments": {"question": question}}, headers)
+
+
 @pytest.fixture(scope="module")
 def scene(start_module_stack):
     """Prompts of every kind, on two workers and through two gateways. They all wait at the same time."""
@@ -49,6 +64,7 @@ def scene(start_module_stack):
             "notify.url": receiver.url,
             "notify.secret": f"{OLD_SECRET} {SECRET}",
             "gateway.public_url": f"{PUBLIC_URL}/",
+            "worker.max_sessions": 4,
         }
         stack = start_module_stack(SMALL | settings, gateways=2, workers=2)
         client, agent = (
@@ -78,7 +94,9 @@ def scene(start_module_stack):
         agent.send("exec", session="changes", command="echo hidden-command", stdin="hidden-input")
         changes.wait("ask_user")
         ask(changes, "Which?", options=["a", "b"])
+        ask_by_mcp(stack.gateways[1].http, "tool", "From a model")
         asked = [
+            client.wait("ask_user", question="From a model"),
             cell.wait("ask_user", question=HOSTILE),
             getpass.wait("ask_user"),
             code.wait("ask_user"),
@@ -95,6 +113,7 @@ def scene(start_module_stack):
             asked=asked,
             posts=[post for post in receiver.posts if post.body["prompt"] not in late],
             seen_by_kernel=seen_by_kernel,
+            logs="".join(process.log for process in stack.processes),
         )
 
 
@@ -106,14 +125,14 @@ def test_each_prompt_that_waits_for_a_listed_user_is_posted_once_after_five_seco
         ("operator", "changes", "choice", "Which?"),
         ("operator", "code", "approval", "Run this code?"),
         ("operator", "getpass", "secret", "Password:"),
+        ("operator", "tool", "text", "From a model"),
     ]
     for event in scene.asked:
         [post] = scene.receiver.matching(prompt=event["prompt"])
         assert re.fullmatch(
             rf"{PUBLIC_URL}/\?inbox=operator/{event['session']}/\w+/{event['seq']}", post.body["link"]
         )
-        # The worker's clock for timers stands still within a turn of its loop, so allow for a slow turn.
-        assert post.time - event["time"] / 1000 > 3
+        assert post.time - event["time"] / 1000 > 4.9
     wait_until(
         lambda: metric(scene.stack, r'kernelgate_notifications_total.*"sent"') == len(scene.receiver.posts)
     )
@@ -146,16 +165,21 @@ def test_secrets_reach_no_post_no_log_and_no_kernel(scene):
     sent = str(scene.receiver.posts)
     assert "hidden-" not in sent and scene.stack.token not in sent
     assert "PATH=" in scene.seen_by_kernel
-    logs = "".join(process.log for process in scene.stack.processes)
-    shown = logs + scene.seen_by_kernel + scene.stack.http.get("/v1/workers").text
+    shown = scene.logs + scene.seen_by_kernel + scene.stack.http.get("/v1/workers").text
     assert [secret for secret in (PATH, SECRET[6:], OLD_SECRET[6:]) if secret in shown] == []
-    assert "phone" not in logs and "posts nothing" not in logs
+    assert "phone" not in scene.logs and "posts nothing" not in scene.logs
 
 
 def test_a_gateway_names_a_worker_that_will_not_post(scene):
     worker = scene.stack.add_worker({"notify.url": ""})
     line = scene.stack.gateway.wait_for_log(r".*posts nothing to notify\.url.*")[0]
     assert worker.name in line
+
+
+def test_a_worker_refuses_a_user_who_cannot_exist(scene):
+    worker = Worker(scene.stack, "refusing", scene.stack.settings | {"notify.users": ["ada lovelace"]})
+    Process.start(worker)
+    assert worker.wait() == 78 and "notify.users has `ada lovelace`" in worker.log
 
 
 def test_failures_are_seen_and_tried_again_even_after_a_move(start_stack):

@@ -53,7 +53,7 @@ function Found({ link }: { link: PromptLink }) {
     case "gone":
       return (
         <Verdict title="This is no longer waiting">
-          <p>The session {link.session} has ended, so there is nothing to answer.</p>
+          <p>The session “{link.session}” has ended, so there is nothing to answer.</p>
         </Verdict>
       );
     case "another user's":
