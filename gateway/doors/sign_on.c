@@ -134,7 +134,7 @@ static int check_proxy(const struct http_request *request, struct failure *failu
                *sent = http_header(request, PROXY_SECRET_HEADER);
     if (!sign_on_header(request))
         return failure_set(failure, FAILURE_UNAUTHORIZED,
-                           "This needs a sign-on, or a token sent as `Authorization: Bearer TOKEN`.");
+                           "You are not signed on, or your sign-on has ended.");
     if (!is_trusted(settings, http_peer(request))) {
         char peer[INET6_ADDRSTRLEN];
         address_format_host(http_peer(request), peer);
