@@ -41,7 +41,7 @@ static const struct flag {
     {"scopes", "LIST", "of execute,watch,answer,approve,admin (default: the first four)"},
     {"approval", NULL, "make the token's work wait for a person, and leave out the scope approve"},
     {"url", "URL", "the gateway (default: the local up)", "client.url"},
-    {"redis", "URL", "redis://[user:password@]host:port[/db] or unix:///path", "redis.url"},
+    {"redis", "URL", "redis[s]://[user:password@]host:port[/db] or unix:///path", "redis.url"},
     {"listen", "HOST:PORT", "the address to serve (default: 127.0.0.1:8787; for notebook, another port)",
      "gateway.listen"},
     {"token", "TOKEN", "the token; KERNELGATE_TOKEN keeps it out of the process list", "auth.token"},
