@@ -30,12 +30,15 @@ def serve(tmp_path):
 
 
 @pytest.fixture
-def new_root():
-    with contextlib.ExitStack() as cleanup:
+def new_root(request):
+    """A root takes minutes to make, so those of a test that failed stay, to be looked into."""
+    made, failures = [], request.session.testsfailed
 
-        def new_root(name, suite, *options):
-            root = Root(f"test-{name}")
-            cleanup.callback(root.remove)
-            return root.create(suite, *options)
+    def new_root(name, suite, *options):
+        made.append(Root(f"test-{name}"))
+        return made[-1].create(suite, *options)
 
-        yield new_root
+    yield new_root
+    if request.session.testsfailed == failures:
+        for root in made:
+            root.remove()

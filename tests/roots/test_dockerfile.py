@@ -47,7 +47,7 @@ def test_the_image_serves_under_dockers_default_seccomp_profile(new_root, serve,
     shutil.copy(dockers_seccomp_profile(tmp_path), image.path("/seccomp.json"))
 
     doctor = subprocess.run(docker_run(image, "doctor"), capture_output=True, text=True)
-    assert doctor.returncode == 0 and "Landlock" in doctor.stdout, doctor.stdout + doctor.stderr
+    assert doctor.returncode == 0 and "Sandbox  landlock" in doctor.stdout, doctor.stdout + doctor.stderr
 
     up = serve(docker_run(image))
     assert "Building the Python environment" not in up.log
