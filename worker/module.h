@@ -91,6 +91,8 @@ json_t *session_notices(const struct session *session);
 
 /* Records in the audit what a call did, adding who, when and the session. Takes `fields`. */
 void call_audit(const struct call *call, const char *action, json_t *fields);
+/* As an `interrupt` that names no execution. */
+void session_interrupt(struct session *session);
 /* Work that outlasts its call, such as a running command, keeps the session from counting as idle. */
 void session_hold(struct session *session);
 void session_unhold(struct session *session);

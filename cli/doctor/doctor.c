@@ -18,10 +18,12 @@
 #include "cli/host/identity.h"
 #include "cli/host/listener.h"
 #include "cli/host/notice.h"
+#include "cli/host/program.h"
 #include "cli/host/python.h"
 #include "cli/host/state.h"
 #include "cli/up/private_redis.h"
 #include "cli/up/token.h"
+#include "kernelgate/assets.h"
 #include "kernelgate/bus.h"
 #include "kernelgate/cgroup.h"
 #include "kernelgate/disk.h"
@@ -29,6 +31,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/launcher.h"
+#include "worker/model/model.h"
 #include "worker/store/store.h"
 
 enum {
@@ -196,6 +199,37 @@ static enum grade check_kernel(struct host *host, struct failure *finding)
     return found(GRADE_OK, finding, "a trial worker and gateway started with these settings, and ran a cell");
 }
 
+/* With the code that workers use. The key goes in a variable, since any user can read a command line. */
+static enum grade check_model(struct host *host, struct failure *finding)
+{
+    struct settings *settings = host->settings;
+    if (model_check_settings(settings, finding) != 0)
+        return GRADE_FAIL;
+    if (settings_text(settings, "model.url")[0] == '\0')
+        return found(GRADE_OK, finding, "none is set, so agents have no sub-agents and no search by meaning");
+    if (python_prepare(settings, finding) != 0 || identity_assume(&host->identity, finding) != 0)
+        return GRADE_FAIL;
+    json_t *arguments =
+        json_pack("[s s s s f]", settings_text(settings, "model.url"),
+                  settings_text(settings, "model.api_key"), settings_text(settings, "model.chat"),
+                  settings_text(settings, "model.embeddings"), settings_number(settings, "model.timeout_s"));
+    char *given = json_to_text(arguments);
+    setenv("MODEL_TRIAL", given, 1);
+    char *code =
+        text_format("%s\nimport os\nraise SystemExit(try_models(*json.loads(os.environ['MODEL_TRIAL'])))",
+                    asset_find("worker/kernel/model/endpoint.py")->data);
+    struct buffer output = {.max_size = 65536};
+    int status = program_run(
+        (const char *const[]){settings_text(settings, "python.path"), "-I", "-c", code, NULL}, &output);
+    enum grade grade = found(status == 0 ? GRADE_OK : GRADE_FAIL, finding,
+                             output.size > 0 ? output.data : "Python could not try it.");
+    buffer_free(&output);
+    free(code);
+    free(given);
+    json_decref(arguments);
+    return grade;
+}
+
 static const struct check {
     const char *subject;
     /* Starts as the user who ran `doctor`, and fills in `finding` whatever its grade. */
@@ -209,8 +243,9 @@ static const struct check {
     {"Store", check_store},
     {"Disk", check_disk},
     {"Memory", check_memory},
-    /* Last, since it needs all the others. */
+    /* It needs all of those. */
     {"Kernel", check_kernel},
+    {"Model", check_model},
 };
 
 static void report(const char *subject, enum grade grade, const struct failure *finding)

@@ -83,10 +83,13 @@ void route_send(struct hub_call *call)
                               .awaits_workers = heartbeats_expect_sessions(hub),
                               .options = options};
     call->awaits_retry = false;
-    call->redis_call =
-        request_is_for_workspace(call->type, call->request)
-            ? bus_route_to_workspace(hub->bus, &route, call->type->on_workspace, on_routed, call)
-            : bus_route(hub->bus, &route, on_routed, call);
+    if (call->type->needs_embeddings)
+        call->redis_call = bus_route_to_embeddings(hub->bus, &route, on_routed, call);
+    else if (request_is_for_workspace(call->type, call->request))
+        call->redis_call =
+            bus_route_to_workspace(hub->bus, &route, call->type->on_workspace, on_routed, call);
+    else
+        call->redis_call = bus_route(hub->bus, &route, on_routed, call);
     json_decref(options);
 }
 
@@ -157,7 +160,7 @@ static int prepare(struct hub_call *call, const struct caller *caller, json_t *g
                            "`history` keeps copies of the kernel, which `recovery: false` forbids.");
 
     bool is_for_workspace = request_is_for_workspace(type, request);
-    if (!is_for_workspace)
+    if (!is_for_workspace && !type->needs_embeddings)
         fill_in_id(request, "session");
     const char *name = is_for_workspace ? workspace : json_get_text(request, "session");
     call->type = type;
@@ -222,7 +225,9 @@ static void fail_for_lost_worker(struct hub_call *call)
 {
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE, "The %s lost its worker while this request was under way.",
-                request_is_for_workspace(call->type, call->request) ? "workspace" : "session");
+                call->type->needs_embeddings                          ? "search"
+                : request_is_for_workspace(call->type, call->request) ? "workspace"
+                                                                      : "session");
     hub_call_finish(call, NULL, NULL, 0, &failure);
 }
 

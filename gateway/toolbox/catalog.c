@@ -14,6 +14,7 @@ struct tool_group {
     const char *setting; /* NULL: always on. */
     bool user_wide;      /* It concerns the user, so a token that is tied to one session lacks it. */
     unsigned scopes;     /* A scope that it needs besides the usual ones. */
+    bool needs_model;
 };
 
 static const struct tool_group groups[] = {
@@ -30,6 +31,7 @@ static const struct tool_group groups[] = {
     {task_tools, "toolbox.tasks", true},
     {history_tools, "toolbox.history", true},
     {delegation_tools, "toolbox.delegation", true},
+    {subagent_tools, "toolbox.delegation", true, .needs_model = true},
 };
 
 /* What `tools=core` offers. A host's own file tools would collide with ours, and code can do their work. */
@@ -38,7 +40,8 @@ static const char *const core_names[] = {
     "undo",         "list_variables", "restart_session", "resume_session"};
 
 /* Release 0.1 let users save tools under these names, and theirs come first. */
-static const char *const newer_names[] = {"exec", "jobs", "kill_job", "undo", "list_variables"};
+static const char *const newer_names[] = {"exec", "jobs",           "kill_job",
+                                          "undo", "list_variables", "spawn_subagent"};
 
 /* In one line, since every tool's output schema repeats it. */
 static const struct field error_field = {"error", FIELD_OBJECT,
@@ -75,6 +78,12 @@ static bool is_on(const struct tool_user *user, const char *setting)
     return !setting || settings_flag(user->gateway->settings, setting);
 }
 
+static bool group_is_on(const struct tool_user *user, const struct tool_group *group)
+{
+    return is_on(user, group->setting) &&
+           (!group->needs_model || settings_text(user->gateway->settings, "model.chat")[0] != '\0');
+}
+
 static bool is_chosen(const struct tool_user *user, const struct tool *tool)
 {
     for (size_t i = 0; i < COUNT_OF(core_names); i++)
@@ -104,7 +113,7 @@ static bool has_saved_tools(const struct tool_user *user)
            (user->caller.scopes & SCOPE_EXECUTE) && (user->caller.delegated || !user->caller.session[0]);
 }
 
-static bool offers_saved(const struct tool_user *user, const char *name)
+bool catalog_offers_saved(const struct tool_user *user, const char *name)
 {
     return !catalog_reserves(name) && has_saved_tools(user) &&
            (!user->caller.delegated || is_delegated(user, name, DELEGATE_BY_DEFAULT));
@@ -116,9 +125,9 @@ bool catalog_offers(const struct tool_user *user, const char *name)
     const struct tool_group *group;
     const struct tool *tool = find(name, &group);
     if (!tool)
-        return offers_saved(user, name);
+        return catalog_offers_saved(user, name);
     unsigned scopes = tool->hints & HINT_READ_ONLY ? SCOPE_EXECUTE | SCOPE_WATCH : SCOPE_EXECUTE;
-    if (!is_on(user, group->setting) || !(caller->scopes & scopes) || (group->scopes & ~caller->scopes))
+    if (!group_is_on(user, group) || !(caller->scopes & scopes) || (group->scopes & ~caller->scopes))
         return false;
     if (caller->delegated)
         return is_delegated(user, name, tool->delegation);
@@ -141,7 +150,7 @@ static json_t *describe_built_in(const struct tool_user *user, const struct tool
 {
     json_t *input = schema_to_json(tool->input), *described = describe(tool, input);
     json_object_set_new(input, "additionalProperties", json_false());
-    if (!takes(user, "session"))
+    if (!takes(user, "session") || user->is_operators_model)
         json_object_del(json_object_get(input, "properties"), "session");
     if (user->core) /* Its results have no `structuredContent`. */
         json_object_del(described, "outputSchema");
@@ -178,7 +187,7 @@ static void on_saved_listed(void *context, json_t *page, const struct failure *f
     size_t index;
     json_array_foreach(json_object_get(page, "records"), index, record)
     {
-        if (!offers_saved(listing.user, json_get_text(record, "key")))
+        if (!catalog_offers_saved(listing.user, json_get_text(record, "key")))
             continue;
         json_array_append(saved_names, json_object_get(record, "key"));
         json_array_append_new(saved, describe_saved(json_object_get(record, "value")));
@@ -236,8 +245,9 @@ static void call_built_in(struct tool_call *call, void (*unknown)(struct tool_ca
     const struct tool_group *group;
     const struct tool *tool = find(call->name, &group);
     struct failure failure;
-    if (tool ? !is_on(user, group->setting) || !is_chosen(user, tool)
-             : !has_saved_tools(user) || !schema_is_id(call->name) || offers_saved(user, call->name)) {
+    if (tool
+            ? !group_is_on(user, group) || !is_chosen(user, tool)
+            : !has_saved_tools(user) || !schema_is_id(call->name) || catalog_offers_saved(user, call->name)) {
         unknown(call);
     } else if (!tool || !catalog_offers(user, call->name)) {
         tool_refuse(call, FAILURE_FORBIDDEN, "Use one of the tools that you are offered.",
@@ -271,7 +281,7 @@ static void on_saved_found(void *context, json_t *record, const struct failure *
 void catalog_call(struct tool_call *call, void (*unknown)(struct tool_call *call))
 {
     const struct tool_user *user = call->user;
-    if (!schema_is_id(call->name) || !offers_saved(user, call->name)) {
+    if (!schema_is_id(call->name) || !catalog_offers_saved(user, call->name)) {
         call_built_in(call, unknown);
         return;
     }

@@ -8,7 +8,7 @@
 /* Each ends with a NULL name. */
 extern const struct tool code_tools[], job_tools[], session_tools[], variable_tools[], file_tools[],
     ask_tools[], temp_code_tools[], saved_tool_tools[], skill_tools[], memory_tools[], task_tools[],
-    history_tools[], delegation_tools[];
+    history_tools[], delegation_tools[], subagent_tools[];
 
 /* A built-in tool, whether or not it is offered. */
 const struct tool *catalog_find(const char *name);
@@ -17,6 +17,9 @@ const struct tool *catalog_find(const char *name);
 bool catalog_reserves(const char *name);
 /* Whether this user may call the built-in or saved tool `name`. */
 bool catalog_offers(const struct tool_user *user, const char *name);
+
+/* Whether this user may call a saved tool of that name, if there is one. */
+bool catalog_offers_saved(const struct tool_user *user, const char *name);
 
 /* Calls back once, perhaps before returning, with {tools: [...]}. `user` must last until then. */
 void catalog_list(const struct tool_user *user, bus_callback *callback, void *context);

@@ -15,8 +15,8 @@ static void execute_code(struct tool_call *call)
 {
     char id[17];
     crypto_random_hex(id, sizeof id);
-    json_t *request = json_pack("{ss ss sb}", "id", id, "session", tool_session(call), "interactive",
-                                !call->user->caller.delegated);
+    json_t *request = json_pack("{ss ss sb}", "id", call->cell_id ? call->cell_id : id, "session",
+                                tool_session(call), "interactive", !call->user->caller.delegated);
     json_object_update_missing(request, call->arguments);
     run_default_timeout(call->user->gateway, request);
     tracker_execute(call, request);

@@ -25,23 +25,23 @@ void delegation_load(struct gateway *gateway, const struct caller *caller, bus_c
 
 static int64_t life_s(const struct tool_call *call)
 {
-    return json_get_integer(call->arguments, "expires_in_s", DEFAULT_LIFE_S);
+    return json_get_integer(call->arguments, "expires_in_s", 0);
 }
 
-static void abandon(struct tool_call *call, const struct failure *failure)
+static const struct delegation_use *use_of(const struct tool_call *call)
+{
+    return call->work;
+}
+
+void delegation_abandon(struct tool_call *call, const struct failure *failure)
 {
     sessions_request(
         call, json_pack("{ss ss}", "type", "close", "session", json_get_text(call->notes, "session")), NULL);
     tool_fail(call, failure);
 }
 
-static void on_limits_stored(void *context, json_t *stored, const struct failure *failure)
+static void hand_over(struct tool_call *call)
 {
-    struct tool_call *call = context;
-    if (failure) {
-        abandon(call, failure);
-        return;
-    }
     const char *task = tool_text(call, "task"), *background = tool_text(call, "context");
     if (task || background)
         json_object_set_new(call->notes, "briefing",
@@ -53,16 +53,26 @@ static void on_limits_stored(void *context, json_t *stored, const struct failure
     tool_reply(call, json_incref(call->notes));
 }
 
+static void on_limits_stored(void *call, json_t *stored, const struct failure *failure)
+{
+    if (failure)
+        delegation_abandon(call, failure);
+    else
+        use_of(call)->opened(call);
+}
+
 static void on_token_made(void *context, json_t *token, const struct failure *failure)
 {
     struct tool_call *call = context;
     if (failure) {
-        abandon(call, failure);
+        delegation_abandon(call, failure);
         return;
     }
     json_t *allowed = json_object_get(call->arguments, "allowed_tools");
     json_t *limits = json_pack("{so}", "allowed_tools", allowed ? json_incref(allowed) : json_array());
     json_object_update(call->notes, limits);
+    json_object_set_new(limits, "base_url",
+                        json_from_bytes(call->user->base_url, strlen(call->user->base_url)));
     json_object_set(call->notes, "token", json_object_get(token, "token"));
     json_object_set(call->notes, "token_id", json_object_get(token, "id"));
     json_object_set(call->notes, "expires_at", json_object_get(token, "expires_at"));
@@ -88,13 +98,14 @@ static void on_session_made(void *context, json_t *made, const struct failure *f
                     "change all of it.",
                     json_get_text(made, "workspace"));
         failure_hint(&refusal, "Pass workspace_access: true to allow that, or leave from_session out.");
-        abandon(call, &refusal);
+        delegation_abandon(call, &refusal);
         return;
     }
-    json_t *options = json_pack("{ss so ss sI sb sb}", "user", parent->user, "scopes",
-                                scopes_to_json(parent->scopes & (SCOPE_EXECUTE | SCOPE_WATCH)), "session",
-                                json_get_text(made, "session"), "expires_in_s", (json_int_t)life_s(call),
-                                "delegated", true, "workspace_access", has_workspace);
+    json_t *options =
+        json_pack("{ss so ss sI sb sb ss*}", "user", parent->user, "scopes",
+                  scopes_to_json(parent->scopes & (SCOPE_EXECUTE | SCOPE_WATCH)), "session",
+                  json_get_text(made, "session"), "expires_in_s", (json_int_t)life_s(call), "delegated", true,
+                  "workspace_access", has_workspace, "label", use_of(call)->label);
     token_create(call->user->gateway, parent, options, on_token_made, call);
     json_decref(options);
 }
@@ -119,12 +130,14 @@ static void check_and_start(struct tool_call *call, json_t *saved_tools)
     {
         const char *name = json_string_value(entry);
         const struct tool *tool = catalog_find(name);
-        if (!catalog_offers(call->user, name) || (!tool && !is_saved(saved_tools, name))) {
+        if (is_saved(saved_tools, name) && catalog_offers_saved(call->user, name))
+            continue;
+        if (!tool || !catalog_offers(call->user, name)) {
             tool_refuse(call, FAILURE_BAD_REQUEST, "Name only tools that you have yourself.",
                         "allowed_tools: you have no tool called %s.", name);
             return;
         }
-        if (tool && tool->delegation == DELEGATE_NEVER) {
+        if (tool->delegation == DELEGATE_NEVER) {
             tool_refuse(call, FAILURE_FORBIDDEN, "Leave it out of allowed_tools.",
                         "%s cannot be delegated: a sub-agent may not ask a person, save anything, manage "
                         "sessions or delegate.",
@@ -141,9 +154,17 @@ static void check_and_start(struct tool_call *call, json_t *saved_tools)
                      on_session_made);
 }
 
+void delegation_open(struct tool_call *call, int64_t life_s, const struct delegation_use *use)
+{
+    call->work = (void *)use;
+    json_object_set_new(call->arguments, "expires_in_s", json_integer(life_s));
+    tool_records_load(call, SAVED_TOOL_KIND, check_and_start);
+}
+
 static void delegate_session(struct tool_call *call)
 {
-    tool_records_load(call, SAVED_TOOL_KIND, check_and_start);
+    static const struct delegation_use use = {NULL, hand_over};
+    delegation_open(call, json_get_integer(call->arguments, "expires_in_s", DEFAULT_LIFE_S), &use);
 }
 
 const struct tool delegation_tools[] = {
@@ -152,10 +173,7 @@ const struct tool delegation_tools[] = {
      "self-contained part of a job. The sub-agent connects to `url` over MCP with that token, and works only "
      "in that session. It cannot ask a person, save memories, tools, skills or tasks, or delegate again. You "
      "can read the child's files and variables; call close_session on it afterwards.",
-     FIELDS({"allowed_tools", FIELD_LIST,
-             "The tools that it may call. By default: execute_code, interrupt, restart_session, the file "
-             "tools and your saved tools. run_temp_code and the tools that only read may be named too.",
-             .max = 100, .item = ITEM(.type = FIELD_ID)},
+     FIELDS(DELEGATION_TOOLS_ARGUMENT,
             {"from_session", FIELD_ID, "Start the child as a copy of this session, instead of empty."},
             {"workspace_access", FIELD_FLAG, "Let it use the whole workspace, if from_session is on one."},
             {"expires_in_s", FIELD_INTEGER, "How long the token works.", .min = 1, .max = 604800,

@@ -8,6 +8,7 @@
 #include "gateway/toolbox/progress.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
+#include "gateway/toolbox/subagent.h"
 #include "gateway/toolbox/text_page.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/memory.h"
@@ -51,11 +52,26 @@ static struct tool_call *leave(struct job_watch *watch)
     return watch->call;
 }
 
+/* `jobs` reads a sub-agent's output as it does any job's. */
+static bool wants_conclusion(const struct job_watch *watch)
+{
+    return text_starts_with(watch->id, SUBAGENT_ID_PREFIX) && !text_equal(watch->call->name, "jobs");
+}
+
+static void send_kill(struct tool_call *call, const char *id, bus_callback *callback)
+{
+    sessions_request(call, json_pack("{ss ss ss}", "type", "kill", "session", tool_session(call), "job", id),
+                     callback);
+}
+
 static void on_cancel(struct tool_call *call)
 {
     struct job_watch *watch = call->work;
+    bool stops = call->stop_work && watch->is_owner;
+    if (stops && watch->is_accepted)
+        send_kill(call, watch->id, NULL);
     if (watch->run)
-        run_cancel(watch->run, call->stop_work && watch->is_owner);
+        run_cancel(watch->run, stops && !watch->is_accepted);
     watch->run = NULL;
     tool_finish(leave(watch), NULL);
 }
@@ -78,7 +94,9 @@ static void on_run_end(void *context, json_t *result, const struct failure *fail
 {
     struct job_watch *watch = context;
     watch->run = NULL;
-    if (!failure)
+    if (!failure && wants_conclusion(watch))
+        subagent_report(leave(watch), result);
+    else if (!failure)
         job_report(leave(watch), result);
     else if (failure->code == FAILURE_NOT_FOUND && !watch->is_owner)
         look_for_prompt(watch);
@@ -92,7 +110,8 @@ static struct run_options run_options(const struct job_watch *watch)
 {
     uint64_t now_ms = uv_now(watch->timer.loop);
     return (struct run_options){.job = true,
-                                .collect_outputs = true,
+                                .collect = wants_conclusion(watch),
+                                .collect_outputs = !wants_conclusion(watch),
                                 .wait_ms = watch->deadline_ms > now_ms ? watch->deadline_ms - now_ms : 1};
 }
 
@@ -184,6 +203,16 @@ void jobs_wait(struct tool_call *call, const char *id, double wait_s)
     join(watch_new(call, id, tool_deadline_ms(call, wait_s)));
 }
 
+void jobs_follow_own(struct tool_call *call, const char *id)
+{
+    struct job_watch *watch = watch_new(call, id, tool_deadline_ms(call, 0));
+    watch->is_owner = watch->is_accepted = true;
+    if (call->cancelled)
+        on_cancel(call);
+    else
+        join(watch);
+}
+
 static void start(struct tool_call *call)
 {
     char random[17], id[ID_SIZE];
@@ -226,10 +255,7 @@ static void on_killed(void *call, json_t *ok, const struct failure *failure)
 
 static void kill_job(struct tool_call *call)
 {
-    sessions_request(
-        call,
-        json_pack("{ss ss ss}", "type", "kill", "session", tool_session(call), "job", tool_text(call, "job")),
-        on_killed);
+    send_kill(call, tool_text(call, "job"), on_killed);
 }
 
 /* clang-format off */

@@ -9,5 +9,7 @@
 
 /* Finishes the call once the job has ended, or after `wait_s` (0 for the default). */
 void jobs_wait(struct tool_call *call, const char *id, double wait_s);
+/* The same for a job that this call has started, and which cancelling it kills. */
+void jobs_follow_own(struct tool_call *call, const char *id);
 
 #endif

@@ -60,7 +60,9 @@ struct tool_user {
     struct caller caller;
     const char *base_url;
     const char *default_session;
-    bool core;             /* It has only the core tools, and no session but the default. */
+    bool core; /* It has only the core tools, and no session but the default. */
+    /* It is spawn_subagent's, so whatever it is told goes to the model's endpoint. */
+    bool is_operators_model;
     json_t *allowed_tools; /* A sub-agent's: the names, of which none means the default set. */
 };
 
@@ -76,6 +78,8 @@ struct tool_call {
     /* Set during a long wait. It must end the call, at once or soon. */
     void (*on_cancel)(struct tool_call *call);
     void *work; /* What on_cancel needs. */
+    /* The id that execute_code is to give its cell, if the host must know it beforehand; or NULL. */
+    const char *cell_id;
 };
 
 #define SESSION_ARGUMENT                                                                                     \

@@ -99,6 +99,10 @@ typedef void bus_route_callback(void *context, const struct bus_routed *routed,
 struct bus_call *bus_route(struct bus *bus, const struct bus_route *route, bus_route_callback *callback,
                            void *context);
 
+/* The same for a worker that has an embedding model, with no session. It always travels directly. */
+struct bus_call *bus_route_to_embeddings(struct bus *bus, const struct bus_route *route,
+                                         bus_route_callback *callback, void *context);
+
 /* The same for the workspace that `target.session` names. It always travels directly. */
 struct bus_call *bus_route_to_workspace(struct bus *bus, const struct bus_route *route,
                                         enum request_on_workspace action, bus_route_callback *callback,

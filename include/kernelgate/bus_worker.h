@@ -70,7 +70,7 @@ struct bus_worker_handlers {
     /* The frozen session with this `data` was closed, paused for good or resumed elsewhere. */
     void (*on_frozen_unwanted)(void *context, void *data);
     void (*on_request)(void *context, struct bus_session *session, struct bus_request *request);
-    /* A request for a workspace, with no session. Its reply leaves at once. */
+    /* A request with no session: for a workspace, or a search of history. Its reply leaves at once. */
     void (*on_workspace_request)(void *context, const char *user, struct bus_request *request);
     /* Tickets may be waiting: call bus_take_tickets. This also comes at each heartbeat. It may be NULL. */
     void (*on_tickets)(void *context);

@@ -81,6 +81,7 @@ struct request_type {
     enum request_on_workspace on_workspace;
     bool socket_only;           /* It concerns a connection, so it has no REST route. */
     bool internal;              /* Clients cannot send it: the native socket and REST do not know it. */
+    bool needs_embeddings;      /* It has no session, and goes to a worker with an embedding model. */
     bool creates;               /* It makes its session if there is none. Its fields are the options. */
     bool makes_copy;            /* It makes a second session, which a token tied to one may not. */
     bool asks_person;           /* A delegated token may not send it. */

@@ -13,6 +13,7 @@ import itertools
 import json
 import re
 import threading
+import time
 import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -57,6 +58,16 @@ def bag_of_words(text, size=256):
     for word in re.findall(r"[^\W_]+", text.lower()):
         vector[zlib.crc32(word.encode()) % size] += 1.0
     return vector
+
+
+def write_history(stack, user, records):
+    """Adds to a user's history as a worker would, and gives the new ids. A record may be just its code."""
+    usual = {"kind": "execution", "session": "earlier", "time": int(time.time() * 1000)}
+    with stack.redis.db.pipeline(transaction=False) as pipeline:
+        for record in records:
+            entry = usual | ({"code": record} if isinstance(record, str) else record)
+            pipeline.xadd(f"kernelgate:journal:history:{user}", {"j": json.dumps(entry)})
+        return pipeline.execute()
 
 
 class ScriptedModel:

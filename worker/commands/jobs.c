@@ -26,12 +26,14 @@ struct job {
     struct session *session;
     json_t *request; /* Without its `stdin`. */
     json_t *listed;
-    struct command *command;
+    job_stop *stop;
+    void *context;
+    struct command *command; /* These two are NULL for a job that is no command. */
     struct job_output *output;
     uv_timer_t timer;
     uint64_t started_ms;
     double timeout_s;
-    bool timed_out;
+    const char *stopped_as; /* The status that its command was killed for, or NULL. */
 };
 
 void jobs_free(struct jobs *jobs)
@@ -53,8 +55,27 @@ static void on_timeout(uv_timer_t *timer)
     struct job *job = timer->data;
     struct failure reason;
     failure_set(&reason, FAILURE_TOO_LARGE, "It passed its time limit of %g s.", job->timeout_s);
-    job->timed_out = command_is_running(job->command);
-    command_kill(job->command, &reason);
+    job->stop(job->context, "timeout", &reason);
+}
+
+static void kill_command(void *context, const char *status, const struct failure *reason)
+{
+    struct job *job = context;
+    if (command_is_running(job->command))
+        job->stopped_as = status;
+    command_kill(job->command, reason);
+}
+
+void jobs_end(struct job *job, json_t *done)
+{
+    json_object_set(done, "job", json_object_get(job->request, "id"));
+    json_object_set_new(done, "wall_ms",
+                        json_integer((json_int_t)(uv_now(job->timer.loop) - job->started_ms)));
+    json_object_update(job->listed, done);
+    metric_add(&jobs_ended, json_get_text(done, "status"), 1);
+    LIST_REMOVE(job, link);
+    uv_close((uv_handle_t *)&job->timer, on_timer_closed);
+    session_end_job(job->session, job->request, done);
 }
 
 static void on_output(void *context, int stream, const char *data, size_t size)
@@ -68,16 +89,9 @@ static void on_end(void *context, json_t *exit)
     job_output_close(job->output);
     json_int_t signal = json_get_integer(exit, "signal", 0),
                code = json_get_integer(exit, "code", 128 + signal);
-    const char *status = job->timed_out ? "timeout" : signal ? "killed" : code ? "error" : "ok";
-    json_t *done = json_pack("{sO ss sI sO* sO* sI}", "job", json_object_get(job->request, "id"), "status",
-                             status, "exit_code", code, "signal", json_object_get(exit, "signal"), "reason",
-                             json_object_get(exit, "reason"), "wall_ms",
-                             (json_int_t)(uv_now(job->timer.loop) - job->started_ms));
-    json_object_update(job->listed, done);
-    metric_add(&jobs_ended, status, 1);
-    LIST_REMOVE(job, link);
-    uv_close((uv_handle_t *)&job->timer, on_timer_closed);
-    session_end_job(job->session, job->request, done);
+    const char *status = job->stopped_as ? job->stopped_as : signal ? "killed" : code ? "error" : "ok";
+    jobs_end(job, json_pack("{ss sI sO* sO*}", "status", status, "exit_code", code, "signal",
+                            json_object_get(exit, "signal"), "reason", json_object_get(exit, "reason")));
 }
 
 static json_t *add_to_list(struct jobs *jobs, const json_t *request)
@@ -104,6 +118,27 @@ static json_t *add_to_list(struct jobs *jobs, const json_t *request)
     return listed;
 }
 
+struct job *jobs_add(const struct call *call, double timeout_s, job_stop *stop, void *context)
+{
+    uv_loop_t *loop = commands_loop();
+    struct jobs *jobs = commands_jobs(call->session);
+    struct job *job = memory_new(sizeof *job);
+    *job = (struct job){.session = call->session,
+                        .request = json_copy(call->request),
+                        .listed = add_to_list(jobs, call->request),
+                        .stop = stop,
+                        .context = context,
+                        .timer.data = job,
+                        .started_ms = uv_now(loop),
+                        .timeout_s = timeout_s};
+    json_object_del(job->request, "stdin");
+    LIST_INSERT_HEAD(&jobs->running, job, link);
+    uv_timer_init(loop, &job->timer);
+    if (timeout_s > 0)
+        uv_timer_start(&job->timer, on_timeout, (uint64_t)(timeout_s * 1000), 0);
+    return job;
+}
+
 static struct command *start_command(struct call *call)
 {
     json_t *request = call->request, *input = json_object_get(request, "stdin");
@@ -127,22 +162,10 @@ void jobs_handle_exec(struct call *call)
     if (!command)
         return;
     json_t *request = call->request;
-    uv_loop_t *loop = commands_loop();
-    struct jobs *jobs = commands_jobs(call->session);
-    struct job *job = memory_new(sizeof *job);
-    *job = (struct job){.session = call->session,
-                        .request = json_copy(request),
-                        .listed = add_to_list(jobs, request),
-                        .command = command,
-                        .output = job_output_open(loop, call->session, json_get_text(request, "id"), command),
-                        .timer.data = job,
-                        .started_ms = uv_now(loop),
-                        .timeout_s = timeout_s};
-    json_object_del(job->request, "stdin");
-    LIST_INSERT_HEAD(&jobs->running, job, link);
-    uv_timer_init(loop, &job->timer);
-    if (timeout_s > 0)
-        uv_timer_start(&job->timer, on_timeout, (uint64_t)(timeout_s * 1000), 0);
+    struct job *job = jobs_add(call, timeout_s, kill_command, NULL);
+    job->context = job;
+    job->command = command;
+    job->output = job_output_open(commands_loop(), call->session, json_get_text(request, "id"), command);
     command_observe(command, &observer, job);
     char *notices = commands_take_notices(call->session);
     call_begin_job(call,
@@ -190,6 +213,18 @@ void jobs_handle_list(struct call *call)
     call_reply(call, json_pack("{so}", "jobs", list));
 }
 
+void jobs_kill_of_token(struct session *session, const char *token_id)
+{
+    struct failure reason;
+    failure_set(&reason, FAILURE_CONFLICT, "The sub-agent that started it has ended.");
+    for (struct job *job = LIST_FIRST(&commands_jobs(session)->running), *next; job; job = next) {
+        next = LIST_NEXT(job, link);
+        if (job->command &&
+            text_equal(json_get_text(json_object_get(job->request, "by"), "token_id"), token_id))
+            kill_command(job, "killed", &reason);
+    }
+}
+
 void jobs_handle_kill(struct call *call)
 {
     const char *id = json_get_text(call->request, "job"), *signal = json_get_text(call->request, "signal");
@@ -204,8 +239,8 @@ void jobs_handle_kill(struct call *call)
         return;
     }
     failure_set(&failure, FAILURE_CONFLICT, "It was killed on request.");
-    if (job && (!signal || text_equal(signal, "kill")))
-        command_kill(job->command, &failure);
+    if (job && (!job->command || !signal || text_equal(signal, "kill")))
+        job->stop(job->context, "killed", &failure);
     else if (job)
         command_signal_tree(job->command, text_equal(signal, "terminate") ? SIGTERM : SIGINT);
     call_reply(call, NULL);

@@ -1,4 +1,4 @@
-"""What a fork of the template does once it is shut in: serve a session, run a command, or fetch packages."""
+"""What a fork of the template does once it is shut in: serve a session, run a command, fetch packages or call a model."""
 
 import contextlib
 import fcntl
@@ -62,9 +62,14 @@ def perform(task: dict[str, Any]) -> NoReturn:
         sys.dont_write_bytecode |= bool(task["env"].get("PYTHONDONTWRITEBYTECODE"))
         if "TZ" in task["env"]:
             time.tzset()
-        {"kernel": _serve, "command": _run_command, "install": _install, "index": _serve_index}[task["kind"]](
-            task
-        )
+        {
+            "kernel": _serve,
+            "command": _run_command,
+            "install": _install,
+            "index": _serve_index,
+            "subagent": _call_model,
+            "search": _call_model,
+        }[task["kind"]](task)
     except BaseException:
         traceback.print_exc()
     sys.stderr.flush()
@@ -156,3 +161,16 @@ def _serve_index(task: dict[str, Any]) -> NoReturn:
     sys.modules[f"{__package__}.packages"].__path__[:] = [os.path.dirname(task["env"]["SANDBOX_SITE"])]
     index = importlib.import_module(".packages.index", __package__)
     os._exit(index.run(task, socket.socket(fileno=CONTROL_FD)))
+
+
+def _call_model(task: dict[str, Any]) -> NoReturn:
+    control = socket.socket(fileno=CONTROL_FD)
+    try:
+        module = importlib.import_module(f".model.{task['kind']}", __package__)
+    except ImportError as error:
+        lack = {"type": "bug", "text": f"the default environment cannot import {error.name}"}
+        control.sendall(json.dumps(lack).encode() + b"\n")
+        control.makefile("rb").read()
+    else:
+        module.run(task, control)
+    os._exit(1)

@@ -8,21 +8,8 @@
 #include "kernelgate/file.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/internal.h"
+#include "worker/launcher/own_sandbox.h"
 #include "worker/volume/layers.h"
-
-enum {
-    INSTALLER_MEMORY_MB = 4096,
-    INSTALLER_SCRATCH_MB = 8192,
-    INSTALLER_PROCESSES = 1024
-};
-
-static struct sandbox *make_sandbox(struct environment *environment, const struct sandbox *client,
-                                    const struct installer_options *options, struct failure *failure)
-{
-    const struct sandbox_options own = {INSTALLER_MEMORY_MB, INSTALLER_SCRATCH_MB, INSTALLER_PROCESSES,
-                                        .env = options->env, .user = client->user};
-    return sandbox_new(environment, &own, failure);
-}
 
 static void grant_cache(struct sandbox *sandbox, const char *folder)
 {
@@ -30,17 +17,6 @@ static void grant_cache(struct sandbox *sandbox, const char *folder)
     package_cache_hold(sandbox->environment);
     folder_make(folder, 0700); /* If this fails, nothing is cached. */
     confinement_grant(&sandbox->confinement, folder, folder, ACCESS_WRITE);
-}
-
-static struct sandbox *build(struct sandbox *sandbox, const struct installer_options *options)
-{
-    for (size_t i = 0; i < json_array_size(options->read_paths); i++) {
-        const char *path = json_string_value(json_array_get(options->read_paths, i));
-        confinement_grant(&sandbox->confinement, path, path, ACCESS_READ);
-    }
-    sandbox->launcher->tier->build(sandbox);
-    watchdog_enroll(sandbox);
-    return sandbox;
 }
 
 struct sandbox *installer_create(struct sandbox *session, const struct installer_options *options,
@@ -55,7 +31,7 @@ struct sandbox *installer_create(struct sandbox *session, const struct installer
     }
     if (disk_reserve_check_install(launcher, failure) != 0)
         return NULL;
-    struct sandbox *installer = make_sandbox(session->environment, session, options, failure);
+    struct sandbox *installer = own_sandbox_new(session->environment, session->user, options->env, failure);
     if (!installer)
         return NULL;
     installer->target = volume_hold(session->volume);
@@ -64,7 +40,7 @@ struct sandbox *installer_create(struct sandbox *session, const struct installer
     installer->confinement.host_network = !sandbox_runs_real_pip(session);
     if (options->with_cache)
         grant_cache(installer, sandbox_package_cache(installer));
-    return build(installer, options);
+    return own_sandbox_build(installer, options->read_paths);
 }
 
 struct process *installer_start(struct sandbox *installer, json_t *job, struct process_pipes *pipes,
@@ -88,7 +64,8 @@ static char *downloads_folder(const struct sandbox *helper)
 struct sandbox *index_helper_create(const struct sandbox *client, const struct installer_options *options,
                                     struct failure *failure)
 {
-    struct sandbox *helper = make_sandbox(environment_find(client->launcher, NULL), client, options, failure);
+    struct sandbox *helper =
+        own_sandbox_new(environment_find(client->launcher, NULL), client->user, options->env, failure);
     if (!helper)
         return NULL;
     helper->confinement.host_network = true;
@@ -97,7 +74,7 @@ struct sandbox *index_helper_create(const struct sandbox *client, const struct i
     if (disk_reserve_check_install(helper->launcher, &short_of_disk) == 0)
         grant_cache(helper, downloads);
     free(downloads);
-    return build(helper, options);
+    return own_sandbox_build(helper, options->read_paths);
 }
 
 struct process *index_helper_start(struct sandbox *helper, json_t *job, int listener,

@@ -72,7 +72,7 @@ struct machine {
     json_t *session;
     char prompt_prefix[16];
     int64_t seq, stored_seq, count;
-    bool available;
+    bool available, knows_secret;
     struct ledger ledger;
     TAILQ_HEAD(, execution) queue;
     size_t queue_length, queue_bytes;

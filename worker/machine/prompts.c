@@ -74,6 +74,16 @@ static void tell_kernel(struct machine *machine, int64_t token, const char *outc
     effect->value = json_incref(value);
 }
 
+bool machine_knows_secret(const struct machine *machine)
+{
+    return machine->knows_secret;
+}
+
+void machine_inherit_secret(struct machine *copy, const struct machine *original)
+{
+    copy->knows_secret |= original->knows_secret;
+}
+
 /* `value` and `answer`, the request that ended it, are borrowed or NULL. */
 static void prompt_close(struct machine *machine, struct moment now, struct prompt *prompt,
                          const char *outcome, json_t *value, const json_t *answer)
@@ -91,6 +101,7 @@ static void prompt_close(struct machine *machine, struct moment now, struct prom
                             has_kind(prompt->event, "secret") ? NULL : value, "value_json", exact, "reason",
                             reason, "by", json_object_get(answer, "by")));
     answered->subject = json_incref(prompt->event);
+    machine->knows_secret |= has_kind(prompt->event, "secret") && text_equal(outcome, "answered");
 
     bool cancelled = text_equal(outcome, "cancelled"), approved = answer && json_is_true(value);
     if (approved && prompt->setup)

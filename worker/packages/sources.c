@@ -1,36 +1,24 @@
 /* Where packages come from: the settings, variables and files of the host that an installer is given. */
 #include "worker/packages/internal.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/sandbox/confinement.h"
+#include "worker/launcher/own_sandbox.h"
 
-static const char *const inherited_variables[] = {
-    "UV_*INDEX*",       "UV_HTTP_*",       "UV_NATIVE_TLS",    "UV_SYSTEM_CERTS", "UV_INSECURE_HOST",
-    "UV_EXCLUDE_NEWER", "PIP_*INDEX_URL",  "PIP_TRUSTED_HOST", "PIP_*CERT",       "SSL_CERT_FILE",
-    "SSL_CERT_DIR",     "SSL_CLIENT_CERT", "*_PROXY",          "*_proxy"};
-static const char *const certificate_variables[] = {"PIP_CERT", "PIP_CLIENT_CERT", "SSL_CERT_FILE",
-                                                    "SSL_CERT_DIR", "SSL_CLIENT_CERT"};
-static const char *const host_files[] = {"/etc/resolv.conf", "/etc/hosts", "/etc/uv"};
+static const char *const inherited_variables[] = {"UV_*INDEX*",      "UV_HTTP_*",        "UV_NATIVE_TLS",
+                                                  "UV_SYSTEM_CERTS", "UV_INSECURE_HOST", "UV_EXCLUDE_NEWER",
+                                                  "PIP_*INDEX_URL",  "PIP_TRUSTED_HOST", "PIP_*CERT"};
 
 json_t *sources_env(const struct settings *settings, const char *cache)
 {
-    json_t *env =
-        json_pack("{ss ss ss}", "UV_CACHE_DIR", cache, "UV_PYTHON_DOWNLOADS", "never", "UV_NO_PROGRESS", "1");
-    for (char **entry = environ; *entry; entry++) {
-        size_t size = strcspn(*entry, "=");
-        char *name = memory_copy(*entry, size);
-        for (size_t i = 0; (*entry)[size] == '=' && i < COUNT_OF(inherited_variables); i++)
-            if (fnmatch(inherited_variables[i], name, 0) == 0)
-                json_object_set_new(env, name, json_string(*entry + size + 1));
-        free(name);
-    }
+    json_t *env = own_sandbox_network_env();
+    json_object_update_new(env, json_pack("{ss ss ss}", "UV_CACHE_DIR", cache, "UV_PYTHON_DOWNLOADS", "never",
+                                          "UV_NO_PROGRESS", "1"));
+    own_sandbox_inherit(env, inherited_variables, COUNT_OF(inherited_variables));
     /* In the environment, because a command line can be read by others. */
     const char *index = settings_text(settings, "packages.index_url");
     if (index[0] != '\0')
@@ -38,16 +26,10 @@ json_t *sources_env(const struct settings *settings, const char *cache)
     return env;
 }
 
-/* A worker that began as root may have been left the names of files that it cannot read. */
-static bool is_readable(const char *path)
-{
-    return path && path[0] == '/' && access(path, R_OK) == 0;
-}
-
 static void add_file(json_t *files, const char *folder, const char *name)
 {
     char *path = folder ? text_format("%s%s", folder, name) : NULL;
-    if (is_readable(path))
+    if (own_sandbox_can_read(path))
         json_array_append_new(files, json_string(path));
     free(path);
 }
@@ -61,7 +43,7 @@ static json_t *sources_pip_files(void)
         return files;
     add_file(files, "/etc/xdg", "/pip/pip.conf");
     add_file(files, "/etc", "/pip.conf");
-    if (is_readable(named)) {
+    if (own_sandbox_can_read(named)) {
         add_file(files, named, "");
         return files;
     }
@@ -91,14 +73,8 @@ static void add_each(json_t *paths, const json_t *more)
 
 json_t *sources_read_paths(const struct settings *settings, const json_t *env)
 {
-    json_t *paths = json_array();
-    for (size_t i = 0; i < COUNT_OF(host_files); i++)
-        add_file(paths, host_files[i], "");
-    for (size_t i = 0; i < COUNT_OF(certificate_variables); i++) {
-        const char *path = json_get_text(env, certificate_variables[i]);
-        if (path && !path_is_within(path, "/etc/ssl/certs") && !path_is_within(path, "/usr"))
-            add_file(paths, path, "");
-    }
+    json_t *paths = own_sandbox_network_paths(env);
+    add_file(paths, "/etc/uv", "");
     json_t *pip_files = sources_pip_files();
     add_each(paths, pip_files);
     json_decref(pip_files);

@@ -4,6 +4,7 @@
 #include "worker/files/transfers.h"
 #include "worker/files/watchers.h"
 #include "worker/intake/approval.h"
+#include "worker/model/model.h"
 #include "worker/ports/ports.h"
 #include "worker/service/usage.h"
 #include "worker/session/session.h"
@@ -11,15 +12,8 @@
 #include "worker/worker.h"
 
 const struct worker_module *const worker_modules[MAX_MODULES + 1] = {
-    &files_module,
-    &transfers_module,
-    &watchers_module,
-    &usage_module,
-    &commands_module,
-    &released_gateway_module,
-    &program_approval_module,
-    &ports_module,
-    NULL,
+    &files_module,    &transfers_module,        &watchers_module,         &usage_module, &subagents_module,
+    &commands_module, &released_gateway_module, &program_approval_module, &ports_module, NULL,
 };
 
 int handlers_check(const struct request_handler *handlers, struct failure *failure)

@@ -24,7 +24,8 @@ json_t *offers_describe(const struct worker *worker)
     if (settings_flag(worker->settings, "worker.takes_any_tier"))
         json_object_set_new(offers, "sandbox", json_pack("[s s s]", "none", "landlock", "bubblewrap"));
     json_t *environments = launcher_describe_environments(worker->launcher);
-    return json_pack("{ss sO so so sb}", "sandbox", tier, "python",
+    return json_pack("{ss sO so so sb sb}", "sandbox", tier, "python",
                      json_object_get(json_object_get(environments, DEFAULT_ENVIRONMENT), "python"),
-                     "environments", environments, "offers", offers, "notifies", worker->notifier != NULL);
+                     "environments", environments, "offers", offers, "notifies", worker->notifier != NULL,
+                     "embeddings", settings_text(worker->settings, "model.embeddings")[0] != '\0');
 }

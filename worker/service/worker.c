@@ -9,9 +9,11 @@
 #include "kernelgate/log.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/services.h"
+#include "kernelgate/text.h"
 #include "worker/folders/folders.h"
 #include "worker/intake/intake.h"
 #include "worker/launcher/launcher.h"
+#include "worker/model/model.h"
 #include "worker/notify/notifier.h"
 #include "worker/policy/policy.h"
 #include "worker/service/archiving.h"
@@ -29,6 +31,7 @@ struct service {
     struct worker worker;
     struct intake *intake;       /* NULL unless the worker's bus is open. */
     struct archiving *archiving; /* Or NULL. */
+    struct searches *searches;   /* The same. */
     uv_signal_t signals[2];
     struct deferred closer; /* So that no part is closed from inside one of its own callbacks. */
     uv_timer_t redis_poll;  /* While a stop waits for Redis to confirm checkpoints. */
@@ -89,6 +92,7 @@ static void on_close_due(struct deferred *closer)
     }
     service->closing = true;
     intake_stop(service->intake);
+    searches_close(service->searches);
     workspaces_stop(service->worker.workspaces);
     if (service->worker.bus)
         bus_worker_close(service->worker.bus, close_parts);
@@ -181,7 +185,10 @@ static void on_request(void *context, struct bus_session *session, struct bus_re
 
 static void on_workspace_request(void *context, const char *user, struct bus_request *request)
 {
-    calls_receive_for_workspace(context, user, request);
+    if (text_equal(request->type, "search_history"))
+        searches_receive(((struct service *)context)->searches, user, request);
+    else
+        calls_receive_for_workspace(context, user, request);
 }
 
 static void on_tickets(void *context)
@@ -273,6 +280,10 @@ static void on_launcher_ready(void *context, const struct failure *problem)
         give_up(service, &failure);
         return;
     }
+    struct model_parts model = {worker->loop, worker->settings, worker->launcher,
+                                bus_worker_bus(worker->bus)};
+    subagents_open(&model);
+    service->searches = searches_open(&model);
     service->intake =
         intake_start(&(struct intake_parts){worker->loop, worker->settings, worker->launcher, worker->policy,
                                             worker->bus, on_intake_empty, service});
@@ -295,8 +306,8 @@ static int check_store(const struct settings *settings, struct failure *failure)
 static int start_parts(struct service *service, struct failure *failure)
 {
     struct worker *worker = &service->worker;
-    if (handlers_check_all(failure) != 0 || bus_check(worker->settings, NULL, failure) != 0 ||
-        check_store(worker->settings, failure) != 0)
+    if (handlers_check_all(failure) != 0 || model_check_settings(worker->settings, failure) != 0 ||
+        bus_check(worker->settings, NULL, failure) != 0 || check_store(worker->settings, failure) != 0)
         return failure->code;
     if (notifier_open(&worker->notifier, worker->loop, worker->settings, failure) != 0)
         return failure->code;

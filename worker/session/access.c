@@ -36,6 +36,13 @@ json_t *session_notices(const struct session *session)
     return texts;
 }
 
+void session_interrupt(struct session *session)
+{
+    struct failure unused;
+    json_decref(machine_interrupt(session->machine, session_now(session), NULL, &unused));
+    session_wake(session);
+}
+
 void session_hold(struct session *session)
 {
     session->holds++;

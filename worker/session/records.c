@@ -32,6 +32,12 @@ static json_t *shorten(const json_t *value)
     return start;
 }
 
+/* Marks a record whose output or question could show a secret answer, and so is never sent to a model. */
+static json_t *secret_mark(const struct session *session)
+{
+    return machine_knows_secret(session->machine) ? json_true() : NULL;
+}
+
 /* `by` names who acted, or is NULL where nobody did. Takes `fields`. */
 static void audit(const struct session *session, const json_t *by, const char *action, json_t *fields)
 {
@@ -65,9 +71,9 @@ void record_execution(struct session *session, const json_t *request, json_t *do
     json_t *output =
         text_equal(id, session->cell.id) ? excerpt_to_json(&session->cell.excerpt) : json_string("");
     journal_history(bus_worker_bus(session->worker->bus), session->user,
-                    json_pack("{ss ss ss so so ss}", "kind", "execution", "session", session->name,
+                    json_pack("{ss ss ss so so ss so*}", "kind", "execution", "session", session->name,
                               "execution", id, "code", shorten(json_object_get(request, "code")), "output",
-                              output, "status", status));
+                              output, "status", status, "after_secret", secret_mark(session)));
 }
 
 void record_refusal(struct session *session, const json_t *request, const struct failure *failure)
@@ -85,7 +91,7 @@ void record_job(struct session *session, const json_t *request, const char *outc
     const json_t *command = json_object_get(request, "command");
     char digest[SHA256_HEX_SIZE];
     crypto_sha256_hex(json_string_value(command), json_string_length(command), digest);
-    audit(session, json_object_get(request, "by"), "exec",
+    audit(session, json_object_get(request, "by"), json_get_text(request, "type"),
           json_pack("{ss ss ss}", "job", json_get_text(request, "id"), "code_sha256", digest, "outcome",
                     outcome));
 }
@@ -106,10 +112,11 @@ void record_answer(struct session *session, const json_t *asked, const json_t *a
     if (is_approval || text_equal(kind, "tool"))
         return;
     journal_history(bus_worker_bus(session->worker->bus), session->user,
-                    json_pack("{ss ss ss sO* so* so* ss}", "kind", "prompt", "session", session->name,
+                    json_pack("{ss ss ss sO* so* so* ss so*}", "kind", "prompt", "session", session->name,
                               "prompt", id, "execution", json_object_get(asked, "execution"), "question",
                               shorten(json_object_get(asked, "question")), "answer",
-                              shorten(exact ? exact : value), "outcome", outcome));
+                              shorten(exact ? exact : value), "outcome", outcome, "after_secret",
+                              secret_mark(session)));
 }
 
 void record_install(struct session *session, const json_t *request, json_t *requirements,

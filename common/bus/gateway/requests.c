@@ -136,6 +136,20 @@ struct bus_call *bus_route(struct bus *bus, const struct bus_route *route, bus_r
     return bus_call_decoded(bus, &command, decode_routed, (bus_any_callback *)callback, context);
 }
 
+static struct redis_command start_sessionless(struct bus *bus, const char *script,
+                                              const struct bus_route *route)
+{
+    struct redis_command command = bus_script(bus, script);
+    redis_add_owned(&command, text_format("%s:%s", route->target.user, route->target.session));
+    redis_add_text(&command, route->type);
+    redis_add_text(&command, route->gateway);
+    redis_add_text(&command, route->number);
+    redis_add_integer(&command, bus_time_ms(bus) + (int64_t)route->timeout_ms);
+    redis_add_json(&command, route->request);
+    redis_add_bytes(&command, route->payload, route->payload_size);
+    return command;
+}
+
 struct bus_call *bus_route_to_workspace(struct bus *bus, const struct bus_route *route,
                                         enum request_on_workspace action, bus_route_callback *callback,
                                         void *context)
@@ -144,15 +158,16 @@ struct bus_call *bus_route_to_workspace(struct bus *bus, const struct bus_route 
                                         [WORKSPACE_MAKE] = "make",
                                         [WORKSPACE_DELETE] = "delete",
                                         [WORKSPACE_LIST] = "list"};
-    struct redis_command command = bus_script(bus, "route_workspace");
-    redis_add_owned(&command, text_format("%s:%s", route->target.user, route->target.session));
-    redis_add_text(&command, route->type);
-    redis_add_text(&command, route->gateway);
-    redis_add_text(&command, route->number);
-    redis_add_integer(&command, bus_time_ms(bus) + (int64_t)route->timeout_ms);
-    redis_add_json(&command, route->request);
-    redis_add_bytes(&command, route->payload, route->payload_size);
+    struct redis_command command = start_sessionless(bus, "route_workspace", route);
     redis_add_text(&command, names[action]);
+    redis_add_text(&command, route->awaits_workers ? "1" : "0");
+    return bus_call_decoded(bus, &command, decode_routed, (bus_any_callback *)callback, context);
+}
+
+struct bus_call *bus_route_to_embeddings(struct bus *bus, const struct bus_route *route,
+                                         bus_route_callback *callback, void *context)
+{
+    struct redis_command command = start_sessionless(bus, "route_embeddings", route);
     redis_add_text(&command, route->awaits_workers ? "1" : "0");
     return bus_call_decoded(bus, &command, decode_routed, (bus_any_callback *)callback, context);
 }

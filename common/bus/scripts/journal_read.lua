@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 local journal, kept_ms, after, limit, is_newest_first = key('journal', take()), take_number(), take(), take_number(), take() == '1'
-local PAGE_BYTES, STEP = 4000000, 50
+local PAGE_BYTES, STEP = 4000000, math.min(50, limit + 1)
 local time, count = after:match('^(%d+)-(%d+)$')
 if after ~= '' and (not time or #time > 15 or #count > 15 or tonumber(time) == 0) then
   return refusal('bad_request', '`after` is not the `next` of an earlier page.')

@@ -34,6 +34,13 @@ if kind == 'fork' and (json:find('"live":true', 1, true) or json:find('"count":'
   end
 end
 
+if kind == 'subagent' then
+  local refused = check_workers_are_upgraded('Sub-agents are')
+  if refused then
+    return refused
+  end
+end
+
 -- The usual case: the session has a worker. That checks the deadline itself, which saves asking for the time here.
 local session = load_session(id, only_incarnation)
 if session and session.run ~= '' then

@@ -215,7 +215,7 @@ void inbox_read(struct bus_worker *worker)
                    on_entries, worker);
 }
 
-static void take_workspace_request(struct bus_worker *worker, const struct bus_frame *envelope)
+static void take_sessionless_request(struct bus_worker *worker, const struct bus_frame *envelope)
 {
     if (is_late(worker, envelope)) {
         metric_add(&late_requests, NULL, 1);
@@ -242,8 +242,9 @@ void inbox_take_direct(struct bus_worker *worker, const char *data, size_t size)
     struct bus_frame envelope;
     if (!bus_frame_parse(data, size, ENVELOPE_WORDS, &envelope))
         return;
-    if (text_equal(envelope.words[ENVELOPE_INCARNATION], "workspace"))
-        take_workspace_request(worker, &envelope);
+    if (text_equal(envelope.words[ENVELOPE_INCARNATION], "workspace") ||
+        text_equal(envelope.words[ENVELOPE_INCARNATION], "user"))
+        take_sessionless_request(worker, &envelope);
     else if (text_equal(envelope.words[ENVELOPE_INCARNATION], "program"))
         programs_take_request(worker, &envelope);
     else if (envelope.json_size >= OFFLOAD_BYTES)

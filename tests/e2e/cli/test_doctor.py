@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from harness import BINARY, KERNEL_PYTHON, public_folder
+from harness.model import ScriptedModel, say
 from harness.process import setting_flags
 
 SUBJECTS = ["Python", "State", "Port", "Redis", "Sandbox", "Store", "Disk", "Memory", "Kernel"]
@@ -54,6 +55,26 @@ def host(kernelgate):
     folder = public_folder()
     yield Host(kernelgate, folder)
     shutil.rmtree(folder)
+
+
+def test_it_tries_the_models_endpoint(host):
+    with ScriptedModel("sk-the-right-key") as model:
+        host.settings |= model.settings
+        model.script(say("Yes."))
+        assert (
+            "scripted answers a request with tools; scripted-vectors gives vectors of 256"
+            in host.findings(0)["Model"]
+        )
+        host.settings |= {"model.api_key": "sk-a-wrong-key"}
+        host.settings["gateway.listen"] = "nowhere"  # Which spares the trial of a kernel.
+        finding = host.findings(1)["Model"]
+        assert "refused model.api_key" in finding and "wrong-key" not in finding
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host.settings["model.url"] = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        assert "cannot be reached (Connection refused)" in host.findings(1)["Model"]
+    host.settings["model.url"] = "127.0.0.1/v1"
+    assert "model.url must be" in host.findings(1)["Model"]
 
 
 def test_a_sound_host_passes_and_keeps_its_sessions(host):

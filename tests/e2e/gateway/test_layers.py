@@ -48,6 +48,7 @@ MAY_INCLUDE = {
     "gateway/doors/programs": f"{DOOR} gateway/hub",
     "gateway/doors/rest": f"{DOOR} common/bus gateway/hub gateway/run",
     "gateway/doors/sandbox_fusion": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
+    "gateway/doors/subagent": f"{DOOR} common/bus gateway/auth gateway/toolbox",
     "gateway/doors/terminal": f"{DOOR} common/stream gateway/hub gateway/websocket",
     "gateway/doors/together": f"{DOOR} common/bus gateway/hub gateway/run gateway/transfer",
     "gateway/doors/tokens": f"{DOOR} gateway/auth gateway/hub",
@@ -73,6 +74,7 @@ MAY_INCLUDE = {
     "worker/programs": f"{BASICS} worker/kernel/native worker/launcher worker/sandbox worker/volume",
     "worker/streams": f"{BASICS} common/stream worker",
     "worker/commands": f"{BASICS} common/stream worker worker/launcher worker/machine worker/policy worker/streams",
+    "worker/model": f"{BASICS} common/bus common/bus/worker worker worker/commands worker/launcher",
     "worker/ports": f"{BASICS} worker worker/launcher worker/streams",
     "worker/files": f"{BASICS} worker worker/launcher worker/streams worker/volume worker/workspaces",
     "worker/checkpoint": f"{BASICS} worker/files worker/link worker/store worker/volume",
@@ -81,7 +83,8 @@ MAY_INCLUDE = {
         worker/launcher worker/life worker/link worker/machine worker/notify worker/packages worker/policy worker/volume
         worker/workspaces""",
     "worker/service": f"""{BASICS} worker worker/checkpoint worker/commands worker/files worker/folders worker/launcher worker/policy
-        worker/intake worker/notify worker/ports worker/sandbox worker/session worker/store worker/streams worker/workspaces""",
+        worker/intake worker/model worker/notify worker/ports worker/sandbox worker/session worker/store worker/streams
+        worker/workspaces""",
     "cli/host": BASICS,
     "cli/environments": f"{BASICS} cli/host worker/sandbox worker/volume",
     "cli": f"{BASICS} common/mcp cli/environments cli/host worker/notify",
@@ -89,7 +92,7 @@ MAY_INCLUDE = {
     "cli/run": f"{BASICS} cli cli/host",
     "cli/shell": f"{BASICS} cli cli/run",
     "cli/up": f"{BASICS} common/bus cli cli/environments cli/host",
-    "cli/doctor": f"{BASICS} common/bus cli cli/environments cli/host cli/up worker/launcher worker/store",
+    "cli/doctor": f"{BASICS} common/bus cli cli/environments cli/host cli/up worker/launcher worker/model worker/store",
 }
 
 # A header in include/kernelgate counts as part of the folder in common/ that has a C file of its name, or else:
@@ -106,6 +109,7 @@ HEADER_FOLDERS = {
     "services": "common/settings",  # Only the two entry points, which take the settings.
     "settings": "common/settings",
     "stream_carrier": "common/stream",
+    "subagent": "common/bus",
     "table": "common/base",
     "terminal": "common/requests",
 }
