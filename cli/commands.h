@@ -18,6 +18,8 @@ int command_on_session(struct options *options);
 int command_on_points(struct options *options);
 int command_token(struct options *options);
 int command_drain(struct options *options);
+int command_backup(struct options *options);
+int command_restore(struct options *options);
 int command_doctor(struct options *options);
 int command_notify(struct options *options);
 int command_mcp(struct options *options);

@@ -44,6 +44,15 @@ json_t *last_settings_describe(const struct settings *settings)
     return json_pack("{so so}", "values", values, "secrets", secrets);
 }
 
+void last_settings_drop_on_demand(json_t *record)
+{
+    json_t *values = json_object_get(record, "values");
+    json_object_del(values, "log.format");
+    json_object_del(values, "log.level");
+    if (text_equal(json_get_text(values, "gateway.listen"), "127.0.0.1:0"))
+        json_object_del(values, "gateway.listen");
+}
+
 int last_settings_write(const struct settings *settings, const json_t *record)
 {
     char *path = state_path(settings, LAST_SETTINGS), *text = json_to_text(record);

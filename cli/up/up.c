@@ -86,6 +86,8 @@ static int prepare(struct up *up, struct failure *failure)
     if (workspaces_prepare_dir(settings, &up->identity, failure) != 0)
         return failure->code;
     up->last_settings = last_settings_describe(settings);
+    if (up->on_demand)
+        last_settings_drop_on_demand(up->last_settings);
     if ((listener = listener_open(settings, failure)) < 0)
         return failure->code;
     up->url = listener_url(listener);

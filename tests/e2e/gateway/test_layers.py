@@ -92,6 +92,8 @@ MAY_INCLUDE = {
     "cli/run": f"{BASICS} cli cli/host",
     "cli/shell": f"{BASICS} cli cli/run",
     "cli/up": f"{BASICS} common/bus cli cli/environments cli/host",
+    "cli/archive": f"""{BASICS} common/bus cli cli/host cli/up worker/checkpoint worker/service worker/store
+        worker/volume""",
     "cli/doctor": f"{BASICS} common/bus cli cli/environments cli/host cli/up worker/launcher worker/model worker/store",
 }
 
