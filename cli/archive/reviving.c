@@ -13,7 +13,6 @@
 #include "cli/host/last_settings.h"
 #include "cli/host/state.h"
 #include "cli/up/private_redis.h"
-#include "common/bus/revive.h"
 #include "common/settings/table.h"
 #include "kernelgate/bus.h"
 #include "kernelgate/file.h"

@@ -1,5 +1,4 @@
-#include "common/bus/revive.h"
-
+/* The one script that `restore` runs. */
 #include <hiredis/hiredis.h>
 #include <stdlib.h>
 

@@ -51,6 +51,13 @@ const char *bus_key_file(const struct settings *settings);
 /* Blocks for the text of one command's answer, to free(). NULL for an error, or if it takes over a second. */
 char *bus_ask_local(const char *socket_path, const char *command);
 
+/*
+ * For a Redis whose data has come back from an archive, and that nothing else uses yet. Ends every worker's
+ * run, and gives each session its whole time again. Blocks for a new {sessions, lost, checkpoints: [{id,
+ * until}]}, or NULL.
+ */
+json_t *bus_revive(const char *socket_path, const struct settings *settings, struct failure *failure);
+
 /* Runs bus_check, and gives NULL if that fails. Borrows `settings` until it is closed. */
 struct bus *bus_open(uv_loop_t *loop, const struct settings *settings, struct failure *failure);
 /* Fails the calls that still wait, and frees the bus as the loop runs on. */

@@ -43,6 +43,10 @@ def tools_for(up, token):
     return Wire(up, MODERN, token)
 
 
+def audited(up):
+    return [record.get("execution") for record in up.http.get("/v1/audit").json()["records"]]
+
+
 def resumed(client, name):
     session = client.attach(name)
     session.request("resume")
@@ -69,7 +73,7 @@ def test_all_comes_back_on_an_empty_machine_from_a_backup_made_while_cells_ran(s
     idle.value("rows = (n for n in range(9)); next(rows)")
     busy.start(BUSY, id="long")
     busy.wait_for_output("long", "under way")
-    wait_until(lambda: "work" in up.http.get("/v1/audit").text, "the audit")
+    wait_until(lambda: "work" in audited(up), "the audit")
 
     archive = folder / "all.tar.gz"
     said = succeed("backup", "--state-dir", up.state_dir, archive).stderr
@@ -92,7 +96,7 @@ def test_all_comes_back_on_an_empty_machine_from_a_backup_made_while_cells_ran(s
     assert new.token == up.token
     assert [worker["name"] for worker in new.http.get("/v1/workers").json()["workers"]] == ["new"]
     assert new.http_as(revoked["token"]).get("/v1/me").status_code == 401
-    assert "work" in new.http.get("/v1/audit").text
+    assert "work" in audited(new)
     http, client = new.http_as(token), new.connect(token)
     assert "The kettle is blue." in text_of(tools_for(new, token).call("recall_memory", keyword="kettle"))
     assert http.get("/v1/notebooks/n").content == NOTEBOOK
