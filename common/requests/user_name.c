@@ -47,7 +47,7 @@ static void name_by_digest(const char *address, char name[ID_SIZE])
     size_t length = strnlen(address, START_BYTES);
     for (size_t i = 0; i < length; i++)
         name[i] = (char)(address[i] == '@' ? '-' : strchr(PLAIN, address[i]) ? address[i] : '_');
-    if (name[0] == '.')
+    if (address[0] == '.')
         name[0] = '_';
     name[length] = '~';
     memcpy(name + length + 1, digest, DIGEST_DIGITS);
