@@ -22,7 +22,7 @@ static const struct field hit_fields[] = {
     {"execution", FIELD_TEXT, "The cell, for read_output while its session lasts."},
     {"time", FIELD_TEXT, "When, in UTC."},
     {"preview", FIELD_TEXT, "By keyword: the text around the first word."},
-    {"score", FIELD_NUMBER, "By meaning: how near it is, up to 1."},
+    {"score", FIELD_INTEGER, "By meaning: how near it is, up to 100."},
     {"code", FIELD_TEXT, "The start of the cell's code."},
     {"output", FIELD_TEXT, "The start of its output."},
     {"question", FIELD_TEXT, "What a person was asked."},
@@ -110,10 +110,9 @@ static void on_found_by_meaning(void *context, json_t *found, const struct failu
 {
     struct tool_call *call = context;
     if (failure) {
-        json_object_set_new(
-            call->notes, "note",
-            json_sprintf("This searched by keyword, since it could not search by meaning. %s%s%s",
-                         failure->message, failure->hint[0] ? " " : "", failure->hint));
+        json_object_set_new(call->notes, "note",
+                            json_sprintf("This searched by keyword, since it could not search by meaning. %s",
+                                         failure->message));
         search_page(call, NULL);
         return;
     }

@@ -37,6 +37,13 @@ static json_t *error_of(const json_t *result)
         failure_from_json(&failure, json_object_get(result, "error"));
     else
         failure_set(&failure, FAILURE_UNAVAILABLE, "%s", reason ? reason : "The sub-agent failed.");
+    /* What stopped it from outside has only its code's usual advice, which is about sending a request again.
+     */
+    if (text_equal(json_get_text(result, "status"), "timeout"))
+        failure_hint(&failure,
+                     "Give it a smaller task, or ask the operator to raise model.subagent_timeout_s.");
+    else if (!text_equal(json_get_text(result, "status"), "error"))
+        failure_hint(&failure, "If the task is still wanted, spawn another sub-agent.");
     return failure_to_json(&failure);
 }
 

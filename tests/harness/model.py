@@ -12,6 +12,7 @@ import contextlib
 import itertools
 import json
 import re
+import ssl
 import threading
 import time
 import zlib
@@ -73,17 +74,22 @@ def write_history(stack, user, records):
 class ScriptedModel:
     """
     `chats` and `embeddings` list the bodies that it was sent. `embed` turns a text into a vector, or a Fault. With a
-    `key`, it refuses requests that lack it, and quotes the one that they had, as some real endpoints do.
+    `key`, it refuses requests that lack it, and quotes the one that they had, as some real endpoints do. With the
+    paths of a `certificate` and its key, it speaks HTTPS.
     """
 
-    def __init__(self, key=None):
+    def __init__(self, key=None, certificate=None):
         self.key, self.embed = key, bag_of_words
         self.chats, self.embeddings = [], []
         self._steps = collections.deque()
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self._server.server_port}/v1"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def script(self, *steps):

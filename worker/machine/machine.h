@@ -126,7 +126,7 @@ int64_t machine_job_started(struct machine *machine, struct moment now, const js
 void machine_job_ended(struct machine *machine, struct moment now, json_t *fields);
 bool machine_knows_job(const struct machine *machine, const char *id);
 
-/* Whether a secret prompt was answered here, or in the session of which this is a live copy. */
+/* Whether a secret prompt was answered here, or in the session of which this is a copy. */
 bool machine_knows_secret(const struct machine *machine);
 void machine_inherit_secret(struct machine *copy, const struct machine *original);
 /* After machine_remember: ends the jobs that an earlier worker did not live to end. */

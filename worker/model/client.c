@@ -33,6 +33,8 @@ static void fail(struct model_client *client, const char *reason)
 {
     struct failure failure;
     failure_set(&failure, FAILURE_UNAVAILABLE, "The worker's client for the model failed: %s.", reason);
+    failure_hint(&failure,
+                 "Try again. `kernelgate doctor` on the worker's host tests the sandbox and the model.");
     log_warning("%s", failure.message);
     client->events->on_failure(client->context, &failure);
 }

@@ -213,8 +213,8 @@ void searches_receive(struct searches *searches, const char *user, struct bus_re
     model_client_send(searcher->client, search);
     json_decref(search);
     journal_audit(searches->parts.bus,
-                  json_pack("{ss ss sO*}", "action", "semantic_search", "user", user, "token_id",
-                            json_object_get(json_object_get(body, "by"), "token_id")));
+                  json_pack("{ss ss ss sO*}", "action", "semantic_search", "outcome", "started", "user", user,
+                            "token_id", json_object_get(json_object_get(body, "by"), "token_id")));
 }
 
 struct searches *searches_open(const struct model_parts *parts)

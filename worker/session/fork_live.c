@@ -175,11 +175,9 @@ static bool order_kernel(void *copy, int fd)
 void forking_prepare_kernel(struct session *copy)
 {
     const struct fork_copy *place = opening_live(copy);
-    if (!place)
-        return;
-    machine_inherit_secret(copy->machine, place->fork->original->machine);
-    sandbox_set_kernel_source(copy->sandbox,
-                              &(struct kernel_source){order_kernel, copy, fork_mark(place->fork) != NULL});
+    if (place)
+        sandbox_set_kernel_source(
+            copy->sandbox, &(struct kernel_source){order_kernel, copy, fork_mark(place->fork) != NULL});
 }
 
 static void tell_of_left_behind(struct session *copy, const json_t *skipped)

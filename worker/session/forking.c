@@ -79,6 +79,7 @@ static void make_copy(struct fork_copy *place, struct bus_session *claimed)
                     &(struct bus_assignment){.from = "fork", .options = options, .details = details});
     json_decref(options);
     json_decref(details);
+    machine_inherit_secret(copy->machine, original->machine);
     life_set_expiry(copy->life, session_now(copy), place->fork->request);
     copy->fork.place = place;
     place->session = copy;

@@ -12,8 +12,7 @@ for _, run in ipairs(call('SMEMBERS', WORKERS)) do
   end
 end
 if not best then
-  return is_recovering and AGAIN or refusal('unavailable', 'No running worker has an embedding model.',
-    'The operator can set model.url and model.embeddings.')
+  return is_recovering and AGAIN or refusal('unavailable', 'No running worker has an embedding model (model.embeddings).')
 end
 local message = envelope(kind, {id = id, incarnation = 'user'}, gateway, number, deadline, json, payload)
 return call('PUBLISH', key('direct', best), message) > 0 and '{"route":"sent","run":"' .. best .. '"}' or AGAIN

@@ -6,12 +6,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 from e2e.mcp.wire import MODERN, Wire
 from e2e.model.conftest import KEY
 from e2e.model.test_subagent import spawn
 from harness import Process, conda_program, new_id, python_environment, wait_until
-from harness.model import write_history
+from harness.model import Fault, call, raw_call, write_history
 from harness.process import DEV_HOME
 from harness.programs import exclusive
 
@@ -101,15 +102,26 @@ def test_queries_that_share_no_word_with_their_answer_beat_keywords(serve, start
             return sum(first == [code] for first, code in zip(firsts, CELLS.values(), strict=True))
 
         found = {mode: count_found(mode) for mode in ("keyword", "semantic")}
-        print(found)
         assert found["keyword"] == 0 and found["semantic"] >= 9
 
 
-def test_a_real_server_takes_the_subagents_requests(serve, start_stack):
+def test_a_real_server_takes_the_subagents_requests(serve, start_stack, model):
     with serve(CHAT, "--jinja", "--temp", 0, "--ctx-size", 4096) as settings:
         limits = {"model.reply_tokens": 24, "model.timeout_s": SLOW_S, "mcp.wait_s": 10}
         stack = start_stack(settings | limits | {"model.chat": CHAT})
         mcp = Wire(stack, MODERN, stack.token)
         result = spawn(mcp, task="What is the capital of France?", allowed_tools=["execute_code"])
-        print(result)
         assert result["status"] == "ok" and "Paris" in result["conclusion"] and result["tokens"] > 0
+
+        # So small a model calls no tools, so the calls are scripted, and the server gets the conversation after them.
+        def pass_on(request):
+            url, headers = f"{settings['model.url']}/chat/completions", {"Authorization": f"Bearer {KEY}"}
+            reply = httpx.post(url, json=request, headers=headers, timeout=SLOW_S, trust_env=False)
+            return Fault(reply.status_code, reply.text)
+
+        model.script(raw_call("execute_code", '{"code": '), call("execute_code", code="6 * 7"), pass_on)
+        stack = start_stack(settings | limits | model.settings)
+        result = spawn(
+            Wire(stack, MODERN, stack.token), task="What is 6 * 7?", allowed_tools=["execute_code"]
+        )
+        assert (result["status"], result["steps"]) == ("ok", 3)

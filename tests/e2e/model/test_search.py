@@ -7,8 +7,9 @@ import pytest
 from e2e.mcp.wire import MODERN, Wire
 from e2e.model.conftest import KEY
 from harness import TIMEOUT_S, new_id, wait_until
-from harness.model import Fault, bag_of_words, call, last_text, say, write_history
+from harness.model import Fault, ScriptedModel, bag_of_words, call, last_text, say, write_history
 from harness.process import setting_flags
+from harness.tls import Authority
 
 SYNONYMS = {"feline": "cat", "canine": "dog"}
 PATIENT = {"launcher.preload": [], "model.search_timeout_s": TIMEOUT_S}
@@ -56,7 +57,7 @@ def test_it_finds_the_users_own_work_and_no_cell_calls_the_endpoint(stack, model
     assert mcp.ok("conversation_search", query="feline") == {"mode": "keyword", "count": 0, "hits": []}
     assert best(mcp, "feline") == ["'the cat sleeps'", "'the dog barks'"]
     [hit] = search(mcp, "canine", limit=1)["hits"]
-    assert (hit["session"], hit["output"].strip(), hit["score"]) == ("yard", "'the dog barks'", 0.577)
+    assert (hit["session"], hit["output"].strip(), hit["score"]) == ("yard", "'the dog barks'", 58)
     assert best(mcp, "feline", session="yard") == ["'the dog barks'"]
     # Once each, though the searches came through two gateways, and there are two workers.
     assert sum("sleeps" in text for text in embedded(model)) == 1
@@ -203,3 +204,16 @@ def test_an_endpoint_that_hangs_delays_no_cell_and_no_later_search(start_stack, 
         "PermissionError"
         in mcp.error("execute_code", code=f"__import__('os').listdir({str(folder)!r})")["message"]
     )
+
+
+def test_an_https_endpoint_must_have_a_certificate_that_the_worker_trusts(start_stack, user):
+    stack = start_stack(PATIENT, workers=0)
+    authority = Authority(stack.folder / "authority")
+    mcp = Wire(stack, MODERN, stack.make_token(user)["token"])
+    write_history(stack, user, ["apple"])
+    with ScriptedModel(KEY, authority.issue()) as model:
+        stack.add_worker(model.settings)
+        assert "certificate verify failed" in search(mcp, "apple")["note"]
+        stack.worker.stop()
+        stack.add_worker(model.settings, env={"SSL_CERT_FILE": str(authority.path)})
+        assert best(mcp, "apple") == ["apple"]

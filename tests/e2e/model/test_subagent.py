@@ -332,7 +332,7 @@ def test_it_outlives_its_gateway_but_not_its_worker(start_stack, model):
     stack.gateway.stop()
     mcp = Wire(type("Last", (), {"gateways": stack.gateways[1:]}), MODERN, token)
     mcp.ok("write_file", session=running["session"], path="go", content="")
-    assert finish(mcp, {"structuredContent": running})["structuredContent"]["conclusion"] == "once"
+    assert finish(mcp, {"structuredContent": running})["structuredContent"]["conclusion"].count("once") == 1
 
     running = mcp.ok("spawn_subagent", task="Hang.")
     wait_until(lambda: len(model.chats) == 3)

@@ -92,6 +92,9 @@ def convert(folder, target):
             continue
         count = heads.get(name.split(".")[-2])
         arranged = interleave_halves(weights, count) if count else weights
+        # Half the size to write and to load.
+        if kind == "llama" and arranged.ndim == 2:
+            arranged = arranged.astype(np.float16)
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), arranged)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -76,7 +76,7 @@ export interface Done {
 export type JobStatus = "ok" | "error" | "timeout" | "killed" | "lost";
 
 export type JobEvent =
-  | { type: "job_started"; job: string; command: string; by?: By }
+  | { type: "job_started"; job: string; command: string; subagent?: boolean; by?: By }
   | { type: "job_output"; job: string; name: "stdout" | "stderr"; text: string }
   | { type: "job_truncated"; job: string; bytes: number }
   | {

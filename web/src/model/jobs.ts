@@ -8,6 +8,8 @@ const MAX_JOBS = 500;
 export interface Job {
   readonly id: string;
   readonly command: string;
+  /** If so, `command` is its task. */
+  readonly subagent?: boolean;
   readonly by?: By;
   /** The cell that had last been sent when it started. */
   readonly afterCell?: string;
@@ -46,11 +48,12 @@ export function applyToJobs(
 ): readonly Job[] {
   switch (event.type) {
     case "job_started": {
-      const { job: id, command, by, time: startedAt } = event;
+      const { job: id, command, subagent, by, time: startedAt } = event;
       const oldest = jobs.length >= MAX_JOBS ? jobs.find((job) => job.status !== "running") : undefined;
       const job: Job = {
         id,
         command,
+        ...(subagent && { subagent }),
         by,
         afterCell: lastCell,
         startedAt,

@@ -1,4 +1,4 @@
-// A shell command that a client ran in the session, with its output.
+// A shell command or a sub-agent that a client ran in the session, with its output.
 import { useMemo } from "preact/hooks";
 import { request } from "../api/socket";
 import type { Job } from "../model/jobs";
@@ -28,6 +28,8 @@ function Status({ job }: { job: Job }) {
       <span class="state">
         {status === "ok" ? (
           <Icon name="check" />
+        ) : status === "error" && job.subagent ? (
+          "Failed"
         ) : status === "error" ? (
           `Exit code ${job.exitCode}`
         ) : (
@@ -50,9 +52,9 @@ function Body({ job }: { job: Job }) {
     [job.output],
   );
   return (
-    <article class="job" data-state={job.status} aria-label="Shell command">
+    <article class="job" data-state={job.status} aria-label={job.subagent ? "Sub-agent" : "Shell command"}>
       <div class="gutter">
-        <span class="count">$</span>
+        <span class="count">{job.subagent ? "task" : "$"}</span>
       </div>
       <div class="input">
         <pre class="unmounted">{job.command}</pre>

@@ -6,6 +6,7 @@ import http.client
 import json
 import math
 import queue
+import ssl
 import threading
 import time
 import urllib.error
@@ -115,7 +116,7 @@ class Endpoint:
             opener.add_handler(urllib.request.ProxyHandler())
         opener.add_handler(urllib.request.HTTPHandler())
         if self._url.scheme == "https":
-            opener.add_handler(urllib.request.HTTPSHandler())
+            opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
         opener.add_handler(urllib.request.UnknownHandler())
         return opener
 
@@ -167,6 +168,8 @@ def _explanation(reply: Any) -> str:
 def _refusal(status: int, reply: Any, retry_after: str) -> EndpointError:
     if status in (401, 403):  # What it says of a wrong key often quotes a part of it.
         return EndpointError(f"The model's endpoint refused model.api_key (status {status}).", status)
+    if status == 500 and "too large" in _explanation(reply):  # llama.cpp's answer to a long text.
+        status = 413
     what = (
         "limits the rate of requests"
         if status == 429

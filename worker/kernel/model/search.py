@@ -104,7 +104,7 @@ class _Searcher:
                         for name, text in record.items()
                         if isinstance(text, str)
                     }
-                    found.append(record | texts | {"score": round(score, 3)})
+                    found.append(record | texts | {"score": round(100 * score)})
         return found
 
     def keep_up(self) -> None:
@@ -161,7 +161,7 @@ class _Searcher:
         for record in records:
             if text := text_to_embed(record, may_hold_secret=record["session"] in secrets):
                 wanted.append((record, text))
-            if is_secret_answer(record):
+            if is_secret_answer(record) or record.get("after_secret"):
                 secrets[record["session"]] = record["id"]
         embedded = self._embed([text for _, text in wanted]) if wanted else []
         if any(len(vector) != len(known.probe) for vector in embedded):
@@ -175,11 +175,7 @@ class _Searcher:
         try:
             return self._endpoint.embed(self._task["model"], texts, Patience(self._task["timeout_s"], _TRIES))
         except EndpointError as error:
-            # llama.cpp answers 500 to a text that is too long.
-            is_too_large = error.status in (400, 413, 422) or (
-                error.status == 500 and "too large" in str(error)
-            )
-            if not is_too_large:
+            if error.status not in (400, 413, 422):
                 raise
         if len(texts) > 1:
             return self._embed(texts[: len(texts) // 2]) + self._embed(texts[len(texts) // 2 :])

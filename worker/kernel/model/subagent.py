@@ -63,7 +63,7 @@ class _Loop:
         except _Stop as stop:
             self._send("end", reason=str(stop), code=stop.code, hint=stop.hint)
         except ToolsError as error:
-            self._send("end", reason=str(error), code=error.code)
+            self._send("end", reason=str(error), code=error.code, hint="Spawn another to go on.")
         except EndpointError as error:
             is_refused = 300 <= error.status < 500 and not error.may_pass
             code = "rate_limited" if error.status == 429 else "bad_request" if is_refused else "unavailable"
@@ -161,7 +161,8 @@ class _Loop:
 def _read_call(given: Any, names: list[str], spare_id: str, taken_ids: list[str]) -> _Call:
     given = given if isinstance(given, dict) else {}
     function = given["function"] if isinstance(given.get("function"), dict) else {}
-    name, arguments, problem = function.get("name"), function.get("arguments") or {}, None
+    name, problem = function.get("name"), None
+    arguments: Any = function.get("arguments") or {}
     try:
         arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
         text = json.dumps(arguments, ensure_ascii=False, allow_nan=False)

@@ -91,6 +91,7 @@ def _new_id() -> str:
 
 
 def _is_awaited(name: str, arguments: dict[str, Any], result: Message) -> bool:
-    is_left_running = name == "jobs" or (name == "exec" and arguments.get("background") is True)
+    """Not a command that was meant to go on running, though its approval is."""
+    is_left_running = name in ("jobs", "wait") or (name == "exec" and arguments.get("background") is True)
     has_id = "execution" in result or "job" in result
-    return has_id and not is_left_running
+    return has_id and (result["status"] == "waiting" or not is_left_running)

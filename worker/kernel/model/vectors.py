@@ -32,9 +32,8 @@ class Vectors:
     dropped_until: str | None = (
         None  # The last one left out for lack of room, while that is still in the history.
     )
-    secrets: dict[str, str] = field(
-        default_factory=dict
-    )  # For each session, its latest secret answer's record.
+    # For each session that has known a secret answer, the latest record that shows it.
+    secrets: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, model: str, probe: list[float]) -> "Vectors":
