@@ -138,7 +138,7 @@ static enum grade check_sandbox(struct host *host, struct failure *finding)
         return GRADE_FAIL;
     struct failure advice = {0};
     const char *tier = launcher_probe(host->settings, &advice);
-    if (text_equal(tier, "bubblewrap"))
+    if (tier && advice.code == FAILURE_NONE)
         return found(GRADE_OK, finding, tier);
     *finding = advice;
     if (!tier)

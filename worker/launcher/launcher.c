@@ -15,7 +15,7 @@
 #include "kernelgate/text.h"
 #include "worker/store/store.h"
 
-/* NULL if the host cannot serve these settings. Unless it is bubblewrap, `advice` says why not. */
+/* NULL if the host cannot serve these settings. `advice` is as for tier_choose. */
 static const struct tier *choose_tier(const struct settings *settings, struct failure *advice)
 {
     static const struct tier *const tiers[] = {

@@ -43,7 +43,7 @@ json_t *launcher_describe_environments(const struct launcher *launcher);
 
 /*
  * For `doctor`; it blocks. Gives the tier that a worker would use, or NULL if it would refuse to start.
- * Unless the tier is "bubblewrap", `advice` says what stands in the way and how to mend it.
+ * Unless that is "bubblewrap" and works in full, `advice` says what stands in the way and how to mend it.
  */
 const char *launcher_probe(const struct settings *settings, struct failure *advice);
 

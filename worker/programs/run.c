@@ -241,6 +241,7 @@ void run_on_report(struct run *run, const char *text)
         on_file_refused(run, text);
     } else if (text_starts_with(text, "failed ")) {
         failure_set(&failure, FAILURE_UNAVAILABLE, "the program's sandbox %s", text);
+        failure_hint(&failure, "Try again. `kernelgate doctor` on the worker's host tests the sandbox.");
         run_give_up(run, &failure);
     }
 }

@@ -69,6 +69,20 @@ static int try_bubblewrap(struct failure *advice)
     return status == 0 ? 0 : FAILURE_UNAVAILABLE;
 }
 
+/*
+ * Root can start a worker in a user namespace where it has another number. bubblewrap then covers parts of
+ * /proc, and Linux allows no new /proc beneath such a sandbox, since that would show them again.
+ */
+static void advise_if_root(struct failure *advice)
+{
+    if (geteuid() == 0 || access("/proc/sys/kernel/panic", W_OK) != 0) /* Only the host's root may. */
+        return;
+    failure_set(advice, FAILURE_UNAVAILABLE,
+                "the worker's user is the host's root under another number, so users' code is too, and "
+                "whatever needs a /proc of its own, such as a program, will fail");
+    failure_hint(advice, "Start kernelgate outside that user namespace, or map an ordinary user into it.");
+}
+
 enum tier_kind tier_choose(const struct settings *settings, struct failure *advice)
 {
     const char *wanted = settings_text(settings, "sandbox.tier");
@@ -83,6 +97,7 @@ enum tier_kind tier_choose(const struct settings *settings, struct failure *advi
         failure_set(advice, FAILURE_UNAVAILABLE, "sandbox.tier is landlock, which is weaker than bubblewrap");
         failure_hint(advice, "Set sandbox.tier to auto.");
     } else if (try_bubblewrap(advice) == 0) {
+        advise_if_root(advice);
         return TIER_BUBBLEWRAP;
     } else if (text_equal(wanted, "bubblewrap")) {
         return TIER_UNAVAILABLE;

@@ -12,7 +12,8 @@ enum tier_kind {
     TIER_BUBBLEWRAP
 };
 
-/* Tries them, so it blocks. Unless the answer is bubblewrap, `advice` says why not and how to mend it. */
+/* Tries them, so it blocks. `advice` has a code unless bubblewrap works in full, and then says how to mend
+ * that. */
 enum tier_kind tier_choose(const struct settings *settings, struct failure *advice);
 
 /* Writes the tier's seccomp program to `fd`. `with_network` matters only to Landlock. Returns 0 or -errno. */

@@ -5,12 +5,14 @@ import contextlib
 import os
 import signal
 import socket
+import subprocess
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from harness import wait_until
+from harness import BINARY, wait_until
+from harness.process import setting_flags
 
 LIMITS = {"limits.processes": 20, "limits.disk_mb": 20, "limits.output_mb": 1, "launcher.spares": 0}
 
@@ -379,3 +381,26 @@ def test_a_killed_worker_leaves_no_program_and_a_shared_path_in_tmp_is_seen(star
         worker.kill()
         wait_until(lambda: not any(process.is_running() and process.status() != "zombie" for process in left))
         stack.gateways[0].kill()
+
+
+def test_a_worker_that_is_root_under_another_number_says_that_it_cannot_run_programs(start_stack):
+    """Only root can start such a worker. For anybody else, this tests that the same one runs them."""
+    is_root = os.geteuid() == 0
+    renumbered = ["unshare", "--map-user=1000", "--map-group=1000"]
+    stack = start_stack({"launcher.preload": [], "launcher.spares": 0}, workers=0)
+    worker = stack.add_worker(prefix=renumbered)
+    stack.gateway.wait_until_ready()
+    assert stack.connect().create().value("1 + 1") == "2"
+    reply = post(stack, "print(1)")
+    assert reply.is_success != is_root, reply.text
+    assert ("is the host's root" in worker.log) == is_root, reply.text
+    assert ("kernelgate doctor" in reply.text) == is_root
+    flags = setting_flags(
+        {
+            "state.dir": stack.make_folder("doctor"),
+            "gateway.listen": "127.0.0.1:0",
+            "python.path": "/no/python",
+        }
+    )
+    doctor = subprocess.run([*renumbered, BINARY, "doctor", *flags], capture_output=True, text=True)
+    assert ("weak  Sandbox  bubblewrap." if is_root else "ok    Sandbox  bubblewrap") in doctor.stdout, doctor
