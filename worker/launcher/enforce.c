@@ -73,8 +73,7 @@ static void kill_processes(struct deferred *delay)
     const struct process *kernel = inspection->sandbox->kernel;
     if (kernel && kernel->running && kernel->pid == inspection->kernel_pid)
         points_copy(&inspection->points, &kernel->points);
-    thread_pool_submit(launcher->process_threads, &inspection->job, launcher->tier->kill_processes,
-                       on_purged);
+    thread_pool_submit(launcher->process_threads, &inspection->job, kill_tree, on_purged);
 }
 
 /*

@@ -47,7 +47,7 @@ struct inspection *inspection_new(struct sandbox *sandbox);
 void inspection_free(struct inspection *inspection);
 struct inspection *inspection_of(struct pool_job *job);
 
-/* A tier's ways to measure and kill, for tiers that find their processes through /proc. */
+/* Jobs for the watchdog's threads. The last kills all but the kernel and its points. */
 void inspect_memory(struct pool_job *job);
 void inspect_disk(struct pool_job *job);
 void kill_tree(struct pool_job *job);

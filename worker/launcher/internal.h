@@ -10,6 +10,7 @@
 #include "worker/launcher/environment.h"
 #include "worker/launcher/nesting.h"
 #include "worker/launcher/points.h"
+#include "worker/launcher/thread_pool.h"
 #include "worker/launcher/tier.h"
 #include "worker/launcher/usage.h"
 #include "worker/sandbox/affinity.h"

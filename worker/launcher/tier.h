@@ -6,7 +6,6 @@
 #define WORKER_LAUNCHER_TIER_H
 
 #include "worker/launcher/launcher.h"
-#include "worker/launcher/thread_pool.h"
 
 struct environment;
 
@@ -46,10 +45,6 @@ struct tier {
      */
     json_t *(*plan_programs)(const struct environment *environment, const char *folder, json_t *plan,
                              json_t *env);
-
-    /* Measuring and signalling. Each runs on one of the watchdog's threads, as the job of an inspection. */
-    pool_callback *measure_memory, *measure_disk;
-    pool_callback *kill_processes; /* All but the kernel and its points. */
 };
 
 extern const struct tier tier_bubblewrap, tier_landlock, tier_none;

@@ -2,7 +2,7 @@
  * The bubblewrap tier. A sandbox is built in the background: its process 1 reports from inside, the network
  * is connected if there is one, and only then does anything enter, by joining that process's namespaces.
  */
-#include "worker/launcher/inspection.h"
+#include "worker/launcher/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -219,7 +219,4 @@ const struct tier tier_bubblewrap = {
     .plan_entry = plan_entry,
     .adapt_env = adapt_env,
     .plan_programs = plan_programs,
-    .measure_memory = inspect_memory,
-    .measure_disk = inspect_disk,
-    .kill_processes = kill_tree,
 };

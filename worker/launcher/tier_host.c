@@ -2,7 +2,7 @@
  * The two tiers that have no namespaces: Landlock, and none at all. Their processes see the host's own paths,
  * and there is nothing to build, since each process confines itself as it starts.
  */
-#include "worker/launcher/inspection.h"
+#include "worker/launcher/internal.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -100,9 +100,6 @@ const struct tier tier_landlock = {
     .plan_entry = plan_landlock_entry,
     .adapt_env = adapt_landlock_env,
     .plan_programs = plan_landlock_programs,
-    .measure_memory = inspect_memory,
-    .measure_disk = inspect_disk,
-    .kill_processes = kill_tree,
 };
 
 const struct tier tier_none = {
@@ -112,7 +109,4 @@ const struct tier tier_none = {
     .resolve_path = resolve_path,
     .build = sandbox_on_built,
     .plan_programs = plan_programs,
-    .measure_memory = inspect_memory,
-    .measure_disk = inspect_disk,
-    .kill_processes = kill_tree,
 };

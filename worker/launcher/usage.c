@@ -87,10 +87,9 @@ struct query {
 static void measure(struct pool_job *job)
 {
     const struct inspection *inspection = inspection_of(job);
-    const struct tier *tier = inspection->sandbox->launcher->tier;
     if (((const struct query *)inspection->context)->measures) {
-        tier->measure_disk(job);
-        tier->measure_memory(job);
+        inspect_disk(job);
+        inspect_memory(job);
     }
 }
 

@@ -45,15 +45,14 @@ static struct pool_job *new_job(struct sandbox *sandbox, bool is_check)
 static void measure_memory(struct sandbox *sandbox, bool is_check)
 {
     const struct launcher *launcher = sandbox->launcher;
-    thread_pool_submit(launcher->process_threads, new_job(sandbox, is_check), launcher->tier->measure_memory,
+    thread_pool_submit(launcher->process_threads, new_job(sandbox, is_check), inspect_memory,
                        on_memory_measured);
 }
 
 static void measure_disk(struct sandbox *sandbox, bool is_check)
 {
     const struct launcher *launcher = sandbox->launcher;
-    thread_pool_submit(launcher->disk_threads, new_job(sandbox, is_check), launcher->tier->measure_disk,
-                       on_disk_measured);
+    thread_pool_submit(launcher->disk_threads, new_job(sandbox, is_check), inspect_disk, on_disk_measured);
 }
 
 /* It is being killed, and its exit is yet to be reported. */
@@ -298,8 +297,7 @@ bool sandbox_recount_disk(struct sandbox *sandbox, void (*done)(void *context), 
     struct inspection *inspection = inspection_new(sandbox);
     inspection->done = done;
     inspection->context = context;
-    thread_pool_submit(sandbox->launcher->disk_threads, &inspection->job,
-                       sandbox->launcher->tier->measure_disk, on_recounted);
+    thread_pool_submit(sandbox->launcher->disk_threads, &inspection->job, inspect_disk, on_recounted);
     return true;
 }
 
