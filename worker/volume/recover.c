@@ -10,11 +10,11 @@
 
 #include "kernelgate/text.h"
 #include "worker/volume/beneath.h"
+#include "worker/volume/mirror.h"
 
 enum {
     MAX_PLACES = 100,
     NAMES_BYTES = 600,
-    BLOCK_BYTES = 32768,
 };
 
 struct recovery {
@@ -28,13 +28,7 @@ static bool is_same_file(const struct walk_entry *entry, int other_folder)
 {
     int ours = beneath_open_member(entry->folder, entry->name, 0);
     int theirs = beneath_open_member(other_folder, entry->name, 0);
-    char our_block[BLOCK_BYTES], their_block[BLOCK_BYTES];
-    bool same = ours >= 0 && theirs >= 0;
-    for (ssize_t size = 1; same && size > 0;) {
-        size = read(ours, our_block, sizeof our_block);
-        same = size >= 0 && read(theirs, their_block, sizeof their_block) == size &&
-               memcmp(our_block, their_block, (size_t)size) == 0;
-    }
+    bool same = ours >= 0 && theirs >= 0 && mirror_files_agree(ours, theirs);
     if (ours >= 0)
         close(ours);
     if (theirs >= 0)
