@@ -63,17 +63,6 @@ static void on_threads_moved(struct pool_job *job)
     inspection_free(inspection);
 }
 
-static cpu_set_t cpus_in(const cpu_set_t *all, struct cpu_range range)
-{
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    for (int cpu = 0, place = 0; cpu < CPU_SETSIZE && place < range.first + range.count; cpu++) {
-        if (CPU_ISSET(cpu, all) && place++ >= range.first)
-            CPU_SET(cpu, &set);
-    }
-    return set;
-}
-
 /* `range` is NULL for every CPU. */
 static void assign(struct sandbox *sandbox, const struct cpu_range *range)
 {
@@ -83,7 +72,7 @@ static void assign(struct sandbox *sandbox, const struct cpu_range *range)
         return;
     share->pinned = range && range->count < launcher->shared_cpus.count;
     if (share->pinned)
-        share->allowed = cpus_in(&launcher->cpus, *range);
+        share->allowed = affinity_pick(&launcher->cpus, range->first, range->count);
     else if (share->restores_left == 0)
         return;
     share->moving = true;

@@ -60,14 +60,10 @@ static pid_t read_tree(const struct run *run, struct process_tree *tree)
 /* Linux shares by thread, so a run with a crowd of them would take the CPUs of sessions and of other runs. */
 static void keep_to_one_cpu(struct run *run, const struct process_tree *tree)
 {
-    cpu_set_t all, one;
+    cpu_set_t all;
     if (sched_getaffinity(0, sizeof all, &all) != 0)
         return;
-    CPU_ZERO(&one);
-    int place = (int)(run->slot->number % (unsigned)CPU_COUNT(&all));
-    for (int cpu = 0; place >= 0; cpu++)
-        if (CPU_ISSET(cpu, &all) && place-- == 0)
-            CPU_SET(cpu, &one);
+    cpu_set_t one = affinity_pick(&all, (int)(run->slot->number % (unsigned)CPU_COUNT(&all)), 1);
     affinity_confine(&run->affinity, tree, &one, &all);
 }
 

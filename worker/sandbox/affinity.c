@@ -43,6 +43,17 @@ static cpu_set_t narrow(const cpu_set_t *own, const cpu_set_t *allowed, pid_t id
     return given;
 }
 
+cpu_set_t affinity_pick(const cpu_set_t *all, int first, int count)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    for (int cpu = 0, place = 0; cpu < CPU_SETSIZE && place < first + count; cpu++) {
+        if (CPU_ISSET(cpu, all) && place++ >= first)
+            CPU_SET(cpu, &set);
+    }
+    return set;
+}
+
 static void remember(struct affinity *affinity, struct moved_thread thread)
 {
     affinity->threads = memory_resize(affinity->threads, (affinity->count + 1) * sizeof thread);

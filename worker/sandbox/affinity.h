@@ -13,6 +13,8 @@ struct affinity {
     cpu_set_t allowed;
 };
 
+/* `count` of the CPUs in `all`, from the one at place `first` among them. */
+cpu_set_t affinity_pick(const cpu_set_t *all, int first, int count);
 /*
  * `all` is what a thread has unless it chose otherwise. No thread gets more CPUs than it chose. Returns how
  * many had left the CPUs that the previous call allowed.
