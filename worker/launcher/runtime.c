@@ -2,7 +2,6 @@
 #include "worker/launcher/internal.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -85,24 +84,17 @@ static int put_files(const struct launcher *launcher)
     return launcher_runs_real_pip(launcher) ? put_real_pip(launcher) : put_stand_in(launcher);
 }
 
-static int put_filter(const struct launcher *launcher, enum tier_kind kind, const char *name)
-{
-    char *path = text_format("%s/%s.bpf", launcher->runtime, name);
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-    int result = -errno;
-    if (fd >= 0)
-        result = text_equal(name, "pinning") ? filter_export_pinning(fd)
-                                             : filter_export(kind, text_equal(name, "installer"), fd);
-    descriptor_close(&fd);
-    free(path);
-    errno = -result;
-    return result;
-}
-
 bool runtime_put_filters(const struct launcher *launcher, enum tier_kind kind)
 {
-    return put_filter(launcher, kind, "session") == 0 && put_filter(launcher, kind, "installer") == 0 &&
-           put_filter(launcher, kind, "pinning") == 0;
+    char *session = text_format("%s/session.bpf", launcher->runtime);
+    char *installer = text_format("%s/installer.bpf", launcher->runtime);
+    char *pinning = text_format("%s/pinning.bpf", launcher->runtime);
+    bool done = filter_write(kind, false, session) == 0 && filter_write(kind, true, installer) == 0 &&
+                filter_write_pinning(pinning) == 0;
+    free(session);
+    free(installer);
+    free(pinning);
+    return done;
 }
 
 static int renew_folder(const struct launcher *launcher, const char *name)

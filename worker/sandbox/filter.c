@@ -12,9 +12,9 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "kernelgate/memory.h"
+#include "worker/sandbox/spawn.h"
 
 /* Linux reads only the low half of an int argument, so the high half must not let a call slip past. */
 #define INT_IS(index, value)                                                                                 \
@@ -162,22 +162,33 @@ static void add_socket_family_rules(struct builder *builder)
     add(builder, (struct rule){"socket", unsupported, {0, SCMP_CMP_GT, AF_NETLINK}});
 }
 
-static int finish(struct builder *builder, int fd)
+static int finish(struct builder *builder, const char *path)
 {
+    int fd = builder->error == 0 ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644) : -1;
     if (builder->error == 0)
-        builder->error = seccomp_export_bpf(builder->filter, fd);
+        builder->error = fd < 0 ? -errno : seccomp_export_bpf(builder->filter, fd);
+    descriptor_close(&fd);
     seccomp_release(builder->filter);
-    return builder->error;
+    errno = -builder->error;
+    return builder->error == 0 ? 0 : -1;
 }
 
-int filter_export_pinning(int fd)
+static bool begin(struct builder *builder)
 {
-    struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
-    if (!builder.filter)
-        return -ENOMEM;
+    *builder = (struct builder){seccomp_init(SCMP_ACT_ALLOW)};
+    if (!builder->filter)
+        errno = ENOMEM;
+    return builder->filter != NULL;
+}
+
+int filter_write_pinning(const char *path)
+{
+    struct builder builder;
+    if (!begin(&builder))
+        return -1;
     /* It claims success, since some OpenMP runtimes abort when they cannot bind a thread. */
     add(&builder, (struct rule){"sched_setaffinity", SCMP_ACT_ERRNO(0)});
-    return finish(&builder, fd);
+    return finish(&builder, path);
 }
 
 /* With two kinds named, the descriptor must be a process's. So a template can join a sandbox as its code sees
@@ -188,11 +199,11 @@ static void add_enclosure_rules(struct builder *builder)
     add(builder, (struct rule){"setns", DENY, BITS_ARE(1, CLONE_NEWPID, 0)});
 }
 
-static int export_rules(enum tier_kind tier, bool with_network, bool for_enclosure, int fd)
+static int write_rules(enum tier_kind tier, bool with_network, bool for_enclosure, const char *path)
 {
-    struct builder builder = {seccomp_init(SCMP_ACT_ALLOW)};
-    if (!builder.filter)
-        return -ENOMEM;
+    struct builder builder;
+    if (!begin(&builder))
+        return -1;
     builder.error = seccomp_attr_set(builder.filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     /* As a tree, since loading a filter runs it once for every call that Linux has. */
     seccomp_attr_set(builder.filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
@@ -214,21 +225,15 @@ static int export_rules(enum tier_kind tier, bool with_network, bool for_enclosu
         add_landlock_rules(&builder, with_network);
     else
         add_socket_family_rules(&builder);
-    return finish(&builder, fd);
+    return finish(&builder, path);
 }
 
-int filter_export(enum tier_kind tier, bool with_network, int fd)
+int filter_write(enum tier_kind tier, bool with_network, const char *path)
 {
-    return export_rules(tier, with_network, false, fd);
+    return write_rules(tier, with_network, false, path);
 }
 
 int filter_write_enclosure(const char *path)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-    if (fd < 0)
-        return -1;
-    int result = export_rules(TIER_BUBBLEWRAP, false, true, fd);
-    close(fd);
-    errno = -result;
-    return result == 0 ? 0 : -1;
+    return write_rules(TIER_BUBBLEWRAP, false, true, path);
 }

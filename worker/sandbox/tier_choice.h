@@ -16,12 +16,12 @@ enum tier_kind {
  * that. */
 enum tier_kind tier_choose(const struct settings *settings, struct failure *advice);
 
-/* Writes the tier's seccomp program to `fd`. `with_network` matters only to Landlock. Returns 0 or -errno. */
-int filter_export(enum tier_kind tier, bool with_network, int fd);
+/* Writes a file with the tier's seccomp program. `with_network` matters only to Landlock. 0, or -1 with
+ * errno. */
+int filter_write(enum tier_kind tier, bool with_network, const char *path);
 /* The same for a further program that keeps a process to the CPUs that it has. */
-int filter_export_pinning(int fd);
-/* Writes a file with the program for an untrusted template, which its kernels inherit. 0, or -1 with errno.
- */
+int filter_write_pinning(const char *path);
+/* The same for an untrusted template, whose kernels inherit it. */
 int filter_write_enclosure(const char *path);
 
 #endif
