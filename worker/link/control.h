@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "kernelgate/buffer.h"
-#include "worker/link/polled_fd.h"
+#include "worker/launcher/polled_fd.h"
 
 struct control {
     struct polled_fd *socket; /* NULL when there is no socket; messages are then dropped. */

@@ -10,7 +10,7 @@
 
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
-#include "worker/link/polled_fd.h"
+#include "worker/launcher/polled_fd.h"
 
 enum {
     READ_BYTES = 1 << 20, /* The most that an ordinary user can make a pipe hold, so one read empties it. */

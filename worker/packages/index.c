@@ -18,6 +18,7 @@
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 #include "worker/launcher/installer.h"
+#include "worker/launcher/polled_fd.h"
 #include "worker/launcher/sockets.h"
 #include "worker/sandbox/spawn.h"
 
@@ -27,47 +28,32 @@ enum {
     RETRY_MS = 250
 };
 
-struct watched {
-    uv_poll_t poll;
-    int fd;
-};
-
 struct package_index {
     struct sandbox *sandbox;
     packages_audit_callback *audit;
     void *context;
     struct socket_request *opening;
-    struct watched *listener;
+    struct polled_fd *listener;
     uv_timer_t retry;
 
     /* While it is being served. */
     struct sandbox *helper;
     struct process *process;
-    struct watched *reports, *errors;
+    struct polled_fd *reports, *errors;
     struct buffer report;
 };
 
-static struct watched *watch(struct package_index *index, int fd, uv_poll_cb on_readable)
+static struct polled_fd *watch(struct package_index *index, int fd, void (*ready)(void *context, int events))
 {
-    struct watched *watched = memory_new(sizeof *watched);
-    *watched = (struct watched){.poll.data = index, .fd = fd};
-    uv_poll_init(sandbox_loop(index->sandbox), &watched->poll, fd);
-    uv_poll_start(&watched->poll, UV_READABLE, on_readable);
-    return watched;
+    struct polled_fd *polled = polled_fd_open(sandbox_loop(index->sandbox), fd, ready, index);
+    polled_fd_await(polled, UV_READABLE);
+    return polled;
 }
 
-static void on_unwatched(uv_handle_t *poll)
+static void unwatch(struct polled_fd **polled)
 {
-    free(CONTAINER_OF(poll, struct watched, poll));
-}
-
-static void unwatch(struct watched **watched)
-{
-    if (!*watched)
-        return;
-    uv_close((uv_handle_t *)&(*watched)->poll, on_unwatched);
-    close((*watched)->fd);
-    *watched = NULL;
+    polled_fd_close(*polled);
+    *polled = NULL;
 }
 
 static void end_helper(struct package_index *index)
@@ -101,9 +87,9 @@ static void take_report(const struct package_index *index, const char *line, siz
 static bool read_reports(struct package_index *index)
 {
     char bytes[MAX_REPORT_BYTES];
-    ssize_t size = read(index->reports->fd, bytes, sizeof bytes);
+    ssize_t size = index->reports ? read(index->reports->fd, bytes, sizeof bytes) : 0;
     if (size == 0)
-        uv_poll_stop(&index->reports->poll);
+        polled_fd_await(index->reports, 0);
     if (size <= 0 || !buffer_append(&index->report, bytes, size))
         return false;
     const char *end;
@@ -114,25 +100,24 @@ static bool read_reports(struct package_index *index)
     return true;
 }
 
-static void on_reports(uv_poll_t *poll, int status, int events)
+static void on_reports(void *context, int events)
 {
-    read_reports(poll->data);
+    read_reports(context);
 }
 
 /* Dropped, since a traceback might quote the index's address. */
-static void on_errors(uv_poll_t *poll, int status, int events)
+static void on_errors(void *context, int events)
 {
+    const struct package_index *index = context;
     char bytes[MAX_REPORT_BYTES];
-    if (read(CONTAINER_OF(poll, struct watched, poll)->fd, bytes, sizeof bytes) == 0)
-        uv_poll_stop(poll);
+    if (read(index->errors->fd, bytes, sizeof bytes) == 0)
+        polled_fd_await(index->errors, 0);
 }
-
-static void on_connection(uv_poll_t *poll, int status, int events);
 
 static void on_retry(uv_timer_t *timer)
 {
     struct package_index *index = timer->data;
-    uv_poll_start(&index->listener->poll, UV_READABLE, on_connection);
+    polled_fd_await(index->listener, UV_READABLE);
 }
 
 /* Of a page that they cannot use, both pip and uv show only the content type. */
@@ -171,11 +156,11 @@ static void on_helper_exited(void *context, const struct process_exit *exit)
     free(reason);
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events)
+static void on_connection(void *context, int events)
 {
-    struct package_index *index = poll->data;
+    struct package_index *index = context;
     const struct settings *settings = sandbox_settings(index->sandbox);
-    uv_poll_stop(poll);
+    polled_fd_await(index->listener, 0);
     struct failure failure;
     struct process_pipes pipes;
     json_t *env = sources_env(settings, "cache"), *read_paths = sources_read_paths(settings, env);
@@ -271,7 +256,7 @@ void index_close(struct package_index *index)
     if (!index)
         return;
     sandbox_watch_building(index->sandbox, NULL, NULL);
-    while (index->reports && read_reports(index))
+    while (read_reports(index))
         continue;
     stop_listening(index);
     uv_close((uv_handle_t *)&index->retry, on_closed);

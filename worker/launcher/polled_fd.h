@@ -1,6 +1,6 @@
 /* A descriptor that the loop polls. It is freed once closed, so its owner can replace it at any time. */
-#ifndef KERNELGATE_LINK_POLLED_FD_H
-#define KERNELGATE_LINK_POLLED_FD_H
+#ifndef WORKER_LAUNCHER_POLLED_FD_H
+#define WORKER_LAUNCHER_POLLED_FD_H
 
 #include <uv.h>
 

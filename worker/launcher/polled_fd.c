@@ -1,4 +1,4 @@
-#include "worker/link/polled_fd.h"
+#include "worker/launcher/polled_fd.h"
 
 #include <stdlib.h>
 #include <unistd.h>
