@@ -359,7 +359,8 @@ bool copy_end_largest(struct launcher *launcher);
 /* family.c */
 /* The pid on the host of the process that the kernel knows by `inner_pid`, or 0. */
 pid_t process_find_relative(const struct process *kernel, pid_t inner_pid);
-/* False if there was none. */
+/* Of a running process, as proc_own_bytes gives it. */
+int64_t process_own_bytes(struct process *process);
 
 /* points.c */
 struct kernel_point *points_find(const struct kernel_points *points, pid_t inner_pid);
@@ -368,8 +369,6 @@ void points_forget_dead(struct process *kernel);
 void points_copy(struct kernel_points *copy, const struct kernel_points *points);
 /* If the host is short of memory, ends some points: those of histories first, and the standbys last. */
 void points_relieve_host(struct launcher *launcher);
-/* Of a running process, as proc_own_bytes gives it. */
-int64_t process_own_bytes(struct process *process);
 
 /* nesting.c */
 bool launcher_allows_nesting(const struct launcher *launcher);

@@ -85,16 +85,14 @@ static void connect_network(struct sandbox *sandbox)
 {
     static const struct report_events events = {on_connector_packet, on_connector_ended};
     const struct launcher *launcher = sandbox->launcher;
-    char *keeper = text_format("%s/kernelgate_kernel/keeper", launcher->runtime);
     char *rules = text_format("%s/network-rules", sandbox->folder);
     struct failure failure;
-    json_t *argv = network_command(launcher->settings, keeper, sandbox->init_pid, rules, &failure);
+    json_t *argv = network_command(launcher->settings, launcher->keeper, sandbox->init_pid, rules, &failure);
     if (argv && helper_start(&sandbox->connector, launcher->loop, &events, sandbox, argv, NULL, "/", NULL))
         sandbox_hold(sandbox);
     else
         sandbox_on_broken(sandbox, "network", !argv ? failure.message : strerror(errno));
     json_decref(argv);
-    free(keeper);
     free(rules);
 }
 

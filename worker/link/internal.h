@@ -67,10 +67,6 @@ struct link {
     bool has_replied;
 };
 
-/* copy.c */
-bool copy_handle_saver(struct link *kernel, json_t *message);
-void copy_end_saver(struct link *kernel);
-
 /* link.c */
 struct link *link_new(uv_loop_t *loop, const struct link_callbacks *callbacks, void *context);
 void link_end_cell(struct link *link);
@@ -95,6 +91,8 @@ bool copy_handle_reply(struct link *copy, json_t *message);
 /* Kills it, if it still lives, and reports that. */
 void copy_end(struct link *copy);
 void copy_close(struct link *copy);
+bool copy_handle_saver(struct link *kernel, json_t *message);
+void copy_end_saver(struct link *kernel);
 
 /* points.c */
 point_trouble_callback points_on_trouble;

@@ -56,14 +56,15 @@ bool link_point_rebuilds(const struct link_point *point)
     return point->rebuilds;
 }
 
-bool link_point_order(const struct link_point *point, char order, int fd)
+/* Sends it an enum standby_order. `fd` is borrowed, or -1. */
+static bool send_order(const struct link_point *point, char order, int fd)
 {
     return control_send_byte(point->socket, order, fd);
 }
 
 bool link_point_fork_into(const struct link_point *point, int fd)
 {
-    return link_point_order(point, STANDBY_MAKE_LIVE_COPY, fd);
+    return send_order(point, STANDBY_MAKE_LIVE_COPY, fd);
 }
 
 bool link_awaits_point(const struct link *link)
@@ -254,7 +255,7 @@ int link_rewind(struct link *link, struct link_point *point, json_t **killed, st
     prune(link); /* Or a point that the last cell pushed out of the history might be back in it. */
     *killed = process_kill_since(link->process, timeline_parting(&link->timeline, point));
     /* It forks while the kernel dies. Any sooner, and its twin would be taken for one of the cells' own. */
-    link_point_order(point, STANDBY_LEAVE_TWIN, -1);
+    send_order(point, STANDBY_LEAVE_TWIN, -1);
     return 0;
 }
 
@@ -269,8 +270,8 @@ static bool take_over(struct link *link, struct link_point *point, bool has_twin
     }
     link->awaits_twin = has_twin || point->holds > 0 || timeline->history > 0;
     if (link->awaits_twin && !has_twin)
-        link_point_order(point, STANDBY_LEAVE_TWIN, -1);
-    link_point_order(point, STANDBY_TAKE_OVER, -1); /* If that fails, it has died, and its exit follows. */
+        send_order(point, STANDBY_LEAVE_TWIN, -1);
+    send_order(point, STANDBY_TAKE_OVER, -1); /* If that fails, it has died, and its exit follows. */
     messages_connect(link, point->socket);
     point->socket = -1;
 

@@ -18,8 +18,6 @@ void link_point_release(struct link *link, struct link_point *point);
 bool link_point_is_kept(const struct link *link, const struct link_point *point);
 /* Whether a library in it lacks its threads, so that it would have to rebuild itself to run a cell. */
 bool link_point_rebuilds(const struct link_point *point);
-/* Sends it an enum standby_order. `fd` is borrowed, or -1. */
-bool link_point_order(const struct link_point *point, char order, int fd);
 /* For struct kernel_source, in worker/launcher/nesting.h. */
 bool link_point_fork_into(const struct link_point *point, int fd);
 
