@@ -29,3 +29,19 @@ def test_a_first_cell_finds_its_pages_copied(stack, client):
 
     # On a busy machine, a spare may not have had the time. Without the copying there are over seventy.
     wait_until(lambda: faults_of_first_cell() < 40)
+
+
+AROUND_A_STACK_OF_FRAMES = """
+from ctypes import PYFUNCTYPE, c_size_t, c_void_p, pythonapi
+from kernelgate_kernel import pages
+allocator = (c_void_p * 3)()
+with pages.side_by_side():
+    pythonapi.PyObject_GetArenaAllocator(allocator)
+    allocate = PYFUNCTYPE(c_void_p, c_void_p, c_size_t)(allocator[1])
+    first, _, second = [allocate(allocator[0], size) for size in (2**20, 2**14, 2**20)]
+(second - first) % 2**20
+"""
+
+
+def test_only_arenas_lie_side_by_side(session):
+    assert session.value(AROUND_A_STACK_OF_FRAMES) == "0"

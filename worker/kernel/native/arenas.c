@@ -6,7 +6,8 @@
 #include <sys/mman.h>
 
 enum {
-    STRETCH_BYTES = 256 << 20
+    STRETCH_BYTES = 256 << 20,
+    LEAST_ARENA_BYTES = 256 << 10
 };
 
 /* PyObjectArenaAllocator. */
@@ -21,9 +22,13 @@ void PyObject_SetArenaAllocator(struct allocator *allocator);
 static struct allocator usual;
 static char *next, *end;
 
+/*
+ * From 3.11, Python also asks here for its stack of frames, 16 KB at a time. Those would leave holes as they
+ * come and go, and where pages are larger, releasing one would unmap a part of the next arena.
+ */
 static void *allocate(void *context, size_t size)
 {
-    if (size > (size_t)(end - next))
+    if (size % LEAST_ARENA_BYTES != 0 || size > (size_t)(end - next))
         return usual.allocate(context, size);
     next += size;
     return next - size;
