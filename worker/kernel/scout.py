@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import select
 import signal
 import socket
 from typing import Any, NoReturn
@@ -19,12 +20,16 @@ def explore(runtime: str) -> None:
     reading, writing = os.pipe()
     if confine.fork_quietly() == 0:
         try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)  # A preloaded library may handle it.
             signal.alarm(_PATIENCE_S)
             _play_session(runtime, writing)
         finally:
             os._exit(1)
     os.close(writing)
-    pages.read_hot(reading)
+    # The pipe may outlast the scout, in a process that such a library has forked.
+    if select.select([reading], [], [], _PATIENCE_S)[0]:
+        pages.read_hot(reading)
+    os.close(reading)
 
 
 def _play_session(runtime: str, report_fd: int) -> NoReturn:

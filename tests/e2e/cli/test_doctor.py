@@ -175,6 +175,18 @@ def test_kernels_that_die_in_their_first_cell(host):
     assert "exited with code 9" in host.findings(1)["Kernel"]
 
 
+def test_a_preloaded_module_that_holds_up_the_scout(host):
+    host.python_with(
+        stuck="import os, signal, time; from IPython import get_ipython; template = os.getpid()\n"
+        "signal.signal(signal.SIGALRM, lambda *_: None)\n"
+        "def hang_in_scout():\n"
+        "    while os.getcwd() == '/' and os.getppid() == template: time.sleep(1)\n"
+        "get_ipython().events.register('pre_execute', hang_in_scout)"
+    )
+    host.settings["launcher.preload"] = ["stuck"]
+    assert "ran a cell" in host.findings(0)["Kernel"]
+
+
 @pytest.mark.full
 def test_packages_that_cannot_be_installed(host):
     host.settings["python.path"] = ""

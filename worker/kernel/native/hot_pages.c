@@ -1,9 +1,7 @@
 #include "hot_pages.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -64,21 +62,13 @@ void hot_pages_copy(void)
     }
 }
 
-void hot_pages_write(int fd)
+bool hot_pages_write(int fd)
 {
-    FILE *pipe = fdopen(fd, "w");
-    if (!pipe)
-        return;
-    fwrite(hot, sizeof *hot, hot_count, pipe);
-    fclose(pipe);
+    return write(fd, hot, hot_count * sizeof *hot) >= 0;
 }
 
-/* Not through stdio, whose buffer would leave a hole in the template's heap. */
 void hot_pages_read(int fd)
 {
-    size_t bytes = 0;
-    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(fd, (char *)hot + bytes, sizeof hot - bytes))) > 0;)
-        bytes += (size_t)got;
-    hot_count = bytes / sizeof *hot;
-    close(fd);
+    ssize_t bytes = read(fd, hot, sizeof hot);
+    hot_count = bytes > 0 ? (size_t)bytes / sizeof *hot : 0;
 }

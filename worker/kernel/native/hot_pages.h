@@ -19,8 +19,8 @@ struct address_range {
  */
 bool hot_pages_find(const struct address_range *ranges, int count, size_t most_bytes);
 void hot_pages_copy(void);
-/* These two pass what was noted to another process, through a pipe that they close. */
-void hot_pages_write(int fd);
+/* These two pass what was noted to another process, in one write to a pipe and one read. */
+bool hot_pages_write(int fd);
 void hot_pages_read(int fd);
 
 #endif
