@@ -139,3 +139,10 @@ def test_an_index_mixed_values_a_change_and_a_secret(session):
     assert all_rows(session, "s", sort=1) == [0, 1, 2]
     session.run("s.iloc[0] = 'c'")
     assert all_rows(session, "s", sort=1) == [1, 0, 2]
+
+
+def test_a_series_that_a_library_has_taught_html(session):
+    code = "import pandas; pandas.Series._repr_html_ = lambda _: '<b>rows</b>'\npandas.Series([5, 6])"
+    [result] = session.run(code, client={"notebook": True}).of_type("result")
+    reply = session.request("table", table=result["metadata"]["kernelgate_table"]["table"])
+    assert reply["columns"][0]["values"] == ["5", "6"]

@@ -36,7 +36,10 @@ def library_of(value: object) -> str | None:
 
 
 def size_in_bytes(value: Any) -> int:
-    return int(value.memory_usage().sum() if library_of(value) == "pandas" else value.estimated_size())
+    if library_of(value) == "polars":
+        return int(value.estimated_size())
+    usage = value.memory_usage()  # Of each column, unless it is a Series.
+    return int(usage if value.ndim == 1 else usage.sum())
 
 
 def adapt(value: Any) -> Frame:
