@@ -325,3 +325,14 @@ def test_a_copy_whose_sandbox_is_killed_by_its_original_goes_on_alone(stack, cli
     again = live_copy(copy)
     assert again.value(look) == "(False, ['bulk', 'note'])"
     close(session, copy, again)
+
+
+def test_a_copys_kernel_is_not_among_its_originals_pythons(session):
+    copy = live_copy(session)
+    session.value(
+        "import os, subprocess\n"
+        "def named(name): return set(map(int, subprocess.getoutput(f'pgrep {name}').split()))"
+    )
+    assert session.value("os.getpid() in named('python'), bool(named('live-copy'))") == "(True, True)"
+    assert copy.value("open('/proc/self/comm').read()") == repr("live-copy\n")
+    close(copy)

@@ -24,7 +24,7 @@ enum {
     GIVEN_COUNT
 };
 
-/* _Birth in ../live_copy.py. */
+/* _Birth in ../live_copy/__init__.py. */
 struct {
     int task;
     int old_root; /* The original's, from which its temporary files are copied. */
@@ -130,6 +130,7 @@ static void become_kernel(int reports, int socket, const int outlets[2], const i
 {
     char started[32];
     setsid();
+    prctl(PR_SET_NAME, "live-copy"); /* Its original sees it, and `pkill python` there goes by this name. */
     take_outputs(outlets, given);
     must(dup3(given[CONTROL], socket, O_CLOEXEC), reports, "connect");
     send(reports, started, (size_t)snprintf(started, sizeof started, "started %d", getpid()), MSG_NOSIGNAL);

@@ -1,4 +1,4 @@
-/* Forking a point into another sandbox, as the kernel of a live copy. ../live_copy.py goes on from there. */
+/* Forking a point into another sandbox, as the kernel of a live copy. ../live_copy/ goes on from there. */
 #ifndef KERNELGATE_LIVE_COPY_H
 #define KERNELGATE_LIVE_COPY_H
 
