@@ -5,6 +5,11 @@
 #include "kernelgate/memory.h"
 #include "worker/launcher/installer.h"
 
+enum {
+    MAX_AUDITED_FAILURES = 100,
+    AUDIT_PERIOD_MS = 3600 * 1000
+};
+
 struct packages {
     struct sandbox *sandbox;
     struct package_index *index; /* It has one or the other. */
@@ -12,16 +17,41 @@ struct packages {
     struct install *install;
     struct packages_events events;
     void *context;
+    struct {
+        packages_audit_callback *record;
+        void *context;
+        uint64_t period_ends_ms, failures;
+    } audit;
 };
+
+/* Code can fail as fast as it can ask, and would push everyone else's records out of the audit. */
+static void on_own_install(void *context, json_t *requirements, const struct failure *failure)
+{
+    struct packages *packages = context;
+    uint64_t now_ms = uv_now(sandbox_loop(packages->sandbox));
+    if (failure && now_ms >= packages->audit.period_ends_ms) {
+        packages->audit.period_ends_ms = now_ms + AUDIT_PERIOD_MS;
+        packages->audit.failures = 0;
+    }
+    if (!failure || ++packages->audit.failures <= MAX_AUDITED_FAILURES) {
+        packages->audit.record(packages->audit.context, requirements, failure);
+    } else if (packages->audit.failures == MAX_AUDITED_FAILURES + 1) {
+        json_t *rest = json_pack("[s]", "(further failures in this hour are not recorded)");
+        packages->audit.record(packages->audit.context, rest, failure);
+        json_decref(rest);
+    }
+}
 
 struct packages *packages_open(struct sandbox *sandbox, packages_audit_callback *audit, void *context)
 {
     struct packages *packages = memory_new(sizeof *packages);
     packages->sandbox = sandbox;
+    packages->audit.record = audit;
+    packages->audit.context = context;
     if (sandbox_runs_real_pip(sandbox))
-        packages->index = index_open(sandbox, audit, context);
+        packages->index = index_open(sandbox, on_own_install, packages);
     else
-        packages->pip = pip_server_open(sandbox, audit, context);
+        packages->pip = pip_server_open(sandbox, on_own_install, packages);
     return packages;
 }
 

@@ -16,7 +16,7 @@ int packages_check(const struct settings *settings, const json_t *requirements, 
 /* For the audit: the session's own code has fetched or installed packages, or with `failure` has not. */
 typedef void packages_audit_callback(void *context, json_t *requirements, const struct failure *failure);
 
-/* Call it right after sandbox_create. `audit` may be NULL. */
+/* Call it right after sandbox_create. `audit` is told of only so many failures in an hour. */
 struct packages *packages_open(struct sandbox *sandbox, packages_audit_callback *audit, void *context);
 /* Call it before sandbox_destroy. It cancels what is running, without a callback. */
 void packages_close(struct packages *packages);

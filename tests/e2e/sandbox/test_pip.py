@@ -7,7 +7,7 @@ import pytest
 from e2e.folders.steps import kill_everything
 from e2e.sandbox import test_packages
 from e2e.sandbox.test_packages import BACKEND, PASSWORD, Index, failure_of
-from harness import KERNEL_PYTHON
+from harness import KERNEL_PYTHON, wait_until
 
 index = test_packages.index
 
@@ -245,3 +245,28 @@ def test_a_session_that_never_stops_downloading_cannot_pass_the_caches_bound(sta
         "    urllib.request.urlopen(f'http://127.0.0.1:61441/files/{name}/{name}-1.0-py3-none-any.whl').read()"
     )
     assert len(list(stack.worker.state_dir.glob("worker/launcher/packages/cache/downloads/*"))) == 1
+
+
+ASK_FOR_REFUSED_NAMES = """
+import http.client
+from kernelgate_kernel.packages.uv_command import index_address
+statuses = set()
+for number in range(150):
+    connection = http.client.HTTPConnection(index_address().removeprefix("http://"))
+    connection.request("GET", f"/simple/bad-{number}/")
+    statuses.add(connection.getresponse().status)
+statuses
+"""
+
+
+def test_refused_names_cannot_flood_the_audit(stack, session):
+    def recorded():
+        records = stack.http.get("/v1/audit?limit=1000").json()["records"][::-1]
+        own = [each for each in records if (each["action"], each.get("session")) == ("install", session.name)]
+        return [name for each in own for name in each["requirements"]]
+
+    assert session.value(ASK_FOR_REFUSED_NAMES) == "{403}"
+    shell(session, "pip install -q fig")
+    wait_until(lambda: "fig" in recorded())
+    note = "(further failures in this hour are not recorded)"
+    assert recorded() == [*(f"bad-{number}" for number in range(100)), note, "fig"]
