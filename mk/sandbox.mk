@@ -13,7 +13,7 @@ $(BUILD)/worker/kernel/libconfine.so: $(SANDBOX_NATIVE)/confine.c
 	@$(SANDBOX_COMPILE) -shared -fPIC -o $@ $<
 
 $(BUILD)/worker/kernel/libprograms.so: $(wildcard $(SANDBOX_NATIVE)/programs/*) \
-		$(addprefix $(SANDBOX_NATIVE)/,confine.c confine.h program_task.h) \
+		$(addprefix $(SANDBOX_NATIVE)/,confine.c confine.h program_task.h python.h) \
 		$(addprefix $(SANDBOX_NATIVE)/keeper/,keeper.h descendants.c supervisor.c modes.c)
 	@mkdir -p $(@D) && echo "cc $@"
 	@$(SANDBOX_COMPILE) -shared -fPIC -Wl,-Bsymbolic -o $@ $(filter %.c,$^)

@@ -3,6 +3,7 @@
 #ifndef WORKER_KERNEL_NATIVE_PYTHON_H
 #define WORKER_KERNEL_NATIVE_PYTHON_H
 
+#include <stdio.h>
 #include <sys/types.h>
 
 typedef struct object object;
@@ -16,7 +17,8 @@ struct method {
 };
 enum {
     METH_KEYWORDS = 2,
-    METH_FASTCALL = 0x80
+    METH_FASTCALL = 0x80,
+    PY_FILE_INPUT = 257
 };
 
 /* Every object starts so. Reading it changes no reference count. */
@@ -25,27 +27,48 @@ struct object {
     object *type;
 };
 extern object PyFunction_Type, PyLong_Type, PyModule_Type, PyUnicode_Type;
+extern object *PyExc_KeyboardInterrupt, *PyExc_SystemExit;
 
 object *Py_BuildValue(const char *format, ...);
 void Py_DecRef(object *);
+int Py_EnterRecursiveCall(const char *where);
+int Py_FinalizeEx(void);
 void Py_IncRef(object *);
+void Py_LeaveRecursiveCall(void);
 object *PyBytes_FromStringAndSize(const char *, ssize_t);
 object *PyCFunction_NewEx(struct method *, object *self, object *module_name);
+int PyDict_DelItemString(object *dict, const char *key);
+object *PyDict_GetItem(object *dict, object *key);
+object *PyDict_GetItemString(object *dict, const char *key);
 object *PyDict_GetItemWithError(object *, object *key);
 object *PyDict_New(void);
 int PyDict_Next(object *, ssize_t *position, object **key, object **value);
 int PyDict_SetItem(object *, object *key, object *value);
 void PyErr_Clear(void);
+int PyErr_ExceptionMatches(object *type);
+void PyErr_Fetch(object **type, object **value, object **traceback);
+void PyErr_NormalizeException(object **type, object **value, object **traceback);
+object *PyErr_Occurred(void);
+void PyErr_Print(void);
+void PyErr_Restore(object *type, object *value, object *traceback);
+void PyErr_WriteUnraisable(object *where);
 void PyEval_RestoreThread(void *);
 void *PyEval_SaveThread(void);
 object *PyFunction_GetGlobals(object *);
 void *PyInterpreterState_Get(void);
 void *PyInterpreterState_ThreadHead(void *);
+long PyLong_AsLong(object *number);
 long PyLong_AsLongAndOverflow(object *, int *overflow);
 object *PyModule_GetDict(object *);
 object *PyObject_Call(object *, object *values, object *options);
+object *PyObject_CallFunctionObjArgs(object *callable, ...);
 object *PyObject_CallMethod(object *, const char *name, const char *format, ...);
+object *PyObject_CallNoArgs(object *callable);
+int PyObject_IsTrue(object *value);
 object *PyObject_Str(object *);
+object *PyRun_FileExFlags(FILE *file, const char *name, int start, object *globals, object *locals,
+                          int closes, void *flags);
+object *PySys_GetObject(const char *name);
 void *PyThreadState_Get(void);
 void *PyThreadState_Next(void *);
 object *PyTuple_GetItem(object *, ssize_t);

@@ -1,7 +1,6 @@
 /*
  * Does what Python's own main does with a file. It is C so that no frame of ours lies beneath the program's,
- * where a traceback or the recursion limit would show it. Only calls that every Python from 3.10 has are
- * used, so they are declared here, and one build serves them all.
+ * where a traceback or the recursion limit would show it.
  */
 #include "programs.h"
 
@@ -11,48 +10,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef struct object object;
-
-struct method {
-    const char *name;
-    object *(*call)(object *self, object *const *arguments, ssize_t count);
-    int flags;
-    const char *documentation;
-};
+#include "worker/kernel/native/python.h"
 
 enum {
-    METH_FASTCALL = 0x80,
-    PY_FILE_INPUT = 257,
     FLUSH_FAILED_STATUS = 120
 };
-
-extern object *PyExc_SystemExit, *PyExc_KeyboardInterrupt;
-object *PyCMethod_New(struct method *method, object *self, object *module, object *class);
-object *PyDict_GetItem(object *dict, object *key);
-object *PyDict_GetItemString(object *dict, const char *key);
-int PyDict_DelItemString(object *dict, const char *key);
-void PyErr_Clear(void);
-int PyErr_ExceptionMatches(object *type);
-void PyErr_Fetch(object **type, object **value, object **traceback);
-void PyErr_NormalizeException(object **type, object **value, object **traceback);
-object *PyErr_Occurred(void);
-void PyErr_Print(void);
-void PyErr_Restore(object *type, object *value, object *traceback);
-void PyErr_WriteUnraisable(object *where);
-long PyLong_AsLong(object *number);
-object *PyObject_CallFunctionObjArgs(object *callable, ...);
-object *PyObject_CallMethod(object *self, const char *name, const char *format, ...);
-object *PyObject_CallNoArgs(object *callable);
-int PyObject_IsTrue(object *value);
-object *PyRun_FileExFlags(FILE *file, const char *name, int start, object *globals, object *locals,
-                          int closes, void *flags);
-object *PySys_GetObject(const char *name);
-void Py_DecRef(object *value);
-void Py_IncRef(object *value);
-int Py_EnterRecursiveCall(const char *where);
-void Py_LeaveRecursiveCall(void);
-object *PyModule_GetDict(object *module);
-int Py_FinalizeEx(void);
 
 static struct {
     const struct plan *plan;
@@ -151,7 +113,7 @@ static void await_threads_and_call_atexit(void)
     ask("call_atexit");
 }
 
-static object *serve(object *self, object *const *arguments, ssize_t count)
+static object *serve(object *self, object *const *arguments, ssize_t count, object *names)
 {
     if (!ask("settle")) {
         fputs("the template could not be made ready\n", stderr);
@@ -186,14 +148,14 @@ static object *serve(object *self, object *const *arguments, ssize_t count)
 /* A function for sys.excepthook, which Python calls when no frame is left. It never returns. */
 object *programs_server(const struct plan *plan, int worker, object *parts)
 {
-    static struct method method = {"serve", serve, METH_FASTCALL};
+    static struct method method = {"serve", serve, METH_FASTCALL | METH_KEYWORDS};
     state.plan = plan;
     state.worker = worker;
     state.parts = parts;
-    return PyCMethod_New(&method, NULL, NULL, NULL);
+    return PyCFunction_NewEx(&method, NULL, NULL);
 }
 
-static object *find_and_load(object *self, object *const *arguments, ssize_t count)
+static object *find_and_load(object *self, object *const *arguments, ssize_t count, object *names)
 {
     object *name = count > 0 ? arguments[0] : NULL, *importer = count > 1 ? arguments[1] : NULL;
     if (name && PyDict_GetItem(state.hidden, name)) {
@@ -213,9 +175,9 @@ static object *find_and_load(object *self, object *const *arguments, ssize_t cou
 /* Stands in for importlib's `import`. For a name in `hidden` it first tries `reveal`, which may give None. */
 object *programs_import_hook(object *hidden, object *reveal, object *import)
 {
-    static struct method method = {"_find_and_load", find_and_load, METH_FASTCALL};
+    static struct method method = {"_find_and_load", find_and_load, METH_FASTCALL | METH_KEYWORDS};
     state.hidden = hidden;
     state.reveal = reveal;
     state.import = import;
-    return PyCMethod_New(&method, NULL, NULL, NULL);
+    return PyCFunction_NewEx(&method, NULL, NULL);
 }
