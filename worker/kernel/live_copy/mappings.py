@@ -1,6 +1,7 @@
 """Moves a live copy's mapped files and shared memory off its original's, at the same addresses."""
 
 import ctypes
+import errno
 import mmap
 import os
 import re
@@ -59,7 +60,7 @@ def _copy_shared_memory(mapping: _Mapping, files: OwnFiles) -> int:
             while done < mapping.size:
                 done += os.pwrite(fd, memory[done:], mapping.offset + done)
         except OSError as error:
-            if error.errno != 14:  # EFAULT: the rest lies past the end of its file.
+            if error.errno != errno.EFAULT:  # The rest lies past the end of its file.
                 raise
         return fd
     return os.dup(fd)

@@ -4,8 +4,7 @@
  * packet socket to the worker.
  *
  *   enclosure enter PID FILTER FOLDER VARIABLE=VALUE... PROGRAM...   runs the template there
- *   enclosure nest PID FILTER BWRAP...                               builds a sandbox that its forks can
- * enter
+ *   enclosure nest PID FILTER BWRAP...                               builds a sandbox for its forks
  *
  * A process can enter only user and PID namespaces that lie beneath its own. But the template can reach into
  * every process beneath its own, and bubblewrap's have the host's files. So bubblewrap runs beneath the

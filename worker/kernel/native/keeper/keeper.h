@@ -6,10 +6,12 @@
  *   keeper keep                        is the parent of a kernel or a command, and reports exits
  *   keeper supervise WRITABLE...       the same, and rules on what Landlock does not govern
  *   keeper network PID RULES NFT PASTA connects the sandbox of process PID, and is pasta's parent
- *   keeper guard PID STEP...           keeps mounts in that sandbox. A step is `read`, `write` or `clear
- * PATH` keeper overlay LOWER UPPER WORK... makes a layered volume's view, and stays until the worker has it
- * open keeper within FD PROGRAM...        runs a program in such a view keeper nest KEEPER FILTER STEP...
- * builds and holds a live copy's sandbox
+ *   keeper guard PID STEP...           keeps mounts in that sandbox
+ *   keeper overlay LOWER UPPER WORK... makes a layered volume's view, and stays until the worker has it open
+ *   keeper within FD PROGRAM...        runs a program in such a view
+ *   keeper nest KEEPER FILTER STEP...  builds and holds a live copy's sandbox
+ *
+ * A step of `guard` is `read PATH`, `write PATH` or `clear PATH`.
  *
  * The first two arguments of `nest` are paths inside that sandbox. A step is `memory BYTES PATH`,
  * `read HOST PATH`, `write HOST PATH`, or `carry - PATH` for a mount of the original's beneath one of those.

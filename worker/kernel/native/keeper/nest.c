@@ -6,8 +6,8 @@
  * - That namespace owns no network. The copy has its original's.
  * - All mounts are made before it exists, which has Linux lock them, read-only flags included.
  * - This process stays in the host's PID namespace, out of sight. Its children are undumpable until one of
- * them has shut itself in and become process 1. That one is open to such code, so it is given nothing to work
- * with.
+ *   them has shut itself in and become process 1. That one is open to such code, so it is given nothing to
+ *   work with.
  */
 #include "keeper.h"
 
