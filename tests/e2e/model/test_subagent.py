@@ -321,7 +321,9 @@ def test_without_a_model_the_tool_is_not_there(tight):
 
 
 def test_it_outlives_its_gateway_but_not_its_worker(start_stack, model):
-    stack = start_stack({"launcher.preload": [], "mcp.wait_s": 1, **model.settings})
+    stack = start_stack(
+        {"launcher.preload": [], "mcp.wait_s": 1, "worker.drain_timeout_s": 0, **model.settings}
+    )
     token = stack.make_token(new_id())["token"]
     code = "import os, time\nprint('once')\nwhile not os.path.exists('go'): time.sleep(0.02)"
     model.script(call("execute_code", code=code), echo, Fault(hang=True))
