@@ -100,24 +100,25 @@ class Reader(contextlib.ExitStack):
             case "run as a cell", _:
                 ok, printed = self._run_cell(code, typed, may_fail=block.output is not None)
             case _, "python":
-                ok, printed = self._run([_python_for(code), "-c", code], typed)
+                ok, printed = self._run([_python_for(code), "-c", code], typed, stderr=subprocess.PIPE)
             case _:
                 ok, printed = self._run_script(code, typed)
         assert ok, f"{block} failed:\n{printed}"
         assert looks_like(printed, shown), f"{block} shows:\n{shown}\nbut it printed:\n{printed}"
 
-    def _run(self, command, typed):
+    def _run(self, command, typed, stderr=subprocess.STDOUT):
+        """With a pipe for `stderr`, that counts only in a failure: SDKs log warnings there on a busy machine."""
         done = subprocess.run(
             command,
             input=f"{typed}\n" if typed else "",
             cwd=self.folder,
             env=self.variables,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=stderr,
             text=True,
             timeout=2 * TIMEOUT_S,
         )
-        return done.returncode == 0, done.stdout
+        return (True, done.stdout) if done.returncode == 0 else (False, done.stdout + (done.stderr or ""))
 
     def _run_script(self, script, typed):
         """Later blocks get the variables that it sets."""
