@@ -178,9 +178,9 @@ void inspect_memory(struct pool_job *job)
     /* The quick sum counts a page once for each fork that shares it. It can show that a sandbox is within its
      * limit, but only the slow, exact sum can show that it is over. */
     bool may_be_over = own + mapped + unmapped > inspection->sandbox->memory_mb * MB;
-    inspection->memory_bytes =
-        may_be_over ? process_tree_exact_memory(&inspection->tree) + unmapped : largest;
-    inspection->total_memory_bytes = may_be_over ? inspection->memory_bytes : own + mapped + unmapped;
+    bool is_exact = may_be_over || inspection->wants_exact_memory;
+    inspection->memory_bytes = is_exact ? process_tree_exact_memory(&inspection->tree) + unmapped : largest;
+    inspection->total_memory_bytes = is_exact ? inspection->memory_bytes : own + mapped + unmapped;
     inspection->took_ms = (uv_hrtime() - started_ns) / 1000000;
     weigh_points(inspection);
 }

@@ -14,6 +14,7 @@ struct inspection {
     struct sandbox *sandbox; /* Held. The thread reads only its folders and limits, which do not change. */
     bool is_check;           /* Asked for by sandbox_check. */
     bool may_skip_walk, is_nested;
+    bool wants_exact_memory;
     unsigned purges;             /* The sandbox's count when this began. */
     void (*done)(void *context); /* For sandbox_recount_disk. */
     void *context;
@@ -32,7 +33,7 @@ struct inspection {
     struct process_tree tree;
     int64_t memory_bytes, processes, disk_bytes;
     int64_t stored_bytes;       /* `disk_bytes` less what is in memory, plus the workspace's growth. */
-    int64_t total_memory_bytes; /* Unless it is near the limit, a page that forks share counts for each. */
+    int64_t total_memory_bytes; /* In the quick sum, a page that forks share counts for each. */
     int64_t cpu_ms;             /* Of its processes so far, and of the children that they have waited for. */
     int runnable;
     int64_t dead;          /* Those of `processes` that only wait to die, or for their parent to notice. */

@@ -101,8 +101,10 @@ static void on_measured(struct pool_job *job)
     if (query->measures) {
         sandbox->usage.is_measuring = false;
         record(inspection, inspection->disk_bytes);
-        /* Even if a later measurement came back first, since that was of no files. */
-        sample_at(&sandbox->usage, count_of(&sandbox->usage) - 1)->disk_bytes = inspection->disk_bytes;
+        /* Even if a later measurement came back first, since that was the quick sum, and of no files. */
+        struct sample *newest = sample_at(&sandbox->usage, count_of(&sandbox->usage) - 1);
+        newest->memory_bytes = inspection->total_memory_bytes;
+        newest->disk_bytes = inspection->disk_bytes;
     }
     query->done(query->context, describe(sandbox));
     free(query);
@@ -116,5 +118,7 @@ void sandbox_usage_history(struct sandbox *sandbox, void (*done)(void *context, 
     struct query *query = inspection->context = memory_new(sizeof *query);
     *query = (struct query){done, context, !sandbox->usage.is_measuring};
     sandbox->usage.is_measuring = true;
+    /* Just after a cell, the quick sum would count the new standby as a second kernel. */
+    inspection->wants_exact_memory = true;
     thread_pool_submit(sandbox->launcher->disk_threads, &inspection->job, measure, on_measured);
 }

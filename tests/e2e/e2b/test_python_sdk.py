@@ -252,6 +252,12 @@ def test_metrics():
         assert sandbox.get_metrics() == [] and sandbox.get_info().state == "paused"
 
 
+def test_metrics_count_once_what_forks_share(sandbox):
+    before = sandbox.get_metrics()[-1]
+    sandbox.run_code("import os, signal; x = b'x' * 200_000_000\nif os.fork() == 0: signal.pause()")
+    assert 190e6 < sandbox.get_metrics()[-1].mem_used - before.mem_used < 300e6
+
+
 def test_lifetime(sandbox):
     def seconds_left():
         return (sandbox.get_info().end_at - datetime.now(timezone.utc)).total_seconds()
