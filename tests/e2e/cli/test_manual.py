@@ -28,6 +28,12 @@ def test_every_link_leads_somewhere():
     ] == []
 
 
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    unlisted = set(index.parent.rglob("*.md")) - {index} - {target for target, _ in links(index)}
+    assert not unlisted, "give each of these a row in docs/README.md"
+
+
 def test_both_manuals_of_the_command_line_name_every_command(kernelgate):
     commands = set(re.findall(r"^  (\w+) ", kernelgate("--help").stdout, re.M))
     man_page = re.findall(r"^\.TP\n(.*)", (ROOT / "deploy/kernelgate.1").read_text(), re.M)

@@ -1,7 +1,7 @@
 """Every example in the manual is taken from its page and run, or else checked as far as it can be."""
 
 import pytest
-from e2e.manual.blocks import PAGES, blocks_of
+from e2e.manual.blocks import HOW_TO_MARK, PAGES, blocks_of
 from e2e.manual.checker import faults_of
 from e2e.manual.reader import Reader
 from harness import ROOT, Up, offer_packages
@@ -24,6 +24,11 @@ def follow(page, up):
     with Reader(None if starts_its_own else up) as reader:
         for block in blocks:
             reader.follow(block)
+
+
+def test_every_block_is_sound_and_says_how_it_is_tested():
+    faults = [fault for page in PAGES for fault in faults_of(page)]
+    assert not faults, "\n".join([*faults, HOW_TO_MARK])
 
 
 @pytest.mark.parametrize(
