@@ -8,6 +8,7 @@
 
 #include "gateway/hub/delivery.h"
 #include "gateway/hub/internal.h"
+#include "gateway/hub/matching.h"
 #include "gateway/hub/unowned.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
@@ -62,6 +63,15 @@ static void on_routed(void *context, const struct bus_routed *routed, const stru
     }
     hub_call_finish(call, reply, NULL, 0, reply ? NULL : &failure);
     json_decref(reply);
+}
+
+static json_t *create_options(json_t *request)
+{
+    static const char *const others[] = {"type", "id", "session", "by", "caller"};
+    json_t *options = json_copy(request);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        json_object_del(options, others[i]);
+    return options;
 }
 
 void route_send(struct hub_call *call)
@@ -231,29 +241,6 @@ static void fail_for_lost_worker(struct hub_call *call)
     hub_call_finish(call, NULL, NULL, 0, &failure);
 }
 
-/* Whoever asked for a workspace, an environment or a history must not be handed a session that has another.
- */
-static int check_same_place(const struct hub_call *call, const json_t *reply, struct failure *failure)
-{
-    if (!call->type->creates)
-        return 0;
-    const char *workspace = json_get_text(call->request, "workspace");
-    const char *environment = json_get_text(call->request, "environment");
-    int64_t history = json_get_integer(call->request, "history", 0);
-    const char *other = NULL;
-    if (workspace && !text_equal(workspace, json_get_text(reply, "workspace")))
-        other = "workspace";
-    else if (environment && !text_equal(environment, request_environment(reply)))
-        other = "environment";
-    else if (history > 0 && history != json_get_integer(reply, "history", 0))
-        other = "history";
-    if (!other)
-        return 0;
-    failure_set(failure, FAILURE_CONFLICT, "The session `%s` exists with another `%s`.", call->session,
-                other);
-    return failure_hint(failure, "Leave that option out, close the session, or choose another name.");
-}
-
 void route_on_reply(void *context, const struct bus_reply *reply)
 {
     struct hub *hub = context;
@@ -278,7 +265,8 @@ void route_on_reply(void *context, const struct bus_reply *reply)
         fail_for_lost_worker(call);
         break;
     case BUS_REPLY_OK:
-        if (check_same_place(call, reply->fields, &failure) != 0)
+        if (call->type->creates &&
+            matching_check_owned(call->type, call->request, reply->fields, &failure) != 0)
             hub_call_finish(call, NULL, NULL, 0, &failure);
         else
             hub_call_finish(call, reply->fields, reply->payload, reply->payload_size, NULL);

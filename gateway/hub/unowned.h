@@ -4,9 +4,6 @@
 
 #include "kernelgate/requests.h"
 
-/* A `create` request's options, owned by the caller. */
-json_t *create_options(json_t *request);
-
 /* The fields of `ok`, owned by the caller, or NULL with a failure. `session` is as Redis describes it. */
 json_t *unowned_reply(const struct request_type *type, json_t *request, json_t *session,
                       struct failure *failure);

@@ -20,6 +20,14 @@ enum field_type {
     FIELD_OBJECT, /* With `fields`, or with anything if that is NULL. */
 };
 
+/* For an option of `create`: when a session of that name that has another value is a conflict. */
+enum field_match {
+    MATCH_IF_UNOWNED, /* Only while it is paused or lost. */
+    MATCH_MEMBERS,    /* Likewise, but it is enough that each member which is given is in force. */
+    MATCH_ALWAYS,     /* The reply to `create` has a member of the same name, to compare it with. */
+    MATCH_NEVER,
+};
+
 struct field {
     const char *name;
     enum field_type type;
@@ -33,6 +41,8 @@ struct field {
     const struct field *item;
     const struct field *fields;
     const char *default_json; /* Shown in the schema; the check does not fill it in. */
+    enum field_match match;
+    const char *unset_text; /* For `match`: the value of a session that names none. */
 };
 
 /* Literals for tables at file scope. A list of fields ends with a NULL name. */

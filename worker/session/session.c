@@ -188,6 +188,8 @@ void session_describe(struct session *session)
     if (life_expires_at(session->life))
         json_object_set_new(details, "expires_at", json_integer(life_expires_at(session->life)));
     json_object_set(details, "environment", json_object_get(session->options, "environment"));
+    if (history_length(session) > 0)
+        json_object_set_new(details, "history", json_integer(history_length(session)));
     json_object_set_new(details, "unapproved", setup_to_record(session));
     json_object_set(details, "authors", session->authors);
     json_object_set(details, "folder", session->folder.last);

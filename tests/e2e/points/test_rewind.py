@@ -190,6 +190,18 @@ def test_a_mark_has_what_a_thread_did_after_the_last_cell(create, stack):
         assert session.value("done") == done
 
 
+def test_a_repeated_create_is_held_to_the_history_in_force_whether_paused_or_not(create, client):
+    keeping, bare = create(fallback_history=3), create(fallback_history=3, recovery=False)
+    for is_paused in (False, True):
+        for session, same, other in ((keeping, 3, 0), (bare, 0, 3)):
+            if is_paused:
+                session.request("pause")
+            found = client.request("create", session=session.name, history=same, fallback_history=9)
+            assert (found["created"], found.get("history", 0)) == (False, same)
+            refusal = client.refusal("create", session=session.name, history=other)
+            assert "another `history`" in refusal["message"]
+
+
 def test_bad_requests_change_nothing(create, client):
     session = create(history=1, limits={"processes": 4})
     session.request("mark", mark="a")
