@@ -125,20 +125,13 @@ struct transfer *transfer_delete(const struct transfer_target *target, transfer_
     return transfer_ask(transfer_new(target, "file_delete", done, context));
 }
 
-struct transfer *transfer_move(const struct transfer_target *target, const char *to, transfer_done done,
-                               void *context)
+struct transfer *transfer_move(const struct transfer_target *target, const char *to, bool replaces,
+                               transfer_done done, void *context)
 {
     struct transfer *transfer = transfer_new(target, "file_move", done, context);
     json_object_set_new(transfer->request, "to", json_from_bytes(to, strlen(to)));
-    return transfer_ask(transfer);
-}
-
-struct transfer *transfer_move_to_new(const struct transfer_target *target, const char *to,
-                                      transfer_done done, void *context)
-{
-    struct transfer *transfer = transfer_new(target, "file_move", done, context);
-    json_object_set_new(transfer->request, "to", json_from_bytes(to, strlen(to)));
-    json_object_set_new(transfer->request, "only_new", json_true());
+    if (!replaces)
+        json_object_set_new(transfer->request, "only_new", json_true());
     return transfer_ask(transfer);
 }
 

@@ -44,13 +44,12 @@ struct transfer *transfer_list(const struct transfer_target *target, int depth, 
                                void *context);
 /* A folder goes with all that it holds. ok: {} */
 struct transfer *transfer_delete(const struct transfer_target *target, transfer_done done, void *context);
-/* Makes missing parents and replaces a file at `to`. ok: {entry} */
-struct transfer *transfer_move(const struct transfer_target *target, const char *to, transfer_done done,
-                               void *context);
-/* The same, but `conflict` if `to` is taken. A worker of release 0.1, which serves no workspace, ignores
- * that. */
-struct transfer *transfer_move_to_new(const struct transfer_target *target, const char *to,
-                                      transfer_done done, void *context);
+/*
+ * Makes missing parents. Unless it `replaces`, it is `conflict` if `to` is taken; a worker of release 0.1,
+ * which serves no workspace, ignores that. ok: {entry}
+ */
+struct transfer *transfer_move(const struct transfer_target *target, const char *to, bool replaces,
+                               transfer_done done, void *context);
 /* Makes missing parents. ok: {entry, created} */
 struct transfer *transfer_make_folder(const struct transfer_target *target, transfer_done done,
                                       void *context);

@@ -115,7 +115,7 @@ void e2b_make_folder(struct http_request *request)
 void e2b_move(struct http_request *request)
 {
     struct transfer_target target = target_of(request, "source");
-    transfer_move(&target, text_of(request, "destination"), on_entry, request);
+    transfer_move(&target, text_of(request, "destination"), true, on_entry, request);
 }
 
 void e2b_remove(struct http_request *request)

@@ -235,10 +235,9 @@ static void handle_post(struct http_request *request)
     else if (to && ends_in_slash(to))
         http_refuse(request, FAILURE_BAD_REQUEST,
                     "`move_to` must be the whole new path, with no final slash.");
-    else if (to && !json_get_flag(request->json, "replace", true))
-        wait_for(request, transfer_move_to_new(&target, to, on_done, request));
     else if (to)
-        wait_for(request, transfer_move(&target, to, on_done, request));
+        wait_for(request,
+                 transfer_move(&target, to, json_get_flag(request->json, "replace", true), on_done, request));
     else
         wait_for(request, transfer_make_folder(&target, on_done, request));
 }

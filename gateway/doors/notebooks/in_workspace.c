@@ -383,7 +383,7 @@ static void on_listed_for_renaming(void *context, json_t *listing, const struct 
     if (text_equal(job->path, target.path))
         store_path(job);
     else
-        transfer_move_to_new(&target, job->path, on_found_at_new_path, job);
+        transfer_move(&target, job->path, false, on_found_at_new_path, job);
 }
 
 void in_workspace_rename(struct notebook_job *job)
