@@ -10,8 +10,9 @@
 
 struct serving {
     struct http_request *request;
+    struct transfer_target target;
     struct transfer *transfer;
-    http_handler on_folder;
+    folder_handler *on_folder;
 };
 
 /* Never a script or a style sheet: with the `nosniff` of every reply, no page can then load one as such. */
@@ -70,8 +71,9 @@ static void on_opened(void *context, json_t *entry)
     struct serving *serving = context;
     struct http_request *request = serving->request;
     if (!text_equal(json_get_text(entry, "type"), "file")) {
-        http_handler on_folder = serving->on_folder;
-        on_folder(serving_end(serving));
+        folder_handler *on_folder = serving->on_folder;
+        struct transfer_target target = serving->target;
+        on_folder(serving_end(serving), &target);
         return;
     }
     const char *name = json_get_text(entry, "name");
@@ -110,11 +112,12 @@ static void on_gone(void *context)
 }
 
 void transfer_serve(struct http_request *request, const struct transfer_target *target,
-                    http_handler on_folder)
+                    folder_handler *on_folder)
 {
     static const struct download_callbacks callbacks = {on_opened, on_data, on_done};
     struct serving *serving = memory_new(sizeof *serving);
     serving->request = request;
+    serving->target = *target;
     serving->on_folder = on_folder;
     serving->transfer = transfer_download(target, &callbacks, serving);
     http_on_drain(request, on_drain, serving);

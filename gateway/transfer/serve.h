@@ -5,8 +5,13 @@
 #include "gateway/http/http.h"
 #include "gateway/transfer/transfer.h"
 
-/* Finishes the request, unless the target is a folder: then it leaves that to `on_folder`. */
+typedef void folder_handler(struct http_request *request, const struct transfer_target *target);
+
+/*
+ * Finishes the request, unless the target is a folder: then it leaves that to `on_folder`. What the target
+ * points to must last as long as the request.
+ */
 void transfer_serve(struct http_request *request, const struct transfer_target *target,
-                    http_handler on_folder);
+                    folder_handler *on_folder);
 
 #endif

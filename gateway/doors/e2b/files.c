@@ -31,9 +31,9 @@ struct upload {
     json_t *written;
 };
 
-static void refuse_folder(struct http_request *request)
+static void refuse_folder(struct http_request *request, const struct transfer_target *target)
 {
-    http_refuse(request, FAILURE_BAD_REQUEST, "%s is a folder, not a file.", http_query(request, "path"));
+    http_refuse(request, FAILURE_BAD_REQUEST, "%s is a folder, not a file.", target->path);
 }
 
 void e2b_read_file(struct http_request *request)

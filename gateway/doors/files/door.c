@@ -1,4 +1,5 @@
 /* A session's or a workspace's files over plain HTTP. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -8,13 +9,14 @@
 #include "gateway/transfer/transfer.h"
 #include "kernelgate/crypto.h"
 #include "kernelgate/json.h"
+#include "kernelgate/memory.h"
 #include "kernelgate/requests.h"
 #include "kernelgate/text.h"
 
 static const char PATH_IS_TAKEN[] = "The path exists, and If-None-Match: * forbids replacing it.";
 static const char FILE_HAS_CHANGED[] = "The file does not have the content whose SHA-256 is in If-Match.";
 
-/* While a handler waits, `request->data` is its transfer. */
+/* While a handler other than that of PUT waits, `request->data` is its transfer. */
 
 static struct transfer_target target_of(struct http_request *request)
 {
@@ -49,62 +51,36 @@ static void on_done(void *context, json_t *ok, const struct failure *failure)
     http_reply_json(context, 200, body);
 }
 
-static int read_get_query(struct http_request *request, struct transfer_target *target,
-                          struct failure *failure)
-{
-    bool wake = true;
-    int code = http_query_flag(request, "wake", &wake, failure);
-    *target = target_of(request);
-    target->leaves_paused = !wake;
-    return code;
-}
-
-static void list_folder(struct http_request *request)
+static void list_folder(struct http_request *request, const struct transfer_target *target)
 {
     struct failure failure;
-    struct transfer_target target;
     int64_t depth = 1;
-    if (read_get_query(request, &target, &failure) != 0 ||
-        http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0)
+    if (http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0)
         http_fail(request, &failure);
     else
-        wait_for(request, transfer_list(&target, (int)depth, on_done, request));
+        wait_for(request, transfer_list(target, (int)depth, on_done, request));
 }
 
 static void handle_get(struct http_request *request)
 {
-    struct transfer_target target;
     struct failure failure;
-    bool stat = false;
+    struct transfer_target target = target_of(request);
+    bool wake = true, stat = false;
     int64_t depth;
-    /* A session's route has always let a bad `depth` pass where it lists nothing. */
-    if (read_get_query(request, &target, &failure) != 0 ||
+    /* A session's route lets a bad `depth` pass where it lists nothing, as release 0.1 did. */
+    if (http_query_flag(request, "wake", &wake, &failure) != 0 ||
         http_query_flag(request, "stat", &stat, &failure) != 0 ||
-        (target.workspace && http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0))
+        (target.workspace && http_query_integer(request, "depth", 1, 64, &depth, &failure) != 0)) {
         http_fail(request, &failure);
-    else if (stat)
+        return;
+    }
+    target.leaves_paused = !wake;
+    if (stat)
         wait_for(request, transfer_stat(&target, on_done, request));
     else if (!*target.path)
-        list_folder(request);
+        list_folder(request, &target);
     else
         transfer_serve(request, &target, list_folder);
-}
-
-static void on_body(void *context, const char *data, size_t size)
-{
-    struct http_request *request = context;
-    if (!transfer_send(request->data, data, size))
-        http_pause_body(request);
-}
-
-static void on_body_end(void *context)
-{
-    transfer_finish(((struct http_request *)context)->data);
-}
-
-static void on_drained(void *context)
-{
-    http_resume_body(context);
 }
 
 static bool ends_in_slash(const char *path)
@@ -112,9 +88,63 @@ static bool ends_in_slash(const char *path)
     return path[0] != '\0' && path[strlen(path) - 1] == '/';
 }
 
-/* The router drops a final slash, and a part of a file would replace all of it. */
-static int check_upload(const struct http_request *request, struct failure *failure)
+/* A PUT, with what its query and headers ask for. */
+struct upload {
+    struct http_request *request;
+    struct transfer *transfer; /* The look at the path, and then the upload itself. */
+    bool is_executable;
+    bool has_if_match;
+    bool needs_existing, needs_absent; /* If-Match: *, and If-None-Match: *. */
+    char sha256[SHA256_HEX_SIZE];      /* From If-Match, or "". */
+};
+
+/* Frees the upload, and gives back the request to finish. */
+static struct http_request *upload_end(struct upload *upload)
 {
+    struct http_request *request = upload->request;
+    free(upload);
+    return request;
+}
+
+static void on_uploader_gone(void *context)
+{
+    struct upload *upload = context;
+    transfer_cancel(upload->transfer);
+    http_abort(upload_end(upload));
+}
+
+static void on_body(void *context, const char *data, size_t size)
+{
+    struct upload *upload = context;
+    if (!transfer_send(upload->transfer, data, size))
+        http_pause_body(upload->request);
+}
+
+static void on_body_end(void *context)
+{
+    transfer_finish(((struct upload *)context)->transfer);
+}
+
+static void on_drained(void *context)
+{
+    http_resume_body(((struct upload *)context)->request);
+}
+
+static void read_conditions(struct upload *upload)
+{
+    const char *tag = http_header(upload->request, "if-match");
+    upload->has_if_match = tag != NULL;
+    upload->needs_existing = http_header_lists(upload->request, "if-match", "*");
+    upload->needs_absent = http_header_lists(upload->request, "if-none-match", "*");
+    if (tag && tag[0] == '"' && strspn(tag + 1, "0123456789abcdef") == SHA256_HEX_SIZE - 1 &&
+        text_equal(tag + SHA256_HEX_SIZE, "\""))
+        memcpy(upload->sha256, tag + 1, SHA256_HEX_SIZE - 1);
+}
+
+/* The router drops a final slash, and a part of a file would replace all of it. */
+static int read_upload(struct upload *upload, struct failure *failure)
+{
+    const struct http_request *request = upload->request;
     if (ends_in_slash(request->path) || ends_in_slash(http_param(request, "path"))) {
         failure_set(failure, FAILURE_BAD_REQUEST,
                     "The path ends in a slash, so it names a folder, not a file.");
@@ -123,100 +153,90 @@ static int check_upload(const struct http_request *request, struct failure *fail
     if (http_header(request, "content-range"))
         return failure_set(failure, FAILURE_BAD_REQUEST,
                            "An upload cannot be resumed: send the whole file, with no Content-Range.");
-    return http_query_flag(request, "executable", &(bool){false}, failure);
+    read_conditions(upload);
+    return http_query_flag(request, "executable", &upload->is_executable, failure);
 }
 
-static void refuse_condition(struct http_request *request, const char *message)
+static void refuse_condition(struct upload *upload, const char *message)
 {
     struct failure failure;
     failure_set(&failure, FAILURE_CONFLICT, "%s", message);
     failure_hint(&failure, "Nothing was written. Leave the header out to write the file in any case.");
-    http_reply_json(request, 412, json_pack("{so}", "error", failure_to_json(&failure)));
+    http_reply_json(upload_end(upload), 412, json_pack("{so}", "error", failure_to_json(&failure)));
 }
 
-static void on_uploaded(void *context, json_t *ok, const struct failure *failure)
+static void on_uploaded(void *upload, json_t *ok, const struct failure *failure)
 {
     if (json_get_flag(ok, "exists", false))
-        refuse_condition(context, PATH_IS_TAKEN);
+        refuse_condition(upload, PATH_IS_TAKEN);
     else if (json_get_flag(ok, "changed", false))
-        refuse_condition(context, FILE_HAS_CHANGED);
+        refuse_condition(upload, FILE_HAS_CHANGED);
     else
-        on_done(context, ok, failure);
+        on_done(upload_end(upload), ok, failure);
 }
 
-/* Whether If-Match is one SHA-256 in quotes, which it then copies. */
-static bool read_digest_tag(struct http_request *request, char sha256[SHA256_HEX_SIZE])
-{
-    const char *tag = http_header(request, "if-match");
-    if (!tag || tag[0] != '"' || strspn(tag + 1, "0123456789abcdef") != SHA256_HEX_SIZE - 1 ||
-        !text_equal(tag + SHA256_HEX_SIZE, "\""))
-        return false;
-    memcpy(sha256, tag + 1, SHA256_HEX_SIZE - 1);
-    sha256[SHA256_HEX_SIZE - 1] = '\0';
-    return true;
-}
-
-static void begin_upload(struct http_request *request)
+static void begin_upload(struct upload *upload)
 {
     static const struct upload_callbacks callbacks = {on_drained, on_uploaded};
-    struct transfer_target target = target_of(request);
-    wait_for(request, transfer_upload(&target, http_content_length(request), &callbacks, request));
-    if (http_header_lists(request, "if-none-match", "*"))
-        transfer_replace_nothing(request->data);
-    char sha256[SHA256_HEX_SIZE];
-    if (read_digest_tag(request, sha256))
-        transfer_replace_only(request->data, sha256);
-    bool executable = false;
-    http_query_flag(request, "executable", &executable, &(struct failure){0});
-    if (executable)
-        transfer_make_executable(request->data);
-    http_read_body(request, on_body, on_body_end, request);
+    struct transfer_target target = target_of(upload->request);
+    upload->transfer = transfer_upload(&target, http_content_length(upload->request), &callbacks, upload);
+    if (upload->needs_absent)
+        transfer_replace_nothing(upload->transfer);
+    if (*upload->sha256)
+        transfer_replace_only(upload->transfer, upload->sha256);
+    if (upload->is_executable)
+        transfer_make_executable(upload->transfer);
+    http_read_body(upload->request, on_body, on_body_end, upload);
 }
 
 /* The worker looks again once the upload is whole. This look finds out whether it can. */
 static void on_upload_digested(void *context, json_t *ok, const struct failure *failure)
 {
-    struct http_request *request = context;
-    char sha256[SHA256_HEX_SIZE];
+    struct upload *upload = context;
     if (failure && failure->code != FAILURE_NOT_FOUND)
-        http_fail(request, failure);
+        http_fail(upload_end(upload), failure);
     else if (ok && !json_get_text(ok, "sha256"))
-        http_refuse(request, FAILURE_CONFLICT,
+        http_refuse(upload_end(upload), FAILURE_CONFLICT,
                     "If-Match with a SHA-256 needs this session's worker to be upgraded.");
-    else if (!ok || !read_digest_tag(request, sha256) || !text_equal(json_get_text(ok, "sha256"), sha256))
-        refuse_condition(request, FILE_HAS_CHANGED);
+    else if (!text_equal(json_get_text(ok, "sha256"), upload->sha256))
+        refuse_condition(upload, FILE_HAS_CHANGED);
     else
-        begin_upload(request);
+        begin_upload(upload);
 }
 
 static void on_upload_checked(void *context, json_t *ok, const struct failure *failure)
 {
-    struct http_request *request = context;
+    struct upload *upload = context;
     if (failure && failure->code != FAILURE_NOT_FOUND)
-        http_fail(request, failure);
-    else if (http_header(request, "if-match") && !(ok && http_header_lists(request, "if-match", "*")))
-        refuse_condition(request,
+        http_fail(upload_end(upload), failure);
+    else if (upload->has_if_match && !(ok && upload->needs_existing))
+        refuse_condition(upload,
                          "If-Match holds only for a path that exists, with * or its SHA-256 in quotes.");
-    else if (ok && http_header_lists(request, "if-none-match", "*"))
-        refuse_condition(request, PATH_IS_TAKEN);
+    else if (ok && upload->needs_absent)
+        refuse_condition(upload, PATH_IS_TAKEN);
     else
-        begin_upload(request);
+        begin_upload(upload);
 }
 
 static void handle_put(struct http_request *request)
 {
     struct failure failure;
+    struct upload *upload = memory_new(sizeof *upload);
+    upload->request = request;
+    if (read_upload(upload, &failure) != 0) {
+        http_fail(upload_end(upload), &failure);
+        return;
+    }
     struct transfer_target target = target_of(request);
-    if (check_upload(request, &failure) != 0)
-        http_fail(request, &failure);
-    else if (read_digest_tag(request, (char[SHA256_HEX_SIZE]){0}) && !http_header(request, "if-none-match"))
-        wait_for(request, transfer_digest(&target, on_upload_digested, request));
-    else if (http_header(request, "expect") || http_header(request, "if-match") ||
-             http_header(request, "if-none-match"))
-        wait_for(request, transfer_check_upload(&target, MAX(http_content_length(request), 0),
-                                                on_upload_checked, request));
+    bool has_if_none_match = http_header(request, "if-none-match") != NULL;
+    http_on_gone(request, on_uploader_gone, upload);
+    if (*upload->sha256 && !has_if_none_match)
+        upload->transfer = transfer_digest(&target, on_upload_digested, upload);
+    else if (http_header(request, "expect") || upload->has_if_match || has_if_none_match)
+        upload->transfer =
+            transfer_check_upload(&target, MAX(http_content_length(request), 0), on_upload_checked, upload);
     else
-        begin_upload(request);
+        begin_upload(upload);
 }
 
 static void handle_delete(struct http_request *request)
