@@ -35,12 +35,8 @@ static void handle_users(struct http_request *request)
 static void on_draining(void *context, json_t *result, const struct failure *failure)
 {
     struct http_request *request = context;
-    if (!failure) {
-        json_t *entry = caller_by_json(request->caller);
-        json_object_update_new(entry, json_pack("{ss ss ss}", "action", "drain", "worker",
-                                                http_param(request, "name"), "outcome", "ok"));
-        journal_audit(request->gateway->bus, entry);
-    }
+    if (!failure)
+        door_audit(request, "drain", json_pack("{ss}", "worker", http_param(request, "name")));
     door_reply(request, result, failure);
 }
 

@@ -2,7 +2,6 @@
 #include "gateway/doors/replies.h"
 #include "gateway/doors/rest/rest.h"
 #include "gateway/hub/hub.h"
-#include "kernelgate/journal.h"
 #include "kernelgate/json.h"
 #include "kernelgate/text.h"
 #include "kernelgate/user_name.h"
@@ -100,11 +99,9 @@ static void reply_audited(void *context, json_t *result, const struct failure *f
     char owner[ID_SIZE];
     if (!failure && user_name_parse(http_query(request, "user"), owner) &&
         !text_equal(owner, request->caller->user)) {
-        json_t *entry = caller_by_json(request->caller);
         const char *action = text_equal(request->method, "DELETE") ? "close_session" : "list_sessions";
-        json_object_update_new(entry, json_pack("{ss ss ss* ss}", "action", action, "owner", owner, "session",
-                                                http_param(request, "session"), "outcome", "ok"));
-        journal_audit(request->gateway->bus, entry);
+        door_audit(request, action,
+                   json_pack("{ss ss*}", "owner", owner, "session", http_param(request, "session")));
     }
     door_reply(request, result, failure);
 }

@@ -4,7 +4,6 @@
 #include "gateway/doors/door.h"
 #include "gateway/doors/replies.h"
 #include "gateway/hub/hub.h"
-#include "kernelgate/journal.h"
 #include "kernelgate/json.h"
 
 static void handle_list(struct http_request *request)
@@ -17,12 +16,9 @@ static void handle_list(struct http_request *request)
 static void on_deleted(void *context, json_t *result, const struct failure *failure)
 {
     struct http_request *request = context;
-    if (!failure) {
-        json_t *entry = caller_by_json(request->caller);
-        json_object_update_new(entry, json_pack("{ss ss ss}", "action", "workspace_delete", "workspace",
-                                                http_param(request, "workspace"), "outcome", "ok"));
-        journal_audit(request->gateway->bus, entry);
-    }
+    if (!failure)
+        door_audit(request, "workspace_delete",
+                   json_pack("{ss}", "workspace", http_param(request, "workspace")));
     door_reply(request, result, failure);
 }
 
