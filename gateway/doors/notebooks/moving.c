@@ -115,12 +115,41 @@ static void on_moved(struct notebook_job *job, const struct failure *failure)
     end_move(job->context, failure);
 }
 
+static void on_leftover_deleted(void *job, json_t *ok, const struct failure *failure)
+{
+    if (failure && failure->code != FAILURE_NOT_FOUND)
+        notebook_end(job, failure);
+    else
+        in_redis_load(job);
+}
+
+/* A file that someone has changed since is theirs, and stays. */
+static void on_leftover_digested(void *context, json_t *ok, const struct failure *failure)
+{
+    struct notebook_job *job = context;
+    struct transfer_target target = binding_target(job);
+    const char *written = json_get_text(json_object_get(job->binding, "pending"), "sha256");
+    if (failure && failure_retryable(failure->code))
+        notebook_end(job, failure);
+    else if (text_equal(json_get_text(ok, "sha256"), written))
+        transfer_delete(&target, on_leftover_deleted, job);
+    else
+        in_redis_load(job);
+}
+
+/*
+ * A binding that has never had any content is from a move that broke off, perhaps after it wrote its file.
+ * That file would keep the name from this move's, and the notebook may have been saved or renamed since.
+ */
 static void move_unless_moved(struct notebook_job *job)
 {
-    if (job->copy && !binding_is_current(job->binding, job->copy))
-        in_redis_load(job);
-    else
+    struct transfer_target target = binding_target(job);
+    if (!job->copy || binding_is_current(job->binding, job->copy))
         notebook_end(job, NULL);
+    else if (json_object_get(job->binding, "pending") && !json_object_get(job->binding, "sha256"))
+        transfer_digest(&target, on_leftover_digested, job);
+    else
+        in_redis_load(job);
 }
 
 static void move_notebook(struct mover *mover)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import nbformat
 import pytest
@@ -130,6 +131,30 @@ def test_a_move_accounts_for_all_that_it_leaves_behind(stack, agent, token, http
     wait_until(lambda: "notebook-path" in http.get("/v1/notebooks/a").headers)
     note = (home / "n-a/NOT-COPIED.txt").read_text()
     assert note.count("./link") == 100 and note.endswith("and 3 more\n")
+
+
+def test_a_move_that_broke_off_leaves_no_second_file_unless_that_was_edited(stack, user, token, http, home):
+    older = stack.add_gateway({"workspaces.dir": ""})
+    on_disk = {"same": holding("now"), "stale": holding("before"), "edited": holding("theirs")}
+    for id, text in on_disk.items():
+        summary = save(older.http_as(token), id, holding("now"), name="n").json()
+        # What a gateway leaves if it dies between writing the file and noting that it has.
+        summary |= {"workspace": "default", "path": f"n-{id}/n.ipynb"}
+        http.put(f"/v1/workspaces/default/files/{summary['path']}", content=text).raise_for_status()
+        written = sha256(holding("before" if id == "stale" else "now").encode()).hexdigest()
+        binding = {"summary": summary, "missing": True, "pending": {"sha256": written}}
+        stack.redis.db.hset(
+            f"kernelgate:record:notebook_file:{len(user)}:{user}:{id}",
+            mapping={"version": 1, "value": json.dumps(binding), "payer": user},
+        )
+    older.stop()
+    wait_until(lambda: all("path" in one for one in http.get("/v1/notebooks").json()["notebooks"]))
+    assert {str(file.relative_to(home)): file.read_text() for file in home.rglob("*.ipynb")} == {
+        "n-same/n.ipynb": holding("now"),
+        "n-stale/n.ipynb": holding("now"),
+        "n-edited/n.ipynb": holding("theirs"),
+        "n-edited/n 2.ipynb": holding("now"),
+    }
 
 
 CELL = """\
