@@ -30,6 +30,7 @@ struct run {
     size_t bytes;
     bool was_seen, is_cut;
     bool lacks_start; /* The log had lost its first events. */
+    bool is_left_out; /* The notebook had no room for its output, so the next save has a note instead. */
     json_t *done;     /* Its last event, or NULL. */
     uint64_t ended_ms;
 };
@@ -190,6 +191,39 @@ static void follow(struct recording *recording)
                                      json_get_text(listed, "incarnation"), &handlers, recording);
 }
 
+/* The run that the record lists at `index`, or NULL. */
+static struct run *listed_run(const struct recording *recording, size_t index)
+{
+    const json_t *executions = json_object_get(recording->listed, "executions");
+    return table_get(&recording->runs, json_string_value(json_array_get(executions, index)));
+}
+
+static size_t count_listed(const struct recording *recording)
+{
+    return json_array_size(json_object_get(recording->listed, "executions"));
+}
+
+/* False if all were left out already. Then the next try is with all of them again, as there may be room by
+ * then. */
+static bool leave_out_largest(struct recording *recording)
+{
+    struct run *largest = NULL;
+    for (size_t i = 0; i < count_listed(recording); i++) {
+        struct run *run = listed_run(recording, i);
+        if (run && run->done && !run->is_left_out && (!largest || run->bytes > largest->bytes))
+            largest = run;
+    }
+    if (largest) {
+        largest->is_left_out = true;
+        return true;
+    }
+    for (size_t i = 0; i < count_listed(recording); i++) {
+        if (listed_run(recording, i))
+            listed_run(recording, i)->is_left_out = false;
+    }
+    return false;
+}
+
 static void end_saving(struct recording *recording, const struct failure *failure)
 {
     recording->is_saving = false;
@@ -208,6 +242,8 @@ static void on_saved(struct notebook_job *job, const struct failure *failure)
     struct recording *recording = job->context;
     if (!failure)
         recording->on_saved(recording->context, job);
+    else if (failure->code == FAILURE_TOO_LARGE && leave_out_largest(recording))
+        failure = NULL; /* It is tried again when it is next tended. */
     end_saving(recording, failure);
 }
 
@@ -215,7 +251,7 @@ static void splice_excuse(struct buffer *content, struct cell_results results)
 {
     struct outputs note = {0};
     struct buffer text = {0};
-    outputs_note(&note, "This cell's output was too large for the notebook's file.");
+    outputs_note(&note, "This cell's output was too large to keep in the notebook.");
     outputs_write(&note, &text);
     results.outputs = text.data;
     results.appends = true;
@@ -238,7 +274,8 @@ static void splice_all(struct notebook_job *job)
                                        json_get_flag(result, "appends", false),
                                        json_get_integer(result, "count", 0)};
         bool is_named = results.id && results.source;
-        bool was_kept = is_named && splice_results(&job->content, &results, NOTEBOOK_MAX_BYTES);
+        bool was_kept =
+            is_named && results.outputs && splice_results(&job->content, &results, NOTEBOOK_MAX_BYTES);
         if (is_named && !was_kept)
             splice_excuse(&job->content, results);
         /* With no `done`, the page takes the run from the log, for as long as that has it. */
@@ -257,12 +294,13 @@ static void splice_all(struct notebook_job *job)
 static json_t *result_of(struct run *run, json_t *listed)
 {
     struct buffer text = {0};
-    outputs_write(&run->outputs, &text);
-    json_t *result =
-        json_pack("{sO so sb sI so}", "run", listed, "outputs", json_stringn_nocheck(text.data, text.size),
-                  "appends", run->lacks_start, "count",
-                  (json_int_t)(run->lacks_start ? json_get_integer(listed, "count", 0) : run->outputs.count),
-                  "done", json_deep_copy(run->done));
+    if (!run->is_left_out)
+        outputs_write(&run->outputs, &text);
+    json_t *outputs = run->is_left_out ? NULL : json_stringn_nocheck(text.data, text.size);
+    json_t *result = json_pack(
+        "{sO so* sb sI so}", "run", listed, "outputs", outputs, "appends", run->lacks_start, "count",
+        (json_int_t)(run->lacks_start ? json_get_integer(listed, "count", 0) : run->outputs.count), "done",
+        json_deep_copy(run->done));
     buffer_free(&text);
     return result;
 }
@@ -315,11 +353,10 @@ bool recording_tend(struct recording *recording, json_t *listed)
     if (recording->is_saving)
         return true;
 
-    const json_t *executions = json_object_get(listed, "executions");
     uint64_t now_ms = uv_now(recording->gateway->loop), first_end_ms = UINT64_MAX;
     bool knows_all = true, saw_any = false;
-    for (size_t i = 0; i < json_array_size(executions); i++) {
-        const struct run *run = table_get(&recording->runs, json_string_value(json_array_get(executions, i)));
+    for (size_t i = 0; i < count_listed(recording); i++) {
+        const struct run *run = listed_run(recording, i);
         knows_all &= run != NULL;
         saw_any |= run && run->was_seen;
         if (run && run->done && run->ended_ms < first_end_ms)

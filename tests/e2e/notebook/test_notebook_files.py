@@ -233,7 +233,7 @@ deep = [0] * 2_000_000
 for _ in range(40): deep = [deep]
 display({'application/json': deep}, raw=True)"""
     [note] = kept_of(http, agent.create(), home, code)
-    assert "too large for the notebook's file" in note.data["text/plain"]
+    assert "too large to keep" in note.data["text/plain"]
 
 
 def test_output_does_not_go_under_code_that_an_editor_has_changed(http, agent, home):
@@ -246,7 +246,7 @@ def test_output_does_not_go_under_code_that_an_editor_has_changed(http, agent, h
     assert (home / "a.ipynb").read_text() == edited
 
 
-def test_where_notebooks_stay_in_redis_their_output_is_kept_too(start_stack):
+def test_where_notebooks_stay_in_redis_their_output_is_kept_or_a_note_says_why_not(start_stack):
     stack = start_stack(LEAN)
     session, execution = stack.connect().create(), new_id()
     session.start("input()", id=execution)
@@ -254,3 +254,12 @@ def test_where_notebooks_stay_in_redis_their_output_is_kept_too(start_stack):
     session.finish(execution, answers=["Ada"])
     wait_until(lambda: "'Ada'" in stack.http.get("/v1/notebooks/a").text)
     assert stack.http.get("/v1/workspaces").json()["workspaces"] == []
+
+    code = """\
+import base64, os
+for _ in range(4): display({'image/png': base64.b64encode(os.urandom(3_300_000)).decode()}, raw=True)"""
+    stack.http.delete("/v1/notebooks/a").raise_for_status()
+    session = stack.connect().create(limits={"output_mb": 100})
+    save_running(stack.http, session, code, session.start(code))
+    [note] = wait_until(lambda: stack.http.get("/v1/notebooks/a").json()["cells"][1]["outputs"])
+    assert "too large to keep" in note["data"]["text/plain"][0]
