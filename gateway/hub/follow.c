@@ -95,6 +95,11 @@ void follower_report_if_caught_up(struct hub_follower *follower)
     json_decref(attached);
 }
 
+void hub_parse_event(const struct hub_event *event, struct hub_prepared *prepared)
+{
+    prepared->value = json_load_stored(event->json, event->size);
+}
+
 struct hub_prepared *hub_prepared(const struct hub_event *event)
 {
     struct preparation *preparation = event->preparation;

@@ -79,6 +79,9 @@ struct hub_event {
 
 /* Does the work that grows with an event's size. For a large event it runs on another thread. */
 typedef void hub_prepare(const struct hub_event *event, struct hub_prepared *prepared);
+/* The usual one: `value` is the whole event. */
+hub_prepare hub_parse_event;
+
 /* During `on_event`. A small event is prepared only now, so one that is ignored costs nothing. */
 struct hub_prepared *hub_prepared(const struct hub_event *event);
 

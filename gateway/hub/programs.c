@@ -480,10 +480,9 @@ static int admit(struct hub_program *program, const struct caller *caller, json_
     program->body = program_check(caller, request, failure);
     if (!program->body || make_room(program, failure) != 0)
         return failure->code;
-    const char *environment = json_get_text(program->body, "environment");
     hub->programs.last_arrival = bus_next_arrival(hub->bus, hub->programs.last_arrival);
     program->ticket =
-        (struct bus_ticket){.environment = environment ? environment : "default",
+        (struct bus_ticket){.environment = request_environment(program->body),
                             .user = program->user,
                             .gateway = hub->id,
                             .number = program->number,

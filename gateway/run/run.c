@@ -228,16 +228,11 @@ static void on_follow_end(void *context, const struct failure *failure)
         lose_track(run, failure ? failure->message : "Its session was closed.");
 }
 
-static void parse_event(const struct hub_event *event, struct hub_prepared *prepared)
-{
-    prepared->value = json_load_stored(event->json, event->size);
-}
-
 void run_follow(struct run *run, const json_t *found, json_t *done)
 {
     bool collects = run->options.collect || run->options.collect_outputs;
     struct hub_follow_handlers handlers = {on_event, on_caught_up, on_follow_end,
-                                           collects ? parse_event : run->handlers->prepare};
+                                           collects ? hub_parse_event : run->handlers->prepare};
     int64_t seq = json_get_integer(found, "seq", 0);
     note_done(run, done);
     run->cursor = seq > run->options.after ? seq - 1 : run->options.after;

@@ -16,11 +16,6 @@ struct incoming {
     struct buffer *content; /* What `prepare` has written: an object that is still open. */
 };
 
-static void parse_whole(const struct hub_event *event, struct hub_prepared *prepared)
-{
-    prepared->value = json_load_stored(event->json, event->size);
-}
-
 /* Starts a content object with the first `copied` of those members, as they are stored. */
 static void copy_members(const struct hub_event *event, struct buffer *content, const char *const *names,
                          size_t copied, struct json_span *values)
@@ -312,13 +307,20 @@ static const struct {
     void (*handle)(struct jupyter_socket *socket, const struct incoming *in);
     hub_prepare *prepare;
 } handlers[EVENT_TYPE_COUNT] = {
-    [EVENT_STREAM] = {on_stream, prepare_stream},  [EVENT_DISPLAY] = {on_display, prepare_display},
-    [EVENT_RESULT] = {on_result, prepare_result},  [EVENT_CLEAR] = {on_clear, prepare_clear},
-    [EVENT_COMM] = {on_comm, prepare_comm},        [EVENT_QUEUED] = {on_queued, parse_whole},
-    [EVENT_STARTED] = {on_started, parse_whole},   [EVENT_DONE] = {on_done, parse_whole},
-    [EVENT_ERROR] = {on_error, prepare_error},     [EVENT_ASK_USER] = {on_prompt, parse_whole},
-    [EVENT_ANSWERED] = {on_answered, parse_whole}, [EVENT_TRUNCATED] = {on_truncated, parse_whole},
-    [EVENT_STATUS] = {on_status, parse_whole},     [EVENT_GAP] = {on_gap},
+    [EVENT_STREAM] = {on_stream, prepare_stream},
+    [EVENT_DISPLAY] = {on_display, prepare_display},
+    [EVENT_RESULT] = {on_result, prepare_result},
+    [EVENT_CLEAR] = {on_clear, prepare_clear},
+    [EVENT_COMM] = {on_comm, prepare_comm},
+    [EVENT_QUEUED] = {on_queued, hub_parse_event},
+    [EVENT_STARTED] = {on_started, hub_parse_event},
+    [EVENT_DONE] = {on_done, hub_parse_event},
+    [EVENT_ERROR] = {on_error, prepare_error},
+    [EVENT_ASK_USER] = {on_prompt, hub_parse_event},
+    [EVENT_ANSWERED] = {on_answered, hub_parse_event},
+    [EVENT_TRUNCATED] = {on_truncated, hub_parse_event},
+    [EVENT_STATUS] = {on_status, hub_parse_event},
+    [EVENT_GAP] = {on_gap},
 };
 
 void events_prepare(const struct hub_event *event, struct hub_prepared *prepared)

@@ -64,10 +64,6 @@ static bool is_at(const json_t *summary, const char *workspace, const char *path
            text_equal(json_get_text(summary, "path"), path);
 }
 
-static void ignore(void *context, json_t *result, const struct failure *failure)
-{
-}
-
 /* Such a one would show this notebook's file as its own, and deleting it would delete that. */
 static void forget_others(void *context, json_t *page, const struct failure *failure)
 {
@@ -80,7 +76,7 @@ static void forget_others(void *context, json_t *page, const struct failure *fai
         /* One with no version is being made, and is about to choose another name. */
         if (is_at(listed, own.workspace, own.path) && !text_equal(id, job->id) &&
             json_get_integer(listed, "version", 0) > 0)
-            records_delete(job->gateway->bus, (struct record_id){BINDING_KIND, job->caller.user, id}, ignore,
+            records_delete(job->gateway->bus, (struct record_id){BINDING_KIND, job->caller.user, id}, NULL,
                            NULL);
     }
     if (json_get_text(page, "next"))

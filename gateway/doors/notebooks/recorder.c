@@ -32,10 +32,6 @@ struct recorder {
 static void sweep(uv_timer_t *timer);
 static void tend(struct recorder *recorder, const char *key, json_t *runs);
 
-static void ignore(void *context, json_t *result, const struct failure *failure)
-{
-}
-
 static json_t *describe_runs(const struct notebook_job *job)
 {
     json_t *state =
@@ -71,11 +67,11 @@ void recorder_note_save(struct recorder *recorder, const struct notebook_job *jo
     struct record_id id = {KIND, "", key};
     struct record_write write = {.if_version = RECORD_ANY_VERSION, .payer = job->caller.user};
     if (runs) {
-        records_put(recorder->gateway->bus, id, runs, &write, ignore, NULL);
+        records_put(recorder->gateway->bus, id, runs, &write, NULL, NULL);
         /* At once, since a session that closes can no longer be found. */
         tend(recorder, key, runs);
     } else {
-        records_delete(recorder->gateway->bus, id, ignore, NULL);
+        records_delete(recorder->gateway->bus, id, NULL, NULL);
         if (table_get(&recorder->recordings, key))
             recording_drop(table_remove(&recorder->recordings, key));
     }
@@ -99,7 +95,7 @@ static void tend(struct recorder *recorder, const char *key, json_t *runs)
     }
     json_object_set_new(recorder->listed, key, json_true());
     if (!recording_tend(recording, runs))
-        records_delete(recorder->gateway->bus, (struct record_id){KIND, "", key}, ignore, NULL);
+        records_delete(recorder->gateway->bus, (struct record_id){KIND, "", key}, NULL, NULL);
 }
 
 static void drop_unlisted(void *recording, void *context)

@@ -122,11 +122,6 @@ static void release_room(struct recording *recording, struct run *run)
     run->is_cut = false;
 }
 
-static void parse(const struct hub_event *event, struct hub_prepared *prepared)
-{
-    prepared->value = json_load_stored(event->json, event->size);
-}
-
 static void on_event(void *context, const struct hub_event *event)
 {
     struct recording *recording = context;
@@ -174,7 +169,7 @@ static void on_end(void *context, const struct failure *failure)
 
 static void follow(struct recording *recording)
 {
-    static const struct hub_follow_handlers handlers = {on_event, on_caught_up, on_end, parse};
+    static const struct hub_follow_handlers handlers = {on_event, on_caught_up, on_end, hub_parse_event};
     const json_t *listed = recording->listed, *executions = json_object_get(listed, "executions");
     stop_following(recording);
     for (size_t i = 0; i < json_array_size(executions); i++) {
