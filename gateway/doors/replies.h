@@ -26,7 +26,4 @@ int door_page_limit(struct http_request *request);
 /* A callback whose context is the request: replies 200 with the result, or fails. */
 void door_reply(void *request, json_t *result, const struct failure *failure);
 
-/* Records that the request's caller has done `action`. Takes `details`, an object. */
-void door_audit(const struct http_request *request, const char *action, json_t *details);
-
 #endif

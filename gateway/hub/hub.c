@@ -6,6 +6,7 @@
 
 #include "gateway/hub/internal.h"
 #include "kernelgate/crypto.h"
+#include "kernelgate/journal.h"
 #include "kernelgate/memory.h"
 
 void hub_release(struct hub *hub)
@@ -78,6 +79,15 @@ void hub_close(struct hub *hub)
 struct bus *hub_bus(struct hub *hub)
 {
     return hub->bus;
+}
+
+void hub_audit(struct hub *hub, const struct caller *caller, const char *action, json_t *details)
+{
+    json_t *entry = caller_by_json(caller);
+    json_object_set_new(entry, "action", json_string(action));
+    json_object_update_new(entry, details);
+    json_object_set_new(entry, "outcome", json_string("ok"));
+    journal_audit(hub->bus, entry);
 }
 
 static void on_timer_closed(uv_handle_t *timer)

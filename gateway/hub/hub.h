@@ -29,6 +29,9 @@ void hub_close(struct hub *hub);
 /* For records.h and journal.h. */
 struct bus *hub_bus(struct hub *hub);
 
+/* Records in the audit that the caller has done `action`. Takes `details`, an object. */
+void hub_audit(struct hub *hub, const struct caller *caller, const char *action, json_t *details);
+
 /* The callback will not be called. What was asked may still happen. NULL is allowed. */
 void hub_cancel(struct hub_call *call);
 

@@ -36,7 +36,8 @@ static void on_draining(void *context, json_t *result, const struct failure *fai
 {
     struct http_request *request = context;
     if (!failure)
-        door_audit(request, "drain", json_pack("{ss}", "worker", http_param(request, "name")));
+        hub_audit(request->gateway->hub, request->caller, "drain",
+                  json_pack("{ss}", "worker", http_param(request, "name")));
     door_reply(request, result, failure);
 }
 

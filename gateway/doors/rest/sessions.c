@@ -100,8 +100,8 @@ static void reply_audited(void *context, json_t *result, const struct failure *f
     if (!failure && user_name_parse(http_query(request, "user"), owner) &&
         !text_equal(owner, request->caller->user)) {
         const char *action = text_equal(request->method, "DELETE") ? "close_session" : "list_sessions";
-        door_audit(request, action,
-                   json_pack("{ss ss*}", "owner", owner, "session", http_param(request, "session")));
+        hub_audit(request->gateway->hub, request->caller, action,
+                  json_pack("{ss ss*}", "owner", owner, "session", http_param(request, "session")));
     }
     door_reply(request, result, failure);
 }

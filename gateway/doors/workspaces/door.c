@@ -17,8 +17,8 @@ static void on_deleted(void *context, json_t *result, const struct failure *fail
 {
     struct http_request *request = context;
     if (!failure)
-        door_audit(request, "workspace_delete",
-                   json_pack("{ss}", "workspace", http_param(request, "workspace")));
+        hub_audit(request->gateway->hub, request->caller, "workspace_delete",
+                  json_pack("{ss}", "workspace", http_param(request, "workspace")));
     door_reply(request, result, failure);
 }
 
