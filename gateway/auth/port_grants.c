@@ -3,8 +3,7 @@
  * session's incarnation, so a listing of that owner gives the session's grants.
  *
  *   label:  `o` if the operator's token made it, else `p` | the session's digest | 32 random digits
- *   id:     `p`                                           | the session's digest | the start of the label's
- * hash
+ *   id:     `p`                                           | the session's digest | the label's hash, cut
  */
 #include "gateway/auth/port_grants.h"
 

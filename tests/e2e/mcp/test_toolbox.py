@@ -116,6 +116,21 @@ def test_search_finds_the_users_own_code_output_questions_and_answers(stack, tok
     assert stranger.ok("conversation_search", query="walrus")["hits"] == []
 
 
+def test_two_addresses_keep_their_own(stack):
+    """Their stored names differ only in the digest."""
+    mine, theirs = (Wire(stack, MODERN, stack.make_token(f"jos{e}@example.org")["token"]) for e in "éè")
+    mine.ok("create_tool", **DOUBLE)
+    mine.ok("save_memory", mem_key="units", content="cm")
+    mine.ok("task_create", title="Report")
+    child = Wire(stack, MODERN, mine.ok("delegate_session", allowed_tools=["execute_code"])["token"])
+    assert child.value("'walrus'") == "'walrus'"
+    wait_until(lambda: mine.ok("conversation_search", query="walrus")["hits"])
+    assert "42" in text_of(mine.call("double", n=21))
+    assert "double" not in theirs.tools() and theirs.ok("conversation_search", query="walrus")["hits"] == []
+    for listing in ("recall_memory", "task_list"):
+        assert (mine.ok(listing)["count"], theirs.ok(listing)["count"]) == (1, 0)
+
+
 def test_a_sub_agent_has_only_what_was_delegated(stack, version, mcp):
     mcp.value("shared = 5")
     mcp.ok("create_tool", **DOUBLE)
