@@ -103,6 +103,15 @@ static int check_secret(const struct settings *settings, struct failure *failure
     return 0;
 }
 
+static int check_sign_out_url(const char *url, struct failure *failure)
+{
+    if (url[0] == '\0' || url[0] == '/' || text_starts_with(url, "https://") ||
+        text_starts_with(url, "http://"))
+        return 0;
+    return failure_set(failure, FAILURE_BAD_REQUEST,
+                       "auth.sign_out_url must start with /, https:// or http://.");
+}
+
 int sign_on_check_settings(const struct settings *settings, struct failure *failure)
 {
     if (!sign_on_is_enabled(settings))
@@ -112,7 +121,8 @@ int sign_on_check_settings(const struct settings *settings, struct failure *fail
             failure, FAILURE_BAD_REQUEST,
             "auth.user_header cannot go with auth.disabled, which makes everyone the operator.");
     if (check_header_name(settings_text(settings, "auth.user_header"), failure) != 0 ||
-        check_proxies(settings, failure) != 0)
+        check_proxies(settings, failure) != 0 ||
+        check_sign_out_url(settings_text(settings, "auth.sign_out_url"), failure) != 0)
         return failure->code;
     return check_secret(settings, failure);
 }

@@ -144,12 +144,18 @@ void sign_in_guard(struct http_request *request)
 void sign_in_describe(struct http_request *request)
 {
     json_t *identity = caller_to_json(request->caller);
-    bool needs_token = !settings_flag(request->gateway->settings, "auth.disabled");
+    const struct settings *settings = request->gateway->settings;
+    const char *sign_out_url = settings_text(settings, "auth.sign_out_url");
+    bool needs_token = !settings_flag(settings, "auth.disabled");
     bool is_signed_on = caller_is_signed_on(request->caller);
     json_object_del(identity, "lineage");
     json_object_set_new(identity, "signed_in", json_boolean(needs_token && !is_signed_on));
     if (is_signed_on)
         json_object_set_new(identity, "signed_on_as", json_string(sign_on_header(request)));
+    if (is_signed_on && sign_out_url[0] != '\0')
+        json_object_set_new(identity, "sign_out_url", json_string(sign_out_url));
+    if (sign_on_is_enabled(settings))
+        json_object_set_new(identity, "has_sign_on", json_true());
     json_object_set_new(identity, "time", json_integer(clock_unix_ms()));
     if (gateway_keeps_notebook_files(request->gateway))
         json_object_set_new(identity, "notebook_workspace", json_string(NOTEBOOK_WORKSPACE));

@@ -12,10 +12,11 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import pytest
 from harness import TIMEOUT_S
-from harness.browser import Tab, chromium
+from harness.browser import Tab, chromium, steady
 from harness.nginx import nginx_in_front
 from harness.ports import open_port, start_server
 from harness.stack import free_port
+from harness.webhook import Receiver
 from playwright.sync_api import expect
 
 FORGED = {"X-Forwarded-Email": "boss@example.org", "X-Auth-Request-Email": "boss@example.org"}
@@ -29,7 +30,7 @@ class SignOn(BaseHTTPRequestHandler):
 
     def reply(self, status, headers=None, page=""):
         self.send_response(status)
-        for name, value in {"Content-Type": "text/html", **(headers or {})}.items():
+        for name, value in {"Content-Type": "text/html; charset=utf-8", **(headers or {})}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(page.encode())
@@ -47,16 +48,25 @@ class SignOn(BaseHTTPRequestHandler):
                 f'<input name="address" aria-label="Address"><input type="hidden" name="back" value="{back}">'
             )
             self.reply(200, page=f'<form action="/oauth2/callback">{fields}<button>Go on</button></form>')
+        elif target.path == "/oauth2/sign_out":
+            gone = "_oauth2_proxy=; Path=/; Secure; Max-Age=0"
+            self.reply(302, {"Location": self.headers["X-Auth-Request-Redirect"], "Set-Cookie": gone})
         else:
             form, cookie = dict(parse_qsl(target.query)), secrets.token_hex(8)
-            self.server.people[cookie] = form["address"]
+            self.server.people[cookie] = form["address"].encode().decode("latin-1")  # Headers are sent so.
             self.reply(
                 302, {"Location": form["back"], "Set-Cookie": f"_oauth2_proxy={cookie}; Path=/; Secure"}
             )
 
 
 @pytest.fixture(scope="module")
-def front(start_module_stack):
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def front(start_module_stack, receiver):
     port, secret = free_port(), secrets.token_hex(32)
     stack = start_module_stack(
         {
@@ -65,6 +75,9 @@ def front(start_module_stack):
             "auth.user_header": "X-Forwarded-Email",
             "auth.trusted_proxies": ["127.0.0.1"],
             "auth.proxy_secret": secret,
+            "auth.sign_out_url": "/oauth2/sign_out",
+            "notify.url": receiver.url,
+            "notify.users": ["*"],
             "launcher.preload": [],
         }
     )
@@ -125,6 +138,13 @@ def test_agents_and_ports_need_no_sign_on(front, https):
     assert len(front.sign_on.seen) == asked
 
 
+def test_a_guest_who_signs_out_is_led_to_the_sign_on(front, https):
+    https.get("/", params={"token": front.make_token("bot")["token"]})
+    assert "/oauth2/callback" not in https.get("/").text
+    https.delete("/sign-in").raise_for_status()
+    assert "/oauth2/callback" in https.get("/").text
+
+
 def answer_sign_on(tab, address):
     tab.page.get_by_label("Address").fill(address)
     tab.button("Go on").click()
@@ -142,7 +162,6 @@ def test_a_person_in_a_browser(front, https):
         tab.wait_until_saved()
         tab.page.get_by_label("More", exact=True).click()
         expect(tab.page.get_by_text("Signed in as Grace+lab@example.org")).to_be_visible()
-        expect(tab.button("Sign out")).to_have_count(0)
 
         tab.button("Tokens for agents").click()
         dialog = tab.page.get_by_role("dialog")
@@ -192,3 +211,34 @@ def test_a_person_in_a_browser(front, https):
         answer_sign_on(tab, "grace+lab@example.org")
         expect(tab.cells.first).to_contain_text("6 * 7")
         assert tab.errors + guest.errors == []
+
+
+def test_links_and_signing_out(front, receiver):
+    address = "José+lab@example.org"
+    agent = front.connect(front.make_token(address, approval=True)["token"]).create()
+    execution = agent.start("6 * 7")
+    colleague = front.connect(front.make_token("bob@example.org")["token"]).create()
+    share = front.make_token("bob@example.org", ["watch"], session=colleague.name)["token"]
+    colleague.run("'of Bob'")
+    with chromium() as browser:
+        link = receiver.wait(session=agent.name)[0].body["link"]
+        tab = Tab(browser.new_context(ignore_https_errors=True), link)
+        answer_sign_on(tab, address)
+        steady(tab.button("Approve")).click()
+        assert agent.finish(execution).result == "42"
+
+        # A colleague's share link holds for that session, and the person is still themselves elsewhere.
+        guest = tab.another(f"{front.front_url}/?token={share}&session={colleague.name}")
+        expect(guest.page.locator(".outputs")).to_have_text("'of Bob'")
+        tab.page.reload()
+        expect(tab.page.get_by_text("This was already answered")).to_be_visible()
+        guest.page.reload()
+        expect(guest.page.locator(".outputs")).to_have_text("'of Bob'")
+
+        other = tab.another(f"{front.front_url}/?inbox")
+        expect(other.light).to_have_text("Connected")
+        tab.button("Sign out").click()
+        expect(tab.page.get_by_label("Address")).to_be_visible()
+        for each in (other, guest):
+            expect(each.button("Use single sign-on")).to_be_visible()
+        assert tab.errors + guest.errors + other.errors == []

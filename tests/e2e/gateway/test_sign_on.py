@@ -241,6 +241,7 @@ def test_a_socket_must_pass_the_proxy_again(stack, address):
         ({"auth.user_header": "X-Email:"}, "must name a header"),
         ({"auth.disabled": True}, "auth.disabled"),
         ({"auth.proxy_secret": "short"}, "at least 16"),
+        ({"auth.sign_out_url": "oauth2/sign_out"}, "auth.sign_out_url must start"),
         ({"sandbox.tier": "none"}, "Set auth.proxy_secret"),
         ({"sandbox.network": True, "sandbox.network_allow": ["127.0.0.1:5432"]}, "Set auth.proxy_secret"),
     ],

@@ -17,10 +17,14 @@ export interface Identity extends By {
   scopes: Scope[];
   /** The only session that this token may see. */
   session?: string;
-  /** False without tokens or behind a sign-on, where the page has nothing to sign out of. */
+  /** Whether the browser holds a sign-in: false without tokens, and for a signed-on person. */
   signed_in: boolean;
   /** The address by which a sign-on proxy named this person. */
   signed_on_as?: string;
+  /** Where that proxy signs them out. */
+  sign_out_url?: string;
+  /** Whether the gateway is behind such a proxy, however this tab came in. */
+  has_sign_on?: boolean;
   /** Where new notebooks go, if the gateway keeps them as files. */
   notebook_workspace?: string;
   time: number;

@@ -3,6 +3,7 @@
 import { signal } from "@preact/signals";
 
 const STORAGE_KEY = `kernelgate/proof${location.pathname}`;
+const SIGN_OUT_KEY = `kernelgate/signed-out${location.pathname}`;
 
 let proof: string | undefined;
 let fileProof: string | undefined;
@@ -12,7 +13,7 @@ let signedOnUser: string | undefined;
 /** Turns true, for good, when this tab's sign-in ends. The tab sends nothing more. */
 export const signedOut = signal(false);
 
-/** Why the last attempt to go by a proxy's sign-on failed, on a gateway that has one. */
+/** Why this tab does not go by a proxy's sign-on, on a gateway that has one. */
 export const signOnProblem = signal<string | undefined>(undefined);
 
 export const isSignedOn = (): boolean => signedOnUser !== undefined;
@@ -33,10 +34,10 @@ export function storedProof(): string | undefined {
   }
 }
 
-function storeProof(next: string | undefined): void {
+function store(key: string, next: string | undefined): void {
   try {
-    if (next) localStorage.setItem(STORAGE_KEY, next);
-    else localStorage.removeItem(STORAGE_KEY);
+    if (next) localStorage.setItem(key, next);
+    else localStorage.removeItem(key);
   } catch {
     // Storage is forbidden or full, so the sign-in lasts only as long as this page.
   }
@@ -45,7 +46,7 @@ function storeProof(next: string | undefined): void {
 export function adoptProofs(full: string | undefined, forFiles: string | undefined): void {
   proof = full;
   fileProof = forFiles;
-  storeProof(full);
+  store(STORAGE_KEY, full);
 }
 
 export function adoptSignOn(user: string): void {
@@ -54,7 +55,9 @@ export function adoptSignOn(user: string): void {
 
 /** Signs out this tab and, at once, the browser's others. */
 export function forgetProof(): void {
-  storeProof(undefined);
+  store(STORAGE_KEY, undefined);
+  // Signed-on tabs have no proof whose going would tell them, and the proxy does not close their sockets.
+  if (isSignedOn()) store(SIGN_OUT_KEY, String(Date.now()));
   signedOut.value = true;
 }
 
@@ -62,5 +65,6 @@ export function forgetProof(): void {
 export function onProofReplaced(listener: (next: string | undefined) => void): void {
   addEventListener("storage", ({ key }) => {
     if (key === STORAGE_KEY && !isSignedOn() && storedProof() !== proof) listener(storedProof());
+    if (key === SIGN_OUT_KEY && isSignedOn()) listener(undefined);
   });
 }

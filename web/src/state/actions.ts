@@ -12,7 +12,7 @@ import { describeSkipped, formatBytes, formatSeconds, plural } from "../model/wo
 import { run } from "./editing";
 import { folderQuery, home, sessionHome } from "./home";
 import { confirm, notify } from "./notices";
-import { keepsNotebooks, notebook, notebookLink, place, sessionLink, sessionName } from "./page";
+import { keepsNotebooks, notebook, notebookLink, place, sessionLink, sessionName, viewer } from "./page";
 import { restart } from "./runner";
 import { savedRevision, saveNow, saveState } from "./saver";
 import { ensureSession, sessionState } from "./session";
@@ -175,5 +175,5 @@ export async function fork(): Promise<void> {
 
 export async function signOut(): Promise<void> {
   await saveNow();
-  await endSignIn();
+  await endSignIn(viewer.peek()?.sign_out_url);
 }

@@ -200,7 +200,11 @@ const table = {
     when: () => theme.value !== "system",
   },
   tokens: { label: "Tokens for agents", run: () => set(dialog, "tokens"), when: keepsNotebooks },
-  signOut: { label: "Sign out", run: actions.signOut, when: () => viewer.value?.signed_in === true },
+  signOut: {
+    label: "Sign out",
+    run: actions.signOut,
+    when: () => Boolean(viewer.value?.signed_in || viewer.value?.sign_out_url),
+  },
 } satisfies Record<string, Command>;
 
 export type CommandName = keyof typeof table;

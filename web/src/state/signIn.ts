@@ -8,6 +8,7 @@ import {
   forgetProof,
   onProofReplaced,
   signedOut,
+  signOnProblem,
   storedProof,
 } from "../api/signIn";
 import { listen } from "../api/socket";
@@ -44,9 +45,20 @@ async function describe(proof: string | undefined): Promise<Identity & { file_pr
   return (await sendUnsigned("sign-in", { headers: proof ? { "Sign-In-Proof": proof } : {} })).json();
 }
 
+/** A colleague's share link, once opened, must not make a signed-on person a guest on their own pages. */
+async function personBehind({ session, has_sign_on }: Identity): Promise<Identity | undefined> {
+  if (!has_sign_on || !session || session === new URLSearchParams(location.search).get("session")) return;
+  return describe(undefined).catch((error) => {
+    if (refusedWith(error, "unauthorized")) return undefined;
+    throw error;
+  });
+}
+
 async function identifyBy(proof: string | undefined): Promise<Identity> {
-  const identity = await describe(proof);
-  adoptProofs(proof, identity.file_proof);
+  const holder = await describe(proof);
+  const person = proof === offeredProof ? undefined : await personBehind(holder);
+  if (!person) adoptProofs(proof, holder.file_proof);
+  const identity = person ?? holder;
   if (identity.signed_on_as) adoptSignOn(identity.user);
   return identity;
 }
@@ -87,9 +99,10 @@ export async function signIn(pasted: string): Promise<void> {
   location.reload();
 }
 
-export async function endSignIn(): Promise<void> {
+export async function endSignIn(signOutUrl: string | undefined): Promise<void> {
   await sendUnsigned("sign-in", { method: "DELETE" });
   forgetProof();
+  if (signOutUrl) location.assign(signOutUrl);
 }
 
 /** A browser is not told why a connection was cut, so the page asks. A refusal sets `signedOut`. */
@@ -107,6 +120,7 @@ export function watchSignIn(user: Identity, ended: () => void): void {
   });
   signedOut.subscribe((isOver) => {
     if (!isOver) return;
+    if (user.has_sign_on) signOnProblem.value = signOnProblem.peek() ?? "This tab is signed out.";
     unfinished.value = Object.assign({}, ...reporters.map((report) => report()));
     ended();
   });
