@@ -9,6 +9,7 @@
 
 enum {
     MARGIN_PARTS = 6, /* At least this part of the interval is left for the save itself. */
+    EARLY_PARTS = 20,
     TURN_POLL_MS = 250,
     FIRST_RETRY_PARTS = 12,
     MAX_RETRY_DOUBLINGS = 3,
@@ -35,6 +36,12 @@ void backup_cancel(struct life *life)
     life->backup.is_running = false;
     if (life->backup.ask == ASK_RUNNING)
         life_ask_for_backup(life);
+}
+
+/* It may have hours of its original's work, so it waits only until most throwaway copies have been closed. */
+void backup_hasten(struct life *life)
+{
+    life->backup.early_ms = interval_ms(life) / EARLY_PARTS;
 }
 
 void life_ask_for_backup(struct life *life)
@@ -76,6 +83,8 @@ void backup_tick(struct life *life, struct moment now, const struct life_activit
         backup->safe_ms = now.ms;
         int64_t spread = interval / 2 - margin;
         backup->due_ms = now.ms + 1 + interval / 2 + (int64_t)(life->config.backup_phase * (double)spread);
+        if (backup->early_ms > 0)
+            backup->due_ms = now.ms + backup->early_ms;
         if (backup->ask == ASK_WAITING)
             backup->due_ms = now.ms;
     }
@@ -134,6 +143,17 @@ static void fail(struct life *life, struct moment now, const struct failure *fai
     free(news);
 }
 
+/* So early, a copy's kernel may have no standby to save from yet. */
+static void try_again_early(struct life *life, struct moment now)
+{
+    struct backup_schedule *backup = &life->backup;
+    backup->early_ms *= 2;
+    if (life_checkpoint_has_variables(life) || backup->early_ms >= interval_ms(life))
+        backup->early_ms = 0;
+    if (backup->early_ms > 0)
+        backup->due_ms = MIN(backup->due_ms, now.ms + backup->early_ms);
+}
+
 void life_backed_up(struct life *life, struct moment now, json_t *description, const struct failure *failure)
 {
     struct backup_schedule *backup = &life->backup;
@@ -145,6 +165,7 @@ void life_backed_up(struct life *life, struct moment now, json_t *description, c
                          now.ms + 1 + took_ms / 2);
     if (description)
         life_keep_checkpoint(life, description, false);
+    try_again_early(life, now);
     /* With no interval, the user was promised none, and so is not warned. */
     if (failure && interval > 0)
         fail(life, now, failure);

@@ -74,6 +74,8 @@ void fork_tell_original(struct life *life, json_t *skipped, const struct failure
     else
         effect->value = json_incref(skipped);
     part_from_original(life);
+    if (!life->checkpoint)
+        backup_hasten(life);
 }
 
 void life_open_copy(struct life *life, json_t *checkpoint, enum copy_checkpoint use)

@@ -69,6 +69,7 @@ struct backup_schedule {
     struct failure warning; /* Why it is behind, once the user has been told so. */
     int failures;           /* In a row. */
     int64_t due_ms;         /* 0 until the session is first ready. */
+    int64_t early_ms;       /* The wait for a copy's next one, while its original's work is unsaved; or 0. */
     int64_t began_ms;
     int64_t safe_ms; /* All that was done before this is in the checkpoint. */
     enum {
@@ -127,6 +128,7 @@ void life_reply(struct life *life, json_t *fields);
 void life_refuse(struct life *life, const struct failure *failure);
 bool life_is_asked_to_pause(const struct life *life);
 bool life_is_saving(const struct life *life);
+bool life_checkpoint_has_variables(const struct life *life);
 void life_keep_checkpoint(struct life *life, json_t *description, bool with_prompts);
 void life_stop_everything(struct life *life, const char *reason);
 void life_end(struct life *life, enum life_ending ending, const char *reason);
@@ -155,6 +157,8 @@ char *undone_tell(const struct life *life);
 /* backup.c */
 /* If one is under way. It will begin again as soon as it can. */
 void backup_cancel(struct life *life);
+/* For a copy that has opened with no checkpoint of its own. */
+void backup_hasten(struct life *life);
 int64_t backup_deadline(const struct life *life);
 void backup_tick(struct life *life, struct moment now, const struct life_activity *activity);
 

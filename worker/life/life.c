@@ -262,3 +262,8 @@ json_t *life_checkpoint(const struct life *life)
 {
     return life->checkpoint;
 }
+
+bool life_checkpoint_has_variables(const struct life *life)
+{
+    return json_object_get(life->checkpoint, "python") != NULL;
+}

@@ -261,7 +261,7 @@ def has_saved_variables(stack, session):
 
 
 def test_copies_are_backed_up_before_they_run_a_cell(start_stack):
-    stack = start_stack(LIGHT | {"store.checkpoint_interval_s": 1})
+    stack = start_stack(LIGHT)
     session = stack.connect().create()
     session.value(f"{BULK}\nx = 1")
     copies = [live_copy(session), *fork(session, count=2)[1]]

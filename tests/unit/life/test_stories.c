@@ -72,20 +72,26 @@ static void wait_for_deadline(int64_t expected_ms)
     now.unix_ms += expected_ms;
 }
 
-static void begin(enum life_origin origin)
+static void make(enum life_origin origin)
 {
     now = (struct moment){1000, 5000000};
     activity = (struct life_activity){0};
     checkpoint = json_pack("{s[]}", "skipped");
-    life = life_new(&(struct life_config){.session = "s",
-                                          .origin = origin,
-                                          .checkpoint = origin == ORIGIN_NEW ? NULL : checkpoint,
-                                          .idle_timeout_s = 3600,
-                                          .backup_interval_s = backup_interval_s,
-                                          .backup_phase = 0.5,
-                                          .kept_s = 1000,
-                                          .freezes_when_idle = true},
-                    now);
+    life = life_new(
+        &(struct life_config){.session = "s",
+                              .origin = origin,
+                              .checkpoint = origin == ORIGIN_NEW || origin == ORIGIN_FORK ? NULL : checkpoint,
+                              .idle_timeout_s = 3600,
+                              .backup_interval_s = backup_interval_s,
+                              .backup_phase = 0.5,
+                              .kept_s = 1000,
+                              .freezes_when_idle = true},
+        now);
+}
+
+static void begin(enum life_origin origin)
+{
+    make(origin);
     life_open(life, false);
     life_sandbox_built(life, now, false, NULL);
 }
@@ -327,6 +333,26 @@ static void each_backup_ends_within_an_interval_of_the_start_of_the_last(void **
     wait_for_deadline(50001);
 }
 
+static void a_copy_with_no_checkpoint_is_saved_early_until_it_has_one_with_variables(void **state)
+{
+    backup_interval_s = 60;
+    make(ORIGIN_FORK);
+    life_open_live_copy(life);
+    life_sandbox_built(life, now, false, NULL);
+    life_kernel_started(life, now, NULL);
+    expect("sandbox start-kernel");
+    wait_for_deadline(3000);
+    expect("back-up");
+    life_backed_up(life, now, checkpoint, NULL);
+    expect("keep");
+    wait_for_deadline(6000);
+    expect("back-up");
+    json_object_set_new(checkpoint, "python", json_string("3.11"));
+    life_backed_up(life, now, checkpoint, NULL);
+    expect("keep");
+    wait_for_deadline(50000);
+}
+
 static void the_user_is_warned_once_a_failing_store_makes_the_checkpoint_late(void **state)
 {
     static const struct {
@@ -445,6 +471,7 @@ int main(void)
         STORY(closing_an_original_closes_its_unfinished_copy),
         STORY(each_backup_ends_within_an_interval_of_the_start_of_the_last),
         STORY(the_user_is_warned_once_a_failing_store_makes_the_checkpoint_late),
+        STORY(a_copy_with_no_checkpoint_is_saved_early_until_it_has_one_with_variables),
         STORY(a_backup_waits_for_others_until_it_is_nearly_late),
         STORY(a_backup_goes_on_beside_a_fork_and_yields_to_a_pause),
         STORY(a_checkpoint_of_format_1_is_renewed_before_it_expires),
