@@ -148,7 +148,7 @@ static void try_again_early(struct life *life, struct moment now)
 {
     struct backup_schedule *backup = &life->backup;
     backup->early_ms *= 2;
-    if (life_checkpoint_has_variables(life) || backup->early_ms >= interval_ms(life))
+    if (has_saved_variables(life->checkpoint) || backup->early_ms >= interval_ms(life))
         backup->early_ms = 0;
     if (backup->early_ms > 0)
         backup->due_ms = MIN(backup->due_ms, now.ms + backup->early_ms);

@@ -66,7 +66,7 @@ bool life_holds_back_cells(const struct life *life)
 
 /*
  * The store may come back, so it is tried until the deadline. If instead the variables are at fault, they are
- * given up, so that at least the files are saved.
+ * given up, so that at least the files are saved, with the variables of the last checkpoint.
  */
 static void retry_evacuation(struct life *life, struct moment now, const struct failure *failure)
 {
@@ -106,6 +106,16 @@ static void stay(struct life *life, struct moment now, const struct failure *fai
     }
 }
 
+static void note_unsaved_variables(json_t *description, const char *why)
+{
+    json_t *reason = json_from_bytes(why, strlen(why));
+    if (has_saved_variables(description))
+        json_object_set_new(description, "why_older_variables", reason);
+    else
+        json_array_append_new(json_object_get(description, "skipped"),
+                              json_pack("{ss so}", "name", "*", "reason", reason));
+}
+
 void departure_saved(struct life *life, struct moment now, json_t *description, const struct failure *failure)
 {
     if (failure) {
@@ -113,10 +123,8 @@ void departure_saved(struct life *life, struct moment now, json_t *description, 
         return;
     }
     const struct departure *departure = &life->departure;
-    const char *why = departure->variables_error.message;
     if (departure->variables_error.code)
-        json_array_append_new(json_object_get(description, "skipped"),
-                              json_pack("{ss so}", "name", "*", "reason", json_from_bytes(why, strlen(why))));
+        note_unsaved_variables(description, departure->variables_error.message);
     if (departure->kind == DEPARTURE_GIVE_WAY)
         json_object_set_new(description, "gave_way", json_true());
     bool moving = departure->kind >= DEPARTURE_MOVE && !life_is_asked_to_pause(life);
@@ -176,7 +184,10 @@ static void save_and_leave(struct life *life)
         life_end(life, ENDING_PAUSED, life->departure.reason);
         return;
     }
-    life_do(life, DO_SAVE)->flag = life->scope == SAVE_EVERYTHING;
+    struct life_effect *save = life_do(life, DO_SAVE);
+    save->flag = life->scope == SAVE_EVERYTHING;
+    if (life->scope == SAVE_FILES && life->request != REQUEST_PAUSE_FILES)
+        save->value = json_incref(life->checkpoint);
     life->state = LIFE_SAVING_TO_LEAVE;
 }
 

@@ -106,7 +106,7 @@ struct life {
     struct life_config config; /* Without its pointers, for which the next two stand. */
     char *name;
     json_t *checkpoint;
-    json_t *undone;  /* For a session that was lost: the executions that its checkpoint lacks. */
+    json_t *undone;  /* The executions that its checkpoint lacks, if it may lack any; or NULL. */
     json_t *resumed; /* What came back from the checkpoint, or NULL. */
     bool loss_is_untold;
     bool saves_mark;                     /* For a fork. That takes the kernel's one place for a saver. */
@@ -128,7 +128,7 @@ void life_reply(struct life *life, json_t *fields);
 void life_refuse(struct life *life, const struct failure *failure);
 bool life_is_asked_to_pause(const struct life *life);
 bool life_is_saving(const struct life *life);
-bool life_checkpoint_has_variables(const struct life *life);
+bool has_saved_variables(const json_t *description);
 void life_keep_checkpoint(struct life *life, json_t *description, bool with_prompts);
 void life_stop_everything(struct life *life, const char *reason);
 void life_end(struct life *life, enum life_ending ending, const char *reason);
@@ -149,6 +149,8 @@ const char *losses_tell_of_expiry(struct life *life, struct moment now);
 /* undone.c */
 /* The ids, in a new array. `checkpoint` may be NULL. */
 json_t *undone_find(const json_t *remembered, const json_t *checkpoint);
+/* Why it left its last worker with the variables of an earlier checkpoint, or NULL. */
+const char *undone_why_older_variables(const struct life *life);
 /* Adds them to `resumed`. */
 void undone_describe(struct life *life);
 /* Some sentences, to free. */

@@ -13,7 +13,8 @@ struct life *life_new(const struct life_config *config, struct moment now)
     life->config.remembered = life->config.expiry = life->config.checkpoint = NULL;
     life->name = text_copy(config->session);
     life->checkpoint = json_incref(config->checkpoint);
-    life->undone = config->origin == ORIGIN_LOST ? undone_find(config->remembered, config->checkpoint) : NULL;
+    if (config->origin == ORIGIN_LOST || undone_why_older_variables(life))
+        life->undone = undone_find(config->remembered, config->checkpoint);
     STAILQ_INIT(&life->effects);
 
     /* A lifetime that ran out while the session was paused is dropped, since someone wants it again. */
@@ -263,7 +264,7 @@ json_t *life_checkpoint(const struct life *life)
     return life->checkpoint;
 }
 
-bool life_checkpoint_has_variables(const struct life *life)
+bool has_saved_variables(const json_t *description)
 {
-    return json_object_get(life->checkpoint, "python") != NULL;
+    return json_object_get(description, "python") != NULL;
 }

@@ -54,13 +54,25 @@ void opening_fail(struct life *life, const struct failure *failure)
     life_end(life, ending, failure->message);
 }
 
+/* Leaves a notice, and gives its text to free. */
+static char *tell_of_older_variables(struct life *life)
+{
+    char *undone = undone_tell(life);
+    char *message = text_format("This session had to pause, and its newest variables could not be saved; the "
+                                "files were. %s %s",
+                                undone_why_older_variables(life), undone);
+    life_notify(life, NOTICE_OF_KERNEL, "%s", message);
+    free(undone);
+    return message;
+}
+
 /* Adds the checkpoint's age to `resumed`, and gives what must be said about a loss, or NULL. */
 static char *describe_return(struct life *life, struct moment now)
 {
     bool was_lost = life->config.origin == ORIGIN_LOST;
     if (life->state == LIFE_READ_ONLY)
         return text_copy(life->load_error.message);
-    if (was_lost && life->request != REQUEST_RESTART)
+    if (life->undone && life->request != REQUEST_RESTART)
         undone_describe(life);
     if (restores_variables(life)) {
         int64_t saved_at = json_get_integer(life->checkpoint, "created_at", 0);
@@ -74,6 +86,8 @@ static char *describe_return(struct life *life, struct moment now)
             free(undone);
             return message;
         }
+        if (undone_why_older_variables(life))
+            return tell_of_older_variables(life);
     }
     if (was_lost && !life->checkpoint)
         return text_format("There was no checkpoint, so the session starts with no variables. %s",

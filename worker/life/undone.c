@@ -33,6 +33,11 @@ json_t *undone_find(const json_t *remembered, const json_t *checkpoint)
     return ids;
 }
 
+const char *undone_why_older_variables(const struct life *life)
+{
+    return json_get_text(life->checkpoint, "why_older_variables");
+}
+
 void undone_describe(struct life *life)
 {
     json_t *listed = json_array();

@@ -3,6 +3,7 @@
  * not, or its variables cannot be saved, the files are searched for a change, and saved along with the
  * variables that the checkpoint already has.
  */
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -188,6 +189,25 @@ static const json_t *checkpoint_to_keep(const struct session *session)
     return is_this_kernels && has_variables(checkpoint) && json_get_integer(checkpoint, "format", 0) > 1
                ? checkpoint
                : NULL;
+}
+
+static void on_saved_to_leave(void *context, json_t *description, const struct failure *failure)
+{
+    struct session *session = context;
+    if (description)
+        describe_place(description, &session->backup.checkpoint);
+    save_end(session, description, failure);
+}
+
+bool backup_save_to_leave(struct session *session)
+{
+    const json_t *kept = checkpoint_to_keep(session);
+    if (!kept)
+        return false;
+    assert(!session->job);
+    census_begin(session, true);
+    session->job = save_own(session, NULL, kept, on_saved_to_leave, session);
+    return true;
 }
 
 static void on_files_saved(void *context, json_t *description, const struct failure *failure)

@@ -38,6 +38,11 @@ struct backup {
 /* With `must_save`, it saves even if nothing has changed. It ends with life_backed_up, unless cancelled. */
 void backup_begin(struct session *session, bool must_save);
 void backup_stop(struct session *session);
+/*
+ * In place of save_begin, for a session whose variables cannot be saved: saves its files with the variables
+ * that its checkpoint has. False if that has none to give.
+ */
+bool backup_save_to_leave(struct session *session);
 /* Whether as many are under way on this worker as should be. */
 bool backups_are_crowded(const struct session *session);
 

@@ -133,7 +133,8 @@ static void carry_out(struct session *session, const struct life_effect *effect)
         restore_variables(session, effect->value);
         break;
     case DO_SAVE:
-        save_begin(session, effect->flag);
+        if (!effect->value || !backup_save_to_leave(session))
+            save_begin(session, effect->flag);
         break;
     case DO_CANCEL_JOB:
         job_cancel(session);

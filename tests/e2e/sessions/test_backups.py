@@ -324,6 +324,27 @@ def test_files_are_still_saved_when_the_variables_are_too_large(start_stack):
     assert session.value("n, open('a.txt').read()") == "(1, 'new')"
 
 
+def test_a_stop_that_cannot_save_the_variables_keeps_those_of_the_last_checkpoint(start_stack):
+    stack = start_stack({**OFTEN, "launcher.preload": [], "store.max_variables_mb": 1})
+    session = stack.connect().create()
+    saved = run_and_back_up(stack, session, "n = 1")
+    late = session.run("import os; n = 2; big = os.urandom(2_000_000); open('a.txt', 'w').write('new')")
+    stack.worker.stop()
+    stack.worker.start()
+    reply = session.request("resume")
+    assert (reply.get("checkpoint_after"), reply.get("undone")) == (saved, [late.done["execution"]])
+    assert reply["skipped"] == [] and "more than 1 MB" in reply["message"]
+    outcome = session.run("n, open('a.txt').read()")
+    assert outcome.result == "(1, 'new')"
+    assert (
+        "newest variables could not be saved" in outcome.stderr and late.done["execution"] in outcome.stderr
+    )
+    session.request("pause")
+    assert "undone" not in session.request("resume")
+    session.request("pause", variables=False)
+    assert session.value("'n' in globals()") == "False"
+
+
 def test_a_session_that_outlives_paused_ttl_s_still_has_a_whole_checkpoint(start_stack):
     ttl_s = 4
     stack = start_stack({**OFTEN, **QUICK_DEATH, "bus.paused_ttl_s": ttl_s, "store.sweep_interval_s": 0.2})
