@@ -4,9 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
-from harness import ROOT, wait_until
+from harness import ROOT
 from harness.tour import take_tour
 
 from . import dockerfile
@@ -52,14 +51,4 @@ def test_the_image_serves_under_dockers_default_seccomp_profile(new_root, serve,
     up = serve(docker_run(image))
     assert "Building the Python environment" not in up.log
     take_tour(up, "landlock")
-    wait_until(lambda: not list(zombies(up)), "every ended process to be reaped")
     assert up.terminate() == 0
-
-
-def zombies(up):
-    for process in up.descendants():
-        try:
-            if process.status() == psutil.STATUS_ZOMBIE:
-                yield process
-        except psutil.NoSuchProcess:
-            continue

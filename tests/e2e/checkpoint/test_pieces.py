@@ -1,5 +1,6 @@
 """A save writes only what changed, misses no change, and leaves nothing behind that no checkpoint names."""
 
+import os
 import time
 
 import psutil
@@ -7,6 +8,8 @@ import pytest
 from e2e.checkpoint.stored import TAMPER, description, pool
 from harness import new_id, wait_until
 
+# A worker is not dumpable, so Linux shows its counters only to root.
+SEES_READS = os.geteuid() == 0
 LARGE = """
 import os, numpy as np
 arrays = [np.random.default_rng(n).random(2_000_000) for n in range(3)]
@@ -48,9 +51,10 @@ def test_a_small_change_costs_under_a_hundredth(stack, session):
         ("open('small/7/7', 'w').write('new'); os.remove('small/8/8'); open('small/new', 'w').write('x')", 0),
     ]:
         expected = session.value(f"{cell}\nsummary()")
-        before = bytes_read(stack)
+        before = bytes_read(stack) if SEES_READS else None
         assert pause(stack, session)["written"] < first["bytes"] / 100, cell
-        assert bytes_read(stack) - before < first["bytes"] / 100 + 2 * bytes_changed, cell
+        if SEES_READS:
+            assert bytes_read(stack) - before < first["bytes"] / 100 + 2 * bytes_changed, cell
         assert session.value("summary()") == expected, cell
 
 
