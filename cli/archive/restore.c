@@ -258,9 +258,11 @@ static void report(const struct restore *restore)
     clock_format_iso(outcome->created_at, made);
     printf("Restored the backup of %.10s %.5s UTC into %s%s.\n", made, made + strlen("2026-01-02T"), folder,
            outcome->has_faults ? ", but not all of it: see above" : "");
-    if (revival->sessions > 0)
-        printf("Sessions: %lld paused, and %lld that were live and need a `resume`.\n",
-               (long long)(revival->sessions - revival->lost), (long long)revival->lost);
+    if (revival->sessions > revival->lost)
+        printf("Sessions that are paused, and wake when they are used: %lld.\n",
+               (long long)(revival->sessions - revival->lost));
+    if (revival->lost > 0)
+        printf("Sessions that were already lost, and need a `resume`: %lld.\n", (long long)revival->lost);
     if (clock_unix_ms() - DAY_MS > outcome->created_at)
         puts("Tokens, audit records and history keep their dates, so those whose time has run out since are "
              "gone.");

@@ -53,8 +53,8 @@ char *bus_ask_local(const char *socket_path, const char *command);
 
 /*
  * For a Redis whose data has come back from an archive, and that nothing else uses yet. Ends every worker's
- * run, and gives each session its whole time again. Blocks for a new {sessions, lost, checkpoints: [{id,
- * until}]}, or NULL.
+ * run, pauses its sessions, and gives each session its whole time again. Blocks for a new {sessions, lost,
+ * checkpoints: [{id, until}]}, or NULL.
  */
 json_t *bus_revive(const char *socket_path, const struct settings *settings, struct failure *failure);
 

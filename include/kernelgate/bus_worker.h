@@ -34,6 +34,7 @@ struct bus_session {
 /* Where a session comes from. All of it is borrowed. */
 struct bus_assignment {
     const char *from;   /* "new", "paused" or "lost". */
+    bool from_archive;  /* It is "lost" only in that it was live when `kernelgate backup` copied it. */
     json_t *options;    /* The fields of the `create` that made it. */
     json_t *details;    /* As last given to bus_session_describe, or NULL. */
     json_t *checkpoint; /* As last given to bus_session_set_checkpoint, or NULL. */

@@ -55,6 +55,7 @@ enum life_ending {
 struct life_config {
     const char *session;
     enum life_origin origin;
+    bool from_archive;    /* With ORIGIN_LOST: no worker died, but `kernelgate restore` brought it back. */
     json_t *checkpoint;   /* The description of its last one, or NULL. */
     bool has_last_files;  /* After a fault, its files come from a folder that outlasted it, not from that. */
     bool has_workspace;   /* Its files are there, so no fault or checkpoint changes them. */

@@ -113,6 +113,8 @@ const char *losses_tell_of_files(const struct life *life)
         return life->checkpoint && life->request != REQUEST_RESTART
                    ? "Its files were kept as it last had them, so they may be newer than the variables."
                    : "Its files were kept as it last had them.";
+    if (life->config.from_archive)
+        return life->checkpoint ? "Its files are as they were when it was last saved." : "It has no files.";
     return life->checkpoint
                ? "Files that were written after that checkpoint are missing. If the lost worker comes back "
                  "with them, they will appear in recovered/."
@@ -124,7 +126,12 @@ static void tell_of_worker_death(struct life *life, struct moment now)
     double age_s = (double)(now.unix_ms - json_get_integer(life->checkpoint, "created_at", 0)) / 1000;
     if (life->config.has_last_files && life->request == REQUEST_RESTART)
         return;
-    if (!life->checkpoint)
+    if (life->config.from_archive)
+        life_notify(life, NOTICE_OF_FILES,
+                    "This session was restored from a backup, so its %sthreads, processes, child sessions "
+                    "and files in /tmp are gone. %s",
+                    life->checkpoint ? "" : "variables, ", losses_tell_of_files(life));
+    else if (!life->checkpoint)
         life_notify(life, NOTICE_OF_FILES,
                     "This session's worker was lost before the session had a checkpoint, so its variables, "
                     "threads, processes and files in /tmp are gone: make them again. %s",

@@ -81,6 +81,7 @@ static void make_life(struct session *session, const struct bus_assignment *from
     struct life_config config = {
         .session = session->name,
         .origin = origin,
+        .from_archive = from->from_archive,
         .checkpoint = from->checkpoint,
         .has_last_files = own_folder_has_last_files(session, from, was_lost),
         .remembered = from->remembered,

@@ -140,9 +140,16 @@ local function waiting_parcels(session)
   return waiting
 end
 
+-- It was live when its archive was made, and no worker has had it since the restore. So it counts as paused, but
+-- like a lost one it may have done more than its checkpoint holds.
+local function is_from_archive(session)
+  return tonumber(call('HGET', session.key, 'archive_epoch')) == session.epoch
+end
+
 -- Gives the session to a worker, together with its first request.
 local function assign(session, run, message)
-  local from = session.state
+  local from_archive = is_from_archive(session)
+  local from = from_archive and 'lost' or session.state
   leap_if_behind(session)
   set_owner(session, run, session.epoch + 1, 'starting')
   -- A question that an agent asked stays open across a move.
@@ -156,7 +163,8 @@ local function assign(session, run, message)
     .. ',"details":' .. json_or_null(record.details) .. ',"checkpoint":' .. json_or_null(record.checkpoint)
     .. ',"parcels":' .. json_list(waiting_parcels(session))
     .. ',"open":' .. quote(open or {}) .. ',"remembered":' .. remembered_ids(session)
-    .. ',"expired_at":' .. (from == 'new' and take_expiry_mark(session.id) or 0) .. '}'
+    .. ',"expired_at":' .. (from == 'new' and take_expiry_mark(session.id) or 0)
+    .. (from_archive and ',"from_archive":true}' or '}')
   local entry = call('XADD', key('inbox', run), '*', 'a', envelope('assign', session, '.', 0, 0, json), 'm', message)
   call('HSET', session.key, 'entry', entry)
 end
@@ -259,16 +267,18 @@ local function lost_members(execution, variables, reason, hint)
 end
 
 -- Ends whatever is open in a session that its worker no longer has. Adds the executions to `lost`.
-local function lose(session, reason, ttl_ms, lost)
+local function abandon_work(session, reason, hint, lost)
   discard_unfinished_save(session)
   leap_if_behind(session)
   cancel_prompts(session)
-  local executions = open_executions(session)
-  local hint = 'The code may have run in part. Restart the session, or resume it from its last checkpoint.'
-  for _, execution in ipairs(executions) do
+  for _, execution in ipairs(open_executions(session)) do
     append_own_event(session, 'done', execution.id, '', '', lost_members(execution.id, 'lost', reason, hint))
     table.insert(lost, quote({user = session.user, session = session.name, execution = execution.id}))
   end
+end
+
+local function lose(session, reason, ttl_ms, lost)
+  abandon_work(session, reason, 'The code may have run in part. Restart the session, or resume it from its last checkpoint.', lost)
   if session.state ~= 'paused' and session.state ~= 'closed' then
     append_status(session, 'lost', reason, expiry_time(session, ttl_ms))
   end

@@ -54,8 +54,8 @@ local last = recorded_details == 'null' and {epoch = 0} or decode_object(recorde
 local is_newest = last.id == folder or (epoch > last.epoch and claimed_at > (last.at or 0))
 
 -- The session was saved, but its worker ended before Redis heard. The save is still there unless it was discarded.
-if is_whole and saved ~= '' and session.state == 'lost' and session.epoch <= epoch + 1 and epoch >= last.epoch
-  and is_newest and not is_unfit and not names_the_save('checkpoint')
+if is_whole and saved ~= '' and (session.state == 'lost' or is_from_archive(session)) and session.epoch <= epoch + 1
+  and epoch >= last.epoch and is_newest and not is_unfit and not names_the_save('checkpoint')
   and (not names_the_save('last_save') or call('LREM', DISCARDS, 0, discard_entry(session, call('HGET', session.key, 'last_save'))) > 0) then
   local older = json_or_null(call('HGET', session.key, 'checkpoint'))
   if older ~= 'null' then

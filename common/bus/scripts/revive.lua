@@ -9,7 +9,27 @@ if (call('GET', prefix .. 'format') or FORMAT) ~= FORMAT then
   return redis.error_reply('its records are from a newer kernelgate.')
 end
 
+local REASON = 'It was restored from a backup.'
+local function pause(session)
+  abandon_work(session, REASON, 'The code may have run in part. The next cell goes on from the last checkpoint.', {})
+  if call('HEXISTS', session.key, 'is_child') == 1 then
+    close_unowned(session, 'Its parent session has ended or paused.')
+    return
+  end
+  append_status(session, 'paused', REASON, expiry_time(session, ttl_ms))
+  publish_events(session)
+  set_aside(session, 'paused', ttl_ms)
+  call('HSET', session.key, 'archive_epoch', session.epoch)
+end
+
 for _, run in ipairs(call('SMEMBERS', WORKERS)) do
+  for _, id in ipairs(call('SMEMBERS', key('owned', run))) do
+    local session = load_session(id)
+    -- One that was already leaving ends as it was about to.
+    if session and session.run == run and not ({paused = true, closed = true, lost = true})[session.state] then
+      pause(session)
+    end
+  end
   bury(run, 'was replaced when a backup was restored', ttl_ms)
 end
 -- Until the next record is written, so that the setting which the new `up` has decides what is too old.

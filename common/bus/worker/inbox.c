@@ -44,6 +44,7 @@ static void take_assignment(struct bus_worker *worker, const struct bus_frame *e
     struct owned_session *session = owned_session_new(worker, envelope->words[ENVELOPE_SESSION],
                                                       envelope->words[ENVELOPE_INCARNATION], record);
     struct bus_assignment assignment = {.from = json_get_text(record, "from"),
+                                        .from_archive = json_get_flag(record, "from_archive", false),
                                         .options = session->options,
                                         .details = member_or_null(record, "details"),
                                         .checkpoint = member_or_null(record, "checkpoint"),

@@ -47,12 +47,6 @@ def audited(up):
     return [record.get("execution") for record in up.http.get("/v1/audit").json()["records"]]
 
 
-def resumed(client, name):
-    session = client.attach(name)
-    session.request("resume")
-    return session
-
-
 def test_all_comes_back_on_an_empty_machine_from_a_backup_made_while_cells_ran(start_up, restore_up, folder):
     secret = {"store.s3_secret_key": "not-for-backups"}
     up = start_up(
@@ -71,6 +65,7 @@ def test_all_comes_back_on_an_empty_machine_from_a_backup_made_while_cells_ran(s
         assert session.run(WORK, id="work").status == "ok"
     paused.request("pause")
     idle.value("rows = (n for n in range(9)); next(rows)")
+    client.create(session="child", parent="idle")
     busy.start(BUSY, id="long")
     busy.wait_for_output("long", "under way")
     wait_until(lambda: "work" in audited(up), "the audit")
@@ -90,7 +85,7 @@ def test_all_comes_back_on_an_empty_machine_from_a_backup_made_while_cells_ran(s
     shutil.rmtree(up.state_dir)
 
     new = restore_up(archive, settings={"worker.name": "new"}, user=OTHER_USER)
-    assert "1 paused, and 2 that were live" in new.restored.stdout
+    assert "wake when they are used: 3." in new.restored.stdout and "lost" not in new.restored.stdout
     assert "was running the cell long" in new.restored.stderr
     assert "quota.live_sessions = 17\n" in (new.state_dir / "restored.toml").read_text()
     assert new.token == up.token
@@ -101,12 +96,20 @@ def test_all_comes_back_on_an_empty_machine_from_a_backup_made_while_cells_ran(s
     assert "The kettle is blue." in text_of(tools_for(new, token).call("recall_memory", keyword="kettle"))
     assert http.get("/v1/notebooks/n").content == NOTEBOOK
     assert http.get("/v1/workspaces/study/files/data.csv").text == "1,2"
-    assert client.attach("paused").value(CHECK) == resumed(client, "idle").value(CHECK) == CHECKED
+    states = {session["session"]: session["state"] for session in http.get("/v1/sessions").json()["sessions"]}
+    assert states == {"paused": "paused", "idle": "paused", "busy": "paused"}
+    assert client.attach("paused").value(CHECK) == CHECKED
+    idle = client.attach("idle")
+    woken = idle.run(CHECK)
+    assert woken.result == CHECKED and "worker" not in woken.stderr
+    assert "restored from a backup" in woken.stderr and "could not be kept: rows" in woken.stderr
+    idle.request("pause")
+    assert idle.run("1").stderr == ""
     busy = client.attach("busy", after=0)
     cut_short = busy.finish("long")
     assert (cut_short.status, cut_short.stdout) == ("lost", "under way\n")
-    assert busy.request("resume")["undone"] == ["long"]
-    assert busy.value(CHECK) == CHECKED
+    woken = busy.run(CHECK)
+    assert woken.result == CHECKED and "so run it again: long." in woken.stderr
     assert busy.value("open('begun').read()") == "'by the running cell'"
 
 
@@ -148,8 +151,8 @@ def test_checkpoints_stay_until_they_are_copied_and_outlive_their_time(start_up,
         decoy.mkdir()
         wait_until(lambda decoy=decoy: not decoy.exists(), "a sweep")
     client = new.connect()
-    assert [resumed(client, name).value("sum(data)") for name in ("one", "two")] == sums
-    assert resumed(client, "huge").value("open('note').read()") == "'kept'"
+    assert [client.attach(name).value("sum(data)") for name in ("one", "two")] == sums
+    assert client.attach("huge").value("open('note').read()") == "'kept'"
 
 
 def test_a_backup_after_a_kill_has_the_folders_and_sessions_get_their_time_again(
@@ -191,8 +194,8 @@ def test_a_backup_after_a_kill_has_the_folders_and_sessions_get_their_time_again
     client = new.connect()
     assert client.attach("old").value("total") == "42"
     look = "import os; sorted(os.listdir()), os.listdir('box'), os.path.getsize('bulk')"
-    assert resumed(client, copy.name).value(look) == "(['box', 'bulk', 'own'], [], 5000000)"
-    assert resumed(client, "original").value(look) == "(['box', 'bulk', 'gone'], ['old'], 5000000)"
+    assert client.attach(copy.name).value(look) == "(['box', 'bulk', 'own'], [], 5000000)"
+    assert client.attach("original").value(look) == "(['box', 'bulk', 'gone'], ['old'], 5000000)"
     refusal = command("restore", "--state-dir", new.state_dir, archive)
     assert refusal.returncode == 64 and "kernelgate is up with the state folder" in refusal.stderr
     assert client.attach("old").value("total") == "42"
