@@ -18,7 +18,9 @@
 
 enum {
     LINKED_PATHS_MAX_BYTES = 32 << 20, /* Past this, hard links are kept as copies. */
-    LINK_OVERHEAD_BYTES = 1500,        /* About what libarchive keeps for each. */
+    ATTRIBUTES_MAX_BYTES = 256 << 10,  /* Of one file. Encoded, they are at most three times as long. */
+    ATTRIBUTE_OVERHEAD_BYTES = 16,
+    LINK_OVERHEAD_BYTES = 1500, /* About what libarchive keeps for each. */
 };
 
 struct packer {
@@ -48,18 +50,26 @@ static void write_entry(struct output *output, struct archive_entry *entry, int 
                     archive_entry_pathname(entry), strerror(-rv));
 }
 
-/* They hold files' metadata, and what a live copy's folder hides of its snapshot. */
+/*
+ * They hold files' metadata, and what a live copy's folder hides of its snapshot. libarchive writes a header
+ * of any size, but stops reading at one over 1 MB, so one user's file could make the whole archive useless.
+ */
 static void copy_attributes(struct packer *packer, struct archive_entry *entry, int fd)
 {
     char *names = packer->attribute_names;
+    size_t total = 0;
     ssize_t names_size = flistxattr(fd, names, sizeof packer->attribute_names);
     for (const char *name = names; name - names < names_size; name += strlen(name) + 1) {
         ssize_t size = text_starts_with(name, "user.") && !text_equal(name, TAR_PATH_ATTRIBUTE)
                            ? fgetxattr(fd, name, packer->attribute, sizeof packer->attribute)
                            : -1;
-        if (size >= 0)
+        if (size >= 0 && (total += ATTRIBUTE_OVERHEAD_BYTES + strlen(name) + size) <= ATTRIBUTES_MAX_BYTES)
             archive_entry_xattr_add_entry(entry, name, packer->attribute, size);
     }
+    if (total > ATTRIBUTES_MAX_BYTES)
+        notes_add(packer->notes, NOTE_FILE,
+                  "%s%s has more than %d kB of attributes, and the rest are left out.", packer->tree->path,
+                  archive_entry_pathname(entry) + strlen(packer->tree->name), ATTRIBUTES_MAX_BYTES >> 10);
 }
 
 /* Turns the entry into a hard link, if its file is in the archive already. */

@@ -19,6 +19,8 @@ struct archive *tar_writer_new(void)
     archive_write_set_format_pax(archive);
     /* Names are bytes, whatever the locale. */
     archive_write_set_options(archive, "hdrcharset=BINARY");
+    /* By default each attribute is written twice, and a name that needs escaping then comes back as two. */
+    archive_write_set_options(archive, "xattrheader=LIBARCHIVE");
     archive_write_set_bytes_per_block(archive, 0);
     return archive;
 }

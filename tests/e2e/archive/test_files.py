@@ -1,5 +1,6 @@
 """The archive itself, made from state folders that the tests lay out by hand."""
 
+import errno
 import gzip
 import io
 import json
@@ -8,6 +9,8 @@ import signal
 import socket
 import subprocess
 import tarfile
+import tempfile
+from pathlib import Path
 
 import pytest
 from e2e.archive.steps import OTHER_USER, SlowBackup, command, describe, succeed
@@ -64,7 +67,9 @@ def test_odd_files_are_kept_and_no_link_is_followed(folder, state, study, user):
     (study / "shut/deep/closed").write_text("private")
     os.link(study / "shut/deep/closed", study / "twin")
     (study / "tagged").touch()
-    os.setxattr(study / "tagged", "user.e2b.topic", b"tea")
+    tags = {"user.e2b.topic": b"tea", "user.größe=1%": b"\0\n", "user.empty": b""}
+    for name, value in tags.items():
+        os.setxattr(study / "tagged", name, value)
     os.mkfifo(study / "pipe")
     for name, mode in {"twin": 0, "tagged": 0o555, "shut/deep": 0o1500, "shut": 0}.items():
         (study / name).chmod(mode)
@@ -94,7 +99,7 @@ def test_odd_files_are_kept_and_no_link_is_followed(folder, state, study, user):
     assert (new / "token").stat().st_uid == new.stat().st_uid
     study = new / "workspaces/ada/study"
     assert study.stat().st_uid != 0
-    assert os.getxattr(study / "tagged", "user.e2b.topic") == b"tea"
+    assert {name: os.getxattr(study / "tagged", name) for name in os.listxattr(study / "tagged")} == tags
     assert (study / holes).stat().st_blocks < 1000 > (study / "only a hole").stat().st_blocks
     with (study / holes).open("rb") as file:
         file.seek(10**9 - 1)
@@ -102,6 +107,24 @@ def test_odd_files_are_kept_and_no_link_is_followed(folder, state, study, user):
     (study / "shut").chmod(0o700)
     (study / "twin").chmod(0o600)
     assert (study / "shut/deep/closed").read_text() == "private"
+
+
+def test_one_files_attributes_cannot_spoil_the_backup(folder):
+    # ext4 has room for only 4 kB of them. XFS and btrfs are like tmpfs, which has them since Linux 6.6.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as state:
+        (Path(state) / "workspaces").mkdir()
+        heavy = Path(state) / "workspaces/heavy"
+        heavy.write_text("kept")
+        try:
+            for number in range(20):
+                os.setxattr(heavy, f"user.{number}", bytes(65000))
+        except OSError as error:
+            assert error.errno == errno.ENOTSUP
+        said = succeed("backup", "--state-dir", state, folder / "backup.tar.gz").stderr
+        assert (f"{heavy} has more than 256 kB of attributes" in said) == bool(os.listxattr(heavy))
+        Path(state).chmod(0o755)
+        succeed("restore", "--state-dir", f"{state}/new", folder / "backup.tar.gz")
+        assert (Path(state) / "new/workspaces/heavy").read_text() == "kept"
 
 
 def test_what_changes_or_is_left_out_is_named(folder, state, study):
