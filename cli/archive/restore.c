@@ -165,8 +165,6 @@ static int unpack(void *context, struct failure *failure)
     /* The data goes into the state folder, whatever these say. */
     json_object_del(revival->given, "store.url");
     json_object_del(revival->given, "workspaces.dir");
-    /* KERNELGATE_TOKEN may be anybody's, and must not become the operator's. */
-    json_object_del(revival->given, "auth.token");
     if (unpacking_run(&unpacking, failure) == 0 && reviving_run(revival, restore->staging, failure) == 0) {
         notes_finish(&notes);
         if (unpacking.backup_notes.size > 0)

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +43,14 @@ static int fail_to_write(const struct job *job, const char *what, int error)
                              strerror(error));
 }
 
+/* Where it was before, a private folder above it may have been what kept other users out. */
+static void make_private(const struct job *job, const char *entry)
+{
+    char *path = text_format("%s/%s", job->folder, entry);
+    chmod(path, 0700);
+    free(path);
+}
+
 /* The archive has brought these into the state folder, wherever they were. */
 static void drop_old_places(const struct job *job, json_t *record)
 {
@@ -58,6 +67,8 @@ static void drop_old_places(const struct job *job, json_t *record)
         json_object_del(values, "workspaces.dir");
     }
     json_object_del(values, "state.user");
+    make_private(job, "store");
+    make_private(job, "workspaces");
 }
 
 /* Loads them too, so that one which this version does not know is told of now, and does not stop `up`. */
@@ -77,16 +88,22 @@ static void load_settings(const struct job *job, json_t *record, struct settings
     }
 }
 
-/* One that was given as a setting goes where `up` keeps its own, so that RESTORED_SETTINGS holds no secret.
- */
-static void move_token(const struct job *job, const struct settings *settings, json_t *record)
+/* A secret that the archive lacks must leave the service shut, and not less guarded. */
+static void shut_without_secrets(const struct job *job, const struct settings *settings, json_t *record)
 {
-    const char *token = last_settings_text(record, "auth.token");
-    char *path = state_path(settings, "token");
-    if (token && file_replace(path, token, strlen(token), 0600) != 0)
-        fail_to_write(job, "the token", errno);
-    json_object_del(json_object_get(record, "values"), "auth.token");
-    free(path);
+    const json_t *secrets = json_object_get(record, "secrets");
+    const char *header = last_settings_text(record, "auth.user_header");
+    if (header && json_array_has_text(secrets, "auth.proxy_secret")) {
+        notes_add(job->revival->notes, NOTE_GENERAL,
+                  "Sign-on is off until you set auth.proxy_secret again, and auth.user_header to %s.",
+                  header);
+        json_object_del(json_object_get(record, "values"), "auth.user_header");
+    }
+    /* The file's token is one that the operator had replaced, perhaps because it leaked. */
+    char *token = state_path(settings, "token");
+    if (json_array_has_text(secrets, "auth.token"))
+        unlink(token);
+    free(token);
 }
 
 /* JSON's strings, numbers and lists are TOML's too. */
@@ -105,7 +122,7 @@ static void write_toml(const struct job *job, const struct settings *settings, c
     }
     for (size_t i = 0; i < json_array_size(secrets); i++)
         if (setting_find(name = json_string_value(json_array_get(secrets, i)) ?: ""))
-            buffer_printf(&text, "# %s was set too, but a backup holds no other service's secret.\n", name);
+            buffer_printf(&text, "# %s was set too, but a backup holds no secret setting.\n", name);
     job->revival->has_settings = json_object_size(values) > 0 || json_array_size(secrets) > 0;
     unlink(path); /* An earlier restore's. */
     if (job->revival->has_settings && file_replace(path, text.data, text.size, 0600) != 0)
@@ -199,8 +216,8 @@ static void revive(const struct job *job, bool is_nested)
     settings_set(settings, "state.dir", job->folder, job->failure);
     json_t *record = last_settings_read(settings);
     drop_old_places(job, record);
+    shut_without_secrets(job, settings, record);
     json_object_update(json_object_get(record, "values"), job->revival->given);
-    move_token(job, settings, record);
     load_settings(job, record, settings);
     if (last_settings_write(settings, record) != 0)
         fail_to_write(job, LAST_SETTINGS, errno);

@@ -36,7 +36,7 @@ json_t *last_settings_describe(const struct settings *settings)
         if (is_derived(settings, name, json_string_value(value)) ||
             (is_secret && json_string_length(value) == 0))
             continue;
-        if (is_secret && !text_equal(name, "auth.token"))
+        if (is_secret)
             json_array_append_new(secrets, json_string(name));
         else
             json_object_set(values, name, value);

@@ -1,7 +1,7 @@
 /*
  * The settings that the state folder's last `up` was given, as {values: {NAME: value}, secrets: [NAME]}. They
- * tell `backup` where the data is, and go into its archive. Of the secrets, only the operator's token has a
- * value: those of other services stay wherever the operator keeps them.
+ * tell `backup` where the data is, and go into its archive. A secret is only named, and stays
+ * wherever the operator keeps it.
  */
 #ifndef CLI_HOST_LAST_SETTINGS_H
 #define CLI_HOST_LAST_SETTINGS_H

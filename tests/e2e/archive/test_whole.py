@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import time
 
+import httpx
 import redis
 from e2e.archive.steps import LIGHT, OTHER_USER, SlowBackup, command, succeed
 from e2e.folders.steps import kill_everything
@@ -164,6 +165,9 @@ def test_a_backup_after_a_kill_has_the_folders_and_sessions_get_their_time_again
             "workspaces.dir": folder / "spaces",
             "store.url": f"file://{folder}/store",
             "auth.token": "given-by-hand",
+            "auth.user_header": "X-Forwarded-Email",
+            "auth.trusted_proxies": ["127.0.0.1"],
+            "auth.proxy_secret": "5ec2e7" * 8,
         }
     )
     client, archive = up.connect(), folder / "stopped.tar.gz"
@@ -179,6 +183,9 @@ def test_a_backup_after_a_kill_has_the_folders_and_sessions_get_their_time_again
         "os.remove('gone'); os.remove('box/old'); os.rmdir('box'); os.mkdir('box'); open('own', 'w').close()"
     )
     kill_everything(up)
+    assert "given-by-hand" not in (up.state_dir / "last-settings.json").read_text()
+    (up.state_dir / "token").write_text("replaced-long-ago")
+    (folder / "spaces").chmod(0o755)
     words = [b"ZADD", b"kernelgate:expiry", b"1", b"operator:old"]
     with max((up.state_dir / "redis/appendonlydir").glob("*.incr.aof")).open("ab") as changes:
         changes.write(b"*4\r\n" + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words))
@@ -189,7 +196,17 @@ def test_a_backup_after_a_kill_has_the_folders_and_sessions_get_their_time_again
 
     new = restore_up(archive)
     assert "leave workspaces.dir unset" in new.restored.stderr
-    assert new.token == "given-by-hand" and new.token not in (new.state_dir / "restored.toml").read_text()
+    assert (new.state_dir / "workspaces").stat().st_mode & 0o777 == 0o700
+    assert "The secret setting auth.token is left out." in new.restored.stderr
+    assert b"given-by-hand" not in subprocess.check_output(["gzip", "-dc", archive])
+    assert new.token not in ("given-by-hand", "replaced-long-ago")
+    assert "Sign-on is off until" in new.restored.stderr
+    assert (
+        httpx.get(
+            f"{new.url}/v1/me", headers={"X-Forwarded-Email": "ada@example.org"}, trust_env=False
+        ).status_code
+        == 401
+    )
     assert new.http.get("/v1/workspaces/study/files/data.csv").text == "1,2"
     client = new.connect()
     assert client.attach("old").value("total") == "42"
