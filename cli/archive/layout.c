@@ -14,7 +14,7 @@ enum layout_kind layout_kind_of(const char *entry)
         enum layout_kind kind;
     } rows[] = {
         {"@(python|environments|trial|.cache|lost+found)", LAYOUT_PASSING},
-        {"@(up|clients|start|redis|worker|python).lock", LAYOUT_PASSING},
+        {"@(up|clients|start|redis|worker|python|trial).lock", LAYOUT_PASSING},
         {"@(up.log|" UP_NOTICE "|" STATE_RESTORING ")", LAYOUT_PASSING},
         {"@(redis|worker|store|workspaces)", LAYOUT_SERVICES},
         {LAST_SETTINGS, LAYOUT_SETTINGS},

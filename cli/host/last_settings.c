@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/host/state.h"
 #include "common/settings/table.h"
@@ -51,6 +52,16 @@ void last_settings_drop_on_demand(json_t *record)
     json_object_del(values, "log.level");
     if (text_equal(json_get_text(values, "gateway.listen"), "127.0.0.1:0"))
         json_object_del(values, "gateway.listen");
+}
+
+bool last_settings_would_forget(const struct settings *settings, const json_t *record)
+{
+    char *path = state_path(settings, LAST_SETTINGS);
+    bool has_earlier = access(path, F_OK) == 0;
+    free(path);
+    size_t count = json_object_size(json_object_get(record, "values"));
+    return has_earlier && last_settings_has_own_redis(record) &&
+           count == (last_settings_text(record, "python.path") ? 1 : 0);
 }
 
 int last_settings_write(const struct settings *settings, const json_t *record)

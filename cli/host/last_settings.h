@@ -14,6 +14,8 @@
 json_t *last_settings_describe(const struct settings *settings);
 /* Takes out those that a client command chooses when it starts an `up` for itself. */
 void last_settings_drop_on_demand(json_t *record);
+/* Whether it names no more than a Python, and would replace a record that may say where the data is. */
+bool last_settings_would_forget(const struct settings *settings, const json_t *record);
 /* 0, or -1 with errno. */
 int last_settings_write(const struct settings *settings, const json_t *record);
 /* A new record, which is empty if the state folder has none. */

@@ -111,7 +111,9 @@ static int prepare(struct up *up, struct failure *failure)
 static void announce(struct up *up)
 {
     up->ready = true;
-    if (last_settings_write(up->settings, up->last_settings) != 0)
+    /* A `status` that was typed without the operator's --config must not narrow the next backup. */
+    bool keeps_earlier = up->on_demand && last_settings_would_forget(up->settings, up->last_settings);
+    if (!keeps_earlier && last_settings_write(up->settings, up->last_settings) != 0)
         log_warning("Cannot write down the settings (%s), so a backup may have older ones.", strerror(errno));
     notice_publish(up->settings, up->url, up->on_demand, up->redis.socket_path);
     /* Under systemd, standard output is a log. */

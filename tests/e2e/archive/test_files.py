@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from e2e.archive.steps import OTHER_USER, SlowBackup, command, describe, succeed
-from harness import BINARY, wait_until
+from harness import BINARY, KERNEL_PYTHON, wait_until
 from harness.process import Process, clean_environment
 
 
@@ -74,6 +75,7 @@ def test_odd_files_are_kept_and_no_link_is_followed(folder, state, study, user):
     for name, mode in {"twin": 0, "tagged": 0o555, "shut/deep": 0o1500, "shut": 0}.items():
         (study / name).chmod(mode)
     (state / "python").mkdir()
+    (state / "trial.lock").touch()
     (state / "my notes").write_text("the operator's")
     (state / "folder-0123456789ab/workspaces").mkdir(parents=True)
     (state / "folder-0123456789ab/token").write_text("nested")
@@ -152,6 +154,18 @@ def test_what_changes_or_is_left_out_is_named(folder, state, study):
     restored = succeed("restore", "--state-dir", folder / "new", folder / "backup.tar.gz")
     assert said.rpartition("Backed up")[0] in restored.stderr
     assert (folder / "new/workspaces/ada/study" / growing.name).stat().st_size == 4_000_000
+
+
+def test_a_client_that_starts_its_own_up_does_not_narrow_the_next_backup(folder, state):
+    (folder / "spaces/ada/study").mkdir(parents=True)
+    values = {"workspaces.dir": str(folder / "spaces")}
+    (state / "last-settings.json").write_text(json.dumps({"values": values, "secrets": []}))
+    (folder / "spaces/ada/study/thesis").touch()
+    shutil.rmtree(state / "workspaces")
+    succeed("status", "--state-dir", state, "--python", KERNEL_PYTHON)
+    succeed("backup", "--state-dir", state, folder / "backup.tar.gz")
+    with tarfile.open(folder / "backup.tar.gz") as tar:
+        assert "state/workspaces/ada/study/thesis" in tar.getnames()
 
 
 def test_a_bad_archive_is_refused_by_name_and_changes_nothing(folder, archive):
