@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -65,22 +64,6 @@ void console_read(struct console *console)
         uv_poll_start(&console->poll, UV_READABLE, on_readable);
     else
         uv_idle_start(&console->idle, on_idle);
-}
-
-bool console_write(const char *data, size_t size)
-{
-    while (size > 0) {
-        ssize_t written = write(STDOUT_FILENO, data, size);
-        if (written < 0 && errno != EAGAIN && errno != EINTR)
-            return false;
-        if (written < 0) {
-            poll(&(struct pollfd){STDOUT_FILENO, POLLOUT}, 1, -1);
-        } else {
-            data += written;
-            size -= written;
-        }
-    }
-    return true;
 }
 
 bool console_size(int *cols, int *rows)

@@ -23,8 +23,6 @@ void console_open(struct console *console, uv_loop_t *loop);
 /* Puts the terminal's modes back. */
 void console_close(struct console *console);
 void console_read(struct console *console);
-/* It blocks until all is written. False if nothing reads the output any more. */
-bool console_write(const char *data, size_t size);
 /* False if it has none. */
 bool console_size(int *cols, int *rows);
 

@@ -10,6 +10,7 @@
 #include "cli/run/socket.h"
 #include "cli/shell/console.h"
 #include "kernelgate/crypto.h"
+#include "kernelgate/file.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/schema.h"
@@ -97,7 +98,7 @@ static void on_bytes(void *context, const char *data, size_t size)
 {
     struct shell *shell = context;
     shell->offset += (int64_t)size;
-    if (!console_write(data, size))
+    if (file_write_descriptor(STDOUT_FILENO, data, size) != 0)
         finish(shell, 128 + SIGPIPE);
 }
 
