@@ -1,6 +1,5 @@
 #include "cli/api.h"
 
-#include <curl/curl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,24 +49,30 @@ static json_t *read_reply(const struct rest_call *call, const char *url, struct 
     return NULL;
 }
 
-/* Frees what `call` holds. */
-static json_t *perform(struct rest_call *call, const struct endpoint *endpoint, const char *path,
-                       struct curl_slist *headers, struct failure *failure)
+void api_aim(CURL *curl, const char *url, const char *token, struct curl_slist **headers)
 {
-    char *url = text_format("%s%s", endpoint->url, path);
-    char *authorization = text_format("Authorization: Bearer %s", endpoint->token);
-    if (endpoint->token[0] != '\0')
-        headers = curl_slist_append(headers, authorization);
-    call->reply.max_size = REPLY_MAX_BYTES;
-    CURL *curl = call->curl;
+    char *authorization = text_format("Authorization: Bearer %s", token);
+    if (token[0] != '\0')
+        *headers = curl_slist_append(*headers, authorization);
+    free(authorization);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     /* Ignore proxy variables, as the WebSocket does, so that the token reaches only the gateway. */
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     /* The WebSocket honours SSL_CERT_FILE through OpenSSL, but libcurl has to be told. */
     if (getenv("SSL_CERT_FILE"))
         curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, *headers);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
+}
+
+/* Frees what `call` holds. */
+static json_t *perform(struct rest_call *call, const struct endpoint *endpoint, const char *path,
+                       struct curl_slist *headers, struct failure *failure)
+{
+    char *url = text_format("%s%s", endpoint->url, path);
+    call->reply.max_size = REPLY_MAX_BYTES;
+    CURL *curl = call->curl;
+    api_aim(curl, url, endpoint->token, &headers);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -82,7 +87,6 @@ static json_t *perform(struct rest_call *call, const struct endpoint *endpoint, 
     curl_easy_cleanup(curl);
     curl_slist_free_all(headers);
     buffer_free(&call->reply);
-    free(authorization);
     free(url);
     return reply;
 }
@@ -119,6 +123,11 @@ char *api_escape(const char *text)
     char *escaped = curl_easy_escape(NULL, text, 0), *copy = text_copy(escaped);
     curl_free(escaped);
     return copy;
+}
+
+json_t *api_text(const char *text)
+{
+    return text ? json_from_bytes(text, strlen(text)) : NULL;
 }
 
 char *api_notebook_link(const char *url, const char *token)

@@ -2,6 +2,7 @@
 #ifndef CLI_API_H
 #define CLI_API_H
 
+#include <curl/curl.h>
 #include <stdio.h>
 
 #include "cli/endpoint.h"
@@ -21,6 +22,12 @@ int api_download(const struct endpoint *endpoint, const char *session, const cha
                  struct failure *failure);
 
 bool api_is_ready(const char *url, long timeout_ms);
+
+/* What every request to a gateway needs. It adds to `headers`, which must outlive the request. */
+void api_aim(CURL *curl, const char *url, const char *token, struct curl_slist **headers);
+
+/* A flag's value for a request's body, or NULL for NULL. */
+json_t *api_text(const char *text);
 
 /* `text` as one segment of a URL, to free(). */
 char *api_escape(const char *text);

@@ -1,6 +1,5 @@
 /* The commands that are one REST call on a session or a worker. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli/api.h"
 #include "cli/commands.h"
@@ -21,10 +20,8 @@ static void report_copies(const json_t *reply, const char *name)
 /* Only `fork` takes any of these flags. */
 static json_t *make_body(const struct options *options)
 {
-    const char *into = options->into, *mark = options->mark;
-    return json_pack("{so* so* so* so*}", "into", into ? json_from_bytes(into, strlen(into)) : NULL, "mark",
-                     mark ? json_from_bytes(mark, strlen(mark)) : NULL, "live",
-                     options->live ? json_true() : NULL, "count",
+    return json_pack("{so* so* so* so*}", "into", api_text(options->into), "mark", api_text(options->mark),
+                     "live", options->live ? json_true() : NULL, "count",
                      options->count ? json_integer(options->count) : NULL);
 }
 

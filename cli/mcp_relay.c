@@ -4,13 +4,13 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "cli/api.h"
 #include "kernelgate/mcp.h"
 #include "kernelgate/memory.h"
 #include "kernelgate/text.h"
 
 enum {
     REPLY_MAX_BYTES = 64000000,
-    CONNECT_TIMEOUT_S = 10,
     FAREWELL_TIMEOUT_MS = 1000,
 };
 
@@ -73,12 +73,8 @@ static void add_header(struct curl_slist **headers, const char *name, const char
 
 static CURL *new_request(const struct mcp_relay *relay, const json_t *message, struct curl_slist **headers)
 {
-    char *authorization = text_format("Authorization: Bearer %s", relay->token);
     *headers = curl_slist_append(NULL, "Content-Type: application/json");
     *headers = curl_slist_append(*headers, "Accept: application/json, text/event-stream");
-    if (*relay->token)
-        *headers = curl_slist_append(*headers, authorization);
-    free(authorization);
     if (modern_version(message)) {
         add_header(headers, "MCP-Protocol-Version", modern_version(message));
         add_header(headers, "Mcp-Method", json_get_text(message, "method"));
@@ -87,12 +83,7 @@ static CURL *new_request(const struct mcp_relay *relay, const json_t *message, s
         add_header(headers, "Mcp-Session-Id", relay->session_id);
     }
     CURL *curl = curl_easy_init();
-    curl_easy_setopt(curl, CURLOPT_URL, relay->url);
-    curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* So that the token reaches no proxy. */
-    if (getenv("SSL_CERT_FILE"))               /* libcurl ignores it unless told. */
-        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, *headers);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
+    api_aim(curl, relay->url, relay->token, headers);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     return curl;
 }

@@ -1,6 +1,5 @@
 /* The commands that mark a session's state and go back to one. */
 #include <stdlib.h>
-#include <string.h>
 #include <sysexits.h>
 
 #include "cli/api.h"
@@ -48,11 +47,6 @@ static void report(const json_t *reply, const struct options *options)
     }
 }
 
-static json_t *text_or_nothing(const char *text)
-{
-    return text ? json_from_bytes(text, strlen(text)) : NULL;
-}
-
 int command_on_points(struct options *options)
 {
     struct endpoint endpoint;
@@ -67,9 +61,8 @@ int command_on_points(struct options *options)
         char *name = api_escape(options->operand),
              *path = text_format("/v1/sessions/%s/%s", name, options->command);
         reply = api_call(&endpoint, "POST", path,
-                         json_pack("{so* so* so*}", "mark", text_or_nothing(options->mark), "before",
-                                   text_or_nothing(options->before), "files",
-                                   options->files ? json_true() : NULL),
+                         json_pack("{so* so* so*}", "mark", api_text(options->mark), "before",
+                                   api_text(options->before), "files", options->files ? json_true() : NULL),
                          &failure);
         free(path);
         free(name);

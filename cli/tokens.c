@@ -24,11 +24,6 @@ static const struct column TOKEN_COLUMNS[] = {{"ID", "id"},
                                               {"LABEL", "label"},
                                               {0}};
 
-static json_t *text_or_null(const char *text)
-{
-    return text ? json_from_bytes(text, strlen(text)) : NULL;
-}
-
 static json_t *choose_scopes(const struct options *options)
 {
     /* An agent that could approve would let another agent's work through. */
@@ -54,8 +49,8 @@ static json_t *describe_end(const json_t *token)
 static json_t *make(const struct endpoint *endpoint, const struct options *options, struct failure *failure)
 {
     json_t *body = json_pack("{so so* so* so* so* sb}", "scopes", choose_scopes(options), "user",
-                             text_or_null(options->user), "label", text_or_null(options->label), "session",
-                             text_or_null(options->session), "expires_in_s",
+                             api_text(options->user), "label", api_text(options->label), "session",
+                             api_text(options->session), "expires_in_s",
                              options->days ? json_real((double)options->days * SECONDS_PER_DAY) : NULL,
                              "approval", options->approval);
     json_t *made = api_call(endpoint, "POST", "/v1/tokens", body, failure);

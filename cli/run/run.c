@@ -90,8 +90,7 @@ static json_t *create_or_resume(const struct endpoint *endpoint, const char *ses
                                 const struct options *options, struct failure *failure)
 {
     const char *environment = options->environment;
-    json_t *body = json_pack("{so so*}", "session", json_from_bytes(session, strlen(session)), "environment",
-                             environment ? json_from_bytes(environment, strlen(environment)) : NULL);
+    json_t *body = json_pack("{so so*}", "session", api_text(session), "environment", api_text(environment));
     if (options->history > 0)
         json_object_set_new(body, "history", json_integer(options->history));
     json_t *reply = api_call(endpoint, "POST", "/v1/sessions", body, failure);
