@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include <getopt.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,32 +15,37 @@ enum {
     FIRST_FLAG = 1000
 };
 
+#define INTO(name) .member = offsetof(struct options, name)
+
 static const struct flag {
     const char *name;
     const char *value; /* NULL if it takes none. */
     const char *help;
     const char *setting;
     char letter;
+    size_t member; /* Of the options: a string if it takes a value, or else a bool. 0 for none. */
 } FLAGS[] = {
-    {"code", "CODE", "run this code instead of a file (also -c)", .letter = 'c'},
-    {"session", "NAME", "the session to run in, which is made if need be and kept; or a token's only one"},
-    {"environment", "NAME", "run in this environment, of those that the workers offer"},
+    {"code", "CODE", "run this code instead of a file (also -c)", .letter = 'c', INTO(code)},
+    {"session", "NAME", "the session to run in, which is made if need be and kept; or a token's only one",
+     INTO(session)},
+    {"environment", "NAME", "run in this environment, of those that the workers offer", INTO(environment)},
     {"upload", "FILE", "copy a file into the session's folder first (repeatable)"},
     {"output", "FOLDER", "where images and files are saved (default: here)"},
-    {"terminal", "NAME", "which of the session's terminals (default: main)"},
-    {"into", "NAME", "the name of the copy, or with --count the start of their names"},
-    {"live", NULL, "fork the running process: exact, and sharing memory and files until written"},
+    {"terminal", "NAME", "which of the session's terminals (default: main)", INTO(terminal)},
+    {"into", "NAME", "the name of the copy, or with --count the start of their names", INTO(into)},
+    {"live", NULL, "fork the running process: exact, and sharing memory and files until written", INTO(live)},
     {"count", "COUNT", "how many copies"},
     {"history", "COUNT", "let this many cells of a new session be undone"},
-    {"mark", "NAME", "the mark's name"},
-    {"before", "EXECUTION", "undo this cell and all after it (default: the last)"},
-    {"files", NULL, "put the session's folder back as it was at the mark too"},
-    {"tools", "SET", "core, the short list for running code, or all (default: all)"},
-    {"user", "NAME", "which user, for an admin (default: yourself)"},
-    {"label", "TEXT", "a note to know the token by"},
+    {"mark", "NAME", "the mark's name", INTO(mark)},
+    {"before", "EXECUTION", "undo this cell and all after it (default: the last)", INTO(before)},
+    {"files", NULL, "put the session's folder back as it was at the mark too", INTO(files)},
+    {"tools", "SET", "core, the short list for running code, or all (default: all)", INTO(tools)},
+    {"user", "NAME", "which user, for an admin (default: yourself)", INTO(user)},
+    {"label", "TEXT", "a note to know the token by", INTO(label)},
     {"days", "COUNT", "how long the token lasts (default: until it is revoked)"},
-    {"scopes", "LIST", "of execute,watch,answer,approve,admin (default: the first four)"},
-    {"approval", NULL, "make the token's work wait for a person, and leave out the scope approve"},
+    {"scopes", "LIST", "of execute,watch,answer,approve,admin (default: the first four)", INTO(scopes)},
+    {"approval", NULL, "make the token's work wait for a person, and leave out the scope approve",
+     INTO(approval)},
     {"url", "URL", "the gateway (default: the local up)", "client.url"},
     {"redis", "URL", "redis[s]://[user:password@]host:port[/db] or unix:///path", "redis.url"},
     {"listen", "HOST:PORT", "the address to serve (default: 127.0.0.1:8787; for notebook, another port)",
@@ -49,9 +55,9 @@ static const struct flag {
     {"state-dir", "FOLDER", "where kernelgate keeps its data", "state.dir"},
     {"folder", "FOLDER", "serve a folder of yours as the workspace `default`", "workspaces.folder"},
     {"python", "PATH", "a Python with IPython (default: one built in the state folder)", "python.path"},
-    {"no-browser", NULL, "only print the link"},
-    {"on-demand", NULL, "stop when the last run or mcp command has ended"},
-    {"in-force", NULL, "show the values in force and their sources, with secrets masked"},
+    {"no-browser", NULL, "only print the link", INTO(no_browser)},
+    {"on-demand", NULL, "stop when the last run or mcp command has ended", INTO(on_demand)},
+    {"in-force", NULL, "show the values in force and their sources, with secrets masked", INTO(in_force)},
     {"config", "FILE", "read settings from a TOML file (or KERNELGATE_CONFIG)"},
     {"set", "SECTION.KEY=VALUE", "change any one setting (repeatable)"},
     {"help", NULL, "show this", .letter = 'h'},
@@ -110,44 +116,15 @@ static int apply(struct options *options, const struct flag *flag, const char *v
         return set_number(&options->count, 1, value, "--count takes a number of copies", failure);
     if (text_equal(flag->name, "days"))
         return set_number(&options->days, 1, value, "--days takes a number of days", failure);
-    if (text_equal(flag->name, "code"))
-        options->code = value;
-    else if (text_equal(flag->name, "session"))
-        options->session = value;
+    void *member = (char *)options + flag->member;
+    if (flag->member && flag->value)
+        *(const char **)member = value;
+    else if (flag->member)
+        *(bool *)member = true;
     else if (text_equal(flag->name, "output"))
         options->output = value[0] != '\0' ? value : ".";
-    else if (text_equal(flag->name, "environment"))
-        options->environment = value;
-    else if (text_equal(flag->name, "terminal"))
-        options->terminal = value;
-    else if (text_equal(flag->name, "into"))
-        options->into = value;
-    else if (text_equal(flag->name, "mark"))
-        options->mark = value;
-    else if (text_equal(flag->name, "before"))
-        options->before = value;
-    else if (text_equal(flag->name, "tools"))
-        options->tools = value;
-    else if (text_equal(flag->name, "live"))
-        options->live = true;
-    else if (text_equal(flag->name, "files"))
-        options->files = true;
-    else if (text_equal(flag->name, "user"))
-        options->user = value;
-    else if (text_equal(flag->name, "label"))
-        options->label = value;
-    else if (text_equal(flag->name, "scopes"))
-        options->scopes = value;
-    else if (text_equal(flag->name, "approval"))
-        options->approval = true;
     else if (text_equal(flag->name, "upload"))
         json_array_append_new(options->uploads, json_string_nocheck(value));
-    else if (text_equal(flag->name, "on-demand"))
-        options->on_demand = true;
-    else if (text_equal(flag->name, "no-browser"))
-        options->no_browser = true;
-    else if (text_equal(flag->name, "in-force"))
-        options->in_force = true;
     return 0;
 }
 
