@@ -53,7 +53,9 @@ void bus_publish(struct bus *bus, const char *kind, const char *name, const void
 /* Deadlines are on Redis's clock, so that the hosts' own need not agree. */
 int64_t bus_time_ms(const struct bus *bus);
 
-/* Audits the `lost` executions in the result of a script that ended a worker's run. */
-void bus_audit_lost(struct bus *bus, const json_t *result);
+/* As bus_call_json, for a script that may end a worker's run. It audits the `lost` executions in the result.
+ */
+struct bus_call *bus_call_auditing_lost(struct bus *bus, struct redis_command *command,
+                                        bus_callback *callback, void *context);
 
 #endif

@@ -178,7 +178,7 @@ void journal_history(struct bus *bus, const char *user, json_t *entry)
     json_decref(entry);
 }
 
-void bus_audit_lost(struct bus *bus, const json_t *result)
+static void audit_lost(struct bus *bus, const json_t *result)
 {
     size_t i;
     json_t *execution;
@@ -188,6 +188,21 @@ void bus_audit_lost(struct bus *bus, const json_t *result)
         json_object_update(entry, execution);
         journal_audit(bus, entry);
     }
+}
+
+static void decode_lost(struct bus *bus, redisReply *reply, bus_any_callback *callback, void *context)
+{
+    struct failure failure;
+    json_t *result = bus_reply_json(reply, &failure);
+    audit_lost(bus, result);
+    ((bus_callback *)callback)(context, result, result ? NULL : &failure);
+    json_decref(result);
+}
+
+struct bus_call *bus_call_auditing_lost(struct bus *bus, struct redis_command *command,
+                                        bus_callback *callback, void *context)
+{
+    return bus_call_decoded(bus, command, decode_lost, (bus_any_callback *)callback, context);
 }
 
 static struct bus_call *read_page(struct bus *bus, const struct journal_kind *kind, char *journal,

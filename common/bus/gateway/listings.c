@@ -59,15 +59,6 @@ struct bus_call *bus_drain_worker(struct bus *bus, const char *name, bus_callbac
     return bus_call_json(bus, &command, callback, context);
 }
 
-static void decode_lost(struct bus *bus, redisReply *reply, bus_any_callback *callback, void *context)
-{
-    struct failure failure;
-    json_t *result = bus_reply_json(reply, &failure);
-    bus_audit_lost(bus, result);
-    ((bus_callback *)callback)(context, result, result ? NULL : &failure);
-    json_decref(result);
-}
-
 struct bus_call *bus_declare_dead(struct bus *bus, const char *run, int64_t beat, bus_callback *callback,
                                   void *context)
 {
@@ -75,7 +66,7 @@ struct bus_call *bus_declare_dead(struct bus *bus, const char *run, int64_t beat
     redis_add_text(&command, run);
     redis_add_integer(&command, beat);
     redis_add_integer(&command, bus_setting_ms(bus->settings, "bus.paused_ttl_s"));
-    return bus_call_decoded(bus, &command, decode_lost, (bus_any_callback *)callback, context);
+    return bus_call_auditing_lost(bus, &command, callback, context);
 }
 
 struct bus_call *bus_probe_writes(struct bus *bus, bus_callback *callback, void *context)

@@ -1,6 +1,5 @@
 #include "kernelgate/bus_folders.h"
 
-#include "common/bus/internal.h"
 #include "common/bus/worker/worker.h"
 #include "kernelgate/json.h"
 #include "kernelgate/memory.h"
@@ -43,15 +42,6 @@ static void add_whole_record(struct redis_command *command, const struct bus_off
     json_decref(checkpoint);
 }
 
-static void decode_outcome(struct bus *bus, redisReply *reply, bus_any_callback *callback, void *context)
-{
-    struct failure failure;
-    json_t *result = bus_reply_json(reply, &failure);
-    bus_audit_lost(bus, result);
-    ((bus_callback *)callback)(context, result, result ? NULL : &failure);
-    json_decref(result);
-}
-
 bool bus_offer_folder(struct bus_worker *worker, const struct bus_offer *offer, bus_callback *callback,
                       void *context)
 {
@@ -75,6 +65,6 @@ bool bus_offer_folder(struct bus_worker *worker, const struct bus_offer *offer, 
     redis_add_integer(&command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
     if (offer->is_whole)
         add_whole_record(&command, offer);
-    bus_call_decoded(worker->bus, &command, decode_outcome, (bus_any_callback *)callback, context);
+    bus_call_auditing_lost(worker->bus, &command, callback, context);
     return true;
 }

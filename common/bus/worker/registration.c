@@ -148,7 +148,6 @@ static void on_registered(void *context, json_t *result, const struct failure *f
     }
     if (json_get_flag(result, "has_twin", false))
         log_warning("Another worker is also named %s: give each its own --name.", worker->name);
-    bus_audit_lost(worker->bus, result);
     worker->registered = worker->has_news = true;
     table_each(&worker->sessions, restore, NULL);
     if (!worker->closing && worker->handlers.on_joined)
@@ -181,7 +180,7 @@ void worker_register(struct bus_worker *worker)
     redis_add_integer(&command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
     table_each(&worker->sessions, add_session_id, &command);
     worker->registering = true;
-    bus_call_json(worker->bus, &command, on_registered, worker);
+    bus_call_auditing_lost(worker->bus, &command, on_registered, worker);
 }
 
 static void on_heartbeat(uv_timer_t *timer)
@@ -318,9 +317,7 @@ static void finish_closing(struct bus_worker *worker)
 
 static void on_left(void *context, json_t *result, const struct failure *failure)
 {
-    struct bus_worker *worker = context;
-    bus_audit_lost(worker->bus, result);
-    finish_closing(worker);
+    finish_closing(context);
 }
 
 static void on_closing_tick(uv_timer_t *timer)
@@ -335,7 +332,7 @@ static void on_closing_tick(uv_timer_t *timer)
         redis_add_text(&command, worker->run);
         redis_add_text(&command, "");
         redis_add_integer(&command, bus_setting_ms(worker->settings, "bus.paused_ttl_s"));
-        bus_call_json(worker->bus, &command, on_left, worker);
+        bus_call_auditing_lost(worker->bus, &command, on_left, worker);
     }
 }
 
