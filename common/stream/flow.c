@@ -5,6 +5,9 @@
 
 #include "kernelgate/stream.h"
 
+/* No stream gets this far, though a sparse file can claim to. Below it, no sum of positions overflows. */
+#define MAX_POSITION (INT64_MAX / 2)
+
 static int64_t cost_of(int64_t size)
 {
     return size > 0 ? size + FLOW_FRAME_COST : 0;
@@ -25,6 +28,7 @@ static void count_frame(struct flow_direction *direction, size_t size, bool ends
 
 void flow_offer(struct flow *flow, int64_t size)
 {
+    size = MIN(size, MAX_POSITION / 2);
     assert(flow->out.position + size >= flow->out.offered);
     assert(size == 0 || !flow->out.ended);
     flow->out.offered = flow->out.position + size;
@@ -63,6 +67,8 @@ const char *flow_receive(struct flow *flow, const struct flow_header *header, si
         return "a frame was lost or came out of order";
     if (header->offered < in->offered || header->limit < flow->out.limit)
         return "an offer or credit was taken back";
+    if (header->offered > MAX_POSITION)
+        return "more was offered than a stream can carry";
     if (position > MIN(header->offered, in->limit))
         return "bytes came without credit";
     if (in->ended && (ends || header->offered > in->offered))

@@ -176,6 +176,19 @@ static void in_any_order_all_arrives_and_no_more_is_on_the_way_than_was_budgeted
     }
 }
 
+static void the_largest_file_gets_credit_and_a_larger_offer_is_refused(void **state)
+{
+    struct end *sender = *state, *receiver = sender + 1;
+    assert_non_null(flow_receive(&receiver->flow, &(struct flow_header){.offered = INT64_MAX}, 0, false));
+    offer(sender, INT64_MAX);
+    put(sender, 0, false);
+    assert_null(take(receiver, sender));
+    give_credit(sender, receiver);
+    assert_int_equal(flow_room(&sender->flow), STREAM_FRAME_BYTES - FLOW_FRAME_COST);
+    put(sender, flow_room(&sender->flow), false);
+    assert_null(take(receiver, sender));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -184,6 +197,7 @@ int main(void)
         TEST(a_keystroke_goes_at_once_on_spare_credit),
         TEST(a_long_offer_is_announced_once_and_gets_one_window),
         TEST(a_frame_out_of_turn_or_beyond_its_credit_changes_nothing),
+        TEST(the_largest_file_gets_credit_and_a_larger_offer_is_refused),
         TEST(in_any_order_all_arrives_and_no_more_is_on_the_way_than_was_budgeted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
