@@ -95,18 +95,14 @@ void output_render(struct buffer *out, const json_t *result, const char *stream)
     buffer_free(&raw);
 }
 
+/* Clients refuse a whole result over one image that is not strictly base64, so it is encoded anew. */
 static json_t *image_item(const json_t *bundle, const char *type)
 {
-    struct buffer data = {0};
-    for (const char *at = json_string_value(json_object_get(bundle, type)); *at;) {
-        size_t length = strcspn(at, " \r\n");
-        buffer_append(&data, at, length);
-        at += length + strspn(at + length, " \r\n");
-    }
-    /* Clients refuse a whole result over one image that is not base64. */
-    struct buffer decoded = {0};
+    const char *given = json_string_value(json_object_get(bundle, type));
+    struct buffer decoded = {0}, data = {0};
     json_t *item = NULL;
-    if (data.size && base64_append_decoded(&decoded, data.data, data.size))
+    if (base64_append_decoded(&decoded, given, strlen(given)) && decoded.size > 0 &&
+        base64_append(&data, decoded.data, decoded.size))
         item = json_pack("{ss ss ss}", "type", "image", "data", data.data, "mimeType", type);
     buffer_free(&decoded);
     buffer_free(&data);

@@ -56,7 +56,7 @@ clear_output(wait=True)
 
 def test_damaged_output_cannot_spoil_the_result(mcp):
     code = r"""
-for image in ['\0', '', 'not base64!', '\xe9', 7]:
+for image in ['\0', '', '\t', 'not base64!', '\xe9', 7]:
     display({'image/png': image, 'text/plain': [None]}, raw=True)
 print('a\0b')
 raise ValueError('c\0\x1b[31md')
@@ -64,6 +64,8 @@ raise ValueError('c\0\x1b[31md')
     result = mcp.call("execute_code", code=code)
     assert [item["type"] for item in result["content"]] == ["text"] and "ab\n" in text_of(result)
     assert result["structuredContent"]["error"]["message"] == "ValueError: cd"
+    result = mcp.call("execute_code", code=r"display({'image/png': 'iV\tBO R\r\nw=='}, raw=True)")
+    assert result["content"][-1]["data"] == "iVBORw=="
 
 
 def test_dependencies_are_checked_before_anything_runs(mcp):
