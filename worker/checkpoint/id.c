@@ -67,7 +67,8 @@ bool id_from_text(struct checkpoint_id *id, int format, const char *text)
         return false;
     struct checkpoint_id found = {format, .save = format == 1 ? 0 : object_save(text + length + 1)};
     memcpy(found.group, text, length);
-    if (group_expiry_ms(format, found.group) == 0 || (format != 1 && found.save == 0))
+    if (group_expiry_ms(format, found.group) == 0 ||
+        (format != 1 && (text[length] != '-' || found.save == 0)))
         return false;
     *id = found;
     return true;

@@ -109,11 +109,19 @@ static int tear_down(void **state)
     return rmdir(folder);
 }
 
+static void test_an_id_has_one_spelling(void **state)
+{
+    struct checkpoint_id read;
+    assert_true(id_from_text(&read, 2, "pieces-01800000000-0123456789abcdef0123-00000001deadbeef"));
+    assert_false(id_from_text(&read, 2, "pieces-01800000000-0123456789abcdef0123/00000001deadbeef"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_sizes_around_a_block),
         cmocka_unit_test(test_every_changed_byte_and_every_cut_is_noticed),
+        cmocka_unit_test(test_an_id_has_one_spelling),
         cmocka_unit_test(test_a_disk_that_fills_fails_the_write),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
