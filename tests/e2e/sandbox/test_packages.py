@@ -96,7 +96,7 @@ class Index(http.server.BaseHTTPRequestHandler):
             self.headers["Authorization"] == "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
         )
         self.send_response(401 if not allowed else 200 if body else 404)
-        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Type", "application/json" if body.startswith(b"{") else "text/html")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "max-age=3600")
         self.end_headers()

@@ -164,6 +164,28 @@ def test_the_index_serves_only_listed_files_of_permitted_projects(session, index
     assert "fig-1.0" in seen and PASSWORD not in seen and f":{index.server_port}" not in seen
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        b"<![x[ ]]>",
+        b'{"files": [{"filename": "odd-1.zip", "url": "a", "requires-python": 3}]}',
+        b'{"files": ' + b"[" * 100_000,
+    ],
+    ids=["section", "number", "deep"],
+)
+def test_a_page_that_cannot_be_read_still_gets_an_answer(session, index, monkeypatch, page):
+    monkeypatch.setitem(index.files, "odd", page)
+    status = session.value(
+        "import http.client\n"
+        "from kernelgate_kernel.packages.uv_command import index_address\n"
+        "connection = http.client.HTTPConnection(index_address().removeprefix('http://'))\n"
+        "connection.request('GET', '/simple/odd/')\n"
+        "connection.getresponse().status"
+    )
+    # Newer Pythons take the section for a comment, and so find a page with no files.
+    assert status == "424" or (status == "404" and page.startswith(b"<"))
+
+
 def test_another_address_is_explained(session):
     port = session.value(
         "import socket; closed = socket.socket(); closed.bind(('127.0.0.1', 0)); closed.getsockname()[1]"

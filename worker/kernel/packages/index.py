@@ -233,6 +233,8 @@ class _Index:
             LookupError,
             TypeError,
             AttributeError,
+            AssertionError,  # html.parser's word for a section that it does not know.
+            RecursionError,
             http.client.HTTPException,
         ) as error:
             raise UpstreamError(f"the operator's index gave no valid page ({type(error).__name__})") from None

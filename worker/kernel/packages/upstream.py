@@ -40,6 +40,10 @@ class File:
     has_metadata: bool = False
     uploaded: str = ""
 
+    def __post_init__(self) -> None:
+        """Raises TypeError or ValueError for a value from a JSON page that our own page could not hold."""
+        "".join([self.sha256, self.requires_python, self.yanked or "", self.uploaded]).encode()
+
 
 class Sources:
     def __init__(self, find_links: list[str], *, offline: bool) -> None:
@@ -170,12 +174,12 @@ def _parse_time(text: str) -> datetime.datetime:
 
 
 def _parse_cutoff(text: str) -> datetime.datetime | None:
-    if span := re.fullmatch(r"(?:pt?)?(\d+) ?(h|d|w)(?:ours?|ays?|eeks?)?", text.lower()):
-        hours = int(span[1]) * _HOURS[span[2]]
-        return datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(hours=hours)
     try:
+        if span := re.fullmatch(r"(?:pt?)?(\d+) ?(h|d|w)(?:ours?|ays?|eeks?)?", text.lower()):
+            hours = int(span[1]) * _HOURS[span[2]]
+            return datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(hours=hours)
         return _parse_time(text) if text else None
-    except ValueError:
+    except (ValueError, OverflowError):
         raise UpstreamError("the worker's UV_EXCLUDE_NEWER must be a date, or hours, days or weeks") from None
 
 
@@ -223,7 +227,7 @@ def _parse_json(text: bytes, base: str) -> list[File]:
         File(
             name=entry["filename"],
             url=_without_login(urljoin(base, entry["url"])),
-            sha256=entry.get("hashes", {}).get("sha256", ""),
+            sha256=entry.get("hashes", {}).get("sha256") or "",
             requires_python=entry.get("requires-python") or "",
             yanked=("" if entry["yanked"] is True else entry["yanked"]) if entry.get("yanked") else None,
             has_metadata=bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
