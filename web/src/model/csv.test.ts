@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { guessSeparator, readCsv } from "./csv";
+import { Random } from "./random.testing";
 
 test("quotes hide separators and line breaks", () => {
   expect(readCsv('a,b\r\n"1,\n""2""",\r\n\r\n5" disk,x', ",", 9)).toEqual([
@@ -15,15 +16,8 @@ test("a row that was cut off is left out", () => {
 });
 
 test("random tables come back as they were written, and random text keeps to the bound", () => {
-  let seed = 1;
-  const below = (limit: number): number => {
-    seed = (seed * 48_271) % 2_147_483_647;
-    return seed % limit;
-  };
-  const some = <Item>(most: number, make: () => Item): Item[] =>
-    Array.from({ length: 1 + below(most) }, make);
-  const noise = (most: number): string =>
-    some(most, () => ['"', ",", "\n", "\r", "a", " ", ""][below(7)]).join("");
+  const { some, text: textOf } = new Random();
+  const noise = (most: number): string => textOf(most, ['"', ",", "\n", "\r", "a", " ", ""]);
   for (let round = 0; round < 2000; round += 1) {
     const table = some(4, () => some(4, () => noise(5)));
     const text = table

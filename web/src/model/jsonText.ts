@@ -12,12 +12,15 @@ interface Style {
 /** Tells which item of a list, before a change, another one came from. */
 export type Identify = (item: unknown) => unknown;
 
+/** Plain indexing would find a `constructor` in every object. */
+const own = (object: Json, key: string): unknown => (Object.hasOwn(object, key) ? object[key] : undefined);
+
 export function sameValue(left: unknown, right: unknown): boolean {
   if (left === right) return true;
   if (Array.isArray(left) && Array.isArray(right))
     return left.length === right.length && left.every((item, index) => sameValue(item, right[index]));
   if (!isObject(left) || !isObject(right)) return false;
-  return Object.keys({ ...left, ...right }).every((key) => sameValue(left[key], right[key]));
+  return Object.keys({ ...left, ...right }).every((key) => sameValue(own(left, key), own(right, key)));
 }
 
 function endOfString(text: string, start: number): number {
@@ -92,13 +95,15 @@ class Patcher {
     const keys = [...written.keys()];
     const wasSorted = keys.every((key, index) => index === 0 || (keys[index - 1] as string) < key);
     keys.push(
-      ...Object.keys(after).filter((key) => !written.has(key) && !sameValue(before[key], after[key])),
+      ...Object.keys(after).filter(
+        (key) => !written.has(key) && !sameValue(own(before, key), own(after, key)),
+      ),
     );
     const members = (wasSorted ? keys.sort() : keys)
-      .filter((key) => after[key] !== undefined || before[key] === undefined)
+      .filter((key) => own(after, key) !== undefined || own(before, key) === undefined)
       .map((key) => {
         const [name = this.fresh(key, 0), text] = written.get(key) ?? [];
-        return `${name}:${this.style.newline && " "}${this.value(text, before[key], after[key], depth + 1)}`;
+        return `${name}:${this.style.newline && " "}${this.value(text, own(before, key), own(after, key), depth + 1)}`;
       });
     return this.enclose("{}", members, depth);
   }

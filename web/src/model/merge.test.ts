@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { mergeCells } from "./merge";
 import { type Cell, newCell } from "./notebook";
+import { Random } from "./random.testing";
 
 /** "a b2" is cell a with the source "a", then cell b with the source "b2". */
 const cells = (text: string): Cell[] => text.split(" ").map((word) => newCell("code", word, word[0]));
@@ -20,11 +21,7 @@ it.each([
 });
 
 it("never drops text that either side wrote, and never repeats an id", () => {
-  let seed = 1;
-  const below = (bound: number): number => {
-    seed = (seed * 48271) % 2147483647;
-    return seed % bound;
-  };
+  const { below } = new Random();
   const base = cells("a b c d e");
   const change = (side: string): Cell[] => {
     const changed = [...base];
