@@ -1,10 +1,15 @@
 # make fuzz runs each target in tests/fuzz/ for FUZZ_SECONDS; make fuzz ONLY=request runs one.
 FUZZ_SECONDS ?= 120
-FUZZ_NAMES = $(or $(ONLY),$(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)))
+FUZZ_NAMES = $(or $(ONLY),$(patsubst tests/fuzz/fuzz_%,%,$(basename $(wildcard tests/fuzz/fuzz_*))))
+FUZZ_ENV := $(DEV_HOME)/fuzz
+# Some targets unpack what the fuzzer makes up. A fault in one must reach neither the host's files nor a network.
+FUZZ_SANDBOX = bwrap --ro-bind / / --dev /dev --tmpfs /tmp --ro-bind $(CURDIR) $(CURDIR) \
+	--bind $(abspath $(BUILD)) $(abspath $(BUILD)) --unshare-net --cap-drop ALL --die-with-parent
 
 .PHONY: fuzz run-fuzzers
 fuzz: all
 	@tools/install-packages fuzz
+	@tools/python-env $(FUZZ_ENV) tests/requirements/fuzz.txt
 	@$(MAKE) $(PARALLEL) BUILD=$(BUILD)/fuzz CC=clang CXX=clang++ OPTIMIZE='-O1 -g' WARNINGS=-w \
 		INSTRUMENT='$(SANITIZERS) -fsanitize=fuzzer-no-link' run-fuzzers
 
@@ -13,8 +18,14 @@ run-fuzzers: $(FUZZ_NAMES:%=$(BUILD)/fuzz_%.run)
 .PRECIOUS: $(BUILD)/fuzz_%
 $(BUILD)/fuzz_%.run: $(BUILD)/fuzz_% FORCE
 	@mkdir -p $<.corpus
-	@$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<. -dict=tests/fuzz/words.dict $<.corpus \
-		$(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 && echo "$*: $$(tail -n 1 $<.log)" || { tail -n 60 $<.log; exit 1; }
+	@$(FUZZ_SANDBOX) $< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<. -dict=tests/fuzz/words.dict \
+		$<.corpus $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 && echo "$*: $$(tail -n 1 $<.log)" || \
+		{ tail -n 60 $<.log; exit 1; }
+
+# atheris takes libFuzzer's flags, so a target in Python is run in the same way, through a script.
+$(BUILD)/fuzz_%: tests/fuzz/fuzz_%.py
+	@mkdir -p $(@D)
+	@printf '#!/bin/sh\nPYTHONPATH=worker:client/src exec %s -B %s "$$@"\n' $(FUZZ_ENV)/bin/python $< >$@ && chmod +x $@
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.c.o $(BUILD)/libkernelgate.a
 	@$(CXX) $(INSTRUMENT) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
