@@ -28,28 +28,16 @@ def test_the_link_opens_its_one_prompt_or_says_why_not(start_up, visit):
     tab = visit(approval, **PHONE)
     page, verdict = tab.page, tab.page.locator(".verdict")
     expect(page.locator("main")).to_contain_text("Sign in as operator to see what is waiting for you.")
-    [
-        (page.emulate_media(color_scheme=c), page.screenshot(path=f"/tmp/pn-signin-{c}.png"))
-        for c in ("dark", "light")
-    ]  # SHOT
     page.get_by_label("Token").fill(up.token)
     tab.button("Sign in").click()
     expect(tab.prompt).to_have_count(1)
     expect(tab.prompt).to_contain_text("print('rows dropped')")
     expect(page.get_by_role("link", name="Open the inbox: 2 more waiting")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    [
-        (page.emulate_media(color_scheme=c), page.screenshot(path=f"/tmp/pn-approval-{c}.png"))
-        for c in ("dark", "light")
-    ]  # SHOT
     steady(tab.button("Approve")).tap()
     expect(verdict).to_contain_text("Your answer was sent")
     assert work.finish(execution).stdout == "rows dropped\n"
     assert tab.serious_accessibility_findings() == []
-    [
-        (page.emulate_media(color_scheme=c), page.screenshot(path=f"/tmp/pn-sent-{c}.png"))
-        for c in ("dark", "light")
-    ]  # SHOT
 
     # Coming from another site, the browser sends no cookie with the page's own request.
     page.route(
@@ -63,10 +51,6 @@ def test_the_link_opens_its_one_prompt_or_says_why_not(start_up, visit):
     expect(verdict).to_contain_text("This was already answered")
     page.reload()
     expect(verdict).to_contain_text("Is it taken? No by you")
-    [
-        (page.emulate_media(color_scheme=c), page.screenshot(path=f"/tmp/pn-answered-{c}.png"))
-        for c in ("dark", "light")
-    ]  # SHOT
 
     other.request("pause")
     page.goto(withdrawn)
@@ -81,14 +65,6 @@ def test_the_link_opens_its_one_prompt_or_says_why_not(start_up, visit):
         again.request("ask_user", id=name, question="Another question")
     page.reload()
     expect(verdict).to_contain_text("The session “other” has ended")
-    [
-        (page.emulate_media(color_scheme=c), page.screenshot(path=f"/tmp/pn-gone-{c}.png"))
-        for c in ("dark", "light")
-    ]  # SHOT
 
     page.goto(adas)
     expect(verdict).to_contain_text("This is for ada+lab@example.org")
-    [
-        (page.emulate_media(color_scheme=c), page.screenshot(path=f"/tmp/pn-other-{c}.png"))
-        for c in ("dark", "light")
-    ]  # SHOT
