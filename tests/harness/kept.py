@@ -19,14 +19,14 @@ def prepare(client, name):
     return session
 
 
-def pause_and_move(stack, names):
-    """Gives a paused session for each case, by name. Their worker is then replaced by another."""
+def pause_and_move(stack, names, **successor):
+    """Gives a paused session for each case, by name. Their worker is then replaced by one with those options."""
     client, sessions = stack.connect(), {}
     for name in names:
         sessions[name] = prepare(client, name)
         sessions[name].request("pause")
     assert stack.worker.stop() == 0
-    stack.add_worker()
+    stack.add_worker(**successor)
     return sessions
 
 

@@ -81,8 +81,8 @@ class Endpoint:
 class Gateway(Process, Endpoint):
     """Keeps its port when it is started again. While it is down, connections are refused."""
 
-    def __init__(self, stack, name, settings, **options):
-        self._stack, self._settings = stack, settings
+    def __init__(self, stack, name, settings, binary=None, **options):
+        self._binary, self._settings = binary or stack.binary, settings
         self.port = 0
         super().__init__([], stack.folder / f"{name}.log", **options)
 
@@ -92,7 +92,7 @@ class Gateway(Process, Endpoint):
                 self.port = listener.getsockname()[1]
                 self.serve_at(f"http://127.0.0.1:{self.port}", self._settings.get("auth.token"))
             flags = ["--listen", f"fd:{listener.fileno()}", *setting_flags(self._settings)]
-            self.command = [str(self._stack.binary), "gateway", *flags]
+            self.command = [str(self._binary), "gateway", *flags]
             self._options["pass_fds"] = [listener.fileno()]
             super().start()
         self.wait_for_log("gateway ready")
@@ -100,12 +100,14 @@ class Gateway(Process, Endpoint):
 
 
 class Worker(Process):
-    def __init__(self, stack, name, settings, prefix=(), **options):
+    def __init__(self, stack, name, settings, prefix=(), binary=None, **options):
         """`prefix` is a command to run it under."""
         self.name = name
         self.state_dir = stack.make_folder(name, options.get("user"))
         flags = ["--name", name, "--state-dir", self.state_dir, *setting_flags(settings)]
-        super().__init__([*prefix, stack.binary, "worker", *flags], stack.folder / f"{name}.log", **options)
+        super().__init__(
+            [*prefix, binary or stack.binary, "worker", *flags], stack.folder / f"{name}.log", **options
+        )
 
     def start(self):
         super().start().wait_for_log("worker ready")
@@ -116,6 +118,7 @@ class Stack:
     """
     `settings` go to every part. `redis` is a started Redis, or the options of a new one. `user` starts the services
     as that user, which only root can do. `url`, `http`, `connect` and `make_token` are the first gateway's.
+    `add_worker` and `add_gateway` take a `binary` of their own, for a cluster of mixed versions.
     """
 
     def __init__(self, settings=None, *, gateways=1, workers=1, redis=(), user=None, binary=BINARY):

@@ -7,8 +7,7 @@ from harness import BINARY
 @pytest.mark.parametrize("address", ["ada+lab@example.org", "josé@example.org"])
 def test_released_processes_serve_them(release, start_stack, address):
     stack = start_stack(binary=release.binary)
-    stack.binary = BINARY
-    today = stack.add_gateway()
+    today = stack.add_gateway(binary=BINARY)
     token = today.make_token(address)["token"]
     session = today.connect(token).create()
     session.run("x = 42")

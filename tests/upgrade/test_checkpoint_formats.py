@@ -2,7 +2,7 @@
 
 import pytest
 from e2e.checkpoint.stored import description, pool
-from harness import BINARY, wait_until
+from harness import wait_until
 from harness.kept import KEPT, check_resumed, pause_and_move
 
 pytestmark = pytest.mark.full
@@ -22,13 +22,11 @@ def test_the_format_follows_the_oldest_worker(release, start_stack):
 
     assert saved_format() == 2
     pieces = pool(stack, session)
-    stack.binary = release.binary
-    old = stack.add_worker()
+    old = stack.add_worker(binary=release.binary)
     assert stack.worker.stop() == 0
     assert "newer kernelgate" in session.refusal("resume")["message"]
     assert pieces.exists()
 
-    stack.binary = BINARY
     new = stack.add_worker()
     assert saved_format() == 1
     wait_until(lambda: not pieces.exists(), "the pieces to be deleted")
@@ -46,8 +44,7 @@ def test_format_1_keeps_the_metadata_of_files(release, start_stack):
     stack = start_stack({"launcher.preload": "[]"})
     session = stack.connect().create()
     session.value("import os; open('f', 'w').close(); os.setxattr('f', 'user.e2b.k', b'v')")
-    stack.binary = release.binary
-    old = stack.add_worker()
+    old = stack.add_worker(binary=release.binary)
 
     def saved_format():
         session.value("1")
@@ -74,9 +71,8 @@ def test_the_released_sweeper_leaves_pools_alone(release, start_stack):
 def test_a_released_worker_loads_what_todays_has_saved(release, start_stack):
     names = ["class-hooks", "enums", "subclasses-of-containers", "sqlite", "open-files", "arrays"]
     stack = start_stack({"launcher.preload": "[]"})
-    stack.binary = release.binary
     # A drained worker makes today's write format 1, and takes none of the sessions.
-    old = stack.add_worker()
+    old = stack.add_worker(binary=release.binary)
     stack.http.post(f"/v1/workers/{old.name}/drain").raise_for_status()
     old.wait_for_log("draining")
     probe = stack.connect().create()
@@ -87,5 +83,5 @@ def test_a_released_worker_loads_what_todays_has_saved(release, start_stack):
         return description(stack, probe)["format"] == 1
 
     wait_until(saves_format_1, "today's worker to hear of the old one")
-    for name, session in pause_and_move(stack, names).items():
+    for name, session in pause_and_move(stack, names, binary=release.binary).items():
         check_resumed(session, KEPT[name])

@@ -1,16 +1,13 @@
 """A released worker would ignore a fork's new fields, and make one plain copy of the present."""
 
 import pytest
-from harness import BINARY
 
 pytestmark = pytest.mark.full
 
 
 def test_the_new_fields_are_refused_while_a_released_worker_runs(release, start_stack):
     stack = start_stack({"launcher.preload": []}, workers=0)
-    stack.binary = release.binary
-    released = stack.add_worker()
-    stack.binary = BINARY
+    released = stack.add_worker(binary=release.binary)
     session = stack.connect().create()
     session.value("x = 1")
     for fields in {"live": True}, {"count": 2}, {"mark": "m"}:

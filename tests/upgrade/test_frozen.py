@@ -17,9 +17,7 @@ pytestmark = pytest.mark.full
 def test_it_wakes_places_and_closes_them(release, start_stack):
     stack = start_stack(gateways=0, workers=0)
     first = stack.add_worker(LIGHT | {"worker.max_sessions": 2, "worker.heartbeat_timeout_s": 5})
-    today, stack.binary = stack.binary, release.binary
-    stack.add_gateway().wait_until_ready()
-    stack.binary = today
+    stack.add_gateway(binary=release.binary).wait_until_ready()
     session = frozen_session(stack.connect())
     assert stack.http.get(f"/v1/sessions/{session.name}").json()["state"] == "paused"
     assert_kept_its_processes(session)

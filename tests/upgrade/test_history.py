@@ -2,16 +2,13 @@
 
 import pytest
 from e2e.mcp.wire import MODERN, Wire, text_of
-from harness import BINARY
 
 pytestmark = pytest.mark.full
 
 
 def test_history_is_off_while_a_released_worker_runs(release, start_stack):
     stack = start_stack({"launcher.preload": []}, workers=0)
-    stack.binary = release.binary
-    released = stack.add_worker()
-    stack.binary = BINARY
+    released = stack.add_worker(binary=release.binary)
     client = stack.connect()
 
     error = client.refusal("create", history=1)

@@ -2,7 +2,6 @@
 
 import pytest
 from e2e.mcp.wire import MODERN, Wire
-from harness import BINARY
 from harness.model import ScriptedModel, write_history
 
 pytestmark = pytest.mark.full
@@ -10,9 +9,7 @@ pytestmark = pytest.mark.full
 
 def test_subagents_are_off_and_searches_avoid_a_released_worker(release, start_stack):
     stack = start_stack({"launcher.preload": []}, gateways=0, workers=0)
-    stack.binary = release.binary
-    released = stack.add_worker()
-    stack.binary = BINARY
+    released = stack.add_worker(binary=release.binary)
     with ScriptedModel() as model:
         stack.add_gateway(model.settings).wait_until_ready()
         mcp = Wire(stack, MODERN, stack.token)

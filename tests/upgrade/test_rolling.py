@@ -73,10 +73,9 @@ def test_each_mix_serves_a_live_session(release, start_stack, order):
                 work_through(gateway, name, next(steps))
 
     work()
-    stack.binary = BINARY
     for part in order:
         old = getattr(stack, part)
-        getattr(stack, f"add_{part}")()
+        getattr(stack, f"add_{part}")(binary=BINARY)
         work()
         assert old.stop() == 0
         work()

@@ -1,7 +1,6 @@
 """A released worker would ignore `workspace`, and give the session a folder that `close` deletes."""
 
 import pytest
-from harness import BINARY
 
 pytestmark = pytest.mark.full
 
@@ -12,9 +11,7 @@ def test_workspaces_are_off_while_a_released_worker_runs(release, start_stack):
     session = client.create(workspace="w")
     session.value("open('data', 'w').write('mine')")
     session.request("pause")
-    stack.binary = release.binary
-    released = stack.add_worker()
-    stack.binary = BINARY
+    released = stack.add_worker(binary=release.binary)
 
     error = client.refusal("create", workspace="w")
     assert error["code"] == "conflict" and released.name in error["message"]
