@@ -7,13 +7,12 @@ import subprocess
 from .process import (
     BINARY,
     KERNEL_PYTHON,
-    Process,
     clean_environment,
     public_folder,
     setting_flags,
     wait_until,
 )
-from .stack import Endpoint
+from .stack import Server
 
 PERSON = "nobody" if os.geteuid() == 0 else None
 BROWSER = """\
@@ -87,7 +86,7 @@ def notebook_command(*arguments, settings=None):
     ]
 
 
-class LocalNotebook(Process, Endpoint):
+class LocalNotebook(Server):
     """`link` is what the browser was opened on."""
 
     def __init__(self, home, *arguments, settings=None, env=None, prefix=(), **popen):
@@ -104,10 +103,3 @@ class LocalNotebook(Process, Endpoint):
         self.serve_at(match[1], match[2])
         [self.link] = wait_until(lambda: self.home.opened()[before:], "the browser")
         return self
-
-    def close(self):
-        try:
-            super().close()
-        finally:
-            if self.link:
-                self.close_clients()

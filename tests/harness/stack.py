@@ -46,6 +46,8 @@ class Redis(Process):
 class Endpoint:
     """What clients need of a gateway: `url`, `token`, `http` and `connect()`."""
 
+    _open = ()
+
     def serve_at(self, url, token):
         self.url, self.token = url, token
         self._open = []
@@ -78,7 +80,17 @@ class Endpoint:
             client.close()
 
 
-class Gateway(Process, Endpoint):
+class Server(Process, Endpoint):
+    """A process that clients talk to. They are closed with it."""
+
+    def close(self):
+        try:
+            super().close()
+        finally:
+            self.close_clients()
+
+
+class Gateway(Server):
     """Keeps its port when it is started again. While it is down, connections are refused."""
 
     def __init__(self, stack, name, settings, binary=None, **options):
@@ -192,8 +204,5 @@ class Stack:
         with contextlib.ExitStack() as steps:  # They run last to first, even after one has failed.
             steps.callback(shutil.rmtree, self.folder, ignore_errors=True)
             steps.callback(subprocess.run, ["chmod", "-Rf", "u+rwX", self.folder])
-            for gateway in self.gateways:
-                if gateway.port:
-                    steps.callback(gateway.close_clients)
             for process in reversed(self.processes):
                 steps.callback(process.close)

@@ -2,11 +2,11 @@
 
 import shutil
 
-from .process import BINARY, KERNEL_PYTHON, Process, public_folder, setting_flags
-from .stack import Endpoint, free_port
+from .process import BINARY, KERNEL_PYTHON, public_folder, setting_flags
+from .stack import Server, free_port
 
 
-class Up(Process, Endpoint):
+class Up(Server):
     """After `stop()`, `start()` brings it back with the same state folder and address. `link` is what it printed."""
 
     def __init__(self, settings=None, binary=BINARY, **options):
@@ -32,6 +32,4 @@ class Up(Process, Endpoint):
         try:
             super().close()
         finally:
-            if self.link:
-                self.close_clients()
             shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,13 +1,12 @@
 import contextlib
 
 import pytest
-from harness import Process
-from harness.stack import Endpoint
+from harness.stack import Server
 
 from .root import SET_UP_S, Root
 
 
-class Server(Process, Endpoint):
+class WrappedUp(Server):
     def terminate(self):
         """Sends SIGTERM to `up` itself, and gives the exit status of the whole command."""
         next(process for process in self.descendants() if process.name() == "kernelgate").terminate()
@@ -20,10 +19,9 @@ def serve(tmp_path):
     with contextlib.ExitStack() as cleanup:
 
         def serve(command, **options):
-            server = Server(command, tmp_path / "up.log", **options).start()
+            server = WrappedUp(command, tmp_path / "up.log", **options).start()
             cleanup.callback(server.close)
             server.serve_at(*server.wait_for_log(r"(http://\S+)/\?token=(\S+)\n", SET_UP_S).groups())
-            cleanup.callback(server.close_clients)
             return server
 
         yield serve
