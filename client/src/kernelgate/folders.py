@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import stat
 import warnings
@@ -10,6 +9,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from .tasks import run_together
 
 FILES_AT_ONCE = 8
 NAMES_IN_WARNING = 10
@@ -77,10 +78,4 @@ async def for_each(paths: Iterable[str], work: Callable[[str], Awaitable[object]
         for path in waiting:
             await work(path)
 
-    tasks = [asyncio.create_task(take_turns()) for _ in range(FILES_AT_ONCE)]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    await run_together(take_turns() for _ in range(FILES_AT_ONCE))

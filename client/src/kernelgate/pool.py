@@ -11,6 +11,7 @@ from .async_session import AsyncSession
 from .errors import Conflict, NotFound
 from .models import Event, Result
 from .options import RunOptions
+from .tasks import run_together
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -77,10 +78,4 @@ class AsyncPool:
 
     async def map(self, cells: Iterable[str], **options: Unpack[RunOptions]) -> list[Result]:
         """Runs the cells in parallel, and returns their results in the same order."""
-        tasks = [asyncio.create_task(self.run(code, **options)) for code in cells]
-        try:
-            return await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        return await run_together(self.run(code, **options) for code in cells)

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from .encoding import encode
 from .errors import BadRequest, ConnectionFailed, NoCapacity, RateLimited, Unavailable
 from .options import Program, ProgramOptions, check_program_options
+from .tasks import run_together
 from .web import Web
 
 CONCURRENCY = 128
@@ -113,11 +114,5 @@ class Programs:
             for number, call in numbered:
                 results[number] = await self.run(call, repeat_lost=True)
 
-        lanes = [asyncio.create_task(lane()) for _ in range(concurrency)]
-        try:
-            await asyncio.gather(*lanes)
-        finally:
-            for task in lanes:
-                task.cancel()
-            await asyncio.gather(*lanes, return_exceptions=True)
+        await run_together(lane() for _ in range(concurrency))
         return [results[number] for number in range(len(results))]
