@@ -37,6 +37,11 @@ def _plain(folder: str) -> str:
     return "" if folder in (".", "./") else folder.rstrip("/") or folder
 
 
+def _beneath(folder: str, name: str) -> str:
+    """To the routes, a first part of "~" is the top itself, and not a file or folder of that name."""
+    return join(folder or ("~" if name.partition("/")[0] == "~" else ""), name)
+
+
 async def _save(response: httpx.Response, target: Path, *, executable: bool = False) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         partial = Path(folder, "partial")
@@ -108,9 +113,9 @@ class AsyncFiles:
 
         async def upload(name: str) -> None:
             if name not in contents.executables:
-                await self._upload_file(source / name, join(path, name))
+                await self._upload_file(source / name, _beneath(path, name))
             elif (
-                not (await self._upload_file(source / name, join(path, name), executable="true"))["mode"]
+                not (await self._upload_file(source / name, _beneath(path, name), executable="true"))["mode"]
                 & S_IXUSR
             ):
                 not_executable.append(name)
@@ -119,14 +124,14 @@ class AsyncFiles:
             await self._web.fetch("POST", self._file_route(folder), json={"folder": True})
 
         await for_each(contents.files, upload)
-        await for_each(filter(None, (join(path, name) for name in contents.empty_folders)), make_folder)
+        await for_each(filter(None, (_beneath(path, name) for name in contents.empty_folders)), make_folder)
         contents.warn_of_others()
         warn("The server is too old to make these executable", not_executable)
 
     async def _download_folder(self, path: str, target: Path, exclude: Sequence[str]) -> None:
         contents = Contents(exclude)
         for folder in contents.folders:
-            for entry in await self._list(join(path, folder)):
+            for entry in await self._list(_beneath(path, folder)):
                 # The session's code chose the name, and on Windows a backslash or a drive would lead elsewhere.
                 is_plain = Path(entry["name"]).name == entry["name"] != ".."
                 contents.add(folder, entry["name"], entry["type"] if is_plain else "other", entry["mode"])
@@ -134,7 +139,7 @@ class AsyncFiles:
             (target / folder).mkdir(parents=True, exist_ok=True)
 
         async def download(name: str) -> None:
-            async with self._open_file(join(path, name)) as response:
+            async with self._open_file(_beneath(path, name)) as response:
                 await _save(response, target / name, executable=name in contents.executables)
 
         await for_each(contents.files, download)

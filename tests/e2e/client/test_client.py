@@ -272,3 +272,14 @@ def test_the_example_waits_for_a_person_at_the_local_up(start_up):
         up.connect().request("answer", session=prompt["session"], prompt=prompt["prompt"], value="drop them")
         output = example.stdout.read()
     assert f"{up.url}/?session={prompt['session']}" in output and "mean: 12.0" in output
+
+
+def test_a_folder_called_tilde_is_copied_like_any_other(session, tmp_path):
+    (tmp_path / "in/~").mkdir(parents=True)
+    (tmp_path / "in/~/inner").write_text("1")
+    (tmp_path / "in/outer").write_text("2")
+    session.upload(tmp_path / "in", ".")
+    assert session.run("open('~/inner').read()").text == "'1'"
+    session.download(".", tmp_path / "out")
+    copied = [str(path.relative_to(tmp_path / "out")) for path in (tmp_path / "out").rglob("*")]
+    assert sorted(copied) == ["outer", "~", "~/inner"]
