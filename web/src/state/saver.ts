@@ -22,6 +22,7 @@ import { describeError, notify } from "./notices";
 import { editable, notebook } from "./page";
 import { hasSession, lookForSession, sessionState } from "./session";
 import { beforeSignedOut, type Unfinished, unfinished } from "./signIn";
+import { takingTurns } from "./turns";
 
 const DELAY_MS = 600;
 const RETRY_MS = 3000;
@@ -49,18 +50,12 @@ let unreadable: { version: number; error: Error } | undefined;
 let unsentRuns = new Set<string>();
 let lastSize = 0;
 let timer: ReturnType<typeof setTimeout> | undefined;
-let work = Promise.resolve();
 let drafts: Drafts | undefined;
 let otherTabs: BroadcastChannel | undefined;
 
 const isDirty = (): boolean => sent !== undefined || notebook.peek().cells !== base.cells;
 
-function inTurn(job: () => Promise<void>): Promise<void> {
-  const turn = work.then(job);
-  work = turn.catch(() => {});
-  return turn;
-}
-
+const inTurn = takingTurns();
 export const betweenSaves = inTurn;
 
 function keepDraft(): boolean {
@@ -263,7 +258,7 @@ export function rename(name: string): Promise<void> {
 export async function stopSaving(): Promise<void> {
   drafts?.discard();
   drafts = undefined;
-  await work;
+  await inTurn(async () => {});
 }
 
 /** Leaves what is unsaved as a draft, for the next page on which this user opens the notebook. */

@@ -9,6 +9,7 @@ import { formatBytes } from "../model/words";
 import type { OpenDocument } from "./documents";
 import { ensureFolder, filePath, readStart, unlessMissing } from "./folder";
 import { revision } from "./session";
+import { takingTurns } from "./turns";
 
 const MAX_BYTES = 5_000_000;
 
@@ -41,7 +42,7 @@ export class TextFile {
   /** What is on disk, where that is not what the text here began from. */
   readonly rival = signal<Version | "deleted" | undefined>(undefined);
   /** Reads and saves take turns, or a read that began before a save would pass for another's change. */
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly inTurn = takingTurns();
 
   constructor(
     private readonly open: OpenDocument,
@@ -103,11 +104,5 @@ export class TextFile {
     this.base = version;
     this.rival.value = undefined;
     this.edited();
-  }
-
-  private inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.turn.then(work);
-    this.turn = done.catch(() => {});
-    return done;
   }
 }

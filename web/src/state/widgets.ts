@@ -7,6 +7,7 @@ import { request } from "../api/socket";
 import { applyComm, linkedBy, type Model, type Models, stateIn } from "../model/widgets";
 import { notebook, sessionName } from "./page";
 import { hasSession, onEvent, revision, sessionState } from "./session";
+import { takingTurns } from "./turns";
 
 const IDS_AT_ONCE = 1000;
 
@@ -26,7 +27,7 @@ export const losses = signal(0);
 
 /** The comm events that come while the kernel or the log is being asked. */
 let meanwhile: CommEvent[] | undefined;
-let asking: Promise<unknown> = Promise.resolve();
+const inTurn = takingTurns();
 /** Whether the kernel may have other state than `models`, as after a rollback or a pause. */
 let inDoubt = false;
 let hasReadLog = false;
@@ -60,7 +61,7 @@ function announce(id: string, state: Json, event?: CommEvent): void {
 }
 
 function receive(event: SessionEvent): void {
-  const wentBack = event.type === "done" ? event.variables !== "kept" : String(event.type) === "rewound";
+  const wentBack = event.type === "done" ? event.variables !== "kept" : event.type === "rewound";
   if (wentBack || event.type === "status" || (lastSeq && event.seq !== lastSeq + 1)) doubt();
   lastSeq = event.seq;
   if (event.type !== "comm") return;
@@ -110,12 +111,6 @@ async function learn(source: () => Promise<Models>): Promise<Models> {
   } finally {
     meanwhile = undefined;
   }
-}
-
-function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-  const result = asking.then(work);
-  asking = result.catch(() => {});
-  return result;
 }
 
 /** Nothing if the session has no such widget. Rejects with `conflict` if that cannot be told yet. */
