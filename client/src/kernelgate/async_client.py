@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .async_session import AsyncSession
+from .async_session import AsyncSession, listed_in
 from .connection import Connection, new_id
 from .discovery import find_server
 from .errors import Conflict
@@ -135,7 +135,8 @@ class AsyncClient:
 
     async def prompts(self) -> list[Prompt]:
         """The questions that wait for an answer, in all of your sessions."""
-        return [Prompt.from_event(event) for event in await self._web.get_pages("/v1/prompts", "prompts")]
+        events = listed_in(await self._web.get_json("/v1/prompts"), "prompts")
+        return [Prompt.from_event(event) for event in events]
 
     def _session(self, name: str, incarnation: str, tools: Tools, keep: bool) -> AsyncSession:
         return AsyncSession(self._connection, self._web, self.url, name, incarnation, tools, keep)

@@ -231,11 +231,11 @@ class AsyncSession(AsyncFiles, AsyncPorts):
         return Points.from_reply(await self._request("points"))
 
     async def variables(self) -> list[dict[str, Any]]:
-        return _listed(await self._request("variables"), "variables")
+        return listed_in(await self._request("variables"), "variables")
 
     async def complete(self, code: str, cursor: int | None = None) -> list[str]:
         reply = await self._request("complete", code=code, cursor=len(code) if cursor is None else cursor)
-        return _listed(reply, "matches")
+        return listed_in(reply, "matches")
 
     async def inspect(self, code: str, cursor: int | None = None) -> MimeBundle | None:
         reply = await self._request("inspect", code=code, cursor=len(code) if cursor is None else cursor)
@@ -252,7 +252,7 @@ class AsyncSession(AsyncFiles, AsyncPorts):
         return await self._connection.request(request_type, session=self.name, **fields)
 
 
-def _listed(reply: dict[str, Any], name: str) -> list[Any]:
+def listed_in(reply: dict[str, Any], name: str) -> list[Any]:
     if reply.get("more"):
         warnings.warn(f"{reply['more']} more {name} are not listed", stacklevel=3)
     return list(reply[name])

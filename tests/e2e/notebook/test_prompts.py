@@ -2,7 +2,9 @@
 
 import re
 
+import pytest
 from harness.browser import steady
+from kernelgate import Client
 from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
@@ -156,3 +158,21 @@ def test_no_serious_accessibility_findings_in_either_theme(tab):
         tab.press("Control+k")
         assert tab.serious_accessibility_findings() == []
         tab.press("Escape")
+
+
+def test_the_inbox_and_the_client_tell_of_prompts_that_are_too_large_to_list(visit, stack, token, agent):
+    sessions = [agent.create(tools=["tool"]) for _ in range(3)]
+    for session in sessions:
+        session.wait("ask_user", execution=session.start("tool('x' * 9_000_000)"))
+    with Client(stack.url, token) as client, pytest.warns(UserWarning, match="1 more prompts are not listed"):
+        assert len(client.prompts()) == 2
+
+    # The server's own reply, less the bulk, which would take the browser long to draw.
+    listing = stack.http_as(token).get("/v1/prompts").json()
+    for prompt in listing["prompts"]:
+        prompt["arguments"] = {}
+    for session in sessions:
+        session.request("close")
+    tab = visit(f"{stack.url}/?token={token}")
+    tab.page.route("**/v1/prompts", lambda route: route.fulfill(json=listing))
+    expect(tab.panel("Inbox")).to_contain_text("Too large to list here: 1 more question.")

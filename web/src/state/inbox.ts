@@ -1,6 +1,6 @@
 // The open prompts of all of the user's sessions, and the ways of saying that one waits.
 import { computed, effect, signal } from "@preact/signals";
-import { listAll } from "../api/http";
+import { call } from "../api/http";
 import type { Prompt } from "../api/protocol";
 import { listen, request } from "../api/socket";
 import { can, notebookName, place, sessionName, viewer } from "./page";
@@ -10,6 +10,7 @@ import { loadTitles, sessionTitle } from "./titles";
 const POLL_MS = 3000;
 
 const listed = signal<readonly Prompt[]>([]);
+const leftOut = signal(0);
 export const notificationsAllowed = signal(globalThis.Notification?.permission ?? "denied");
 
 export const promptKey = (prompt: Prompt): string => `${prompt.session}/${prompt.prompt}`;
@@ -20,6 +21,15 @@ export const inbox = computed(() => {
   return [...openPrompts.value.values(), ...elsewhere].sort((left, right) => left.time - right.time);
 });
 
+/** How many are too large for the listing, besides those that the page has from its own session. */
+export const unlisted = computed(() => {
+  const keys = new Set(listed.value.map(promptKey));
+  const known = [...openPrompts.value.values()].filter((prompt) => !keys.has(promptKey(prompt)));
+  return Math.max(0, leftOut.value - known.length);
+});
+
+export const listPrompts = (): Promise<{ prompts: Prompt[]; more?: number }> => call("GET", "v1/prompts");
+
 export function mayAnswer({ kind }: Prompt): boolean {
   if (kind === "approval") return can("approve");
   return can(kind === "tool" ? "execute" : "answer");
@@ -28,9 +38,10 @@ export function mayAnswer({ kind }: Prompt): boolean {
 async function refresh(): Promise<void> {
   if (!viewer.peek()) return;
   try {
-    const prompts = await listAll<Prompt>("v1/prompts", "prompts");
+    const { prompts, more = 0 } = await listPrompts();
     if (prompts.some(({ session }) => session.startsWith("notebook-"))) await loadTitles().catch(() => {});
     listed.value = prompts;
+    leftOut.value = more;
   } catch {
     // The connection's state is already on show, and the next poll tries again.
   }

@@ -1,9 +1,9 @@
 // The one prompt that a notification's link names, and what has become of it.
 import { signal } from "@preact/signals";
-import { call, listAll, sessionPath } from "../api/http";
+import { call, sessionPath } from "../api/http";
 import { readLog } from "../api/log";
 import { type Answer, type Prompt, refusedWith, type SessionSummary } from "../api/protocol";
-import { inbox, type Reply } from "./inbox";
+import { inbox, listPrompts, type Reply } from "./inbox";
 import { describeError } from "./notices";
 import { can, type PromptLink, viewer } from "./page";
 
@@ -44,9 +44,11 @@ async function lookUp(link: PromptLink): Promise<Finding> {
     // A later session of the same name must not have its question taken for this one.
     if (!incarnation.startsWith(link.incarnation)) return { state: "gone" };
     // The inbox may not have been listed yet, and without the log nothing else could show that it is open.
-    const open = can("watch") ? inbox.peek() : await listAll<Prompt>("v1/prompts", "prompts");
-    const prompt = open.find(({ session, seq }) => session === link.session && seq === link.seq);
+    const { prompts, more } = can("watch") ? { prompts: inbox.peek(), more: 0 } : await listPrompts();
+    const prompt = prompts.find(({ session, seq }) => session === link.session && seq === link.seq);
     if (prompt) return { state: "open", prompt };
+    if (more)
+      return { state: "problem", reason: "Too many large questions are waiting. Answer others first." };
     return can("watch") ? await searchLog(link, last) : { state: "ended" };
   } catch (error) {
     if (refusedWith(error, "not_found")) return { state: "gone" };

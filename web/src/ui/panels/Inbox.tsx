@@ -1,6 +1,13 @@
 import type { Prompt } from "../../api/protocol";
-import { formatAge } from "../../model/words";
-import { allowNotifications, inbox, notificationsAllowed, promptKey, type Reply } from "../../state/inbox";
+import { formatAge, plural } from "../../model/words";
+import {
+  allowNotifications,
+  inbox,
+  notificationsAllowed,
+  promptKey,
+  type Reply,
+  unlisted,
+} from "../../state/inbox";
 import { place, serverNow } from "../../state/page";
 import { printedBefore } from "../../state/promptHistory";
 import { sessionHref, sessionTitle } from "../../state/titles";
@@ -23,12 +30,18 @@ export function InboxItem({ prompt, answered }: { prompt: Prompt; answered?: (re
 export function Inbox() {
   return (
     <div class="inbox">
-      {inbox.value.length === 0 && (
+      {inbox.value.length + unlisted.value === 0 && (
         <p class="empty">Nothing is waiting for you. Questions from any of your sessions appear here.</p>
       )}
       {inbox.value.map((prompt) => (
         <InboxItem key={promptKey(prompt)} prompt={prompt} />
       ))}
+      {unlisted.value > 0 && (
+        <p class="remark" role="status">
+          Too large to list here: {plural(unlisted.value, "more question")}. Answer these first, or open the
+          session that asks.
+        </p>
+      )}
       <div class="buttons">
         {notificationsAllowed.value === "default" && (
           <button type="button" onClick={allowNotifications}>
