@@ -10,7 +10,7 @@ import nbformat
 import pytest
 from harness.environments import make_venv, offline_index
 from harness.local import Home, LocalNotebook
-from harness.process import ROOT
+from harness.process import ROOT, wait_until
 from playwright.sync_api import expect
 
 DOT = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
@@ -193,6 +193,52 @@ def test_the_editor_never_overwrites_anothers_change(tab, served, project):
     tab.press("d", "d")
     tab.button("Close moved.py").click()
     tab.expect_sources("'a cell'")
+
+
+def test_unsaved_text_outlasts_the_tab_and_still_overwrites_nothing(tab, visit, served, project):
+    def after_a_crash(name):
+        """A new browser that has only what the last one had stored, with no warning of its end."""
+        new = visit(served.url, storage_state=tab.page.context.storage_state())
+        tab.page.close()
+        new.panel("Files").get_by_role("link", name=name).click()
+        return new
+
+    def editor():
+        return tab.page.get_by_role("textbox", name="Text of the file")
+
+    def drafts():
+        return tab.page.evaluate("Object.keys(localStorage).filter((key) => key.includes('/file/'))")
+
+    write(served, "draft.txt", b"saved")
+    tab.panel("Files").get_by_role("link", name="draft.txt").click()
+    editor().press("Control+End")
+    tab.page.keyboard.insert_text(", typed")
+    expect(tab.button("Save")).to_be_visible()
+    tab = after_a_crash("draft.txt")
+    expect(editor()).to_have_text("saved, typed")
+    expect(tab.button("Save")).to_be_visible()
+    expect(tab.page.get_by_role("alert")).to_have_count(0)
+
+    tab.button("Rename or move draft.txt").click()
+    give_path(tab, "later.txt")
+    wait_until(lambda: ["later.txt" in key for key in drafts()] == [True], "the draft to follow its file")
+    write(served, "later.txt", b"theirs")
+    tab = after_a_crash("later.txt")
+    expect(editor()).to_have_text("saved, typed")
+    expect(tab.page.get_by_role("alert")).to_contain_text("changed elsewhere")
+    with tab.page.expect_response(lambda reply: reply.request.method == "PUT" and "later.txt" in reply.url):
+        tab.press("Control+s")
+    assert (project / "later.txt").read_text() == "theirs"
+    tab.button("Replace with mine").click()
+    expect(tab.button("Save")).to_have_count(0)
+    assert (project / "later.txt").read_text() == "saved, typed" and drafts() == []
+
+    editor().fill("unwanted")
+    expect(tab.button("Save")).to_be_visible()
+    tab.button("Close later.txt").click()
+    tab.button("Discard").click()
+    expect(editor()).to_have_count(0)
+    assert drafts() == []
 
 
 def test_commands_act_on_the_file_in_front_and_not_on_hidden_cells(tab, served, project):

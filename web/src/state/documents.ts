@@ -10,8 +10,9 @@ export interface OpenDocument {
   path: Signal<string>;
   /** While it has changes that are not saved, this gives its text. */
   unsaved: Signal<(() => string) | undefined>;
-  /** Set by its editor. */
+  /** These two are set by its editor. */
   save?: () => Promise<void>;
+  discardDraft?: () => void;
 }
 
 export const documents = signal<readonly OpenDocument[]>([]);
@@ -35,6 +36,7 @@ export const openTerminal = (): void => open("terminal", "");
 export async function closeDocument(closed: OpenDocument): Promise<void> {
   const text = `Your changes to “${closed.path.peek()}” have not been saved.`;
   if (closed.unsaved.peek() && !(await confirm("Discard the changes?", text, "Discard"))) return;
+  closed.discardDraft?.();
   const index = documents.peek().indexOf(closed);
   documents.value = documents.peek().filter((other) => other !== closed);
   if (frontDocument.peek() === closed) frontDocument.value = documents.peek()[index - 1];

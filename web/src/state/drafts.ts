@@ -26,35 +26,18 @@ function withNewImages(cells: readonly Cell[], base: readonly Cell[]): Text[] {
   });
 }
 
-const prefixOf = (user: string, document: string): string =>
-  `kernelgate/draft/${FORMAT}/${user}/${document}/`;
-
-export class Drafts {
+/** One page's draft of one document. Each page has a key of its own, so that none writes over another's. */
+export class DraftStore<Draft> {
   private readonly prefix: string;
-  private keys: string[];
+  private readonly keys: string[];
 
   constructor(user: string, document: string) {
-    this.prefix = prefixOf(user, document);
+    this.prefix = `kernelgate/draft/${FORMAT}/${user}/${document}/`;
     this.keys = [this.prefix + randomId()];
   }
 
-  static exist(user: string, document: string): boolean {
-    return new Drafts(user, document).takeOver().length > 0;
-  }
-
-  /** False if the browser has no room for all of it, or forbids storage. The text is kept if that fits. */
-  keep(unsaved: Unsaved): boolean {
-    if (this.store(unsaved, withNewImages(unsaved.mine, unsaved.base))) return true;
-    this.store(unsaved, texts(unsaved.mine));
-    return false;
-  }
-
-  private store({ base, sent }: Unsaved, mine: readonly Text[]): boolean {
-    const draft: Unsaved<Text> = {
-      base: texts(base),
-      mine,
-      sent: sent && { save: sent.save, cells: texts(sent.cells) },
-    };
+  /** False if the browser has no room for it, or forbids storage. */
+  store(draft: Draft): boolean {
     try {
       localStorage.setItem(this.keys[0] as string, JSON.stringify(draft));
     } catch {
@@ -72,14 +55,32 @@ export class Drafts {
     }
   }
 
-  private takeOver(): Unsaved<Text>[] {
+  /** The drafts that other pages left. They go when this page stores or discards its own. */
+  takeOver(most?: number): Draft[] {
     try {
-      const keys = Object.keys(localStorage).filter((key) => key.startsWith(this.prefix));
+      const keys = Object.keys(localStorage)
+        .filter((key) => key.startsWith(this.prefix))
+        .slice(0, most);
       this.keys.push(...keys);
       return keys.map((key) => JSON.parse(localStorage.getItem(key) as string));
     } catch {
       return [];
     }
+  }
+}
+
+/** Those of a notebook's cells. */
+export class Drafts extends DraftStore<Unsaved<Text>> {
+  static exist(user: string, document: string): boolean {
+    return new Drafts(user, document).takeOver().length > 0;
+  }
+
+  /** False if the browser has no room for all of it, or forbids storage. The text is kept if that fits. */
+  keep({ base, mine, sent }: Unsaved): boolean {
+    const rest = { base: texts(base), sent: sent && { save: sent.save, cells: texts(sent.cells) } };
+    if (this.store({ ...rest, mine: withNewImages(mine, base) })) return true;
+    this.store({ ...rest, mine: texts(mine) });
+    return false;
   }
 
   /** Lays the drafts that earlier pages left over the server's cells. */

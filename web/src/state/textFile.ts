@@ -7,7 +7,9 @@ import { refusedWith } from "../api/protocol";
 import { decodeText, encodeText, type TextFormat } from "../model/textFile";
 import { formatBytes } from "../model/words";
 import type { OpenDocument } from "./documents";
+import { FileDraft } from "./fileDraft";
 import { ensureFolder, filePath, readStart, unlessMissing } from "./folder";
+import { notify } from "./notices";
 import { revision } from "./session";
 import { takingTurns } from "./turns";
 
@@ -43,15 +45,37 @@ export class TextFile {
   readonly rival = signal<Version | "deleted" | undefined>(undefined);
   /** Reads and saves take turns, or a read that began before a save would pass for another's change. */
   private readonly inTurn = takingTurns();
+  readonly draft: FileDraft;
 
   constructor(
     private readonly open: OpenDocument,
-    private base: Version,
+    /** It has no text if a draft began from a version that is gone. */
+    private base: Omit<Version, "text"> & { text?: string },
     private readonly host: TextHost,
-  ) {}
+  ) {
+    this.draft = new FileDraft(open.path);
+  }
 
   edited(): void {
-    this.open.unsaved.value = this.host.text() === this.base.text ? undefined : this.host.text;
+    const text = this.host.text();
+    this.open.unsaved.value = text === this.base.text ? undefined : this.host.text;
+    if (text === this.base.text) this.draft.discard();
+    else this.draft.keep({ text, digest: this.base.digest });
+  }
+
+  /** Brings back what an earlier page left unsaved. `found` is the file as it was just read. */
+  restoreDraft(found: Version): void {
+    const draft = this.draft.takeOver();
+    if (!draft || draft.text === found.text) {
+      this.draft.discard();
+      return;
+    }
+    if (draft.digest !== found.digest) {
+      this.base = { digest: draft.digest, format: found.format };
+      this.rival.value = found;
+    }
+    this.host.show(draft.text);
+    notify(`“${this.open.path.peek()}” has its unsaved changes back. Undo shows the file as it is saved.`);
   }
 
   /** Takes in another's change, unless that would lose what was typed here. */

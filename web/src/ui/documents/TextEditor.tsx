@@ -4,6 +4,7 @@ import { createFileEditor, replaceText } from "../../editor/fileEditor";
 import type { OpenDocument } from "../../state/documents";
 import { attempt, describeError } from "../../state/notices";
 import { editable } from "../../state/page";
+import { loadSurroundings } from "../../state/surroundings";
 import { readVersion, TextFile } from "../../state/textFile";
 
 function Rival({ file }: { file: TextFile }) {
@@ -50,7 +51,8 @@ export function TextEditor({ open, stamp, inFront }: Props) {
     let current = true;
     const load = async (): Promise<void> => {
       const path = open.path.peek();
-      const version = await readVersion(path);
+      // A draft's name depends on the surroundings.
+      const [version] = await Promise.all([readVersion(path), loadSurroundings().catch(() => {})]);
       if (!current) return;
       if (!version) throw new Error("There is no such file.");
       const shown = { path, text: version.text, readOnly: !editable.peek() };
@@ -61,6 +63,8 @@ export function TextEditor({ open, stamp, inFront }: Props) {
       });
       view.current = editor;
       open.save = () => made.save();
+      open.discardDraft = () => made.draft.discard();
+      if (editable.peek()) made.restoreDraft(version);
       loaded.current = made;
       setFile(made);
     };
@@ -72,6 +76,8 @@ export function TextEditor({ open, stamp, inFront }: Props) {
       current = false;
     };
   }, [stamp]);
+  // The draft follows a file that is moved.
+  useEffect(() => loaded.current?.edited(), [open.path.value]);
   useEffect(() => () => view.current?.destroy(), []);
   useEffect(() => void (inFront && view.current?.focus()), [inFront, file]);
 
