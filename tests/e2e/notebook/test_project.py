@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import socket
 import sys
 from contextlib import closing
@@ -141,6 +142,23 @@ def test_the_tree_stays_current_and_moves_files(tab, served, project):
     expect(panel.locator("[data-folder='data'] [aria-current]")).to_contain_text("study.ipynb")
     expect(tab.light).to_have_text("Paused")
     assert tab.serious_accessibility_findings() == []
+
+
+def test_a_folder_too_full_to_list_says_so_and_an_upload_still_asks_before_replacing(tab, served, project):
+    names = {str(number) for number in range(20_001)}
+    (project / "full").mkdir()
+    for name in names:
+        (project / "full" / name).touch()
+    panel = tab.panel("Files")
+    with tab.page.expect_response(lambda reply: "/files/full?" in reply.url) as listing:
+        tab.button("full").click()
+    [unlisted] = names - {entry["name"] for entry in served.http.get(listing.value.url).json()["entries"]}
+    expect(panel).to_contain_text("some are not shown")
+    with tab.page.expect_file_chooser() as chooser:
+        tab.button("Upload").click()
+    chooser.value.set_files({"name": unlisted, "mimeType": "text/plain", "buffer": b"new"})
+    expect(tab.page.get_by_role("dialog")).to_contain_text(f"already has “{unlisted}”")
+    shutil.rmtree(project / "full")
 
 
 def test_the_editor_never_overwrites_anothers_change(tab, served, project):

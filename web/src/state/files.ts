@@ -8,7 +8,7 @@ import { writeNotebook } from "../model/ipynb";
 import { newNotebook } from "../model/notebook";
 import { afterMove, folderOf, join } from "../model/paths";
 import { documentsMoved, openFile } from "./documents";
-import { ensureFolder, type FileEntry, filePath, unlessMissing, workspace } from "./folder";
+import { ensureFolder, type FolderListing, filePath, unlessMissing, workspace } from "./folder";
 import { home, pathLink } from "./home";
 import { attempt, confirm } from "./notices";
 import { keepsNotebooks } from "./page";
@@ -47,11 +47,16 @@ function put(url: string, file: File, { fraction, abort }: Upload): Promise<void
   });
 }
 
+const exists = async (path: string): Promise<boolean> =>
+  (await unlessMissing(call("GET", `${filePath(path)}?stat=true`))) !== undefined;
+
 async function mayReplace(folder: string, files: readonly File[]): Promise<boolean> {
-  const { entries = [] } =
-    (await unlessMissing(call<{ entries?: FileEntry[] }>("GET", filePath(folder)))) ?? {};
-  const existing = new Set(entries.map((entry) => entry.name));
-  const clashes = files.filter((file) => existing.has(file.name)).map((file) => `“${file.name}”`);
+  const { entries = [], truncated } =
+    (await unlessMissing(call<FolderListing>("GET", filePath(folder)))) ?? {};
+  const listed = new Set(entries.map((entry) => entry.name));
+  const clashes: string[] = [];
+  for (const { name } of files)
+    if (listed.has(name) || (truncated && (await exists(join(folder, name))))) clashes.push(`“${name}”`);
   return (
     !clashes.length || confirm("Replace files?", `This folder already has ${clashes.join(", ")}.`, "Replace")
   );
@@ -101,8 +106,7 @@ export async function deleteFile(path: string, withContents: boolean): Promise<v
 /** The routes refuse a taken path too, but for a worker of release 0.1, and in the words of HTTP. */
 async function checkFree(path: string): Promise<void> {
   await ensureFolder();
-  if (await unlessMissing(call("GET", `${filePath(path)}?stat=true`)))
-    throw new Error(`“${path}” already exists.`);
+  if (await exists(path)) throw new Error(`“${path}” already exists.`);
 }
 
 export async function makeFile(path: string): Promise<void> {

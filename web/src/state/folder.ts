@@ -17,6 +17,12 @@ export interface FileEntry {
   leads_to?: FileEntry;
 }
 
+export interface FolderListing {
+  entries?: FileEntry[];
+  /** The folder has more than these. */
+  truncated?: boolean;
+}
+
 /** A workspace's files need no session, but a token for one session can reach them only through that. */
 export const workspace = computed(
   () => home.value?.workspace ?? (viewer.value?.session ? undefined : sessionOptions.value.workspace),
@@ -55,7 +61,7 @@ export async function unlessMissing<Value>(asked: Promise<Value>): Promise<Value
 }
 
 /** These two leave a paused session paused. */
-export const listFolder = (path: string): Promise<{ entries?: FileEntry[] } | undefined> =>
+export const listFolder = (path: string): Promise<FolderListing | undefined> =>
   unlessMissing(call("GET", `${filePath(path)}?wake=false`));
 export const describeFile = (path: string): Promise<FileEntry | undefined> =>
   unlessMissing(call("GET", `${filePath(path)}?stat=true&wake=false`));

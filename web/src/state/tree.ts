@@ -59,6 +59,9 @@ async function list(folder: string): Promise<Listing | undefined> {
       entries: entries.sort(
         (a, b) => Number(isFolder(b)) - Number(isFolder(a)) || order.compare(a.name, b.name),
       ),
+      problem: found.truncated
+        ? "This folder holds more than can be listed, so some are not shown."
+        : undefined,
     };
   } catch (error) {
     if (viewer.peek()?.session && refusedWith(error, "forbidden"))
