@@ -7,7 +7,7 @@
 -- include audit
 local run, beat, free_memory_mb, draining, metrics, last_read = take(), take(), take(), take(), take(), take()
 local is_news = take() == '1'
-local CHORES, KEPT_DISCARDS = 100, 1000
+local CHORES, KEPT_DISCARDS, WAKINGS = 100, 1000, 10
 local worker = key('worker', run)
 if call('EXISTS', worker) == 0 then
   return '{"missing":true}'
@@ -30,6 +30,19 @@ expire_audit()
 for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, CHORES)) do
   close_unowned(load_session(id), 'It was not resumed in time (bus.paused_ttl_s).')
   mark_expired(id, now)
+end
+-- Sessions with an open question that no worker could take when theirs left.
+local STRANDED = prefix .. 'stranded'
+if draining == '0' and call('EXISTS', STRANDED) == 1 then
+-- include placement
+-- include heirs
+  for _, id in ipairs(call('SRANDMEMBER', STRANDED, WAKINGS)) do
+    local session = load_session(id)
+    local is_stranded = session and session.state == 'paused' and call('EXISTS', key('open', session.incarnation)) == 1
+    if not is_stranded or pass_to_heir(session) then
+      call('SREM', STRANDED, id)
+    end
+  end
 end
 local discards = draining == '0' and call('LPOP', DISCARDS, CHORES) or {}
 if discards[1] then

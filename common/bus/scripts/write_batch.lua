@@ -32,6 +32,7 @@ end
 -- include describe
 -- include ownership
 -- include placement
+-- include heirs
 local how, ttl_ms, last_read, first_seq = take(), take_number(), take(), take()
 local wakes = cjson.decode(take()) -- By request type.
 call('HSET', session.key, 'log_bytes', log_bytes)
@@ -68,9 +69,13 @@ end
 
 -- A child's parent may have to wake first, so its gateways route its requests anew.
 is_wanted = is_wanted and call('HEXISTS', session.key, 'is_child') == 0
-local heir = is_wanted and roomiest(fitting_workers(needs_of_session(session)), frozen_on(session))
-if heir then
-  assign(session, heir, own_envelope('resume', session))
+local heir = is_wanted and pass_to_heir(session)
+-- An agent's question is still open, so it stays in the inbox. Only a worker can post it or time it out: see beat.lua.
+if how == 'moved' and not heir and call('EXISTS', key('open', incarnation)) == 1 then
+  call('SADD', key('asking', session.user), session.name)
+  if is_wanted then
+    call('SADD', prefix .. 'stranded', id)
+  end
 end
 for _, message in ipairs(waiting) do
   local gateway, number = message:match('^%S+ %S+ %S+ (%S+) (%S+)')

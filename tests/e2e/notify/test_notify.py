@@ -219,6 +219,21 @@ def test_failures_are_seen_and_tried_again_even_after_a_move(start_stack):
         assert PATH not in stack.worker.log
 
 
+def test_a_question_that_no_worker_could_take_over_stays_listed_and_is_posted_later(start_stack):
+    with Receiver(lambda post: (503, {})) as receiver:
+        stack = start_stack(SMALL | {"notify.url": receiver.url})
+        client = stack.connect()
+        prompt, idle = ask(client.create(), "Still there?"), client.create()
+        assert stack.worker.stop() == 0
+        assert [each["prompt"] for each in stack.http.get("/v1/prompts").json()["prompts"]] == [prompt]
+
+        receiver.respond = lambda post: (200, {})
+        stack.worker.start()
+        stack.worker.wait_for_log("notification sent")
+        assert {post.body["prompt"] for post in receiver.posts} == {prompt}
+        assert stack.http.get(f"/v1/sessions/{idle.name}").json()["state"] == "paused"
+
+
 def notify(settings):
     command = [BINARY, "notify", *setting_flags(settings)]
     result = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
