@@ -134,6 +134,7 @@ int approval_check_approver(const struct machine *machine, const struct prompt *
 void prompts_ask_for_execution(struct machine *machine, struct moment now, struct execution *execution);
 void prompts_cancel_of_cell(struct machine *machine, struct moment now);
 void prompts_cancel_of_asker(struct machine *machine, struct moment now, enum asker asker);
+void prompts_cancel_calls_of(struct machine *machine, struct moment now, const char *token_id);
 int64_t prompts_deadline(const struct machine *machine);
 void prompts_tick(struct machine *machine, struct moment now);
 void prompt_free(struct prompt *prompt);

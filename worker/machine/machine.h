@@ -126,9 +126,9 @@ int64_t machine_job_started(struct machine *machine, struct moment now, const js
 void machine_job_ended(struct machine *machine, struct moment now, json_t *fields);
 bool machine_knows_job(const struct machine *machine, const char *id);
 
-/* Whether a secret prompt was answered here, or in the session of which this is a copy. */
+/* Whether a secret prompt was answered here, or before the fork or checkpoint that this began with. */
 bool machine_knows_secret(const struct machine *machine);
-void machine_inherit_secret(struct machine *copy, const struct machine *original);
+void machine_note_secret(struct machine *machine);
 /* After machine_remember: ends the jobs that an earlier worker did not live to end. */
 void machine_end_lost_jobs(struct machine *machine, struct moment now);
 
@@ -179,6 +179,8 @@ void machine_wind_down(struct machine *machine, struct moment now, const char *r
 /* The kernel is gone for good: ends every execution at once, and every prompt that no request made. */
 void machine_abort(struct machine *machine, struct moment now, const char *reason);
 void machine_cancel_prompts(struct machine *machine, struct moment now);
+/* Interrupts that token's executions, and withdraws its requests that wait for approval. */
+void machine_stop_work_of(struct machine *machine, struct moment now, const char *token_id);
 void machine_set_count(struct machine *machine, int64_t count);
 
 enum notice_topic {

@@ -79,9 +79,9 @@ bool machine_knows_secret(const struct machine *machine)
     return machine->knows_secret;
 }
 
-void machine_inherit_secret(struct machine *copy, const struct machine *original)
+void machine_note_secret(struct machine *machine)
 {
-    copy->knows_secret |= original->knows_secret;
+    machine->knows_secret = true;
 }
 
 /* `value` and `answer`, the request that ended it, are borrowed or NULL. */
@@ -305,6 +305,16 @@ void prompts_cancel_of_asker(struct machine *machine, struct moment now, enum as
     for (struct prompt *prompt = TAILQ_FIRST(&machine->prompts), *next; prompt; prompt = next) {
         next = TAILQ_NEXT(prompt, order);
         if (prompt->asker == asker)
+            prompt_close(machine, now, prompt, "cancelled", NULL, NULL);
+    }
+}
+
+void prompts_cancel_calls_of(struct machine *machine, struct moment now, const char *token_id)
+{
+    for (struct prompt *prompt = TAILQ_FIRST(&machine->prompts), *next; prompt; prompt = next) {
+        next = TAILQ_NEXT(prompt, order);
+        if (prompt->asker == ASKER_CALL &&
+            text_equal(json_get_text(json_object_get(prompt->submission, "by"), "token_id"), token_id))
             prompt_close(machine, now, prompt, "cancelled", NULL, NULL);
     }
 }

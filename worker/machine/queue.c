@@ -234,18 +234,34 @@ void queue_finish(struct machine *machine, struct moment now, struct execution *
     json_decref(request);
 }
 
+static const char not_started[] = "It was interrupted before it started.";
+
+void machine_stop_work_of(struct machine *machine, struct moment now, const char *token_id)
+{
+    for (struct execution *execution = TAILQ_FIRST(&machine->queue), *next; execution; execution = next) {
+        next = TAILQ_NEXT(execution, order);
+        if (!text_equal(sender_of(execution->request), token_id))
+            continue;
+        if (execution->phase < PHASE_INSTALLING)
+            cancel(machine, now, execution, not_started);
+        else
+            cell_interrupt(machine, now);
+    }
+    prompts_cancel_calls_of(machine, now, token_id);
+    queue_advance(machine, now);
+}
+
 json_t *machine_interrupt(struct machine *machine, struct moment now, json_t *request,
                           struct failure *failure)
 {
-    static const char reason[] = "It was interrupted before it started.";
     const char *id = json_get_text(request, "execution");
     if (!id && !json_get_flag(request, "keep_queue", false))
-        queue_cancel_waiting(machine, now, reason);
+        queue_cancel_waiting(machine, now, not_started);
     struct execution *execution = TAILQ_FIRST(&machine->queue);
     while (id && execution && !text_equal(execution->entry->id, id))
         execution = TAILQ_NEXT(execution, order);
     if (execution && execution->phase < PHASE_INSTALLING)
-        cancel(machine, now, execution, reason);
+        cancel(machine, now, execution, not_started);
     else if (execution)
         cell_interrupt(machine, now);
     queue_advance(machine, now);

@@ -69,6 +69,8 @@ void save_failed(struct session *session, const struct failure *failure)
 
 void save_keep(struct session *session, json_t *description, bool with_prompts)
 {
+    if (machine_knows_secret(session->machine))
+        json_object_set_new(description, "after_secret", json_true());
     if (with_prompts) {
         json_object_set_new(description, "prompts", machine_export_prompts(session->machine));
         notifications_export(session, description);
@@ -85,6 +87,9 @@ static void on_files_restored(void *context, json_t *result, const struct failur
     session->job = NULL;
     if (json_get_flag(life_checkpoint(session->life), "dependencies_deferred", false))
         machine_defer_dependencies(session->machine, json_object_get(session->options, "dependencies"));
+    /* The answer itself is never saved, but what code made of it may be. */
+    if (json_get_flag(life_checkpoint(session->life), "after_secret", false))
+        machine_note_secret(session->machine);
     life_files_restored(session->life, session_now(session), failure);
     session_step(session);
 }

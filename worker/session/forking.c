@@ -79,7 +79,8 @@ static void make_copy(struct fork_copy *place, struct bus_session *claimed)
                     &(struct bus_assignment){.from = "fork", .options = options, .details = details});
     json_decref(options);
     json_decref(details);
-    machine_inherit_secret(copy->machine, original->machine);
+    if (machine_knows_secret(original->machine))
+        machine_note_secret(copy->machine);
     life_set_expiry(copy->life, session_now(copy), place->fork->request);
     copy->fork.place = place;
     place->session = copy;

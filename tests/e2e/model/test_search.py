@@ -64,6 +64,19 @@ def test_it_finds_the_users_own_work_and_no_cell_calls_the_endpoint(stack, model
     assert mcp.error("conversation_search", query="cat", mode="fuzzy")["code"] == "bad_request"
 
 
+def test_a_token_for_one_session_searches_only_if_that_was_delegated_to_it(stack, model, user, mcp):
+    write_history(stack, new_id(), ["apple of another"])
+    write_history(stack, user, ["apple"])
+    mcp.value("1")
+    for token in (stack.make_token(user, session="default"), mcp.ok("delegate_session")):
+        refused = Wire(stack, MODERN, token["token"]).request(
+            "tools/call", name="conversation_search", arguments={"query": "apple", "mode": "semantic"}
+        )
+        assert refused["structuredContent"]["error"]["code"] == "forbidden"
+    token = mcp.ok("delegate_session", allowed_tools=["conversation_search"])
+    assert [code for code in best(Wire(stack, MODERN, token["token"]), "apple") if code != "1"] == ["apple"]
+
+
 def test_deleted_history_is_not_found(stack, model, user, mcp):
     ids = write_history(stack, user, [f"apple {n}" for n in range(40)])
     key = f"kernelgate:journal:history:{user}"
@@ -127,7 +140,10 @@ def test_secret_answers_never_go_to_the_endpoint(stack, model, user, mcp, person
     session.run("input(f'Is it {word[::-1]}?')", answers=["yes"])
     copy = session.request("fork", live=True)["session"]
     assert mcp.value("word", session=copy) == repr(secret)
-    wait_for_history(stack, user, 5)
+    session.run("hidden = word[::-1]")
+    session.request("pause")
+    assert mcp.value("hidden", session=session.request("fork")["session"]) == repr(secret[::-1])
+    wait_for_history(stack, user, 7)
     # As the first release recorded them, without a mark.
     old = [{"kind": "prompt", "question": "Key?", "outcome": "answered"}, {"code": "key", "output": secret}]
     write_history(stack, user, old)
