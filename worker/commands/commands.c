@@ -53,36 +53,58 @@ static bool make_room(struct commands *commands)
     return commands->count < COMMANDS_MAX;
 }
 
-/* All that decides what will run, since a person approves it by this text. */
-char *commands_describe_start(const struct call *call)
+char *commands_approval_question(const struct call *call)
 {
-    json_t *request = call->request;
-    json_t *shown = json_pack("{sO sO* sO*}", "argv", json_object_get(request, "argv"), "env",
-                              json_object_get(request, "env"), "cwd", json_object_get(request, "cwd"));
-    struct buffer text = {0};
-    buffer_append_text(&text, "Run the command ");
-    json_append(&text, shown);
-    json_decref(shown);
-    return buffer_take(&text);
+    return text_copy("Run this command?");
 }
 
-static char *describe_input(const struct call *call)
+json_t *commands_approval_details(const struct call *call)
 {
-    if (call->payload_size == 0)
-        return NULL;
-    struct buffer text = {0};
-    buffer_printf(&text, "Give command %lld the input ",
-                  (long long)json_get_integer(call->request, "pid", 0));
-    json_append_string(&text, call->payload, call->payload_size);
-    return buffer_take(&text);
+    static const char *const shown[][2] = {{"command", "The command"},
+                                           {"argv", "The program and its arguments"},
+                                           {"cwd", "Its folder"},
+                                           {"env", "Its environment"},
+                                           {"stdin", "Its standard input"}};
+    json_t *details = json_array();
+    for (size_t i = 0; i < COUNT_OF(shown); i++) {
+        json_t *value = json_object_get(call->request, shown[i][0]);
+        /* command_start's `stdin` is a flag. The input itself is approved when it comes. */
+        if (!value || json_is_boolean(value))
+            continue;
+        char *text = json_is_string(value) ? NULL : json_to_text(value);
+        json_array_append_new(details, json_pack("{ss so}", "title", shown[i][1], "text",
+                                                 text ? json_string(text) : json_incref(value)));
+        free(text);
+    }
+    return details;
 }
 
+static char *ask_to_give_input(const struct call *call)
+{
+    return call->payload_size == 0 ? NULL
+                                   : text_format("Give this input to command %lld?",
+                                                 (long long)json_get_integer(call->request, "pid", 0));
+}
+
+static json_t *show_input(const struct call *call)
+{
+    return json_pack("[{ss so}]", "title", "The input", "text",
+                     json_from_bytes(call->payload, call->payload_size));
+}
+
+/* The text that is hashed stays as it was released, so that a command's digest does too. */
 static void audit_start(const struct call *call)
 {
+    json_t *request = call->request;
+    json_t *command = json_pack("{sO sO* sO*}", "argv", json_object_get(request, "argv"), "env",
+                                json_object_get(request, "env"), "cwd", json_object_get(request, "cwd"));
+    struct buffer text = {0};
+    buffer_append_text(&text, "Run the command ");
+    json_append(&text, command);
+    json_decref(command);
     char hash[SHA256_HEX_SIZE];
-    char *text = commands_describe_start(call);
-    crypto_sha256_hex(text, strlen(text), hash);
-    free(text);
+    crypto_sha256_hex(text.data, text.size, hash);
+    buffer_free(&text);
     call_audit(call, "command", json_pack("{ss}", "code_sha256", hash));
 }
 
@@ -252,12 +274,14 @@ static void release(struct session *session)
 }
 
 static const struct request_handler handlers[] = {
-    {"command_start", NEEDS_SETUP | NEEDS_POLICY, handle_start, commands_describe_start},
+    {"command_start", NEEDS_SETUP | NEEDS_POLICY, handle_start, commands_approval_question,
+     commands_approval_details},
     {"command_read", NEEDS_NO_TURN, handle_read},
-    {"command_input", 0, handle_input, describe_input},
+    {"command_input", 0, handle_input, ask_to_give_input, show_input},
     {"command_signal", NEEDS_NO_TURN, handle_signal},
     {"command_list", NEEDS_NO_TURN, handle_list},
-    {"terminal_start", NEEDS_SETUP | NEEDS_KERNEL, terminals_handle_start, terminals_describe_start},
+    {"terminal_start", NEEDS_SETUP | NEEDS_KERNEL, terminals_handle_start, terminals_describe_start,
+     commands_approval_details},
     {"terminal_attach", NEEDS_SETUP | NEEDS_KERNEL, terminals_handle_attach, terminals_describe_attach},
     {"terminal_resize", NEEDS_NO_TURN, terminals_handle_resize},
     {"exec", NEEDS_SETUP | NEEDS_KERNEL | NEEDS_POLICY, jobs_handle_exec, jobs_approval_question,

@@ -26,6 +26,8 @@ char *commands_take_notices(struct session *session);
 
 /* For `command_start` and `terminal_start`. The first ends the call, and borrows `spec`. */
 void commands_start_argv(struct call *call, json_t *spec);
-char *commands_describe_start(const struct call *call);
+/* For those and `exec`. The details have all that decides what will run. */
+char *commands_approval_question(const struct call *call);
+json_t *commands_approval_details(const struct call *call);
 
 #endif

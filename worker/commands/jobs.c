@@ -180,25 +180,14 @@ char *jobs_approval_question(const struct call *call)
 {
     return session_knows_id(call->session, json_get_text(call->request, "id"))
                ? NULL
-               : text_copy("Run this command?");
+               : commands_approval_question(call);
 }
 
 json_t *jobs_approval_details(const struct call *call)
 {
-    static const char *const shown[][2] = {{"command", "The command"},
-                                           {"cwd", "Its folder"},
-                                           {"env", "Its environment"},
-                                           {"stdin", "Its standard input"},
-                                           {"id", JOB_DETAIL_TITLE}};
-    json_t *details = json_array();
-    for (size_t i = 0; i < COUNT_OF(shown); i++) {
-        json_t *value = json_object_get(call->request, shown[i][0]);
-        char *text = json_is_object(value) ? json_to_text(value) : NULL;
-        if (value)
-            json_array_append_new(details, json_pack("{ss so}", "title", shown[i][1], "text",
-                                                     text ? json_string(text) : json_incref(value)));
-        free(text);
-    }
+    json_t *details = commands_approval_details(call);
+    json_array_append_new(details, json_pack("{ss sO}", "title", JOB_DETAIL_TITLE, "text",
+                                             json_object_get(call->request, "id")));
     return details;
 }
 

@@ -42,7 +42,7 @@ void terminals_handle_start(struct call *call)
 
 char *terminals_describe_start(const struct call *call)
 {
-    return forbidden_by_policy ? NULL : commands_describe_start(call);
+    return forbidden_by_policy ? NULL : commands_approval_question(call);
 }
 
 static const char *token_of(const struct call *call)

@@ -59,12 +59,12 @@ char *message_base_url(const struct settings *settings, struct failure *doubt, s
     return url;
 }
 
-/* The start of it, up to `most` bytes, without colours or control characters. */
-static json_t *shorten(const json_t *question, size_t most)
+/* The start of it, without colours or control characters. */
+static json_t *shorten(const json_t *question)
 {
     struct buffer text = {0};
     const char *data = json_string_value(question);
-    size_t size = json_string_length(question), read = MIN(size, most);
+    size_t size = json_string_length(question), read = MIN(size, READ_BYTES);
     if (read > 0)
         text_append_plain(&text, data, utf8_whole_length(data, read));
     for (size_t i = 0; i < text.size; i++)
@@ -84,23 +84,14 @@ static json_t *shorten(const json_t *question, size_t most)
     return shortened;
 }
 
-/*
- * An approval shows code, input and environment variables, which may hold secrets. They are in its details,
- * or in its headline as JSON, so only the words before that go out.
- */
-static json_t *shorten_approval(const json_t *event)
-{
-    const json_t *headline = json_object_get(event, "headline");
-    return shorten(headline, headline ? MIN(strcspn(json_string_value(headline), "\"{"), READ_BYTES) : 0);
-}
-
 json_t *message_excerpt(const struct prompt_origin *origin, const json_t *event)
 {
     const char *kind = json_get_text(event, "kind");
     if (text_equal(kind, "tool"))
         return NULL;
-    json_t *question = text_equal(kind, "approval") ? shorten_approval(event)
-                                                    : shorten(json_object_get(event, "question"), READ_BYTES);
+    /* The rest of an approval shows code, input and environment variables, which may hold secrets. */
+    json_t *question =
+        shorten(json_object_get(event, text_equal(kind, "approval") ? "headline" : "question"));
     return json_pack("{ss ss ss ss ss sI sI so}", "user", origin->user, "session", origin->session,
                      "incarnation", origin->incarnation, "prompt", json_get_text(event, "prompt"), "kind",
                      kind, "seq", (json_int_t)json_get_integer(event, "seq", 0), "time",

@@ -91,10 +91,12 @@ char *query_question(const struct call *call)
     const json_t *code = json_object_get(call->request, "code");
     if (!json_get_flag(json_object_get(call->request, "caller"), "approval", false) || is_one_name(code))
         return NULL;
-    struct buffer text = {0};
-    buffer_append_text(&text, "Look up help or completions, which can run parts of ");
-    json_append(&text, code);
-    return buffer_take(&text);
+    return text_copy("Look up help or completions, which can run parts of this code?");
+}
+
+json_t *query_details(const struct call *call)
+{
+    return json_pack("[{ss sO}]", "title", "The code", "text", json_object_get(call->request, "code"));
 }
 
 int64_t query_deadline(const struct session *session)

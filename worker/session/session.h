@@ -358,6 +358,7 @@ typedef void query_done(struct session *session, json_t *reply, const struct fai
 void query_ask(struct session *session, const char *name, const json_t *fields, query_done *done);
 void handle_query(struct call *call);
 char *query_question(const struct call *call);
+json_t *query_details(const struct call *call);
 int64_t query_deadline(const struct session *session);
 void query_step(struct session *session);
 void query_abandon(struct session *session);

@@ -1,8 +1,11 @@
 """Terminals, streamed input and bash cells through E2B's Python SDK."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import e2b
 import pytest
 from e2b_code_interpreter import Sandbox
+from harness import new_id, wait_until
 
 
 def read_until(handle, text):
@@ -113,3 +116,35 @@ def test_a_key_that_may_only_watch_cannot_read_a_terminal(stack, sandbox):
     watcher.commands.connect(sandbox.commands.run("sleep 600", background=True).pid).disconnect()
     with pytest.raises(e2b.SandboxException, match="needs the scope 'execute'"):
         watcher.pty.connect(sandbox.pty.create(e2b.PtySize(rows=24, cols=80)).pid)
+
+
+def test_an_approval_has_commands_and_input_in_its_details_and_not_its_headline(stack):
+    user = new_id()
+    key = stack.make_token(user, ["execute", "watch"], approval=True)["token"]
+    person = stack.http_as(stack.make_token(user)["token"])
+
+    def approve(headline, shown, action, *arguments, **options):
+        result = pool.submit(action, *arguments, **options)
+        [prompt] = wait_until(lambda: person.get("/v1/prompts").json()["prompts"], "the approval")
+        answer = {"prompt": prompt["prompt"], "value": True}
+        person.post(f"/v1/sessions/{prompt['session']}/answer", json=answer).raise_for_status()
+        assert prompt["headline"] == headline
+        assert [text for text in shown if text not in str(prompt["details"])] == []
+        return result.result()
+
+    with Sandbox.create(api_key=f"e2b_{key}") as sandbox, ThreadPoolExecutor() as pool:
+        commands, start = sandbox.commands, "Run this command?"
+        options = {"envs": {"KEY": "hidden"}, "cwd": "/tmp"}
+        cat = approve(
+            start,
+            ["cat -u", "hidden", "/tmp"],
+            commands.run,
+            "cat -u",
+            background=True,
+            stdin=True,
+            **options,
+        )
+        approve(
+            f"Give this input to command {cat.pid}?", ["hunter2"], commands.send_stdin, cat.pid, "hunter2"
+        )
+        approve(start, ["bash", "hidden", "/tmp"], sandbox.pty.create, e2b.PtySize(24, 80), **options)

@@ -118,7 +118,9 @@ def test_help_that_could_run_code_waits_for_approval(agent, person, type):
     agent.request(type, session=session.name, code="gun", cursor=3)
     sent = agent.send(type, session=session.name, code="gun.fire.x", cursor=10)
     asked = session.wait("ask_user", timeout=10)
-    assert "gun.fire.x" in asked["question"]
+    assert "gun" not in asked["headline"] and asked["details"] == [
+        {"title": "The code", "text": "gun.fire.x"}
+    ]
     session.request("answer", prompt=asked["prompt"], value=False)
     assert agent.reply(sent)["error"]["code"] == "forbidden"
     assert session.value("Gun.shots") == "0"

@@ -46,12 +46,15 @@ static void a_question_loses_only_what_cannot_be_shown(void **state)
     expect_question("secret", json_string(" \n"), "Input");
 }
 
-static void an_approval_keeps_back_what_its_headline_quotes(void **state)
+static void an_approval_gives_only_its_headline(void **state)
 {
-    expect_question("approval", json_string("Run this code?"), "Run this code?");
-    expect_question("approval", json_string("Run the command {\"env\":{\"KEY\":\"k\"}}"), "Run the command…");
-    expect_question("approval", json_string("Give command 4 the input \"hunter2\""),
-                    "Give command 4 the input…");
+    json_t *event =
+        json_pack("{ss ss ss ss}", "prompt", "p", "kind", "approval", "headline", "Write the file {a}.txt",
+                  "question", "Write the file {a}.txt\n\nIts content: hunter2");
+    json_t *excerpt = message_excerpt(&origin, event);
+    assert_string_equal(json_get_text(excerpt, "question"), "Write the file {a}.txt");
+    json_decref(excerpt);
+    json_decref(event);
 }
 
 static void a_long_question_is_cut_between_characters_and_fits_a_block(void **state)
@@ -75,7 +78,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_question_loses_only_what_cannot_be_shown),
-        cmocka_unit_test(an_approval_keeps_back_what_its_headline_quotes),
+        cmocka_unit_test(an_approval_gives_only_its_headline),
         cmocka_unit_test(a_long_question_is_cut_between_characters_and_fits_a_block),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
