@@ -55,9 +55,8 @@ struct request_handler {
     void (*handle)(struct call *call);
     /*
      * For a request whose row says APPROVAL_QUESTION, and no other. Returns the question for the person, as a
-     * string to free(), or NULL if this request changes nothing. `handle` runs only after a yes. Its start
-     * goes to notify.url, so what may be secret must be in the details, or follow the first " or {, as JSON
-     * does.
+     * string to free(), or NULL if this request changes nothing. `handle` runs only after a yes. It goes to
+     * notify.url, so what may be secret must be in the details.
      */
     char *(*approval_question)(const struct call *call);
     /* Optional. What else the person must see, as a list of {title, text} to release. */
@@ -91,8 +90,8 @@ json_t *session_notices(const struct session *session);
 
 /* Records in the audit what a call did, adding who, when and the session. Takes `fields`. */
 void call_audit(const struct call *call, const char *action, json_t *fields);
-/* As an `interrupt` that names no execution. */
-void session_interrupt(struct session *session);
+/* Interrupts that token's cells, and withdraws its requests that wait for approval. */
+void session_stop_work_of(struct session *session, const char *token_id);
 /* Work that outlasts its call, such as a running command, keeps the session from counting as idle. */
 void session_hold(struct session *session);
 void session_unhold(struct session *session);

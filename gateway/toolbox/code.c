@@ -6,6 +6,7 @@
 #include "gateway/toolbox/output.h"
 #include "gateway/toolbox/report.h"
 #include "gateway/toolbox/sessions.h"
+#include "gateway/toolbox/temp_code.h"
 #include "gateway/toolbox/text_page.h"
 #include "gateway/toolbox/tracker.h"
 #include "kernelgate/crypto.h"
@@ -26,12 +27,14 @@ static void execute_code(struct tool_call *call)
 static void wait_for(struct tool_call *call, const char *id)
 {
     double wait_s = json_get_number(call->arguments, "wait_s", 0);
+    /* A sub-agent's worker stops what it left in its own session, but knows of no throw-away one. */
+    bool is_owner = call->user->is_operators_model && temp_code_owns(tool_session(call), id);
     if (text_starts_with(id, FILE_WRITE_ID_PREFIX))
         file_write_wait(call, id, wait_s);
     else if (text_starts_with(id, JOB_ID_PREFIX))
         jobs_wait(call, id, wait_s);
     else
-        tracker_existing(call, tool_session(call), id, false, wait_s);
+        tracker_existing(call, tool_session(call), id, is_owner, wait_s);
 }
 
 static void on_prompts_listed(void *context, json_t *listing, const struct failure *failure)

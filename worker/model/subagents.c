@@ -51,8 +51,7 @@ static void end_with_its_work(struct subagent *agent, const char *status, const 
                               const char *remark)
 {
     jobs_kill_of_token(agent->session, agent->token_id);
-    if (failure)
-        session_interrupt(agent->session);
+    session_stop_work_of(agent->session, agent->token_id);
     end(agent, status, failure, remark);
 }
 

@@ -36,10 +36,9 @@ json_t *session_notices(const struct session *session)
     return texts;
 }
 
-void session_interrupt(struct session *session)
+void session_stop_work_of(struct session *session, const char *token_id)
 {
-    struct failure unused;
-    json_decref(machine_interrupt(session->machine, session_now(session), NULL, &unused));
+    machine_stop_work_of(session->machine, session_now(session), token_id);
     session_wake(session);
 }
 

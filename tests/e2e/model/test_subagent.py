@@ -2,11 +2,13 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from e2e.mcp.wire import LEGACY, MODERN, Wire, text_of
 from e2e.model.conftest import KEY
 from harness import TIMEOUT_S, Stack, new_id, wait_until
+from harness.cluster import is_alive
 from harness.model import Fault, call, last_text, raw_call, say
 
 SLEEP = "import time\ntry:\n print('in'); time.sleep(600)\nexcept KeyboardInterrupt:\n stopped = True"
@@ -214,6 +216,41 @@ def test_each_cell_waits_for_approval_at_no_cost_in_steps(stack, model, user, pe
     assert allowed == "'allowed'" and "denied" in refused
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        call("exec", command="true"),
+        call("write_file", path="late", content="x"),
+        call("run_temp_code", code="def run(args): pass"),
+    ],
+    ids=lambda step: step["tool_calls"][0]["function"]["name"],
+)
+def test_what_waits_for_approval_is_withdrawn_when_it_is_stopped(stack, model, user, token, person, step):
+    mcp = Wire(stack, MODERN, stack.make_token(user, ["execute", "watch"], approval=True)["token"])
+    http = stack.http_as(token)
+    model.script(step)
+    arguments = {"task": "Work.", "allowed_tools": [step["tool_calls"][0]["function"]["name"]]}
+    request = mcp.message("tools/call", {"name": "spawn_subagent", "arguments": arguments}, progressToken=1)
+    with mcp.stream(request) as incoming:
+        next(told for told in incoming if "a person's approval" in told["params"].get("message", ""))
+        assert len(http.get("/v1/prompts").json()["prompts"]) == 1
+    wait_until(lambda: not http.get("/v1/prompts").json()["prompts"], "the approval to be withdrawn")
+
+
+def test_stopping_it_spares_the_cells_of_others(model, mcp, person):
+    model.script(Fault(hang=True))
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(spawn, mcp)
+        wait_until(lambda: model.chats)
+        watched = attach_to_subagent(mcp, person)
+        cell = watched.start("input()")
+        asked = watched.wait("ask_user")
+        watched.request("kill", job=watched.wait("job_started")["job"])
+        assert result.result()["status"] == "killed"
+    watched.request("answer", prompt=asked["prompt"], value="mine")
+    assert watched.finish(cell).result == "'mine'"
+
+
 def test_a_saved_tool_of_its_name_comes_first(model, mcp):
     mcp.ok(
         "create_tool",
@@ -326,7 +363,7 @@ def test_it_outlives_its_gateway_but_not_its_worker(start_stack, model):
     )
     token = stack.make_token(new_id())["token"]
     code = "import os, time\nprint('once')\nwhile not os.path.exists('go'): time.sleep(0.02)"
-    model.script(call("execute_code", code=code), echo, Fault(hang=True))
+    model.script(call("execute_code", code=code), echo, Fault(hang=True), Fault(hang=True))
     running = Wire(stack, MODERN, token).ok("spawn_subagent", task="Wait.")
     stack.add_gateway()
     with stack.gateways[1].connect(token) as person:
@@ -340,6 +377,16 @@ def test_it_outlives_its_gateway_but_not_its_worker(start_stack, model):
     wait_until(lambda: len(model.chats) == 3)
     stack.worker.stop()
     assert "paused, or moved" in text_of(finish(mcp, {"structuredContent": running}))
+
+    stack.worker.start()
+    running = mcp.ok("spawn_subagent", task="Hang again.")
+    wait_until(lambda: len(model.chats) == 4)
+    started = stack.worker.descendants()
+    stack.worker.kill()
+    wait_until(lambda: not any(map(is_alive, started)), "the model's client to end with its worker")
+    stack.worker.start()
+    lost = finish(mcp, {"structuredContent": running})
+    assert lost["structuredContent"]["status"] == "lost" and "spawn another" in text_of(lost)
 
 
 def test_an_endpoint_that_hangs_is_given_up(start_stack, model):
