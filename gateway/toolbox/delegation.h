@@ -7,8 +7,8 @@
 /* clang-format off */
 #define DELEGATION_TOOLS_ARGUMENT \
     {"allowed_tools", FIELD_LIST, \
-     "The tools that it may call. By default: execute_code, interrupt, restart_session, the file tools and " \
-     "your saved tools. run_temp_code and the tools that only read may be named too.", \
+     "The tools that it may call. By default: execute_code, interrupt, undo, restart_session, the file tools " \
+     "and your saved tools. exec, kill_job, run_temp_code and the tools that only read may be named too.", \
      .max = 100, .item = ITEM(.type = FIELD_ID)}
 /* clang-format on */
 

@@ -156,7 +156,8 @@ static void conversation_search(struct tool_call *call)
 const struct tool history_tools[] = {
     {"conversation_search", "Search past work",
      "Searches your past code, output, questions and answers in all sessions, closed ones too. Use it to "
-     "find how something was done or what the person said before. It matches words, not meaning.",
+     "find how something was done or what the person said before. "
+     "It matches words, or with mode semantic, meaning.",
      FIELDS(
          {"query", FIELD_TEXT,
           "Words that must all occur in one cell or question, in any case; or for semantic, a description.",
