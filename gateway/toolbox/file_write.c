@@ -88,13 +88,7 @@ static void on_wait_recorded(void *context, json_t *stored, const struct failure
 static void return_early(struct file_write *writing, json_t *prompt)
 {
     struct tool_call *call = writing->call;
-    struct buffer text = {0};
-    json_t *structured =
-        json_pack("{ss ss ss}", "status", "waiting", "session", writing->session, "execution", writing->id);
-    json_object_set_new(prompt, "execution", json_string(writing->id));
-    report_open_prompt(call->user, prompt, structured, &text);
-    json_t *result = tool_result(structured, text.data);
-    buffer_free(&text);
+    json_t *result = report_open_approval(call->user, prompt, writing->id);
     json_object_set(call->notes, "result", result);
 
     call->on_cancel = NULL;

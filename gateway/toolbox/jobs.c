@@ -141,14 +141,9 @@ static json_t *find_prompt(const struct job_watch *watch, const json_t *prompts)
 /* The request stays with the worker, which starts the job after a yes. */
 static void return_waiting(struct job_watch *watch, json_t *prompt)
 {
-    struct tool_call *call = leave(watch);
-    struct buffer text = {0};
-    json_t *structured = json_pack("{ss ss ss ss}", "status", "waiting", "session", tool_session(call), "job",
-                                   watch->id, "execution", watch->id);
-    json_object_set_new(prompt, "execution", json_string(watch->id));
-    report_open_prompt(call->user, prompt, structured, &text);
-    tool_finish(call, tool_result(structured, text.data));
-    buffer_free(&text);
+    json_t *result = report_open_approval(watch->call->user, prompt, watch->id);
+    json_object_set_new(json_object_get(result, "structuredContent"), "job", json_string(watch->id));
+    tool_finish(leave(watch), result);
 }
 
 static void on_prompts_listed(void *context, json_t *listing, const struct failure *failure)

@@ -168,6 +168,18 @@ void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *st
     json_object_set_new(structured, "notebook_url", link);
 }
 
+json_t *report_open_approval(const struct tool_user *user, json_t *prompt, const char *id)
+{
+    struct buffer text = {0};
+    json_t *structured = json_pack("{ss ss ss}", "status", "waiting", "session",
+                                   json_get_text(prompt, "session"), "execution", id);
+    json_object_set_new(prompt, "execution", json_string(id));
+    report_open_prompt(user, prompt, structured, &text);
+    json_t *result = tool_result(structured, text.data);
+    buffer_free(&text);
+    return result;
+}
+
 static void explain_dry_run(struct buffer *note, const json_t *result)
 {
     size_t index;

@@ -31,4 +31,7 @@ void report_execution(struct tool_call *call, json_t *result, struct report_opti
 void report_open_prompt(const struct tool_user *user, json_t *prompt, json_t *structured,
                         struct buffer *text);
 
+/* The result of a call that is no cell, whose approval `prompt` is open. `wait` follows it as `id`. */
+json_t *report_open_approval(const struct tool_user *user, json_t *prompt, const char *id);
+
 #endif
