@@ -93,16 +93,14 @@ const struct tool code_tools[] = {
      "Runs Python in a sandboxed session that keeps its variables, imports and files between calls. Use it "
      "to calculate, analyse data, plot or try code. It returns what was printed, the last expression's "
      "value, any traceback, images, and the names of files that were written. IPython's %magics, !commands "
-     "and "
-     "top-level await work. The code can ask a person with input() or ask_user(question, options). There is "
-     "no network unless the operator allows it. If the status is queued, running or waiting, call wait: "
+     "and top-level await work. The code can ask a person with input() or ask_user(question, options). There "
+     "is no network unless the operator allows it. If the status is queued, running or waiting, call wait: "
      "never send the code again.",
      FIELDS(
          {"code", FIELD_CONTENT, "The Python source of one cell.", .required = true, .max = CODE_MAX_BYTES},
          {"dependencies", FIELD_LIST,
           "Packages to install first, as pip names them, such as \"xarray\" or \"polars>=1\". A first "
-          "install "
-          "can take 10 to 30 seconds; they then stay in the session.",
+          "install can take 10 to 30 seconds; they then stay in the session.",
           .max = 100, .item = ITEM(.type = FIELD_TEXT, .min = 1, .max = 200)},
          {"session", FIELD_ID,
           "The session to run in, which is started if it does not exist. Leave it out to use your default "

@@ -200,10 +200,8 @@ const struct tool session_tools[] = {
      changed_fields, HINT_IDEMPOTENT, DELEGATE_BY_DEFAULT, interrupt},
     {"undo", "Undo a cell",
      "Puts a session's variables back exactly as they were before its last cell, at once. Use it after a "
-     "cell "
-     "dropped or spoiled data, in place of loading it again. Call it again to go further back, up to a few "
-     "cells. "
-     "Files stay as they are. A cell that crashed is undone already.",
+     "cell dropped or spoiled data, in place of loading it again. Call it again to go further back, up to a "
+     "few cells. Files stay as they are. A cell that crashed is undone already.",
      FIELDS(SESSION_ARGUMENT,
             {"before", FIELD_ID, "The `execution` of an earlier cell, to undo it and all after it."}),
      undone_fields, HINT_DESTRUCTIVE, DELEGATE_BY_DEFAULT, undo},

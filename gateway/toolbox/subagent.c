@@ -37,8 +37,7 @@ static json_t *error_of(const json_t *result)
         failure_from_json(&failure, json_object_get(result, "error"));
     else
         failure_set(&failure, FAILURE_UNAVAILABLE, "%s", reason ? reason : "The sub-agent failed.");
-    /* What stopped it from outside has only its code's usual advice, which is about sending a request again.
-     */
+    /* Without these, the hint would be the code's usual one, which is about sending a request again. */
     if (text_equal(json_get_text(result, "status"), "timeout"))
         failure_hint(&failure,
                      "Give it a smaller task, or ask the operator to raise model.subagent_timeout_s.");
@@ -137,9 +136,8 @@ const struct tool subagent_tools[] = {
     {"spawn_subagent", "Run a sub-agent",
      "Has a model carry out a task in a new, empty session, and returns its conclusion. Use it to hand off a "
      "self-contained part of a job. The sub-agent knows only `task` and `context`. It cannot ask a person, "
-     "save "
-     "anything or spawn another, and its steps, tokens and time are limited. If the status is running, call "
-     "wait.",
+     "save anything or spawn another, and its steps, tokens and time are limited. If the status is running, "
+     "call wait.",
      FIELDS({"task", FIELD_TEXT, "What it is to do, and what to report.", .required = true, .min = 1,
              .max = 32000},
             {"context", FIELD_TEXT, "What else it should know.", .max = 32000}, DELEGATION_TOOLS_ARGUMENT),
