@@ -66,7 +66,9 @@ static void conclude(struct relayed_call *relayed, json_t *outcome)
 /* True if the call has ended, by a failure or because it was cancelled meanwhile. */
 static bool has_ended(struct relayed_call *relayed, const struct failure *failure)
 {
-    if (relayed->call.cancelled || (failure && failure->code == FAILURE_UNAVAILABLE)) {
+    /* A cancelled `wait` goes on to its tool, which then stops the work that it was to follow. */
+    bool must_stop_work = relayed->call.stop_work && text_equal(relayed->call.name, "wait");
+    if ((relayed->call.cancelled && !must_stop_work) || (failure && failure->code == FAILURE_UNAVAILABLE)) {
         conclude(relayed, NULL);
     } else if (failure) {
         reply(relayed, json_pack("{ss+ ss}", "refusal", "The sub-agent may no longer use its tools. ",

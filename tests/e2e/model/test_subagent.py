@@ -233,7 +233,9 @@ def test_what_waits_for_approval_is_withdrawn_when_it_is_stopped(stack, model, u
     request = mcp.message("tools/call", {"name": "spawn_subagent", "arguments": arguments}, progressToken=1)
     with mcp.stream(request) as incoming:
         next(told for told in incoming if "a person's approval" in told["params"].get("message", ""))
-        assert len(http.get("/v1/prompts").json()["prompts"]) == 1
+        [prompt] = http.get("/v1/prompts").json()["prompts"]
+        calls = f"kernelgate:record:*subagent_call*{prompt['by']['token_id']}*"
+        wait_until(lambda: len(stack.redis.db.keys(calls)) >= 3, "its listing, its call and its `wait`")
     wait_until(lambda: not http.get("/v1/prompts").json()["prompts"], "the approval to be withdrawn")
 
 
