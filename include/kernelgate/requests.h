@@ -31,10 +31,9 @@ json_t *scopes_to_json(unsigned scopes);
 
 /* What must happen first if the session, or the sender's token, needs approval. */
 enum request_approval {
-    APPROVAL_NONE = 1,       /* It runs no code and writes no file of the sender's choosing. */
-    APPROVAL_QUESTION,       /* A person says yes to its handler's `approval_question` (worker/module.h). */
-    APPROVAL_IF_OTHERS_LOSE, /* A token that needs approval asks before it discards another token's work. */
-    APPROVAL_IN_QUEUE,       /* It is accepted, and the session's queue asks when its turn comes. */
+    APPROVAL_NONE = 1,   /* It runs no code and writes no file of the sender's choosing. */
+    APPROVAL_QUESTION,   /* A person says yes to its handler's `approval_question` (worker/module.h). */
+    APPROVAL_IN_QUEUE,   /* It is accepted, and the session's queue asks when its turn comes. */
     APPROVAL_OF_OPTIONS, /* Risky options are withheld until a person approves them with the first code. */
     APPROVAL_BEFOREHAND, /* It has no session, so the gateway first asks in one that it makes. */
     APPROVAL_IMPOSSIBLE, /* It has no session in which to ask, so a token that needs approval is refused. */

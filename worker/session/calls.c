@@ -160,7 +160,7 @@ void calls_receive(struct session *session, struct bus_request *request)
         failure_set(&failure, FAILURE_BAD_REQUEST, "This worker does not know the request '%s'.",
                     request->type);
         call_refuse(&open->call, &failure);
-    } else if ((open->handler->needs & NEEDS_NO_TURN) && !authors_question(&open->call)) {
+    } else if (open->handler->needs & NEEDS_NO_TURN) {
         if (check_access(&open->call, &failure) == 0)
             open->handler->handle(&open->call);
         else
@@ -183,10 +183,9 @@ static bool seek_approval(struct session *session, struct open_call *open)
     bool starts_process = open->handler->needs & NEEDS_SETUP;
     bool needed = machine_needs_approval(session->machine, call->request) ||
                   (starts_process && machine_withheld_setup(session->machine));
-    if (open->approved || !needed)
+    if (open->approved || !open->handler->approval_question || !needed)
         return false;
-    char *question = open->handler->approval_question ? open->handler->approval_question(call)
-                                                      : text_copy(authors_question(call));
+    char *question = open->handler->approval_question(call);
     if (!question)
         return false;
     struct failure failure;
@@ -288,7 +287,6 @@ static void begin(struct session *session, struct call *call)
         failure_hint(&failure, "Wait for the cell's `done`, or interrupt it.");
         call_refuse(call, &failure);
     } else if (!check_command(session, open) && !seek_approval(session, open)) {
-        authors_note(open);
         open->at_work = open->by_module;
         session->calls.in_modules += open->at_work;
         open->handler->handle(call);
@@ -324,7 +322,7 @@ static void refuse_to_start_kernel(struct call *call)
 static void open_session(struct session *session)
 {
     struct open_call *first = TAILQ_FIRST(&session->calls.held);
-    bool for_restart = first->handler->handle == handle_restart && !authors_question(&first->call);
+    bool for_restart = first->handler->handle == handle_restart;
     if (for_restart)
         call_block(unhold(session, first));
     life_open(session->life, for_restart);

@@ -80,14 +80,6 @@ if not session and incarnation == '' then
   return refuse_if_expired(id) or '{"route":"missing"}'
 end
 local action = session and (session.state == 'lost' and if_lost or if_paused)
--- A person must be asked before a token that needs approval discards another's work, and only a worker can ask.
-if action == 'close' and json:find('"approval":true', 1, true) then
-  local details = call('HGET', session.key, 'details') or ''
-  local authors = details == '' and '"*"' or details:match('"authors":%[(.-)%]') or ''
-  if authors ~= '"*"' and not authors:find(quote(cjson.decode(json).by.token_id), 1, true) then
-    action = 'wake'
-  end
-end
 if action == 'close' then
   close_unowned(session, 'It was closed.')
   return '{"route":"closed"}'

@@ -45,7 +45,7 @@ function Choices() {
       </label>
       <label class="option">
         <input type="checkbox" name="approval" />
-        <span>Ask me before it runs or changes anything</span>
+        <span>Ask me before it runs code or changes a file. It can still close sessions.</span>
       </label>
     </>
   );
