@@ -74,7 +74,6 @@ void listing_shape_session(json_t *session)
     if (json_object_get(session, "expires_at"))
         json_object_del(details, "expires_at");
     json_object_del(details, "unapproved");
-    json_object_del(details, "authors");
     json_object_del(details, "notices");
     json_object_del(details, "untold_loss");
     json_object_del(details, "background");

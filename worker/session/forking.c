@@ -70,9 +70,9 @@ static void make_copy(struct fork_copy *place, struct bus_session *claimed)
 {
     struct session *original = place->fork->original;
     /* The copy lacks whatever its original has lost, so it is told the same. */
-    json_t *details = json_pack(
-        "{sO so* so* sO*}", "labels", original->labels, "unapproved", setup_to_record(original), "notices",
-        machine_export_notices(original->machine), "authors", authors_of_request(place->fork->request));
+    json_t *details =
+        json_pack("{sO so* so*}", "labels", original->labels, "unapproved", setup_to_record(original),
+                  "notices", machine_export_notices(original->machine));
     json_t *options = request_options_of_copy(place->fork->request, original->options);
     struct session *copy =
         session_new(original->worker, claimed,

@@ -137,7 +137,6 @@ struct session *session_new(struct worker *worker, struct bus_session *bus, cons
     make_life(session, from);
     make_machine(session, from);
     setup_restore(session, from);
-    authors_restore(session, from);
 
     double output_mb = json_get_number(json_object_get(session->options, "limits"), "output_mb", 0);
     session->output =
@@ -192,7 +191,6 @@ void session_describe(struct session *session)
     if (history_length(session) > 0)
         json_object_set_new(details, "history", json_integer(history_length(session)));
     json_object_set_new(details, "unapproved", setup_to_record(session));
-    json_object_set(details, "authors", session->authors);
     json_object_set(details, "folder", session->folder.last);
     if (life_backup_error(session->life))
         json_object_set_new(details, "backup_error", failure_to_json(life_backup_error(session->life)));
@@ -281,7 +279,6 @@ static void on_closed(uv_handle_t *timer)
     excerpt_free(&session->cell.excerpt);
     json_decref(session->options);
     json_decref(session->labels);
-    json_decref(session->authors);
     free(session);
     worker_session_freed(worker);
 }

@@ -109,8 +109,7 @@ struct session {
     struct bus_session *bus; /* NULL once it is no longer this worker's. */
     char user[ID_SIZE], name[ID_SIZE];
     json_t *options, *labels;
-    json_t *authors; /* See authors.c. */
-    bool is_new;     /* Until its first `create` has been answered. */
+    bool is_new; /* Until its first `create` has been answered. */
     struct life *life;
     struct machine *machine;
     uv_timer_t timer;
@@ -246,15 +245,6 @@ void freezing_thaw(struct session *session, struct bus_session *bus);
 void freezing_unwanted(struct session *session);
 /* Ends the oldest frozen sessions' processes, until the live ones all have a slot. */
 void freezing_free_slots(struct worker *worker);
-
-/* authors.c */
-void authors_restore(struct session *session, const struct bus_assignment *from);
-/* The authors of work that this request alone has done. Borrowed. */
-json_t *authors_of_request(const json_t *request);
-/* For each call that begins. */
-void authors_note(const struct open_call *open);
-/* What a person must be asked first, if the call would discard work that is not its sender's; or NULL. */
-const char *authors_question(const struct call *call);
 
 /* setup.c */
 /* For a new session: withholds the options of this `create`, if they need approval. */
