@@ -5,62 +5,28 @@ import sys
 import time
 
 from harness import Stack
+from harness.model import ScriptedModel
+from harness.webhook import Receiver
 
 from . import holdings
+from .lives import LIVES
 
 ROUNDS = 10
 # The journals grow until their bounds, which the run must reach.
 SETTINGS = {"journal.audit_records": 500, "journal.history_records": 500}
-
-
-def chatter(stack, session):
-    assert len(session.run("for i in range(20000): print(i)").stdout) > 100_000
-    assert session.run("input()", answers=["yes"]).result == "'yes'"
-    assert session.run("from PIL import Image; Image.effect_noise((300, 300), 50)").bundle["image/png"]
-
-
-def interruption(stack, session):
-    execution = session.start("import subprocess; print('go'); subprocess.run(['sleep', '60'])")
-    session.wait_for_output(execution, "go")
-    session.request("interrupt")
-    assert session.finish(execution).status == "interrupted"
-
-
-def crash(stack, session):
-    session.value("kept = 1")
-    assert session.run("import os; os.abort()").status == "crashed"
-    session.request("restart")
-
-
-def files(stack, session):
-    path = f"/v1/sessions/{session.name}/files/data"
-    stack.http.put(path, content=bytes(2_000_000)).raise_for_status()
-    assert len(stack.http.get(path).content) == 2_000_000
-
-
-def moves(stack, session):
-    session.value("n = 5")
-    session.client.request("close", session=session.request("fork")["session"])
-    session.request("pause")
-    assert session.value("n") == "5"
-
-
-def busy_folder(stack, session):
-    for i in range(15):
-        assert session.run(f"open('{i}', 'w').close()").done["files"] == [str(i)]
-
-
-def other_doors(stack, session):
-    assert stack.http.post("/v1/execute", json={"code": "print(1)"}).json()["stdout"] == "1\n"
-    kernel = stack.http.post("/api/kernels").raise_for_status().json()
-    stack.http.delete(f"/api/kernels/{kernel['id']}").raise_for_status()
+SETTINGS |= {"model.subagent_timeout_s": 60}  # Its token lasts about as long.
 
 
 def main(minutes):
-    lives = itertools.cycle([chatter, interruption, crash, files, moves, busy_folder, other_doors])
+    lives = itertools.cycle(LIVES)
     samples, sessions = [], 0
     holdings.adopt_orphans()
-    with Stack(SETTINGS) as stack:
+    with (
+        ScriptedModel() as model,
+        Receiver() as receiver,
+        Stack(SETTINGS | model.settings | {"notify.url": receiver.url}) as stack,
+    ):
+        stack.model, stack.receiver = model, receiver
         for _ in range(ROUNDS):
             deadline = time.monotonic() + minutes * 60 / ROUNDS
             while time.monotonic() < deadline:

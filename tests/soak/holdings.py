@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -60,10 +62,19 @@ def _du(stack, *options):
     return int(subprocess.run(["du", "-sc", *options, *folders], capture_output=True).stdout.split()[-2])
 
 
+def _lasting_keys(db):
+    keys = {key.decode() for key in db.scan_iter() if (ttl := db.ttl(key)) == -1 or ttl > _BRIEF_S}
+    # Records expire through a list, and a shelf goes with its last record.
+    for member in db.zrangebyscore("kernelgate:record_expiry", 0, (time.time() + _BRIEF_S) * 1000):
+        shelf, name = json.loads(member)
+        keys -= {f"kernelgate:record:{shelf}:{name}", f"kernelgate:shelf:{shelf}"}
+    return keys
+
+
 def measure(stack):
     db = stack.redis.db
     figures = {
-        "lasting Redis keys": sum(ttl == -1 or ttl > _BRIEF_S for ttl in map(db.ttl, db.scan_iter())),
+        "lasting Redis keys": len(_lasting_keys(db)),
         "Redis MB": db.info()["used_memory"] / 1e6,
         "processes": 0,
         "template MB": 0,
