@@ -1,7 +1,7 @@
 # Each part of the project adds its own rules in mk/. Personal overrides, such as OPTIMIZE, go in local.mk.
 -include local.mk
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

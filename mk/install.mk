@@ -23,11 +23,12 @@ uninstall:
 	rm -rf "$(INSTALLED_DOCS)"
 
 # debhelper finishes what `install` has laid out. No unit is enabled or started: which of the three a host
-# runs is the operator's choice. The manual stays uncompressed, so that its links work.
+# runs is the operator's choice. The manual stays uncompressed, so that its links work. An earlier
+# version's package goes, since the manual installs `kernelgate_*.deb`.
 deb: export DEB_RULES_REQUIRES_ROOT = no
 deb:
 	@tools/install-packages build deb
-	rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb && cp -r deploy/debian $(BUILD)/deb
+	rm -rf $(BUILD)/deb $(BUILD)/kernelgate*.deb && mkdir -p $(BUILD)/deb && cp -r deploy/debian $(BUILD)/deb
 	sed -i "s/@VERSION@/$(VERSION)/; s/@DATE@/$$(date -R)/" $(BUILD)/deb/debian/changelog
 	$(MAKE) install PREFIX=/usr UNIT_DIR=/lib/systemd/system DESTDIR=$(BUILD)/deb/debian/kernelgate
 	cd $(BUILD)/deb && dh_install && dh_installdocs && dh_installchangelogs && dh_installsystemd --no-enable \

@@ -44,6 +44,9 @@ $(BUILD)/obj/%.c.o: %.c | $(GENERATED)
 	@mkdir -p $(@D) && echo "cc $<"
 	@$(CC) -std=c11 $(COMPILE) $(CFLAGS) -c -o $@ $<
 
+# The version is a flag, so no list of headers names it.
+$(patsubst %,$(BUILD)/obj/%.o,$(shell grep -l KERNELGATE_VERSION $(SOURCES))): $(BUILD)/gen/version.list
+
 $(BUILD)/obj/%.cpp.o: %.cpp
 	@mkdir -p $(@D) && echo "c++ $<"
 	@$(CXX) -std=c++17 $(COMPILE) $(CXXFLAGS) -c -o $@ $<
@@ -67,6 +70,8 @@ $(BUILD)/gen/doors.def: FORCE
 	$(call write_list,%s,$(foreach door,$(DOORS),'DOOR($(door))'))
 $(BUILD)/gen/assets.list: FORCE
 	$(call write_list,%s,$(EMBED))
+$(BUILD)/gen/version.list: FORCE
+	$(call write_list,%s,$(VERSION))
 $(BUILD)/gen/objects.list: FORCE
 	$(call write_list,%s,$(OBJECTS))
 

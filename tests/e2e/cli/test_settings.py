@@ -91,7 +91,8 @@ def test_a_mistake_on_the_command_line_is_named(kernelgate, words, env, message)
 
 
 def test_help_and_version(kernelgate):
-    assert re.fullmatch(r"kernelgate \d+\.\d+\.\d+\n", kernelgate("--version").stdout)
+    client = tomllib.loads((ROOT / "client/pyproject.toml").read_text())["project"]
+    assert kernelgate("--version").stdout == f"kernelgate {client['version']}\n"
     commands = re.findall(r"^  (\w+) ", kernelgate("--help").stdout, re.M)
     assert {"up", "gateway", "worker", "run", "mcp", "doctor", "status"} <= set(commands)
     for command in commands:
