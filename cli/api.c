@@ -130,11 +130,15 @@ json_t *api_text(const char *text)
     return text ? json_from_bytes(text, strlen(text)) : NULL;
 }
 
-char *api_notebook_link(const char *url, const char *token)
+char *api_notebook_link(const char *url, const char *token, const char *file)
 {
-    char *escaped = api_escape(token);
-    char *link = text_format("%s/%s%s", url, token[0] != '\0' ? "?token=" : "", escaped);
+    bool signs_in = token[0] != '\0';
+    char *escaped = api_escape(token), *path = api_escape(file ? file : "");
+    const char *before_path = signs_in ? "&path=" : "?path=";
+    char *link =
+        text_format("%s/%s%s%s%s", url, signs_in ? "?token=" : "", escaped, file ? before_path : "", path);
     free(escaped);
+    free(path);
     return link;
 }
 

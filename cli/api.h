@@ -32,7 +32,8 @@ json_t *api_text(const char *text);
 /* `text` as one segment of a URL, to free(). */
 char *api_escape(const char *text);
 
-/* The link that opens the notebook, and signs in unless `token` is empty. To free(). */
-char *api_notebook_link(const char *url, const char *token);
+/* The link that opens the notebook `file`, or a new one for NULL. It signs in unless `token` is empty. To
+ * free(). */
+char *api_notebook_link(const char *url, const char *token, const char *file);
 
 #endif

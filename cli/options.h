@@ -14,6 +14,8 @@ struct options {
     bool no_browser; /* For `notebook`. */
     bool in_force;   /* For `settings`. */
 
+    const char *notebook; /* For the `up` that `notebook` becomes: the file that its link opens. */
+
     /* For `run`. The strings point into argv. */
     const char *code;
     const char *session;

@@ -50,7 +50,7 @@ static int print_sessions(const struct endpoint *endpoint, const char *user, str
 /* An `up` that `mcp` started has no terminal, so this is how the user gets the notebook's link. */
 static void print_link(const struct endpoint *endpoint)
 {
-    char *link = api_notebook_link(endpoint->url, endpoint->token);
+    char *link = api_notebook_link(endpoint->url, endpoint->token, NULL);
     printf("\nNotebook: %s\n", link);
     free(link);
 }

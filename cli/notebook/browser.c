@@ -90,16 +90,9 @@ static void pay_visit(const struct settings *settings, const struct visit *visit
     json_t *notice = await_notice(settings, visit->server);
     if (!notice)
         return;
-    char *link = api_notebook_link(json_get_text(notice, "url"), json_get_text(notice, "token"));
-    if (visit->notebook) {
-        char *start = link, *path = api_escape(visit->notebook);
-        link = text_format("%s%cpath=%s", start, strchr(start, '?') ? '&' : '?', path);
-        printf("%s is at:\n\n    %s\n\n", visit->notebook, link);
-        fflush(stdout);
-        free(start);
-        free(path);
-    }
-    if (visit->opens_browser && !open_privately(link))
+    char *link =
+        api_notebook_link(json_get_text(notice, "url"), json_get_text(notice, "token"), visit->notebook);
+    if (!open_privately(link))
         log_warning("No browser could be opened: open the link yourself, or name one in BROWSER.");
     free(link);
     json_decref(notice);

@@ -9,7 +9,6 @@
 struct visit {
     pid_t server;         /* The `up` that has the state folder, or is about to. */
     const char *notebook; /* Its path in the served folder; NULL for a new one. */
-    bool opens_browser;   /* Otherwise the link is only printed. */
 };
 
 /* Returns at once. A process of its own waits until the server is ready, and gives up if that ends first. */

@@ -157,14 +157,15 @@ static int serve(struct launch *launch, struct options *options)
     if (enter_state_folder(launch, &failure) != 0)
         return command_fail(&failure, EX_CONFIG);
     json_t *running = notice_read(launch->settings);
-    const struct visit visit = {(pid_t)json_get_integer(running, "pid", getpid()), launch->project.notebook,
-                                !options->no_browser};
+    const struct visit visit = {(pid_t)json_get_integer(running, "pid", getpid()), launch->project.notebook};
     if (running) {
-        char *link = api_notebook_link(json_get_text(running, "url"), json_get_text(running, "token"));
+        char *link =
+            api_notebook_link(json_get_text(running, "url"), json_get_text(running, "token"), visit.notebook);
         printf("%s is already being served:\n\n    %s\n\n", launch->project.folder, link);
         free(link);
         json_decref(running);
-        browser_open_when_ready(launch->settings, &visit);
+        if (!options->no_browser)
+            browser_open_when_ready(launch->settings, &visit);
         return 0;
     }
     if (set_reach(launch, &failure) != 0)
@@ -172,8 +173,10 @@ static int serve(struct launch *launch, struct options *options)
     log_info("Other commands reach this server with --state-dir %s.",
              settings_text(launch->settings, "state.dir"));
     /* Before the port is opened, which the waiting process must not hold. */
-    browser_open_when_ready(launch->settings, &visit);
+    if (!options->no_browser)
+        browser_open_when_ready(launch->settings, &visit);
     choose_port(launch);
+    options->notebook = visit.notebook;
     return command_up(options);
 }
 

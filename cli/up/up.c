@@ -49,6 +49,7 @@ enum child_index {
 struct up {
     struct settings *settings;
     bool on_demand;
+    const char *notebook;
     struct identity identity;
     struct private_redis redis;
     struct child
@@ -118,7 +119,8 @@ static void announce(struct up *up)
     notice_publish(up->settings, up->url, up->on_demand, up->redis.socket_path);
     /* Under systemd, standard output is a log. */
     bool show_token = !getenv("JOURNAL_STREAM") || isatty(STDOUT_FILENO);
-    char *link = api_notebook_link(up->url, show_token ? settings_text(up->settings, "auth.token") : "");
+    char *link =
+        api_notebook_link(up->url, show_token ? settings_text(up->settings, "auth.token") : "", up->notebook);
     printf("\nkernelgate is up. Open the notebook:\n\n    %s\n\n", link);
     fflush(stdout);
     free(link);
@@ -252,7 +254,7 @@ static void block_signals(sigset_t *signals)
 
 int command_up(struct options *options)
 {
-    struct up up = {options->settings, options->on_demand};
+    struct up up = {options->settings, options->on_demand, options->notebook};
     struct failure failure;
     int status;
     if (prepare(&up, &failure) != 0) {

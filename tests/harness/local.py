@@ -99,7 +99,7 @@ class LocalNotebook(Server):
     def start(self):
         before = len(self.home.opened())
         # Building an environment takes long on a busy machine.
-        match = super().start().wait_for_log(r"(http://\S+)/\?token=(\w+)\n", timeout=600)
+        match = super().start().wait_for_log(r"(http://\S+)/\?token=(\w+)\S*\n", timeout=600)
         self.serve_at(match[1], match[2])
         [self.link] = wait_until(lambda: self.home.opened()[before:], "the browser")
         return self

@@ -1,6 +1,7 @@
 """`kernelgate notebook`: what it serves, and what code there cannot change."""
 
 import os
+import re
 import shutil
 from contextlib import closing
 
@@ -48,6 +49,7 @@ def home():
 def test_a_notebook_opens_in_its_project_and_a_second_command_joins_the_first(served):
     home = served.home
     assert served.link == f"{served.url}/?token={served.token}&path=notes%2Fa%20b.ipynb"
+    assert re.findall(r"\S+token=\S+", served.log) == [served.link]
     assert "Going on without the folder's .venv" in served.log
     [listed] = served.http.get("/v1/workspaces").json()["workspaces"]
     assert listed["reach"]["path"] == str(home.project)
@@ -55,6 +57,8 @@ def test_a_notebook_opens_in_its_project_and_a_second_command_joins_the_first(se
     again = home.run(*notebook_command())
     assert again.returncode == 0 and "already being served" in again.stdout
     wait_until(lambda: home.opened()[1:] == [f"{served.url}/?token={served.token}"], "the second visit")
+    named = home.run(*notebook_command("notes/a b.ipynb", "--no-browser"))
+    assert re.findall(r"\S+token=\S+", named.stdout) == [served.link]
 
 
 def test_no_program_of_the_folder_s_runs_outside_a_sandbox_though_it_is_on_path(served):
