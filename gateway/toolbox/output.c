@@ -61,11 +61,19 @@ static void append_exception(struct buffer *out, const json_t *error)
     output_append_string(out, json_object_get(error, "ename"));
     buffer_append_text(out, "\n");
     output_append_string(out, json_object_get(error, "evalue"));
+    /* A crash's traceback ends with just what is said above. */
+    struct buffer repeat = {0};
+    output_append_string(&repeat, json_object_get(error, "ename"));
+    buffer_append_text(&repeat, ": ");
+    output_append_string(&repeat, json_object_get(error, "evalue"));
     json_array_foreach(json_object_get(error, "traceback"), index, line)
     {
+        if (text_equal(json_string_value(line), repeat.data))
+            continue;
         output_start_line(out);
         output_append_string(out, line);
     }
+    buffer_free(&repeat);
 }
 
 void output_render(struct buffer *out, const json_t *result, const char *stream)

@@ -101,6 +101,7 @@ def test_a_timeout_and_a_crash_are_explained(mcp):
     crashed = mcp.call("execute_code", code="kept = 8; import os; os._exit(3)")
     assert crashed["structuredContent"]["variables"] == "rolled_back"
     assert "Files were not rolled back" in text_of(crashed)
+    assert crashed["structuredContent"]["output"] == "Error: KernelCrashed\nPython exited with code 3"
     assert mcp.value("kept") == "7"
 
 

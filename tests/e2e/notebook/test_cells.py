@@ -189,6 +189,8 @@ def test_a_rollback_is_explained_in_plain_words(tab):
     crash = tab.run("precious.clear()\nimport ctypes\nctypes.string_at(0)", "crashed")
     expect(crash.get_by_role("note")).to_contain_text("Python crashed")
     expect(crash.get_by_role("note")).to_contain_text("Your variables are safe")
+    expect(crash.locator(".traceback")).to_contain_text("line 3")
+    assert crash.locator(".traceback").inner_text().count("SIGSEGV") == 1
     tab.expect_result("precious", "[1, 2]")
 
 

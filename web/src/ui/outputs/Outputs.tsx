@@ -89,17 +89,18 @@ function Stream({ output }: { output: StreamOutput }) {
   );
 }
 
-/** The error comes first. IPython's rule and banner line say nothing that it does not. */
+/** The error comes first. IPython's rule and banner line, and a crash's last line, say nothing that it does not. */
 function Traceback({ output }: { output: ErrorOutput }) {
-  const frames = output.traceback.filter(
-    (entry, index) => index > 1 || !/-{20}|Traceback \(most recent/.test(entry),
-  );
+  const headline = output.evalue.split("\n", 1)[0]?.slice(0, 500) ?? "";
+  const frames = output.traceback
+    .filter((entry, index) => index > 1 || !/-{20}|Traceback \(most recent/.test(entry))
+    .filter((entry) => entry !== `${output.ename}: ${headline}`);
   return (
     <div class="traceback">
       <p class="headline">
-        <strong>{output.ename}</strong> {output.evalue.split("\n", 1)[0]?.slice(0, 500)}
+        <strong>{output.ename}</strong> {headline}
       </p>
-      <PlainText text={frames.join("\n")} />
+      {frames.length > 0 && <PlainText text={frames.join("\n")} />}
     </div>
   );
 }
