@@ -1,15 +1,13 @@
 // Makes links to the page's session, and lists and revokes those that still open it.
-import { useState } from "preact/hooks";
 import type { Scope } from "../api/protocol";
-import { createToken, listTokens, revokeToken, type Token } from "../api/tokens";
+import { createToken, listTokens, type Token } from "../api/tokens";
 import { formatTime } from "../model/words";
 import { home, sessionHome } from "../state/home";
-import { describeError } from "../state/notices";
 import { can, notebook, sessionLink, viewer } from "../state/page";
 import { ensureSession, hasSession } from "../state/session";
-import { useLoaded } from "./hooks";
 import { closeDialog, Modal } from "./Modal";
 import { listRights, TokenList } from "./TokenList";
+import { useTokenForm } from "./useTokenForm";
 
 const ROLES: [string, Scope[]][] = [
   ["Watch", ["watch"]],
@@ -113,23 +111,7 @@ function Choices() {
 const selectText = (input: HTMLInputElement | null): void => queueMicrotask(() => input?.select());
 
 export function Share() {
-  const [made, setMade] = useState<Made>();
-  const [problem, setProblem] = useState("");
-  const [revoked, setRevoked] = useState("");
-  const links = useLoaded(loadLinks, `${made?.id} ${revoked}`);
-  const report = (error: unknown): void => setProblem(describeError(error));
-  const submit = (event: SubmitEvent): void => {
-    event.preventDefault();
-    setProblem("");
-    makeLink(new FormData(event.target as HTMLFormElement)).then(setMade, report);
-  };
-  const revoke = (id: string): void => {
-    setProblem("");
-    revokeToken(id).then(() => {
-      if (id === made?.id) setMade(undefined);
-      setRevoked(id);
-    }, report);
-  };
+  const { made, tokens, problem, report, submit, revoke } = useTokenForm(makeLink, loadLinks);
   return (
     <Modal label="Share this session" dismissed={closeDialog}>
       <h2>Share this session</h2>
@@ -153,9 +135,9 @@ export function Share() {
             {made.shortfalls.join(" ")}
           </p>
         )}
-        {(problem || links.problem) && (
+        {problem && (
           <p class="problem" role="alert">
-            {problem || links.problem}
+            {problem}
           </p>
         )}
         <div class="buttons">
@@ -179,7 +161,7 @@ export function Share() {
           </button>
         </div>
       </form>
-      <TokenList title="Links that open this session" tokens={links.value ?? []} revoke={revoke} />
+      <TokenList title="Links that open this session" tokens={tokens} revoke={revoke} />
     </Modal>
   );
 }

@@ -1,13 +1,12 @@
 // Makes tokens for a person's agents, and lists and revokes them.
 import { useState } from "preact/hooks";
 import type { Scope } from "../api/protocol";
-import { createToken, listTokens, type NewToken, revokeToken, type Token } from "../api/tokens";
+import { createToken, listTokens, type NewToken, type Token } from "../api/tokens";
 import { formatTime } from "../model/words";
-import { describeError } from "../state/notices";
 import { can, viewer } from "../state/page";
-import { useLoaded } from "./hooks";
 import { closeDialog, Modal } from "./Modal";
 import { TokenList } from "./TokenList";
+import { useTokenForm } from "./useTokenForm";
 
 /** Never `approve`, or one agent could approve another's work. */
 const AGENT_SCOPES: Scope[] = ["execute", "watch", "answer"];
@@ -87,37 +86,16 @@ function Made({ made, failed }: { made: NewToken; failed(error: unknown): void }
 }
 
 export function Tokens() {
-  const [made, setMade] = useState<NewToken>();
-  const [isMaking, setMaking] = useState(false);
-  const [problem, setProblem] = useState("");
-  const [revoked, setRevoked] = useState("");
-  const tokens = useLoaded(loadTokens, `${made?.id} ${revoked}`);
-  const report = (error: unknown): void => setProblem(describeError(error));
-  const submit = (event: SubmitEvent): void => {
-    event.preventDefault();
-    if (isMaking || made) return;
-    setProblem("");
-    setMaking(true);
-    makeToken(new FormData(event.target as HTMLFormElement))
-      .then(setMade, report)
-      .finally(() => setMaking(false));
-  };
-  const revoke = (id: string): void => {
-    setProblem("");
-    revokeToken(id).then(() => {
-      if (id === made?.id) setMade(undefined);
-      setRevoked(id);
-    }, report);
-  };
+  const { made, tokens, problem, report, submit, revoke } = useTokenForm(makeToken, loadTokens);
   return (
     <Modal label="Tokens for agents" dismissed={closeDialog}>
       <h2>Tokens for agents</h2>
       <p>An agent with a token works as you, in all of your sessions and files.</p>
       <form onSubmit={submit}>
         {made ? <Made made={made} failed={report} /> : <Choices />}
-        {(problem || tokens.problem) && (
+        {problem && (
           <p class="problem" role="alert">
-            {problem || tokens.problem}
+            {problem}
           </p>
         )}
         <div class="buttons">
@@ -131,7 +109,7 @@ export function Tokens() {
           </button>
         </div>
       </form>
-      <TokenList title="Your tokens" tokens={tokens.value ?? []} revoke={revoke} />
+      <TokenList title="Your tokens" tokens={tokens} revoke={revoke} />
     </Modal>
   );
 }
