@@ -55,7 +55,9 @@ class _Bash:
 
     def _take_status(self) -> int | None:
         """Waits briefly. The pipe may outlast the shell, in a job that it left."""
-        if select.select([self._statuses], [], [], _POLL_S)[0]:
+        poller = select.poll()  # `select` refuses descriptors past 1,023.
+        poller.register(self._statuses, select.POLLIN)
+        if poller.poll(_POLL_S * 1000):
             line = os.read(self._statuses, 64)
             return int(line) if line else self.process.wait()
         return self.process.poll()

@@ -92,6 +92,11 @@ def test_bash_outlasts_errors_and_timeouts(sandbox):
     assert output == "new\n" and "last shell has ended" in notes
 
 
+def test_bash_starts_in_a_kernel_with_many_open_files(sandbox):
+    assert not sandbox.run_code("files = [open('/dev/null') for _ in range(1100)]").error
+    assert sandbox.run_code("echo ran", language="bash").logs.stdout == ["ran\n"]
+
+
 def test_a_bash_context(sandbox):
     context = sandbox.create_code_context(language="bash", cwd="/home/user/place")
     bash(sandbox, "x=1", context=context)
