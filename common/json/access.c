@@ -1,5 +1,6 @@
 #include "kernelgate/json.h"
 
+#include "kernelgate/clock.h"
 #include "kernelgate/text.h"
 
 json_t *json_from_bytes(const char *data, size_t size)
@@ -11,6 +12,13 @@ json_t *json_from_bytes(const char *data, size_t size)
     json_t *value = json_stringn_nocheck(repaired.data, repaired.size);
     buffer_free(&repaired);
     return value;
+}
+
+json_t *json_from_time(int64_t unix_ms)
+{
+    char text[CLOCK_ISO_SIZE];
+    clock_format_iso(unix_ms, text);
+    return json_string(text);
 }
 
 const char *json_get_text(const json_t *object, const char *key)

@@ -53,6 +53,8 @@ char *json_to_text(const json_t *value);
 bool json_append_string(struct buffer *out, const char *data, size_t size);
 /* A string value from any bytes, repairing bad UTF-8; never NULL. */
 json_t *json_from_bytes(const char *data, size_t size);
+/* A string value, as clock_format_iso writes it. */
+json_t *json_from_time(int64_t unix_ms);
 
 /* Members of an object, which may be NULL. A missing or mistyped member gives NULL or the fallback. */
 const char *json_get_text(const json_t *object, const char *key);

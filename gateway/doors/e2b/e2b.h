@@ -87,7 +87,6 @@ struct hub_call *e2b_ask(struct http_request *request, json_t *message, bus_call
 void e2b_on_no_content(void *context, json_t *result, const struct failure *failure);
 /* The same with 200 and {}. */
 void e2b_on_empty_object(void *context, json_t *result, const struct failure *failure);
-json_t *e2b_time(int64_t unix_ms);
 const char *e2b_label(const json_t *session, const char *name);
 
 /* Begins a Connect stream, and gives the request's one message to release. NULL after ending the request. */

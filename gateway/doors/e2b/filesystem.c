@@ -39,7 +39,8 @@ json_t *e2b_entry(const json_t *entry, const char *asked)
                                    : "FILE_TYPE_FILE",
         "size", json_sprintf("%lld", folder ? FOLDER_BYTES : (long long)json_get_integer(entry, "size", 0)),
         "mode", (int)json_get_integer(subject, "mode", 0) & 0777, "permissions", permissions, "owner", "user",
-        "group", "user", "modifiedTime", e2b_time(json_get_integer(entry, "modified_at", 0)), "symlinkTarget",
+        "group", "user", "modifiedTime", json_from_time(json_get_integer(entry, "modified_at", 0)),
+        "symlinkTarget",
         reached ? e2b_entry_path(reached, asked) : json_incref(json_object_get(entry, "target")), "metadata",
         json_object_get(entry, "attributes"));
 }

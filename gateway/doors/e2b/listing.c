@@ -64,15 +64,15 @@ static json_t *info_new(const json_t *session)
     int64_t expires_ms = json_get_integer(session, "expires_at", active_ms),
             end_ms = paused ? active_ms : expires_ms;
     json_t *info = e2b_describe(json_get_text(session, "session"), session);
-    json_object_update_new(info, json_pack("{so so si sI sI ss so}", "startedAt", e2b_time(created_ms),
-                                           "endAt", e2b_time(end_ms), "cpuCount", 1, "memoryMB",
+    json_object_update_new(info, json_pack("{so so si sI sI ss so}", "startedAt", json_from_time(created_ms),
+                                           "endAt", json_from_time(end_ms), "cpuCount", 1, "memoryMB",
                                            (json_int_t)json_get_number(limits, "memory_mb", 0), "diskSizeMB",
                                            (json_int_t)json_get_number(limits, "disk_mb", 0), "state",
                                            paused ? "paused" : "running", "metadata",
                                            metadata ? metadata : json_object()));
     /* The Python SDK needs these two, even if they are null. */
     json_object_set_new(info, "pausedRetentionSeconds", json_null());
-    json_object_set_new(info, "expiresAt", paused ? e2b_time(expires_ms) : json_null());
+    json_object_set_new(info, "expiresAt", paused ? json_from_time(expires_ms) : json_null());
     return info;
 }
 

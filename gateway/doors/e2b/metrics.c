@@ -5,7 +5,7 @@ static json_t *sample_new(const json_t *usage, const json_t *sample)
 {
     json_int_t time_ms = json_get_integer(sample, "time", 0), cpus = json_get_integer(usage, "cpus", 1);
     return json_pack(
-        "{so sI sI sf sO sO si sO sO}", "timestamp", e2b_time(time_ms), "timestampUnix", time_ms / 1000,
+        "{so sI sI sf sO sO si sO sO}", "timestamp", json_from_time(time_ms), "timestampUnix", time_ms / 1000,
         "cpuCount", cpus, "cpuUsedPct", 100 * json_get_number(sample, "cpus", 0) / (double)cpus, "memUsed",
         json_object_get(sample, "memory_bytes"), "memTotal", json_object_get(usage, "memory_limit_bytes"),
         "memCache", 0, "diskUsed", json_object_get(sample, "disk_bytes"), "diskTotal",

@@ -2,7 +2,6 @@
 #include "gateway/doors/e2b/e2b.h"
 
 #include "gateway/doors/e2b/connect.h"
-#include "kernelgate/clock.h"
 
 /* The SDKs repeat a call on 503, which is right only if nothing happened; so an unknown outcome is 500. */
 static int status_of(const struct failure *failure)
@@ -84,13 +83,6 @@ void e2b_on_empty_object(void *context, json_t *result, const struct failure *fa
 const char *e2b_label(const json_t *session, const char *name)
 {
     return json_get_text(json_object_get(session, "labels"), name);
-}
-
-json_t *e2b_time(int64_t unix_ms)
-{
-    char text[CLOCK_ISO_SIZE];
-    clock_format_iso(unix_ms, text);
-    return json_string(text);
 }
 
 json_t *e2b_begin_stream(struct http_request *request)

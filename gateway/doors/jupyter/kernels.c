@@ -40,13 +40,6 @@ static void lookup_end(struct lookup *lookup, json_t *result, const struct failu
     free(lookup);
 }
 
-static json_t *iso_time(int64_t unix_ms)
-{
-    char text[CLOCK_ISO_SIZE];
-    clock_format_iso(unix_ms, text);
-    return json_string(text);
-}
-
 static json_t *kernel_model(const struct http_request *request, const json_t *session)
 {
     const char *id = json_get_text(session, "session"), *state = json_get_text(session, "state");
@@ -54,7 +47,7 @@ static json_t *kernel_model(const struct http_request *request, const json_t *se
     /* Clients give up on a dead kernel, but a lost one comes back as soon as one of them uses it. */
     return json_pack(
         "{ss ss so ss si}", "id", id, "name", jupyter_spec_of(request_environment(session)), "last_activity",
-        iso_time(json_get_integer(session, "active_at", clock_unix_ms())), "execution_state",
+        json_from_time(json_get_integer(session, "active_at", clock_unix_ms())), "execution_state",
         text_equal(state, "starting") ? "starting" : (text_equal(state, "lost") ? "restarting" : activity),
         "connections", jupyter_count_connections(request->shared_state, request->caller->user, id));
 }
@@ -178,7 +171,7 @@ static void reply_status(void *context, json_t *kernels, const struct failure *f
     const struct jupyter *door = request->shared_state;
     if (refused(request, failure))
         return;
-    json_t *started = iso_time(door->started_at_ms), *latest = started, *kernel;
+    json_t *started = json_from_time(door->started_at_ms), *latest = started, *kernel;
     json_int_t connections = 0;
     const char *id;
     json_object_foreach(kernels, id, kernel)

@@ -88,13 +88,6 @@ static struct listing *listing_start(struct http_request *request,
     return listing;
 }
 
-static json_t *time_text(int64_t unix_ms)
-{
-    char text[CLOCK_ISO_SIZE];
-    clock_format_iso(unix_ms, text);
-    return json_string(text);
-}
-
 static void reply_with_list(struct listing *listing, const struct failure *failure)
 {
     if (failure) {
@@ -111,11 +104,12 @@ static void reply_with_list(struct listing *listing, const struct failure *failu
         int64_t last_ms = json_get_integer(usage, "last_execute_at", 0);
         if (usage)
             json_array_append_new(
-                listed, json_pack("{ss sO so so so}", "id", name, "execute_count",
-                                  json_object_get(usage, "execute_count"), "started_at",
-                                  time_text(json_get_integer(usage, "started_at", 0)), "last_execute_at",
-                                  time_text(last_ms), "expires_at",
-                                  time_text(last_ms + together_session_life_ms(listing->request->gateway))));
+                listed,
+                json_pack("{ss sO so so so}", "id", name, "execute_count",
+                          json_object_get(usage, "execute_count"), "started_at",
+                          json_from_time(json_get_integer(usage, "started_at", 0)), "last_execute_at",
+                          json_from_time(last_ms), "expires_at",
+                          json_from_time(last_ms + together_session_life_ms(listing->request->gateway))));
     }
     http_reply_json(listing->request, 200, json_pack("{s{so} s[]}", "data", "sessions", listed, "errors"));
     listing_free(listing);
