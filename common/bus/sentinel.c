@@ -54,21 +54,34 @@ static void on_lost(void *context, const struct failure *cause)
         sentinel->callback(sentinel->context, NULL, &sentinel->cause);
 }
 
+/* Port 0 is no port: the host would be taken for the path of a Unix socket. */
+static bool read_primary(const char *host, const char *port, struct redis_endpoint *primary)
+{
+    char *end;
+    long number = strtol(port, &end, 10);
+    primary->port = (int)number;
+    return host[0] != '\0' && *end == '\0' && number > 0 && number <= UINT16_MAX &&
+           (size_t)snprintf(primary->host, sizeof primary->host, "%s", host) < sizeof primary->host;
+}
+
 static void on_answer(void *context, redisReply *reply)
 {
     struct sentinel *sentinel = context;
     if (!reply)
         return;
+    struct redis_endpoint primary = {0};
+    const char *problem = NULL;
     if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 2 || !reply->element[0]->str ||
-        !reply->element[1]->str) {
+        !reply->element[1]->str)
+        problem = reply->type == REDIS_REPLY_ERROR ? reply->str : "it watches no primary of that name";
+    else if (!read_primary(reply->element[0]->str, reply->element[1]->str, &primary))
+        problem = "its answer is no host and port";
+    if (problem) {
         struct failure cause;
-        failure_set(&cause, FAILURE_UNAVAILABLE, "%s",
-                    reply->type == REDIS_REPLY_ERROR ? reply->str : "it watches no primary of that name");
+        failure_set(&cause, FAILURE_UNAVAILABLE, "%s", problem);
         on_lost(sentinel, &cause);
         return;
     }
-    struct redis_endpoint primary = {.port = (int)strtol(reply->element[1]->str, NULL, 10)};
-    snprintf(primary.host, sizeof primary.host, "%s", reply->element[0]->str);
     sentinel->untried = 0;
     sentinel->callback(sentinel->context, &primary, NULL);
 }

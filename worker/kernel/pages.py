@@ -41,10 +41,10 @@ def gather_into_huge_pages() -> None:
     madvise = ctypes.CDLL(None).madvise
     madvise.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
     start = end = 0
-    for words in map(str.split, Path("/proc/self/smaps").read_text().splitlines()):
-        if not words[0].endswith(":"):
-            start, end = (int(address, 16) for address in words[0].split("-"))
-        elif words[0] == "Anonymous:" and (used := int(words[1]) * 1024) >= _LEAST_HEAP:
+    for words in map(bytes.split, Path("/proc/self/smaps").read_bytes().rstrip().split(b"\n")):
+        if not words[0].endswith(b":"):
+            start, end = (int(address, 16) for address in words[0].split(b"-"))
+        elif words[0] == b"Anonymous:" and (used := int(words[1]) * 1024) >= _LEAST_HEAP:
             heap.extend((start, end))
             # Libraries reserve buffers that they may never touch; collapsing those would fill them.
             if used >= (end - start) // 2:

@@ -176,11 +176,14 @@ static void end(struct run *run)
     run_finish_if_over(run);
 }
 
+/* Bounded, so that a change of unit cannot overflow. */
 static void read_numbers(const char *text, int64_t *numbers, size_t count)
 {
     char *at = strchr(text, ' ');
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = strtoll(at, &at, 10);
+    for (size_t i = 0; i < count; i++) {
+        int64_t number = strtoll(at, &at, 10);
+        numbers[i] = MAX(MIN(number, INT64_MAX / 1024), INT32_MIN);
+    }
 }
 
 static void on_ended(struct run *run, const char *text)

@@ -36,6 +36,20 @@ def test_copies_have_everything_and_then_go_their_own_ways(session):
     close(*copies)
 
 
+def test_a_mapped_file_is_found_whatever_its_name(session):
+    """Linux's list of mappings writes the first two names alike."""
+    session.value(
+        r"""import numpy as np
+names = ['a\nb', 'a\\012b', 'c\\012\n']
+mapped = [np.memmap(name, 'int8', 'w+', shape=1) for name in names]"""
+    )
+    _, [copy] = fork(session, live=True, count=1)
+    copy.value("for n, each in enumerate(mapped, 1): each[0] = n")
+    on_disk_now = "[open(name, 'rb').read()[0] for name in names]"
+    assert (copy.value(on_disk_now), session.value(on_disk_now)) == ("[1, 2, 3]", "[0, 0, 0]")
+    close(copy)
+
+
 OPEN_THINGS = """
 import mmap, multiprocessing, os, sqlite3, tempfile
 import numpy as np

@@ -3,9 +3,10 @@ import { signal } from "@preact/signals";
 import { call, sessionPath } from "../api/http";
 import { readLog } from "../api/log";
 import { type Answer, type Prompt, refusedWith, type SessionSummary } from "../api/protocol";
+import type { PromptLink } from "../model/promptLink";
 import { inbox, listPrompts, type Reply } from "./inbox";
 import { describeError } from "./notices";
-import { can, type PromptLink, viewer } from "./page";
+import { can, viewer } from "./page";
 
 export type Finding =
   | { state: "loading" }

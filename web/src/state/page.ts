@@ -2,6 +2,7 @@
 import { computed, signal } from "@preact/signals";
 import { type Identity, randomId, type Scope } from "../api/protocol";
 import { type Cell, type Notebook, newNotebook, withCell } from "../model/notebook";
+import { readPromptLink } from "../model/promptLink";
 
 /** Of the address that the page was loaded from. */
 export const query = new URLSearchParams(location.search);
@@ -23,23 +24,7 @@ export function setIdentity(next: Identity | undefined): void {
 export type Place =
   { kind: "notebook"; id: string; fresh: boolean } | { kind: "session"; session: string } | { kind: "inbox" };
 
-/** What a notification's link names: the prompt that a session's event `seq` opened. */
-export interface PromptLink {
-  user: string;
-  session: string;
-  /** Only its start. */
-  incarnation: string;
-  seq: number;
-}
-
-function readPromptLink(): PromptLink | undefined {
-  const parts = /^([^/]+)\/([\w-]+)\/([0-9a-f]+)\/([1-9]\d*)$/.exec(query.get("inbox") ?? "");
-  if (!parts) return undefined;
-  const [, user = "", session = "", incarnation = "", seq] = parts;
-  return { user, session, incarnation, seq: Number(seq) };
-}
-
-export const promptLink = readPromptLink();
+export const promptLink = readPromptLink(query);
 
 export function placeFor(user: Identity): Place {
   const session = query.get("session") ?? user.session;

@@ -1,10 +1,11 @@
 // The page that a notification's link opens: one prompt to answer, or why it no longer can be.
 import type { ComponentChildren } from "preact";
 import type { Answer } from "../api/protocol";
+import type { PromptLink } from "../model/promptLink";
 import { describeActor, describeValue } from "../model/words";
 import { inbox } from "../state/inbox";
 import { type Finding, finding, noteOwnAnswer } from "../state/linkedPrompt";
-import { type PromptLink, viewer } from "../state/page";
+import { viewer } from "../state/page";
 import { InboxItem } from "./panels/Inbox";
 
 const ENDINGS: Record<Answer["outcome"], string> = {

@@ -100,11 +100,19 @@ def save(shell: Shell, deliver: Callable[[Saved], Json], fields: Json, fds: list
 def _read_header(line: bytes) -> Json:
     if not line.endswith(b"\n"):
         raise Refusal("conflict", "The checkpoint's variables are cut short.")
-    header: Json = json.loads(line)
-    if header["bytecode"] != sys.implementation.cache_tag:
+    try:
+        header: Json = json.loads(line)
+        bytecode, python = header["bytecode"], header["python"]
+    except (ValueError, RecursionError, TypeError, KeyError):
         raise Refusal(
             "conflict",
-            f"The checkpoint's variables were saved by Python {header['python']}, "
+            "The checkpoint's variables are damaged.",
+            "Restart the session to keep only its files.",
+        ) from None
+    if bytecode != sys.implementation.cache_tag:
+        raise Refusal(
+            "conflict",
+            f"The checkpoint's variables were saved by Python {python}, "
             f"and this worker runs Python {platform.python_version()}.",
             "Resume it on a worker with that Python, or restart the session to keep only its files.",
         )

@@ -123,5 +123,6 @@ def _write_venv(layer: Path, site: Path, interpreter: Interpreter) -> None:
 def _copy_seccomp(folder: Path) -> None:
     """libstandby.so looks here for it, since not every image has it."""
     ctypes.CDLL(_SECCOMP)
-    mapped = (line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines())
+    lines = Path("/proc/self/maps").read_bytes().rstrip().split(b"\n")
+    mapped = (os.fsdecode(line.split(maxsplit=5)[-1]) for line in lines)
     shutil.copyfile(next(path for path in mapped if _SECCOMP in path), folder / _SECCOMP)

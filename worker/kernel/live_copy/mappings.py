@@ -1,5 +1,6 @@
 """Moves a live copy's mapped files and shared memory off its original's, at the same addresses."""
 
+import contextlib
 import ctypes
 import errno
 import mmap
@@ -39,6 +40,9 @@ def _parse(line: bytes) -> _Mapping:
     start, end = (int(address, 16) for address in span.split(b"-"))
     protection = sum(flag for flag, mode in zip((1, 2, 4), modes, strict=False) if mode != ord("-"))
     path = os.fsdecode(name).replace("\\012", "\n")
+    if "\n" in path:  # Linux escapes a newline but not a backslash, so the name may really hold that escape.
+        with contextlib.suppress(OSError):
+            path = os.readlink(f"/proc/self/map_files/{start:x}-{end:x}")
     return _Mapping(start, end - start, protection, modes.endswith(b"s"), int(offset, 16), int(inode), path)
 
 

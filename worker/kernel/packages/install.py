@@ -21,7 +21,7 @@ from .uv_command import find_uv, index_address, take_problems
 # Exit statuses, as worker/packages/install.c reads them.
 _FAILED, _FORBIDDEN = 1, 3
 _CHOSEN = re.compile(r"^ \+ (\S+.*)$", re.MULTILINE)
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 # uv's advice names flags, which a session cannot give.
 _ADVICE = {
     "i.e., with `--no-build`": "the operator's packages.source_builds",
