@@ -6,12 +6,18 @@ FUZZ_ENV := $(DEV_HOME)/fuzz
 FUZZ_SANDBOX = bwrap --ro-bind / / --dev /dev --tmpfs /tmp --ro-bind $(CURDIR) $(CURDIR) \
 	--bind $(abspath $(BUILD)) $(abspath $(BUILD)) --unshare-net --cap-drop ALL --die-with-parent
 
-.PHONY: fuzz run-fuzzers
+LINT_STEPS += lint-fuzz
+
+.PHONY: fuzz run-fuzzers lint-fuzz
 fuzz: all
 	@tools/install-packages fuzz
 	@tools/python-env $(FUZZ_ENV) tests/requirements/fuzz.txt
 	@$(MAKE) $(PARALLEL) BUILD=$(BUILD)/fuzz CC=clang CXX=clang++ OPTIMIZE='-O1 -g' WARNINGS=-w \
 		INSTRUMENT='$(SANITIZERS) -fsanitize=fuzzer-no-link' run-fuzzers
+
+# No test builds the targets, and clang-tidy lets a call to a function that has been renamed pass.
+lint-fuzz: | $(BUILD)/gen/settings.def $(BUILD)/gen/requests.def $(BUILD)/gen/doors.def
+	@$(CC) -std=c11 -fsyntax-only $(PREPROCESS) -Werror tests/fuzz/fuzz_*.c
 
 run-fuzzers: $(FUZZ_NAMES:%=$(BUILD)/fuzz_%.run)
 

@@ -1,8 +1,18 @@
-/* Files on the host: a process's in /proc, a cgroup's, a volume's record, and the settings. */
+/* Files on the host: a process's and the sockets' in /proc, a cgroup's, a volume's record, and the settings.
+ */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+
+#include "kernelgate/text.h"
+
+/* The table of sockets is read from here, and not from /proc. */
+static struct buffer socket_table;
+#define fopen(path, mode) fmemopen(socket_table.data, socket_table.size, "r")
+#include "cli/notebook/doorstep.c" /* NOLINT(bugprone-suspicious-include): its parser is static. */
+#undef fopen
 
 #include "kernelgate/cgroup.h"
 #include "kernelgate/host_memory.h"
@@ -77,8 +87,37 @@ static void check_settings_file(const char *text, size_t size)
     settings_free(settings);
 }
 
+static void add_socket(const struct sockaddr_in *near, const struct sockaddr_in *far, int state, uid_t uid)
+{
+    buffer_printf(&socket_table,
+                  "%4d: %08X:%04X %08X:%04X %02X 00000000:00000000 00:00000000 00000000 %5u        0 1 1\n",
+                  near->sin_port, near->sin_addr.s_addr, ntohs(near->sin_port), far->sin_addr.s_addr,
+                  ntohs(far->sin_port), state, uid);
+}
+
+/* Only the owner of the visitor's own, open socket counts: not ours at its other end, nor a closed one's. */
+static void check_sockets(const char *text, size_t size)
+{
+    struct {
+        struct sockaddr_in peer, own;
+        uid_t uid;
+    } made = {0};
+    memcpy(&made, text, size < sizeof made ? size : sizeof made);
+    unsetenv("SUDO_UID");
+    if (made.peer.sin_port != made.own.sin_port)
+        add_socket(&made.own, &made.peer, 1, getuid());
+    add_socket(&made.peer, &made.own, 6, 0);
+    add_socket(&made.peer, &made.own, 1, made.uid);
+    assert(is_own_user(&made.peer, &made.own) == (made.uid == 0 || made.uid == getuid()));
+    buffer_truncate(&socket_table, 0);
+    buffer_printf(&socket_table, "%s\n", text);
+    assert(!is_own_user(&made.peer, &made.own) || strstr(text, " 01 "));
+    buffer_free(&socket_table);
+}
+
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
-    static fuzz_check *const checks[] = {check_process_name, check_cgroup, check_record, check_settings_file};
+    static fuzz_check *const checks[] = {check_process_name, check_cgroup, check_record, check_settings_file,
+                                         check_sockets};
     return check_chosen(checks, COUNT_OF(checks), data, size);
 }

@@ -1,5 +1,6 @@
 /* What STS or a container's credentials endpoint answers. Nothing here connects. */
 #include <assert.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "worker/store/s3_role.h"

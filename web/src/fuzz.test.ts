@@ -8,6 +8,7 @@ import { mergeText } from "./model/mergeText";
 import type { Cell, Notebook } from "./model/notebook";
 import { outline } from "./model/outline";
 import { normalise } from "./model/paths";
+import { readPromptLink } from "./model/promptLink";
 import { Random } from "./model/random.testing";
 import { writeScript } from "./model/script";
 import { styleAfter } from "./model/styles";
@@ -160,4 +161,21 @@ fuzz("plain text is found and replaced as it is written", ({ text }) => {
 fuzz("a merge never splits a character", ({ text, below }) => {
   const some = (): string => text(5, words("a 😀 😁 🨀"));
   expect(mergeText(some(), some(), some(), below(2) === 0) ?? "").not.toMatch(/\p{Surrogate}/u);
+});
+
+fuzz("a notification's link gives back what was put in it, and any other is whole or nothing", (random) => {
+  const read = (value: string) => readPromptLink(new URLSearchParams(`?inbox=${value}`));
+  const user = random.text(4, words("a é @ . + & = % # ?"));
+  const link = {
+    user,
+    session: random.text(4, ["a", "Z", "_", "-", "7"]),
+    incarnation: "0af3",
+    seq: 1 + random.below(1e9),
+  };
+  expect(read(`${encodeURIComponent(user)}/${link.session}/0af3/${link.seq}`)).toEqual(link);
+  const value = random.some(5, () => random.text(2, ["a", "0", "1", "..", "99999999999999999"])).join("/");
+  for (const given of [value, `a/b/c/${value}`]) {
+    const found = read(given);
+    if (found) expect([found.user, found.session, found.incarnation, found.seq].join("/")).toBe(given);
+  }
 });
