@@ -67,6 +67,7 @@ static void check_record(const char *text, size_t size)
 static void on_page(void *context, const struct bus_log_page *page)
 {
     redisReply **values = context; /* The type, the execution and the JSON. */
+    assert(page);
     const struct bus_log_entry *entry = page->entries;
     assert(page->count == 1 && entry->seq == 7 && entry->type == event_type_find(values[0]->str));
     assert(entry->execution == (values[1]->len > 0 ? values[1]->str : NULL));
