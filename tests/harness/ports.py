@@ -8,6 +8,7 @@ import httpx
 from websockets.sync.client import connect
 
 from .process import TIMEOUT_S
+from .stack import HTTP_OPTIONS
 
 
 def open_port(http, session, port, **fields):
@@ -21,9 +22,7 @@ class Visitor(httpx.Client):
 
     def __init__(self, gateway, url):
         self.url, self.host, self._port = url, urlsplit(url).netloc, gateway.port
-        super().__init__(
-            base_url=gateway.url, headers={"Host": self.host}, timeout=TIMEOUT_S, trust_env=False
-        )
+        super().__init__(base_url=gateway.url, headers={"Host": self.host}, **HTTP_OPTIONS)
 
     def dial(self):
         return socket.create_connection(("127.0.0.1", self._port), TIMEOUT_S)

@@ -13,6 +13,9 @@ import redis
 from .client import Client
 from .process import BINARY, KERNEL_PYTHON, TIMEOUT_S, Process, public_folder, setting_flags, wait_until
 
+# Past its limit on idle connections, httpx may close one that another thread has just been given.
+HTTP_OPTIONS = {"timeout": TIMEOUT_S, "trust_env": False, "limits": httpx.Limits(max_connections=None)}
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -55,9 +58,7 @@ class Endpoint:
 
     def http_as(self, token):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._open.append(
-            httpx.Client(base_url=self.url, headers=headers, timeout=TIMEOUT_S, verify=False, trust_env=False)
-        )
+        self._open.append(httpx.Client(base_url=self.url, headers=headers, verify=False, **HTTP_OPTIONS))
         return self._open[-1]
 
     def connect(self, token=None, **options):

@@ -44,10 +44,8 @@ def test_duckdb_spills_to_disk_rather_than_pass_the_memory_limit(client):
     session = client.create(dependencies=["duckdb"], limits={"memory_mb": 400}, env={"SANDBOX_CPUS": "1"})
     assert printed(session, DUCKDB_MEMORY) == "152.5 MiB"
     table = "duckdb.sql('create table t as select hash(range) a, hash(range + 1) b from range(30_000_000)')"
-    assert (
-        printed(session, f"{table}; print(duckdb.sql('select count(*) from t').fetchall()[0][0])")
-        == "30000000"
-    )
+    printed(session, table)  # A progress bar, if it takes over two seconds.
+    assert session.value("duckdb.sql('select count(*) from t').fetchall()[0][0]") == "30000000"
 
 
 def test_polars_knows_the_memory_limit(client):
