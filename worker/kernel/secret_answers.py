@@ -18,8 +18,9 @@ _UNIQUE_LENGTH = 16
 _PIECE_LENGTH = 6
 # Previews show the two ends of a long text.
 _END_LENGTH = 2000
-_CUT_BEFORE = ("...", "...>", "…")
-_CUT_AFTER = ("...", "<...", "…")
+# How Python, IPython and `outputs.shorten` mark a cut.
+_CUT_BEFORE = ("...", "...>", "...> ", "...] ", "…")
+_CUT_AFTER = ("...", "<...", " <...", " [...", "…")
 
 _answers: list[str] = []
 _pieces: set[str] = set()

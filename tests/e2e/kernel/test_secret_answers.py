@@ -49,6 +49,15 @@ def test_nothing_that_describes_variables_shows_a_secret(stack, session, secret)
     assert [piece for piece in pieces_of(secret) if piece in "".join(shown)] == []
 
 
+def test_a_secret_that_a_preview_cuts_in_two_is_masked(session):
+    secret = LONG[:20]
+    session.run("import getpass; key = getpass.getpass()", [secret])
+    session.run("text = '-' * 87 + key + '-' * 500 + key + '-' * 87")  # IPython shows 97 at each end.
+    shown = session.run("text?").stdout
+    assert shown.count(MASK) == 2
+    assert [piece for piece in pieces_of(secret) if piece in shown] == []
+
+
 def test_a_checkpoint_leaves_out_and_names_what_holds_a_secret(stack, session):
     session.run(HOLDERS, [LONG])
     skipped = {item["name"]: item["reason"] for item in session.request("pause")["skipped"]}
