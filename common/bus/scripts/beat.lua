@@ -28,7 +28,12 @@ end
 sweep_records()
 expire_audit()
 for _, id in ipairs(call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, CHORES)) do
-  close_unowned(load_session(id), 'It was not resumed in time (bus.paused_ttl_s).')
+  local session = load_session(id)
+  if session then
+    close_unowned(session, 'It was not resumed in time (bus.paused_ttl_s).')
+  else
+    call('ZREM', EXPIRY, id) -- Redis has evicted its record.
+  end
   mark_expired(id, now)
 end
 -- Sessions with an open question that no worker could take when theirs left.

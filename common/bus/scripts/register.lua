@@ -57,7 +57,7 @@ while more_arguments() do
 end
 for _, id in ipairs(call('SMEMBERS', key('owned', run))) do
   local session = load_session(id)
-  if not held[id] and was_read(call('HGET', session.key, 'entry')) then
+  if session and not held[id] and was_read(call('HGET', session.key, 'entry')) then
     leap(session, session.seq)
     lose(session, 'Redis lost the latest changes to this session.', ttl_ms, lost)
   end

@@ -35,9 +35,12 @@ end
 -- Until the next record is written, so that the setting which the new `up` has decides what is too old.
 call('HDEL', AUDIT_INDEX, 'kept_ms')
 
-local sessions, lost, checkpoints = call('ZRANGE', EXPIRY, 0, -1), 0, {}
-for _, id in ipairs(sessions) do
-  local session = load_session(id)
+local sessions, lost, checkpoints = {}, 0, {}
+for _, id in ipairs(call('ZRANGE', EXPIRY, 0, -1)) do
+  sessions[#sessions + 1] = load_session(id) -- None, if Redis has evicted its record.
+end
+for _, session in ipairs(sessions) do
+  local id = session.id
   call('ZADD', EXPIRY, 'GT', expiry_time(session, ttl_ms), id)
   lost = lost + (session.state == 'lost' and 1 or 0)
   local descriptions = waiting_parcels(session)

@@ -1,15 +1,11 @@
 #!lua
 -- Sends a request to its session's worker, placing the session first if it has none.
--- `kind` is only passed on: what to do with the request is in the other arguments (`struct bus_route`).
+-- What to do with the request is in the arguments (`struct bus_route`). `kind` says only if older workers know it.
 local id, only_incarnation = take(), take()
 local kind, gateway, number, deadline, json = take(), take(), take(), take(), take()
 local is_direct, payload, max_inbox, takes_room = take() == '1', take(), take_number(), take() == '1'
 
-local function sent(run)
-  return '{"route":"sent","run":"' .. run .. '"}'
-end
-local AGAIN = '{"route":"again"}'
-
+-- include routed
 -- include usage
 -- A refusal if the user has no room for what the request makes the session keep, or for the request itself. Large
 -- ones count while they wait in the inbox, until the worker's next heartbeat.
@@ -46,7 +42,7 @@ local session = load_session(id, only_incarnation)
 if session and session.run ~= '' then
   local message = envelope(kind, session, gateway, number, deadline, json, payload)
   if is_direct then
-    return call('PUBLISH', key('direct', session.run), message) > 0 and sent(session.run) or AGAIN
+    return send_direct(session.run, message)
   end
   if call('XLEN', key('inbox', session.run)) >= max_inbox then
     return refusal('rate_limited', "The session's worker has too many requests waiting.")

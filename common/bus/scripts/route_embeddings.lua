@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Publishes a request that needs no session to a worker with an embedding model. A user always gets the same one,
 -- since that keeps the user's vectors.
+-- include routed
 local id, kind, gateway, number, deadline, json, payload = take(), take(), take(), take(), take(), take(), take()
-local is_recovering, AGAIN = take() == '1', '{"route":"again"}'
+local is_recovering = take() == '1'
 local best, best_rank
 for _, run in ipairs(call('SMEMBERS', WORKERS)) do
   local fields = call('HMGET', key('worker', run), 'name', 'draining', 'info')
@@ -15,4 +16,4 @@ if not best then
   return is_recovering and AGAIN or refusal('unavailable', 'No running worker has an embedding model (model.embeddings).')
 end
 local message = envelope(kind, {id = id, incarnation = 'user'}, gateway, number, deadline, json, payload)
-return call('PUBLISH', key('direct', best), message) > 0 and '{"route":"sent","run":"' .. best .. '"}' or AGAIN
+return send_direct(best, message)

@@ -1,10 +1,11 @@
 #!lua flags=allow-oom
 -- Publishes a request that needs no session to a worker that holds its workspace, or answers it with a listing.
+-- include routed
 -- include workspaces
 local id, kind, gateway, number, deadline, json, payload = take(), take(), take(), take(), take(), take(), take()
 local action, is_recovering = take(), take() == '1'
 local user, name = id:match('^(.*):(.*)$')
-local AGAIN, SHOWN_SESSIONS = '{"route":"again"}', 5
+local SHOWN_SESSIONS = 5
 local overview = read_workspace_overview()
 
 local function quoted_list(texts)
@@ -86,4 +87,4 @@ elseif action == 'delete' and dir ~= FOLDER then
   call('SET', key('workspace_mark', id), DELETING, 'PXAT', deadline + 1000)
 end
 local message = envelope(kind, {id = id, incarnation = 'workspace'}, gateway, number, deadline, json, payload)
-return call('PUBLISH', key('direct', server.run), message) > 0 and '{"route":"sent","run":"' .. server.run .. '"}' or AGAIN
+return send_direct(server.run, message)

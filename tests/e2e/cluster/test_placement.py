@@ -164,6 +164,15 @@ def test_a_paused_session_expires_with_its_storage(start_cluster):
     assert lasting == []
 
 
+def test_a_session_whose_record_was_evicted_keeps_no_other_from_expiring(start_cluster):
+    stack = start_cluster({"bus.paused_ttl_s": 0.5})
+    stack.redis.db.zadd("kernelgate:expiry", {"operator:evicted": 1})
+    session = stack.connect().create()
+    session.request("pause")
+    assert "paused_ttl_s" in session.wait("status", state="closed")["reason"]
+    assert stack.redis.db.zcard("kernelgate:expiry") == 0
+
+
 def test_a_checkpoint_that_a_dead_worker_had_taken_to_delete_goes_too(start_cluster, tmp_path):
     stack = start_cluster()
     session = stack.connect().create()

@@ -1,0 +1,9 @@
+-- What a script that routes a request answers once it has sent it, or if the gateway should try again.
+local function sent(run)
+  return '{"route":"sent","run":"' .. run .. '"}'
+end
+local AGAIN = '{"route":"again"}'
+
+local function send_direct(run, message)
+  return call('PUBLISH', key('direct', run), message) > 0 and sent(run) or AGAIN
+end
