@@ -54,7 +54,7 @@ static const struct flag {
     {"name", "NAME", "the worker's name (default: the host's)", "worker.name"},
     {"state-dir", "FOLDER", "where kernelgate keeps its data", "state.dir"},
     {"folder", "FOLDER", "serve a folder of yours as the workspace `default`", "workspaces.folder"},
-    {"python", "PATH", "a Python with IPython (default: one built in the state folder)", "python.path"},
+    {"python", "PATH", "a Python with IPython and cloudpickle (default: one is built)", "python.path"},
     {"no-browser", NULL, "only print the link", INTO(no_browser)},
     {"on-demand", NULL, "stop when the last run or mcp command has ended", INTO(on_demand)},
     {"in-force", NULL, "show the values in force and their sources, with secrets masked", INTO(in_force)},
