@@ -10,8 +10,10 @@
 
 static void a_huge_peak_is_over_the_limit_and_does_not_wrap_round(void **state)
 {
-    struct slot slot = {.runner = &(struct runner){.loop = uv_default_loop()}};
-    static struct run run; /* The loop keeps its handles. */
+    static struct slot slot; /* The loop keeps the handles of both. */
+    static struct run run;
+    slot.runner = &(struct runner){.loop = uv_default_loop()};
+    assert_int_equal(uv_timer_init(uv_default_loop(), &slot.timer), 0);
     run = (struct run){.slot = &slot,
                        .stage = RUN_STOPPING,
                        .measuring_disk = true,
