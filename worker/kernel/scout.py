@@ -45,7 +45,13 @@ def _play_session(runtime: str, report_fd: int) -> NoReturn:
     variables = {"SANDBOX_MEMORY_MB": "1000000", "SANDBOX_PACKAGES": empty, "SANDBOX_SITE": empty}
     task = {"kind": "kernel", "cwd": "/", "packages": empty, "cold": False, "layered": False}
     task |= {"env": {**os.environ, **variables}, "limits": {"CORE": resource.getrlimit(resource.RLIMIT_CORE)}}
-    tasks.perform(json.loads(json.dumps(task)))
+    task = json.loads(json.dumps(task))
+    # No session writes to the pages that setting the stage did, so count from a fork of this.
+    if pid := confine.fork_quietly():
+        os.waitpid(pid, 0)
+        os._exit(0)
+    signal.alarm(_PATIENCE_S)
+    tasks.perform(task)
 
 
 def _frame(message: dict[str, Any]) -> bytes:

@@ -176,15 +176,20 @@ def test_kernels_that_die_in_their_first_cell(host):
 
 
 def test_a_preloaded_module_that_holds_up_the_scout(host):
+    mark = host.folder / "hung"  # No session can reach it.
+    mark.touch()
+    mark.chmod(0o666)
     host.python_with(
         stuck="import os, signal, time; from IPython import get_ipython; template = os.getpid()\n"
         "signal.signal(signal.SIGALRM, lambda *_: None)\n"
         "def hang_in_scout():\n"
-        "    while os.getcwd() == '/' and os.getppid() == template: time.sleep(1)\n"
+        f"    while os.getpid() != template and os.path.exists('{mark}'):\n"
+        f"        os.truncate('{mark}', 1); time.sleep(1)\n"
         "get_ipython().events.register('pre_execute', hang_in_scout)"
     )
     host.settings["launcher.preload"] = ["stuck"]
     assert "ran a cell" in host.findings(0)["Kernel"]
+    assert mark.stat().st_size == 1
 
 
 @pytest.mark.full
