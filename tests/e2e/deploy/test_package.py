@@ -57,7 +57,8 @@ def test_an_installed_copy_runs_the_example_and_uninstalls(root, home, start, tm
         in (prefix / "lib/systemd/system/kernelgate.service").read_text()
     )
     assert "/opt/kg/share/doc/kernelgate" in (prefix / "share/man/man1/kernelgate.1").read_text()
-    assert "==== preact\n" in (manual / "bundled-licenses.txt").read_text()
+    licences = (manual / "bundled-licenses.txt").read_text()
+    assert "==== preact\n" in licences and "==== libc6-dev, from Debian\n" in licences
 
     (tmp_path / "answer").write_text("MSFT\n")
     with (tmp_path / "answer").open() as answer:
