@@ -33,6 +33,7 @@ static int fail(struct output *output, int error)
 static la_ssize_t on_output(struct archive *tar, void *context, const void *data, size_t size)
 {
     struct output *output = context;
+    /* After a failure it gets no end, so what went to standard output cannot pass for whole. */
     if (interruption_check(output->failure) != 0)
         return -1;
     /* The running service may share this disk, and must keep its margin. */
@@ -167,11 +168,8 @@ int output_commit(struct output *output)
 
 void output_close(struct output *output)
 {
-    if (output->tar) {
-        /* After a failure it gets no end, so what went to standard output cannot pass for whole. */
-        archive_write_fail(output->tar);
-        archive_write_free(output->tar);
-    }
+    if (output->tar)
+        tar_writer_free(output->tar);
     if (output->gzip)
         gzclose(output->gzip);
     if (output->fd >= 0)

@@ -46,7 +46,7 @@ static inline void tar_from_lines(struct buffer *out, const char *text)
         if (path && path[0] != '\0')
             add_tar_entry(tar, kind[0], path, line ? line : "");
     }
-    archive_write_free(tar);
+    tar_writer_free(tar);
     free(copy);
 }
 

@@ -112,7 +112,7 @@ int tar_pack(const char *folder, bool is_packages, struct part *part, struct fai
         rv = -EIO;
     if (rv != 0 && !failure->code)
         tree_explain(packer->path, rv, failure);
-    archive_write_free(packer->archive);
+    tar_writer_free(packer->archive);
     archive_entry_linkresolver_free(packer->links);
     free(packer);
     close(root);

@@ -25,6 +25,13 @@ struct archive *tar_writer_new(void)
     return archive;
 }
 
+void tar_writer_free(struct archive *archive)
+{
+    /* libarchive 3.6 frees its buffer only in a close, which a free skips after a failed write. */
+    archive_write_close(archive);
+    archive_write_free(archive);
+}
+
 static void note_holes(struct archive_entry *entry, int fd)
 {
     struct stat status;

@@ -10,6 +10,8 @@
 
 /* It is not open yet, and will pass on each write as it comes. */
 struct archive *tar_writer_new(void);
+/* It writes the archive's end, unless the output refuses that, as it should after a failure. */
+void tar_writer_free(struct archive *archive);
 /* Writes the header, and the content of `fd` unless that is -1. 0 or a negated errno: -EIO for the archive's.
  */
 int tar_write_entry(struct archive *archive, struct archive_entry *entry, int fd);
