@@ -54,8 +54,9 @@ local function signal(topic, message)
   call('PUBLISH', key('signal', topic), message)
 end
 
-local function is_connected(run)
-  return call('PUBSUB', 'NUMSUB', key('direct', run))[2] > 0
+-- PUBLISH's own count would include anyone who watches by a pattern.
+local function is_connected(name, kind)
+  return call('PUBSUB', 'NUMSUB', key(kind or 'direct', name))[2] > 0
 end
 
 -- `id` is USER:NAME. `run` is '' while no worker owns the session. Nil if there is none, or if it is not

@@ -5,5 +5,5 @@ end
 local AGAIN = '{"route":"again"}'
 
 local function send_direct(run, message)
-  return call('PUBLISH', key('direct', run), message) > 0 and sent(run) or AGAIN
+  return is_connected(run) and call('PUBLISH', key('direct', run), message) and sent(run) or AGAIN
 end

@@ -19,7 +19,8 @@ local function take_ticket(environment, user)
   local gateway, number, cases = (ticket or ''):match('^(%S+) (%d+) (%d+)$')
   local message = '{"run":"' .. run .. '"}'
   -- If nobody listens, the gateway has gone, or will queue the ticket again when it is back.
-  if gateway and call('PUBLISH', key('replies', gateway), 'turn ' .. number .. ' ' .. #message .. '\n' .. message) > 0 then
+  if gateway and is_connected(gateway, 'replies') then
+    call('PUBLISH', key('replies', gateway), 'turn ' .. number .. ' ' .. #message .. '\n' .. message)
     table.insert(taken_tickets, string.format('["%s %s","%s",%s]', gateway, number, user, cases))
     waiting[user] = (waiting[user] or 0) + cases
     idle_cores, room = idle_cores - cases, room - 1

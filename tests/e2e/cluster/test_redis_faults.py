@@ -191,3 +191,26 @@ def test_a_call_that_arrives_late_does_not_bring_back_an_older_checkpoint(start_
             assert b"all-read\r\n" in connection.makefile("rb")
         assert second in checkpoint()
         stack.worker.thaw()
+
+
+def test_an_operator_who_watches_every_channel_does_not_pass_for_the_worker(start_cluster):
+    stack = start_cluster()
+    db, session = stack.redis.db, stack.connect().create()
+    asking = session.start("input()")
+    prompt = session.wait("ask_user")["prompt"]
+
+    def scripts_run():
+        return db.info("commandstats")["cmdstat_evalsha"]["calls"]
+
+    stack.worker.freeze()
+    db.client_kill_filter(_type="pubsub")
+    wait_until(lambda: db.pubsub_channels("kernelgate:events:*"), "the gateway to listen again")
+    with db.pubsub() as watcher:
+        watcher.psubscribe("*")
+        wait_until(db.pubsub_numpat, "the watcher")
+        before = scripts_run()
+        answer = session.client.send("answer", session=session.name, prompt=prompt, value="heard")
+        wait_until(lambda: scripts_run() > before + 3, "the gateway to try a few times")
+        stack.worker.thaw()
+        assert session.client.reply(answer)["type"] == "ok"
+    assert session.wait("result", execution=asking)["data"]["text/plain"] == "'heard'"
