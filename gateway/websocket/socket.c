@@ -33,7 +33,7 @@ struct outgoing {
     STAILQ_ENTRY(outgoing) link;
     size_t size, sent;
     bool binary;
-    unsigned char bytes[]; /* LWS_PRE bytes for the frame's header, then the message. */
+    struct buffer bytes; /* LWS_PRE bytes for the frame's header, then the message. */
 };
 
 struct parsing {
@@ -134,6 +134,7 @@ static void drop_first_message(struct websocket *socket)
     struct outgoing *message = STAILQ_FIRST(&socket->queue);
     STAILQ_REMOVE_HEAD(&socket->queue, link);
     socket->queued_bytes -= sizeof *message + message->size;
+    buffer_free(&message->bytes);
     free(message);
 }
 
@@ -146,7 +147,7 @@ static size_t put_frame(const struct outgoing *message, unsigned char *out)
         out[2] = (unsigned char)(message->size >> 8);
         out[3] = (unsigned char)message->size;
     }
-    memcpy(out + head, message->bytes + LWS_PRE, message->size);
+    memcpy(out + head, message->bytes.data + LWS_PRE, message->size);
     return head + message->size;
 }
 
@@ -178,47 +179,58 @@ static void flush(struct deferred *deferred)
         lws_callback_on_writable(socket->wsi);
 }
 
-static bool send_message(struct websocket *socket, const void *data, size_t size, bool binary)
+struct buffer websocket_begin_message(size_t expected_size)
 {
-    if (socket->close_code != 0 || !socket->wsi)
-        return false;
-    if (socket->queued_bytes > MAX_QUEUED_BYTES) {
+    struct buffer message = {0};
+    buffer_reserve(&message, LWS_PRE + expected_size);
+    buffer_commit(&message, LWS_PRE);
+    return message;
+}
+
+bool websocket_send_message(struct websocket *socket, struct buffer message, bool binary)
+{
+    if (socket->close_code == 0 && socket->wsi && socket->queued_bytes > MAX_QUEUED_BYTES)
         drop(socket);
+    if (socket->close_code != 0 || !socket->wsi) {
+        buffer_free(&message);
         return false;
     }
-    struct outgoing *message = memory_resize(NULL, sizeof *message + LWS_PRE + size);
-    *message = (struct outgoing){.size = size, .binary = binary};
-    if (size > 0)
-        memcpy(message->bytes + LWS_PRE, data, size);
+    struct outgoing *outgoing = memory_new(sizeof *outgoing);
+    *outgoing = (struct outgoing){.size = message.size - LWS_PRE, .binary = binary, .bytes = message};
     if (STAILQ_EMPTY(&socket->queue))
         deferred_start(socket->server->gateway->loop, &socket->flushing, flush);
-    STAILQ_INSERT_TAIL(&socket->queue, message, link);
+    STAILQ_INSERT_TAIL(&socket->queue, outgoing, link);
     holding_renew(&socket->seat.holding);
-    socket->queued_bytes += sizeof *message + size;
+    socket->queued_bytes += sizeof *outgoing + outgoing->size;
     socket->behind |= socket->queued_bytes > BEHIND_BYTES;
     if (should_be_deaf(socket))
         update_hearing(socket);
     return !socket->behind;
 }
 
+static bool send_copy(struct websocket *socket, const void *data, size_t size, bool binary)
+{
+    struct buffer message = websocket_begin_message(size);
+    buffer_append(&message, data, size);
+    return websocket_send_message(socket, message, binary);
+}
+
 bool websocket_send_text(struct websocket *socket, const char *data, size_t size)
 {
-    return send_message(socket, data, size, false);
+    return send_copy(socket, data, size, false);
 }
 
 bool websocket_send_binary(struct websocket *socket, const void *data, size_t size)
 {
-    return send_message(socket, data, size, true);
+    return send_copy(socket, data, size, true);
 }
 
 bool websocket_send_json(struct websocket *socket, json_t *message)
 {
-    struct buffer text = {0};
+    struct buffer text = websocket_begin_message(0);
     json_append(&text, message);
     json_decref(message);
-    bool keeping_up = send_message(socket, text.data, text.size, false);
-    buffer_free(&text);
-    return keeping_up;
+    return websocket_send_message(socket, text, false);
 }
 
 /* Returns the bytes written, or -1. A long message goes in fragments, so that libwebsockets copies little. */
@@ -229,7 +241,8 @@ static ssize_t write_fragment(struct websocket *socket)
     size_t size = left < WEBSOCKET_FRAGMENT_BYTES ? left : WEBSOCKET_FRAGMENT_BYTES;
     int flags = lws_write_ws_flags(message->binary ? LWS_WRITE_BINARY : LWS_WRITE_TEXT, message->sent == 0,
                                    size == left);
-    if (lws_write(socket->wsi, message->bytes + LWS_PRE + message->sent, size, flags) < 0)
+    unsigned char *fragment = (unsigned char *)message->bytes.data + LWS_PRE + message->sent;
+    if (lws_write(socket->wsi, fragment, size, flags) < 0)
         return -1;
     message->sent += size;
     if (size == left)

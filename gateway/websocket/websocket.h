@@ -46,6 +46,9 @@ bool websocket_send_text(struct websocket *socket, const char *data, size_t size
 bool websocket_send_binary(struct websocket *socket, const void *data, size_t size);
 /* Takes `message`. */
 bool websocket_send_json(struct websocket *socket, json_t *message);
+/* To save the copy, append a message to what the first of these gives. The second takes it. */
+struct buffer websocket_begin_message(size_t expected_size);
+bool websocket_send_message(struct websocket *socket, struct buffer message, bool binary);
 
 /* Stops and restarts the delivery of messages, for a door that has too many in hand. */
 void websocket_pause(struct websocket *socket);

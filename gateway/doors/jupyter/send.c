@@ -29,13 +29,9 @@ void send_message(struct jupyter_socket *socket, const char *type, const char *p
     if (!message.metadata.data)
         message.metadata = json_span_of("{}");
 
-    struct buffer frame = {0};
-    buffer_reserve(&frame, USUAL_FRAME_BYTES);
-    bool keeping_up = framing_write(&frame, &message, socket->v1)
-                          ? websocket_send_binary(socket->websocket, frame.data, frame.size)
-                          : websocket_send_text(socket->websocket, frame.data, frame.size);
-    buffer_free(&frame);
-    if (!keeping_up && socket->follower)
+    struct buffer frame = websocket_begin_message(USUAL_FRAME_BYTES);
+    bool is_binary = framing_write(&frame, &message, socket->v1);
+    if (!websocket_send_message(socket->websocket, frame, is_binary) && socket->follower)
         hub_follower_pause(socket->follower);
 }
 
