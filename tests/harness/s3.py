@@ -30,24 +30,29 @@ class Answers(BaseHTTPRequestHandler):
 
 class Bucket(Answers):
     def list(self, query):
-        """Every other page is empty, and the rest hold one name."""
-        prefix, grouped = query["prefix"][0], "delimiter" in query
+        """Every other page is empty, and the rest hold one name. Markers may have additions, as MinIO's do."""
+        assert query["delimiter"] == ["/"] and "list-type" not in query
+        prefix = query["prefix"][0]
         names = sorted(
             {
-                k.split("/")[0] + "/" if grouped else k
-                for k in list(self.server.objects)
-                if k.startswith(prefix)
+                prefix + "".join(key.removeprefix(prefix).partition("/")[:2])
+                for key in list(self.server.objects)
+                if key.startswith(prefix)
             }
         )
-        empty, after = query.get("continuation-token", ["1+="])[0].split("+=")
+        after, empty = query.get("marker", ["[1"])[0].split("[")
         rest = [name for name in names if name > after]
         page = [] if empty == "1" else rest[:1]
-        form = "<CommonPrefixes><Prefix>{}</Prefix></CommonPrefixes>" if grouped else "<Key>{}</Key>"
-        body = "".join(map(form.format, page)) + f"<IsTruncated>{str(page != rest).lower()}</IsTruncated>"
-        if page != rest:
+        body = f"<IsTruncated>{str(page != rest).lower()}</IsTruncated>"
+        for name in page:
+            is_group = name.endswith("/")
             body += (
-                f"<NextContinuationToken>{len(page)}+={page[0] if page else after}</NextContinuationToken>"
+                f"<CommonPrefixes><Prefix>{name}</Prefix></CommonPrefixes>"
+                if is_group
+                else f"<Key>{name}</Key>"
             )
+        if page != rest:
+            body += f"<NextMarker>{page[0] if page else after}[{len(page)}</NextMarker>"
         self.reply(200, body.encode())
 
     def serve(self):

@@ -156,41 +156,44 @@ static void read_names(const struct s3_store *store, const char *page, const cha
     }
 }
 
-/* Arguments go in alphabetical order, as the signature needs. `token` is NULL for the first page. */
-static char *listing_target(const char *prefix, bool keys, const char *token)
+/*
+ * Arguments go in alphabetical order, as the signature needs. `marker` is NULL for the first page.
+ * This is ListObjects, whose marker is a key: V2's tokens hold plus signs, which libcurl 8.14 signs wrongly.
+ * A reply names the next marker only if the request has a delimiter.
+ */
+static char *listing_target(const char *prefix, const char *marker)
 {
     struct buffer target = {0};
-    buffer_append_text(&target, "?");
-    if (token) {
-        buffer_append_text(&target, "continuation-token=");
-        text_append_url_encoded(&target, token);
-        buffer_append_text(&target, "&");
+    buffer_append_text(&target, "?delimiter=%2F");
+    if (marker) {
+        buffer_append_text(&target, "&marker=");
+        text_append_url_encoded(&target, marker);
     }
-    buffer_append_text(&target, keys ? "list-type=2&prefix=" : "delimiter=%2F&list-type=2&prefix=");
+    buffer_append_text(&target, "&prefix=");
     text_append_url_encoded(&target, prefix);
     return buffer_take(&target);
 }
 
 /*
  * Lists the keys, or else the groups' names, that begin with the store's prefix and then `start`. Any page
- * may be short or empty; the last is the one with no token for the next.
+ * may be short or empty; the last is the one with no marker for the next.
  */
 static int list_names(const struct s3_store *store, struct s3_client *client, const char *start, bool keys,
                       json_t *found, struct failure *failure)
 {
-    char *prefix = text_format("%s%s", store->prefix, start), *token = NULL;
+    char *prefix = text_format("%s%s", store->prefix, start), *marker = NULL;
     struct buffer reply = {.max_size = LISTING_MAX_BYTES};
     int rv, pages = 0;
     do {
-        char *target = listing_target(prefix, keys, token);
+        char *target = listing_target(prefix, marker);
         rv = s3_request(client, "GET", target, NULL, &reply, failure);
         free(target);
-        free(token);
+        free(marker);
         const char *page = rv == 0 ? reply.data : NULL;
         read_names(store, page, prefix, keys, found);
-        token = s3_next_element(&page, "NextContinuationToken");
-    } while (token && *token && ++pages < LISTING_MAX_PAGES);
-    free(token);
+        marker = s3_next_element(&page, "NextMarker");
+    } while (marker && *marker && ++pages < LISTING_MAX_PAGES);
+    free(marker);
     buffer_free(&reply);
     free(prefix);
     return rv;

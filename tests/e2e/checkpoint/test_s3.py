@@ -97,6 +97,14 @@ def test_a_session_moves_between_workers_and_leaves_nothing(s3, start_stack):
     wait_until(lambda: s3.objects() == ["other"], "the checkpoints to be deleted")
 
 
+def test_listings_go_on_past_a_page_of_a_thousand(s3, start_stack):
+    expired = "/bucket/team/a/checkpoint-00000000001-" + "0" * 16
+    for paths in "0000/files.[0-1099]", "[0001-1099]/files.0":
+        assert s3.curl("PUT", expired + paths, "-d", "x") is not None
+    start_stack(settings(s3, sweep_interval_s=100))  # The first comes early.
+    wait_until(lambda: s3.objects() == ["other"], "one sweep to delete them all", timeout=90)
+
+
 def test_a_store_that_hangs_loses_nothing(s3, start_stack):
     session = start_stack(settings(s3, timeout_s=3)).connect().create()
     session.value("x = 1")
