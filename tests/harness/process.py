@@ -6,6 +6,7 @@ import json
 import os
 import pwd
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -46,6 +47,12 @@ def public_folder():
     folder = Path(tempfile.mkdtemp(prefix="kg-"))
     folder.chmod(0o755)
     return folder
+
+
+def remove_folder(folder):
+    """Also what its owner may not read, such as an overlay's work folder. It may be gone already."""
+    subprocess.run(["chmod", "-fR", "u+rwX", folder])
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def clean_environment(extra=None):

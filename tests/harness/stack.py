@@ -11,7 +11,16 @@ import httpx
 import redis
 
 from .client import Client
-from .process import BINARY, KERNEL_PYTHON, TIMEOUT_S, Process, public_folder, setting_flags, wait_until
+from .process import (
+    BINARY,
+    KERNEL_PYTHON,
+    TIMEOUT_S,
+    Process,
+    public_folder,
+    remove_folder,
+    setting_flags,
+    wait_until,
+)
 
 # Past its limit on idle connections, httpx may close one that another thread has just been given.
 HTTP_OPTIONS = {"timeout": TIMEOUT_S, "trust_env": False, "limits": httpx.Limits(max_connections=None)}
@@ -203,7 +212,7 @@ class Stack:
     def close(self):
         """Ends everything, and fails if a part had crashed."""
         with contextlib.ExitStack() as steps:  # They run last to first, even after one has failed.
-            steps.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            steps.callback(remove_folder, self.folder)
             steps.callback(subprocess.run, ["chmod", "-Rf", "u+rwX", self.folder])
             for process in reversed(self.processes):
                 steps.callback(process.close)

@@ -30,7 +30,8 @@ class Authority:
         (folder / "ca.conf").write_text(_CONFIG)
         (folder / "index").touch()
         self.path = folder / "ca.pem"
-        self._openssl(f"req -x509 {_NEW_KEY} -subj /CN={folder.name} -keyout ca.key -out ca.pem")
+        usage = "-addext keyUsage=keyCertSign"  # Python 3.13 trusts no authority without it.
+        self._openssl(f"req -x509 {_NEW_KEY} {usage} -subj /CN={folder.name} -keyout ca.key -out ca.pem")
 
     def _openssl(self, words):
         subprocess.run(["openssl", *words.split()], cwd=self._folder, check=True, capture_output=True)

@@ -1,8 +1,6 @@
 """`kernelgate up`, as a user starts it."""
 
-import shutil
-
-from .process import BINARY, KERNEL_PYTHON, public_folder, setting_flags
+from .process import BINARY, KERNEL_PYTHON, public_folder, remove_folder, setting_flags
 from .stack import Server, free_port
 
 
@@ -32,4 +30,4 @@ class Up(Server):
         try:
             super().close()
         finally:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            remove_folder(self.folder)

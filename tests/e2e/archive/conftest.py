@@ -1,9 +1,6 @@
-import shutil
-import subprocess
-
 import pytest
 from e2e.archive.steps import LIGHT, succeed
-from harness import Up, public_folder
+from harness import Up, public_folder, remove_folder
 
 
 @pytest.fixture
@@ -12,8 +9,7 @@ def folder():
     made = public_folder()
     made.chmod(0o777)
     yield made
-    subprocess.run(["chmod", "-R", "u+rwX", made], check=True)
-    shutil.rmtree(made)
+    remove_folder(made)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from e2e.archive.steps import LIGHT, OTHER_USER, SlowBackup, command, succeed
 from e2e.folders.steps import kill_everything
 from e2e.fork.steps import BULK, live_copy
 from e2e.mcp.wire import MODERN, Wire, text_of
-from harness import offer_packages, wait_until
+from harness import offer_packages, remove_folder, wait_until
 
 NOTEBOOK = json.dumps({"nbformat": 4, "nbformat_minor": 5, "metadata": {}, "cells": []}).encode()
 WORK = r"""
@@ -192,7 +192,8 @@ def test_a_backup_after_a_kill_has_the_folders_and_sessions_get_their_time_again
 
     succeed("backup", "--state-dir", up.state_dir, archive)
     for gone in up.state_dir, folder / "spaces", folder / "store":
-        shutil.rmtree(gone)
+        remove_folder(gone)
+        assert not gone.exists()
 
     new = restore_up(archive)
     assert "leave workspaces.dir unset" in new.restored.stderr

@@ -98,9 +98,8 @@ def test_a_session_moves_between_workers_and_leaves_nothing(s3, start_stack):
 
 
 def test_listings_go_on_past_a_page_of_a_thousand(s3, start_stack):
-    expired = "/bucket/team/a/checkpoint-00000000001-" + "0" * 16
-    for paths in "0000/files.[0-1099]", "[0001-1099]/files.0":
-        assert s3.curl("PUT", expired + paths, "-d", "x") is not None
+    expired = "/bucket/team/a/checkpoint-00000000001-" + "0" * 20 + "/files.[0-1099]"
+    assert s3.curl("PUT", expired, "-d", "x") is not None
     start_stack(settings(s3, sweep_interval_s=100))  # The first comes early.
     wait_until(lambda: s3.objects() == ["other"], "one sweep to delete them all", timeout=90)
 

@@ -77,7 +77,10 @@ def test_the_async_sdk_gets_a_stream():
             event = await events.get()
             assert (event.type.value, event.name) == ("create", "a")
 
-            await sandbox.files.watch_dir(".", print, on_exit=endings.put_nowait, timeout=2)
+            # From Python 3.12 on, the SDK's own timeout cancels the task that began the watch.
+            await asyncio.create_task(
+                sandbox.files.watch_dir(".", print, on_exit=endings.put_nowait, timeout=2)
+            )
             assert isinstance(await endings.get(), e2b.TimeoutException)
             with pytest.raises(e2b.FileNotFoundException):
                 await sandbox.files.watch_dir("missing", print)

@@ -1,5 +1,6 @@
 """No test can cut the power, so this one watches the worker's system calls instead."""
 
+import os
 import re
 
 from e2e.folders.steps import kill_everything
@@ -8,8 +9,10 @@ from e2e.folders.steps import kill_everything
 def test_a_change_of_files_is_on_disk_before_it_is_acknowledged(start_cluster, request):
     stack = start_cluster(workers=0)
     trace = stack.folder / "trace"
-    calls = "--trace=fsync,linkat,renameat,renameat2,mkdirat,unlinkat"
-    stack.add_worker({"sandbox.tier": "none"}, prefix=["strace", "-fy", "--seccomp-bpf", calls, "-o", trace])
+    options = ["-fy", "--seccomp-bpf", "--trace=fsync,linkat,renameat,renameat2,mkdirat,unlinkat,prctl"]
+    if os.geteuid() != 0:  # With prctl, the worker would hide its descriptors from all but root.
+        options.append("--inject=prctl:retval=0")
+    stack.add_worker({"sandbox.tier": "none"}, prefix=["strace", *options, "-o", trace])
     request.addfinalizer(lambda: kill_everything(stack.worker))  # strace would not pass on a signal.
     stack.gateway.wait_until_ready()
     files = f"/v1/sessions/{stack.connect().create().name}/files"
