@@ -265,26 +265,33 @@ static bool is_purged(const struct inspection *inspection, const struct tree_mem
     return member->parent >= 0 && !member->exempt && member->pid != inspection->kernel_pid;
 }
 
+/* It forks a standby within the kernel's own memory, so the kernel would die with it: see native/orphan.c. */
+static bool is_go_between(const struct inspection *inspection, const struct tree_member *member)
+{
+    return is_purged(inspection, member) && !proc_signals_exit(member->pid);
+}
+
+typedef bool member_test(const struct inspection *inspection, const struct tree_member *member);
+
 /* Returns how many were signalled. */
-static size_t signal_all(const struct inspection *inspection, int signal)
+static size_t signal_all(const struct inspection *inspection, member_test *is_chosen, int signal)
 {
     size_t count = 0;
     for (size_t i = 0; i < inspection->tree.count; i++) {
         const struct tree_member *member = &inspection->tree.members[i];
-        if (is_purged(inspection, member))
+        if (is_chosen(inspection, member))
             count += kill(member->pid, signal) == 0;
     }
     return count;
 }
 
-/* On a busy host a killed process takes a while to die, and would count against the next cell. */
-static void await_deaths(const struct inspection *inspection)
+static void await_deaths(const struct inspection *inspection, member_test *is_chosen)
 {
     int64_t deadline_ms = (int64_t)(uv_hrtime() / 1000000) + DYING_PATIENCE_MS;
     for (size_t i = 0; i < inspection->tree.count; i++) {
         const struct tree_member *member = &inspection->tree.members[i];
         int64_t left_ms = deadline_ms - (int64_t)(uv_hrtime() / 1000000);
-        if (left_ms <= 0 || !is_purged(inspection, member))
+        if (left_ms <= 0 || !is_chosen(inspection, member))
             continue;
         struct pollfd death = {.fd = (int)syscall(SYS_pidfd_open, member->pid, 0), .events = POLLIN};
         if (death.fd >= 0) {
@@ -301,11 +308,14 @@ void kill_tree(struct pool_job *job)
     size_t before = 0;
     for (int round = 0; round < MAX_FREEZE_ROUNDS; round++) {
         read_tree(inspection);
-        size_t frozen = signal_all(inspection, SIGSTOP);
+        size_t frozen = signal_all(inspection, is_purged, SIGSTOP);
         if (frozen == before)
             break;
         before = frozen;
     }
-    inspection->dead = (int64_t)signal_all(inspection, SIGKILL);
-    await_deaths(inspection);
+    if (signal_all(inspection, is_go_between, SIGCONT) > 0)
+        await_deaths(inspection, is_go_between);
+    inspection->dead = (int64_t)signal_all(inspection, is_purged, SIGKILL);
+    /* On a busy host a killed process takes a while to die, and would count against the next cell. */
+    await_deaths(inspection, is_purged);
 }

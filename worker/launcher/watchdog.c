@@ -78,8 +78,8 @@ static void on_disk_measured(struct pool_job *job)
                   ->is_check) /* A check may have skipped the walk, so it cannot put the next one off. */
         state->disk_due_ms = now + DISK_EVERY_MS + inspection->took_ms * REST_FACTOR;
     state->disk_stale |= passed;
-    if (inspection->is_check && !passed && state->checked &&
-        (!inspection_is_current(inspection) || kernel_is_doomed(sandbox))) {
+    if (inspection->is_check && state->checked &&
+        ((!passed && !inspection_is_current(inspection)) || kernel_is_doomed(sandbox))) {
         /* A purge began during this check, so the result was discarded. Measure again, or the cell's `done`
          * would not name the limit. If it takes the kernel, the next cell must not be sent to that. */
         measure_disk(sandbox, true);
@@ -148,7 +148,7 @@ static void on_memory_measured(struct pool_job *job)
     if (!inspection->is_check) {
         state->measuring_memory = false;
         sandbox->launcher->memory_inspections--;
-    } else if (passed) {
+    } else if (passed && !kernel_is_doomed(sandbox)) {
         sandbox_finish_check(sandbox, &failure);
     } else if (state->checked) {
         measure_disk(sandbox, true);

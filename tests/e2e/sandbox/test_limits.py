@@ -212,3 +212,15 @@ def test_the_disk_limit_does_not_bind_a_checkpoints_variables(limited):
     session.value("big = os.urandom(8_000_000)")
     assert session.request("pause")["skipped"] == []
     assert session.value("len(big)") == "8000000"
+
+
+def test_a_purge_during_the_standbys_fork_spares_the_kernel(client):
+    session = client.create(limits={"disk_mb": 1}, history=1)
+    # Much memory makes the fork slow, and a cell's files make the check slow enough to end within it.
+    session.value("import os, time; bulk = b'x' * 800_000_000")
+    for files in range(0, 2000, 200):
+        session.value(f"[open(str(n), 'w').close() for n in range({files})]; time.sleep(0.3)")
+        outcome = session.run("with open('big', 'wb') as file: file.write(bytes(1_500_000))")
+        assert_passed(outcome, "disk_mb")
+        assert session.value("os.remove('big'); len(bulk)") == "800000000"
+    session.request("close")
