@@ -23,8 +23,6 @@ enum {
     READS_PER_TURN = 16,
     START_PATIENCE_MS = 120000,
     STOP_PATIENCE_MS = 30000,
-    /* Linux's figure for a process's peak includes its libraries' pages, which the limit does not count. */
-    LIBRARY_BYTES = 32 * MB
 };
 
 static void free_run(struct run *run)
@@ -202,11 +200,11 @@ static void on_ended(struct run *run, const char *text)
     run->stage = RUN_OVER;
     run->status = (int)said[STATUS];
     run->cpu_ms = MAX((said[CPU_US] + 500) / 1000, run->clock.cpu_ms);
-    /* A program that is over a limit when it ends gets the same verdict as if it had been seen in time. */
+    /* No look can have seen a process above its peak, so the verdict does not hang on when it was looked at.
+     */
     int64_t peak_bytes = said[PEAK_KIB] * 1024;
-    run_pass_limit(run, watch_note(run, (struct holdings){MAX(peak_bytes - LIBRARY_BYTES, said[SHARED]),
-                                                          said[DISK], said[LEFT] + 1}));
-    run->peak_memory_bytes = MAX(run->peak_memory_bytes, peak_bytes);
+    run_pass_limit(
+        run, watch_note(run, (struct holdings){MAX(peak_bytes, said[SHARED]), said[DISK], said[LEFT] + 1}));
     shortage_check_end(run);
     end(run);
 }

@@ -230,6 +230,12 @@ def test_passing_a_limit_ends_that_run_alone(stack, name):
     assert [(result["exit_code"], result["stdout"]) for result in good] == [(0, "begun\n")] * 3
 
 
+def test_a_program_near_its_memory_limit_always_gets_the_same_verdict(stack):
+    for size, status in (60_000_000, "exited"), (99_000_000, "memory"):
+        results = run_all(stack, f"b'x' * {size}", cases=[{}] * 20, memory_mb=100)
+        assert {result["status"] for result in results} == {status}
+
+
 def test_a_host_that_is_short_of_memory_ends_a_large_run_with_an_error(start_stack):
     stack = start_stack(
         {"sandbox.tier": "bubblewrap", "launcher.preload": [], "sandbox.host_reserve_mb": 10**8}
