@@ -15,7 +15,7 @@ from .files import AsyncWorkspace
 from .models import Prompt
 from .options import Program, ProgramOptions, SessionOptions, check_session_options
 from .pool import AsyncPool
-from .programs import CONCURRENCY, ProgramResult, Programs, make_call
+from .programs import CONCURRENCY, ProgramResult, Programs, make_call, make_calls
 from .web import Web
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class AsyncClient:
         **options: Unpack[ProgramOptions],
     ) -> list[ProgramResult]:
         """Runs many programs, `concurrency` calls at a time, and returns their results in the same order."""
-        calls = (make_call(program, options) for program in programs)
+        calls = make_calls(programs, options)
         return [results[0] for results in await self._programs.map(calls, concurrency)]
 
     async def map_cases(

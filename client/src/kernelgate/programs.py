@@ -6,7 +6,7 @@ import asyncio
 import base64
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -63,6 +63,12 @@ def make_call(program: str | Program, options: ProgramOptions, stdins: Iterable[
     if isinstance(stdins, str):
         raise BadRequest("The cases' inputs must be a list of strings, not one string.")
     return call if stdins is None else call | {"cases": [{"stdin": stdin} for stdin in stdins]}
+
+
+def make_calls(programs: Iterable[str | Program], options: ProgramOptions) -> Iterator[Call]:
+    if isinstance(programs, (str, dict)):
+        raise BadRequest("The programs must be a list, not one program.")
+    return (make_call(program, options) for program in programs)
 
 
 def _to_body(call: Call) -> bytes:

@@ -26,7 +26,7 @@ from .points import Mark, Points, Rewound
 from .pool import AsyncPool
 from .portal import Errands, Portal
 from .ports import Port
-from .programs import CONCURRENCY, ProgramResult, make_call
+from .programs import CONCURRENCY, ProgramResult, make_call, make_calls
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -346,7 +346,7 @@ class Client:
         **options: Unpack[ProgramOptions],
     ) -> list[ProgramResult]:
         """Runs many programs, `concurrency` calls at a time, and returns their results in the same order."""
-        calls = [make_call(program, options) for program in programs]
+        calls = list(make_calls(programs, options))
         return [results[0] for results in self._portal.call(self._inner._programs.map(calls, concurrency))]
 
     def map_cases(

@@ -62,6 +62,8 @@ def test_mistakes_are_reported(client):
         client.map(["1", {"code": "1", "timeout_s": -1}])
     with pytest.raises(BadRequest, match="list of strings"):
         client.run_cases("1", "abc")
+    with pytest.raises(BadRequest, match="not one program"):
+        client.map("print(1)")
     with pytest.raises(ValueError, match="concurrency"):
         client.map(["1"], concurrency=0)
     with pytest.warns(UserWarning, match="Did you mean timeout_s"):
