@@ -71,8 +71,10 @@ static void kill_processes(struct deferred *delay)
     struct inspection *inspection = CONTAINER_OF(delay, struct inspection, delay);
     const struct launcher *launcher = inspection->sandbox->launcher;
     const struct process *kernel = inspection->sandbox->kernel;
-    if (kernel && kernel->running && kernel->pid == inspection->kernel_pid)
+    if (kernel && kernel->running && kernel->pid == inspection->kernel_pid) {
         points_copy(&inspection->points, &kernel->points);
+        inspection->spares_kernel = !kernel->failure;
+    }
     thread_pool_submit(launcher->process_threads, &inspection->job, kill_tree, on_purged);
 }
 

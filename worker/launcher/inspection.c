@@ -313,7 +313,8 @@ void kill_tree(struct pool_job *job)
             break;
         before = frozen;
     }
-    if (signal_all(inspection, is_go_between, SIGCONT) > 0)
+    /* An impostor could start others meanwhile, but so can the kernel that is spared. */
+    if (inspection->spares_kernel && signal_all(inspection, is_go_between, SIGCONT) > 0)
         await_deaths(inspection, is_go_between);
     inspection->dead = (int64_t)signal_all(inspection, is_purged, SIGKILL);
     /* On a busy host a killed process takes a while to die, and would count against the next cell. */

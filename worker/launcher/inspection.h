@@ -21,6 +21,7 @@ struct inspection {
     pid_t *roots; /* Every process in the sandbox descends from one of these. */
     size_t root_count;
     pid_t init_pid, kernel_pid, inner_copy_pid;
+    bool spares_kernel;          /* Of a purge. */
     struct kernel_points points; /* A copy, in which it fills in each `pid` that it finds. */
     bool may_weigh_points;
     bool copy_is_unnamed; /* So it may be counted as the session's. */

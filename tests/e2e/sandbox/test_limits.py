@@ -224,3 +224,18 @@ def test_a_purge_during_the_standbys_fork_spares_the_kernel(client):
         assert_passed(outcome, "disk_mb")
         assert session.value("os.remove('big'); len(bulk)") == "800000000"
     session.request("close")
+
+
+def test_a_process_that_looks_like_the_standbys_go_between_starts_nothing_in_a_purge(limited):
+    session = limited(memory_mb=200)
+    impostor = """
+import ctypes, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])
+clone = {"x86_64": 56, "aarch64": 220}[os.uname().machine]
+if ctypes.PyDLL(None).syscall(clone, 0, 0, 0, 0, 0) == 0:
+    signal.sigwait([signal.SIGCONT])
+    os.mkdir("survived")
+    os._exit(0)
+x = b"x" * 300_000_000"""
+    assert_passed(session.run(impostor + WAIT), "memory_mb")
+    assert session.value("os.path.exists('survived')") == "False"
