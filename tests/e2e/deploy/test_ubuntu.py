@@ -19,8 +19,8 @@ def binary():
     subprocess.run(
         ["make", "-s", f"BUILD={BUILD}", *compilers], cwd=ROOT, check=True, env=os.environ | {"MAKEFLAGS": ""}
     )
-    keeper = (ROOT / BUILD / "worker/kernel/keeper").read_bytes()
-    assert b"printf_chk" in keeper, "the compiler did not fortify"
+    library = (ROOT / BUILD / "worker/kernel/libstandby.so").read_bytes()
+    assert b"printf_chk" in library, "the compiler did not fortify"
     return ROOT / BUILD / "kernelgate"
 
 
