@@ -157,7 +157,7 @@ static void check_slot(const char *text, size_t size)
                       .limits = {.processes = 8, .memory_bytes = MB, .disk_bytes = MB}};
     run_on_report(&run, text);
     assert((run.stage == RUN_OVER) == text_starts_with(text, "ended ") && run.cpu_ms >= 0);
-    assert(run.passed != LIMIT_NONE || run.peak_memory_bytes <= MB + LIBRARY_BYTES);
+    assert(run.passed != LIMIT_NONE || run.peak_memory_bytes <= MB);
     assert(!!run.failure == (text_starts_with(text, "refused ") || text_starts_with(text, "failed ")));
     free(run.failure);
     json_decref(run.file_names);
