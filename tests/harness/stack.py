@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 import socket
-import subprocess
 
 import httpx
 import redis
@@ -213,6 +212,5 @@ class Stack:
         """Ends everything, and fails if a part had crashed."""
         with contextlib.ExitStack() as steps:  # They run last to first, even after one has failed.
             steps.callback(remove_folder, self.folder)
-            steps.callback(subprocess.run, ["chmod", "-Rf", "u+rwX", self.folder])
             for process in reversed(self.processes):
                 steps.callback(process.close)
