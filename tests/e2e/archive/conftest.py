@@ -10,6 +10,7 @@ def folder():
     made.chmod(0o777)
     yield made
     remove_folder(made)
+    assert not made.exists()
 
 
 @pytest.fixture

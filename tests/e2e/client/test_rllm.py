@@ -172,12 +172,12 @@ def test_stateless_calls_are_programs_only_where_the_result_is_a_sessions(stack,
         output = make_tool(stateless=True, **options)(code, timeout=1 if "while True" in code else 60)
         return vars(output) | {"metadata": output.metadata | {"usage": sorted(output.metadata["usage"])}}
 
-    def audited():
+    def were_cells():
         user = stack.http_as(token).get("/v1/me").json()["user"]
         records = stack.http.get("/v1/audit", params={"limit": 20}).json()["records"]
-        return {record["action"] for record in records if record["user"] == user}
+        return {bool(record.get("session")) for record in records if record["user"] == user}
 
     result = call()
-    wait_until(lambda: ("execute" if code in AS_SESSIONS else "run") in audited(), "its record")
-    assert ("execute" in audited()) == (code in AS_SESSIONS)
+    wait_until(lambda: (code in AS_SESSIONS) in were_cells(), "its record")
+    assert any(were_cells()) == (code in AS_SESSIONS)
     assert result == call(labels={"any option": "asks for a session"})

@@ -109,7 +109,7 @@ def test_a_share_link_gives_a_read_only_page_until_it_is_revoked(tab, visit):
     expect(guest.prompt).to_contain_text("You can watch this, but not answer it")
     guest.expect_sources("print('so far')", "input('Yours?')")
     tab.button("Revoke").click()
-    expect(guest.page.get_by_role("heading", name="Sign in to kernelgate")).to_be_visible()
+    expect(guest.page.get_by_role("heading")).to_have_text(["Sign in to kernelgate"])
 
 
 def test_the_inbox_has_every_sessions_prompts_and_fits_a_phone(visit, stack, token, agent):

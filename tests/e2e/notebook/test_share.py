@@ -27,7 +27,7 @@ def test_a_link_is_listed_later_and_can_be_revoked_then(tab, visit):
     links.filter(has_text="run code").get_by_role("button", name="Revoke").click()
     expect(links).to_contain_text(["Guest: can watch"])
     expect(links).to_have_count(1)
-    expect(guest.page.get_by_role("heading", name="Sign in to kernelgate")).to_be_visible()
+    expect(guest.page.get_by_role("heading")).to_have_text(["Sign in to kernelgate"])
 
 
 def test_the_page_says_when_a_link_gives_less_than_was_chosen(visit, stack, user):

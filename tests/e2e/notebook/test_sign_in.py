@@ -46,7 +46,7 @@ def sign_out(tab):
 
 
 def expect_signed_out(tab):
-    expect(tab.page.get_by_role("heading", name="Sign in to kernelgate")).to_be_visible()
+    expect(tab.page.get_by_role("heading")).to_have_text(["Sign in to kernelgate"])
 
 
 def sign_in(tab, token):

@@ -59,7 +59,7 @@ def test_the_inbox_gives_enough_to_go_on(visit, stack, token, user):
     tab.press("Enter")
     expect(tab.notices).to_contain_text("The answer that counted: b, by Deploy bot")
     tab.button("Sign out").click()
-    expect(tab.page.get_by_role("heading", name="Sign in to kernelgate")).to_be_visible()
+    expect(tab.page.get_by_role("heading")).to_have_text(["Sign in to kernelgate"])
 
 
 def test_a_link_pasted_into_the_form_opens_its_session(visit, stack, token, agent):
